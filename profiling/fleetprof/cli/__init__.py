@@ -1,0 +1,25 @@
+"""The tasks behind `inv` and `fleetprof`. Each imports what is heavy only when it runs."""
+
+import importlib
+import pkgutil
+
+from invoke.collection import Collection
+from invoke.program import Program
+from invoke.tasks import Task
+
+from fleetprof import __version__
+
+
+def namespace() -> Collection:
+    """Every task that a module of this folder declares."""
+    tasks = Collection()
+    for found in pkgutil.iter_modules(__path__):
+        module = importlib.import_module(f"{__name__}.{found.name}")
+        for member in vars(module).values():
+            if isinstance(member, Task):
+                tasks.add_task(member)
+    return tasks
+
+
+def main() -> None:
+    Program(namespace=namespace(), name="fleetprof", version=__version__).run()

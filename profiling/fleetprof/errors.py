@@ -1,0 +1,34 @@
+"""Exit codes, and the errors that end a command."""
+
+from enum import IntEnum
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    USAGE = 1
+    CHECK_FAILED = 2
+    APP_FAILED = 3
+    PARTIAL = 4
+    NOT_CLEAN = 5
+    REGRESSION = 6
+    INTERRUPTED = 130
+
+
+class FleetprofError(Exception):
+    """One or more problems, each a line that says where, what, and how to fix it."""
+
+    exit_code = ExitCode.USAGE
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__("\n".join(problems))
+        self.problems = problems
+
+
+class UsageError(FleetprofError):
+    """A wrong file or flag. Nothing was started."""
+
+
+class CheckError(FleetprofError):
+    """A check failed or a host could not be reached. No app was started."""
+
+    exit_code = ExitCode.CHECK_FAILED

@@ -1,0 +1,1 @@
+"""Readers for the files that profilers write."""

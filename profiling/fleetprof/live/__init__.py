@@ -1,0 +1,1 @@
+"""Samples as they are taken: handlers, sinks and power capping."""

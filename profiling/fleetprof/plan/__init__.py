@@ -1,0 +1,1 @@
+"""From a cluster and its hosts' facts to the scripts that each host runs."""

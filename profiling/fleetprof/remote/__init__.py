@@ -1,0 +1,1 @@
+"""Reaching hosts: transports, the agent's bootstrap, and clocks."""

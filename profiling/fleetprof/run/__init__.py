@@ -1,0 +1,1 @@
+"""Driving a run across its hosts."""

@@ -1,0 +1,1 @@
+"""What the user asked for: the cluster file, inventories and host lists."""

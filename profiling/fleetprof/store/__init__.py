@@ -1,0 +1,1 @@
+"""A run on disk, and what is derived from its raw files."""

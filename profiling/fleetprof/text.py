@@ -1,0 +1,32 @@
+"""Text from hosts and users, made fit to show."""
+
+import re
+from collections.abc import Iterable
+
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that no escape code reaches a terminal."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def fold_hosts(names: Iterable[str]) -> str:
+    """`node1`, `node2` and `node3` as `node[1-3]`."""
+    names = list(names)
+    if len(names) < 2:
+        return "".join(names)
+    from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
+
+    try:
+        return str(NodeSet.fromlist(names, resolver=RESOLVER_NOGROUP))
+    except NodeSetException:
+        return ",".join(names)
+
+
+def by_outcome(outcomes: Iterable[tuple[str, str]]) -> list[str]:
+    """One line for each distinct text among (host, text) pairs: `node[1-3]: text`."""
+    hosts: dict[str, dict[str, None]] = {}
+    for host, text in outcomes:
+        hosts.setdefault(text, {})[host] = None
+    return [f"{fold_hosts(names)}: {text}" for text, names in hosts.items()]
