@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -19,6 +19,8 @@ class Section(BaseModel):
 
 class CollectorOptions(Section):
     """What every collector accepts. Each collector adds its own options."""
+
+    scope: ClassVar[Literal["host", "app", "either"]] = "either"
 
     optional: bool = False
 
