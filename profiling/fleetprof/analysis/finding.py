@@ -1,0 +1,55 @@
+"""One thing that a run shows, with its evidence and what to do next."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+# critical: the answer that was looked for. warning: a limit or a doubt. info: worth knowing.
+Severity = Literal["critical", "warning", "info"]
+SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    kind: str  # "slow-host", "cpu-saturated", "data", ...
+    severity: Severity
+    text: str  # one sentence, whole by itself
+    next_step: str
+    evidence: tuple[str, ...] = ()  # further lines
+    host: str | None = None  # set when it is about exactly one host
+    hosts: tuple[str, ...] = ()  # every host that it is about
+    app: str | None = None
+    function: str | None = None
+    rank: int | None = None
+    window: str | None = None  # a window's id
+    metric: str | None = None  # the series or user's metric that shows it
+    ratio: float | None = None
+    weight: float = 0.0  # orders findings of one severity, the greatest first
+
+    def __post_init__(self) -> None:
+        if self.host is not None and not self.hosts:
+            object.__setattr__(self, "hosts", (self.host,))
+        elif self.host is None and len(self.hosts) == 1:
+            object.__setattr__(self, "host", self.hosts[0])
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "severity": self.severity,
+            "host": self.host,
+            "hosts": list(self.hosts),
+            "app": self.app,
+            "rank": self.rank,
+            "window": self.window,
+            "function": self.function,
+            "metric": self.metric,
+            "ratio": rounded(self.ratio, 4),
+            "text": self.text,
+            "evidence": list(self.evidence),
+            "next_step": self.next_step,
+        }
+
+
+def rounded(value: float | None, figures: int = 6) -> float | None:
+    """A number fit for JSON, which has no infinity."""
+    return float(f"{value:.{figures}g}") if value is not None and math.isfinite(value) else None

@@ -1,0 +1,205 @@
+"""Seeded runs of any size, built in memory, with slowdowns planted where a test wants them."""
+
+import math
+import random
+from array import array
+from pathlib import Path
+
+from fleetprof.shapes import Event, Reading, Scalar, Series, Stacks
+from fleetprof.store.model import AppRecord, Capture, HostRecord, Run, Unit, Window
+
+START = 1_700_000_000.0
+# Each stack's share of a sound host's time.
+WORK = {
+    "solver;main;step;compute_flux": 0.40,
+    "solver;main;step;update_cells": 0.25,
+    "solver;main;step;apply_boundary": 0.15,
+    "solver;main;write_output;format_row": 0.12,
+    "solver;main;read_mesh": 0.08,
+}
+WAITS = {
+    "mpi": "solver;main;step;MPI_Allreduce;opal_progress",
+    "kernel": "solver;main;step;sync_up;__sched_yield;do_syscall_64;schedule",
+    "spin": "solver;main;step;rendezvous",  # a user's own loop, which no list of names knows
+}
+FACTS = {
+    "os": "Debian GNU/Linux 12",
+    "kernel": "6.1.0-18-amd64",
+    "arch": "x86_64",
+    "cpu_model": "Example CPU @ 2.40GHz",
+    "cpus": 8,
+    "memory_bytes": 32 << 30,
+    "governor": "performance",
+    "thp": "madvise",
+    "sysctl.vm.swappiness": "60",
+}
+GAUGES = {
+    "cpu.busy": ("%", 14.0),
+    "cpu.user": ("%", 12.0),
+    "cpu.system": ("%", 2.0),
+    "cpu.iowait": ("%", 0.2),
+    "cpu.steal": ("%", 0.1),
+    "mem.used": ("B", 4e9),
+    "mem.percent": ("%", 12.0),
+    "net.rx": ("B/s", 2e6),
+    "net.tx": ("B/s", 2e6),
+}
+
+
+def synthetic_run(
+    hosts=4,
+    *,
+    seed=0,
+    seconds=2.0,
+    slow=None,
+    work=None,
+    wait=None,
+    ranks=0,
+    bounded=False,
+    noise=0.02,
+    frequency=999,
+    rounds=0,
+    warmups=0,
+    variants=None,
+    profiled=True,
+    distinct_stacks=0,
+    interval=None,
+    run_id="synthetic",
+):
+    """A run of the app `solver` on node1, node2, ...
+
+    slow: {host or rank: {function: factor}}; the function "*" is all of them, the host "*" too.
+    wait: a key of WAITS; everyone then busy-waits for the slowest.
+    ranks: MPI ranks on each host. bounded: each runs for `seconds`, however much it gets done.
+    variants: {name: factor on every host's time}, each run `rounds` times, interleaved.
+    noise: the relative spread of a host's speed, and again of each function's.
+    """
+    rng = random.Random(seed)
+    work = work or (many_stacks(distinct_stacks, rng) if distinct_stacks else WORK)
+    interval = interval or max(seconds / 600, min(1.0, seconds / 10))
+    run = Run(run_id, Path("runs", run_id), START, command=["run"], start_skew_ms=0.4)
+    for name in (f"node{n + 1}" for n in range(hosts)):
+        run.hosts[name] = HostRecord(
+            name, "ok", None, {"hostname": name, **FACTS}, 0.02, 0.1, seconds * 0.002, True
+        )
+    run.apps["solver"] = AppRecord("solver", "mpi" if ranks else "command")
+    places = [(host, None) for host in run.hosts]
+    if ranks:
+        places = [(h, n * ranks + r) for n, h in enumerate(run.hosts) for r in range(ranks)]
+    plan = [
+        (number, variant, factor)
+        for number in range(-warmups, rounds or 1)
+        for variant, factor in (variants or {None: 1.0}).items()
+    ]
+    now = START
+    for index, (number, variant, factor) in enumerate(plan):
+        spent = [
+            _spent(work, seconds * factor, _planted(slow or {}, host, rank), noise, rng)
+            for host, rank in places
+        ]
+        longest = max(sum(stacks.values()) for stacks in spent)
+        round_id = f"round-{index + 1}" if rounds else None
+        end = now
+        for (host, rank), stacks in zip(places, spent, strict=True):
+            busy = sum(stacks.values())
+            if wait:
+                stacks[WAITS[wait]] = longest - busy + seconds * 0.01
+            if bounded:
+                stacks = {stack: cpu * seconds / busy for stack, cpu in stacks.items()}
+            took = sum(stacks.values())
+            unit = Unit(host, "solver", run.folder / "hosts" / host / "solver", exit=0)
+            unit.start, unit.end, unit.command = now, now + took, "./solver"
+            unit.round, unit.rank = round_id, rank
+            if bounded:
+                unit.metrics["throughput"] = 1000 * seconds / busy
+            if profiled:
+                sampled = _sampled(stacks, now, took, interval, frequency, rng)
+                counters = Reading(scalars=[Scalar("task-clock", took * 1000, "msec")])
+                unit.captures.append(Capture("perf-record", Reading(stacks=sampled), took * 0.004))
+                unit.captures.append(Capture("perf-stat", counters, took * 0.001))
+            run.units.append(unit)
+            end = max(end, unit.end)
+        if round_id:
+            window = Window(round_id, round_id, now, end, is_round=True)
+            window.variant, window.warmup = variant, number < 0
+            run.windows.append(window)
+        now = end + 0.01
+    for host in run.hosts:
+        series = [
+            gauge(metric, level, unit, seconds=now - START, interval=interval, rng=rng)
+            for metric, (unit, level) in GAUGES.items()
+        ]
+        whole = Unit(host, None, run.folder / "hosts" / host, start=START, end=now)
+        whole.captures.append(Capture("system", Reading(series=series)))
+        run.units.append(whole)
+    phases = {"check": START - 0.6, "stage": START - 0.3, "measure": START, "collect": now}
+    run.events = [Event(time, "phase", {"phase": phase}) for phase, time in phases.items()]
+    return run
+
+
+def gauge(metric, level, unit="%", *, seconds=2.0, interval=0.2, rng=None):
+    count = max(1, int(seconds / interval))
+    times = [START + interval * (n + 1) for n in range(count)]
+    values = [level * (rng.uniform(0.9, 1.1) if rng else 1) for _ in times]
+    return Series(metric, unit, "gauge", times, values, START)
+
+
+def unit_of(run, host, app="solver"):
+    return next(unit for unit in run.units if (unit.host, unit.app) == (host, app))
+
+
+def set_gauge(run, host, metric, level, unit="%", app=None):
+    """Hold one metric of a host, or of its app, at a level."""
+    target = unit_of(run, host, app)
+    reading = target.captures[-1].reading
+    reading.series = [series for series in reading.series if series.metric != metric]
+    reading.series.append(gauge(metric, level, unit, seconds=target.seconds))
+
+
+def many_stacks(count, rng):
+    """A call tree with `count` distinct stacks; those of WORK keep half of the time."""
+    names = [f"module{n % 40}::function_{n}" for n in range(max(20, count // 40))]
+    stacks, known = list(WORK), set(WORK)
+    while len(stacks) < count:
+        stack = f"{rng.choice(stacks)};{rng.choice(names)}"
+        if stack not in known:
+            known.add(stack)
+            stacks.append(stack)
+    return {stack: WORK.get(stack, 0) / 2 + 0.5 / len(stacks) for stack in stacks}
+
+
+def _planted(slow, host, rank):
+    return {**slow.get("*", {}), **slow.get(host, {}), **slow.get(rank, {})}
+
+
+def _spent(work, seconds, factors, noise, rng):
+    scale = seconds * rng.lognormvariate(0, noise) * factors.get("*", 1)
+    spent = {stack: share * scale for stack, share in work.items()}
+    if len(spent) < 1000:
+        spent = {stack: cpu * rng.lognormvariate(0, noise) for stack, cpu in spent.items()}
+    for function, factor in factors.items():
+        for stack in spent:
+            if f";{function};" in f"{stack};":
+                spent[stack] *= factor
+    return spent
+
+
+def _sampled(spent, start, seconds, interval, frequency, rng):
+    """Each sample falls on a stack by chance, which is noisier than a real, regular sampler."""
+    stacks, count = list(spent), round(seconds * frequency)
+    drawn = rng.choices(range(len(stacks)), list(spent.values()), k=count)
+    per_bucket = max(1, math.ceil(interval * frequency))
+    index = {}
+    stack, time, samples = array("l"), array("d"), array("l")
+    for first in range(0, count, per_bucket):
+        hits = {}
+        for n in drawn[first : first + per_bucket]:
+            hits[n] = hits.get(n, 0) + 1
+        stack.extend(index.setdefault(n, len(index)) for n in hits)
+        time.extend([start + first / frequency] * len(hits))
+        samples.extend(hits.values())
+    period = round(1e9 / frequency)
+    weight = array("d", (n * period for n in samples))
+    names = [stacks[n] for n in index]
+    kernel, ids = {"do_syscall_64", "schedule"}, {"solver": "5f1c0de5"}
+    return Stacks("cpu-clock", 1e-9, names, stack, time, samples, weight, {}, kernel, ids)
