@@ -1,0 +1,85 @@
+"""One line of a call chain, as the frame names that FlameGraph's tools would give it."""
+
+from __future__ import annotations
+
+import re
+
+_FRAME = re.compile(r"[ \t]*[0-9a-fA-F]{1,16}[ \t]+(\S.*)")
+_SOURCE_LINE = re.compile(r"[ \t]+\S.*(:\d+|\[[0-9a-f]+\])( \(inlined\))?$")
+_OFFSET = re.compile(r"\+0x[0-9a-f]+$")
+_JAVA_CLASS = re.compile(r"L[\w$]+/")
+_KERNEL = re.compile(r"\[(?!unknown|vdso|vsyscall|vectors|heap|stack|anon|JIT)|.*(vmlinux|\.ko\b)")
+_JIT = re.compile(r"perf-\d+\.map$|jitted-")
+_BRACKET = re.compile(r"operator(?:\(\)|<<=?|>>=?|<=>|->|[<>]=?)|\(anonymous namespace\)|[<>{}(]")
+_RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
+_RUST_ESCAPE = re.compile(r"(?:^_)?\$(?:u([2-7][0-9a-f])|(SP|BP|RF|LT|GT|LP|RP|C))\$")
+_RUST_SIGNS = dict(zip(("SP", "BP", "RF", "LT", "GT", "LP", "RP", "C"), "@*&<>(),"))
+_LONGEST_NAME = 4096
+
+
+def parse_frame(line: str) -> tuple[list[str], str, bool] | None:
+    """(names from the innermost out, the binary's file name, is it the kernel's), or None."""
+    line = line.rstrip()
+    match = _FRAME.match(line)
+    if not match:
+        return ([], "", False) if _SOURCE_LINE.match(line) else None
+    symbol, path = _split_binary(match.group(1))
+    if not path and not line.startswith("\t"):
+        return None
+    if path.endswith(" (deleted)"):
+        path = path[: -len(" (deleted)")]
+    module = "" if path in ("[unknown]", "inlined") else path.rpartition("/")[2][:255]
+    symbol = _OFFSET.sub("", symbol)
+    if symbol in ("[unknown]", ""):
+        names = ["[" + (module or "unknown").replace(";", ":") + "]"]
+    elif _JIT.match(module):
+        # Only a JIT's map writes inlined calls with arrows; elsewhere it is `operator->`.
+        names = [_tidy(part) for part in symbol.split("->")]
+        names[1:] = [name + "_[i]" for name in names[1:]]
+        names.reverse()
+    else:
+        names = [_tidy(symbol)]
+    return names, module, bool(_KERNEL.match(module))
+
+
+def _split_binary(text: str) -> tuple[str, str]:
+    """`f(int) (/opt/a (1)/b)`: both halves can hold brackets, so balance them from the end."""
+    if text.endswith(")"):
+        start = len(text)
+        for _ in range(8):
+            start = text.rfind("(", 0, start)
+            if start < 0:
+                break
+            inside = text[start + 1 : -1]
+            if text[start - 1 : start] in ("", " ") and inside.count("(") >= inside.count(")"):
+                return text[:start].rstrip(), inside
+    return text, ""
+
+
+def _tidy(symbol: str) -> str:
+    name = _without_arguments(symbol[:_LONGEST_NAME]) if "(" in symbol else symbol[:_LONGEST_NAME]
+    if _RUST_HASH.search(name):
+        # perf takes these for C++ and leaves them half demangled.
+        name = _RUST_ESCAPE.sub(_rust_sign, _RUST_HASH.sub("", name).replace("..", "::"))
+    elif _JAVA_CLASS.match(name):
+        name = name[1:]
+    return name.replace(";", ":").replace('"', "").replace("'", "") or "[unknown]"
+
+
+def _rust_sign(match: re.Match[str]) -> str:
+    return chr(int(match.group(1), 16)) if match.group(1) else _RUST_SIGNS[match.group(2)]
+
+
+def _without_arguments(symbol: str) -> str:
+    depth = 0
+    for match in _BRACKET.finditer(symbol):
+        token, start = match.group(), match.start()
+        if token in ("<", "{"):
+            depth += 1
+        elif token in (">", "}"):
+            depth = max(0, depth - 1)
+        elif token == "(" and start and not depth:
+            is_go_receiver = symbol[start - 1] == "." and ")." in symbol[start:]
+            if not is_go_receiver:
+                return symbol[:start]
+    return symbol

@@ -1,0 +1,81 @@
+"""One number for each metric of a capture, over a unit's whole life or within a window."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+
+from fleetprof.formats.counters import DERIVED, derive
+from fleetprof.shapes import Scalar, Series
+from fleetprof.store.model import Capture, Unit, Window
+
+Span = tuple[float, float]
+
+
+def totals(unit: Unit, capture: Capture, window: Window | None = None) -> list[Scalar]:
+    """Deltas summed, gauges averaged over time, and counter ratios from the summed counts.
+
+    A metric with no value in the window is None; a window that the capture has no part in gives [].
+    """
+    if window is None or window.id in (capture.window, unit.round):
+        return _totals(capture, None) + capture.reading.scalars
+    if capture.window is not None or (window.is_round and unit.round is not None):
+        return []
+    return _totals(capture, window.span(unit.host))
+
+
+def total(series: Series, span: Span | None = None) -> float | None:
+    """An interval that straddles an edge of the span is shared out by time."""
+    amount = seconds = 0.0
+    instants = []
+    for value, length, inside in _intervals(series, span):
+        if value is None:
+            continue
+        if length <= 0:
+            instants.append(value)
+        else:
+            amount += value * (inside / length if series.kind == "delta" else inside)
+            seconds += inside
+    if not seconds and not instants:
+        return None
+    if series.kind == "delta":
+        return amount + sum(instants)
+    return amount / seconds if seconds else sum(instants) / len(instants)
+
+
+def _totals(capture: Capture, span: Span | None) -> list[Scalar]:
+    series = [one for one in capture.reading.series if span is None or any(_intervals(one, span))]
+    values = {one.metric: total(one, span) for one in series}
+    # A mean of ratios would weigh an idle interval like a busy one.
+    if any(one.metric in DERIVED for one in series):
+        counts = {one.metric: values[one.metric] for one in series if one.kind == "delta"}
+        for ratio in derive(counts, _zen_width(capture)):
+            values[ratio.metric] = ratio.value
+    return [Scalar(one.metric, values[one.metric], one.unit) for one in series]
+
+
+def _zen_width(capture: Capture) -> int | None:
+    """The slots per cycle that the reader used, so that totals agree with its series."""
+    series = {one.metric.partition(":")[0]: one.values for one in capture.reading.series}
+    columns = (series.get(m, ()) for m in ("topdown.retiring", "ex_ret_ops", "ls_not_halted_cyc"))
+    for percent, retired, cycles in zip(*columns, strict=False):
+        if percent and retired and cycles:
+            width = 100 * retired / percent / cycles
+            return round(width) if abs(width - round(width)) < 1e-9 else None
+    return None
+
+
+def _intervals(series: Series, span: Span | None) -> Iterator[tuple[float | None, float, float]]:
+    """(value, the interval's length, the part of it within the span) for those that meet it."""
+    times = series.times
+    start, end = span or (float("-inf"), float("inf"))
+    for row in range(bisect_right(times, start), min(len(times), bisect_left(times, end) + 1)):
+        begins = times[row - 1] if row else _first_start(series)
+        inside = min(times[row], end) - max(begins, start)
+        if inside > 0 or (begins >= times[row] and times[row] <= end):
+            yield series.values[row], times[row] - begins, inside
+
+
+def _first_start(series: Series) -> float:
+    if series.start is not None:
+        return series.start
+    # Samplers keep a steady pace, so the first interval is as long as the second.
+    return 2 * series.times[0] - series.times[1] if len(series.times) > 1 else series.times[0]
