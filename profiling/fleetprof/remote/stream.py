@@ -2,6 +2,9 @@
 
 from typing import Protocol
 
+STALL_SECONDS = 30.0  # how long a peer may take nothing
+TAIL_BYTES = 4096  # how much of standard error is kept
+
 
 class LinkError(Exception):
     """A host cannot be reached, or no longer answers. The message is one line with the remedy."""
