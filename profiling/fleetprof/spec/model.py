@@ -1,20 +1,72 @@
 """A cluster as the user declared it. Durations are seconds, sizes bytes, paths absolute."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    ValidationInfo,
+    WithJsonSchema,
+    model_validator,
+)
 
+from fleetprof.errors import UsageError
+from fleetprof.spec import fields, rules
+from fleetprof.spec.document import is_null
+from fleetprof.spec.fields import Command as Command
+from fleetprof.spec.fields import Count, Filled, FilledTemplate, Period, Template
+from fleetprof.spec.files import read_text
 from fleetprof.spec.host import Host
+from fleetprof.spec.problems import Problem, explain, refusal
+from fleetprof.spec.variables import typed
 
-# A string is a shell command; a list is an exact argv. Both are templates.
-Command = str | list[str]
+MAX_POOL_FILE_BYTES = 64 * 2**20
 
 
 class Section(BaseModel):
+    """Keys and values. Read from a file, it reports all that is wrong with them at once."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    one_of: ClassVar[tuple[str, ...]] = ()  # keys of which a file must give exactly one
+    short_for: ClassVar[str | None] = None  # the key that a bare string stands for
+
+    @classmethod
+    def conflicts(cls, given: Mapping[str, Any]) -> Iterator[Problem]:
+        """What is wrong between keys, judged on the values as written."""
+        return iter(())
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _from_file(cls, data: Any, validate: Callable[[Any], Self], info: ValidationInfo) -> Self:
+        if not isinstance(info.context, fields.Surroundings):
+            return validate(data)
+        if is_null(data):
+            data = {}
+        if cls.short_for and isinstance(data, str):
+            data = {cls.short_for: data}
+        problems: list[Problem] = []
+        if isinstance(data, dict):
+            keys = [about.alias or name for name, about in cls.model_fields.items()]
+            problems += rules.unknown_keys(data, keys)
+            problems += rules.exactly_one(data, cls.one_of, keys)
+            data = rules.given(data, keys)
+            problems += cls.conflicts(data)
+        try:
+            section = validate(data)
+        except ValidationError as error:
+            raise refusal(problems + rules.fresh(explain(error, data), problems)) from None
+        if problems:
+            raise refusal(problems)
+        return section
 
 
 class CollectorOptions(Section):
@@ -31,118 +83,176 @@ class CollectorUse:
     options: CollectorOptions
 
 
+def _collect(scope: str) -> PlainValidator:
+    def read(uses: Any, info: ValidationInfo) -> Any:
+        from_file = isinstance(info.context, fields.Surroundings)
+        return info.context.collect(uses, scope) if from_file else uses
+
+    return PlainValidator(read)
+
+
+def _select(hosts: Any, info: ValidationInfo) -> Any:
+    return info.context.select(hosts) if isinstance(info.context, fields.Surroundings) else hosts
+
+
+HostCollect = Annotated[list[CollectorUse] | None, _collect("host"), WithJsonSchema({})]
+AppCollect = Annotated[list[CollectorUse] | None, _collect("app"), WithJsonSchema({})]
+Selection = Annotated[tuple[str, ...], BeforeValidator(_select), fields.ONE_OR_MORE]
+
+
 class OwnCollector(Section):
     """A collector that the cluster file defines, under `collectors`."""
 
+    one_of = ("run", "template")
+
     run: Command | None = None
-    template: Path | None = None  # exactly one of run and template
+    template: fields.TemplateFile | None = None
     output: Literal["csv", "folded"] = "csv"
-    file: str | None = None  # what it writes; its standard output by default
+    file: fields.InsideApp | None = None  # what it writes; its standard output by default
     scope: Literal["host", "app"] = "host"
     stop: Literal["INT", "TERM"] = "INT"
-    programs: list[str] = []  # checked before the run
+    programs: fields.Names = []  # checked before the run
     units: dict[str, str] = {}
 
 
 class Ready(Section):
-    port: str | None = None  # exactly one of port, log and command; all are templates
-    log: str | None = None
+    one_of = ("port", "log", "command")  # all are templates
+
+    port: fields.PortTemplate | None = None
+    log: fields.LogPattern | None = None
     command: Command | None = None
-    timeout: float = 60
+    timeout: Period = 60
 
 
 class Attach(Section):
-    name: str | None = None  # exactly one of the three
-    pid: str | None = None
-    pidfile: str | None = None
+    one_of = ("name", "pid", "pidfile")
+
+    name: FilledTemplate | None = None
+    pid: fields.Pid | None = None
+    pidfile: FilledTemplate | None = None
 
 
 class Numa(Section):
-    cpu: str | None = None
-    memory: str | None = None
+    cpu: fields.NumaNodes | None = None
+    memory: fields.NumaNodes | None = None
+
+    conflicts = staticmethod(rules.numa)
 
 
 class MetricRule(Section):
-    pattern: str  # has one group; a bare string in the file is the pattern
+    short_for = "pattern"
+
+    pattern: fields.MetricPattern  # has one group
     better: Literal["higher", "lower"] | None = None
     unit: str = ""
 
 
 class Mpi(Section):
-    ranks_per_host: int = 1
+    ranks_per_host: Count = 1
     launcher: Literal["mpirun", "srun", "prrte"] = "mpirun"
-    profile_ranks: list[int] | None = None  # "0,4-7" in the file
-    args: list[str] = []
-    dvm_uri: str | None = None
+    profile_ranks: fields.Ranks | None = None  # "0,4-7" in the file
+    args: fields.Arguments = []
+    dvm_uri: FilledTemplate | None = None
+
+    conflicts = staticmethod(rules.dvm)
 
 
 class Pool(Section):
-    count: int | None = None  # exactly one of count, items and file; a file is read into items
-    items: list[Any] | None = None
-    file: Path | None = None
-    slots: int = 1
-    ranks: int = 1
-    retries: int = 0
+    one_of = ("count", "items", "file")  # a file is read into items
+
+    count: Count | None = None
+    items: Annotated[list[fields.Value], Field(min_length=1)] | None = None
+    file: fields.LocalFile | None = None
+    slots: Count = 1
+    ranks: Count = 1
+    retries: Annotated[int, Field(ge=0)] = 0
     launcher: Literal["mpirun", "srun", "prrte"] | None = None
-    dvm_uri: str | None = None
+    dvm_uri: FilledTemplate | None = None
+
+    conflicts = staticmethod(rules.dvm)
+
+
+def _with_items(pool: Pool, info: ValidationInfo) -> Pool:
+    if not pool.file or not info.context:
+        return pool
+    try:
+        lines = map(str.strip, read_text(pool.file, MAX_POOL_FILE_BYTES).split("\n"))
+    except UsageError as error:
+        raise refusal([Problem(("file",), str(error))]) from None
+    items = [typed(line) for line in lines if line and not line.startswith("#")]
+    if not items:
+        raise refusal([Problem(("file",), f"{pool.file} has no tasks. Write one on each line.")])
+    return pool.model_copy(update={"items": items})
 
 
 class App(Section):
-    hosts: tuple[str, ...] = ()  # names, in declared order, after --limit
-    run: Command | None = None  # exactly one of run and attach
+    one_of = ("run", "attach")
+    short_for = "run"
+
+    hosts: Selection = ()  # names, in declared order, after --limit
+    run: Command | None = None
     attach: Attach | None = None
-    files: list[Path] = []  # files and folders that exist; globs are expanded
-    render: dict[str, Path] = {}
-    env: dict[str, str] = {}
+    files: fields.ShippedFiles = []  # files and folders that exist; globs are expanded
+    render: dict[fields.InsideApp, fields.TemplateFile] = {}
+    env: dict[fields.EnvName, Template] = {}
     setup: Command | None = None
     teardown: Command | None = None
     ready: Ready | None = None
-    after: list[str] = []
+    after: fields.Names = []
     numa: Numa | None = None
-    cpus: str | None = None
-    nice: int | None = None
+    cpus: fields.CpusTemplate | None = None
+    nice: Annotated[int, Field(ge=-20, le=19)] | None = None
     sched: Literal["idle", "batch"] | None = None
-    ulimit: dict[str, str] = {}  # nofile, core, stack, memlock, nproc, ... -> number or unlimited
+    ulimit: dict[fields.UlimitName, fields.UlimitValue] = {}  # a number or "unlimited"
     sudo: bool = False
-    strace: list[str] | None = None  # extra arguments; `true` in the file is []
+    strace: fields.SwitchOrArguments = None  # extra arguments; `true` in the file is []
     timestamps: bool = False
-    timeout: float | None = None
-    collect: list[CollectorUse] | None = None  # None: the defaults
-    metrics: dict[str, MetricRule] = {}
-    fetch: list[str] = []
-    type: str = "fg"
+    timeout: Period | None = None
+    collect: AppCollect = None  # None: the defaults
+    metrics: dict[Filled, MetricRule] = {}
+    fetch: fields.Patterns = []
+    # It is a field of the comma-separated announcement that sinks get.
+    type: Annotated[str, fields.matching(r"[\w.-]+", "one word", "fg or bg")] = "fg"
     mpi: Mpi | None = None
-    pool: Pool | None = None
+    pool: Annotated[Pool, AfterValidator(_with_items)] | None = None
+
+    conflicts = staticmethod(rules.app)
 
 
 class Tune(Section):
-    sysctl: dict[str, str] = {}
-    governor: str | None = None
+    sysctl: dict[fields.SysctlName, Filled] = {}
+    governor: Annotated[str, fields.matching(r"[\w-]+", "a governor", "performance")] | None = None
     drop_caches: bool = False
 
 
 class RabbitSink(Section):
-    url: str
-    queue: str = "workload_creation"
+    short_for = "url"
+
+    url: Annotated[str, AfterValidator(rules.broker_url), Field(repr=False)]
+    queue: Filled = "workload_creation"
     exchange: str = ""
 
 
 class Sink(Section):
-    rabbitmq: RabbitSink | None = None  # exactly one
-    jsonl: Path | None = None
-    csv: Path | None = None
+    one_of = ("rabbitmq", "jsonl", "csv")
+
+    rabbitmq: RabbitSink | None = None
+    jsonl: fields.LocalPath | None = None
+    csv: fields.LocalPath | None = None
 
 
 class PowerCap(Section):
     policy: Literal["extrema", "progressive"]
-    high: float
-    low: float
-    window: int = 5
-    interval: float = 1
-    percent: float = 50
-    floor: float = 12.5
-    lease: float = 30
+    high: fields.Watts
+    low: fields.Watts
+    window: Count = 5
+    interval: Period = 1
+    percent: fields.Percent = 50
+    floor: fields.Percent = 12.5
+    lease: Period = 30
     source: Literal["rapl", "pcp"] = "rapl"
+
+    conflicts = staticmethod(rules.power_cap)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,317 @@
+"""The kinds of value in a cluster file: their short forms, their checks and their schemas."""
+
+import glob
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WithJsonSchema
+
+from fleetprof.errors import UsageError
+from fleetprof.spec import variables
+from fleetprof.spec.document import Quoted, is_null
+from fleetprof.spec.files import read_bytes
+from fleetprof.spec.problems import Problem, closest, quote, refusal, suggest
+from fleetprof.spec.templating import is_template, syntax_error
+from fleetprof.spec.units import Duration
+
+SCALAR = {"type": ["string", "number", "boolean"]}
+ONE_OR_MORE = WithJsonSchema({"anyOf": [SCALAR, {"type": "array", "items": SCALAR}]})
+ULIMITS = (
+    *("as", "core", "cpu", "data", "fsize", "memlock", "msgqueue", "nice"),
+    *("nofile", "nproc", "rss", "rtprio", "sigpending", "stack"),
+)
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """The context in which a file's values are checked. Values made in code have none."""
+
+    folder: Path
+    select: Callable[[Any], tuple[str, ...]] = tuple
+    collect: Callable[[Any, str], list[Any]] = lambda uses, scope: []
+
+
+def listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is empty. Give it a value, or remove it.")
+    return text
+
+
+def _template(text: str) -> str:
+    if mistake := syntax_error(text):
+        raise refusal([Problem((), mistake[1], mistake[0])])
+    return text
+
+
+def _command(value: Any) -> Any:
+    if isinstance(value, str):
+        return _template(_filled(value))
+    if not isinstance(value, list | tuple) or not value or value[0] == "":
+        raise ValueError(
+            "is not a command. Write a line of shell, in quotes if it starts with { or [, "
+            "or a list like [./program, argument]."
+        )
+    problems = []
+    for index, word in enumerate(value):
+        if not isinstance(word, str):
+            problems.append(Problem((index,), f"got {quote(word)}. Put the argument in quotes."))
+        elif mistake := syntax_error(word):
+            problems.append(Problem((index,), mistake[1], mistake[0]))
+    if problems:
+        raise refusal(problems)
+    return value
+
+
+def matching(pattern: str, what: str, example: str, *, templates: bool = False) -> AfterValidator:
+    def check(text: str) -> str:
+        if templates and is_template(text):
+            return _template(text)
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"{quote(text)} is not {what}. Write it like {example}.")
+        return text
+
+    return AfterValidator(check)
+
+
+def _joined(value: Any) -> Any:
+    if isinstance(value, list) and all(isinstance(part, str | int) for part in value):
+        value = ",".join(map(str, value))
+    if isinstance(value, str) and not is_template(value):
+        value = re.sub(r", +", ",", value)
+        for first, last in re.findall(r"\b([0-9]{1,9})-([0-9]{1,9})\b", value):
+            if int(first) > int(last):
+                raise ValueError(f"{first}-{last} runs backwards. Write {last}-{first}.")
+    return value
+
+
+def _port(text: str) -> str:
+    if not is_template(text) and not (re.fullmatch("[0-9]{1,5}", text) and 0 < int(text) < 65536):
+        raise ValueError(f"{quote(text)} is not a port. Write a number from 1 to 65535.")
+    return text
+
+
+def _compiled(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(
+            f"bad regular expression: {error}. Put \\ before a sign that stands for itself."
+        ) from None
+
+
+def _log_pattern(text: str) -> str:
+    if not is_template(text):
+        _compiled(text)
+    return text
+
+
+def _metric_pattern(text: str) -> str:
+    if (groups := _compiled(text).groups) != 1:
+        raise ValueError(
+            f"the pattern has {groups} groups. Put ( ) around the number, "
+            "and write any other group as (?: )."
+        )
+    return text
+
+
+def _inside(text: str) -> str:
+    path = PurePosixPath(text)
+    if path.is_absolute() or ".." in path.parts or not path.parts:
+        raise ValueError(f"{quote(text)} is not inside the app's folder. Write a relative path.")
+    return text
+
+
+def _local_path(path: Path, info: ValidationInfo) -> Path:
+    if not isinstance(info.context, Surroundings):
+        return path
+    return Path(os.path.abspath(info.context.folder / os.path.expanduser(path)))
+
+
+def _missing(path: Path) -> str:
+    try:
+        close = closest(path.name, os.listdir(path.parent)[:2000], 0.75)
+    except OSError:
+        close = None
+    fix = f'Did you mean "{close}"?' if close else "Paths start at this file's folder."
+    return f"{path} does not exist. {fix}"
+
+
+def _local_file(path: Path, info: ValidationInfo) -> Path:
+    if info.context and not os.path.exists(path):
+        raise ValueError(_missing(path))
+    if info.context and os.path.isdir(path):
+        raise ValueError(f"{path} is a folder. Name a file.")
+    return path
+
+
+def _template_file(path: Path, info: ValidationInfo) -> Path:
+    if info.context:
+        try:
+            mistake = syntax_error(read_bytes(path).decode(errors="replace"))
+        except UsageError as error:
+            raise ValueError(str(error)) from None
+        if mistake:
+            raise ValueError(f"{path}:{mistake[0]}: {mistake[1]}")
+    return path
+
+
+def _shipped_files(patterns: list[Path], info: ValidationInfo) -> list[Path]:
+    if not isinstance(info.context, Surroundings):
+        return patterns
+    by_name: dict[str, Path] = {}
+    problems = []
+    for index, pattern in enumerate(patterns):
+        paths = [whole := _local_path(pattern, info)]
+        if not os.path.exists(whole):
+            # The folder's own name may hold [ or *.
+            names = glob.glob(os.path.expanduser(pattern), root_dir=info.context.folder)
+            paths = [_local_path(Path(name), info) for name in sorted(names)]
+            paths = [path for path in paths if os.path.exists(path)]
+        if not paths:
+            problems.append(Problem((index,), _missing(whole)))
+        for path in paths:
+            if (other := by_name.setdefault(path.name, path)) != path:
+                text = f"{other} and {path} would arrive under one name. Ship their folders."
+                problems.append(Problem((index,), text))
+    if problems:
+        raise refusal(problems)
+    return list(by_name.values())
+
+
+def typed_value(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: typed_value(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [typed_value(item) for item in value]
+    if isinstance(value, Quoted):
+        return str(value)
+    return variables.typed(value) if type(value) is str else value
+
+
+def _ulimit_name(name: str) -> str:
+    if name not in ULIMITS:
+        raise ValueError(f"unknown limit. {suggest(name, ULIMITS)}")
+    return name
+
+
+def _ranks(value: Any) -> Any:
+    if not isinstance(text := _joined(value), str):
+        return value
+    if not re.fullmatch(_NUMBER_LIST, text):
+        raise ValueError(f"{quote(text)} is not a list of ranks. Write it like 0,4-7.")
+    ranks: set[int] = set()
+    for piece in text.split(","):
+        first, _, last = piece.partition("-")
+        ranks.update(range(int(first), int(last or first) + 1))
+    return sorted(ranks)
+
+
+def _switch_or_arguments(value: Any) -> Any:
+    if not isinstance(value, str | bool):
+        return value
+    if (word := str(value).lower()) in ("true", "yes", "on"):
+        return []
+    return None if word in ("false", "no", "off") else _words(value)
+
+
+def _words(value: Any) -> Any:
+    import shlex
+
+    if not isinstance(value, str):
+        return value
+    try:
+        if not is_template(value):
+            return shlex.split(value)
+    except ValueError:
+        pass
+    raise ValueError(f"{quote(value)} cannot be split into words. Write a list like [-a, b].")
+
+
+def _positive(seconds: float) -> float:
+    if seconds <= 0:
+        raise ValueError("is no time at all. Write a longer one, or remove the key.")
+    return seconds
+
+
+def _percent(value: Any) -> Any:
+    return value.removesuffix("%").strip() if isinstance(value, str) else value
+
+
+def _watts(value: Any) -> Any:
+    return value.removesuffix("W").strip() if isinstance(value, str) else value
+
+
+def _no_null(value: Any) -> Any:
+    if is_null(value):
+        raise ValueError("is empty. Give it a value, or remove it.")
+    return value
+
+
+_NUMBER_LIST = r"[0-9]{1,6}(-[0-9]{1,6})?(,[0-9]{1,6}(-[0-9]{1,6})?)*"
+_NUMBER_OR_TEXT = WithJsonSchema({"type": ["number", "string"]})
+
+Filled = Annotated[str, AfterValidator(_filled)]
+Template = Annotated[str, AfterValidator(_template)]
+FilledTemplate = Annotated[Filled, AfterValidator(_template)]
+# A string is a shell command; a list is an exact argv. Both are templates.
+Command = Annotated[str | list[str], BeforeValidator(_command)]
+Names = Annotated[list[Filled], BeforeValidator(listed), ONE_OR_MORE]
+Arguments = Annotated[list[Template], BeforeValidator(_words), ONE_OR_MORE]
+SwitchOrArguments = Annotated[
+    list[Template] | None, BeforeValidator(_switch_or_arguments), ONE_OR_MORE
+]
+Count = Annotated[int, Field(ge=1, le=10**8)]
+Period = Annotated[Duration, AfterValidator(_positive)]
+Percent = Annotated[
+    float, Field(gt=0, lt=100, allow_inf_nan=False), BeforeValidator(_percent), _NUMBER_OR_TEXT
+]
+Watts = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_watts), _NUMBER_OR_TEXT]
+PortTemplate = Annotated[FilledTemplate, AfterValidator(_port)]
+LogPattern = Annotated[FilledTemplate, AfterValidator(_log_pattern)]
+MetricPattern = Annotated[str, AfterValidator(_metric_pattern)]
+Pid = Annotated[str, matching("[1-9][0-9]{0,9}", "a process id", "4242", templates=True)]
+Cpus = Annotated[
+    str, matching(_NUMBER_LIST, "a list of CPUs", "0,4-7"), BeforeValidator(_joined), ONE_OR_MORE
+]
+CpusTemplate = Annotated[
+    str,
+    matching(_NUMBER_LIST, "a list of CPUs", "0,4-7", templates=True),
+    BeforeValidator(_joined),
+    ONE_OR_MORE,
+]
+NumaNodes = Annotated[
+    str,
+    matching(f"all|{_NUMBER_LIST}", "a list of NUMA nodes", "0, 0-1 or all", templates=True),
+    BeforeValidator(_joined),
+    ONE_OR_MORE,
+]
+Ranks = Annotated[list[int], BeforeValidator(_ranks), ONE_OR_MORE]
+EnvName = Annotated[str, matching("[A-Za-z_][A-Za-z0-9_]*", "a variable's name", "MY_NAME")]
+UlimitName = Annotated[str, AfterValidator(_ulimit_name)]
+UlimitValue = Annotated[
+    str, matching("[0-9]{1,19}|unlimited", "a limit", "4096 or unlimited", templates=True)
+]
+SysctlName = Annotated[
+    str, matching(r"\w[\w:@-]*([./][\w:@-]+)+", "a sysctl's name", "kernel.nmi_watchdog")
+]
+InsideApp = Annotated[Template, AfterValidator(_inside)]
+Patterns = Annotated[list[InsideApp], BeforeValidator(listed), ONE_OR_MORE]
+LocalPath = Annotated[Path, BeforeValidator(_no_null), AfterValidator(_local_path)]
+LocalFile = Annotated[LocalPath, AfterValidator(_local_file)]
+TemplateFile = Annotated[LocalFile, AfterValidator(_template_file)]
+ShippedFiles = Annotated[
+    list[Annotated[Path, BeforeValidator(_no_null)]],
+    BeforeValidator(listed),
+    AfterValidator(_shipped_files),
+    ONE_OR_MORE,
+]
+Value = Annotated[Any, BeforeValidator(typed_value)]
+Variables = dict[Annotated[str, AfterValidator(variables.check_name)], Value]

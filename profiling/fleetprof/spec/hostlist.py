@@ -1,0 +1,104 @@
+"""Lists of hosts in the forms of pdsh and MPI, in a file or on the command line."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from fleetprof.errors import UsageError
+from fleetprof.spec import ranges
+from fleetprof.spec.declared import local_entry
+from fleetprof.spec.problems import Problems, quote, suggest
+from fleetprof.spec.roster import Entry, Roster, distinct, endpoint, entry_at
+
+MOST_SLOTS = 1024  # in `host:N`; a greater N is a port
+_SSH_PORT = 22
+# Open MPI's spellings, and then Hydra's options, which mean nothing here.
+_OPTIONS = {"slots": "slots", "cpu": "slots", "count": "slots", "port": "port"}
+_OPTIONS |= {"user": "user", "username": "user", "user_name": "user"}
+_IGNORED = ("max_slots", "max-slots", "slots_max", "slots-max", "ifhn", "binding")
+OPTION_NAMES = (*_OPTIONS, *_IGNORED)
+OPTION = re.compile(r"(?<!\S)([\w-]+) *= *(\S*)")
+
+
+def read_list(lines: Iterable[tuple[str, str]], source: str, problems: Problems) -> Roster:
+    """The hosts on (place, text) lines."""
+    found: list[tuple[Entry, int | None]] = []
+    before = len(problems)
+    for place, text in lines:
+        try:
+            found += _line(place, text)
+        except ValueError as error:
+            problems.add(f"{place}: {error}")
+        if len(found) > 4 * ranges.MAX_HOSTS:  # a scheduler's list has a line for each slot
+            raise UsageError(f"{place}: {ranges.TOO_MANY}")
+    if not found and len(problems) == before:
+        problems.add(f"{source}: names no host. Give one on each line, or a range like node[1-3].")
+    entries = _summed(_numbers_settled(found))
+    if len(entries) > ranges.MAX_HOSTS:
+        raise UsageError(f"{source}: {ranges.TOO_MANY}")
+    return Roster(distinct(entries, problems))
+
+
+def _line(place: str, text: str) -> list[tuple[Entry, int | None]]:
+    """Each host, with the N of `host:N` where that may be a port or a count of slots."""
+    text = " ".join(re.sub(r"#.*|^\s*;.*|[\ufeff\u200b]", "", text).split())
+    if re.search("[0-9]:[0-9]+\\]", text) and text.count(":") == 1:
+        raise ValueError("a colon in a range is Ansible's form. Write it like node[1-3].")
+    options = _options(text)
+    hosts = re.sub(r"""["';]""", " ", OPTION.sub("", text))
+    if options and not hosts.strip():
+        raise ValueError("has options but no host. Write it like node1 slots=2.")
+    if count := re.fullmatch(r"(\S*[^\d\s,]\S*(?<!,)) +([0-9]{1,4}) *", hosts):
+        hosts, options = count[1], {"slots": int(count[2])} | options  # Grid Engine's form
+    found: list[tuple[Entry, int | None]] = []
+    for word in ranges.expand(hosts):
+        if word == "local":
+            entry = local_entry(place)
+            found.append((replace(entry, settings=entry.settings | options), None))
+            continue
+        target = endpoint(word)
+        doubtful = not ("slots" in options or "user" in target or word.endswith("]:"))
+        number = target.pop("port", None) if doubtful and "]" not in word else None
+        found.append((entry_at(place, target | options), number))
+    return found
+
+
+def _options(text: str) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    for name, value in OPTION.findall(text):
+        if name.lower() in _IGNORED:
+            continue
+        if not (key := _OPTIONS.get(name.lower())):
+            raise ValueError(f"unknown option {quote(name)}. {suggest(name, _OPTIONS.values())}")
+        if key == "user":
+            options[key] = endpoint(f"{value}@host")["user"]
+        elif re.fullmatch("[0-9]{1,5}", value) and 0 < int(value) < 65536:
+            options[key] = int(value)
+        else:
+            raise ValueError(f"{name} is {quote(value)}. Write a number from 1 to 65535.")
+    return options
+
+
+def _numbers_settled(found: list[tuple[Entry, int | None]]) -> list[Entry]:
+    counts_slots = any(n and n <= MOST_SLOTS and n != _SSH_PORT for _, n in found)
+    entries = []
+    for entry, number in found:
+        if number:
+            is_port = number > MOST_SLOTS or (number == _SSH_PORT and not counts_slots)
+            key = "port" if is_port and "port" not in entry.settings else "slots"
+            entry = replace(entry, settings=entry.settings | {key: number})
+        entries.append(entry)
+    return entries
+
+
+def _summed(entries: list[Entry]) -> list[Entry]:
+    """As in MPI, a host that is listed again gains slots."""
+    unique: dict[tuple[Any, ...], Entry] = {}
+    for entry in entries:
+        key = (entry.name, entry.settings.get("port"), entry.settings.get("user"))
+        if first := unique.get(key):
+            slots = first.settings.get("slots", 1) + entry.settings.get("slots", 1)
+            entry = replace(first, settings=first.settings | {"slots": slots})
+        unique[key] = entry
+    return list(unique.values())

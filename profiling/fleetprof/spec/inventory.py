@@ -1,0 +1,218 @@
+"""Ansible inventories, read by Ansible itself: its parser is the only true one, and is GPL."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from fleetprof.errors import UsageError
+from fleetprof.spec import ranges, variables
+from fleetprof.spec.problems import Problems, quote
+from fleetprof.spec.roster import Entry, Roster, checked_address, distinct, endpoint, folder_name
+
+PATIENCE = 120  # seconds; a dynamic inventory may ask a slow cloud
+_TRANSPORTS = {"local": "local", "ssh": None, "smart": None, "paramiko": None, "paramiko_ssh": None}
+_SECRET = re.compile(r"ansible_\w*(pass|password|passphrase|private_key)$")
+_RANGE = re.compile(r"\[([0-9]{0,18}):([0-9]{1,18})(?::([1-9][0-9]{0,17}))?\]")
+
+
+def read_inventory(path: Path, problems: Problems) -> Roster:
+    """An inventory that Ansible can open where it is: a script or a folder."""
+    return _roster(_listing(path, path), path, problems)
+
+
+def read_inventory_text(text: str, suffix: str, path: Path, problems: Problems) -> Roster:
+    """Ansible gets a copy: it takes no BOM, no UTF-16 and no pipe, and goes by the suffix."""
+    _refuse_huge_ranges(text, path)
+    with tempfile.TemporaryDirectory(prefix="fleetprof-") as folder:
+        copy = Path(folder, path.name if path.suffix == suffix else path.name + suffix)
+        copy.write_text(text, encoding="utf-8")
+        for name in ("group_vars", "host_vars"):
+            if (beside := path.absolute().parent / name).is_dir():
+                (copy.parent / name).symlink_to(beside)
+        # A plug-in's settings may name files beside them.
+        source = path if re.search(r"^plugin *:", text, re.MULTILINE) else copy
+        return _roster(_listing(source, path), path, problems)
+
+
+def _refuse_huge_ranges(text: str, path: Path) -> None:
+    for number, line in enumerate(text.split("\n"), 1):
+        count = 1
+        pattern = re.match(r"\s*([^\s#;=]*)", line)
+        for first, last, step in _RANGE.findall(pattern[1] if pattern else ""):
+            count *= max(1, (int(last) - int(first or 0)) // int(step or 1) + 1)
+            if count > ranges.MAX_HOSTS:
+                raise UsageError(f"{path}:{number}: {ranges.TOO_MANY}")
+
+
+def _listing(source: Path, path: Path) -> dict[str, Any]:
+    # An extra's programs are beside our Python, which under pipx is not on PATH.
+    search = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
+    if not (program := shutil.which("ansible-inventory", path=search)):
+        raise UsageError(
+            f"{path}: is an Ansible inventory, and ansible-inventory is not installed. "
+            "Install ansible-core, or fleetprof[ansible]."
+        )
+    environment = os.environ | {
+        "ANSIBLE_INVENTORY_UNPARSED_FAILED": "true",
+        "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true",
+        "ANSIBLE_INVENTORY_EXPORT": "false",
+        "ANSIBLE_NOCOLOR": "true",
+        "ANSIBLE_VERBOSITY": "0",
+        "LC_ALL": "C.UTF-8" if sys.platform == "linux" else "en_US.UTF-8",
+    }
+    try:
+        done = subprocess.run(
+            [program, "--list", "--inventory", str(source.absolute())],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            env=environment,
+            timeout=PATIENCE,
+        )
+    except subprocess.TimeoutExpired:
+        raise UsageError(
+            f"{path}: ansible-inventory gave no answer in {PATIENCE} s. "
+            "Save its output with --list --yaml, and give that file."
+        ) from None
+    except OSError as error:
+        raise UsageError(f"{program}: cannot be run: {error.strerror}. Install it again.") from None
+    try:
+        listing = json.loads(done.stdout, object_hook=_unwrapped)
+    except ValueError:
+        listing = None
+    if done.returncode or not isinstance(listing, dict):
+        said = done.stderr.decode(errors="replace").replace(str(source.absolute()), str(path))
+        raise UsageError(_complaint(said, path))
+    return listing
+
+
+def _unwrapped(mapping: dict[str, Any]) -> Any:
+    return mapping.get("__ansible_unsafe", mapping)
+
+
+def _complaint(said: str, path: Path) -> str:
+    """Ansible tries each of its plug-ins in turn, and tells why each one failed."""
+    messages = [" ".join(part.split()) for part in re.split(r"\[(?:WARNING|ERROR)\]:|ERROR!", said)]
+    failures = [
+        match[1]
+        for message in messages
+        if (match := re.search(r"Failed to parse .*? plugin[:.] (.*)", message))
+        and "no root 'plugin' key" not in message
+    ]
+    reason = (failures or [message for message in messages if message] or ["it gave no reason"])[0]
+    # Newer versions go on to quote the file, which may hold passwords.
+    reason = re.split(r" Origin: | The offending line", reason)[0]
+    line = re.search(rf"{re.escape(str(path))}:([0-9]+)", said)
+    reason = re.sub(rf"{re.escape(str(path))}:[0-9]+: ", "", reason)
+    return (
+        f"{path}{f':{line[1]}' if line else ''}: Ansible cannot read this inventory: "
+        f"{reason[:400].rstrip('.')}. See more with: ansible-inventory --list -i {path}"
+    )
+
+
+def _roster(listing: dict[str, Any], path: Path, problems: Problems) -> Roster:
+    all_variables = listing.pop("_meta", {}).get("hostvars", {})
+    members = {group: _members(group, listing) for group in _groups(listing)}
+    names = members.get("all", [])
+    if not names:
+        raise UsageError(f"{path}: this inventory has no hosts. Add some, or uncomment them.")
+    if len(names) > ranges.MAX_HOSTS:
+        raise UsageError(f"{path}: {ranges.TOO_MANY}")
+    entries = []
+    for name in names:
+        try:
+            settings = _settings(name, all_variables.get(name, {}), path)
+        except ValueError as error:
+            problems.add(f"{path}: {name}: {error}")
+        else:
+            entries.append(Entry(folder_name(name), str(path), settings, named=True))
+    index = {name: position for position, name in enumerate(names)}
+    groups = {
+        group: [folder_name(name) for name in sorted(hosts, key=index.__getitem__)]
+        for group, hosts in members.items()
+        if hosts or group != "ungrouped"
+    }
+    return Roster(distinct(entries, problems), groups)
+
+
+def _groups(listing: dict[str, Any]) -> list[str]:
+    """An empty group is listed only as its parent's child."""
+    children = [child for group in listing.values() for child in group.get("children", [])]
+    return list(dict.fromkeys([*listing, *children]))
+
+
+def _members(group: str, listing: dict[str, Any]) -> list[str]:
+    hosts: dict[str, None] = {}
+    pending, seen = [group], set()
+    while pending:
+        if (current := pending.pop()) not in seen:
+            seen.add(current)
+            hosts |= dict.fromkeys(listing.get(current, {}).get("hosts", []))
+            pending += reversed(listing.get(current, {}).get("children", []))
+    return list(hosts)
+
+
+def _settings(name: str, given: dict[str, Any], path: Path) -> dict[str, Any]:
+    def setting(*keys: str) -> str:
+        """The first of these `ansible_` variables that is set."""
+        key = next((k for key in keys if given.get(k := f"ansible_{key}") not in (None, "")), None)
+        return _filled_in(key, given | own) if key else ""
+
+    own = {"inventory_hostname": name, "inventory_dir": str(path.absolute().parent)}
+    settings: dict[str, Any] = {"address": checked_address(setting("ssh_host", "host") or name)}
+    if port := setting("ssh_port", "port"):
+        settings["port"] = endpoint(f"ansible_port:{port}")["port"]
+    if user := setting("ssh_user", "user"):
+        settings["user"] = endpoint(f"{user}@{settings['address']}".replace(":", "_"))["user"]
+    if key := setting("ssh_private_key_file", "private_key_file"):
+        settings["key"] = _key_file(key, path)
+    try:
+        arguments = shlex.split(setting("ssh_common_args")) + shlex.split(setting("ssh_extra_args"))
+    except ValueError as error:
+        raise ValueError(f"its SSH arguments: {str(error).rstrip('.')}. Check them.") from None
+    if arguments:
+        settings["ssh_args"] = tuple(arguments)
+    connection = setting("connection").rpartition(".")[2] or "ssh"
+    if connection not in _TRANSPORTS:
+        raise ValueError(
+            f"ansible_connection {quote(connection)} is not supported. Use ssh or local."
+        )
+    if transport := _TRANSPORTS[connection]:
+        settings["transport"] = transport
+    own["ansible_playbook_python"] = sys.executable
+    python = setting("python_interpreter").removeprefix("/usr/bin/env ")
+    if python and not re.fullmatch("auto(_legacy)?(_silent)?", python):
+        settings["tools"] = {"python": python}
+    settings["vars"] = {
+        key: variables.typed(value) if isinstance(value, str) else value
+        for key, value in given.items()
+        if key not in variables.RESERVED and not _SECRET.match(key) and not _is_vaulted(value)
+    }
+    return settings
+
+
+def _is_vaulted(value: Any) -> bool:
+    return isinstance(value, dict) and "__ansible_vault" in value
+
+
+def _filled_in(key: str, given: dict[str, Any]) -> str:
+    """ansible-inventory leaves templates as they are. Fill in those that only name a variable."""
+    text = str(given[key])
+    for _ in range(5):
+        text = re.sub(r"\{\{ *(\w+) *\}\}", lambda m: str(given.get(m[1], m[0])), text)[:10_000]
+    if "{{" in text or "{%" in text or "__ansible_vault" in text:
+        raise ValueError(f"{key} holds what only a playbook can work out. Write the value itself.")
+    return text
+
+
+def _key_file(key: str, path: Path) -> str:
+    """Ansible starts from the current folder; people also mean the inventory's."""
+    key = os.path.expanduser(key)
+    beside = path.parent / key
+    return os.path.abspath(beside if not os.path.exists(key) and os.path.exists(beside) else key)

@@ -1,0 +1,210 @@
+"""From `--hosts` and its companion flags to a checked Cluster."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from fleetprof.errors import UsageError
+from fleetprof.spec import collecting, declared, rules, source
+from fleetprof.spec.document import Document, dotted, is_null
+from fleetprof.spec.fields import Surroundings
+from fleetprof.spec.layout import ClusterFile
+from fleetprof.spec.model import App, Cluster, CollectorOptions
+from fleetprof.spec.problems import KeyPath, Problem, Problems, explain
+from fleetprof.spec.roster import Roster, host_of, overlay
+from fleetprof.spec.templating import literal
+from fleetprof.spec.variables import parse_assignment, typed
+from fleetprof.text import fold_hosts
+
+_RUN_KEYS = {"apps", "timeout", "until", "skip_unreachable", "reconnect", "max_bytes"}
+_RUN_KEYS |= {"tune", "collect", "sinks", "power_cap"}
+
+
+def load_cluster(
+    hosts: str,
+    *,
+    collectors: Mapping[str, type[CollectorOptions]],
+    job: str | None = None,
+    limit: str | None = None,
+    variables: Sequence[str] = (),
+    command: Sequence[str] = (),
+    collect: str | None = None,
+) -> Cluster:
+    """Read and check everything. A UsageError lists every problem."""
+    problems = Problems()
+    roster, documents, complete = _open(hosts, job, bool(command), problems)
+    names = [entry.name for entry in roster.entries]
+    groups = {"all": names} | roster.groups
+    for document in documents if complete else ():
+        declared.add_groups(document, names, groups, problems)
+
+    def select(written: Any) -> tuple[str, ...]:
+        # With hosts missing for a fault of their own, each use of them would be blamed too.
+        return tuple(declared.selection(written, names, groups)) if complete else ()
+
+    folder = documents[-1].folder if documents else Path.cwd()
+    catalogue = collecting.Catalogue(collectors, _own_scopes(documents), folder)
+    files = [_checked(document, select, catalogue, problems) for document in documents]
+    overrides = _variables(variables, problems)
+    kept, wanted = set(names), None
+    try:
+        kept = kept if limit is None else set(select(limit))
+    except ValueError as error:
+        problems.add(f"--limit: {error}")
+    if collect is not None:
+        has_apps = bool(command) or any(document.data.get("apps") for document in documents)
+        with problems.gathering():
+            wanted = collecting.flagged(collect, catalogue, has_apps)
+    if command and not command[0]:
+        problems.add("--: the program's name is empty. Check the variables in your command line.")
+    problems.raise_any()
+
+    keys = {key: getattr(file, key) for file in files for key in file.model_fields_set & _RUN_KEYS}
+    if command:
+        keys["apps"] = {"main": App(run=[literal(word) for word in command])}
+    where = _locator(documents, bool(command))
+    keys["apps"] = _limited(keys.get("apps", {}), names, kept, where)
+    if wanted is not None:
+        keys["collect"], keys["apps"] = collecting.assign(
+            wanted, catalogue, keys.get("collect"), keys["apps"]
+        )
+    defaults = overlay(roster.defaults, *map(declared.settings_of, files))
+    return Cluster(
+        hosts=tuple(
+            host_of(entry.name, index, overlay(defaults, entry.settings, {"vars": overrides}))
+            for index, entry in enumerate(roster.entries)
+            if entry.name in kept
+        ),
+        folder=folder,
+        where=where,
+        groups=groups,
+        collectors={name: own for file in files for name, own in file.collectors.items()},
+        **keys,
+    )
+
+
+def _open(
+    hosts: str, job: str | None, has_command: bool, problems: Problems
+) -> tuple[Roster, list[Document], bool]:
+    """The hosts, the files in rising precedence, and whether every host could be read."""
+    roster, documents = Roster([]), []
+    with problems.gathering():
+        opened = source.open_hosts(hosts, problems)
+        if isinstance(opened, Document):
+            documents.append(opened)
+            opened = declared.declared_hosts(opened, problems)
+        roster = opened
+    complete = not problems
+    if job is not None:
+        with problems.gathering():
+            documents.append(document := source.open_job(job))
+            if "hosts" in document.data:
+                text = (
+                    "a job runs on what --hosts names. Remove this key, or give --hosts this file."
+                )
+                problems.add(document.tell(Problem(("hosts",), text)))
+    # Apps that will not run are not judged: their files need not be there.
+    replaced = has_command
+    for document in reversed(documents):
+        has_apps = not is_null(document.data.get("apps"))
+        if replaced:
+            document.data.pop("apps", None)
+        replaced = replaced or has_apps
+    return roster, documents, complete
+
+
+def _own_scopes(documents: list[Document]) -> dict[str, str]:
+    return {
+        name: "app" if isinstance(keys, dict) and keys.get("scope") == "app" else "host"
+        for document in documents
+        if isinstance(written := document.data.get("collectors"), dict)
+        for name, keys in written.items()
+    }
+
+
+def _checked(
+    document: Document,
+    select: Callable[[Any], tuple[str, ...]],
+    catalogue: collecting.Catalogue,
+    problems: Problems,
+) -> ClusterFile:
+    for text in document.problems:
+        problems.add(text)
+    for problem in rules.order(document.data.get("apps")):
+        problems.add(document.tell(problem))
+    if isinstance(own := document.data.get("collectors"), dict):
+        for name in own.keys() & {*catalogue.installed, "none"}:
+            text = "a collector already has this name. Give yours another."
+            problems.add(document.tell(Problem(("collectors", name), text)))
+    collect = replace(catalogue, folder=document.folder).read
+    try:
+        context = Surroundings(document.folder, select, collect)
+        return ClusterFile.model_validate(document.data, context=context)
+    except ValidationError as error:
+        for problem in explain(error, document.data):
+            problems.add(document.tell(problem))
+        return ClusterFile()
+
+
+def _variables(assignments: Sequence[str], problems: Problems) -> dict[str, Any]:
+    values = {}
+    for assignment in assignments:
+        with problems.gathering():
+            name, text = parse_assignment(assignment)
+            values[name] = typed(text)
+    return values
+
+
+def _locator(documents: list[Document], has_command: bool) -> Callable[[KeyPath], str]:
+    def where(path: KeyPath) -> str:
+        if has_command and path[:1] == ("apps",):
+            return "the command after --"
+        # The last file that has the key is the one whose value counts.
+        for depth in (2, 1):
+            for document in reversed(documents):
+                if _holds(document.data, path[:depth]):
+                    return document.where(path)
+        return dotted(path)
+
+    return where
+
+
+def _holds(data: Any, path: KeyPath) -> bool:
+    for part in path:
+        if not isinstance(data, dict) or part not in data:
+            return False
+        data = data[part]
+    return True
+
+
+def _limited(
+    apps: dict[str, App], names: list[str], kept: set[str], where: Callable[[KeyPath], str]
+) -> dict[str, App]:
+    left = {
+        name: app.model_copy(update={"hosts": hosts})
+        for name, app in apps.items()
+        if (hosts := tuple(host for host in app.hosts or names if host in kept))
+    }
+    problems = [
+        f"{where(('apps', name, 'after'))}: {other} has no host left after --limit. "
+        f"Add one of {fold_hosts(apps[other].hosts[:1000])} to it."
+        for name, app in left.items()
+        for other in app.after
+        if other not in left
+    ]
+    if apps and not left:
+        problems.append("--limit: no app runs on these hosts. Add one that has an app.")
+    for name, app in left.items():
+        if app.mpi and app.mpi.profile_ranks and "ranks_per_host" in app.mpi.model_fields_set:
+            ranks = app.mpi.ranks_per_host * len(app.hosts)
+            if app.mpi.profile_ranks[-1] >= ranks:
+                problems.append(
+                    f"{where(('apps', name, 'mpi', 'profile_ranks'))}: there is no rank "
+                    f"{app.mpi.profile_ranks[-1]}. Choose from 0 to {ranks - 1}."
+                )
+    if problems:
+        raise UsageError(*problems)
+    return left
