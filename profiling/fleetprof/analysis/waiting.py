@@ -27,9 +27,7 @@ _MPI_LIBRARY = re.compile(
 # In a rank, these too are the library's progress loop.
 _POLLS = re.compile(r"(?:\w*_)?(?:e?poll|ppoll|epoll_p?wait|epoll_dispatch)|event_base_loop")
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_WAITING_WORDS = frozenset(
-    {"wait", "waiting", "waitall", "busywait", "spinwait", "spinlock", "barrier", "idle", "poll"}
-)
+_WAITING_WORDS = frozenset({"wait", "waiting", "busywait", "spin", "spinwait", "barrier", "idle"})
 
 
 def waiting_call(stacks: Stacks, in_mpi: bool) -> Callable[[str], str | None]:

@@ -109,7 +109,7 @@ def assign(
     in_file = [use for app in apps.values() for use in app.collect or ()]
 
     def use(name: str, nearest: list[CollectorUse] | None) -> CollectorUse:
-        for known in (*(nearest or ()), *(on_hosts or ())):
+        for known in (nearest or []) + (on_hosts or []):
             if known.name == name:
                 return known
         try:

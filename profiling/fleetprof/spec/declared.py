@@ -58,10 +58,11 @@ def _items(written: Any) -> Iterator[tuple[KeyPath, Any]]:
 
 def _entries(item: Any, path: KeyPath, document: Document, problems: Problems) -> list[Entry]:
     place = document.where(path)
-    if item == "local":
-        return [local_entry(place)]
     if isinstance(item, str):
-        return [entry_at(place, endpoint(text)) for text in _some(item)]
+        return [
+            local_entry(place) if word == "local" else entry_at(place, endpoint(word))
+            for word in _some(item)
+        ]
     if not isinstance(item, dict) or not {"name", "address"} & item.keys():
         raise ValueError(
             "a host needs a name or an address. Write a list of entries like node[1-3] "

@@ -48,6 +48,7 @@ class Document:
     path: Path
     data: Any
     problems: tuple[str, ...] = ()  # those that did not stop the reading
+    aliased: frozenset[str] = frozenset()  # top-level keys that hold an anchor in use
 
     @property
     def folder(self) -> Path:
@@ -59,7 +60,8 @@ class Document:
         for part in path:
             if part not in getattr(value, "lines", ()):
                 break
-            value, line = value[part], value.lines[part]
+            line = value.lines[part]
+            value = value.get(part) if isinstance(value, dict) else value[part]
         if isinstance(value, _Block):
             line += line_within
         return f"{self.path}:{line}: {dotted(path)}" if path else f"{self.path}:{line}"
@@ -79,16 +81,17 @@ def parse(text: str, path: Path) -> Document:
         data = builder.document()
     except yaml.YAMLError as error:
         raise UsageError(*dict.fromkeys(builder.problems + _syntax(text, path, error))) from None
-    return Document(path, data, tuple(builder.problems))
+    return Document(path, data, tuple(builder.problems), frozenset(builder.aliased))
 
 
 class _Builder:
     def __init__(self, text: str, path: Path) -> None:
         self.problems: list[str] = []
+        self.aliased: set[str] = set()
         self._events: Iterator[Any] = yaml.parse(text, _LOADER)
         self._path = path
         self._anchors: dict[str, tuple[Any, int, int]] = {}  # value, size, height
-        self._aliased: set[int] = set()
+        self._owners: dict[str, str] = {}  # anchor -> the top-level key that holds it
         self._size = 0
         self._deepest = 0
 
@@ -101,11 +104,6 @@ class _Builder:
                     data = value
                 elif not is_null(value):
                     self._note(event, (), "a second document starts here. Remove this ---.")
-        if isinstance(data, dict):
-            # What is only there to be aliased is no setting.
-            for key, value in list(data.items()):
-                if key.startswith("x-") or (id(value) in self._aliased and _is_spare(key)):
-                    del data[key], data.lines[key]  # type: ignore[attr-defined]
         return data
 
     def _value(self, event: Any, path: KeyPath) -> Any:
@@ -126,6 +124,7 @@ class _Builder:
             value = self._text(event, path)
         if event.anchor:
             self._anchors[event.anchor] = (value, self._size - size, self._deepest - len(path))
+            self._owners[event.anchor] = str(path[0]) if path else ""
         self._deepest = max(deepest, self._deepest)
         return value
 
@@ -151,7 +150,7 @@ class _Builder:
             )
         value, size, height = self._anchors[event.anchor]
         self._grow(event, size, len(path) + height)
-        self._aliased.add(id(value))
+        self.aliased.add(self._owners[event.anchor])
         return value
 
     def _list(self, path: KeyPath) -> _List:
@@ -213,12 +212,6 @@ class _Builder:
 
     def _stop(self, event: Any, text: str) -> UsageError:
         return UsageError(*self.problems[:20], f"{self._path}:{_line(event)}: {text}")
-
-
-def _is_spare(key: str) -> bool:
-    from fleetprof.spec.layout import ClusterFile
-
-    return key not in ClusterFile.model_fields
 
 
 def _line(event: Any) -> int:

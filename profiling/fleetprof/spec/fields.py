@@ -208,9 +208,12 @@ def _ranks(value: Any) -> Any:
     if not re.fullmatch(_NUMBER_LIST, text):
         raise ValueError(f"{quote(text)} is not a list of ranks. Write it like 0,4-7.")
     ranks: set[int] = set()
+    steps = 0
     for piece in text.split(","):
         first, _, last = piece.partition("-")
         ranks.update(range(int(first), int(last or first) + 1))
+        if (steps := steps + int(last or first) - int(first)) > 10**6:
+            raise ValueError("names more than a million ranks. Leave it out to profile all.")
     return sorted(ranks)
 
 

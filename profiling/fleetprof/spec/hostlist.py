@@ -13,6 +13,7 @@ from fleetprof.spec.roster import Entry, Roster, distinct, endpoint, entry_at
 
 MOST_SLOTS = 1024  # in `host:N`; a greater N is a port
 _SSH_PORT = 22
+_IPV4 = r"[0-9]+(\.[0-9]+){3}"
 # Open MPI's spellings, and then Hydra's options, which mean nothing here.
 _OPTIONS = {"slots": "slots", "cpu": "slots", "count": "slots", "port": "port"}
 _OPTIONS |= {"user": "user", "username": "user", "user_name": "user"}
@@ -49,8 +50,16 @@ def _line(place: str, text: str) -> list[tuple[Entry, int | None]]:
     hosts = re.sub(r"""["';]""", " ", OPTION.sub("", text))
     if options and not hosts.strip():
         raise ValueError("has options but no host. Write it like node1 slots=2.")
-    if count := re.fullmatch(r"(\S*[^\d\s,]\S*(?<!,)) +([0-9]{1,4}) *", hosts):
-        hosts, options = count[1], {"slots": int(count[2])} | options  # Grid Engine's form
+    first, second, *rest = [*hosts.split(), "", ""]
+    if re.fullmatch("[1-9][0-9]{0,3}", second) and not re.fullmatch("[0-9]+|.*,", first):
+        if any(rest):
+            raise ValueError(f"has more than a host and its slots. Write {first[:80]} {second}.")
+        hosts, options = first, {"slots": int(second)} | options
+    elif re.fullmatch(_IPV4, first) and re.fullmatch(r"[A-Za-z][\w.-]*", second):
+        raise ValueError(
+            "reads like a line of /etc/hosts, which names one host twice. "
+            "Keep the address or the name, or put a comma between two hosts."
+        )
     found: list[tuple[Entry, int | None]] = []
     for word in ranges.expand(hosts):
         if word == "local":
@@ -58,8 +67,8 @@ def _line(place: str, text: str) -> list[tuple[Entry, int | None]]:
             found.append((replace(entry, settings=entry.settings | options), None))
             continue
         target = endpoint(word)
-        doubtful = not ("slots" in options or "user" in target or word.endswith("]:"))
-        number = target.pop("port", None) if doubtful and "]" not in word else None
+        doubtful = not ("slots" in options or "user" in target or "]" in word)
+        number = target.pop("port", None) if doubtful else None
         found.append((entry_at(place, target | options), number))
     return found
 

@@ -1,10 +1,12 @@
 """Ansible inventories, read by Ansible itself: its parser is the only true one, and is GPL."""
 
+import contextlib
 import json
 import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -68,13 +70,7 @@ def _listing(source: Path, path: Path) -> dict[str, Any]:
         "LC_ALL": "C.UTF-8" if sys.platform == "linux" else "en_US.UTF-8",
     }
     try:
-        done = subprocess.run(
-            [program, "--list", "--inventory", str(source.absolute())],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            env=environment,
-            timeout=PATIENCE,
-        )
+        done = _run([program, "--list", "--inventory", str(source.absolute())], environment)
     except subprocess.TimeoutExpired:
         raise UsageError(
             f"{path}: ansible-inventory gave no answer in {PATIENCE} s. "
@@ -90,6 +86,21 @@ def _listing(source: Path, path: Path) -> dict[str, Any]:
         said = done.stderr.decode(errors="replace").replace(str(source.absolute()), str(path))
         raise UsageError(_complaint(said, path))
     return listing
+
+
+def _run(argv: list[str], environment: dict[str, str]) -> subprocess.CompletedProcess[bytes]:
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        argv, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=environment, process_group=0
+    ) as process:
+        try:
+            output, errors = process.communicate(timeout=PATIENCE)
+        except BaseException:
+            # The group, so that a hung inventory script does not outlive us.
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            raise
+    return subprocess.CompletedProcess(argv, process.returncode, output, errors)
 
 
 def _unwrapped(mapping: dict[str, Any]) -> Any:

@@ -55,7 +55,8 @@ def load_cluster(
     except ValueError as error:
         problems.add(f"--limit: {error}")
     if collect is not None:
-        has_apps = bool(command) or any(document.data.get("apps") for document in documents)
+        # A file that could not be read may well have apps.
+        has_apps = bool(command or problems) or any(d.data.get("apps") for d in documents)
         with problems.gathering():
             wanted = collecting.flagged(collect, catalogue, has_apps)
     if command and not command[0]:

@@ -39,8 +39,8 @@ class Section(BaseModel):
     one_of: ClassVar[tuple[str, ...]] = ()  # keys of which a file must give exactly one
     short_for: ClassVar[str | None] = None  # the key that a bare string stands for
 
-    @classmethod
-    def conflicts(cls, given: Mapping[str, Any]) -> Iterator[Problem]:
+    @staticmethod
+    def conflicts(keys: Mapping[str, Any]) -> Iterator[Problem]:
         """What is wrong between keys, judged on the values as written."""
         return iter(())
 
@@ -85,8 +85,9 @@ class CollectorUse:
 
 def _collect(scope: str) -> PlainValidator:
     def read(uses: Any, info: ValidationInfo) -> Any:
-        from_file = isinstance(info.context, fields.Surroundings)
-        return info.context.collect(uses, scope) if from_file else uses
+        if isinstance(info.context, fields.Surroundings):
+            return info.context.collect(uses, scope)
+        return uses
 
     return PlainValidator(read)
 

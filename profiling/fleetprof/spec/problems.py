@@ -141,6 +141,8 @@ def _sentence(detail: ErrorDetails) -> str:
         return str(context["error"])
     if kind == "missing":
         return "is missing. Add it."
+    if kind in ("too_short", "string_too_short") and not given:
+        return "is empty. Give it a value, or remove it."
     if kind == "literal_error":
         choices = [part.strip("' ") for part in context["expected"].replace(" or ", ",").split(",")]
         return f"{quote(given)} is not a choice. {suggest(str(given), choices)}"

@@ -14,7 +14,7 @@ TOO_MANY = f"more than {MAX_HOSTS:,} hosts. Check the range for a slip, or split
 
 _TERM = re.compile(r"([,\s!&^]*)((?:[^,\s!&^\[\]]|\[[^\[\]]*\])+)")
 # Two colons make an IPv6 address of what is in the brackets.
-_BRACKETS = re.compile(r"\[([^\]:]*:?[^\]:]*)\]")
+_BRACKETS = re.compile(r"\[([^\]:]*(?::[^\]:]*)?)\]")
 _LONGEST_TERM = 100_000
 _MOST_STEPS = 16 * MAX_HOSTS
 
@@ -82,7 +82,7 @@ def _unknown(names: list[str], hosts: Sequence[str], groups: Mapping[str, Sequen
     if close and close.rstrip("0123456789") != names[0].rstrip("0123456789"):
         fix = suggest(names[0], choices)
     else:
-        fix = f"The hosts are {_folded(hosts)}; the groups are {', '.join(list(groups)[:20])}."
+        fix = f"Choose from: {', '.join([_folded(hosts), *list(groups)[:20]])}."
     return f'no host or group is named "{_folded(names)}". {fix}'
 
 

@@ -122,7 +122,8 @@ def host_of(name: str, index: int, settings: dict[str, Any]) -> Host:
     if route.get("transport") == "local" and folder_name(route.get("address", name)) == name:
         # node2 is only a label here, and apps use host.address to reach each other.
         route["address"] = _if_numeric(route.get("address", name)) or "127.0.0.1"
-    return Host(name, index, Route(**{"address": name} | route), **settings)
+    route.setdefault("address", name)
+    return Host(name, index, Route(**route), **settings)
 
 
 def _if_numeric(address: str) -> str | None:

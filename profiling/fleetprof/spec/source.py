@@ -10,12 +10,13 @@ from fleetprof.shipped import shipped
 from fleetprof.spec import hostlist, slurm
 from fleetprof.spec.document import Document, is_null, parse
 from fleetprof.spec.files import decode, read_bytes, read_text
+from fleetprof.spec.layout import ClusterFile
 from fleetprof.spec.problems import Problems, closest, quote
 from fleetprof.spec.roster import Roster
 
 _YAML_SUFFIXES = (".yml", ".yaml", ".json")
-_SUFFIXES = (*_YAML_SUFFIXES, ".ini", ".txt", ".cfg", ".conf", ".csv", ".toml", ".py", ".sh")
-_SUFFIXES += (".list", ".lst", ".hosts", ".inv")
+_LIST_SUFFIXES = (".txt", ".csv", ".list", ".lst", ".hosts")
+_SUFFIXES = (*_YAML_SUFFIXES, *_LIST_SUFFIXES, ".ini", ".cfg", ".conf", ".toml", ".py", ".sh")
 _FILE_NAMES = ("cluster", "hosts", "hostfile", "hostlist", "machinefile", "nodefile", "inventory")
 _YAML_START = re.compile(r"---|%YAML|\{|- |[^\s=]+ *:(\s|$)")
 _INI_SECTION = re.compile(r"\[[^\]\s:]+(:[A-Za-z]\w*)?\]\s*([#;].*)?")
@@ -152,6 +153,11 @@ def _is_yaml_inventory(data: Any) -> bool:
 
 def _of_keys(document: Document) -> Document:
     if isinstance(document.data, dict):
+        for key in list(document.data):
+            # What is only there to be aliased is no setting.
+            spare = key in document.aliased and key not in ClusterFile.model_fields
+            if spare or key.startswith("x-"):
+                del document.data[key]
         return document
     what = "is empty" if is_null(document.data) else "is not keys and values"
     raise UsageError(

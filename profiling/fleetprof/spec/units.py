@@ -33,7 +33,7 @@ def parse_size(text: str) -> int:
         raise ValueError(f'"{text}" is not a size. Write it like 4096, 512K, 100MB or 10GiB.')
     number, prefix, rest = match.groups()
     base = 1000 if rest == "b" else 1024
-    return round(float(number) * base ** (" kmgt".index(prefix or " ")))
+    return round(float(number) * math.pow(base, " kmgt".index(prefix or " ")))
 
 
 def _duration(value: object) -> float:

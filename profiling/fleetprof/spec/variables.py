@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Self
+from typing import Any, Self
 
 from fleetprof.errors import UsageError
 
@@ -19,7 +19,7 @@ class _Written:
         number.text = text
         return number
 
-    def __getnewargs__(self) -> tuple[str]:
+    def __getnewargs__(self) -> tuple[Any]:
         return (self.text,)
 
     def __repr__(self) -> str:

@@ -1,0 +1,155 @@
+"""Whether one member stands out from its peers by more than chance, and in which function.
+
+Two kinds of chance are allowed for: sampling, and the spread among the peers themselves. A
+difference must also be large, since hosts that agree to 2% make any z-score look impressive.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from fleetprof.analysis.stats import spread
+from fleetprof.analysis.tally import LARGE, Place, Tally, median_variance
+
+_NAMELESS = re.compile(r"\[unknown\]|(?:0x)?[0-9a-f]{6,}")
+
+
+@dataclass(frozen=True, slots=True)
+class Usual:
+    """What the peers have of one quantity."""
+
+    median: float
+    least: float
+    spread: float  # of the logarithms
+    count: int
+
+    @classmethod
+    def of(cls, values: Sequence[float], floor: float = 1e-12) -> "Usual":
+        logs = [math.log(max(value, floor)) for value in values]
+        return cls(median(values), min(values), spread(logs), len(values))
+
+    def exceeded(self, value: float, factor: float, z: float = 3.5) -> bool:
+        if self.median <= 0:
+            return value > 0
+        return value >= factor * self.median and math.log(value / self.median) >= z * self.spread
+
+
+@dataclass(frozen=True, slots=True)
+class Excess:
+    place: Place | None  # None: all working time
+    seconds: float
+    usual: Usual
+
+    @property
+    def ratio(self) -> float | None:
+        return self.seconds / self.usual.median if self.usual.median else None
+
+    @property
+    def extra(self) -> float:
+        return self.seconds - self.usual.median
+
+
+class Peers:
+    """The medians of a set of tallies, each worked out once."""
+
+    def __init__(self, tallies: list[Tally]) -> None:
+        self.tallies = tallies
+        self.resolution = median(tally.resolution for tally in tallies)
+        self.working = Usual.of([tally.working for tally in tallies], self.resolution)
+        self._known: dict[Place, tuple[Usual, Usual]] = {}
+
+    def seconds_and_odds(self, place: Place) -> tuple[Usual, Usual]:
+        if place not in self._known:
+            self._known[place] = (
+                Usual.of([tally.of(place) for tally in self.tallies], self.resolution),
+                Usual.of([_odds(tally, place) for tally in self.tallies]),
+            )
+        return self._known[place]
+
+    def excess(self, tally: Tally, place: Place) -> Excess:
+        return Excess(place, tally.of(place), self.seconds_and_odds(place)[0])
+
+
+def overall(tally: Tally, peers: Peers, factor: float, z: float) -> Excess | None:
+    excess = Excess(None, tally.working, peers.working)
+    stands_out = peers.working.exceeded(tally.working, factor) and _z(excess, tally, peers) >= z
+    return excess if stands_out else None
+
+
+def in_one_function(tally: Tally, peers: Peers, z: float, fixed_time: bool) -> Excess | None:
+    """The function that grew against the rest of the member's own profile.
+
+    Going by the rest cancels whatever slows a whole host. When the time is fixed, a function
+    that takes twice as long gains far less than twice the seconds, as the rest gives way.
+    """
+    scored = []
+    for place, seconds in tally.seconds.items():
+        if seconds < LARGE * tally.working:
+            continue
+        usual, odds = peers.seconds_and_odds(place)
+        excess = Excess(place, seconds, usual)
+        rest = peers.working.median - usual.median
+        if excess.extra < LARGE * peers.working.median or rest < 0.05 * peers.working.median:
+            continue
+        own_odds = _odds(tally, place)
+        if own_odds < 1.25 * odds.median:
+            continue
+        score = math.log(own_odds / odds.median) / _odds_error(excess, rest, tally, peers)
+        by_share = odds.exceeded(own_odds, 1.25) and score >= z
+        by_seconds = usual.exceeded(seconds, 1.3) and _z(excess, tally, peers) >= z
+        if by_seconds or (by_share and seconds >= (1.05 if fixed_time else 1.2) * usual.median):
+            scored.append((score, excess))
+    return _innermost(scored, tally, peers) if scored else None
+
+
+def largest_own(tally: Tally, peers: Peers) -> list[Excess]:
+    """The functions with the most extra time of their own, the largest first."""
+    found = [peers.excess(tally, place) for place in tally.seconds if place.depth is None]
+    found = [excess for excess in found if excess.extra >= LARGE * peers.working.median]
+    return sorted(found, key=lambda excess: (-excess.extra, _name(excess)))
+
+
+def _innermost(scored: list[tuple[float, Excess]], tally: Tally, peers: Peers) -> Excess:
+    """A caller is as slow as its slow callee, so it is blamed only if it is slow besides."""
+    named = [entry for entry in scored if not _NAMELESS.fullmatch(_name(entry[1]))] or scored
+    top, best = max(named, key=lambda entry: (entry[0], _depth(entry[1]), _name(entry[1])))
+    growth = best.extra / max(best.usual.median, peers.resolution)
+    inner = [best]
+    for score, excess in named:
+        if score < 0.6 * top or _depth(excess) <= _depth(best):
+            continue
+        usual = max(best.usual.median - excess.usual.median, 0.0)
+        besides = Excess(None, max(best.seconds - excess.seconds, 0.0), Usual(usual, usual, 0, 1))
+        if besides.extra < growth / 2 * usual or _z(besides, tally, peers) < 2:
+            inner.append(excess)
+    return max(inner, key=lambda excess: (_depth(excess), excess.extra, _name(excess)))
+
+
+def _odds(tally: Tally, place: Place) -> float:
+    seconds = tally.of(place)
+    return (seconds + tally.resolution) / (max(tally.working - seconds, 0.0) + tally.resolution)
+
+
+def _odds_error(excess: Excess, rest: float, tally: Tally, peers: Peers) -> float:
+    def variance(part: float, other: float, resolution: float) -> float:
+        return resolution / (part + resolution) + resolution / (max(other, 0.0) + resolution)
+
+    own = variance(excess.seconds, tally.working - excess.seconds, tally.resolution)
+    theirs = variance(excess.usual.median, rest, peers.resolution)
+    return math.sqrt(own + theirs * median_variance(len(peers.tallies)))
+
+
+def _z(excess: Excess, tally: Tally, peers: Peers) -> float:
+    """Counts of samples are at worst Poisson, whose square root has a constant variance."""
+    error = math.sqrt(tally.resolution + peers.resolution * median_variance(len(peers.tallies))) / 2
+    return (math.sqrt(excess.seconds) - math.sqrt(excess.usual.median)) / error
+
+
+def _depth(excess: Excess) -> float:
+    return math.inf if excess.place is None or excess.place.depth is None else excess.place.depth
+
+
+def _name(excess: Excess) -> str:
+    return excess.place.function if excess.place else ""

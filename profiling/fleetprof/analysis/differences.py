@@ -1,0 +1,102 @@
+"""What is different about a host, that could explain why it is slow."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import median
+from typing import Any
+
+from fleetprof.analysis import wording
+from fleetprof.analysis.levels import level_of, sound_readings
+from fleetprof.store.model import Run, Unit
+
+_FACTS = {
+    "cpu_model": "CPU model",
+    "cpus": "CPU count",
+    "governor": "governor",
+    "kernel": "kernel",
+    "os": "OS",
+    "arch": "architecture",
+    "smt": "SMT",
+    "thp": "transparent huge pages",
+    "memory_bytes": "memory",
+}
+# A metric, its name in a sentence, and how far above the other hosts' it must be.
+_LOADS = [
+    ("cpu.steal", "steal", "%", 3.0),
+    ("cpu.iowait", "I/O wait", "%", 5.0),
+    ("throttle.cgroup", "cgroup throttling", "%", 5.0),
+    ("pressure.memory", "memory pressure", "%", 5.0),
+    ("cpu.others", "CPU use by other processes", "cores", 0.4),
+]
+_ENOUGH_PEERS = 16
+
+
+def differences(run: Run, units: Sequence[Unit], others: Sequence[Unit]) -> list[str]:
+    """How the host of `units`, and its app, differ from those of `others`."""
+    host = units[0].host
+    peers = [name for name in dict.fromkeys(unit.host for unit in others) if name != host]
+    if not peers:
+        return []
+    facts = [run.hosts[name].facts for name in peers if name in run.hosts]
+    found = list(fact_differences(run.hosts[host].facts, facts)) if host in run.hosts else []
+    found += _binaries(units, others)
+    commands = {unit.command for unit in others}
+    if len(commands) == 1 and units[0].command not in commands and None not in commands:
+        found.append(f"the command is {units[0].command}, against {commands.pop()}")
+    return found + list(_loads(run, host, peers[:_ENOUGH_PEERS]))
+
+
+def fact_differences(own: Mapping[str, Any], others: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    for key in [*_FACTS, *sorted(key for key in own if key.startswith("sysctl."))]:
+        known = [facts[key] for facts in others if facts.get(key) is not None]
+        if own.get(key) is None or not known:
+            continue
+        if key == "memory_bytes":
+            # Equal machines reserve slightly different amounts.
+            if abs(own[key] - median(known)) > 0.05 * median(known):
+                mine, theirs = (wording.amount(size, "B") for size in (own[key], median(known)))
+                yield f"memory is {mine}, against {theirs}"
+            continue
+        counts = Counter(map(str, known))
+        usual, count = counts.most_common(1)[0]
+        if counts[str(own[key])] < count and count * 2 >= len(known):
+            yield f"{_FACTS.get(key, key.replace('.', ' ', 1))} is {own[key]}, against {usual}"
+
+
+def busiest_stranger(units: Sequence[Unit]) -> tuple[str, float] | None:
+    """The name and CPU seconds of the busiest process that is not the run's."""
+    strangers = [
+        (scalar.metric.removeprefix("other."), scalar.value)
+        for reading in sound_readings(units)
+        for scalar in reading.scalars
+        if scalar.metric.startswith("other.") and scalar.value
+    ]
+    return max(strangers, key=lambda stranger: stranger[1], default=None)
+
+
+def build_ids(units: Sequence[Unit]) -> dict[str, str]:
+    stacks = [reading.stacks for reading in sound_readings(units) if reading.stacks]
+    return {name: build for one in stacks for name, build in one.build_ids.items()}
+
+
+def _binaries(units: Sequence[Unit], others: Sequence[Unit]) -> Iterator[str]:
+    theirs = [build_ids([unit]) for unit in others]
+    for name, build in sorted(build_ids(units).items()):
+        builds = Counter(ids[name] for ids in theirs if name in ids)
+        if builds and build not in builds and not name.startswith("["):
+            usual = builds.most_common(1)[0][0]
+            yield f"{name} has build id {build[:12]}, against {usual[:12]}"
+
+
+def _loads(run: Run, host: str, peers: list[str]) -> Iterator[str]:
+    whole = {unit.host: [unit] for unit in run.units if unit.app is None}
+    for metric, name, unit, margin in _LOADS:
+        own = level_of(whole.get(host, []), metric)
+        if own is None or own.mean < margin:
+            continue
+        theirs = [level.mean for peer in peers if (level := level_of(whole.get(peer, []), metric))]
+        if theirs and own.mean >= 1.5 * median(theirs) + margin:
+            mine, usual = (wording.amount(round(v, 2), unit) for v in (own.mean, median(theirs)))
+            stranger = busiest_stranger(whole[host]) if metric == "cpu.others" else None
+            who = f" (most of all {stranger[0]})" if stranger else ""
+            yield f"{name} is {mine}{who}, against {usual}"

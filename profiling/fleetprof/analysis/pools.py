@@ -1,0 +1,179 @@
+"""How a pool's tasks went through their slots, from the stamped events."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from heapq import heappop, heappush, nlargest
+
+from fleetprof.shapes import Series
+from fleetprof.store.model import Run
+
+# Each stage runs from one event to another.
+STAGES = {
+    "queued": ("queued", "scheduled"),
+    "sent to its host": ("scheduled", "launched"),
+    "launch latency": ("launched", "exec_start"),
+    "running": ("exec_start", "exec_stop"),
+    "teardown": ("exec_stop", "done"),
+}
+
+
+@dataclass(slots=True)
+class Attempt:
+    """One try at a task."""
+
+    task: str
+    host: str | None = None
+    stamps: dict[str, float] = field(default_factory=dict)  # "launched" -> its time
+    status: str | None = None  # None: it never reported its end
+    exit: int | None = None
+
+    def seconds(self, stage: str) -> float | None:
+        first, last = STAGES[stage]
+        if first in self.stamps and last in self.stamps:
+            return self.stamps[last] - self.stamps[first]
+        return None
+
+    @property
+    def held(self) -> tuple[float, float] | None:
+        """When it had a slot. On a lost host, that is until it was last heard of."""
+        start = self.stamps.get("launched", self.stamps.get("exec_start"))
+        return None if start is None else (start, max(self.stamps.values()))
+
+
+@dataclass(frozen=True, slots=True)
+class Spread:
+    median: float
+    p95: float
+    worst: float
+
+
+@dataclass(frozen=True, slots=True)
+class HostUse:
+    host: str
+    slots: int | None
+    attempts: int
+    failed: int
+    use: float | None  # the share of its slots' time that tasks held, 0 to 1
+
+
+@dataclass(frozen=True)
+class Pool:
+    """One pass over an app's tasks. A repeated run has one for each round."""
+
+    app: str
+    round: str | None
+    slots: dict[str, int]
+    attempts: list[Attempt]  # in the order in which they were first seen
+
+    def outcomes(self) -> dict[str, int]:
+        """How many tasks ended in each way, by their last attempts."""
+        counts: defaultdict[str, int] = defaultdict(int)
+        for attempt in {attempt.task: attempt for attempt in self.attempts}.values():
+            counts[attempt.status or "unfinished"] += 1
+        return dict(counts)
+
+    def span(self) -> tuple[float, float] | None:
+        """From the first launch to the last end."""
+        held = [span for attempt in self.attempts if (span := attempt.held)]
+        return (min(start for start, _ in held), max(end for _, end in held)) if held else None
+
+    def spread(self, stage: str) -> Spread | None:
+        seconds = sorted(s for a in self.attempts if (s := a.seconds(stage)) is not None)
+        if not seconds:
+            return None
+        count = len(seconds)
+        median = (seconds[(count - 1) // 2] + seconds[count // 2]) / 2
+        return Spread(median, seconds[math.ceil(0.95 * count) - 1], seconds[-1])
+
+    def slowest(self, count: int = 10) -> list[Attempt]:
+        ran = (attempt for attempt in self.attempts if attempt.seconds("running") is not None)
+        return nlargest(count, ran, key=lambda attempt: attempt.seconds("running") or 0.0)
+
+    def by_host(self) -> dict[str, list[Attempt]]:
+        """The attempts that got a slot on each host, the earliest first."""
+        hosts: dict[str, list[Attempt]] = {host: [] for host in self.slots}
+        for attempt in self.attempts:
+            if attempt.host is not None and attempt.held:
+                hosts.setdefault(attempt.host, []).append(attempt)
+        return {host: sorted(on, key=lambda a: a.held or ()) for host, on in hosts.items()}
+
+    def slot_use(self) -> list[HostUse]:
+        start, end = self.span() or (0.0, 0.0)
+        uses = []
+        for host, attempts in self.by_host().items():
+            slots = self.slots.get(host)
+            held = sum(span[1] - span[0] for attempt in attempts if (span := attempt.held))
+            use = held / (slots * (end - start)) if slots and end > start else None
+            failed = sum(attempt.status != "ok" for attempt in attempts)
+            uses.append(HostUse(host, slots, len(attempts), failed, use))
+        return uses
+
+
+def pools_of(run: Run) -> list[Pool]:
+    slots: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    attempts: dict[tuple[str, str | None], dict[tuple[str, object], Attempt]] = defaultdict(dict)
+    rounds = sorted((w for w in run.windows if w.is_round), key=lambda w: w.start, reverse=True)
+    for event in run.events:
+        if event.app is None:
+            continue
+        if event.name == "pool" and event.host is not None:
+            slots[event.app][event.host] = event.detail["slots"]
+        elif event.name.startswith("task."):
+            # Tasks are queued before their round begins, so a round reaches back to the last one.
+            round_id = rounds[0].id if rounds else None
+            for window in rounds:
+                if window.end < event.time:
+                    break
+                round_id = window.id
+            known, task = attempts[event.app, round_id], str(event.detail["task"])
+            key = task, event.detail.get("attempt")
+            attempt = known.get(key) or known.setdefault(key, Attempt(task))
+            attempt.stamps[event.name[5:]] = event.time
+            attempt.host = event.host or attempt.host
+            if event.name == "task.done":
+                attempt.status, attempt.exit = event.detail.get("status"), event.detail.get("exit")
+    return [
+        Pool(app, round_id, slots[app], list(known.values()))
+        for (app, round_id), known in attempts.items()
+    ]
+
+
+def running(attempts: Iterable[Attempt]) -> Series:
+    """How many of the attempts held a slot, over time."""
+    held = [span for attempt in attempts if (span := attempt.held)]
+    return _levels("tasks running", [(s, 1) for s, _ in held] + [(e, -1) for _, e in held])
+
+
+def finished(attempts: Iterable[Attempt]) -> Series:
+    """How many tasks had ended for good, over time."""
+    last = {attempt.task: attempt for attempt in attempts}.values()
+    return _levels("tasks finished", [(a.stamps["done"], 1) for a in last if "done" in a.stamps])
+
+
+def lanes(attempts: Sequence[Attempt]) -> list[int]:
+    """The lowest free slot for each of one host's attempts, which come earliest first."""
+    busy: list[tuple[float, int]] = []
+    free: list[int] = []
+    taken = []
+    for attempt in attempts:
+        start, end = attempt.held or (0.0, 0.0)
+        while busy and busy[0][0] <= start:
+            heappush(free, heappop(busy)[1])
+        taken.append(heappop(free) if free else len(busy))
+        heappush(busy, (end, taken[-1]))
+    return taken
+
+
+def _levels(metric: str, steps: list[tuple[float, int]]) -> Series:
+    series, level = Series(metric, "", "gauge"), 0
+    for time, step in sorted(steps):
+        if not series.times or time > series.times[-1]:
+            series.times.append(time)
+            series.values.append(level)
+        level += step
+    if steps:
+        series.times.append(series.times[-1])
+        series.values.append(level)
+    return series

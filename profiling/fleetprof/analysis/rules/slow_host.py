@@ -1,0 +1,195 @@
+"""Among the hosts or ranks of one app: which is slow, in which function, and by how much."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from statistics import median
+
+from fleetprof.analysis import wording
+from fleetprof.analysis.culprit import Excess, Peers, Usual, in_one_function, largest_own, overall
+from fleetprof.analysis.differences import differences
+from fleetprof.analysis.finding import Finding
+from fleetprof.analysis.levels import level_of
+from fleetprof.analysis.peers import Group, Member, app_groups, host_group, peers_of, window_groups
+from fleetprof.analysis.rules.slow_text import Case, Lag, describe
+from fleetprof.analysis.stats import z_threshold
+from fleetprof.analysis.tally import Tally, own_busy_waits, tallies
+from fleetprof.analysis.waiting import sounds_like_waiting
+from fleetprof.store.model import Run
+
+_RISK = 0.004  # of blaming an innocent host because of sampling, over all tests of one group
+_TESTS_PER_MEMBER = 4
+_ACROSS_THE_BOARD = 1.3
+# Equal hosts that share cores differ by up to 1.37x in wall time, and by 5% in CPU time.
+_BY_THE_CLOCK = 1.4
+_BY_THE_CLOCK_ALONE = 1.5  # when CPU time does not bear it out, or there is only one peer
+
+
+@dataclass(frozen=True, slots=True)
+class _Setting:
+    run: Run
+    group: Group
+    together: bool  # all ran equally long: a barrier, a fixed duration, a service or a window
+    on_demand: bool  # the work comes from outside, so more CPU time does not mean more done
+    spins: frozenset[str]
+    z: float
+
+
+def slow_hosts(run: Run) -> Iterator[Finding]:
+    groups = list(app_groups(run)) if run.apps else [host_group(run)]
+    found: list[Finding] = []
+    for group in groups:
+        found += _in_group(run, group, tests=len(groups))
+    # A host that is slow in one query of fifty is lost in the whole run's sums.
+    for group in groups:
+        windows = list(window_groups(run, group))
+        for part in windows:
+            found += _in_group(run, part, tests=len(groups) * len(windows))
+    yield from one_for_each_host(found)
+
+
+def one_for_each_host(found: list[Finding]) -> Iterator[Finding]:
+    by_host: dict[str | None, list[Finding]] = {}
+    for finding in sorted(found, key=lambda f: (f.kind != "slow-host", bool(f.window), -f.weight)):
+        by_host.setdefault(finding.host, []).append(finding)
+    seen = set()
+    for first, *more in by_host.values():
+        if first.kind != "slow-host" and first.hosts in seen:
+            continue
+        seen.add(first.hosts)
+        also = [f"Also: {other.text}" for other in more if other.kind == first.kind == "slow-host"]
+        if len(also) > 4:
+            also[3:] = [f"Also slow in {len(also) - 3} more apps, ranks, variants or windows."]
+        yield replace(first, evidence=(*first.evidence, *also))
+
+
+def _in_group(run: Run, group: Group, tests: int) -> Iterator[Finding]:
+    profiled = [member for member in group.members if member.profiles]
+    walls = [member.wall for member in group.members if member.wall]
+    together = not walls or _level(walls)
+    served = group.app is not None and group.app.kind in ("service", "attach")
+    on_demand = served or not walls
+    spins: frozenset[str] = frozenset()
+    if together and not served and len(profiled) > 1:
+        spins = own_busy_waits(profiled)
+    z = z_threshold(_RISK, tests * len(group.members) * _TESTS_PER_MEMBER)
+    setting = _Setting(run, group, together, on_demand, spins, z)
+    tally_of = {t.member: t for t in tallies(profiled, spins)} if len(profiled) > 1 else {}
+    everyone = Peers(list(tally_of.values())) if len(tally_of) > 32 else None
+    lags = _lags(setting)
+    for member in group.members:
+        case = None
+        if tally := tally_of.get(member):
+            peers = everyone or Peers([tally_of[peer] for peer in peers_of(member, profiled)])
+            case = _by_profile(setting, tally, peers, lags[member])
+        if case is None or not case.certain:
+            case = _by_the_clock(member, lags[member], tally is not None) or case
+        if case is not None:
+            others = [u for peer in peers_of(member, group.members) for u in peer.units[:1]]
+            yield describe(case, group, differences(run, member.units, others))
+
+
+def _level(walls: list[float]) -> bool:
+    middle = median(walls)
+    return sum(abs(wall - middle) <= 0.04 * middle + 0.01 for wall in walls) >= 0.9 * len(walls)
+
+
+def _lags(setting: _Setting) -> dict[Member, list[Lag]]:
+    """Each member's wall time and the user's own metrics, beside its peers'."""
+    group = setting.group
+    lags: dict[Member, list[Lag]] = {member: [] for member in group.members}
+    if group.app is None or group.windows:
+        return lags
+    blanks = [] if setting.on_demand else [Lag(None, "s", False, 0, Usual(0, 0, 0, 0))]
+    blanks += [
+        Lag(metric.name, metric.unit, metric.better == "higher", 0, Usual(0, 0, 0, 0))
+        for metric in group.app.metrics
+        if metric.better
+    ]
+    for blank in blanks:
+        values = {m: m.metric(blank.metric) if blank.metric else _active(m) for m in group.members}
+        known = {member: value for member, value in values.items() if value and value > 0}
+        members = list(known)
+        crowd = Usual.of(list(known.values())) if len(members) > 32 else None
+        for member in members if len(members) > 1 else []:
+            usual = crowd or Usual.of([known[peer] for peer in peers_of(member, members)])
+            lags[member].append(replace(blank, value=known[member], usual=usual))
+    return lags
+
+
+def _active(member: Member) -> float | None:
+    """Wall time. A single-threaded rank's is taken without its waiting, which evens ranks out."""
+    if member.wall and member.rank is not None and member.profiles:
+        one_thread = member.working + member.waiting <= 1.05 * member.wall
+        return member.wall - member.waiting if one_thread else member.wall
+    return member.wall
+
+
+def _by_the_clock(member: Member, lags: list[Lag], profiled: bool) -> Case | None:
+    for lag in sorted(lags, key=lambda lag: -lag.slowdown):
+        alone = profiled or lag.usual.count == 1
+        # Starting a process varies by tens of milliseconds.
+        brief = lag.metric is None and lag.value - lag.usual.median < (0.25 if alone else 0.1)
+        if not brief and lag.stands_out(_BY_THE_CLOCK_ALONE if alone else _BY_THE_CLOCK):
+            return Case(member, None, lag=lag, lags=lags)
+    return None
+
+
+def _by_profile(setting: _Setting, tally: Tally, peers: Peers, lags: list[Lag]) -> Case | None:
+    member = tally.member
+    if any(lag.slowdown < (0.9 if lag.metric else 0.7) for lag in lags):
+        return None  # it used more CPU to get more done
+    confirmed = any(lag.slowdown >= 1.1 for lag in lags if lag.metric or member.rank is None)
+    waited = median(t.spinning + t.member.waiting for t in peers.tallies)
+    awaited = waited - tally.spinning - member.waiting >= 0.05 * peers.working.median
+    whole = overall(tally, peers, _ACROSS_THE_BOARD, setting.z)
+    one = in_one_function(tally, peers, setting.z, setting.together and not awaited)
+    largest = largest_own(tally, peers)
+    if one and whole and _rest_is_slow_too(one, whole):
+        one = None
+    excess = one or whole
+    if excess is None:
+        return None
+    if setting.group.app is None and excess.extra < 0.1 * (member.wall or 0):
+        return None  # idle hosts differ in trifles
+    if one is None and largest and _is_nearly_everything(largest[0], excess):
+        excess = largest[0]
+    certain = confirmed or not setting.together or _certain(setting, tally, peers, one, awaited)
+    spins = sorted(setting.spins)
+    return Case(member, excess, certain, None, lags, largest, waited if awaited else None, spins)
+
+
+def _certain(
+    setting: _Setting, tally: Tally, peers: Peers, one: Excess | None, awaited: bool
+) -> bool:
+    """When all ran equally long, more time in one place can also mean waiting, or more done."""
+    growth = tally.working / max(peers.working.median, peers.resolution)
+    if one is not None and one.place and sounds_like_waiting(one.place.function):
+        return False
+    if len(peers.tallies) == 1 and (growth < 1.08 or (setting.spins and one is None)):
+        return False  # of two hosts, each has more of something
+    if one is not None:
+        # What the others hardly run may be a loop in which this one waits for them.
+        shared = one.usual.least >= 0.1 * peers.working.median
+        return shared or (awaited and growth > 1) or (setting.on_demand and growth > 1.1)
+    if awaited or setting.on_demand:
+        return True
+    return setting.group.app is not None and _had_cpu_to_spare(setting.run, tally, growth)
+
+
+def _had_cpu_to_spare(run: Run, tally: Tally, growth: float) -> bool:
+    """A load that is short of CPU uses what it can get, and that says nothing of its speed."""
+    member = tally.member
+    if tally.working >= 0.8 * (member.wall or 0):
+        return False
+    busy = level_of([u for u in run.units if u.host == member.host and u.app is None], "cpu.busy")
+    return growth >= 1.75 or (busy is not None and busy.mean < 80)
+
+
+def _rest_is_slow_too(one: Excess, whole: Excess) -> bool:
+    usual = whole.usual.median - one.usual.median
+    rest = (whole.seconds - one.seconds) / usual if usual > 0 else 0.0
+    return rest >= _ACROSS_THE_BOARD and one.ratio is not None and one.ratio / rest < rest
+
+
+def _is_nearly_everything(own: Excess, whole: Excess) -> bool:
+    return own.extra >= 0.8 * whole.extra

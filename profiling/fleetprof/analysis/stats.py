@@ -1,0 +1,64 @@
+"""The few statistics that are needed. SciPy, which takes 0.8 s to import, checks them in tests."""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist, fmean, median, variance
+
+
+def ratio_interval(
+    base: Sequence[float], run: Sequence[float], confidence: float = 0.95
+) -> tuple[float, float]:
+    """Welch's interval for run / base, as geometric means. Needs two positive values a side."""
+    logs = [[math.log(value) for value in side] for side in (base, run)]
+    difference = fmean(logs[1]) - fmean(logs[0])
+    errors = [variance(side) / len(side) for side in logs]
+    margin = 0.0
+    if error := sum(errors):
+        freedom = 1 / sum((e / error) ** 2 / (len(s) - 1) for e, s in zip(errors, logs, strict=True))
+        margin = t_quantile((1 + confidence) / 2, freedom) * math.sqrt(error)
+    return _exp(difference - margin), _exp(difference + margin)
+
+
+def t_quantile(probability: float, freedom: float) -> float:
+    """Student's t, for a probability of one half or more."""
+    low, high = 0.0, 1.0
+    while _t_tail(high, freedom) > 1 - probability:
+        low, high = high, high * 2
+    for _ in range(50):
+        middle = (low + high) / 2
+        low, high = (middle, high) if _t_tail(middle, freedom) > 1 - probability else (low, middle)
+    return high
+
+
+def z_threshold(risk: float, tests: int) -> float:
+    """The z-score that some one of `tests` exceeds by chance with at most this risk."""
+    return NormalDist().inv_cdf(1 - risk / max(tests, 1))
+
+
+def spread(values: Sequence[float]) -> float:
+    """An estimate of the standard deviation that a few outliers do not move."""
+    middle = median(values)
+    return 1.4826 * median(abs(value - middle) for value in values)
+
+
+def _exp(power: float) -> float:
+    return math.exp(max(-700.0, min(power, 700.0)))
+
+
+def _t_tail(t: float, freedom: float) -> float:
+    return _incomplete_beta(freedom / 2, 0.5, freedom / (freedom + t * t)) / 2
+
+
+def _incomplete_beta(a: float, b: float, x: float) -> float:
+    """Regularised, by the continued fraction of DLMF 8.17.22, summed from its tail."""
+    if not 0 < x < 1:
+        return float(x >= 1)
+    if x > (a + 1) / (a + b + 2):
+        return 1 - _incomplete_beta(b, a, 1 - x)
+    fraction = 1.0
+    for m in range(100, -1, -1):
+        even = (m + 1) * (b - m - 1) * x / ((a + 2 * m + 1) * (a + 2 * m + 2))
+        odd = -(a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1))
+        fraction = 1 + odd / (1 + even / fraction)
+    log_beta = math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
+    return math.exp(a * math.log(x) + b * math.log1p(-x) - log_beta) / (a * fraction)

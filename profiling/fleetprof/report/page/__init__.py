@@ -1,0 +1,75 @@
+"""report.html: one file that works offline.
+
+Python writes the tables and packs the measurements; the scripts in templates/report/ draw them.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from fleetprof.analysis.comparison import Comparison
+from fleetprof.analysis.finding import Finding
+from fleetprof.analysis.pools import pools_of
+from fleetprof.report.page import charts, counters, hosts, logs, power, stacks, tasks, verdict
+from fleetprof.report.page.clock import clock_of, phases, windows
+from fleetprof.report.page.document import write_page
+from fleetprof.store.model import Run
+
+
+def write_report(
+    run: Run, findings: Sequence[Finding], path: Path, comparisons: Sequence[Comparison] = ()
+) -> None:
+    """The page of one run. `comparisons` are between its own rounds: a sweep's, or --overhead."""
+    clock, pools = clock_of(run), pools_of(run)
+    profile = stacks.pack_profile(stacks.sources_of_run(run), clock.origin)
+    panels = {
+        "timeline": charts.timeline(run, clock.origin),
+        "power": power.power_panels(run, clock.origin),
+        "cluster": charts.cluster(run, clock.origin),
+        **{f"pool-{n}": tasks.panels(pool, clock.origin) for n, pool in enumerate(pools)},
+    }
+    evidence = verdict.Evidence.of(profile, panels["timeline"])
+    data = {
+        "hosts": list(run.hosts),
+        "extent": clock.extent,
+        "phases": phases(run, clock),
+        "windows": windows(run, clock.origin),
+        "charts": panels,
+        "profile": profile,
+    }
+    write_page(
+        path,
+        "run.html",
+        data,
+        run=run,
+        origin=clock.origin,
+        findings=[(finding, evidence.links(finding)) for finding in findings],
+        tiles=verdict.tiles(run),
+        comparisons=[(each, evidence.difference(each)) for each in comparisons],
+        pools=pools,
+        ranks=tasks.ranks(run),
+        power=power.capping(run, clock.origin),
+        counters=counters.scopes(run),
+        facts=hosts.facts(run),
+        doubts=hosts.doubts(run),
+        costs=hosts.costs(run),
+        logs=logs.executions(run),
+    )
+
+
+def write_comparison(base: Run, run: Run, comparison: Comparison, path: Path) -> None:
+    """The page of one run against another."""
+    base_name, run_name = comparison.base.label, comparison.run.label
+    if base_name == run_name:
+        base_name += " (base)"
+    sources = [
+        *stacks.sources_of_side(base, comparison.base, base_name),
+        *stacks.sources_of_side(run, comparison.run, run_name),
+    ]
+    data = {
+        "windows": [],
+        "charts": {},
+        "profile": stacks.pack_profile(sources, 0.0),
+        "two_runs": True,
+        "opening_view": {"variant": run_name, "against": f"variant:{base_name}"},
+    }
+    write_page(path, "comparison.html", data, base=base, run=run, comparison=comparison)

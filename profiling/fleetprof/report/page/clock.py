@@ -1,0 +1,83 @@
+"""The page's time axis: seconds since measuring began."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from fleetprof.store.model import Run
+
+# How far the axis may reach beyond the data to show phases. `collect` may come a day later.
+MARGIN = 0.08
+
+
+@dataclass(frozen=True, slots=True)
+class Clock:
+    origin: float  # Unix time
+    extent: tuple[float, float] | None  # from the origin; None if nothing has a time
+
+
+def clock_of(run: Run) -> Clock:
+    times = list(_measured_times(run))
+    if not times:
+        return Clock(run.created, None)
+    first, last = min(times), max(times)
+    margin = (last - first) * MARGIN or 0.5
+    starts = _phase_starts(run)
+    origin = next((time for time, name in starts if name == "measure"), first)
+    before = margin if first == last or any(time < first for time, _ in starts) else 0.0
+    after = margin if first == last or starts else 0.0
+    return Clock(origin, (first - before - origin, last + after - origin))
+
+
+def phases(run: Run, clock: Clock) -> list[dict[str, Any]]:
+    if clock.extent is None:
+        return []
+    starts = [(time - clock.origin, name) for time, name in _phase_starts(run)]
+    ends = [*(time for time, _ in starts[1:]), clock.extent[1]]
+    return [
+        {"name": name, "span": (start, end)}
+        for (start, name), end in zip(starts, ends, strict=False)
+        if end > start
+    ]
+
+
+def windows(run: Run, origin: float) -> list[dict[str, Any]]:
+    parents = {window.id: window.parent for window in run.windows}
+
+    def depth(parent: str | None) -> int:
+        return 0 if parent is None else 1 + depth(parents.get(parent))
+
+    return [
+        {
+            "id": window.id,
+            "label": " · ".join(
+                filter(None, [window.id, window.variant, "warm-up" if window.warmup else None])
+            ),
+            "round": window.is_round,
+            "depth": depth(window.parent),
+            "span": (window.start - origin, window.end - origin),
+            "spans": {host: (a - origin, b - origin) for host, (a, b) in window.spans.items()},
+        }
+        for window in run.windows
+    ]
+
+
+def _phase_starts(run: Run) -> list[tuple[float, str]]:
+    return sorted((e.time, str(e.detail["phase"])) for e in run.events if e.name == "phase")
+
+
+def _measured_times(run: Run) -> Iterator[float]:
+    captures = list(run.cluster)
+    for unit in run.units:
+        yield from (time for time in (unit.start, unit.end) if time is not None)
+        captures += unit.captures
+    for capture in captures:
+        for series in capture.reading.series:
+            if series.times:
+                yield series.times[0] if series.start is None else series.start
+                yield series.times[-1]
+        if (stacks := capture.reading.stacks) is not None and len(stacks.time):
+            yield from (min(stacks.time), max(stacks.time))
+    for window in run.windows:
+        yield from (window.start, window.end)
+    yield from (e.time for e in run.events if e.name in ("task.launched", "task.done", "power.cap"))

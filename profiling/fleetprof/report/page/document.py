@@ -1,0 +1,97 @@
+"""Fills a template, and inlines the styles, scripts and data, so that the page needs no network."""
+
+import functools
+import json
+import os
+from datetime import UTC, datetime
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from fleetprof import __version__
+from fleetprof.analysis.pools import STAGES
+from fleetprof.errors import UsageError
+from fleetprof.report.page import numbers
+from fleetprof.shipped import shipped
+from fleetprof.text import fold_hosts, printable
+
+STYLES = ("theme", "layout", "tables", "charts")
+# One scope, in this order.
+SCRIPTS = (
+    *("dom", "numbers", "state"),
+    *("profile", "flame", "functions", "activity", "explorer"),
+    *("charts", "timeline", "main"),
+)
+
+
+def write_page(path: Path, template: str, data: dict[str, Any], **context: object) -> None:
+    folder = shipped("templates") / "report"
+    page = (
+        _environment()
+        .get_template(template)
+        .generate(
+            data=data,
+            data_json=Markup(_script_safe_json(data)),
+            styles=_joined([folder / "css" / f"{name}.css" for name in STYLES]),
+            scripts=_joined([folder / "js" / f"{name}.js" for name in SCRIPTS]),
+            plotly=_joined([_plotly()]) if any(data["charts"].values()) else None,
+            **context,
+        )
+    )
+    # A full disk or Ctrl-C must not leave half a page in place of a whole one.
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with partial.open("w", encoding="utf-8") as file:
+            file.writelines(page)
+        partial.replace(path)
+    except OSError as error:
+        raise UsageError(f"{path}: cannot write the report: {error.strerror}.") from error
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+@functools.cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(shipped("templates") / "report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(version=__version__, stages=STAGES, log_position=numbers.log_position)
+    environment.filters.update(
+        amount=numbers.amount, change=numbers.change, fold=fold_hosts, date=_date
+    )
+    return environment
+
+
+def _shown(value: object) -> object:
+    if value is None:
+        return numbers.NOT_MEASURED
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _date(time: float) -> str:
+    return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def _script_safe_json(data: dict[str, Any]) -> str:
+    return json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+
+
+def _joined(paths: list[Path]) -> Markup:
+    return Markup("\n".join(path.read_text(encoding="utf-8") for path in paths))
+
+
+def _plotly() -> Path:
+    """Found without importing plotly, which would take longer than building a small page."""
+    spec = find_spec("plotly")
+    if spec is None or spec.origin is None:
+        raise UsageError("The report's charts need plotly. Install it: pip install plotly")
+    return Path(spec.origin).parent / "package_data" / "plotly.min.js"

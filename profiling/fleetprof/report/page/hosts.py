@@ -1,0 +1,65 @@
+"""The hosts: what they are, where they differ, and how far their data can be trusted."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from fleetprof.report.page.numbers import amount
+from fleetprof.store.model import Run
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    name: str
+    values: list[tuple[str | None, list[str]]]  # each with its hosts, the commonest first
+
+
+@dataclass(frozen=True, slots=True)
+class Doubt:
+    hosts: list[str]
+    app: str | None
+    collector: str
+    status: str
+    notes: tuple[str, ...]
+
+
+def facts(run: Run) -> list[Fact]:
+    """Those that differ come first. A host that never answered differs in nothing."""
+    known = [host for host in run.hosts.values() if host.facts]
+    found = []
+    for name in dict.fromkeys(name for host in known for name in host.facts):
+        if name == "hostname" and len(known) > 1:
+            continue
+        hosts: defaultdict[str | None, list[str]] = defaultdict(list)
+        for host in known:
+            hosts[_fact_text(name, host.facts.get(name))].append(host.name)
+        found.append(Fact(name, sorted(hosts.items(), key=lambda pair: -len(pair[1]))))
+    return sorted(found, key=lambda fact: len(fact.values) == 1)
+
+
+def _fact_text(name: str, value: object) -> str | None:
+    if name.endswith("_bytes") and isinstance(value, int):
+        return amount(value, "B")
+    return None if value is None else str(value)
+
+
+def doubts(run: Run) -> list[Doubt]:
+    """Every collector that did not end well or left a note, with like outcomes together."""
+    hosts: dict[tuple[str | None, str, str, tuple[str, ...]], dict[str, None]] = defaultdict(dict)
+    places = [(unit.host, unit.app, unit.captures) for unit in run.units]
+    for host, app, captures in [*places, ("cluster", None, run.cluster)]:
+        for capture in captures:
+            reading = capture.reading
+            if reading.status != "ok" or reading.notes:
+                hosts[app, capture.collector, reading.status, tuple(reading.notes)][host] = None
+    return [Doubt(list(names), *outcome) for outcome, names in hosts.items()]
+
+
+def costs(run: Run) -> dict[str, dict[str, float]]:
+    """CPU seconds of each collector on each host."""
+    spent: dict[str, dict[str, float]] = defaultdict(dict)
+    for unit in run.units:
+        for capture in unit.captures:
+            if capture.cpu_seconds is not None:
+                hosts = spent[capture.collector]
+                hosts[unit.host] = hosts.get(unit.host, 0.0) + capture.cpu_seconds
+    return spent

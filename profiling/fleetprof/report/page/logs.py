@@ -1,0 +1,82 @@
+"""What was run, exactly, and the end of what it printed."""
+
+from dataclasses import dataclass
+from heapq import nsmallest
+from pathlib import Path
+
+from fleetprof.store.model import Run, Unit
+
+MOST_EXECUTIONS = 200
+TAIL_BYTES = 4096
+TAIL_LINES = 40
+SCRIPT_BYTES = 8192
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    name: str
+    text: str
+    size: int  # of the whole file
+    cut: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Execution:
+    unit: Unit
+    folder: str
+    output: list[Excerpt]
+    scripts: list[Excerpt]
+
+
+@dataclass(frozen=True, slots=True)
+class Logs:
+    executions: list[Execution]
+    left_out: int
+
+
+def executions(run: Run) -> Logs:
+    """Those that went wrong come first, so that they are never the ones left out."""
+    units = [unit for unit in run.units if unit.app is not None]
+    chosen = nsmallest(
+        MOST_EXECUTIONS, units, key=lambda unit: (unit.status == "ok", unit.task is not None)
+    )
+    return Logs([_execution(run, unit) for unit in chosen], len(units) - len(chosen))
+
+
+def _execution(run: Run, unit: Unit) -> Execution:
+    inside = unit.folder.is_relative_to(run.folder)
+    output = [_tail(unit.folder / name) for name in ("stdout", "stderr")]
+    scripts = [_head(path) for path in sorted(unit.folder.glob("*.sh"))]
+    return Execution(
+        unit,
+        str(unit.folder.relative_to(run.folder) if inside else unit.folder),
+        [excerpt for excerpt in output if excerpt],
+        [excerpt for excerpt in scripts if excerpt],
+    )
+
+
+def _tail(path: Path) -> Excerpt | None:
+    text, size = _read(path, TAIL_BYTES, from_end=True)
+    lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+    if size > TAIL_BYTES and len(lines) > 1:
+        del lines[0]  # it begins in the middle
+    cut = size > TAIL_BYTES or len(lines) > TAIL_LINES
+    return Excerpt(path.name, "\n".join(lines[-TAIL_LINES:]), size, cut) if size else None
+
+
+def _head(path: Path) -> Excerpt | None:
+    text, size = _read(path, SCRIPT_BYTES, from_end=False)
+    return Excerpt(path.name, text, size, size > SCRIPT_BYTES) if size else None
+
+
+def _read(path: Path, limit: int, from_end: bool) -> tuple[str, int]:
+    """Some of a file, and its size. A link is not followed: the page gets passed around."""
+    try:
+        if path.is_symlink() or not path.is_file():
+            return "", 0
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            file.seek(max(0, size - limit) if from_end else 0)
+            return file.read(limit).decode(errors="backslashreplace"), size
+    except OSError:
+        return "", 0

@@ -1,0 +1,47 @@
+"""Numbers as people read them. templates/report/js/numbers.js does the same in the browser."""
+
+import math
+
+NOT_MEASURED = "\N{EN DASH}"
+_SECONDS_IN = {"s": 1.0, "ms": 1e-3, "msec": 1e-3, "ns": 1e-9}
+
+
+def amount(value: float | None, unit: str = "") -> str:
+    if value is None or not math.isfinite(value):
+        return NOT_MEASURED
+    if unit == "%":
+        return f"{value:.1f}%"
+    if unit in _SECONDS_IN:
+        value *= _SECONDS_IN[unit]
+        small = 0 < abs(value) < 0.1
+        return f"{_three_digits(value * 1000)} ms" if small else f"{_three_digits(value)} s"
+    if unit in ("B", "B/s"):
+        digits, prefix = _scaled(value, 1024, ("", "Ki", "Mi", "Gi", "Ti", "Pi"))
+        return f"{digits} {prefix}{unit}"
+    digits, prefix = _scaled(value, 1000, ("", "k", "M", "G", "T", "P"))
+    return f"{digits} {prefix}{unit}" if unit in ("W", "J") else f"{digits}{prefix} {unit}".strip()
+
+
+def change(value: float, unit: str = "") -> str:
+    sign = "+" if value > 0 else "\N{MINUS SIGN}" if value < 0 else ""
+    return sign + amount(abs(value), unit)
+
+
+def log_position(ratio: float) -> float:
+    """Where a ratio lies, in percent, on an axis from a half to double."""
+    return round(50 + 50 * math.log2(min(2.0, max(0.5, ratio))), 1)
+
+
+def _three_digits(value: float) -> str:
+    if value == 0 or abs(value) >= 99.95:
+        return f"{value:.0f}"
+    if abs(value) < 0.001:
+        return f"{value:.1e}".replace("e-0", "e-")
+    return f"{value:#.3g}"
+
+
+def _scaled(value: float, base: int, prefixes: tuple[str, ...]) -> tuple[str, str]:
+    index = 0
+    while abs(value) >= 999.5 and index < len(prefixes) - 1:
+        value, index = value / base, index + 1
+    return f"{value:.0f}" if value == int(value) else _three_digits(value), prefixes[index]

@@ -1,0 +1,75 @@
+"""Power capping: the cluster's draw against its thresholds, and what was done about it."""
+
+import math
+from dataclasses import dataclass
+
+from fleetprof.report.page.charts import Panel, panel
+from fleetprof.report.page.numbers import amount
+from fleetprof.shapes import Event, Reading
+from fleetprof.store.model import Run
+from fleetprof.text import printable
+
+FIGURES = {
+    "energy": "Energy",
+    "power.peak": "Peak",
+    "power.p95": "95th percentile",
+    "high": "High threshold",
+    "low": "Low threshold",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    time: float
+    host: str | None
+    kind: str  # "cap", "release" or "failed"
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Capping:
+    tiles: list[tuple[str, str]]
+    actions: list[Action]
+
+
+def capping(run: Run, origin: float) -> Capping | None:
+    reading, actions = _reading(run), _actions(run, origin)
+    if not (reading.scalars or reading.series or actions):
+        return None
+    order = list(FIGURES)
+    scalars = sorted(reading.scalars, key=lambda s: (*order, s.metric).index(s.metric))
+    tiles = [(FIGURES.get(s.metric, s.metric), amount(s.value, s.unit)) for s in scalars]
+    return Capping(tiles, actions)
+
+
+def power_panels(run: Run, origin: float) -> list[Panel]:
+    reading = _reading(run)
+    lines = {series.metric: [series] for series in reading.series if series.times}
+    if not lines:
+        return []
+    levels = {
+        scalar.metric: scalar.value
+        for scalar in reading.scalars
+        if scalar.metric in ("high", "low") and scalar.value and math.isfinite(scalar.value)
+    }
+    marks = [
+        {"time": action.time, "kind": action.kind, "text": printable(f"{action.host}: {action.text}")}
+        for action in _actions(run, origin)
+    ]
+    return [panel("cluster", lines, origin) | {"levels": levels, "marks": marks}]
+
+
+def _reading(run: Run) -> Reading:
+    return next((each.reading for each in run.cluster if each.collector == "power-cap"), Reading())
+
+
+def _actions(run: Run, origin: float) -> list[Action]:
+    return [_action(event, origin) for event in run.events if event.name == "power.cap"]
+
+
+def _action(event: Event, origin: float) -> Action:
+    percent = event.detail["percent"]
+    kind, text = ("release", "released") if percent >= 100 else ("cap", f"capped to {percent:g}%")
+    if not event.detail.get("ok", True):
+        kind, text = "failed", f"not {text}: {event.detail.get('error') or 'no reason given'}"
+    return Action(event.time - origin, event.host, kind, text)

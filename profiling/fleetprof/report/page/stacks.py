@@ -1,0 +1,208 @@
+"""Every profile of a run, packed for the flame graph. templates/report/js/profile.js reads it."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import count, pairwise
+from statistics import median
+from typing import Any
+
+from fleetprof.analysis.comparison import Side
+from fleetprof.analysis.waiting import waiting_call
+from fleetprof.report.page.packing import pack
+from fleetprof.report.page.stack_rows import rows_of, thinned
+from fleetprof.shapes import Stacks
+from fleetprof.store.model import Run, Unit, Window
+from fleetprof.text import printable
+
+# Beyond either, rare stacks are resampled.
+ROWS_IN_PAGE = 2_500_000
+ROW_BYTES_IN_PAGE = 11_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where stacks came from: all that the reader can choose them by."""
+
+    kind: tuple[str, str]  # the profile's name and unit; only one kind is ever added up
+    host: str
+    app: str | None
+    rank: int | None
+    round: str | None
+    window: str | None
+    variant: str | None
+    warmup: bool
+    whole: bool  # False for a lost host or a damaged file, which no average may include
+    timed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    origin: Origin
+    parts: list[Stacks]  # several for a pool, one for each task
+    edges: list[float]  # of the windows, on this host
+
+
+def sources_of_run(run: Run) -> list[Source]:
+    return [
+        Source(origin, parts, [edge for each in run.windows for edge in each.span(origin.host)])
+        for origin, parts in _grouped(run, run.units).items()
+    ]
+
+
+def sources_of_side(run: Run, side: Side, name: str) -> list[Source]:
+    """One side of a comparison between runs, which have no time axis in common."""
+    grouped = _grouped(run, side.units(run)) or _grouped(run, run.units)
+    return [
+        Source(replace(origin, variant=name, timed=False), parts, [])
+        for origin, parts in grouped.items()
+    ]
+
+
+def pack_profile(sources: Sequence[Source], zero: float) -> dict[str, Any] | None:
+    if not sources:
+        return None
+    parts = [part for source in sources for part in source.parts]
+    folded = sorted(set().union(*(part.names for part in parts)))
+    numbers = {stack: number for number, stack in enumerate(folded)}
+    # CPU time first, and otherwise as the collectors were listed.
+    kinds = sorted(dict.fromkeys(s.origin.kind for s in sources), key=lambda kind: kind[1] != "s")
+    rows = sum(len(part.weight) for part in parts)
+    share = min(1.0, ROWS_IN_PAGE / rows)
+    packed = _pack_rows(sources, numbers, kinds, zero, share)
+    size = len(packed["row_stack"]) + len(packed["row_weight"])
+    if size > ROW_BYTES_IN_PAGE:
+        packed = _pack_rows(sources, numbers, kinds, zero, share * 0.9 * ROW_BYTES_IN_PAGE / size)
+    frames, coded = _front_coded(folded)
+    in_mpi = any(source.origin.rank is not None for source in sources)
+    return {
+        "kinds": [{"name": printable(name), "unit": unit} for name, unit in kinds],
+        **packed,
+        **coded,
+        **_describe_frames(frames, parts, in_mpi),
+    }
+
+
+def _grouped(run: Run, units: Iterable[Unit]) -> dict[Origin, list[Stacks]]:
+    rounds: dict[str | None, Window] = {window.id: window for window in run.windows}
+    grouped: dict[Origin, list[Stacks]] = defaultdict(list)
+    for unit in units:
+        for capture in unit.captures:
+            stacks = capture.reading.stacks
+            if stacks is None or not len(stacks.weight):
+                continue
+            kind = capture.collector, "s"
+            if stacks.seconds_per_weight is None:
+                kind = f"{capture.collector}: {stacks.event}", ""
+            in_round = rounds.get(unit.round)
+            origin = Origin(
+                kind=kind,
+                host=unit.host,
+                app=unit.app,
+                rank=unit.rank if unit.task is None else None,
+                round=unit.round,
+                window=capture.window,
+                variant=in_round.variant if in_round else None,
+                warmup=in_round.warmup if in_round else False,
+                whole=capture.reading.status == "ok" and is_whole(run, unit),
+                timed=len(stacks.time) > 0,
+            )
+            grouped[origin].append(stacks)
+    return grouped
+
+
+def is_whole(run: Run, unit: Unit) -> bool:
+    """Whether a unit was recorded to its end."""
+    host = run.hosts.get(unit.host)
+    return unit.status != "lost" and (host is None or host.status not in ("lost", "unreachable"))
+
+
+def _pack_rows(
+    sources: Sequence[Source],
+    numbers: dict[str, int],
+    kinds: list[tuple[str, str]],
+    zero: float,
+    share: float,
+) -> dict[str, Any]:
+    """Keep about `share` of the rows."""
+    row_stack, row_weight = array("I"), array("f")
+    bucket_time, bucket_end = array("d"), array("I")
+    with_apps = {(s.origin.kind, s.origin.host) for s in sources if s.origin.app is not None}
+    described, resampled = [], False
+    for source in sources:
+        origin = source.origin
+        rows = rows_of(source.parts, numbers, origin.timed)
+        if share < 1:
+            rows = thinned(rows, int(len(rows.stack) * share), source.edges)
+            resampled |= rows.resampled
+        steps = [later - earlier for earlier, later in pairwise(rows.times)]
+        described.append(
+            {
+                "kind": kinds.index(origin.kind),
+                "host": origin.host,
+                "app": origin.app,
+                "rank": origin.rank,
+                "round": origin.round,
+                "window": origin.window,
+                "variant": origin.variant,
+                "warmup": origin.warmup,
+                "whole": origin.whole,
+                "timed": origin.timed,
+                # A whole host's profile holds its apps' samples again.
+                "repeats_apps": origin.app is None and (origin.kind, origin.host) in with_apps,
+                "step": median(steps) if steps else 0.1,
+                "buckets": (len(bucket_end), len(bucket_end) + len(rows.ends)),
+            }
+        )
+        bucket_time.extend([time - zero for time in rows.times])
+        bucket_end.extend([len(row_stack) + end for end in rows.ends])
+        row_stack.extend(rows.stack)
+        row_weight.extend(rows.weight)
+    return {
+        "sources": described,
+        "thinned": share < 1,
+        "resampled": resampled,
+        "row_stack": pack(row_stack),
+        "row_weight": pack(row_weight),
+        "bucket_time": pack(bucket_time),
+        "bucket_end": pack(bucket_end),
+    }
+
+
+def _front_coded(folded: list[str]) -> tuple[dict[str, int], dict[str, str]]:
+    """Each sorted stack as how many frames it shares with the one before, and the rest."""
+    numbers: defaultdict[str, int] = defaultdict(count().__next__)
+    shared, depths, suffixes = array("I"), array("I"), array("I")
+    previous: list[str] = []
+    for stack in folded:
+        frames, common = stack.split(";"), 0
+        for mine, theirs in zip(frames, previous, strict=False):
+            if mine != theirs:
+                break
+            common += 1
+        shared.append(common)
+        depths.append(len(frames))
+        suffixes.extend(map(numbers.__getitem__, frames[common:]))
+        previous = frames
+    return dict(numbers), {
+        "shared": pack(shared),
+        "depths": pack(depths),
+        "suffixes": pack(suffixes),
+    }
+
+
+def _describe_frames(frames: dict[str, int], parts: list[Stacks], in_mpi: bool) -> dict[str, Any]:
+    modules: dict[str, str] = {}
+    for part in parts:
+        modules.update(part.modules)
+    kernel = set().union(*(part.kernel for part in parts))
+    waits_in = waiting_call(replace(parts[0], modules=modules), in_mpi)
+    binaries = {name: n for n, name in enumerate(["", *sorted(set(modules.values()) - {""})])}
+    return {
+        "names": pack(array("B", "\0".join(map(printable, frames)).encode())),
+        "binaries": list(map(printable, binaries)),
+        "binary_of": pack(array("I", [binaries[modules.get(frame, "")] for frame in frames])),
+        "kernel": [n for frame, n in frames.items() if frame in kernel or frame.endswith("_[k]")],
+        "waiting": [n for frame, n in frames.items() if waits_in(f";{frame}")],
+    }

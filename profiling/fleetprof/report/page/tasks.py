@@ -1,0 +1,88 @@
+"""Pools' tasks as charts, and MPI ranks as a table."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import fmean
+
+from fleetprof.analysis.pools import Attempt, Pool, finished, lanes, running
+from fleetprof.analysis.profile import profile_of
+from fleetprof.report.page.charts import Panel, panel
+from fleetprof.store.model import Run, Unit
+from fleetprof.text import printable
+
+MOST_BARS = 2000  # beyond this a task is thinner than a pixel, and the counts say more
+
+
+@dataclass(frozen=True, slots=True)
+class Rank:
+    """Seconds are those of a mean round."""
+
+    app: str | None
+    rank: int
+    host: str
+    status: str
+    exit: int | None
+    seconds: float | None
+    working: float | None  # None: not profiled
+    waiting: float | None
+
+
+def panels(pool: Pool, origin: float) -> list[Panel]:
+    by_host = {host: attempts for host, attempts in pool.by_host().items() if attempts}
+    if not by_host:
+        return []
+    shown = [
+        panel(pool.app, {host: [running(on)] for host, on in by_host.items()}, origin, 1000),
+        panel(pool.app, {"all hosts": [finished(pool.attempts)]}, origin),
+    ]
+    if len(pool.attempts) <= MOST_BARS:
+        shown.insert(0, _bars(pool.app, by_host, origin))
+    return shown
+
+
+def _bars(app: str, by_host: dict[str, list[Attempt]], origin: float) -> Panel:
+    bars: defaultdict[str, list[object]] = defaultdict(list)
+    first_lane = 0
+    for host, attempts in by_host.items():
+        slots = lanes(attempts)
+        for attempt, slot in zip(attempts, slots, strict=True):
+            start, end = attempt.held or (origin, origin)
+            outcome = attempt.status or "unfinished"
+            bars["names"].append(printable(f"task {attempt.task} on {host}: {outcome}"))
+            bars["start"].append(round(start - origin, 6))
+            bars["seconds"].append(round(end - start, 6))
+            bars["lane"].append(first_lane + slot)
+            bars["ok"].append(attempt.status == "ok")
+        bars["hosts"].append((first_lane, printable(host)))
+        first_lane += max(slots) + 1
+    return {
+        "metric": "tasks by slot",
+        "source": printable(app),
+        "lines": [],
+        "bars": {**bars, "lanes": first_lane},
+    }
+
+
+def ranks(run: Run) -> list[Rank]:
+    warmups = {window.id for window in run.windows if window.warmup}
+    grouped: defaultdict[tuple[str, int, str], list[Unit]] = defaultdict(list)
+    for unit in run.units:
+        if unit.rank is not None and unit.task is None and unit.round not in warmups:
+            grouped[unit.app or "", unit.rank, unit.host].append(unit)
+    return [_rank(rank, units) for (_, rank, _), units in sorted(grouped.items())]
+
+
+def _rank(rank: int, units: list[Unit]) -> Rank:
+    worst = next((unit for unit in units if unit.status != "ok"), units[0])
+    seconds = [unit.seconds for unit in units if unit.seconds is not None]
+    profiles = [profile for unit in units if (profile := profile_of([unit])).seconds]
+    return Rank(
+        app=worst.app,
+        rank=rank,
+        host=worst.host,
+        status=worst.status,
+        exit=worst.exit,
+        seconds=fmean(seconds) if seconds else None,
+        working=fmean(profile.working_seconds for profile in profiles) if profiles else None,
+        waiting=fmean(profile.waiting_seconds for profile in profiles) if profiles else None,
+    )

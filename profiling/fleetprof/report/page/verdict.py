@@ -1,0 +1,104 @@
+"""The top of the page: the run in a few figures, and links from findings to their evidence."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from fleetprof.analysis.comparison import Comparison
+from fleetprof.analysis.finding import Finding
+from fleetprof.report.page.charts import Panel
+from fleetprof.report.page.numbers import amount
+from fleetprof.store.model import Run
+from fleetprof.text import printable
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    text: str
+    section: str
+    view: dict[str, str] | None = None  # what to choose in the profile; see js/state.js
+    metric: str | None = None  # what to chart
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """What the page has that a finding can point at."""
+
+    profiled: set[tuple[str, str | None]]  # host and app
+    variants: set[str | None]
+    metrics: set[str]
+
+    @classmethod
+    def of(cls, profile: dict[str, Any] | None, timeline: list[Panel]) -> "Evidence":
+        sources = profile["sources"] if profile else []
+        return cls(
+            {(source["host"], source["app"]) for source in sources},
+            {source["variant"] for source in sources},
+            {panel["metric"] for panel in timeline},
+        )
+
+    def links(self, finding: Finding) -> list[Link]:
+        links = []
+        about_speed = finding.kind in ("slow-host", "slow-rank")
+        if (finding.function or about_speed) and self._has_profile(finding):
+            peers = about_speed and finding.host is not None
+            text = "Flame graph against its peers" if peers else "Flame graph"
+            links.append(Link(text, "profile", _view(finding, peers)))
+            if about_speed and len(self.profiled) > 1:
+                table = {"window": finding.window or ""}
+                links.append(Link("Functions by host", "functions", table))
+        if finding.metric in self.metrics:
+            links.append(Link(f"{finding.metric} over time", "timeline", metric=finding.metric))
+        elif finding.metric:
+            links.append(Link("Counters", "counters"))
+        if "fail" in finding.kind or "timeout" in finding.kind:
+            links.append(Link("Commands and logs", "logs"))
+        if about_speed or not links:
+            links.append(Link("Hosts", "hosts"))
+        return links
+
+    def difference(self, comparison: Comparison) -> Link | None:
+        base, run = comparison.base.label, comparison.run.label
+        if not {base, run} <= self.variants:
+            return None
+        view = {"variant": run, "against": f"variant:{base}"}
+        return Link("Differential flame graph", "profile", view)
+
+    def _has_profile(self, finding: Finding) -> bool:
+        return any(finding.host in (None, host) for host, _ in self.profiled)
+
+
+def _view(finding: Finding, peers: bool) -> dict[str, str]:
+    view = {"window": finding.window or "", "against": "peers" if peers else ""}
+    if finding.app is not None:
+        view["app"] = f"app:{finding.app}"
+    if finding.rank is not None:
+        view["place"] = f"rank:{finding.rank}:{finding.app}"
+    elif finding.host is not None:
+        view["place"] = f"host:{finding.host}"
+    if finding.function is not None:
+        view["search"] = printable(finding.function)
+    return view
+
+
+def tiles(run: Run) -> list[tuple[str, str]]:
+    """Labels and figures. What was not measured gets no tile."""
+    good = sum(host.status == "ok" for host in run.hosts.values())
+    shown = [("Hosts", f"{good}" if good == len(run.hosts) else f"{good} of {len(run.hosts)} ok")]
+    units = [unit for unit in run.units if unit.app is not None] or run.units
+    starts = [unit.start for unit in units if unit.start is not None]
+    ends = [unit.end for unit in units if unit.end is not None]
+    if starts and ends:
+        shown.append(("Duration", amount(max(ends) - min(starts), "s")))
+    if rounds := sum(window.is_round and not window.warmup for window in run.windows):
+        shown.append(("Rounds", str(rounds)))
+    samples = sum(
+        sum(capture.reading.stacks.samples)
+        for unit in run.units
+        for capture in unit.captures
+        if capture.reading.stacks is not None
+    )
+    if samples:
+        shown.append(("Stack samples", f"{samples:,}"))
+    if run.start_skew_ms is not None:
+        shown.append(("Start skew", amount(run.start_skew_ms, "ms")))
+    return shown

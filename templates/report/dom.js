@@ -1,0 +1,60 @@
+// Building the page. Text only ever enters as text nodes, so no symbol or label can be markup.
+
+const byId = (id) => document.getElementById(id);
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+const cssValue = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
+const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
+const distinct = (values) => [...new Set(values)];
+
+function el(tag, properties = {}, ...children) {
+  const { style, ...rest } = properties;
+  const node = Object.assign(document.createElement(tag), rest);
+  for (const [name, value] of Object.entries(style ?? {})) node.style.setProperty(name, value);
+  node.append(...children.flat().filter((child) => child != null && child !== false));
+  return node;
+}
+
+/** Fill a <select> from [value, label] pairs, and hide it if that leaves no choice. */
+function setOptions(select, options, value) {
+  select.replaceChildren(...options.map(([key, label]) => el("option", { value: key }, label)));
+  select.value = value;
+  select.closest("label").hidden = options.length < 2;
+}
+
+/** Size a canvas in CSS pixels, sharp on dense screens. Returns its cleared context. */
+function sizeCanvas(canvas, height) {
+  // Browsers draw nothing on a canvas that is too tall.
+  const scale = Math.min(window.devicePixelRatio || 1, 16000 / height);
+  canvas.style.height = `${height}px`;
+  canvas.width = Math.round(canvas.clientWidth * scale);
+  canvas.height = Math.round(height * scale);
+  const context = canvas.getContext("2d");
+  context.scale(scale, scale);
+  return context;
+}
+
+/** Call back when an element's width changes; its height is the callback's own doing. */
+function onWidthChange(node, callback) {
+  let width = node.clientWidth;
+  new ResizeObserver(() => {
+    if (node.clientWidth === width) return;
+    width = node.clientWidth;
+    requestAnimationFrame(callback);
+  }).observe(node);
+}
+
+function showTip(event, title, rows) {
+  const tip = byId("tip");
+  const lines = rows.filter(Boolean).map(([label, value]) =>
+    el("div", {}, el("span", {}, label), el("b", {}, value)));
+  tip.replaceChildren(el("header", {}, title), ...lines);
+  tip.hidden = false;
+  const left = clamp(event.clientX + 14, 0, window.innerWidth - tip.offsetWidth - 20);
+  const fitsBelow = event.clientY + tip.offsetHeight + 24 < window.innerHeight;
+  tip.style.left = `${left}px`;
+  tip.style.top = `${event.clientY + (fitsBelow ? 16 : -tip.offsetHeight - 12)}px`;
+}
+
+function hideTip() {
+  byId("tip").hidden = true;
+}

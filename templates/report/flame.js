@@ -1,0 +1,161 @@
+// The flame graph: a canvas with the root at the top. Click to zoom.
+
+const ROW = 22;
+const THINNEST = 0.7; // pixels
+const DEEPEST = 600; // rows below the zoomed frame
+const USER_HUES = [205, 160, 255, 95, 185, 290, 225, 130];
+
+function hashOf(text) {
+  let hash = 2166136261;
+  for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 16777619);
+  return hash >>> 8;
+}
+
+/** A function's colour: one family of hues for each binary, orange for the kernel. */
+function frameColour(profile, frame) {
+  const hash = hashOf(profile.names[frame]);
+  const light = (state.theme === "dark" ? 62 : 74) + (hash % 9);
+  if (profile.waiting.has(frame)) return `hsl(220 10% ${light}%)`;
+  if (profile.kernel.has(frame)) return `hsl(${24 + (hash % 17)} 88% ${light - 4}%)`;
+  const family = hashOf(profile.modules[frame] ?? profile.names[frame]) % USER_HUES.length;
+  return `hsl(${USER_HUES[family] - 16 + (hash % 33)} 58% ${light}%)`;
+}
+
+/** Red for more than the base, blue for less; full strength at twice or half. */
+function changeColour(own, base) {
+  const strength = clamp((2 * Math.abs(own - base)) / Math.max(own, base), 0, 1);
+  const grey = state.theme === "dark" ? [150, 157, 170] : [218, 222, 229];
+  const vivid = own > base ? [246, 108, 98] : [92, 162, 245];
+  return `rgb(${grey.map((level, i) => Math.round(level + (vivid[i] - level) * strength))})`;
+}
+
+function fitText(context, text, width) {
+  text = text.slice(0, Math.ceil(width / 3));
+  const full = context.measureText(text).width;
+  if (full <= width) return text;
+  const keep = Math.floor((text.length * width) / full) - 2;
+  return keep < 2 ? "" : `${text.slice(0, keep)}…`;
+}
+
+function createFlame(profile, canvas) {
+  let selection, tree, focus, hits;
+  let rows = [];
+  // A differential frame is as wide as both sides together, so that what vanished still shows.
+  const widthOf = (node) => node.own + node.base;
+  const nameOf = (node) => (node.frame < 0 ? "all" : profile.names[node.frame]);
+  const unit = () => profile.kinds[state.kind].unit;
+
+  function layOut(width) {
+    rows = [];
+    for (let node = focus; node; node = node.parent) rows.unshift([{ node, x: 0, width }]);
+    const scale = width / widthOf(focus);
+    while (rows.length < focus.depth + DEEPEST) {
+      const row = [];
+      for (const box of rows.at(-1)) {
+        let x = box.x;
+        for (const node of tree.childrenOf(box.node)) {
+          const wide = widthOf(node) * scale;
+          if (wide < THINNEST) break;
+          row.push({ node, x, width: wide });
+          x += wide;
+        }
+      }
+      if (!row.length) break;
+      rows.push(row);
+    }
+  }
+
+  function colourOf(node) {
+    if (selection.base) return changeColour(node.own, node.base);
+    if (node.frame < 0) return state.theme === "dark" ? "#969daa" : "#dadee5";
+    return frameColour(profile, node.frame);
+  }
+
+  function draw() {
+    const empty = !widthOf(tree.root);
+    byId("flame-empty").hidden = !empty;
+    byId("flame-reset").disabled = focus === tree.root;
+    if (empty) rows = [];
+    else layOut(canvas.clientWidth);
+    const context = sizeCanvas(canvas, Math.max(rows.length * ROW, 1));
+    context.font = `12px ${cssValue("--sans")}`;
+    context.textBaseline = "middle";
+    const fadedInk = cssValue("--text");
+    rows.forEach((row, depth) => {
+      for (const { node, x, width } of row) {
+        const faded = hits ? !hits[node.frame] : depth < focus.depth;
+        context.globalAlpha = faded ? 0.28 : 1;
+        context.fillStyle = colourOf(node);
+        context.beginPath();
+        context.roundRect(x, depth * ROW, width > 2 ? width - 1 : width, ROW - 1, width > 6 ? 2.5 : 0);
+        context.fill();
+        if (width < 30) continue;
+        context.globalAlpha = faded ? 0.7 : 1;
+        context.fillStyle = faded ? fadedInk : "#11151c";
+        const amount = selection.base
+          ? formatChange(node.own - node.base, unit())
+          : formatAmount(node.own, unit());
+        const label = `${nameOf(node)}  ${amount}`;
+        const text = fitText(context, label, width - 11) === label ? label : nameOf(node);
+        context.fillText(fitText(context, text, width - 11), x + 5, depth * ROW + ROW / 2);
+      }
+    });
+  }
+
+  function nodeAt({ offsetX, offsetY }) {
+    const row = rows[Math.floor(offsetY / ROW)] ?? [];
+    return row.find(({ x, width }) => offsetX >= x && offsetX < x + width)?.node;
+  }
+
+  function describe(node) {
+    const amount = (value) => formatAmount(value, unit());
+    const module = profile.modules[node.frame] && ["Binary", profile.modules[node.frame]];
+    if (selection.base) {
+      const ratio = node.base ? ` (${(node.own / node.base).toFixed(2)}×)` : "";
+      return [
+        [selection.ownName, amount(node.own)],
+        [selection.baseName, amount(node.base)],
+        ["Change", formatChange(node.own - node.base, unit()) + ratio],
+        module,
+      ];
+    }
+    const below = tree.childrenOf(node).reduce((sum, child) => sum + child.own, 0);
+    const self = node.own - below < node.own * 1e-9 ? 0 : node.own - below;
+    const withShare = (value) => `${amount(value)} (${formatShare(value, tree.root.own)})`;
+    return [["Total", withShare(node.own)], !state.inverted && ["Self", withShare(self)], module];
+  }
+
+  function zoom(node) {
+    focus = node;
+    draw();
+  }
+
+  canvas.addEventListener("mousemove", (event) => {
+    const node = nodeAt(event);
+    canvas.style.cursor = node ? "pointer" : "";
+    if (node) showTip(event, nameOf(node), describe(node));
+    else hideTip();
+  });
+  canvas.addEventListener("mouseleave", hideTip);
+  canvas.addEventListener("click", (event) => zoom(nodeAt(event) ?? focus));
+  byId("flame-reset").addEventListener("click", () => zoom(tree.root));
+  document.addEventListener("keydown", (event) => event.key === "Escape" && zoom(tree.root));
+  onWidthChange(canvas, draw);
+
+  /** Show a selection, still zoomed to the same frames as far as it has them. */
+  return function show(newSelection, newHits) {
+    const path = [];
+    const turned = tree?.inverted !== state.inverted;
+    for (let node = focus; !turned && node.parent; node = node.parent) path.unshift(node.frame);
+    if (turned || newSelection !== selection) {
+      tree = { ...callTree(profile, newSelection, state.inverted), inverted: state.inverted };
+    }
+    [selection, hits, focus] = [newSelection, newHits, tree.root];
+    for (const frame of path) {
+      const child = tree.childrenOf(focus).find((node) => node.frame === frame);
+      if (!child) break;
+      focus = child;
+    }
+    draw();
+  };
+}

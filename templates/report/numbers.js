@@ -1,0 +1,45 @@
+// Numbers as people read them. Mirrors report/page/numbers.py.
+
+const NOT_MEASURED = "–";
+
+function threeDigits(value) {
+  const size = Math.abs(value);
+  if (size === 0) return "0";
+  if (size >= 99.95) return value.toFixed(0);
+  return size < 0.001 ? value.toExponential(1) : value.toPrecision(3);
+}
+
+function scaled(value, base, prefixes) {
+  let index = 0;
+  for (; Math.abs(value) >= 999.5 && index < prefixes.length - 1; index++) value /= base;
+  return [Number.isInteger(value) ? String(value) : threeDigits(value), prefixes[index]];
+}
+
+function formatAmount(value, unit = "") {
+  if (!Number.isFinite(value)) return NOT_MEASURED;
+  if (unit === "%") return `${value.toFixed(1)}%`;
+  if (unit === "s") {
+    const small = value !== 0 && Math.abs(value) < 0.1;
+    return small ? `${threeDigits(value * 1000)} ms` : `${threeDigits(value)} s`;
+  }
+  if (unit === "B" || unit === "B/s") {
+    const [digits, prefix] = scaled(value, 1024, ["", "Ki", "Mi", "Gi", "Ti", "Pi"]);
+    return `${digits} ${prefix}${unit}`;
+  }
+  const [digits, prefix] = scaled(value, 1000, ["", "k", "M", "G", "T", "P"]);
+  if (unit === "W" || unit === "J") return `${digits} ${prefix}${unit}`;
+  return `${digits}${prefix} ${unit}`.trim();
+}
+
+const formatShare = (part, whole) => formatAmount((100 * part) / whole, "%");
+const formatTime = (seconds) => `${seconds.toFixed(2)} s`;
+
+function formatChange(value, unit) {
+  const sign = value > 0 ? "+" : value < 0 ? "−" : "";
+  return sign + formatAmount(Math.abs(value), unit);
+}
+
+function median(values) {
+  const sorted = Float64Array.from(values).sort();
+  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+}

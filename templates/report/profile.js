@@ -1,0 +1,205 @@
+// Sampled stacks: choosing them, and adding them up. Nothing here draws.
+
+/** Unpack what report/page/stacks.py wrote. Stack i is frames[starts[i]..starts[i + 1]). */
+async function loadProfile(packed) {
+  const [shared, depths, suffixes, rowStack, rowWeight, bucketTime, bucketEnd] = await Promise.all([
+    unpack(packed.shared, Uint32Array),
+    unpack(packed.depths, Uint32Array),
+    unpack(packed.suffixes, Uint32Array),
+    unpack(packed.row_stack, Uint32Array),
+    unpack(packed.row_weight, Float32Array),
+    unpack(packed.bucket_time, Float64Array),
+    unpack(packed.bucket_end, Uint32Array),
+  ]);
+  const count = depths.length;
+  const starts = new Uint32Array(count + 1);
+  for (let i = 0; i < count; i++) starts[i + 1] = starts[i] + depths[i];
+  const frames = new Uint32Array(starts[count]);
+  for (let i = 0, next = 0; i < count; i++) {
+    if (shared[i]) frames.copyWithin(starts[i], starts[i - 1], starts[i - 1] + shared[i]);
+    for (let at = starts[i] + shared[i]; at < starts[i + 1]; at++) frames[at] = suffixes[next++];
+  }
+  const { names, kinds, sources, modules } = packed;
+  return {
+    names, kinds, sources, modules, count, starts, frames,
+    rowStack, rowWeight, bucketTime, bucketEnd,
+    kernel: new Set(packed.kernel),
+    waiting: new Set(packed.waiting),
+  };
+}
+
+const hostKey = (host) => `host:${host}`;
+const rankKey = (source) => `rank:${source.rank}:${source.app}`;
+const placeKeys = (source) => [hostKey(source.host), ...(source.rank == null ? [] : [rankKey(source)])];
+const isAt = (source, place) => !place || placeKeys(source).includes(place);
+const chosenWindow = () => DATA.windows.find((each) => each.id === state.window);
+
+/** The sources of the chosen profile, app and window, from every host. */
+function candidates(profile, variant = state.variant) {
+  const chosen = chosenWindow();
+  const ofKind = profile.sources.filter((source) => source.kind === state.kind);
+  // A whole-host profile holds its apps' samples again, so the two are never added.
+  const hasApps = ofKind.some((source) => source.app != null);
+  return ofKind.filter((source) => {
+    if (state.app ? appKey(source) !== state.app : hasApps && source.app == null) return false;
+    if (chosen) return source.windows.includes(chosen.id) || source.timed;
+    if (variant && source.variant !== variant) return false;
+    return !source.warmup || state.range;
+  });
+}
+
+const appKey = (source) => (source.app == null ? "host" : `app:${source.app}`);
+
+/** The stretch of a source that counts: buckets that begin in [from, to). */
+function spanOf(source, range) {
+  const chosen = chosenWindow();
+  let [from, to] = [-Infinity, Infinity];
+  if (!source.timed) return range ? [Infinity, Infinity] : [from, to];
+  if (chosen && !source.windows.includes(chosen.id)) {
+    [from, to] = Object.hasOwn(chosen.spans, source.host) ? chosen.spans[source.host] : chosen.span;
+  }
+  if (!range) return [from, to];
+  // A bucket counts if its middle is in the range, which is never narrower than one bucket.
+  const middle = (range[0] + range[1] - source.step) / 2;
+  const half = Math.max(range[1] - range[0], source.step) / 2;
+  return [Math.max(from, middle - half), Math.min(to, middle + half)];
+}
+
+/** Call visit(firstRow, endRow, time) for each chosen time bucket of a source. */
+function eachBucket(profile, source, range, visit) {
+  const [from, to] = spanOf(source, range);
+  for (let bucket = source.buckets[0]; bucket < source.buckets[1]; bucket++) {
+    const time = profile.bucketTime[bucket];
+    if (time < from || time >= to) continue;
+    visit(bucket ? profile.bucketEnd[bucket - 1] : 0, profile.bucketEnd[bucket], time);
+  }
+}
+
+function weigh(profile, sources, scaleOf = () => 1) {
+  const { rowStack, rowWeight } = profile;
+  const weights = new Float64Array(profile.count);
+  for (const source of sources) {
+    const scale = source.scale * scaleOf(source);
+    eachBucket(profile, source, state.range, (first, end) => {
+      for (let row = first; row < end; row++) weights[rowStack[row]] += rowWeight[row] * scale;
+    });
+  }
+  return weights;
+}
+
+/** Weights for the mean of the places that ran the same apps as `own`, and whose data is whole. */
+function weighPeers(profile, pool, own) {
+  const byRank = state.place.startsWith("rank:");
+  const memberOf = (source) => (byRank ? source.rank : source.host);
+  const members = new Map(own.map((source) => [source.app, new Set()]));
+  const peers = pool.filter((source) =>
+    source.whole && members.has(source.app) && !isAt(source, state.place));
+  for (const source of peers) members.get(source.app).add(memberOf(source));
+  return {
+    // An app that ran nowhere else has nothing to be set against.
+    own: own.filter((source) => members.get(source.app).size),
+    base: weigh(profile, peers, (source) => 1 / members.get(source.app).size),
+    count: distinct(peers.map(memberOf)).length,
+  };
+}
+
+function weighPerRound(profile, variant) {
+  const sources = candidates(profile, variant).filter((source) =>
+    source.whole && !source.warmup && isAt(source, state.place));
+  const rounds = distinct(sources.map((source) => source.round)).length;
+  return weigh(profile, sources, () => 1 / rounds);
+}
+
+/** What the reader chose: `own` weights by stack, `base` weights if differential, and a caption. */
+function select(profile) {
+  const pool = candidates(profile);
+  const sources = pool.filter((source) => isAt(source, state.place));
+  if (state.against.startsWith("variant:")) {
+    const baseName = state.against.slice("variant:".length);
+    const [own, base] = [state.variant, baseName].map((name) => weighPerRound(profile, name));
+    return { sources, own, base, ownName: state.variant, baseName, note: "mean of one round" };
+  }
+  if (state.against === "peers" && sources.length) {
+    const { own, base, count } = weighPeers(profile, pool, sources);
+    const ownName = state.place.startsWith("rank:") ? `rank ${sources[0].rank}` : sources[0].host;
+    const baseName = count === 1 ? "its peer" : `mean of ${count} peers`;
+    if (count) return { sources: own, own: weigh(profile, own), base, ownName, baseName };
+  }
+  return { sources, own: weigh(profile, sources), base: null };
+}
+
+/** Self and total weight of each function. A recursive function counts once in a stack. */
+function byFunction(profile, weights) {
+  const { starts, frames } = profile;
+  const self = new Float64Array(profile.names.length);
+  const total = new Float64Array(profile.names.length);
+  const lastSeen = new Int32Array(profile.names.length).fill(-1);
+  for (let stack = 0; stack < profile.count; stack++) {
+    const weight = weights[stack];
+    if (!weight) continue;
+    self[frames[starts[stack + 1] - 1]] += weight;
+    for (let at = starts[stack]; at < starts[stack + 1]; at++) {
+      if (lastSeen[frames[at]] !== stack) total[frames[at]] += weight;
+      lastSeen[frames[at]] = stack;
+    }
+  }
+  return { self, total };
+}
+
+/** Which functions the search names, as a flag for each; null without a search. */
+function searchHits(profile) {
+  const query = state.search;
+  if (!query) return null;
+  if (profile.names.includes(query)) return profile.names.map((name) => name === query);
+  let pattern = null;
+  try {
+    pattern = new RegExp(query, "i");
+  } catch {
+    // Not a regular expression, like "operator[": it is still looked for as text.
+  }
+  const text = query.toLowerCase();
+  return profile.names.map((name) => name.toLowerCase().includes(text) || !!pattern?.test(name));
+}
+
+function weightUnder(profile, weights, hits) {
+  let sum = 0;
+  for (let stack = 0; stack < profile.count; stack++) {
+    let at = profile.starts[stack];
+    const end = weights[stack] ? profile.starts[stack + 1] : at;
+    while (at < end && !hits[profile.frames[at]]) at++;
+    if (at < end) sum += weights[stack];
+  }
+  return sum;
+}
+
+/** The call tree. Children are worked out when asked for: most are too thin ever to be drawn. */
+function callTree(profile, { own, base }, inverted) {
+  const { starts, frames } = profile;
+  const newNode = (frame, parent) =>
+    ({ frame, parent, depth: parent ? parent.depth + 1 : 0, own: 0, base: 0, stacks: [] });
+  const add = (node, stack) => {
+    node.stacks.push(stack);
+    node.own += own[stack];
+    if (base) node.base += base[stack];
+  };
+  const root = newNode(-1, null);
+  for (let stack = 0; stack < profile.count; stack++) {
+    if (own[stack] || base?.[stack]) add(root, stack);
+  }
+
+  function childrenOf(node) {
+    if (node.children) return node.children;
+    const children = new Map();
+    for (const stack of node.stacks) {
+      if (node.depth >= starts[stack + 1] - starts[stack]) continue;
+      const frame = frames[inverted ? starts[stack + 1] - 1 - node.depth : starts[stack] + node.depth];
+      let child = children.get(frame);
+      if (!child) children.set(frame, (child = newNode(frame, node)));
+      add(child, stack);
+    }
+    node.stacks = null;
+    node.children = [...children.values()].sort((a, b) => b.own + b.base - a.own - a.base);
+    return node.children;
+  }
+  return { root, childrenOf };
+}

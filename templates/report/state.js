@@ -1,0 +1,46 @@
+// The run's data, and what the reader has chosen to look at.
+
+const DATA = JSON.parse(byId("data").textContent);
+
+const state = {
+  range: null, // [from, to] in seconds
+  window: "", // a window's id
+  kind: 0, // index into DATA.profile.kinds
+  app: "",
+  place: "", // see placeKeys
+  variant: "",
+  against: "", // "", "peers", or "variant:" and a name
+  inverted: false,
+  search: "",
+  theme: "",
+};
+
+const watchers = [];
+
+function watch(keys, callback) {
+  watchers.push({ keys, callback });
+}
+
+function update(changes) {
+  const changed = Object.keys(changes).filter((key) => `${state[key]}` !== `${changes[key]}`);
+  Object.assign(state, changes);
+  for (const { keys, callback } of watchers) {
+    if (keys.some((key) => changed.includes(key))) callback();
+  }
+}
+
+/** The inverse of report/page/packing.py. */
+async function unpack(text, ArrayType) {
+  const binary = atob(text);
+  const bytes = new Uint8Array(binary.length);
+  for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i);
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  const planes = new Uint8Array(await new Response(stream).arrayBuffer());
+  const width = ArrayType.BYTES_PER_ELEMENT;
+  const count = planes.length / width;
+  const packed = new Uint8Array(planes.length);
+  for (let byte = 0; byte < width; byte++) {
+    for (let i = 0; i < count; i++) packed[i * width + byte] = planes[byte * count + i];
+  }
+  return new ArrayType(packed.buffer);
+}
