@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import shlex
 from datetime import UTC, datetime
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,6 +14,7 @@ from markupsafe import Markup
 
 from fleetprof import __version__
 from fleetprof.analysis.pools import STAGES
+from fleetprof.analysis.wording import counted
 from fleetprof.errors import UsageError
 from fleetprof.report.page import numbers
 from fleetprof.shipped import shipped
@@ -64,9 +66,18 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(version=__version__, stages=STAGES, log_position=numbers.log_position)
+    environment.globals.update(
+        version=__version__, stages=STAGES, log_position=numbers.log_position
+    )
     environment.filters.update(
-        amount=numbers.amount, change=numbers.change, fold=fold_hosts, date=_date
+        amount=numbers.amount,
+        change=numbers.change,
+        times=numbers.times,
+        counted=counted,
+        fold=fold_hosts,
+        date=_date,
+        json=json.dumps,
+        shell=shlex.join,
     )
     return environment
 

@@ -24,8 +24,14 @@ class Excerpt:
 class Execution:
     unit: Unit
     folder: str
-    output: list[Excerpt]
-    scripts: list[Excerpt]
+    excerpts: list[Excerpt]  # the output's end, then the scripts
+
+    @property
+    def title(self) -> str:
+        unit = self.unit
+        task = None if unit.task is None else f"task {unit.task}"
+        rank = None if unit.rank is None else f"rank {unit.rank}"
+        return " · ".join(filter(None, [unit.host, unit.app, unit.round, task, rank]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,8 +56,7 @@ def _execution(run: Run, unit: Unit) -> Execution:
     return Execution(
         unit,
         str(unit.folder.relative_to(run.folder) if inside else unit.folder),
-        [excerpt for excerpt in output if excerpt],
-        [excerpt for excerpt in scripts if excerpt],
+        [excerpt for excerpt in [*output, *scripts] if excerpt],
     )
 
 

@@ -27,6 +27,12 @@ def change(value: float, unit: str = "") -> str:
     return sign + amount(abs(value), unit)
 
 
+def times(ratio: float | None) -> str:
+    if ratio is None or math.isnan(ratio):
+        return NOT_MEASURED
+    return f"{ratio:.3f}\N{MULTIPLICATION SIGN}" if math.isfinite(ratio) else "\N{INFINITY}"
+
+
 def log_position(ratio: float) -> float:
     """Where a ratio lies, in percent, on an axis from a half to double."""
     return round(50 + 50 * math.log2(min(2.0, max(0.5, ratio))), 1)

@@ -53,7 +53,11 @@ def power_panels(run: Run, origin: float) -> list[Panel]:
         if scalar.metric in ("high", "low") and scalar.value and math.isfinite(scalar.value)
     }
     marks = [
-        {"time": action.time, "kind": action.kind, "text": printable(f"{action.host}: {action.text}")}
+        {
+            "time": action.time,
+            "kind": action.kind,
+            "text": printable(f"{action.host}: {action.text}"),
+        }
         for action in _actions(run, origin)
     ]
     return [panel("cluster", lines, origin) | {"levels": levels, "marks": marks}]

@@ -7,6 +7,7 @@ from statistics import fmean
 from fleetprof.analysis.pools import Attempt, Pool, finished, lanes, running
 from fleetprof.analysis.profile import profile_of
 from fleetprof.report.page.charts import Panel, panel
+from fleetprof.report.page.numbers import amount
 from fleetprof.store.model import Run, Unit
 from fleetprof.text import printable
 
@@ -25,6 +26,27 @@ class Rank:
     seconds: float | None
     working: float | None  # None: not profiled
     waiting: float | None
+
+    @property
+    def sampled(self) -> float:
+        return (self.working or 0.0) + (self.waiting or 0.0)
+
+
+def tiles(pool: Pool) -> list[tuple[str, str]]:
+    outcomes = pool.outcomes()
+    tasks = sum(outcomes.values())
+    shown = [("Tasks", f"{tasks:,}")]
+    shown += [(name.capitalize(), f"{n:,}") for name, n in outcomes.items() if name != "ok"]
+    if again := len(pool.attempts) - tasks:
+        shown.append(("Tried again", f"{again:,}"))
+    start, end = pool.span() or (0.0, 0.0)
+    if end > start:
+        ended = tasks - outcomes.get("unfinished", 0)
+        shown.append(("Took", amount(end - start, "s")))
+        shown.append(("Tasks a second", amount(ended / (end - start))))
+    if latency := pool.spread("launch latency"):
+        shown.append(("Median launch latency", amount(latency.median, "s")))
+    return shown
 
 
 def panels(pool: Pool, origin: float) -> list[Panel]:

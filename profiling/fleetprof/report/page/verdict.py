@@ -1,5 +1,6 @@
 """The top of the page: the run in a few figures, and links from findings to their evidence."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,14 @@ from fleetprof.analysis.finding import Finding
 from fleetprof.report.page.charts import Panel
 from fleetprof.report.page.numbers import amount
 from fleetprof.store.model import Run
-from fleetprof.text import printable
+from fleetprof.text import by_outcome, printable
+
+ENDINGS = {
+    "failed": "The run failed.",
+    "partial": "The run's data is partial.",
+    "interrupted": "The run was interrupted.",
+    "running": "The run is still going.",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +31,7 @@ class Link:
 class Evidence:
     """What the page has that a finding can point at."""
 
-    profiled: set[tuple[str, str | None]]  # host and app
+    places: set[tuple[str, int | None]]  # the hosts and ranks that have a profile
     variants: set[str | None]
     metrics: set[str]
 
@@ -31,7 +39,7 @@ class Evidence:
     def of(cls, profile: dict[str, Any] | None, timeline: list[Panel]) -> "Evidence":
         sources = profile["sources"] if profile else []
         return cls(
-            {(source["host"], source["app"]) for source in sources},
+            {(source["host"], source["rank"]) for source in sources},
             {source["variant"] for source in sources},
             {panel["metric"] for panel in timeline},
         )
@@ -43,7 +51,7 @@ class Evidence:
             peers = about_speed and finding.host is not None
             text = "Flame graph against its peers" if peers else "Flame graph"
             links.append(Link(text, "profile", _view(finding, peers)))
-            if about_speed and len(self.profiled) > 1:
+            if about_speed and len(self.places) > 1:
                 table = {"window": finding.window or ""}
                 links.append(Link("Functions by host", "functions", table))
         if finding.metric in self.metrics:
@@ -64,7 +72,7 @@ class Evidence:
         return Link("Differential flame graph", "profile", view)
 
     def _has_profile(self, finding: Finding) -> bool:
-        return any(finding.host in (None, host) for host, _ in self.profiled)
+        return any(finding.host in (None, host) for host, _ in self.places)
 
 
 def _view(finding: Finding, peers: bool) -> dict[str, str]:
@@ -78,6 +86,32 @@ def _view(finding: Finding, peers: bool) -> dict[str, str]:
     if finding.function is not None:
         view["search"] = printable(finding.function)
     return view
+
+
+def headline(run: Run, findings: Sequence[Finding]) -> str:
+    """The first finding that matters; or else how the run ended."""
+    if findings and findings[0].severity == "critical":
+        return findings[0].text
+    if run.status != "ok":
+        return ENDINGS[run.status]
+    if findings and findings[0].severity == "warning":
+        return findings[0].text
+    readings = (capture.reading for unit in run.units for capture in unit.captures)
+    if not any(each.series or each.stacks or each.scalars for each in readings):
+        return "The run ended well. No collector recorded anything."
+    return "Nothing stands out."
+
+
+def troubles(run: Run, findings: Sequence[Finding]) -> list[str]:
+    """What went wrong with the run and no finding speaks of."""
+    said = "\n".join(line for each in findings for line in (each.text, *each.evidence))
+    gone = by_outcome(
+        (host.name, ": ".join(filter(None, [host.status, host.error])))
+        for host in run.hosts.values()
+        if host.status in ("lost", "unreachable")
+        and not any(host.name in each.hosts and host.status in each.text for each in findings)
+    )
+    return gone + [warning for warning in run.warnings if warning not in said]
 
 
 def tiles(run: Run) -> list[tuple[str, str]]:

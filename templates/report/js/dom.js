@@ -6,11 +6,18 @@ const cssValue = (name) => getComputedStyle(document.documentElement).getPropert
 const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
 const distinct = (values) => [...new Set(values)];
 
+/** Spell out control characters, as text.py does. */
+const printable = (text) => text.replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, (character) => {
+  const code = character.charCodeAt(0).toString(16);
+  return code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, "0")}`;
+});
+
 function el(tag, properties = {}, ...children) {
   const { style, ...rest } = properties;
   const node = Object.assign(document.createElement(tag), rest);
   for (const [name, value] of Object.entries(style ?? {})) node.style.setProperty(name, value);
-  node.append(...children.flat().filter((child) => child != null && child !== false));
+  const shown = children.flat().filter((child) => child != null && child !== false);
+  node.append(...shown.map((child) => (typeof child === "string" ? printable(child) : child)));
   return node;
 }
 

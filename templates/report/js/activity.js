@@ -18,7 +18,7 @@ function createActivity(profile, canvas) {
       eachBucket(profile, source, null, (firstRow, endRow, time) => {
         let weight = 0;
         for (let row = firstRow; row < endRow; row++) weight += profile.rowWeight[row];
-        buckets.push([time, weight * source.scale]);
+        buckets.push([time, weight]);
       });
       buckets.forEach(([time, weight], i) => {
         const from = xOf(time);

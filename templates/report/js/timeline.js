@@ -14,8 +14,8 @@ function drawLanes(container) {
   const lane = (title, blocks) =>
     blocks.length ? [el("div", { className: "lane" }, el("span", {}, title), el("div", {}, blocks))] : [];
   const windowLane = (depth) => lane(depth ? "" : "windows",
-    DATA.windows.filter((each) => each.depth === depth && inView(each)).map(({ id, span }) =>
-      block(id, span, id === state.window ? "window chosen" : "window", () =>
+    DATA.windows.filter((each) => each.depth === depth && inView(each)).map(({ id, label, span }) =>
+      block(label, span, id === state.window ? "window chosen" : "window", () =>
         update({ window: id === state.window ? "" : id, range: null }))));
   container.replaceChildren(
     ...lane("phases", DATA.phases.filter(inView).map(({ name, span }) =>

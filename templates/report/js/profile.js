@@ -19,7 +19,10 @@ async function loadProfile(packed) {
     if (shared[i]) frames.copyWithin(starts[i], starts[i - 1], starts[i - 1] + shared[i]);
     for (let at = starts[i] + shared[i]; at < starts[i + 1]; at++) frames[at] = suffixes[next++];
   }
-  const { names, kinds, sources, modules } = packed;
+  const { kinds, sources, binaries } = packed;
+  const text = new TextDecoder("utf-8", { ignoreBOM: true }).decode(await unpack(packed.names, Uint8Array));
+  const names = text.split("\0");
+  const modules = Array.from(await unpack(packed.binary_of, Uint32Array), (index) => binaries[index] || null);
   return {
     names, kinds, sources, modules, count, starts, frames,
     rowStack, rowWeight, bucketTime, bucketEnd,
@@ -37,16 +40,21 @@ const chosenWindow = () => DATA.windows.find((each) => each.id === state.window)
 /** The sources of the chosen profile, app and window, from every host. */
 function candidates(profile, variant = state.variant) {
   const chosen = chosenWindow();
-  const ofKind = profile.sources.filter((source) => source.kind === state.kind);
-  // A whole-host profile holds its apps' samples again, so the two are never added.
-  const hasApps = ofKind.some((source) => source.app != null);
-  return ofKind.filter((source) => {
-    if (state.app ? appKey(source) !== state.app : hasApps && source.app == null) return false;
-    if (chosen) return source.windows.includes(chosen.id) || source.timed;
+  return profile.sources.filter((source) => {
+    if (source.kind !== state.kind) return false;
+    if (state.app ? appKey(source) !== state.app : source.repeats_apps) return false;
+    if (chosen) {
+      const elsewhere = source.window != null || (chosen.round && source.round != null);
+      return liesIn(source, chosen) || (source.timed && !elsewhere);
+    }
     if (variant && source.variant !== variant) return false;
     return !source.warmup || state.range;
   });
 }
+
+/** Whether all of a source was recorded in a window, whatever its times say. */
+const liesIn = (source, { id }) =>
+  source.round === id || source.window === id || !!source.window?.startsWith(`${id}/`);
 
 const appKey = (source) => (source.app == null ? "host" : `app:${source.app}`);
 
@@ -55,7 +63,7 @@ function spanOf(source, range) {
   const chosen = chosenWindow();
   let [from, to] = [-Infinity, Infinity];
   if (!source.timed) return range ? [Infinity, Infinity] : [from, to];
-  if (chosen && !source.windows.includes(chosen.id)) {
+  if (chosen && !liesIn(source, chosen)) {
     [from, to] = Object.hasOwn(chosen.spans, source.host) ? chosen.spans[source.host] : chosen.span;
   }
   if (!range) return [from, to];
@@ -75,11 +83,19 @@ function eachBucket(profile, source, range, visit) {
   }
 }
 
+function weightOf(profile, source) {
+  let sum = 0;
+  eachBucket(profile, source, state.range, (first, end) => {
+    for (let row = first; row < end; row++) sum += profile.rowWeight[row];
+  });
+  return sum;
+}
+
 function weigh(profile, sources, scaleOf = () => 1) {
   const { rowStack, rowWeight } = profile;
   const weights = new Float64Array(profile.count);
   for (const source of sources) {
-    const scale = source.scale * scaleOf(source);
+    const scale = scaleOf(source);
     eachBucket(profile, source, state.range, (first, end) => {
       for (let row = first; row < end; row++) weights[rowStack[row]] += rowWeight[row] * scale;
     });
@@ -106,8 +122,11 @@ function weighPeers(profile, pool, own) {
 function weighPerRound(profile, variant) {
   const sources = candidates(profile, variant).filter((source) =>
     source.whole && !source.warmup && isAt(source, state.place));
-  const rounds = distinct(sources.map((source) => source.round)).length;
-  return weigh(profile, sources, () => 1 / rounds);
+  // Counted for each place, since a damaged file takes a round from one host only.
+  const keyOf = (source) => JSON.stringify([source.app, source.host, source.rank]);
+  const rounds = new Map(sources.map((source) => [keyOf(source), new Set()]));
+  for (const source of sources) rounds.get(keyOf(source)).add(source.round);
+  return weigh(profile, sources, (source) => 1 / rounds.get(keyOf(source)).size);
 }
 
 /** What the reader chose: `own` weights by stack, `base` weights if differential, and a caption. */

@@ -84,7 +84,7 @@ function matrixColumns(profile, sources) {
     column.whole &&= source.whole;
     eachBucket(profile, source, state.range, (first, end) => {
       for (let row = first; row < end; row++) {
-        column.self[leaves[rowStack[row]]] += rowWeight[row] * source.scale;
+        column.self[leaves[rowStack[row]]] += rowWeight[row];
       }
     });
   }

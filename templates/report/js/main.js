@@ -22,23 +22,38 @@ function startRangeButtons() {
   });
 }
 
+function startContents() {
+  byId("contents").append(...all("section[data-title]").map((section) =>
+    el("a", { href: `#${section.id}` }, section.dataset.title)));
+}
+
+/** The counters are written out for each window; show one, and follow the page's choice. */
+function startCounters(chooser) {
+  const show = () => all(".scope").forEach((scope, index) => (scope.hidden = index !== chooser.selectedIndex));
+  chooser.addEventListener("change", show);
+  watch(["window"], () => {
+    chooser.selectedIndex = Math.max(0, [...chooser.options].findIndex(({ value }) => value === state.window));
+    show();
+  });
+}
+
 /** A link may carry a view of the profile to open, or a metric to chart. */
 function followLink(event, revealMetric) {
   const link = event.target.closest("a[href^='#']");
   if (!link) return;
   const { view, metric, app } = link.dataset;
   if (view) {
-    const blank = { range: null, window: "", app: "", place: "", against: "", search: "" };
+    const blank = { range: null, window: "", app: "", place: "", variant: "", against: "", search: "" };
     update({ ...blank, ...JSON.parse(view) });
   }
   if (metric && revealMetric?.(metric, app)) event.preventDefault();
-  const target = byId(link.hash.slice(1));
-  if (target instanceof HTMLDetailsElement) target.open = true;
 }
 
 Object.assign(state, DATA.opening_view);
 startTheme();
+startContents();
 startRangeButtons();
+if (byId("choose-scope")) startCounters(byId("choose-scope"));
 const explorerReady = DATA.profile ? startExplorer() : Promise.resolve();
 const revealMetric = byId("timeline") && startTimeline();
 for (const holder of all("[data-charts]")) {

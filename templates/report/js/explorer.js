@@ -24,7 +24,7 @@ function syncControls(profile) {
   const sources = profile.sources.filter((source) => source.kind === state.kind);
   offer("app", appOptions(sources));
   offer("place", placeOptions(sources.filter((source) => !state.app || appKey(source) === state.app)));
-  offer("window", [["", "Whole run"], ...DATA.windows.map(({ id }) => [id, id])]);
+  offer("window", [["", "Whole run"], ...DATA.windows.map(({ id, label }) => [id, label])]);
   const variants = state.window ? [] : distinct(sources.map((source) => source.variant)).filter(Boolean);
   offer("variant", [...(DATA.two_runs ? [] : [["", "All variants"]]), ...variants.map((name) => [name, name])]);
   const manyPlaces = !byId("choose-place").closest("label").hidden;
@@ -39,7 +39,7 @@ function syncControls(profile) {
 function busiestHost(profile) {
   const totals = new Map();
   for (const source of candidates(profile)) {
-    totals.set(source.host, (totals.get(source.host) ?? 0) + source.total);
+    totals.set(source.host, (totals.get(source.host) ?? 0) + weightOf(profile, source));
   }
   return [...totals].sort((a, b) => b[1] - a[1])[0]?.[0];
 }
@@ -77,7 +77,7 @@ async function startExplorer() {
     const hits = searchHits(profile);
     byId("search").value = state.search;
     byId("invert").ariaPressed = state.inverted;
-    byId("flame-caption").textContent = caption(profile, selection, hits);
+    byId("flame-caption").textContent = printable(caption(profile, selection, hits));
     byId("key-plain").hidden = !!selection.base;
     byId("key-change").hidden = !selection.base;
     showFlame(selection, hits);

@@ -1,0 +1,180 @@
+"""One number for each metric and host: counters, users' metrics, top-down shares and energy."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean, median
+
+from fleetprof.report.page.stacks import is_whole
+from fleetprof.shapes import Scalar
+from fleetprof.store.model import Run, Unit, Window
+from fleetprof.store.totals import totals
+
+MOST_COLUMNS = 10  # beyond this, only the lowest and the highest are named
+MOST_WINDOWS = 24
+UNUSUAL = 1.25  # times the median, or the median over it
+TOP_DOWN = ("retiring", "bad_speculation", "frontend", "backend", "smt_contention")
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    value: float | None
+    mark: str = ""  # "more", "less" or "partial"
+    place: str | None = None  # where the column does not say
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    metric: str
+    unit: str
+    median: float | None
+    cells: list[Cell]
+
+
+@dataclass(frozen=True, slots=True)
+class Bar:
+    place: str
+    values: list[float | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Chart:
+    title: str
+    unit: str
+    parts: list[str]
+    bars: list[Bar]
+
+    @property
+    def full(self) -> float:
+        return max(sum(filter(None, bar.values)) for bar in self.bars) or 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    app: str | None
+    columns: list[str]
+    rows: list[Row]
+    charts: list[Chart]
+
+    @property
+    def several(self) -> bool:
+        return len(self.columns) > 1
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    label: str
+    window: str | None
+    tables: list[Table]
+
+
+def scopes(run: Run) -> list[Scope]:
+    """The whole run, each variant of a sweep, and the first windows."""
+    warmups = {window.id for window in run.windows if window.warmup}
+    measured = [unit for unit in run.units if unit.round not in warmups]
+    found = [Scope("Whole run", None, _tables(run, measured, [None]))]
+    for variant in dict.fromkeys(window.variant for window in run.windows if window.variant):
+        rounds = [w for w in run.windows if w.variant == variant and not w.warmup]
+        found.append(Scope(variant, None, _tables(run, measured, rounds)))
+    for window in sorted(run.windows, key=lambda each: each.is_round)[:MOST_WINDOWS]:
+        found.append(Scope(window.id, window.id, _tables(run, run.units, [window])))
+    return [scope for scope in found if scope.tables]
+
+
+# (metric, unit) -> place -> a value and whether it is sound, for each execution
+Readings = defaultdict[tuple[str, str], defaultdict[str, list[tuple[float | None, bool]]]]
+
+
+def _tables(run: Run, units: Sequence[Unit], windows: Sequence[Window | None]) -> list[Table]:
+    apps: defaultdict[str | None, Readings] = defaultdict(
+        lambda: defaultdict(lambda: defaultdict(list))
+    )
+    for unit in units:
+        by_rank = unit.rank is not None and unit.task is None
+        place = f"rank {unit.rank} · {unit.host}" if by_rank else unit.host
+        whole = is_whole(run, unit)
+        for window in windows:
+            for scalar, sound in _scalars(run, unit, window):
+                readings = apps[unit.app][scalar.metric, scalar.unit][place]
+                readings.append((scalar.value, sound and whole))
+    return [_table(app, apps[app]) for app in sorted(apps, key=lambda app: app is None)]
+
+
+def _scalars(run: Run, unit: Unit, window: Window | None) -> Iterator[tuple[Scalar, bool]]:
+    if unit.app is not None and (window is None or window.id == unit.round):
+        if unit.seconds is not None:
+            yield Scalar("wall time", unit.seconds, "s"), unit.status == "ok"
+        declared = run.apps[unit.app].metrics if unit.app in run.apps else []
+        for name, value in unit.metrics.items():
+            measure = next((metric.unit for metric in declared if metric.name == name), "")
+            yield Scalar(name, value, measure), unit.status == "ok"
+    for capture in unit.captures:
+        for scalar in totals(unit, capture, window):
+            yield scalar, capture.reading.status == "ok"
+
+
+def _table(app: str | None, readings: Readings) -> Table:
+    places = list(dict.fromkeys(place for metric in readings.values() for place in metric))
+    cells = {
+        key: {place: _mean(values) for place, values in metric.items()}
+        for key, metric in readings.items()
+    }
+    # Foreign processes differ from host to host, and would be a row each; findings name them.
+    rows = [_row(*key, cells[key], places) for key in cells if not key[0].startswith("other.")]
+    by_metric = {metric: by_place for (metric, _), by_place in cells.items()}
+    charts = [
+        _chart("Top-down shares", "%", {p: f"topdown.{p}" for p in TOP_DOWN}, by_metric, places),
+        _chart("Energy", "J", {"packages and DRAM": "energy"}, by_metric, places),
+    ]
+    columns = places if len(places) <= MOST_COLUMNS else ["Lowest", "Highest"]
+    return Table(app, columns, rows, [chart for chart in charts if chart.bars])
+
+
+def _mean(readings: list[tuple[float | None, bool]]) -> Cell:
+    """Of the sound executions; of the others only where there is none."""
+    known = [(value, ok) for value, ok in readings if value is not None and math.isfinite(value)]
+    if sound := [value for value, ok in known if ok]:
+        return Cell(fmean(sound))
+    return Cell(fmean(value for value, _ in known), "partial") if known else Cell(None)
+
+
+def _row(metric: str, unit: str, cells: dict[str, Cell], places: list[str]) -> Row:
+    sound = {p: cell.value for p, cell in cells.items() if cell.value is not None and not cell.mark}
+    middle = median(sound.values()) if sound else None
+
+    def marked(place: str, named: bool = False) -> Cell:
+        if place not in sound or middle is None:
+            return cells.get(place, Cell(None))
+        value = sound[place]
+        # 0.2% against 0.1% is double, and means nothing.
+        matters = len(sound) > 2 and (unit != "%" or abs(value - middle) >= 2)
+        mark = "more" if value > middle * UNUSUAL else "less" if value * UNUSUAL < middle else ""
+        return Cell(value, mark if matters and middle >= 0 else "", place if named else None)
+
+    if len(places) <= MOST_COLUMNS:
+        return Row(metric, unit, middle, [marked(place) for place in places])
+    ends = [
+        marked(end(sound, key=sound.__getitem__), named=True) if sound else Cell(None)
+        for end in (min, max)
+    ]
+    return Row(metric, unit, middle, ends)
+
+
+def _chart(
+    title: str,
+    unit: str,
+    parts: dict[str, str],
+    cells: dict[str, dict[str, Cell]],
+    places: list[str],
+) -> Chart:
+    # perf marks what it counted without privilege: `topdown.backend:u`.
+    plain = {metric.partition(":")[0]: by_place for metric, by_place in cells.items()}
+    columns = {name.replace("_", " "): plain[m] for name, m in parts.items() if m in plain}
+    bars = []
+    for place in places:
+        own = [column.get(place, Cell(None)) for column in columns.values()]
+        if any(cell.value for cell in own):
+            label = f"{place} (partial)" if any(cell.mark for cell in own) else place
+            bars.append(Bar(label, [cell.value for cell in own]))
+    return Chart(title, unit, list(columns), bars)
