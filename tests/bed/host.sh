@@ -1,0 +1,34 @@
+# PID 1 of a host. It reaps orphans, and when its input ends the kernel ends all the rest.
+set -eu
+bed=$1 name=$2 tools=$3 sshd=$4
+
+read -r outer_pid _ </proc/self/stat
+mount -t proc proc /proc
+echo "$name" >/proc/sys/kernel/hostname
+
+# Either may lie in a folder that is about to be hidden.
+exec 3<"$bed"
+[[ ! -d $tools ]] || exec 4<"$tools"
+bind() { mount --no-canonicalize --bind "$@"; }
+
+mount -t tmpfs -o mode=755 tmpfs /run
+mkdir /run/bed /run/sshd
+mkdir -m 1777 /run/lock
+bind /proc/self/fd/3 /run/bed
+mount -t tmpfs -o mode=1777 tmpfs /tmp
+bind "/run/bed/$name/var-tmp" /var/tmp
+bind "/run/bed/$name/home" /home
+bind "/run/bed/$name/boot_id" /proc/sys/kernel/random/boot_id
+for file in hosts passwd shadow sudoers; do
+  [[ ! -e /etc/$file ]] || bind "/run/bed/etc/$file" "/etc/$file"
+done
+if [[ -e /proc/self/fd/4 && ! -d $tools ]]; then
+  mkdir -p "$tools"
+  bind /proc/self/fd/4 "$tools"
+  mount -o remount,bind,ro "$tools"
+fi
+exec 3<&- 4<&-
+
+"$sshd" -D -e -f /run/bed/sshd_config </dev/null >&2 &
+echo "$outer_pid"
+read -r _
