@@ -1,5 +1,6 @@
 """What comparing two sets of rounds gives."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -17,11 +18,16 @@ class Side:
     label: str  # a run's tag or id, a variant, or "with collectors"
     run: str  # the run's id
     rounds: tuple[str | None, ...]  # windows' ids
+    without: frozenset[str] = frozenset()  # hosts that are left out, since a side lost them
 
     def units(self, run: Run) -> list[Unit]:
         """The executions in these rounds. Divide their stacks by len(rounds) for one round's."""
         rounds = set(self.rounds)
-        return [unit for unit in run.units if unit.app is not None and unit.round in rounds]
+        return [
+            unit
+            for unit in run.units
+            if unit.app is not None and unit.round in rounds and unit.host not in self.without
+        ]
 
     def as_json(self) -> dict[str, Any]:
         return {"label": self.label, "run": self.run, "rounds": len(self.rounds)}
@@ -42,6 +48,22 @@ class Change:
     interval: Interval | None  # 95% confidence; None when the rounds are too few
     # "higher" and "lower" are for quantities of which nobody said which way is better.
     verdict: Verdict | Literal["higher", "lower"]
+
+    @property
+    def decides(self) -> bool:
+        """Counters and energy explain a verdict; they do not give one."""
+        return self.kind in ("runtime", "metric") and self.better is not None
+
+    @property
+    def slowdown(self) -> float | None:
+        """The ratio, turned so that above 1 is worse."""
+        if self.ratio is None or self.better != "higher":
+            return self.ratio
+        return 1 / self.ratio if self.ratio else math.inf
+
+    def regressed(self, limit: float) -> bool:
+        """Surely slower, and by more than `limit` (0.05 is 5%) as far as can be told."""
+        return self.verdict == "slower" and (self.slowdown or math.inf) > 1 + limit
 
     @property
     def title(self) -> str:

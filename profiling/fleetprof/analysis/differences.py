@@ -41,7 +41,8 @@ def differences(run: Run, units: Sequence[Unit], others: Sequence[Unit]) -> list
     found = list(fact_differences(run.hosts[host].facts, facts)) if host in run.hosts else []
     found += _binaries(units, others)
     commands = {unit.command for unit in others}
-    if len(commands) == 1 and units[0].command not in commands and None not in commands:
+    same_work = units[0].task is None and units[0].command and None not in commands
+    if same_work and len(commands) == 1 and units[0].command not in commands:
         found.append(f"the command is {units[0].command}, against {commands.pop()}")
     return found + list(_loads(run, host, peers[:_ENOUGH_PEERS]))
 

@@ -52,7 +52,7 @@ class Group:
         parts = [f", with {self.variant}"] if self.variant else []
         if self.windows:
             window = self.windows[0]
-            name = window.id if len(self.windows) == 1 else _repeated_name(window)
+            name = window.id if len(self.windows) == 1 else repeated_name(window)
             parts.append(f", in window {name}")
         return "".join(parts)
 
@@ -88,7 +88,7 @@ def window_groups(run: Run, group: Group) -> Iterator[Group]:
     repeats: defaultdict[str, list[Window]] = defaultdict(list)
     for window in run.windows:
         if not window.is_round:
-            repeats[_repeated_name(window)].append(window)
+            repeats[repeated_name(window)].append(window)
     if not repeats:
         return
     ordered = [[_in_time_order(sound(u)) for u in member.units] for member in group.members]
@@ -134,7 +134,7 @@ def _members(units: list[Unit]) -> list[Member]:
     return members
 
 
-def _repeated_name(window: Window) -> str:
+def repeated_name(window: Window) -> str:
     labels = [f"{k}={v}" for k, v in window.labels.items() if k not in _COUNTING_LABELS]
     return ",".join([window.name, *labels])
 
@@ -145,7 +145,9 @@ def _in_time_order(unit: Unit) -> Unit:
         stacks = capture.reading.stacks
         if stacks is not None and any(a > b for a, b in pairwise(stacks.time)):
             order = sorted(range(len(stacks.time)), key=stacks.time.__getitem__)
-            capture = replace(capture, reading=replace(capture.reading, stacks=_rows(stacks, order)))
+            capture = replace(
+                capture, reading=replace(capture.reading, stacks=_rows(stacks, order))
+            )
         captures.append(capture)
     return replace(unit, captures=captures)
 

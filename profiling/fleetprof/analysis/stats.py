@@ -9,14 +9,21 @@ def ratio_interval(
     base: Sequence[float], run: Sequence[float], confidence: float = 0.95
 ) -> tuple[float, float]:
     """Welch's interval for run / base, as geometric means. Needs two positive values a side."""
-    logs = [[math.log(value) for value in side] for side in (base, run)]
-    difference = fmean(logs[1]) - fmean(logs[0])
-    errors = [variance(side) / len(side) for side in logs]
-    margin = 0.0
-    if error := sum(errors):
-        freedom = 1 / sum((e / error) ** 2 / (len(s) - 1) for e, s in zip(errors, logs, strict=True))
+    before, after = ([math.log(value) for value in side] for side in (base, run))
+    low, high = difference_interval(before, after, confidence)
+    return _exp(low), _exp(high)
+
+
+def difference_interval(
+    base: Sequence[float], run: Sequence[float], confidence: float = 0.95
+) -> tuple[float, float]:
+    """Welch's interval for the mean of `run` less that of `base`."""
+    difference, margin = fmean(run) - fmean(base), 0.0
+    errors = [(variance(side) / len(side), len(side) - 1) for side in (base, run)]
+    if error := sum(part for part, _ in errors):
+        freedom = 1 / sum((part / error) ** 2 / count for part, count in errors)
         margin = t_quantile((1 + confidence) / 2, freedom) * math.sqrt(error)
-    return _exp(difference - margin), _exp(difference + margin)
+    return difference - margin, difference + margin
 
 
 def t_quantile(probability: float, freedom: float) -> float:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from statistics import median
 
-from fleetprof.analysis import wording
 from fleetprof.analysis.culprit import Excess, Peers, Usual, in_one_function, largest_own, overall
 from fleetprof.analysis.differences import differences
 from fleetprof.analysis.finding import Finding

@@ -82,7 +82,9 @@ def _against(usual: Usual, shown: str, member: Member, group: Group) -> str:
     if len(others) > 1:
         return f"against {shown} on the only other one measured"
     other = others[0]
-    return f"against {shown} " + (f"on {other.host}" if other.rank is None else f"in rank {other.rank}")
+    return f"against {shown} " + (
+        f"on {other.host}" if other.rank is None else f"in rank {other.rank}"
+    )
 
 
 def _cpu(excess: Excess, member: Member, group: Group) -> str:
@@ -96,7 +98,11 @@ def _lag(lag: Lag, member: Member, group: Group) -> str:
         name = "wall time" if member.rank is None or not member.profiles else "time outside MPI"
         own, usual = seconds(lag.value), seconds(lag.usual.median)
     else:
-        name, own, usual = lag.metric, amount(lag.value, lag.unit), amount(lag.usual.median, lag.unit)
+        name, own, usual = (
+            lag.metric,
+            amount(lag.value, lag.unit),
+            amount(lag.usual.median, lag.unit),
+        )
     ratio = factor(lag.value / lag.usual.median)
     return f"{name} {own} {_against(lag.usual, usual, member, group)} ({ratio})"
 
@@ -139,5 +145,7 @@ def _next_step(case: Case, function: str | None, differences: list[str]) -> str:
     if case.excess is not None:
         return f"Compare the input and the clock speed of {host} with the others'."
     if case.member.profiles:
-        return f"Look at I/O, the network and locks on {host}; strace: true shows what it waits for."
+        return (
+            f"Look at I/O, the network and locks on {host}; strace: true shows what it waits for."
+        )
     return "Collect perf-record to learn in which function."

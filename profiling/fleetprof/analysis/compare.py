@@ -1,0 +1,223 @@
+"""Is it slower, by how much, how sure, and where: between runs, variants, or with collectors."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from fleetprof.analysis.changes import FEWEST_ROUNDS, Pair, changes_of, function_changes, pairs_of
+from fleetprof.analysis.comparison import Change, Comparison, Interval, Side, Verdict
+from fleetprof.analysis.cost import cost
+from fleetprof.analysis.differences import build_ids, fact_differences
+from fleetprof.analysis.samples import CPU_TIME, samples_of
+from fleetprof.analysis.wording import amount, counted, listed, percent_change
+from fleetprof.store.model import Run, Window
+from fleetprof.text import by_outcome, fold_hosts
+
+__all__ = ["compare_runs", "compare_variants", "cost", "overhead"]
+
+_MOST_FUNCTIONS = 50
+
+
+@dataclass(frozen=True, slots=True)
+class _Choice:
+    """Some rounds of a run. A run that has none is the one round None."""
+
+    run: Run
+    label: str
+    rounds: dict[str | None, str | None]  # id -> variant
+
+    @classmethod
+    def of(cls, run: Run, label: str, windows: list[Window]) -> "_Choice":
+        if not any(window.is_round for window in run.windows):
+            return cls(run, label, {None: None})
+        return cls(run, label, {window.id: window.variant for window in windows})
+
+
+def compare_runs(base: Run, run: Run) -> Comparison:
+    labels = [one.tag or one.id for one in (base, run)]
+    if labels[0] == labels[1]:
+        labels = [base.id, run.id]
+    comparison = _compare(
+        _Choice.of(base, labels[0], _rounds(base)), _Choice.of(run, labels[1], _rounds(run))
+    )
+    return replace(comparison, notes=(*comparison.notes, *_differences(base, run)))
+
+
+def compare_variants(run: Run) -> list[Comparison]:
+    """Each variant of a sweep against the first."""
+    variants: dict[str, dict[str | None, str | None]] = {}
+    for window in _rounds(run):
+        if window.variant is not None:
+            variants.setdefault(window.variant, {})[window.id] = None
+    sides = [_Choice(run, variant, rounds) for variant, rounds in variants.items()]
+    return [_compare(sides[0], side) for side in sides[1:]]
+
+
+def overhead(run: Run) -> Comparison | None:
+    """The rounds with collectors against those without; None if the run has not both."""
+    bare, profiled = _rounds(run, profiled=False), _rounds(run)
+    if not bare or not profiled:
+        return None
+    return _compare(
+        _Choice.of(run, "without collectors", bare),
+        _Choice.of(run, "with collectors", profiled),
+        subject="With collectors the workload",
+    )
+
+
+def _rounds(run: Run, profiled: bool = True) -> list[Window]:
+    return [w for w in run.windows if w.is_round and not w.warmup and w.profiled == profiled]
+
+
+def _compare(base: _Choice, run: _Choice, subject: str | None = None) -> Comparison:
+    notes: list[str] = []
+    without = _lost_hosts(base.run, run.run)
+    if without:
+        notes.append(f"Left out on both sides, as lost or not reached: {fold_hosts(without)}.")
+    variants = [list(dict.fromkeys(choice.rounds.values())) for choice in (base, run)]
+    matched = [(ours, theirs) for ours in variants[0] for theirs in variants[1]]
+    if len(matched) > 1:
+        matched = [(ours, theirs) for ours, theirs in matched if ours == theirs]
+        if alone := sorted(name for name in {*variants[0]} ^ {*variants[1]} if name):
+            notes.append(f"Left out, as only one side ran them: {listed(alone)}.")
+    sides = []
+    for column, choice in enumerate((base, run)):
+        wanted = {pair[column] for pair in matched}
+        rounds = [name for name, variant in choice.rounds.items() if variant in wanted]
+        side = Side(choice.label, choice.run.id, tuple(rounds), without)
+        sides.append(_completed(choice.run, side, notes))
+    samples, pairs = [], []
+    for ours, theirs in matched:
+        both = (
+            samples_of(base.run, _variant(sides[0], base, ours)),
+            samples_of(run.run, _variant(sides[1], run, theirs)),
+        )
+        samples.append(both)
+        pairs += pairs_of(*both, suffix=f" with {ours}" if len(matched) > 1 else "")
+    changes = changes_of(pairs)
+    if (deciding := sum(change.decides and bool(change.interval) for change in changes)) > 1:
+        notes.append(f"The {deciding} intervals that decide are widened to hold together at 95%.")
+    notes += _unsound(base.run, sides[0]) + _unsound(run.run, sides[1])
+    verdict, decider = _verdict(changes)
+    fewest = min((min(len(p.base), len(p.run)) for p in pairs if _is(p, decider)), default=0)
+    return Comparison(
+        base=sides[0],
+        run=sides[1],
+        verdict=verdict,
+        text=_sentence(verdict, decider, subject or run.label, base.label, fewest),
+        ratio=decider.slowdown if decider else None,
+        interval=_turned(decider) if decider else None,
+        decided_by=decider.title if decider else None,
+        changes=tuple(changes),
+        functions=tuple(function_changes(samples)[:_MOST_FUNCTIONS]),
+        notes=tuple(dict.fromkeys(notes)),
+    )
+
+
+def _is(pair: Pair, change: Change | None) -> bool:
+    return bool(change and (pair.quantity.app, pair.quantity.name) == (change.app, change.name))
+
+
+def _variant(side: Side, choice: _Choice, variant: str | None) -> Side:
+    return replace(side, rounds=tuple(r for r in side.rounds if choice.rounds[r] == variant))
+
+
+def _lost_hosts(*runs: Run) -> frozenset[str]:
+    """Unless that leaves nothing; then the rounds before the loss still count."""
+    lost = {h.name for r in runs for h in r.hosts.values() if h.status in ("lost", "unreachable")}
+    left = [{u.host for u in r.units if u.app is not None or not r.apps} - lost for r in runs]
+    return frozenset(lost if all(left) else ())
+
+
+def _completed(run: Run, side: Side, notes: list[str]) -> Side:
+    """Without the rounds in which an app did not finish: a crash would pass for a speed-up."""
+    # In a run that went well, apps are killed by `until: first-exit`, and tasks are tried again.
+    units = side.units(run) if run.status != "ok" else []
+    mended = {(u.app, u.round, u.task) for u in units if u.task and u.status == "ok"}
+    spoiled = {
+        unit.round: f"{unit.app} on {unit.host}: {unit.status}"
+        for unit in units
+        if unit.status != "ok" and (unit.app, unit.round, unit.task) not in mended
+    }
+    if spoiled:
+        why = listed(list(dict.fromkeys(spoiled.values())), 2)
+        notes.append(f"Left out {counted(len(spoiled), 'round')} of {side.label} ({why}).")
+    return replace(side, rounds=tuple(name for name in side.rounds if name not in spoiled))
+
+
+def _unsound(run: Run, side: Side) -> list[str]:
+    outcomes = (
+        (unit.host, f"left out {capture.collector} of {side.label} where it is {status}.")
+        for unit in side.units(run)
+        for capture in unit.captures
+        if (status := capture.reading.status) == "damaged"
+        or (status == "empty" and unit.task is None)
+    )
+    return by_outcome(outcomes)
+
+
+def _verdict(changes: list[Change]) -> tuple[Verdict, Change | None]:
+    """The worst news wins: a gain in one quantity does not pay for a loss in another."""
+    deciding = [change for change in changes if change.decides]
+    verdict: Verdict
+    for verdict in ("slower", "faster", "inconclusive", "same"):
+        if found := [change for change in deciding if change.verdict == verdict]:
+            return verdict, max(found, key=_size)
+    profiled = [change for change in changes if change.name.startswith(CPU_TIME)]
+    return "inconclusive", max(profiled, key=lambda change: change.run, default=None)
+
+
+def _size(change: Change) -> float:
+    if change.slowdown:
+        return abs(math.log(change.slowdown))
+    return math.inf if change.verdict in ("slower", "faster") else 0.0
+
+
+def _turned(change: Change) -> Interval | None:
+    if change.interval is None or change.better != "higher":
+        return change.interval
+    return 1 / change.interval[1], 1 / change.interval[0]
+
+
+def _sentence(verdict: Verdict, change: Change | None, subject: str, base: str, rounds: int) -> str:
+    if change is None:
+        return f"Inconclusive: {subject} and {base} have no time, metric or profile in common"
+    name = change.name if change.app is None else f"{change.name} of {change.app}"
+    figures = f"{name} {amount(change.run, change.unit)} against {amount(change.base, change.unit)}"
+    if change.ratio is not None:
+        within = " to ".join(map(percent_change, change.interval or ()))
+        figures += f" ({percent_change(change.ratio)}{within and f'; 95% interval {within}'})"
+    if verdict != "inconclusive":
+        how = "the same as" if verdict == "same" else f"{verdict} than"
+        return f"{subject} is {how} {base}: {figures}"
+    if not change.decides:
+        why = "no runtime or metric says which is faster"
+    elif rounds < FEWEST_ROUNDS:
+        why = f"{counted(rounds, 'round')} on a side cannot tell a change from noise"
+        why += ", so use --repeat 5 or more"
+    else:
+        why = "the rounds vary too much, so use more of them"
+    return f"Inconclusive: {figures} for {base}; {why}"
+
+
+def _differences(base: Run, run: Run) -> Iterator[str]:
+    """What else changed between two runs, and could be the cause."""
+    if base.hosts.keys() != run.hosts.keys():
+        yield f"The hosts differ: {fold_hosts(run.hosts)}, against {fold_hosts(base.hosts)}."
+    if alone := sorted(base.apps.keys() ^ run.apps.keys()):
+        yield f"Only one side ran {listed(alone)}."
+    yield from by_outcome(
+        (name, f"{difference} in the base.")
+        for name, host in run.hosts.items()
+        if name in base.hosts
+        for difference in fact_differences(host.facts, [base.hosts[name].facts])
+    )[:8]
+    collectors = [
+        {c.collector for unit in one.units for c in unit.captures if c.reading.status != "skipped"}
+        for one in (base, run)
+    ]
+    if alone := sorted(collectors[0] ^ collectors[1]):
+        yield f"Only one side paid for collecting {listed(alone)}."
+    before, after = build_ids(base.units), build_ids(run.units)
+    if rebuilt := sorted(name for name in after if before.get(name, after[name]) != after[name]):
+        yield f"Built anew since the base: {listed(rebuilt)}."

@@ -1,0 +1,36 @@
+"""Every rule applied to a run, and what they found in order of importance."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from fleetprof.analysis.finding import SEVERITIES, Finding
+from fleetprof.analysis.rules import counters, doubts, resources, slow_host, slow_pool
+from fleetprof.store.model import Run
+
+Rule = Callable[[Run], Iterable[Finding]]
+
+RULES: tuple[Rule, ...] = (
+    slow_host.slow_hosts,
+    slow_pool.slow_pool_hosts,
+    *resources.RULES,
+    *counters.RULES,
+    *doubts.RULES,
+)
+
+
+def find(run: Run, rules: Sequence[Rule] = RULES) -> list[Finding]:
+    found = [finding for rule in rules for finding in _guarded(rule, run)]
+    return sorted(found, key=lambda f: (SEVERITIES.index(f.severity), -f.weight))
+
+
+def _guarded(rule: Rule, run: Run) -> Iterator[Finding]:
+    """A rule that fails must cost neither the other findings nor the report, nor go unnoticed."""
+    try:
+        yield from rule(run)
+    except Exception as error:
+        yield Finding(
+            kind="rule-error",
+            severity="warning",
+            text=f"The rule {rule.__name__} stopped early, so findings may be missing",
+            evidence=(f"{type(error).__name__}: {error}",),
+            next_step="Report this as a bug; `report` redoes the findings from the raw files.",
+        )

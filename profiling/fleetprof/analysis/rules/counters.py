@@ -1,0 +1,137 @@
+"""What hardware counters say about an app: whether its cores stall, and on what."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+from fleetprof.analysis.finding import Finding
+from fleetprof.analysis.wording import amount
+from fleetprof.formats.counters import DERIVED, derive
+from fleetprof.store.model import Run, Unit
+from fleetprof.store.totals import totals
+from fleetprof.text import fold_hosts
+
+_LOW_IPC = 0.7
+_MISS_RATE = 20.0
+# A high rate of very few references costs nothing.
+_MISSES_PER_THOUSAND = 1.0
+# Below this, the counts are those of a process starting up.
+_FEWEST = {"cycles": 2e8, "cache-misses": 1e6}
+
+Counts = dict[str, float]
+
+
+def stalls(run: Run) -> Iterator[Finding]:
+    for app, hosts in _counts(run).items():
+        yield from _low_ipc(app, hosts)
+        yield from _cache_misses(app, hosts)
+
+
+def _low_ipc(app: str | None, hosts: dict[str, Counts]) -> Iterator[Finding]:
+    low = {
+        host: counts["ipc"]
+        for host, counts in hosts.items()
+        if counts.get("ipc", math.inf) < _LOW_IPC and _enough(counts, "cycles")
+    }
+    if not low:
+        return
+    worst = min(low, key=low.__getitem__)
+    shares = [
+        f"{name.removeprefix('topdown.').replace('_', ' ')} {amount(value, '%')}"
+        for name, value in hosts[worst].items()
+        if name.startswith("topdown.") and name in DERIVED
+    ]
+    yield Finding(
+        kind="low-ipc",
+        severity="info",
+        text=f"{_who(app, low)} stalls: {low[worst]:.2f} instructions per cycle{_at(worst, low)}",
+        evidence=(f"Top-down on {worst}: {', '.join(shares)}.",) if shares else (),
+        next_step="Look at how the hottest functions use memory, and at NUMA placement.",
+        hosts=tuple(low),
+        app=app,
+        metric="ipc",
+        weight=1 - low[worst],
+    )
+
+
+def _cache_misses(app: str | None, hosts: dict[str, Counts]) -> Iterator[Finding]:
+    high = {
+        host: counts["cache.miss_rate"]
+        for host, counts in hosts.items()
+        if counts.get("cache.miss_rate", 0) >= _MISS_RATE
+        and _enough(counts, "cache-misses")
+        and ((each := _per_thousand(counts)) is None or each >= _MISSES_PER_THOUSAND)
+    }
+    if not high:
+        return
+    worst = max(high, key=high.__getitem__)
+    each, rate = _per_thousand(hosts[worst]), amount(high[worst], "%")
+    yield Finding(
+        kind="cache-misses",
+        severity="info",
+        text=f"{_who(app, high)} misses the cache in {rate} of references{_at(worst, high)}",
+        evidence=(f"That is {each:.1f} misses per 1,000 instructions.",) if each else (),
+        next_step="Sample cache-misses with perf-record to see where; then improve locality there.",
+        hosts=tuple(high),
+        app=app,
+        metric="cache.miss_rate",
+        weight=high[worst] / 100,
+    )
+
+
+def _counts(run: Run) -> dict[str | None, dict[str, Counts]]:
+    """By app and host: counts summed over ranks, rounds and tasks, and the ratios of the sums."""
+    warmups = {window.id for window in run.windows if window.warmup}
+    sums: defaultdict[str | None, dict[str, Counts]] = defaultdict(dict)
+    for unit in run.units:
+        if unit.captures and unit.round not in warmups:
+            for metric, value in _counted(unit):
+                counts = sums[unit.app].setdefault(unit.host, {})
+                counts[metric] = value + (0 if metric in DERIVED else counts.get(metric, 0))
+    for hosts in sums.values():
+        for counts in hosts.values():
+            counts.update({r.metric: r.value for r in derive(counts) if r.value is not None})
+    if len(sums) > 1:
+        sums.pop(None, None)  # a whole host would say again what its apps said
+    return sums
+
+
+def _counted(unit: Unit) -> Iterator[tuple[str, float]]:
+    for capture in unit.captures:
+        reading = capture.reading
+        names = {one.metric for one in reading.series} | {one.metric for one in reading.scalars}
+        if reading.status == "ok" and any(name in DERIVED or "cycles" in name for name in names):
+            for total in totals(unit, capture):
+                if total.value is not None and math.isfinite(total.value):
+                    yield total.metric, total.value
+
+
+def _event(counts: Counts, event: str) -> float | None:
+    """However perf spelled it: `cycles:u`, `cpu_core/cycles/`."""
+    found = [
+        value
+        for name, value in counts.items()
+        if event in name.replace(":", "/").replace("cpu-cycles", "cycles").split("/")
+    ]
+    return sum(found) if found else None
+
+
+def _enough(counts: Counts, event: str) -> bool:
+    count = _event(counts, event)
+    return count is None or count >= _FEWEST[event]
+
+
+def _per_thousand(counts: Counts) -> float | None:
+    misses, instructions = _event(counts, "cache-misses"), _event(counts, "instructions")
+    return 1000 * misses / instructions if misses is not None and instructions else None
+
+
+def _who(app: str | None, hosts: Counts) -> str:
+    return f"{app or 'The work'} on {fold_hosts(hosts)}"
+
+
+def _at(worst: str, hosts: Counts) -> str:
+    return f" on {worst}, the worst" if len(hosts) > 1 else ""
+
+
+RULES = (stalls,)

@@ -1,0 +1,184 @@
+"""Doubts about the data itself: what is missing, damaged, thin or out of step."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from fleetprof.analysis.finding import Finding, Severity
+from fleetprof.analysis.wording import counted, seconds
+from fleetprof.store.model import Run, Unit
+from fleetprof.text import by_outcome, fold_hosts
+
+_FEW_SAMPLES = 100
+_MOST_LINES = 6
+_NUMBER = re.compile(r"(?:under )?\d[\d,.]*")
+# A capture's status: how grave, how it reads, and what to do.
+_CAPTURES: dict[str, tuple[Severity, str, str]] = {
+    "failed": ("warning", "failed", "Read its log in the host's folder; `check` tests the tool."),
+    "damaged": (
+        "warning",
+        "is damaged and left out of comparisons",
+        "Try `collect`, which fetches again; if the file was cut short on the host, run again.",
+    ),
+    "empty": ("warning", "recorded nothing", "Check that the app ran long enough, and used CPU."),
+    "skipped": ("info", "was skipped", "`check` says what the host lacks, and how to get it."),
+}
+_MISSING = {
+    "lost": ("lost", "Once it answers, `collect` fetches what is there."),
+    "unreachable": ("not reached", "`check` says why, and how to mend it."),
+}
+_ENDINGS = {"failed": "failed", "timeout": "timed out"}
+
+
+def missing_hosts(run: Run) -> Iterator[Finding]:
+    for status, (what, step) in _MISSING.items():
+        hosts = [host for host in run.hosts.values() if host.status == status]
+        if not hosts:
+            continue
+        names, verb = tuple(host.name for host in hosts), "was" if len(hosts) == 1 else "were"
+        yield Finding(
+            kind="data",
+            severity="warning",
+            text=f"{fold_hosts(names)} {verb} {what}, and left out of comparisons",
+            evidence=_first(by_outcome((host.name, host.error) for host in hosts if host.error)),
+            next_step=step,
+            hosts=names,
+            weight=3,
+        )
+
+
+def failed_apps(run: Run) -> Iterator[Finding]:
+    failed: defaultdict[tuple[str, str], list[Unit]] = defaultdict(list)
+    # A task that succeeded when it was tried again has not failed.
+    mended = {(u.app, u.round, u.task) for u in run.units if u.task and u.status == "ok"}
+    for unit in run.units:
+        if unit.app and unit.status in _ENDINGS and (unit.app, unit.round, unit.task) not in mended:
+            failed[unit.app, unit.status].append(unit)
+    for (app, status), units in failed.items():
+        hosts = tuple(dict.fromkeys(unit.host for unit in units))
+        tasks = {(unit.round, unit.task) for unit in units if unit.task is not None}
+        who = f"{counted(len(tasks), 'task')} of {app}" if tasks else app
+        reasons = ((u.host, u.reason or f"exit {u.exit}") for u in units if u.reason or u.exit)
+        yield Finding(
+            kind=f"app-{status}",
+            severity="warning",
+            text=f"{who} {_ENDINGS[status]} on {fold_hosts(hosts)}",
+            evidence=_first(by_outcome(reasons)),
+            next_step="Read its output with `logs`.",
+            hosts=hosts,
+            app=app,
+            weight=4,
+        )
+
+
+def unsound_captures(run: Run) -> Iterator[Finding]:
+    found: defaultdict[tuple[str | None, str, str], list[tuple[str, str]]] = defaultdict(list)
+    sound = set()
+    for unit in _reached(run):
+        for capture in unit.captures:
+            reading = capture.reading
+            if reading.status == "ok":
+                sound.add((unit.app, capture.collector, unit.task is not None))
+            else:
+                notes = found[unit.app, capture.collector, reading.status]
+                notes += [(unit.host, note) for note in reading.notes or [""]]
+    for (app, collector, status), notes in found.items():
+        if status == "empty" and (app, collector, True) in sound:
+            continue  # some of a pool's tasks end before their first sample
+        severity, what, step = _CAPTURES[status]
+        hosts = tuple(dict.fromkeys(host for host, _ in notes))
+        yield Finding(
+            kind="data",
+            severity=severity,
+            text=f"{_capture(collector, app)} on {fold_hosts(hosts)} {what}",
+            evidence=_first(by_outcome(note for note in notes if note[1])),
+            next_step=step,
+            hosts=hosts,
+            app=app,
+            weight=2 if severity == "warning" else 0,
+        )
+
+
+def collectors_notes(run: Run) -> Iterator[Finding]:
+    """A reader's own doubts. Those that differ only in their figures are one finding."""
+    found: defaultdict[tuple[str | None, str, str], dict[str, str]] = defaultdict(dict)
+    for unit in _reached(run):
+        for capture in unit.captures:
+            for note in capture.reading.notes if capture.reading.status == "ok" else ():
+                key = (unit.app, capture.collector, _NUMBER.sub("", note))
+                found[key].setdefault(unit.host, note)
+    for (app, collector, _), notes in found.items():
+        host, note = next(iter(notes.items()))
+        doubt, _, remedy = note.rstrip(".").partition("; ")
+        alike = len(set(notes.values())) == 1
+        where = fold_hosts(notes) + ("" if alike else f" (figures of {host})")
+        yield Finding(
+            kind="data",
+            severity="info",
+            text=f"{_capture(collector, app)} on {where}: {doubt}",
+            next_step=f"{remedy[:1].upper()}{remedy[1:]}."
+            if remedy
+            else f"Allow for this when you read what {collector} recorded.",
+            hosts=tuple(notes),
+            app=app,
+        )
+
+
+def few_samples(run: Run) -> Iterator[Finding]:
+    samples: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
+    for unit in _reached(run):
+        for capture in unit.captures:
+            stacks = capture.reading.stacks
+            if capture.reading.status == "ok" and stacks is not None and len(stacks.samples):
+                samples[unit.app][unit.host] += sum(stacks.samples)
+    for app, hosts in samples.items():
+        if (most := max(hosts.values())) < _FEW_SAMPLES:
+            yield Finding(
+                kind="data",
+                severity="info",
+                text=f"{_capture('The profile', app)} is too thin to compare functions: "
+                f"at most {counted(most, 'sample')} on a host",
+                next_step="Run for longer, add --repeat, or raise the sampling frequency.",
+                hosts=tuple(hosts),
+                app=app,
+            )
+
+
+def out_of_step(run: Run) -> Iterator[Finding]:
+    times = [unit.seconds or 0.0 for unit in run.units if unit.task is None]
+    limit = max(0.05, 0.02 * max(times, default=0.0))
+    if run.start_skew_ms is not None and run.start_skew_ms / 1000 > limit:
+        yield Finding(
+            kind="data",
+            severity="info",
+            text=f"The hosts started {seconds(run.start_skew_ms / 1000)} apart",
+            next_step="Look for a busy host or a slow link, or run for longer.",
+        )
+    errors = {name: (host.clock_error_ms or 0) / 1000 for name, host in run.hosts.items()}
+    if vague := tuple(name for name, error in errors.items() if error > 0.05):
+        yield Finding(
+            kind="data",
+            severity="info",
+            text=f"The clock of {fold_hosts(vague)} is known only to within "
+            f"{seconds(max(errors.values()))}",
+            next_step="Do not trust the order of closer events; run from nearer the hosts.",
+            hosts=vague,
+        )
+
+
+def _reached(run: Run) -> Iterator[Unit]:
+    """A lost host is said to be lost once, and not again for each of its files."""
+    gone = {name for name, host in run.hosts.items() if host.status in ("lost", "unreachable")}
+    return (unit for unit in run.units if unit.captures and unit.host not in gone)
+
+
+def _capture(collector: str, app: str | None) -> str:
+    return collector if app is None else f"{collector} of {app}"
+
+
+def _first(lines: list[str]) -> tuple[str, ...]:
+    more = len(lines) - _MOST_LINES
+    return (*lines[:_MOST_LINES], f"And {more:,} more.") if more > 0 else tuple(lines)
+
+
+RULES = (missing_hosts, failed_apps, unsound_captures, collectors_notes, few_samples, out_of_step)

@@ -1,0 +1,201 @@
+"""Hosts that ran short of something: CPU, disk, memory, or a clean network."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from fleetprof.analysis.differences import busiest_stranger
+from fleetprof.analysis.finding import Finding, Severity
+from fleetprof.analysis.levels import Level, level_of
+from fleetprof.analysis.wording import amount, seconds
+from fleetprof.store.model import Run, Unit
+from fleetprof.text import fold_hosts
+
+_SHORTEST = 0.5  # seconds; over less, a few scheduler ticks make any percentage
+_LONG = 30.0  # seconds; a spell this long matters however long the run is
+_MOST_LINES = 6
+
+
+@dataclass(frozen=True, slots=True)
+class _Sign:
+    metric: str
+    size: float  # 1 is just enough to mention
+    text: str
+
+
+def cpu_saturated(run: Run) -> Iterator[Finding]:
+    def sign(host: Unit) -> _Sign | None:
+        busy = _spell(host, "cpu.busy", "CPU use", 90, "%", share=0.5)
+        pressure = _mean(host, "pressure.cpu")
+        if busy is None or pressure is None:
+            return busy
+        text = f"{busy.text}, and tasks waited for a core {amount(pressure, '%')} of the time"
+        return _Sign(busy.metric, busy.size, text)
+
+    step = "More threads will not help there: shorten the hottest functions, or add cores."
+    # Using every core is what most benchmarks set out to do.
+    return _finding(run, "cpu-saturated", "info", "ran out of CPU", sign, step)
+
+
+def cpu_stolen(run: Run) -> Iterator[Finding]:
+    def sign(host: Unit) -> _Sign | None:
+        return _spell(host, "cpu.steal", "steal", 10, "%")
+
+    step = "Times from there are inflated. Use dedicated cores, or compare more rounds."
+    return _finding(run, "cpu-steal", "warning", "lost CPU time to the hypervisor", sign, step)
+
+
+def other_processes(run: Run) -> Iterator[Finding]:
+    def sign(host: Unit) -> _Sign | None:
+        cores = _mean(host, "cpu.others")
+        cpus = run.hosts[host.host].facts.get("cpus") if host.host in run.hosts else None
+        limit = max(0.5, 0.1 * cpus) if isinstance(cpus, int) else 0.5
+        # With no app, other processes are the very thing that is profiled.
+        if not run.apps or cores is None or cores < limit:
+            return None
+        stranger = busiest_stranger([host])
+        who = f", most of all {stranger[0]}" if stranger else ""
+        return _Sign("cpu.others", cores / limit, f"they used {cores:.1f} cores{who}")
+
+    step = "Stop them, or keep the app apart from them with cpus:."
+    return _finding(run, "other-processes", "warning", "also ran other processes", sign, step)
+
+
+def io_wait(run: Run) -> Iterator[Finding]:
+    def sign(host: Unit) -> _Sign | None:
+        # One blocked thread on 64 cores is 1.6% of I/O wait, so the other two signs are needed.
+        return (
+            _spell(host, "cpu.iowait", "I/O wait", 10, "%")
+            or _spell(host, "pressure.io", "I/O pressure", 20, "%")
+            or _spell(host, "disk.busy", "the busiest disk's use", 90, "%")
+        )
+
+    step = "Look at disk.read and disk.write; strace: true shows which calls block."
+    return _finding(run, "io-wait", "warning", "waited for I/O", sign, step)
+
+
+def memory_pressure(run: Run) -> Iterator[Finding]:
+    def sign(host: Unit) -> _Sign | None:
+        stalled = _spell(host, "pressure.memory", "memory pressure", 10, "%", share=0.1)
+        return stalled or _spell(host, "mem.percent", "memory use", 95, "%", share=0)
+
+    step = "Look at app.rss over time; shrink the working set, or run fewer processes there."
+    return _finding(run, "memory-pressure", "warning", "ran short of memory", sign, step)
+
+
+def swapping(run: Run) -> Iterator[Finding]:
+    least = 16 << 20  # kernels page a little out even when memory is plentiful
+
+    def sign(host: Unit) -> _Sign | None:
+        into, out = (_amount(host, metric) for metric in ("swap.in", "swap.out"))
+        moved = [f"{amount(n, 'B')} {way}" for n, way in ((out, "out"), (into, "in")) if n]
+        size = ((into or 0) + (out or 0)) / least
+        metric = "swap.in" if (into or 0) > (out or 0) else "swap.out"
+        return _Sign(metric, size, " and ".join(moved)) if size >= 1 else None
+
+    step = "Free some memory, or turn swap off while you measure."
+    return _finding(run, "swap", "warning", "swapped", sign, step)
+
+
+def quota_throttling(run: Run) -> Iterator[Finding]:
+    def sign(host: Unit) -> _Sign | None:
+        return _spell(host, "throttle.cgroup", "throttling", 5, "%", share=0.1)
+
+    step = "Raise the cgroup's cpu.max, or run no more threads than it allows."
+    return _finding(run, "throttling", "warning", "hit a cgroup's CPU quota", sign, step)
+
+
+def thermal_throttling(run: Run) -> Iterator[Finding]:
+    def sign(host: Unit) -> _Sign | None:
+        level = level_of([host], "throttle.thermal")
+        if level is None or level.peak <= 0:
+            return None
+        hot = level.seconds_above(1e-9)
+        text = f"the CPU was throttled during {seconds(hot)} of {seconds(level.seconds)}"
+        return _Sign("throttle.thermal", 1 + 10 * hot / level.seconds, text)
+
+    step = "Check the cooling; until then, speed there depends on what ran before."
+    return _finding(run, "throttling", "warning", "ran too hot", sign, step)
+
+
+def retransmits(run: Run) -> Iterator[Finding]:
+    def sign(host: Unit) -> _Sign | None:
+        again, sent = _amount(host, "tcp.retransmits"), _amount(host, "tcp.sent")
+        if not again or not sent or again < 50 or again < 0.01 * sent:
+            return None
+        text = f"{again:,.0f}, or {amount(100 * again / sent, '%')} of those sent"
+        return _Sign("tcp.retransmits", 100 * again / sent, text)
+
+    step = "Look for drops with `ip -s link` and `ss -ti`, and for a full listen queue."
+    return _finding(run, "retransmits", "warning", "retransmitted TCP segments", sign, step)
+
+
+def _finding(
+    run: Run,
+    kind: str,
+    severity: Severity,
+    what: str,
+    sign_of: Callable[[Unit], _Sign | None],
+    next_step: str,
+) -> Iterator[Finding]:
+    """One finding for all hosts that show the sign, led by the worst of them."""
+    signs = {u.host: sign for u in run.units if u.app is None and (sign := sign_of(u))}
+    if not signs:
+        return
+    worst, *others = sorted(signs, key=lambda host: -signs[host].size)
+    lines = [f"On {host}, {signs[host].text}." for host in others[:_MOST_LINES]]
+    where = f"on {worst}, " if others else ""
+    yield Finding(
+        kind=kind,
+        severity=severity,
+        text=f"{fold_hosts(signs)} {what}: {where}{signs[worst].text}",
+        next_step=next_step,
+        evidence=tuple(lines),
+        hosts=tuple(signs),
+        metric=signs[worst].metric,
+        weight=1 - 0.5 / max(signs[worst].size, 1),
+    )
+
+
+def _spell(
+    host: Unit, metric: str, name: str, limit: float, unit: str, share: float = 0.25
+) -> _Sign | None:
+    """A level held for a share of the run, or for long. A mean would hide a bad phase."""
+    level = _level(host, metric)
+    if level is None:
+        return None
+    held = level.seconds_above(limit)
+    if held < max(_SHORTEST, min(share * level.seconds, _LONG)):
+        return None
+    text = (
+        f"{name} was {limit:g}{unit} or more for {seconds(held)} of {seconds(level.seconds)}"
+        f" (mean {amount(level.mean, unit)}, peak {amount(level.peak, unit)})"
+    )
+    return _Sign(metric, 1 + level.mean / limit, text)
+
+
+def _level(host: Unit, metric: str) -> Level | None:
+    level = level_of([host], metric)
+    return level if level and level.seconds >= _SHORTEST else None
+
+
+def _mean(host: Unit, metric: str) -> float | None:
+    level = _level(host, metric)
+    return level.mean if level else None
+
+
+def _amount(host: Unit, rate: str) -> float | None:
+    level = level_of([host], rate)
+    return level.mean * level.seconds if level else None
+
+
+RULES = (
+    cpu_saturated,
+    cpu_stolen,
+    other_processes,
+    io_wait,
+    memory_pressure,
+    swapping,
+    quota_throttling,
+    thermal_throttling,
+    retransmits,
+)

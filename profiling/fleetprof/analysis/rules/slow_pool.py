@@ -1,0 +1,74 @@
+"""A host on which a pool's tasks take longer. Tasks differ, but each host draws from one queue."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from statistics import median
+
+from fleetprof.analysis.differences import differences
+from fleetprof.analysis.finding import Finding
+from fleetprof.analysis.stats import z_threshold
+from fleetprof.analysis.wording import counted, factor, listed, seconds
+from fleetprof.store.model import Run, Unit
+
+_FEWEST_TASKS = 8
+_FACTOR = 1.4
+_TRIFLE = 0.02  # seconds; the time to start a process varies by this much
+
+
+def slow_pool_hosts(run: Run) -> Iterator[Finding]:
+    rounds = {window.id: window for window in run.windows if window.is_round}
+    gone = {name for name, host in run.hosts.items() if host.status == "lost"}
+    pools: defaultdict[tuple[str, str | None], dict[str, list[Unit]]] = defaultdict(dict)
+    for unit in run.units:
+        if unit.task is None or unit.app is None or unit.status != "ok" or not unit.seconds:
+            continue
+        window = rounds.get(unit.round or "")
+        if unit.host not in gone and not (window and window.warmup):
+            variant = window.variant if window else None
+            pools[unit.app, variant].setdefault(unit.host, []).append(unit)
+    for (app, variant), hosts in pools.items():
+        busy = {host: units for host, units in hosts.items() if len(units) >= _FEWEST_TASKS}
+        if len(busy) > 1:
+            yield from _in_pool(run, app, variant, busy)
+
+
+def _in_pool(
+    run: Run, app: str, variant: str | None, hosts: dict[str, list[Unit]]
+) -> Iterator[Finding]:
+    times = {host: [unit.seconds or 0.0 for unit in units] for host, units in hosts.items()}
+    medians = {host: median(own) for host, own in times.items()}
+    everything = sorted(time for own in times.values() for time in own)
+    for host, own in medians.items():
+        usual = median(value for other, value in medians.items() if other != host)
+        if own < _FACTOR * usual or own - usual < _TRIFLE:
+            continue
+        if _rank_z(times[host], everything) < z_threshold(0.002, len(hosts)):
+            continue
+        others = [units[0] for other, units in hosts.items() if other != host]
+        differs = differences(run, hosts[host], others)
+        yield Finding(
+            kind="slow-host",
+            severity="critical",
+            text=f"{host} is slow: a task of {app} takes {seconds(own)} against a median of "
+            f"{seconds(usual)} ({factor(own / usual)})"
+            + (f", with {variant}" if variant else "")
+            + (f"; there, {listed(differs, 2)}" if differs else ""),
+            evidence=(
+                f"It ran {counted(len(times[host]), 'task')} of {len(everything):,}.",
+                *(f"On {host}, {difference}." for difference in differs[:8]),
+            ),
+            next_step=f"Check that slots suits the cores of {host}, and what else runs there.",
+            host=host,
+            app=app,
+            ratio=own / usual,
+            weight=1 - usual / own,
+        )
+
+
+def _rank_z(own: list[float], everything: list[float]) -> float:
+    """Wilcoxon's rank sum, since task times follow no known distribution."""
+    count, whole = len(own), len(everything)
+    ranks = sum((bisect_left(everything, t) + bisect_right(everything, t) + 1) / 2 for t in own)
+    return (ranks - count * (whole + 1) / 2) / math.sqrt(count * (whole - count) * (whole + 1) / 12)
