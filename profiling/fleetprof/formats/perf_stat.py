@@ -51,7 +51,8 @@ class _Csv:
             rf"(?:\d+{d}(?=[\d<]))??)??"
         )
         self._row = re.compile(
-            rf"{time}{source}(?P<value>\d+(?:[.,]\d+)?(?:[eE]\+\d+)?|<not (?:counted|supported)>){d}"
+            rf"{time}{source}"
+            rf"(?P<value>\d+(?:[.,]\d+)?(?:[eE]\+\d+)?|<not (?:counted|supported)>){d}"
             rf"(?P<unit>(?:[^\W\d]{cell}{{0,30}})?){d}"
             rf"(?P<event>[\w.-]+/[^/]*/\w*|\w*[^\W\d]{cell}*(?::[a-zA-Z_]\w*)*)"
             rf"(?:{d}(?P<cgroup>{cell}*))??(?:{d}\d+[.,]\d+%)?"

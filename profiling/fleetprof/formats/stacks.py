@@ -193,7 +193,7 @@ def read_folded(path: Path, seconds_per_weight: float | None = None) -> Reading:
     if any(weights.values()):
         reading.stacks = stacks_from(weights, "samples", seconds_per_weight)
         reading.stacks.kernel = kernel
-        # A sampler that gives each sample's worth has written counts; other weights may be anything.
+        # A sampler that gives each sample's worth has written counts; others write any weight.
         whole = all(weight == int(weight) and weight < 2**32 for weight in weights.values())
         if seconds_per_weight and whole:
             reading.stacks.samples = array("I", map(int, weights.values()))

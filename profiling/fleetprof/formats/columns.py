@@ -1,0 +1,101 @@
+"""Cells of a text table, gathered into series."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import groupby, pairwise
+
+from fleetprof.formats.lines import number
+from fleetprof.shapes import Series
+
+MISSING = frozenset(
+    {"", "?", "-", "--", "~", "\u2013", "\u2014", "na", "n/a", "#n/a", "[n/a]", "nan", "-nan"}
+    | {"null", "none", "inf", "-inf", "unavailable", "unassigned", "error", "[not supported]"}
+    | {"<not counted>", "<not supported>"}
+)
+_MOST_VALUES = 10_000_000
+_MOST_SERIES = 20_000
+_DECIMAL_COMMA = re.compile(r"(?:,\d\d?|,\d{4,}|(?:^-?0|\d{4}|\.\d{3}),\d{3})$")
+_DECIMAL_POINT = re.compile(r"(?:\.\d\d?|\.\d{4,}|(?:^-?0|\d{4}|,\d{3})\.\d{3})$")
+_POINT_GROUPED = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_AMBIGUOUS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+
+
+def split_csv(line: str, delimiter: str) -> list[str]:
+    """One line's cells. An unclosed quote ends with the line, so it spoils no other."""
+    cells = line.split(delimiter)
+    if '"' in line:
+        # The module refuses a very long cell; the plain split then stands.
+        with suppress(csv.Error):
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    return [cell.strip() for cell in cells]
+
+
+def number_reader(
+    sample: Iterable[str], delimiter: str, notes: list[str]
+) -> Callable[[str], float | None]:
+    """Reads `1,234` and `1.234` as the other numbers in the sample suggest."""
+    cells = list(sample)
+    comma, point = (any(map(mark.search, cells)) for mark in (_DECIMAL_COMMA, _DECIMAL_POINT))
+    if comma and not point:
+        return lambda text: number(
+            text.replace(".", "") if _POINT_GROUPED.fullmatch(text) else text
+        )
+    decimal_comma = not point and delimiter != ","
+    if not point and (doubtful := next(filter(_AMBIGUOUS.fullmatch, cells), None)):
+        notes.append(
+            f"{doubtful} is read as {number(doubtful, decimal_comma):g}; "
+            "if that is wrong, write numbers with a decimal point and no grouping."
+        )
+    return lambda text: number(text, decimal_comma)
+
+
+class Columns:
+    """Series by key, in bounded memory."""
+
+    def __init__(self) -> None:
+        self._series: dict[tuple[str, str], Series] = {}
+        self._values = 0
+        self.full = False
+
+    def add(self, source: str, metric: str, unit: str, time: float, value: float | None) -> None:
+        series = self._series.get((source, metric))
+        self._values += 1
+        if self._values > _MOST_VALUES or (series is None and len(self._series) >= _MOST_SERIES):
+            self.full = True
+            return
+        if series is None:
+            series = self._series[source, metric] = Series(metric, unit, "gauge")
+        series.times.append(time)
+        series.values.append(value)
+
+    def by_source(self) -> dict[str, list[Series]]:
+        sources: dict[str, list[Series]] = {}
+        for (source, _), series in self._series.items():
+            if any(before >= after for before, after in pairwise(series.times)):
+                _put_in_order(series)
+            sources.setdefault(source, []).append(series)
+        return sources
+
+
+def _put_in_order(series: Series) -> None:
+    rows = sorted(zip(series.times, series.values, strict=True), key=lambda row: row[0])
+    series.times, series.values = [], []
+    for time, group in groupby(rows, lambda row: row[0]):
+        values = [value for _, value in group]
+        # Stamps in whole seconds hide a faster pace; a finer stamp that repeats is a repeated row.
+        if time != int(time):
+            values = values[:1]
+        series.times += [time + n / len(values) for n in range(len(values))]
+        series.values += values
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """`a, a` as `a, a#2`."""
+    seen: dict[str, int] = {}
+    result = []
+    for name in names:
+        seen[name] = seen.get(name, 0) + 1
+        result.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
+    return result

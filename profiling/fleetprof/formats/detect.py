@@ -1,0 +1,103 @@
+"""Which format a file is in, from its content alone."""
+
+import re
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+from fleetprof.agent.fold import is_sample_header
+from fleetprof.errors import UsageError
+from fleetprof.formats.lines import Lines, encoding_of
+from fleetprof.formats.pcp import is_pcp
+from fleetprof.formats.perf_stat import layout_of
+from fleetprof.formats.table import is_timed_table
+from fleetprof.formats.vtune import header_of
+
+Format = Literal["perf-script", "folded", "perf-stat", "vtune", "pcp", "table"]
+
+_HEAD_LINES = 200
+_KNOWN = (
+    "perf script text, folded stacks, perf stat CSV or JSON, VTune CSV, pmdumptext or pmrep "
+    "output, or a table with a time column"
+)
+_UNPACK = "is an archive. Unpack it, and import the files in it."
+_BINARY = {
+    b"PERFILE2": "is perf's binary data. Import the output of `perf script -i FILE`, run on the "
+    "host that recorded it.",
+    b"PK\x03\x04": "is a zip file or a spreadsheet. Unpack it, or save it as CSV.",
+    b"\x1f\x8b": _UNPACK,
+    b"\x28\xb5\x2f\xfd": _UNPACK,
+    b"\xfd7zXZ": _UNPACK,
+}
+_OTHER_TEXT = {
+    "Performance counter stats for": "is perf stat's table for people. Record with -x or -j.",
+    "# Overhead": "is a perf report. Import the output of `perf script`.",
+    "war:Column filter": "is a VTune report that ends before its header. Report again.",
+    "speedscope.app": "is a speedscope profile. Import the file that it was made from.",
+}
+_FRAME = re.compile(r"\s*[0-9a-f]{1,16} \S.*\(.*\)\s*$|\t *[0-9a-f]{1,16} \S")
+_FOLDED = re.compile(r"(.*\S)\s+\d+(?:[.,]\d+)*(?:[eE][-+]?\d+)?")
+
+
+def detect(path: Path, shown: str | None = None) -> Format:
+    """Raises UsageError, naming the file as `shown`, if it is in no format that can be read."""
+    name = shown or str(path)
+    try:
+        with path.open("rb") as file:
+            start = file.read(512)
+        is_binary = b"\0" in start and encoding_of(path) == "utf-8-sig"
+    except OSError as error:
+        raise UsageError(f"{name}: cannot be read: {error.strerror}.") from None
+    for magic, advice in _BINARY.items():
+        if start.startswith(magic):
+            raise UsageError(f"{name}: {advice}")
+    # `perf script --header` can begin with thousands of comments.
+    comments: list[str] = []
+    head: list[str] = []
+    for line in islice(Lines(path), 100 * _HEAD_LINES):
+        if not line.startswith("#"):
+            head.append(line)
+        if len(comments) < _HEAD_LINES:
+            comments.append(line)
+        if len(head) == _HEAD_LINES:
+            break
+    if not comments:
+        raise UsageError(f"{name}: is empty.")
+    if any(re.match(r" +Metric\t", line) for line in head[:3]):
+        raise UsageError(f"{name}: is pmdumptext's rounded table. Record with `-m -u`, not `-i`.")
+    if found := _format_of(head, comments):
+        return found
+    for sign, advice in _OTHER_TEXT.items():
+        if any(sign in line for line in comments):
+            raise UsageError(f"{name}: {advice}")
+    what = "is binary" if is_binary else "is in an unknown format"
+    raise UsageError(f"{name}: {what}. Give {_KNOWN}.")
+
+
+def _format_of(head: list[str], with_comments: list[str]) -> Format | None:
+    if any(map(header_of, head[:50])):
+        return "vtune"
+    if _is_perf_script([line[:2000] for line in head]):
+        return "perf-script"
+    rows = sum(layout_of(line) is not None for line in head[:40])
+    if rows and (4 * rows >= len(head[:40]) or rows > 3):
+        return "perf-stat"
+    if is_pcp(head):
+        return "pcp"
+    if is_timed_table(with_comments):
+        return "table"
+    stacks = [match[1] for line in head if (match := _FOLDED.fullmatch(line.strip()[-2000:]))]
+    # Prose can end in numbers too; stacks have semicolons, or are single names.
+    plain = len(stacks) == len(head) and not any(re.search(r"[\s,]|^[\d.]+$", s) for s in stacks)
+    if stacks and 2 * len(stacks) >= len(head) and (plain or any(";" in one for one in stacks)):
+        return "folded"
+    return None
+
+
+def _is_perf_script(head: list[str]) -> bool:
+    for line, following in zip(head, [*head[1:], ""], strict=True):
+        if is_sample_header(line.encode(errors="replace")) and (
+            _FRAME.match(following) or re.search(r" \d+\.\d{6,9}: +(\d+ +)?\S+:( |$)|: .*\)$", line)
+        ):
+            return True
+    return False
