@@ -134,10 +134,12 @@ def pools_of(run: Run) -> list[Pool]:
             attempt.host = event.host or attempt.host
             if event.name == "task.done":
                 attempt.status, attempt.exit = event.detail.get("status"), event.detail.get("exit")
-    return [
+    pools = [
         Pool(app, round_id, slots[app], list(known.values()))
         for (app, round_id), known in attempts.items()
     ]
+    apps = [pool.app for pool in pools]
+    return sorted(pools, key=lambda pool: apps.index(pool.app))
 
 
 def running(attempts: Iterable[Attempt]) -> Series:

@@ -183,7 +183,7 @@ function createChart(panel, ...buttons) {
     if (!near || !stale) return;
     stale = false;
     await plotlyReady();
-    lines ??= await loadLines(panel);
+    lines ??= panel.bars ? [] : await loadLines(panel);
     const traces = panel.bars ? barTraces(panel) : isHeatMap(panel) ? heatTraces(lines) : lineTraces(panel, lines);
     key.replaceChildren(...chartKey(panel, traces));
     if (panel.marks) traces.push(markTrace(panel));

@@ -69,7 +69,7 @@ def write_comparison(base: Run, run: Run, comparison: Comparison, path: Path) ->
         *stacks.sources_of_side(base, comparison.base, base_name),
         *stacks.sources_of_side(run, comparison.run, run_name),
     ]
-    data = {
+    data: dict[str, object] = {
         "windows": [],
         "charts": {},
         "profile": stacks.pack_profile(sources, 0.0),

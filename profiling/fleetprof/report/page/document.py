@@ -20,6 +20,8 @@ from fleetprof.report.page import numbers
 from fleetprof.shipped import shipped
 from fleetprof.text import fold_hosts, printable
 
+# Its 5 MB are copied as bytes: decoding them would double the time that a small page takes.
+PLOTLY_GOES_HERE = "<plotly.min.js>"
 STYLES = ("theme", "layout", "tables", "charts")
 # One scope, in this order.
 SCRIPTS = (
@@ -34,20 +36,22 @@ def write_page(path: Path, template: str, data: dict[str, Any], **context: objec
     page = (
         _environment()
         .get_template(template)
-        .generate(
+        .render(
             data=data,
             data_json=Markup(_script_safe_json(data)),
             styles=_joined([folder / "css" / f"{name}.css" for name in STYLES]),
             scripts=_joined([folder / "js" / f"{name}.js" for name in SCRIPTS]),
-            plotly=_joined([_plotly()]) if any(data["charts"].values()) else None,
+            plotly=Markup(PLOTLY_GOES_HERE),
             **context,
         )
     )
+    before, _, after = page.encode().partition(PLOTLY_GOES_HERE.encode())
+    plotly = _plotly().read_bytes() if any(data["charts"].values()) else b""
     # A full disk or Ctrl-C must not leave half a page in place of a whole one.
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        with partial.open("w", encoding="utf-8") as file:
-            file.writelines(page)
+        with partial.open("wb") as file:
+            file.writelines([before, plotly, after])
         partial.replace(path)
     except OSError as error:
         raise UsageError(f"{path}: cannot write the report: {error.strerror}.") from error
@@ -63,6 +67,7 @@ def _environment() -> Environment:
         autoescape=True,
         undefined=StrictUndefined,
         finalize=_shown,
+        optimized=False,  # each template runs once
         trim_blocks=True,
         lstrip_blocks=True,
     )
