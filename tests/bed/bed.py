@@ -285,7 +285,7 @@ class Bed:
             lines += [f"Host {host}", f"Port {port}", f"HostKeyAlias {host}"]
         for host in () if self.isolated else self._hosts():
             lines += [f"Host {host.name}", f"HostName {host.address}", f"Port {host.port}"]
-        lines += ["Host *", "KexAlgorithms curve25519-sha256"]
+        lines += ["Host *", logins.KEX]
         if not self.isolated:
             lines += [f"IdentityFile {self.ssh_dir}/id_ed25519"]
             lines += [f"UserKnownHostsFile {self.ssh_dir}/known_hosts"]

@@ -14,6 +14,8 @@ PASSWORD = "open-sesame"
 _HASH = (  # openssl passwd -6 -salt bed open-sesame
     "$6$bed$8t551hWoBZytMM/kRONsuLEk7YUIdXNwfxfXZFiDlV/brPJ3IKsj96pTfkLzlKFPtQgbSe3UdwsD/GXTx1d58."
 )
+# The cheapest exchange. paramiko knows it only by its older name.
+KEX = "KexAlgorithms curve25519-sha256,curve25519-sha256@libssh.org"
 _SUDO_RULES = {"nopasswd": "NOPASSWD: ALL", "password": "ALL"}
 
 
@@ -30,7 +32,7 @@ def write_keys(folder: Path, hosts: Sequence[Machine]) -> None:
     dot_ssh.mkdir(0o700)
     host_key = make_key(folder / "host_key")
     (folder / "authorized_keys").write_text(make_key(dot_ssh / "id_ed25519") + "\n")
-    (dot_ssh / "config").write_text("KexAlgorithms curve25519-sha256\n")
+    (dot_ssh / "config").write_text(f"{KEX}\n")
     with (dot_ssh / "known_hosts").open("w") as known:
         for host in hosts:
             place = host.address if host.port == 22 else f"[{host.address}]:{host.port}"
@@ -42,7 +44,7 @@ def write_sshd_config(folder: Path, seen_as: Path, extra: Sequence[str]) -> None
         *extra,  # the first value wins
         f"HostKey {seen_as}/host_key",
         f"AuthorizedKeysFile {seen_as}/authorized_keys .ssh/authorized_keys",
-        "KexAlgorithms curve25519-sha256",
+        KEX,
         "AcceptEnv LANG LC_*",
         "KbdInteractiveAuthentication no",
         "PasswordAuthentication no",
