@@ -137,6 +137,21 @@ def synthetic_run(
     return run
 
 
+def synthetic_pool(hosts=4, tasks=400, *, seed=0, slow=None, spread=0.5):
+    """A run of the pool `sweep`, one task at a time on each host. slow: {host: factor}."""
+    rng = random.Random(seed)
+    run = Run("pool", Path("runs", "pool"), START, apps={"sweep": AppRecord("sweep", "pool")})
+    run.hosts = {f"node{n + 1}": HostRecord(f"node{n + 1}") for n in range(hosts)}
+    free = dict.fromkeys(run.hosts, START)
+    for task in range(tasks):
+        host = min(free, key=free.get)
+        start = free[host]
+        free[host] += rng.lognormvariate(0, spread) * (slow or {}).get(host, 1)
+        unit = Unit(host, "sweep", run.folder, exit=0, start=start, end=free[host], task=str(task))
+        run.units.append(unit)
+    return run
+
+
 def gauge(metric, level, unit="%", *, seconds=2.0, interval=0.2, rng=None):
     count = max(1, int(seconds / interval))
     times = [START + interval * (n + 1) for n in range(count)]
