@@ -252,15 +252,14 @@ class _ChannelStream:
         self._tail = b""
         self._closed = False
         channel.settimeout(STALL_SECONDS)  # for writes: a read brings its own
+        self._arrival = threading.Event()
+        channel.in_buffer.set_event(self._arrival)
+        channel.in_stderr_buffer.set_event(self._arrival)
 
     def read(self, timeout: float) -> bytes:
-        self._keep_errors()
         channel: Any = self._channel
         # This is Channel.recv, but for the timeout, which there is shared with the writer.
-        try:
-            data: bytes = channel.in_buffer.read(_CHUNK, max(0.0, timeout))
-        except PipeTimeout:
-            raise TimeoutError from None
+        data = self._await_output(time.monotonic() + timeout)
         if consumed := channel._check_add_window(len(data)):
             message = paramiko.Message()
             message.add_byte(cMSG_CHANNEL_WINDOW_ADJUST)
@@ -292,6 +291,16 @@ class _ChannelStream:
     def close(self) -> None:
         self._closed = True
         _hang_up(self._transport)
+
+    def _await_output(self, deadline: float) -> bytes:
+        while True:
+            self._arrival.clear()
+            self._keep_errors()
+            with contextlib.suppress(PipeTimeout):
+                return bytes(self._channel.in_buffer.read(_CHUNK, 0.0))
+            left = deadline - time.monotonic()
+            if left <= 0 or not self._arrival.wait(left):
+                raise TimeoutError
 
     def _keep_errors(self) -> None:
         # Unread, it would use up the window that it shares with standard output.

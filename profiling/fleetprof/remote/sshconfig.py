@@ -106,6 +106,7 @@ class Resolver:
     def settings(self, route: Route, hops: int = 0) -> Settings:
         if hops > _MAX_HOPS:
             raise LinkError("the jump hosts form a loop. Check ProxyJump.", final=True)
+        route = _not_through_itself(route)
         with self._lock:
             if route.config not in self._outlines:
                 self._outlines[route.config] = _outline(route.config)
@@ -171,6 +172,17 @@ def _ask_ssh(route: Route) -> dict[str, list[str]]:
     if done.returncode or "hostname" not in options:
         raise LinkError(f"ssh rejects its settings: {causes.last_words(done.stderr)}", final=True)
     return options
+
+
+def _not_through_itself(route: Route) -> Route:
+    """`ssh.jump` holds for all hosts, and one of them may be the jump host."""
+    hops = route.jump.split(",") if route.jump else []
+    for index, hop in enumerate(hops):
+        place = hop.removeprefix("ssh://").rpartition("@")[2]
+        ports = [f":{route.port or 22}", *([""] if route.port in (None, 22) else [])]
+        if place in [route.address + port for port in ports]:
+            return replace(route, jump=",".join(hops[:index]) or None)
+    return route
 
 
 def _last_hop(chain: str, route: Route) -> Route:

@@ -1,0 +1,236 @@
+"""~/.ssh/config, keys and jump hosts work as they do for ssh, and failures name their cause."""
+
+import os
+import pty
+import socket
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from fleetprof.remote import openssh
+from fleetprof.spec.host import Route
+from tests.bed import Bed, wait_for
+from tests.bed.logins import make_key
+from tests.ssh.links import CAME_FROM, both_transports, configure, output, outputs, refusal
+
+
+@pytest.fixture
+def without_ssh(monkeypatch):
+    """Shows that `fabric` did the work itself."""
+    monkeypatch.delattr(openssh, "connect")
+
+
+def lock_key(bed):
+    key = bed.ssh_dir / "id_ed25519"
+    subprocess.run(["ssh-keygen", "-qp", "-a1", "-N", "secret", "-f", key], check=True)
+    return key
+
+
+def test_fabric_hands_a_host_it_cannot_agree_with_to_ssh(bed):
+    configure(bed, "KexAlgorithms curve25519-sha256")
+    assert output(bed, Route("node1")) == "in"
+
+
+@both_transports
+def test_an_alias_from_an_included_file(bed, transport, tmp_path):
+    (tmp_path / "more.conf").write_text(
+        f"Host db\nHostName {bed.address('node2')}\nPort {bed.port('node2')}\n"
+    )
+    configure(bed, f"Include {tmp_path}/*.conf")
+    argv = ["sh", "-c", "echo ${SSH_CONNECTION#* * }"]
+    assert outputs(bed, [Route("node1", transport), Route("db", transport)], argv) == [
+        f"{bed.address(host)} {bed.port(host)}" for host in ("node1", "node2")
+    ]
+
+
+@both_transports
+@pytest.mark.parametrize(
+    ("lines", "given"),
+    [
+        (["Host node3", "ProxyJump node1,node2"], {}),
+        (["Host node3", "ProxyJump node2", "Host node2", "ProxyJump node1"], {}),
+        (["Host node3", "ProxyCommand ssh -W %h:%p node2"], {}),
+        (["Host node3", "ProxyJump node1"], {"jump": "node2"}),
+        (["Host node3", "ProxyCommand false"], {"jump": "node2"}),
+        ([], {"ssh_args": ("-J", "node2")}),
+        ([], {"ssh_args": ("-o", "ProxyJump=node2")}),
+    ],
+)
+def test_the_last_jump_host_makes_the_connection(bed, transport, lines, given):
+    configure(bed, *lines)
+    assert output(bed, Route("node3", transport, **given), CAME_FROM) == bed.address("node2")
+
+
+@both_transports
+def test_a_jump_host_that_every_host_names_is_not_its_own(bed, transport):
+    routes = [Route(name, transport, jump="node1") for name in bed.names]
+    assert outputs(bed, routes, ["echo", "in"]) == ["in"] * 3
+
+
+def test_64_hosts_pass_one_jump_host_with_default_limits(need):
+    need("root")
+    with Bed(65) as bed:
+        behind = bed.names[1:]
+        for transport in ("fabric", "openssh"):
+            routes = [Route(name, transport, jump="node1") for name in behind]
+            assert outputs(bed, routes, ["uname", "-n"]) == behind
+
+
+@pytest.mark.parametrize("kind", ["rsa", "ecdsa", "ed25519"])
+def test_fabric_reads_each_kind_of_key(bed, without_ssh, tmp_path, kind):
+    user = bed.user()
+    authorize(bed, user, make_key(tmp_path / "a key", kind))
+    (bed.ssh_dir / "id_ed25519").unlink()
+    assert output(bed, Route("node1", user=user, key=f"{tmp_path}/a key"), ["whoami"]) == user
+
+
+def authorize(bed, user, line):
+    bed.path("node1", f"/home/{user}/.ssh/authorized_keys").write_text(line + "\n")
+
+
+@both_transports
+def test_a_user_certificate(bed, transport, tmp_path):
+    user = bed.user()
+    authorize(bed, user, "cert-authority " + make_key(tmp_path / "ca"))
+    make_key(tmp_path / "key")
+    sign = ["ssh-keygen", "-qs", "ca", "-I", "test", "-n", user, "key.pub"]
+    subprocess.run(sign, cwd=tmp_path, check=True)
+    (bed.ssh_dir / "id_ed25519").unlink()
+    route = Route("node1", transport, user=user, key=str(tmp_path / "key"))
+    assert output(bed, route, ["whoami"]) == user
+
+
+@both_transports
+def test_a_locked_key_needs_the_agent(bed, transport, tmp_path):
+    address = tmp_path / "agent"
+    agent = bed.start(["ssh-agent", "-D", "-a", address])
+    wait_for(address.exists)
+    bed.run(["ssh-add", bed.ssh_dir / "id_ed25519"], env={"SSH_AUTH_SOCK": str(address)})
+    lock_key(bed)
+    route = Route("node1", transport)
+    assert output(bed, replace(route, ssh_args=(f"-oIdentityAgent={address}",))) == "in"
+    agent.terminate()
+    # In a session of its own, so that nobody is asked.
+    said = bed.run([sys.executable, "-c", CONNECT, transport]).stderr
+    assert "login refused" in said
+    assert "ssh-add" in said
+
+
+CONNECT = """
+import sys
+from fleetprof.remote.connector import Connector
+from fleetprof.spec.host import Route
+routes = [Route(f"node{n}", sys.argv[1]) for n in (1, 2, 3)]
+connector = Connector(routes)
+print(*(connector.open(r, ["printf", "in"], timeout=20).read(20).decode() for r in routes))
+connector.close()
+"""
+
+
+def test_a_passphrase_is_asked_for_once_and_not_shown(bed):
+    lock_key(bed)
+    ours, theirs = pty.openpty()
+    argv = ["setsid", "--ctty", sys.executable, "-c", CONNECT, "fabric"]
+    process = bed.start(argv, stdin=theirs, start_new_session=False)
+    assert os.read(ours, 1000).startswith(b"Passphrase for ")
+    os.write(ours, b"secret\n")
+    assert process.communicate()[0] == "in in in\n"
+    assert os.read(ours, 1000).strip() == b""
+    os.close(ours)
+    os.close(theirs)
+
+
+@both_transports
+def test_a_refused_login(bed, transport):
+    error = refusal(bed, Route("node1", transport, user="stranger"))
+    assert str(error).startswith("login refused for user stranger.")
+    assert error.final
+
+
+@both_transports
+def test_a_key_that_is_missing_or_open_to_others_is_named(bed, transport):
+    (bed.ssh_dir / "id_ed25519").chmod(0o644)
+    assert "bad permissions" in str(refusal(bed, Route("node1", transport)))
+    (bed.ssh_dir / "id_ed25519").unlink()
+    assert "/no/key not accessible" in str(refusal(bed, Route("node1", transport, key="/no/key")))
+
+
+def test_fabric_reads_hashed_known_hosts(bed, without_ssh):
+    known = bed.ssh_dir / "known_hosts"
+    subprocess.run(["ssh-keygen", "-Hf", known], check=True, capture_output=True)
+    assert "node1" not in known.read_text()
+    assert output(bed, Route("node1")) == "in"
+
+
+@both_transports
+def test_a_new_host_key_is_taken_only_when_asked(bed, transport):
+    (bed.ssh_dir / "known_hosts").unlink()
+    route = Route("node1", transport)
+    assert str(refusal(bed, route)).startswith("unknown host key.")
+    assert output(bed, replace(route, host_keys="accept-new")) == "in"
+    assert bed.run(["ssh", "-oStrictHostKeyChecking=yes", "node1", "true"]).returncode == 0
+
+
+@both_transports
+@pytest.mark.parametrize("kind", ["ed25519", "ecdsa"])
+def test_a_changed_host_key_never_passes(bed, transport, tmp_path, kind):
+    known = bed.ssh_dir / "known_hosts"
+    first, *rest = known.read_text().splitlines()
+    known.write_text("\n".join([f"{first.split()[0]} {make_key(tmp_path / 'k', kind)}", *rest]))
+    configure(bed, "StrictHostKeyChecking no")
+    error = refusal(bed, Route("node1", transport, host_keys="accept-new"))
+    assert str(error).startswith(f"the host key has changed: it is not the one in {known}.")
+    assert error.final
+    assert str(refusal(bed, Route("node2", transport, jump="node1"))) == f"jump host node1: {error}"
+
+
+@both_transports
+def test_a_revoked_host_key(bed, transport):
+    with (bed.ssh_dir / "known_hosts").open("a") as known:
+        known.write(f"@revoked * {(bed.folder / 'host_key.pub').read_text()}")
+    assert str(refusal(bed, Route("node1", transport))).startswith("the host key is revoked.")
+
+
+@both_transports
+def test_a_host_that_accepts_and_says_nothing(bed, transport):
+    with bed.inside():
+        silent = socket.create_server(("127.0.0.1", 0))
+    with silent:
+        port = silent.getsockname()[1]
+        error = refusal(bed, Route("127.0.0.1", transport, port=port), timeout=1)
+    assert str(error).startswith(f"timed out: port {port} accepts connections")
+    assert not error.final
+
+
+@both_transports
+def test_hosts_that_cannot_be_reached(bed, transport, need):
+    need("root")
+    route = Route("node1", transport)
+    assert "port 23: connection refused" in str(refusal(bed, replace(route, port=23)))
+    assert "does not resolve" in str(refusal(bed, Route("node99", transport)))
+    assert "jump host" in str(refusal(bed, replace(route, port=23, jump="node2")))
+    error = refusal(bed, replace(route, jump="node2:23"))
+    assert str(error).startswith("jump host node2: cannot connect to port 23")
+    bed.cut("node1")
+    assert str(refusal(bed, route, timeout=1)).startswith("cannot connect to port 22")
+
+
+@both_transports
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("ProxyCommand sh -c 'echo no tunnel >&2'", "ProxyCommand failed: no tunnel"),
+        ("ProxyJump node2\nHost node2\nProxyJump node1", "loop"),
+        ("Prot 22", "Bad configuration option: prot"),
+    ],
+)
+def test_a_wrong_configuration_is_quoted(bed, transport, line, words):
+    configure(bed, "Host node1", line)
+    assert words in str(refusal(bed, Route("node1", transport)))
+
+
+@both_transports
+def test_a_jump_host_that_is_no_address(bed, transport):
+    assert refusal(bed, Route("node1", transport, jump="node2:99999")).final
