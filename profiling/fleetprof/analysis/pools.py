@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush, nlargest
+from itertools import accumulate
 
 from fleetprof.shapes import Series
 from fleetprof.store.model import Run
@@ -142,16 +143,30 @@ def pools_of(run: Run) -> list[Pool]:
     return sorted(pools, key=lambda pool: apps.index(pool.app))
 
 
-def running(attempts: Iterable[Attempt]) -> Series:
-    """How many of the attempts held a slot, over time."""
-    held = [span for attempt in attempts if (span := attempt.held)]
-    return _levels("tasks running", [(s, 1) for s, _ in held] + [(e, -1) for _, e in held])
+def slots_in_use(
+    attempts: Iterable[Attempt], span: tuple[float, float], intervals: int = 200
+) -> Series:
+    """The mean number of slots that the attempts held, in equal intervals of the span."""
+    first, width = span[0], (span[1] - span[0]) / intervals
+    # A launch raises the level for the rest of its interval and all later ones; an end lowers it.
+    steps = [0.0] * (intervals + 2)
+    for attempt in attempts:
+        for time, sign in zip(attempt.held or (), (1, -1), strict=False):
+            index, part = divmod((time - first) / width, 1)
+            steps[int(index)] += sign * (1 - part)
+            steps[int(index) + 1] += sign * part
+    times = [first + width * (n + 1) for n in range(intervals)]
+    levels = [abs(round(level, 4)) for level in accumulate(steps[:intervals])]
+    return Series("slots in use", "", "gauge", times, list(levels), first)
 
 
 def finished(attempts: Iterable[Attempt]) -> Series:
     """How many tasks had ended for good, over time."""
     last = {attempt.task: attempt for attempt in attempts}.values()
-    return _levels("tasks finished", [(a.stamps["done"], 1) for a in last if "done" in a.stamps])
+    ends = sorted(attempt.stamps["done"] for attempt in last if "done" in attempt.stamps)
+    # A value covers the interval before its time, so the full count needs a point of its own.
+    times = ends + ends[-1:]
+    return Series("tasks finished", "", "gauge", times, list(range(len(times))))
 
 
 def lanes(attempts: Sequence[Attempt]) -> list[int]:
@@ -166,16 +181,3 @@ def lanes(attempts: Sequence[Attempt]) -> list[int]:
         taken.append(heappop(free) if free else len(busy))
         heappush(busy, (end, taken[-1]))
     return taken
-
-
-def _levels(metric: str, steps: list[tuple[float, int]]) -> Series:
-    series, level = Series(metric, "", "gauge"), 0
-    for time, step in sorted(steps):
-        if not series.times or time > series.times[-1]:
-            series.times.append(time)
-            series.values.append(level)
-        level += step
-    if steps:
-        series.times.append(series.times[-1])
-        series.values.append(level)
-    return series

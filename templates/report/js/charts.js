@@ -59,8 +59,11 @@ function heatTraces(lines) {
     return cells;
   });
   const colorscale = heatColours().map((colour, i, { length }) => [i / (length - 1), colour]);
+  // From zero, or the noise among equal hosts would use every colour.
+  const values = Float64Array.from(z.flat().filter((value) => value != null)).sort();
+  const [zmin, zmax] = [Math.min(0, values[0] ?? 0), Math.max(0, values.at(-1) ?? 0) || 1];
   return [{
-    type: "heatmap", z, x0: from + step / 2, dx: step, colorscale,
+    type: "heatmap", z, zmin, zmax, x0: from + step / 2, dx: step, colorscale,
     showscale: false, hoverinfo: "none", hoverongaps: false,
   }];
 }
@@ -107,7 +110,7 @@ function rowAxis(labels, count, most) {
   const shown = labels.filter((_, i) => i % Math.ceil(labels.length / most) === 0);
   const short = (name) => plain(name.length > 10 ? `…${name.slice(-9)}` : name);
   return {
-    range: [count - 0.5, -0.5], showgrid: false,
+    range: [count - 0.5, -0.5], showgrid: false, ticklabelstandoff: 4,
     tickvals: shown.map(([at]) => at), ticktext: shown.map(([, name]) => short(name)),
   };
 }
@@ -117,7 +120,7 @@ const chartHeight = (panel) =>
   rowCount(panel) ? clamp(rowCount(panel) * (panel.bars ? 14 : 4) + 28, 130, 300) : panel.levels ? 230 : 130;
 
 function chartLayout(panel, width) {
-  const grid = { gridcolor: cssValue("--grid"), zeroline: false };
+  const grid = { gridcolor: cssValue("--grid"), zeroline: false, ticks: "" };
   const height = chartHeight(panel);
   const labels = panel.bars?.hosts ?? panel.lines.map(({ name }, i) => [i, name]);
   const yaxis = rowCount(panel)
@@ -160,14 +163,14 @@ function chartTip(panel, { event, points }) {
 }
 
 function chartKey(panel, traces) {
-  if (panel.bars) return [];
+  if (panel.bars || panel.keyless) return [];
   if (!isHeatMap(panel)) {
     return panel.lines.map(({ name }, i) =>
       el("span", {}, el("i", { className: "swatch", style: { background: lineColour(panel, i) } }), name));
   }
-  const values = Float64Array.from(traces[0].z.flat().filter((value) => value != null)).sort();
+  const [{ zmin, zmax }] = traces;
   const ramp = el("i", { className: "ramp", style: { background: `linear-gradient(90deg, ${heatColours()})` } });
-  return [el("span", {}, formatAmount(values[0], panel.unit), ramp, formatAmount(values.at(-1), panel.unit))];
+  return [el("span", {}, formatAmount(zmin, panel.unit), ramp, formatAmount(zmax, panel.unit))];
 }
 
 /** A chart of one panel. It draws only while it is near the screen, since plotly is slow. */

@@ -7,7 +7,7 @@ const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
 const distinct = (values) => [...new Set(values)];
 
 /** Spell out control characters, as text.py does. */
-const printable = (text) => text.replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, (character) => {
+const printable = (text) => text.replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]/gu, (character) => {
   const code = character.charCodeAt(0).toString(16);
   return code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, "0")}`;
 });

@@ -3,7 +3,7 @@
 const ROW = 22;
 const THINNEST = 0.7; // pixels
 const DEEPEST = 600; // rows below the zoomed frame
-const USER_HUES = [205, 160, 255, 95, 185, 290, 225, 130];
+const USER_HUES = [205, 160, 250, 185, 225, 135, 270];
 
 function hashOf(text) {
   let hash = 2166136261;
@@ -14,7 +14,7 @@ function hashOf(text) {
 /** A function's colour: one family of hues for each binary, orange for the kernel. */
 function frameColour(profile, frame) {
   const hash = hashOf(profile.names[frame]);
-  const light = (state.theme === "dark" ? 62 : 74) + (hash % 9);
+  const light = (state.theme === "dark" ? 65 : 74) + (hash % 9);
   if (profile.waiting.has(frame)) return `hsl(220 10% ${light}%)`;
   if (profile.kernel.has(frame)) return `hsl(${24 + (hash % 17)} 88% ${light - 4}%)`;
   const family = hashOf(profile.modules[frame] ?? profile.names[frame]) % USER_HUES.length;

@@ -41,7 +41,7 @@ def write_report(
         "run.html",
         data,
         run=run,
-        headline=verdict.headline(run, findings),
+        headline=verdict.headline(run, findings, comparisons),
         troubles=verdict.troubles(run, findings),
         several_places=len(evidence.places) > 1,
         findings=[(finding, evidence.links(finding)) for finding in findings],

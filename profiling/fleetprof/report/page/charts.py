@@ -18,7 +18,7 @@ Panel = dict[str, Any]
 POINTS_IN_PAGE = 700_000
 POINTS_IN_LINE = (60, 2000)  # at least, at most
 # The timeline opens with the first few of these that the run has.
-LEADING = ("cpu.busy", "app.cpu", "ipc", "power", "mem.used", "app.rss", "task-clock")
+LEADING = ("cpu.busy", "app.cpu", "ipc", "power", "mem.used", "app.rss", "net.rx", "task-clock")
 OPEN_PANELS = 3
 
 
@@ -46,7 +46,7 @@ def timeline(run: Run, origin: float) -> list[Panel]:
 def cluster(run: Run, origin: float) -> list[Panel]:
     """The cluster's own series, such as balance. Power has a section to itself."""
     return [
-        panel(capture.collector, {"cluster": [series]}, origin)
+        panel("", {"cluster": [series]}, origin) | {"keyless": True}
         for capture in run.cluster
         if capture.collector != "power-cap"
         for series in filter(_has_values, capture.reading.series)

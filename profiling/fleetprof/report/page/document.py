@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import shlex
 from datetime import UTC, datetime
 from importlib.util import find_spec
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from fleetprof import __version__
 from fleetprof.analysis.pools import STAGES
@@ -71,15 +72,14 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(
-        version=__version__, stages=STAGES, log_position=numbers.log_position
-    )
+    environment.globals.update(version=__version__, stages=STAGES, axis_for=numbers.axis_for)
     environment.filters.update(
         amount=numbers.amount,
         change=numbers.change,
         times=numbers.times,
         counted=counted,
         fold=fold_hosts,
+        code=_with_code,
         date=_date,
         json=json.dumps,
         shell=shlex.join,
@@ -91,6 +91,11 @@ def _shown(value: object) -> object:
     if value is None:
         return numbers.NOT_MEASURED
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _with_code(text: str) -> Markup:
+    """Advice quotes commands in backticks."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(printable(text))))
 
 
 def _date(time: float) -> str:

@@ -1,6 +1,10 @@
 """Numbers as people read them. templates/report/js/numbers.js does the same in the browser."""
 
 import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from fleetprof.analysis.comparison import Change
 
 NOT_MEASURED = "\N{EN DASH}"
 _SECONDS_IN = {"s": 1.0, "ms": 1e-3, "msec": 1e-3, "ns": 1e-9}
@@ -33,9 +37,27 @@ def times(ratio: float | None) -> str:
     return f"{ratio:.3f}\N{MULTIPLICATION SIGN}" if math.isfinite(ratio) else "\N{INFINITY}"
 
 
-def log_position(ratio: float) -> float:
-    """Where a ratio lies, in percent, on an axis from a half to double."""
-    return round(50 + 50 * math.log2(min(2.0, max(0.5, ratio))), 1)
+@dataclass(frozen=True, slots=True)
+class RatioAxis:
+    """A logarithmic axis from 1 / reach to reach."""
+
+    reach: float
+
+    def percent(self, ratio: float) -> float:
+        inside = min(self.reach, max(1 / self.reach, ratio))
+        return round(50 + 50 * math.log(inside, self.reach), 1)
+
+
+def axis_for(changes: Iterable[Change]) -> RatioAxis:
+    """Wide enough for what decides a verdict. A wild counter must not squeeze the rest."""
+    ends = [
+        end
+        for change in changes
+        if change.better and change.ratio
+        for end in change.interval or [change.ratio]
+    ]
+    fitting = (r for r in (1.1, 1.25, 1.5, 2.0) if all(1 / r <= end <= r for end in ends))
+    return RatioAxis(next(fitting, 4.0))
 
 
 def _three_digits(value: float) -> str:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from statistics import fmean
 
-from fleetprof.analysis.pools import Attempt, Pool, finished, lanes, running
+from fleetprof.analysis.pools import Attempt, Pool, finished, lanes, slots_in_use
 from fleetprof.analysis.profile import profile_of
 from fleetprof.report.page.charts import Panel, panel
 from fleetprof.report.page.numbers import amount
@@ -51,12 +51,13 @@ def tiles(pool: Pool) -> list[tuple[str, str]]:
 
 def panels(pool: Pool, origin: float) -> list[Panel]:
     by_host = {host: attempts for host, attempts in pool.by_host().items() if attempts}
-    if not by_host:
+    span = pool.span()
+    if not by_host or span is None or span[0] == span[1]:
         return []
-    shown = [
-        panel(pool.app, {host: [running(on)] for host, on in by_host.items()}, origin, 1000),
-        panel(pool.app, {"all hosts": [finished(pool.attempts)]}, origin),
-    ]
+    in_use = {host: [slots_in_use(on, span)] for host, on in by_host.items()}
+    shown = [panel(pool.app, in_use, origin)]
+    if (ends := finished(pool.attempts)).times:
+        shown.append(panel(pool.app, {"all hosts": [ends]}, origin) | {"keyless": True})
     if len(pool.attempts) <= MOST_BARS:
         shown.insert(0, _bars(pool.app, by_host, origin))
     return shown

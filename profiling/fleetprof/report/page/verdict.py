@@ -11,6 +11,7 @@ from fleetprof.report.page.numbers import amount
 from fleetprof.store.model import Run
 from fleetprof.text import by_outcome, printable
 
+MOVED = ("slower", "faster")
 ENDINGS = {
     "failed": "The run failed.",
     "partial": "The run's data is partial.",
@@ -88,12 +89,14 @@ def _view(finding: Finding, peers: bool) -> dict[str, str]:
     return view
 
 
-def headline(run: Run, findings: Sequence[Finding]) -> str:
-    """The first finding that matters; or else how the run ended."""
+def headline(run: Run, findings: Sequence[Finding], comparisons: Sequence[Comparison]) -> str:
+    """What matters most of the findings, how the run ended, and what it set out to compare."""
     if findings and findings[0].severity == "critical":
         return findings[0].text
     if run.status != "ok":
         return ENDINGS[run.status]
+    if comparisons:
+        return next((c for c in comparisons if c.verdict in MOVED), comparisons[0]).text
     if findings and findings[0].severity == "warning":
         return findings[0].text
     readings = (capture.reading for unit in run.units for capture in unit.captures)

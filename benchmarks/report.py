@@ -1,0 +1,93 @@
+"""How long a report takes to build and to open, and how much memory and disk it needs.
+
+    python benchmarks/report.py [--hosts 64] [--seconds 600] [--stacks 200000] [--tasks 100000]
+
+The runs are simulated. Each is built in a process of its own, so that peak memory is its own.
+"""
+
+import argparse
+import importlib
+import multiprocessing
+import resource
+import shutil
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from tests.browser.runs import pool_run
+from tests.synthetic import synthetic_run
+
+
+def build(shape: dict, path: Path) -> dict:
+    run = pool_run(shape["tasks"]) if "tasks" in shape else synthetic_run(**shape)
+    find = importlib.import_module("fleetprof.analysis.findings").find
+    start = time.perf_counter()
+    findings = find(run)
+    found = time.perf_counter()
+    importlib.import_module("fleetprof.report.page").write_report(run, findings, path)
+    return {
+        "findings": found - start,
+        "page": time.perf_counter() - found,
+        "peak": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000,
+        "size": path.stat().st_size / 1e6,
+    }
+
+
+def open_in_browser(path: Path) -> tuple[float, float]:
+    """Seconds until the flame graph answers, and until the first chart is drawn too."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1400, "height": 900}, offline=True)
+        start = time.perf_counter()
+        page.goto(path.as_uri(), wait_until="commit")
+        page.wait_for_function("() => 'ready' in (document.body?.dataset ?? {})")
+        ready = time.perf_counter() - start
+        page.evaluate("document.querySelector('.chart').scrollIntoView()")
+        page.wait_for_function("() => document.querySelector('.chart[data-drawn]')")
+        return ready, time.perf_counter() - start
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--hosts", type=int, default=64)
+    parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--stacks", type=int, default=200_000)
+    parser.add_argument("--frequency", type=int, default=99, help="samples a second on each host")
+    parser.add_argument("--tasks", type=int, default=100_000)
+    args = parser.parse_args()
+    large = {
+        "seconds": args.seconds,
+        "distinct_stacks": args.stacks,
+        "frequency": args.frequency,
+        "slow": {"node2": {"compute_flux": 2}},
+    }
+    tenth = max(1, args.hosts // 10)
+    shapes = {
+        "3 hosts, 2 s": {"hosts": 3},
+        f"{tenth} hosts, {args.seconds:g} s": {"hosts": tenth, **large},
+        f"{args.hosts} hosts, {args.seconds:g} s": {"hosts": args.hosts, **large},
+        f"{args.tasks:,} tasks": {"tasks": args.tasks},
+    }
+    print(f"{'':20}findings s   page s  peak MB  page MB  ready s  chart s")
+    seconds = []
+    for name, shape in shapes.items():
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "report.html")
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                built = process.submit(build, shape, path).result()
+            figures = [*built.values(), *open_in_browser(path)]
+        seconds.append(built["findings"] + built["page"])
+        print(f"{name:21}" + "".join(f"{figure:9.2f}" for figure in figures), flush=True)
+    print(
+        f"{args.hosts / tenth:.1f} times the hosts took {seconds[2] / seconds[1]:.1f} times the time."
+    )
+
+
+if __name__ == "__main__":
+    main()

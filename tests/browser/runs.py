@@ -1,0 +1,102 @@
+"""Runs that exercise the page's rarer sections, built on tests/synthetic.py."""
+
+import heapq
+import math
+import random
+
+from fleetprof.shapes import Event, Reading, Scalar, Series, Stacks
+from fleetprof.store.model import AppRecord, Capture, HostRecord, Run, Unit
+from tests.synthetic import START, synthetic_run, unit_of
+
+
+def stacks(weights, times=None, seconds_per_weight=1.0, event="cpu-clock"):
+    """One row for each (folded stack, weight) pair."""
+    names = list(dict.fromkeys(name for name, _ in weights))
+    index = [names.index(name) for name, _ in weights]
+    times = [START + time for time in times or []]
+    return Stacks(event, seconds_per_weight, names, index, times, [], [w for _, w in weights])
+
+
+def run_of(folder, profiles, seconds=None):
+    """A run of the app `app`, from {host: Stacks}. Without `seconds` it is like an import."""
+    run = Run("exact", folder, START)
+    run.apps["app"] = AppRecord("app", "command" if seconds else "imported")
+    for host, profile in profiles.items():
+        run.hosts[host] = HostRecord(host)
+        unit = Unit(host, "app", folder / "hosts" / host / "app")
+        if seconds:
+            unit.start, unit.end = START, START + seconds
+        unit.captures.append(Capture("perf-record", Reading(stacks=profile)))
+        run.units.append(unit)
+    return run
+
+
+def lose(run, host):
+    run.status = "partial"
+    run.hosts[host].status, run.hosts[host].error = "lost", "no heartbeat for 15 s"
+    for unit in run.units:
+        if unit.host == host:
+            unit.status, unit.exit, unit.end = "lost", None, None
+
+
+def pool_run(count, hosts=3, slots=4):
+    """Tasks take 5 to 15 ms and start 2 ms after launch. Task 7 takes 1 s; task 3 fails."""
+    rng = random.Random(0)
+    run = synthetic_run(hosts, profiled=False)
+    run.apps, run.units, run.events = {"sweep": AppRecord("sweep", "pool")}, [], []
+    run.events += [Event(START, "pool", {"slots": slots}, host, "sweep") for host in run.hosts]
+    free = [(START, host) for host in run.hosts for _ in range(slots)]
+    for task in range(count):
+        now, host = heapq.heappop(free)
+        stop = now + 0.003 + (1.0 if task == 7 else rng.uniform(0.005, 0.015))
+        status, code = ("failed", 7) if task == 3 else ("ok", 0)
+        detail = {"task": task, "attempt": 0}
+        stamps = {"scheduled": now, "launched": now + 0.001, "exec_start": now + 0.003}
+        run.events.append(Event(START, "task.queued", detail, None, "sweep"))
+        for name, time in (stamps | {"exec_stop": stop}).items():
+            run.events.append(Event(time, f"task.{name}", detail, host, "sweep"))
+        outcome = detail | {"status": status, "exit": code}
+        run.events.append(Event(stop + 0.001, "task.done", outcome, host, "sweep"))
+        folder = run.folder / f"hosts/{host}/sweep/{task}"
+        unit = Unit(host, "sweep", folder, status, None, code, now + 0.003, stop, f"./sim {task}")
+        unit.task = str(task)
+        run.units.append(unit)
+        heapq.heappush(free, (stop + 0.001, host))
+    return run
+
+
+def capped_run():
+    """A minute under a power cap, with balance, energy and top-down shares."""
+    run = synthetic_run(3, seconds=60, frequency=20)
+    times = [START + second for second in range(1, 61)]
+    watts = [560 + 190 * math.sin(second / 7) for second in range(60)]
+    means = [sum(watts[max(0, n - 4) : n + 1]) / min(n + 1, 5) for n in range(60)]
+    power = Reading(
+        series=[
+            Series("power", "W", "gauge", times, watts),
+            Series("power.mean", "W", "gauge", times, means),
+        ],
+        scalars=[
+            *(Scalar("high", 700, "W"), Scalar("low", 400, "W"), Scalar("energy", 36_000, "J")),
+            *(Scalar("power.peak", 750, "W"), Scalar("power.p95", 745, "W")),
+        ],
+    )
+    balance = [
+        Series(f"balance.{name}", "", "gauge", times, [abs(w - 500) / 10 for w in watts])
+        for name in ("cpu", "memory", "cpu_per_task", "memory_per_task")
+    ]
+    run.cluster = [Capture("power-cap", power), Capture("balance", Reading(series=balance))]
+    run.events += [
+        Event(START + 9, "power.cap", {"percent": 50, "ok": False, "error": "locked"}, "node1"),
+        Event(START + 10, "power.cap", {"percent": 50, "ok": True}, "node2"),
+        Event(START + 32, "power.cap", {"percent": 100, "ok": True}, "node2"),
+    ]
+    for n, host in enumerate(run.hosts, 1):
+        joules = Series("energy", "J", "delta", times, [100.0 * n] * 60, START)
+        unit_of(run, host, None).captures.append(Capture("rapl", Reading(series=[joules])))
+        shares = {"retiring": 60 - 10 * n, "bad_speculation": 8, "frontend": 12}
+        shares["backend"] = 20 + 10 * n
+        unit_of(run, host).captures[-1].reading.scalars += [
+            Scalar(f"topdown.{name}", share, "%") for name, share in shares.items()
+        ]
+    return run

@@ -1,0 +1,93 @@
+"""What goes into the page. These need no browser."""
+
+import math
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fleetprof.analysis.pools import Attempt, finished, lanes, pools_of, slots_in_use
+from fleetprof.errors import UsageError
+from fleetprof.report.page import logs, write_report
+from fleetprof.report.page.charts import keep_extremes
+from fleetprof.shapes import Event
+from fleetprof.store.model import Window
+from tests.browser.runs import pool_run, run_of
+from tests.synthetic import START, synthetic_run
+
+
+@given(st.lists(st.floats(-1e9, 1e9) | st.just(math.nan), min_size=20, max_size=400))
+def test_downsampling_keeps_the_extremes_and_the_gaps(values):
+    times, kept = keep_extremes(list(range(len(values))), values, 10)
+    known, shown = ([v for v in each if not math.isnan(v)] for each in (values, kept))
+    for extreme in (min, max):
+        assert extreme(shown, default=None) == extreme(known, default=None)
+    assert (len(shown) < len(kept)) == (len(known) < len(values))
+    assert times == sorted(times)
+    assert len(kept) <= 17
+
+
+def test_a_path_that_cannot_be_written_is_an_error_and_leaves_nothing(tmp_path):
+    (tmp_path / "report.html").mkdir()
+    with pytest.raises(UsageError, match=r"report\.html: cannot write the report: Is a directory"):
+        write_report(synthetic_run(1), [], tmp_path / "report.html")
+    assert [path.name for path in tmp_path.iterdir()] == ["report.html"]
+
+
+def test_building_a_page_does_not_import_plotly(tmp_path, pytestconfig):
+    script = (
+        "import sys, pathlib, fleetprof.report.page as page, tests.synthetic as made;"
+        "page.write_report(made.synthetic_run(1), [], pathlib.Path(sys.argv[1]));"
+        "print('plotly' in sys.modules)"
+    )
+    argv = [sys.executable, "-c", script, tmp_path / "report.html"]
+    assert subprocess.check_output(argv, cwd=pytestconfig.rootpath) == b"False\n"
+
+
+def test_logs_are_tails_and_links_are_not_followed(tmp_path):
+    run = run_of(tmp_path, {"a": None})
+    folder = run.units[0].folder
+    folder.mkdir(parents=True)
+    (folder / "stdout").write_text("".join(f"line {n}\n" for n in range(10_000)))
+    (tmp_path / "private").write_text("not for the page")
+    (folder / "stderr").symlink_to(tmp_path / "private")
+    [excerpt] = logs.executions(run).executions[0].excerpts
+    assert excerpt.text.splitlines() == [f"line {n}" for n in range(9960, 10_000)]
+    assert excerpt.cut
+
+
+def held(start, end):
+    return Attempt(f"{start}", "a", {"launched": start, "done": end})
+
+
+def test_slot_use_is_the_mean_over_each_interval():
+    attempts = [held(0, 4), held(0.5, 1.25), held(3, 4)]
+    assert slots_in_use(attempts, (0, 4), 4).values == [1.5, 1.25, 1, 2]
+    assert lanes(attempts) == [0, 1, 1]
+    assert finished(attempts).values[-1] == 3
+
+
+def test_a_task_counts_once_by_its_last_attempt():
+    run = pool_run(5, hosts=1)
+    again = {"task": 3, "attempt": 1}
+    run.events += [
+        Event(START + 1, "task.launched", again, "node1", "sweep"),
+        Event(START + 2, "task.done", again | {"status": "ok", "exit": 0}, "node1", "sweep"),
+        Event(START, "task.queued", {"task": 5, "attempt": 0}, None, "sweep"),
+    ]
+    [pool] = pools_of(run)
+    assert pool.outcomes() == {"ok": 5, "unfinished": 1}
+    [use] = pool.slot_use()
+    assert (use.slots, use.attempts, use.failed) == (4, 6, 1)
+
+
+def test_each_round_is_a_pool_of_its_own():
+    run = pool_run(5)
+    run.events += [Event(e.time + 10, e.name, e.detail, e.host, e.app) for e in run.events]
+    run.windows = [
+        Window(name, name, START + at + 0.0005, START + at + 5, is_round=True)
+        for name, at in (("first", 0), ("second", 10))
+    ]
+    assert [(p.round, len(p.attempts)) for p in pools_of(run)] == [("first", 5), ("second", 5)]
