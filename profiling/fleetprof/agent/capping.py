@@ -1,0 +1,71 @@
+"""A cap on this host's packages. It is a lease: unless renewed, the host lifts it by itself."""
+
+from __future__ import annotations
+
+from . import files, loop, powercap, settings
+from .files import Refusal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .loop import Steps
+    from .site import Site
+
+_LIMIT = "/constraint_0_power_limit_uw"
+
+
+class Cap:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._saved: dict[str, int] = {}
+        self._percent = 100.0
+        self._expires = loop.FOREVER
+        site.loop.start(self._expire())
+
+    def renew(self, seconds: float) -> None:
+        self._expires = loop.now() + seconds
+
+    def set(self, percent: float, action: int | None) -> None:
+        error, before = None, self._percent
+        try:
+            self._apply(percent)
+        except (OSError, Refusal) as failure:
+            # ENODATA is how a limit that the BIOS has locked refuses.
+            is_locked = getattr(failure, "errno", None) == 61
+            error = "the limit is locked by the BIOS" if is_locked else files.explain(failure)
+            try:
+                self._apply(before)  # no package stays capped alone
+            except (OSError, Refusal):
+                pass
+        self._site.journal.add("cap", action=action, percent=percent, error=error)
+
+    def _apply(self, percent: float) -> None:
+        packages = powercap.packages(self._site.plan["sysfs"])
+        if not packages:
+            raise Refusal("there is no RAPL package to cap")
+        for package in packages:
+            path = package + _LIMIT
+            if percent >= 100:
+                failures = settings.release(self._site.holder, path)[1]
+                if failures:
+                    raise Refusal(failures[0])
+                self._saved.pop(path, None)
+                continue
+            saved = self._saved.get(path) or files.read_number(path)
+            if not saved:
+                raise Refusal(f"{path} cannot be read")
+            self._saved[path] = saved
+            full = files.read_number(package + "/constraint_0_max_power_uw") or saved
+            wanted = min(saved, int(full * percent / 100))
+            settings.hold(self._site.holder, path, str(wanted))
+            # The hardware rounds a limit to its own unit, at most a watt.
+            if abs((files.read_number(path) or 0) - wanted) > 1e6:
+                raise Refusal(f"the limit stayed at {files.read(path)} uW; the BIOS may lock it")
+        self._percent = percent
+
+    def _expire(self) -> Steps[None]:
+        while True:
+            yield from loop.until(lambda: self._percent < 100)
+            yield from loop.sleep(min(1, self._expires - loop.now()))
+            if self._percent < 100 and loop.now() >= self._expires:
+                self.set(100, None)
+                yield from loop.sleep(1)

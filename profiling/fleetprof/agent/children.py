@@ -1,0 +1,171 @@
+"""The supervisor's children: starting them, noticing their ends, and ending what they leave."""
+
+from __future__ import annotations
+
+import os
+import signal
+import time
+
+from . import files, loop, processes, spawn
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any
+
+    from .journal import Journal
+    from .loop import Steps
+    from .processes import Census, Process
+    from .wire import Message
+
+GRACE_SECONDS = 5.0
+_KILL_SECONDS = 5.0
+_MOST_LISTED = 200
+
+
+class Child:
+    def __init__(self, pid: int, family: int) -> None:
+        self.pid, self.family = pid, family
+        self.code: int | None = None
+        self.ended = 0.0
+        self.cpu: float | None = None
+        # perf stat stops when its target's pid goes, though the target's children run on.
+        self.keep_zombie = False
+
+    def has_ended(self) -> bool:
+        return self.code is not None
+
+    def signal(self, number: int) -> None:
+        if self.code is None:
+            try:
+                os.killpg(self.pid, number)
+            except OSError:
+                os.kill(self.pid, number)  # it has yet to make its own group
+
+
+class Children:
+    def __init__(self, census: Census, journal: Journal) -> None:
+        self.census, self._journal = census, journal
+        self._unreaped: dict[int, Child] = {}
+        self.reaped_cpu: dict[int, float] = {}  # of the families that somebody measures
+        self.grace = GRACE_SECONDS
+
+    def start(
+        self, argv: Sequence[str], env: dict[str, str], fds: dict[int, int], **how: Any
+    ) -> Child:
+        """Closes `fds`. See `spawn` for the rest."""
+        family = self.census.new_family()
+        tag = self.census.tag(family)
+        try:
+            env = dict(env, **{processes.MARKER: str(tag)})
+            return self._keep(spawn.spawn(argv, env, fds, tag=tag, **how), family)
+        finally:
+            for fd in set(fds.values()):
+                os.close(fd)
+
+    def fork(self, work: Callable[[], None], keep: int, log: str) -> Child:
+        """Do slow work in a copy of this process, which keeps only the descriptor `keep`."""
+        family = self.census.new_family()
+        pid = os.fork()
+        if pid:
+            os.close(keep)
+            return self._keep(pid, family)
+        try:
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            os.setsid()
+            processes.set_tag(self.census.tag(family))
+            os.dup2(keep, 0)
+            os.closerange(3, 1 + max(map(int, os.listdir("/proc/self/fd"))))
+            work()
+            os._exit(0)
+        except Exception as error:
+            os.write(files.appender(log), os.fsencode(files.explain(error) + "\n"))
+        finally:
+            os._exit(1)
+
+    def _keep(self, pid: int, family: int) -> Child:
+        self.census.enrol(pid, family)
+        child = self._unreaped[pid] = Child(pid, family)
+        return child
+
+    def notice_ends(self) -> None:
+        peek = os.WEXITED | os.WNOHANG | os.WNOWAIT
+        try:
+            first = os.waitid(os.P_ALL, 0, peek)
+            while first and self._note_end(first):
+                first = os.waitid(os.P_ALL, 0, peek)
+        except ChildProcessError:
+            return
+        # A zombie that is being kept hides those behind it.
+        for pid in {*self._unreaped, *self.census.take()} if first else ():
+            try:
+                ended = os.waitid(os.P_PID, pid, peek)
+            except ChildProcessError:
+                continue
+            if ended:
+                self._note_end(ended)
+
+    def let_go(self, child: Child) -> None:
+        if child.keep_zombie:
+            child.keep_zombie = False
+            self.notice_ends()
+
+    def _note_end(self, ended: os.waitid_result) -> bool:
+        child = self._unreaped.get(ended.si_pid)
+        if child and child.code is None:
+            child.ended = time.monotonic()
+            child.code = ended.si_status + (0 if ended.si_code == os.CLD_EXITED else 128)
+        if child and child.keep_zombie:
+            return False
+        usage = os.wait4(ended.si_pid, 0)[2]
+        cpu = usage.ru_utime + usage.ru_stime
+        family = child.family if child else self.census.family_of(ended.si_pid)
+        if family is not None and family in self.reaped_cpu:
+            self.reaped_cpu[family] += cpu
+        if child:
+            child.cpu = cpu
+            del self._unreaped[child.pid]
+        return True
+
+    def end(self, families: set[int] | None, unit: str | None = None) -> Steps[list[Message]]:
+        """TERM, wait, KILL and verify; None is the whole run. Returns those that live on."""
+        seen: dict[tuple[int, int], Message] = {}
+        began, pause = time.monotonic(), 0.001
+        while True:
+            living = self.census.living(families)
+            overdue = time.monotonic() - began - self.grace
+            if not living or overdue > _KILL_SECONDS + GRACE_SECONDS - self.grace:
+                break
+            for process in living:
+                key = (process.pid, process.start)
+                if key not in seen or overdue >= 0:
+                    entry = seen.setdefault(key, _describe(process))
+                    entry["signal"] = "TERM" if overdue < 0 else "KILL"
+                    _send(process, entry["signal"])
+            yield from loop.sleep(pause)
+            pause = min(2 * pause, 0.05)
+        for process in living:
+            seen.pop((process.pid, process.start), None)
+        if seen:
+            listed = list(seen.values())[:_MOST_LISTED]
+            self._journal.add("ended", unit=unit, count=len(seen), processes=listed)
+        return [_describe(process) for process in living[:_MOST_LISTED]]
+
+
+def _describe(process: Process) -> Message:
+    return {"pid": process.pid, "command": process.command()}
+
+
+def _send(process: Process, name: str) -> None:
+    if not process.is_alive():
+        return
+    try:
+        os.kill(process.pid, getattr(signal, "SIG" + name))
+        os.kill(process.pid, signal.SIGCONT)  # a stopped process would sit out its grace
+    except ProcessLookupError:
+        pass
+    except PermissionError:
+        # The app went through sudo by itself.
+        script = f"sudo -n kill -{name} {process.pid}"
+        spawn.capture(["/bin/sh", "-c", script], spawn.login_environment(), 3)

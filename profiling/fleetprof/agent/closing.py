@@ -1,0 +1,51 @@
+"""The end of every run on a host, however it came: nothing left running, everything put back."""
+
+from __future__ import annotations
+
+import os
+
+from . import files, scratch, wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .loop import Steps
+    from .site import Site
+
+
+def close(site: Site, reason: str, cpu_seconds: float) -> Steps[None]:
+    yield from site.children.end(None)
+    restored, failures = [], []
+    if os.path.isdir(f"{scratch.USUAL_WORKDIR}/fleetprof-settings-{os.geteuid()}"):
+        from . import settings
+
+        try:
+            restored, failures = settings.release(site.holder)
+        except (OSError, files.Refusal) as error:
+            failures = ["settings could not be put back: " + files.explain(error)]
+    lines = site.journal.after(0).splitlines()
+    for group in (wire.decode(line)["path"] for line in lines if b'"e":"group"' in line[:40]):
+        from .sample_resctrl import remove_group
+
+        try:
+            remove_group(group)
+        except OSError as error:
+            failures.append("a resctrl group is left: " + files.explain(error))
+    unprocessed = 0
+    if any(b'"e":"collector"' in line[:40] for line in lines):
+        from .processing import process_all
+
+        unprocessed = yield from process_all(site)
+    left = yield from site.children.end(None)
+    try:
+        site.scratch.hand_over(site.scratch.path)
+    except OSError as error:
+        site.journal.add("problem", text=files.explain(error))
+    site.journal.add(
+        "finished",
+        reason=reason,
+        left=left,
+        restored=restored,
+        failures=failures,
+        complete=not (unprocessed or left or failures),
+        cpu=round(cpu_seconds, 4),
+    )

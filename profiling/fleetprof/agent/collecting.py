@@ -1,0 +1,132 @@
+"""The kinds of collector. The controller describes each; the agent knows no tool by name."""
+
+from __future__ import annotations
+
+from . import loop
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .launched import Launched
+    from .loop import Job, Steps
+    from .unit import Unit
+    from .wire import Message
+
+
+class Collector:
+    """Armed before the app starts, enabled as it does, marked at a window's edges, then stopped."""
+
+    def __init__(self, unit: Unit, spec: Message, window: Message | None = None) -> None:
+        self.unit, self.site, self.spec = unit, unit.site, spec
+        self.name: str = spec["name"]
+        self.window = window["id"] if window else None
+        self.folder = unit.folder + ("/" + window["id"] if window else "")
+        self._stopper: Job | None = None
+
+    def arm(self) -> Steps[None]:
+        yield from ()
+
+    def enable(self) -> Steps[None]:
+        yield from ()
+
+    def mark(self, window: Message, begins: bool) -> Steps[None]:
+        yield from ()
+
+    def stop(self) -> Steps[None]:
+        yield from ()
+
+    def stopper(self) -> Job:
+        self._stopper = self._stopper or self.site.loop.start(self.stop())
+        return self._stopper
+
+    def has_let_go(self) -> bool:
+        """Whether it has stopped looking at the app, though it may still be writing."""
+        return bool(self._stopper and self._stopper.done)
+
+    def families(self) -> set[int]:
+        return set()
+
+    def tell(self, event: str, **fields: Any) -> None:
+        self.site.journal.add(
+            event, unit=self.unit.id, collector=self.name, window=self.window, **fields
+        )
+
+
+class PerWindow(Collector):
+    """A tool whose results have no times, so that it is run once for each window."""
+
+    def __init__(self, unit: Unit, spec: Message) -> None:
+        super().__init__(unit, spec)
+        self._current: Collector | None = None
+        self._all: list[Collector] = []
+
+    def arm(self) -> Steps[None]:
+        if not self.spec.get("windows_only") and not self.spec.get("late"):
+            yield from self._begin(None).arm()
+
+    def enable(self) -> Steps[None]:
+        if self._current is None and not self.spec.get("windows_only"):
+            yield from self._begin(None).arm()
+        if self._current:
+            yield from self._current.enable()
+
+    def mark(self, window: Message, begins: bool) -> Steps[None]:
+        current, wanted = self._current, self.spec["per_window"]
+        in_window = current is not None and current.window is not None
+        if begins and (in_window or wanted not in (True, window["name"])):
+            return
+        if not begins and not (current and current.window == window["id"]):
+            return
+        if current:
+            self._current = None
+            current.stopper()
+            yield from self.site.patiently(current.has_let_go)
+        if begins and self.unit.is_measuring:
+            recorder = self._begin(window)
+            yield from recorder.arm()
+            yield from recorder.enable()
+
+    def _begin(self, window: Message | None) -> Collector:
+        from .recorder import Recorder
+
+        self._current = Recorder(self.unit, self.spec, window)
+        self._all.append(self._current)
+        return self._current
+
+    def stop(self) -> Steps[None]:
+        yield from loop.together([one.stopper() for one in self._all])
+
+    def has_let_go(self) -> bool:
+        return all(one.has_let_go() for one in self._all)
+
+    def families(self) -> set[int]:
+        return {family for one in self._all for family in one.families()}
+
+
+def create(unit: Unit, spec: Message) -> Collector:
+    if "sampler" in spec:
+        from .sampling import Sampling
+
+        return Sampling(unit, spec)
+    if spec.get("per_window"):
+        return PerWindow(unit, spec)
+    from .recorder import Recorder
+
+    return Recorder(unit, spec)
+
+
+def start_wrapper(unit: Launched, spec: Message) -> Steps[None]:
+    """Start the collector that launches the app itself, and wait for its stub to call."""
+    from .callers import install_stub
+    from .recorder import Recorder
+
+    install_stub(unit.site)
+    wrapper = Recorder(unit, spec)
+    unit.collectors = [
+        wrapper if one is spec else create(unit, one) for one in unit.spec["collectors"]
+    ]
+    yield from wrapper.arm()
+    yield from loop.until(lambda: unit.caller or wrapper.has_ended() or unit.stopping, 120)
+    if unit.caller is None and spec["required"]:
+        unit.fail(f"never started: {wrapper.name} did not launch it", "killed")

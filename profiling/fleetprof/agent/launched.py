@@ -1,0 +1,234 @@
+"""The life of one app on one host: set up, hold at the gate, run, stop, tear down, fetch."""
+
+from __future__ import annotations
+
+import os
+
+from . import files, gate, loop, wire
+from .unit import Unit
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .children import Child
+    from .loop import Steps
+    from .peers import Peer
+    from .processes import Process
+    from .site import Site
+    from .stamps import Stamper
+    from .wire import Message
+
+_GATE_SECONDS = 60
+_TEARDOWN_SECONDS = 600
+_COLLECTOR_HEAD_START = 5
+
+
+class Launched(Unit):
+    def __init__(self, site: Site, spec: Message) -> None:
+        super().__init__(site, spec)
+        self.cwd = site.scratch.work + "/" + spec["cwd"]
+        self.caller: Peer | None = None  # a launcher's stub, which is then the app's parent
+        self.is_ready = False
+        self.has_begun = False
+        self._child: Child | None = None
+        self._families: set[int] = set()
+        self._stampers: list[Stamper] = []
+        self._gate: gate.Gate | None = None
+        self._note_path = f"{site.scratch.path}/unfinished/{self.id.replace('/', '%')}"
+
+    def run(self) -> Steps[None]:
+        self._make_room()
+        if "setup.sh" in self.spec["scripts"]:
+            self.result["setup"] = loop.now()
+            code = yield from self.run_step("setup", self.spec.get("timeout") or loop.FOREVER)
+            if code != 0 and not self.stopping:
+                words = files.tail(self.folder + "/setup.log", 300).rpartition("\n")[2]
+                self.result["exit"] = code if "task" in self.spec["about"] else None
+                self.fail(f"setup {'timed out' if code is None else f'exited {code}'}: {words}")
+                return
+        if self.stopping:
+            self.fail(f"never started: {self.stopping[1] or 'the run ended'}", "killed")
+            return
+        yield from self._launch()
+        if self._child and (yield from self._pass_gate(self._child)):
+            yield from self._watch(self._child)
+
+    def _make_room(self) -> None:
+        scratch = self.site.scratch
+        scratch.make(self.cwd)
+        self.has_begun = True
+        for name in self.spec.get("links", ()):
+            os.symlink("../" + name, self.cwd + "/" + name)
+        if "teardown.sh" in self.spec["scripts"] or self.spec.get("fetch"):
+            # For whoever takes over if this supervisor is killed.
+            scratch.make(os.path.dirname(self._note_path))
+            files.write(self._note_path, wire.encode(self.spec), 0o600)
+
+    def run_step(self, name: str, seconds: float, stoppable: bool = True) -> Steps[int | None]:
+        """Run `<name>.sh` as the app's user. None: it had to be ended."""
+        log = files.appender(f"{self.folder}/{name}.log")
+        child = self._start(name, {1: log, 2: log})
+        yield from loop.until(
+            lambda: child.has_ended() or self.site.hurry or (stoppable and self.stopping), seconds
+        )
+        code = child.code
+        if code is None:
+            yield from self.site.children.end({child.family}, self.id)
+        return code
+
+    def _start(self, name: str, fds: dict[int, int]) -> Child:
+        script = f"{self.folder}/{name}.sh"
+        child = self.site.start_app(script, self.spec["env"], fds, self.cwd, self.spec["sudo"])
+        self._families.add(child.family)
+        return child
+
+    def _launch(self) -> Steps[None]:
+        wrapper = next((c for c in self.spec.get("collectors", ()) if c.get("wraps")), None)
+        if wrapper:
+            from .collecting import start_wrapper
+
+            yield from start_wrapper(self, wrapper)
+            if self.result["status"] != "ok":
+                return
+        fds = {1: self._output("stdout"), 2: self._output("stderr")}
+        if self.spec["gated"]:
+            self._gate = gate.Gate(self.site.loop)
+            fds[gate.FD] = self._gate.their_fd
+        self.result["start"] = loop.now()
+        if self.caller:
+            from .callers import start_through
+
+            self._child = yield from start_through(self.caller, self, fds)
+            self._families.add(self._child.family)
+        else:
+            self._child = self._start("launch", fds)
+        self.pid = self._child.pid
+        if self.spec.get("collectors"):
+            self._child.keep_zombie = True
+            self.site.children.reaped_cpu[self._child.family] = 0.0
+
+    def _output(self, name: str) -> int:
+        if self.spec.get("clock_shift") is None:
+            return files.appender(f"{self.folder}/{name}")
+        from .stamps import Stamper
+
+        stamper = Stamper(self.site.loop, f"{self.folder}/{name}", self.spec["clock_shift"])
+        self._stampers.append(stamper)
+        return stamper.their_fd
+
+    def is_called_off(self) -> bool:
+        return bool(self.stopping or (self._child and self._child.has_ended()))
+
+    def _pass_gate(self, child: Child) -> Steps[bool]:
+        held = self._gate
+        if held:
+            del self.result["start"]
+            yield from loop.until(lambda: held.pid or self.is_called_off(), _GATE_SECONDS)
+            self.pid = held.pid
+            if (held.pid or self.stopping) and (yield from self.arm()):
+                # Collectors that count by themselves start just ahead of the app.
+                yield from self.begin_measuring()
+                held.open()
+                yield from loop.until(lambda: held.is_closed, _GATE_SECONDS)
+            held.close()
+            if held.passed is None:
+                yield from loop.until(child.has_ended, 1)
+                words = files.tail(self.folder + "/stderr", 300).replace("\n", " ")
+                self.fail(f"could not be launched: {words or 'its script never reached the gate'}")
+                return False
+            self.result["start"] = held.passed
+        self.site.journal.add("started", unit=self.id, at=self.result["start"], pid=self.pid)
+        return True
+
+    def _watch(self, child: Child) -> Steps[None]:
+        deadline = self.result["start"] + (self.spec.get("timeout") or loop.FOREVER)
+        is_service = "ready" in self.spec
+        if is_service:
+            from . import readiness
+
+            missing = yield from readiness.wait(self)
+            if missing:
+                self.stop("failed", missing)
+            elif self.is_ready:
+                self.site.journal.add("ready", unit=self.id)
+        yield from loop.until(self.is_called_off, deadline - loop.now())
+        # A service that has put itself in the background lives as long as its children do.
+        while self.is_running() and not self.stopping and loop.now() < deadline:
+            yield from loop.until(lambda: self.stopping, min(0.25, deadline - loop.now()))
+        if self.is_running():
+            self.stop("timeout", f"timed out after {self.spec.get('timeout') or 0:g} s")
+            self.result["end"] = loop.now()
+            if self.stopping and self.stopping[0] != "ok":
+                self.fail(self.stopping[1] or "stopped", self.stopping[0])
+        else:
+            backgrounded = is_service and child.code == 0 and self.is_ready
+            self.result.update(end=loop.now() if backgrounded else child.ended, exit=child.code)
+            if is_service or child.code:
+                self.fail(self._why_it_ended(child.code or 0, is_service))
+        if "task" not in self.spec["about"]:
+            self.site.journal.add("exited", unit=self.id, **self.result)
+
+    def _why_it_ended(self, code: int, is_service: bool) -> str:
+        for stamper in self._stampers:
+            stamper.drain()
+        what = f"exited {code}" + (f" (signal {code - 128})" if 128 < code < 160 else "")
+        if is_service:
+            what += " while it was needed" if self.is_ready else " before it was ready"
+        words = files.tail(self.folder + "/stderr", 300).rpartition("\n")[2]
+        return f"{what}: {words.replace(self.folder + '/', '')}" if words else what
+
+    def is_running(self) -> bool:
+        if self._child is None or not self._child.has_ended():
+            return self._child is not None
+        is_daemon = "ready" in self.spec and self._child.code == 0
+        return is_daemon and any(not process.zombie for process in self.tree())
+
+    def tree(self) -> list[Process]:
+        return self.site.children.census.members(self._child.family) if self._child else []
+
+    def families(self) -> set[int]:
+        return super().families() | self._families
+
+    def cpu_seconds(self, tree: list[Process]) -> float:
+        reaped = self.site.children.reaped_cpu.get(self._child.family, 0.0) if self._child else 0.0
+        return super().cpu_seconds(tree) + reaped
+
+    def wrap_up(self) -> Steps[None]:
+        children, child = self.site.children, self._child
+        must_end = self.is_running() or "end" not in self.result
+        flushing = self.stop_collectors()
+        yield from loop.until(
+            lambda: self.site.hurry or all(one.has_let_go() for one in self.collectors),
+            _COLLECTOR_HEAD_START,
+        )
+        if child:
+            if must_end:
+                yield from children.end({child.family}, self.id)
+                yield from loop.until(child.has_ended, 1)
+                if "start" in self.result and self.result["status"] != "ok":
+                    self.result.setdefault("exit", child.code)
+            children.reaped_cpu.pop(child.family, None)
+            children.let_go(child)
+        if self.caller:
+            self.caller.send({"leave": True})
+        yield from loop.together(flushing)
+        if self.has_begun:
+            yield from self.tear_down()
+        if self.spec.get("sweep") and self._families:
+            yield from children.end(self._families, self.id)
+        for stamper in self._stampers:
+            stamper.drain()
+
+    def tear_down(self) -> Steps[None]:
+        try:
+            if "teardown.sh" in self.spec["scripts"]:
+                code = yield from self.run_step("teardown", _TEARDOWN_SECONDS, stoppable=False)
+                if code != 0:
+                    how = "was cut short" if code is None else f"exited {code}"
+                    self.result["note"] = f"teardown {how}; see teardown.log"
+            if self.spec.get("fetch"):
+                from .fetch import gather
+
+                self.result["unmatched"] = gather(self.cwd, self.spec["fetch"], self.folder)
+            files.remove(self._note_path)
+        except OSError as error:
+            self.site.journal.add("problem", text=f"{self.id}: {files.explain(error)}")

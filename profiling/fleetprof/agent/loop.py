@@ -1,0 +1,106 @@
+"""A small scheduler for generators. asyncio would treble the agent's start-up time and memory."""
+
+from __future__ import annotations
+
+import select
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Generator
+    from typing import Any, TypeVar
+
+    T = TypeVar("T")
+    Wait = tuple[Callable[[], object], float]
+    Steps = Generator[Wait, None, T]
+
+FOREVER = float("inf")
+now = time.monotonic
+
+
+def until(condition: Callable[[], object], seconds: float = FOREVER) -> Steps[bool]:
+    """Wait for a cheap condition that some event of the loop will make true."""
+    if not condition():
+        yield condition, now() + seconds
+    return bool(condition())
+
+
+def sleep(seconds: float) -> Steps[None]:
+    yield bool, now() + seconds
+
+
+def poll(condition: Callable[[], object], seconds: float, slowest: float = 0.1) -> Steps[bool]:
+    """Wait for a condition that no event announces."""
+    deadline, pause = now() + seconds, 0.002
+    while not condition():
+        if now() >= deadline:
+            return False
+        yield from sleep(min(pause, deadline - now()))
+        pause = min(pause * 1.5, slowest)
+    return True
+
+
+class Job:
+    def __init__(self, steps: Steps[Any]) -> None:
+        self.steps = steps
+        self.wait: Wait = (bool, 0.0)
+        self.done = False
+
+
+def together(jobs: list[Job], seconds: float = FOREVER) -> Steps[bool]:
+    return until(lambda: all(job.done for job in jobs), seconds)
+
+
+class Loop:
+    def __init__(self, on_error: Callable[[Exception], None]) -> None:
+        self._on_error = on_error
+        self._poll = select.poll()
+        self._handlers: dict[int, Callable[[], None]] = {}
+        self._jobs: list[Job] = []
+
+    def watch(self, fd: int, handler: Callable[[], None], writable: bool = False) -> None:
+        self._handlers[fd] = handler
+        self._poll.register(fd, select.POLLIN | (select.POLLOUT if writable else 0))
+
+    def forget(self, fd: int) -> None:
+        if self._handlers.pop(fd, None):
+            self._poll.unregister(fd)
+
+    def start(self, steps: Steps[Any]) -> Job:
+        self._jobs.append(Job(steps))
+        return self._jobs[-1]
+
+    def run(self, main: Job, before_waiting: Callable[[], None]) -> None:
+        while True:
+            while self._advance():
+                pass
+            before_waiting()
+            if main.done:
+                return
+            left = min(job.wait[1] for job in self._jobs) - now()
+            # poll() counts in milliseconds, which is too coarse for the start instant.
+            ready = self._poll.poll(max(0, int(min(left, 60) * 1000)))
+            if not ready and 0 < left < 0.001:
+                time.sleep(left)
+            for fd, _ in ready:
+                if fd in self._handlers:
+                    try:
+                        self._handlers[fd]()
+                    except Exception as error:
+                        self.forget(fd)
+                        self._on_error(error)
+
+    def _advance(self) -> bool:
+        moved, now = False, now()
+        for job in self._jobs[:]:
+            try:
+                if now >= job.wait[1] or job.wait[0]():
+                    job.wait = next(job.steps)
+                    # A plain sleep must not starve the descriptors, however short it is.
+                    moved = True if job.wait[1] > now() else moved
+            except Exception as error:
+                job.done = moved = True
+                self._jobs.remove(job)
+                if not isinstance(error, StopIteration):
+                    self._on_error(error)
+        return moved

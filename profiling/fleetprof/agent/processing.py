@@ -1,0 +1,107 @@
+"""Turning raw recordings into files that can be read anywhere. It waits until all is measured."""
+
+from __future__ import annotations
+
+import os
+
+from . import files, loop, wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .loop import Steps
+    from .site import Site
+    from .wire import Message
+
+_FOLD_SECONDS = 3600
+_FOLDED_BYTES = 250 << 20
+
+
+def key(event: Message) -> tuple[str, str, str]:
+    return event["unit"], event["collector"], event["window"] or ""
+
+
+def pending(events: list[Message]) -> list[Message]:
+    """The `collector` events of recordings that still have work to be done."""
+    found = {}
+    for event in events:
+        if event["e"] == "collector" and {"fold", "report"} & set(event["spec"]["steps"] or ()):
+            found[key(event)] = event
+        elif event["e"] == "processed" or event.get("status") in ("unarmed", "unused", "hung"):
+            found.pop(key(event), None)
+    return list(found.values())
+
+
+def process_all(site: Site) -> Steps[int]:
+    """Returns how many recordings were left for later."""
+    wanted = (b'"e":"collector"', b'"e":"recorded"', b'"e":"processed"', b'"e":"mark"')
+    lines = site.journal.after(0).splitlines()
+    events = [wire.decode(line) for line in lines if any(w in line[:40] for w in wanted)]
+    edges = [event["at"] for event in events if event["e"] == "mark"]
+    queue = pending(events)
+    done: list[Message] = []
+
+    def work() -> Steps[None]:
+        while queue and not site.hurry:
+            event = queue.pop(0)
+            if (yield from _process(site, event, edges)):
+                done.append(event)
+
+    total = len(queue)
+    workers = min(total, len(os.sched_getaffinity(0)), 8)
+    yield from loop.together([site.loop.start(work()) for _ in range(workers)])
+    return total - len(done)
+
+
+def _process(site: Site, event: Message, edges: list[float]) -> Steps[bool]:
+    name, steps = event["collector"], event["spec"]["steps"]
+    scripts = f"{site.scratch.data}/{event['scripts']}"
+    folder = scripts + ("/" + event["window"] if event["window"] else "")
+    log, failure = f"{folder}/{name}.log", None
+    try:
+        if "fold" in steps:
+            failure = yield from _fold(site, f"{scripts}/{name}.fold.sh", folder, name, edges)
+        if "report" in steps and not site.hurry:
+            code = yield from site.run_tool(
+                f"{scripts}/{name}.report.sh", event["env"], folder, log
+            )
+            if code != 0:
+                failure = failure or "its reports " + (
+                    "took too long" if code is None else "failed"
+                )
+        if site.hurry:
+            return False
+        # After a failure the raw file goes home, so that nothing is lost.
+        for raw in () if failure else event["spec"]["discard"] or ():
+            files.remove(f"{folder}/{raw}")
+    except OSError as error:
+        failure = files.explain(error)
+    site.journal.add(
+        "processed",
+        unit=event["unit"],
+        collector=name,
+        window=event["window"],
+        failure=failure,
+        words=files.tail(log, 300) if failure else None,
+    )
+    return True
+
+
+def _fold(site: Site, script: str, folder: str, name: str, edges: list[float]) -> Steps[str | None]:
+    from .fold import fold_to_files
+
+    def fold() -> None:
+        with open(0, "rb") as text:
+            fold_to_files(text, f"{folder}/{name}", edges, _FOLDED_BYTES)
+
+    log = f"{folder}/{name}.log"
+    errors = files.appender(log)
+    source, sink = os.pipe()
+    reader = site.start_tool(script, {}, {1: sink, 2: errors}, folder)
+    folder_child = site.children.fork(fold, source, log)
+    yield from loop.until(
+        lambda: site.hurry or (reader.has_ended() and folder_child.has_ended()), _FOLD_SECONDS
+    )
+    if reader.code is None or folder_child.code is None:
+        yield from site.children.end({reader.family, folder_child.family})
+        return "folding its stacks took too long"
+    return "its stacks could not be folded" if reader.code or folder_child.code else None

@@ -1,0 +1,268 @@
+"""A collector that is a program: perf, VTune, pmrep, py-spy, or the user's own."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+
+from . import files, loop, processes
+from .collecting import Collector
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .children import Child
+    from .loop import Steps
+    from .unit import Unit
+    from .wire import Message
+
+_ARM_SECONDS = 60
+_ACK_SECONDS = 10
+_CONTROL_FD, _ACK_FD = 3, 4
+
+
+class Recorder(Collector):
+    def __init__(self, unit: Unit, spec: Message, window: Message | None = None) -> None:
+        super().__init__(unit, spec, window)
+        self._log = f"{self.folder}/{self.name}.log"
+        self._log_start = 0
+        self._child: Child | None = None
+        self._control = self._replies = -1
+        self._asked = self._acked = 0
+        self._is_armed = self._is_enabled = self._has_stopped = False
+        self._is_starting = False
+        self._result: Message = {"status": "ok", "notes": []}
+        self._env: dict[str, str] = {}
+
+    def has_ended(self) -> bool:
+        return self._child is None or self._child.has_ended()
+
+    def has_let_go(self) -> bool:
+        return self._has_stopped or super().has_let_go()
+
+    def families(self) -> set[int]:
+        return {self._child.family} if self._child else set()
+
+    def arm(self) -> Steps[None]:
+        if self._child is None and not self.spec.get("late"):
+            yield from self._start()
+
+    def enable(self) -> Steps[None]:
+        if self._is_enabled:
+            return
+        if self.spec.get("late"):
+            waiting = self.site.loop.start(self._start_late())
+            if self.window or "start" in self.unit.result:
+                yield from loop.together([waiting], _ACK_SECONDS)
+        elif self._is_armed:
+            yield from self._command("enable")
+        self._is_enabled = True
+
+    def mark(self, window: Message, begins: bool) -> Steps[None]:
+        if self.spec.get("cuts") and self._is_armed:
+            yield from self._command("enable")  # perf stat ends its interval at any command
+
+    def _start_late(self) -> Steps[None]:
+        """For a tool that can attach only to the interpreter, which a launch script is not."""
+        pattern = re.compile(self.spec["late"].encode())
+        found: list[int] = []
+
+        def has_appeared() -> bool:
+            maps = ((p.pid, files.read_bytes(f"/proc/{p.pid}/maps")) for p in self.unit.tree())
+            found[:] = [pid for pid, text in maps if pattern.search(text)]
+            return bool(found or self._stopper)
+
+        yield from loop.poll(has_appeared, loop.FOREVER, slowest=0.25)
+        if found and not self._stopper:
+            yield from self._start(self.unit.pid if len(found) > 1 else found[0])
+
+    def _start(self, pid: int | None = None) -> Steps[None]:
+        self._is_starting = True
+        fallbacks = list(self.spec.get("fallbacks", ()))
+        try:
+            while True:
+                self._spawn(pid or self.unit.pid)
+                yield from self._await_armed()
+                words = self._words()
+                fallback = next((f for f in fallbacks if re.search(f["when"], words)), None)
+                if self._is_armed or not fallback or not self.has_ended() or self._stopper:
+                    break
+                fallbacks.remove(fallback)
+                self._env.update(fallback.get("env", {}))
+                self._result["notes"] = fallback.get("notes", [])
+        except OSError as error:
+            words = files.explain(error)
+        self._is_starting = False
+        if self._is_armed:
+            self.tell("recording", origin=self._result.get("origin"))
+            if self.spec.get("tail") and self.site.plan.get("live"):
+                self.site.loop.start(self._follow())
+        elif not self.unit.is_called_off():
+            self._result.update(status="unarmed", words=words)
+            self.tell("unarmed", words=words, required=self.spec["required"])
+
+    def _spawn(self, pid: int | None) -> None:
+        self._close_control()
+        self.site.scratch.make(self.folder)
+        self._log_start = files.size(self._log)
+        fds = {2: files.appender(self._log)}
+        output = self.spec.get("stdout")
+        fds[1] = files.appender(f"{self.folder}/{output}") if output else fds[2]
+        if self.spec.get("control"):
+            fds[_CONTROL_FD], self._control = os.pipe()
+            self._replies, fds[_ACK_FD] = os.pipe()
+            self.site.loop.watch(self._replies, self._read_acks)
+        living = [process.pid for process in self.unit.tree() if not process.zombie]
+        self._env.update(
+            FLEETPROF_PID=str(pid or ""),
+            # Under strace the tree already holds a process that is not the app's.
+            FLEETPROF_PIDS=",".join(map(str, living if "attach" in self.unit.spec else [pid])),
+            FLEETPROF_UNIT=self.unit.id,
+        )
+        script = f"{self.unit.folder}/{self.name}.sh"
+        self._child = child = self.site.start_tool(script, self._env, fds, self.folder)
+        process = processes.look_up(child.pid)
+        self.tell(
+            "collector",
+            pid=child.pid,
+            start=process and process.start,
+            env=self._env,
+            scripts=self.unit.spec["folder"],
+            spec={key: self.spec.get(key) for key in ("stop", "steps", "discard", "raw")},
+        )
+
+    def _await_armed(self) -> Steps[None]:
+        if self.spec.get("control"):
+            # A launched app waits at its gate and costs nothing, so it need not be asked twice.
+            at_once = "gated" in self.unit.spec and not self.unit.spec.get("deferred")
+            self._is_armed = yield from self._command(
+                "enable" if at_once else "disable", _ARM_SECONDS
+            )
+            self._is_enabled = self._is_armed and at_once
+        else:
+            yield from loop.poll(
+                lambda: self._shows_armed() or self.has_ended() or self.unit.stopping, _ARM_SECONDS
+            )
+            self._is_armed = self._shows_armed()
+            self._result["origin"] = loop.now()
+        if not self._is_armed:
+            yield from loop.until(self.has_ended, 1)
+
+    def _shows_armed(self) -> bool:
+        sign = self.spec.get("armed") or {}
+        assert self._child
+        if "log" in sign:
+            return bool(re.search(sign["log"], self._words()))
+        if "file" in sign:
+            return files.size(f"{self.folder}/{sign['file']}") > 0
+        if "descriptor" in sign:
+            # An old perf loses a SIGINT that comes before it has set up its handler.
+            folder = f"/proc/{self._child.pid}"
+            caught = files.read(folder + "/status").partition("SigCgt:")[2].split()[:1]
+            links = (os.path.realpath(f"{folder}/fd/{n}") for n in files.names_in(folder + "/fd"))
+            return any(sign["descriptor"] in link for link in links) and any(
+                int(mask, 16) & 1 << signal.SIGINT - 1 for mask in caught
+            )
+        return not self._child.code
+
+    def _words(self) -> str:
+        start = max(self._log_start, files.size(self._log) - 65536)
+        return os.fsdecode(files.read_from(self._log, start, 65536))
+
+    def _command(self, verb: str, seconds: float = _ACK_SECONDS) -> Steps[bool]:
+        if self._control < 0 or self.has_ended():
+            return False
+        # perf takes one command from each read, so one at a time.
+        yield from loop.until(lambda: self._acked >= self._asked or self.has_ended(), seconds)
+        try:
+            os.write(self._control, verb.encode() + b"\n")
+        except OSError:
+            return False
+        asked = self._asked = self._asked + 1
+        yield from loop.until(lambda: self._acked >= asked or self.has_ended(), seconds)
+        return self._acked >= asked
+
+    def _read_acks(self) -> None:
+        data = os.read(self._replies, 4096)
+        self._acked += data.count(b"\n")
+        if data:
+            self._result.setdefault("origin", loop.now())
+        else:
+            self._close_control()
+
+    def _close_control(self) -> None:
+        if self._control >= 0:
+            self.site.loop.forget(self._replies)
+            os.close(self._replies)
+            os.close(self._control)
+            self._control = self._replies = -1
+            self._asked = self._acked
+
+    def _follow(self) -> Steps[None]:
+        path, offset = f"{self.folder}/{self.spec['tail']}", 0
+        while True:
+            is_last = self.has_ended()
+            data = files.read_from(path, offset, 1 << 18)
+            data = data[: data.rfind(b"\n") + 1]
+            offset += len(data)
+            if data:
+                text = os.fsdecode(data)
+                self.site.live({"live": self.name, "unit": self.unit.id, "text": text})
+            if is_last:
+                return
+            yield from loop.until(self.has_ended, self.site.plan["live"])
+
+    def stop(self) -> Steps[None]:
+        yield from loop.until(lambda: not self._is_starting or self.site.hurry)
+        child = self._child
+        if child is None:
+            if self._result["status"] != "ok":
+                self.tell("recorded", **self._result)
+            return
+        process = processes.look_up(child.pid)
+        self._result["end"] = loop.now()
+        if self._is_armed and child.code and not self.spec.get("wraps"):
+            self._result.update(status="died", exit=child.code, words=self._words()[-1500:])
+        elif not child.has_ended():
+            yield from self._ask_to_stop(child)
+        if not (yield from self.site.patiently(child.has_ended)) and self._is_armed:
+            self._result.update(status="hung", waited=self.site.wait)
+        elif child.code == 128 + signal.SIGKILL and self._result["status"] == "ok":
+            self._result.update(status="died", exit=child.code, words="")
+        self._has_stopped = True
+        yield from self.site.children.end({child.family}, self.unit.id)
+        self._close_control()
+        if not self._is_armed and self._result["status"] == "ok":
+            self._result["status"] = "unused"
+        is_exact = child.cpu is not None and self._result["status"] == "ok"
+        self.tell(
+            "recorded", cpu=child.cpu if is_exact else process and process.cpu, **self._result
+        )
+
+    def _ask_to_stop(self, child: Child) -> Steps[None]:
+        steps = self.spec.get("steps", ()) if self._is_armed else ()
+        if "before-stop" in steps:
+            living = ",".join(str(p.pid) for p in self.unit.tree() if not p.zombie)
+            yield from self._run_step("before-stop", dict(self._env, FLEETPROF_PIDS=living))
+        if self.spec.get("wraps") and "exit" in self.unit.result:
+            self._has_stopped = True  # it finishes by itself once the stub has left
+            return
+        if "stop" in steps:
+            stopping = self.site.loop.start(self._run_step("stop", self._env))
+            pattern = self.spec.get("stopped", "$^")
+            yield from loop.poll(
+                lambda: child.has_ended() or self.site.hurry or re.search(pattern, self._words()),
+                min(self.site.wait, _ACK_SECONDS),
+            )
+            if stopping.done and not child.has_ended() and not re.search(pattern, self._words()):
+                child.signal(signal.SIGINT)
+            self._has_stopped = True
+        else:
+            child.signal(getattr(signal, "SIG" + self.spec["stop"]))
+
+    def _run_step(self, step: str, env: dict[str, str]) -> Steps[None]:
+        script = f"{self.unit.folder}/{self.name}.{step}.sh"
+        try:
+            yield from self.site.run_tool(script, env, self.folder, self._log)
+        except OSError as error:
+            self._result["notes"].append(files.explain(error))

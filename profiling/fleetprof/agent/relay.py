@@ -1,0 +1,145 @@
+"""The agent's end of one connection. It holds nothing that matters, so it may die at any time."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import time
+
+from . import files, wire
+from .files import Refusal
+from .requests import Requests
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import socket
+
+    from .wire import Message
+
+_SILENCE_SECONDS = 20
+_BATCH_BYTES = 1 << 18
+
+
+class Relay:
+    def __init__(self) -> None:
+        self._requests = Requests(self)
+        self._decoder = wire.Decoder()
+        self._supervisor: socket.socket | None = None
+        self._partial = b""
+        self._batch: list[bytes] = []
+        self._batch_bytes = 0
+        self._is_writing = False
+        self._written = self._heard = time.monotonic()
+
+    def send(self, message: Message, payload: bytes = b"") -> None:
+        self.send_raw(wire.encode(message, payload))
+
+    def send_raw(self, data: bytes) -> None:
+        self._batch.append(data)
+        self._batch_bytes += len(data)
+        if self._batch_bytes > _BATCH_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._batch:
+            data, self._batch, self._batch_bytes = b"".join(self._batch), [], 0
+            self._write(data)
+
+    def follow(self, supervisor: socket.socket | None) -> None:
+        if self._supervisor:
+            self._supervisor.close()
+        self._supervisor, self._partial = supervisor, b""
+
+    def _write(self, data: bytes) -> None:
+        self._is_writing = True
+        view = memoryview(data)
+        while view:
+            self._written = time.monotonic()
+            view = view[os.write(1, view[:_BATCH_BYTES]) :]
+        self._is_writing = False
+
+    def _beat(self, *_: object) -> None:
+        """From a timer, so that the controller hears us during slow work too."""
+        quiet = time.monotonic() - self._written
+        if self._is_writing:
+            if quiet > 3 * _SILENCE_SECONDS:
+                os._exit(1)
+        elif quiet > 0.5:
+            self._write(b"{}\n")
+
+    def serve(self) -> None:
+        signal.signal(signal.SIGALRM, self._beat)
+        signal.setitimer(signal.ITIMER_REAL, 1, 1)
+        while True:
+            self.flush()
+            link = self._supervisor
+            ready = select.select([0, link] if link else [0], [], [], _SILENCE_SECONDS / 4)[0]
+            if link and link in ready:
+                self._pass_up(link)
+            if 0 in ready:
+                data = os.read(0, 1 << 20)
+                if not data:
+                    return
+                self._decoder.feed(data)
+                self._take_messages()
+                self._heard = time.monotonic()
+            elif time.monotonic() - self._heard > _SILENCE_SECONDS:
+                return
+
+    def _take_messages(self) -> None:
+        down = []
+        for message, payload in iter(self._decoder.take, None):
+            if "op" in message:
+                down.append(wire.encode(message))
+            elif "ping" in message:
+                self.send({"pong": message["ping"], "t": time.monotonic(), "wall": time.time()})
+                self.flush()
+            elif "ask" in message:
+                self._answer(message)
+            elif message:
+                self._requests.receive(message, payload)
+        if down and self._supervisor:
+            try:
+                self._supervisor.sendall(b"".join(down))
+            except OSError:
+                pass  # its end is read next
+
+    def _answer(self, request: Message) -> None:
+        name = request.pop("ask")
+        try:
+            self.send({"answer": getattr(self._requests, name)(**request)})
+        except BrokenPipeError:
+            raise
+        except (OSError, Refusal, ValueError) as error:
+            text = str(error) if isinstance(error, ValueError) else files.explain(error)
+            self.send({"refusal": text})
+
+    def _pass_up(self, link: socket.socket) -> None:
+        try:
+            data = link.recv(1 << 20)
+        except OSError:
+            data = b""
+        # Only whole lines, since ours go between them.
+        whole, end, self._partial = (self._partial + data).rpartition(b"\n")
+        self.send_raw(whole + end)
+        if not data:
+            self.follow(None)
+            self.send({"detached": True})
+
+
+def main() -> None:
+    # Slurm signals every process of a job, and the run's last events have yet to get out.
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    try:
+        with open("/proc/self/comm", "w") as name:
+            name.write("fleetprof")
+    except OSError:
+        pass
+    try:
+        Relay().serve()
+    except (BrokenPipeError, ConnectionError):
+        pass
+    os._exit(0)

@@ -1,0 +1,135 @@
+"""A run's private folder on a host: `data` goes home, `work` is where the apps run."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import stat
+
+from . import files, wire
+from .files import Refusal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from .wire import Message
+
+# A run elsewhere leaves a link here, so that it is found without its cluster file.
+USUAL_WORKDIR = "/var/tmp"
+_PREFIX = "fleetprof-"
+
+
+def boot() -> str:
+    """Names this boot of this host: pids and monotonic times mean something only within it."""
+    first = files.read_bytes("/proc/1/stat").rpartition(b")")[2].split()[19:20]
+    try:
+        namespace = os.readlink("/proc/self/ns/pid")
+    except OSError:
+        namespace = ""
+    # A container's namespace number may be used again, but not with the same first process.
+    return " ".join(
+        [files.read("/proc/sys/kernel/random/boot_id"), namespace, *map(os.fsdecode, first)]
+    )
+
+
+def folder_name(run: str, host: str) -> str:
+    return f"{_PREFIX}{run}-{host}"
+
+
+class Scratch:
+    def __init__(self, path: str, owner: int) -> None:
+        """Raises FileNotFoundError if there is no such run."""
+        status = os.lstat(path)
+        if not stat.S_ISDIR(status.st_mode) or status.st_uid != owner or status.st_mode & 0o077:
+            raise Refusal(f"{path} is not a private folder of this user, so it is left alone.")
+        self.path, self.uid, self.gid = path, owner, status.st_gid
+        self.data, self.work = path + "/data", path + "/work"
+        try:
+            self.about = wire.decode(files.read_bytes(path + "/run.json"))
+        except ValueError:
+            self.about = {}  # cut short as it was made, so nothing ever ran in it
+
+    @classmethod
+    def create(cls, workdir: str, about: Message, owner: tuple[int, int]) -> Scratch:
+        name = folder_name(about["run"], about["host"])
+        path = os.path.join(workdir, name)
+        os.mkdir(path, 0o700)
+        if owner[0] != os.geteuid():
+            os.chown(path, *owner)
+        scratch = cls(path, owner[0])
+        scratch.about = dict(about, boot=boot(), root=os.geteuid() == 0)
+        files.write(path + "/run.json", wire.encode(scratch.about))
+        for folder in (scratch.data, scratch.work, path + "/staging"):
+            scratch.make(folder)
+        if os.path.realpath(workdir) != os.path.realpath(USUAL_WORKDIR):
+            try:
+                os.symlink(path, USUAL_WORKDIR + "/" + name)
+                scratch.hand_over(USUAL_WORKDIR + "/" + name)
+            except OSError:
+                pass
+        return scratch
+
+    def make(self, folder: str) -> None:
+        try:
+            os.mkdir(folder)
+        except FileNotFoundError:
+            self.make(os.path.dirname(folder))
+            os.mkdir(folder)
+        except FileExistsError:
+            return
+        self.hand_over(folder)
+
+    def hand_over(self, path: str) -> None:
+        """Under sudo, give what root made to the user, who collects and removes it."""
+        if self.uid != os.geteuid():
+            os.chown(path, self.uid, self.gid, follow_symlinks=False)
+            if files.is_folder(path) and not os.path.ismount(path):
+                for name in files.names_in(path):
+                    inside = path + "/" + name
+                    # A hard link may be to a file that is not the run's.
+                    if os.path.isdir(inside) or os.lstat(inside).st_nlink == 1:
+                        self.hand_over(inside)
+
+    def lock(self) -> int | None:
+        """The lock that a supervisor holds all its life; None if one does."""
+        fd = os.open(self.path + "/run.json", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o644)
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(fd)
+            return None
+        return fd
+
+    def free_bytes(self) -> int:
+        status = os.statvfs(self.path)
+        return status.f_bavail * status.f_frsize
+
+    def remove(self) -> None:
+        # run.json goes last, so that a removal cut short can be recognised and repeated.
+        for name in files.names_in(self.path):
+            if name != "run.json":
+                files.remove(self.path + "/" + name)
+        files.remove(self.path)
+        link = USUAL_WORKDIR + "/" + os.path.basename(self.path)
+        if os.path.islink(link) and os.readlink(link) == self.path:
+            os.unlink(link)
+
+
+def find(workdir: str, owner: int) -> Iterator[Scratch]:
+    """This user's runs that can be seen from here."""
+    seen = set()
+    for folder in (workdir, USUAL_WORKDIR):
+        for name in files.names_in(folder):
+            if not name.startswith(_PREFIX) or name in seen:
+                continue
+            path = os.path.join(folder, name)
+            try:
+                if os.path.islink(path) and os.lstat(path).st_uid == owner:
+                    path = os.readlink(path)
+                scratch = Scratch(path, owner)
+            except (OSError, Refusal):
+                continue
+            if scratch.about.get("run"):
+                seen.add(name)
+                yield scratch

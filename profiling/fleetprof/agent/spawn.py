@@ -1,0 +1,117 @@
+"""Starting a program in a clean state, and running a short one to its end."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import select
+import signal
+import time
+
+from . import files, processes
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+    from typing import NoReturn
+
+    from .wire import Message
+
+# Those that the agent, or Python for it, ignores. A handler ends with exec; ignoring does not.
+_IGNORED = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
+
+
+def login_environment() -> dict[str, str]:
+    """As the login made it. os.environ also holds a locale that Python chose for itself."""
+    entries = os.fsdecode(files.read_bytes("/proc/self/environ")).split("\0")
+    found = {name: value for name, _, value in (entry.partition("=") for entry in entries) if name}
+    return found or dict(os.environ)
+
+
+def tool_environment(environment: dict[str, str]) -> dict[str, str]:
+    return dict(environment, LC_ALL="C", LANG="C", LANGUAGE="C")
+
+
+def exit_code(status: int) -> int:
+    return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+
+def spawn(
+    argv: Sequence[str],
+    env: dict[str, str],
+    fds: dict[int, int],
+    cwd: str | None = None,
+    tag: int | None = None,
+    user: Message | None = None,
+    cpus: Iterable[int] | None = None,
+) -> int:
+    """`fds` maps the child's descriptors to ours; 0, 1 and 2 are /dev/null unless given."""
+    pid = os.fork()
+    if pid:
+        return pid
+    try:
+        os.setsid()
+        _arrange(fds)
+        for number in _IGNORED:
+            signal.signal(number, signal.SIG_DFL)
+        if tag is not None:
+            processes.set_tag(tag)
+        if cpus:
+            os.sched_setaffinity(0, cpus)
+        if user:
+            os.setgroups(user["groups"])
+            os.setgid(user["gid"])
+            os.setuid(user["uid"])
+        if cwd:
+            os.chdir(cwd)
+        os.execve(argv[0], list(argv), env)
+    except BaseException as error:
+        _give_up(argv[0], error)
+
+
+def _arrange(fds: dict[int, int]) -> None:
+    null = os.open(os.devnull, os.O_RDWR)
+    wanted = {0: null, 1: null, 2: null}
+    wanted.update(fds)
+    # Out of the way first: a source may have the number of another's target.
+    moved = {to: fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 10) for to, fd in wanted.items()}
+    for to, fd in moved.items():
+        os.dup2(fd, to)
+
+
+def _give_up(program: str, error: BaseException) -> NoReturn:
+    try:
+        os.write(2, os.fsencode(f"fleetprof: cannot start {program}: {error}\n"))
+    finally:
+        os._exit(127)
+
+
+def capture(
+    argv: Sequence[str], env: dict[str, str], seconds: float, given: bytes = b""
+) -> tuple[int | None, str]:
+    """The exit code (None after `seconds`) and the end of all output. It blocks."""
+    (output, theirs), (source, ours) = os.pipe(), os.pipe()
+    os.write(ours, given)
+    os.close(ours)
+    pid = spawn(argv, env, {0: source, 1: theirs, 2: theirs}, "/")
+    os.close(theirs)
+    os.close(source)
+    text, deadline, is_open = b"", time.monotonic() + seconds, True
+    while time.monotonic() < deadline:
+        if not is_open:
+            time.sleep(0.001)
+        elif select.select([output], [], [], 0.05)[0]:
+            data = os.read(output, 65536)
+            text, is_open = (text + data)[-65536:], bool(data)
+            if data:
+                continue
+        if os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            break
+    os.close(output)
+    try:
+        os.killpg(pid, signal.SIGKILL)  # unreaped, it still holds its group's number
+    except OSError:
+        pass
+    in_time = time.monotonic() < deadline
+    status = os.waitpid(pid, 0 if in_time else os.WNOHANG)[1]
+    return exit_code(status) if in_time else None, os.fsdecode(text)

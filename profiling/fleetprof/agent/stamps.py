@@ -1,0 +1,48 @@
+"""An app's output with the controller's time, in UTC, before each line."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from . import files
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .loop import Loop
+
+PATTERN = rb"(?m)^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z "
+
+
+class Stamper:
+    def __init__(self, loop: Loop, path: str, clock_shift: float) -> None:
+        self._loop, self._shift = loop, clock_shift
+        self._file = files.appender(path)
+        self._source, self.their_fd = os.pipe()
+        self._at_line_start = True
+        os.set_blocking(self._source, False)
+        loop.watch(self._source, self.drain)
+
+    def drain(self) -> None:
+        try:
+            data = os.read(self._source, 1 << 20) if self._source >= 0 else b""
+        except BlockingIOError:
+            return
+        if not data:
+            self._close()
+            return
+        seconds, micros = divmod(int((time.monotonic() + self._shift) * 1e6), 1000000)
+        stamp = time.strftime(f"%Y-%m-%dT%H:%M:%S.{micros:06}Z ", time.gmtime(seconds)).encode()
+        text = data[:-1].replace(b"\n", b"\n" + stamp) + data[-1:]
+        try:
+            files.write_all(self._file, stamp + text if self._at_line_start else text)
+        except OSError:
+            pass  # a full disk, which the supervisor reports
+        self._at_line_start = data.endswith(b"\n")
+
+    def _close(self) -> None:
+        if self._source >= 0:
+            self._loop.forget(self._source)
+            os.close(self._source)
+            os.close(self._file)
+            self._source = -1

@@ -1,0 +1,62 @@
+"""Finding the process that `attach` names."""
+
+from __future__ import annotations
+
+import os
+
+from . import files, processes
+from .files import Refusal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .processes import Process
+    from .wire import Message
+
+
+def find(wanted: Message) -> Process:
+    if "name" in wanted:
+        return _by_name(wanted["name"])
+    if "pidfile" in wanted:
+        words = files.read(os.path.expanduser(wanted["pidfile"])).split()
+        if not words or not words[0].isdigit():
+            raise Refusal(f"{wanted['pidfile']} is missing or holds no pid. Is the daemon running?")
+        pid, source = int(words[0]), f" (from {wanted['pidfile']})"
+    else:
+        pid, source = int(wanted["pid"]), ""
+    process = processes.look_up(pid)
+    if process is None or process.zombie:
+        raise Refusal(f"no process has the pid {pid}{source}. Is the daemon running?")
+    return process
+
+
+def _by_name(name: str) -> Process:
+    others = [
+        process
+        for process in processes.look_up_all(processes.all_pids())
+        if not process.zombie and "fleetprof" not in process.name and process.pid != os.getpid()
+    ]
+    named = {process.pid: process for process in others if _is_called(process, name)}
+    # A server's workers share its name, and are measured as part of its tree.
+    roots = [process for process in named.values() if process.parent not in named]
+    if len(roots) == 1:
+        return roots[0]
+    if roots:
+        raise Refusal(
+            f"{len(roots)} processes are named {name}: {_list(roots)}. Use pid or pidfile."
+        )
+    import difflib
+
+    close = difflib.get_close_matches(name, {process.name for process in others}, 5)
+    near = [p for p in others if p.name in close or name.lower() in p.command().lower()]
+    hint = f"Candidates: {_list(near)}." if near else "Is the daemon running?"
+    raise Refusal(f"no process is named {name}. {hint}")
+
+
+def _is_called(process: Process, name: str) -> bool:
+    first = files.read_bytes(f"/proc/{process.pid}/cmdline", 4096).partition(b"\0")[0]
+    # The kernel keeps 15 bytes of a name.
+    return name in (process.name, os.path.basename(os.fsdecode(first)))
+
+
+def _list(found: list[Process]) -> str:
+    return ", ".join(f"{process.pid} ({process.command()[:60]})" for process in found[:10])
