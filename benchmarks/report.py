@@ -2,12 +2,14 @@
 
     python benchmarks/report.py [--hosts 64] [--seconds 600] [--stacks 200000] [--tasks 100000]
 
-The runs are simulated. Each is built in a process of its own, so that peak memory is its own.
+The runs are simulated and start in memory: reading raw files is not measured. Each report is built
+in a new process, so that the time includes imports, and the peak is the run and its report alone.
 """
 
 import argparse
 import importlib
 import multiprocessing
+import pickle
 import resource
 import shutil
 import sys
@@ -22,8 +24,19 @@ from tests.browser.runs import pool_run
 from tests.synthetic import synthetic_run
 
 
-def build(shape: dict, path: Path) -> dict:
+def in_new_process(function, *args):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *args).result()
+
+
+def simulate(shape: dict, saved: Path) -> None:
     run = pool_run(shape["tasks"]) if "tasks" in shape else synthetic_run(**shape)
+    saved.write_bytes(pickle.dumps(run))
+
+
+def build(saved: Path, path: Path) -> dict:
+    with saved.open("rb") as file:
+        run = pickle.load(file)
     find = importlib.import_module("fleetprof.analysis.findings").find
     start = time.perf_counter()
     findings = find(run)
@@ -78,9 +91,9 @@ def main() -> None:
     seconds = []
     for name, shape in shapes.items():
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "report.html")
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                built = process.submit(build, shape, path).result()
+            saved, path = Path(folder, "run.pickle"), Path(folder, "report.html")
+            in_new_process(simulate, shape, saved)
+            built = in_new_process(build, saved, path)
             figures = [*built.values(), *open_in_browser(path)]
         seconds.append(built["findings"] + built["page"])
         print(f"{name:21}" + "".join(f"{figure:9.2f}" for figure in figures), flush=True)

@@ -59,12 +59,12 @@ def test_logs_are_tails_and_links_are_not_followed(tmp_path):
 
 
 def held(start, end):
-    return Attempt(f"{start}", "a", {"launched": start, "done": end})
+    return Attempt(f"{start}", "a", launched=START + start, done=START + end)
 
 
 def test_slot_use_is_the_mean_over_each_interval():
     attempts = [held(0, 4), held(0.5, 1.25), held(3, 4)]
-    assert slots_in_use(attempts, (0, 4), 4).values == [1.5, 1.25, 1, 2]
+    assert slots_in_use(attempts, (START, START + 4), 4).values == [1.5, 1.25, 1, 2]
     assert lanes(attempts) == [0, 1, 1]
     assert finished(attempts).values[-1] == 3
 

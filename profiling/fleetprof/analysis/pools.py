@@ -3,13 +3,18 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from heapq import heappop, heappush, nlargest
 from itertools import accumulate
 
 from fleetprof.shapes import Series
 from fleetprof.store.model import Run
 
+EVENTS = {
+    f"task.{name}": name
+    for name in ("queued", "scheduled", "launched", "setup", "exec_start", "exec_stop", "done")
+}
 # Each stage runs from one event to another.
 STAGES = {
     "queued": ("queued", "scheduled"),
@@ -26,21 +31,30 @@ class Attempt:
 
     task: str
     host: str | None = None
-    stamps: dict[str, float] = field(default_factory=dict)  # "launched" -> its time
     status: str | None = None  # None: it never reported its end
     exit: int | None = None
+    # The time of each event. Fields, since a dict for each of 100,000 tasks weighs 40 MB.
+    queued: float | None = None
+    scheduled: float | None = None
+    launched: float | None = None
+    setup: float | None = None
+    exec_start: float | None = None
+    exec_stop: float | None = None
+    done: float | None = None
 
     def seconds(self, stage: str) -> float | None:
         first, last = STAGES[stage]
-        if first in self.stamps and last in self.stamps:
-            return self.stamps[last] - self.stamps[first]
-        return None
+        start: float | None = getattr(self, first)
+        end: float | None = getattr(self, last)
+        return None if start is None or end is None else end - start
 
     @property
     def held(self) -> tuple[float, float] | None:
         """When it had a slot. On a lost host, that is until it was last heard of."""
-        start = self.stamps.get("launched", self.stamps.get("exec_start"))
-        return None if start is None else (start, max(self.stamps.values()))
+        start = self.launched or self.exec_start
+        if start is None:
+            return None
+        return start, max(start, self.done or self.exec_stop or self.exec_start or start)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +89,7 @@ class Pool:
             counts[attempt.status or "unfinished"] += 1
         return dict(counts)
 
+    @cached_property
     def span(self) -> tuple[float, float] | None:
         """From the first launch to the last end."""
         held = [span for attempt in self.attempts if (span := attempt.held)]
@@ -92,6 +107,7 @@ class Pool:
         ran = (attempt for attempt in self.attempts if attempt.seconds("running") is not None)
         return nlargest(count, ran, key=lambda attempt: attempt.seconds("running") or 0.0)
 
+    @cached_property
     def by_host(self) -> dict[str, list[Attempt]]:
         """The attempts that got a slot on each host, the earliest first."""
         hosts: dict[str, list[Attempt]] = {host: [] for host in self.slots}
@@ -101,9 +117,9 @@ class Pool:
         return {host: sorted(on, key=lambda a: a.held or ()) for host, on in hosts.items()}
 
     def slot_use(self) -> list[HostUse]:
-        start, end = self.span() or (0.0, 0.0)
+        start, end = self.span or (0.0, 0.0)
         uses = []
-        for host, attempts in self.by_host().items():
+        for host, attempts in self.by_host.items():
             slots = self.slots.get(host)
             held = sum(span[1] - span[0] for attempt in attempts if (span := attempt.held))
             use = held / (slots * (end - start)) if slots and end > start else None
@@ -121,7 +137,7 @@ def pools_of(run: Run) -> list[Pool]:
             continue
         if event.name == "pool" and event.host is not None:
             slots[event.app][event.host] = event.detail["slots"]
-        elif event.name.startswith("task."):
+        elif event.name in EVENTS:
             # Tasks are queued before their round begins, so a round reaches back to the last one.
             round_id = rounds[0].id if rounds else None
             for window in rounds:
@@ -131,7 +147,7 @@ def pools_of(run: Run) -> list[Pool]:
             known, task = attempts[event.app, round_id], str(event.detail["task"])
             key = task, event.detail.get("attempt")
             attempt = known.get(key) or known.setdefault(key, Attempt(task))
-            attempt.stamps[event.name[5:]] = event.time
+            setattr(attempt, EVENTS[event.name], event.time)
             attempt.host = event.host or attempt.host
             if event.name == "task.done":
                 attempt.status, attempt.exit = event.detail.get("status"), event.detail.get("exit")
@@ -163,7 +179,7 @@ def slots_in_use(
 def finished(attempts: Iterable[Attempt]) -> Series:
     """How many tasks had ended for good, over time."""
     last = {attempt.task: attempt for attempt in attempts}.values()
-    ends = sorted(attempt.stamps["done"] for attempt in last if "done" in attempt.stamps)
+    ends = sorted(attempt.done for attempt in last if attempt.done is not None)
     # A value covers the interval before its time, so the full count needs a point of its own.
     times = ends + ends[-1:]
     return Series("tasks finished", "", "gauge", times, list(range(len(times))))

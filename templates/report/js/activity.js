@@ -4,7 +4,7 @@ const STRIP_HEIGHT = 46;
 
 function createActivity(profile, canvas) {
   const [first, last] = DATA.extent;
-  const xOf = (time) => ((time - first) / (last - first)) * canvas.clientWidth;
+  const xOf = (time) => ((time - first) / (last - first)) * levels.length;
   const timeOf = (x) => first + clamp(x / canvas.clientWidth, 0, 1) * (last - first);
   let sources = [];
   let levels = [];

@@ -43,7 +43,7 @@ def write_report(
         run=run,
         headline=verdict.headline(run, findings, comparisons),
         troubles=verdict.troubles(run, findings),
-        several_places=len(evidence.places) > 1,
+        several_places=evidence.several_places,
         findings=[(finding, evidence.links(finding)) for finding in findings],
         tiles=verdict.tiles(run),
         comparisons=[(each, evidence.difference(each)) for each in comparisons],

@@ -192,17 +192,26 @@ def _front_coded(folded: list[str]) -> tuple[dict[str, int], dict[str, str]]:
     }
 
 
-def _describe_frames(frames: dict[str, int], parts: list[Stacks], in_mpi: bool) -> dict[str, Any]:
+def waiting_frames(frames: Iterable[str], parts: Sequence[Stacks], in_mpi: bool) -> set[str]:
+    waits_in = waiting_call(replace(parts[0], modules=_modules(parts)), in_mpi)
+    return {frame for frame in frames if waits_in(f";{frame}")}
+
+
+def _modules(parts: Sequence[Stacks]) -> dict[str, str]:
     modules: dict[str, str] = {}
     for part in parts:
         modules.update(part.modules)
+    return modules
+
+
+def _describe_frames(frames: dict[str, int], parts: list[Stacks], in_mpi: bool) -> dict[str, Any]:
+    modules = _modules(parts)
     kernel = set().union(*(part.kernel for part in parts))
-    waits_in = waiting_call(replace(parts[0], modules=modules), in_mpi)
     binaries = {name: n for n, name in enumerate(["", *sorted(set(modules.values()) - {""})])}
     return {
         "names": pack(array("B", "\0".join(map(printable, frames)).encode())),
         "binaries": list(map(printable, binaries)),
         "binary_of": pack(array("I", [binaries[modules.get(frame, "")] for frame in frames])),
         "kernel": [n for frame, n in frames.items() if frame in kernel or frame.endswith("_[k]")],
-        "waiting": [n for frame, n in frames.items() if waits_in(f";{frame}")],
+        "waiting": sorted(frames[frame] for frame in waiting_frames(frames, parts, in_mpi)),
     }

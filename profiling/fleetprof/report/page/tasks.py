@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import chain, compress
 from statistics import fmean
 
 from fleetprof.analysis.pools import Attempt, Pool, finished, lanes, slots_in_use
-from fleetprof.analysis.profile import profile_of
+from fleetprof.analysis.profile import stacks_of, weights
 from fleetprof.report.page.charts import Panel, panel
 from fleetprof.report.page.numbers import amount
+from fleetprof.report.page.stacks import waiting_frames
 from fleetprof.store.model import Run, Unit
 from fleetprof.text import printable
 
@@ -39,7 +41,7 @@ def tiles(pool: Pool) -> list[tuple[str, str]]:
     shown += [(name.capitalize(), f"{n:,}") for name, n in outcomes.items() if name != "ok"]
     if again := len(pool.attempts) - tasks:
         shown.append(("Tried again", f"{again:,}"))
-    start, end = pool.span() or (0.0, 0.0)
+    start, end = pool.span or (0.0, 0.0)
     if end > start:
         ended = tasks - outcomes.get("unfinished", 0)
         shown.append(("Took", amount(end - start, "s")))
@@ -50,8 +52,8 @@ def tiles(pool: Pool) -> list[tuple[str, str]]:
 
 
 def panels(pool: Pool, origin: float) -> list[Panel]:
-    by_host = {host: attempts for host, attempts in pool.by_host().items() if attempts}
-    span = pool.span()
+    by_host = {host: attempts for host, attempts in pool.by_host.items() if attempts}
+    span = pool.span
     if not by_host or span is None or span[0] == span[1]:
         return []
     in_use = {host: [slots_in_use(on, span)] for host, on in by_host.items()}
@@ -92,13 +94,27 @@ def ranks(run: Run) -> list[Rank]:
     for unit in run.units:
         if unit.rank is not None and unit.task is None and unit.round not in warmups:
             grouped[unit.app or "", unit.rank, unit.host].append(unit)
-    return [_rank(rank, units) for (_, rank, _), units in sorted(grouped.items())]
+    waits = _waiting_stacks([unit for units in grouped.values() for unit in units])
+    return [_rank(rank, units, waits) for (_, rank, _), units in sorted(grouped.items())]
 
 
-def _rank(rank: int, units: list[Unit]) -> Rank:
+def _waiting_stacks(units: list[Unit]) -> set[str]:
+    """Worked out once for all ranks, which share most of their stacks."""
+    parts = [stacks for unit in units for stacks, _ in stacks_of(unit)]
+    if not parts:
+        return set()
+    folded = set().union(*(part.names for part in parts))
+    frames = set(chain.from_iterable(stack.split(";") for stack in folded))
+    waits = waiting_frames(frames, parts, in_mpi=True)
+    return {stack for stack in folded if not waits.isdisjoint(stack.split(";")[1:])}
+
+
+def _rank(rank: int, units: list[Unit], waits: set[str]) -> Rank:
     worst = next((unit for unit in units if unit.status != "ok"), units[0])
+    # A round that was cut short would make the rank look quick.
+    units = [unit for unit in units if unit.status == "ok"] or units
     seconds = [unit.seconds for unit in units if unit.seconds is not None]
-    profiles = [profile for unit in units if (profile := profile_of([unit])).seconds]
+    splits = [split for unit in units if any(split := _split(unit, waits))]
     return Rank(
         app=worst.app,
         rank=rank,
@@ -106,6 +122,17 @@ def _rank(rank: int, units: list[Unit]) -> Rank:
         status=worst.status,
         exit=worst.exit,
         seconds=fmean(seconds) if seconds else None,
-        working=fmean(profile.working_seconds for profile in profiles) if profiles else None,
-        waiting=fmean(profile.waiting_seconds for profile in profiles) if profiles else None,
+        working=fmean(working for working, _ in splits) if splits else None,
+        waiting=fmean(waiting for _, waiting in splits) if splits else None,
     )
+
+
+def _split(unit: Unit, waits: set[str]) -> tuple[float, float]:
+    """CPU seconds spent working, and waiting."""
+    working = waiting = 0.0
+    for stacks, _ in stacks_of(unit):
+        scale, sums = stacks.seconds_per_weight or 0.0, weights(stacks)
+        waited = sum(compress(sums, map(waits.__contains__, stacks.names)))
+        working += (sum(sums) - waited) * scale
+        waiting += waited * scale
+    return working, waiting

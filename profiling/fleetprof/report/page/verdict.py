@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from fleetprof.analysis.comparison import Comparison
@@ -24,38 +25,36 @@ ENDINGS = {
 class Link:
     text: str
     section: str
-    view: dict[str, str] | None = None  # what to choose in the profile; see js/state.js
+    view: dict[str, object] | None = None  # what to choose in the profile; see js/state.js
     metric: str | None = None  # what to chart
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Evidence:
     """What the page has that a finding can point at."""
 
-    places: set[tuple[str, int | None]]  # the hosts and ranks that have a profile
-    variants: set[str | None]
+    sources: list[dict[str, Any]]  # of the profile
     metrics: set[str]
 
     @classmethod
     def of(cls, profile: dict[str, Any] | None, timeline: list[Panel]) -> "Evidence":
-        sources = profile["sources"] if profile else []
-        return cls(
-            {(source["host"], source["rank"]) for source in sources},
-            {source["variant"] for source in sources},
-            {panel["metric"] for panel in timeline},
-        )
+        return cls(profile["sources"] if profile else [], {panel["metric"] for panel in timeline})
+
+    @cached_property
+    def several_places(self) -> bool:
+        return len({(source["host"], source["rank"]) for source in self.sources}) > 1
 
     def links(self, finding: Finding) -> list[Link]:
         links = []
         about_speed = finding.kind in ("slow-host", "slow-rank")
-        if (finding.function or about_speed) and self._has_profile(finding):
+        if (finding.function or about_speed) and (kind := self._kind(finding)) is not None:
             peers = about_speed and finding.host is not None
             text = "Flame graph against its peers" if peers else "Flame graph"
-            links.append(Link(text, "profile", _view(finding, peers)))
-            if about_speed and len(self.places) > 1:
-                table = {"window": finding.window or ""}
+            links.append(Link(text, "profile", _view(finding, kind, peers)))
+            if about_speed and self.several_places:
+                table: dict[str, object] = {"kind": kind, "window": finding.window or ""}
                 links.append(Link("Functions by host", "functions", table))
-        if finding.metric in self.metrics:
+        if finding.metric and printable(finding.metric) in self.metrics:
             links.append(Link(f"{finding.metric} over time", "timeline", metric=finding.metric))
         elif finding.metric:
             links.append(Link("Counters", "counters"))
@@ -67,17 +66,25 @@ class Evidence:
 
     def difference(self, comparison: Comparison) -> Link | None:
         base, run = comparison.base.label, comparison.run.label
-        if not {base, run} <= self.variants:
+        if not {base, run} <= {source["variant"] for source in self.sources}:
             return None
-        view = {"variant": run, "against": f"variant:{base}"}
+        view: dict[str, object] = {"variant": run, "against": f"variant:{base}"}
         return Link("Differential flame graph", "profile", view)
 
-    def _has_profile(self, finding: Finding) -> bool:
-        return any(finding.host in (None, host) for host, _ in self.places)
+    def _kind(self, finding: Finding) -> int | None:
+        """The first kind of profile that was taken of what the finding is about."""
+        kinds: list[int] = [
+            source["kind"]
+            for source in self.sources
+            if finding.host in (None, source["host"]) and finding.app in (None, source["app"])
+        ]
+        return min(kinds, default=None)
 
 
-def _view(finding: Finding, peers: bool) -> dict[str, str]:
-    view = {"window": finding.window or "", "against": "peers" if peers else ""}
+def _view(finding: Finding, kind: int, peers: bool) -> dict[str, object]:
+    view: dict[str, object] = {"kind": kind, "window": finding.window or ""}
+    if peers:
+        view["against"] = "peers"
     if finding.app is not None:
         view["app"] = f"app:{finding.app}"
     if finding.rank is not None:
