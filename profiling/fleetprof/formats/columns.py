@@ -80,15 +80,15 @@ class Columns:
 
 
 def _put_in_order(series: Series) -> None:
-    rows = sorted(zip(series.times, series.values, strict=True), key=lambda row: row[0])
-    series.times, series.values = [], []
-    for time, group in groupby(rows, lambda row: row[0]):
+    """Sort by time. Of rows for one instant, as from a file joined to itself, the first stands."""
+    rows: dict[float, float | None] = {}
+    for time, group in groupby(zip(series.times, series.values, strict=True), lambda row: row[0]):
         values = [value for _, value in group]
         # Stamps in whole seconds hide a faster pace; a finer stamp that repeats is a repeated row.
-        if time != int(time):
-            values = values[:1]
-        series.times += [time + n / len(values) for n in range(len(values))]
-        series.values += values
+        for n, value in enumerate(values if time == int(time) else values[:1]):
+            rows.setdefault(time + n / len(values), value)
+    series.times = sorted(rows)
+    series.values = [rows[time] for time in series.times]
 
 
 def distinct(names: Iterable[str]) -> list[str]:

@@ -32,7 +32,6 @@ _BINARY = {
 _OTHER_TEXT = {
     "Performance counter stats for": "is perf stat's table for people. Record with -x or -j.",
     "# Overhead": "is a perf report. Import the output of `perf script`.",
-    "war:Column filter": "is a VTune report that ends before its header. Report again.",
     "speedscope.app": "is a speedscope profile. Import the file that it was made from.",
 }
 _FRAME = re.compile(r"\s*[0-9a-f]{1,16} \S.*\(.*\)\s*$|\t *[0-9a-f]{1,16} \S")
@@ -75,7 +74,7 @@ def detect(path: Path, shown: str | None = None) -> Format:
 
 
 def _format_of(head: list[str], with_comments: list[str]) -> Format | None:
-    if any(map(header_of, head[:50])):
+    if any(header_of(line) or line.startswith("war:Column filter") for line in head[:50]):
         return "vtune"
     if _is_perf_script([line[:2000] for line in head]):
         return "perf-script"

@@ -5,8 +5,9 @@ import io
 import math
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO, cast
 
 from fleetprof.shapes import Reading
 
@@ -27,6 +28,19 @@ def encoding_of(path: Path) -> str:
 
 def open_text(path: Path) -> TextIO:
     return io.TextIOWrapper(path.open("rb"), encoding=encoding_of(path), errors="replace")
+
+
+@contextmanager
+def as_utf8(path: Path) -> Iterator[BinaryIO]:
+    """The file's bytes as UTF-8 without a mark, for a reader that is too hot to decode text."""
+    encoding = encoding_of(path)
+    with path.open("rb") as file:
+        if encoding != "utf-8-sig":
+            yield cast(BinaryIO, codecs.EncodedFile(file, "utf-8", encoding, errors="replace"))
+            return
+        if file.read(3) != codecs.BOM_UTF8:
+            file.seek(0)
+        yield file
 
 
 class Lines:

@@ -68,13 +68,14 @@ def _intervals(series: Series, span: Span | None) -> Iterator[tuple[float | None
     times = series.times
     start, end = span or (float("-inf"), float("inf"))
     for row in range(bisect_right(times, start), min(len(times), bisect_left(times, end) + 1)):
-        begins = times[row - 1] if row else _first_start(series)
+        begins = times[row - 1] if row else first_start(series)
         inside = min(times[row], end) - max(begins, start)
         if inside > 0 or (begins >= times[row] and times[row] <= end):
             yield series.values[row], times[row] - begins, inside
 
 
-def _first_start(series: Series) -> float:
+def first_start(series: Series) -> float:
+    """Where the first interval of a series that has rows begins."""
     if series.start is not None:
         return series.start
     # Samplers keep a steady pace, so the first interval is as long as the second.

@@ -1,0 +1,196 @@
+"""Runs made of files that were recorded elsewhere."""
+
+import gzip
+import os
+import re
+import shutil
+import sys
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from fleetprof.agent.fold import fold_to_files
+from fleetprof.errors import UsageError
+from fleetprof.formats.detect import detect
+from fleetprof.formats.lines import as_utf8
+from fleetprof.formats.pcp import read_pcp_hosts
+from fleetprof.formats.perf_stat import read_perf_stat
+from fleetprof.formats.stacks import read_folded, read_stacks
+from fleetprof.formats.table import read_table
+from fleetprof.formats.vtune import read_vtune_reports
+from fleetprof.shapes import Reading
+from fleetprof.store.model import Capture, Unit
+from fleetprof.store.totals import first_start
+
+# file (below the run's folder), source (as typed), format, host, app, modified (Unix time),
+# and for perf script, stem (where its folded stacks are).
+Entry = dict[str, Any]
+
+UNNAMED = "imported"
+_FOLD_BYTES = 250 << 20
+_EARLIEST_DATE = 1e9
+_HOST = re.compile(r"\w[\w.:@+-]{0,199}")
+_COLLECTORS = {"perf-script": "perf-record"}
+
+
+def stage_files(folder: Path, files: Sequence[str], hosts: Sequence[str] = ()) -> list[Entry]:
+    """Copy the files to `folder/hosts/`, and return the manifest's entries for them.
+
+    `hosts` has no name, one for all files, or one for each. The file `-` is standard input.
+    """
+    problems = list(_check(files, hosts))
+    if problems:
+        raise UsageError(*problems)
+    entries: list[Entry] = []
+    for place, source in enumerate(files):
+        copy = folder / "incoming"
+        try:
+            modified = _copy(source, copy)
+            found = detect(copy, source)
+        except UsageError as error:
+            problems += error.problems
+            continue
+        host = hosts[place % len(hosts)] if hosts else None
+        entry: Entry = {"source": source, "format": found, "host": host, "modified": modified}
+        entry["app"] = _app(entry, entries)
+        home = Path("hosts", host or UNNAMED, entry["app"] or "")
+        (folder / home).mkdir(parents=True, exist_ok=True)
+        # The number keeps equal names apart, and from the files that we derive.
+        name = re.sub(r"[^\w.+-]", "_", Path(source).name.removesuffix(".gz"), flags=re.A)[-100:]
+        entry["file"] = str(home / f"{place + 1}-{name}")
+        copy.rename(folder / entry["file"])
+        if found == "perf-script":
+            earlier = sum(other.get("stem", "").startswith(f"{home}/") for other in entries)
+            entry["stem"] = str(home / f"perf-record{f'-{earlier + 1}' if earlier else ''}")
+        entries.append(entry)
+    if problems:
+        raise UsageError(*problems)
+    readings = [one.reading for unit in imported_units(folder, entries) for one in unit.captures]
+    if not any(one.series or one.scalars or one.stacks for one in readings):
+        notes = [note for reading in readings for note in reading.notes]
+        raise UsageError(f"{', '.join(files)}: nothing to import.", *notes)
+    return entries
+
+
+def _check(files: Sequence[str], hosts: Sequence[str]) -> Iterator[str]:
+    if not files:
+        yield "--file: is missing. Name each file to import: --file a.txt --file b.csv."
+    elif len(hosts) not in (0, 1, len(files)):
+        yield (
+            f"--host: is given {len(hosts)} times for {len(files)} --file. "
+            "Give it once, or once for each file."
+        )
+    for host in hosts:
+        if not _HOST.fullmatch(host):
+            yield f'--host: "{host}" is no host name. Use letters, digits, dots and dashes.'
+
+
+def _copy(source: str, copy: Path) -> float:
+    """The source may be a pipe, so it is read only once. Returns when it was written."""
+    try:
+        with nullcontext(sys.stdin.buffer) if source == "-" else open(source, "rb") as file:
+            modified = os.fstat(file.fileno()).st_mtime
+            with copy.open("wb") as target:
+                shutil.copyfileobj(file, target)
+        with copy.open("rb") as packed:
+            if packed.read(2) == b"\x1f\x8b":
+                packed.seek(0)
+                copy.unlink()
+                with gzip.open(packed) as file_in, copy.open("wb") as target:
+                    shutil.copyfileobj(file_in, target)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise UsageError(f"{source}: is a damaged gzip file. Unpack what is left of it.") from None
+    except IsADirectoryError:
+        raise UsageError(f"{source}: is a folder. Name the files in it.") from None
+    except OSError as error:
+        raise UsageError(f"{source}: cannot be imported: {error.strerror}.") from None
+    return modified
+
+
+def _app(entry: Entry, earlier: list[Entry]) -> str | None:
+    if entry["format"] in ("pcp", "table"):
+        return None
+    # Of two profilers on one app only one is shown, so a second kind gets an app of its own.
+    kinds = [e["format"] for e in [*earlier, entry] if e["host"] == entry["host"]]
+    first = next((kind for kind in kinds if kind in ("perf-script", "folded", "vtune")), None)
+    return UNNAMED if entry["format"] in (first, "perf-stat") else f"{UNNAMED}-{entry['format']}"
+
+
+def imported_units(folder: Path, entries: list[Entry]) -> list[Unit]:
+    """Read the copies again. PCP and tables describe whole hosts; the rest, the app `imported`."""
+    units: dict[tuple[str, str | None], Unit] = {}
+    for entry in entries:
+        for host, reading in _read(folder, entry, entries):
+            home = (folder / entry["file"]).parent
+            unit = units.setdefault((host, entry["app"]), Unit(host, entry["app"], home))
+            unit.captures.append(
+                Capture(_COLLECTORS.get(entry["format"], entry["format"]), reading)
+            )
+    _align(list(units.values()))
+    return list(units.values())
+
+
+def _read(folder: Path, entry: Entry, entries: list[Entry]) -> Iterator[tuple[str, Reading]]:
+    path, host = folder / entry["file"], entry["host"] or UNNAMED
+    match entry["format"]:
+        case "perf-script":
+            yield host, _read_perf_script(path, folder / entry["stem"])
+        case "folded":
+            yield host, read_folded(path)
+        case "perf-stat":
+            yield host, read_perf_stat(path)
+        case "table":
+            yield host, read_table(path, start=entry["modified"])
+        case "pcp":
+            readings = read_pcp_hosts(path, start=entry["modified"])
+            for named, reading in readings.items():
+                own = _HOST.fullmatch(named) and (len(readings) > 1 or not entry["host"])
+                yield named if own else host, reading
+        case "vtune":
+            # A host's reports show one result in several ways, and must not be added up.
+            reports = [e for e in entries if (e["format"], e["host"]) == ("vtune", entry["host"])]
+            if entry is reports[0]:
+                yield host, read_vtune_reports(folder / report["file"] for report in reports)
+        case other:
+            yield host, Reading("failed", [f"{path.name} is in the unknown format {other}."])
+
+
+def _read_perf_script(path: Path, stem: Path) -> Reading:
+    if not Path(f"{stem}.stacks").exists():
+        try:
+            with as_utf8(path) as text:
+                fold_to_files(text, str(stem), (), _FOLD_BYTES)
+        except OSError as error:
+            return Reading("damaged", [f"{path.name} cannot be folded: {error.strerror}."])
+    return read_stacks(stem)
+
+
+def _align(units: list[Unit]) -> None:
+    """Files with dates keep them. Others begin with the earliest of those, or the first file."""
+    timed = [
+        (unit, capture.reading, span)
+        for unit in units
+        for capture in unit.captures
+        if (span := _span(capture.reading))
+    ]
+    starts = [start for _, _, (start, _) in timed]
+    for unit, reading, (start, end) in timed:
+        anchor = min((one for one in starts if one >= _EARLIEST_DATE), default=starts[0])
+        shift = anchor - start if start < _EARLIEST_DATE else 0.0
+        if shift:
+            for series in reading.series:
+                series.times = [time + shift for time in series.times]
+                series.start = None if series.start is None else series.start + shift
+            if reading.stacks:
+                reading.stacks.time = [time + shift for time in reading.stacks.time]
+        unit.start = start + shift if unit.start is None else min(unit.start, start + shift)
+        unit.end = end + shift if unit.end is None else max(unit.end, end + shift)
+
+
+def _span(reading: Reading) -> tuple[float, float] | None:
+    times = [t for one in reading.series if one.times for t in (first_start(one), one.times[-1])]
+    if reading.stacks and reading.stacks.time:
+        times += [min(reading.stacks.time), max(reading.stacks.time)]
+    return (min(times), max(times)) if times else None

@@ -1,0 +1,162 @@
+"""A run as the rows of its tables. A list in a row stands for one row for each of its items."""
+
+from collections.abc import Iterator
+from functools import cache, partial
+from itertools import groupby, pairwise
+from typing import Any
+
+from fleetprof.shapes import Scalar, Series, Stacks
+from fleetprof.store.model import Capture, Run, Unit
+from fleetprof.store.totals import first_start, totals
+from fleetprof.store.window_index import WindowIndex
+
+Row = dict[str, Any]
+_LONGEST_LIST = 20_000
+
+
+class Rows:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._index = cache(partial(WindowIndex, run.windows))
+        # The cluster's own metrics belong to no host.
+        self._units = [*run.units, Unit("", None, run.folder, captures=run.cluster)]
+        self._stack_ids: dict[str, int] = {}
+
+    def series(self) -> Iterator[Row]:
+        for unit, capture in self._captures():
+            clock, stretches = None, []
+            for series in capture.reading.series:
+                # Most series of a capture share their times.
+                if clock != (series.start, series.times):
+                    clock = (series.start, series.times)
+                    stretches = list(self._stretches(unit, capture, series))
+                for window, rows in stretches:
+                    yield _place(unit, capture.collector, window) | {
+                        "metric": series.metric,
+                        "unit": series.unit,
+                        "time": series.times[rows],
+                        "value": series.values[rows],
+                    }
+
+    def _stretches(
+        self, unit: Unit, capture: Capture, series: Series
+    ) -> Iterator[tuple[str | None, slice]]:
+        if not series.times:
+            return
+        index = self._index(unit.host)
+        windows = [capture.window or unit.round] * len(series.times)
+        if index.edges and not capture.window:
+            # A sample taken as a window closes comes just after it, but its interval lies within.
+            intervals = pairwise([first_start(series), *series.times])
+            windows = [index.innermost((a + b) / 2) or unit.round for a, b in intervals]
+        yield from _runs(windows)
+
+    def stacks(self) -> Iterator[Row]:
+        """Stacks are numbers here; `stack_names` then gives their text."""
+        known = self._stack_ids
+        for unit, capture in self._captures():
+            if stacks := capture.reading.stacks:
+                ids = [known.setdefault(name, len(known)) for name in stacks.names]
+                yield from self._buckets(unit, capture, stacks, ids)
+
+    def _buckets(
+        self, unit: Unit, capture: Capture, stacks: Stacks, ids: list[int]
+    ) -> Iterator[Row]:
+        index = self._index(unit.host)
+        for time, rows in _runs(stacks.time or [None] * len(stacks.weight)):
+            window = capture.window or (None if time is None else index.innermost(time))
+            yield _place(unit, capture.collector, window or unit.round) | {
+                "time": time,
+                "event": stacks.event,
+                "scale": stacks.seconds_per_weight,
+                "id": list(map(ids.__getitem__, stacks.stack[rows])),
+                "samples": list(stacks.samples[rows]),
+                "weight": list(stacks.weight[rows]),
+            }
+
+    def stack_names(self) -> Iterator[Row]:
+        for name, number in self._stack_ids.items():
+            yield {"id": number, "stack": name, "function": name.rpartition(";")[2]}
+
+    def scalars(self) -> Iterator[Row]:
+        for unit in self._units:
+            for collector, window, scalars in self._scalars(unit):
+                if scalars:
+                    yield _place(unit, collector, window) | {
+                        "metric": [scalar.metric for scalar in scalars],
+                        "value": [scalar.value for scalar in scalars],
+                        "unit": [scalar.unit for scalar in scalars],
+                    }
+
+    def _scalars(self, unit: Unit) -> Iterator[tuple[str, str | None, list[Scalar]]]:
+        app = self._run.apps.get(unit.app or "")
+        if unit.app is not None and not (app and app.kind == "imported"):
+            own = [Scalar("runtime", unit.seconds, "s"), Scalar("exit", unit.exit, "")]
+            yield "app", unit.round, own
+        if unit.metrics:
+            units = {metric.name: metric.unit for metric in app.metrics} if app else {}
+            read = [
+                Scalar(name, value, units.get(name, "")) for name, value in unit.metrics.items()
+            ]
+            yield "metrics", unit.round, read
+        for capture in unit.captures:
+            whole = capture.window or unit.round
+            yield capture.collector, whole, totals(unit, capture)
+            if self._run.windows and (timed := [s for s in capture.reading.series if s.times]):
+                start, end = min(map(first_start, timed)), max(one.times[-1] for one in timed)
+                for window in self._index(unit.host).meeting(start, end):
+                    if window.id not in (whole, unit.round):
+                        yield capture.collector, window.id, totals(unit, capture, window)
+
+    def events(self) -> Iterator[Row]:
+        for event in self._run.events:
+            yield {
+                "host": event.host,
+                "app": event.app,
+                "window": self._index(event.host or "").innermost(event.time),
+                "time": event.time,
+                "name": event.name,
+                "detail": event.detail,
+            }
+        by_id = {window.id: window for window in self._run.windows}
+        for window in self._run.windows:
+            labels, outer = window.labels, window
+            for _ in by_id:
+                if outer.parent not in by_id:
+                    break
+                outer = by_id[outer.parent]
+                labels = outer.labels | labels
+            detail = {
+                "name": window.name,
+                "end": window.end,
+                "parent": window.parent,
+                "labels": labels,
+                "is_round": window.is_round,
+                "variant": window.variant,
+                "warmup": window.warmup,
+            }
+            yield {"window": window.id, "time": window.start, "name": "window", "detail": detail}
+
+    def _captures(self) -> Iterator[tuple[Unit, Capture]]:
+        return ((unit, capture) for unit in self._units for capture in unit.captures)
+
+
+def _place(unit: Unit, collector: str, window: str | None) -> Row:
+    return {
+        "host": unit.host or None,
+        "app": unit.app,
+        "collector": collector,
+        "window": window,
+        "rank": unit.rank,
+        "task": unit.task,
+    }
+
+
+def _runs(keys: Any) -> Iterator[tuple[Any, slice]]:
+    """Each stretch of equal keys."""
+    start = 0
+    for key, equal in groupby(keys):
+        end = start + len(list(equal))
+        for first in range(start, end, _LONGEST_LIST):
+            yield key, slice(first, min(end, first + _LONGEST_LIST))
+        start = end

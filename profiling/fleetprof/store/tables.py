@@ -1,0 +1,107 @@
+"""The four Parquet tables of a run."""
+
+import glob
+import json
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import duckdb
+
+from fleetprof.errors import FleetprofError
+from fleetprof.store.model import Run
+from fleetprof.store.table_rows import Row, Rows
+
+TABLES = ("series", "stacks", "scalars", "events")
+
+_WHERE = {"host": "TEXT", "app": "TEXT", "window": "TEXT"}
+_PLACE = _WHERE | {"collector": "TEXT", "rank": "INTEGER", "task": "TEXT"}
+_COLUMNS = {
+    "series": _PLACE | {"metric": "TEXT", "unit": "TEXT", "time": "DOUBLE[]", "value": "DOUBLE[]"},
+    "stacks": _PLACE
+    | {"time": "DOUBLE", "event": "TEXT", "scale": "DOUBLE"}
+    | {"id": "INTEGER[]", "samples": "BIGINT[]", "weight": "DOUBLE[]"},
+    "stack_names": {"id": "INTEGER", "stack": "TEXT", "function": "TEXT"},
+    "scalars": _PLACE | {"metric": "TEXT[]", "value": "DOUBLE[]", "unit": "TEXT[]"},
+    "events": _WHERE | {"time": "DOUBLE", "name": "TEXT", "detail": "JSON"},
+}
+_FIRST = '{run} AS run, host, app, collector, "window"'
+_VALUE = "CASE WHEN isfinite(value) THEN value END AS value"
+_SELECT = {
+    "series": f"""SELECT {_FIRST}, time, metric, {_VALUE}, unit, rank, task
+        FROM (SELECT * EXCLUDE (time, value), unnest(time) AS time, unnest(value) AS value
+              FROM {{series}})""",
+    "stacks": f"""SELECT {_FIRST}, time, stack, function, event, samples, weight,
+            weight * scale AS seconds, rank, task
+        FROM (SELECT * EXCLUDE (id, samples, weight),
+                  unnest(id) AS id, unnest(samples) AS samples, unnest(weight) AS weight
+              FROM {{stacks}})
+        JOIN {{stack_names}} USING (id)""",
+    "scalars": f"""SELECT {_FIRST}, metric, {_VALUE}, unit, rank, task
+        FROM (SELECT * EXCLUDE (metric, value, unit),
+                  unnest(metric) AS metric, unnest(value) AS value, unnest(unit) AS unit
+              FROM {{scalars}})""",
+    "events": 'SELECT {run} AS run, host, app, "window", time, name, detail FROM {events}',
+}
+_encode = json.JSONEncoder(
+    ensure_ascii=False, check_circular=False, separators=(",", ":"), default=str
+).encode
+
+
+def table_path(folder: Path, table: str) -> Path:
+    return folder / "tables" / f"{table}.parquet"
+
+
+def write_tables(run: Run) -> None:
+    """Write `tables/<name>.parquet` in the run's folder. Each file appears whole or not at all."""
+    rows = Rows(run)
+    target = run.folder / "tables"
+    try:
+        target.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target, prefix=".") as name, connect() as database:
+            scratch = Path(name).absolute()
+            database.execute(f"SET temp_directory = {literal(name)}")
+            # DuckDB takes Python's objects a few thousand a second, and files far faster.
+            sources = {
+                part: _stage(scratch / f"{part}.json", getattr(rows, part)(), columns)
+                for part, columns in _COLUMNS.items()
+            }
+            for table in TABLES:
+                select = _SELECT[table].format(run=literal(run.id), **sources)
+                database.execute(f"COPY ({select}) TO {literal(scratch / table)} (FORMAT parquet)")
+                (scratch / table).replace(table_path(run.folder, table))
+    except (OSError, duckdb.IOException) as error:
+        raise FleetprofError(
+            f"{target}: cannot be written: {error}. Mend that, then run `report`."
+        ) from error
+
+
+def _stage(path: Path, rows: Iterable[Row], columns: dict[str, str]) -> str:
+    """Write the rows, and return SQL that reads them."""
+    longest = 0
+    with path.open("w", encoding="utf-8", errors="replace") as file:
+        for row in rows:
+            longest = max(longest, file.write(_encode(row) + "\n"))
+    if not longest:
+        nulls = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in columns.items())
+        return f"(SELECT {nulls} WHERE false)"
+    return (
+        f"read_json({file_literal(path)}, format = 'newline_delimited', columns = {columns}, "
+        f"hive_partitioning = false, maximum_object_size = {max(4 * longest, 1 << 20)})"
+    )
+
+
+def connect() -> duckdb.DuckDBPyConnection:
+    database = duckdb.connect(config={"autoinstall_known_extensions": False})
+    database.execute("SET enable_progress_bar = false")
+    return database
+
+
+# Statements are spelled out because DuckDB imports NumPy and pandas to bind a parameter.
+def literal(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def file_literal(path: Path) -> str:
+    """DuckDB reads a file's name as a pattern."""
+    return literal(glob.escape(str(path.absolute())))
