@@ -21,6 +21,9 @@ _MOST_SYNTAX_ERRORS = 10
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _QUOTE_TEMPLATE = "YAML reads an unquoted {{ as a mapping. Put the whole value in quotes."
+_TOO_DEEP = f"nested more than {MAX_DEPTH} deep. Flatten it."
+_ODD_SPACE = "[\xa0\u2000-\u200b\u3000]"
+_PLAIN_SPACE = "a no-break or other special space follows the colon. Use a plain one."
 
 
 class Quoted(str):
@@ -80,7 +83,9 @@ def parse(text: str, path: Path) -> Document:
     try:
         data = builder.document()
     except yaml.YAMLError as error:
-        raise UsageError(*dict.fromkeys(builder.problems + _syntax(text, path, error))) from None
+        explained = any(problem.endswith(_PLAIN_SPACE) for problem in builder.problems)
+        syntax = [] if explained else _syntax(text, path, error)
+        raise UsageError(*dict.fromkeys(builder.problems + syntax)) from None
     return Document(path, data, tuple(builder.problems), frozenset(builder.aliased))
 
 
@@ -137,6 +142,8 @@ class _Builder:
             return _Block(text)
         if event.style or event.tag == f"{_STANDARD_TAG}str":
             return Quoted(text)
+        if re.match(rf"[\w.-]+:{_ODD_SPACE}", text):
+            self._note(event, (), _PLAIN_SPACE)
         if re.fullmatch("[\u201c\u2018].*[\u201d\u2019]", text):
             self._note(event, path, 'YAML keeps curly quotes as text. Use straight ones: ".')
         return text
@@ -198,7 +205,7 @@ class _Builder:
         self._size += size
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise self._stop(event, f"nested more than {MAX_DEPTH} deep. Flatten it.")
+            raise self._stop(event, _TOO_DEEP)
         if self._size > MAX_VALUES:
             raise self._stop(
                 event,
@@ -256,7 +263,11 @@ def _known_mistake(line: str) -> str | None:
     line = line[:2000]
     if re.match(r" *(- *)?\t", line):
         return "YAML allows no tabs in indentation. Use spaces."
-    if re.match(r" *[\xa0\u2000-\u200b\u3000]", line):
+    if line.startswith("```"):
+        return "this is a Markdown fence, not YAML. Remove the line."
+    if re.match(rf" *(- )?[\w.-]+:{_ODD_SPACE}", line):
+        return _PLAIN_SPACE
+    if re.match(f" *{_ODD_SPACE}", line):
         return "the indentation holds a no-break or other special space. Use plain spaces."
     if odd := yaml.reader.Reader.NON_PRINTABLE.search(line):
         return f"holds the control character U+{ord(odd[0]):04X}. Remove it."
@@ -275,6 +286,8 @@ def _known_mistake(line: str) -> str | None:
 def _unknown_mistake(error: yaml.YAMLError) -> str:
     # The parser's own text quotes the file, which may hold a password.
     what = getattr(error, "problem", None) or getattr(error, "reason", "unreadable")
+    if "nesting depth" in str(what):  # libyaml reads ahead, and may reach its own limit first
+        return _TOO_DEEP
     mark = getattr(error, "context_mark", None)
     context = f" ({getattr(error, 'context', '')} from line {mark.line + 1})" if mark else ""
     return f"not valid YAML: {what}{context}. Check the indentation, brackets and quotes."

@@ -26,7 +26,7 @@ _RANGE = re.compile(r"\[([0-9]{0,18}):([0-9]{1,18})(?::([1-9][0-9]{0,17}))?\]")
 
 def read_inventory(path: Path, problems: Problems) -> Roster:
     """An inventory that Ansible can open where it is: a script or a folder."""
-    return _roster(_listing(path, path), path, problems)
+    return _roster(_listing(path, path, ""), path, problems)
 
 
 def read_inventory_text(text: str, suffix: str, path: Path, problems: Problems) -> Roster:
@@ -40,7 +40,7 @@ def read_inventory_text(text: str, suffix: str, path: Path, problems: Problems) 
                 (copy.parent / name).symlink_to(beside)
         # A plug-in's settings may name files beside them.
         source = path if re.search(r"^plugin *:", text, re.MULTILINE) else copy
-        return _roster(_listing(source, path), path, problems)
+        return _roster(_listing(source, path, text), path, problems)
 
 
 def _refuse_huge_ranges(text: str, path: Path) -> None:
@@ -53,7 +53,7 @@ def _refuse_huge_ranges(text: str, path: Path) -> None:
                 raise UsageError(f"{path}:{number}: {ranges.TOO_MANY}")
 
 
-def _listing(source: Path, path: Path) -> dict[str, Any]:
+def _listing(source: Path, path: Path, text: str) -> dict[str, Any]:
     # An extra's programs are beside our Python, which under pipx is not on PATH.
     search = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
     if not (program := shutil.which("ansible-inventory", path=search)):
@@ -84,7 +84,7 @@ def _listing(source: Path, path: Path) -> dict[str, Any]:
         listing = None
     if done.returncode or not isinstance(listing, dict):
         said = done.stderr.decode(errors="replace").replace(str(source.absolute()), str(path))
-        raise UsageError(_complaint(said, path))
+        raise UsageError(_complaint(said, path, text))
     return listing
 
 
@@ -107,7 +107,7 @@ def _unwrapped(mapping: dict[str, Any]) -> Any:
     return mapping.get("__ansible_unsafe", mapping)
 
 
-def _complaint(said: str, path: Path) -> str:
+def _complaint(said: str, path: Path, text: str) -> str:
     """Ansible tries each of its plug-ins in turn, and tells why each one failed."""
     messages = [" ".join(part.split()) for part in re.split(r"\[(?:WARNING|ERROR)\]:|ERROR!", said)]
     failures = [
@@ -118,13 +118,23 @@ def _complaint(said: str, path: Path) -> str:
     ]
     reason = (failures or [message for message in messages if message] or ["it gave no reason"])[0]
     # Newer versions go on to quote the file, which may hold passwords.
-    reason = re.split(r" Origin: | The offending line", reason)[0]
-    line = re.search(rf"{re.escape(str(path))}:([0-9]+)", said)
+    reason = re.split(r" Origin: | The offending line| Failed to parse inventory with", reason)[0]
+    reason = reason.removeprefix("Failed to parse inventory: ")
+    told = re.search(rf"{re.escape(str(path))}:([0-9]+)", said)
+    line = told[1] if told else _line_quoted(reason, text)
     reason = re.sub(rf"{re.escape(str(path))}:[0-9]+: ", "", reason)
     return (
-        f"{path}{f':{line[1]}' if line else ''}: Ansible cannot read this inventory: "
+        f"{path}{f':{line}' if line else ''}: Ansible cannot read this inventory: "
         f"{reason[:400].rstrip('.')}. See more with: ansible-inventory --list -i {path}"
     )
+
+
+def _line_quoted(reason: str, text: str) -> int | None:
+    """Newer versions give no line for an INI file, but quote a section or a word of it."""
+    quoted = re.search(r"Section (\[\S+\])|got: (\S+)", reason)
+    word = quoted and (quoted[1] or quoted[2])
+    lines = [number for number, line in enumerate(text.split("\n"), 1) if word in line.split()]
+    return lines[0] if len(lines) == 1 else None
 
 
 def _roster(listing: dict[str, Any], path: Path, problems: Problems) -> Roster:

@@ -51,9 +51,11 @@ class Section(BaseModel):
             return validate(data)
         if is_null(data):
             data = {}
-        if cls.short_for and isinstance(data, str):
-            data = {cls.short_for: data}
         problems: list[Problem] = []
+        if cls.short_for and isinstance(data, str):
+            if data.startswith(f"{cls.short_for}:"):
+                problems.append(Problem((cls.short_for,), rules.NEEDS_SPACE))
+            data = {cls.short_for: data}
         if isinstance(data, dict):
             keys = [about.alias or name for name, about in cls.model_fields.items()]
             problems += rules.unknown_keys(data, keys)

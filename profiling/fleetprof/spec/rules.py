@@ -11,6 +11,7 @@ from fleetprof.spec.problems import MOST_TOLD, Problem, closest, quote, suggest
 from fleetprof.spec.units import parse_duration
 
 Given = Mapping[str, Any]
+NEEDS_SPACE = "YAML needs a space after the colon. Add one."
 
 # Words of other tools, and of habit, that spelling alone would not lead to the key.
 _SYNONYMS = {
@@ -40,7 +41,7 @@ def unknown_keys(data: Given, keys: Sequence[str]) -> Iterator[Problem]:
     for key in itertools.islice((key for key in data if key not in keys), MOST_TOLD + 1):
         if ":" in key and data[key] == "":
             # What follows the colon may be a password.
-            yield Problem((key.partition(":")[0],), "YAML needs a space after the colon. Add one.")
+            yield Problem((key.partition(":")[0],), NEEDS_SPACE)
         elif meant := _meant(key, keys):
             yield Problem((key,), f'unknown key. Did you mean "{meant}"?')
         elif data[key] == "":
