@@ -1,0 +1,70 @@
+"""Imports run one way, and the lock file follows pyproject.toml."""
+
+import ast
+import importlib.util
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+CHECKOUT = Path(__file__).parents[2]
+SOURCE = CHECKOUT / "profiling"
+ORDER = (
+    *("errors", "text", "shapes", "shipped", "agent", "spec", "remote", "formats", "collectors"),
+    *("plan", "store", "live", "run", "analysis", "report", "cli"),
+)
+
+
+def imports(file: Path):
+    """The dotted names that a file imports, inside functions too."""
+    package = ".".join(file.parent.relative_to(SOURCE).parts)
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_run_one_way():
+    backwards = []
+    for file in (SOURCE / "fleetprof").rglob("*.py"):
+        part = file.relative_to(SOURCE).parts[1].removesuffix(".py")
+        if part in ("__init__", "__main__"):  # the public face, which may use everything
+            continue
+        allowed = ("__version__", *ORDER[: ORDER.index(part) + 1])
+        backwards += [
+            f"{file.relative_to(SOURCE)} imports {name}"
+            for name in imports(file)
+            if name.startswith("fleetprof.") and name.split(".")[1] not in allowed
+        ]
+    assert backwards == []
+
+
+def test_the_agent_needs_only_the_standard_library():
+    names = {name for file in (SOURCE / "fleetprof/agent").rglob("*.py") for name in imports(file)}
+    foreign = {name for name in names if name.split(".")[0] not in sys.stdlib_module_names}
+    assert {name for name in foreign if not name.startswith("fleetprof.agent")} == set()
+
+
+def test_listing_the_tasks_imports_nothing_heavy():
+    script = "import sys, fleetprof.cli; fleetprof.cli.namespace(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"duckdb", "jinja2", "paramiko", "plotly", "pydantic", "rich"} & set(loaded)
+
+
+def test_the_lock_pins_every_dependency_and_names_no_registry():
+    text = (CHECKOUT / "requirements.lock").read_text()
+    assert "://" not in text
+    pins = [Requirement(line) for line in text.splitlines() if not line.startswith("#")]
+    locked = {canonicalize_name(pin.name): next(iter(pin.specifier)).version for pin in pins}
+    settings = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
+    project = settings["project"]
+    extras, groups = project["optional-dependencies"], settings["dependency-groups"]
+    for lines in (project["dependencies"], *extras.values(), *groups.values()):
+        for wanted in map(Requirement, lines):
+            version = locked.get(canonicalize_name(wanted.name))
+            assert version and version in wanted.specifier, f"{wanted}: run scripts/lock"
