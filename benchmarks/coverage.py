@@ -1,6 +1,6 @@
 """How often `compare`'s 95% interval holds the true ratio, and how often its verdict is right.
 
-python benchmarks/coverage.py [--trials 2000]
+python benchmarks/coverage.py [--trials 1000]
 """
 
 import argparse
@@ -31,7 +31,7 @@ def trial(noise, rounds, ratio, rng):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--trials", type=int, default=1000)
     trials = parser.parse_args().trials
     rng = random.Random(1)
     print(f"{'noise':20} rounds  covered  false change  finds +10%")

@@ -186,3 +186,13 @@ def test_cost_adds_up_and_leaves_the_unmeasured_null():
     assert spent["hosts"]["node2"]["agent_cpu_seconds"] is None
     assert spent["hosts"]["node1"]["percent_of_core"] == pytest.approx(0.7, abs=0.01)
     assert cost(synthetic_pool())["cpu_seconds"] is None
+
+
+@pytest.mark.parametrize("value", [float("nan"), float("inf"), 1.7e308, 5e-324, None])
+def test_a_metric_that_is_no_result_is_left_out(value):
+    base, run = runs()
+    for one in (base, run):
+        one.apps["solver"].metrics.append(Metric("latency", "lower"))
+        for unit in one.units:
+            unit.metrics["latency"] = value if unit.round == "round-2" else 3.0
+    assert change(compare_runs(base, run), "latency").ratio == pytest.approx(1)

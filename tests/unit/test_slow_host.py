@@ -1,6 +1,8 @@
 import pytest
 
+from fleetprof.analysis import condense
 from fleetprof.analysis.findings import find
+from fleetprof.analysis.profile import profile_of
 from fleetprof.shapes import Scalar
 from fleetprof.store.model import Metric, Window
 from tests.synthetic import START, WORK, set_gauge, synthetic_pool, synthetic_run, unit_of
@@ -143,3 +145,31 @@ def test_a_pool_names_the_host_whose_tasks_take_longer():
 
 def test_uneven_tasks_do_not_make_a_host_slow():
     assert [f for seed in range(30) for f in slow(synthetic_pool(4, 60, seed=seed, spread=1))] == []
+
+
+def test_a_host_that_started_early_and_waited_is_not_slow():
+    work = WORK | {"solver;main;rendezvous": 0.01}
+    run = synthetic_run(work=work, noise=0, slow={"node1": {"rendezvous": 30}})
+    for unit in run.units:
+        unit.start, unit.end = START + 3 - unit.seconds, START + 3
+    assert slow(run) == []
+
+
+def test_a_burst_of_interrupts_is_not_the_apps_slowness():
+    work = WORK | {"solver;main;step;asm_common_interrupt;handle_softirqs": 0.01}
+    assert slow(synthetic_run(work=work, slow={"node1": {"handle_softirqs": 20}})) == []
+    assert named(synthetic_run(work=work, slow={"node1": {"handle_softirqs": 80}})) == [
+        ("node1", "handle_softirqs")
+    ]
+
+
+@pytest.mark.parametrize("setting", [{}, {"ranks": 1, "wait": "mpi"}], ids=str)
+def test_condensing_a_large_profile_changes_no_figure(setting, monkeypatch):
+    run = synthetic_run(seconds=20, distinct_stacks=20_000, slow=FLUX, **setting)
+    units = [unit for unit in run.units if unit.app]
+    assert len(profile_of(condense.condensed(units)).working) < len(profile_of(units).working) / 2
+    (short,) = slow(run)
+    monkeypatch.setattr(condense, "_WORTH_IT", 10**9)
+    (full,) = slow(run)
+    assert (short.text, short.evidence) == (full.text, full.evidence)
+    assert short.function == "compute_flux" and short.ratio == pytest.approx(full.ratio)

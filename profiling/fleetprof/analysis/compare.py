@@ -132,7 +132,9 @@ def _lost_hosts(*runs: Run) -> frozenset[str]:
 def _completed(run: Run, side: Side, notes: list[str]) -> Side:
     """Without the rounds in which an app did not finish: a crash would pass for a speed-up."""
     # In a run that went well, apps are killed by `until: first-exit`, and tasks are tried again.
-    units = side.units(run) if run.status != "ok" else []
+    lost = any(host.status == "lost" for host in run.hosts.values())
+    went_well = run.status == "ok" or (run.status == "partial" and not lost)
+    units = [] if went_well else side.units(run)
     mended = {(u.app, u.round, u.task) for u in units if u.task and u.status == "ok"}
     spoiled = {
         unit.round: f"{unit.app} on {unit.host}: {unit.status}"

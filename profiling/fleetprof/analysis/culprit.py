@@ -14,6 +14,11 @@ from fleetprof.analysis.stats import spread
 from fleetprof.analysis.tally import LARGE, Place, Tally, median_variance
 
 _NAMELESS = re.compile(r"\[unknown\]|(?:0x)?[0-9a-f]{6,}")
+# The kernel charges these to whichever process is running, in bursts.
+_INCIDENTAL = re.compile(
+    r"\w*(?:interrupt|sysvec|softirq|irq_exit|irq_event|spin_unlock_irq|task_switch|nanosleep)[\w.]*"
+    r"|_*schedule"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,15 +96,15 @@ def in_one_function(tally: Tally, peers: Peers, z: float, fixed_time: bool) -> E
         usual, odds = peers.seconds_and_odds(place)
         excess = Excess(place, seconds, usual)
         rest = peers.working.median - usual.median
-        if excess.extra < LARGE * peers.working.median or rest < 0.05 * peers.working.median:
+        if excess.extra < _least_extra(excess, peers) or rest < 0.05 * peers.working.median:
             continue
         own_odds = _odds(tally, place)
         if own_odds < 1.25 * odds.median:
             continue
         score = math.log(own_odds / odds.median) / _odds_error(excess, rest, tally, peers)
-        by_share = odds.exceeded(own_odds, 1.25) and score >= z
+        by_share = odds.exceeded(own_odds, 1.3) and score >= z
         by_seconds = usual.exceeded(seconds, 1.3) and _z(excess, tally, peers) >= z
-        if by_seconds or (by_share and seconds >= (1.05 if fixed_time else 1.2) * usual.median):
+        if by_seconds or (by_share and usual.exceeded(seconds, 1.05 if fixed_time else 1.27, z=2)):
             scored.append((score, excess))
     return _innermost(scored, tally, peers) if scored else None
 
@@ -109,6 +114,14 @@ def largest_own(tally: Tally, peers: Peers) -> list[Excess]:
     found = [peers.excess(tally, place) for place in tally.seconds if place.depth is None]
     found = [excess for excess in found if excess.extra >= LARGE * peers.working.median]
     return sorted(found, key=lambda excess: (-excess.extra, _name(excess)))
+
+
+def _least_extra(excess: Excess, peers: Peers) -> float:
+    """On shared cores, what the peers hardly run comes and goes by a tenth of the whole."""
+    whole = peers.working.median
+    if excess.usual.median >= 0.1 * whole:
+        return 0.05 * whole
+    return (0.4 if _INCIDENTAL.fullmatch(_name(excess)) else 0.15) * whole
 
 
 def _innermost(scored: list[tuple[float, Excess]], tally: Tally, peers: Peers) -> Excess:

@@ -5,10 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 from statistics import median
 
+from fleetprof.analysis.condense import condensed, with_stacks
 from fleetprof.analysis.profile import Profile, profile_of
+from fleetprof.analysis.stats import usable
 from fleetprof.shapes import Stacks
 from fleetprof.store.model import AppRecord, Run, Unit, Window
 
@@ -35,7 +37,7 @@ class Member:
         return median(profile.waiting_seconds for profile in self.profiles)
 
     def metric(self, name: str) -> float | None:
-        values = [value for unit in self.units if (value := unit.metrics.get(name)) is not None]
+        values = [value for unit in self.units if usable(value := unit.metrics.get(name))]
         return median(values) if values else None
 
 
@@ -91,11 +93,13 @@ def window_groups(run: Run, group: Group) -> Iterator[Group]:
             repeats[repeated_name(window)].append(window)
     if not repeats:
         return
-    ordered = [[_in_time_order(sound(u)) for u in member.units] for member in group.members]
+    ordered = [[with_stacks(sound(u), _in_time_order) for u in m.units] for m in group.members]
     for windows in repeats.values():
+        parts = [_cut(unit, window) for units in ordered for window in windows for unit in units]
+        short = iter(condensed(parts))
         members = []
-        for member, units in zip(group.members, ordered, strict=True):
-            cut = [profile_of([_cut(unit, window) for unit in units], window) for window in windows]
+        for member in group.members:
+            cut = [profile_of(list(islice(short, len(member.units))), window) for window in windows]
             if profiles := [profile for profile in cut if profile.seconds]:
                 members.append(replace(member, profiles=profiles, wall=None))
         if len(members) > 1:
@@ -123,15 +127,36 @@ def _finished(run: Run, units: list[Unit]) -> list[Unit]:
 
 def _members(units: list[Unit]) -> list[Member]:
     by_place: defaultdict[tuple[str, int | None], list[Unit]] = defaultdict(list)
-    for unit in units:
+    profiled: defaultdict[tuple[str, int | None], list[Profile]] = defaultdict(list)
+    for unit, short in zip(units, condensed([sound(unit) for unit in units]), strict=True):
         by_place[unit.host, unit.rank].append(unit)
+        if (profile := profile_of([short])).seconds:
+            profiled[unit.host, unit.rank].append(profile)
     members = []
     for (host, rank), own in by_place.items():
-        profiles = [profile_of([sound(unit)]) for unit in own]
         times = [unit.seconds for unit in own if unit.seconds]
         wall = median(times) if times else None
-        members.append(Member(host, rank, own, [p for p in profiles if p.seconds], wall))
-    return members
+        members.append(Member(host, rank, own, profiled[host, rank], wall))
+    return _from_one_start(members)
+
+
+def level(walls: list[float], within: float = 0.04) -> bool:
+    """Whether nearly all of the times are the same."""
+    middle = median(walls)
+    return sum(abs(wall - middle) <= within * middle + 0.01 for wall in walls) >= 0.9 * len(walls)
+
+
+def _from_one_start(members: list[Member]) -> list[Member]:
+    """If all end at one instant, whoever started first only waited longer, and is not slower."""
+    first: dict[str | None, float] = {}
+    for unit in (unit for member in members for unit in member.units):
+        if unit.start is None or unit.end is None:
+            return members
+        first[unit.round] = min(unit.start, first.get(unit.round, unit.start))
+    ends = [median((u.end or 0.0) - first[u.round] for u in member.units) for member in members]
+    if not ends or not level(ends) or level([member.wall or 0.0 for member in members]):
+        return members
+    return [replace(member, wall=end) for member, end in zip(members, ends, strict=True)]
 
 
 def repeated_name(window: Window) -> str:
@@ -139,17 +164,10 @@ def repeated_name(window: Window) -> str:
     return ",".join([window.name, *labels])
 
 
-def _in_time_order(unit: Unit) -> Unit:
-    captures = []
-    for capture in unit.captures:
-        stacks = capture.reading.stacks
-        if stacks is not None and any(a > b for a, b in pairwise(stacks.time)):
-            order = sorted(range(len(stacks.time)), key=stacks.time.__getitem__)
-            capture = replace(
-                capture, reading=replace(capture.reading, stacks=_rows(stacks, order))
-            )
-        captures.append(capture)
-    return replace(unit, captures=captures)
+def _in_time_order(stacks: Stacks) -> Stacks:
+    if all(a <= b for a, b in pairwise(stacks.time)):
+        return stacks
+    return _rows(stacks, sorted(range(len(stacks.time)), key=stacks.time.__getitem__))
 
 
 def _cut(unit: Unit, window: Window) -> Unit:

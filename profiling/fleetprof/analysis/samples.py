@@ -1,6 +1,5 @@
 """What each round of a side measured: the values that a comparison takes as its samples."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Literal
 from fleetprof.analysis.comparison import Side
 from fleetprof.analysis.peers import repeated_name, sound
 from fleetprof.analysis.profile import Profile, profile_of, profiled_units
+from fleetprof.analysis.stats import usable
 from fleetprof.formats.counters import DERIVED
 from fleetprof.store.model import AppRecord, Run, Unit, Window
 from fleetprof.store.totals import totals
@@ -102,10 +102,10 @@ def _measure(
             runtime = Quantity("runtime", "runtime", app.name, "s", "lower", "max")
             yield runtime, max(ends) - min(starts)
         for metric in app.metrics:
-            read = [value for unit in units if _known(value := unit.metrics.get(metric.name))]
+            read = [value for unit in units if usable(value := unit.metrics.get(metric.name))]
             if read:
                 own = Quantity(metric.name, "metric", app.name, metric.unit, metric.better, "mean")
-                yield own, fmean(value for value in read if value is not None)
+                yield own, fmean(read)
     for quantity, values in _counters(units, window).items():
         yield quantity, quantity.combine(values)
 
@@ -128,7 +128,7 @@ def _counters(units: list[Unit], window: Window | None) -> dict[Quantity, list[f
             if unit.app is not None or window is None:
                 wanted |= {s.metric for s in reading.scalars if not s.metric.startswith("other.")}
             for total in totals(unit, capture, window) if wanted else ():
-                if total.metric in wanted and total.value is not None and _known(total.value):
+                if total.metric in wanted and usable(total.value):
                     found[_counter(total.metric, total.unit, unit.app)].append(total.value)
     return found
 
@@ -148,7 +148,3 @@ def _window_times(run: Run) -> dict[Quantity, list[ByPlace]]:
             quantity = Quantity(f"window {repeated_name(window)}", "runtime", None, "s", "lower")
             times[quantity].append({None: window.end - window.start})
     return times
-
-
-def _known(value: float | None) -> bool:
-    return value is not None and math.isfinite(value)

@@ -3,6 +3,12 @@
 import math
 from collections.abc import Sequence
 from statistics import NormalDist, fmean, median, variance
+from typing import TypeGuard
+
+
+def usable(value: float | None) -> TypeGuard[float]:
+    """Not NaN, nor the largest or smallest double, which programs print for "no result"."""
+    return value is not None and (value == 0 or 1e-100 < abs(value) < 1e100)
 
 
 def ratio_interval(

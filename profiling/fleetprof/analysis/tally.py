@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from statistics import median
 
+from fleetprof.analysis.condense import SMALL_FUNCTIONS
 from fleetprof.analysis.peers import Member
 from fleetprof.analysis.profile import Profile, functions_of
 from fleetprof.analysis.waiting import sounds_like_waiting
@@ -40,7 +41,7 @@ def tallies(members: list[Member], spins: frozenset[str] = frozenset()) -> list[
         for profile in member.profiles
         for function, own in profile.own.items()
         if own >= LARGE * profile.working_seconds and function not in spins
-    }
+    } - {SMALL_FUNCTIONS}
     result = []
     for member in members:
         rounds = [_places(profile, large, callers, spins) for profile in member.profiles]
@@ -69,7 +70,7 @@ def own_busy_waits(members: list[Member]) -> frozenset[str]:
         for member in members
         for function, own in member.profiles[0].own.items()
         if own >= 0.1 * usual
-    }
+    } - {SMALL_FUNCTIONS}
     left = {}
     for function in large:
         spent = [median(p.own.get(function, 0.0) for p in member.profiles) for member in members]
@@ -98,6 +99,7 @@ def _large_callers(profiles: list[Profile]) -> dict[str, tuple[Place, ...]]:
             merged[stack] += seconds
     whole = Profile(merged)
     large = {f for f, total in whole.total.items() if total >= LARGE / 2 * whole.working_seconds}
+    large.discard(SMALL_FUNCTIONS)
     places: dict[str, Place] = {}
     paths: dict[tuple[str, ...], tuple[Place, ...]] = {}
     callers = {}

@@ -8,7 +8,15 @@ from fleetprof.analysis.culprit import Excess, Peers, Usual, in_one_function, la
 from fleetprof.analysis.differences import differences
 from fleetprof.analysis.finding import Finding
 from fleetprof.analysis.levels import level_of
-from fleetprof.analysis.peers import Group, Member, app_groups, host_group, peers_of, window_groups
+from fleetprof.analysis.peers import (
+    Group,
+    Member,
+    app_groups,
+    host_group,
+    level,
+    peers_of,
+    window_groups,
+)
 from fleetprof.analysis.rules.slow_text import Case, Lag, describe
 from fleetprof.analysis.stats import z_threshold
 from fleetprof.analysis.tally import Tally, own_busy_waits, tallies
@@ -64,11 +72,13 @@ def one_for_each_host(found: list[Finding]) -> Iterator[Finding]:
 def _in_group(run: Run, group: Group, tests: int) -> Iterator[Finding]:
     profiled = [member for member in group.members if member.profiles]
     walls = [member.wall for member in group.members if member.wall]
-    together = not walls or _level(walls)
+    together = not walls or level(walls)
     served = group.app is not None and group.app.kind in ("service", "attach")
     on_demand = served or not walls
     spins: frozenset[str] = frozenset()
-    if together and not served and len(profiled) > 1:
+    # Hosts that meet at a barrier still start and exit a little apart.
+    met = together or (len(walls) > 2 and level(walls, 0.12))
+    if met and not served and len(profiled) > 1:
         spins = own_busy_waits(profiled)
     z = z_threshold(_RISK, tests * len(group.members) * _TESTS_PER_MEMBER)
     setting = _Setting(run, group, together, on_demand, spins, z)
@@ -85,11 +95,6 @@ def _in_group(run: Run, group: Group, tests: int) -> Iterator[Finding]:
         if case is not None:
             others = [u for peer in peers_of(member, group.members) for u in peer.units[:1]]
             yield describe(case, group, differences(run, member.units, others))
-
-
-def _level(walls: list[float]) -> bool:
-    middle = median(walls)
-    return sum(abs(wall - middle) <= 0.04 * middle + 0.01 for wall in walls) >= 0.9 * len(walls)
 
 
 def _lags(setting: _Setting) -> dict[Member, list[Lag]]:

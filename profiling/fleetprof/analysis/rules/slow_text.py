@@ -116,7 +116,7 @@ def _evidence(case: Case, group: Group, differences: list[str]) -> Iterator[str]
         yield f"In {own.place.function} itself: {_cpu(own, member, group)}."
     for lag in case.lags:
         if lag is not case.lag:
-            yield f"Its {_lag(lag, member, group)}."
+            yield f"On {member.host}, {_lag(lag, member, group)}."
     if case.peers_waited is not None:
         where = f"in {listed(case.spins)}, which looks like waiting" if case.spins else "waiting"
         yield f"The others spent a median of {seconds(case.peers_waited)} of CPU time {where}."
