@@ -39,6 +39,7 @@ Faults and oddities. `bed.reset()` undoes them, ends all processes and empties /
   * bed.disk(host, "/var/tmp/d", size="1m", noexec=False, full=False)   # or CONTROLLER
   * bed.user(shell="tcsh", rc={".cshrc": "echo hi"}, sudo="password")   # -> a new login's name
                                           # sudo is None, "nopasswd" or "password" (PASSWORD)
+  * with tests.bed.slurm.allocation(bed) as env: ...   # a real Slurm; `env` is as inside salloc
 """
 
 from tests.bed.bed import CONTROLLER, Bed

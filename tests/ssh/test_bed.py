@@ -1,6 +1,7 @@
 """The other tests' claims are only as good as the bed."""
 
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -21,6 +22,10 @@ def test_hosts_are_apart_and_reach_each_other(bed, need):
         assert bed.path("node1", path).exists()
         assert not bed.path("node2", path).exists()
     assert "default" not in bed.on(CONTROLLER, "ip route").stdout
+
+
+def test_hosts_can_run_the_oldest_python(bed, python36):
+    assert ssh(bed, "node1", f"{shlex.quote(python36)} -V").stdout.startswith("Python 3.6.")
 
 
 def test_the_controller_keeps_its_pid_and_folder(bed, tmp_path):

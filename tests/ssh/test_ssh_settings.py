@@ -45,6 +45,15 @@ def test_an_alias_from_an_included_file(bed, transport, tmp_path):
     ]
 
 
+def test_a_wrapper_around_ssh_is_asked_about_every_host(bed, need, tmp_path, monkeypatch):
+    need("root")
+    (tmp_path / "site").write_text("Host a\nHostName node1\nHost b\nHostName node2\n")
+    (tmp_path / "ssh").write_text(f'#!/bin/sh\nexec {need("ssh")} -F {tmp_path}/site "$@"\n')
+    (tmp_path / "ssh").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    assert outputs(bed, [Route("a"), Route("b")], ["uname", "-n"]) == ["node1", "node2"]
+
+
 @both_transports
 @pytest.mark.parametrize(
     ("lines", "given"),
@@ -100,6 +109,28 @@ def test_a_user_certificate(bed, transport, tmp_path):
     (bed.ssh_dir / "id_ed25519").unlink()
     route = Route("node1", transport, user=user, key=str(tmp_path / "key"))
     assert output(bed, route, ["whoami"]) == user
+
+
+@both_transports
+def test_a_control_master_is_used_but_never_started(bed, transport):
+    master = bed.ssh_dir / "master"
+    configure(bed, "ControlMaster auto", f"ControlPath {master}", "ControlPersist 600")
+    assert output(bed, Route("node1", transport)) == "in"
+    assert not master.exists()
+    bed.run(["ssh", "node1", "true"])
+    (bed.ssh_dir / "id_ed25519").unlink()
+    assert output(bed, Route("node1", transport)) == "in"
+    bed.run(["ssh", "-Oexit", "node1"])
+
+
+def test_a_host_certificate(tmp_path):
+    authority = make_key(tmp_path / "ca")
+    with Bed(1, sshd=["HostCertificate /run/bed/host_key-cert.pub"]) as bed:
+        sign = ["ssh-keygen", "-qhs", tmp_path / "ca", "-I", "test", "-n", "node1", "host_key.pub"]
+        subprocess.run(sign, cwd=bed.folder, check=True)
+        bed.reboot("node1")
+        (bed.ssh_dir / "known_hosts").write_text(f"@cert-authority node* {authority}\n")
+        assert output(bed, Route("node1")) == "in"
 
 
 @both_transports

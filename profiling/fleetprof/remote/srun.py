@@ -1,6 +1,7 @@
 """Reaching a host as a step of the current Slurm allocation."""
 
 import os
+import re
 import secrets
 import time
 from collections.abc import Sequence
@@ -38,6 +39,8 @@ _NOT_OURS = (
     "SRUN_INPUT",
     "SRUN_OUTPUT",
 )
+# srun's notices, and its repeat of the exit status, would crowd out the command's own words.
+_CHATTER = re.compile(rb"srun: (?!error|fatal)|.*: task 0: ")
 
 
 def connect(node: str, argv: Sequence[str], timeout: float) -> Stream:
@@ -69,6 +72,5 @@ def _explain(status: int | None, stderr: bytes) -> LinkError:
             f"{causes.last_words(stderr)}. Check with squeue that the job runs and has this node.",
             final=b"Unable to contact" not in stderr,
         )
-    # srun repeats the exit status, with the node's name, after the command's own words.
-    own = [line for line in stderr.splitlines() if b": task 0: " not in line]
+    own = [line for line in stderr.splitlines() if not _CHATTER.match(line)]
     return causes.ended(status, b"\n".join(own))

@@ -5,6 +5,7 @@ import os
 import pwd
 import re
 import shlex
+import shutil
 import subprocess
 import threading
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -225,6 +226,8 @@ def _kind(route: Route, outline: list[tuple[str, list[str]]]) -> Hashable:
 
 def _outline(config: str | None) -> list[tuple[str, list[str]]]:
     """The lines that can make two hosts differ. An `include` among them could not be followed."""
+    if _ssh_is_a_script():  # a wrapper may add any option, or another configuration
+        return [("include", [])]
     own = _at_home("~/.ssh")
     if config:
         return list(_lines(os.path.expanduser(config), own, 0))
@@ -232,6 +235,14 @@ def _outline(config: str | None) -> list[tuple[str, list[str]]]:
     if not os.path.exists(system):  # this ssh keeps it elsewhere
         return [("include", [])]
     return [*_lines(f"{own}/config", own, 0), *_lines(system, "/etc/ssh", 0)]
+
+
+def _ssh_is_a_script() -> bool:
+    try:
+        with open(shutil.which("ssh") or "", "rb") as program:
+            return program.read(2) == b"#!"
+    except OSError:
+        return False
 
 
 def _lines(file: str, base: str, depth: int) -> Iterator[tuple[str, list[str]]]:
