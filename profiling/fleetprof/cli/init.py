@@ -1,0 +1,33 @@
+"""Help with writing a cluster file: `init` and `schema`."""
+
+import shlex
+from pathlib import Path
+
+from invoke.context import Context
+
+from fleetprof.cli.task import command, print_json
+from fleetprof.errors import ExitCode
+from fleetprof.text import printable
+
+
+@command(hosts="A range, local (the default) or slurm.", to="The file (default: cluster.yml).")
+def init(context: Context, hosts: str = "local", to: str = "cluster.yml") -> int:
+    """Write a starter cluster file."""
+    from fleetprof.spec.starter import write_starter
+
+    if context.config.run.dry:
+        print(printable(f"Would write {to}."))
+        return ExitCode.OK
+    write_starter(Path(to), hosts)
+    print(printable(f"Wrote {to}. Run it with: fleetprof run --hosts {shlex.quote(to)}"))
+    return ExitCode.OK
+
+
+@command()
+def schema(context: Context) -> int:
+    """Print the cluster file's JSON Schema, for editors."""
+    from fleetprof import collectors
+    from fleetprof.spec.schema import cluster_schema
+
+    print_json(cluster_schema(collectors.options()))
+    return ExitCode.OK
