@@ -131,7 +131,8 @@ def is_pcp(head: list[str]) -> bool:
         # Any CSV can have dots in its headings; PCP's are deep, quoted or from a named source.
         if header and (
             line.startswith(('Time,"', "Time\t"))
-            or any(one.source or one.instance or one.metric.count(".") > 1 for one in header)
+            or any(one.source or one.instance for one in header)
+            or (not line.startswith("time") and any(one.metric.count(".") > 1 for one in header))
         ):
             return True
     return False
@@ -198,6 +199,7 @@ class _Parser:
         self._clock = clock
         self._delimiter = ""
         self._in_header = False
+        self._stamped = False
         self._numbered: list[str] = []
         self._ends: list[int] = []  # where each heading ends, in pmrep's aligned table
         self._names: list[str] = []
@@ -268,6 +270,8 @@ class _Parser:
         fits = len(values) == len(header) and len(stamps) <= 1 + is_stamp("".join(stamps[1:]))
         if not fits or not any(map(_is_value, values)) or (not stamps and is_stamp(values[0])):
             return False
+        if not self._in_header and self._names and bool(stamps) != self._stamped:
+            return False
         if stamps and self._clock:
             time = self._clock.read(_unquoted(stamps[-1]))
             if time is None:
@@ -281,6 +285,7 @@ class _Parser:
         if self._in_header or not self._names:
             self._end_header(header, delimiter)
         self.rows += 1
+        self._stamped = bool(stamps)
         sound = True
         for column, name, cell in zip(header, self._names, values, strict=True):
             value = _number(cell)

@@ -47,8 +47,8 @@ class _Csv:
         cell = f"(?:(?!{d}).)"
         time = rf" *(?:(?P<time>\d+[.,]\d{{9}}|\d+\.\d+(?={d}[^a-z{d[-1]}])|summary){d})?"
         source = (
-            rf"(?:(?P<source>CPU\d+|[SN]\d+(?:-[A-Z]+\d+)*(?={d}\d+{d})|.{{1,64}}?-\d+){d}"
-            rf"(?:\d+{d}(?=[\d<]))??)??"
+            # A core or socket is followed by its number of CPUs, which is no part of the value.
+            rf"(?:(?P<source>CPU\d+|[SN]\d+(?:-[A-Z]+\d+)*{d}\d+|.{{1,64}}?-\d+){d})??"
         )
         self._row = re.compile(
             rf"{time}{source}"

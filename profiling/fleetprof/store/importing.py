@@ -32,7 +32,6 @@ UNNAMED = "imported"
 _FOLD_BYTES = 250 << 20
 _EARLIEST_DATE = 1e9
 _HOST = re.compile(r"\w[\w.:@+-]{0,199}")
-_COLLECTORS = {"perf-script": "perf-record"}
 
 
 def stage_files(folder: Path, files: Sequence[str], hosts: Sequence[str] = ()) -> list[Entry]:
@@ -122,12 +121,11 @@ def imported_units(folder: Path, entries: list[Entry]) -> list[Unit]:
     """Read the copies again. PCP and tables describe whole hosts; the rest, the app `imported`."""
     units: dict[tuple[str, str | None], Unit] = {}
     for entry in entries:
+        collector = "perf-record" if entry["format"] == "perf-script" else entry["format"]
         for host, reading in _read(folder, entry, entries):
             home = (folder / entry["file"]).parent
             unit = units.setdefault((host, entry["app"]), Unit(host, entry["app"], home))
-            unit.captures.append(
-                Capture(_COLLECTORS.get(entry["format"], entry["format"]), reading)
-            )
+            unit.captures.append(Capture(collector, reading))
     _align(list(units.values()))
     return list(units.values())
 

@@ -1,0 +1,46 @@
+"""The speedscope export, against speedscope's own schema and page."""
+
+import json
+import subprocess
+
+import jsonschema
+import pytest
+
+from fleetprof.report.exports import export
+from fleetprof.report.exports.selection import select
+from tests.bed import TOOLS
+from tests.synthetic import synthetic_run
+
+VERSION = "1.25.0"
+
+
+@pytest.fixture(scope="module")
+def speedscope(need):
+    prefix = TOOLS / f"speedscope-{VERSION}"
+    release = prefix / "node_modules/speedscope/dist/release"
+    if not (release / "index.html").exists():
+        install = [need("npm"), "install", "--ignore-scripts", "--prefix", prefix]
+        if subprocess.run([*install, f"speedscope@{VERSION}"], check=False).returncode:
+            pytest.skip("needs speedscope, which npm could not install")
+    return release
+
+
+def test_speedscope_shows_the_export(speedscope, browser, tmp_path):
+    run = synthetic_run(2, seconds=1)
+    path = tmp_path / "run.speedscope.json"
+    export(select(run), "speedscope", path)
+    document = json.loads(path.read_text())
+    jsonschema.validate(document, json.loads((speedscope / "file-format-schema.json").read_text()))
+    assert [one["name"] for one in document["profiles"]] == ["all", "node1 solver", "node2 solver"]
+
+    with browser.new_context(offline=True) as context:
+        page = context.new_page()
+        page.goto((speedscope / "index.html").as_uri())
+        page.set_input_files("input[type=file]", path)
+        page.wait_for_function("document.title.startsWith('synthetic')")
+        page.get_by_text("Sandwich").click()
+        row = page.locator("tr", has_text="main").inner_text()
+    seconds = (
+        sum(sum(unit.captures[0].reading.stacks.weight) for unit in run.units if unit.app) / 1e9
+    )
+    assert f"{seconds:.2f}s (100%)" in row

@@ -1,0 +1,136 @@
+import subprocess
+
+import pytest
+
+from fleetprof.formats.table import read_table
+
+NOON = 1_709_294_400.0  # 2024-03-01 12:00:00 UTC
+
+
+def values(reading):
+    return {series.metric: series.values for series in reading.series}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time,a,b\n1,0.5,1200\n2,,7\n",
+        "time;a;b\r\n1;0,5;1.200\r\n2;N/A;7\r\n",
+        "time\ta\tb\n1\t0.5\t1,200\n2\t?\t7",
+        '\ufeff"time","a","b"\n"1","0,5","1200"\n"2","","7"\n',
+        "Power log, rack 4\n\ntime,a,b,\n1,0.5,1200,\n,,,\n2,nan,7,\nTotal,0.5,1207,\n",
+        "# time a b\n 1   0.5  1200\n# paused\n 2   -  7\n",
+        "a|b|Time (ms)\n0.5|1200|1000\nnull|7|2000\n",
+        "time,a,b\n2,,7\n1,0.5,1200\n",
+        "time,a,b\n1,0.5,1200\ntime,a,b\n2,,7\n",
+    ],
+)
+def test_dialects_read_alike(file, text):
+    reading = read_table(file(text))
+    assert values(reading) == {"a": [0.5, None], "b": [1200, 7]}
+    assert reading.series[0].times == [1, 2]
+    assert (reading.status, reading.notes) == ("ok", [])
+
+
+def test_utf16_is_read(file):
+    assert values(read_table(file("time,a\n1,2\n", encoding="utf-16"))) == {"a": [2]}
+
+
+@pytest.mark.parametrize(
+    "stamp",
+    [
+        "1709294400",
+        "1709294400000",
+        "2024-03-01 12:00:00",
+        "2024-03-01 12:00:00 UTC",
+        "2024-03-01T13:30:00+01:30",
+        "2024-03-01T12:00:00.000Z",
+        "2024/03/01 12:00",
+        "01.03.2024 12:00:00",
+        "3/1/2024 12:00:00 PM",
+        "Fri Mar  1 12:00:00",
+        "Fri Mar  1 12:00:00 UTC 2024",
+        "12:00:00",
+    ],
+)
+def test_stamps_become_unix_time(file, stamp):
+    assert read_table(file(f"time,a\n{stamp},1\n"), start=NOON - 5).series[0].times == [NOON]
+
+
+def test_times_of_day_run_past_midnight(file):
+    assert read_table(file("time a\n23:59:59 1\n00:00:01 2\n")).series[0].times == [86399, 86401]
+
+
+def test_date_and_time_may_be_two_columns(file):
+    for gap in ", ":
+        text = f"date{gap}time{gap}a\n2024-03-01{gap}12:00:00{gap}1\n"
+        assert read_table(file(text)).series[0].times == [NOON]
+
+
+def test_guesses_are_admitted(file):
+    notes = read_table(file("time;a\n01/03/2024 12:00;1,250\n")).notes
+    assert "could be swapped" in notes[0]
+    assert "1,250 is read as 1.25" in notes[1]
+
+
+def test_samples_within_one_second_are_spread_over_it(file):
+    reading = read_table(file("time,a\n10,1\n10,2\n11,3\n"))
+    assert (reading.series[0].times, reading.series[0].values) == ([10, 10.5, 11], [1, 2, 3])
+
+
+def test_unreadable_lines_are_counted_and_cost_only_themselves(file):
+    reading = read_table(file("time,a,b\n1,1,2\nsensor,went,away\n2,x7,4\n3,5,6,7\n4,7,8\n"))
+    assert values(reading) == {"a": [1, None, 7], "b": [2, 4, 8]}
+    assert reading.notes == ["input.txt has 3 unreadable lines, the first at line 3."]
+
+
+def test_a_cut_row_is_left_out(file):
+    reading = read_table(file("time,a,b\n1,1,2\n2,3"))
+    assert (reading.status, values(reading)) == ("damaged", {"a": [1], "b": [2]})
+
+
+def test_no_rows_is_empty_and_no_file_is_damaged(file, tmp_path):
+    assert read_table(file("time,a\n")).status == "empty"
+    assert read_table(tmp_path / "absent").status == "damaged"
+
+
+def test_units_and_kinds(file):
+    text = "time,power [W],heat (J),ops\n1,45.5 W,3,9\n"
+    reading = read_table(file(text), units={"ops": "1/s"}, deltas=["heat"])
+    assert [(s.metric, s.unit, s.kind, s.values) for s in reading.series] == [
+        ("power", "W", "gauge", [45.5]),
+        ("heat", "J", "delta", [3]),
+        ("ops", "1/s", "gauge", [9]),
+    ]
+
+
+def test_rows_about_several_things_name_them(file):
+    text = (
+        "# hostname;interval;timestamp;CPU;%user\n"
+        "n1;1;2024-03-01 12:00:00 UTC;-1;30,00\nn1;1;2024-03-01 12:00:00 UTC;0;60,00\n"
+        "# hostname;interval;timestamp;IFACE;rxkB/s\nn1;1;2024-03-01 12:00:00 UTC;eth0;4,50\n"
+    )
+    assert values(read_table(file(text))) == {
+        "%user": [30],
+        "%user[0]": [60],
+        "rxkB/s[eth0]": [4.5],
+    }
+    assert values(read_table(file("time,metric,value\n1,a,5\n1,b,6\n"))) == {"a": [5], "b": [6]}
+    assert values(read_table(file("time,CPU\n1,5\n2,6\n"))) == {"CPU": [5, 6]}
+
+
+def test_sar_stamps_its_headers_and_adds_averages(file):
+    text = (
+        "Linux 6.1.0 (n1) \t03/01/24 \t_x86_64_\t(2 CPU)\n\n"
+        "11:59:59 AM  CPU  %user\n12:00:00 PM  all  7.00\nAverage:  all  7.00\n"
+    )
+    reading = read_table(file(text), start=NOON)
+    assert (values(reading), reading.series[0].times, reading.notes) == ({"%user": [7]}, [NOON], [])
+
+
+def test_real_vmstat_has_no_times_and_a_first_row_since_boot(file, need):
+    once = subprocess.run([need("vmstat")], capture_output=True, text=True, check=True).stdout
+    reading = read_table(file(once * 2), start=NOON, interval=0.5)
+    free = next(series for series in reading.series if series.metric == "free")
+    assert (free.times, reading.notes) == ([NOON, NOON + 0.5], [])
+    assert free.values == [None, float(once.splitlines()[2].split()[3])]
