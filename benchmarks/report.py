@@ -97,9 +97,8 @@ def main() -> None:
             figures = [*built.values(), *open_in_browser(path)]
         seconds.append(built["findings"] + built["page"])
         print(f"{name:21}" + "".join(f"{figure:9.2f}" for figure in figures), flush=True)
-    print(
-        f"{args.hosts / tenth:.1f} times the hosts took {seconds[2] / seconds[1]:.1f} times the time."
-    )
+    growth = seconds[2] / seconds[1]
+    print(f"{args.hosts / tenth:.1f} times the hosts took {growth:.1f} times as long.")
 
 
 if __name__ == "__main__":

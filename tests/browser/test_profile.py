@@ -92,6 +92,13 @@ def test_a_lost_host_is_marked_and_in_no_average(show, tmp_path):
     assert rows(page, TOP) == [["flux", "+2.50 s", "6.00 s", "3.50 s"]]
 
 
+def test_rounding_is_no_difference(show, tmp_path):
+    profiles = {"a": stacks([("app;f", 0.3)]), "b": stacks([("app;f", 0.1)] * 3)}
+    page = show(run_of(tmp_path, profiles))
+    page.select_option("#choose-against", "peers")
+    assert keyed(page, TOP)["f"] == ["0 s", "0.300 s", "0.300 s"]
+
+
 def test_a_whole_host_profile_is_not_added_to_its_apps(show, run):
     whole = Capture("perf-record", Reading(stacks=solver(30)))
     run.units.append(Unit("a", None, run.folder, captures=[whole]))

@@ -23,7 +23,8 @@ def test_dragging_on_one_chart_narrows_the_page(show):
 def test_a_finding_opens_the_chart_of_its_metric(show):
     run = synthetic_run()
     set_gauge(run, "node3", "cpu.steal", 40)
-    page = show(run, [Finding("steal", "warning", "Stolen.", "Move.", metric="cpu.steal")])
+    page = show(run, [Finding("steal", "warning", "Stolen.", "Try `a<b`.", metric="cpu.steal")])
+    assert page.inner_text(".next code") == "a<b"
     page.click("text=cpu.steal over time")
     assert chart(page, "cpu.steal").evaluate("plot => plot.data[2].y[0]") == 40
 

@@ -35,11 +35,16 @@ function createActivity(profile, canvas) {
     const top = Math.max(...levels) || 1;
     const [from, to] = range ? range.map(xOf) : [0, levels.length];
     context.fillStyle = cssValue("--accent");
+    // One path for each shade: separate rectangles show seams on screens with a fractional scale.
+    const [inside, outside] = [new Path2D(), new Path2D()];
     levels.forEach((level, x) => {
       const height = (level / top) * (STRIP_HEIGHT - 8);
-      context.globalAlpha = x >= from && x <= to ? 0.45 : 0.13;
-      context.fillRect(x, STRIP_HEIGHT - height, 1, height);
+      (x >= from && x <= to ? inside : outside).rect(x, STRIP_HEIGHT - height, 1, height);
     });
+    for (const [path, alpha] of [[inside, 0.45], [outside, 0.13]]) {
+      context.globalAlpha = alpha;
+      context.fill(path);
+    }
     context.globalAlpha = 1;
     if (range) for (const x of [from, to]) context.fillRect(x - 1, 0, 2, STRIP_HEIGHT);
   }

@@ -133,7 +133,7 @@ function chartLayout(panel, width) {
     hovermode: rowCount(panel) || panel.marks ? "closest" : "x",
     paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)",
     font: { family: cssValue("--sans"), size: 11, color: cssValue("--muted") },
-    xaxis: { ...grid, type: "linear", range: visibleRange(), ticksuffix: " s", exponentformat: "none" },
+    xaxis: { ...grid, type: "linear", range: visibleRange(), ticksuffix: " s", ticklabelstandoff: 3, exponentformat: "none" },
     yaxis: { ...grid, type: "linear", fixedrange: true, ...yaxis },
     yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
     shapes: [...shading(), ...levels.map(([name, y]) => ({

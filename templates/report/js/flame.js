@@ -93,7 +93,7 @@ function createFlame(profile, canvas) {
         context.globalAlpha = faded ? 0.7 : 1;
         context.fillStyle = faded ? fadedInk : "#11151c";
         const amount = selection.base
-          ? formatChange(node.own - node.base, unit())
+          ? formatChange(difference(node.own, node.base), unit())
           : formatAmount(node.own, unit());
         const label = `${nameOf(node)}  ${amount}`;
         const text = fitText(context, label, width - 11) === label ? label : nameOf(node);
@@ -115,7 +115,7 @@ function createFlame(profile, canvas) {
       return [
         [selection.ownName, amount(node.own)],
         [selection.baseName, amount(node.base)],
-        ["Change", formatChange(node.own - node.base, unit()) + ratio],
+        ["Change", formatChange(difference(node.own, node.base), unit()) + ratio],
         module,
       ];
     }

@@ -29,7 +29,7 @@ function createTopTable(profile, table) {
     const amounts = (title, values) =>
       ({ title, value: (frame) => values[frame], text: (value) => formatAmount(value, unit) });
     if (!base) return [amounts("Self", own.self), amounts("Total", own.total)];
-    const value = (frame) => own.self[frame] - base.self[frame];
+    const value = (frame) => difference(own.self[frame], base.self[frame]);
     const change = { title: "Change", value, text: (by) => formatChange(by, unit), signed: true };
     return [change, amounts("Self", own.self), amounts("Base", base.self)];
   }
@@ -38,8 +38,9 @@ function createTopTable(profile, table) {
     const shown = columns();
     const sortedBy = shown[Math.min(order, shown.length - 1)];
     const present = (frame) => (own.total[frame] || base?.total[frame]) && (!hits || hits[frame]);
+    const tieBreak = (frame) => 1e-12 * (own.total[frame] + (base?.total[frame] ?? 0));
     const frames = highest(profile.names.length, TOP_ROWS, (frame) =>
-      present(frame) ? Math.abs(sortedBy.value(frame)) + Number.MIN_VALUE : 0);
+      present(frame) ? Math.abs(sortedBy.value(frame)) + tieBreak(frame) : 0);
     const largest = Math.max(...frames.map((frame) => Math.abs(sortedBy.value(frame))));
     const heading = (column, index) => {
       const onclick = () => ((order = index), draw(hits));

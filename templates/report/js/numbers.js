@@ -34,6 +34,9 @@ function formatAmount(value, unit = "") {
 const formatShare = (part, whole) => formatAmount((100 * part) / whole, "%");
 const formatTime = (seconds) => `${seconds.toFixed(2)} s`;
 
+/** Weights are stored to seven digits; a difference beyond those is rounding. */
+const difference = (own, base) => (Math.abs(own - base) > 1e-6 * base ? own - base : 0);
+
 function formatChange(value, unit) {
   const sign = value > 0 ? "+" : value < 0 ? "−" : "";
   return sign + formatAmount(Math.abs(value), unit);

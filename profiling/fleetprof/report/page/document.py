@@ -95,7 +95,7 @@ def _shown(value: object) -> object:
 
 def _with_code(text: str) -> Markup:
     """Advice quotes commands in backticks."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(printable(text))))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(printable(text)))))
 
 
 def _date(time: float) -> str:
