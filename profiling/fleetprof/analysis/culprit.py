@@ -4,6 +4,7 @@ Two kinds of chance are allowed for: sampling, and the spread among the peers th
 difference must also be large, since hosts that agree to 2% make any z-score look impressive.
 """
 
+import functools
 import math
 import re
 from collections.abc import Sequence
@@ -63,7 +64,11 @@ class Peers:
         self.tallies = tallies
         self.resolution = median(tally.resolution for tally in tallies)
         self.working = Usual.of([tally.working for tally in tallies], self.resolution)
+        self.median_of = functools.cache(self._median_of)
         self._known: dict[Place, tuple[Usual, Usual]] = {}
+
+    def _median_of(self, place: Place) -> float:
+        return median([tally.seconds.get(place, 0.0) for tally in self.tallies])
 
     def seconds_and_odds(self, place: Place) -> tuple[Usual, Usual]:
         if place not in self._known:
@@ -92,6 +97,9 @@ def in_one_function(tally: Tally, peers: Peers, z: float, fixed_time: bool) -> E
     scored = []
     for place, seconds in tally.seconds.items():
         if seconds < LARGE * tally.working:
+            continue
+        # Most functions are well within sampling noise, and a run can have thousands of windows.
+        if seconds - peers.median_of(place) < 2 * math.sqrt(tally.resolution * seconds):
             continue
         usual, odds = peers.seconds_and_odds(place)
         excess = Excess(place, seconds, usual)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from statistics import median
+from typing import NamedTuple
 
 from fleetprof.analysis.condense import SMALL_FUNCTIONS
 from fleetprof.analysis.peers import Member
@@ -13,8 +14,7 @@ LARGE = 0.04  # of a member's working time
 _ASSUMED_PERIOD = 0.01  # VTune's, which gives seconds but no count of samples
 
 
-@dataclass(frozen=True, slots=True)
-class Place:
+class Place(NamedTuple):
     """A function's own time (depth None), or its time with its callees."""
 
     function: str

@@ -147,7 +147,6 @@ def _by_profile(setting: _Setting, tally: Tally, peers: Peers, lags: list[Lag]) 
     awaited = waited - tally.spinning - member.waiting >= 0.05 * peers.working.median
     whole = overall(tally, peers, _ACROSS_THE_BOARD, setting.z)
     one = in_one_function(tally, peers, setting.z, setting.together and not awaited)
-    largest = largest_own(tally, peers)
     if one and whole and _rest_is_slow_too(one, whole):
         one = None
     excess = one or whole
@@ -155,6 +154,7 @@ def _by_profile(setting: _Setting, tally: Tally, peers: Peers, lags: list[Lag]) 
         return None
     if setting.group.app is None and excess.extra < 0.1 * (member.wall or 0):
         return None  # idle hosts differ in trifles
+    largest = largest_own(tally, peers)
     if one is None and largest and _is_nearly_everything(largest[0], excess):
         excess = largest[0]
     certain = confirmed or not setting.together or _certain(setting, tally, peers, one, awaited)
