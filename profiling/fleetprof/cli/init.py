@@ -26,8 +26,8 @@ def init(context: Context, hosts: str = "local", to: str = "cluster.yml") -> int
 @command()
 def schema(context: Context) -> int:
     """Print the cluster file's JSON Schema, for editors."""
-    from fleetprof import collectors
+    from fleetprof.collectors import options
     from fleetprof.spec.schema import cluster_schema
 
-    print_json(cluster_schema(collectors.options()))
+    print_json(cluster_schema(options()))
     return ExitCode.OK
