@@ -62,8 +62,13 @@ def test_odd_thread_names(tmp_path, comm):
 
 
 def test_samples_without_call_chains(tmp_path):
-    text = "         my app  7  1.500000:  10 cycles:u:  4005d0 work+0x1 (/bin/app)\n" * 2
-    assert weights(folded(tmp_path, text)) == {"my_app;work": 20}
+    text = "         my app  7  1.500000:  10 cycles:u:  4005d0 work+0x1 (/bin/app)\n"
+    assert weights(folded(tmp_path, text * 2)) == {"my_app;work": 20}
+    for extra in ("", "  work.c:12\n"):
+        other = text.replace("cycles", "faults").replace("work", "touch")
+        reading = folded(tmp_path, (text + extra + other) * 5000)
+        assert weights(reading) == {"my_app;work": 50_000}
+        assert not any("unreadable" in note for note in reading.notes)
 
 
 def test_only_the_first_event_is_folded_but_both_kinds_of_core_are(tmp_path):
@@ -133,13 +138,18 @@ SAMPLES = st.lists(
 
 
 @settings(deadline=None, max_examples=60)
-@given(SAMPLES, st.sampled_from([4096, 1 << 26]), st.sampled_from([1024, 1 << 18]), st.booleans())
-def test_folding_conserves_weight_and_samples(tmp_path_factory, samples, limit, chunk, crlf):
+@given(
+    SAMPLES,
+    st.sampled_from([4096, 1 << 26]),
+    st.sampled_from([1024, 1 << 18]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+)
+def test_folding_conserves_weight_and_samples(tmp_path_factory, samples, limit, chunk, newline):
     folder = tmp_path_factory.getbasetemp()
     text = "".join(sample(*fs, comm=comm, time=t, period=n) for fs, comm, t, n in samples)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(fold, "_CHUNK_BYTES", chunk)
-        stacks = folded(folder, text.replace("\n", "\r\n") if crlf else text, [2500], limit).stacks
+        stacks = folded(folder, text.replace("\n", newline) + "\n", [2500], limit).stacks
     assert sum(stacks.weight) == sum(period for *_, period in samples)
     assert sum(stacks.samples) == len(samples)
     assert sum(read_folded(folder / "perf.folded").stacks.weight) == len(samples)

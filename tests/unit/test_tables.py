@@ -43,6 +43,8 @@ def test_the_columns_are_those_promised(run):
     assert run_query([run.folder], "FROM series")[0] == [*fixed, "rank", "task"]
     fixed.remove("time")
     assert run_query([run.folder], "FROM scalars")[0] == [*fixed, "rank", "task"]
+    events = ["run", "host", "app", "window", "time", "name", "detail"]
+    assert run_query([run.folder], "FROM events")[0] == events
     assert {path.name for path in (run.folder / "tables").iterdir()} == {
         f"{table}.parquet" for table in TABLES
     }

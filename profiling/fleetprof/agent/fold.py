@@ -41,15 +41,20 @@ def fold_to_files(
     for chunk in iter(lambda: stream.read(_CHUNK_BYTES), b""):
         text = rest + chunk
         if b"\r" in text:
+            # A last \r may be half of a pair.
             text = text.replace(b"\r\n", b"\n")
+            text = text[:-1].replace(b"\r", b"\n") + text[-1:]
         records = text.split(b"\n\n")
         rest = records.pop()
         folder.read_records(records)
         if len(rest) > _CHUNK_BYTES:
             # Samples without call chains have no blank lines between them.
             lines = rest.split(b"\n")
-            rest = lines.pop()[:_CHUNK_BYTES]
-            folder.read_lines(lines)
+            if rest.count(b")\n") == len(lines) - 1 and b"\n\t" not in rest:
+                folder.read_records(lines[:-1])
+            else:
+                folder.read_lines(lines[:-1])
+            rest = lines[-1][:_CHUNK_BYTES]
     return table.write(stem, folder.finish(rest))
 
 
@@ -91,6 +96,9 @@ class _Folder:
             header, _, chain = record.partition(b"\n")
             before, _, what = header.partition(b": ")
             who, _, stamp = before.rpartition(b" ")
+            if not chain:
+                what, _, chain = what.partition(b": ")
+                what, chain = what + b":", b"\t" + chain
             thread = threads.get(who)
             frames = None
             if thread and self._open is None and stamp.replace(b".", b"", 1).isdigit():

@@ -9,7 +9,7 @@ from fleetprof.agent.fold import is_sample_header
 from fleetprof.errors import UsageError
 from fleetprof.formats.lines import Lines, encoding_of
 from fleetprof.formats.pcp import is_pcp
-from fleetprof.formats.perf_stat import layout_of
+from fleetprof.formats.perf_stat import layout_of, unquoted
 from fleetprof.formats.table import is_timed_table
 from fleetprof.formats.vtune import header_of
 
@@ -78,7 +78,7 @@ def _format_of(head: list[str], with_comments: list[str]) -> Format | None:
         return "vtune"
     if _is_perf_script([line[:2000] for line in head]):
         return "perf-script"
-    rows = sum(layout_of(line) is not None for line in head[:40])
+    rows = sum(layout_of(unquoted(line)) is not None for line in head[:40])
     if rows and (4 * rows >= len(head[:40]) or rows > 3):
         return "perf-stat"
     if is_pcp(head):
@@ -94,7 +94,7 @@ def _format_of(head: list[str], with_comments: list[str]) -> Format | None:
 
 
 def _is_perf_script(head: list[str]) -> bool:
-    for line, following in zip(head, [*head[1:], ""], strict=True):
+    for line, following in zip(head, [*head[1:], ""], strict=False):
         if is_sample_header(line.encode(errors="replace")) and (
             _FRAME.match(following) or re.search(r" \d+\.\d{6,9}: +(\d+ +)?\S+:( |$)|: .*\)$", line)
         ):

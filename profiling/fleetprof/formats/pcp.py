@@ -24,7 +24,7 @@ _UNIT_WORD = (
     r"(?:none|util|count|[KMGTPE]?i?(?:byte|B)|(?:nano|micro|milli)?sec(?:ond)?|[mun]?s|min|hour)"
 )
 _UNIT = re.compile(rf"/? ?{_UNIT_WORD}(?: x 10\^-?\d+|\^\d| ?/ ?{_UNIT_WORD})*")
-_WORD = re.compile(rf"{STAMP}(?!\S)|{_UNIT.pattern}(?!\S)|(?:\"[^\"]*\"|\[[^\]]*\]|\S)+")
+_WORD = re.compile(rf"{STAMP}(?!\S)|{_UNIT.pattern}(?!\S)|(?:\"[^\"]*\"|\[[^\[\]]*\]|\S)+")
 _CTIME = re.compile(
     r"[A-Z][a-z]{2} [A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d[\t,; |]+(?:\?|-?\d+\.\d{3})"
 )
@@ -144,7 +144,7 @@ def _short(unit: str) -> str:
 
 
 def _delimiter(line: str) -> str:
-    bare = re.sub(r'"[^"]*"|\[[^\]]*\]', "", line[:100_000])
+    bare = re.sub(r'"[^"]*"|\[[^\[\]]*\]', "", line[:100_000])
     if re.search(r"\d,\d+ +\S", bare) and ", " not in bare and not re.search("[\t;|]", bare):
         return " "
     return next((delimiter for delimiter in "\t;|," if delimiter in bare), " ")
@@ -156,12 +156,12 @@ def _split(line: str, delimiter: str) -> list[str]:
     if '"' not in line and "[" not in line:
         return [cell.strip() for cell in line.split(delimiter)]
     # pmdumptext quotes only the instance, in the middle of its cell.
-    cell = rf'((?:"[^"]*"|\[[^\]]*\]|[^{delimiter}])*+)[{delimiter}]'
+    cell = rf'((?:"[^"]*"|\[[^\[\]]*\]|[^{delimiter}])*+)[{delimiter}]'
     return [found.strip() for found in re.findall(cell, line + delimiter)]
 
 
 def _unquoted(cell: str) -> str:
-    return cell[1:-1].replace('""', '"') if cell[:1] == cell[-1:] == '"' else cell
+    return cell[1:-1].replace('""', '"').strip() if cell[:1] == cell[-1:] == '"' else cell
 
 
 def _header(line: str, delimiter: str) -> list[_Column]:
@@ -207,6 +207,7 @@ class _Parser:
     def take(self, line: str) -> None:
         if line.startswith("#") or not line.strip(' \t,;|"'):
             return
+        line = line.replace("\u00a0", " ")
         if not self._in_header and self._names and self._take_row(line):
             return
         if match := _NUMBERED.fullmatch(line):
@@ -239,7 +240,8 @@ class _Parser:
                 for one, cell in zip(self.header, cells, strict=True)
             ]
             return True
-        cells = _split(line.rstrip(), self._delimiter or _delimiter(line))
+        cells = _split(line.rstrip(" \t,;|"), self._delimiter or _delimiter(line))
+        cells = list(map(_unquoted, cells))
         if cells and all(map(_UNIT.fullmatch, cells)):
             if not self._in_header:
                 self.header = _unnamed(len(cells) - (cells[0] == "none" and len(cells) > 1))

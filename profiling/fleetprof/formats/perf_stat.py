@@ -20,6 +20,7 @@ _KERNEL_ONLY = ("context-switches", "cs", "cpu-migrations", "migrations")
 # Each CPU, thread or cgroup reports the same wall time.
 _NOT_ADDITIVE = ("duration_time", "user_time", "system_time")
 _USER_ONLY = re.compile(r"(.+?)(?::|(?<=/))[pPGHSDIWe]*u[pPGHSDIWe]*")
+_STAMPED = re.compile(r" *\d+[.,]\d{9}\D")
 _JSON_COMMA = re.compile(r'(" : "?-?\d+),(\d)')
 _JSON_NAN = re.compile(r'(?<=" : )-?(nan|inf)\b')
 _JSON_IDS = ("cpu", "core", "die", "socket", "node", "cluster", "cache", "thread")
@@ -52,7 +53,7 @@ class _Csv:
         )
         self._row = re.compile(
             rf"{time}{source}"
-            rf"(?P<value>\d+(?:[.,]\d+)?(?:[eE]\+\d+)?|<not (?:counted|supported)>){d}"
+            rf"(?P<value>\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?|<not (?:counted|supported)>){d}"
             rf"(?P<unit>(?:[^\W\d]{cell}{{0,30}})?){d}"
             rf"(?P<event>[\w.-]+/[^/]*/\w*|\w*[^\W\d]{cell}*(?::[a-zA-Z_]\w*)*)"
             rf"(?:{d}(?P<cgroup>{cell}*))??(?:{d}\d+[.,]\d+%)?"
@@ -110,6 +111,11 @@ class _Json:
         return {}
 
 
+def unquoted(line: str) -> str:
+    """perf quotes nothing, but a spreadsheet may have quoted every cell."""
+    return line.replace('"', "") if line.startswith('"') else line
+
+
 def layout_of(line: str) -> _Csv | _Json | None:
     """The reader for a file that has this row, or None if it is no row of perf stat's."""
     if line.lstrip().startswith("{"):
@@ -160,7 +166,7 @@ def _gather(lines: Lines) -> tuple[dict[str, _Event], list[float], bool]:
     events: dict[str, _Event] = {}
     times: list[float] = []
     seen: set[tuple[float | None, str, str]] = set()
-    for line in lines:
+    for line in map(unquoted, lines):
         if line.startswith("# started on") and events:
             return events, times, True
         if line.startswith("#") or line.startswith(("Events enabled", "Events disabled")):
@@ -169,7 +175,8 @@ def _gather(lines: Lines) -> tuple[dict[str, _Event], list[float], bool]:
         layout = layout or layout_of(line)
         row = layout.parse(line) if layout else None
         if row is None:
-            if not lines.ended or (layout and not layout.is_metric(line)):
+            is_row = not layout.is_metric(line) if layout else _STAMPED.match(line)
+            if is_row or not lines.ended:
                 lines.reject()
             continue
         if len(events) * len(times) > _MOST_VALUES or len(events) > _MOST_EVENTS:

@@ -26,6 +26,7 @@ _SUFFIX = re.compile(r"(?<=\d) ?(?:%|[kKMG]?(?:W|J|i?B|Hz)|[mun]?s)$")
 _KEYS = ("cpu", "core", "node", "socket", "gpu", "index", "intr", "pid", "tid", "uid", "domain")
 _DEVICES = ("IFACE", "DEV", "FILESYSTEM", "MOUNTPOINT", "TTY")
 _WHOLE = ("all", "-1")
+_SADF = ("hostname", "interval")
 _FOOTERS = ("average", "summary", "total", "sum", "mean", "minimum", "maximum", "last")
 
 Header = tuple[str, ...]
@@ -99,7 +100,7 @@ def is_timed_table(head: list[str]) -> bool:
 
 
 def _split(line: str, delimiter: str) -> list[str]:
-    line = line.removeprefix("#")
+    line = line.removeprefix("#").replace("\u2212", "-")
     if delimiter != " ":
         return split_csv(line, delimiter)
     if re.match(r"\s*date\s+time\s", line, re.I):
@@ -225,11 +226,12 @@ def _layout(header: Header, rows: list[list[str]]) -> _Layout:
     unit = time is not None and _TIME.fullmatch(header[time])
     scale = _SECONDS.get((unit[1] or "").lower(), 1.0) if unit else 1.0
     repeats = time is not None and len({row[time] for row in rows}) < len(rows)
-    is_sadf = header[:3] == ("hostname", "interval", "timestamp")
+    lowered = [name.lower().lstrip("# ") for name in header]
+    is_sadf = {"interval", "timestamp"} <= set(lowered)
     keys, values = [], []
     for at, name in enumerate(distinct(header)):
         column = columns[at]
-        if at == time or at in stamped or not header[at] or (is_sadf and at < 2):
+        if at == time or at in stamped or not header[at] or (is_sadf and lowered[at] in _SADF):
             continue
         is_text = bool(column) and 4 * sum(map(_is_datum, column)) < len(column)
         is_key = name.lower() in _KEYS and all(re.fullmatch(r"all|-?\d+", cell) for cell in column)

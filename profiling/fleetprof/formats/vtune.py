@@ -104,11 +104,12 @@ def _stacks(remaining: Iterator[str], header: Header, lines: Lines) -> Stacks | 
     weights: dict[str, float] = {}
     modules: dict[str, str] = {}
     path: list[tuple[int, str]] = []  # the callers' indents and stacks
+    gap = header.delimiter
+    indented = re.compile(rf'(?:(?:"[^"]*"|[^{gap}])*+[{gap}]){{{function}}}([ "]*)')
     for line in remaining:
         # The indent stands before the opening quote; a spreadsheet moves it inside.
-        text = line.lstrip(" ")
-        indent = line[: len(line) - len(line.lstrip(' "'))].count(" ")
-        cells = split_csv(text, header.delimiter)
+        indent = match[1].count(" ") if (match := indented.match(line)) else 0
+        cells = split_csv(line.lstrip(" "), header.delimiter)
         is_message = line.startswith(("vtune: ", "amplxe: ", "war:"))
         if not any(cells) or is_message or cells[0].lower() == header.names[0]:
             continue
@@ -117,6 +118,8 @@ def _stacks(remaining: Iterator[str], header: Header, lines: Lines) -> Stacks | 
             lines.reject()
             continue
         name = cells[function].replace(";", ":") or "[unknown]"
+        if header.report == "hotspots" and name == _ROOT:
+            continue  # a sum that a spreadsheet added
         while path and (header.report == "hotspots" or path[-1][0] >= indent):
             path.pop()
         caller = path[-1][1] if path else "" if name == _ROOT else _ROOT

@@ -31,6 +31,7 @@ Entry = dict[str, Any]
 UNNAMED = "imported"
 _FOLD_BYTES = 250 << 20
 _EARLIEST_DATE = 1e9
+_RESERVED = re.compile(rf"[-.]|perf-record|{UNNAMED}|std(out|err)$")
 _HOST = re.compile(r"\w[\w.:@+-]{0,199}")
 
 
@@ -56,9 +57,11 @@ def stage_files(folder: Path, files: Sequence[str], hosts: Sequence[str] = ()) -
         entry["app"] = _app(entry, entries)
         home = Path("hosts", host or UNNAMED, entry["app"] or "")
         (folder / home).mkdir(parents=True, exist_ok=True)
-        # The number keeps equal names apart, and from the files that we derive.
         name = re.sub(r"[^\w.+-]", "_", Path(source).name.removesuffix(".gz"), flags=re.A)[-100:]
-        entry["file"] = str(home / f"{place + 1}-{name}")
+        # A number keeps a copy apart from its namesakes, and from what we put there ourselves.
+        while (folder / home / name).exists() or _RESERVED.match(name):
+            name = f"{place + 1}-{name}"
+        entry["file"] = str(home / name)
         copy.rename(folder / entry["file"])
         if found == "perf-script":
             earlier = sum(other.get("stem", "").startswith(f"{home}/") for other in entries)

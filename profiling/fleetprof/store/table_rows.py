@@ -109,14 +109,16 @@ class Rows:
                         yield capture.collector, window.id, totals(unit, capture, window)
 
     def events(self) -> Iterator[Row]:
-        for event in self._run.events:
+        events = self._run.events
+        for first in range(0, len(events), _LONGEST_LIST):
+            some = events[first : first + _LONGEST_LIST]
             yield {
-                "host": event.host,
-                "app": event.app,
-                "window": self._index(event.host or "").innermost(event.time),
-                "time": event.time,
-                "name": event.name,
-                "detail": event.detail,
+                "host": [event.host for event in some],
+                "app": [event.app for event in some],
+                "window": [self._index(event.host or "").innermost(event.time) for event in some],
+                "time": [event.time for event in some],
+                "name": [event.name for event in some],
+                "detail": [event.detail for event in some],
             }
         by_id = {window.id: window for window in self._run.windows}
         for window in self._run.windows:
@@ -135,7 +137,12 @@ class Rows:
                 "variant": window.variant,
                 "warmup": window.warmup,
             }
-            yield {"window": window.id, "time": window.start, "name": "window", "detail": detail}
+            yield {
+                "window": [window.id],
+                "time": [window.start],
+                "name": ["window"],
+                "detail": [detail],
+            }
 
     def _captures(self) -> Iterator[tuple[Unit, Capture]]:
         return ((unit, capture) for unit in self._units for capture in unit.captures)

@@ -23,7 +23,8 @@ _COLUMNS = {
     | {"id": "INTEGER[]", "samples": "BIGINT[]", "weight": "DOUBLE[]"},
     "stack_names": {"id": "INTEGER", "stack": "TEXT", "function": "TEXT"},
     "scalars": _PLACE | {"metric": "TEXT[]", "value": "DOUBLE[]", "unit": "TEXT[]"},
-    "events": _WHERE | {"time": "DOUBLE", "name": "TEXT", "detail": "JSON"},
+    "events": dict.fromkeys(_WHERE, "TEXT[]")
+    | {"time": "DOUBLE[]", "name": "TEXT[]", "detail": "JSON[]"},
 }
 _FIRST = '{run} AS run, host, app, collector, "window"'
 _VALUE = "CASE WHEN isfinite(value) THEN value END AS value"
@@ -41,7 +42,7 @@ _SELECT = {
         FROM (SELECT * EXCLUDE (metric, value, unit),
                   unnest(metric) AS metric, unnest(value) AS value, unnest(unit) AS unit
               FROM {{scalars}})""",
-    "events": 'SELECT {run} AS run, host, app, "window", time, name, detail FROM {events}',
+    "events": "SELECT {run} AS run, unnest(COLUMNS(*)) FROM {events}",
 }
 _encode = json.JSONEncoder(
     ensure_ascii=False, check_circular=False, separators=(",", ":"), default=str

@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -46,6 +48,7 @@ def test_formats_are_told_by_content(file, name, text):
         ("Chapter 1\nIt was the year 1984\n", "unknown format"),
         ("name,age\nAda,36\n", "unknown format"),
         ('{"a": 1}\n', "unknown format"),
+        ("# only a comment\n", "unknown format"),
         (" Performance counter stats for 'true':\n\n   51   page-faults\n", "-x or -j"),
     ],
 )
@@ -65,6 +68,8 @@ def test_no_damage_makes_a_reader_raise(tmp_path_factory, sample, edits):
         text = text[:place] + piece + text[place + length :]
     path = tmp_path_factory.getbasetemp() / "damaged"
     path.write_text(text)
+    with suppress(UsageError):
+        detect(path)
     for read in (read_pcp, read_perf_stat, read_folded, read_table, read_vtune):
         reading = read(path)
         assert reading.status == "ok" or reading.notes

@@ -26,6 +26,8 @@ def values(reading):
         "count / second Kbyte \nFri Mar  1 12:00:00 ? 9.000 \nFri Mar  1 12:00:02 1.500 8.000 \n",
         '[ 1] /a/b.0/disk.dev.read["sd a,1"]\n[ 2] /a/b.0/mem.util.free\n\n\t  1\t  2\n'
         "0.00\tFri Mar  1 12:00:00\t?\t9.000\n2.00\tFri Mar  1 12:00:02\t1.500\t8.000\n",
+        '"Time","disk.dev.read[""sd a,1""]","mem.util.free",\n"none","count / second","Kbyte",\n'
+        '"12:00:00","?","9",\n"12:00:02","1.5","8",\n',
         'disk.dev.read["sd a,1"],mem.util.free\n?,9.000\n1.500,8.000\n',
     ],
 )

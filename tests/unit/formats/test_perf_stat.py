@@ -28,6 +28,7 @@ def scalars(path):
         INTERVALS.replace(";", ","),
         INTERVALS.replace(";", "\t").replace("\n", "\r\n"),
         INTERVALS.replace(".", ","),
+        "".join('"' + line.replace(";", '";"') + '"\n' for line in INTERVALS.splitlines()[2:]),
         "perf stat -x ; -I 1000 ./solver\n" + INTERVALS.replace("     ", ""),
     ],
 )
@@ -90,6 +91,11 @@ def test_top_down_shares_from_slots():
 
 def test_both_sides_of_a_ratio_are_asked_for_in_one_group():
     assert default_events(["cpu/cpu-cycles", "cpu/instructions"])[-1] == "{cycles,instructions}"
+
+
+def test_a_bad_first_row_is_counted_and_is_no_preamble(file):
+    notes = read_perf_stat(file(INTERVALS.replace("900.50", "#REF"))).notes
+    assert "1 unreadable line, the first at line 3" in notes[-1]
 
 
 def test_a_cut_file_keeps_its_whole_rows(file):

@@ -60,6 +60,11 @@ def test_top_down_becomes_stacks_of_self_time(file, text):
     assert (reading.stacks.kernel, reading.stacks.modules["main"]) == ({"clear_page"}, "solver")
 
 
+def test_columns_are_found_by_name(file):
+    text = 'CPU Time:Self,Function Stack\n0,Total\n1, main\n2,  "f<a, b>"\n'
+    assert weights(read_vtune(file(text))) == {"Total;main": 1000, "Total;main;f<a, b>": 2000}
+
+
 def test_a_bad_time_keeps_its_row_as_a_caller(file):
     reading = read_vtune(file(TOP_DOWN.replace("0.25", "soon")))
     assert weights(reading) == {name: ms for name, ms in WEIGHTS.items() if name != "Total;main"}
