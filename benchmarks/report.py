@@ -30,13 +30,13 @@ def in_new_process(function, *args):
 
 
 def simulate(shape: dict, saved: Path) -> None:
-    run = pool_run(shape["tasks"]) if "tasks" in shape else synthetic_run(**shape)
-    saved.write_bytes(pickle.dumps(run))
+    """Simulating stacks takes more memory than reporting them, so it is done apart."""
+    if "tasks" not in shape:
+        saved.write_bytes(pickle.dumps(synthetic_run(**shape)))
 
 
-def build(saved: Path, path: Path) -> dict:
-    with saved.open("rb") as file:
-        run = pickle.load(file)
+def build(shape: dict, saved: Path, path: Path) -> dict:
+    run = pool_run(shape["tasks"]) if "tasks" in shape else pickle.loads(saved.read_bytes())
     find = importlib.import_module("fleetprof.analysis.findings").find
     start = time.perf_counter()
     findings = find(run)
@@ -93,7 +93,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             saved, path = Path(folder, "run.pickle"), Path(folder, "report.html")
             in_new_process(simulate, shape, saved)
-            built = in_new_process(build, saved, path)
+            built = in_new_process(build, shape, saved, path)
             figures = [*built.values(), *open_in_browser(path)]
         seconds.append(built["findings"] + built["page"])
         print(f"{name:21}" + "".join(f"{figure:9.2f}" for figure in figures), flush=True)

@@ -24,8 +24,9 @@ def main() -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(
-            viewport={"width": WIDTH, "height": 2400},
-            device_scale_factor=1.5,
+            # A short window keeps the flame graph short.
+            viewport={"width": WIDTH, "height": 460},
+            device_scale_factor=2,
             color_scheme=args.theme,
             offline=True,
         )
@@ -40,7 +41,8 @@ def main() -> None:
         # The sections further down show paths and facts of the machine.
         last = page.locator("#profile, #functions").last.bounding_box()
         height = last["y"] + last["height"] + 14
-        page.screenshot(path=args.to, clip={"x": 0, "y": 0, "width": WIDTH, "height": height})
+        clip = {"x": 0, "y": 0, "width": WIDTH, "height": height}
+        page.screenshot(path=args.to, full_page=True, clip=clip)
 
 
 if __name__ == "__main__":

@@ -83,6 +83,15 @@ def test_a_task_counts_once_by_its_last_attempt():
     assert (use.slots, use.attempts, use.failed) == (4, 6, 1)
 
 
+def test_outcomes_come_from_the_units_where_events_have_none():
+    run = pool_run(5)
+    for event in run.events:
+        event.detail.pop("status", None)
+    [pool] = pools_of(run)
+    assert pool.outcomes() == {"ok": 4, "failed": 1}
+    assert pool.attempts[3].exit == 7
+
+
 def test_each_round_is_a_pool_of_its_own():
     run = pool_run(5)
     run.events += [Event(e.time + 10, e.name, e.detail, e.host, e.app) for e in run.events]

@@ -155,8 +155,26 @@ def pools_of(run: Run) -> list[Pool]:
         Pool(app, round_id, slots[app], list(known.values()))
         for (app, round_id), known in attempts.items()
     ]
+    for pool in pools:
+        _take_outcomes_from_units(pool, run)
     apps = [pool.app for pool in pools]
     return sorted(pools, key=lambda pool: apps.index(pool.app))
+
+
+def _take_outcomes_from_units(pool: Pool, run: Run) -> None:
+    """For attempts whose `task.done` does not say how they ended."""
+    unknown = [each for each in pool.attempts if each.done is not None and each.status is None]
+    if not unknown:
+        return
+    last = {attempt.task: attempt for attempt in pool.attempts}
+    own = (unit for unit in run.units if unit.app == pool.app and unit.round in (None, pool.round))
+    # Of a task's ranks, one that went wrong speaks for it.
+    units = {(unit.task, unit.host): unit for unit in sorted(own, key=lambda u: u.status != "ok")}
+    for attempt in unknown:
+        if attempt is not last[attempt.task]:
+            attempt.status = "failed"  # or it would not have been tried again
+        elif unit := units.get((attempt.task, attempt.host or "")):
+            attempt.status, attempt.exit = unit.status, unit.exit
 
 
 def slots_in_use(

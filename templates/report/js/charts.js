@@ -217,11 +217,12 @@ function createChart(panel, ...buttons) {
   return figure;
 }
 
+const pageRead = new Promise((resolve) => document.addEventListener("DOMContentLoaded", resolve));
 let plotlyLoading;
 
 /** Run plotly once the rest is on screen: compiling it takes longer than all else together. */
 function plotlyReady() {
-  plotlyLoading ??= explorerReady.then(() => new Promise((resolve) => setTimeout(() => {
+  plotlyLoading ??= Promise.all([explorerReady, pageRead]).then(() => new Promise((resolve) => setTimeout(() => {
     document.head.append(el("script", { textContent: byId("plotly").textContent }));
     resolve();
   }, 20)));

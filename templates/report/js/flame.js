@@ -3,7 +3,7 @@
 const ROW = 22;
 const THINNEST = 0.7; // pixels
 const DEEPEST = 600; // rows below the zoomed frame
-const USER_HUES = [205, 160, 250, 185, 225, 135, 270];
+const USER_HUES = [215, 155, 262, 186, 110, 300];
 
 function hashOf(text) {
   let hash = 2166136261;
@@ -17,8 +17,8 @@ function frameColour(profile, frame) {
   const light = (state.theme === "dark" ? 65 : 74) + (hash % 9);
   if (profile.waiting.has(frame)) return `hsl(220 10% ${light}%)`;
   if (profile.kernel.has(frame)) return `hsl(${24 + (hash % 17)} 88% ${light - 4}%)`;
-  const family = hashOf(profile.modules[frame] ?? profile.names[frame]) % USER_HUES.length;
-  return `hsl(${USER_HUES[family] - 16 + (hash % 33)} 58% ${light}%)`;
+  const family = (profile.binaryOf[frame] ? profile.binaryOf[frame] - 1 : hash % 4) % USER_HUES.length;
+  return `hsl(${USER_HUES[family] - 11 + (hash % 23)} 60% ${light}%)`;
 }
 
 /** Red for more than the base, blue for less; full strength at twice or half. */

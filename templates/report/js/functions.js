@@ -2,6 +2,7 @@
 
 const TOP_ROWS = 100;
 const MATRIX_ROWS = 15;
+const SMALLEST_ROW = 0.02; // of the largest
 const MOST_NUMBER_COLUMNS = 12;
 
 /** The indices of the `limit` highest scores above zero. */
@@ -99,7 +100,8 @@ function matrixTable(profile, sources) {
   const whole = columns.filter((column) => column.whole);
   const peak = new Float32Array(profile.names.length);
   for (const { self } of columns) self.forEach((value, i) => value > peak[i] && (peak[i] = value));
-  const frames = highest(peak.length, MATRIX_ROWS, (frame) => peak[frame]);
+  const frames = highest(peak.length, MATRIX_ROWS, (frame) => peak[frame])
+    .filter((frame, _, [first]) => peak[frame] >= peak[first] * SMALLEST_ROW);
   if (!frames.length) return el("p", { className: "empty" }, "No samples in this selection.");
 
   function row(frame) {

@@ -2,7 +2,7 @@
 
 /** Unpack what report/page/stacks.py wrote. Stack i is frames[starts[i]..starts[i + 1]). */
 async function loadProfile(packed) {
-  const [shared, depths, suffixes, rowStack, rowWeight, bucketTime, bucketEnd] = await Promise.all([
+  const [shared, depths, suffixes, rowStack, rowWeight, bucketTime, bucketEnd, nameBytes, binaryOf] = await Promise.all([
     unpack(packed.shared, Uint32Array),
     unpack(packed.depths, Uint32Array),
     unpack(packed.suffixes, Uint32Array),
@@ -10,6 +10,8 @@ async function loadProfile(packed) {
     unpack(packed.row_weight, Float32Array),
     unpack(packed.bucket_time, Float64Array),
     unpack(packed.bucket_end, Uint32Array),
+    unpack(packed.names, Uint8Array),
+    unpack(packed.binary_of, Uint32Array),
   ]);
   const count = depths.length;
   const starts = new Uint32Array(count + 1);
@@ -20,11 +22,11 @@ async function loadProfile(packed) {
     for (let at = starts[i] + shared[i]; at < starts[i + 1]; at++) frames[at] = suffixes[next++];
   }
   const { kinds, sources, binaries } = packed;
-  const text = new TextDecoder("utf-8", { ignoreBOM: true }).decode(await unpack(packed.names, Uint8Array));
+  const text = new TextDecoder("utf-8", { ignoreBOM: true }).decode(nameBytes);
   const names = text.split("\0");
-  const modules = Array.from(await unpack(packed.binary_of, Uint32Array), (index) => binaries[index] || null);
+  const modules = Array.from(binaryOf, (index) => binaries[index] || null);
   return {
-    names, kinds, sources, modules, count, starts, frames,
+    names, kinds, sources, modules, binaryOf, count, starts, frames,
     rowStack, rowWeight, bucketTime, bucketEnd,
     kernel: new Set(packed.kernel),
     waiting: new Set(packed.waiting),

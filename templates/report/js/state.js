@@ -29,12 +29,19 @@ function update(changes) {
   }
 }
 
-/** The inverse of report/page/packing.py. */
-async function unpack(text, ArrayType) {
+function fromBase64(text) {
+  if (Uint8Array.fromBase64) return Uint8Array.fromBase64(text);
   const binary = atob(text);
   const bytes = new Uint8Array(binary.length);
   for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i);
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  return bytes;
+}
+
+/** The inverse of report/page/packing.py. */
+async function unpack(text, ArrayType) {
+  // Not a Blob, whose bytes would travel to the browser's main process and back.
+  const source = new ReadableStream({ start: (queue) => (queue.enqueue(fromBase64(text)), queue.close()) });
+  const stream = source.pipeThrough(new DecompressionStream("deflate"));
   const planes = new Uint8Array(await new Response(stream).arrayBuffer());
   const width = ArrayType.BYTES_PER_ELEMENT;
   const count = planes.length / width;

@@ -207,7 +207,9 @@ def _modules(parts: Sequence[Stacks]) -> dict[str, str]:
 def _describe_frames(frames: dict[str, int], parts: list[Stacks], in_mpi: bool) -> dict[str, Any]:
     modules = _modules(parts)
     kernel = set().union(*(part.kernel for part in parts))
-    binaries = {name: n for n, name in enumerate(["", *sorted(set(modules.values()) - {""})])}
+    # Numbered as they appear from the root down, which gives the main ones hues of their own.
+    in_order = dict.fromkeys(["", *(modules.get(frame, "") for frame in frames)])
+    binaries = {name: n for n, name in enumerate(in_order)}
     return {
         "names": pack(array("B", "\0".join(map(printable, frames)).encode())),
         "binaries": list(map(printable, binaries)),
