@@ -95,6 +95,8 @@ def score(name, attempt, options, arguments):
         factor = rng.choice(FACTORS) if planted else 1.0
         trial = Trial(hosts, rng.randrange(hosts), rng.choice(FUNCTIONS), factor)
         findings, host, rank = attempt(options, trial, rng)
+        if errors := [finding for finding in findings if finding["kind"] == "rule-error"]:
+            sys.exit(f"{trial}: {errors}")
         slow = [finding for finding in findings if finding["kind"] == "slow-host"]
         named = [(finding["host"], finding["rank"], finding["function"]) for finding in slow]
         right = named == ([(host, rank, trial.function)] if planted else [])
