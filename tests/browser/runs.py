@@ -50,13 +50,12 @@ def pool_run(count, hosts=3, slots=4):
         now, host = heapq.heappop(free)
         stop = now + 0.003 + (1.0 if task == 7 else rng.uniform(0.005, 0.015))
         status, code = ("failed", 7) if task == 3 else ("ok", 0)
-        detail = {"task": task, "attempt": 0}
+        detail = {"task": task, "attempt": 1}
         stamps = {"scheduled": now, "launched": now + 0.001, "exec_start": now + 0.003}
         run.events.append(Event(START, "task.queued", detail, None, "sweep"))
         for name, time in (stamps | {"exec_stop": stop}).items():
             run.events.append(Event(time, f"task.{name}", detail, host, "sweep"))
-        outcome = detail | {"status": status, "exit": code}
-        run.events.append(Event(stop + 0.001, "task.done", outcome, host, "sweep"))
+        run.events.append(Event(stop + 0.001, "task.done", detail, host, "sweep"))
         folder = run.folder / f"hosts/{host}/sweep/{task}"
         unit = Unit(host, "sweep", folder, status, None, code, now + 0.003, stop, f"./sim {task}")
         unit.task = str(task)

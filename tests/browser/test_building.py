@@ -3,6 +3,7 @@
 import math
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -71,25 +72,18 @@ def test_slot_use_is_the_mean_over_each_interval():
 
 def test_a_task_counts_once_by_its_last_attempt():
     run = pool_run(5, hosts=1)
-    again = {"task": 3, "attempt": 1}
+    again = {"task": 3, "attempt": 2}
     run.events += [
         Event(START + 1, "task.launched", again, "node1", "sweep"),
-        Event(START + 2, "task.done", again | {"status": "ok", "exit": 0}, "node1", "sweep"),
-        Event(START, "task.queued", {"task": 5, "attempt": 0}, None, "sweep"),
+        Event(START + 2, "task.done", again, "node1", "sweep"),
+        Event(START, "task.queued", {"task": 5, "attempt": 1}, None, "sweep"),
     ]
+    run.units.append(replace(run.units[3], status="ok", exit=0, attempt=2))
     [pool] = pools_of(run)
+    assert [attempt.exit for attempt in pool.attempts if attempt.task == "3"] == [7, 0]
     assert pool.outcomes() == {"ok": 5, "unfinished": 1}
     [use] = pool.slot_use()
     assert (use.slots, use.attempts, use.failed) == (4, 6, 1)
-
-
-def test_outcomes_come_from_the_units_where_events_have_none():
-    run = pool_run(5)
-    for event in run.events:
-        event.detail.pop("status", None)
-    [pool] = pools_of(run)
-    assert pool.outcomes() == {"ok": 4, "failed": 1}
-    assert pool.attempts[3].exit == 7
 
 
 def test_each_round_is_a_pool_of_its_own():
@@ -99,4 +93,9 @@ def test_each_round_is_a_pool_of_its_own():
         Window(name, name, START + at + 0.0005, START + at + 5, is_round=True)
         for name, at in (("first", 0), ("second", 10))
     ]
-    assert [(p.round, len(p.attempts)) for p in pools_of(run)] == [("first", 5), ("second", 5)]
+    first = [replace(unit, round="first") for unit in run.units]
+    run.units = first + [replace(unit, round="second", status="ok") for unit in run.units]
+    assert [(pool.round, pool.outcomes()) for pool in pools_of(run)] == [
+        ("first", {"ok": 4, "failed": 1}),
+        ("second", {"ok": 5}),
+    ]

@@ -31,7 +31,7 @@ class Attempt:
 
     task: str
     host: str | None = None
-    status: str | None = None  # None: it never reported its end
+    status: str | None = None  # None: it never reached a host
     exit: int | None = None
     # The time of each event. Fields, since a dict for each of 100,000 tasks weighs 40 MB.
     queued: float | None = None
@@ -145,36 +145,23 @@ def pools_of(run: Run) -> list[Pool]:
                     break
                 round_id = window.id
             known, task = attempts[event.app, round_id], str(event.detail["task"])
-            key = task, event.detail.get("attempt")
+            key = task, event.detail.get("attempt", 1)
             attempt = known.get(key) or known.setdefault(key, Attempt(task))
             setattr(attempt, EVENTS[event.name], event.time)
             attempt.host = event.host or attempt.host
-            if event.name == "task.done":
-                attempt.status, attempt.exit = event.detail.get("status"), event.detail.get("exit")
+    for unit in run.units:
+        if unit.app is None or unit.task is None:
+            continue
+        ended = attempts.get((unit.app, unit.round), {}).get((unit.task, unit.attempt))
+        # Of a task's ranks, one that went wrong speaks for it.
+        if ended is not None and ended.status in (None, "ok"):
+            ended.status, ended.exit = unit.status, unit.exit
     pools = [
         Pool(app, round_id, slots[app], list(known.values()))
         for (app, round_id), known in attempts.items()
     ]
-    for pool in pools:
-        _take_outcomes_from_units(pool, run)
     apps = [pool.app for pool in pools]
     return sorted(pools, key=lambda pool: apps.index(pool.app))
-
-
-def _take_outcomes_from_units(pool: Pool, run: Run) -> None:
-    """For attempts whose `task.done` does not say how they ended."""
-    unknown = [each for each in pool.attempts if each.done is not None and each.status is None]
-    if not unknown:
-        return
-    last = {attempt.task: attempt for attempt in pool.attempts}
-    own = (unit for unit in run.units if unit.app == pool.app and unit.round in (None, pool.round))
-    # Of a task's ranks, one that went wrong speaks for it.
-    units = {(unit.task, unit.host): unit for unit in sorted(own, key=lambda u: u.status != "ok")}
-    for attempt in unknown:
-        if attempt is not last[attempt.task]:
-            attempt.status = "failed"  # or it would not have been tried again
-        elif unit := units.get((attempt.task, attempt.host or "")):
-            attempt.status, attempt.exit = unit.status, unit.exit
 
 
 def slots_in_use(

@@ -30,8 +30,9 @@ class Execution:
     def title(self) -> str:
         unit = self.unit
         task = None if unit.task is None else f"task {unit.task}"
+        again = f"attempt {unit.attempt}" if unit.attempt > 1 else None
         rank = None if unit.rank is None else f"rank {unit.rank}"
-        return " · ".join(filter(None, [unit.host, unit.app, unit.round, task, rank]))
+        return " · ".join(filter(None, [unit.host, unit.app, unit.round, task, again, rank]))
 
 
 @dataclass(frozen=True, slots=True)

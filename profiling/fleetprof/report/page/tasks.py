@@ -43,7 +43,7 @@ def tiles(pool: Pool) -> list[tuple[str, str]]:
         shown.append(("Tried again", f"{again:,}"))
     start, end = pool.span or (0.0, 0.0)
     if end > start:
-        ended = tasks - outcomes.get("unfinished", 0)
+        ended = tasks - outcomes.get("unfinished", 0) - outcomes.get("lost", 0)
         shown.append(("Took", amount(end - start, "s")))
         shown.append(("Tasks a second", amount(ended / (end - start))))
     if latency := pool.spread("launch latency"):
