@@ -1,3 +1,25 @@
-"""Profile many hosts over SSH at once."""
+"""Profile many hosts over SSH at once. What `__all__` names is the public API."""
+
+import importlib
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fleetprof.errors import FleetprofError
+    from fleetprof.harness import Run, start
+    from fleetprof.live.handlers import Handler
 
 __version__ = "0.1.0"
+__all__ = ["FleetprofError", "Handler", "Run", "start"]
+_HOMES = {
+    "FleetprofError": "errors",
+    "Handler": "live.handlers",
+    "Run": "harness",
+    "start": "harness",
+}
+
+
+def __getattr__(name: str) -> object:
+    """Lazily, so that `fleetprof --help` need not import all that a run does."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fleetprof' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"fleetprof.{_HOMES[name]}"), name)

@@ -32,3 +32,9 @@ class CheckError(FleetprofError):
     """A check failed or a host could not be reached. No app was started."""
 
     exit_code = ExitCode.CHECK_FAILED
+
+
+class PartialError(FleetprofError):
+    """The run took place, but its results are not all here."""
+
+    exit_code = ExitCode.PARTIAL

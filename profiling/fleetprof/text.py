@@ -30,3 +30,8 @@ def by_outcome(outcomes: Iterable[tuple[str, str]]) -> list[str]:
     for host, text in outcomes:
         hosts.setdefault(text, {})[host] = None
     return [f"{fold_hosts(names)}: {text}" for text, names in hosts.items()]
+
+
+def spreadsheet_safe(text: str) -> str:
+    """A CSV cell that no spreadsheet takes for a formula."""
+    return "'" + text if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

@@ -40,7 +40,7 @@ def connect(run: Scratch, plan: Message, recover: bool) -> socket.socket | None:
         lock = run.lock()
         if lock is None:
             time.sleep(0.01)  # it is just starting or ending
-        elif not recover or _is_complete(run) or "tag" not in run.about:
+        elif not recover or _is_complete(run) or not os.path.exists(run.path + "/journal"):
             os.close(lock)
             return None
         elif os.path.exists(run.path + "/failure"):
@@ -89,12 +89,11 @@ def state(run: Scratch) -> Message:
     return {"state": "finished" if _is_complete(run) else "abandoned"}
 
 
-def describe(run: Scratch, with_processes: bool) -> Message:
-    about = {key: run.about.get(key) for key in ("run", "host", "hostname", "root")}
-    about.update(state(run), path=run.path, same_boot=run.about.get("boot") == scratch.boot())
-    if with_processes:
-        from .processes import Census
+def describe(run: Scratch) -> Message:
+    from .processes import Census
 
-        living = Census(run.about["tag"], ()).living(None)
-        about["processes"] = [{"pid": p.pid, "command": p.command()} for p in living[:200]]
-    return about
+    about = {key: run.about.get(key) for key in ("run", "host", "token")}
+    is_here = run.about.get("boot") == scratch.boot() or run.about.get("hostname") == os.uname()[1]
+    living = [p for p in Census(run.about["tag"], ()).living(None) if p.name != "fleetprof"]
+    about["processes"] = [{"pid": p.pid, "command": p.command()} for p in living[:200]]
+    return dict(about, path=run.path, is_here=is_here, **state(run))

@@ -50,11 +50,10 @@ def enrol(site: Site, call: Message, adopt_daemon: bool) -> None:
     census = site.children.census
     process = processes.look_up(call["pid"])
     found = [process] if process else []
-    for _ in range(3 if adopt_daemon else 0):
+    for _ in range(4 if adopt_daemon else 0):
         process = processes.look_up(process.parent) if process else None
         if process and process.name in _DAEMONS:
             found.append(process)
-            break
     for process in found:
         census.enrol(process.pid, census.new_family(), process.start)
         site.journal.add("enrolled", pid=process.pid, start=process.start)

@@ -48,6 +48,9 @@ class Launched(Unit):
         if self.stopping:
             self.fail(f"never started: {self.stopping[1] or 'the run ended'}", "killed")
             return
+        if "launch.sh" not in self.spec["scripts"]:  # it only prepares this host for an MPI job
+            yield from super().run()
+            return
         yield from self._launch()
         if self._child and (yield from self._pass_gate(self._child)):
             yield from self._watch(self._child)
@@ -57,7 +60,13 @@ class Launched(Unit):
         scratch.make(self.cwd)
         self.has_begun = True
         for name in self.spec.get("links", ()):
-            os.symlink("../" + name, self.cwd + "/" + name)
+            if not os.path.islink(self.cwd + "/" + name):
+                os.symlink("../" + name, self.cwd + "/" + name)
+        for name, text in self.spec.get("rendered", {}).items():
+            path = self.cwd + "/" + name
+            scratch.make(os.path.dirname(path))
+            files.write(path, os.fsencode(text), 0o755 if text.startswith("#!") else 0o644)
+            scratch.hand_over(path)
         if "teardown.sh" in self.spec["scripts"] or self.spec.get("fetch"):
             # For whoever takes over if this supervisor is killed.
             scratch.make(os.path.dirname(self._note_path))
@@ -125,9 +134,8 @@ class Launched(Unit):
             yield from loop.until(lambda: held.pid or self.is_called_off(), _GATE_SECONDS)
             self.pid = held.pid
             if (held.pid or self.stopping) and (yield from self.arm()):
-                # Collectors that count by themselves start just ahead of the app.
-                yield from self.begin_measuring()
                 held.open()
+                yield from self.begin_measuring()
                 yield from loop.until(lambda: held.is_closed, _GATE_SECONDS)
             held.close()
             if held.passed is None:

@@ -1,6 +1,7 @@
-"""The first code on a host. It imports the rest of the agent from memory, as it is needed."""
+"""The first code on a host. It imports the rest of the agent from memory, as it is needed.
 
-from __future__ import annotations
+Python 3.6 runs this file as it is, so its annotations are quoted.
+"""
 
 import marshal
 import sys
@@ -14,31 +15,47 @@ PACKAGE = "fleetprof_agent"
 
 
 class Importer:
-    def __init__(self, modules: dict[str, Any], compile_source: Any) -> None:
-        self._modules = modules
-        self._compile = compile_source
+    """A module is bytecode where the host's Python is the controller's, and otherwise source."""
 
-    def code(self, name: str) -> CodeType:
+    def __init__(self, modules: "dict[str, Any]") -> None:
+        self._modules = modules
+
+    def code(self, name: str) -> "CodeType":
         body = self._modules[name]
-        code: CodeType = (
-            marshal.loads(body) if isinstance(body, bytes) else self._compile(body, name)
-        )
+        if not isinstance(body, bytes):
+            tree = body if sys.version_info[1] > 6 else _without_annotations(body)
+            return compile(tree, name + ".py", "exec")
+        code: CodeType = marshal.loads(body)
         return code
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
         package, _, module = name.partition(".")
         if package != PACKAGE or (module or "__init__") not in self._modules:
             return None
         # importlib.machinery would import half a dozen modules to give the same class.
-        return type(sys.__spec__)(name, self, is_package=not module)  # type: ignore[misc]
+        spec = sys.modules["_frozen_importlib"].ModuleSpec
+        return spec(name, self, is_package=not module)
 
-    def create_module(self, spec: Any) -> None:
+    def create_module(self, spec: "Any") -> None:
         return None
 
-    def exec_module(self, module: ModuleType) -> None:
+    def exec_module(self, module: "ModuleType") -> None:
         exec(self.code(module.__name__.partition(".")[2] or "__init__"), module.__dict__)
 
 
-def start(modules: dict[str, Any], compile_source: Any) -> None:
-    sys.meta_path.insert(0, Importer(modules, compile_source))
+def _without_annotations(source: str) -> "Any":
+    """3.6 would evaluate them, and knows neither `list[int]` nor `int | None`."""
+    import ast
+
+    tree = ast.parse(source.replace("from __future__ import annotations", ""))
+    for node in ast.walk(tree):
+        for field in ("annotation", "returns"):
+            if getattr(node, field, None):
+                nothing = ast.parse("None", mode="eval").body
+                setattr(node, field, ast.copy_location(nothing, getattr(node, field)))
+    return tree
+
+
+def start(modules: "dict[str, Any]") -> None:
+    sys.meta_path.insert(0, Importer(modules))
     __import__(PACKAGE + ".relay", fromlist=["main"]).main()

@@ -54,7 +54,7 @@ def process_all(site: Site) -> Steps[int]:
 
 def _process(site: Site, event: Message, edges: list[float]) -> Steps[bool]:
     name, steps = event["collector"], event["spec"]["steps"]
-    scripts = f"{site.scratch.data}/{event['scripts']}"
+    scripts = f"{site.scratch.data}/{event['unit']}"
     folder = scripts + ("/" + event["window"] if event["window"] else "")
     log, failure = f"{folder}/{name}.log", None
     try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import signal
+import time
 
 from . import files, loop, processes
 from .collecting import Collector
@@ -26,6 +27,7 @@ class Recorder(Collector):
         super().__init__(unit, spec, window)
         self._log = f"{self.folder}/{self.name}.log"
         self._log_start = 0
+        self._spawned = 0.0
         self._child: Child | None = None
         self._control = self._replies = -1
         self._asked = self._acked = 0
@@ -57,6 +59,7 @@ class Recorder(Collector):
         elif self._is_armed:
             yield from self._command("enable")
         self._is_enabled = True
+        self._result["enabled"] = loop.now()
 
     def mark(self, window: Message, begins: bool) -> Steps[None]:
         if self.spec.get("cuts") and self._is_armed:
@@ -89,12 +92,21 @@ class Recorder(Collector):
                     break
                 fallbacks.remove(fallback)
                 self._env.update(fallback.get("env", {}))
-                self._result["notes"] = fallback.get("notes", [])
+                self._result["notes"] = list({*self._result["notes"], *fallback.get("notes", ())})
+                self.spec = dict(self.spec, **fallback.get("spec", {}))
+                if "script" in fallback:
+                    script = f"{self.unit.folder}/{self.name}.sh"
+                    files.write(script, os.fsencode(fallback["script"]))
         except OSError as error:
             words = files.explain(error)
         self._is_starting = False
         if self._is_armed:
-            self.tell("recording", origin=self._result.get("origin"))
+            self.tell(
+                "recording",
+                origin=self._result.pop("origin"),
+                wall=time.time() - loop.now(),
+                settings={"control": bool(self.spec.get("control"))},
+            )
             if self.spec.get("tail") and self.site.plan.get("live"):
                 self.site.loop.start(self._follow())
         elif not self.unit.is_called_off():
@@ -104,7 +116,7 @@ class Recorder(Collector):
     def _spawn(self, pid: int | None) -> None:
         self._close_control()
         self.site.scratch.make(self.folder)
-        self._log_start = files.size(self._log)
+        self._log_start, self._spawned = files.size(self._log), loop.now()
         fds = {2: files.appender(self._log)}
         output = self.spec.get("stdout")
         fds[1] = files.appender(f"{self.folder}/{output}") if output else fds[2]
@@ -127,8 +139,7 @@ class Recorder(Collector):
             pid=child.pid,
             start=process and process.start,
             env=self._env,
-            scripts=self.unit.spec["folder"],
-            spec={key: self.spec.get(key) for key in ("stop", "steps", "discard", "raw")},
+            spec={key: self.spec.get(key) for key in ("stop", "steps", "discard")},
         )
 
     def _await_armed(self) -> Steps[None]:
@@ -140,10 +151,12 @@ class Recorder(Collector):
             )
             self._is_enabled = self._is_armed and at_once
         else:
-            yield from loop.poll(
-                lambda: self._shows_armed() or self.has_ended() or self.unit.stopping, _ARM_SECONDS
-            )
-            self._is_armed = self._shows_armed()
+
+            def has_shown() -> bool:
+                self._is_armed = self._shows_armed()
+                return bool(self._is_armed or self.has_ended() or self.unit.stopping)
+
+            yield from loop.poll(has_shown, _ARM_SECONDS, slowest=0.02)
             self._result["origin"] = loop.now()
         if not self._is_armed:
             yield from loop.until(self.has_ended, 1)
@@ -163,7 +176,14 @@ class Recorder(Collector):
             return any(sign["descriptor"] in link for link in links) and any(
                 int(mask, 16) & 1 << signal.SIGINT - 1 for mask in caught
             )
-        return not self._child.code
+        # With no sign to go by, it is under way once it first waits for something.
+        state = files.read(f"/proc/{self._child.pid}/stat").rpartition(") ")[2][:1]
+        return (
+            self._child.code == 0 or (state == "S" and not self._child.code) or self._is_overdue()
+        )
+
+    def _is_overdue(self) -> bool:
+        return not self.has_ended() and loop.now() - self._spawned > 1
 
     def _words(self) -> str:
         start = max(self._log_start, files.size(self._log) - 65536)
@@ -185,10 +205,10 @@ class Recorder(Collector):
     def _read_acks(self) -> None:
         data = os.read(self._replies, 4096)
         self._acked += data.count(b"\n")
-        if data:
-            self._result.setdefault("origin", loop.now())
-        else:
+        if not data:
             self._close_control()
+        elif not self._is_armed:
+            self._result["origin"] = loop.now()
 
     def _close_control(self) -> None:
         if self._control >= 0:
@@ -210,7 +230,9 @@ class Recorder(Collector):
                 self.site.live({"live": self.name, "unit": self.unit.id, "text": text})
             if is_last:
                 return
-            yield from loop.until(self.has_ended, self.site.plan["live"])
+            pace = self.site.plan["live"]
+            rest = max(pace, self.spec["interval"] - pace) if data else pace
+            yield from loop.until(self.has_ended, rest)
 
     def stop(self) -> Steps[None]:
         yield from loop.until(lambda: not self._is_starting or self.site.hurry)
@@ -240,15 +262,11 @@ class Recorder(Collector):
         )
 
     def _ask_to_stop(self, child: Child) -> Steps[None]:
-        steps = self.spec.get("steps", ()) if self._is_armed else ()
-        if "before-stop" in steps:
-            living = ",".join(str(p.pid) for p in self.unit.tree() if not p.zombie)
-            yield from self._run_step("before-stop", dict(self._env, FLEETPROF_PIDS=living))
         if self.spec.get("wraps") and "exit" in self.unit.result:
             self._has_stopped = True  # it finishes by itself once the stub has left
             return
-        if "stop" in steps:
-            stopping = self.site.loop.start(self._run_step("stop", self._env))
+        if self._is_armed and "stop" in self.spec["steps"]:
+            stopping = self.site.loop.start(self._run_stop_script())
             pattern = self.spec.get("stopped", "$^")
             yield from loop.poll(
                 lambda: child.has_ended() or self.site.hurry or re.search(pattern, self._words()),
@@ -260,9 +278,9 @@ class Recorder(Collector):
         else:
             child.signal(getattr(signal, "SIG" + self.spec["stop"]))
 
-    def _run_step(self, step: str, env: dict[str, str]) -> Steps[None]:
-        script = f"{self.unit.folder}/{self.name}.{step}.sh"
+    def _run_stop_script(self) -> Steps[None]:
+        script = f"{self.unit.folder}/{self.name}.stop.sh"
         try:
-            yield from self.site.run_tool(script, env, self.folder, self._log)
+            yield from self.site.run_tool(script, self._env, self.folder, self._log)
         except OSError as error:
             self._result["notes"].append(files.explain(error))

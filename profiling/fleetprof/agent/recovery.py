@@ -57,7 +57,7 @@ def _stop(site: Site, event: Message, same_boot: bool) -> Steps[None]:
     process = processes.look_up(event["pid"]) if same_boot and "pid" in event else None
     status = "orphaned"
     if process and process.start == event["start"] and not process.zombie:
-        name, scripts = event["collector"], f"{site.scratch.data}/{event['scripts']}"
+        name, scripts = event["collector"], f"{site.scratch.data}/{event['unit']}"
         folder = scripts + ("/" + event["window"] if event["window"] else "")
         try:
             if "stop" in (event["spec"]["steps"] or ()):

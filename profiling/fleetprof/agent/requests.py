@@ -121,6 +121,7 @@ class Requests:
         try:
             self._scratch = Scratch(self._expand(path), self._login["uid"])
         except FileNotFoundError:
+            self._scratch = None
             return None
         about = self._scratch.about
         return {
@@ -169,11 +170,11 @@ class Requests:
             self._relay.send_raw(line)
         self._relay.send({"detached": True})
 
-    def runs(self, workdir: str, processes: bool) -> list[Message]:
+    def runs(self, workdir: str) -> list[Message]:
         from . import attaching
 
         found = scratch.find(self._expand(workdir), self._login["uid"])
-        return [attaching.describe(one, processes) for one in found]
+        return [attaching.describe(one) for one in found]
 
     def fetch(self, have: dict[str, str]) -> Message:
         from . import transfer
@@ -200,7 +201,9 @@ class Requests:
         return {"text": data.decode("latin-1")}
 
     def remove(self) -> None:
-        run = self._run()
+        run = self._scratch
+        if run is None:
+            return
         # A supervisor that has just said "finished" may need a moment to go.
         deadline = time.monotonic() + 10
         while run.lock() is None:

@@ -117,7 +117,7 @@ class Supervisor:
             self.site.journal.add("ending", status=status, reason=reason)
             for unit, _ in self._units.values():
                 # A service that is stopped in good order has done what it was there for.
-                is_fine = status == "ok" or unit.spec.get("idle")
+                is_fine = status == "ok" or unit.spec["background"]
                 unit.stop("ok" if is_fine else status, reason)
 
     def _on_error(self, error: Exception) -> None:
@@ -193,6 +193,7 @@ class Supervisor:
     def _op_stop(self, peer: Peer, message: Message) -> None:
         for unit in self._named(message["units"]):
             unit.stop(message["status"], message["reason"])
+            unit.result.update(message.get("result", {}))  # of a task that ran as ranks
 
     def _op_sweep(self, peer: Peer, message: Message) -> None:
         self.site.loop.start(self._between_rounds(message))
@@ -235,6 +236,11 @@ class Supervisor:
         self._expected[message["job"]] = message
         self.site.journal.add("expecting", job=message["job"])
 
+    def _op_unexpect(self, peer: Peer, message: Message) -> None:
+        for spec in self._expected.pop(message["job"], {}).get("ranks", {}).values():
+            self.site.journal.add("unit", unit=spec["id"], background=False, **spec["about"])
+            self.site.journal.add("done", unit=spec["id"], **message["result"])
+
     def _op_call(self, peer: Peer, message: Message) -> None:
         from .callers import enrol
         from .launched import Launched
@@ -243,8 +249,6 @@ class Supervisor:
         enrol(self.site, message, job.get("adopt", False))
         spec = job.get("ranks", {}).pop(str(message["rank"]), None)
         units = [self._add(spec)] if spec else [] if job else self._named([message["job"]])
-        if job and not job["ranks"]:
-            del self._expected[message["job"]]
         if units and isinstance(units[0], Launched) and not (units[0].caller or units[0].stopping):
             units[0].caller = peer
         else:

@@ -22,7 +22,7 @@ class Unit:
     def __init__(self, site: Site, spec: Message) -> None:
         self.site, self.spec = site, spec
         self.id: str = spec["id"]
-        self.folder = site.scratch.data + "/" + spec["folder"]
+        self.folder = site.scratch.data + "/" + self.id
         self.pid: int | None = None
         self.release_at: float | None = 0.0 if spec.get("auto") else None
         self.stopping: tuple[str, str | None] | None = None  # the status to end with, and why
@@ -33,9 +33,8 @@ class Unit:
         self._measure_wanted = not spec.get("deferred")
 
     def life(self) -> Steps[None]:
-        self.site.journal.add(
-            "unit", unit=self.id, folder=self.spec["folder"], **self.spec["about"]
-        )
+        about = dict(self.spec["about"], background=self.spec["background"])
+        self.site.journal.add("unit", unit=self.id, **about)
         try:
             self.site.scratch.make(self.folder)
             for name, text in self.spec.get("scripts", {}).items():
@@ -51,7 +50,7 @@ class Unit:
             return
         yield from self.begin_measuring()
         self.result["start"] = start = loop.now()
-        self.site.journal.add("started", unit=self.id, at=start)
+        self.site.journal.add("started", unit=self.id, at=start, pid=self.pid)
         yield from self.observe(self.spec.get("duration") or loop.FOREVER)
         self.result["end"] = loop.now()
 

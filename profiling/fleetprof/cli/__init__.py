@@ -14,6 +14,8 @@ def namespace() -> Collection:
     """Every task that a module of this folder declares."""
     tasks = Collection()
     for found in pkgutil.iter_modules(__path__):
+        if found.name.startswith("_"):  # what tasks import once they run
+            continue
         module = importlib.import_module(f"{__name__}.{found.name}")
         for member in vars(module).values():
             if isinstance(member, Task):

@@ -17,6 +17,8 @@ from fleetprof.text import printable
 _COMMON_HELP = {
     "out": "The folder that holds the runs (default: runs).",
     "run": "A run's id, its tag, or latest.",
+    "wait": "How long collectors may take to flush and report (default: 2m).",
+    "ask_sudo": "Ask once for the hosts' sudo password, or read it from standard input.",
     "json": "Print one JSON document, and nothing else, on standard output.",
     "hosts": "A cluster file, an inventory, a host list, a range, local or slurm.",
 }
@@ -30,18 +32,7 @@ def command(
     def declare(body: Callable[..., int]) -> Task[Any]:
         @functools.wraps(body)
         def guarded(context: Context, **flags: Any) -> None:
-            try:
-                code = body(context, **flags)
-                sys.stdout.flush()
-            except FleetprofError as error:
-                print(printable(str(error)), file=sys.stderr)
-                code = error.exit_code
-            except KeyboardInterrupt:
-                code = ExitCode.INTERRUPTED
-            except BrokenPipeError:
-                # `| head` has seen enough; Python would fail again as it flushes at exit.
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-                code = ExitCode.OK
+            code = reporting_errors(lambda: body(context, **flags), flags.get("json", False))
             if code:
                 raise Exit(code=int(code))
 
@@ -57,6 +48,34 @@ def command(
         )
 
     return declare
+
+
+def reporting_errors(work: Callable[[], int], json: bool) -> int:
+    try:
+        code = work()
+        sys.stdout.flush()
+    except FleetprofError as error:
+        print(printable(str(error)), file=sys.stderr)
+        code = error.exit_code
+        if json:
+            print_json({"status": "failed", "exit": code, "errors": error.problems})
+    except KeyboardInterrupt:
+        code = ExitCode.INTERRUPTED
+    except BrokenPipeError:
+        # `| head` has seen enough; Python would fail again as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = ExitCode.OK
+    return int(code)
+
+
+def sudo_password(is_wanted: bool) -> str | None:
+    if not is_wanted:
+        return None
+    if not sys.stdin.isatty():
+        return sys.stdin.readline().removesuffix("\n")
+    import getpass
+
+    return getpass.getpass("sudo password on the hosts: ")
 
 
 def print_json(document: object) -> None:

@@ -11,6 +11,7 @@ from fleetprof.errors import UsageError
 from fleetprof.spec import collecting, declared, rules, source
 from fleetprof.spec.document import Document, dotted, is_null
 from fleetprof.spec.fields import Surroundings
+from fleetprof.spec.host import Host
 from fleetprof.spec.layout import ClusterFile
 from fleetprof.spec.model import App, Cluster, CollectorOptions
 from fleetprof.spec.problems import KeyPath, Problem, Problems, explain
@@ -32,10 +33,14 @@ def load_cluster(
     variables: Sequence[str] = (),
     command: Sequence[str] = (),
     collect: str | None = None,
+    only_hosts: bool = False,
 ) -> Cluster:
     """Read and check everything. A UsageError lists every problem."""
     problems = Problems()
     roster, documents, complete = _open(hosts, job, bool(command), problems)
+    for document in documents if only_hosts else ():
+        for key in (*_RUN_KEYS, "collectors"):
+            document.data.pop(key, None)
     names = [entry.name for entry in roster.entries]
     groups = {"all": names} | roster.groups
     for document in documents if complete else ():
@@ -85,6 +90,11 @@ def load_cluster(
         collectors={name: own for file in files for name, own in file.collectors.items()},
         **keys,
     )
+
+
+def load_hosts(hosts: str, limit: str | None) -> tuple[Host, ...]:
+    """Only how to reach the hosts. Cleaning up must not depend on the rest of a file."""
+    return load_cluster(hosts, collectors={}, limit=limit, only_hosts=True).hosts
 
 
 def _open(

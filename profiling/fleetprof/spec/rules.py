@@ -88,6 +88,8 @@ def app(keys: Given) -> Iterator[Problem]:
                 yield Problem((key,), "applies only to an app that is started with run. Remove it.")
     if "mpi" in keys and "pool" in keys:
         yield Problem(("pool",), "cannot go with mpi. For tasks of several ranks, set pool.ranks.")
+    if "mpi" in keys and "ready" in keys:
+        yield Problem(("ready",), "an MPI job cannot be a service. Remove ready.")
     if "pool" in keys and "ready" in keys:
         yield Problem(("ready",), "a pool's tasks end, so it cannot be a service. Remove ready.")
 

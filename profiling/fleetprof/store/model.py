@@ -22,6 +22,7 @@ class HostRecord:
     clock_error_ms: float | None = None
     agent_cpu_seconds: float | None = None
     clean: bool | None = None  # None: the host could not be asked
+    complete: bool = True  # all that it recorded is here
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +52,8 @@ class Window:
     labels: dict[str, str] = field(default_factory=dict)
     parent: str | None = None
     spans: dict[str, tuple[float, float]] = field(default_factory=dict)  # as each host stamped it
+    # (host, a unit's folder) -> the bytes of its stdout and stderr that fall in the window
+    output: dict[tuple[str, str], list[tuple[int, int | None]]] = field(default_factory=dict)
     is_round: bool = False
     # The rest describe rounds.
     variant: str | None = None  # "threads=4" in a sweep
@@ -87,6 +90,7 @@ class Unit:
     round: str | None = None  # a window's id
     rank: int | None = None
     task: str | None = None
+    attempt: int = 1
     metrics: dict[str, float | None] = field(default_factory=dict)
     captures: list[Capture] = field(default_factory=list)
 

@@ -1,0 +1,86 @@
+"""Carrying out `run`, in this process or in one that outlives the command."""
+
+import contextlib
+import os
+import signal
+import sys
+from pathlib import Path
+
+from fleetprof.cli.task import print_json, reporting_errors
+from fleetprof.errors import CheckError, ExitCode
+from fleetprof.plan.request import Request
+from fleetprof.report.progress import watching
+from fleetprof.run.conductor import Conductor, Ended
+from fleetprof.store.manifest import write_json
+
+
+def conclude(folder: Path, interrupted: bool, json: bool) -> int:
+    """Publish a run, show it, and give its exit code."""
+    from fleetprof.report.publish import publish
+
+    summary = publish(folder)
+    show(summary, json)
+    return ExitCode.INTERRUPTED if interrupted else int(summary["exit"] or 0)
+
+
+def show(summary: dict[str, object], json: bool) -> None:
+    with contextlib.suppress(OSError):  # after a hang-up, the exit code is all that is left to give
+        if json:
+            print_json(summary)
+        else:
+            from fleetprof.report.terminal import show_summary
+
+            show_summary(summary)
+
+
+def _finish(ended: Ended, json: bool) -> int:
+    if not ended.refusals:
+        return conclude(ended.folder, ended.interrupted, json)
+    from fleetprof.report.publish import publish
+
+    if (code := publish(ended.folder)["exit"]) == ExitCode.NOT_CLEAN:
+        return int(code)
+    raise CheckError(*ended.refusals)
+
+
+def in_foreground(request: Request, out: Path, json: bool) -> int:
+    with watching() as view:
+        ended = Conductor(request, out, view).run()
+    return _finish(ended, json)
+
+
+def detached(request: Request, out: Path, json: bool) -> int:
+    """The controller stays with the command, and its terminal, until the hosts are measuring."""
+    sys.stdout.flush()
+    waiting, telling = os.pipe()
+    if child := os.fork():
+        os.close(telling)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the terminal sends it to the child too
+        signal.signal(signal.SIGTERM, lambda *_: os.kill(child, signal.SIGTERM))
+        if os.read(waiting, 1):
+            return ExitCode.OK
+        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        return code if code >= 0 else 128 - code
+
+    def leave(folder: Path) -> None:
+        from fleetprof.report.publish import summary_so_far
+
+        write_json(folder / "summary.json", summary := summary_so_far(folder))
+        if json:
+            print_json(summary)
+        else:
+            print(f"Run {folder.name} is measuring. `collect` finishes it.")
+        sys.stdout.flush()
+        os.setsid()
+        log = os.open(folder / "controller.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        for fd, target in enumerate([os.open(os.devnull, os.O_RDONLY), log, log]):
+            os.dup2(target, fd)
+        with contextlib.suppress(BrokenPipeError):
+            os.write(telling, b"1")
+
+    def conduct() -> int:
+        with watching(live=False) as view:
+            ended = Conductor(request, out.absolute(), view, role="detached").run(leave)
+        return _finish(ended, json)
+
+    sys.exit(reporting_errors(conduct, json))

@@ -1,0 +1,131 @@
+"""`kill-stragglers` and `clean`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from invoke.context import Context
+
+from fleetprof.cli.task import command, print_json, sudo_password
+from fleetprof.errors import ExitCode, UsageError
+from fleetprof.text import by_outcome, printable
+
+if TYPE_CHECKING:
+    from fleetprof.run.lane import Lane
+    from fleetprof.run.visits import Found, Tour
+
+_SPARED = "left alone, since its controller is alive; name it with --run"
+
+
+@command(name="kill-stragglers", limit="Only these hosts.", dry="List what would be ended.")
+def kill_stragglers(
+    context: Context,
+    run: str | None = None,
+    hosts: str | None = None,
+    limit: str | None = None,
+    wait: str | None = None,
+    dry: bool = False,
+    ask_sudo: bool = False,
+    out: str = "runs",
+    json: bool = False,
+) -> int:
+    """End what unfinished runs left, restore settings, and verify. Data stays collectable."""
+    from fleetprof.plan.request import flag_seconds
+    from fleetprof.run.visits import end
+
+    seconds, is_dry = flag_seconds("--wait", wait), dry or context.config.run.dry
+
+    def act(lane: "Lane", found: "Found") -> None:
+        if found.has_controller and not run:
+            found.done = _SPARED
+        elif found.state == "elsewhere":
+            found.done = "is running on another host that shares this folder"
+        elif not is_dry:
+            end(lane, found, seconds)
+        elif found.state in ("running", "abandoned"):
+            found.done = "would be ended"
+
+    found, troubles = _tour(run, hosts, limit, Path(out), sudo_password(ask_sudo)).visit(act)
+    return _tell(
+        [one for one in found if one.done or one.problems], troubles, "Nothing is running.", json
+    )
+
+
+@command(
+    limit="Only these hosts.",
+    force="Also remove data that has not been collected.",
+    dry="List what would be removed.",
+)
+def clean(
+    context: Context,
+    run: str | None = None,
+    hosts: str | None = None,
+    limit: str | None = None,
+    force: bool = False,
+    dry: bool = False,
+    ask_sudo: bool = False,
+    out: str = "runs",
+    json: bool = False,
+) -> int:
+    """Remove the folders that ended runs left on the hosts."""
+    from fleetprof.run.visits import remove
+    from fleetprof.store.log import hosts_with
+
+    def act(lane: "Lane", found: "Found") -> None:
+        local = Path(out) / found.run
+        is_wanted = local.is_dir() and found.host not in hosts_with(local, "collected")
+        if found.has_controller or found.state in ("running", "abandoned", "elsewhere"):
+            found.done = "kept, since it has not ended; run kill-stragglers first"
+        elif is_wanted and found.state != "staging" and not (force or run):
+            found.done = "kept, since it has not been collected; run collect, or add --force"
+        elif dry or context.config.run.dry:
+            found.done = "would be removed"
+        else:
+            remove(lane, found)
+
+    found, troubles = _tour(run, hosts, limit, Path(out), sudo_password(ask_sudo)).visit(act)
+    for one in found:
+        one.processes = []
+    return _tell(found, troubles, "Nothing is left on the hosts.", json)
+
+
+def _tour(
+    run: str | None, hosts: str | None, limit: str | None, out: Path, password: str | None
+) -> "Tour":
+    from fleetprof.run.visits import Tour
+    from fleetprof.store.runs import find_run, list_runs
+
+    if not hosts:
+        if limit:
+            raise UsageError("--limit chooses among --hosts. Give that too.")
+        return Tour.of_runs([find_run(out, run)] if run else list_runs(out), password)
+    from fleetprof.spec.load import load_hosts
+
+    try:
+        run = run and find_run(out, run).name
+    except UsageError:
+        if run == "latest":
+            raise  # any other may be the id of a run that was started elsewhere
+    return Tour.of_hosts(load_hosts(hosts, limit), run, password)
+
+
+def _tell(found: list["Found"], troubles: dict[str, str], otherwise: str, json: bool) -> int:
+    if json:
+        print_json({"runs": list(map(asdict, found)), "unreachable": troubles})
+    else:
+        lines = []
+        for one in found:
+            lines.append(f"{one.host}: run {one.run} {one.done or 'could not be dealt with'}")
+            lines += [
+                f"  {p['pid']:>7}  {p['command'][:100]}"
+                for p in one.processes
+                if one.done != _SPARED
+            ]
+            lines += [
+                f"  restored {setting['path']} to {setting['value']}" for setting in one.restored
+            ]
+            lines += [f"  PROBLEM: {text}" for text in one.problems]
+        print(printable("\n".join(lines + by_outcome(troubles.items()) or [otherwise])))
+    if any(one.problems for one in found):
+        return ExitCode.NOT_CLEAN
+    return ExitCode.CHECK_FAILED if troubles else ExitCode.OK

@@ -1,0 +1,60 @@
+"""`replay`: what power capping would have done."""
+
+from pathlib import Path
+
+from invoke.context import Context
+
+from fleetprof.cli.task import command, print_json
+from fleetprof.errors import ExitCode
+from fleetprof.text import printable
+
+
+@command(
+    file="A run's id, pmdumptext output, or a CSV with a time column and each host's watts.",
+    policy="extrema or progressive.",
+    high="The cluster's watts above which hosts are capped.",
+    low="The watts below which they are released.",
+    window="The number of samples in a mean (default: 5).",
+    percent="The first cap (default: 50).",
+    floor="The tightest cap of the progressive policy (default: 12.5).",
+)
+def replay(
+    context: Context,
+    file: str | None = None,
+    policy: str | None = None,
+    high: str | None = None,
+    low: str | None = None,
+    window: str | None = None,
+    percent: str | None = None,
+    floor: str | None = None,
+    out: str = "runs",
+    json: bool = False,
+) -> int:
+    """Run a power policy on a recorded trace."""
+    from fleetprof.live import policy as policies
+    from fleetprof.live.trace import read_trace, rule_from_flags
+
+    flags = {
+        "policy": policy,
+        "high": high,
+        "low": low,
+        "window": window,
+        "percent": percent,
+        "floor": floor,
+    }
+    rule = rule_from_flags({name: value for name, value in flags.items() if value is not None})
+    actions = policies.replay(*read_trace(file, Path(out)), rule)
+    if json:
+        print_json(
+            [
+                {"sample": n, "host": host, "percent": int(p) if p == int(p) else p}
+                for n, (host, p) in actions
+            ]
+        )
+        return ExitCode.OK
+    for number, (host, level) in actions:
+        what = "released" if level >= policies.RELEASED else f"capped to {level:g}%"
+        print(printable(f"sample {number}: {host} {what}"))
+    if not actions:
+        print("The policy would have done nothing.")
+    return ExitCode.OK

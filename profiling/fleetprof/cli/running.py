@@ -1,0 +1,150 @@
+"""`run` and `check`."""
+
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from invoke.context import Context
+
+from fleetprof.cli.task import command, print_json, sudo_password
+from fleetprof.errors import ExitCode
+from fleetprof.text import by_outcome, fold_hosts, printable
+
+if TYPE_CHECKING:
+    from fleetprof.plan.request import Request
+
+_SELECTING = {
+    "job": "A file with the apps, to run on what --hosts names.",
+    "limit": "Use only these hosts: a range or a group.",
+    "collect": "The collectors to use, such as system,perf-stat; or none.",
+    "var": "Set a template variable, as name=value. May be repeated.",
+}
+
+
+def _after_dashes() -> list[str]:
+    """Invoke keeps what follows `--` from its tasks."""
+    return sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
+
+
+@command(
+    repeatable=["var", "sweep"],
+    duration="Stop after this long (default: when the apps end; with none, 10s).",
+    repeat="Run the apps this many times.",
+    warmup="Runs to make first, and leave out of the results.",
+    sweep="Run once for each value, as name=a,b, and compare. May be repeated.",
+    overhead="Also run without collectors, and give the slowdown that they cause.",
+    tag="A name for the run (default: $BUILD_TAG).",
+    detach="Return once the hosts are measuring; `collect` finishes the run.",
+    dry="Print the scripts, and start nothing.",
+    **_SELECTING,
+)
+def run(
+    context: Context,
+    hosts: str | None = None,
+    job: str | None = None,
+    limit: str | None = None,
+    collect: str | None = None,
+    duration: str | None = None,
+    var: list[str] | None = None,
+    repeat: str | None = None,
+    warmup: str | None = None,
+    sweep: list[str] | None = None,
+    overhead: bool = False,
+    tag: str | None = None,
+    wait: str | None = None,
+    detach: bool = False,
+    dry: bool = False,
+    ask_sudo: bool = False,
+    out: str = "runs",
+    json: bool = False,
+) -> int:
+    """Check, launch, measure, stop, collect and report. A command may follow --."""
+    from fleetprof.plan.request import make_request
+
+    request = make_request(
+        hosts,
+        job=job,
+        limit=limit,
+        variables=var or (),
+        command=_after_dashes(),
+        collect=collect,
+        duration=duration,
+        wait=wait,
+        repeat=repeat,
+        warmup=warmup,
+        sweep=sweep or (),
+        overhead=overhead,
+        tag=tag or os.environ.get("BUILD_TAG") or None,
+        harnessed=detach,
+    )
+    if dry or context.config.run.dry:
+        _show_scripts(request, json)
+        return ExitCode.OK
+    from fleetprof.cli import _conduct
+
+    request = replace(request, password=sudo_password(ask_sudo))
+    return (_conduct.detached if detach else _conduct.in_foreground)(request, Path(out), json)
+
+
+def _show_scripts(request: "Request", json: bool) -> None:
+    from fleetprof.plan.preview import preview
+
+    found: dict[tuple[str, str], list[str]] = {}
+    for host, unit in preview(request):
+        for name, text in (unit["scripts"] | unit.get("rendered", {})).items():
+            found.setdefault((f"{unit['id']}/{name}", text), []).append(host)
+    if json:
+        print_json(
+            [{"hosts": hosts, "file": name, "text": text} for (name, text), hosts in found.items()]
+        )
+        return
+    for (name, text), hosts in found.items():
+        print(printable(f"==> {fold_hosts(hosts)}: {name}\n{text.rstrip()}\n"))
+
+
+@command(repeatable=["var"], **_SELECTING)
+def check(
+    context: Context,
+    hosts: str | None = None,
+    job: str | None = None,
+    limit: str | None = None,
+    collect: str | None = None,
+    var: list[str] | None = None,
+    ask_sudo: bool = False,
+    json: bool = False,
+) -> int:
+    """Check that the hosts have what a run needs, and start nothing."""
+    from fleetprof.plan.request import make_request
+    from fleetprof.report.checks import show_checks
+    from fleetprof.run.fleet import NoView
+    from fleetprof.run.inspection import inspect
+    from fleetprof.run.streaming import check_sinks
+
+    request = make_request(
+        hosts, job=job, limit=limit, variables=var or (), command=_after_dashes(), collect=collect
+    )
+    results = inspect(replace(request, password=sudo_password(ask_sudo)), NoView())
+    failures = by_outcome(
+        (host, text)
+        for host, found in results.items()
+        for _, level, text in found
+        if level == "failed"
+    )
+    sinks = check_sinks(request.cluster)
+    if json:
+        rows = {
+            host: [{"check": topic, "status": level, "text": text} for topic, level, text in found]
+            for host, found in results.items()
+        }
+        print_json(
+            {
+                "status": "failed" if failures or sinks else "ok",
+                "hosts": rows,
+                "errors": failures + sinks,
+            }
+        )
+    else:
+        show_checks(results, sinks)
+    return ExitCode.CHECK_FAILED if failures or sinks else ExitCode.OK

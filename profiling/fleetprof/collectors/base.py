@@ -1,0 +1,106 @@
+"""What a collector is: its options, its check, its scripts and stop rule, and its reader."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Protocol
+
+from fleetprof.shapes import Reading
+from fleetprof.spec.model import App, CollectorOptions
+
+Settings = dict[str, Any]
+
+
+class Unavailable(Exception):
+    """A collector cannot work on this host. The message is one line, with the remedy."""
+
+
+class Probe(Protocol):
+    """A host, while it is being checked."""
+
+    facts: Mapping[str, Any]  # as they will be once `tune` is applied
+    tools: Mapping[str, str]
+    pmu_events: Sequence[str]
+    allowed_cpus: Sequence[int]
+    is_root: bool
+    # False where all collectors are armed before any app starts, which is then their proof.
+    thorough: bool
+
+    def which(self, *names: str) -> str | None:
+        """The first program among some names, paths or patterns."""
+
+    def run(self, *argv: str, seconds: float = 20) -> tuple[int | None, str]:
+        """The exit code (None if time ran out) and the output of a command."""
+
+    def feature(self, name: str) -> Mapping[str, Any]:
+        """What the agent finds of `rapl` or `resctrl`. Raises Unavailable."""
+
+    def version(self, tool: str, text: str) -> None:
+        """Note a tool's version among the host's facts."""
+
+
+@dataclass(frozen=True)
+class Use:
+    """One collector on one app, or (app None) on the whole host."""
+
+    options: Any
+    app: App | None
+    harnessed: bool = False  # a harness may open windows
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """One recording. Times are on the host's monotonic clock, and so are a reader's."""
+
+    folder: Path
+    settings: Settings  # what `check` returned
+    origin: float  # when the tool said that it was recording
+    wall: float  # the host's Unix time minus its monotonic time
+
+    def from_wall(self, reading: Reading) -> Reading:
+        """Move a reading whose times are Unix time."""
+        return shifted(reading, lambda time: time - self.wall)
+
+
+def shifted(reading: Reading, move: Callable[[float], float]) -> Reading:
+    for series in reading.series:
+        series.times = list(map(move, series.times))
+        series.start = None if series.start is None else move(series.start)
+    return reading
+
+
+class Collector:
+    name: str
+    options: ClassVar[type[CollectorOptions]] = CollectorOptions
+    # It measures the host wherever it is named.
+    host_wide: ClassVar[bool] = False
+    # The script that records, as a Jinja2 template; by default `collectors/<name>.sh.j2`.
+    template: ClassVar[str | None] = None
+    stop: ClassVar[Literal["INT", "TERM"]] = "INT"
+
+    def check(self, use: Use, host: Probe) -> Settings:
+        """What the templates and `read` need, as JSON; `notes` are shown. Raises Unavailable."""
+        return dict(use.options.model_dump(mode="json"))
+
+    def describe(self, settings: Settings, render: Callable[..., str]) -> dict[str, Any]:
+        """How the agent is to run it; docs/architecture.md lists the keys."""
+        return {}
+
+    def environment(self, settings: Settings) -> dict[str, str]:
+        """What is to be added to the app's variables."""
+        return {}
+
+    def uses_counters(self, settings: Settings) -> bool:
+        return False
+
+    def diagnose(self, words: str, facts: Mapping[str, Any]) -> str:
+        """Why it did not start, from what it printed."""
+        return last_words(words) or "it did not start, and gave no reason."
+
+    def read(self, recorded: Recorded) -> Reading:
+        raise NotImplementedError
+
+
+def last_words(text: str) -> str:
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    return " ".join(lines[-2:])[-300:]

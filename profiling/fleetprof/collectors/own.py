@@ -1,0 +1,35 @@
+"""A collector that the cluster file defines: a command, and the kind of output that it gives."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fleetprof.collectors.base import Collector, Probe, Recorded, Settings, Unavailable, Use
+from fleetprof.formats.stacks import read_folded
+from fleetprof.formats.table import read_table
+from fleetprof.shapes import Reading
+from fleetprof.spec.model import OwnCollector
+
+
+class Own(Collector):
+    def __init__(self, name: str, declared: OwnCollector | None = None) -> None:
+        """A stored run is read by its settings alone."""
+        self.name, self.declared = name, declared
+
+    def check(self, use: Use, host: Probe) -> Settings:
+        assert self.declared
+        for program in self.declared.programs:
+            if not host.which(program):
+                raise Unavailable(f"{program} is not installed. Install it, or give its full path.")
+        return self.declared.model_dump(include={"output", "file", "stop", "units"}) | {"own": True}
+
+    def describe(self, settings: Settings, render: Callable[..., str]) -> dict[str, Any]:
+        output = None if settings["file"] else f"{self.name}.{settings['output']}"
+        return {"stdout": output, "stop": settings["stop"]}
+
+    def read(self, recorded: Recorded) -> Reading:
+        settings = recorded.settings
+        path = recorded.folder / (settings["file"] or f"{self.name}.{settings['output']}")
+        if settings["output"] == "folded":
+            return read_folded(path)
+        start = recorded.origin + recorded.wall
+        return recorded.from_wall(read_table(path, start=start, units=settings["units"]))

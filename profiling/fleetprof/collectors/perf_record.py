@@ -1,0 +1,106 @@
+"""`perf-record`: sampled call stacks, named and folded on the host."""
+
+import re
+from collections.abc import Callable
+from typing import Any, Literal
+
+from fleetprof.collectors.base import Probe, Recorded, Settings, Unavailable, Use
+from fleetprof.collectors.perf import TOO_OLD, PerfCollector, find_perf, without_control
+from fleetprof.formats.stacks import read_stacks
+from fleetprof.shapes import Reading
+from fleetprof.spec import fields
+from fleetprof.spec.model import CollectorOptions
+
+_RUNTIMES = {
+    "node": {"NODE_OPTIONS": "--perf-basic-prof --interpreted-frames-native-stack"},
+    "jvm": {
+        "JAVA_TOOL_OPTIONS": (
+            "-XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"
+        )
+    },
+}
+_ATTACHED = {
+    "node": "an attached Node has named frames only if it was started with --perf-basic-prof.",
+    "jvm": (
+        "an attached JVM has named frames only with -XX:+PreserveFramePointer, "
+        "and once you have run `jcmd PID Compiler.perfmap`."
+    ),
+}
+# Through a pipe, so that the trial leaves no file behind.
+_TRIAL = (
+    'p=$1; shift; "$p" record -q -m 4 -F 1000 -o - "$@" -- /bin/sh -c '
+    """'i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done' | "$p" script -i - -F event | sort -u"""
+)
+
+
+class Options(CollectorOptions):
+    frequency: fields.Count = 499
+    call_graph: Literal["fp", "dwarf", "lbr", "none"] = "fp"
+    event: fields.Filled | None = None
+    runtime: Literal["node", "jvm"] | None = None
+    keep_data: bool = False  # also fetch perf.data
+    args: fields.Arguments = []
+
+
+class PerfRecord(PerfCollector):
+    name = "perf-record"
+    options = Options
+
+    def check(self, use: Use, host: Probe) -> Settings:
+        perf, notes = find_perf(host)
+        options, target = use.options, [] if use.app else ["-a"]
+        if host.thorough and host.facts:
+            arguments = [*target, *(["-e", options.event] if options.event else [])]
+            words = host.run("/bin/sh", "-c", _TRIAL, "sh", perf, "--no-bpf-event", *arguments)[1]
+            if re.search(TOO_OLD, words):
+                words = host.run("/bin/sh", "-c", _TRIAL, "sh", perf, *arguments)[1]
+            # A chosen event may simply not have happened.
+            is_quiet = options.event and not words.strip()
+            if not is_quiet and not re.search(r"(?m)^ *(?!Error|WARNING|Warning)\S+: *$", words):
+                raise Unavailable(
+                    self.diagnose(words, host.facts)
+                    if words.strip()
+                    else "perf runs, but records no samples. Set tools.perf to one that does."
+                )
+        frequency = options.frequency
+        most = host.facts.get("sysctl.kernel.perf_event_max_sample_rate", "")
+        if most.isdigit() and int(most) < frequency:
+            frequency = int(most)
+            notes.append(f"kernel.perf_event_max_sample_rate limits sampling to {most} Hz.")
+        is_launched = bool(use.app and use.app.run)
+        if options.runtime and not is_launched:
+            notes.append(_ATTACHED[options.runtime])
+        return dict(
+            options.model_dump(),
+            perf=perf,
+            target=target,
+            frequency=frequency,
+            runtime=options.runtime if is_launched else None,
+            has_pmu=any(not event.startswith("msr/") for event in host.pmu_events),
+            notes=notes,
+        )
+
+    def describe(self, settings: Settings, render: Callable[..., str]) -> dict[str, Any]:
+        note = "perf may lock little memory here, so its buffers are small and may lose samples."
+        smaller = [
+            {"when": "mapping pages|failed to mmap", "env": {"FLEETPROF_PAGES": n}, "notes": [note]}
+            for n in ("32", "8", "1")
+        ]
+        return {
+            "control": True,
+            "steps": ["fold"],
+            "discard": [] if settings["keep_data"] else ["perf.data"],
+            "fallbacks": [without_control(render), *smaller, {"when": "No such process"}],
+        }
+
+    def environment(self, settings: Settings) -> dict[str, str]:
+        return _RUNTIMES.get(settings["runtime"], {})
+
+    def uses_counters(self, settings: Settings) -> bool:
+        return settings["has_pmu"] and settings["event"] not in ("cpu-clock", "task-clock")
+
+    def read(self, recorded: Recorded) -> Reading:
+        return read_stacks(recorded.folder / self.name, recorded.settings["frequency"])
+
+
+COLLECTORS = [PerfRecord()]

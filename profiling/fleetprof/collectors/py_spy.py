@@ -1,0 +1,69 @@
+"""`py-spy`: the stacks of Python code."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from fleetprof.collectors.base import Collector, Probe, Recorded, Settings, Unavailable, Use
+from fleetprof.formats.stacks import read_folded, stacks_from
+from fleetprof.shapes import Reading
+from fleetprof.spec import fields
+from fleetprof.spec.model import CollectorOptions
+
+_PROCESS = re.compile(r'^(process \d+:".*?"(;|$))+')
+
+
+class Options(CollectorOptions):
+    scope = "app"
+
+    rate: fields.Count = 100
+    windows: fields.Filled | None = None  # the name of those to record; the outermost by default
+    args: fields.Arguments = []
+
+
+class PySpy(Collector):
+    name = "py-spy"
+    options = Options
+
+    def check(self, use: Use, host: Probe) -> Settings:
+        path = host.which(host.tools.get("py-spy", "py-spy"), "~/.local/bin/py-spy")
+        if not path:
+            raise Unavailable(
+                "py-spy is not installed. Run `pip install py-spy`, or set tools.py-spy."
+            )
+        if not host.is_root and host.facts.get("sysctl.kernel.yama.ptrace_scope", "0") != "0":
+            raise Unavailable(self.diagnose("Permission", host.facts))
+        host.version("py-spy", host.run(path, "--version")[1].strip().removeprefix("py-spy ")[:60])
+        # Otherwise py-spy pauses the process for each sample.
+        return dict(
+            use.options.model_dump(), path=path, nonblocking=bool(use.app and use.app.attach)
+        )
+
+    def describe(self, settings: Settings, render: Callable[..., str]) -> dict[str, Any]:
+        return {
+            "per_window": settings["windows"] or True,
+            "late": r"/(lib)?python[\d.]*\w?(\.so[\d.]*)?( \(deleted\))?\n",
+            "armed": {"log": "Sampling process"},
+            "fallbacks": [{"when": "Failed to (find|get|open)"}] * 5,  # Python is still starting
+        }
+
+    def diagnose(self, words: str, facts: Mapping[str, Any]) -> str:
+        if "Permission" in words:
+            return "py-spy may not read other processes. Set sudo: true, or tune ptrace_scope to 0."
+        return super().diagnose(words, facts)
+
+    def read(self, recorded: Recorded) -> Reading:
+        seconds = 1 / recorded.settings["rate"]
+        reading = read_folded(recorded.folder / "py-spy.folded", seconds)
+        if stacks := reading.stacks:
+            # A pid in the root frame would keep equal stacks of different hosts apart.
+            weights: dict[str, float] = {}
+            for index, weight in zip(stacks.stack, stacks.weight, strict=True):
+                name = f"python;{_PROCESS.sub('', stacks.names[index])}".rstrip(";")
+                weights[name] = weights.get(name, 0) + weight
+            reading.stacks = stacks_from(weights, "py-spy", seconds)
+            reading.stacks.samples = [round(weight) for weight in reading.stacks.weight]
+        return reading
+
+
+COLLECTORS = [PySpy()]

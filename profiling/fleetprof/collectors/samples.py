@@ -1,0 +1,61 @@
+"""The files of the agent's own samplers: a line of JSON, with raw counters, for each sample."""
+
+import json
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+from fleetprof.collectors.base import Collector, Recorded, Settings
+from fleetprof.formats.lines import Lines
+from fleetprof.shapes import Reading, Scalar, Series
+
+Sample = dict[str, Any]
+Value = tuple[str, str, Literal["delta", "gauge"], float | None]  # metric, unit, kind, value
+_MOST_SERIES = 2000
+
+
+class Sampler(Collector):
+    def describe(self, settings: Settings, render: Callable[..., str]) -> dict[str, Any]:
+        return {"sampler": settings.get("sampler", self.name), "interval": settings["interval"]}
+
+    def values(self, before: Sample, sample: Sample) -> Iterator[Value]:
+        """The metrics of the interval between two samples."""
+        raise NotImplementedError
+
+    def scalars(self, whole: Sample) -> list[Scalar]:
+        return []
+
+    def read(self, recorded: Recorded) -> Reading:
+        lines = Lines(recorded.folder / f"{self.name}.jsonl")
+        reading, found = Reading(), dict[str, Series]()
+        before: Sample | None = None
+        for line in lines:
+            try:
+                sample = json.loads(line)
+                if "t" not in sample:
+                    reading.scalars += self.scalars(sample)
+                    continue
+                time = float(sample["t"])
+                if before is not None and time <= before["t"]:
+                    continue
+                for metric, unit, kind, value in self.values(before, sample) if before else ():
+                    if metric not in found and before and len(found) < _MOST_SERIES:
+                        found[metric] = Series(metric, unit, kind, start=before["t"])
+                    is_number = value is not None and math.isfinite(value)
+                    found[metric].values.append(value if is_number else None)
+                    found[metric].times.append(time)
+                before = sample
+            except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
+                lines.reject()
+        reading.series = list(found.values())
+        return lines.judge(reading)
+
+
+def grown(before: Sample, sample: Sample, key: str) -> float | None:
+    """How much a counter grew; None if a reading is missing, or the counter was reset."""
+    first, last = before.get(key), sample.get(key)
+    return None if first is None or last is None or last < first else float(last - first)
+
+
+def ratio(part: float | None, whole: float | None, scale: float = 1) -> float | None:
+    return None if part is None or not whole else scale * part / whole

@@ -1,0 +1,125 @@
+"""A run from Python, with a window around each thing that a benchmark does."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from fleetprof.errors import CheckError, UsageError
+from fleetprof.live.handlers import Handler
+from fleetprof.plan.request import make_request
+from fleetprof.run.conductor import Conductor, Ended
+from fleetprof.run.fleet import NoView
+
+
+class Run:
+    """Made by `fleetprof.start`. Once its block has ended, `summary` holds summary.json."""
+
+    def __init__(self, conductor: Conductor) -> None:
+        self._conductor = conductor
+        self._is_measuring = threading.Event()
+        self._thread = threading.Thread(target=self._conduct, name="fleetprof", daemon=True)
+        self._ended: Ended | BaseException | None = None
+        self._has_windows = False
+        self.id = ""
+        self.folder = Path()
+        self.summary: dict[str, Any] = {}
+
+    def __enter__(self) -> "Run":
+        self._conductor.control.is_held_open = True
+        self._thread.start()
+        try:
+            self._is_measuring.wait()
+        except KeyboardInterrupt:
+            self._conductor.fleet.interrupt()
+            self._finish()
+            raise
+        if self._ended is not None:
+            self._finish()
+            raise CheckError(f"run {self.id} ended before it measured anything; see {self.folder}.")
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is not None:
+            self._conductor.fleet.interrupt()
+        else:
+            # With windows, the block was the workload. Without, the apps are, and are awaited.
+            with contextlib.suppress(UsageError):
+                self._conductor.control.ask("conclude", stop_apps=self._has_windows)
+        self._finish()
+
+    @contextlib.contextmanager
+    def window(self, name: str = "window", /, **labels: object) -> Iterator[None]:
+        """Its block begins once every host is recording. Windows may nest."""
+        texts = {key: str(value) for key, value in labels.items()}
+        id = self._conductor.control.ask("begin", name=str(name) or "window", labels=texts)
+        self._has_windows = True
+        try:
+            yield
+        finally:
+            with contextlib.suppress(UsageError):  # the run's end has closed it
+                self._conductor.control.ask("end", id=id)
+
+    def _conduct(self) -> None:
+        def on_measuring(folder: Path) -> None:
+            self.id, self.folder = folder.name, folder
+            self._is_measuring.set()
+
+        try:
+            self._ended = self._conductor.run(on_measuring)
+        except BaseException as error:  # raised again in the caller's thread
+            self._ended = error
+        self._is_measuring.set()
+
+    def _finish(self) -> None:
+        from fleetprof.report.publish import publish
+
+        interrupt = None
+        while self._ended is None:
+            try:
+                self._thread.join(0.2)
+            except KeyboardInterrupt as error:
+                interrupt = error
+                self._conductor.fleet.interrupt()
+        try:
+            if isinstance(self._ended, BaseException):
+                raise self._ended
+            self.id, self.folder = self._ended.folder.name, self._ended.folder
+            self.summary = publish(self.folder)
+        finally:
+            if self._conductor.lock:
+                self._conductor.lock.release()
+        if interrupt:
+            raise interrupt
+        if self._ended.refusals:
+            raise CheckError(*self._ended.refusals)
+
+
+def start(
+    hosts: str | os.PathLike[str],
+    *,
+    out: str | os.PathLike[str] = "runs",
+    job: str | os.PathLike[str] | None = None,
+    limit: str | None = None,
+    collect: str | Sequence[str] | None = None,
+    vars: Mapping[str, object] | None = None,
+    tag: str | None = None,
+    wait: float | str | None = None,
+    handlers: Sequence[Handler] = (),
+) -> Run:
+    """A run, to be used in a `with` block. The arguments mean what `run`'s flags do."""
+    request = make_request(
+        os.fspath(hosts),
+        job=None if job is None else os.fspath(job),
+        limit=limit,
+        variables=[f"{name}={value}" for name, value in (vars or {}).items()],
+        collect=collect
+        if collect is None or isinstance(collect, str)
+        else ",".join(collect) or "none",
+        wait=None if wait is None else str(wait),
+        tag=tag or os.environ.get("BUILD_TAG") or None,
+        harnessed=True,
+    )
+    return Run(Conductor(request, Path(out).absolute(), NoView(), handlers=handlers))

@@ -1,0 +1,95 @@
+"""What a collector writes, read line by line as it arrives."""
+
+import csv
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from fleetprof import collectors
+from fleetprof.collectors.samples import Sampler
+from fleetprof.formats.counters import derive
+from fleetprof.formats.lines import number
+from fleetprof.formats.pcp_rapl import rapl_series
+from fleetprof.formats.perf_stat import Row, layout_of
+from fleetprof.shapes import Series
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One interval of one collector. Times are the host's monotonic ones until it is `moved`."""
+
+    start: float
+    end: float
+    values: dict[str, float | None]
+    levels: frozenset[str] = frozenset()  # the values that do not add up over intervals
+
+    def moved(self, shift: float) -> "Sample":
+        return Sample(self.start + shift, self.end + shift, self.values, self.levels)
+
+
+class Parser:
+    def __init__(self, collector: str, origin: float, wall: float) -> None:
+        self._name, self._origin, self._wall = collector, origin, wall
+        self._sampler = collectors.named(collector)
+        self._before: dict[str, float] | None = None
+        self._last: float | None = None
+        self._zero: float | None = None
+        self._columns: list[str] = []
+        self._layout = layout_of("1.000000000;1;;cycles;1;100.00")
+
+    def feed(self, text: str) -> Iterator[Sample]:
+        lines = text.splitlines()
+        if isinstance(self._sampler, Sampler):
+            return self._from_sampler(self._sampler, lines)
+        return self._from_pmrep(lines) if self._name == "pcp" else self._from_perf(lines)
+
+    def _from_sampler(self, sampler: Sampler, lines: list[str]) -> Iterator[Sample]:
+        for sample in map(json.loads, lines):
+            if "t" not in sample:
+                continue
+            before, self._before = self._before, sample
+            if before and sample["t"] > before["t"]:
+                found = list(sampler.values(before, sample))
+                levels = frozenset(metric for metric, _, kind, _ in found if kind == "gauge")
+                yield Sample(before["t"], sample["t"], {one[0]: one[3] for one in found}, levels)
+
+    def _from_perf(self, lines: list[str]) -> Iterator[Sample]:
+        assert self._layout
+        intervals: dict[float, list[Row]] = {}
+        for row in map(self._layout.parse, lines):
+            if row and row.time is not None:
+                intervals.setdefault(row.time, []).append(row)
+        for time, rows in intervals.items():
+            if self._zero is None:
+                self._zero = self._origin - time  # perf's first interval ends as it acknowledges
+            values = {
+                "wall_cycle" if self._name == "tsc" else row.event: (
+                    None if isinstance(row.value, str) else row.value
+                )
+                for row in rows
+            }
+            ratios = {scalar.metric: scalar.value for scalar in derive(values)}
+            yield from self._interval(time + self._zero, values | ratios, frozenset(ratios))
+
+    def _from_pmrep(self, lines: list[str]) -> Iterator[Sample]:
+        for first, *cells in filter(None, csv.reader(lines)):
+            if (time := number(first)) is None:
+                # pmrep 6 writes `metric-instance`, and later ones `metric[instance]`.
+                parts = (
+                    cell.partition("-") if "[" not in cell else (cell, "", "") for cell in cells
+                )
+                self._columns = [f"{name}[{one}]" if one else name for name, _, one in parts]
+                continue
+            values = dict(zip(self._columns, map(number, cells), strict=False))
+            columns = [Series(name, "", "gauge", [time], [value]) for name, value in values.items()]
+            values |= {
+                one.metric: one.values[0] for one in rapl_series(columns) if one.kind == "gauge"
+            }
+            yield from self._interval(time - self._wall, values, frozenset(values))
+
+    def _interval(
+        self, end: float, values: dict[str, float | None], levels: frozenset[str]
+    ) -> Iterator[Sample]:
+        start, self._last = self._last, end
+        if start is not None and end > start:
+            yield Sample(start, end, values, levels)

@@ -1,0 +1,143 @@
+"""Jobs that mpirun, srun or PRRTE start. Each rank is a stub that calls its host's agent."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fleetprof.plan.outfit import Outfit
+from fleetprof.plan.quoting import Verbatim
+from fleetprof.plan.units import Placement, Planner, Spec
+from fleetprof.spec.host import Host
+from fleetprof.spec.model import App
+
+Layout = Sequence[tuple[Outfit, int]]  # each host's number of ranks, in the ranks' order
+_DVM_SECONDS = 60
+# Its arguments are the job, then for each host the end of its ranks and its run's folder.
+_DISPATCH = (
+    "r=${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${PMI_ID:-$SLURM_PROCID}}}}; "
+    'j=$1; shift; while [ "$r" -ge "$1" ]; do shift 2; done; exec /bin/sh "$2/stub.sh" "$j" "$r"'
+)
+# In a step of ours, these would describe that step and not the job.
+_ALLOCATION = ("CONF", "JOB_ID", "JOBID", "NODELIST", "JOB_NODELIST", "TASKS_PER_NODE", "NNODES")
+
+
+def launcher_of(app: App) -> str | None:
+    if app.pool:
+        return app.pool.launcher or ("mpirun" if app.pool.ranks > 1 else None)
+    return app.mpi.launcher if app.mpi else None
+
+
+def dvm_uri_of(app: App) -> str | None:
+    job = app.mpi or app.pool
+    return job.dvm_uri if job else None
+
+
+def programs_of(app: App, host: str) -> list[str]:
+    """The launcher's programs that this host needs."""
+    launcher, is_first = launcher_of(app), host == app.hosts[0]
+    if launcher == "prrte":
+        return (["prun"] if dvm_uri_of(app) else ["prte", "prun"]) if is_first else []
+    return [launcher] if launcher and (is_first or app.pool) else []
+
+
+def ranks_on(app: App, host: Host) -> int:
+    assert app.mpi
+    is_given = "ranks_per_host" in app.mpi.model_fields_set
+    return app.mpi.ranks_per_host if is_given else host.slots or 1
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str
+    ranks: dict[str, dict[str, Spec]]  # by host, then by rank
+    launcher: Spec
+
+
+def job(planner: Planner, place: Placement, at: Outfit, layout: Layout, dvm: str | None) -> Job:
+    """`place` is the job or task, and `at` the host on which its launcher runs."""
+    app, ranks, first = planner.cluster.apps[place.app], {}, 0
+    for outfit, count in layout:
+        ranks[outfit.host.name] = {
+            str(rank): planner.unit(place.moved(outfit=outfit, rank=rank))
+            for rank in range(first, first + count)
+        }
+        first += count
+    context = planner.context(at, place.round.variables | place.variables)
+    with planner.blaming("apps", place.app, "mpi"):
+        args = [planner.renderer.text(word, context) for word in app.mpi.args] if app.mpi else []
+        command = _command(planner, place, at, layout, place.id, {"dvm": dvm, "args": args})
+    if place.task is None:
+        launcher = planner.unit(place, command)
+    else:
+        launcher = _aside(place, f"{place.id}/launcher", command) | {"timeout": app.timeout}
+    names = (f"SLURM_{name}" for name in _ALLOCATION)
+    launcher["env"] = {n: os.environ[n] for n in names if n in os.environ} | launcher["env"]
+    launcher["sudo"] = app.sudo
+    return Job(place.id, ranks, launcher)
+
+
+def dvm(planner: Planner, place: Placement, layout: Layout) -> Spec:
+    """A service that is PRRTE's distributed virtual machine. Its URI goes to `uri_file`."""
+    given = _hosts(layout) | {
+        "programs": place.outfit.programs,
+        "uri_file": uri_file(planner, place),
+    }
+    with planner.blaming("apps", place.app):
+        command = planner.renderer.script("launch/prte.sh", given)
+    ready = {"log": "DVM ready", "timeout": _DVM_SECONDS}
+    return _aside(place, f"{place.app}/_dvm", command) | {"ready": ready, "background": True}
+
+
+def uri_file(planner: Planner, place: Placement) -> str:
+    return f"{place.outfit.folder(planner.run)}/dvm-{place.app}.uri"
+
+
+def greeting(planner: Planner, place: Placement, layout: Layout, uri: str) -> Spec:
+    """One stub on each host. It proves the DVM, and shows each agent the daemon there."""
+    id, once = f"{place.app}/_greeting", [(outfit, 1) for outfit, _ in layout]
+    with planner.blaming("apps", place.app):
+        command = _command(planner, place, place.outfit, once, id, {"dvm": uri, "args": []})
+    return _aside(place, id, command) | {"timeout": _DVM_SECONDS}
+
+
+def _aside(place: Placement, id: str, command: str) -> Spec:
+    return {
+        "id": id,
+        "about": {"app": place.app, "role": "aside"},
+        "scripts": {"launch.sh": command},
+        "cwd": place.app,
+        "env": {},
+        "sudo": False,
+        "gated": False,
+        "auto": True,
+        "background": False,
+        "sweep": True,
+    }
+
+
+def _hosts(layout: Layout) -> dict[str, Any]:
+    slots: Counter[str] = Counter()
+    for outfit, count in layout:
+        route = outfit.host.route
+        slots["localhost" if route.transport == "local" else route.address] += count
+    return {
+        "slots": ",".join(f"{address}:{count}" for address, count in slots.items()),
+        "nodes": ",".join(slots.elements()),
+        "ranks": slots.total(),
+    }
+
+
+def _command(
+    planner: Planner, place: Placement, at: Outfit, layout: Layout, id: str, given: dict[str, Any]
+) -> Verbatim:
+    stub, end = ["/bin/sh", "-c", _DISPATCH, "sh", id], 0
+    for outfit, count in layout:
+        end += count
+        stub += [str(end), outfit.folder(planner.run)]
+    name = launcher_of(planner.cluster.apps[place.app])
+    given = given | _hosts(layout) | {"programs": at.programs, "stub": stub}
+    return Verbatim(
+        planner.renderer.script(f"launch/{'prun' if name == 'prrte' else name}.sh", given)
+    )

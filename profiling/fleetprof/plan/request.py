@@ -1,0 +1,170 @@
+"""One run as it was asked for: the cluster, and the flags that shape the run."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from fleetprof import collectors
+from fleetprof.errors import UsageError
+from fleetprof.plan.names import window_folder
+from fleetprof.spec.load import load_cluster
+from fleetprof.spec.model import App, Cluster
+from fleetprof.spec.problems import Problems
+from fleetprof.spec.units import parse_duration
+from fleetprof.spec.variables import parse_assignment, typed
+
+DEFAULT_DURATION = 10.0
+DEFAULT_TIMEOUT = 3600.0
+DEFAULT_WAIT = 120.0
+_MOST_ROUNDS = 10_000
+
+
+@dataclass(frozen=True)
+class Round:
+    """One pass over all the apps."""
+
+    id: str | None = None  # None: the run has only this one
+    labels: dict[str, str] = field(default_factory=dict)
+    variables: dict[str, Any] = field(default_factory=dict)
+    variant: str | None = None
+    warmup: bool = False
+    profiled: bool = True
+
+
+@dataclass(frozen=True)
+class Request:
+    cluster: Cluster
+    rounds: tuple[Round, ...] = (Round(),)
+    duration: float | None = None
+    wait: float = DEFAULT_WAIT
+    tag: str | None = None
+    harnessed: bool = False  # --detach or fleetprof.start: windows may be opened
+    password: str | None = field(default=None, repr=False)
+
+    @property
+    def has_natural_end(self) -> bool:
+        return any(not is_background(app) for app in self.cluster.apps.values())
+
+    @property
+    def seconds(self) -> float | None:
+        """How long a round is measured; None: until its apps end, or its harness says so."""
+        if self.duration or self.has_natural_end or self.harnessed:
+            return self.duration
+        return DEFAULT_DURATION
+
+    @property
+    def timeout(self) -> float:
+        longest = max((app.timeout or 0 for app in self.cluster.apps.values()), default=0)
+        asked = max(self.seconds or 0, longest) * len(self.rounds)
+        return self.cluster.timeout or DEFAULT_TIMEOUT + asked
+
+
+def is_background(app: App) -> bool:
+    """It has no end of its own: it is measured while the others run."""
+    return bool(app.ready or app.attach)
+
+
+def make_request(
+    hosts: str | None,
+    *,
+    job: str | None = None,
+    limit: str | None = None,
+    variables: Sequence[str] = (),
+    command: Sequence[str] = (),
+    collect: str | None = None,
+    duration: str | None = None,
+    wait: str | None = None,
+    repeat: str | None = None,
+    warmup: str | None = None,
+    sweep: Sequence[str] = (),
+    overhead: bool = False,
+    tag: str | None = None,
+    harnessed: bool = False,
+) -> Request:
+    """Raises a UsageError that lists every problem."""
+    problems = Problems()
+    with problems.gathering():
+        if not hosts:
+            raise UsageError(
+                "--hosts is missing. Give a cluster file (`init` writes one), or local."
+            )
+        cluster = load_cluster(
+            hosts,
+            collectors=collectors.options(),
+            job=job,
+            limit=limit,
+            variables=variables,
+            command=command,
+            collect=collect,
+        )
+    with problems.gathering():
+        seconds = flag_seconds("--duration", duration)
+        if seconds == 0:
+            raise UsageError("--duration: is no time at all. Give a longer one.")
+    with problems.gathering():
+        patience = flag_seconds("--wait", wait)
+    with problems.gathering():
+        rounds = _rounds(repeat, warmup, sweep, overhead)
+    problems.raise_any()
+    if rounds[0].id and not cluster.apps:
+        raise UsageError("--repeat, --sweep and --overhead need an app. Give a command after --.")
+    patience = DEFAULT_WAIT if patience is None else patience
+    return Request(cluster, rounds, seconds, patience, tag, harnessed)
+
+
+def flag_seconds(flag: str, text: str | None) -> float | None:
+    try:
+        return None if text is None else parse_duration(text)
+    except ValueError as error:
+        raise UsageError(f"{flag}: {error}") from None
+
+
+def _count(flag: str, text: str | None, least: int, default: int) -> int:
+    if text is None:
+        return default
+    if not re.fullmatch("[0-9]{1,6}", text) or int(text) < least:
+        raise UsageError(
+            f'{flag}: "{text}" is not a whole number from {least}. Write it like {flag} 5.'
+        )
+    return int(text)
+
+
+def _rounds(
+    repeat: str | None, warmup: str | None, sweep: Sequence[str], overhead: bool
+) -> tuple[Round, ...]:
+    repeats = _count("--repeat", repeat, 1, 5 if overhead else 1)
+    warmups = _count("--warmup", warmup, 0, 0)
+    axes = {}
+    for assignment in sweep:
+        name, text = parse_assignment(assignment, "--sweep")
+        axes[name] = list(dict.fromkeys(value.strip() for value in text.split(",")))
+        if "" in axes[name]:
+            raise UsageError(f"--sweep: {name} has an empty value. Write it like {name}=1,2,4.")
+    if overhead and axes:
+        raise UsageError("--overhead cannot go with --sweep. Measure one variant, set with --var.")
+    if repeats == 1 and not (warmups or axes or overhead):
+        return (Round(),)
+    variants = list(itertools.islice(itertools.product(*axes.values()), _MOST_ROUNDS + 1))
+    if len(variants) * (repeats + warmups) > _MOST_ROUNDS:
+        raise UsageError(f"--repeat and --sweep make over {_MOST_ROUNDS:,} rounds. Ask for fewer.")
+    rounds = []
+    for turn in range(-warmups, repeats):
+        name, number = ("warmup", turn + warmups + 1) if turn < 0 else ("repeat", turn + 1)
+        sides = list(itertools.product(variants, (True, False) if overhead else (True,)))
+        # Every other turn runs backwards, so that a steady drift favours no side.
+        for values, profiled in sides[:: -1 if turn > 0 and turn % 2 else 1]:
+            chosen = dict(zip(axes, values, strict=True))
+            labels = chosen | ({} if profiled else {"collectors": "none"})
+            rounds.append(
+                Round(
+                    window_folder(f"{name}-{number}", labels),
+                    labels | {name: str(number)},
+                    {key: typed(value) for key, value in chosen.items()},
+                    ",".join(f"{key}={value}" for key, value in chosen.items()) or None,
+                    warmup=turn < 0,
+                    profiled=profiled,
+                )
+            )
+    return tuple(rounds)

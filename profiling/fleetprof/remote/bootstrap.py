@@ -1,0 +1,79 @@
+"""Getting the agent to run on a host, with nothing installed there."""
+
+import functools
+import importlib.machinery
+import importlib.util
+import marshal
+import re
+import time
+from pathlib import Path
+
+from fleetprof import agent
+from fleetprof.remote.stream import LinkError, Stream
+
+_PYTHONS = ("python3", "/usr/bin/python3", "/usr/libexec/platform-python", "python")
+_TRY = 'for p in "$@"; do command -v "$p" >/dev/null && exec "$p" -I -S -c "$s"; done; '
+_FIND_PYTHON = (
+    f"s=$1; shift; {_TRY}"
+    'PATH=$(echo /usr/bin/env | "${SHELL:-sh}" -l 2>/dev/null | sed -n "s/^PATH=//p"); '
+    f'{_TRY}echo "fleetprof-agent" none 0.0'
+)
+# It greets after whatever the login printed, then reads exactly the bundle and no more.
+STAGE = "exec({!r})".format(
+    "import sys,posix,marshal\n"
+    "g=sys.modules['_frozen_importlib_external'].MAGIC_NUMBER\n"
+    "v=''.join('%02x'%c for c in g),sys.version_info[0],sys.version_info[1]\n"
+    "posix.write(1,('fleetprof-agent %s %d.%d'%v).encode()+bytes([10]))\n"
+    "def r(n):\n"
+    " b=b''\n"
+    " while len(b)<n:b+=posix.read(0,n-len(b)) or sys.exit()\n"
+    " return b\n"
+    "m=marshal.loads(r(int(r(8))))\n"
+    "c=m['loader']\n"
+    "exec(marshal.loads(c) if type(c) is bytes else c)\n"
+    "start(m)"
+)
+_GREETING = re.compile(rb"fleetprof-agent ([0-9a-f]+|none) (\d+)\.(\d+)\r?\n")
+_MOST_CHATTER = 1 << 20
+
+
+def command(python: str | None) -> list[str]:
+    return ["/bin/sh", "-c", _FIND_PYTHON, "sh", STAGE, *([python] if python else _PYTHONS)]
+
+
+def handshake(stream: Stream, seconds: float, python: str | None) -> None:
+    seen, deadline = b"", time.monotonic() + seconds
+    while not (greeting := _GREETING.search(seen)):
+        try:
+            data = stream.read(max(0.0, deadline - time.monotonic()))
+        except TimeoutError:
+            data = None
+        if data == b"":
+            raise stream.failure()
+        if data is None or len(seen) > _MOST_CHATTER:
+            raise LinkError("the login never got to run a command. Check the shell's rc files.")
+        seen += data
+    if greeting[1] == b"none":
+        raise LinkError(
+            f"{python or 'python3'} was not found. Install Python 3.6+, or set tools.python.",
+            final=True,
+        )
+    if (version := (int(greeting[2]), int(greeting[3]))) < (3, 6):
+        raise LinkError(
+            f"Python {version[0]}.{version[1]} is too old. Set tools.python to 3.6 or later.",
+            final=True,
+        )
+    stream.write(_bundle(compiled=greeting[1].decode() == importlib.util.MAGIC_NUMBER.hex()))
+
+
+@functools.cache
+def _bundle(compiled: bool) -> bytes:
+    modules: dict[str, bytes | str] = {}
+    for path in Path(agent.__file__).parent.glob("*.py"):
+        if compiled:
+            loader = importlib.machinery.SourceFileLoader(path.stem, str(path))
+            modules[path.stem] = marshal.dumps(loader.get_code(path.stem))
+        else:
+            modules[path.stem] = path.read_text(encoding="utf-8")
+    data = marshal.dumps(modules, 2)  # a version that every Python reads
+    return b"%08d%s" % (len(data), data)

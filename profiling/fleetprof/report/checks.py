@@ -1,0 +1,40 @@
+"""The table of checks: a row for each set of hosts with the same outcome."""
+
+from fleetprof.report.terminal import STYLES, make_console, plain, table
+from fleetprof.run.inspection import Results
+from fleetprof.text import by_outcome, fold_hosts
+
+_WORST_FIRST = ("failed", "skipped", "note", "ok")
+_WORDS = {"failed": "FAILED", "skipped": "no", "note": "note", "ok": "ok"}
+_WITH_DETAIL = ("python",)
+
+
+def show_checks(results: Results, other_failures: list[str]) -> None:
+    topics = list(dict.fromkeys(topic for found in results.values() for topic, _, _ in found))
+    groups: dict[tuple[tuple[str, str], ...], list[str]] = {}
+    for host, found in results.items():
+        groups.setdefault(tuple(_cell(found, topic) for topic in topics), []).append(host)
+    console = make_console()
+    rows = [
+        [fold_hosts(hosts), *(plain(*cell) for cell in cells)] for cells, hosts in groups.items()
+    ]
+    console.print(table(["hosts", *topics], rows))
+    for level in _WORST_FIRST[:-1]:
+        told = (
+            (host, text)
+            for host, found in results.items()
+            for _, its, text in found
+            if its == level
+        )
+        if lines := by_outcome(told) + (other_failures if level == "failed" else []):
+            console.print(plain("\n" + "\n".join(lines), STYLES.get(level, "red")), soft_wrap=True)
+
+
+def _cell(found: list[tuple[str, str, str]], topic: str) -> tuple[str, str]:
+    outcomes = [(level, text) for its, level, text in found if its == topic]
+    if not outcomes:
+        return "-", "dim"
+    level, text = min(outcomes, key=lambda outcome: _WORST_FIRST.index(outcome[0]))
+    return text if level == "ok" and topic in _WITH_DETAIL else _WORDS[level], STYLES.get(
+        level, "red"
+    )

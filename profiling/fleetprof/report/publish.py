@@ -1,0 +1,40 @@
+"""Everything that is derived from a run's raw files: tables, findings, summary and page."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from fleetprof.analysis.compare import compare_variants, overhead
+from fleetprof.analysis.findings import find
+from fleetprof.errors import FleetprofError, PartialError
+from fleetprof.report.page import write_report
+from fleetprof.report.summary import Summary, summarise
+from fleetprof.store.extracts import write_extracts
+from fleetprof.store.load import load_run
+from fleetprof.store.manifest import write_json
+from fleetprof.store.tables import write_tables
+
+
+def publish(folder: Path) -> Summary:
+    run = load_run(folder)
+    try:
+        with ThreadPoolExecutor(1) as background:  # DuckDB works outside the interpreter's lock
+            tables = background.submit(write_tables, run)
+            findings, variants, slowdown = find(run), compare_variants(run), overhead(run)
+            summary = summarise(run, findings, variants, slowdown)
+            write_json(folder / "summary.json", summary)
+            write_extracts(run)
+            write_report(
+                run, findings, folder / "report.html", [*variants, *filter(None, [slowdown])]
+            )
+            tables.result()
+    except (OSError, FleetprofError) as error:
+        why = f"{error.strerror}." if isinstance(error, OSError) else str(error)
+        raise PartialError(
+            f"{folder}: the report cannot be written: {why} Make room, then run `collect`."
+        ) from None
+    return summary
+
+
+def summary_so_far(folder: Path) -> Summary:
+    """Of a run that may still be going. Nothing is written."""
+    return summarise(load_run(folder), (), (), None)

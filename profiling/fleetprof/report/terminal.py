@@ -1,0 +1,187 @@
+"""The short summary that ends a run. Text from hosts is never read as markup."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from fleetprof.analysis import wording
+from fleetprof.text import by_outcome, fold_hosts, printable
+
+Summary = dict[str, Any]
+STYLES = {
+    "ok": "green",
+    "running": "cyan",
+    "note": "yellow",
+    "skipped": "yellow",
+    "partial": "yellow",
+}
+_SEVERITY_STYLES = {"critical": "bold red", "warning": "yellow", "info": ""}
+_COUNTERS = ("task-clock", "ipc", "cache.miss_rate", "context-switches", "page-faults", "energy")
+_MOST_LINES = 12
+
+
+def plain(text: object, style: str = "") -> Text:
+    return Text(printable(str(text)), style)
+
+
+def status_text(status: str) -> Text:
+    return plain(status, STYLES.get(status, "red"))
+
+
+def table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> Table:
+    grid = Table(box=None, pad_edge=False, header_style="dim")
+    for name in header:
+        grid.add_column(plain(name), overflow="fold")
+    for row in rows:
+        grid.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
+    return grid
+
+
+def make_console(stderr: bool = False) -> Console:
+    console = Console(stderr=stderr, highlight=False)
+    # In a pipe or a log, a wrapped line is harder to search than a long one.
+    return console if console.is_terminal else Console(stderr=stderr, highlight=False, width=400)
+
+
+def show_summary(summary: Summary, console: Console | None = None) -> None:
+    console = console or make_console()
+    hosts, skew = summary["hosts"], summary["start_skew_ms"]
+    about = wording.counted(len(hosts), "host")
+    about += f", start skew {skew:.1f} ms" if skew is not None and len(hosts) > 1 else ""
+    console.print(
+        Text.assemble(
+            plain(f"Run {summary['id']}: ", "bold"), status_text(summary["status"]), f" ({about})"
+        )
+    )
+    if rows := list(_app_rows(hosts)):
+        console.print(
+            Padding(table(("app", "hosts", "status", "time", ""), rows), (1, 0, 0, 2), expand=False)
+        )
+    findings = [finding for finding in summary["findings"] if finding["kind"] != "data"]
+    _section(console, "Findings", _finding_lines(findings))
+    compared = [*summary["comparisons"], *filter(None, [summary["overhead"]])]
+    _section(console, "Comparisons", [plain(one["text"]) for one in compared])
+    _section(console, "Hottest functions", map(_hot_line, summary["hottest"]))
+    _section(console, "Counters", _counter_lines(hosts))
+    _section(console, "Power", _power_lines(summary["power_cap"]))
+    _section(console, "Warnings", [plain(text, "yellow") for text in _warnings(summary)])
+    if summary["status"] != "running":
+        console.print(plain(f"\nReport: {summary['folder']}/report.html"), soft_wrap=True)
+        console.print(plain(f"Files:  {summary['folder']}/hosts/"), soft_wrap=True)
+
+
+def _section(console: Console, title: str, lines: Iterable[Text]) -> None:
+    if shown := list(lines):
+        console.print(Text(f"\n{title}", "bold"))
+        if len(shown) > _MOST_LINES + 1:
+            shown[_MOST_LINES:] = [
+                plain(f"... {len(shown) - _MOST_LINES} more in summary.json", "dim")
+            ]
+        for line in shown:
+            console.print(Padding(line, (0, 0, 0, 2), expand=False))
+
+
+def _app_rows(hosts: Summary) -> Iterator[tuple[object, ...]]:
+    groups: defaultdict[tuple[str, str, str], dict[str, Summary]] = defaultdict(dict)
+    for host, about in hosts.items():
+        for name, app in about["apps"].items():
+            groups[name, app["status"], app["reason"] or ""][host] = app
+    for (name, status, reason), apps in sorted(groups.items(), key=lambda group: group[0][0]):
+        details = [reason]
+        for kind in dict.fromkeys(kind for app in apps.values() for kind in app.get("tasks", ())):
+            details.append(
+                f"{sum(app['tasks'].get(kind, 0) for app in apps.values()):,} tasks {kind}"
+            )
+        for metric in next(iter(apps.values()))["metrics"]:
+            values = [app["metrics"][metric] for app in apps.values()]
+            details.append(f"{metric} {_span(values, '')}")
+        seconds = _span([app["seconds"] for app in apps.values()], "s")
+        yield name, fold_hosts(apps), status_text(status), seconds, ", ".join(filter(None, details))
+
+
+def _span(values: list[float | None], unit: str) -> str:
+    known = [value for value in values if value is not None]
+    if not known:
+        return "-"
+    low, high = (wording.amount(value, unit) for value in (min(known), max(known)))
+    return low if low == high else f"{low} to {high}"
+
+
+def _finding_lines(findings: list[Summary]) -> Iterator[Text]:
+    for finding in findings:
+        yield plain(finding["text"], _SEVERITY_STYLES[finding["severity"]])
+        if finding["severity"] == "critical":
+            yield plain(f"  {finding['next_step']}", "dim")
+
+
+def _hot_line(hot: Summary) -> Text:
+    where = f"  ({hot['app']})" if hot["app"] else ""
+    return Text.assemble(
+        f"{hot['share']:>6.1%} {wording.seconds(hot['seconds']):>9}  ",
+        plain(hot["function"][:100]),
+        plain(where, "dim"),
+    )
+
+
+def _collectors(hosts: Summary) -> Iterator[tuple[str, str | None, str, Summary]]:
+    for host, about in hosts.items():
+        for app, owner in [(None, about), *about["apps"].items()]:
+            for name, collector in owner["collectors"].items():
+                yield host, app, name, collector
+
+
+def _counter_lines(hosts: Summary) -> Iterator[Text]:
+    values: defaultdict[str, defaultdict[str, list[float | None]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
+    for _, app, _, collector in _collectors(hosts):
+        for metric, value in collector.get("totals", {}).items():
+            if value is not None and metric.partition(":")[0] in _COUNTERS:
+                is_clock = metric.startswith("task-clock")
+                values[app or "hosts"]["CPU" if is_clock else metric].append(
+                    value / 1e3 if is_clock else value
+                )
+    units = {"CPU": "s", "energy": "J", "cache.miss_rate": "%"}
+    for app, metrics in values.items():
+        yield plain(
+            f"{app}: " + ", ".join(f"{m} {_span(v, units.get(m, ''))}" for m, v in metrics.items())
+        )
+
+
+def _power_lines(cap: Summary | None) -> Iterator[Text]:
+    if cap:
+        names = {
+            "energy": ("energy", "J"),
+            "power.peak": ("peak", "W"),
+            "power.p95": ("95th percentile", "W"),
+        }
+        figures = [f"{label} {_span([cap.get(key)], unit)}" for key, (label, unit) in names.items()]
+        actions = wording.counted(sum(action["ok"] for action in cap["actions"]), "action")
+        yield plain(", ".join([*figures, actions]))
+
+
+def _warnings(summary: Summary) -> list[str]:
+    hosts = summary["hosts"]
+    told = [
+        (host, f"{about['status']}: {about['error']}")
+        for host, about in hosts.items()
+        if about["error"]
+    ]
+    lines = by_outcome(told)
+    if any(about["status"] == "lost" for about in hosts.values()):
+        lines.append("Once it answers again, `collect` completes the run.")
+    notes: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for host, _, name, collector in _collectors(hosts):
+        label = name if collector["status"] == "ok" else f"{name} {collector['status']}"
+        for note in collector["notes"] if hosts[host]["status"] != "lost" else ():
+            notes[host, note].append(label)
+    lines += by_outcome(
+        (host, f"{', '.join(dict.fromkeys(names))}: {note}")
+        for (host, note), names in notes.items()
+    )
+    return lines + list(summary["warnings"])

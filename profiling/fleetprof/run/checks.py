@@ -1,0 +1,270 @@
+"""What a host must have before any app starts."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from fleetprof.agent import transfer
+from fleetprof.agent.scratch import USUAL_WORKDIR
+from fleetprof.collectors.base import Unavailable
+from fleetprof.collectors.vtune import find_vtune
+from fleetprof.plan.launchers import programs_of
+from fleetprof.plan.outfit import Outfit
+from fleetprof.plan.request import Request
+from fleetprof.plan.units import Planner
+from fleetprof.remote.session import Refused, Session
+from fleetprof.spec.host import Host
+from fleetprof.spec.model import App
+
+Level = Literal["ok", "note", "skipped", "failed"]
+_LEAST_FREE = 1 << 20
+_AMPLE_FREE = 200 << 20
+_PLAIN_WORD = re.compile(r"[\w./+-]+")
+_SHELL_WORDS = frozenset(
+    "alias bg break builtin case cd command continue coproc declare echo eval exec exit export false "  # noqa: SIM905
+    "for function getopts hash if kill let local mapfile printf pushd pwd read readonly return "
+    "select set shift shopt source test time times trap true type typeset ulimit umask unset until "
+    "wait while .".split()
+)
+
+
+@dataclass
+class Checked:
+    outfit: Outfit
+    results: list[tuple[str, Level, str]] = field(default_factory=list)  # topic, level, text
+    is_elevated: bool = False
+
+    def add(self, topic: str, level: Level, text: str = "") -> None:
+        self.results.append((topic, level, text))
+
+    def texts(self, *levels: Level) -> list[str]:
+        return list(dict.fromkeys(text for _, level, text in self.results if level in levels))
+
+
+class HostProbe:
+    def __init__(
+        self, session: Session, host: Host, survey: Mapping[str, Any], thorough: bool
+    ) -> None:
+        self._session, self._sysfs = session, host.sysfs
+        self.facts: Mapping[str, Any] = survey["facts"]
+        self.tools: Mapping[str, str] = host.tools
+        self.pmu_events = survey["pmu_events"]
+        self.allowed_cpus = survey["allowed_cpus"]
+        self.is_root = bool(survey["is_root"])
+        self.thorough = thorough
+        self.versions: dict[str, str] = {}
+        self._known: dict[tuple[str, ...], Any] = {}
+
+    def which(self, *names: str) -> str | None:
+        if (key := ("which", *names)) not in self._known:
+            self._known[key] = self._session.ask("which", names=names, thorough=True)["path"]
+        return self._known[key] and str(self._known[key])
+
+    def run(self, *argv: str, seconds: float = 20) -> tuple[int | None, str]:
+        if argv not in self._known:
+            self._known[argv] = self._session.ask("run", argv=argv, seconds=seconds)
+        return self._known[argv]["code"], str(self._known[argv]["output"])
+
+    def feature(self, name: str) -> Mapping[str, Any]:
+        try:
+            return dict(self._session.ask("feature", name=name, sysfs=self._sysfs))
+        except Refused as error:
+            raise Unavailable(str(error)) from None
+
+    def version(self, tool: str, text: str) -> None:
+        self.versions[tool] = text
+
+
+def check_host(
+    session: Session, planner: Planner, host: Host, thorough: bool, survey_tools: bool = False
+) -> Checked:
+    """`survey_tools`: also say whether VTune is there, though the run does not use it."""
+    request = planner.request
+    apps = {name: app for name, app in request.cluster.apps.items() if host.name in app.hosts}
+    survey = _survey(session, host.workdir)
+    checked = Checked(Outfit(host, survey["workdir"], survey["facts"]))
+    checked.add("reach", "ok")
+    checked.add("python", "ok", survey["facts"]["python"])
+    if _needs_root(request, host, apps) and not survey["is_root"]:
+        try:
+            session.elevate(request.password)
+            checked.is_elevated = survey["is_root"] = True
+            checked.add("sudo", "ok")
+        except Refused as error:
+            checked.add("sudo", "failed", str(error))
+            return checked
+    _check_space(session, checked, survey, apps)
+    tuned = request.cluster.tune.sysctl.items()
+    survey["facts"] |= {f"sysctl.{name.replace('/', '.')}": value for name, value in tuned}
+    probe = HostProbe(session, host, survey, thorough)
+    if stray := set(cpu_list(host.collector_cpus)) - set(probe.allowed_cpus):
+        checked.add("cpus", "failed", f"collector_cpus: there is no CPU {min(stray)} to use here.")
+    for name, app in apps.items():
+        _check_programs(probe, checked, planner, name, app)
+        if app.attach and not app.after:
+            try:
+                wanted = planner.attach(
+                    app, planner.context(checked.outfit, request.rounds[0].variables)
+                )
+                checked.add("attach", "ok", f"pid {session.ask('locate', attach=wanted)['pid']}")
+            except Refused as error:
+                checked.add("attach", "failed", f"{name}: {error}")
+    _check_collectors(probe, checked, request)
+    if request.cluster.power_cap and not all(probe.feature("limits")["limits"] or [False]):
+        checked.add(
+            "power cap", "note", "it has no RAPL limit that may be written. Set sudo: true."
+        )
+    if survey_tools and not any(topic == "vtune" for topic, _, _ in checked.results):
+        try:
+            checked.add("vtune", "ok", find_vtune(probe)[0])
+        except Unavailable as error:
+            checked.add("vtune", "failed" if "vtune" in host.tools else "skipped", str(error))
+    checked.outfit.facts |= probe.versions
+    return checked
+
+
+def cpu_list(text: str | None) -> list[int]:
+    ranges = (piece.partition("-") for piece in text.split(",")) if text else ()
+    return [cpu for first, _, last in ranges for cpu in range(int(first), int(last or first) + 1)]
+
+
+def _survey(session: Session, workdir: str) -> dict[str, Any]:
+    survey = dict(session.ask("survey", workdir=workdir))
+    facts = list(survey["facts"].items())[:200]
+    survey["facts"] = {k[:100]: v if isinstance(v, int) else str(v)[:200] for k, v in facts}
+    return survey
+
+
+def _needs_root(request: Request, host: Host, apps: dict[str, App]) -> bool:
+    tune = request.cluster.tune
+    is_tuned = tune.sysctl or tune.drop_caches or (tune.governor and host.sysfs == "/sys")
+    return bool(host.sudo or is_tuned or any(app.sudo for app in apps.values()))
+
+
+def _check_space(
+    session: Session, checked: Checked, survey: Mapping[str, Any], apps: dict[str, App]
+) -> None:
+    shipped = [
+        status
+        for app in apps.values()
+        for path in app.files
+        for _, _, status in transfer.walk(str(path), path.name, follow=True)
+    ]
+    needed = _LEAST_FREE + sum(status.st_size for status in shipped)
+    runs_there = any(s.st_mode & 0o100 for s in shipped) or any(a.setup for a in apps.values())
+    asked = survey["workdir"]
+
+    def fault(place: Mapping[str, Any]) -> str | None:
+        if place["free_bytes"] is None:
+            return "is not a folder that this user may write to"
+        return "is mounted noexec" if place["noexec"] and runs_there else None
+
+    why = fault(survey)
+    if why and (survey["noexec"] or asked == USUAL_WORKDIR):
+        others = (_survey(session, folder) for folder in (USUAL_WORKDIR, "/tmp", "~"))
+        if other := next((place for place in others if not fault(place)), None):
+            checked.add("space", "note", f"{asked} {why}, so {other['workdir']} is used.")
+            checked.outfit.workdir, survey, why = other["workdir"], other, None
+    if why:
+        checked.add("space", "failed", f"{asked} {why}. Set workdir.")
+        return
+    free = f"{survey['workdir']} has only {survey['free_bytes'] / 2**20:.1f} MB free."
+    if survey["free_bytes"] < needed:
+        checked.add("space", "failed", f"{free} Free some space, or set workdir.")
+    elif survey["free_bytes"] < needed + _AMPLE_FREE:
+        checked.add("space", "note", f"{free} A long profile may not fit; set workdir.")
+    else:
+        checked.add("space", "ok", f"{survey['free_bytes'] / 2**30:.1f} GB")
+
+
+def _check_programs(
+    probe: HostProbe, checked: Checked, planner: Planner, name: str, app: App
+) -> None:
+    host = checked.outfit.host
+    wanted = {"numactl": app.numa, "taskset": app.cpus, "chrt": app.sched}
+    wanted |= {"nice": app.nice is not None, "strace": app.strace is not None}
+    for program in [*(p for p, is_used in wanted.items() if is_used), *programs_of(app, host.name)]:
+        given = host.tools.get(program)
+        # prte's companions, and a launcher's daemon, lie beside it.
+        beside = [f"{os.path.dirname(path)}/{program}" for path in checked.outfit.programs.values()]
+        if path := probe.which(*([given] if given else [*beside, program])):
+            checked.outfit.programs[program] = path
+            checked.add("programs", "ok")
+        else:
+            fix = "Install it" + ("." if program in wanted else f", or set tools.{program}.")
+            checked.add(
+                "programs", "failed", f"{name} needs {given or program}, which is missing. {fix}"
+            )
+    first = _first_word(planner, checked.outfit, app)
+    # Something earlier may yet make the program, or say where it is.
+    if not first or app.setup or "PATH" in app.env:
+        return
+    if "/" in first and not first.startswith("/"):
+        shipped = {path.name for path in app.files} | {
+            path.partition("/")[0] for path in app.render
+        }
+        top = os.path.normpath(first).partition("/")[0]
+        if top != ".." and top not in shipped and not any("{" in one for one in shipped):
+            checked.add("programs", "failed", f"{name}: {first} is not shipped. Add it to files.")
+    elif probe.which(first):
+        checked.add("programs", "ok")
+    elif all(planner.cluster.apps[other].ready for other in app.after):
+        checked.add(
+            "programs",
+            "failed",
+            f"{name}: {first} is not installed. Install it, or ship it with files.",
+        )
+
+
+def _first_word(planner: Planner, outfit: Outfit, app: App) -> str | None:
+    if not app.run:
+        return None
+    if app.pool and "{" in "".join(
+        app.run[:1] if isinstance(app.run, list) else app.run.split()[:1]
+    ):
+        return None
+    if isinstance(app.run, list):
+        context = planner.context(outfit, planner.request.rounds[0].variables)
+        return planner.renderer.text(app.run[0], context)
+    try:
+        first, *rest = shlex.split(app.run.partition("{{")[0] + "\0", comments=False)
+    except ValueError:
+        return None
+    first = first if rest or "{{" in app.run else first.removesuffix("\0")
+    is_guarded = "||" in app.run or (rest and rest[0].startswith("("))
+    return (
+        first
+        if _PLAIN_WORD.fullmatch(first) and first not in _SHELL_WORDS and not is_guarded
+        else None
+    )
+
+
+def _check_collectors(probe: HostProbe, checked: Checked, request: Request) -> None:
+    outfit = checked.outfit
+    outfit.check_collectors(request, probe)
+    for choice, why in outfit.skipped:
+        checked.add(choice.collector.name, "failed" if choice.required else "skipped", why)
+    for choice, _ in outfit.collectors:
+        name = choice.collector.name
+        checked.add(
+            name, "ok", probe.versions.get(name.removesuffix("-stat").removesuffix("-record"), "")
+        )
+    users = [c for c, settings in outfit.collectors if c.collector.uses_counters(settings)]
+    # Counters on different apps are switched with their threads. perf's own pair is expected.
+    rivals = {
+        one.collector.name
+        for one in users
+        for other in users
+        if one is not other
+        and (one.app == other.app or None in (one.app, other.app))
+        and (
+            one.required and other.required or "vtune" in (one.collector.name, other.collector.name)
+        )
+    }
+    if rivals:
+        names = " and ".join(sorted(rivals))
+        text = f"{names} compete for the CPU's counters, so counts may be estimates. Use separate runs."
+        checked.add("counters", "note", text)

@@ -1,0 +1,183 @@
+"""Samples as they arrive: to the view, the power policy, the user's handlers and the sinks."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fleetprof.live import rabbitmq
+from fleetprof.live.handlers import Branch, Chain, Handler
+from fleetprof.live.merge import SOURCES, Merger
+from fleetprof.live.samples import Parser, Sample
+from fleetprof.live.sinks import Csv, JsonLines
+from fleetprof.plan.units import HOST_UNIT
+from fleetprof.remote.clock import now
+from fleetprof.remote.session import Message
+from fleetprof.run.apps import Key, Stage
+from fleetprof.run.lane import Lane
+from fleetprof.run.power import PowerControl
+from fleetprof.spec.model import Cluster, Sink
+
+# How often a host looks for a collector's next line, once that is due.
+_EAGER_SECONDS = 0.02
+_LAZY_SECONDS = 0.5
+_GAUGES = {"cpu.busy": "cpu", "ipc": "ipc", "power": "watts"}
+
+
+def check_sinks(cluster: Cluster) -> list[str]:
+    problems = []
+    for index, sink in enumerate(cluster.sinks):
+        problem = sink.rabbitmq and rabbitmq.problem_with(sink.rabbitmq)
+        if path := sink.jsonl or sink.csv:
+            is_writable = not path.is_dir() and os.access(
+                path if path.exists() else path.parent, os.W_OK
+            )
+            problem = None if is_writable else f"{path} cannot be written. Make its folder first."
+        if problem:
+            problems.append(f"{cluster.where(('sinks', index))}: {problem}")
+    return problems
+
+
+def _handler_for(sink: Sink) -> tuple[str, Handler]:
+    if sink.rabbitmq:
+        return "rabbitmq", rabbitmq.RabbitMq(sink.rabbitmq)
+    if sink.jsonl:
+        return "jsonl", JsonLines(sink.jsonl)
+    assert sink.csv
+    return "csv", Csv(sink.csv)
+
+
+@dataclass
+class _Live:
+    """One unit, from its preparation to its end."""
+
+    app: str | None
+    parsers: dict[str, Parser]
+    pid: int | None = None
+    start: float | None = None
+    merger: Merger | None = None
+
+
+class Streaming:
+    def __init__(self, stage: Stage, handlers: Sequence[Handler]) -> None:
+        self._stage, self._handlers, self._cluster = stage, handlers, stage.planner.cluster
+        self._outfits = dict(stage.outfits)
+        self._units: dict[Key, _Live] = {}
+        self._merging: dict[str, dict[str, _Live]] = {host: {} for host in stage.outfits}
+        self._chains: list[Chain] = []
+        self._power = self._cluster.power_cap and PowerControl(stage, self._cluster.power_cap)
+        self._dropped = 0
+        self._is_consumed = bool(handlers or self._cluster.sinks)
+        is_watched = _LAZY_SECONDS if stage.fleet.view.wants_gauges else None
+        self.pace = _EAGER_SECONDS if self._is_consumed or self._power else is_watched
+        if self.pace:
+            stage.fleet.listeners.append(self._on_news)
+            stage.fleet.tickers.append(self._tick)
+
+    def __enter__(self) -> None:
+        if self._is_consumed:
+            run = self._stage.planner.run
+            sinks = [
+                Chain(f"the {n} sink", [h], run) for n, h in map(_handler_for, self._cluster.sinks)
+            ]
+            self._chains = [Chain("a handler", [*self._handlers, *map(Branch, sinks)], run), *sinks]
+
+    def __exit__(self, *error: object) -> None:
+        for host in self._merging:
+            self._emit(host, float("inf"))
+        for chain in self._chains:
+            for problem in chain.close(0.1) if self._stage.fleet.interrupts > 1 else chain.close():
+                self._stage.recorder.warn(problem)
+        if self._dropped:
+            self._stage.recorder.warn(
+                f"hosts dropped {self._dropped:,} live samples on a slow link. The stored data is whole."
+            )
+
+    def _on_news(self, lane: Lane, message: Message) -> None:
+        host, shift = lane.name, lane.sync.shift if lane.sync else 0.0
+        if message["news"] == "event":
+            self._on_event(host, message, shift)
+        elif message["news"] == "live" and "dropped" in message:
+            self._dropped += 1
+        elif message["news"] == "live" and (unit := self._units.get((host, message["unit"]))):
+            if parser := unit.parsers.get(message["live"]):
+                for sample in parser.feed(message["text"]):
+                    self._on_sample(host, unit, message["live"], sample.moved(shift))
+                self._emit(host, now())
+
+    def _on_event(self, host: str, event: Message, shift: float) -> None:
+        kind, id = event["e"], event.get("unit", "")
+        if self._power:
+            self._power.on_event(host, event)
+        if kind == "unit" and "role" not in event:
+            self._units[host, id] = _Live(event.get("app"), {})
+        if not (unit := self._units.get((host, id))):
+            return
+        if kind == "recording":
+            origin = event.get("origin") or event["t"]
+            unit.parsers[event["collector"]] = Parser(
+                event["collector"], origin, event.get("wall", 0)
+            )
+        elif kind == "started":
+            unit.pid, unit.start = event.get("pid"), event["at"] + shift
+            if unit.app and self._chains:
+                unit.merger = self._merger(host, unit)
+                self._merging[host][id] = unit
+                self._offer(
+                    "start", host, unit, unit.start, {"type": self._cluster.apps[unit.app].type}
+                )
+        elif kind == "done":
+            self._emit_of(host, unit, float("inf"))
+            self._merging[host].pop(id, None)
+            del self._units[host, id]
+
+    def _merger(self, host: str, unit: _Live) -> Merger | None:
+        whole_host = self._units.get((host, HOST_UNIT))
+        intervals = {
+            choice.collector.name: settings.get("interval", 1)
+            for choice, settings in self._outfits[host].collectors
+            if (choice.app == unit.app and choice.collector.name in unit.parsers)
+            or (
+                choice.app is None
+                and choice.collector.name == "tsc"
+                and whole_host
+                and "tsc" in whole_host.parsers
+            )
+        }
+        names = [name for name in SOURCES if name in intervals] or list(
+            {"system"} & intervals.keys()
+        )
+        return Merger({name: intervals[name] for name in names}) if names else None
+
+    def _on_sample(self, host: str, unit: _Live, collector: str, sample: Sample) -> None:
+        for metric, gauge in _GAUGES.items():
+            if (value := sample.values.get(metric)) is not None:
+                self._stage.fleet.progress.gauges.setdefault(host, {})[gauge] = value
+        if self._power and self._cluster.power_cap and collector == self._cluster.power_cap.source:
+            self._power.on_sample(host, sample)
+        if not self._chains or unit.start is None or sample.end <= unit.start:
+            return
+        about = {"collector": collector, "interval": sample.end - sample.start}
+        self._offer("sample", host, unit, sample.end, about | {"values": dict(sample.values)})
+        is_shared = unit.app is None and collector == "tsc"
+        for one in self._merging[host].values() if is_shared else [unit]:
+            if one.merger and (one is unit or collector not in one.parsers):
+                one.merger.add(collector, sample)
+
+    def _emit(self, host: str, time: float) -> None:
+        for unit in self._merging[host].values():
+            self._emit_of(host, unit, time)
+
+    def _emit_of(self, host: str, unit: _Live, time: float) -> None:
+        for merged in unit.merger.ready(time) if unit.merger else ():
+            about = {"interval": round(merged.end - merged.start, 6)}
+            self._offer("record", host, unit, merged.end, about | merged.values)
+
+    def _offer(self, kind: str, host: str, unit: _Live, time: float, more: Message) -> None:
+        about = {"kind": kind, "run": self._stage.planner.run, "host": host, "app": unit.app}
+        self._chains[0].offer(about | {"pid": unit.pid, "time": round(time, 6)} | more)
+
+    def _tick(self) -> None:
+        if self._power:
+            self._power.tick()
+        for host in self._merging:
+            self._emit(host, now())

@@ -1,0 +1,108 @@
+"""Shipping an app's files to a host, and bringing its results home."""
+
+import os
+import time
+from pathlib import Path
+
+from fleetprof.agent import transfer
+from fleetprof.plan.units import HOST_UNIT
+from fleetprof.remote.session import Message, Refused
+from fleetprof.run.lane import Lane
+from fleetprof.spec.model import App
+
+CHECKSUMS = f"{HOST_UNIT}/checksums.txt"
+_WORTH_KEEPING = 1 << 20
+_MOST_INLINE = 2000
+_MOST_FSYNCS = 500
+
+
+def ship(lane: Lane, apps: dict[str, App]) -> None:
+    for name, app in apps.items():
+        for top in app.files if lane.name in app.hosts else ():
+            try:
+                for found in transfer.walk(str(top), f"{name}/{top.name}", follow=True):
+                    for message, payload in transfer.pieces(*found):
+                        lane.session.send(message, payload)
+                        lane.session.receive(0)  # its heartbeats
+            except OSError as error:
+                raise Refused(f"{error.filename} cannot be shipped: {error.strerror}.") from None
+
+
+def collect(lane: Lane, folder: Path, limit: int) -> None:
+    """Fetch, verify, and only then remove the run from the host."""
+    root = folder / "hosts" / lane.name
+    if lane.journal and lane.journal.error:
+        raise _no_room(lane.journal.error)
+    lane.persist(lambda: _Download(lane, root, limit).run(), lane.reopen)
+
+
+class _Download:
+    def __init__(self, lane: Lane, root: Path, limit: int) -> None:
+        self._lane, self._root = lane, root
+        # The limit is met on the host at the next look, so some excess is to be expected.
+        self._receiver = transfer.Receiver(str(root), 2 * limit + (64 << 20))
+        self._have: dict[str, str] = {}
+        self._sums: dict[str, str] = {}
+        self._count = self._done = self._total = 0
+        self._told = 0.0
+
+    def run(self) -> None:
+        try:
+            (self._root / HOST_UNIT).mkdir(parents=True, exist_ok=True)
+            self._have = {
+                name: transfer.checksum(path)
+                for path, name, status in transfer.walk(str(self._root), "")
+                if status.st_size >= _WORTH_KEEPING and not name.endswith("journal.jsonl")
+            }
+            with (self._root / CHECKSUMS).open("w", errors="surrogateescape") as self._list:
+                answer = self._lane.session.ask("fetch", self._take, have=self._have)
+            self._make_durable()
+        except OSError as error:
+            raise _no_room(error) from None
+        except ValueError as error:
+            raise Refused(f"its files were refused: {error}.") from None
+        finally:
+            self._receiver.abandon()
+        if answer["unreadable"]:
+            raise Refused(f"this user may not read {answer['unreadable'][0]} on the host.")
+        self._sums[CHECKSUMS] = transfer.checksum(str(self._root / CHECKSUMS))
+        self._lane.tell("transfer", done=self._done, total=self._done)
+        self._lane.tell("collected", checksums=self._sums, files=self._count, bytes=self._done)
+
+    def _take(self, message: Message, payload: bytes) -> None:
+        if "total" in message:
+            self._total = int(message["total"])
+        elif "kept" in message:
+            self._note(message["kept"], self._have[message["kept"]])
+        elif "file" in message or "folder" in message:
+            if message.get("file") in (CHECKSUMS, f"{HOST_UNIT}/journal.jsonl"):
+                raise ValueError(f"{message['file']} is not the host's to send")
+            if self._receiver.take(message, payload):
+                self._note(message["file"], message["sha256"])
+            self._done += len(payload)
+        if time.monotonic() - self._told > 0.1:
+            self._told = time.monotonic()
+            self._lane.tell("transfer", done=self._done, total=self._total)
+
+    def _note(self, name: str, digest: str) -> None:
+        self._count += 1
+        if self._count <= _MOST_INLINE:
+            self._sums[name] = digest
+        escaped = name.replace("\\", "\\\\").replace("\n", "\\n")  # as sha256sum does
+        self._list.write(("" if escaped == name else "\\") + f"{digest}  {escaped}\n")
+
+    def _make_durable(self) -> None:
+        """The host's copy goes next, so ours must survive a crash."""
+        if self._count > _MOST_FSYNCS:
+            os.sync()
+            return
+        for name in (*self._sums, f"{HOST_UNIT}/journal.jsonl"):
+            if (self._root / name).exists():
+                with (self._root / name).open("rb") as file:
+                    os.fsync(file.fileno())
+
+
+def _no_room(error: OSError) -> Refused:
+    return Refused(
+        f"its results cannot be written here: {error.strerror}. They stay on the host for `collect`."
+    )

@@ -1,0 +1,133 @@
+"""Metrics of the cluster as a whole: how evenly it is loaded, and the power that it draws."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import fmean, median
+
+from fleetprof.shapes import Reading, Scalar, Series
+from fleetprof.store.log import Entry
+from fleetprof.store.model import Capture, Run
+from fleetprof.store.totals import total
+
+
+def add_cluster_metrics(run: Run, power_cap: Entry | None) -> None:
+    if balance := _balance(run):
+        run.cluster.append(Capture("balance", Reading(series=balance)))
+    if power_cap:
+        run.cluster.append(Capture("power-cap", _power(run, power_cap)))
+
+
+def host_series(run: Run, metric: str) -> dict[str, Series]:
+    found: dict[str, Series] = {}
+    for unit in run.units:
+        for capture in unit.captures if unit.app is None else ():
+            for series in capture.reading.series:
+                if series.metric == metric and series.times:
+                    found.setdefault(unit.host, series)
+    return {host: found[host] for host in run.hosts if host in found}
+
+
+def grid(all_series: Sequence[Series]) -> list[float]:
+    """The edges of intervals as long as the hosts' own, over all their time."""
+    steps = [
+        b - a
+        for one in all_series
+        for a, b in zip([one.start or one.times[0], *one.times], one.times[:50], strict=False)
+    ]
+    step = median([step for step in steps if step > max(steps) / 2] or [1.0])
+    start = min(one.times[0] - step if one.start is None else one.start for one in all_series)
+    end = max(one.times[-1] for one in all_series)
+    count = min(max(1, round((end - start) / step)), 100_000)
+    return [start + index * step for index in range(count + 1)]
+
+
+def on_grid(series: Series, edges: Sequence[float]) -> list[float | None]:
+    """The value of the host's interval that holds the middle of each of the grid's."""
+    values: list[float | None] = []
+    for start, end in pairwise(edges):
+        middle = (start + end) / 2
+        row = bisect_left(series.times, middle)
+        is_known = row < len(series.times) and middle >= (series.start or 0)
+        values.append(series.values[row] if is_known else None)
+    return values
+
+
+def _balance(run: Run) -> list[Series]:
+    loads = {"cpu": host_series(run, "cpu.busy"), "memory": host_series(run, "mem.percent")}
+    if len(loads["cpu"]) < 2:
+        return []
+    edges = grid(list(loads["cpu"].values()))
+    tasks = _running_tasks(run, edges)
+    found = []
+    for name, by_host in loads.items():
+        columns = {host: on_grid(series, edges) for host, series in by_host.items()}
+        per_task = [
+            [
+                value and (value / count if count else 0.0)
+                for value, count in zip(column, tasks[host], strict=True)
+            ]
+            for host, column in columns.items()
+        ]
+        for metric, table in ((name, list(columns.values())), (f"{name}_per_task", per_task)):
+            values = [_variance(row) for row in zip(*table, strict=True)]
+            if values:
+                found.append(
+                    Series(f"balance.{metric}", "%²", "gauge", edges[1:], values, edges[0])
+                )
+    return found
+
+
+def _running_tasks(run: Run, edges: list[float]) -> dict[str, list[int]]:
+    """The apps, ranks and pool tasks that each host ran in the middle of each interval."""
+    jobs = {(unit.app, unit.round, unit.task) for unit in run.units if unit.rank is not None}
+    spans: dict[str, tuple[list[float], list[float]]] = {host: ([], []) for host in run.hosts}
+    for unit in run.units:
+        is_launcher = unit.rank is None and (unit.app, unit.round, unit.task) in jobs
+        if unit.app and unit.start is not None and not is_launcher:
+            spans[unit.host][0].append(unit.start)
+            spans[unit.host][1].append(math.inf if unit.end is None else unit.end)
+    middles = [(start + end) / 2 for start, end in pairwise(edges)]
+    counts = {}
+    for host, (starts, ends) in spans.items():
+        starts.sort()
+        ends.sort()
+        counts[host] = [bisect_right(starts, at) - bisect_right(ends, at) for at in middles]
+    return counts
+
+
+def _variance(row: Sequence[float | None]) -> float | None:
+    known = [value for value in row if value is not None]
+    if len(known) < 2:
+        return None
+    mean = fmean(known)
+    return fmean([(value - mean) ** 2 for value in known])
+
+
+def _power(run: Run, power_cap: Entry) -> Reading:
+    reading = Reading(scalars=[Scalar(name, power_cap[name], "W") for name in ("high", "low")])
+    by_host = list(host_series(run, "power").values())
+    if not by_host:
+        return reading
+    edges = grid(by_host)
+    # With a host missing, a sum would pass for a smaller one.
+    rows = zip(*(on_grid(series, edges) for series in by_host), strict=True)
+    watts = [None if None in row else sum(filter(None, row)) for row in rows]
+    means: list[float | None] = []
+    known: list[float] = []
+    for value in watts:
+        known += [] if value is None else [value]
+        means.append(None if value is None else fmean(known[-power_cap["window"] :]))
+    reading.series = [
+        Series("power", "W", "gauge", edges[1:], watts, edges[0]),
+        Series("power.mean", "W", "gauge", edges[1:], means, edges[0]),
+    ]
+    known.sort()
+    joules = [total(series) for series in host_series(run, "energy").values()]
+    reading.scalars += [
+        Scalar("energy", sum(filter(None, joules)) if joules and None not in joules else None, "J"),
+        Scalar("power.peak", known[-1] if known else None, "W"),
+        Scalar("power.p95", known[math.ceil(0.95 * len(known)) - 1] if known else None, "W"),
+    ]
+    return reading

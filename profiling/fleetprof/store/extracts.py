@@ -1,0 +1,98 @@
+"""Files cut from a run's raw ones: each window's share, and resctrl's tables."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from fleetprof.collectors.resctrl import METRICS
+from fleetprof.formats.stacks import write_folded
+from fleetprof.shapes import Series, Stacks
+from fleetprof.store.model import Capture, Run, Unit, Window
+from fleetprof.text import spreadsheet_safe
+
+_PIECE = 1 << 20
+
+
+def write_extracts(run: Run) -> None:
+    windows = [window for window in run.windows if not window.is_round]
+    for unit in run.units:
+        for capture in unit.captures:
+            if capture.collector == "resctrl":
+                _write_domains(unit.folder, capture.reading.series)
+        if windows and unit.task is None and run.hosts[unit.host].complete:
+            for window in windows:
+                start, end = window.span(unit.host)
+                if unit.start is not None and unit.start < end and (unit.end or end) > start:
+                    _write_window(run, unit, window)
+
+
+def _write_window(run: Run, unit: Unit, window: Window) -> None:
+    folder = unit.folder / window.id
+    folder.mkdir(parents=True, exist_ok=True)
+    for capture in unit.captures:
+        if capture.window is None:
+            _write_capture(folder, capture, window.span(unit.host))
+    id = str(unit.folder.relative_to(run.folder / "hosts" / unit.host))
+    for name, (first, last) in zip(
+        ("stdout", "stderr"), window.output.get((unit.host, id), ()), strict=False
+    ):
+        if (unit.folder / name).exists():
+            with (unit.folder / name).open("rb") as source, (folder / name).open("wb") as target:
+                source.seek(first)
+                while data := source.read(
+                    _PIECE if last is None else max(0, min(_PIECE, last - source.tell()))
+                ):
+                    target.write(data)
+
+
+def _write_capture(folder: Path, capture: Capture, span: tuple[float, float]) -> None:
+    reading = capture.reading
+    if reading.stacks and len(reading.stacks.time):
+        write_folded(folder / f"{capture.collector}.folded", _samples(reading.stacks, span))
+    if reading.series:
+        rows = (
+            (f"{time:.6f}", spreadsheet_safe(one.metric), value, spreadsheet_safe(one.unit))
+            for one in reading.series
+            for begins, time, value in zip(
+                [one.start or 0, *one.times], one.times, one.values, strict=False
+            )
+            if span[0] <= (begins + time) / 2 < span[1]
+        )
+        _write_csv(folder / f"{capture.collector}.csv", ("time", "metric", "value", "unit"), rows)
+
+
+def _samples(stacks: Stacks, span: tuple[float, float]) -> dict[str, float]:
+    counts: Counter[int] = Counter()
+    for index, time, samples in zip(stacks.stack, stacks.time, stacks.samples, strict=True):
+        if span[0] <= time < span[1]:
+            counts[index] += samples
+    return {stacks.names[index]: count for index, count in counts.items()}
+
+
+def _write_domains(folder: Path, all_series: list[Series]) -> None:
+    for domain in {one.metric.partition(".")[2] for one in all_series}:
+        named = {
+            one.metric.partition(".")[0]: one
+            for one in all_series
+            if one.metric.partition(".")[2] == domain
+        }
+        columns = [
+            dict(zip(named[m].times, named[m].values, strict=True)) if m in named else {}
+            for m in METRICS
+        ]
+        times = sorted({time for column in columns for time in column})
+        rows = ((f"{time:.6f}", *(column.get(time) for column in columns)) for time in times)
+        if domain.isdigit() or not domain:  # a host chose the name
+            _write_csv(
+                folder / f"resctrl-{f'L3_{domain}' if domain else 'sum'}.csv",
+                ("time", *METRICS),
+                rows,
+            )
+
+
+def _write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    with path.open("w", newline="", errors="backslashreplace") as file:
+        writer = csv.writer(file)
+        writer.writerow(header)
+        writer.writerows(rows)

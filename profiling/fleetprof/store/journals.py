@@ -1,0 +1,176 @@
+"""One host's journal, as units, captures and events on the controller's clock."""
+
+import sys
+from collections import defaultdict
+
+from fleetprof.agent.transfer import is_inside
+from fleetprof.plan.units import HOST_UNIT
+from fleetprof.shapes import Event, Reading
+from fleetprof.store.captures import read_capture
+from fleetprof.store.clocks import HostClock
+from fleetprof.store.log import Entry, journal_path, read_entries
+from fleetprof.store.manifest import Manifest
+from fleetprof.store.metrics import read_metrics
+from fleetprof.store.model import Capture, HostRecord, Run, Unit
+
+_STATUSES = ("ok", "failed", "timeout", "killed", "lost")
+_TASK_STAGES = {"setup": "task.setup", "start": "task.exec_start", "end": "task.exec_stop"}
+
+
+class HostJournal:
+    def __init__(self, run: Run, manifest: Manifest, record: HostRecord, clock: HostClock) -> None:
+        self._run, self._record, self._clock = run, record, clock
+        self._apps, self._planned = manifest["apps"], manifest["hosts"][record.name]
+        self._folder = run.folder / "hosts" / record.name
+        self._open: dict[str, Entry] = {}
+        self._recordings: defaultdict[str, dict[tuple[str, str], Entry]] = defaultdict(dict)
+        self._with_captures: list[tuple[Unit, Entry]] = []
+        self._profiled = {round["id"]: round["profiled"] for round in manifest["rounds"]}
+        self.starts: dict[str, float] = {}
+        self.marks: dict[tuple[str, bool], Entry] = {}
+        self.warnings: list[str] = []
+        self.problems: list[str] = []
+        self.finished: Entry | None = None
+        self.ending: Entry | None = None
+
+    def read(self, is_here: bool) -> None:
+        unreadable = 0
+        for entry in read_entries(journal_path(self._run.folder, self._record.name)):
+            try:
+                self._take(entry)
+            except (KeyError, TypeError, ValueError, AttributeError):
+                unreadable += 1
+        if unreadable:
+            self.problems.append(f"{unreadable} events of its journal cannot be read.")
+        for entry in self._open.values():
+            has_ended = "end" in entry
+            self._close(
+                entry if has_ended else entry | {"status": "lost", "reason": "no end is known"}
+            )
+        for unit, entry in self._with_captures:
+            self._add_captures(unit, entry, is_here)
+
+    def _take(self, entry: Entry) -> None:
+        kind, name = entry["e"], entry.get("unit") or ""
+        if kind == "unit":
+            if not is_inside(name) or (name != HOST_UNIT and entry["app"] not in self._apps):
+                raise ValueError(name)
+            self._open[name] = entry | {"launched": entry["t"]}
+        elif kind == "started":
+            self._open[name]["start"] = entry["at"]
+            if "task" not in self._open[name]:
+                self.starts[name] = self._clock(entry["at"])
+        elif kind == "exited":
+            self._open[name].update(entry)
+        elif kind == "done":
+            self._close(self._open.pop(name) | entry)
+        elif kind in ("recording", "unarmed", "recorded", "processed"):
+            if entry["window"] and not is_inside(entry["window"]):
+                raise ValueError(name)
+            told = self._recordings[name].setdefault((entry["collector"], entry["window"]), entry)
+            told.update(
+                {key: value for key, value in entry.items() if value is not None and key != "t"}
+            )
+            told["status"] = "unarmed" if kind == "unarmed" else told.get("status")
+        elif kind == "mark":
+            self.marks[entry["window"], entry["begins"]] = entry | {"at": self._clock(entry["at"])}
+        elif kind == "ready":
+            self._event(entry["t"], "ready", self._open[name].get("app"), {})
+        elif kind in ("problem", "refused"):
+            self.problems.append(str(entry["text"]))
+        elif kind == "ended":
+            detail = {"processes": entry["processes"], "count": entry["count"]}
+            self._event(entry["t"], "ended", self._open.get(name, {}).get("app"), detail)
+            if not name:
+                left = ", ".join(str(one["command"])[:40] for one in entry["processes"][:3])
+                self.warnings.append(f"ended {entry['count']} left running: {left}")
+        elif kind == "cap":
+            detail = {
+                "percent": entry["percent"],
+                "ok": not entry["error"],
+                "error": entry["error"],
+            }
+            self._event(entry["t"], "power.cap", None, detail)
+            if entry["error"]:
+                self.warnings.append(f"a power cap failed: {entry['error']}")
+            elif entry["action"] is None:
+                self.warnings.append("its power cap was lifted, since the controller fell silent.")
+        elif kind == "ending":
+            self.ending = entry
+        elif kind == "finished":
+            self._record.clean = not (entry["left"] or entry["failures"])
+            self._record.agent_cpu_seconds = self._record.agent_cpu_seconds or float(entry["cpu"])
+            self.finished = entry
+
+    def _event(self, time: float, name: str, app: str | None, detail: Entry) -> None:
+        self._run.events.append(Event(self._clock(time), name, detail, self._record.name, app))
+
+    def _close(self, entry: Entry) -> None:
+        status, app = entry.get("status"), entry.get("app") and sys.intern(entry["app"])
+        if status not in _STATUSES or not isinstance(entry.get("exit", 0), int | None):
+            raise ValueError(status)
+        if entry.get("note"):
+            self.warnings.append(f"{app}: {entry['note']}")
+        if entry.get("unmatched") and status == "ok":
+            self.warnings.append(f"{app}: fetch found nothing for {', '.join(entry['unmatched'])}")
+        role = entry.get("role")
+        if role == "aside" or (role == "helper" and "task" not in entry and status != "failed"):
+            return
+        unit = Unit(
+            self._record.name,
+            app,
+            self._folder / entry["unit"],
+            sys.intern(status),  # type: ignore[arg-type]
+            None if status == "ok" else str(entry.get("reason")),
+            entry.get("exit"),
+            self._clock.maybe(entry.get("start")),
+            self._clock.maybe(entry.get("end")),
+            entry.get("command"),
+            entry.get("round"),
+            entry.get("rank"),
+            str(entry["task"]) if "task" in entry else None,
+            int(entry.get("attempt", 1)),
+        )
+        self._run.units.append(unit)
+        if app and not role and (rules := self._apps[app]["metrics"]):
+            patterns = {name: rule["pattern"] for name, rule in rules.items()}
+            unit.metrics = read_metrics(unit.folder, patterns, self._apps[app]["timestamps"])
+        if unit.task is not None and unit.rank is None:
+            self._task_events(entry, unit)
+        is_planned = any(one["app"] == app for one in self._planned["collectors"])
+        if is_planned and "role" not in entry and self._profiled.get(unit.round, True):
+            self._with_captures.append((unit, entry))
+
+    def _task_events(self, entry: Entry, unit: Unit) -> None:
+        detail = {"task": unit.task, "attempt": unit.attempt}
+        for stage in ("queued", "scheduled"):  # stamped by the controller
+            self._run.events.append(
+                Event(entry[stage], sys.intern(f"task.{stage}"), detail, unit.host, unit.app)
+            )
+        self._event(entry["launched"], "task.launched", unit.app, detail)
+        for field, name in _TASK_STAGES.items():
+            if field in entry:
+                self._event(entry[field], name, unit.app, detail)
+        if entry["e"] == "done":
+            self._event(entry["t"], "task.done", unit.app, detail)
+
+    def _add_captures(self, unit: Unit, entry: Entry, is_here: bool) -> None:
+        recordings = self._recordings.get(entry["unit"], {})
+        ranks = unit.app and self._apps[unit.app].get("profile_ranks")
+        if ranks and unit.rank not in ranks:
+            return
+        for planned in self._planned["collectors"]:
+            name = planned["name"]
+            if planned["app"] != unit.app:
+                continue
+            own = [told for (collector, _), told in recordings.items() if collector == name]
+            for told in own:
+                told |= {"is_here": is_here, "deferred": entry["background"]}
+                unit.captures.append(
+                    read_capture(planned, told, unit.folder, self._clock, self._record.facts)
+                )
+            if "skipped" in planned:
+                unit.captures.append(Capture(name, Reading("skipped", [planned["skipped"]])))
+            elif not own and unit.start is not None:
+                note = "it recorded nothing: no window was opened, or no process was of its kind."
+                unit.captures.append(Capture(name, Reading("empty", [note])))

@@ -1,0 +1,34 @@
+"""The numbers that a user's patterns read from an app's output."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from fleetprof.agent import files, stamps
+from fleetprof.formats.lines import number
+
+_PIECE = 8 << 20
+_THOUSANDS = re.compile(r"[-+]?\d{1,3}(,\d{3})+(\.\d+)?")
+
+
+def read_metrics(
+    folder: Path, patterns: Mapping[str, str], stamped: bool
+) -> dict[str, float | None]:
+    """The last match in standard output, or else in standard error."""
+    found: dict[str, float | None] = dict.fromkeys(patterns)
+    for stream in ("stdout", "stderr"):
+        path = str(folder / stream)
+        end = files.size(path)
+        while end > 0 and None in found.values():
+            start = max(0, end - _PIECE)
+            data = files.read_from(path, start, end - start)
+            partial = data.find(b"\n") + 1 if start else 0
+            end = start + (partial if partial < len(data) else 0)
+            data = re.sub(stamps.PATTERN, b"", data[partial:]) if stamped else data[partial:]
+            text = data.decode(errors="replace").replace("\r\n", "\n")
+            for name in [name for name, value in found.items() if value is None]:
+                for match in re.finditer(patterns[name], text, re.MULTILINE):
+                    written = (match[1] or "").strip()
+                    value = number(written, decimal_comma=not _THOUSANDS.fullmatch(written))
+                    found[name] = found[name] if value is None else value
+    return found

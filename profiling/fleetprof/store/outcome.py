@@ -1,0 +1,93 @@
+"""How a run went, from how its parts did."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from fleetprof.errors import ExitCode
+from fleetprof.store.log import Entry
+from fleetprof.store.manifest import Manifest
+from fleetprof.store.model import Run, Unit
+
+CANCELLED = "cancelled"
+WORST_FIRST = ("failed", "timeout", "lost", "killed", "ok")
+
+
+def final_units(units: Iterable[Unit]) -> list[Unit]:
+    """Without the attempts at a task that a later one replaced."""
+    units = list(units)
+    last = {
+        (u.app, u.round, u.task): u.attempt for u in sorted(units, key=_attempt) if u.attempt > 1
+    }
+    return [
+        unit for unit in units if last.get((unit.app, unit.round, unit.task), 1) == unit.attempt
+    ]
+
+
+def _attempt(unit: Unit) -> int:
+    return unit.attempt
+
+
+def counts(unit: Unit) -> bool:
+    """A task that the user cancelled is no fault of the run's."""
+    return unit.status != "killed" or CANCELLED not in (unit.reason or "")
+
+
+def has_gaps(run: Run) -> bool:
+    readings = (capture.reading for unit in run.units for capture in unit.captures)
+    return any(reading.status in ("failed", "damaged") for reading in readings)
+
+
+def judge(
+    run: Run, manifest: Manifest, log: Mapping[str, list[Entry]], endings: list[Entry | None]
+) -> None:
+    outcomes = log["outcome"]
+    units = [unit for unit in final_units(run.units) if unit.app]
+    statuses = {unit.status for unit in units if counts(unit)}
+    hosts = run.hosts.values()
+    is_partial = has_gaps(run) or any(host.status != "ok" or not host.complete for host in hosts)
+    is_short = _note_shortfall(run, manifest, units, log["cancelled"])
+    for unit in units:
+        if unit.status in ("failed", "timeout") and run.hosts[unit.host].status == "ok":
+            run.hosts[unit.host].status = "failed"
+    timed_out = any(ending and ending["status"] == "timeout" for ending in endings)
+    if not outcomes:
+        run.status = "running"
+    elif any(entry.get("interrupted") for entry in outcomes):
+        run.status = "interrupted"
+    elif (
+        statuses & {"failed", "timeout"} or timed_out or outcomes[0].get("failed") or log["failure"]
+    ):
+        run.status = "failed"
+    elif is_partial or "lost" in statuses:
+        run.status = "partial"
+    elif "killed" in statuses or (is_short and not outcomes[0].get("complete")):
+        run.status = "interrupted"
+    if timed_out:
+        run.warnings.insert(
+            0, f"the run reached its timeout of {manifest['timeout']:g} s. Raise `timeout`."
+        )
+
+
+def _note_shortfall(
+    run: Run, manifest: Manifest, units: list[Unit], cancelled: list[Entry]
+) -> bool:
+    before = len(run.warnings)
+    rounds = {unit.round for unit in units if unit.start is not None}
+    if 0 < len(rounds) < len(manifest["rounds"]):
+        run.warnings.append(f"only {len(rounds)} of {len(manifest['rounds'])} rounds were begun.")
+    ran = Counter(unit.app for unit in units if unit.task is not None and unit.rank is None)
+    ran.update(entry["app"] for entry in cancelled)
+    for name, app in manifest["apps"].items():
+        if (missing := app.get("tasks", 0) * max(1, len(rounds)) - ran[name]) > 0:
+            run.warnings.append(f"{name}: no result came for {missing:,} of its tasks.")
+    return len(run.warnings) > before
+
+
+def exit_code(run: Run) -> ExitCode:
+    """For a command that was not itself interrupted."""
+    if any(host.clean is False for host in run.hosts.values()):
+        return ExitCode.NOT_CLEAN
+    has_failed = any(u.status in ("failed", "timeout") for u in final_units(run.units) if u.app)
+    if run.status == "failed" or has_failed:
+        return ExitCode.APP_FAILED
+    return ExitCode.OK if run.status == "ok" else ExitCode.PARTIAL
