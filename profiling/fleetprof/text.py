@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+# A spreadsheet runs text that begins like this as a formula.
+FORMULA = r"^(\s*[-+=@]|[\t\r])"
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -34,4 +36,4 @@ def by_outcome(outcomes: Iterable[tuple[str, str]]) -> list[str]:
 
 def spreadsheet_safe(text: str) -> str:
     """A CSV cell that no spreadsheet takes for a formula."""
-    return "'" + text if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+    return re.sub(FORMULA, r"'\1", text)

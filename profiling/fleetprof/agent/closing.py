@@ -10,11 +10,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .loop import Steps
     from .site import Site
+    from .wire import Message
 
 
 def close(site: Site, reason: str, cpu_seconds: float) -> Steps[None]:
     yield from site.children.end(None)
-    restored, failures = [], []
+    restored: list[Message] = []
+    failures: list[str] = []
     if os.path.isdir(f"{scratch.USUAL_WORKDIR}/fleetprof-settings-{os.geteuid()}"):
         from . import settings
 

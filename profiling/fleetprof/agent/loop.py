@@ -91,13 +91,13 @@ class Loop:
                         self._on_error(error)
 
     def _advance(self) -> bool:
-        moved, now = False, now()
+        moved, moment = False, now()
         for job in self._jobs[:]:
             try:
-                if now >= job.wait[1] or job.wait[0]():
+                if moment >= job.wait[1] or job.wait[0]():
                     job.wait = next(job.steps)
                     # A plain sleep must not starve the descriptors, however short it is.
-                    moved = True if job.wait[1] > now() else moved
+                    moved = moved or job.wait[1] > now()
             except Exception as error:
                 job.done = moved = True
                 self._jobs.remove(job)

@@ -10,7 +10,8 @@ from .files import Refusal
 
 def zones(sysfs: str) -> dict[str, str]:
     """The folder of each zone, by a name like `package-0`, `package-0.dram` or `psys`."""
-    root, found = sysfs + "/class/powercap", {}
+    root = sysfs + "/class/powercap"
+    found: dict[str, str] = {}
     # intel-rapl-mmio repeats a package. Some trees have the zones only below their type.
     for folder in (root, root + "/intel-rapl"):
         for entry in files.names_in(folder):

@@ -133,7 +133,7 @@ class Census:
         return look_up_all(pid for pid, its in self.take().items() if its == family)
 
     def living(self, families: set[int] | None) -> list[Process]:
-        """Those of some families, or of the whole run, examined afresh: they are to be signalled."""
+        """Of some families, or of the whole run; examined afresh, as they are to be signalled."""
         found = [
             pid
             for pid, family in self.take(thorough=families is None).items()

@@ -74,8 +74,9 @@ class Relay:
         while True:
             self.flush()
             link = self._supervisor
-            ready = select.select([0, link] if link else [0], [], [], _SILENCE_SECONDS / 4)[0]
-            if link and link in ready:
+            watched = [0, link.fileno()] if link else [0]
+            ready = select.select(watched, [], [], _SILENCE_SECONDS / 4)[0]
+            if link and watched[1] in ready:
                 self._pass_up(link)
             if 0 in ready:
                 data = os.read(0, 1 << 20)

@@ -132,7 +132,7 @@ class Requests:
     def _is_abandoned(self) -> bool:
         from . import attaching
 
-        return attaching.state(self._run())["state"] == "abandoned"
+        return bool(attaching.state(self._run())["state"] == "abandoned")
 
     def _run(self) -> Scratch:
         if self._scratch is None:

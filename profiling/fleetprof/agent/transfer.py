@@ -80,7 +80,7 @@ class Receiver:
 
     def take(self, message: Message, payload: bytes) -> bool:
         """Whether this piece completed a file."""
-        name = message.get("file", message.get("folder"))
+        name: str = message["file"] if "file" in message else message["folder"]
         if not is_inside(name) or self._name not in (None, name):
             raise ValueError(f"a file has the unsafe name {str(name)[:200]!r}")
         self._room -= max(len(payload), _LEAST_COST)

@@ -78,7 +78,7 @@ def _listed(folder: Path) -> dict[str, Any]:
 
     from fleetprof.store.manifest import read_manifest
 
-    row = {
+    row: dict[str, Any] = {
         "id": folder.name,
         "status": "unreadable",
         "tag": None,
@@ -109,7 +109,8 @@ def status(context: Context, run: str = "latest", out: str = "runs", json: bool 
     folder = find_run(Path(out), run)
     tour = Tour.of_runs([folder], None)
     found, troubles = tour.visit()
-    summary = summary_so_far(folder) | {"controller": has_controller(folder)}
+    summary = summary_so_far(folder)
+    summary["controller"] = has_controller(folder)
     summary["on_hosts"] = {
         one.host: {"state": one.state, "processes": one.processes} for one in found
     }
@@ -154,9 +155,9 @@ def logs(
 
     loaded = load_run(folder := find_run(Path(out), run))
     choices = {
-        "host": (host, loaded.hosts),
-        "app": (app, loaded.apps),
-        "stream": (stream, ("stdout", "stderr")),
+        "host": (host, [*loaded.hosts]),
+        "app": (app, [*loaded.apps]),
+        "stream": (stream, ["stdout", "stderr"]),
     }
     for flag, (given, known) in choices.items():
         if given and given not in known:

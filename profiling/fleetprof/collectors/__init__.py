@@ -1,4 +1,4 @@
-"""Collectors: one module each. Other packages add theirs by the entry point `fleetprof.collectors`."""
+"""Collectors: one module each. Packages add theirs by the entry point `fleetprof.collectors`."""
 
 import functools
 import importlib

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field
 
@@ -38,7 +38,7 @@ class TscOptions(CollectorOptions):
 
 class PerfStat(PerfCollector):
     name = "perf-stat"
-    options: Any = Options
+    options: ClassVar[type[CollectorOptions]] = Options
 
     def check(self, use: Use, host: Probe) -> Settings:
         perf, notes = find_perf(host)

@@ -32,8 +32,8 @@ _USUAL = (
 )
 _SCRIPTS = ("env/vars.sh", "vtune-vars.sh", "amplxe-vars.sh", "../../setvars.sh")
 _VERSION = (
-    'v=$1; shift; for s; do [ -f "$s" ] && { set --; . "$s" >/dev/null 2>&1; echo "env=$s"; break; }; '
-    'done; "$v" --version'
+    'v=$1; shift; for s; do if [ -f "$s" ]; then '
+    'set --; . "$s" >/dev/null 2>&1; echo "env=$s"; break; fi; done; "$v" --version'
 )
 _BY_PTRACE = ("hotspots", "threading", "memory-consumption", "concurrency", "locksandwaits")
 REPORTS = ("summary", "hotspots", "top-down")

@@ -84,7 +84,7 @@ class Chain:
 
 
 class Branch(Handler):
-    """Gives a copy of each message to a chain of its own, so that one sink cannot hold up another."""
+    """Copies messages to a chain of their own, so that one sink cannot hold up another."""
 
     def __init__(self, chain: Chain) -> None:
         self._chain = chain

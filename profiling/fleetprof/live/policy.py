@@ -65,7 +65,7 @@ class Policy:
 def replay(
     hosts: Sequence[str], rows: Iterable[Sequence[float | None]], rule: PowerCap
 ) -> list[tuple[int, Action]]:
-    """Each action with its sample's number. Counters' first readings, with no value, are no sample."""
+    """Each action with its sample's number. Counters' first readings are no sample."""
     policy, actions, number = Policy(hosts, rule), [], 0
     for row in rows:
         if number == 0 and all(value is None for value in row):

@@ -100,10 +100,13 @@ class RabbitMq(Handler):
         def stop(connection: Any, _: object) -> None:
             connection.ioloop.stop()
 
+        def open_channel(connection: Any) -> None:
+            connection.channel(on_open_callback=self._on_channel)
+
         while not self._has_ended.is_set():
             self._connection = connection = pika.SelectConnection(
                 _parameters(self._sink.url),
-                on_open_callback=lambda opened: opened.channel(on_open_callback=self._on_channel),
+                on_open_callback=open_channel,
                 on_open_error_callback=stop,
                 on_close_callback=stop,
             )

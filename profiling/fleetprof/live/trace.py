@@ -58,7 +58,8 @@ def _from_file(path: Path) -> dict[str, Series]:
     notes = []
     if is_pcp(head):
         for host, reading in read_pcp_hosts(path).items():
-            columns |= {host or path.stem: one for one in reading.series if one.metric == "power"}
+            if power := next((one for one in reading.series if one.metric == "power"), None):
+                columns[host or path.stem] = power
             notes += reading.notes
     if not columns and not any("rapl" in line.lower() for line in head) and is_timed_table(head):
         reading = read_table(path)

@@ -15,6 +15,7 @@ from fleetprof.plan.outfit import Outfit
 from fleetprof.plan.quoting import Verbatim
 from fleetprof.plan.request import Request, Round, is_background
 from fleetprof.plan.templates import Context, Renderer, TemplateError
+from fleetprof.spec.fields import ULIMITS
 from fleetprof.spec.model import App
 from fleetprof.spec.problems import Problems
 
@@ -24,13 +25,7 @@ GATE = Verbatim(
     '[ -z "${FLEETPROF_OWNER-}" ] || '
     "{ echo $$ >&9 && read -r _ <&9 && echo >&9 && exec 9>&-; } || exit 125"
 )
-_ULIMIT_FLAGS = dict(
-    zip(
-        "as core cpu data fsize memlock msgqueue nice nofile nproc rss rtprio sigpending stack".split(),  # noqa: SIM905
-        "vctdflqenumris",
-        strict=True,
-    )
-)
+_ULIMIT_FLAGS = dict(zip(ULIMITS, "vctdflqenumris", strict=True))
 
 
 @dataclass(frozen=True)
@@ -91,7 +86,7 @@ class Planner:
         return spec
 
     def unit(self, place: Placement, launcher: Verbatim | None = None) -> Spec:
-        """`launcher` replaces the app's command, which its ranks then run; if empty, nothing runs."""
+        """`launcher` takes the place of the command, which ranks run. If empty, nothing runs."""
         app = self.cluster.apps[place.app]
         context = self.context(place.outfit, place.round.variables | place.variables)
         about = {"app": place.app, "round": place.round.id, "rank": place.rank, "task": place.task}
@@ -108,7 +103,8 @@ class Planner:
         if launcher is not None:
             spec["about"]["role"] = "launcher" if launcher else "helper"
         added = {}
-        profiled = app.mpi is None or place.rank in (app.mpi.profile_ranks or [place.rank])
+        chosen = app.mpi.profile_ranks if app.mpi else None
+        profiled = not chosen or place.rank in chosen
         if place.round.profiled and launcher is None and profiled:
             added = self._add_collectors(spec, place.app, place.outfit, context)
         if app.attach:

@@ -23,11 +23,11 @@ Level = Literal["ok", "note", "skipped", "failed"]
 _LEAST_FREE = 1 << 20
 _AMPLE_FREE = 200 << 20
 _PLAIN_WORD = re.compile(r"[\w./+-]+")
-_SHELL_WORDS = frozenset(
-    "alias bg break builtin case cd command continue coproc declare echo eval exec exit export false "  # noqa: SIM905
-    "for function getopts hash if kill let local mapfile printf pushd pwd read readonly return "
-    "select set shift shopt source test time times trap true type typeset ulimit umask unset until "
-    "wait while .".split()
+_SHELL_WORD = re.compile(
+    r"alias|bg|break|builtin|case|cd|command|continue|coproc|declare|echo|eval|exec|exit|export"
+    r"|false|for|function|getopts|hash|if|kill|let|local|mapfile|printf|pushd|pwd|read|readonly"
+    r"|return|select|set|shift|shopt|source|test|times?|trap|true|type|typeset|ulimit|umask|unset"
+    r"|until|wait|while|\."
 )
 
 
@@ -184,7 +184,7 @@ def _check_programs(
     probe: HostProbe, checked: Checked, planner: Planner, name: str, app: App
 ) -> None:
     host = checked.outfit.host
-    wanted = {"numactl": app.numa, "taskset": app.cpus, "chrt": app.sched}
+    wanted: dict[str, object] = {"numactl": app.numa, "taskset": app.cpus, "chrt": app.sched}
     wanted |= {"nice": app.nice is not None, "strace": app.strace is not None}
     for program in [*(p for p, is_used in wanted.items() if is_used), *programs_of(app, host.name)]:
         given = host.tools.get(program)
@@ -237,7 +237,7 @@ def _first_word(planner: Planner, outfit: Outfit, app: App) -> str | None:
     is_guarded = "||" in app.run or (rest and rest[0].startswith("("))
     return (
         first
-        if _PLAIN_WORD.fullmatch(first) and first not in _SHELL_WORDS and not is_guarded
+        if _PLAIN_WORD.fullmatch(first) and not _SHELL_WORD.fullmatch(first) and not is_guarded
         else None
     )
 
@@ -261,10 +261,11 @@ def _check_collectors(probe: HostProbe, checked: Checked, request: Request) -> N
         if one is not other
         and (one.app == other.app or None in (one.app, other.app))
         and (
-            one.required and other.required or "vtune" in (one.collector.name, other.collector.name)
+            (one.required and other.required)
+            or "vtune" in (one.collector.name, other.collector.name)
         )
     }
     if rivals:
         names = " and ".join(sorted(rivals))
-        text = f"{names} compete for the CPU's counters, so counts may be estimates. Use separate runs."
+        text = f"{names} compete for the CPU's counters. Use them in separate runs."
         checked.add("counters", "note", text)

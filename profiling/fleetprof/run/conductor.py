@@ -41,7 +41,9 @@ class Ended:
 
 def fleet_for(request: Request, view: View) -> Fleet:
     hosts = request.cluster.hosts
-    return Fleet({h.name: Door(h.route, h.tools.get("python"), request.password) for h in hosts}, view)
+    return Fleet(
+        {h.name: Door(h.route, h.tools.get("python"), request.password) for h in hosts}, view
+    )
 
 
 class Conductor:
@@ -102,8 +104,15 @@ class Conductor:
 
         lane.persist(lane.synchronise, resume)
         lane.await_signal(self._go_stage)
-        about = {"run": self._planner.run, "host": lane.name, "token": secrets.token_hex(12)}
-        about |= {"hostname": checked.outfit.facts["hostname"], "tag": 1 << 39 | secrets.randbits(39)}
+        about: Message = {
+            "run": self._planner.run,
+            "host": lane.name,
+            "token": secrets.token_hex(12),
+        }
+        about |= {
+            "hostname": checked.outfit.facts["hostname"],
+            "tag": 1 << 39 | secrets.randbits(39),
+        }
 
         def stage() -> None:
             lane.session.ask("create", workdir=checked.outfit.workdir, about=about)
@@ -157,7 +166,9 @@ class Conductor:
 
     def _begin(self) -> None:
         fleet = self.fleet
-        outfits = {name: self._checked[name].outfit for name in fleet.lanes if name in self._checked}
+        outfits = {
+            name: self._checked[name].outfit for name in fleet.lanes if name in self._checked
+        }
         folder = new_run(self._out)
         self._planner.run = folder.name
         unreachable = {host: trouble["text"] for host, trouble in fleet.troubles.items()}
@@ -167,14 +178,18 @@ class Conductor:
             self.lock.acquire()
             write_manifest(folder, manifest)
         except OSError as error:
-            raise UsageError(f"{folder}: cannot be written: {error.strerror}. Change --out.") from None
+            raise UsageError(
+                f"{folder}: cannot be written: {error.strerror}. Change --out."
+            ) from None
         recorder = Recorder(fleet, folder, manifest)
         self._stage = Stage(fleet, self._planner, recorder, outfits, {})
         self._hosts, self._dvms = Units(self._stage), Dvms(self._stage)
         self._streaming = Streaming(self._stage, self._handlers)
         fleet.listeners.append(self._on_news)
         recorder.phase("stage")
-        for text in by_outcome((h, t) for h, one in self._checked.items() for t in one.texts("note")):
+        for text in by_outcome(
+            (h, t) for h, one in self._checked.items() for t in one.texts("note")
+        ):
             recorder.warn(text)
         for name, outfit in outfits.items():
             fleet.lanes[name].folder = outfit.folder(folder.name)
@@ -204,7 +219,7 @@ class Conductor:
             self._refusals.append((host, why))
         if kind in _ACTIVITIES and (kind != "unit" or "task" not in message):
             self.fleet.progress.hosts[host] = _ACTIVITIES[kind]
-                for listener in (self._hosts, self._dvms, self.control, self._round):
+        for listener in (self._hosts, self._dvms, self.control, self._round):
             if listener:
                 listener.on_event(host, message)
 
@@ -212,9 +227,9 @@ class Conductor:
         """The host takes no further part: it is lost, or is ending the run by itself."""
         if self._stage.outfits.pop(host, None) is None:
             return
-        if message["news"] == "trouble" and not self._any_released:
-            if not (message["lost"] and self._cluster.skip_unreachable):
-                self._refusals.append((host, message["text"]))
+        may_go = message.get("lost") and self._cluster.skip_unreachable
+        if message["news"] == "trouble" and not (self._any_released or may_go):
+            self._refusals.append((host, message["text"]))
         self._awaited.discard(host)
         for listener in (self._hosts, self._dvms, self.control, self._round):
             if listener:
@@ -258,10 +273,15 @@ class Conductor:
     def _play_round(self, round: Round, on_measuring: Callable[[Path], None]) -> str | None:
         stage, is_last = self._stage, round is self._request.rounds[-1]
         if round.id:
-            about = {key: getattr(round, key) for key in ("id", "labels", "variant", "warmup", "profiled")}
+            about = {
+                key: getattr(round, key)
+                for key in ("id", "labels", "variant", "warmup", "profiled")
+            }
             stage.recorder.add("round", **about)
             self.fleet.view.say(f"round {round.id}")
-        playing = self._round = self.control.round = RoundRun(stage, round, self._hosts, self._is_cut_short)
+        playing = self._round = self.control.round = RoundRun(
+            stage, round, self._hosts, self._is_cut_short
+        )
 
         def measuring() -> None:
             if not (self._has_measured or playing.failure or self._is_cut_short()):
@@ -294,11 +314,13 @@ class Conductor:
         recorder.phase("finish")
         if self._round and self._stage.dvms:  # its jobs end before a DVM does
             self._round.stop(*outcome)
-            fleet.wait(lambda: self._round and self._round.is_done() or fleet.interrupts > 1, 15)
+            fleet.wait(lambda: (self._round and self._round.is_done()) or fleet.interrupts > 1, 15)
         finish_all(fleet, recorder, outcome, self._request.wait)
 
 
-def finish_all(fleet: Fleet, recorder: Recorder, outcome: tuple[str, str], wait: float | None) -> None:
+def finish_all(
+    fleet: Fleet, recorder: Recorder, outcome: tuple[str, str], wait: float | None
+) -> None:
     """End the run on every host, and wait for their results; a second interrupt kills at once."""
     status, reason = outcome
     for lane in fleet.lanes.values():

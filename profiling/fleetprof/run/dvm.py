@@ -21,9 +21,9 @@ class Dvms:
     def start(self, is_cut_short: Callable[[], bool]) -> list[tuple[str, str]]:
         """Returns once each DVM has run something on each of its hosts, or with why one has not."""
         for name, app in self._stage.planner.cluster.apps.items():
-            if launchers.launcher_of(app) == "prrte" and not is_cut_short():
-                if problem := self._start(name, app, is_cut_short):
-                    return [(app.hosts[0], f"{name}: {problem}")]
+            is_wanted = launchers.launcher_of(app) == "prrte" and not is_cut_short()
+            if is_wanted and (problem := self._start(name, app, is_cut_short)):
+                return [(app.hosts[0], f"{name}: {problem}")]
         return []
 
     def _start(self, name: str, app: App, is_cut_short: Callable[[], bool]) -> str | None:
@@ -65,7 +65,7 @@ class Dvms:
             return None
         return (
             f"no DVM answers for all its hosts at {uri} ({self._reason}). "
-            "The URI is missing or stale: start the DVM with `prte --report-uri`, or remove dvm_uri."
+            "The URI is missing or stale: start one with `prte --report-uri`, or remove dvm_uri."
             if given
             else f"the DVM cannot start a process ({self._reason}). See {name}/_greeting/stderr."
         )

@@ -101,7 +101,7 @@ def describe(
     request: Request, run: str, outfits: dict[str, Outfit], unreachable: dict[str, str]
 ) -> Manifest:
     cluster = request.cluster
-    hosts = {}
+    hosts: dict[str, Any] = {}
     for host in cluster.hosts:
         outfit = outfits.get(host.name) or Outfit(host, host.workdir)
         hosts[host.name] = {

@@ -1,5 +1,7 @@
 """`collect`: finishing a run whose controller has gone. It never launches anything."""
 
+import contextlib
+import itertools
 import time
 from pathlib import Path
 
@@ -18,16 +20,14 @@ def await_controller(folder: Path, view: View) -> RunLock:
     """The run's lock, once its own controller, if it has one, is through."""
     lock = RunLock(folder)
     try:
-        for tries in range(2**62):
+        for tries in itertools.count():
             if lock.acquire():
                 break
             if tries == 3:
                 view.say(f"waiting for run {folder.name} to end")
             if tries % 20 == 0:
-                try:
+                with contextlib.suppress(UsageError):  # it is starting, or past taking requests
                     ask_controller(folder, "conclude")
-                except UsageError:
-                    pass  # it is starting, or past taking requests
             time.sleep(0.05)
     except OSError as error:
         raise UsageError(f"{folder} cannot be written: {error.strerror}.") from None

@@ -81,11 +81,11 @@ class RoundRun:
             return all(app.has_ended() for app in finite) and not is_held_open()
         return bool(apps) and all(app.has_ended() for app in apps) and not is_held_open()
 
-    def _next_step(self) -> Callable[[], None] | None:
+    def _next_step(self) -> Callable[[], object] | None:
         apps = self.apps.values()
         for app in apps:
             if not app.is_prepared and all(self.apps[o].lets_others_start() for o in app.app.after):
-                return lambda: self._prepare(app)  # noqa: B023
+                return lambda: self._prepare(app)
         held = [app for app in apps if app.is_prepared and not app.is_released]
         if not all(units.all("armed") for units in (self._hosts, *held)):
             return None

@@ -89,7 +89,7 @@ class Streaming:
                 self._stage.recorder.warn(problem)
         if self._dropped:
             self._stage.recorder.warn(
-                f"hosts dropped {self._dropped:,} live samples on a slow link. The stored data is whole."
+                f"a slow link dropped {self._dropped:,} live samples. The stored data is whole."
             )
 
     def _on_news(self, lane: Lane, message: Message) -> None:
@@ -99,10 +99,10 @@ class Streaming:
         elif message["news"] == "live" and "dropped" in message:
             self._dropped += 1
         elif message["news"] == "live" and (unit := self._units.get((host, message["unit"]))):
-            if parser := unit.parsers.get(message["live"]):
-                for sample in parser.feed(message["text"]):
-                    self._on_sample(host, unit, message["live"], sample.moved(shift))
-                self._emit(host, now())
+            parser = unit.parsers.get(message["live"])
+            for sample in parser.feed(message["text"]) if parser else ():
+                self._on_sample(host, unit, message["live"], sample.moved(shift))
+            self._emit(host, now())
 
     def _on_event(self, host: str, event: Message, shift: float) -> None:
         kind, id = event["e"], event.get("unit", "")

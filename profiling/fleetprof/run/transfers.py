@@ -104,5 +104,5 @@ class _Download:
 
 def _no_room(error: OSError) -> Refused:
     return Refused(
-        f"its results cannot be written here: {error.strerror}. They stay on the host for `collect`."
+        f"its results cannot be stored: {error.strerror}. `collect` can fetch them later."
     )

@@ -69,7 +69,7 @@ def ask_controller(folder: Path, verb: str, **given: Any) -> Any:
             reply = json.loads(link.makefile("rb").read())
         except (OSError, ValueError):
             raise UsageError(
-                f"run {folder.name} is not under way on this machine. Start one with `run --detach`."
+                f"run {folder.name} is not under way here. Start one with `run --detach`."
             ) from None
     if "error" in reply:
         raise UsageError(reply["error"])

@@ -1,4 +1,4 @@
-"""A run's raw files, read into memory. Nothing derived is trusted, so a better reader mends old runs."""
+"""A run, read from its raw files alone, so that a better reader mends old runs too."""
 
 from collections import defaultdict
 from pathlib import Path

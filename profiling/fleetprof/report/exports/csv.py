@@ -8,9 +8,7 @@ import duckdb
 from fleetprof.report.exports.selection import Selection
 from fleetprof.store.query import has_tables, open_tables
 from fleetprof.store.tables import TABLES, literal, write_tables
-
-# A spreadsheet runs text that begins with one of these as a formula.
-_FORMULA = r"^(\s*[-+=@]|[\t\r])"
+from fleetprof.text import FORMULA
 
 
 def write_csv(selection: Selection, path: Path) -> list[str]:
@@ -31,7 +29,7 @@ def write_csv(selection: Selection, path: Path) -> list[str]:
 def _select(database: duckdb.DuckDBPyConnection, table: str, selection: Selection) -> str:
     relation = database.view(table)
     columns = ", ".join(
-        f"""regexp_replace("{name}", '{_FORMULA}', '''\\1') AS "{name}" """
+        f"""regexp_replace("{name}", '{FORMULA}', '''\\1') AS "{name}" """
         if str(kind) == "VARCHAR"
         else f'"{name}"'
         for name, kind in zip(relation.columns, relation.types, strict=True)
