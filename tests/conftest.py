@@ -7,6 +7,7 @@ import pytest
 
 from tests.bed import TOOLS, Bed, Unavailable, has_namespaces
 from tests.bed.machine import SYSTEM_PATH
+from tests.project import Project, compile_program
 
 
 def _need(*names: str) -> str | None:
@@ -66,3 +67,19 @@ def _forbid_skip(report):
         report.outcome = "failed"
         report.longrepr = f"With CI=true no test may skip. {report.longrepr[2]}"
     return report
+
+
+@pytest.fixture
+def project(bed, tmp_path):
+    return Project(bed, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def built_split(tmp_path_factory):
+    return compile_program("split", tmp_path_factory.mktemp("programs"), _need("cc"))
+
+
+@pytest.fixture
+def split(built_split, tmp_path):
+    """tests/programs/split.c, built, in the test's folder."""
+    return shutil.copy(built_split, tmp_path)

@@ -40,14 +40,14 @@ def connect(run: Scratch, plan: Message, recover: bool) -> socket.socket | None:
         lock = run.lock()
         if lock is None:
             time.sleep(0.01)  # it is just starting or ending
-        elif not recover or _is_complete(run) or not os.path.exists(run.path + "/journal"):
-            os.close(lock)
-            return None
-        elif os.path.exists(run.path + "/failure"):
+        elif os.path.exists(run.path + "/failure") and recover:
             os.close(lock)
             failure = files.read(run.path + "/failure")
             os.unlink(run.path + "/failure")
             raise Refusal(failure)
+        elif not recover or _is_complete(run) or not os.path.exists(run.path + "/journal"):
+            os.close(lock)
+            return None
         else:
             from . import keeper
 

@@ -10,8 +10,11 @@ if TYPE_CHECKING:
 
     from .launched import Launched
     from .loop import Job, Steps
+    from .recorder import Recorder
     from .unit import Unit
     from .wire import Message
+
+PARTS = "_parts"
 
 
 class Collector:
@@ -104,6 +107,55 @@ class PerWindow(Collector):
         return {family for one in self._all for family in one.families()}
 
 
+class InParts(Collector):
+    """perf stat cannot be made to end an interval, so at a window's edge a fresh one takes over."""
+
+    def __init__(self, unit: Unit, spec: Message) -> None:
+        from .recorder import Recorder
+
+        super().__init__(unit, spec)
+        self._current = Recorder(unit, spec)
+        self._spares: list[Recorder] = []
+        self._retired: list[Recorder] = []
+        self._count = 0
+
+    def arm(self) -> Steps[None]:
+        yield from self._current.arm()
+        yield from self._top_up(2)
+
+    def enable(self) -> Steps[None]:
+        yield from self._current.enable()
+
+    def mark(self, window: Message, begins: bool) -> Steps[None]:
+        yield from self._top_up(1)
+        if self._spares and self._spares[0].can_pause() and not self._stopper:
+            self._retired = [one for one in self._retired if not one.has_let_go()]
+            self._retired.append(self._current)
+            self._current.stopper()
+            self._current = self._spares.pop(0)
+            yield from self._current.enable()
+        # After a window, so that the next one opens at once and is not disturbed.
+        yield from self._top_up(0 if begins else 2)
+
+    def _top_up(self, wanted: int) -> Steps[None]:
+        from .recorder import Recorder
+
+        while len(self._spares) < wanted and self._current.can_pause() and not self._stopper:
+            self._count += 1
+            part = {"id": f"{PARTS}/{self._count}"}
+            self._spares.append(Recorder(self.unit, self._current.spec, part))
+            yield from self._spares[-1].arm()
+
+    def _everyone(self) -> list[Recorder]:
+        return [self._current, *self._spares, *self._retired]
+
+    def stop(self) -> Steps[None]:
+        yield from loop.together([one.stopper() for one in self._everyone()])
+
+    def families(self) -> set[int]:
+        return {family for one in self._everyone() for family in one.families()}
+
+
 def create(unit: Unit, spec: Message) -> Collector:
     if "sampler" in spec:
         from .sampling import Sampling
@@ -111,6 +163,8 @@ def create(unit: Unit, spec: Message) -> Collector:
         return Sampling(unit, spec)
     if spec.get("per_window"):
         return PerWindow(unit, spec)
+    if spec.get("in_parts"):
+        return InParts(unit, spec)
     from .recorder import Recorder
 
     return Recorder(unit, spec)

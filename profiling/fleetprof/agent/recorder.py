@@ -39,6 +39,9 @@ class Recorder(Collector):
     def has_ended(self) -> bool:
         return self._child is None or self._child.has_ended()
 
+    def can_pause(self) -> bool:
+        return self._is_armed and self._control >= 0
+
     def has_let_go(self) -> bool:
         return self._has_stopped or super().has_let_go()
 
@@ -56,14 +59,9 @@ class Recorder(Collector):
             waiting = self.site.loop.start(self._start_late())
             if self.window or "start" in self.unit.result:
                 yield from loop.together([waiting], _ACK_SECONDS)
-        elif self._is_armed:
-            yield from self._command("enable")
+        elif self._is_armed and (yield from self._command("enable")):
+            self._result["enabled"] = loop.now()
         self._is_enabled = True
-        self._result["enabled"] = loop.now()
-
-    def mark(self, window: Message, begins: bool) -> Steps[None]:
-        if self.spec.get("cuts") and self._is_armed:
-            yield from self._command("enable")  # perf stat ends its interval at any command
 
     def _start_late(self) -> Steps[None]:
         """For a tool that can attach only to the interpreter, which a launch script is not."""
@@ -101,12 +99,7 @@ class Recorder(Collector):
             words = files.explain(error)
         self._is_starting = False
         if self._is_armed:
-            self.tell(
-                "recording",
-                origin=self._result.pop("origin"),
-                wall=time.time() - loop.now(),
-                settings={"control": bool(self.spec.get("control"))},
-            )
+            self.tell("recording", origin=self._result["origin"], wall=time.time() - loop.now())
             if self.spec.get("tail") and self.site.plan.get("live"):
                 self.site.loop.start(self._follow())
         elif not self.unit.is_called_off():
@@ -125,10 +118,11 @@ class Recorder(Collector):
             self._replies, fds[_ACK_FD] = os.pipe()
             self.site.loop.watch(self._replies, self._read_acks)
         living = [process.pid for process in self.unit.tree() if not process.zombie]
+        is_under_way = "attach" in self.unit.spec or "start" in self.unit.result
         self._env.update(
             FLEETPROF_PID=str(pid or ""),
-            # Under strace the tree already holds a process that is not the app's.
-            FLEETPROF_PIDS=",".join(map(str, living if "attach" in self.unit.spec else [pid])),
+            # At its gate an app is one process, whatever wraps it.
+            FLEETPROF_PIDS=",".join(map(str, living if is_under_way else [pid])),
             FLEETPROF_UNIT=self.unit.id,
         )
         script = f"{self.unit.folder}/{self.name}.sh"
@@ -145,7 +139,7 @@ class Recorder(Collector):
     def _await_armed(self) -> Steps[None]:
         if self.spec.get("control"):
             # A launched app waits at its gate and costs nothing, so it need not be asked twice.
-            at_once = "gated" in self.unit.spec and not self.unit.spec.get("deferred")
+            at_once = "gated" in self.unit.spec and not (self.unit.spec["deferred"] or self.window)
             self._is_armed = yield from self._command(
                 "enable" if at_once else "disable", _ARM_SECONDS
             )
@@ -225,9 +219,11 @@ class Recorder(Collector):
             data = files.read_from(path, offset, 1 << 18)
             data = data[: data.rfind(b"\n") + 1]
             offset += len(data)
-            if data:
-                text = os.fsdecode(data)
-                self.site.live({"live": self.name, "unit": self.unit.id, "text": text})
+            if data and self._is_enabled:
+                about = {"origin": self._result["origin"], "since": self._result.get("enabled")}
+                self.site.live(
+                    dict(about, live=self.name, unit=self.unit.id, text=os.fsdecode(data))
+                )
             if is_last:
                 return
             pace = self.site.plan["live"]
@@ -254,7 +250,7 @@ class Recorder(Collector):
         self._has_stopped = True
         yield from self.site.children.end({child.family}, self.unit.id)
         self._close_control()
-        if not self._is_armed and self._result["status"] == "ok":
+        if not (self._is_armed and self._is_enabled) and self._result["status"] == "ok":
             self._result["status"] = "unused"
         is_exact = child.cpu is not None and self._result["status"] == "ok"
         self.tell(

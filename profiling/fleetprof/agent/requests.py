@@ -157,7 +157,8 @@ class Requests:
         self._run().hand_over(self._run().work)
         attaching.start(self._run(), dict(plan, login=self._login))
 
-    def attach(self, seen: int, role: str, wait: float | None) -> None:
+    def attach(self, seen: int, role: str, wait: float | None) -> bool:
+        """Whether there is a supervisor to follow. If not, the journal is sent as it stands."""
         from . import attaching
 
         plan = {"login": self._login, "seen": seen, "wait": 120 if wait is None else wait}
@@ -165,10 +166,11 @@ class Requests:
         self._relay.follow(link)
         if link:
             link.sendall(wire.encode({"op": "follow", "seen": seen, "role": role}))
-            return
+            return True
         for line in attaching.journal_after(self._run(), seen):
             self._relay.send_raw(line)
         self._relay.send({"detached": True})
+        return False
 
     def runs(self, workdir: str) -> list[Message]:
         from . import attaching

@@ -65,6 +65,7 @@ class Supervisor:
         usage = resource.getrusage(resource.RUSAGE_SELF)
         assert self._ending
         yield from close(self.site, self._ending[1], usage.ru_utime + usage.ru_stime)
+        self._server.flush()
         yield from loop.until(
             lambda: not any(peer.unsent for peer in self._server.peers), _LINGER_SECONDS
         )

@@ -67,6 +67,6 @@ def without_control(render: Callable[..., str], **spec: Any) -> dict[str, Any]:
     return {
         "when": TOO_OLD,
         "script": render(control=False),
-        "spec": {"control": False, "cuts": False, "armed": {"descriptor": "perf_event"}, **spec},
+        "spec": {"control": False, "armed": {"descriptor": "perf_event"}, **spec},
         "notes": ["this perf is too old for --control, so it cannot leave out a service's start."],
     }

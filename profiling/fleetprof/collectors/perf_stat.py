@@ -62,6 +62,7 @@ class PerfStat(PerfCollector):
             "interval": use.options.interval,
             "target": target,
             "args": use.options.args,
+            "harnessed": use.harnessed and not (use.app and use.app.pool),
             "zen_width": zen_width(*cpu),
             "notes": notes,
         }
@@ -96,7 +97,7 @@ class PerfStat(PerfCollector):
     def describe(self, settings: Settings, render: Callable[..., str]) -> dict[str, Any]:
         return {
             "control": True,
-            "cuts": True,
+            "in_parts": settings.get("harnessed", False),
             "tail": f"{self.name}.csv",
             "interval": settings["interval"],
             "fallbacks": [without_control(render), {"when": "No such process"}],
@@ -108,18 +109,7 @@ class PerfStat(PerfCollector):
     def read(self, recorded: Recorded) -> Reading:
         path = recorded.folder / f"{self.name}.csv"
         reading = read_perf_stat(path, recorded.settings.get("zen_width"))
-        zero = recorded.origin
-        # perf ends an interval at each command, so its first one ended as it acknowledged ours.
-        if reading.series and recorded.settings.get("control", True):
-            first = reading.series[0].times[0]
-            zero -= first
-            for series in reading.series:
-                series.times, series.values, series.start = (
-                    series.times[1:],
-                    series.values[1:],
-                    first,
-                )
-        return shifted(reading, lambda time: time + zero)
+        return shifted(reading, lambda time: time + recorded.origin)
 
 
 class Tsc(PerfStat):

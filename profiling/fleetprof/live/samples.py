@@ -28,20 +28,23 @@ class Sample:
 
 
 class Parser:
-    def __init__(self, collector: str, origin: float, wall: float) -> None:
-        self._name, self._origin, self._wall = collector, origin, wall
+    def __init__(self, collector: str, wall: float) -> None:
+        self._name, self._wall = collector, wall
         self._sampler = collectors.named(collector)
         self._before: dict[str, float] | None = None
         self._last: float | None = None
-        self._zero: float | None = None
         self._columns: list[str] = []
         self._layout = layout_of("1.000000000;1;;cycles;1;100.00")
 
-    def feed(self, text: str) -> Iterator[Sample]:
+    def feed(self, text: str, origin: float, since: float | None) -> Iterator[Sample]:
+        """perf counts its times from `origin`, and was paused until `since`."""
         lines = text.splitlines()
         if isinstance(self._sampler, Sampler):
             return self._from_sampler(self._sampler, lines)
-        return self._from_pmrep(lines) if self._name == "pcp" else self._from_perf(lines)
+        if self._name == "pcp":
+            return self._from_pmrep(lines)
+        self._last = max(self._last or 0, since or origin)
+        return self._from_perf(lines, origin)
 
     def _from_sampler(self, sampler: Sampler, lines: list[str]) -> Iterator[Sample]:
         for sample in map(json.loads, lines):
@@ -53,15 +56,13 @@ class Parser:
                 levels = frozenset(metric for metric, _, kind, _ in found if kind == "gauge")
                 yield Sample(before["t"], sample["t"], {one[0]: one[3] for one in found}, levels)
 
-    def _from_perf(self, lines: list[str]) -> Iterator[Sample]:
+    def _from_perf(self, lines: list[str], origin: float) -> Iterator[Sample]:
         assert self._layout
         intervals: dict[float, list[Row]] = {}
         for row in map(self._layout.parse, lines):
             if row and row.time is not None:
                 intervals.setdefault(row.time, []).append(row)
         for time, rows in intervals.items():
-            if self._zero is None:
-                self._zero = self._origin - time  # perf's first interval ends as it acknowledges
             values = {
                 "wall_cycle" if self._name == "tsc" else row.event: (
                     None if isinstance(row.value, str) else row.value
@@ -69,7 +70,7 @@ class Parser:
                 for row in rows
             }
             ratios = {scalar.metric: scalar.value for scalar in derive(values)}
-            yield from self._interval(time + self._zero, values | ratios, frozenset(ratios))
+            yield from self._interval(time + origin, values | ratios, frozenset(ratios))
 
     def _from_pmrep(self, lines: list[str]) -> Iterator[Sample]:
         for first, *cells in filter(None, csv.reader(lines)):
@@ -90,6 +91,6 @@ class Parser:
     def _interval(
         self, end: float, values: dict[str, float | None], levels: frozenset[str]
     ) -> Iterator[Sample]:
-        start, self._last = self._last, end
+        start, self._last = self._last, max(end, self._last or end)
         if start is not None and end > start:
             yield Sample(start, end, values, levels)

@@ -19,6 +19,7 @@ class Outfit:
     collectors: list[tuple[Choice, Settings]] = field(default_factory=list)
     skipped: list[tuple[Choice, str]] = field(default_factory=list)
     programs: dict[str, str] = field(default_factory=dict)  # launchers' paths, by name
+    kernel_id: str = ""  # equal for hosts that are one machine
     clock_shift: float = 0.0
 
     def folder(self, run: str) -> str:

@@ -39,7 +39,7 @@ def summarise(
         "tag": run.tag,
         "status": run.status,
         "exit": int(outcome.exit_code(run)) if run.status != "running" else None,
-        "folder": str(run.folder),
+        "folder": str(run.folder.resolve()),
         "start_skew_ms": run.start_skew_ms,
         "hosts": {
             name: _host(run, host, by_host[name], warmups) for name, host in run.hosts.items()

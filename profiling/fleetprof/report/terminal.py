@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
@@ -22,6 +23,7 @@ STYLES = {
 }
 _SEVERITY_STYLES = {"critical": "bold red", "warning": "yellow", "info": ""}
 _COUNTERS = ("task-clock", "ipc", "cache.miss_rate", "context-switches", "page-faults", "energy")
+_SHOWN_ELSEWHERE = ("data",)
 _MOST_LINES = 12
 
 
@@ -62,7 +64,7 @@ def show_summary(summary: Summary, console: Console | None = None) -> None:
         console.print(
             Padding(table(("app", "hosts", "status", "time", ""), rows), (1, 0, 0, 2), expand=False)
         )
-    findings = [finding for finding in summary["findings"] if finding["kind"] != "data"]
+    findings = [one for one in summary["findings"] if one["kind"] not in _SHOWN_ELSEWHERE]
     _section(console, "Findings", _finding_lines(findings))
     compared = [*summary["comparisons"], *filter(None, [summary["overhead"]])]
     _section(console, "Comparisons", [plain(one["text"]) for one in compared])
@@ -71,8 +73,10 @@ def show_summary(summary: Summary, console: Console | None = None) -> None:
     _section(console, "Power", _power_lines(summary["power_cap"]))
     _section(console, "Warnings", [plain(text, "yellow") for text in _warnings(summary)])
     if summary["status"] != "running":
-        console.print(plain(f"\nReport: {summary['folder']}/report.html"), soft_wrap=True)
-        console.print(plain(f"Files:  {summary['folder']}/hosts/"), soft_wrap=True)
+        folder = str(summary["folder"]).removeprefix(f"{Path.cwd()}/")
+        console.print(
+            plain(f"\nReport: {folder}/report.html\nFiles:  {folder}/hosts/"), soft_wrap=True
+        )
 
 
 def _section(console: Console, title: str, lines: Iterable[Text]) -> None:

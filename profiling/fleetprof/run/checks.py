@@ -86,6 +86,7 @@ def check_host(
     apps = {name: app for name, app in request.cluster.apps.items() if host.name in app.hosts}
     survey = _survey(session, host.workdir)
     checked = Checked(Outfit(host, survey["workdir"], survey["facts"]))
+    checked.outfit.kernel_id = str(survey["boot"]).partition(" ")[0][:40]
     checked.add("reach", "ok")
     checked.add("python", "ok", survey["facts"]["python"])
     if _needs_root(request, host, apps) and not survey["is_root"]:

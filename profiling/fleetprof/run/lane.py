@@ -173,7 +173,7 @@ class Lane:
             self._unsent, self._is_following = [*self._unacked, *self._unsent], True
             self._unacked.clear()
         self.flush()
-        is_answered = is_over = False
+        is_answered = is_over = is_supervised = False
         while not (is_answered and is_over):
             message = (session.take() or self._await_message(session) or ({}, b""))[0]
             if "e" in message:
@@ -194,12 +194,14 @@ class Lane:
             elif "caught_up" in message:
                 is_caught_up, is_over = True, role == "observer"
                 self.tell("caught_up")
-            is_answered = is_answered or "answer" in message
+            if "answer" in message:
+                is_answered, is_supervised = True, bool(message["answer"])
             is_over = is_over or "detached" in message
             if time.monotonic() - pinged > _RESYNC_SECONDS:
                 pinged = time.monotonic()
                 clock.ping(session)
-        return self.has_finished or self.last_word is None
+        # With no supervisor and no event, the run was never started here.
+        return self.has_finished or (self.last_word is None and not is_supervised)
 
     def _await_message(self, session: Session) -> tuple[Message, bytes] | None:
         if self.journal:

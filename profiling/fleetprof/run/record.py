@@ -109,6 +109,7 @@ def describe(
             "python": host.tools.get("python"),
             "folder": outfit.folder(run),
             "facts": outfit.facts,
+            "kernel_id": outfit.kernel_id,
             "vars": {
                 name: str(value) for name, value in host.vars.items() if not _SECRET.search(name)
             },

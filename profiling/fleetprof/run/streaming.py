@@ -100,7 +100,11 @@ class Streaming:
             self._dropped += 1
         elif message["news"] == "live" and (unit := self._units.get((host, message["unit"]))):
             parser = unit.parsers.get(message["live"])
-            for sample in parser.feed(message["text"]) if parser else ():
+            for sample in (
+                parser.feed(message["text"], message.get("origin", 0), message.get("since"))
+                if parser
+                else ()
+            ):
                 self._on_sample(host, unit, message["live"], sample.moved(shift))
             self._emit(host, now())
 
@@ -113,9 +117,8 @@ class Streaming:
         if not (unit := self._units.get((host, id))):
             return
         if kind == "recording":
-            origin = event.get("origin") or event["t"]
-            unit.parsers[event["collector"]] = Parser(
-                event["collector"], origin, event.get("wall", 0)
+            unit.parsers.setdefault(
+                event["collector"], Parser(event["collector"], event.get("wall", 0))
             )
         elif kind == "started":
             unit.pid, unit.start = event.get("pid"), event["at"] + shift

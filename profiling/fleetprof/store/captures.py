@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from fleetprof import collectors
+from fleetprof.agent.collecting import PARTS
 from fleetprof.collectors.base import Collector, Recorded, last_words
 from fleetprof.collectors.own import Own
-from fleetprof.shapes import CollectorStatus, Reading
+from fleetprof.shapes import CollectorStatus, Reading, Series
 from fleetprof.store.clocks import HostClock
 from fleetprof.store.log import Entry
 from fleetprof.store.model import Capture
@@ -17,7 +18,7 @@ def read_capture(
     planned: Entry, told: Entry, folder: Path, clock: HostClock, facts: Mapping[str, Any]
 ) -> Capture:
     """`planned` is the manifest's entry; `told` is all that the journal says of the recording."""
-    name, settings = planned["name"], planned["settings"] | told.get("settings", {})
+    name, settings = planned["name"], planned["settings"]
     collector = Own(name) if settings.get("own") else collectors.named(name)
     window = told.get("window")
     if collector is None:
@@ -42,7 +43,8 @@ def _read(collector: Collector, recorded: Recorded, told: Entry) -> Reading:
         reading = collector.read(recorded)
     except Exception as error:  # a damaged file, or a plug-in's fault, costs only itself
         return Reading("damaged", [f"its files cannot be read: {error!r}."])
-    _drop_before(reading, told.get("enabled") if told.get("deferred") else None)
+    for series in reading.series:
+        _trim(series, told.get("enabled"), told.get("end"))
     has_data = bool(reading.series or reading.scalars or reading.stacks)
     if fault := _fault(told):
         reading.notes = [fault, *(reading.notes if has_data else ())]
@@ -64,14 +66,39 @@ def _fault(told: Entry) -> str | None:
     return f"{told['failure']}: {words}" if told.get("failure") else None
 
 
-def _drop_before(reading: Reading, enabled: float | None) -> None:
-    """While a service started up, perf printed intervals in which it was not counting."""
-    for series in reading.series if enabled else ():
+def _trim(series: Series, enabled: float | None, end: float | None) -> None:
+    """A tool prints intervals also while it is paused, and its last one a moment late."""
+    if enabled is not None:
         early = 0
-        while early < len(series.times) and series.values[early] is None:
-            if series.times[early] > (enabled or 0) + 0.005:
+        while early < len(series.times) - 1 and series.times[early] <= enabled:
+            if series.values[early]:
                 break
             early += 1
-        if early:
-            series.start = series.times[early - 1]
-            del series.times[:early], series.values[:early]
+        del series.times[:early], series.values[:early]
+        series.start = min([enabled, *series.times[:1]])
+    if end is not None and series.times:
+        before = series.times[-2] if len(series.times) > 1 else series.start
+        if before is not None and before < end < series.times[-1]:
+            series.times[-1] = end
+
+
+def joined(captures: list[Capture]) -> list[Capture]:
+    """The parts of one recording, which windows' edges cut, as one capture."""
+    parts = [one for one in captures if (one.window or "").startswith(PARTS + "/")]
+    if not parts:
+        return captures
+    whole = captures[0]
+    by_metric = {series.metric: series for series in whole.reading.series}
+    for part in sorted(parts, key=lambda one: int((one.window or "").partition("/")[2])):
+        whole.cpu_seconds = (whole.cpu_seconds or 0) + (part.cpu_seconds or 0)
+        if part.reading.status in ("damaged", "failed"):
+            whole.reading.status = "damaged"
+            whole.reading.notes += [n for n in part.reading.notes if n not in whole.reading.notes]
+        elif part.reading.status == "ok" and whole.reading.status == "empty":
+            whole.reading.status, whole.reading.notes = "ok", part.reading.notes
+        for series in part.reading.series:
+            if (so_far := by_metric.setdefault(series.metric, series)) is not series:
+                so_far.times += series.times
+                so_far.values += series.values
+    whole.reading.series = list(by_metric.values())
+    return [whole]

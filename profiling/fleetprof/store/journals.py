@@ -6,7 +6,7 @@ from collections import defaultdict
 from fleetprof.agent.transfer import is_inside
 from fleetprof.plan.units import HOST_UNIT
 from fleetprof.shapes import Event, Reading
-from fleetprof.store.captures import read_capture
+from fleetprof.store.captures import joined, read_capture
 from fleetprof.store.clocks import HostClock
 from fleetprof.store.log import Entry, journal_path, read_entries
 from fleetprof.store.manifest import Manifest
@@ -164,11 +164,10 @@ class HostJournal:
             if planned["app"] != unit.app:
                 continue
             own = [told for (collector, _), told in recordings.items() if collector == name]
-            for told in own:
-                told |= {"is_here": is_here, "deferred": entry["background"]}
-                unit.captures.append(
-                    read_capture(planned, told, unit.folder, self._clock, self._record.facts)
-                )
+            where = (unit.folder, self._clock, self._record.facts)
+            unit.captures += joined(
+                [read_capture(planned, told | {"is_here": is_here}, *where) for told in own]
+            )
             if "skipped" in planned:
                 unit.captures.append(Capture(name, Reading("skipped", [planned["skipped"]])))
             elif not own and unit.start is not None:

@@ -1,6 +1,6 @@
 """A run, read from its raw files alone, so that a better reader mends old runs too."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from fleetprof.errors import UsageError
@@ -53,6 +53,7 @@ def _load_recorded(run: Run, manifest: Manifest) -> None:
         ]
         run.apps[name] = AppRecord(name, app["kind"], metrics)
     journals = {name: _load_host(run, manifest, name, by_host[name]) for name in manifest["hosts"]}
+    _forget_neighbours(run, manifest)
     _add_unstarted(run, manifest, log)
     run.windows = _windows(run, log, journals)
     run.events += [Event(entry["t"], "phase", {"phase": entry["phase"]}) for entry in log["phase"]]
@@ -97,6 +98,16 @@ def _load_host(run: Run, manifest: Manifest, name: str, log: Log) -> HostJournal
         record.status = "failed"
     run.events += [Event(e["t"], "host." + e["e"], {}, name) for e in log["silent"] + log["back"]]
     return journal
+
+
+def _forget_neighbours(run: Run, manifest: Manifest) -> None:
+    """Hosts that are one machine would each report the others' apps as foreign load."""
+    kernels = Counter(host["kernel_id"] for host in manifest["hosts"].values())
+    for unit in run.units:
+        if unit.app is None and kernels[manifest["hosts"][unit.host]["kernel_id"]] > 1:
+            for reading in (one.reading for one in unit.captures if one.collector == "system"):
+                reading.series = [one for one in reading.series if one.metric != "cpu.others"]
+                reading.scalars = []
 
 
 def _add_unstarted(run: Run, manifest: Manifest, log: Log) -> None:
