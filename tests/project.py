@@ -34,7 +34,9 @@ class Project:
         """Run a command, and insist on its exit code unless that is None."""
         done = self.bed.fleetprof(*map(str, args), cwd=self.folder, **how)
         assert "Traceback" not in done.stderr, done.stderr
-        assert exit in (None, done.returncode), f"{done.returncode}\n{done.stdout}\n{done.stderr}"
+        assert exit in (None, done.returncode), (
+            f"{done.returncode}\n{done.stderr}\n{done.stdout[:3000]}"
+        )
         return done
 
     def json(self, *args, **how):

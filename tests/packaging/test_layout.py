@@ -14,7 +14,7 @@ CHECKOUT = Path(__file__).parents[2]
 SOURCE = CHECKOUT / "profiling"
 ORDER = (
     *("errors", "text", "shapes", "shipped", "agent", "spec", "remote", "formats", "collectors"),
-    *("plan", "store", "live", "run", "analysis", "report", "cli"),
+    *("plan", "store", "live", "run", "analysis", "report", "harness", "pytest_plugin", "cli"),
 )
 
 

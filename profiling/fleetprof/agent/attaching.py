@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from . import files, journal, peers, scratch, wire
+from . import files, journal, loop, peers, scratch, wire
 from .files import Refusal
 
 TYPE_CHECKING = False
@@ -39,7 +39,7 @@ def connect(run: Scratch, plan: Message, recover: bool) -> socket.socket | None:
             return link
         lock = run.lock()
         if lock is None:
-            time.sleep(0.01)  # it is just starting or ending
+            loop.pause(0.01)  # it is just starting or ending
         elif os.path.exists(run.path + "/failure") and recover:
             os.close(lock)
             failure = files.read(run.path + "/failure")

@@ -80,7 +80,12 @@ def replace(path: str, data: bytes) -> None:
 
 
 def appender(path: str) -> int:
-    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o644)
+    fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o644)
+    if "SUDO_UID" in os.environ and not os.geteuid():
+        # An app that drops back to the login user may open /dev/stdout again.
+        folder = os.stat(os.path.dirname(path))
+        os.fchown(fd, folder.st_uid, folder.st_gid)
+    return fd
 
 
 def names_in(folder: str) -> list[str]:

@@ -18,6 +18,11 @@ FOREVER = float("inf")
 now = time.monotonic
 
 
+def pause(seconds: float) -> None:
+    """Block. time.sleep fails on a host whose clock libfaketime moves."""
+    select.select([], [], [], seconds)
+
+
 def until(condition: Callable[[], object], seconds: float = FOREVER) -> Steps[bool]:
     """Wait for a cheap condition that some event of the loop will make true."""
     if not condition():
@@ -31,12 +36,12 @@ def sleep(seconds: float) -> Steps[None]:
 
 def poll(condition: Callable[[], object], seconds: float, slowest: float = 0.1) -> Steps[bool]:
     """Wait for a condition that no event announces."""
-    deadline, pause = now() + seconds, 0.002
+    deadline, rest = now() + seconds, 0.002
     while not condition():
         if now() >= deadline:
             return False
-        yield from sleep(min(pause, deadline - now()))
-        pause = min(pause * 1.5, slowest)
+        yield from sleep(min(rest, deadline - now()))
+        rest = min(rest * 1.5, slowest)
     return True
 
 
@@ -81,7 +86,7 @@ class Loop:
             # poll() counts in milliseconds, which is too coarse for the start instant.
             ready = self._poll.poll(max(0, int(min(left, 60) * 1000)))
             if not ready and 0 < left < 0.001:
-                time.sleep(left)
+                pause(left)
             for fd, _ in ready:
                 if fd in self._handlers:
                     try:

@@ -6,7 +6,7 @@ import os
 import sys
 import time
 
-from . import files, scratch, spawn, survey, wire
+from . import files, loop, scratch, spawn, survey, wire
 from .files import Refusal
 from .scratch import Scratch
 
@@ -211,6 +211,6 @@ class Requests:
         while run.lock() is None:
             if time.monotonic() > deadline:
                 raise Refusal("the run is still going. End it with kill-stragglers first.")
-            time.sleep(0.002)
+            loop.pause(0.002)
         run.remove()
         self._scratch = None

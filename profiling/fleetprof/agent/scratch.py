@@ -60,6 +60,7 @@ class Scratch:
         scratch = cls(path, owner[0])
         scratch.about = dict(about, boot=boot(), root=os.geteuid() == 0)
         files.write(path + "/run.json", wire.encode(scratch.about))
+        scratch.hand_over(path + "/run.json")
         for folder in (scratch.data, scratch.work, path + "/staging"):
             scratch.make(folder)
         if os.path.realpath(workdir) != os.path.realpath(USUAL_WORKDIR):

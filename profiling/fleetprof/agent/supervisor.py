@@ -116,6 +116,8 @@ class Supervisor:
         if self._ending is None:
             self._ending = (status, reason)
             self.site.journal.add("ending", status=status, reason=reason)
+            if self._cap:
+                self._cap.end()
             for unit, _ in self._units.values():
                 # A service that is stopped in good order has done what it was there for.
                 is_fine = status == "ok" or unit.spec["background"]

@@ -31,8 +31,9 @@ def _quoted(words: list[str], places: Sequence[str]) -> str:
         text = text.replace("'", "'\\''")
     elif place == "$'":
         text = re.sub(r"['\\]", r"\\\g<0>", text)
-    elif place == '"':
+    elif place in ('"', "${"):
         text = re.sub(r'["\\$`]', r"\\\g<0>", text)
+        text = text if place == '"' else f'"{text}"'
     elif place == "#":
         text = text.replace("\n", " ")
     elif place == "((":
@@ -80,11 +81,18 @@ def _places(text: str) -> Iterator[Sequence[str]]:
         elif text.startswith("$(", at):
             stack.append("(")
             step = 2
-        elif (char in '"`' and char == place) or (char == ")" and place == "("):
+        elif (
+            (char in '"`' and char == place)
+            or (char == ")" and place == "(")
+            or (place == "${" and char == "}")
+        ):
             stack.pop()
-        elif char == "`":
+        elif text.startswith("${", at) and (place in ('"', "${") or in_heredoc):
+            stack.append("${")
+            step = 2
+        elif char == "`" or (char == '"' and place == "${"):
             stack.append(char)
-        elif place == '"' or in_heredoc:
+        elif place in ('"', "${") or in_heredoc:
             pass
         elif text.startswith("$'", at):
             stack.append("$'")

@@ -168,4 +168,3 @@ class Fleet:
             lane.tell(
                 "trouble", text=f"it sent an event that makes no sense: {error!r}.", lost=False
             )
-            lane.abandon()

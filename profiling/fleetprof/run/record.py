@@ -9,6 +9,7 @@ from typing import Any
 
 from fleetprof import __version__
 from fleetprof.agent import wire
+from fleetprof.errors import PartialError
 from fleetprof.plan.choices import Choice
 from fleetprof.plan.outfit import Outfit
 from fleetprof.plan.request import Request
@@ -17,10 +18,10 @@ from fleetprof.remote.clock import now
 from fleetprof.remote.session import Message, Refused
 from fleetprof.run.fleet import Fleet
 from fleetprof.run.lane import Door, Lane
-from fleetprof.run.transfers import collect
+from fleetprof.run.transfers import checksums, collect
 from fleetprof.spec.host import Route
 from fleetprof.spec.model import App
-from fleetprof.store.log import Appender, log_path
+from fleetprof.store.log import Appender, hosts_with, log_path
 from fleetprof.store.manifest import FORMAT, Manifest, write_manifest
 
 _SECRET = re.compile(r"pass|secret|token|key|credential|auth", re.IGNORECASE)
@@ -64,7 +65,14 @@ class Recorder:
 
     def close(self, **outcome: Any) -> None:
         self.add("outcome", **outcome)
-        write_manifest(self.folder, self.manifest)
+        try:
+            for host in hosts_with(self.folder, "collected"):
+                self.manifest["hosts"][host]["checksums"] = checksums(self.folder / "hosts" / host)
+            write_manifest(self.folder, self.manifest)
+        except OSError as error:
+            raise PartialError(
+                f"{self.folder} cannot be written: {error.strerror}. Make room, then run `collect`."
+            ) from None
 
     def _on_news(self, lane: Lane, message: Message) -> None:
         news, host, progress = message["news"], lane.name, self._fleet.progress
@@ -83,7 +91,6 @@ class Recorder:
             progress.transfers[host] = message["done"], message["total"]
         elif news == "collected":
             progress.hosts[host] = "done"
-            self.manifest["hosts"][host]["checksums"] = message["checksums"]
             self.add(news, host=host, files=message["files"], size=message["bytes"])
         elif news == "trouble":
             self.add(news, host=host, text=message["text"], lost=message["lost"])

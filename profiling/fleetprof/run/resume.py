@@ -64,7 +64,7 @@ def resume(folder: Path, view: View, wait: float | None, password: str | None) -
                     lane.has_finished = True  # nothing can be running there
                     raise Refused("the run's folder is gone from this host.")
                 if lane.name not in collected:  # the run never got that far
-                    lane.tell("collected", checksums={}, files=0, bytes=0)
+                    lane.tell("collected", files=0, bytes=0)
                 lane.tell("removed")
                 return
             if found["same_boot"] or lane.name not in synced:

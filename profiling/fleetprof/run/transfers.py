@@ -2,6 +2,7 @@
 
 import os
 import time
+from itertools import islice
 from pathlib import Path
 
 from fleetprof.agent import transfer
@@ -36,13 +37,23 @@ def collect(lane: Lane, folder: Path, limit: int) -> None:
     lane.persist(lambda: _Download(lane, root, limit).run(), lane.reopen)
 
 
+def checksums(root: Path) -> dict[str, str]:
+    """For the manifest: that of a host's list, and as many from the list as are readable there."""
+    if not (root / CHECKSUMS).exists():
+        return {}
+    with (root / CHECKSUMS).open(errors="surrogateescape") as file:
+        lines = [line.rstrip("\n").partition("  ") for line in islice(file, _MOST_INLINE)]
+    listed = {name: digest for digest, _, name in lines if not digest.startswith("\\")}
+    return listed | {CHECKSUMS: transfer.checksum(str(root / CHECKSUMS))}
+
+
 class _Download:
     def __init__(self, lane: Lane, root: Path, limit: int) -> None:
         self._lane, self._root = lane, root
         # The limit is met on the host at the next look, so some excess is to be expected.
         self._receiver = transfer.Receiver(str(root), 2 * limit + (64 << 20))
         self._have: dict[str, str] = {}
-        self._sums: dict[str, str] = {}
+        self._names: list[str] = []
         self._count = self._done = self._total = 0
         self._told = 0.0
 
@@ -65,9 +76,8 @@ class _Download:
             self._receiver.abandon()
         if answer["unreadable"]:
             raise Refused(f"this user may not read {answer['unreadable'][0]} on the host.")
-        self._sums[CHECKSUMS] = transfer.checksum(str(self._root / CHECKSUMS))
         self._lane.tell("transfer", done=self._done, total=self._done)
-        self._lane.tell("collected", checksums=self._sums, files=self._count, bytes=self._done)
+        self._lane.tell("collected", files=self._count, bytes=self._done)
 
     def _take(self, message: Message, payload: bytes) -> None:
         if "total" in message:
@@ -86,8 +96,8 @@ class _Download:
 
     def _note(self, name: str, digest: str) -> None:
         self._count += 1
-        if self._count <= _MOST_INLINE:
-            self._sums[name] = digest
+        if self._count <= _MOST_FSYNCS:
+            self._names.append(name)
         escaped = name.replace("\\", "\\\\").replace("\n", "\\n")  # as sha256sum does
         self._list.write(("" if escaped == name else "\\") + f"{digest}  {escaped}\n")
 
@@ -96,7 +106,7 @@ class _Download:
         if self._count > _MOST_FSYNCS:
             os.sync()
             return
-        for name in (*self._sums, f"{HOST_UNIT}/journal.jsonl"):
+        for name in (*self._names, f"{HOST_UNIT}/journal.jsonl"):
             if (self._root / name).exists():
                 with (self._root / name).open("rb") as file:
                     os.fsync(file.fileno())

@@ -1,0 +1,63 @@
+"""Wrong flags and templates start nothing, and `--dry` shows what would run."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+FLEETPROF = Path(sys.executable).with_name("fleetprof")
+
+
+@pytest.fixture
+def fleetprof(tmp_path):
+    def run(*args):
+        done = subprocess.run([FLEETPROF, *args], cwd=tmp_path, capture_output=True, text=True)
+        assert "Traceback" not in done.stderr
+        assert not (tmp_path / "runs").exists()
+        return done
+
+    return run
+
+
+def test_every_wrong_flag_is_told_at_once(fleetprof):
+    done = fleetprof("run", "--hosts=local", "--duration=soon", "--repeat=0", "--collect=prf-stat")
+    assert done.returncode == 1
+    assert [line.partition(":")[0] for line in done.stderr.splitlines()] == [
+        "--collect",
+        "--duration",
+        "--repeat",
+    ]
+
+
+def test_undefined_values_are_told_with_their_lines(fleetprof, tmp_path):
+    (tmp_path / "c.yml").write_text(
+        "hosts: local\nvars: {threads: 1}\napps:\n  a:\n    run: x {{ thread }}\n    env:\n      A: '{{ b }}'\n"
+    )
+    done = fleetprof("run", "--hosts=c.yml")
+    assert done.returncode == 1
+    assert done.stderr.splitlines() == [
+        "c.yml:5: apps.a.run: 'thread' is undefined. Did you mean \"threads\"?",
+        "c.yml:7: apps.a.env.A: 'b' is undefined. Set it under vars, or with --var.",
+    ]
+
+
+def test_dry_shows_the_users_own_template(fleetprof, tmp_path):
+    (tmp_path / "c.yml").write_text("hosts: node[1-3]\napps: {a: 'echo {{ v }}'}")
+    (template := tmp_path / "templates/launch/app.sh.j2").parent.mkdir(parents=True)
+    template.write_text("module load x\n{{ command }}\n")
+    assert "lacks {{ gate }}" in fleetprof("run", "--hosts=c.yml", "--var=v=1", "--dry").stderr
+    template.write_text("module load x\n{{ gate }}\n{{ command }}\n")
+    shown = fleetprof("run", "--hosts=c.yml", "--var=v=a b", "--dry").stdout
+    assert "==> node[1-3]: a/launch.sh\nmodule load x\n" in shown
+    assert "echo 'a b'" in shown
+    assert "perf record" in shown
+
+
+@pytest.mark.parametrize("task", ["collect", "report", "status", "logs", "begin", "end"])
+def test_with_no_run(fleetprof, task):
+    done = fleetprof(task)
+    assert (done.returncode, done.stderr) == (
+        1,
+        "there is no run in runs. Make one with `run`, or change --out.\n",
+    )
