@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+
 from . import files, loop, powercap, settings
 from .files import Refusal
 
@@ -11,6 +13,13 @@ if TYPE_CHECKING:
     from .site import Site
 
 _LIMIT = "/constraint_0_power_limit_uw"
+
+
+def _verify(path: str, wanted: int) -> None:
+    # The hardware rounds a limit to its own unit, at most a watt.
+    found = files.read_number(path)
+    if found is None or abs(found - wanted) > 1e6:
+        raise Refusal(f"the limit stayed at {files.read(path)} uW; the BIOS may lock it")
 
 
 class Cap:
@@ -24,13 +33,21 @@ class Cap:
     def renew(self, seconds: float) -> None:
         self._expires = loop.now() + seconds
 
+    def end(self) -> None:
+        """The run is ending, and nobody will renew the lease."""
+        self._expires = loop.FOREVER
+        try:
+            self._release()
+        except (OSError, Refusal):
+            pass  # tried again, and reported, as the run finishes
+
     def set(self, percent: float, action: int | None) -> None:
         error, before = None, self._percent
         try:
             self._apply(percent)
         except (OSError, Refusal) as failure:
             # ENODATA is how a limit that the BIOS has locked refuses.
-            is_locked = getattr(failure, "errno", None) == 61
+            is_locked = getattr(failure, "errno", None) == errno.ENODATA
             error = "the limit is locked by the BIOS" if is_locked else files.explain(failure)
             try:
                 self._apply(before)  # no package stays capped alone
@@ -39,17 +56,18 @@ class Cap:
         self._site.journal.add("cap", action=action, percent=percent, error=error)
 
     def _apply(self, percent: float) -> None:
+        if percent >= 100:
+            self._release()
+        else:
+            self._limit(percent)
+        self._percent = percent
+
+    def _limit(self, percent: float) -> None:
         packages = powercap.packages(self._site.plan["sysfs"])
         if not packages:
             raise Refusal("there is no RAPL package to cap")
         for package in packages:
             path = package + _LIMIT
-            if percent >= 100:
-                failures = settings.release(self._site.holder, path)[1]
-                if failures:
-                    raise Refusal(failures[0])
-                self._saved.pop(path, None)
-                continue
             saved = self._saved.get(path) or files.read_number(path)
             if not saved:
                 raise Refusal(f"{path} cannot be read")
@@ -57,10 +75,15 @@ class Cap:
             full = files.read_number(package + "/constraint_0_max_power_uw") or saved
             wanted = min(saved, int(full * percent / 100))
             settings.hold(self._site.holder, path, str(wanted))
-            # The hardware rounds a limit to its own unit, at most a watt.
-            if abs((files.read_number(path) or 0) - wanted) > 1e6:
-                raise Refusal(f"the limit stayed at {files.read(path)} uW; the BIOS may lock it")
-        self._percent = percent
+            _verify(path, wanted)
+
+    def _release(self) -> None:
+        for path in list(self._saved):
+            failures = settings.release(self._site.holder, path)[1]
+            if failures:
+                raise Refusal(failures[0])
+            _verify(path, self._saved[path])
+            del self._saved[path]
 
     def _expire(self) -> Steps[None]:
         while True:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 Message = dict[str, Any]
-_BACKLOG = 10_000
+BACKLOG = 10_000
 _PARTING_SECONDS = 10.0
 _END: Message = {}
 
@@ -28,38 +28,40 @@ class Handler:
 class Chain:
     """`offer` never waits: what does not fit the queue is dropped, and counted."""
 
-    def __init__(self, name: str, handlers: Sequence[Handler], run: str) -> None:
+    def __init__(self, handlers: Sequence[Handler], run: str, name: str | None = None) -> None:
+        """Without a `name`, problems are told under each handler's class."""
         self._name, self._handlers = name, handlers
         self._queue: queue.SimpleQueue[Message] = queue.SimpleQueue()
-        self._dropped = 0
-        self._errors: dict[str, tuple[int, Exception]] = {}
+        self._offered = self._handled = 0
+        self._errors: dict[str, tuple[int, str]] = {}
         self._is_abandoned = False
         self._thread = threading.Thread(target=self._work, args=(run,), daemon=True)
         self._thread.start()
 
     def offer(self, message: Message) -> None:
+        self._offered += 1
         # An app's start is told once, and its records make no sense without it.
-        if self._queue.qsize() < _BACKLOG or message.get("kind") == "start":
+        if self._queue.qsize() < (2 * BACKLOG if message.get("kind") == "start" else BACKLOG):
             self._queue.put(message)
-        else:
-            self._dropped += 1
 
     def close(self, seconds: float = _PARTING_SECONDS) -> list[str]:
         """Returns what went wrong."""
         self._queue.put(_END)
         self._thread.join(seconds)
         self._is_abandoned = True
-        dropped = self._dropped + max(0, self._queue.qsize() - 1)
-        self._thread.join(1)
+        self._thread.join(min(seconds, 1))
         problems = [
-            f"{name} failed {count:,} times, first with: {error}"
-            for name, (count, error) in dict(self._errors).items()
+            f"{name} failed{f' {count:,} times, first with' if count > 1 else ''}: {first}"
+            for name, (count, first) in dict(self._errors).items()
         ]
-        if dropped:
+        name = self._name or "a handler"
+        if dropped := self._offered - self._handled:
             problems.append(
-                f"{self._name} was too slow, and {dropped:,} live messages were dropped. "
-                "The stored data is whole."
+                f"{name} was too slow: {dropped:,} of {self._offered:,} live messages were "
+                "dropped. The stored data is whole."
             )
+        elif self._thread.is_alive():
+            problems.append(f"{name} had not ended when the run did, and was left behind.")
         return problems
 
     def _work(self, run: str) -> None:
@@ -70,15 +72,20 @@ class Chain:
             for handler in self._handlers:
                 if (message := self._call(handler, "message", message)) is None:
                     break
+            self._handled += 1
         for handler in self._handlers:
             self._call(handler, "end")
 
     def _call(self, handler: Handler, step: str, *given: Any) -> Any:
         try:
-            return getattr(handler, step)(*given)
-        except Exception as error:  # a broken handler costs only its own work
-            name = f"the handler {type(handler).__name__}"
-            count, first = self._errors.get(name, (0, error))
+            result = getattr(handler, step)(*given)
+            if step == "message" and not isinstance(result, dict | None):
+                raise TypeError(f"message() gave a {type(result).__name__}, not a dict or None.")
+            return result
+        except BaseException as error:  # even sys.exit() costs only the handler's own work
+            name = self._name or f"the handler {type(handler).__name__}"
+            text = str(error) if self._name else f"{type(error).__name__}: {error}"
+            count, first = self._errors.get(name, (0, text))
             self._errors[name] = count + 1, first
             return given[0] if given else None
 
@@ -91,5 +98,6 @@ class Branch(Handler):
 
     def message(self, message: Message) -> Message:
         if message.get("kind") != "sample":
-            self._chain.offer(dict(message))
+            # A handler that builds a record anew need not say what it is.
+            self._chain.offer({"kind": "record"} | message)
         return message

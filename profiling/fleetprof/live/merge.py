@@ -1,77 +1,110 @@
-"""One record for each interval of one app on one host, from sources that tick apart."""
+"""One record for each interval of one app on one host, from sources that tick apart.
 
+Only the samples' own times count, so a slow link or a busy controller changes no record.
+"""
+
+import math
 from collections import deque
 from collections.abc import Iterator, Mapping
 
 from fleetprof.collectors.resctrl import METRICS
 from fleetprof.live.samples import Sample
 
-# The first that an app has sets the intervals.
+# The first that an app has sets the intervals; should it stop, the next one does.
 SOURCES = ("perf-stat", "tsc", "resctrl")
+_NAMES = {"tsc": ("wall_cycle",), "resctrl": METRICS}
 _GRACE_SECONDS = 1.0
-_MOST_HELD = 1000
+_MOST_HELD = 10_000
+
+Values = dict[str, float | None]
 
 
-class _Follower:
-    def __init__(self, interval: float) -> None:
-        self.interval = interval
+class _Source:
+    def __init__(self, name: str, interval: float, start: float) -> None:
+        self.name, self.interval = name, interval
         self.samples: deque[Sample] = deque(maxlen=_MOST_HELD)
-        self.names: list[str] = []
-        self.last_end = float("-inf")
-        self.has_stopped = False
+        self.names = dict.fromkeys(_NAMES.get(name, ()))
+        self.last_end = start
 
-    def has_spoken_for(self, lead: Sample) -> bool:
-        return self.has_stopped or self.last_end + self.interval / 2 > lead.end
+    def add(self, sample: Sample) -> None:
+        self.samples.append(sample)
+        self.last_end = sample.end
+        if self.name not in _NAMES:
+            self.names.update(dict.fromkeys(sample.values))
 
-    def take(self, lead: Sample) -> dict[str, float | None]:
-        """Those of its samples whose middles lie in the interval."""
-        inside = []
-        while (
-            self.samples
-            and (middle := (self.samples[0].start + self.samples[0].end) / 2) <= lead.end
-        ):
-            sample = self.samples.popleft()
-            inside += [sample] if middle > lead.start else []
-        merged: dict[str, float | None] = {}
-        for name in self.names:
-            values = [sample.values.get(name) for sample in inside]
-            if not values or None in values:
-                merged[name] = None
-            else:
-                merged[name] = (
-                    values[-1] if name in inside[-1].levels else sum(filter(None, values))
-                )
-        return merged
+    def has_stopped_by(self, time: float) -> bool:
+        return time > self.last_end + self.interval + _GRACE_SECONDS
+
+    def has_spoken_for(self, start: float, end: float) -> bool:
+        # The TSC's rate is constant, so any part of an interval tells the whole.
+        return self.last_end > start if self.name == "tsc" else self.last_end >= end
+
+    def take(self, start: float, end: float) -> Values:
+        inside = [one for one in self.samples if one.start < end and one.end > start]
+        while self.samples and self.samples[0].end <= end:
+            self.samples.popleft()
+        if len(inside) == 1 and (inside[0].start, inside[0].end) == (start, end):
+            return {name: inside[0].values.get(name) for name in self.names}
+        covered = sum(min(end, one.end) - max(start, one.start) for one in inside)
+        # A small part of an interval would pass for a small count.
+        is_known = bool(inside) and (self.name == "tsc" or covered >= (end - start) / 2)
+        return {n: self._value(n, inside, start, end) if is_known else None for n in self.names}
+
+    def _value(self, name: str, inside: list[Sample], start: float, end: float) -> float | None:
+        if name in inside[-1].levels:
+            return inside[-1].values[name]
+        counts = [(one, count) for one in inside if (count := one.values.get(name)) is not None]
+        if len(counts) < len(inside):
+            return None
+        if self.name == "tsc":
+            one, count = max(counts, key=lambda pair: pair[0].end - pair[0].start)
+            return round(count * (end - start) / (one.end - one.start))
+        return sum(_until(end, *pair) - _until(start, *pair) for pair in counts)
+
+
+def _until(time: float, sample: Sample, count: float) -> float:
+    """The part of a count that fell before a time. The parts of a whole number are whole."""
+    part = count * min(1, max(0, (time - sample.start) / (sample.end - sample.start)))
+    return round(part) if count == int(count) else part
 
 
 class Merger:
-    def __init__(self, intervals: Mapping[str, float]) -> None:
+    def __init__(self, intervals: Mapping[str, float], start: float) -> None:
         """`intervals` has each source's own, the leading source first."""
-        self._lead, *others = intervals
-        self._followers = {name: _Follower(intervals[name]) for name in others}
-        for name, follower in self._followers.items():
-            follower.names = ["wall_cycle"] if name == "tsc" else list(METRICS)
-        self._waiting: deque[Sample] = deque()
+        self._sources = {name: _Source(name, each, start) for name, each in intervals.items()}
+        self._merged = self._heard = -math.inf  # up to these times
+        self.app_end = math.inf
 
     def add(self, source: str, sample: Sample) -> None:
-        if source == self._lead:
-            self._waiting.append(sample)
-        elif follower := self._followers.get(source):
-            follower.samples.append(sample)
-            follower.last_end, follower.has_stopped = sample.end, False
+        if source in self._sources:
+            self._sources[source].add(sample)
+            self._heard = max(self._heard, sample.end)
 
-    def ready(self, now: float) -> Iterator[Sample]:
-        """A source that is late is given up on, as null, until it speaks again."""
-        while self._waiting:
-            lead = self._waiting[0]
-            for follower in self._followers.values():
-                if not follower.has_spoken_for(lead):
-                    if now < lead.end + follower.interval / 2 + _GRACE_SECONDS:
-                        return
-                    follower.has_stopped = True
-            self._waiting.popleft()
-            is_split = self._lead == "resctrl"
-            values = {k: v for k, v in lead.values.items() if not is_split or k in METRICS}
-            for follower in self._followers.values():
-                values |= follower.take(lead)
-            yield Sample(lead.start, lead.end, values)
+    def ready(self, is_over: bool = False) -> Iterator[Sample]:
+        """A source that falls behind the others is given up on, as null, until it speaks again."""
+        heard, sources = math.inf if is_over else self._heard, self._sources.values()
+        while lead := self._next_lead(heard):
+            start, end = max(lead.start, self._merged), lead.end
+            if not all(s.has_spoken_for(start, end) or s.has_stopped_by(heard) for s in sources):
+                return
+            self._merged = end
+            values: Values = {}
+            for source in sources:
+                values |= source.take(start, end)
+            yield Sample(start, end, values)
+
+    def _next_lead(self, heard: float) -> Sample | None:
+        silent: list[_Source] = []
+        for source in self._sources.values():
+            while source.samples and source.samples[0].end <= self._merged:
+                source.samples.popleft()
+            if source.samples:
+                # Sources stop a moment apart, and the host's TSC outlives the app.
+                last = min(source.last_end, self.app_end)
+                has_missed = all(last > one.last_end + one.interval for one in silent)
+                is_in_time = not silent or source.samples[0].start < self.app_end
+                return source.samples[0] if has_missed and is_in_time else None
+            if not source.has_stopped_by(heard):
+                return None
+            silent.append(source)
+        return None

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from fleetprof.live.samples import Sample
 from fleetprof.spec.model import PowerCap
 
 RELEASED = 100.0
@@ -13,6 +14,34 @@ RELEASED = 100.0
 class Action(NamedTuple):
     host: str
     percent: float
+
+
+class Meter:
+    """A host's watts at the policy's interval. Its source may tick faster, and windows cut it."""
+
+    def __init__(self, interval: float) -> None:
+        self._interval = interval
+        self._due: float | None = None
+        self._pieces: list[Sample] = []
+
+    def add(self, piece: Sample) -> Sample | None:
+        if piece.values.get("power") is None and self._due is None:
+            return None  # a counter's first reading
+        self._due = piece.start + self._interval if self._due is None else self._due
+        self._pieces.append(piece)
+        early = min(piece.end - piece.start, self._interval) / 4
+        if piece.end < self._due - early:
+            return None
+        self._due += self._interval * (1 + (piece.end + early - self._due) // self._interval)
+        pieces, self._pieces = self._pieces, []
+        known = [(w, p.end - p.start) for p in pieces if (w := p.values.get("power")) is not None]
+        watts = fmean(*zip(*known, strict=True)) if len(known) == len(pieces) else None
+        return Sample(pieces[0].start, piece.end, {"power": watts})
+
+
+def _mean(watts: Iterable[float]) -> float:
+    """To a microwatt, so that binary fractions decide no tie and no threshold."""
+    return round(fmean(watts), 6)
 
 
 class Policy:
@@ -30,11 +59,11 @@ class Policy:
         if len(known) < len(self._watts) or not known:
             return []
         self._totals.append(sum(known.values()))
-        rule, mean = self._rule, fmean(self._totals)
+        rule, mean = self._rule, _mean(self._totals)
         is_progressive = rule.policy == "progressive"
         if mean > rule.high or (is_progressive and mean == rule.high):
             # Sorting is stable, so ties go to the host declared first.
-            hottest = sorted(self._watts, key=lambda host: -fmean(self._watts[host]))
+            hottest = sorted(self._watts, key=lambda host: -_mean(self._watts[host]))
             return [Action(host, rule.percent) for host in hottest if host not in self.caps] + [
                 Action(host, max(self.caps[host] / 2, rule.floor))
                 for host in hottest

@@ -1,10 +1,12 @@
 """Publishing to RabbitMQ, with confirms. What is unconfirmed is sent again after a reconnection."""
 
+import contextlib
 import logging
 import threading
 import time
 from collections import deque
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from fleetprof.live.handlers import Handler, Message
 from fleetprof.live.sinks import as_json
@@ -13,14 +15,23 @@ from fleetprof.spec.model import RabbitSink
 _BACKLOG = 50_000
 _MOST_UNCONFIRMED = 2000
 _PARTING_SECONDS = 5.0
-_PRECONDITION_FAILED = 406
-Letter = tuple[str, str, str]  # exchange, routing key, body
+_LONGEST_NAME = 255
+_PERSISTENT = 2
+
+
+class _Letter(NamedTuple):
+    exchange: str
+    key: str
+    body: str | None  # None only declares where later ones will go
 
 
 def _parameters(url: str) -> Any:
     import pika
 
     logging.getLogger("pika").setLevel(logging.CRITICAL + 1)
+    # Else a part of the password would be taken for the host or the port, and be shown.
+    if url.count("@") > urlsplit(url).netloc.count("@") and ":" in urlsplit(url).netloc:
+        raise ValueError
     parameters = pika.URLParameters(url)
     parameters.socket_timeout = parameters.stack_timeout = 5
     return parameters
@@ -36,6 +47,8 @@ def problem_with(sink: RabbitSink) -> str | None:
         parameters = _parameters(sink.url)
     except Exception:
         return "the broker's URL cannot be read. Percent-encode any / : @ # in its password."
+    if max(len(sink.queue.encode()), len(sink.exchange.encode())) > _LONGEST_NAME:
+        return f"a queue's or an exchange's name may have {_LONGEST_NAME} bytes. Shorten it."
     broker = f"the broker {parameters.host}:{parameters.port}"
     try:
         pika.BlockingConnection(parameters).close()
@@ -47,52 +60,70 @@ def problem_with(sink: RabbitSink) -> str | None:
 
 
 class RabbitMq(Handler):
+    """pika's connection belongs to a thread of its own; the outbox is all that is shared."""
+
     def __init__(self, sink: RabbitSink) -> None:
         self._sink = sink
-        self._outbox: deque[Letter] = deque()
-        self._unconfirmed: dict[int, Letter] = {}
+        self._outbox: deque[_Letter] = deque()
+        self._unconfirmed: dict[int, _Letter] = {}
         self._declared: set[tuple[str, str]] = set()
-        self._existing: set[tuple[str, str]] = set()  # declared by others, in another way
         self._declaring: tuple[str, str] | None = None
         self._connection: Any = None
         self._channel: Any = None
-        self._sent = self._lost = 0
+        self._sent = self._accepted = self._confirmed = self._refused = self._overflow = 0
+        self._complaint = ""
+        self._is_woken = False
         self._has_ended = threading.Event()
+        self._thread = threading.Thread(target=self._stay_connected, daemon=True)
 
     def start(self, run: str) -> None:
-        self._thread = threading.Thread(target=self._stay_connected, daemon=True)
+        import pika
+
+        # It takes effect in queues that their user has declared durable.
+        self._properties = pika.BasicProperties(delivery_mode=_PERSISTENT)
         self._thread.start()
 
     def message(self, message: Message) -> Message:
         identifier = f"{message['app']}@{message['host']}"
-        if message["kind"] == "start":
-            self._outbox.append(
-                ("", self._sink.queue, f"{identifier},{message['type']},{message['pid']}")
-            )
-        elif len(self._outbox) < _BACKLOG:
-            self._outbox.append(
-                (self._sink.exchange, f"{identifier}_{message['pid']}", as_json(message))
+        exchange, key = self._sink.exchange, f"{identifier}_{message['pid']}"
+        if len(key.encode()) > _LONGEST_NAME:
+            raise ValueError(f"{key} is too long for a routing key. Shorten the host's name.")
+        is_start = message["kind"] == "start"
+        if len(self._outbox) >= (2 * _BACKLOG if is_start else _BACKLOG):
+            self._overflow += 1
+            return message
+        if is_start:
+            announcement = f"{identifier},{message['type']},{message['pid']}"
+            # Whoever reads the announcement then finds the records' queue in place.
+            self._outbox += (
+                _Letter(exchange, key, None),
+                _Letter("", self._sink.queue, announcement),
             )
         else:
-            self._lost += 1
-        self._from_its_thread(self._publish)
+            self._outbox.append(_Letter(exchange, key, as_json(message)))
+        self._accepted += 1
+        if not self._is_woken:
+            self._is_woken = True
+            self._from_its_thread(self._publish)
         return message
 
     def end(self) -> None:
         deadline = time.monotonic() + _PARTING_SECONDS
-        while (self._outbox or self._unconfirmed) and time.monotonic() < deadline:
+        while self._confirmed + self._refused < self._accepted and time.monotonic() < deadline:
             time.sleep(0.005)
         self._has_ended.set()
         self._from_its_thread(self._hang_up)
         self._thread.join(1)
-        if lost := self._lost + len(self._outbox) + len(self._unconfirmed):
-            raise ConnectionError(f"the broker did not confirm {lost:,} messages.")
+        if lost := self._overflow + self._accepted - self._confirmed:
+            why = f" It said: {self._complaint}" if self._complaint else ""
+            raise ConnectionError(
+                f"the broker did not confirm {lost:,} messages. The stored data is whole.{why}"
+            )
 
     def _from_its_thread(self, step: Any) -> None:
-        try:
+        # Between connections there is none to wake; the next one starts by publishing.
+        with contextlib.suppress(AttributeError, OSError, AssertionError):
             self._connection.ioloop.add_callback_threadsafe(step)
-        except (AttributeError, OSError, AssertionError):
-            return  # between connections; the next one starts by publishing
 
     def _stay_connected(self) -> None:
         import pika
@@ -110,7 +141,8 @@ class RabbitMq(Handler):
                 on_open_error_callback=stop,
                 on_close_callback=stop,
             )
-            connection.ioloop.start()
+            with contextlib.suppress(pika.exceptions.AMQPError):  # used just as it closed
+                connection.ioloop.start()
             self._connection = self._channel = self._declaring = None
             connection.ioloop.close()
             self._outbox.extendleft(reversed(self._unconfirmed.values()))
@@ -122,13 +154,13 @@ class RabbitMq(Handler):
             self._channel = channel
             self._publish()
 
-        channel.add_on_close_callback(self._on_channel_closed)
-        channel.confirm_delivery(self._on_confirm, on_confirming)
+        def on_closed(_: object, reason: Any) -> None:
+            if getattr(reason, "reply_code", 0) >= 400:
+                self._complaint = reason.reply_text
+            self._hang_up()
 
-    def _on_channel_closed(self, channel: Any, reason: Any) -> None:
-        if self._declaring and getattr(reason, "reply_code", 0) in (_PRECONDITION_FAILED, 403):
-            self._existing.add(self._declaring)
-        self._hang_up()
+        channel.add_on_close_callback(on_closed)
+        channel.confirm_delivery(self._on_confirm, on_confirming)
 
     def _hang_up(self) -> None:
         self._channel = None
@@ -136,34 +168,45 @@ class RabbitMq(Handler):
             self._connection.close()
 
     def _publish(self) -> None:
-        channel = self._channel
+        channel, self._is_woken = self._channel, False
         while channel and channel.is_open and self._outbox and not self._declaring:
-            exchange, key, body = letter = self._outbox[0]
+            exchange, key, body = self._outbox[0]
             # The default exchange drops what has no queue of its name.
-            needed = ("exchange", exchange) if exchange else ("queue", key)
-            if needed not in self._declared and needed not in self._existing:
-                self._declaring = needed
-                if exchange:
-                    channel.exchange_declare(exchange, "topic", callback=self._on_declared)
-                else:
-                    channel.queue_declare(key, callback=self._on_declared)
+            needed = (exchange, "" if exchange else key)
+            if needed not in self._declared:
+                self._declare(needed)
+            elif body is None:
+                self._outbox.popleft()
             elif len(self._unconfirmed) < _MOST_UNCONFIRMED:
                 self._sent += 1
-                self._unconfirmed[self._sent] = letter
-                self._outbox.popleft()
-                channel.basic_publish(exchange, key, body.encode())
+                self._unconfirmed[self._sent] = self._outbox.popleft()
+                channel.basic_publish(exchange, key, body.encode(), self._properties)
             else:
                 return
 
-    def _on_declared(self, _: object) -> None:
-        assert self._declaring
-        self._declared.add(self._declaring)
-        self._declaring = None
-        self._publish()
+    def _declare(self, needed: tuple[str, str]) -> None:
+        """On a channel of its own, which the broker closes if another has declared it otherwise."""
+        exchange, queue = self._declaring = needed
+
+        def on_closed(*_: object) -> None:
+            self._declared.add(needed)
+            self._declaring = None
+            if self._connection.is_open:
+                self._publish()
+
+        def on_open(channel: Any) -> None:
+            channel.add_on_close_callback(on_closed)
+            if exchange:
+                channel.exchange_declare(exchange, "topic", callback=lambda _: channel.close())
+            else:
+                channel.queue_declare(queue, callback=lambda _: channel.close())
+
+        self._connection.channel(on_open_callback=on_open)
 
     def _on_confirm(self, frame: Any) -> None:
         last = frame.method.delivery_tag
         for tag in [t for t in self._unconfirmed if t <= last] if frame.method.multiple else [last]:
-            if self._unconfirmed.pop(tag, None) and frame.method.NAME != "Basic.Ack":
-                self._lost += 1
+            if self._unconfirmed.pop(tag, None):
+                self._confirmed += frame.method.NAME == "Basic.Ack"
+                self._refused += frame.method.NAME != "Basic.Ack"
         self._publish()

@@ -23,6 +23,7 @@ _DOING = {
     "finish": "finishing on",
     "collect": "collecting from",
 }
+_GAUGES = {"cpu": "CPU {}%", "ipc": "IPC {}", "watts": "{} W", "cap": "capped to {}%"}
 _MOST_HOST_ROWS = 16
 _POOL_LINE_SECONDS = 10
 
@@ -150,7 +151,7 @@ def _host_rows(progress: Progress) -> Iterator[tuple[str, str, str]]:
         groups[host if apart else "", state].append(host)
     for (_, state), hosts in groups.items():
         parts = []
-        for gauge, form in (("cpu", "CPU {}%"), ("ipc", "IPC {}"), ("watts", "{} W")):
+        for gauge, form in _GAUGES.items():
             values = [
                 value
                 for host in hosts

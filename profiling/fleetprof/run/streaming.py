@@ -10,7 +10,6 @@ from fleetprof.live.merge import SOURCES, Merger
 from fleetprof.live.samples import Parser, Sample
 from fleetprof.live.sinks import Csv, JsonLines
 from fleetprof.plan.units import HOST_UNIT
-from fleetprof.remote.clock import now
 from fleetprof.remote.session import Message
 from fleetprof.run.apps import Key, Stage
 from fleetprof.run.lane import Lane
@@ -71,19 +70,20 @@ class Streaming:
         self.pace = _EAGER_SECONDS if self._is_consumed or self._power else is_watched
         if self.pace:
             stage.fleet.listeners.append(self._on_news)
-            stage.fleet.tickers.append(self._tick)
+        if self._power:
+            stage.fleet.tickers.append(self._power.tick)
 
     def __enter__(self) -> None:
         if self._is_consumed:
             run = self._stage.planner.run
-            sinks = [
-                Chain(f"the {n} sink", [h], run) for n, h in map(_handler_for, self._cluster.sinks)
-            ]
-            self._chains = [Chain("a handler", [*self._handlers, *map(Branch, sinks)], run), *sinks]
+            named = map(_handler_for, self._cluster.sinks)
+            sinks = [Chain([handler], run, f"the {name} sink") for name, handler in named]
+            self._chains = [Chain([*self._handlers, *map(Branch, sinks)], run), *sinks]
 
     def __exit__(self, *error: object) -> None:
-        for host in self._merging:
-            self._emit(host, float("inf"))
+        for host, units in self._merging.items():
+            for unit in units.values():
+                self._emit(host, unit, is_over=True)
         for chain in self._chains:
             for problem in chain.close(0.1) if self._stage.fleet.interrupts > 1 else chain.close():
                 self._stage.recorder.warn(problem)
@@ -93,22 +93,18 @@ class Streaming:
             )
 
     def _on_news(self, lane: Lane, message: Message) -> None:
-        host, shift = lane.name, lane.sync.shift if lane.sync else 0.0
+        host = lane.name
         if message["news"] == "event":
-            self._on_event(host, message, shift)
+            self._on_event(host, message)
         elif message["news"] == "live" and "dropped" in message:
             self._dropped += 1
         elif message["news"] == "live" and (unit := self._units.get((host, message["unit"]))):
-            parser = unit.parsers.get(message["live"])
-            for sample in (
-                parser.feed(message["text"], message.get("origin", 0), message.get("since"))
-                if parser
-                else ()
-            ):
-                self._on_sample(host, unit, message["live"], sample.moved(shift))
-            self._emit(host, now())
+            if parser := unit.parsers.get(message["live"]):
+                origin, since = message.get("origin", 0), message.get("since")
+                for sample in parser.feed(message["text"], origin, since):
+                    self._on_sample(host, unit, message["live"], sample)
 
-    def _on_event(self, host: str, event: Message, shift: float) -> None:
+    def _on_event(self, host: str, event: Message) -> None:
         kind, id = event["e"], event.get("unit", "")
         if self._power:
             self._power.on_event(host, event)
@@ -117,70 +113,65 @@ class Streaming:
         if not (unit := self._units.get((host, id))):
             return
         if kind == "recording":
-            unit.parsers.setdefault(
-                event["collector"], Parser(event["collector"], event.get("wall", 0))
-            )
+            if (name := event["collector"]) not in unit.parsers:
+                unit.parsers[name] = Parser(name, event.get("wall", 0))
         elif kind == "started":
-            unit.pid, unit.start = event.get("pid"), event["at"] + shift
+            unit.pid, unit.start = event.get("pid"), event["at"]
             if unit.app and self._chains:
-                unit.merger = self._merger(host, unit)
+                unit.merger = self._merger(host, unit, event["at"])
                 self._merging[host][id] = unit
-                self._offer(
-                    "start", host, unit, unit.start, {"type": self._cluster.apps[unit.app].type}
-                )
+                about = {"type": self._cluster.apps[unit.app].type}
+                self._offer("start", host, unit, event["at"], about)
+        elif kind == "exited" and unit.merger:
+            unit.merger.app_end = event["t"]
         elif kind == "done":
-            self._emit_of(host, unit, float("inf"))
+            self._emit(host, unit, is_over=True)
             self._merging[host].pop(id, None)
             del self._units[host, id]
+            if "perf-stat" in unit.parsers:
+                self._stage.fleet.progress.gauges.get(host, {}).pop("ipc", None)
 
-    def _merger(self, host: str, unit: _Live) -> Merger | None:
-        whole_host = self._units.get((host, HOST_UNIT))
-        intervals = {
-            choice.collector.name: settings.get("interval", 1)
+    def _merger(self, host: str, unit: _Live, start: float) -> Merger | None:
+        planned = {
+            (choice.app, choice.collector.name): settings.get("interval", 1)
             for choice, settings in self._outfits[host].collectors
-            if (choice.app == unit.app and choice.collector.name in unit.parsers)
-            or (
-                choice.app is None
-                and choice.collector.name == "tsc"
-                and whole_host
-                and "tsc" in whole_host.parsers
-            )
         }
-        names = [name for name in SOURCES if name in intervals] or list(
-            {"system"} & intervals.keys()
-        )
-        return Merger({name: intervals[name] for name in names}) if names else None
+        intervals = {name: planned.get((unit.app, name), 1) for name in unit.parsers}
+        whole_host = self._units.get((host, HOST_UNIT))
+        if whole_host and "tsc" in whole_host.parsers:
+            intervals.setdefault("tsc", planned[None, "tsc"])
+        # An app with none of the usual sources still has its CPU and memory to tell.
+        names = [name for name in SOURCES if name in intervals] or {"system"} & intervals.keys()
+        return Merger({name: intervals[name] for name in names}, start) if names else None
 
     def _on_sample(self, host: str, unit: _Live, collector: str, sample: Sample) -> None:
         for metric, gauge in _GAUGES.items():
             if (value := sample.values.get(metric)) is not None:
                 self._stage.fleet.progress.gauges.setdefault(host, {})[gauge] = value
-        if self._power and self._cluster.power_cap and collector == self._cluster.power_cap.source:
-            self._power.on_sample(host, sample)
+        if self._power and collector == self._power.source:
+            self._power.on_sample(host, sample.moved(self._shift(host)))
         if not self._chains or unit.start is None or sample.end <= unit.start:
             return
-        about = {"collector": collector, "interval": sample.end - sample.start}
-        self._offer("sample", host, unit, sample.end, about | {"values": dict(sample.values)})
+        if self._handlers:
+            about = {"collector": collector, "interval": round(sample.end - sample.start, 6)}
+            self._offer("sample", host, unit, sample.end, about | {"values": dict(sample.values)})
         is_shared = unit.app is None and collector == "tsc"
         for one in self._merging[host].values() if is_shared else [unit]:
             if one.merger and (one is unit or collector not in one.parsers):
                 one.merger.add(collector, sample)
+                self._emit(host, one)
 
-    def _emit(self, host: str, time: float) -> None:
-        for unit in self._merging[host].values():
-            self._emit_of(host, unit, time)
-
-    def _emit_of(self, host: str, unit: _Live, time: float) -> None:
-        for merged in unit.merger.ready(time) if unit.merger else ():
+    def _emit(self, host: str, unit: _Live, is_over: bool = False) -> None:
+        for merged in unit.merger.ready(is_over) if unit.merger else ():
             about = {"interval": round(merged.end - merged.start, 6)}
             self._offer("record", host, unit, merged.end, about | merged.values)
 
     def _offer(self, kind: str, host: str, unit: _Live, time: float, more: Message) -> None:
         about = {"kind": kind, "run": self._stage.planner.run, "host": host, "app": unit.app}
-        self._chains[0].offer(about | {"pid": unit.pid, "time": round(time, 6)} | more)
+        when = round(time + self._shift(host), 6)
+        self._chains[0].offer(about | {"pid": unit.pid, "time": when} | more)
 
-    def _tick(self) -> None:
-        if self._power:
-            self._power.tick()
-        for host in self._merging:
-            self._emit(host, now())
+    def _shift(self, host: str) -> float:
+        """From the host's monotonic clock, on which sources are merged, to the controller's."""
+        sync = self._stage.fleet.lanes[host].sync
+        return sync.shift if sync else 0.0

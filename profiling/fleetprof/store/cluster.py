@@ -3,8 +3,8 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from itertools import pairwise
-from statistics import fmean, median
+from itertools import accumulate, pairwise
+from statistics import fmean
 
 from fleetprof.shapes import Reading, Scalar, Series
 from fleetprof.store.log import Entry
@@ -31,12 +31,14 @@ def host_series(run: Run, metric: str) -> dict[str, Series]:
 
 def grid(all_series: Sequence[Series]) -> list[float]:
     """The edges of intervals as long as the hosts' own, over all their time."""
-    steps = [
+    steps = sorted(
         b - a
         for one in all_series
-        for a, b in zip([one.start or one.times[0], *one.times], one.times[:50], strict=False)
-    ]
-    step = median([step for step in steps if step > max(steps) / 2] or [1.0])
+        for a, b in pairwise([one.times[0] if one.start is None else one.start, *one.times[:200]])
+    )
+    # The length in which half of the time was spent: windows cut short ones, stalls make long ones.
+    spent = list(accumulate(steps))
+    step = steps[bisect_left(spent, spent[-1] / 2)] or 1.0
     start = min(one.times[0] - step if one.start is None else one.start for one in all_series)
     end = max(one.times[-1] for one in all_series)
     count = min(max(1, round((end - start) / step)), 100_000)
@@ -49,7 +51,7 @@ def on_grid(series: Series, edges: Sequence[float]) -> list[float | None]:
     for start, end in pairwise(edges):
         middle = (start + end) / 2
         row = bisect_left(series.times, middle)
-        is_known = row < len(series.times) and middle >= (series.start or 0)
+        is_known = row < len(series.times) and (series.start is None or middle >= series.start)
         values.append(series.values[row] if is_known else None)
     return values
 
@@ -114,11 +116,13 @@ def _power(run: Run, power_cap: Entry) -> Reading:
     # With a host missing, a sum would pass for a smaller one.
     rows = zip(*(on_grid(series, edges) for series in by_host), strict=True)
     watts = [None if None in row else sum(filter(None, row)) for row in rows]
+    # The source may tick faster than the policy does.
+    window = power_cap["window"] * max(1, round(power_cap["interval"] / (edges[1] - edges[0])))
     means: list[float | None] = []
     known: list[float] = []
     for value in watts:
         known += [] if value is None else [value]
-        means.append(None if value is None else fmean(known[-power_cap["window"] :]))
+        means.append(None if value is None else fmean(known[-window:]))
     reading.series = [
         Series("power", "W", "gauge", edges[1:], watts, edges[0]),
         Series("power.mean", "W", "gauge", edges[1:], means, edges[0]),

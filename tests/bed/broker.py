@@ -1,0 +1,85 @@
+"""A real RabbitMQ that only a bed's controller can reach."""
+
+import contextlib
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote
+
+from tests.bed.bed import Bed
+from tests.bed.machine import Unavailable, program
+from tests.bed.processes import wait_for
+
+PASSWORD = "hunter2/of@the-broker"
+URL = f"amqp://tester:{quote(PASSWORD, safe='')}@127.0.0.1/"
+# The `rabbitmq-server` on the PATH changes to the system's user and folders.
+_SERVER = "/usr/lib/rabbitmq/bin/rabbitmq-server"
+# Its own PID namespace ends Erlang's helpers with it.
+_CONTAINED = ("unshare", "--pid", "--fork", "--kill-child")
+
+
+class Broker:
+    """`with Broker(bed, folder) as broker:`. Its data outlives `stop` and `start`."""
+
+    def __init__(self, bed: Bed, folder: Path) -> None:
+        if not bed.isolated:
+            raise Unavailable("needs root, to keep the broker's ports in a namespace")
+        self._bed, self._folder, self._server = bed, folder, program(_SERVER)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "plugins").write_text("[].\n")
+        (folder / "rabbitmq.conf").write_text(f"default_user = tester\ndefault_pass = {PASSWORD}\n")
+
+    def __enter__(self) -> "Broker":
+        self.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.stop()
+
+    def start(self) -> None:
+        folder, log = self._folder, self._folder / "output"
+        env = {
+            "RABBITMQ_CONFIG_FILE": str(folder / "rabbitmq.conf"),
+            "RABBITMQ_ENABLED_PLUGINS_FILE": str(folder / "plugins"),
+            "RABBITMQ_MNESIA_BASE": str(folder / "data"),
+            "RABBITMQ_LOG_BASE": str(folder / "logs"),
+            "RABBITMQ_NODENAME": "bed@localhost",
+            "RABBITMQ_NODE_IP_ADDRESS": "127.0.0.1",
+            # Erlang's schedulers spin while they wait, on cores that the hosts need.
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "+sbwt none +sbwtdcpu none +sbwtdio none",
+        }
+        argv = [*_CONTAINED, "env", f"HOME={folder}", self._server]
+        with log.open("w") as output:
+            self._process = self._bed.start(argv, env=env, stdout=output, stderr=subprocess.STDOUT)
+        wait_for(lambda: self._process.poll() is not None or self._is_listening(), 90)
+        assert self._process.poll() is None, log.read_text()
+
+    def stop(self) -> None:
+        """As in a power cut."""
+        self._process.kill()
+        self._process.wait()
+        wait_for(lambda: not self._is_listening())
+
+    @contextlib.contextmanager
+    def channel(self) -> Iterator:
+        import pika
+
+        with self._bed.inside():  # a socket stays in the namespace where it was made
+            connection = pika.BlockingConnection(pika.URLParameters(URL + "?heartbeat=0"))
+        try:
+            yield connection.channel()
+        finally:
+            with contextlib.suppress(pika.exceptions.AMQPError):
+                connection.close()
+
+    def _is_listening(self) -> bool:
+        with self._bed.inside():
+            return ":1628 00000000:0000 0A" in Path("/proc/thread-self/net/tcp").read_text()
+
+
+def drain(channel, queue: str) -> list[tuple[str, str]]:
+    """The routing key and the text of each message that waits in a queue."""
+    found = []
+    while (got := channel.basic_get(queue, auto_ack=True))[0]:
+        found.append((got[0].routing_key, got[2].decode()))
+    return found
