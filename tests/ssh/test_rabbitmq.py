@@ -9,6 +9,7 @@ from tests.bed.broker import PASSWORD, URL, Broker, drain
 from tests.project import Project
 from tests.ssh.test_live import records
 
+pytestmark = pytest.mark.filterwarnings("ignore:BlockingConnection is deprecated")
 CLUSTER = """
 hosts: node[1-2]
 sinks: [jsonl: live.jsonl, rabbitmq: {url: "%s", %s}]

@@ -50,13 +50,39 @@ def problem_with(sink: RabbitSink) -> str | None:
     if max(len(sink.queue.encode()), len(sink.exchange.encode())) > _LONGEST_NAME:
         return f"a queue's or an exchange's name may have {_LONGEST_NAME} bytes. Shorten it."
     broker = f"the broker {parameters.host}:{parameters.port}"
-    try:
-        pika.BlockingConnection(parameters).close()
-    except (pika.exceptions.ProbableAuthenticationError, pika.exceptions.ProbableAccessDeniedError):
+    failure = _try_to_connect(parameters)
+    refusals = (
+        pika.exceptions.ProbableAuthenticationError,
+        pika.exceptions.ProbableAccessDeniedError,
+    )
+    # pika wraps the cause in an error for each attempt and each phase.
+    while cause := getattr(failure, "exception", None) or getattr(failure, "exceptions", [0])[-1]:
+        failure = cause
+    if isinstance(failure, refusals):
         return f"{broker} refused the login. Check the user, password and virtual host."
-    except Exception:
-        return f"{broker} cannot be reached. Start it, or remove the sink."
-    return None
+    return f"{broker} cannot be reached. Start it, or remove the sink." if failure else None
+
+
+def _try_to_connect(parameters: Any) -> Exception | None:
+    import pika
+
+    failures: list[Exception] = []
+
+    def on_failure(connection: Any, error: Exception) -> None:
+        failures.append(error)
+        connection.ioloop.stop()
+
+    connection = pika.SelectConnection(
+        parameters,
+        on_open_callback=lambda connection: connection.close(),
+        on_open_error_callback=on_failure,
+        on_close_callback=lambda connection, _: connection.ioloop.stop(),
+    )
+    try:
+        connection.ioloop.start()
+    finally:
+        connection.ioloop.close()
+    return failures[0] if failures else None
 
 
 class RabbitMq(Handler):

@@ -34,6 +34,7 @@ class Parser:
         self._before: dict[str, float] | None = None
         self._last: float | None = None
         self._columns: list[str] = []
+        self._zones = 0
         self._layout = layout_of("1.000000000;1;;cycles;1;100.00")
 
     def feed(self, text: str, origin: float, since: float | None) -> Iterator[Sample]:
@@ -83,9 +84,10 @@ class Parser:
                 continue
             values = dict(zip(self._columns, map(number, cells), strict=False))
             columns = [Series(name, "", "gauge", [time], [value]) for name, value in values.items()]
-            values |= {
-                one.metric: one.values[0] for one in rapl_series(columns) if one.kind == "gauge"
-            }
+            watts = {o.metric: o.values[0] for o in rapl_series(columns) if o.kind == "gauge"}
+            # With a zone missing, the host's total would pass for a smaller one.
+            self._zones = max(self._zones, len(watts))
+            values |= watts if len(watts) == self._zones else {"power": None}
             yield from self._interval(time - self._wall, values, frozenset(values))
 
     def _interval(

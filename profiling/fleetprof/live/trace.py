@@ -56,12 +56,16 @@ def _from_file(path: Path) -> dict[str, Series]:
     head = [line for line, _ in zip(Lines(path), range(100), strict=False)]
     columns: dict[str, Series] = {}
     notes = []
+    # A CSV whose hosts have dotted names looks like PCP's, but names no source or instance.
+    may_be_table = not any("rapl_" in line.lower() for line in head) and is_timed_table(head)
     if is_pcp(head):
         for host, reading in read_pcp_hosts(path).items():
             if power := next((one for one in reading.series if one.metric == "power"), None):
                 columns[host or path.stem] = power
             notes += reading.notes
-    if not columns and not any("rapl" in line.lower() for line in head) and is_timed_table(head):
+            if host or any("[" in one.metric for one in reading.series):
+                may_be_table = False
+    if not columns and may_be_table:
         reading = read_table(path)
         columns, notes = {one.metric: one for one in reading.series}, reading.notes
     if not columns:
