@@ -202,7 +202,9 @@ def test_a_service_may_put_itself_in_the_background(project, need):
         apps:
           cache: {run: memcached -d -u nobody, ready: {port: 11211}}
           load:
-            run: exec 3<>/dev/tcp/127.0.0.1/11211; for i in {1..2000}; do echo version >&3; read <&3; done
+            run: |
+              exec 3<>/dev/tcp/127.0.0.1/11211
+              for i in {1..2000}; do echo version >&3; read <&3; done
     """)
     assert app(summary, "node1", "cache")["status"] == "ok"
     assert app(summary, "node1", "cache")["collectors"]["perf-stat"]["totals"]["task-clock"] > 1
@@ -319,7 +321,10 @@ def test_overhead_interleaves_rounds_without_collectors(project, need):
 
 def test_a_detached_run_can_be_watched_and_collected(project):
     begun = project.run(
-        "hosts: node[1-2]\napps: {a: 'echo hello; until [ -e /tmp/go-{{ run.id }} ]; do sleep 0.05; done'}",
+        """
+        hosts: node[1-2]
+        apps: {a: 'echo hello; until [ -e /tmp/go-{{ run.id }} ]; do sleep 0.05; done'}
+        """,
         "--detach",
         "--collect=system",
         "--tag=night",

@@ -32,7 +32,8 @@ def test_every_wrong_flag_is_told_at_once(fleetprof):
 
 def test_undefined_values_are_told_with_their_lines(fleetprof, tmp_path):
     (tmp_path / "c.yml").write_text(
-        "hosts: local\nvars: {threads: 1}\napps:\n  a:\n    run: x {{ thread }}\n    env:\n      A: '{{ b }}'\n"
+        "hosts: local\nvars: {threads: 1}\napps:\n  a:\n"
+        "    run: x {{ thread }}\n    env:\n      A: '{{ b }}'\n"
     )
     done = fleetprof("run", "--hosts=c.yml")
     assert done.returncode == 1
@@ -61,3 +62,8 @@ def test_with_no_run(fleetprof, task):
         1,
         "there is no run in runs. Make one with `run`, or change --out.\n",
     )
+
+
+def test_dry_is_never_ignored(fleetprof):
+    assert "has no dry run" in fleetprof("collect", "--dry").stderr
+    assert "launch.sh" in fleetprof("--dry", "run", "--hosts=local", "--", "true").stdout

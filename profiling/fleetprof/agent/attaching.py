@@ -74,7 +74,7 @@ def state(run: Scratch) -> Message:
             link.sendall(wire.encode({"op": "status"}))
             return {
                 "state": "running",
-                "roles": wire.decode(link.makefile("rb").readline())["roles"],
+                "roles": wire.decode(link.recv(65536))["roles"],
             }
         except (OSError, ValueError):
             pass

@@ -53,11 +53,17 @@ def _keep(scratch: Scratch, plan: Message, door: socket.socket, lock: int, recov
         child = os.fork()
         if not child:
             _supervise(scratch, plan, door, keeper, recover or attempt > 0)
-        pid, status = os.wait()
-        while pid != child:
-            pid, status = os.wait()
-        if spawn.exit_code(status) == 0:
+        if _await(child) == 0:
             return
+
+
+def _await(supervisor: int) -> int:
+    while True:
+        pid, status = os.waitpid(-1, os.WUNTRACED)
+        if pid == supervisor and os.WIFSTOPPED(status):
+            os.kill(pid, signal.SIGCONT)  # stopped, it would enforce no timeout
+        elif pid == supervisor:
+            return spawn.exit_code(status)
 
 
 def _supervise(

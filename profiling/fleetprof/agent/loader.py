@@ -57,5 +57,8 @@ def _without_annotations(source: str) -> "Any":
 
 
 def start(modules: "dict[str, Any]") -> None:
+    # These only add enums to their C cores, and importing them takes longer than Python's start.
+    for name in ("signal", "socket", "struct"):
+        sys.modules.setdefault(name, __import__("_" + name))
     sys.meta_path.insert(0, Importer(modules))
     __import__(PACKAGE + ".relay", fromlist=["main"]).main()

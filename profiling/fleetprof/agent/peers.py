@@ -127,9 +127,10 @@ class Server:
 
     def _admit(self) -> None:
         try:
-            link = self._door.accept()[0]
+            fd = self._door._accept()[0]  # type: ignore[attr-defined]  # see loader.start
         except (BlockingIOError, ConnectionError):
             return
+        link = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, fd)
         if _is_trusted(link, self._scratch):
             self.peers.append(Peer(link, self))
         else:

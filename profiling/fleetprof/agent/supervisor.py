@@ -223,6 +223,8 @@ class Supervisor:
         self._windows[:] = [one for one in self._windows if one["id"] != window["id"]]
         self._windows.extend([window] if begins else [])
         units = [unit for unit, _ in self._units.values()]
+        for unit in () if begins else units:
+            unit.stamp(at)
         yield from loop.together([self.site.loop.start(u.mark(window, begins)) for u in units])
         sizes = {
             unit.id: [files.size(f"{unit.folder}/{name}") for name in ("stdout", "stderr")]
@@ -230,6 +232,8 @@ class Supervisor:
             if "cwd" in unit.spec and "task" not in unit.spec["about"]
         }
         at = loop.now() if begins else at
+        for unit in units if begins else ():
+            unit.stamp(at)
         self.site.journal.add("mark", window=window["id"], begins=begins, at=at, output=sizes)
 
     def _op_expect(self, peer: Peer, message: Message) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
-from hashlib import sha256
+import sys
 
 from . import files
 from .wire import LONGEST_PAYLOAD
@@ -12,11 +12,25 @@ from .wire import LONGEST_PAYLOAD
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
+    from typing import Any
 
     from .wire import Message
 
 _DEEPEST = 64
+_SMALL = 1 << 18
 _LEAST_COST = 256  # bytes charged for any file, so that empty ones are not free
+
+
+def _sha256(size: float = float("inf")) -> Any:
+    """OpenSSL's is much faster, but takes longer to load than a small file takes without it."""
+    if size < _SMALL and "hashlib" not in sys.modules:
+        try:
+            return __import__("_sha256" if sys.version_info[1] < 12 else "_sha2").sha256()
+        except ImportError:
+            pass
+    import hashlib
+
+    return hashlib.sha256()
 
 
 def walk(path: str, name: str, follow: bool = False) -> Iterator[tuple[str, str, os.stat_result]]:
@@ -39,7 +53,7 @@ def pieces(path: str, name: str, status: os.stat_result) -> Iterator[tuple[Messa
     if stat.S_ISDIR(status.st_mode):
         yield {"folder": name}, b""
         return
-    digest, left = sha256(), status.st_size
+    digest, left = _sha256(status.st_size), status.st_size
     with open(path, "rb", buffering=0) as file:
         while True:
             data = file.read(min(left, LONGEST_PAYLOAD))
@@ -52,11 +66,11 @@ def pieces(path: str, name: str, status: os.stat_result) -> Iterator[tuple[Messa
 
 
 def checksum(path: str) -> str:
-    digest = sha256()
+    digest = _sha256()
     with open(path, "rb", buffering=0) as file:
         for data in iter(lambda: file.read(LONGEST_PAYLOAD), b""):
             digest.update(data)
-    return digest.hexdigest()
+    return str(digest.hexdigest())
 
 
 def is_inside(name: object) -> bool:
@@ -76,7 +90,7 @@ class Receiver:
         self._made = ""
         self._name: str | None = None
         self._fd = -1
-        self._digest = sha256()
+        self._digest = _sha256()
 
     def take(self, message: Message, payload: bytes) -> bool:
         """Whether this piece completed a file."""
@@ -94,7 +108,7 @@ class Receiver:
         if self._name is None:
             self._make(os.path.dirname(name))
             self._fd = os.open(part, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o666)
-            self._name, self._digest = name, sha256()
+            self._name, self._digest = name, _sha256()
         self._digest.update(payload)
         files.write_all(self._fd, payload)
         if "sha256" not in message:

@@ -116,6 +116,10 @@ class Unit:
         if self.is_measuring:
             yield from self._all(lambda collector: collector.mark(window, begins))
 
+    def stamp(self, at: float) -> None:
+        for collector in self.collectors if self.is_measuring else ():
+            collector.stamp(at)
+
     def stop_collectors(self) -> list[Job]:
         self.is_measuring = False
         return [collector.stopper() for collector in self.collectors]

@@ -5,7 +5,6 @@ Text crosses as the bytes that the system gave or is to get, whatever the locale
 
 from __future__ import annotations
 
-import json
 import os
 
 TYPE_CHECKING = False
@@ -16,21 +15,40 @@ if TYPE_CHECKING:
 
 LONGEST_LINE = 8 << 20
 LONGEST_PAYLOAD = 1 << 20
-_dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+class _Rules:
+    """What json's C scanner asks of its caller."""
+
+    strict, object_hook, object_pairs_hook = True, None, None
+    parse_int, parse_float, parse_constant = int, float, float
+
+
+# The json package would import `re`, which doubles the agent's start-up time.
+try:
+    _core: Any = __import__("_json")
+    _scan = _core.make_scanner(_Rules)
+    _pieces = _core.make_encoder(None, str, _core.encode_basestring, None, ":", ",", 0, 0, 1)
+except (ImportError, AttributeError, TypeError):
+    import json
+
+    _scan = json.JSONDecoder().raw_decode
+    _pieces = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).iterencode
 
 
 def encode(message: Message, payload: bytes = b"") -> bytes:
     if payload:
         message = dict(message, bytes=len(payload))
-    return os.fsencode(_dumps(message)) + b"\n" + payload
+    return os.fsencode("".join(_pieces(message, 0))) + b"\n" + payload
 
 
 def decode(line: bytes) -> Message:
+    text = os.fsdecode(line).strip()
     try:
-        message = json.loads(os.fsdecode(line))
-    except RecursionError:
-        message = None
-    if not isinstance(message, dict):
+        message, end = _scan(text, 0)
+    except (ValueError, StopIteration, RecursionError, SystemError):  # the last for want of json
+        message, end = None, 0
+    if not isinstance(message, dict) or end != len(text):
         raise ValueError("not a message")
     return message
 

@@ -1,9 +1,11 @@
 """Carrying out `run`, in this process or in one that outlives the command."""
 
 import contextlib
+import importlib
 import os
 import signal
 import sys
+import threading
 from pathlib import Path
 
 from fleetprof.cli.task import print_json, reporting_errors
@@ -43,9 +45,18 @@ def _finish(ended: Ended, json: bool) -> int:
     raise CheckError(*ended.refusals)
 
 
+def _load_reporting() -> None:
+    importlib.import_module("fleetprof.report.publish")
+
+
 def in_foreground(request: Request, out: Path, json: bool) -> int:
+    def load_ahead(_: Path) -> None:
+        """While the hosts work, unless they are this machine, whose cores are being measured."""
+        if all(host.route.transport != "local" for host in request.cluster.hosts):
+            threading.Thread(target=_load_reporting).start()
+
     with watching() as view:
-        ended = Conductor(request, out, view).run()
+        ended = Conductor(request, out, view).run(load_ahead)
     return _finish(ended, json)
 
 

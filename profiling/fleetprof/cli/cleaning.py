@@ -33,22 +33,22 @@ def kill_stragglers(
     from fleetprof.plan.request import flag_seconds
     from fleetprof.run.visits import end
 
-    seconds, is_dry = flag_seconds("--wait", wait), dry or context.config.run.dry
+    seconds = flag_seconds("--wait", wait)
 
     def act(lane: "Lane", found: "Found") -> None:
         if found.has_controller and not run:
             found.done = _SPARED
         elif found.state == "elsewhere":
             found.done = "is running on another host that shares this folder"
-        elif not is_dry:
+        elif not dry:
             end(lane, found, seconds)
         elif found.state in ("running", "abandoned"):
             found.done = "would be ended"
 
-    found, troubles = _tour(run, hosts, limit, Path(out), sudo_password(ask_sudo)).visit(act)
-    return _tell(
-        [one for one in found if one.done or one.problems], troubles, "Nothing is running.", json
-    )
+    tour = _tour(run, hosts, limit, Path(out), sudo_password(ask_sudo))
+    found, troubles = tour.visit(act)
+    nothing = "Nothing is running." if tour.doors else _unrecorded(out)
+    return _tell([one for one in found if one.done or one.problems], troubles, nothing, json)
 
 
 @command(
@@ -78,15 +78,20 @@ def clean(
             found.done = "kept, since it has not ended; run kill-stragglers first"
         elif is_wanted and found.state != "staging" and not (force or run):
             found.done = "kept, since it has not been collected; run collect, or add --force"
-        elif dry or context.config.run.dry:
+        elif dry:
             found.done = "would be removed"
         else:
             remove(lane, found)
 
-    found, troubles = _tour(run, hosts, limit, Path(out), sudo_password(ask_sudo)).visit(act)
+    tour = _tour(run, hosts, limit, Path(out), sudo_password(ask_sudo))
+    found, troubles = tour.visit(act)
     for one in found:
         one.processes = []
-    return _tell(found, troubles, "Nothing is left on the hosts.", json)
+    return _tell(found, troubles, "Nothing is left." if tour.doors else _unrecorded(out), json)
+
+
+def _unrecorded(out: str) -> str:
+    return f"No unfinished run is recorded in {out}. To search the hosts, give --hosts."
 
 
 def _tour(

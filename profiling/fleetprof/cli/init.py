@@ -10,12 +10,16 @@ from fleetprof.errors import ExitCode
 from fleetprof.text import printable
 
 
-@command(hosts="A range, local (the default) or slurm.", to="The file (default: cluster.yml).")
-def init(context: Context, hosts: str = "local", to: str = "cluster.yml") -> int:
+@command(
+    hosts="A range, local (the default) or slurm.",
+    to="The file (default: cluster.yml).",
+    dry="Write nothing.",
+)
+def init(context: Context, hosts: str = "local", to: str = "cluster.yml", dry: bool = False) -> int:
     """Write a starter cluster file."""
     from fleetprof.spec.starter import write_starter
 
-    if context.config.run.dry:
+    if dry:
         print(printable(f"Would write {to}."))
         return ExitCode.OK
     write_starter(Path(to), hosts)

@@ -79,7 +79,7 @@ def run(
         tag=tag or os.environ.get("BUILD_TAG") or None,
         harnessed=detach,
     )
-    if dry or context.config.run.dry:
+    if dry:
         _show_scripts(request, json)
         return ExitCode.OK
     from fleetprof.cli import _conduct

@@ -1,6 +1,8 @@
 """The one wrapper that makes a function an Invoke task, and turns errors into exit codes."""
 
+import atexit
 import functools
+import gc
 import json
 import os
 import sys
@@ -11,7 +13,7 @@ from invoke.context import Context
 from invoke.exceptions import Exit
 from invoke.tasks import Task
 
-from fleetprof.errors import ExitCode, FleetprofError
+from fleetprof.errors import ExitCode, FleetprofError, UsageError
 from fleetprof.text import printable
 
 _COMMON_HELP = {
@@ -30,14 +32,25 @@ def command(
     """Declare a task. Its flags are strings or switches, and it returns its exit code."""
 
     def declare(body: Callable[..., int]) -> Task[Any]:
+        names = body.__code__.co_varnames[: body.__code__.co_argcount]
+
+        def call(context: Context, flags: dict[str, Any]) -> int:
+            if context.config.run.dry:  # Invoke takes --dry for itself, and runs the task anyway
+                if "dry" not in names:
+                    raise UsageError("--dry: this task has no dry run. Remove the flag.")
+                flags["dry"] = True
+            return body(context, **flags)
+
         @functools.wraps(body)
         def guarded(context: Context, **flags: Any) -> None:
-            code = reporting_errors(lambda: body(context, **flags), flags.get("json", False))
+            # A task imports much and frees little: collecting would take a sixth of its time.
+            gc.set_threshold(50_000, 20, 20)
+            atexit.register(gc.freeze)
+            code = reporting_errors(lambda: call(context, flags), flags.get("json", False))
             if code:
                 raise Exit(code=int(code))
 
-        flags = body.__code__.co_varnames[: body.__code__.co_argcount]
-        common = {flag: text for flag, text in _COMMON_HELP.items() if flag in flags}
+        common = {flag: text for flag, text in _COMMON_HELP.items() if flag in names}
         return Task(
             guarded,
             name=name,

@@ -5,6 +5,7 @@ import importlib.machinery
 import importlib.util
 import marshal
 import re
+import threading
 import time
 from pathlib import Path
 
@@ -35,6 +36,7 @@ STAGE = "exec({!r})".format(
 )
 _GREETING = re.compile(rb"fleetprof-agent ([0-9a-f]+|none) (\d+)\.(\d+)\r?\n")
 _MOST_CHATTER = 1 << 20
+_bundling = threading.Lock()
 
 
 def command(python: str | None) -> list[str]:
@@ -49,7 +51,9 @@ def handshake(stream: Stream, seconds: float, python: str | None) -> None:
         except TimeoutError:
             data = None
         if data == b"":
-            raise stream.failure()
+            failure = stream.failure()
+            # Python 2 does not know -I, and prints its usage.
+            raise _too_old("2") if "[-c cmd" in str(failure) else failure
         if data is None or len(seen) > _MOST_CHATTER:
             raise LinkError("the login never got to run a command. Check the shell's rc files.")
         seen += data
@@ -59,11 +63,14 @@ def handshake(stream: Stream, seconds: float, python: str | None) -> None:
             final=True,
         )
     if (version := (int(greeting[2]), int(greeting[3]))) < (3, 6):
-        raise LinkError(
-            f"Python {version[0]}.{version[1]} is too old. Set tools.python to 3.6 or later.",
-            final=True,
-        )
-    stream.write(_bundle(compiled=greeting[1].decode() == importlib.util.MAGIC_NUMBER.hex()))
+        raise _too_old(f"{version[0]}.{version[1]}")
+    with _bundling:  # or every host's thread would compile it
+        bundle = _bundle(compiled=greeting[1].decode() == importlib.util.MAGIC_NUMBER.hex())
+    stream.write(bundle)
+
+
+def _too_old(version: str) -> LinkError:
+    return LinkError(f"Python {version} is too old. Set tools.python to 3.6 or later.", final=True)
 
 
 @functools.cache

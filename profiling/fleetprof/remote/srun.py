@@ -11,8 +11,10 @@ from fleetprof.remote.process import GREETING, ProcessStream
 from fleetprof.remote.stream import LinkError, Stream
 
 # When a step's task exits, Slurm kills all that the step started. So the task outlasts the
-# command for as long as any process carries the command's mark.
+# command for as long as any process carries the command's mark. It outlasts the TERM of scancel
+# and of the time limit too, after which there are some seconds left to send the results.
 _TASK = (
+    "trap : TERM; "
     f'echo {GREETING}; mark=$1; shift; FLEETPROF_STEP=$mark "$@"; status=$?; '
     'while grep -qs "FLEETPROF_STEP=$mark" /proc/[0-9]*/environ; do sleep 1; done; exit $status'
 )

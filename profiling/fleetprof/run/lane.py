@@ -16,6 +16,7 @@ from fleetprof.spec.host import Route
 from fleetprof.store.log import Appender
 
 _RESYNC_SECONDS = 15.0
+_HUNG_SECONDS = 600.0
 _MOST_REATTACHES = 5
 _LONGEST_EVENT = 1 << 20
 # Hundreds of handshakes at once would only make each other time out.
@@ -174,12 +175,14 @@ class Lane:
             self._unacked.clear()
         self.flush()
         is_answered = is_over = is_supervised = False
+        answered = pinged
         while not (is_answered and is_over):
             message = (session.take() or self._await_message(session) or ({}, b""))[0]
             if "e" in message:
                 self._record(message)
                 is_over = is_over or (self.has_finished and (is_caught_up or self.is_clean))
             elif "ack" in message:
+                answered = time.monotonic()
                 with self._lock:
                     while self._unacked and self._unacked[0]["ack"] <= message["ack"]:
                         self._unacked.popleft()
@@ -199,7 +202,11 @@ class Lane:
             is_over = is_over or "detached" in message
             if time.monotonic() - pinged > _RESYNC_SECONDS:
                 pinged = time.monotonic()
+                if pinged - answered > _HUNG_SECONDS:
+                    raise Refused("its supervisor has hung for 10 minutes. Is a file system stuck?")
                 clock.ping(session)
+                self.command("status")
+                self.flush()
         # With no supervisor and no event, the run was never started here.
         return self.has_finished or (self.last_word is None and not is_supervised)
 

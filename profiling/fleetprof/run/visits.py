@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from fleetprof.errors import UsageError
 from fleetprof.remote.session import Message, Refused
 from fleetprof.run.fleet import Fleet, NoView
 from fleetprof.run.lane import Door, Lane
@@ -35,6 +36,7 @@ class Tour:
     doors: dict[str, Door] = field(default_factory=dict)
     places: dict[str, tuple[str, set[str]]] = field(default_factory=dict)  # the host, its workdirs
     runs: set[str] | None = None
+    unreadable: dict[str, str] = field(default_factory=dict)
 
     def _add(self, name: str, door: Door, workdir: str) -> None:
         # Two runs may use one name for different machines.
@@ -54,7 +56,11 @@ class Tour:
     def of_runs(cls, folders: Iterable[Path], password: str | None) -> "Tour":
         tour, ids = cls(), set()
         for folder in folders:
-            manifest, removed = read_manifest(folder), hosts_with(folder, "removed")
+            try:
+                manifest, removed = read_manifest(folder), hosts_with(folder, "removed")
+            except UsageError as error:  # it must not keep the other runs from being ended
+                tour.unreadable[folder.name] = str(error)
+                continue
             ids.add(manifest["id"])
             for name, door in doors_of(manifest, password).items():
                 if name not in removed:
@@ -87,7 +93,9 @@ class Tour:
             fleet.start(work)
             fleet.wait(lambda: not fleet.busy)
         troubles = {self.places[key][0]: trouble["text"] for key, trouble in fleet.troubles.items()}
-        return sorted(found.values(), key=lambda one: (one.run, one.host)), troubles
+        return sorted(
+            found.values(), key=lambda one: (one.run, one.host)
+        ), troubles | self.unreadable
 
 
 def _found(host: str, about: Message) -> Found:
