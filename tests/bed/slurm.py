@@ -10,6 +10,7 @@ from tests.bed.bed import Bed
 from tests.bed.machine import Unavailable, program
 from tests.bed.processes import wait_for
 
+ON_HOSTS = "SLURM_CONF=/run/bed/slurm/slurm.conf"  # for `env`, to use Slurm on a host
 _CONFIG = """\
 ClusterName=bed
 SlurmctldHost=node1
@@ -39,7 +40,7 @@ def allocation(bed: Bed) -> Iterator[dict[str, str]]:
     (here / "key").write_bytes(os.urandom(32))
     (here / "controller.conf").write_text(_CONFIG.format(folder=here, nodes=nodes))
     (here / "slurm.conf").write_text(_CONFIG.format(folder=there, nodes=nodes))
-    configured = ["env", f"SLURM_CONF={there}/slurm.conf"]
+    configured = ["env", ON_HOSTS]
     env = {"SLURM_CONF": str(here / "controller.conf")}
     try:
         files = [f"--{kind}-file=/tmp/munge.{kind}" for kind in ("log", "pid", "seed")]
@@ -48,11 +49,14 @@ def allocation(bed: Bed) -> Iterator[dict[str, str]]:
         bed.on("node1", [*configured, slurmctld])
         wait_for(lambda: "UP" in bed.run(["scontrol", "ping"], env=env).stdout)
         for host in bed.names:
+            # Steps inherit the controller's SLURM_CONF, which a real cluster has on every node.
+            bed.on(host, ["install", "-D", f"{there}/slurm.conf", env["SLURM_CONF"]])
             bed.on(host, [*configured, slurmd])
         granted = bed.run([salloc, "--no-shell", "--exclusive", f"-N{len(bed.names)}"], env=env)
         job = re.search(r"Granted job allocation (\d+)", granted.stderr)
         assert job, granted.stderr
-        yield env | {"SLURM_JOB_ID": job[1], "SLURM_JOB_NODELIST": nodes}
+        env |= {"SLURM_JOB_ID": job[1], "SLURM_JOB_NODELIST": nodes, "SLURM_NODELIST": nodes}
+        yield env | {"SLURM_TASKS_PER_NODE": f"1(x{len(bed.names)})"}
     finally:
         bed.reset()
         shutil.rmtree(here)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
 import time
 
 from . import files, loop, processes, spawn
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 GRACE_SECONDS = 5.0
 _KILL_SECONDS = 5.0
 _MOST_LISTED = 200
+_CENSUS_SECONDS = 0.5
 
 
 class Child:
@@ -49,6 +51,10 @@ class Children:
         self._unreaped: dict[int, Child] = {}
         self.reaped_cpu: dict[int, float] = {}  # of the families that somebody measures
         self.grace = GRACE_SECONDS
+        self._counted = 0.0
+        self._own_children = f"/proc/self/task/{os.getpid()}/children"
+        # keeper.py needs _ctypes to make us a subreaper, and some kernels lack the file.
+        self._sees_orphans = "_ctypes" in sys.modules and os.path.exists(self._own_children)
 
     def start(
         self, argv: Sequence[str], env: dict[str, str], fds: dict[int, int], **how: Any
@@ -127,6 +133,18 @@ class Children:
             child.cpu = cpu
             del self._unreaped[child.pid]
         return True
+
+    def may_live_on(self, families: set[int]) -> bool:
+        """False only if nothing is left of these families, which is cheaper to see than what is.
+
+        Whatever outlives a child of ours becomes our child, so no orphan means no survivor.
+        """
+        # The census has to see a pid go before it is used again.
+        if not self._sees_orphans or time.monotonic() - self._counted > _CENSUS_SECONDS:
+            self._counted = time.monotonic()
+            return True
+        children = map(self._unreaped.get, map(int, files.read_bytes(self._own_children).split()))
+        return any(child is None or child.family in families for child in children)
 
     def end(self, families: set[int] | None, unit: str | None = None) -> Steps[list[Message]]:
         """TERM, wait, KILL and verify; None is the whole run. Returns those that live on."""

@@ -50,6 +50,7 @@ class Launched(Unit):
             return
         if "launch.sh" not in self.spec["scripts"]:  # it only prepares this host for an MPI job
             yield from super().run()
+            self._note_stop()
             return
         yield from self._launch()
         if self._child and (yield from self._pass_gate(self._child)):
@@ -165,8 +166,7 @@ class Launched(Unit):
         if self.is_running():
             self.stop("timeout", f"timed out after {self.spec.get('timeout') or 0:g} s")
             self.result["end"] = loop.now()
-            if self.stopping and self.stopping[0] != "ok":
-                self.fail(self.stopping[1] or "stopped", self.stopping[0])
+            self._note_stop()
         else:
             backgrounded = is_service and child.code == 0 and self.is_ready
             self.result.update(end=loop.now() if backgrounded else child.ended, exit=child.code)
@@ -174,6 +174,10 @@ class Launched(Unit):
                 self.fail(self._why_it_ended(child.code or 0, is_service))
         if "task" not in self.spec["about"]:
             self.site.journal.add("exited", unit=self.id, **self.result)
+
+    def _note_stop(self) -> None:
+        if self.stopping and self.stopping[0] != "ok":
+            self.fail(self.stopping[1] or "stopped", self.stopping[0])
 
     def _why_it_ended(self, code: int, is_service: bool) -> str:
         for stamper in self._stampers:
@@ -221,7 +225,7 @@ class Launched(Unit):
         yield from loop.together(flushing)
         if self.has_begun:
             yield from self.tear_down()
-        if self.spec.get("sweep") and self._families:
+        if self.spec.get("sweep") and (self.caller or children.may_live_on(self._families)):
             yield from children.end(self._families, self.id)
         for stamper in self._stampers:
             stamper.drain()
@@ -237,6 +241,7 @@ class Launched(Unit):
                 from .fetch import gather
 
                 self.result["unmatched"] = gather(self.cwd, self.spec["fetch"], self.folder)
-            files.remove(self._note_path)
+            if "teardown.sh" in self.spec["scripts"] or self.spec.get("fetch"):
+                files.remove(self._note_path)
         except OSError as error:
             self.site.journal.add("problem", text=f"{self.id}: {files.explain(error)}")

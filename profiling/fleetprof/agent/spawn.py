@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import fcntl
 import os
+import resource
 import select
 import signal
+import sys
 import time
 
 from . import files, processes
@@ -13,7 +15,7 @@ from . import files, processes
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
-    from typing import NoReturn
+    from typing import Any, NoReturn
 
     from .wire import Message
 
@@ -46,7 +48,8 @@ def spawn(
     cpus: Iterable[int] | None = None,
 ) -> int:
     """`fds` maps the child's descriptors to ours; 0, 1 and 2 are /dev/null unless given."""
-    pid = os.fork()
+    is_plain_task = "FLEETPROF_TASK_ID" in env and not (user or cpus)
+    pid = (is_plain_task and _spawn_without_fork(argv, env, fds, cwd, tag)) or os.fork()
     if pid:
         return pid
     try:
@@ -67,6 +70,31 @@ def spawn(
         os.execve(argv[0], list(argv), env)
     except BaseException as error:
         _give_up(argv[0], error)
+
+
+def _spawn_without_fork(
+    argv: Sequence[str], env: dict[str, str], fds: dict[int, int], cwd: str | None, tag: int | None
+) -> int | None:
+    """Copying Python costs more than a short task does. None: fork has to do it, or to say why not.
+
+    posix_spawn sets neither a folder nor a limit, so the child inherits ours for the moment.
+    """
+    if sys.version_info[1] < 8 or set(fds) != {1, 2} or min(fds.values()) < 3:
+        return None
+    actions: list[tuple[Any, ...]] = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDWR, 0)]
+    actions += [(os.POSIX_SPAWN_DUP2, fd, to) for to, fd in fds.items()]
+    here, own_tag = os.getcwd(), resource.getrlimit(processes.RLIMIT_LOCKS)[0]
+    try:
+        os.chdir(cwd or here)
+        processes.set_tag(own_tag if tag is None else tag)
+        return os.posix_spawn(
+            argv[0], list(argv), env, file_actions=actions, setsid=True, setsigdef=_IGNORED
+        )
+    except (OSError, ValueError, NotImplementedError):
+        return None
+    finally:
+        processes.set_tag(own_tag)
+        os.chdir(here)
 
 
 def _arrange(fds: dict[int, int]) -> None:
@@ -99,7 +127,7 @@ def capture(
     text, deadline, is_open = b"", time.monotonic() + seconds, True
     while time.monotonic() < deadline:
         if not is_open:
-            time.sleep(0.001)
+            select.select([], [], [], 0.001)
         elif select.select([output], [], [], 0.05)[0]:
             data = os.read(output, 65536)
             text, is_open = (text + data)[-65536:], bool(data)

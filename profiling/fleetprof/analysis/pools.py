@@ -9,12 +9,10 @@ from heapq import heappop, heappush, nlargest
 from itertools import accumulate
 
 from fleetprof.shapes import Series
+from fleetprof.store import tasks
 from fleetprof.store.model import Run
 
-EVENTS = {
-    f"task.{name}": name
-    for name in ("queued", "scheduled", "launched", "setup", "exec_start", "exec_stop", "done")
-}
+EVENTS = {f"task.{name}": name for name in tasks.STAGES}
 # Each stage runs from one event to another.
 STAGES = {
     "queued": ("queued", "scheduled"),
@@ -156,10 +154,13 @@ def pools_of(run: Run) -> list[Pool]:
         # Of a task's ranks, one that went wrong speaks for it.
         if ended is not None and ended.status in (None, "ok"):
             ended.status, ended.exit = unit.status, unit.exit
-    pools = [
-        Pool(app, round_id, slots[app], list(known.values()))
-        for (app, round_id), known in attempts.items()
-    ]
+    listed = defaultdict(list, {key: list(known.values()) for key, known in attempts.items()})
+    stamped = (unit for unit in run.units if isinstance(unit, tasks.Task))
+    for one in sorted(stamped, key=lambda unit: unit.times()[1] or 0.0):
+        listed[one.app or "", one.round].append(
+            Attempt(one.task or "", one.host, one.status, one.exit, *one.times())
+        )
+    pools = [Pool(app, round_id, slots[app], some) for (app, round_id), some in listed.items()]
     apps = [pool.app for pool in pools]
     return sorted(pools, key=lambda pool: apps.index(pool.app))
 

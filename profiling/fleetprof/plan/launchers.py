@@ -17,8 +17,12 @@ _DVM_SECONDS = 60
 # Its arguments are the job, then for each host the end of its ranks and its run's folder.
 _DISPATCH = (
     "r=${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${PMI_ID:-$SLURM_PROCID}}}}; "
-    'j=$1; shift; while [ "$r" -ge "$1" ]; do shift 2; done; exec /bin/sh "$2/stub.sh" "$j" "$r"'
+    'j=$1; shift; while [ "$r" -ge "$1" ]; do shift 2; done; '
+    '[ -e "$2/stub.sh" ] || echo "rank $r is on the wrong host. Keep ranks in host order." >&2; '
 )
+_CALL = '/bin/sh "$2/stub.sh" "$j" $r'  # PRRTE drops a quote that ends an argument
+# A process that fails just as it is started can bring down a whole DVM.
+_CALL_IN_DVM = f"trap : INT TERM; {_CALL}; exit 0"
 # In a step of ours, these would describe that step and not the job.
 _ALLOCATION = ("CONF", "JOB_ID", "JOBID", "NODELIST", "JOB_NODELIST", "TASKS_PER_NODE", "NNODES")
 
@@ -72,8 +76,7 @@ def job(planner: Planner, place: Placement, at: Outfit, layout: Layout, dvm: str
         launcher = planner.unit(place, command)
     else:
         launcher = _aside(place, f"{place.id}/launcher", command) | {"timeout": app.timeout}
-    names = (f"SLURM_{name}" for name in _ALLOCATION)
-    launcher["env"] = {n: os.environ[n] for n in names if n in os.environ} | launcher["env"]
+    launcher["env"] = _allocation() | launcher["env"]
     launcher["sudo"] = app.sudo
     return Job(place.id, ranks, launcher)
 
@@ -102,13 +105,18 @@ def greeting(planner: Planner, place: Placement, layout: Layout, uri: str) -> Sp
     return _aside(place, id, command) | {"timeout": _DVM_SECONDS}
 
 
+def _allocation() -> dict[str, str]:
+    names = (f"SLURM_{name}" for name in _ALLOCATION)
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
 def _aside(place: Placement, id: str, command: str) -> Spec:
     return {
         "id": id,
         "about": {"app": place.app, "role": "aside"},
         "scripts": {"launch.sh": command},
         "cwd": place.app,
-        "env": {},
+        "env": _allocation(),
         "sudo": False,
         "gated": False,
         "auto": True,
@@ -117,11 +125,11 @@ def _aside(place: Placement, id: str, command: str) -> Spec:
     }
 
 
-def _hosts(layout: Layout) -> dict[str, Any]:
+def _hosts(layout: Layout, is_local: bool = False) -> dict[str, Any]:
     slots: Counter[str] = Counter()
     for outfit, count in layout:
         route = outfit.host.route
-        slots["localhost" if route.transport == "local" else route.address] += count
+        slots["localhost" if is_local or route.transport == "local" else route.address] += count
     return {
         "slots": ",".join(f"{address}:{count}" for address, count in slots.items()),
         "nodes": ",".join(slots.elements()),
@@ -132,12 +140,15 @@ def _hosts(layout: Layout) -> dict[str, Any]:
 def _command(
     planner: Planner, place: Placement, at: Outfit, layout: Layout, id: str, given: dict[str, Any]
 ) -> Verbatim:
-    stub, end = ["/bin/sh", "-c", _DISPATCH, "sh", id], 0
+    name = launcher_of(planner.cluster.apps[place.app])
+    script = _DISPATCH + (_CALL_IN_DVM if name == "prrte" else f"exec {_CALL}")
+    stub, end = ["/bin/sh", "-c", script, "sh", id], 0
     for outfit, count in layout:
         end += count
         stub += [str(end), outfit.folder(planner.run)]
-    name = launcher_of(planner.cluster.apps[place.app])
-    given = given | _hosts(layout) | {"programs": at.programs, "stub": stub}
+    # A host may not know its own address, and mpirun would then log in to it.
+    is_local = name == "mpirun" and len(layout) == 1
+    given = given | _hosts(layout, is_local) | {"programs": at.programs, "stub": stub}
     return Verbatim(
         planner.renderer.script(f"launch/{'prun' if name == 'prrte' else name}.sh", given)
     )

@@ -44,11 +44,16 @@ class Placement:
         return replace(self, **changes)
 
     @property
+    def sandbox(self) -> str:
+        """A task's folder. Each attempt starts in a new one."""
+        if self.task is None:
+            return ""
+        return f"task-{self.task}" + (f".{self.attempt}" if self.attempt > 1 else "")
+
+    @property
     def id(self) -> str:
         """Also its folder, below the host's."""
-        parts = [self.app, self.round.id]
-        if self.task is not None:
-            parts.append(f"task-{self.task}" + (f".{self.attempt}" if self.attempt > 1 else ""))
+        parts = [self.app, self.round.id, self.sandbox]
         if self.rank is not None:
             parts.append(f"rank-{self.rank}")
         return "/".join(filter(None, parts))
@@ -135,8 +140,7 @@ class Planner:
     ) -> None:
         app = self.cluster.apps[place.app]
         assert app.run
-        in_sandbox = place.task is not None
-        spec["cwd"] = place.app + (f"/task-{place.task}" if in_sandbox else "")
+        spec["cwd"] = "/".join(filter(None, [place.app, place.sandbox]))
         spec["sudo"] = app.sudo
         spec["gated"] = not spec["auto"] or bool(spec.get("collectors"))
         if launcher == "":

@@ -9,6 +9,8 @@ from fleetprof.remote.session import Message
 from fleetprof.run.apps import Stage, Units
 from fleetprof.spec.model import App
 
+_ECHO_SECONDS = 3.0
+
 
 class Dvms:
     """Ours is a service, and ends with the run like any other. The user's is only used."""
@@ -16,6 +18,7 @@ class Dvms:
     def __init__(self, stage: Stage) -> None:
         self._stage, self._units = stage, Units(stage)
         self._expecting: set[str] = set()
+        self._unheard: set[str] = set()
         self._reason = ""
 
     def start(self, is_cut_short: Callable[[], bool]) -> list[tuple[str, str]]:
@@ -56,13 +59,17 @@ class Dvms:
         for host in self._expecting:
             stage.command(host, "expect", job=greeting["id"], ranks={}, adopt=not given, hello=True)
         stage.fleet.wait(lambda: not self._expecting or is_cut_short())
+        self._unheard = {outfit.host.name for outfit in outfits} & stage.outfits.keys()
         units.add(app.hosts[0], greeting)
         stage.fleet.wait(
             lambda: (app.hosts[0], greeting["id"]) not in units.awaited["done"] or is_cut_short()
         )
         stage.dvms[name] = uri
         if not units.failure:
-            return None
+            # prun may exit 0 whatever happened, so only the hosts' own word counts.
+            if stage.fleet.wait(lambda: not self._unheard or is_cut_short(), _ECHO_SECONDS):
+                return None
+            self._reason = f"it started nothing on {', '.join(sorted(self._unheard))}"
         return (
             f"no DVM answers for all its hosts at {uri} ({self._reason}). "
             "The URI is missing or stale: start one with `prte --report-uri`, or remove dvm_uri."
@@ -73,6 +80,8 @@ class Dvms:
     def on_event(self, host: str, event: Message) -> None:
         if event["e"] == "expecting":
             self._expecting.discard(host)
+        elif event["e"] == "enrolled":
+            self._unheard.discard(host)
         had_failed = self._units.failure
         self._units.on_event(host, event)
         if self._units.failure and not had_failed:
@@ -80,4 +89,5 @@ class Dvms:
 
     def on_gone(self, host: str) -> None:
         self._expecting.discard(host)
+        self._unheard.discard(host)
         self._units.on_gone(host)

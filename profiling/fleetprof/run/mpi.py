@@ -18,7 +18,10 @@ def expect(stage: Stage, job: launchers.Job, adopt: bool) -> None:
 def unexpect(stage: Stage, job: launchers.Job, launcher: Message) -> None:
     """The launcher has ended: ranks that it did not start get their result, whatever its own."""
     status = "failed" if launcher["status"] == "ok" else "killed"
-    result = {"status": status, "reason": "its launcher never started it"}
+    result = {
+        "status": status,
+        "reason": f"its launcher never started it. See {launcher['unit']}/stderr",
+    }
     for host in job.ranks:
         stage.command(host, "unexpect", job=job.id, result=result)
 

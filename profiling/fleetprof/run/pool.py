@@ -125,7 +125,12 @@ class PoolRun(AppRun):
         stage, place = self.stage, attempt.place
         if at := stage.outfits.get(self._launch_host(attempt)):
             layout = [(place.outfit, self._pool.ranks)]
-            attempt.job = launchers.job(stage.planner, place, at, layout, stage.dvms.get(self.name))
+            try:
+                dvm = stage.dvms.get(self.name)
+                attempt.job = launchers.job(stage.planner, place, at, layout, dvm)
+            except UsageError as error:  # a template that fails only for this item
+                self._conclude(attempt, {"status": "failed", "reason": str(error)})
+                return
             expect(stage, attempt.job, adopt=False)
 
     def _launch(self, attempt: _Attempt) -> None:
@@ -148,11 +153,19 @@ class PoolRun(AppRun):
                 self.stage.to_units(
                     attempt.parts, "stop", status="killed", reason="its launcher ended"
                 )
+        elif event["status"] != "ok":  # the others may be waiting for it
+            why = f"{key[1].rpartition('/')[2]} did not succeed"
+            self.stage.to_units(attempt.parts, "stop", status="killed", reason=why)
         if not attempt.parts:
             worst = min(attempt.results, key=_blame)
             result = {name: worst.get(name) for name in ("status", "reason", "exit")}
-            task = [(attempt.host, attempt.place.id)]
-            self.stage.to_units(task, "stop", status="ok", reason=None, result=result)
+            starts = [r["start"] for r in attempt.results if "start" in r and not r["is_launcher"]]
+            # Launch latency includes the launcher's.
+            self._conclude(attempt, result | ({"start": min(starts)} if starts else {}))
+
+    def _conclude(self, attempt: _Attempt, result: Message) -> None:
+        task = [(attempt.host, attempt.place.id)]
+        self.stage.to_units(task, "stop", status="ok", reason=None, result=result)
 
     def _end(self, attempt: _Attempt, status: str) -> None:
         place = attempt.place
@@ -202,8 +215,9 @@ class PoolRun(AppRun):
         )
 
 
-def _blame(result: Message) -> tuple[bool, int, bool, float]:
+def _blame(result: Message) -> tuple[bool, int, bool, bool, float]:
     """The first rank to fail explains a task best; a launcher's exit code only echoes it."""
     is_stopped = result["status"] == "timeout" or result.get("reason") == CANCELLED
     rank = WORST_FIRST.index(result["status"])
-    return not is_stopped, rank, result["is_launcher"], result.get("end") or result["t"]
+    when = result.get("end") or result["t"]
+    return not is_stopped, rank, result["is_launcher"], result.get("exit") is None, when

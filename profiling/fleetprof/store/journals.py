@@ -4,17 +4,18 @@ import sys
 from collections import defaultdict
 
 from fleetprof.agent.transfer import is_inside
+from fleetprof.formats.lines import count
 from fleetprof.plan.units import HOST_UNIT
 from fleetprof.shapes import Event, Reading
-from fleetprof.store.captures import joined, read_capture
+from fleetprof.store.captures import read_captures
 from fleetprof.store.clocks import HostClock
 from fleetprof.store.log import Entry, journal_path, read_entries
 from fleetprof.store.manifest import Manifest
 from fleetprof.store.metrics import read_metrics
 from fleetprof.store.model import Capture, HostRecord, Run, Unit
+from fleetprof.store.tasks import Task
 
 _STATUSES = ("ok", "failed", "timeout", "killed", "lost")
-_TASK_STAGES = {"setup": "task.setup", "start": "task.exec_start", "end": "task.exec_stop"}
 
 
 class HostJournal:
@@ -41,7 +42,7 @@ class HostJournal:
             except (KeyError, TypeError, ValueError, AttributeError):
                 unreadable += 1
         if unreadable:
-            self.problems.append(f"{unreadable} events of its journal cannot be read.")
+            self.problems.append(f"{count(unreadable, 'event')} of its journal cannot be read.")
         for entry in self._open.values():
             has_ended = "end" in entry
             self._close(
@@ -116,7 +117,7 @@ class HostJournal:
         role = entry.get("role")
         if role == "aside" or (role == "helper" and "task" not in entry and status != "failed"):
             return
-        unit = Unit(
+        unit = (Task if "task" in entry and "rank" not in entry else Unit)(
             self._record.name,
             app,
             self._folder / entry["unit"],
@@ -131,28 +132,22 @@ class HostJournal:
             str(entry["task"]) if "task" in entry else None,
             int(entry.get("attempt", 1)),
         )
+        if isinstance(unit, Task):
+            self._stamp(unit, entry)
         self._run.units.append(unit)
         if app and not role and (rules := self._apps[app]["metrics"]):
             patterns = {name: rule["pattern"] for name, rule in rules.items()}
             unit.metrics = read_metrics(unit.folder, patterns, self._apps[app]["timestamps"])
-        if unit.task is not None and unit.rank is None:
-            self._task_events(entry, unit)
         is_planned = any(one["app"] == app for one in self._planned["collectors"])
         if is_planned and "role" not in entry and self._profiled.get(unit.round, True):
             self._with_captures.append((unit, entry))
 
-    def _task_events(self, entry: Entry, unit: Unit) -> None:
-        detail = {"task": unit.task, "attempt": unit.attempt}
-        for stage in ("queued", "scheduled"):  # stamped by the controller
-            self._run.events.append(
-                Event(entry[stage], sys.intern(f"task.{stage}"), detail, unit.host, unit.app)
-            )
-        self._event(entry["launched"], "task.launched", unit.app, detail)
-        for field, name in _TASK_STAGES.items():
-            if field in entry:
-                self._event(entry[field], name, unit.app, detail)
-        if entry["e"] == "done":
-            self._event(entry["t"], "task.done", unit.app, detail)
+    def _stamp(self, task: Task, entry: Entry) -> None:
+        launched, setup = self._clock(entry["launched"]), self._clock.maybe(entry.get("setup"))
+        done = self._clock(entry["t"]) if entry["e"] == "done" else None
+        # The controller stamped these two. The error of the clocks must not put them after a launch.
+        sent = [min(float(entry[stage]), launched) for stage in ("queued", "scheduled")]
+        task.stamp([*sent, launched, setup, task.start, task.end, done])
 
     def _add_captures(self, unit: Unit, entry: Entry, is_here: bool) -> None:
         recordings = self._recordings.get(entry["unit"], {})
@@ -165,8 +160,8 @@ class HostJournal:
                 continue
             own = [told for (collector, _), told in recordings.items() if collector == name]
             where = (unit.folder, self._clock, self._record.facts)
-            unit.captures += joined(
-                [read_capture(planned, told | {"is_here": is_here}, *where) for told in own]
+            unit.captures += read_captures(
+                planned, [told | {"is_here": is_here} for told in own], *where, self.marks
             )
             if "skipped" in planned:
                 unit.captures.append(Capture(name, Reading("skipped", [planned["skipped"]])))

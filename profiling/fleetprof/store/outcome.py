@@ -1,5 +1,6 @@
 """How a run went, from how its parts did."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
@@ -10,6 +11,8 @@ from fleetprof.store.model import Run, Unit
 
 CANCELLED = "cancelled"
 WORST_FIRST = ("failed", "timeout", "lost", "killed", "ok")
+_KILLED = (128 + 9, 128 + 15)
+_SIGNAL_SECONDS = 3.0
 
 
 def final_units(units: Iterable[Unit]) -> list[Unit]:
@@ -41,6 +44,9 @@ def judge(
     run: Run, manifest: Manifest, log: Mapping[str, list[Entry]], endings: list[Entry | None]
 ) -> None:
     outcomes = log["outcome"]
+    if any(one.get("interrupted") for one in outcomes) or any(map(_was_terminated, endings)):
+        _excuse_terminated(run, log["phase"])
+    _excuse_echoes(run)
     units = [unit for unit in final_units(run.units) if unit.app]
     statuses = {unit.status for unit in units if counts(unit)}
     hosts = run.hosts.values()
@@ -66,6 +72,33 @@ def judge(
         run.warnings.insert(
             0, f"the run reached its timeout of {manifest['timeout']:g} s. Raise `timeout`."
         )
+
+
+def _was_terminated(ending: Entry | None) -> bool:
+    return "told to terminate" in str(ending and ending["reason"])
+
+
+def _excuse_terminated(run: Run, phases: list[Entry]) -> None:
+    """Slurm signals the apps when it signals us, so they may end before we stop them."""
+    told = min((one["t"] for one in phases if one["phase"] == "finish"), default=math.inf)
+    for unit in run.units:
+        is_late = unit.end is not None and unit.end > told - _SIGNAL_SECONDS
+        if unit.status == "failed" and unit.exit in _KILLED and is_late:
+            unit.status, unit.reason = "killed", "the run was terminated"
+
+
+def _excuse_echoes(run: Run) -> None:
+    """When a rank fails, its launcher kills the others and fails too. Only the first is to blame."""
+    culprits: dict[tuple[object, ...], Unit] = {}
+    failed = [unit for unit in run.units if unit.status == "failed"]
+    for unit in sorted(failed, key=lambda unit: (unit.exit in _KILLED, unit.end or 0)):
+        if unit.rank is not None and unit.exit is not None:
+            culprits.setdefault((unit.app, unit.round, unit.task, unit.attempt), unit)
+    for unit in failed:
+        first = culprits.get((unit.app, unit.round, unit.task, unit.attempt), unit)
+        is_echo = unit.task is None if unit.rank is None else unit.exit in (*_KILLED, None)
+        if is_echo and first is not unit:
+            unit.status, unit.reason = "killed", f"rank {first.rank} failed on {first.host}"
 
 
 def _note_shortfall(

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 from functools import cache, partial
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 from typing import Any
 
 from fleetprof.shapes import Scalar, Series, Stacks
 from fleetprof.store.model import Capture, Run, Unit
+from fleetprof.store.tasks import events_of
 from fleetprof.store.totals import first_start, totals
 from fleetprof.store.window_index import WindowIndex
 
 Row = dict[str, Any]
 _LONGEST_LIST = 20_000
+_MOST_EVENTS = 2000
 
 
 class Rows:
@@ -109,9 +111,8 @@ class Rows:
                         yield capture.collector, window.id, totals(unit, capture, window)
 
     def events(self) -> Iterator[Row]:
-        events = self._run.events
-        for first in range(0, len(events), _LONGEST_LIST):
-            some = events[first : first + _LONGEST_LIST]
+        events = events_of(self._run)
+        while some := list(islice(events, _MOST_EVENTS)):
             yield {
                 "host": [event.host for event in some],
                 "app": [event.app for event in some],

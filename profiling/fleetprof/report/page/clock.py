@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fleetprof.store.model import Run
+from fleetprof.store.tasks import Task
 
 # How far the axis may reach beyond the data to show phases. `collect` may come a day later.
 MARGIN = 0.08
@@ -70,6 +71,8 @@ def _measured_times(run: Run) -> Iterator[float]:
     captures = list(run.cluster)
     for unit in run.units:
         yield from (time for time in (unit.start, unit.end) if time is not None)
+        if isinstance(unit, Task):
+            yield from filter(None, unit.times()[2:])  # from its launch on
         captures += unit.captures
     for capture in captures:
         for series in capture.reading.series:

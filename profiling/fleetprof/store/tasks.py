@@ -1,0 +1,48 @@
+"""A pool's tasks keep their stamps packed: as objects, 100,000 tasks' events weigh 100 MB."""
+
+import heapq
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from struct import Struct, unpack_from
+
+from fleetprof.shapes import Event
+from fleetprof.store.model import Run, Unit
+
+STAGES = ("queued", "scheduled", "launched", "setup", "exec_start", "exec_stop", "done")
+_STAMPS = Struct(f"{len(STAGES)}d")
+
+
+@dataclass(slots=True)
+class Task(Unit):
+    """One attempt at a task."""
+
+    stamps: bytes = b""
+
+    def stamp(self, times: Sequence[float | None]) -> None:
+        """A time for each of STAGES; None for one that was not reached."""
+        self.stamps = _STAMPS.pack(*(math.nan if time is None else time for time in times))
+
+    def times(self) -> list[float | None]:
+        return [None if math.isnan(time) else time for time in _STAMPS.unpack(self.stamps)]
+
+
+def events_of(run: Run) -> Iterator[Event]:
+    """The run's events and its tasks', in the order of time."""
+    tasks = [unit for unit in run.units if isinstance(unit, Task)]
+    stages = (_events_at(tasks, index) for index in range(len(STAGES)))
+    return heapq.merge(run.events, *stages, key=attrgetter("time"))
+
+
+def _events_at(tasks: list[Task], index: int) -> Iterator[Event]:
+    def time(task: Task) -> float:
+        found: float = unpack_from("d", task.stamps, 8 * index)[0]
+        return found
+
+    name = f"task.{STAGES[index]}"
+    for task in sorted((task for task in tasks if not math.isnan(time(task))), key=time):
+        detail = {"task": task.task, "attempt": task.attempt}
+        if task.round:
+            detail["round"] = task.round
+        yield Event(time(task), name, detail, task.host, task.app)
