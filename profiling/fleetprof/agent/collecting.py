@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .wire import Message
 
 PARTS = "_parts"
+_SPARES = 3  # enough to open two windows and close one without waiting
 
 
 class Collector:
@@ -35,6 +36,9 @@ class Collector:
 
     def mark(self, window: Message, begins: bool) -> Steps[None]:
         yield from ()
+
+    def stamp(self, at: float) -> None:
+        """This is the very instant of a window's edge. `mark` comes outside the window."""
 
     def stop(self) -> Steps[None]:
         yield from ()
@@ -121,30 +125,34 @@ class InParts(Collector):
 
     def arm(self) -> Steps[None]:
         yield from self._current.arm()
-        yield from self._top_up(2)
+        yield from self._top_up(_SPARES)
 
     def enable(self) -> Steps[None]:
         yield from self._current.enable()
 
     def mark(self, window: Message, begins: bool) -> Steps[None]:
-        yield from self._top_up(1)
-        if self._spares and self._spares[0].can_pause() and not self._stopper:
-            self._retired = [one for one in self._retired if not one.has_let_go()]
-            self._retired.append(self._current)
-            self._current.stopper()
-            self._current = self._spares.pop(0)
-            yield from self._current.enable()
-        # After a window, so that the next one opens at once and is not disturbed.
-        yield from self._top_up(0 if begins else 2)
+        # Arming takes time, which must fall outside the window: its end needs a spare too.
+        yield from self._top_up(2 if begins else 1)
+        if self._spares and not self._stopper:
+            old, self._current = self._current, self._spares.pop(0)
+            self._retired = [one for one in self._retired if not one.has_let_go()] + [old]
+            both = (old.cut(window, begins), self._current.enable())
+            yield from loop.together([self.site.loop.start(steps) for steps in both])
+        yield from self._top_up(0 if begins else _SPARES)
 
     def _top_up(self, wanted: int) -> Steps[None]:
         from .recorder import Recorder
 
+        arming = []
         while len(self._spares) < wanted and self._current.can_pause() and not self._stopper:
             self._count += 1
-            part = {"id": f"{PARTS}/{self._count}"}
-            self._spares.append(Recorder(self.unit, self._current.spec, part))
-            yield from self._spares[-1].arm()
+            spec = dict(self._current.spec, required=False)
+            self._spares.append(Recorder(self.unit, spec, {"id": f"{PARTS}/{self._count}"}))
+            arming.append(self.site.loop.start(self._spares[-1].arm()))
+        yield from loop.together(arming)
+        for spare in [one for one in self._spares if not one.can_pause()]:
+            self._spares.remove(spare)
+            self._retired.append(spare)
 
     def _everyone(self) -> list[Recorder]:
         return [self._current, *self._spares, *self._retired]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 
 from . import files, loop, wire
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from .site import Site
     from .wire import Message
 
+_CLOCK_BOOTTIME = 7
 _FOLD_SECONDS = 3600
 _FOLDED_BYTES = 250 << 20
 
@@ -31,19 +33,41 @@ def pending(events: list[Message]) -> list[Message]:
     return list(found.values())
 
 
+def clock_lead() -> float:
+    """How far our monotonic clock is ahead of the kernel's, by which perf stamps its samples."""
+    offsets = files.read("/proc/self/timens_offsets").split()  # of a time namespace
+    lead = int(offsets[1]) + int(offsets[2]) / 1e9 if offsets else 0.0
+
+    def ahead_of_uptime() -> float:
+        uptime = files.read("/proc/uptime").partition(" ")[0]
+        return time.clock_gettime(_CLOCK_BOOTTIME) - float(uptime) if uptime else 0.0
+
+    # libfaketime moves both clocks. A container's own /proc/uptime says nothing of that.
+    if b"faketime" in files.read_bytes("/proc/self/maps"):
+        until = loop.now() + 0.011  # uptime moves in steps of 10 ms
+        least = ahead_of_uptime()
+        for _ in range(5000):
+            least = min(least, ahead_of_uptime())
+            if loop.now() > until:
+                break
+        lead += least
+    return lead
+
+
 def process_all(site: Site) -> Steps[int]:
     """Returns how many recordings were left for later."""
     wanted = (b'"e":"collector"', b'"e":"recorded"', b'"e":"processed"', b'"e":"mark"')
     lines = site.journal.after(0).splitlines()
     events = [wire.decode(line) for line in lines if any(w in line[:40] for w in wanted)]
-    edges = [event["at"] for event in events if event["e"] == "mark"]
     queue = pending(events)
+    lead = clock_lead() if queue else 0.0
+    edges = [event["at"] - lead for event in events if event["e"] == "mark"]
     done: list[Message] = []
 
     def work() -> Steps[None]:
         while queue and not site.hurry:
             event = queue.pop(0)
-            if (yield from _process(site, event, edges)):
+            if (yield from _process(site, event, edges, lead)):
                 done.append(event)
 
     total = len(queue)
@@ -52,7 +76,7 @@ def process_all(site: Site) -> Steps[int]:
     return total - len(done)
 
 
-def _process(site: Site, event: Message, edges: list[float]) -> Steps[bool]:
+def _process(site: Site, event: Message, edges: list[float], lead: float) -> Steps[bool]:
     name, steps = event["collector"], event["spec"]["steps"]
     scripts = f"{site.scratch.data}/{event['unit']}"
     folder = scripts + ("/" + event["window"] if event["window"] else "")
@@ -80,6 +104,7 @@ def _process(site: Site, event: Message, edges: list[float]) -> Steps[bool]:
         unit=event["unit"],
         collector=name,
         window=event["window"],
+        lead=lead if "fold" in steps else None,
         failure=failure,
         words=files.tail(log, 300) if failure else None,
     )

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _ARM_SECONDS = 60
 _ACK_SECONDS = 10
+_RETIRE_SECONDS = 0.25  # so that ending a process does not hold up a window's opening
 _CONTROL_FD, _ACK_FD = 3, 4
 
 
@@ -32,7 +33,7 @@ class Recorder(Collector):
         self._control = self._replies = -1
         self._asked = self._acked = 0
         self._is_armed = self._is_enabled = self._has_stopped = False
-        self._is_starting = False
+        self._is_starting = self._is_watching = False
         self._result: Message = {"status": "ok", "notes": []}
         self._env: dict[str, str] = {}
 
@@ -58,10 +59,20 @@ class Recorder(Collector):
         if self.spec.get("late"):
             waiting = self.site.loop.start(self._start_late())
             if self.window or "start" in self.unit.result:
-                yield from loop.together([waiting], _ACK_SECONDS)
+                yield from loop.until(lambda: waiting.done or self._is_watching, _ARM_SECONDS)
         elif self._is_armed and (yield from self._command("enable")):
             self._result["enabled"] = loop.now()
         self._is_enabled = True
+
+    def cut(self, window: Message, begins: bool) -> Steps[None]:
+        """Stop counting for good, at an edge of a window."""
+        if (yield from self._command("disable")):
+            self._result.update(cut=[window["id"], begins], end=loop.now())
+        self.site.loop.start(self._retire(_RETIRE_SECONDS if begins else 0))
+
+    def _retire(self, seconds: float) -> Steps[None]:
+        yield from loop.until(lambda: self._stopper, seconds)
+        self.stopper()
 
     def _start_late(self) -> Steps[None]:
         """For a tool that can attach only to the interpreter, which a launch script is not."""
@@ -71,11 +82,14 @@ class Recorder(Collector):
         def has_appeared() -> bool:
             maps = ((p.pid, files.read_bytes(f"/proc/{p.pid}/maps")) for p in self.unit.tree())
             found[:] = [pid for pid, text in maps if pattern.search(text)]
+            self._is_watching = not found
             return bool(found or self._stopper)
 
         yield from loop.poll(has_appeared, loop.FOREVER, slowest=0.25)
         if found and not self._stopper:
-            yield from self._start(self.unit.pid if len(found) > 1 else found[0])
+            # From the script, so that interpreters that it starts later are seen too.
+            below = {process.pid for process in processes.with_descendants(self.unit.pid or 0)}
+            yield from self._start(self.unit.pid if found[0] in below else found[0])
 
     def _start(self, pid: int | None = None) -> Steps[None]:
         self._is_starting = True
@@ -103,6 +117,8 @@ class Recorder(Collector):
             if self.spec.get("tail") and self.site.plan.get("live"):
                 self.site.loop.start(self._follow())
         elif not self.unit.is_called_off():
+            if not words.strip() and self._child and self._child.code:
+                words = f"it exited {self._child.code} without a word."
             self._result.update(status="unarmed", words=words)
             self.tell("unarmed", words=words, required=self.spec["required"])
 
@@ -162,19 +178,14 @@ class Recorder(Collector):
             return bool(re.search(sign["log"], self._words()))
         if "file" in sign:
             return files.size(f"{self.folder}/{sign['file']}") > 0
+        folder = f"/proc/{self._child.pid}"
+        is_waiting = files.read(folder + "/stat").rpartition(") ")[2][:1] == "S"
         if "descriptor" in sign:
-            # An old perf loses a SIGINT that comes before it has set up its handler.
-            folder = f"/proc/{self._child.pid}"
-            caught = files.read(folder + "/status").partition("SigCgt:")[2].split()[:1]
+            # An old perf opens its events long before it enables them, and only then rests.
             links = (os.path.realpath(f"{folder}/fd/{n}") for n in files.names_in(folder + "/fd"))
-            return any(sign["descriptor"] in link for link in links) and any(
-                int(mask, 16) & 1 << signal.SIGINT - 1 for mask in caught
-            )
+            return is_waiting and any(sign["descriptor"] in link for link in links)
         # With no sign to go by, it is under way once it first waits for something.
-        state = files.read(f"/proc/{self._child.pid}/stat").rpartition(") ")[2][:1]
-        return (
-            self._child.code == 0 or (state == "S" and not self._child.code) or self._is_overdue()
-        )
+        return self._child.code == 0 or (is_waiting and not self._child.code) or self._is_overdue()
 
     def _is_overdue(self) -> bool:
         return not self.has_ended() and loop.now() - self._spawned > 1
@@ -238,7 +249,7 @@ class Recorder(Collector):
                 self.tell("recorded", **self._result)
             return
         process = processes.look_up(child.pid)
-        self._result["end"] = loop.now()
+        self._result.setdefault("end", loop.now())
         if self._is_armed and child.code and not self.spec.get("wraps"):
             self._result.update(status="died", exit=child.code, words=self._words()[-1500:])
         elif not child.has_ended():

@@ -53,9 +53,8 @@ class Sampling(Collector):
             self.site.loop.start(self._tick())
         yield from ()
 
-    def mark(self, window: Message, begins: bool) -> Steps[None]:
-        self._sample()
-        yield from ()
+    def stamp(self, at: float) -> None:
+        self._sample(at)
 
     def _tick(self) -> Steps[None]:
         interval, due = self.spec["interval"], loop.now()
@@ -65,10 +64,10 @@ class Sampling(Collector):
                 return
             self._sample()
 
-    def _sample(self) -> None:
+    def _sample(self, at: float | None = None) -> None:
         if self._source and self._result["status"] != "unused":
-            began, now = time.process_time(), loop.now()
-            self._write(dict(self._source.read(), t=round(now, 6)))
+            began, at = time.process_time(), at or round(loop.now(), 6)
+            self._write(dict(self._source.read(), t=at))
             self._cpu += time.process_time() - began
 
     def _write(self, sample: Message) -> None:

@@ -7,9 +7,20 @@ from collections.abc import Iterator, Mapping
 
 from fleetprof.collectors.base import Collector, Probe, Recorded, Unavailable, Use
 from fleetprof.errors import UsageError
+from fleetprof.shapes import Reading, Scalar, Series
 from fleetprof.spec.model import CollectorOptions
 
-__all__ = ["Collector", "CollectorOptions", "Probe", "Recorded", "Unavailable", "Use"]
+__all__ = [
+    "Collector",
+    "CollectorOptions",
+    "Probe",
+    "Reading",
+    "Recorded",
+    "Scalar",
+    "Series",
+    "Unavailable",
+    "Use",
+]
 
 
 @functools.cache

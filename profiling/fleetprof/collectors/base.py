@@ -30,7 +30,7 @@ class Probe(Protocol):
         """The first program among some names, paths or patterns."""
 
     def run(self, *argv: str, seconds: float = 20) -> tuple[int | None, str]:
-        """The exit code (None if time ran out) and the output of a command."""
+        """The exit code (None if time ran out) and the output of a program, given by its path."""
 
     def feature(self, name: str) -> Mapping[str, Any]:
         """What the agent finds of `rapl` or `resctrl`. Raises Unavailable."""

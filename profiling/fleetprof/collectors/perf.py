@@ -7,8 +7,22 @@ from typing import Any
 from fleetprof.collectors.base import Collector, Probe, Unavailable, last_words
 
 _OTHER_KERNELS = ("/usr/lib/linux-tools/*/perf", "/usr/lib/linux-tools-*/perf", "/usr/bin/perf_*")
+# Software events, the TSC and tracepoints; not `cycles:u`.
+_FREE = re.compile(
+    r"((cpu|task)-clock|([a-z]+-)?faults|cs|context-switches|(cpu-)?migrations|\w+_time)(:\w+)?"
+    r"|msr/.*|\w+:(?![ukhpGHIDSWe]+$).+"
+)
 _INSTALL = "Install linux-perf (Debian), linux-tools (Ubuntu) or perf, or set tools.perf."
+_PARANOID = "sysctl.kernel.perf_event_paranoid"
+# --user-callchains is tried only after a refusal, and an old perf does not know it.
+_REFUSED = r"perf_event_paranoid|[Pp]ermission|not permitted|Access to perf|option .user-callchains"
 TOO_OLD = r"unknown option|[Uu]nknown switch|expects a numerical|invalid option|unrecognized option"
+
+
+def needs_counter(event: str) -> bool:
+    """Whether an event, or a group of them, takes one of the CPU's few counters."""
+    members = event.partition("}")[0].lstrip("{").split(",") if event[0] == "{" else [event]
+    return not all(map(_FREE.fullmatch, members))
 
 
 def find_perf(host: Probe) -> tuple[str, list[str]]:
@@ -42,24 +56,34 @@ def find_perf(host: Probe) -> tuple[str, list[str]]:
 
 class PerfCollector(Collector):
     def diagnose(self, words: str, facts: Mapping[str, Any]) -> str:
-        paranoid = facts.get("sysctl.kernel.perf_event_paranoid")
         if re.search(r"mapping pages|perf_event_mlock_kb|failed to mmap", words):
             return (
                 "perf may lock too little memory. Raise kernel.perf_event_mlock_kb or `ulimit -l`."
             )
-        if re.search(r"Too many (open files|events)", words):
+        if re.search(r"Too many (open files|events)|[Tt]oo many open", words):
             return "perf ran out of file descriptors. Raise `ulimit -n`."
-        if re.search(r"perf_event_paranoid|[Pp]ermission|not permitted|Access to perf", words):
-            return (
-                f"perf is not allowed to measure this: kernel.perf_event_paranoid is {paranoid}. "
-                "Set sudo: true, or lower it: to 2 for your own apps, to 0 for whole hosts. "
-                "A container also needs CAP_PERFMON."
-            )
+        if re.search(_REFUSED, words):
+            said = re.search(r"perf_event_paranoid setting is (-?\d+)", words)
+            return _not_allowed(said[1] if said else facts.get(_PARANOID, ""))
         if unknown := re.search(r"event syntax error: '(.*)'", words):
             return f"perf does not know the event {unknown[1]}. See `perf list`."
         return "perf failed: " + (
             last_words(words.partition("\n Usage:")[0]) or "it gave no reason."
         )
+
+
+def _not_allowed(paranoid: str) -> str:
+    level = int(paranoid) if re.fullmatch(r"-?\d+", paranoid) else 0
+    if level > 2:
+        return (
+            f"kernel.perf_event_paranoid is {level}, which keeps perf from all but root. "
+            "Set sudo: true, or lower it to 2."
+        )
+    hosts = f"whole hosts need kernel.perf_event_paranoid 0 (it is {level}), " if level > 0 else ""
+    return (
+        f"perf is not allowed to measure this: {hosts}other users' processes need root, "
+        "and a container needs CAP_PERFMON. Set sudo: true."
+    )
 
 
 def without_control(render: Callable[..., str], **spec: Any) -> dict[str, Any]:
@@ -68,5 +92,8 @@ def without_control(render: Callable[..., str], **spec: Any) -> dict[str, Any]:
         "when": TOO_OLD,
         "script": render(control=False),
         "spec": {"control": False, "armed": {"descriptor": "perf_event"}, **spec},
-        "notes": ["this perf is too old for --control, so it cannot leave out a service's start."],
+        "notes": [
+            "this perf is too old for --control, so it also records a service's start, "
+            "and a window's counts are estimates."
+        ],
     }

@@ -5,7 +5,13 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from fleetprof.collectors.base import Probe, Recorded, Settings, Unavailable, Use
-from fleetprof.collectors.perf import TOO_OLD, PerfCollector, find_perf, without_control
+from fleetprof.collectors.perf import (
+    TOO_OLD,
+    PerfCollector,
+    find_perf,
+    needs_counter,
+    without_control,
+)
 from fleetprof.formats.stacks import read_stacks
 from fleetprof.shapes import Reading
 from fleetprof.spec import fields
@@ -78,29 +84,52 @@ class PerfRecord(PerfCollector):
             runtime=options.runtime if is_launched else None,
             has_pmu=any(not event.startswith("msr/") for event in host.pmu_events),
             notes=notes,
+            # In KiB: with this much of its own, a second perf has 8 pages for each CPU.
+            ample_lock=None if host.is_root else 36 * int(host.facts.get("cpus", 1)),
+            fair_pages=_fair_pages(use),
         )
 
     def describe(self, settings: Settings, render: Callable[..., str]) -> dict[str, Any]:
         note = "perf may lock little memory here, so its buffers are small and may lose samples."
+        steps = [("may lock little", settings["fair_pages"])]
+        steps += [("mapping pages|failed to mmap", pages) for pages in (32, 8, 1)]
         smaller = [
-            {"when": "mapping pages|failed to mmap", "env": {"FLEETPROF_PAGES": n}, "notes": [note]}
-            for n in ("32", "8", "1")
+            {"when": words, "env": {"FLEETPROF_PAGES": str(pages)}, "notes": [note]}
+            for words, pages in steps
         ]
+        # Some kernels refuse a user all call chains unless the kernel's part is left out.
+        own_frames = {"when": "perf_event_paranoid setting", "env": {"FLEETPROF_UNPRIVILEGED": "1"}}
+        again = {"when": "No such process"}
         return {
             "control": True,
             "steps": ["fold"],
             "discard": [] if settings["keep_data"] else ["perf.data"],
-            "fallbacks": [without_control(render), *smaller, {"when": "No such process"}],
+            "fallbacks": [without_control(render), own_frames, *smaller, again],
         }
 
     def environment(self, settings: Settings) -> dict[str, str]:
         return _RUNTIMES.get(settings["runtime"], {})
 
     def uses_counters(self, settings: Settings) -> bool:
-        return settings["has_pmu"] and settings["event"] not in ("cpu-clock", "task-clock")
+        return settings["has_pmu"] and needs_counter(settings["event"] or "cycles")
 
     def read(self, recorded: Recorded) -> Reading:
-        return read_stacks(recorded.folder / self.name, recorded.settings["frequency"])
+        reading = read_stacks(recorded.folder / self.name, recorded.settings["frequency"])
+        asked = recorded.settings["event"]
+        # perf says nothing when it falls back.
+        if asked and needs_counter(asked) and reading.stacks and "clock" in reading.stacks.event:
+            reading.notes.append(f"this host cannot sample {asked}, so CPU time was sampled.")
+        return reading
+
+
+def _fair_pages(use: Use) -> int:
+    """The kernel lets a user lock 129 pages a CPU for all perfs, and the first would take all."""
+    app = use.app
+    counts = (app and app.mpi and app.mpi.ranks_per_host, app and app.pool and app.pool.slots)
+    perfs = max(count for count in (*counts, 1) if isinstance(count, int))
+    # Room for other apps too, unless each sample holds a copy of the stack.
+    perfs += 0 if use.options.call_graph == "dwarf" else 6
+    return 1 << max(1, 129 // perfs - 1).bit_length() - 1
 
 
 COLLECTORS = [PerfRecord()]

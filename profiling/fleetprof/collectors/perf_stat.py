@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import BeforeValidator, Field
 
 from fleetprof.collectors.base import Probe, Recorded, Settings, Unavailable, Use, shifted
-from fleetprof.collectors.perf import PerfCollector, find_perf, without_control
+from fleetprof.collectors.perf import PerfCollector, find_perf, needs_counter, without_control
 from fleetprof.formats.counters import SOFTWARE_EVENTS, default_events, zen_width
 from fleetprof.formats.perf_stat import read_perf_stat
 from fleetprof.shapes import Reading
@@ -104,7 +104,7 @@ class PerfStat(PerfCollector):
         }
 
     def uses_counters(self, settings: Settings) -> bool:
-        return not {*SOFTWARE_EVENTS, "cpu-clock", "msr/tsc/"}.issuperset(settings["events"])
+        return any(map(needs_counter, settings["events"]))
 
     def read(self, recorded: Recorded) -> Reading:
         path = recorded.folder / f"{self.name}.csv"

@@ -96,7 +96,9 @@ class Vtune(Collector):
         }
 
     def uses_counters(self, settings: Settings) -> bool:
-        return not settings["by_ptrace"]
+        # Even user-mode hotspots counts a few events, for its insights.
+        has_insights = settings["knobs"].get("enable-characterization-insights") != "false"
+        return not settings["by_ptrace"] or (settings["analysis"] == "hotspots" and has_insights)
 
     def diagnose(self, words: str, facts: Mapping[str, Any]) -> str:
         errors = re.findall(r"(?:Fatal error|Error): *(.*)", words)

@@ -1,11 +1,12 @@
 """Which collectors a host is to run, on which apps."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from fleetprof import collectors
 from fleetprof.collectors.base import Collector
 from fleetprof.collectors.own import Own
-from fleetprof.spec.model import Cluster, CollectorOptions, CollectorUse
+from fleetprof.spec.model import Cluster, CollectorOptions, CollectorUse, PowerCap
 
 _PERF = ("perf-stat", "perf-record")
 _PCP_POWER = [
@@ -47,13 +48,19 @@ def choices(cluster: Cluster, host: str) -> list[Choice]:
     if system := on_host.get("system"):
         plain = (name for name, app in apps.items() if not app.pool)
         on_apps += [Choice(name, system.collector, system.options, False) for name in plain]
-    if (cap := cluster.power_cap) and cap.source not in on_host:
-        source = _known(cap.source)
-        given = {"interval": cap.interval} | (
-            {"metrics": _PCP_POWER} if cap.source == "pcp" else {}
-        )
-        on_host[cap.source] = Choice(None, source, source.options.model_validate(given), True)
+    if cap := cluster.power_cap:
+        on_host[cap.source] = _for_capping(cap, on_host.get(cap.source))
     return [*on_host.values(), *on_apps]
+
+
+def _for_capping(cap: PowerCap, asked: Choice | None) -> Choice:
+    """The source of watts, with whatever else the file asks of that collector."""
+    source = _known(cap.source)
+    options: Any = asked.options if asked else source.options.model_construct(interval=cap.interval)
+    needed: dict[str, Any] = {"interval": min(options.interval, cap.interval)}
+    if cap.source == "pcp":
+        needed["metrics"] = [*options.metrics, *_PCP_POWER]
+    return Choice(None, source, options.model_copy(update=needed), True)
 
 
 def _known(name: str) -> Collector:

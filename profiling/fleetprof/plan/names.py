@@ -6,14 +6,14 @@ from collections.abc import Mapping
 
 _LONGEST = 150
 # What an app's folder already holds.
-_TAKEN = re.compile(r"(stdout|stderr|vtune|fetched|(rank|task)-.*|.*\.(sh|log|csv|jsonl|data))")
+_TAKEN = re.compile(r"stdout|stderr|vtune|fetched|(rank|task|repeat|warmup)-\d.*|[^,]*\.[a-z]+")
 
 
 def window_folder(name: str, labels: Mapping[str, str]) -> str:
     """`query,format=parquet%2Fsnappy`: one path component, different for different text."""
     text = ",".join([_escaped(name), *(f"{_escaped(k)}={_escaped(v)}" for k, v in labels.items())])
     if text.startswith((".", "-", "_")) or _TAKEN.fullmatch(text):
-        text = _percent(text[0]) + text[1:] if "." not in text[1:] else text.replace(".", "%2E")
+        text = _percent(text[0]) + text[1:]
     if len(text) > _LONGEST:
         text = f"{text[: _LONGEST - 13]}~{hashlib.sha256(text.encode()).hexdigest()[:12]}"
     return text

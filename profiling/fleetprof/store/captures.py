@@ -1,6 +1,8 @@
 """Reading one recording, and judging it by how it ended as well as by what it holds."""
 
-from collections.abc import Mapping
+from array import array
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,20 @@ from fleetprof.store.log import Entry
 from fleetprof.store.model import Capture
 
 
+def read_captures(
+    planned: Entry,
+    recordings: list[Entry],
+    folder: Path,
+    clock: HostClock,
+    facts: Mapping[str, Any],
+    marks: Mapping[tuple[str, bool], Entry],
+) -> list[Capture]:
+    """One collector's recordings of one unit, in the order in which they began."""
+    captures = [read_capture(planned, told, folder, clock, facts) for told in recordings]
+    cuts = [marks.get(tuple(told.get("cut") or ()), {}).get("at") for told in recordings]
+    return joined(captures, cuts)
+
+
 def read_capture(
     planned: Entry, told: Entry, folder: Path, clock: HostClock, facts: Mapping[str, Any]
 ) -> Capture:
@@ -24,7 +40,9 @@ def read_capture(
     if collector is None:
         reading = Reading("skipped", [f"the package that reads {name} is not installed."])
     elif told.get("status") == "unarmed":
-        status: CollectorStatus = "failed" if planned["required"] else "skipped"
+        status: CollectorStatus = (
+            "failed" if told.get("required", planned["required"]) else "skipped"
+        )
         reading = Reading(status, [collector.diagnose(told["words"], facts)])
     elif told.get("status") == "unused":
         reading = Reading("empty", [f"the app ended before {name} could record it."])
@@ -45,6 +63,9 @@ def _read(collector: Collector, recorded: Recorded, told: Entry) -> Reading:
         return Reading("damaged", [f"its files cannot be read: {error!r}."])
     for series in reading.series:
         _trim(series, told.get("enabled"), told.get("end"))
+    if reading.stacks and (lead := told.get("lead")):
+        # The microsecond keeps a bucket that begins on a window's edge inside it.
+        reading.stacks.time = array("d", (time + lead + 1e-6 for time in reading.stacks.time))
     has_data = bool(reading.series or reading.scalars or reading.stacks)
     if fault := _fault(told):
         reading.notes = [fault, *(reading.notes if has_data else ())]
@@ -77,28 +98,54 @@ def _trim(series: Series, enabled: float | None, end: float | None) -> None:
         del series.times[:early], series.values[:early]
         series.start = min([enabled, *series.times[:1]])
     if end is not None and series.times:
+        while len(series.times) > 1 and series.times[-2] >= end and series.values[-1] is None:
+            del series.times[-1], series.values[-1]
         before = series.times[-2] if len(series.times) > 1 else series.start
         if before is not None and before < end < series.times[-1]:
             series.times[-1] = end
 
 
-def joined(captures: list[Capture]) -> list[Capture]:
-    """The parts of one recording, which windows' edges cut, as one capture."""
-    parts = [one for one in captures if (one.window or "").startswith(PARTS + "/")]
-    if not parts:
+def joined(captures: list[Capture], cuts: Sequence[float | None] = ()) -> list[Capture]:
+    """The parts of one recording as one capture. `cuts` has the window's edge that ended each."""
+    if not any(map(_part_number, captures)):
         return captures
-    whole = captures[0]
-    by_metric = {series.metric: series for series in whole.reading.series}
-    for part in sorted(parts, key=lambda one: int((one.window or "").partition("/")[2])):
+    parts = sorted(zip_longest(captures, cuts), key=lambda pair: _part_number(pair[0]))
+    whole, edge = parts[0]
+    reading = whole.reading
+    by_metric = {series.metric: series for series in reading.series}
+    for part, cut in parts[1:]:
         whole.cpu_seconds = (whole.cpu_seconds or 0) + (part.cpu_seconds or 0)
+        notes: list[str] = []
         if part.reading.status in ("damaged", "failed"):
-            whole.reading.status = "damaged"
-            whole.reading.notes += [n for n in part.reading.notes if n not in whole.reading.notes]
-        elif part.reading.status == "ok" and whole.reading.status == "empty":
-            whole.reading.status, whole.reading.notes = "ok", part.reading.notes
+            reading.status, notes = "damaged", part.reading.notes
+        elif part.reading.status == "skipped":
+            notes = [f"some windows' counts are estimates: {part.reading.notes[0]}"]
+        elif part.reading.status == "ok" and reading.status == "empty":
+            reading.status, reading.notes = "ok", part.reading.notes
+        reading.notes += [note for note in notes if note not in reading.notes]
         for series in part.reading.series:
             if (so_far := by_metric.setdefault(series.metric, series)) is not series:
-                so_far.times += series.times
-                so_far.values += series.values
-    whole.reading.series = list(by_metric.values())
+                _continue(so_far, series, edge)
+        edge = cut if cut or part.reading.series else edge
+    reading.series = list(by_metric.values())
     return [whole]
+
+
+def _part_number(capture: Capture) -> int:
+    folder, _, number = (capture.window or "").partition("/")
+    return int(number) if folder == PARTS and number.isdecimal() else 0
+
+
+def _continue(series: Series, more: Series, edge: float | None) -> None:
+    times = series.times
+    # Parts change over a moment outside the window. Meeting on its edge, they share no count.
+    if edge is not None and times and more.times:
+        before = times[-2] if len(times) > 1 else series.start
+        if (before is None or before < edge) and edge < more.times[0]:
+            times[-1] = edge
+    for time, value in zip(more.times, more.values, strict=True):
+        if not times or time > times[-1]:
+            times.append(time)
+            series.values.append(value)
+        elif value is not None and series.kind == "delta":
+            series.values[-1] = (series.values[-1] or 0) + value

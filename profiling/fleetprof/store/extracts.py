@@ -29,7 +29,12 @@ def write_extracts(run: Run) -> None:
 
 def _write_window(run: Run, unit: Unit, window: Window) -> None:
     folder = unit.folder / window.id
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError):
+        text = f"window {window.id} has no folder: a fetched file has its name. Rename either."
+        run.warnings += [text] if text not in run.warnings else []
+        return
     for capture in unit.captures:
         if capture.window is None:
             _write_capture(folder, capture, window.span(unit.host))

@@ -1,0 +1,71 @@
+"""Collectors that a cluster file defines, and one that a package adds."""
+
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from tests.workers import collector, notes, scalars
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def test_the_vmstat_and_sar_example(project, need):
+    need("vmstat", "sar")
+    summary = project.json("run", "--hosts", EXAMPLES / "own-collectors.yml", "--var=seconds=2.2")
+    (host,) = summary["hosts"]
+    for name in ("vmstat", "sar"):
+        assert collector(summary, host, None, name)["status"] == "ok"
+        assert notes(summary, host, None, name) == ""
+    rows = project.query("""
+        select metric, unit, min(time) as first from series
+        where metric in ('free', 'plist-sz') and value > 0 group by all order by metric""")
+    assert [(row["metric"], row["unit"] or "") for row in rows] == [
+        ("free", "KiB"),
+        ("plist-sz", ""),
+    ]
+    created = (project.latest / "controller.jsonl").stat().st_mtime
+    assert all(abs(row["first"] - created) < 120 for row in rows)
+
+
+def test_stacks_tables_and_faults_that_cost_only_themselves(project):
+    project.write(
+        """
+        trap 'echo "main;{{ host.name }};pid$FLEETPROF_PID 7" > mine.txt; exit' TERM
+        sleep 99 & wait
+        """,
+        "stacks.sh.j2",
+    )
+    summary = project.run(
+        r"""
+        hosts: node1
+        collectors:
+          stacks: {template: stacks.sh.j2, output: folded, file: mine.txt, scope: app, stop: TERM}
+          meter:
+            run: printf 'time;power (W)\r\n0,1;1,5\r\nnoise\r\n0,2;\r\n0,3;2,5\r\n'; sleep 99
+          quitter: {run: "sleep 0.1; echo out of tape >&2; exit 3"}
+          absent: {run: no-such-tool, programs: no-such-tool}
+        collect: [meter, quitter, absent: {optional: true}]
+        apps: {work: {run: echo $$; sleep 0.6, collect: stacks}}
+        """,
+        exit=4,
+    )
+    pid = project.text("node1", "work/stdout").strip()
+    assert project.query("select stack from stacks") == [{"stack": f"main;node1;pid{pid}"}]
+    rows = project.query("select value, unit from series where metric = 'power' order by time")
+    assert [(row["value"], row["unit"]) for row in rows] == [(1.5, "W"), (None, "W"), (2.5, "W")]
+    assert "1 " in notes(summary, "node1", None, "meter")
+    assert "exited 3 before the end: out of tape" in notes(summary, "node1", None, "quitter")
+    assert "no-such-tool is not installed" in notes(summary, "node1", None, "absent")
+
+
+def test_a_package_adds_a_collector(project, tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=EXAMPLES / "loadavg-collector", check=True)
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    installed = {"PYTHONPATH": str(tmp_path / "site")}
+    cluster = "hosts: node1\ncollect: [loadavg: {interval: 0.1}]"
+    summary = project.run(cluster, "--duration=0.5", env=installed)
+    assert collector(summary, "node1", None, "loadavg")["status"] == "ok"
+    assert scalars(project, "collector = 'loadavg'", "metric")["load"] >= 0
+    assert "not installed" in notes(project.json("report"), "node1", None, "loadavg")

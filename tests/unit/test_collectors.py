@@ -1,0 +1,83 @@
+"""Checks for hosts that the bed cannot play, and the names of windows' folders."""
+
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fleetprof import collectors
+from fleetprof.collectors import Unavailable, Use
+from fleetprof.collectors.perf import needs_counter
+from fleetprof.plan.names import window_folder
+from fleetprof.spec.model import App
+
+VTUNE = {"/opt/intel/oneapi/vtune/2025.1/bin64/vtune": (0, "VTune"), "bash": (0, "VTune 2025.1")}
+
+
+@dataclass
+class Host:
+    programs: dict  # path -> exit code and output
+    facts: dict
+    tools: dict = field(default_factory=dict)
+    pmu_events = ()
+    is_root = thorough = False
+
+    def which(self, *names):
+        return next((path for name in names for path in self.programs if fnmatch(path, name)), None)
+
+    def run(self, program, *_, seconds=0):
+        return self.programs[program]
+
+    def version(self, tool, text):
+        self.facts[tool] = text
+
+
+def check(name, host, app=None, **options):
+    collector = collectors.named(name)
+    return collector.check(Use(collector.options(**options), app or App(run="x")), host)
+
+
+def test_ptrace_scope_and_the_watchdog_point_to_tune():
+    host = Host(VTUNE, {"sysctl.kernel.yama.ptrace_scope": "1", "sysctl.kernel.nmi_watchdog": "1"})
+    with pytest.raises(Unavailable, match=r"ptrace_scope is 1, .* Add tune"):
+        check("vtune", host)
+    (note,) = check("vtune", host, knobs={"sampling-mode": "hw"})["notes"]
+    assert "tune: {sysctl: {kernel.nmi_watchdog: 0}}" in note
+    host.programs = {"py-spy": (0, "py-spy 0.4")}
+    with pytest.raises(Unavailable, match="ptrace_scope"):
+        check("py-spy", host)
+
+
+def test_another_kernels_perf_stands_in_for_a_wrapper():
+    other = "/usr/lib/linux-tools/6.8.0-40/perf"
+    programs = {"perf": (2, "WARNING: perf not found for kernel 6.8.0-41"), other: (0, "6.8")}
+    settings = check("perf-record", Host(programs, {"kernel": "6.8.0-41"}))
+    assert settings["perf"] == other
+    assert "no binary for kernel 6.8.0-41" in settings["notes"][0]
+
+
+def test_sampling_keeps_to_the_kernels_limit():
+    host = Host({"perf": (0, "6.1")}, {"sysctl.kernel.perf_event_max_sample_rate": "250"})
+    assert check("perf-record", host)["frequency"] == 250
+
+
+def test_only_hardware_events_take_a_counter():
+    hardware = ["cycles", "cycles:u", "r01c2:pp", "cpu/event=0x3c,umask=0/", "{cs,instructions}:S"]
+    free = ["task-clock:u", "minor-faults", "sched:sched_switch", "msr/tsc/", "{cs,cpu-clock}"]
+    assert list(filter(needs_counter, hardware + free)) == hardware
+
+
+TEXT = st.text("/.,=%~-_ aA\0\n\udc80é", max_size=60) | st.sampled_from(["stdout", "perf.data"])
+WINDOWS = st.tuples(TEXT.filter(bool), st.dictionaries(TEXT, TEXT, max_size=3))
+
+
+@given(WINDOWS, WINDOWS)
+def test_each_window_gets_one_harmless_folder_of_its_own(one, other):
+    folder = window_folder(*one)
+    assert 0 < len(folder.encode("ascii")) <= 150
+    assert not set(folder) & set("/ \0\n")
+    assert folder[0] not in ".-_"
+    assert folder not in ("stdout", "perf.data")
+    assert one == other or folder != window_folder(*other)
