@@ -58,9 +58,7 @@ def added(rounds: int) -> None:
         median(one.seconds - 2 for one in taken),
         max(one.megabytes for one in taken),
     )
-    print(
-        f"3 hosts, default collectors: adds {seconds:.2f} s; the controller takes {megabytes:.0f} MB"
-    )
+    print(f"3 hosts, default collectors: adds {seconds:.2f} s; controller {megabytes:.0f} MB")
 
 
 def whole(rounds: int) -> None:
@@ -172,7 +170,7 @@ def scale(rounds: int) -> None:
         taken[count] = median(one.seconds for one in runs)
         print(f"{count} hosts: {taken[count]:.2f} s, {max(one.megabytes for one in runs):.0f} MB")
     print(
-        f"  {taken[200] / taken[20]:.1f}x the time; {(taken[200] - taken[20]) / 0.18:.0f} ms for each host"
+        f"  {taken[200] / taken[20]:.1f}x the time; {(taken[200] - taken[20]) / 0.18:.0f} ms a host"
     )
 
 

@@ -1,0 +1,41 @@
+"""The manual's first pages, typed as they are written."""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+
+CHECKOUT = Path(__file__).parents[2]
+BIN = Path(sys.executable).parent
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (CHECKOUT / page).read_text(), re.DOTALL)
+
+
+def test_getting_started(project, need):
+    need("root", "perf", "memcached")
+    page = "docs/getting-started.md"
+    project.write(blocks(page, "python")[0], "loadgen.py")
+    project.write(blocks(page, "yaml")[0])
+    script = f"PATH={BIN}:$PATH\n" + "".join(blocks(page, "sh"))
+    done = project.bed.run(["bash", "-ec", script], cwd=project.folder)
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"load +node\[2-3\] +ok .* throughput \d", done.stdout)
+    assert "py-spy" in done.stdout
+
+
+def test_the_readmes_demo_names_the_slow_host(bed, tmp_path, need):
+    need("perf", "cc")
+    program, *arguments = blocks("README.md", "sh")[0].partition("#")[0].split()
+    assert (CHECKOUT / program).exists()
+    shutil.copytree(CHECKOUT / "hosts", tmp_path / "hosts")
+    done = bed.run([BIN / "inv", "--search-root", CHECKOUT, *arguments], cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "node2 is slow: compute_flux" in done.stdout
+
+
+def test_every_link_leads_somewhere():
+    for page in (CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")):
+        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
