@@ -89,7 +89,7 @@ def scale(bed: Bed, folder: Path, largest: int) -> None:
             raise SystemExit(f"of {count} tasks, some did not run exactly once")
         print(
             f"{count:7} tasks, each once: {1e3 * trial.pool / count:.2f} ms a task in the pool, "
-            f"{1e3 * trial.command / count:.2f} in all; the controller's peak {trial.megabytes:.0f} MB"
+            f"{1e3 * trial.command / count:.2f} in all; controller {trial.megabytes:.0f} MB"
         )
 
 

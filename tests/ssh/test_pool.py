@@ -164,7 +164,10 @@ def test_tasks_of_several_ranks_have_output_and_a_profile_for_each(project, need
             setup: echo {{ item }} > own
             run: |
               echo $(cat own) $OMPI_COMM_WORLD_RANK/$OMPI_COMM_WORLD_SIZE
-              case {{ item }}$FLEETPROF_RANK in bad1) sleep 0.3; exit 7;; bad0|stuck?) sleep 600;; esac
+              case {{ item }}$FLEETPROF_RANK in
+                bad1) sleep 0.3; exit 7;;
+                bad0|stuck?) sleep 600;;
+              esac
             timeout: 4s
             collect: [perf-stat]
             pool: {items: [stuck, good, bad], ranks: 2}

@@ -104,9 +104,9 @@ def test_a_job_that_slurm_ends_keeps_what_was_recorded(slurm, need, ending):
     summary = batch.summary()
     assert summary["status"] == "interrupted", batch.log
     for host, rank in (("node1", 0), ("node2", 3)):
-        stdout = batch.run / f"hosts/{host}/solver/rank-{rank}/stdout"
-        assert stdout.read_text() == f"rank {rank} on {host}\n", batch.log
         assert summary["hosts"][host]["clean"], batch.log
+        stdout = batch.run / f"hosts/{host}/solver/rank-{rank}/stdout"
+        assert stdout.read_text() == f"rank {rank} on {host}\n"
         solver = summary["hosts"][host]["apps"]["solver"]
         assert (solver["status"], solver["collectors"]["perf-stat"]["status"]) == ("killed", "ok")
         assert not [one for one in batch.bed.processes(host) if one.argv == ("sleep", "600")]

@@ -148,7 +148,7 @@ def pools_of(run: Run) -> list[Pool]:
             setattr(attempt, EVENTS[event.name], event.time)
             attempt.host = event.host or attempt.host
     for unit in run.units:
-        if unit.app is None or unit.task is None:
+        if unit.app is None or unit.task is None or not attempts:
             continue
         ended = attempts.get((unit.app, unit.round), {}).get((unit.task, unit.attempt))
         # Of a task's ranks, one that went wrong speaks for it.

@@ -145,7 +145,7 @@ class HostJournal:
     def _stamp(self, task: Task, entry: Entry) -> None:
         launched, setup = self._clock(entry["launched"]), self._clock.maybe(entry.get("setup"))
         done = self._clock(entry["t"]) if entry["e"] == "done" else None
-        # The controller stamped these two. The error of the clocks must not put them after a launch.
+        # The controller stamped these two. A clock's error must not put them after the launch.
         sent = [min(float(entry[stage]), launched) for stage in ("queued", "scheduled")]
         task.stamp([*sent, launched, setup, task.start, task.end, done])
 

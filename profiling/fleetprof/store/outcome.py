@@ -88,7 +88,7 @@ def _excuse_terminated(run: Run, phases: list[Entry]) -> None:
 
 
 def _excuse_echoes(run: Run) -> None:
-    """When a rank fails, its launcher kills the others and fails too. Only the first is to blame."""
+    """When a rank fails, its launcher kills the others and fails too. The first is to blame."""
     culprits: dict[tuple[object, ...], Unit] = {}
     failed = [unit for unit in run.units if unit.status == "failed"]
     for unit in sorted(failed, key=lambda unit: (unit.exit in _KILLED, unit.end or 0)):

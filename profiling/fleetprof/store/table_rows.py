@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache, partial
-from itertools import groupby, islice, pairwise
+from itertools import groupby, pairwise
 from typing import Any
 
 from fleetprof.shapes import Scalar, Series, Stacks
@@ -13,7 +13,6 @@ from fleetprof.store.window_index import WindowIndex
 
 Row = dict[str, Any]
 _LONGEST_LIST = 20_000
-_MOST_EVENTS = 2000
 
 
 class Rows:
@@ -111,15 +110,15 @@ class Rows:
                         yield capture.collector, window.id, totals(unit, capture, window)
 
     def events(self) -> Iterator[Row]:
-        events = events_of(self._run)
-        while some := list(islice(events, _MOST_EVENTS)):
+        # Not as lists: DuckDB takes 2,048 rows at a time, however long each is.
+        for event in events_of(self._run):
             yield {
-                "host": [event.host for event in some],
-                "app": [event.app for event in some],
-                "window": [self._index(event.host or "").innermost(event.time) for event in some],
-                "time": [event.time for event in some],
-                "name": [event.name for event in some],
-                "detail": [event.detail for event in some],
+                "host": event.host,
+                "app": event.app,
+                "window": self._index(event.host or "").innermost(event.time),
+                "time": event.time,
+                "name": event.name,
+                "detail": event.detail,
             }
         by_id = {window.id: window for window in self._run.windows}
         for window in self._run.windows:
@@ -138,12 +137,7 @@ class Rows:
                 "variant": window.variant,
                 "warmup": window.warmup,
             }
-            yield {
-                "window": [window.id],
-                "time": [window.start],
-                "name": ["window"],
-                "detail": [detail],
-            }
+            yield {"window": window.id, "time": window.start, "name": "window", "detail": detail}
 
     def _captures(self) -> Iterator[tuple[Unit, Capture]]:
         return ((unit, capture) for unit in self._units for capture in unit.captures)

@@ -14,6 +14,8 @@ from fleetprof.store.table_rows import Row, Rows
 
 TABLES = ("series", "stacks", "scalars", "events")
 
+_MANY_UNITS = 10_000
+_FORMAT = "FORMAT parquet, ROW_GROUP_SIZE 30720"  # a group is held in memory
 _WHERE = {"host": "TEXT", "app": "TEXT", "window": "TEXT"}
 _PLACE = _WHERE | {"collector": "TEXT", "rank": "INTEGER", "task": "TEXT"}
 _COLUMNS = {
@@ -23,8 +25,7 @@ _COLUMNS = {
     | {"id": "INTEGER[]", "samples": "BIGINT[]", "weight": "DOUBLE[]"},
     "stack_names": {"id": "INTEGER", "stack": "TEXT", "function": "TEXT"},
     "scalars": _PLACE | {"metric": "TEXT[]", "value": "DOUBLE[]", "unit": "TEXT[]"},
-    "events": dict.fromkeys(_WHERE, "TEXT[]")
-    | {"time": "DOUBLE[]", "name": "TEXT[]", "detail": "JSON[]"},
+    "events": _WHERE | {"time": "DOUBLE", "name": "TEXT", "detail": "JSON"},
 }
 _FIRST = '{run} AS run, host, app, collector, "window"'
 _VALUE = "CASE WHEN isfinite(value) THEN value END AS value"
@@ -42,7 +43,7 @@ _SELECT = {
         FROM (SELECT * EXCLUDE (metric, value, unit),
                   unnest(metric) AS metric, unnest(value) AS value, unnest(unit) AS unit
               FROM {{scalars}})""",
-    "events": "SELECT {run} AS run, unnest(COLUMNS(*)) FROM {events}",
+    "events": "SELECT {run} AS run, * FROM {events}",
 }
 _encode = json.JSONEncoder(
     ensure_ascii=False, check_circular=False, separators=(",", ":"), default=str
@@ -62,6 +63,8 @@ def write_tables(run: Run) -> None:
         with tempfile.TemporaryDirectory(dir=target, prefix=".") as name, connect() as database:
             scratch = Path(name).absolute()
             database.execute(f"SET temp_directory = {literal(name)}")
+            if len(run.units) > _MANY_UNITS:  # each thread has buffers of its own
+                database.execute("SET threads = 1")
             # DuckDB takes Python's objects a few thousand a second, and files far faster.
             sources = {
                 part: _stage(scratch / f"{part}.json", getattr(rows, part)(), columns)
@@ -69,7 +72,7 @@ def write_tables(run: Run) -> None:
             }
             for table in TABLES:
                 select = _SELECT[table].format(run=literal(run.id), **sources)
-                database.execute(f"COPY ({select}) TO {literal(scratch / table)} (FORMAT parquet)")
+                database.execute(f"COPY ({select}) TO {literal(scratch / table)} ({_FORMAT})")
                 (scratch / table).replace(table_path(run.folder, table))
     except (OSError, duckdb.IOException) as error:
         raise FleetprofError(

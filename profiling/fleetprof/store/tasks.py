@@ -3,8 +3,9 @@
 import heapq
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from functools import lru_cache
 from operator import attrgetter
+from pathlib import Path
 from struct import Struct, unpack_from
 
 from fleetprof.shapes import Event
@@ -14,11 +15,25 @@ STAGES = ("queued", "scheduled", "launched", "setup", "exec_start", "exec_stop",
 _STAMPS = Struct(f"{len(STAGES)}d")
 
 
-@dataclass(slots=True)
+@lru_cache(64)
+def _shared(folder: Path) -> Path:
+    return folder
+
+
 class Task(Unit):
     """One attempt at a task."""
 
-    stamps: bytes = b""
+    __slots__ = ("_name", "_parent", "stamps")
+    stamps: bytes
+
+    @property
+    def folder(self) -> Path:
+        """Made when asked for: a path weighs as much as all the rest of a task."""
+        return self._parent / self._name
+
+    @folder.setter
+    def folder(self, folder: Path) -> None:
+        self._parent, self._name = _shared(folder.parent), folder.name
 
     def stamp(self, times: Sequence[float | None]) -> None:
         """A time for each of STAGES; None for one that was not reached."""
