@@ -107,6 +107,17 @@ def test_kill_stragglers_ends_ranks_and_daemons(project, need, prrte, launcher, 
     assert project.text("node3", "job/rank-2/stdout") == "up\n"
 
 
+def test_a_job_of_open_mpi_5_times_out_on_every_host(project, prrte):
+    cluster = f"""
+        hosts: node[1-2]
+        tools: {{mpirun: {PRRTE}/mpirun}}
+        apps:
+          job: {{run: sleep 600, timeout: 2s, mpi: {{}}}}
+    """
+    summary = project.run(cluster, "--collect", "none", exit=3)
+    assert [rank["status"] for rank in ranks_of(summary).values()] == ["timeout"] * 2
+
+
 def test_our_dvm_runs_a_job_and_a_pool(project, need, prrte, monkeypatch):
     monkeypatch.setenv("OMPI_CC", need("cc"))
     compile_program("ranks", project.folder, need(str(PRRTE / "mpicc")))
@@ -125,6 +136,8 @@ def test_our_dvm_runs_a_job_and_a_pool(project, need, prrte, monkeypatch):
     outputs = project.latest.glob("hosts/*/many/task-*/rank-0/stdout")
     assert sorted(path.read_text() for path in outputs) == [f"{n} 0\n" for n in range(6)]
     apps = [host["apps"]["many"] for host in summary["hosts"].values()]
+    assert not summary["warnings"]
+    assert len(project.query("FROM scalars WHERE app = 'job' AND metric = 'runtime'")) == 4
     assert [(k, v["exit"]) for app in apps for k, v in app["failed_tasks"].items()] == [("3", 7)]
 
 
@@ -145,9 +158,24 @@ def test_the_users_dvm_is_used_and_left_running(project, prrte):
     start = f"{PRRTE}/prte --allow-run-as-root --prefix {PRRTE.parent} --daemonize"
     bed.run(["ssh", "node1", f"{start} --host node1,node2 --report-uri {uri} &>/dev/null"])
     wait_for(lambda: project.running("node2", "prted") and bed.path("node1", uri).exists())
-    for _ in range(2):
-        project.run(cluster, "--collect", "none")
-        assert project.text("node2", "job/rank-1/stdout") == "node2\n"
+    pool = f"pool: {{items: [600, 0], ranks: 2, launcher: prrte, dvm_uri: {uri}}}"
+    controller = project.start(
+        f"""
+        hosts: node[1-2]
+        tools: {prrte}
+        apps:
+          many: {{run: "sleep {{{{ item }}}}", {pool}}}
+        """,
+        "--collect",
+        "none",
+    )
+    wait_for(lambda: sum(one.name == "sleep" for one in bed.processes("node1")) == 2)
+    project.fleetprof("cancel", "--task", 0)
+    said = controller.communicate(timeout=60)
+    assert controller.returncode == 0, said
+    assert not project.running("node1", "sleep 600")
+    project.run(cluster, "--collect", "none")
+    assert project.text("node2", "job/rank-1/stdout") == "node2\n"
     assert project.running("node2", "prted")
     bed.on("node1", f"cp {uri} /tmp/kept; {PRRTE}/pterm --dvm-uri file:{uri}", check=False)
     assert not bed.leftovers()

@@ -185,7 +185,8 @@ class Launched(Unit):
         what = f"exited {code}" + (f" (signal {code - 128})" if 128 < code < 160 else "")
         if is_service:
             what += " while it was needed" if self.is_ready else " before it was ready"
-        words = files.tail(self.folder + "/stderr", 300).rpartition("\n")[2]
+        # Open MPI ends its messages with a line of dashes.
+        words = files.tail(self.folder + "/stderr", 300).rstrip("-\n").rpartition("\n")[2]
         return f"{what}: {words.replace(self.folder + '/', '')}" if words else what
 
     def is_running(self) -> bool:

@@ -27,6 +27,7 @@ class HostJournal:
         self._recordings: defaultdict[str, dict[tuple[str, str], Entry]] = defaultdict(dict)
         self._with_captures: list[tuple[Unit, Entry]] = []
         self._profiled = {round["id"]: round["profiled"] for round in manifest["rounds"]}
+        self._launchers: set[int] = set()  # their daemons and our stubs, which no app left behind
         self.starts: dict[str, float] = {}
         self.marks: dict[tuple[str, bool], Entry] = {}
         self.warnings: list[str] = []
@@ -82,9 +83,13 @@ class HostJournal:
         elif kind == "ended":
             detail = {"processes": entry["processes"], "count": entry["count"]}
             self._event(entry["t"], "ended", self._open.get(name, {}).get("app"), detail)
-            if not name:
-                left = ", ".join(str(one["command"])[:40] for one in entry["processes"][:3])
-                self.warnings.append(f"ended {entry['count']} left running: {left}")
+            strays = [one for one in entry["processes"] if one["pid"] not in self._launchers]
+            if strays and not name:
+                left = ", ".join(str(one["command"])[:40] for one in strays[:3])
+                number = entry["count"] - len(entry["processes"]) + len(strays)
+                self.warnings.append(f"ended {number} left running: {left}")
+        elif kind == "enrolled":
+            self._launchers.add(entry["pid"])
         elif kind == "cap":
             detail = {
                 "percent": entry["percent"],
@@ -115,7 +120,9 @@ class HostJournal:
         if entry.get("unmatched") and status == "ok":
             self.warnings.append(f"{app}: fetch found nothing for {', '.join(entry['unmatched'])}")
         role = entry.get("role")
-        if role == "aside" or (role == "helper" and "task" not in entry and status != "failed"):
+        # An MPI job is its ranks. Beside them, a launcher would pass for a slow one.
+        is_uneventful = status == "ok" if role == "launcher" else status != "failed"
+        if role == "aside" or (role and "task" not in entry and is_uneventful):
             return
         unit = (Task if "task" in entry and "rank" not in entry else Unit)(
             self._record.name,

@@ -46,6 +46,7 @@ def judge(
     outcomes = log["outcome"]
     if any(one.get("interrupted") for one in outcomes) or any(map(_was_terminated, endings)):
         _excuse_terminated(run, log["phase"])
+    _follow_their_jobs(run)
     _excuse_echoes(run)
     units = [unit for unit in final_units(run.units) if unit.app]
     statuses = {unit.status for unit in units if counts(unit)}
@@ -87,15 +88,31 @@ def _excuse_terminated(run: Run, phases: list[Entry]) -> None:
             unit.status, unit.reason = "killed", "the run was terminated"
 
 
+def _job(unit: Unit) -> tuple[object, ...]:
+    return unit.app, unit.round, unit.task, unit.attempt
+
+
+def _follow_their_jobs(run: Run) -> None:
+    """Ranks that ended because their job timed out, or was cancelled, share its outcome."""
+    unwell = [unit for unit in run.units if unit.status != "ok"]
+    jobs = {
+        _job(u): u for u in unwell if u.rank is None and (u.status == "timeout" or not counts(u))
+    }
+    for unit in unwell:
+        was_ended = unit.status == "killed" or unit.exit in _KILLED
+        if unit.rank is not None and was_ended and (job := jobs.get(_job(unit))):
+            unit.status, unit.reason = job.status, job.reason
+
+
 def _excuse_echoes(run: Run) -> None:
     """When a rank fails, its launcher kills the others and fails too. The first is to blame."""
     culprits: dict[tuple[object, ...], Unit] = {}
     failed = [unit for unit in run.units if unit.status == "failed"]
     for unit in sorted(failed, key=lambda unit: (unit.exit in _KILLED, unit.end or 0)):
         if unit.rank is not None and unit.exit is not None:
-            culprits.setdefault((unit.app, unit.round, unit.task, unit.attempt), unit)
+            culprits.setdefault(_job(unit), unit)
     for unit in failed:
-        first = culprits.get((unit.app, unit.round, unit.task, unit.attempt), unit)
+        first = culprits.get(_job(unit), unit)
         is_echo = unit.task is None if unit.rank is None else unit.exit in (*_KILLED, None)
         if is_echo and first is not unit:
             unit.status, unit.reason = "killed", f"rank {first.rank} failed on {first.host}"
