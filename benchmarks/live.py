@@ -46,19 +46,23 @@ def usage(pid):
 def listen(channel, controller, seconds):
     """The delay of each record, as a consumer sees it, and the controller's usage each second."""
     delays, usages, began = [], [], math.inf
-    for _, _, body in channel.consume("all", auto_ack=True, inactivity_timeout=1):
+    ends = []
+    channel.basic_consume(
+        "all", lambda *got: ends.append(json.loads(got[-1])["time"]), auto_ack=True
+    )
+    while time.time() < began + seconds:
+        time.sleep(0.01)  # counted as delay; a wake-up for each record would slow the hosts
+        channel.connection.process_data_events()
         now = time.time()
         if controller.poll() is not None:
             sys.exit(f"the run ended early:\n{controller.communicate()[1]}")
-        if body:
-            began, end = min(began, now + SETTLING_SECONDS), json.loads(body)["time"]
-            if end >= began + seconds:
-                break
-            if end >= began:
-                delays.append(1000 * (now - end))
+        if ends:
+            began = min(began, now + SETTLING_SECONDS)
+            delays += [1000 * (now - end) for end in ends if end >= began]
+            ends.clear()
         if now >= began + len(usages):
             usages.append(usage(controller.pid))
-    channel.cancel()
+    channel.close()
     return sorted(delays), usages
 
 

@@ -1,5 +1,6 @@
 """Live samples from SSH hosts: handlers, merged records, file sinks and the terminal's view."""
 
+import contextlib
 import csv
 import json
 import os
@@ -9,6 +10,7 @@ import sys
 import termios
 import threading
 import time
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
@@ -55,7 +57,7 @@ def test_three_sources_merge_and_records_go_on_when_one_stops(project, need):
     found, pid = records(sink), int(project.text("node1", "spin/stdout"))
     assert {(one["host"], one["app"], one["pid"]) for one in found} == {("node1", "spin", pid)}
     assert abs(found[-1]["time"] - time.time()) < 120
-    for before, after in zip(found, found[1:], strict=False):
+    for before, after in pairwise(found):
         assert after["time"] - after["interval"] == pytest.approx(before["time"], abs=1e-3)
     whole = found[1:8]
     assert {one["llc_occupancy"] for one in whole} == {3_000_000}
@@ -179,10 +181,8 @@ def test_a_terminal_shows_each_host_and_a_pool_and_is_left_as_it_was(project, ne
     modes = termios.tcgetattr(terminal)
 
     def text():
-        try:
+        with contextlib.suppress(BlockingIOError):
             shown.extend(os.read(screen, 1 << 16))
-        except BlockingIOError:
-            pass
         return re.sub(r"\x1b\[[\d;?]*\w", "", shown.decode(errors="replace"))
 
     command = [Path(sys.executable).with_name("fleetprof"), "run", "--hosts", "cluster.yml"]

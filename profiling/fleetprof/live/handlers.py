@@ -2,12 +2,15 @@
 
 import queue
 import threading
+import time
 from collections.abc import Sequence
 from typing import Any
 
 Message = dict[str, Any]
 BACKLOG = 10_000
 _PARTING_SECONDS = 10.0
+# Waking a thread costs more than a message does, so a few are left to gather.
+_GATHERING_SECONDS = 0.015
 _END: Message = {}
 
 
@@ -73,6 +76,8 @@ class Chain:
                 if (message := self._call(handler, "message", message)) is None:
                     break
             self._handled += 1
+            if self._queue.empty():
+                time.sleep(_GATHERING_SECONDS)
         for handler in self._handlers:
             self._call(handler, "end")
 

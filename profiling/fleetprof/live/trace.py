@@ -1,5 +1,6 @@
 """The input of `replay`: each host's watts over time, and the rule to try on them."""
 
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +20,7 @@ from fleetprof.store.load import load_run
 from fleetprof.store.runs import find_run
 from fleetprof.text import printable
 
+_RAW_RAPL = re.compile(r"rapl.{0,20}energy|denki.rapl", re.IGNORECASE)  # these are no watts
 Trace = tuple[list[str], list[Sequence[float | None]]]  # the hosts, and a row for each sample
 
 
@@ -57,7 +59,7 @@ def _from_file(path: Path) -> dict[str, Series]:
     columns: dict[str, Series] = {}
     notes = []
     # A CSV whose hosts have dotted names looks like PCP's, but names no source or instance.
-    may_be_table = not any("rapl_" in line.lower() for line in head) and is_timed_table(head)
+    may_be_table = not any(map(_RAW_RAPL.search, head)) and is_timed_table(head)
     if is_pcp(head):
         for host, reading in read_pcp_hosts(path).items():
             if power := next((one for one in reading.series if one.metric == "power"), None):
@@ -73,6 +75,11 @@ def _from_file(path: Path) -> dict[str, Series]:
             f"{path}: holds no watts. Give pmdumptext's RAPL metrics with their header (-m -l), "
             "or a CSV with a time column and one column for each host."
         )
+    for host, series in columns.items():
+        if all(value is None for value in series.values):
+            raise UsageError(
+                f"{path}: {host} has no watts, so there is no total. Remove its column."
+            )
     for note in dict.fromkeys(notes):
         print(printable(note), file=sys.stderr)
     return columns

@@ -23,7 +23,12 @@ _DOING = {
     "finish": "finishing on",
     "collect": "collecting from",
 }
-_GAUGES = {"cpu": "CPU {}%", "ipc": "IPC {}", "watts": "{} W", "cap": "capped to {}%"}
+_GAUGES = {
+    "cpu": ("CPU {}%", ".0f"),
+    "ipc": ("IPC {}", ".2f"),
+    "watts": ("{} W", ".0f"),
+    "cap": ("capped to {}%", "g"),
+}
 _MOST_HOST_ROWS = 16
 _POOL_LINE_SECONDS = 10
 
@@ -151,15 +156,13 @@ def _host_rows(progress: Progress) -> Iterator[tuple[str, str, str]]:
         groups[host if apart else "", state].append(host)
     for (_, state), hosts in groups.items():
         parts = []
-        for gauge, form in _GAUGES.items():
+        for gauge, (form, digits) in _GAUGES.items():
             values = [
                 value
                 for host in hosts
                 if (value := progress.gauges.get(host, {}).get(gauge)) is not None
             ]
             if values and progress.phase == "measure":
-                ends = (
-                    f"{end:.{2 if gauge == 'ipc' else 0}f}" for end in (min(values), max(values))
-                )
+                ends = (format(end, digits) for end in (min(values), max(values)))
                 parts.append(form.format(" to ".join(dict.fromkeys(ends))))
         yield fold_hosts(hosts), state, "  ".join(parts)

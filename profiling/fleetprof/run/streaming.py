@@ -99,10 +99,10 @@ class Streaming:
         elif message["news"] == "live" and "dropped" in message:
             self._dropped += 1
         elif message["news"] == "live" and (unit := self._units.get((host, message["unit"]))):
-            if parser := unit.parsers.get(message["live"]):
-                origin, since = message.get("origin", 0), message.get("since")
-                for sample in parser.feed(message["text"], origin, since):
-                    self._on_sample(host, unit, message["live"], sample)
+            collector, since = message["live"], message.get("since")
+            if parser := unit.parsers.get(collector):
+                for sample in parser.feed(message["text"], message.get("origin", 0), since):
+                    self._on_sample(host, unit, collector, sample)
 
     def _on_event(self, host: str, event: Message) -> None:
         kind, id = event["e"], event.get("unit", "")

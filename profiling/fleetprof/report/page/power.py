@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fleetprof.report.page.charts import Panel, panel
 from fleetprof.report.page.numbers import amount
-from fleetprof.shapes import Event, Reading
+from fleetprof.shapes import Reading
 from fleetprof.store.model import Run
 from fleetprof.text import printable
 
@@ -68,12 +68,18 @@ def _reading(run: Run) -> Reading:
 
 
 def _actions(run: Run, origin: float) -> list[Action]:
-    return [_action(event, origin) for event in run.events if event.name == "power.cap"]
-
-
-def _action(event: Event, origin: float) -> Action:
-    percent = event.detail["percent"]
-    kind, text = ("release", "released") if percent >= 100 else ("cap", f"capped to {percent:g}%")
-    if not event.detail.get("ok", True):
-        kind, text = "failed", f"not {text}: {event.detail.get('error') or 'no reason given'}"
-    return Action(event.time - origin, event.host, kind, text)
+    actions, caps = [], dict[str | None, float]()
+    for event in sorted((e for e in run.events if e.name == "power.cap"), key=lambda e: e.time):
+        percent = event.detail["percent"]
+        if percent >= 100:
+            kind, text = "release", "released"
+        elif percent > caps.get(event.host, 100):
+            kind, text = "release", f"eased to {percent:g}%"
+        else:
+            kind, text = "cap", f"capped to {percent:g}%"
+        if event.detail.get("ok", True):
+            caps[event.host] = percent
+        else:
+            kind, text = "failed", f"not {text}: {event.detail.get('error') or 'no reason given'}"
+        actions.append(Action(event.time - origin, event.host, kind, text))
+    return actions
