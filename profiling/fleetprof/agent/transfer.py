@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .wire import Message
 
 _DEEPEST = 64
+_EMPTY = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 _SMALL = 1 << 18
 _LEAST_COST = 256  # bytes charged for any file, so that empty ones are not free
 
@@ -107,6 +108,9 @@ class Receiver:
         part = os.path.dirname(path) + "/.fleetprof-part"
         if self._name is None:
             self._make(os.path.dirname(name))
+            if not payload and message.get("sha256") == _EMPTY:  # it cannot be cut short
+                files.write(path, b"", 0o666)
+                return True
             self._fd = os.open(part, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o666)
             self._name, self._digest = name, _sha256()
         self._digest.update(payload)

@@ -1,5 +1,6 @@
 """Putting values into shell text so that each stays text, whatever quotes stand around it."""
 
+import functools
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -20,7 +21,7 @@ def fill(text: str, values: Sequence[Value]) -> str:
     """Replace each HOLE with its value. A list gives a word for each item."""
     first, *rest = text.split(HOLE)
     parts = [first]
-    for places, value, after in zip(_places(text), values, rest, strict=True):
+    for places, value, after in zip(_places_in(text), values, rest, strict=True):
         parts += [value if isinstance(value, Verbatim) else _quoted(value, places), after]
     return "".join(parts)
 
@@ -46,6 +47,11 @@ def _quoted(words: list[str], places: Sequence[str]) -> str:
     else:
         text = shlex.join(words)
     return re.sub(r"[\\`]", r"\\\g<0>", text) if "`" in places else text
+
+
+@functools.lru_cache(256)  # a pool fills the same text for every task
+def _places_in(text: str) -> list[tuple[str, ...]]:
+    return list(map(tuple, _places(text)))
 
 
 def _places(text: str) -> Iterator[Sequence[str]]:

@@ -106,9 +106,10 @@ class Fleet:
         """Have the owning thread call this. Safe from other threads and from signal handlers."""
         self._queue.put(function)
 
-    def interrupt(self) -> None:
+    def interrupt(self, is_insistent: bool = True) -> None:
         def count() -> None:
-            self.interrupts += 1
+            # Slurm and timeout(1) send TERM twice, and do not mean "kill at once" by it.
+            self.interrupts = self.interrupts + 1 if is_insistent else max(self.interrupts, 1)
 
         self.call(count)
 
@@ -119,7 +120,9 @@ class Fleet:
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 # nohup has asked for a hang-up to be ignored.
                 if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-                    previous[number] = signal.signal(number, lambda *_: self.interrupt())
+                    previous[number] = signal.signal(
+                        number, lambda got, _: self.interrupt(got == signal.SIGINT)
+                    )
         try:
             yield
         finally:
