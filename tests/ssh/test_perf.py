@@ -22,7 +22,8 @@ PARANOID = """#!/bin/sh
 echo "Error:
 Access to performance monitoring and observability operations is limited.
 perf_event_paranoid setting is %d:
-  -1: Allow use of (almost) all events by all users" >&2
+  -1: Allow use of (almost) all events by all users
+      Ignore mlock limit after perf_event_mlock_kb without CAP_IPC_LOCK" >&2
 exit 255
 """
 WORK = "apps: {work: {run: ./split 0.3, files: [split]}}"

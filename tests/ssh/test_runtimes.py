@@ -60,11 +60,18 @@ def test_python(project, py_spy):
         apps:
           plain: {run: python3 spin.py 0.4, files: spin.py}
           spied: {run: sleep 0.1; python3 spin.py 1; true, files: spin.py, collect: py-spy}
+          twice:
+            run: python3 spin.py 0.4; python3 -c "$(sed s/spin_in/later/ spin.py)" 1.2
+            files: spin.py
+            collect: py-spy
           other: {run: "true", collect: py-spy}
     """)
     assert "collect `py-spy`" in notes(summary, "node1", "plain", "perf-record")
     assert share(project, "spied/py-spy.folded", "spin_in_python") > 0.7
     assert any("spin_in_python" in one["function"] for one in summary["hottest"])
+    rows = project.query("select distinct stack from stacks where app = 'twice'")
+    assert {"stack": "python;<module> (<string>);later_python (<string>)"} in rows
+    assert notes(summary, "node1", "twice", "py-spy") == ""
     assert collector(summary, "node1", "other", "py-spy")["status"] == "empty"
 
 

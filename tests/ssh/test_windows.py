@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import fleetprof
+from tests.bed import wait_for
 from tests.workers import Worker, collector, harness, install, notes, scalars
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -188,3 +189,15 @@ def test_a_damaged_file_costs_only_itself(project, need):
     assert "1 " in notes(summary, "node1", None, "system")
     faults = scalars(project, "metric = 'page-faults' and host = 'node1'")
     assert (faults.get("q10"), faults["q20"]) == (None, 20)
+
+
+def test_a_daemon_that_ends_in_a_window_keeps_its_last_counts(project, need):
+    need("root", "perf", "cc")
+    project.write(ATTACHED.replace("node[1-2]", "node1"))
+    worker = Worker(project, "node1")
+    with harness(project) as run, run.window("a"), run.window("b"), run.window("c"):
+        worker.do("touch 5")
+        project.bed.kill("node1", worker.pid, 9)
+        wait_for(lambda: not project.bed.path("node1", f"/proc/{worker.pid}").exists())
+    assert "estimates" not in notes(run.summary, "node1", "db", "perf-stat")
+    assert scalars(project, "metric = 'page-faults'")["a/b/c"] == 5

@@ -144,7 +144,8 @@ class InParts(Collector):
         from .recorder import Recorder
 
         arming = []
-        while len(self._spares) < wanted and self._current.can_pause() and not self._stopper:
+        is_useful = self._current.can_pause() and self._current.has_target() and not self._stopper
+        while is_useful and len(self._spares) < wanted:
             self._count += 1
             spec = dict(self._current.spec, required=False)
             self._spares.append(Recorder(self.unit, spec, {"id": f"{PARTS}/{self._count}"}))

@@ -66,9 +66,14 @@ class Recorder(Collector):
 
     def cut(self, window: Message, begins: bool) -> Steps[None]:
         """Stop counting for good, at an edge of a window."""
-        if (yield from self._command("disable")):
-            self._result.update(cut=[window["id"], begins], end=loop.now())
+        self._result["cut"] = [window["id"], begins]
+        # Woken by a command after its target has gone, perf would leave without its last counts.
+        if self.has_target() and (yield from self._command("disable")):
+            self._result["end"] = loop.now()
         self.site.loop.start(self._retire(_RETIRE_SECONDS if begins else 0))
+
+    def has_target(self) -> bool:
+        return self.unit.pid is None or os.path.exists(f"/proc/{self.unit.pid}")
 
     def _retire(self, seconds: float) -> Steps[None]:
         yield from loop.until(lambda: self._stopper, seconds)
@@ -230,7 +235,8 @@ class Recorder(Collector):
             data = files.read_from(path, offset, 1 << 18)
             data = data[: data.rfind(b"\n") + 1]
             offset += len(data)
-            if data and self._is_enabled:
+            # A paused perf has nothing to say, but pmrep's header comes before it is enabled.
+            if data and (self._is_enabled or not self.spec.get("control")):
                 about = {"origin": self._result["origin"], "since": self._result.get("enabled")}
                 self.site.live(
                     dict(about, live=self.name, unit=self.unit.id, text=os.fsdecode(data))

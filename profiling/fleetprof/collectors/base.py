@@ -103,4 +103,5 @@ class Collector:
 
 def last_words(text: str) -> str:
     lines = [line.strip() for line in text.splitlines() if line.strip()]
+    lines = [line for line in lines if line not in ("Events enabled", "Events disabled")]  # perf's
     return " ".join(lines[-2:])[-300:]

@@ -56,7 +56,7 @@ def find_perf(host: Probe) -> tuple[str, list[str]]:
 
 class PerfCollector(Collector):
     def diagnose(self, words: str, facts: Mapping[str, Any]) -> str:
-        if re.search(r"mapping pages|perf_event_mlock_kb|failed to mmap", words):
+        if re.search(r"mapping pages|failed to mmap", words):
             return (
                 "perf may lock too little memory. Raise kernel.perf_event_mlock_kb or `ulimit -l`."
             )

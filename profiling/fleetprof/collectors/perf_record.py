@@ -125,8 +125,7 @@ class PerfRecord(PerfCollector):
 def _fair_pages(use: Use) -> int:
     """The kernel lets a user lock 129 pages a CPU for all perfs, and the first would take all."""
     app = use.app
-    counts = (app and app.mpi and app.mpi.ranks_per_host, app and app.pool and app.pool.slots)
-    perfs = max(count for count in (*counts, 1) if isinstance(count, int))
+    perfs = app.mpi.ranks_per_host if app and app.mpi else app.pool.slots if app and app.pool else 1
     # Room for other apps too, unless each sample holds a copy of the stack.
     perfs += 0 if use.options.call_graph == "dwarf" else 6
     return 1 << max(1, 129 // perfs - 1).bit_length() - 1

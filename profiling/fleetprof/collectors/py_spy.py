@@ -1,16 +1,20 @@
 """`py-spy`: the stacks of Python code."""
 
 import re
+import tempfile
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from fleetprof.collectors.base import Collector, Probe, Recorded, Settings, Unavailable, Use
-from fleetprof.formats.stacks import read_folded, stacks_from
+from fleetprof.formats.stacks import read_folded
 from fleetprof.shapes import Reading
 from fleetprof.spec import fields
 from fleetprof.spec.model import CollectorOptions
 
-_PROCESS = re.compile(r'^(process \d+:".*?"(;|$))+')
+# Its root frames are command lines, which may hold anything, even line breaks.
+_PROCESSES = re.compile(rb'^(process \d+:"[^\0]{0,131072}?"(;|(?= \d+$)))+', re.MULTILINE)
+_LARGEST = 256 << 20
 
 
 class Options(CollectorOptions):
@@ -54,15 +58,19 @@ class PySpy(Collector):
 
     def read(self, recorded: Recorded) -> Reading:
         seconds = 1 / recorded.settings["rate"]
-        reading = read_folded(recorded.folder / "py-spy.folded", seconds)
+        raw = recorded.folder / "py-spy.folded"
+        paths = [raw, *recorded.folder.glob("py-spy.*.folded")]
+        if not raw.exists() or sum(path.stat().st_size for path in paths) > _LARGEST:
+            return read_folded(raw, seconds)
+        # A pid in the root frame would keep equal stacks of different hosts apart.
+        text = _PROCESSES.sub(
+            lambda match: b"python" + match[2], b"".join(map(Path.read_bytes, paths))
+        )
+        with tempfile.TemporaryDirectory() as folder:
+            (plain := Path(folder, raw.name)).write_bytes(text)
+            reading = read_folded(plain, seconds)
         if stacks := reading.stacks:
-            # A pid in the root frame would keep equal stacks of different hosts apart.
-            weights: dict[str, float] = {}
-            for index, weight in zip(stacks.stack, stacks.weight, strict=True):
-                name = f"python;{_PROCESS.sub('', stacks.names[index])}".rstrip(";")
-                weights[name] = weights.get(name, 0) + weight
-            reading.stacks = stacks_from(weights, "py-spy", seconds)
-            reading.stacks.samples = [round(weight) for weight in reading.stacks.weight]
+            stacks.event, stacks.samples = "py-spy", [round(weight) for weight in stacks.weight]
         return reading
 
 

@@ -1,8 +1,7 @@
 """Reading one recording, and judging it by how it ended as well as by what it holds."""
 
 from array import array
-from collections.abc import Mapping, Sequence
-from itertools import zip_longest
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +24,15 @@ def read_captures(
     marks: Mapping[tuple[str, bool], Entry],
 ) -> list[Capture]:
     """One collector's recordings of one unit, in the order in which they began."""
-    captures = [read_capture(planned, told, folder, clock, facts) for told in recordings]
-    cuts = [marks.get(tuple(told.get("cut") or ()), {}).get("at") for told in recordings]
-    return joined(captures, cuts)
+    ordered = sorted(recordings, key=_part_number)
+    captures = [_read_capture(planned, told, folder, clock, facts) for told in ordered]
+    if not any(map(_part_number, ordered)):
+        return captures
+    cuts = [marks.get(tuple(told.get("cut") or ()), {}).get("at") for told in ordered]
+    return [_joined(captures, cuts)]
 
 
-def read_capture(
+def _read_capture(
     planned: Entry, told: Entry, folder: Path, clock: HostClock, facts: Mapping[str, Any]
 ) -> Capture:
     """`planned` is the manifest's entry; `told` is all that the journal says of the recording."""
@@ -105,47 +107,44 @@ def _trim(series: Series, enabled: float | None, end: float | None) -> None:
             series.times[-1] = end
 
 
-def joined(captures: list[Capture], cuts: Sequence[float | None] = ()) -> list[Capture]:
-    """The parts of one recording as one capture. `cuts` has the window's edge that ended each."""
-    if not any(map(_part_number, captures)):
-        return captures
-    parts = sorted(zip_longest(captures, cuts), key=lambda pair: _part_number(pair[0]))
-    whole, edge = parts[0]
-    reading = whole.reading
-    by_metric = {series.metric: series for series in reading.series}
-    for part, cut in parts[1:]:
-        whole.cpu_seconds = (whole.cpu_seconds or 0) + (part.cpu_seconds or 0)
-        notes: list[str] = []
-        if part.reading.status in ("damaged", "failed"):
-            reading.status, notes = "damaged", part.reading.notes
-        elif part.reading.status == "skipped":
-            notes = [f"some windows' counts are estimates: {part.reading.notes[0]}"]
-        elif part.reading.status == "ok" and reading.status == "empty":
-            reading.status, reading.notes = "ok", part.reading.notes
-        reading.notes += [note for note in notes if note not in reading.notes]
-        for series in part.reading.series:
-            if (so_far := by_metric.setdefault(series.metric, series)) is not series:
-                _continue(so_far, series, edge)
-        edge = cut if cut or part.reading.series else edge
-    reading.series = list(by_metric.values())
-    return [whole]
-
-
-def _part_number(capture: Capture) -> int:
-    folder, _, number = (capture.window or "").partition("/")
+def _part_number(told: Entry) -> int:
+    folder, _, number = str(told.get("window")).partition("/")
     return int(number) if folder == PARTS and number.isdecimal() else 0
 
 
-def _continue(series: Series, more: Series, edge: float | None) -> None:
-    times = series.times
-    # Parts change over a moment outside the window. Meeting on its edge, they share no count.
-    if edge is not None and times and more.times:
-        before = times[-2] if len(times) > 1 else series.start
-        if (before is None or before < edge) and edge < more.times[0]:
-            times[-1] = edge
-    for time, value in zip(more.times, more.values, strict=True):
-        if not times or time > times[-1]:
-            times.append(time)
-            series.values.append(value)
-        elif value is not None and series.kind == "delta":
-            series.values[-1] = (series.values[-1] or 0) + value
+def _joined(parts: list[Capture], cuts: list[float | None]) -> Capture:
+    """The parts of one recording as one capture. `cuts` has the window's edge that ended each."""
+    by_metric: dict[str, Series] = {}
+    edge = None
+    for part, cut in zip(parts, cuts, strict=True):
+        for more in part.reading.series:
+            fresh = Series(more.metric, more.unit, more.kind, start=edge or more.start)
+            series = by_metric.setdefault(more.metric, fresh)
+            # Parts change over a moment outside a window. Meeting on its edge, they share no count.
+            times = [min(time, cut or time) for time in more.times]
+            if cut and times and part.reading.status == "ok":
+                times[-1] = cut
+            for time, value in zip(times, more.values, strict=True):
+                _append(series, time, value)
+        if cut:
+            edge = cut
+            for series in by_metric.values():
+                _append(series, cut, None)  # what a part lacks is not the next one's to fill
+    readings = [part.reading for part in parts]
+    lost = [one for one in readings if one.status in ("damaged", "failed")]
+    good = next((one for one in readings if one.status == "ok"), readings[0])
+    notes = [note for one in (*lost, good) for note in one.notes]
+    unarmed = (one for one in readings[1:] if one.status == "skipped")
+    notes += [f"some windows' counts are estimates: {one.notes[0]}" for one in unarmed]
+    whole = Reading("damaged" if lost else good.status, list(dict.fromkeys(notes)))
+    whole.series = list(by_metric.values())
+    return Capture(parts[0].collector, whole, sum(part.cpu_seconds or 0 for part in parts) or None)
+
+
+def _append(series: Series, time: float, value: float | None) -> None:
+    if not series.times or time > series.times[-1]:
+        series.start = series.start and min(series.start, time)
+        series.times.append(time)
+        series.values.append(value)
+    elif value is not None and series.kind == "delta":
+        series.values[-1] = (series.values[-1] or 0) + value
