@@ -159,7 +159,7 @@ def _rounds(
             labels = chosen | ({} if profiled else {"collectors": "none"})
             rounds.append(
                 Round(
-                    window_folder(f"{name}-{number}", labels),
+                    window_folder(f"{name}-{number}", labels, is_round=True),
                     labels | {name: str(number)},
                     {key: typed(value) for key, value in chosen.items()},
                     ",".join(f"{key}={value}" for key, value in chosen.items()) or None,

@@ -44,6 +44,7 @@ class Wire:
 
     def recv(self, size: int) -> bytes:
         if self._taken >= len(self._ahead):
+            self._ahead = b""  # kept, it would push each new buffer into fresh pages
             self._ahead, self._taken = self._carrier.recv(_READ_AHEAD), 0
         start, self._taken = self._taken, self._taken + size
         return self._ahead[start : self._taken]
