@@ -85,6 +85,23 @@ def test_slots_are_kept_and_a_fast_host_takes_more(project):
     assert fast > slow >= 2
 
 
+def test_many_slots_fit_under_a_low_limit_on_open_files(project, need):
+    need("root")
+    python = project.bed.path("node1", "/tmp/python")
+    python.write_text('#!/bin/sh\nulimit -S -n 24\nexec python3 "$@"\n')
+    python.chmod(0o755)
+    project.run(
+        """
+        hosts: node1
+        tools: {python: /tmp/python}
+        apps:
+          many: {run: ulimit -S -n; sleep 1, timestamps: true, pool: {count: 20, slots: 20}}
+        """,
+        *BARE,
+    )
+    assert [text.split()[-1] for text in outputs(project).values()] == ["24"] * 20
+
+
 def test_failures_are_retried_and_stop_no_other_task(project):
     summary = project.run(
         """

@@ -51,6 +51,7 @@ class Children:
         self._unreaped: dict[int, Child] = {}
         self.reaped_cpu: dict[int, float] = {}  # of the families that somebody measures
         self.grace = GRACE_SECONDS
+        spawn.allow_open_files()
         self._counted = 0.0
         self._own_children = f"/proc/self/task/{os.getpid()}/children"
         # keeper.py needs _ctypes to make us a subreaper, and some kernels lack the file.

@@ -21,6 +21,16 @@ if TYPE_CHECKING:
 
 # Those that the agent, or Python for it, ignores. A handler ends with exec; ignoring does not.
 _IGNORED = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
+_LOGIN_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+
+
+def allow_open_files(count: int | None = None) -> None:
+    """By default all that we may have: each slot and collector needs some. Apps get the login's."""
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    try:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard if count is None else count, hard))
+    except (ValueError, OSError):
+        pass
 
 
 def login_environment() -> dict[str, str]:
@@ -55,6 +65,7 @@ def spawn(
     try:
         os.setsid()
         _arrange(fds)
+        allow_open_files(_LOGIN_FILES)
         for number in _IGNORED:
             signal.signal(number, signal.SIG_DFL)
         if tag is not None:
@@ -86,6 +97,7 @@ def _spawn_without_fork(
     here, own_tag = os.getcwd(), resource.getrlimit(processes.RLIMIT_LOCKS)[0]
     try:
         os.chdir(cwd or here)
+        allow_open_files(_LOGIN_FILES)
         processes.set_tag(own_tag if tag is None else tag)
         return os.posix_spawn(
             argv[0], list(argv), env, file_actions=actions, setsid=True, setsigdef=_IGNORED
@@ -94,6 +106,7 @@ def _spawn_without_fork(
         return None
     finally:
         processes.set_tag(own_tag)
+        allow_open_files()
         os.chdir(here)
 
 
@@ -124,11 +137,13 @@ def capture(
     pid = spawn(argv, env, {0: source, 1: theirs, 2: theirs}, "/")
     os.close(theirs)
     os.close(source)
+    watch = select.poll()  # select() fails above descriptor 1023
+    watch.register(output, select.POLLIN)
     text, deadline, is_open = b"", time.monotonic() + seconds, True
     while time.monotonic() < deadline:
         if not is_open:
             select.select([], [], [], 0.001)
-        elif select.select([output], [], [], 0.05)[0]:
+        elif watch.poll(50):
             data = os.read(output, 65536)
             text, is_open = (text + data)[-65536:], bool(data)
             if data:
