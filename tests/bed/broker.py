@@ -14,8 +14,8 @@ PASSWORD = "hunter2/of@the-broker"
 URL = f"amqp://tester:{quote(PASSWORD, safe='')}@127.0.0.1/"
 # The `rabbitmq-server` on the PATH changes to the system's user and folders.
 _SERVER = "/usr/lib/rabbitmq/bin/rabbitmq-server"
-# Its own PID namespace ends Erlang's helpers with it.
-_CONTAINED = ("unshare", "--pid", "--fork", "--kill-child")
+# It ends with whoever started it, and its own PID namespace takes Erlang's helpers along.
+_CONTAINED = ("setpriv", "--pdeathsig", "KILL", "unshare", "--pid", "--fork", "--kill-child")
 
 
 class Broker:

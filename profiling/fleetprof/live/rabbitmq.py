@@ -63,20 +63,20 @@ def problem_with(sink: RabbitSink) -> str | None:
     return f"{broker} cannot be reached. Start it, or remove the sink." if failure else None
 
 
-def _try_to_connect(parameters: Any) -> Exception | None:
+def _try_to_connect(parameters: Any) -> BaseException | None:
     import pika
 
-    failures: list[Exception] = []
+    failures: list[BaseException] = []
 
-    def on_failure(connection: Any, error: Exception) -> None:
+    def on_failure(connection: Any, error: BaseException) -> None:
         failures.append(error)
         connection.ioloop.stop()
 
-    connection = pika.SelectConnection(
+    connection: Any = pika.SelectConnection(
         parameters,
         on_open_callback=lambda connection: connection.close(),
         on_open_error_callback=on_failure,
-        on_close_callback=lambda connection, _: connection.ioloop.stop(),
+        on_close_callback=lambda *_: connection.ioloop.stop(),
     )
     try:
         connection.ioloop.start()
