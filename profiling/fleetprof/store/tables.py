@@ -1,5 +1,7 @@
 """The four Parquet tables of a run."""
 
+import contextlib
+import gc
 import glob
 import json
 import tempfile
@@ -15,7 +17,7 @@ from fleetprof.store.table_rows import Row, Rows
 TABLES = ("series", "stacks", "scalars", "events")
 
 _MANY_UNITS = 10_000
-_FORMAT = "FORMAT parquet, ROW_GROUP_SIZE 30720"  # a group is held in memory
+_FORMAT = "FORMAT parquet, ROW_GROUP_SIZE 16384"  # a group is held in memory
 _WHERE = {"host": "TEXT", "app": "TEXT", "window": "TEXT"}
 _PLACE = _WHERE | {"collector": "TEXT", "rank": "INTEGER", "task": "TEXT"}
 _COLUMNS = {
@@ -58,12 +60,14 @@ def write_tables(run: Run) -> None:
     """Write `tables/<name>.parquet` in the run's folder. Each file appears whole or not at all."""
     rows = Rows(run)
     target = run.folder / "tables"
+    if is_large := len(run.units) > _MANY_UNITS:
+        _return_free_memory()
     try:
         target.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target, prefix=".") as name, connect() as database:
             scratch = Path(name).absolute()
             database.execute(f"SET temp_directory = {literal(name)}")
-            if len(run.units) > _MANY_UNITS:  # each thread has buffers of its own
+            if is_large:  # each thread has buffers of its own
                 database.execute("SET threads = 1")
             # DuckDB takes Python's objects a few thousand a second, and files far faster.
             sources = {
@@ -71,6 +75,8 @@ def write_tables(run: Run) -> None:
                 for part, columns in _COLUMNS.items()
             }
             for table in TABLES:
+                if is_large:
+                    _return_free_memory()
                 select = _SELECT[table].format(run=literal(run.id), **sources)
                 database.execute(f"COPY ({select}) TO {literal(scratch / table)} ({_FORMAT})")
                 (scratch / table).replace(table_path(run.folder, table))
@@ -78,6 +84,15 @@ def write_tables(run: Run) -> None:
         raise FleetprofError(
             f"{target}: cannot be written: {error}. Mend that, then run `report`."
         ) from error
+
+
+def _return_free_memory() -> None:
+    """glibc keeps what each host's thread has freed, where no other thread can use it."""
+    import ctypes
+
+    gc.collect()
+    with contextlib.suppress(AttributeError, OSError):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _stage(path: Path, rows: Iterable[Row], columns: dict[str, str]) -> str:
