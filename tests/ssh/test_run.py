@@ -352,3 +352,38 @@ def test_the_summary_for_people(project, split, need):
     assert "report.html" in done.stdout
     assert "measuring on node[1-3]" in done.stderr
     assert "\x1b" not in done.stdout + done.stderr
+
+
+def test_a_service_after_an_app_is_measured_for_the_duration(project):
+    cluster = """
+        hosts: node1
+        apps:
+          init: sleep 0.7
+          db: {after: init, run: echo up; sleep 99, ready: {log: up}}
+    """
+    summary = project.run(cluster, "--collect=none", "--duration=0.5")
+    assert app(summary, "node1", "db")["seconds"] >= 0.5
+
+
+def test_fetch_needs_no_room_and_files_each_file_under_its_round(project, need):
+    need("root")
+    project.bed.disk("node1", "/var/tmp/small", size="10m")
+    cluster = "hosts: node1\nworkdir: /var/tmp/small\napps: {a: {run: '%s', fetch: [big, d]}}"
+    script = "head -c 6000000 /dev/zero >big; mkdir d; echo x >e; ln -s ../e d/link"
+    project.run(cluster % script, "--collect=none")
+    assert project.path("node1", "a/big").stat().st_size == 6_000_000
+    assert project.text("node1", "a/d/link") == "x\n"
+    project.run(cluster % "[ -e big ] || echo once >big", "--collect=none", "--repeat=2")
+    assert project.text("node1", "a/repeat-1/big") == "once\n"
+    assert not project.path("node1", "a/repeat-2/big").exists()
+
+
+def test_a_closed_pipe_does_not_change_the_exit_code(project):
+    for flags in ([], ["--json"]):
+        argv = ["run", "--hosts=node1", "--collect=none", *flags, "--", "false"]
+        with project.bed.start_fleetprof(
+            *argv, cwd=project.folder, env={"PYTHONUNBUFFERED": ""}
+        ) as run:
+            run.stdout.close()
+            run.stderr.close()
+        assert run.returncode == 3

@@ -96,7 +96,7 @@ def test_a_second_interrupt_kills_at_once_and_loses_nothing(project, split, need
     cluster = """
         hosts: node1
         apps:
-          a: {files: [split], teardown: touch /tmp/tearing; sleep 600,
+          a: {files: [split], teardown: "mkdir /tmp/tearing && sleep 600; echo tidied",
               run: "./split 0.2; touch /tmp/started; sleep 600"}
     """
     with project.start(cluster, "--json") as controller:
@@ -109,6 +109,7 @@ def test_a_second_interrupt_kills_at_once_and_loses_nothing(project, split, need
     assert not project.bed.leftovers()
     project.json("collect", exit=4)
     assert project.leaves("node1", "a/perf-record.folded")["heavy"] > 30
+    assert project.text("node1", "a/teardown.log").endswith("tidied\n")
 
 
 def test_the_host_enforces_the_timeout_by_itself(project, need):
@@ -195,3 +196,44 @@ def test_a_silent_host(project, need, returns):
     assert project.json("collect")["status"] == "ok"
     assert project.text("node2", "a/stdout") == "whole\n"
     project.bed.drop("node2")
+
+
+@pytest.mark.parametrize(
+    ("apps", "flags", "exit", "status"),
+    [
+        ("{a: 'touch /tmp/started; sleep 600'}", ["--duration=2"], 0, "ok"),
+        ("{a: 'touch /tmp/started; sleep 600', b: 'sleep 1.5; exit 1'}", [], 3, "failed"),
+        (
+            "{a: '[ ! -e /tmp/b ] || { touch /tmp/started; sleep 1; }',"
+            " b: {after: a, run: touch /tmp/b}}",
+            ["--repeat=2"],
+            4,
+            "interrupted",
+        ),
+        (
+            "{a: {run: 'touch /tmp/started; sleep 600', ready: {command: 'true'}}}",
+            ["--duration=600"],
+            4,
+            "interrupted",
+        ),
+    ],
+    ids=["duration", "failure", "last-round", "service"],
+)
+def test_collect_ends_a_run_as_its_controller_would_have(project, apps, flags, exit, status):
+    with project.start(f"hosts: node1\napps: {apps}", "--collect=none", *flags) as controller:
+        started(project, "node1")
+        controller.kill()
+    assert project.json("collect", exit=exit)["status"] == status
+
+
+def test_a_stopped_agent_is_woken_to_end_its_run(project):
+    with project.start("hosts: node1\napps: {a: touch /tmp/started; sleep 600}") as controller:
+        started(project, "node1")
+        controller.kill()
+    wait_for(lambda: not project.bed.connections("node1"))
+    for process in sorted(project.bed.processes("node1"), key=lambda process: process.pid):
+        if process.name == "fleetprof":
+            project.bed.kill("node1", process.pid, signal.SIGSTOP)
+    assert "sleep 600" in project.fleetprof("kill-stragglers").stdout
+    for process in project.bed.processes("node1"):
+        assert process.name == "fleetprof"

@@ -67,3 +67,10 @@ def test_with_no_run(fleetprof, task):
 def test_dry_is_never_ignored(fleetprof):
     assert "has no dry run" in fleetprof("collect", "--dry").stderr
     assert "launch.sh" in fleetprof("--dry", "run", "--hosts=local", "--", "true").stdout
+
+
+def test_files_that_cannot_be_shipped(fleetprof, tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/self").symlink_to(".")
+    (tmp_path / "c.yml").write_text("hosts: local\napps: {a: {run: ls, files: [data]}}")
+    assert fleetprof("run", "--hosts=c.yml").stderr.startswith("c.yml:2: apps.a.files: ")

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
+import signal
+import socket
 import time
 
-from . import files, journal, loop, peers, scratch, wire
+from . import files, journal, loop, peers, processes, scratch, wire
 from .files import Refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    import socket
     from collections.abc import Iterator
 
     from .scratch import Scratch
@@ -76,6 +77,11 @@ def state(run: Scratch) -> Message:
                 "state": "running",
                 "roles": wire.decode(link.recv(65536))["roles"],
             }
+        except socket.timeout:
+            for process in _census(run):  # it is busy, or somebody has stopped it
+                if process.name == "fleetprof":
+                    os.kill(process.pid, signal.SIGCONT)
+            return {"state": "running", "roles": []}
         except (OSError, ValueError):
             pass
         finally:
@@ -89,11 +95,13 @@ def state(run: Scratch) -> Message:
     return {"state": "finished" if _is_complete(run) else "abandoned"}
 
 
-def describe(run: Scratch) -> Message:
-    from .processes import Census
+def _census(run: Scratch) -> list[processes.Process]:
+    return processes.Census(run.about["tag"], ()).living(None)
 
+
+def describe(run: Scratch) -> Message:
     about = {key: run.about.get(key) for key in ("run", "host", "token")}
     is_here = run.about.get("boot") == scratch.boot() or run.about.get("hostname") == os.uname()[1]
-    living = [p for p in Census(run.about["tag"], ()).living(None) if p.name != "fleetprof"]
+    living = [p for p in _census(run) if p.name != "fleetprof"]
     about["processes"] = [{"pid": p.pid, "command": p.command()} for p in living[:200]]
     return dict(about, path=run.path, is_here=is_here, **state(run))

@@ -42,12 +42,14 @@ def close(site: Site, reason: str, cpu_seconds: float) -> Steps[None]:
         site.scratch.hand_over(site.scratch.path)
     except OSError as error:
         site.journal.add("problem", text=files.explain(error))
+    # A teardown that a second Ctrl-C cut short is for the next attach to run.
+    is_owed = site.hurry and files.names_in(site.scratch.path + "/unfinished")
     site.journal.add(
         "finished",
         reason=reason,
         left=left,
         restored=restored,
         failures=failures,
-        complete=not (unprocessed or left or failures),
+        complete=not (unprocessed or left or failures or is_owed),
         cpu=round(cpu_seconds, 4),
     )

@@ -6,29 +6,67 @@ import glob
 import os
 import shutil
 
-from . import transfer
+from . import files, transfer
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+# What earlier rounds took, so that a file is not also filed under a round that did not write it.
+_taken: dict[str, tuple[int, int, int]] = {}
 
 
-def gather(source: str, patterns: list[str], results: str) -> list[str]:
-    """Returns the patterns that matched nothing."""
-    unmatched, done = [], set()
-    ours = set(os.listdir(results))
+def gather(source: str, patterns: list[str], results: str, may_change: bool = True) -> list[str]:
+    """Returns the patterns that gave nothing, and the files that could not be had, with why."""
+    missed, done = [], set()
+    ours, real = set(os.listdir(results)), os.path.realpath(source) + "/"
     for pattern in patterns:
-        matches = glob.glob(os.path.join(glob.escape(source), pattern), recursive=True)
-        if not matches:
-            unmatched.append(pattern)
-        for match in matches:
-            name = os.path.relpath(match, source)
-            if name.startswith("../"):
+        has_matched = False
+        for path, name in _matches(source, pattern):
+            if name in done:
+                has_matched = True
                 continue
-            for path, inside, _ in transfer.walk(
-                os.path.realpath(match), "" if name == "." else name
-            ):
-                if inside not in done and os.path.isfile(path):
-                    done.add(inside)
-                    taken = inside.partition("/")[0] in ours
-                    target = os.path.join(results, "fetched" if taken else "", inside)
-                    os.makedirs(os.path.dirname(target), exist_ok=True)
-                    # A copy, since the next round may write to the same file.
-                    shutil.copyfile(path, target)
-    return unmatched
+            status = os.stat(path)
+            version = (status.st_ino, status.st_size, status.st_mtime_ns)
+            if _taken.get(f"{source}/{name}") == version:
+                continue
+            has_matched, _taken[f"{source}/{name}"] = True, version
+            done.add(name)
+            target = os.path.join(
+                results, "fetched" if name.partition("/")[0] in ours else "", name
+            )
+            try:
+                _place(path, target, may_change, is_ours=path.startswith(real))
+            except OSError as error:
+                missed.append(f"{name} ({error.strerror})")
+        if not has_matched:
+            missed.append(pattern)
+    return missed
+
+
+def _matches(source: str, pattern: str) -> Iterator[tuple[str, str]]:
+    for match in glob.glob(os.path.join(glob.escape(source), pattern), recursive=True):
+        name = os.path.relpath(match, source)
+        if name.startswith("../"):
+            continue
+        if os.path.isfile(match):
+            yield os.path.realpath(match), name
+        for folder, _, names in os.walk(match):
+            for path in filter(os.path.isfile, (os.path.join(folder, one) for one in names)):
+                if transfer.is_inside(os.path.relpath(path, source)):
+                    yield os.path.realpath(path), os.path.relpath(path, source)
+
+
+def _place(path: str, target: str, may_change: bool, is_ours: bool) -> None:
+    """A link needs no room, and a copy is safe from later writes; either will do for the other."""
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    is_linkable = is_ours and not may_change and "SUDO_UID" not in os.environ
+    for way in (os.link, shutil.copyfile) if is_linkable else (shutil.copyfile, os.link):
+        try:
+            way(path, target)
+            return
+        except OSError:
+            files.remove(target)
+            if way is not os.link and not is_ours:
+                raise
+    os.rename(path, target)

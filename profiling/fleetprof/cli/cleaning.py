@@ -1,5 +1,6 @@
 """`kill-stragglers` and `clean`."""
 
+import contextlib
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -39,7 +40,7 @@ def kill_stragglers(
         if found.has_controller and not run:
             found.done = _SPARED
         elif found.state == "elsewhere":
-            found.done = "is running on another host that shares this folder"
+            found.problems.append("it runs on another host that shares this folder; name that one.")
         elif not dry:
             end(lane, found, seconds)
         elif found.state in ("running", "abandoned"):
@@ -73,10 +74,10 @@ def clean(
 
     def act(lane: "Lane", found: "Found") -> None:
         local = Path(out) / found.run
-        is_wanted = local.is_dir() and found.host not in hosts_with(local, "collected")
+        is_safe = found.state == "staging" or found.host in hosts_with(local, "collected")
         if found.has_controller or found.state in ("running", "abandoned", "elsewhere"):
             found.done = "kept, since it has not ended; run kill-stragglers first"
-        elif is_wanted and found.state != "staging" and not (force or run):
+        elif not (is_safe or force):
             found.done = "kept, since it has not been collected; run collect, or add --force"
         elif dry:
             found.done = "would be removed"
@@ -130,7 +131,8 @@ def _tell(found: list["Found"], troubles: dict[str, str], otherwise: str, json: 
                 f"  restored {setting['path']} to {setting['value']}" for setting in one.restored
             ]
             lines += [f"  PROBLEM: {text}" for text in one.problems]
-        print(printable("\n".join(lines + by_outcome(troubles.items()) or [otherwise])))
+        with contextlib.suppress(BrokenPipeError):
+            print(printable("\n".join(lines + by_outcome(troubles.items()) or [otherwise])))
     if any(one.problems for one in found):
         return ExitCode.NOT_CLEAN
     return ExitCode.CHECK_FAILED if troubles else ExitCode.OK

@@ -1,6 +1,7 @@
 """The one wrapper that makes a function an Invoke task, and turns errors into exit codes."""
 
 import atexit
+import contextlib
 import functools
 import gc
 import json
@@ -64,20 +65,23 @@ def command(
 
 
 def reporting_errors(work: Callable[[], int], json: bool) -> int:
-    try:
-        code = work()
-        sys.stdout.flush()
-    except FleetprofError as error:
-        print(printable(str(error)), file=sys.stderr)
-        code = error.exit_code
-        if json:
-            print_json({"status": "failed", "exit": code, "errors": error.problems})
-    except KeyboardInterrupt:
-        code = ExitCode.INTERRUPTED
-    except BrokenPipeError:
-        # `| head` has seen enough; Python would fail again as it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        code = ExitCode.OK
+    """The exit code, which a reader that has seen enough, such as `| head`, does not change."""
+    code: int = ExitCode.OK
+    with contextlib.suppress(BrokenPipeError):
+        try:
+            code = work()
+        except FleetprofError as error:
+            code = error.exit_code
+            print(printable(str(error)), file=sys.stderr)
+            if json:
+                print_json({"status": "failed", "exit": code, "errors": error.problems})
+        except KeyboardInterrupt:
+            code = ExitCode.INTERRUPTED
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:  # Python would fail again as it flushes at exit
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     return int(code)
 
 
@@ -92,4 +96,5 @@ def sudo_password(is_wanted: bool) -> str | None:
 
 
 def print_json(document: object) -> None:
-    print(json.dumps(document, indent=2, allow_nan=False))
+    with contextlib.suppress(BrokenPipeError):
+        print(json.dumps(document, indent=2, allow_nan=False))

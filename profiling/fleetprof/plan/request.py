@@ -1,12 +1,15 @@
 """One run as it was asked for: the cluster, and the flags that shape the run."""
 
+import functools
 import itertools
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from fleetprof import collectors
+from fleetprof.agent import transfer
 from fleetprof.errors import UsageError
 from fleetprof.plan.names import window_folder
 from fleetprof.spec.load import load_cluster
@@ -19,6 +22,7 @@ DEFAULT_DURATION = 10.0
 DEFAULT_TIMEOUT = 3600.0
 DEFAULT_WAIT = 120.0
 _MOST_ROUNDS = 10_000
+Shipped = tuple[str, str, os.stat_result]  # its path here, its name there, and its status
 
 
 @dataclass(frozen=True)
@@ -41,11 +45,17 @@ class Request:
     wait: float = DEFAULT_WAIT
     tag: str | None = None
     harnessed: bool = False  # --detach or fleetprof.start: windows may be opened
+    shipped: dict[str, list[Shipped]] = field(default_factory=dict)  # by app
     password: str | None = field(default=None, repr=False)
 
-    @property
+    @functools.cached_property
     def has_natural_end(self) -> bool:
-        return any(not is_background(app) for app in self.cluster.apps.values())
+        """Whether an app ends by itself, other than those that only prepare for a service."""
+        apps = self.cluster.apps
+        preparing = [name for name, app in apps.items() if is_background(app)]
+        for name in preparing:
+            preparing += [other for other in apps[name].after if other not in preparing]
+        return len(preparing) < len(apps)
 
     @property
     def seconds(self) -> float | None:
@@ -111,7 +121,23 @@ def make_request(
     if rounds[0].id and not cluster.apps:
         raise UsageError("--repeat, --sweep and --overhead need an app. Give a command after --.")
     patience = DEFAULT_WAIT if patience is None else patience
-    return Request(cluster, rounds, seconds, patience, tag, harnessed)
+    return Request(cluster, rounds, seconds, patience, tag, harnessed, _shipped(cluster))
+
+
+def _shipped(cluster: Cluster) -> dict[str, list[Shipped]]:
+    found: dict[str, list[Shipped]] = {name: [] for name in cluster.apps}
+    for name, app in cluster.apps.items():
+        try:
+            for top in app.files:
+                found[name] += transfer.walk(str(top), f"{name}/{top.name}", follow=True)
+            for path, _, _ in found[name]:
+                os.close(os.open(path, os.O_RDONLY))
+        except OSError as error:
+            raise UsageError(
+                f"{cluster.where(('apps', name, 'files'))}: {str(error.filename)[:200]} cannot be "
+                f"read: {error.strerror}. Mend it, or leave it out."
+            ) from None
+    return found
 
 
 def flag_seconds(flag: str, text: str | None) -> float | None:

@@ -6,6 +6,7 @@ from rich.text import Text
 
 from fleetprof.analysis.comparison import Change, Comparison
 from fleetprof.analysis.wording import amount, percent_change
+from fleetprof.report.terminal import make_console
 from fleetprof.text import printable
 
 CHANGE_HEADINGS = ("Quantity", "Base", "Run", "Change", "95% interval", "Verdict")
@@ -14,7 +15,7 @@ _COLOURS = {"slower": "red", "faster": "green", "inconclusive": "yellow"}
 
 
 def show(comparison: Comparison, console: Console | None = None) -> None:
-    console = console or Console()
+    console = console or make_console()
     style = f"bold {_COLOURS.get(comparison.verdict, '')}"
     console.print(Text(printable(comparison.text), style), soft_wrap=True)
     # Counters that did not surely move would bury those that did.

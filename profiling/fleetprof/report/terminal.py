@@ -44,10 +44,15 @@ def table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> Table:
     return grid
 
 
-def make_console(stderr: bool = False) -> Console:
-    console = Console(stderr=stderr, highlight=False)
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        self.quiet = True  # Rich would exit 1, which here means that nothing was started
+
+
+def make_console() -> Console:
+    console = _Console(highlight=False)
     # In a pipe or a log, a wrapped line is harder to search than a long one.
-    return console if console.is_terminal else Console(stderr=stderr, highlight=False, width=400)
+    return console if console.is_terminal else _Console(highlight=False, width=400)
 
 
 def show_summary(summary: Summary, console: Console | None = None) -> None:

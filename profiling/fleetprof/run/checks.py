@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from fleetprof.agent import transfer
 from fleetprof.agent.scratch import USUAL_WORKDIR
 from fleetprof.collectors.base import Unavailable
 from fleetprof.collectors.vtune import find_vtune
@@ -97,7 +96,7 @@ def check_host(
         except Refused as error:
             checked.add("sudo", "failed", str(error))
             return checked
-    _check_space(session, checked, survey, apps)
+    _check_space(session, checked, survey, request, apps)
     tuned = request.cluster.tune.sysctl.items()
     survey["facts"] |= {f"sysctl.{name.replace('/', '.')}": value for name, value in tuned}
     probe = HostProbe(session, host, survey, thorough)
@@ -146,14 +145,13 @@ def _needs_root(request: Request, host: Host, apps: dict[str, App]) -> bool:
 
 
 def _check_space(
-    session: Session, checked: Checked, survey: Mapping[str, Any], apps: dict[str, App]
+    session: Session,
+    checked: Checked,
+    survey: Mapping[str, Any],
+    request: Request,
+    apps: dict[str, App],
 ) -> None:
-    shipped = [
-        status
-        for app in apps.values()
-        for path in app.files
-        for _, _, status in transfer.walk(str(path), path.name, follow=True)
-    ]
+    shipped = [status for name in apps for _, _, status in request.shipped[name]]
     needed = _LEAST_FREE + sum(status.st_size for status in shipped)
     runs_there = any(s.st_mode & 0o100 for s in shipped) or any(a.setup for a in apps.values())
     asked = survey["workdir"]

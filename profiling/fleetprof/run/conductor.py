@@ -116,7 +116,7 @@ class Conductor:
 
         def stage() -> None:
             lane.session.ask("create", workdir=checked.outfit.workdir, about=about)
-            ship(lane, self._cluster.apps)
+            ship(lane, self._request)
             lane.session.ask("start", plan=self._host_plan(checked))
 
         lane.persist(stage, resume)

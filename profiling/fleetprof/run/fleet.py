@@ -92,6 +92,8 @@ class Fleet:
             lane.tell("trouble", text=str(error), lost=False)
         except _MALFORMED as error:
             lane.tell("trouble", text=f"its agent's reply makes no sense: {error!r}.", lost=False)
+        except Exception as error:  # whatever it is, the host must not drop out unnoticed
+            lane.tell("trouble", text=f"the controller failed: {error!r}.", lost=False)
         finally:
             lane.tell("closed")
             lane.hang_up()

@@ -46,7 +46,10 @@ def resume(folder: Path, view: View, wait: float | None, password: str | None) -
     remove_socket(folder)
     collected, synced = hosts_with(folder, "collected"), hosts_with(folder, "clock")
     with Fleet(doors, view) as fleet, fleet.catching_signals():
-        recorder, watch = Recorder(fleet, folder, manifest), _Watch()
+        recorder, watch = (
+            Recorder(fleet, folder, manifest),
+            _Watch(manifest["until"] == "first-exit"),
+        )
         fleet.listeners.append(watch.on_news)
 
         def work(lane: Lane) -> None:
@@ -74,10 +77,10 @@ def resume(folder: Path, view: View, wait: float | None, password: str | None) -
 
         recorder.phase("wait")
         fleet.start(work)
-        fleet.wait(lambda: fleet.interrupts or all(map(watch.is_idle, fleet.busy)))
+        fleet.wait(lambda: fleet.interrupts or watch.verdict or all(map(watch.is_idle, fleet.busy)))
         recorder.phase("finish")
         reason = "the run was interrupted" if fleet.interrupts else "its controller was gone"
-        finish_all(fleet, recorder, ("killed", reason), wait)
+        finish_all(fleet, recorder, watch.verdict or ("killed", reason), wait)
     recorder.close(interrupted=bool(fleet.interrupts) and not has_outcome)
     return bool(fleet.interrupts)
 
@@ -85,7 +88,9 @@ def resume(folder: Path, view: View, wait: float | None, password: str | None) -
 class _Watch:
     """Which hosts still run something that will end by itself."""
 
-    def __init__(self) -> None:
+    def __init__(self, ends_at_first_exit: bool) -> None:
+        self._ends_at_first_exit = ends_at_first_exit
+        self.verdict: tuple[str, str] | None = None  # with which the controller would have stopped
         self._finite: set[tuple[str, str]] = set()
         self._running: dict[str, set[str]] = {}
         self._caught_up: set[str] = set()
@@ -100,6 +105,12 @@ class _Watch:
             running.update([unit] if "task" in message and "role" not in message else [])
         elif kind == "started" and (host, unit) in self._finite:
             running.add(unit)
+        elif (
+            kind == "exited" and message["status"] in ("failed", "timeout") and "/task-" not in unit
+        ):
+            self.verdict = self.verdict or ("killed", f"{unit} failed on {host}")
+        elif kind == "exited" and self._ends_at_first_exit and "/" not in unit:
+            self.verdict = self.verdict or ("ok", "the run is over")
         elif kind == "done":
             self._finite.discard((host, unit))
             running.discard(unit)

@@ -77,9 +77,12 @@ class RoundRun:
             app.any_exited for app in apps
         ):
             return True
-        if finite := [app for app in apps if not app.is_background]:
-            return all(app.has_ended() for app in finite) and not is_held_open()
-        return bool(apps) and all(app.has_ended() for app in apps) and not is_held_open()
+        awaited = [app for app in apps if not (app.is_background and self._request.has_natural_end)]
+        return bool(apps) and all(app.has_ended() for app in awaited) and not is_held_open()
+
+    def _are_services_up(self) -> bool:
+        """Until they are, what runs only prepares for them, and the round's time has not begun."""
+        return all(app.is_released for app in self.apps.values() if app.is_background)
 
     def _next_step(self) -> Callable[[], object] | None:
         apps = self.apps.values()
@@ -95,7 +98,7 @@ class RoundRun:
         if not all(app.all("ready") for app in running):
             return None
         unmeasured = [app for app in running if not app.is_measured]
-        if held or unmeasured or self.began is None:
+        if held or unmeasured or (self.began is None and self._are_services_up()):
             return lambda: self._measure_and_release(unmeasured, held)
         return None
 
@@ -125,7 +128,10 @@ class RoundRun:
         )
         if not self._must_stop():
             instant = self._release(held)
-            self.began = self.began or instant
+            if self.began is None and self._are_services_up():
+                self.began = instant
+                for app in self.apps.values():
+                    app.any_exited = False
 
     def _release(self, apps: list[AppRun]) -> float:
         instant = self._open_gates({key for app in apps for key in app.awaited["started"]})

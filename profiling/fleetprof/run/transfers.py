@@ -6,10 +6,10 @@ from itertools import islice
 from pathlib import Path
 
 from fleetprof.agent import transfer
+from fleetprof.plan.request import Request
 from fleetprof.plan.units import HOST_UNIT
 from fleetprof.remote.session import Message, Refused
 from fleetprof.run.lane import Lane
-from fleetprof.spec.model import App
 
 CHECKSUMS = f"{HOST_UNIT}/checksums.txt"
 _WORTH_KEEPING = 1 << 20
@@ -17,16 +17,15 @@ _MOST_INLINE = 2000
 _MOST_FSYNCS = 500
 
 
-def ship(lane: Lane, apps: dict[str, App]) -> None:
-    for name, app in apps.items():
-        for top in app.files if lane.name in app.hosts else ():
+def ship(lane: Lane, request: Request) -> None:
+    for name, app in request.cluster.apps.items():
+        for found in request.shipped[name] if lane.name in app.hosts else ():
             try:
-                for found in transfer.walk(str(top), f"{name}/{top.name}", follow=True):
-                    for message, payload in transfer.pieces(*found):
-                        lane.session.send(message, payload)
-                        lane.session.receive(0)  # its heartbeats
+                for message, payload in transfer.pieces(*found):
+                    lane.session.send(message, payload)
+                    lane.session.receive(0)  # its heartbeats
             except OSError as error:
-                raise Refused(f"{error.filename} cannot be shipped: {error.strerror}.") from None
+                raise Refused(f"{found[0]} cannot be shipped: {error.strerror}.") from None
 
 
 def collect(lane: Lane, folder: Path, limit: int) -> None:

@@ -10,7 +10,7 @@ from fleetprof.run.fleet import Fleet, NoView
 from fleetprof.run.lane import Door, Lane
 from fleetprof.run.record import doors_of
 from fleetprof.spec.host import Host
-from fleetprof.store.log import hosts_with
+from fleetprof.store.log import ENDED_BY_KILL_STRAGGLERS, hosts_with
 from fleetprof.store.manifest import read_manifest
 
 
@@ -116,7 +116,7 @@ def _attempt(act: Callable[[Lane, Found], None], lane: Lane, found: Found) -> No
 
 def end(lane: Lane, found: Found, wait: float | None) -> None:
     if found.state in ("running", "abandoned") and lane.reopen():
-        lane.command("finish", status="killed", reason="kill-stragglers ended it", wait=wait)
+        lane.command("finish", status="killed", reason=ENDED_BY_KILL_STRAGGLERS, wait=wait)
         lane.follow("killer", wait)
         last = lane.last_word or {}
         found.done, found.restored = "ended", last.get("restored", [])

@@ -9,7 +9,7 @@ from fleetprof.store import outcome
 from fleetprof.store.clocks import HostClock
 from fleetprof.store.cluster import add_cluster_metrics
 from fleetprof.store.journals import HostJournal
-from fleetprof.store.log import Entry, log_path, read_entries
+from fleetprof.store.log import ENDED_BY_KILL_STRAGGLERS, Entry, log_path, read_entries
 from fleetprof.store.manifest import MANIFEST, Manifest, read_manifest
 from fleetprof.store.model import AppRecord, HostRecord, Metric, Run, Unit, Window
 from fleetprof.text import by_outcome
@@ -69,6 +69,8 @@ def _load_recorded(run: Run, manifest: Manifest) -> None:
     add_cluster_metrics(run, manifest.get("power_cap"))
     run.warnings += [f"{one['app']}: task {one['task']} was cancelled." for one in log["cancelled"]]
     outcome.judge(run, manifest, log, [one.ending for one in journals.values()])
+    if run.status == "ok" and _was_cut_short(run, manifest, journals):
+        run.status = "interrupted"
 
 
 def _load_host(run: Run, manifest: Manifest, name: str, log: Log) -> HostJournal:
@@ -111,15 +113,27 @@ def _forget_neighbours(run: Run, manifest: Manifest) -> None:
 
 
 def _add_unstarted(run: Run, manifest: Manifest, log: Log) -> None:
-    seen = {(unit.host, unit.app) for unit in run.units}
+    seen = {(unit.host, unit.app, unit.round) for unit in run.units}
+    last_round = log["round"][-1]["id"] if log["round"] else None
     for name, app in manifest["apps"].items():
-        for host in app["hosts"] if app["kind"] != "pool" else ():
-            if (host, name) not in seen and log["outcome"]:
-                unit = Unit(
-                    host, name, run.folder / "hosts" / host / name, "killed", "never started"
-                )
+        for host in app["hosts"] if app["kind"] != "pool" and log["outcome"] else ():
+            if (host, name, last_round) not in seen:
+                folder = run.folder / "hosts" / host / name / (last_round or "")
+                unit = Unit(host, name, folder, "killed", "never started", round=last_round)
                 unit.status = "killed" if run.hosts[host].complete else "lost"
                 run.units.append(unit)
+
+
+def _was_cut_short(run: Run, manifest: Manifest, journals: dict[str, HostJournal]) -> bool:
+    """For a run in which no app's own end would show it."""
+    if manifest["has_natural_end"]:
+        return False
+    endings = {host: journal.ending or {} for host, journal in journals.items()}
+    killed = {host for host, ending in endings.items() if ending.get("status") == "killed"}
+    if manifest["seconds"] is None:
+        return any(endings[host].get("reason") == ENDED_BY_KILL_STRAGGLERS for host in killed)
+    last = {unit.host: unit.seconds or 0 for unit in run.units if unit.app is None}
+    return any(last.get(host, 0) < manifest["seconds"] * len(manifest["rounds"]) for host in killed)
 
 
 def _windows(run: Run, log: Log, journals: dict[str, HostJournal]) -> list[Window]:

@@ -11,6 +11,7 @@ from typing import Any
 from fleetprof.plan.units import HOST_UNIT
 
 Entry = dict[str, Any]
+ENDED_BY_KILL_STRAGGLERS = "kill-stragglers ended it"
 
 
 def log_path(folder: Path) -> Path:
