@@ -149,7 +149,8 @@ class Launched(Unit):
         return True
 
     def _watch(self, child: Child) -> Steps[None]:
-        deadline = self.result["start"] + (self.spec.get("timeout") or loop.FOREVER)
+        timeout, lifetime = (self.spec.get(key) or loop.FOREVER for key in ("timeout", "lifetime"))
+        deadline = self.result["start"] + min(timeout, lifetime)
         is_service = "ready" in self.spec
         if is_service:
             from . import readiness
@@ -164,7 +165,9 @@ class Launched(Unit):
         while self.is_running() and not self.stopping and loop.now() < deadline:
             yield from loop.until(lambda: self.stopping, min(0.25, deadline - loop.now()))
         if self.is_running():
-            self.stop("timeout", f"timed out after {self.spec.get('timeout') or 0:g} s")
+            if lifetime < timeout:
+                self.stop("ok", None)
+            self.stop("timeout", f"timed out after {timeout:g} s")
             self.result["end"] = loop.now()
             self._note_stop()
         else:
@@ -232,16 +235,24 @@ class Launched(Unit):
             stamper.drain()
 
     def tear_down(self) -> Steps[None]:
+        """In a hurry the note is left, so that whoever attaches next does this."""
+        if self.site.hurry:
+            return
         try:
             if "teardown.sh" in self.spec["scripts"]:
                 code = yield from self.run_step("teardown", _TEARDOWN_SECONDS, stoppable=False)
+                if code is None and self.site.hurry:
+                    return
                 if code != 0:
                     how = "was cut short" if code is None else f"exited {code}"
                     self.result["note"] = f"teardown {how}; see teardown.log"
             if self.spec.get("fetch"):
                 from .fetch import gather
 
-                self.result["unmatched"] = gather(self.cwd, self.spec["fetch"], self.folder)
+                about = self.spec["about"]
+                may_change = "round" in about or "task" in about
+                missed = gather(self.cwd, self.spec["fetch"], self.folder, may_change)
+                self.result["unmatched"] = missed
             if "teardown.sh" in self.spec["scripts"] or self.spec.get("fetch"):
                 files.remove(self._note_path)
         except OSError as error:

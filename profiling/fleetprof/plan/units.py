@@ -25,6 +25,7 @@ GATE = Verbatim(
     '[ -z "${FLEETPROF_OWNER-}" ] || '
     "{ echo $$ >&9 && read -r _ <&9 && echo >&9 && exec 9>&-; } || exit 125"
 )
+_LAUNCHER_GRACE = 5.0
 _ULIMIT_FLAGS = dict(zip(ULIMITS, "vctdflqenumris", strict=True))
 
 
@@ -105,6 +106,9 @@ class Planner:
         }
         if place.task is not None:
             spec["about"]["attempt"] = place.attempt
+        elif self.request.seconds and not spec["background"]:
+            # The hosts end it by themselves if the controller is gone; ranks before their launcher.
+            spec["lifetime"] = self.request.seconds + (_LAUNCHER_GRACE if launcher else 0)
         if launcher is not None:
             spec["about"]["role"] = "launcher" if launcher else "helper"
         added = {}

@@ -87,6 +87,8 @@ def _app(run: Run, name: str, units: list[Unit], warmups: set[str]) -> Summary:
 
     worst = min(units, key=blame)
     measured = [unit for unit in units if unit.round not in warmups] or units
+    # One that was cut short would pull the means down.
+    measured = [unit for unit in measured if unit.status == "ok"] or measured
     rounds: defaultdict[str | None, list[Unit]] = defaultdict(list)
     for unit in measured:
         if unit.start is not None and unit.end is not None:

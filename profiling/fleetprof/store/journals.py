@@ -118,7 +118,9 @@ class HostJournal:
         if entry.get("note"):
             self.warnings.append(f"{app}: {entry['note']}")
         if entry.get("unmatched") and status == "ok":
-            self.warnings.append(f"{app}: fetch found nothing for {', '.join(entry['unmatched'])}")
+            self.warnings.append(
+                f"{app}: fetch brought nothing for {', '.join(entry['unmatched'])}"
+            )
         role = entry.get("role")
         # An MPI job is its ranks. Beside them, a launcher would pass for a slow one.
         is_uneventful = status == "ok" if role == "launcher" else status != "failed"
