@@ -72,7 +72,7 @@ def _error(sync: Sync) -> float:
 
 def _once(session: Session) -> Sync:
     ping(session)
-    taken = session.receive(SILENCE_SECONDS)
+    taken = session.receive(4 * SILENCE_SECONDS)
     if not taken or "pong" not in taken[0]:
         raise LinkError("it did not answer a ping.")
     return Sync.from_pong(taken[0])

@@ -1,12 +1,13 @@
 """A conversation with the agent on one host."""
 
+import os
 import sys
 import threading
 import time
 from collections.abc import Callable
 from typing import Any
 
-from fleetprof.agent import wire
+from fleetprof.agent import files, wire
 from fleetprof.remote import bootstrap
 from fleetprof.remote.connector import Connector
 from fleetprof.remote.stream import LinkError, Stream
@@ -23,6 +24,12 @@ _ANSWER_SECONDS = 300.0
 
 class Refused(Exception):
     """The host answers, but cannot do what was asked. The message has the remedy."""
+
+
+def _is_swamped() -> bool:
+    """On a controller this busy, a host's words may have come and not yet been read."""
+    runnable = files.read("/proc/loadavg").split()[3:4]
+    return any(int(count.partition("/")[0]) > 10 * (os.cpu_count() or 1) for count in runnable)
 
 
 class Session:
@@ -97,8 +104,9 @@ class Session:
                 if time.monotonic() > deadline + 1:
                     return None
             except TimeoutError:
-                if time.monotonic() - self._heard > SILENCE_SECONDS:
-                    raise LinkError(f"it has been silent for {SILENCE_SECONDS:g} s.") from None
+                silence = time.monotonic() - self._heard
+                if silence > SILENCE_SECONDS and (silence > _START_SECONDS or not _is_swamped()):
+                    raise LinkError(f"it has been silent for {silence:.0f} s.") from None
                 if time.monotonic() >= deadline:
                     return None
         return taken
