@@ -118,6 +118,18 @@ def test_a_job_of_open_mpi_5_times_out_on_every_host(project, prrte):
     assert [rank["status"] for rank in ranks_of(summary).values()] == ["timeout"] * 2
 
 
+def test_a_job_ends_well_at_its_duration_without_a_controller(project, need):
+    need("root", "mpirun")
+    cluster = "{hosts: 'node[1-2]', apps: {job: {run: exec sleep 600, mpi: {}}}}"
+    controller = project.start(cluster, "--collect", "none", "--duration", "2s")
+    wait_for(lambda: any(one.name == "sleep" for one in project.bed.processes("node2")))
+    controller.kill()
+    controller.communicate()
+    wait_for(lambda: not project.running("node1", "mpirun"))
+    summary = project.json("collect")
+    assert [rank["status"] for rank in ranks_of(summary).values()] == ["ok"] * 2
+
+
 def test_our_dvm_runs_a_job_and_a_pool(project, need, prrte, monkeypatch):
     monkeypatch.setenv("OMPI_CC", need("cc"))
     compile_program("ranks", project.folder, need(str(PRRTE / "mpicc")))

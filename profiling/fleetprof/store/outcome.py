@@ -47,6 +47,7 @@ def judge(
     if any(one.get("interrupted") for one in outcomes) or any(map(_was_terminated, endings)):
         _excuse_terminated(run, log["phase"])
     _follow_their_jobs(run)
+    _excuse_stopped(run)
     _excuse_echoes(run)
     units = [unit for unit in final_units(run.units) if unit.app]
     statuses = {unit.status for unit in units if counts(unit)}
@@ -102,6 +103,16 @@ def _follow_their_jobs(run: Run) -> None:
         was_ended = unit.status == "killed" or unit.exit in _KILLED
         if unit.rank is not None and was_ended and (job := jobs.get(_job(unit))):
             unit.status, unit.reason = job.status, job.reason
+
+
+def _excuse_stopped(run: Run) -> None:
+    """A launcher takes it for a failure when we stop a rank whose time is up, and ends the rest."""
+    stopped = {
+        _job(u) for u in run.units if u.rank is not None and u.status == "ok" and u.exit is None
+    }
+    for unit in run.units if stopped else ():
+        if unit.status == "failed" and unit.exit in _KILLED and _job(unit) in stopped:
+            unit.status, unit.reason, unit.exit = "ok", None, None
 
 
 def _excuse_echoes(run: Run) -> None:
