@@ -73,7 +73,8 @@ def test_the_command_has_the_tasks_of_inv(installed, repository):
     listing = ["--list", "--list-format", "json"]
     ours = run(installed / "bin/fleetprof", *listing, cwd=installed)
     theirs = run(installed / "bin/python", "-m", "invoke", *listing, cwd=repository)
-    assert json.loads(ours)["tasks"] == json.loads(theirs)["tasks"] != []
+    for_users = [task for task in json.loads(theirs)["tasks"] if task["name"] != "bench"]
+    assert json.loads(ours)["tasks"] == for_users != []
 
 
 def test_the_shipped_cluster_file_runs_from_an_empty_folder(installed, tmp_path):

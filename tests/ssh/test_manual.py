@@ -22,7 +22,7 @@ def test_getting_started(project, need):
     done = project.bed.run(["bash", "-ec", script], cwd=project.folder)
     assert done.returncode == 0, done.stderr
     assert re.search(r"load +node\[2-3\] +ok .* throughput \d", done.stdout)
-    assert "py-spy" in done.stdout
+    assert "Hottest functions" in done.stdout
 
 
 def test_the_readmes_demo_names_the_slow_host(bed, tmp_path, need):

@@ -82,6 +82,8 @@ def _supervise(
             supervisor.serve(recovery.recover)
         else:
             supervisor.serve()
+        if os.getppid() == keeper:
+            os.kill(keeper, signal.SIGCONT)  # were it stopped, it would stay behind
         os._exit(0)
     except Exception as error:
         files.write(scratch.path + "/failure", os.fsencode(files.explain(error)))

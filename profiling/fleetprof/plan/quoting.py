@@ -34,7 +34,8 @@ def _quoted(words: list[str], places: Sequence[str]) -> str:
         text = re.sub(r"['\\]", r"\\\g<0>", text)
     elif place in ('"', "${"):
         text = re.sub(r'["\\$`]', r"\\\g<0>", text)
-        text = text if place == '"' else f'"{text}"'
+        # Within ${ }, bash sees a process substitution even between quotes.
+        text = text if place == '"' else '"' + text.replace("(", '""(') + '"'
     elif place == "#":
         text = text.replace("\n", " ")
     elif place == "((":

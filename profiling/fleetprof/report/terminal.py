@@ -1,5 +1,6 @@
 """The short summary that ends a run. Text from hosts is never read as markup."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -185,12 +186,20 @@ def _warnings(summary: Summary) -> list[str]:
     if any(about["status"] == "lost" for about in hosts.values()):
         lines.append("Once it answers again, `collect` completes the run.")
     notes: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    shares: defaultdict[str, set[int]] = defaultdict(set)
     for host, _, name, collector in _collectors(hosts):
         label = name if collector["status"] == "ok" else f"{name} {collector['status']}"
         for note in collector["notes"] if hosts[host]["status"] != "lost" else ():
-            notes[host, note].append(label)
+            # "88% of samples ..." and "89% of samples ..." are one warning.
+            share, words = re.fullmatch(r"(?s)(\d{1,3}(?=% ))?(.*)", note).groups()  # type: ignore[union-attr]
+            shares[words].update([int(share)] if share else [])
+            notes[host, words].append(label)
     lines += by_outcome(
-        (host, f"{', '.join(dict.fromkeys(names))}: {note}")
-        for (host, note), names in notes.items()
+        (host, f"{', '.join(dict.fromkeys(names))}: {_range(shares[words])}{words}")
+        for (host, words), names in notes.items()
     )
     return lines + list(summary["warnings"])
+
+
+def _range(numbers: set[int]) -> str:
+    return " to ".join(map(str, sorted({min(numbers), max(numbers)}))) if numbers else ""
