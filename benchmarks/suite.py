@@ -117,15 +117,19 @@ def transfer(rounds: int) -> None:
         with hosts(count) as (run, peers):
             names = peers.bed.names
             for name in names:
-                peers.bed.on(name, f"head -c {megabytes}M /dev/urandom >/tmp/data")
+                peers.bed.on(name, f"head -c {megabytes}M /dev/urandom >/var/tmp/data")
+
+            # Like the peers, it sends a file that is there already. The pause lets the run settle.
+            job = "apps: {a: {run: ln /var/tmp/data data; sleep 1, fetch: data}}"
+            (peers.folder / "job.yml").write_text(job)
 
             def by_peer(fetch, peers=peers, names=names) -> float:
                 with peers.cold():
-                    return fetch(names, "/tmp/data")
+                    return fetch(names, "/var/tmp/data")
 
             medians = in_turn(
                 rounds,
-                fleetprof=lambda run=run: run(*BARE, "cat", "/tmp/data").stage(
+                fleetprof=lambda run=run: run("--job=job.yml", BARE[0]).stage(
                     "finish", "collected"
                 ),
                 fabric=lambda peers=peers, by_peer=by_peer: by_peer(peers.fabric_get),

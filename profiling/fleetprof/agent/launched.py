@@ -136,6 +136,7 @@ class Launched(Unit):
             self.pid = held.pid
             if (held.pid or self.stopping) and (yield from self.arm()):
                 held.open()
+                self.site.loop.still_until = self.hush
                 yield from self.begin_measuring()
                 yield from loop.until(lambda: held.is_closed, _GATE_SECONDS)
             held.close()

@@ -62,6 +62,7 @@ class Loop:
         self._poll = select.poll()
         self._handlers: dict[int, Callable[[], None]] = {}
         self._jobs: list[Job] = []
+        self.still_until = 0.0  # till then, what happens is stamped but not acted on
 
     def watch(self, fd: int, handler: Callable[[], None], writable: bool = False) -> None:
         self._handlers[fd] = handler
@@ -79,21 +80,28 @@ class Loop:
         while True:
             while self._advance():
                 pass
+            if now() < self.still_until:
+                while now() < self.still_until:
+                    self._serve(self.still_until)
+                continue
             before_waiting()
             if main.done:
                 return
-            left = min(job.wait[1] for job in self._jobs) - now()
-            # poll() counts in milliseconds, which is too coarse for the start instant.
-            ready = self._poll.poll(max(0, int(min(left, 60) * 1000)))
-            if not ready and 0 < left < 0.001:
-                pause(left)
-            for fd, _ in ready:
-                if fd in self._handlers:
-                    try:
-                        self._handlers[fd]()
-                    except Exception as error:
-                        self.forget(fd)
-                        self._on_error(error)
+            self._serve(min(job.wait[1] for job in self._jobs))
+
+    def _serve(self, deadline: float) -> None:
+        left = deadline - now()
+        # poll() counts in milliseconds, which is too coarse for the start instant.
+        ready = self._poll.poll(max(0, int(min(left, 60) * 1000)))
+        if not ready and 0 < deadline - now() < 0.001:
+            pause(max(0, deadline - now()))
+        for fd, _ in ready:
+            if fd in self._handlers:
+                try:
+                    self._handlers[fd]()
+                except Exception as error:
+                    self.forget(fd)
+                    self._on_error(error)
 
     def _advance(self) -> bool:
         moved, moment = False, now()

@@ -187,7 +187,8 @@ class Supervisor:
 
     def _op_release(self, peer: Peer, message: Message) -> None:
         for unit in self._named(message["units"]):
-            unit.release_at = message["at"] if unit.release_at is None else unit.release_at
+            if unit.release_at is None:
+                unit.release_at, unit.hush = message["at"], message.get("hush", 0.0)
 
     def _op_measure(self, peer: Peer, message: Message) -> None:
         for unit in self._named(message["units"]):

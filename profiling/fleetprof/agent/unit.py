@@ -25,6 +25,7 @@ class Unit:
         self.folder = site.scratch.data + "/" + self.id
         self.pid: int | None = None
         self.release_at: float | None = 0.0 if spec.get("auto") else None
+        self.hush = 0.0  # until when the agent keeps still, once the app has been released
         self.stopping: tuple[str, str | None] | None = None  # the status to end with, and why
         self.result: Message = {"status": "ok"}
         self.collectors: list[Collector] = []

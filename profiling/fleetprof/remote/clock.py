@@ -11,10 +11,10 @@ _EPOCH = time.time() - time.monotonic()
 _PINGS = 5
 _MOST_PINGS = 25
 _GOOD_ERROR = 0.0003
-_FAR = 0.005
+_TURN_SECONDS = 0.01
+_FAR = 0.002
+_FAR_ENOUGH = 3
 _DRIFT = 50e-6  # what an ordinary crystal may gain or lose
-# Pings sent together queue behind each other, which makes their error a hundredfold.
-_one_at_a_time = threading.Lock()
 
 
 def now() -> float:
@@ -45,25 +45,35 @@ def ping(session: Session) -> None:
     session.send({"ping": now()})
 
 
-def measure(session: Session) -> Sync:
-    best = _once(session)
-    # On a long link the delay is the error, and taking turns would only take time.
-    has_turn = False
-    if best.error < _FAR or (best := min(best, _once(session), key=_error)).error < _FAR:
-        while not (has_turn := _one_at_a_time.acquire(timeout=1)):
+class Turns:
+    """Pings sent together queue behind each other, which makes their error a hundredfold."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._far_in_a_row = 0
+
+    def measure(self, session: Session) -> Sync:
+        while not self._lock.acquire(timeout=1):
             session.keep_alive()
-    try:
-        began = time.monotonic()
-        for count in range(_MOST_PINGS):
-            if count >= _PINGS and (best.error < _GOOD_ERROR or not has_turn):
-                break
-            best = min(best, _once(session), key=_error)
-            if has_turn and time.monotonic() - began > 0.25:
-                break
-        return best
-    finally:
-        if has_turn:
-            _one_at_a_time.release()
+        try:
+            # On long links the delay is the error, and taking turns would only take time.
+            if self._far_in_a_row < _FAR_ENOUGH:
+                best = _best(session, _MOST_PINGS, _TURN_SECONDS)
+                self._far_in_a_row = self._far_in_a_row + 1 if best.error > _FAR else 0
+                return best
+        finally:
+            self._lock.release()
+        return _best(session, _PINGS, float("inf"))
+
+
+def _best(session: Session, most: int, seconds: float) -> Sync:
+    deadline = time.monotonic() + seconds
+    best = _once(session)
+    for count in range(1, most):
+        if count >= _PINGS and (best.error < _GOOD_ERROR or time.monotonic() > deadline):
+            break
+        best = min(best, _once(session), key=_error)
+    return best
 
 
 def _error(sync: Sync) -> float:

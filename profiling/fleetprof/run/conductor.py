@@ -102,7 +102,7 @@ class Conductor:
         def resume() -> None:
             check_host(lane.session, self._planner, host, False)  # for its sudo and its PATH
 
-        lane.persist(lane.synchronise, resume)
+        lane.persist(lambda: lane.synchronise(self.fleet.turns), resume)
         lane.await_signal(self._go_stage)
         about: Message = {
             "run": self._planner.run,

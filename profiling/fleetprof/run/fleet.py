@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from fleetprof.remote.clock import Turns
 from fleetprof.remote.connector import Connector
 from fleetprof.remote.session import Message, Refused
 from fleetprof.remote.stream import LinkError
@@ -63,6 +64,7 @@ class Fleet:
         self.busy: set[str] = set()
         self.troubles: dict[str, Message] = {}
         self.interrupts = 0
+        self.turns = Turns()
         self._ticked = 0.0
         self._is_closed = False
 

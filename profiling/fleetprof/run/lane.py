@@ -89,8 +89,8 @@ class Lane:
         if self._abandoned.is_set():
             raise Abandoned
 
-    def synchronise(self) -> None:
-        self.sync = clock.measure(self.session)
+    def synchronise(self, turns: clock.Turns) -> None:
+        self.sync = turns.measure(self.session)
         self.tell("clock", sync=self.sync)
 
     def reopen(self) -> Message | None:

@@ -71,7 +71,7 @@ def resume(folder: Path, view: View, wait: float | None, password: str | None) -
                 lane.tell("removed")
                 return
             if found["same_boot"] or lane.name not in synced:
-                lane.synchronise()
+                lane.synchronise(fleet.turns)
             lane.follow("controller", wait)
             recorder.bring_home(lane)
 

@@ -12,6 +12,8 @@ from fleetprof.run.pool import PoolRun
 # Time for the command to reach every host before the instant that it names.
 _LEAD_SECONDS = 0.02
 _LEAD_PER_HOST = 0.002
+_HUSH_PER_HOST = 0.001
+_LONGEST_HUSH = 0.2
 
 
 class RoundRun:
@@ -148,7 +150,10 @@ class RoundRun:
         syncs = {host: sync for host in units if (sync := lanes[host].sync)}
         slowest = max(sync.error for sync in syncs.values())
         instant = now() + _LEAD_SECONDS + _LEAD_PER_HOST * len(units) + 3 * slowest
+        # Hosts that share cores would delay the last starts with their work on the first.
+        hush = min(_HUSH_PER_HOST * len(units), _LONGEST_HUSH)
         for host, sync in syncs.items():
-            self._stage.command(host, "release", units=units[host], at=instant - sync.shift)
+            at = instant - sync.shift
+            self._stage.command(host, "release", units=units[host], at=at, hush=at + hush)
         self._stage.fleet.flush()
         return instant
