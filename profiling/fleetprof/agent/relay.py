@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import select
 import signal
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 _SILENCE_SECONDS = 20
 _BATCH_BYTES = 1 << 18
+_F_SETPIPE_SZ = 1031
 
 
 class Relay:
@@ -33,7 +35,11 @@ class Relay:
         self._written = self._heard = time.monotonic()
 
     def send(self, message: Message, payload: bytes = b"") -> None:
-        self.send_raw(wire.encode(message, payload))
+        if len(payload) < _BATCH_BYTES:
+            self.send_raw(wire.encode(message, payload))
+            return
+        self.flush()
+        self._write(wire.encode(dict(message, bytes=len(payload))), payload)  # without a copy
 
     def send_raw(self, data: bytes) -> None:
         self._batch.append(data)
@@ -51,12 +57,13 @@ class Relay:
             self._supervisor.close()
         self._supervisor, self._partial = supervisor, b""
 
-    def _write(self, data: bytes) -> None:
+    def _write(self, *parts: bytes) -> None:
         self._is_writing = True
-        view = memoryview(data)
-        while view:
-            self._written = time.monotonic()
-            view = view[os.write(1, view[:_BATCH_BYTES]) :]
+        for part in parts:
+            view = memoryview(part)
+            while view:
+                self._written = time.monotonic()
+                view = view[os.write(1, view[:_BATCH_BYTES]) :]
         self._is_writing = False
 
     def _beat(self, *_: object) -> None:
@@ -135,8 +142,9 @@ def main() -> None:
         signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: None)
     try:
-        with open("/proc/self/comm", "w") as name:
-            name.write("fleetprof")
+        with open("/proc/self/comm", "wb") as name:
+            name.write(b"fleetprof")
+        fcntl.fcntl(1, _F_SETPIPE_SZ, 1 << 20)  # so that we hash while sshd sends
     except OSError:
         pass
     try:

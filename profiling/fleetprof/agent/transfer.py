@@ -7,7 +7,6 @@ import stat
 import sys
 
 from . import files
-from .wire import LONGEST_PAYLOAD
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
 
 _DEEPEST = 64
 _EMPTY = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+_PIECE = 1 << 18  # small enough to stay in the CPU's cache from one copy to the next
 _SMALL = 1 << 18
 _LEAST_COST = 256  # bytes charged for any file, so that empty ones are not free
 
@@ -57,7 +57,7 @@ def pieces(path: str, name: str, status: os.stat_result) -> Iterator[tuple[Messa
     digest, left = _sha256(status.st_size), status.st_size
     with open(path, "rb", buffering=0) as file:
         while True:
-            data = file.read(min(left, LONGEST_PAYLOAD))
+            data = file.read(min(left, _PIECE))
             digest.update(data)
             left -= len(data)
             if not data or not left:
@@ -69,7 +69,7 @@ def pieces(path: str, name: str, status: os.stat_result) -> Iterator[tuple[Messa
 def checksum(path: str) -> str:
     digest = _sha256()
     with open(path, "rb", buffering=0) as file:
-        for data in iter(lambda: file.read(LONGEST_PAYLOAD), b""):
+        for data in iter(lambda: file.read(_PIECE), b""):
             digest.update(data)
     return str(digest.hexdigest())
 

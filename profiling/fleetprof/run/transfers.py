@@ -13,6 +13,7 @@ from fleetprof.run.lane import Lane
 
 CHECKSUMS = f"{HOST_UNIT}/checksums.txt"
 _WORTH_KEEPING = 1 << 20
+_LARGE = 6 << 20
 _MOST_INLINE = 2000
 _MOST_FSYNCS = 500
 
@@ -81,6 +82,10 @@ class _Download:
     def _take(self, message: Message, payload: bytes) -> None:
         if "total" in message:
             self._total = int(message["total"])
+            if self._total > _LARGE:
+                # Once it has freed a block this large, glibc keeps smaller ones for reuse, and
+                # stops asking the kernel for fresh pages for every piece.
+                bytes(_LARGE)
         elif "kept" in message:
             self._note(message["kept"], self._have[message["kept"]])
         elif "file" in message or "folder" in message:
