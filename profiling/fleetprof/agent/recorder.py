@@ -243,9 +243,11 @@ class Recorder(Collector):
                 )
             if is_last:
                 return
+            # All of a host's files are read on one beat, so that they share a wake-up and a packet.
             pace = self.site.plan["live"]
-            rest = max(pace, self.spec["interval"] - pace) if data else pace
-            yield from loop.until(self.has_ended, rest)
+            beats = max(1, int(self.spec["interval"] / pace + 0.01)) if data else 1
+            since_beat = (loop.now() - self.site.born) % pace
+            yield from loop.until(self.has_ended, beats * pace - since_beat)
 
     def stop(self) -> Steps[None]:
         yield from loop.until(lambda: not self._is_starting or self.site.hurry)

@@ -38,7 +38,7 @@ class Site:
     ) -> None:
         self.scratch, self.plan, self.loop, self.journal = scratch, plan, events, journal
         self.children = Children(census, journal)
-        self.live = live
+        self.live, self.born = live, loop.now()
         self.holder = os.path.basename(scratch.path)
         self.wait: float = plan.get("wait", 120)  # for collectors to flush
         self.hurry = False  # a second Ctrl-C: leave stacks to be folded by `collect`

@@ -17,6 +17,8 @@ from fleetprof.run.lane import Abandoned, Door, Lane
 
 _TICK_SECONDS = 0.1
 _BACKLOG = 20_000
+_MANY = 16
+_GATHER_SECONDS = 0.015
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError)
 
 
@@ -148,7 +150,10 @@ class Fleet:
             if holds or now >= deadline:
                 return holds
             with contextlib.suppress(queue.Empty):
-                self._take(self._queue.get(timeout=min(_TICK_SECONDS, deadline - now)))
+                item = self._queue.get(timeout=min(_TICK_SECONDS, deadline - now))
+                if len(self.lanes) > _MANY and not callable(item) and item[1]["news"] == "live":
+                    time.sleep(_GATHER_SECONDS)  # one wake-up for each sample would cost a core
+                self._take(item)
                 for _ in range(500):
                     self._take(self._queue.get_nowait())
 

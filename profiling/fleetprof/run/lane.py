@@ -137,6 +137,8 @@ class Lane:
             self._unsent.append({"op": op, "ack": self._count, **fields})
 
     def flush(self) -> None:
+        if not self._unsent:
+            return
         with self._lock:
             if not self._unsent or not self._is_following or not self._session:
                 return

@@ -17,7 +17,7 @@ from fleetprof.run.power import PowerControl
 from fleetprof.spec.model import Cluster, Sink
 
 # How often a host looks for a collector's next line, once that is due.
-_EAGER_SECONDS = 0.02
+_EAGER_SECONDS = 0.05
 _LAZY_SECONDS = 0.5
 _GAUGES = {"cpu.busy": "cpu", "ipc": "ipc", "power": "watts"}
 
