@@ -199,3 +199,15 @@ def test_tasks_of_several_ranks_have_output_and_a_profile_for_each(project, need
         for rank in range(2)
     }
     assert len(list(project.latest.glob("hosts/*/many/task-1/rank-*/perf-stat.sh"))) == 2
+
+
+def test_the_default_collectors_record_only_a_hosts_first_tasks(project, split, need):
+    need("perf")
+    summary = project.run("""
+        hosts: node1
+        apps: {a: {run: ./split 0.1, files: [split], pool: {count: 5, slots: 2}}}
+    """)
+    recorded = project.path("node1", "a").glob("*/perf-record.folded")
+    assert sorted(path.parent.name for path in recorded) == ["task-0", "task-1", "task-2"]
+    collector = summary["hosts"]["node1"]["apps"]["a"]["collectors"]["perf-record"]
+    assert (collector["status"], summary["hottest"][0]["function"]) == ("ok", "heavy")

@@ -29,7 +29,7 @@ class Gate:
         self.passed: float | None = None
         self.is_closed = False
         self._opened = 0.0
-        loop.watch(self._ours.fileno(), self._read)
+        self.listen()
 
     def open(self) -> None:
         self._opened = time.monotonic()
@@ -37,6 +37,13 @@ class Gate:
             self._ours.send(b"\n")
         except OSError:
             self.close()
+        else:
+            self._loop.forget(self._ours.fileno())
+
+    def listen(self) -> None:
+        """For the reply to `open`, which has its stamp and so can wait."""
+        if not self.is_closed:
+            self._loop.watch(self._ours.fileno(), self._read)
 
     def close(self) -> None:
         if not self.is_closed:
@@ -57,6 +64,6 @@ class Gate:
             if stamps and len(stamps[0][2]) == struct.calcsize("ll"):
                 seconds, micros = struct.unpack("ll", stamps[0][2])
                 stamped = now - (time.time() - seconds - micros / 1e6)
-                if self._opened <= stamped <= now:  # unless the wall clock has just stepped
-                    self.passed = stamped
+                # If the wall clock has stepped, or is faked, the opening is the best that we know.
+                self.passed = stamped if self._opened <= stamped <= now else self._opened
         self.close()

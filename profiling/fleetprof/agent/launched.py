@@ -138,6 +138,8 @@ class Launched(Unit):
                 held.open()
                 self.site.loop.still_until = self.hush
                 yield from self.begin_measuring()
+                yield from loop.sleep(self.hush - loop.now())
+                held.listen()
                 yield from loop.until(lambda: held.is_closed, _GATE_SECONDS)
             held.close()
             if held.passed is None:

@@ -43,8 +43,7 @@ def choices(cluster: Cluster, host: str) -> list[Choice]:
     apps = {name: app for name, app in cluster.apps.items() if host in app.hosts}
     add(None, cluster.collect, ("system",) if cluster.apps else ("system", *_PERF))
     for name, app in apps.items():
-        # Two perfs for each of a pool's short tasks would cost more than the tasks do.
-        add(name, app.collect, () if app.pool else _PERF)
+        add(name, app.collect, _PERF)
     if system := on_host.get("system"):
         plain = (name for name, app in apps.items() if not app.pool)
         on_apps += [Choice(name, system.collector, system.options, False) for name in plain]

@@ -40,6 +40,7 @@ class Placement:
     attempt: int = 1
     rank: int | None = None
     variables: dict[str, Any] = field(default_factory=dict)
+    profiled: bool = True
 
     def moved(self, **changes: Any) -> "Placement":
         return replace(self, **changes)
@@ -113,7 +114,9 @@ class Planner:
             spec["about"]["role"] = "launcher" if launcher else "helper"
         added = {}
         chosen = app.mpi.profile_ranks if app.mpi else None
-        profiled = not chosen or place.rank in chosen
+        profiled = place.profiled and (not chosen or place.rank in chosen)
+        if not place.profiled:
+            spec["about"]["profiled"] = False
         if place.round.profiled and launcher is None and profiled:
             added = self._add_collectors(spec, place.app, place.outfit, context)
         if app.attach:

@@ -11,6 +11,7 @@ from fleetprof.analysis.finding import Finding, rounded
 from fleetprof.analysis.profile import hottest
 from fleetprof.formats.counters import DERIVED
 from fleetprof.store import outcome
+from fleetprof.store.blame import counts
 from fleetprof.store.manifest import FORMAT
 from fleetprof.store.model import Capture, HostRecord, Run, Unit
 from fleetprof.store.totals import totals
@@ -82,7 +83,7 @@ def _host(
 
 def _app(run: Run, name: str, units: list[Unit], warmups: set[str]) -> Summary:
     def blame(unit: Unit) -> tuple[int, bool, float]:
-        status = unit.status if outcome.counts(unit) else "ok"
+        status = unit.status if counts(unit) else "ok"
         return outcome.WORST_FIRST.index(status), unit.exit is None, unit.end or 0
 
     worst = min(units, key=blame)
@@ -103,9 +104,9 @@ def _app(run: Run, name: str, units: list[Unit], warmups: set[str]) -> Summary:
         ]
         metrics[metric.name] = rounded(fmean(values), 12) if values else None
     app: Summary = {
-        "status": worst.status if outcome.counts(worst) else "ok",
+        "status": worst.status if counts(worst) else "ok",
         "exit": worst.exit,
-        "reason": worst.reason if outcome.counts(worst) else None,
+        "reason": worst.reason if counts(worst) else None,
         "seconds": rounded(fmean(spans)) if spans else None,
         "metrics": metrics,
         "collectors": _collectors(units, warmups),

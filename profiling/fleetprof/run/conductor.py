@@ -17,6 +17,7 @@ from fleetprof.run.apps import Stage, Units
 from fleetprof.run.checks import Checked, check_host, cpu_list
 from fleetprof.run.control import Control
 from fleetprof.run.dvm import Dvms
+from fleetprof.run.finishing import finish_all
 from fleetprof.run.fleet import Fleet, View
 from fleetprof.run.lane import Door, Lane
 from fleetprof.run.record import Recorder, describe
@@ -28,7 +29,6 @@ from fleetprof.store.manifest import write_manifest
 from fleetprof.store.runs import new_run
 from fleetprof.text import by_outcome
 
-_HURRY_SECONDS = 3.0
 _ACTIVITIES = {"unit": "preparing", "started": "running", "ending": "finishing"}
 
 
@@ -80,6 +80,7 @@ class Conductor:
                     outcome = self._play(on_measuring)
                     self._finish(outcome)
             finally:
+                self.fleet.abandon()  # first, so that no lane takes its release for a go-ahead
                 self._go_sync.set()
                 self._go_stage.set()
         recorder = self._stage.recorder
@@ -316,25 +317,3 @@ class Conductor:
             self._round.stop(*outcome)
             fleet.wait(lambda: (self._round and self._round.is_done()) or fleet.interrupts > 1, 15)
         finish_all(fleet, recorder, outcome, self._request.wait)
-
-
-def finish_all(
-    fleet: Fleet, recorder: Recorder, outcome: tuple[str, str], wait: float | None
-) -> None:
-    """End the run on every host, and wait for their results; a second interrupt kills at once."""
-    status, reason = outcome
-    for lane in fleet.lanes.values():
-        lane.command("finish", status=status, reason=reason, wait=wait)
-
-    def are_finished() -> bool:
-        return all(fleet.lanes[host].has_finished for host in fleet.busy)
-
-    fleet.wait(lambda: are_finished() or fleet.interrupts > 1)
-    if fleet.interrupts < 2:
-        recorder.phase("collect")
-        fleet.wait(lambda: not fleet.busy or fleet.interrupts > 1)
-    if fleet.busy:
-        for lane in fleet.lanes.values():
-            lane.command("finish", status=status, reason=reason, hurry=True)
-        fleet.wait(are_finished, _HURRY_SECONDS)
-        recorder.warn("the run was killed at once. `collect` fetches what was recorded.")

@@ -74,10 +74,13 @@ class Fleet:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self.abandon()
+        self._connector.close()
+
+    def abandon(self) -> None:
         self._is_closed = True
         for lane in self.lanes.values():
             lane.abandon()
-        self._connector.close()
 
     def start(self, work: Callable[[Lane], None]) -> None:
         """Run `work` for each host, in a thread of its own."""

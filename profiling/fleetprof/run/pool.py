@@ -3,7 +3,7 @@
 So a task that was sent may have started, and one that was not sent certainly has not.
 """
 
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass, field
 
 from fleetprof.errors import UsageError
@@ -14,7 +14,11 @@ from fleetprof.remote.clock import now
 from fleetprof.remote.session import Message
 from fleetprof.run.apps import AppRun, Key, Stage
 from fleetprof.run.mpi import expect, unexpect
-from fleetprof.store.outcome import CANCELLED, WORST_FIRST
+from fleetprof.store.blame import CANCELLED
+from fleetprof.store.outcome import WORST_FIRST
+
+# On each host. Two perfs for every one of many short tasks would cost more than the tasks do.
+_PROFILED_BY_DEFAULT = 3
 
 
 @dataclass(slots=True)
@@ -37,6 +41,7 @@ class PoolRun(AppRun):
         self._next = self._finished = 0
         self._again: deque[tuple[int, int, float]] = deque()  # task, attempt, when it was queued
         self._cancelled: set[int] = set()
+        self._sent: Counter[str] = Counter()
         self._free: dict[str, int] = {}
         self._running: dict[str, _Attempt] = {}
         self._began = 0.0
@@ -92,6 +97,9 @@ class PoolRun(AppRun):
         place = tasks.placed(
             self.name, self._pool, self.stage.outfits[host], self.round, task, attempt
         )
+        self._sent[host] += 1
+        if self.app.collect is None and self._sent[host] > _PROFILED_BY_DEFAULT:
+            place = place.moved(profiled=False)
         try:
             spec = tasks.task_unit(self.stage.planner, place)
         except UsageError as error:

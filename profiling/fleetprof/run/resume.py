@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fleetprof.errors import UsageError
 from fleetprof.remote.session import Message, Refused
-from fleetprof.run.conductor import finish_all
+from fleetprof.run.finishing import finish_all
 from fleetprof.run.fleet import Fleet, View
 from fleetprof.run.lane import Lane
 from fleetprof.run.record import Recorder, doors_of

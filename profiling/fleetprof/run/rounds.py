@@ -12,8 +12,8 @@ from fleetprof.run.pool import PoolRun
 # Time for the command to reach every host before the instant that it names.
 _LEAD_SECONDS = 0.02
 _LEAD_PER_HOST = 0.002
-_HUSH_PER_HOST = 0.001
-_LONGEST_HUSH = 0.2
+_HUSH_PER_HOST = 0.002
+_LONGEST_HUSH = 0.25
 
 
 class RoundRun:

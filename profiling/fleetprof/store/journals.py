@@ -148,7 +148,8 @@ class HostJournal:
             patterns = {name: rule["pattern"] for name, rule in rules.items()}
             unit.metrics = read_metrics(unit.folder, patterns, self._apps[app]["timestamps"])
         is_planned = any(one["app"] == app for one in self._planned["collectors"])
-        if is_planned and "role" not in entry and self._profiled.get(unit.round, True):
+        is_profiled = entry.get("profiled", True) and self._profiled.get(unit.round, True)
+        if is_planned and is_profiled and "role" not in entry:
             self._with_captures.append((unit, entry))
 
     def _stamp(self, task: Task, entry: Entry) -> None:
