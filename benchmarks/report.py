@@ -42,9 +42,12 @@ def build(shape: dict, saved: Path, path: Path) -> dict:
     findings = find(run)
     found = time.perf_counter()
     importlib.import_module("fleetprof.report.page").write_report(run, findings, path)
+    written, run.folder = time.perf_counter(), path.parent
+    importlib.import_module("fleetprof.store.tables").write_tables(run)
     return {
         "findings": found - start,
-        "page": time.perf_counter() - found,
+        "page": written - found,
+        "tables": time.perf_counter() - written,
         "peak": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000,
         "size": path.stat().st_size / 1e6,
     }
@@ -87,7 +90,7 @@ def main() -> None:
         f"{args.hosts} hosts, {args.seconds:g} s": {"hosts": args.hosts, **large},
         f"{args.tasks:,} tasks": {"tasks": args.tasks},
     }
-    print(f"{'':20}findings s   page s  peak MB  page MB  ready s  chart s")
+    print(f"{'':20}findings s   page s tables s  peak MB  page MB  ready s  chart s")
     seconds = []
     for name, shape in shapes.items():
         with tempfile.TemporaryDirectory() as folder:
@@ -95,7 +98,7 @@ def main() -> None:
             in_new_process(simulate, shape, saved)
             built = in_new_process(build, shape, saved, path)
             figures = [*built.values(), *open_in_browser(path)]
-        seconds.append(built["findings"] + built["page"])
+        seconds.append(built["findings"] + built["page"] + built["tables"])
         print(f"{name:21}" + "".join(f"{figure:9.2f}" for figure in figures), flush=True)
     growth = seconds[2] / seconds[1]
     print(f"{args.hosts / tenth:.1f} times the hosts took {growth:.1f} times as long.")

@@ -2,7 +2,9 @@
 
 import json
 import os
+import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -244,3 +246,27 @@ def test_secrets_stay_out_of_the_run(project):
     )
     files = [path for path in project.latest.rglob("*") if path.is_file()]
     assert not [path for path in files if b"hunter2secret" in path.read_bytes()]
+
+
+def test_a_run_in_a_terminals_background_is_not_suspended(project, need):
+    """Reading the terminal would stop it, and `wait` would then give 149."""
+    script = need("script")
+    fleetprof = Path(sys.executable).with_name("fleetprof")
+    project.write(
+        f"set -m; {fleetprof} run --hosts cluster.yml --collect none & wait $!; echo exit $?",
+        "job.sh",
+    )
+    project.write("hosts: [node1, {name: node2, transport: openssh}]\napps: {a: cat}")
+    done = project.bed.run([script, "-qec", "bash job.sh", "/dev/null"], cwd=project.folder)
+    assert "exit 0" in done.stdout
+
+
+def test_without_perf_the_slow_host_is_still_named(project, split):
+    summary = project.run("""
+        hosts: [node1, {name: node2, vars: {factor: 6}}, node3]
+        vars: {factor: 1}
+        tools: {perf: /no/perf}
+        apps: {a: {run: "./split 0.4 {{ factor }}", files: [split]}}
+    """)
+    finding = summary["findings"][0]
+    assert (finding["kind"], finding["host"], finding["function"]) == ("slow-host", "node2", None)
