@@ -1,6 +1,6 @@
 # PID 1 of a host. It reaps orphans, and when its input ends the kernel ends all the rest.
 set -eu
-bed=$1 name=$2 tools=$3 sshd=$4
+bed=$1 name=$2 checkout=$3 sshd=$4
 
 read -r outer_pid _ </proc/self/stat
 mount -t proc proc /proc
@@ -8,7 +8,7 @@ echo "$name" >/proc/sys/kernel/hostname
 
 # Either may lie in a folder that is about to be hidden.
 exec 3<"$bed"
-[[ ! -d $tools ]] || exec 4<"$tools"
+[[ ! -d $checkout ]] || exec 4<"$checkout"
 bind() { mount --no-canonicalize --bind "$@"; }
 
 mount -t tmpfs -o mode=755 tmpfs /run
@@ -22,10 +22,10 @@ bind "/run/bed/$name/boot_id" /proc/sys/kernel/random/boot_id
 for file in hosts passwd shadow sudoers; do
   [[ ! -e /etc/$file ]] || bind "/run/bed/etc/$file" "/etc/$file"
 done
-if [[ -e /proc/self/fd/4 && ! -d $tools ]]; then
-  mkdir -p "$tools"
-  bind /proc/self/fd/4 "$tools"
-  mount -o remount,bind,ro "$tools"
+if [[ -e /proc/self/fd/4 && ! -d $checkout ]]; then
+  mkdir -p "$checkout"
+  bind /proc/self/fd/4 "$checkout"
+  mount -o remount,bind,ro "$checkout"
 fi
 exec 3<&- 4<&-
 

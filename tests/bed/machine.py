@@ -134,7 +134,7 @@ class IsolatedHost(_Isolated):
     def boot(self) -> None:
         (self.folder / self.name / "boot_id").write_text(f"{uuid.uuid4()}\n")
         own = ["unshare", "--net", "--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-child"]
-        given = [str(self.folder), self.name, str(TOOLS), program("sshd")]
+        given = [str(self.folder), self.name, str(CHECKOUT), program("sshd")]
         self._spawn([*own, "bash", str(HERE / "host.sh"), *given])
 
     def enter(self) -> list[str]:
