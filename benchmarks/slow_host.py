@@ -62,12 +62,13 @@ def measure(options, trial, rng):
     folder, mode = options["folder"], options["mode"]
     percent, function = round(trial.factor * 100), FUNCTIONS.index(trial.function)
     names = [f"node{n + 1}" for n in range(1 if mode == "mpi" else trial.hosts)]
-    app = {"run": f"{folder}/workload 12 {function} {{{{ percent }}}}", "collect": ["perf-record"]}
+    work = f"{options['steps']} {function}"
+    app = {"run": f"{folder}/workload {work} {{{{ percent }}}}", "collect": ["perf-record"]}
     if mode == "spin":
         (folder / "barrier").write_bytes(bytes(8))
         app["run"] += f" {folder}/barrier {trial.hosts}"
     if mode == "mpi":
-        app["run"] = f"{folder}/workload-mpi 12 {function} {percent} {trial.slow}"
+        app["run"] = f"{folder}/workload-mpi {work} {percent} {trial.slow}"
         app["mpi"] = {"ranks_per_host": trial.hosts}
     hosts = [
         {"name": name, "vars": {"percent": percent if n == trial.slow else 100}}
@@ -109,14 +110,17 @@ def score(name, attempt, options, arguments):
     return hits, alarms
 
 
-def real_settings(folder, out):
+def real_settings(folder, out, steps):
     flags = ["-O1", "-fno-omit-frame-pointer", HERE / "slow_host.c", "-o"]
     subprocess.run(["cc", *flags, folder / "workload"], check=True)
     modes = {"independent": "free", "own spin loop": "spin"}
     if shutil.which("mpicc"):
         subprocess.run(["mpicc", "-DWITH_MPI", *flags, folder / "workload-mpi"], check=True)
         modes["MPI"] = "mpi"
-    return {name: {"folder": folder, "out": out, "mode": mode} for name, mode in modes.items()}
+    return {
+        name: {"folder": folder, "out": out, "mode": mode, "steps": steps}
+        for name, mode in modes.items()
+    }
 
 
 def main():
@@ -126,6 +130,7 @@ def main():
     parser.add_argument("--hosts", type=lambda text: [int(n) for n in text.split(",")])
     parser.add_argument("--only", default="", help="the settings whose names hold this")
     parser.add_argument("--out", type=Path, help="keep the real runs in this folder")
+    parser.add_argument("--steps", type=int, default=12, help="the length of the real workload")
     parser.add_argument("--seed", default="1")
     parser.add_argument("--verbose", action="store_true", help="print each wrong answer")
     arguments = parser.parse_args()
@@ -135,7 +140,7 @@ def main():
         attempt, settings = simulate, SIMULATED
         if arguments.real:
             out = arguments.out or Path(scratch, "runs")
-            attempt, settings = measure, real_settings(Path(scratch), out)
+            attempt, settings = measure, real_settings(Path(scratch), out, arguments.steps)
         print(f"{'':22} {'hits':>10} {'false alarms':>13}")
         scores = [
             score(name, attempt, options, arguments)
