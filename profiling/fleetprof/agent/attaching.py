@@ -31,7 +31,7 @@ def start(run: Scratch, plan: Message) -> None:
     keeper.detach(run, plan, lock, recover=False)
 
 
-def connect(run: Scratch, plan: Message, recover: bool) -> socket.socket | None:
+def connect(run: Scratch, plan: Message) -> socket.socket | None:
     """None if nothing is left to supervise."""
     deadline = time.monotonic() + 5
     while time.monotonic() < deadline:
@@ -41,12 +41,12 @@ def connect(run: Scratch, plan: Message, recover: bool) -> socket.socket | None:
         lock = run.lock()
         if lock is None:
             loop.pause(0.01)  # it is just starting or ending
-        elif os.path.exists(run.path + "/failure") and recover:
+        elif os.path.exists(run.path + "/failure"):
             os.close(lock)
             failure = files.read(run.path + "/failure")
             os.unlink(run.path + "/failure")
             raise Refusal(failure)
-        elif not recover or _is_complete(run) or not os.path.exists(run.path + "/journal"):
+        elif _is_complete(run) or not os.path.exists(run.path + "/journal"):
             os.close(lock)
             return None
         else:

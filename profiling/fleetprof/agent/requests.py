@@ -162,7 +162,7 @@ class Requests:
         from . import attaching
 
         plan = {"login": self._login, "seen": seen, "wait": 120 if wait is None else wait}
-        link = attaching.connect(self._run(), plan, recover=role != "observer")
+        link = attaching.connect(self._run(), plan)
         self._relay.follow(link)
         if link:
             link.sendall(wire.encode({"op": "follow", "seen": seen, "role": role}))

@@ -1,12 +1,11 @@
 """A unit's metrics by name, whichever collector recorded them."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from fleetprof.shapes import Reading, Series
-from fleetprof.store.model import Run, Unit
+from fleetprof.store.model import Unit
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,15 +47,6 @@ def level_of(units: Iterable[Unit], metric: str) -> Level | None:
         for interval in _intervals(series)
     ]
     return Level(intervals) if intervals else None
-
-
-def recorded_by_host(run: Run) -> dict[str, list[Unit]]:
-    """Each host's units that some collector recorded, the whole host among them."""
-    units: defaultdict[str, list[Unit]] = defaultdict(list)
-    for unit in run.units:
-        if unit.captures:
-            units[unit.host].append(unit)
-    return dict(units)
 
 
 def _intervals(series: Series) -> Iterator[tuple[float, float]]:

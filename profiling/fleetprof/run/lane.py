@@ -160,7 +160,7 @@ class Lane:
     def _follow(self, role: str, wait: float | None) -> None:
         try:
             for _ in range(_MOST_REATTACHES):
-                if self._attach_once(role, wait) or role == "observer":
+                if self._attach_once(role, wait):
                     return
                 self._resume()  # the supervisor has died; attaching again starts its recovery
         finally:
@@ -197,7 +197,7 @@ class Lane:
             elif "refusal" in message:
                 raise Refused(str(message["refusal"])[:1000])
             elif "caught_up" in message:
-                is_caught_up, is_over = True, role == "observer"
+                is_caught_up = True
                 self.tell("caught_up")
             if "answer" in message:
                 is_answered, is_supervised = True, bool(message["answer"])
