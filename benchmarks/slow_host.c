@@ -5,6 +5,7 @@
  * FUNCTION (0 to 2) does PERCENT of its usual work. The modes:
  *   free    every step is the same, and nobody waits
  *   uneven  each call's size varies by up to 30%, and update_cells is bound by memory
+ *   brief   calls are far shorter than the gap between samples, which makes counts noisiest
  *   timed   takes as many steps as fit in STEPS milliseconds
  *   spin    those that share BARRIER_FILE busy-wait for each other after every step
  *   sleep   the same, but asleep
@@ -24,6 +25,7 @@
 #endif
 
 #define CELLS (1 << 21)
+#define SLICES 500
 #define APART __attribute__((noinline))
 #define WORK(name, factor)                                        \
     APART double name(long count, double x) {                     \
@@ -32,6 +34,7 @@
     }
 
 static double *cells;
+static int varied;
 
 WORK(compute_flux, 0.5)
 WORK(apply_boundary, 0.125)
@@ -39,7 +42,7 @@ WORK(write_output, 0.75)
 
 APART double update_cells(long count, double x) {
     if (cells)
-        for (long i = 0; i < count / 2; i++) x += cells[i * 8 % CELLS];
+        for (long i = 0; i < count * 5 / 4; i++) x += cells[i * 8 % CELLS];
     else
         for (long i = 0; i < count; i++) x = x * 0.25 + 1.0;
     return x;
@@ -59,7 +62,7 @@ static double now(void) {
     return time.tv_sec + time.tv_nsec / 1e9;
 }
 
-static long sized(long count) { return cells ? count * (0.7 + 0.6 * drand48()) : count; }
+static long sized(long count) { return varied ? count * (0.7 + 0.6 * drand48()) : count; }
 
 int main(int argc, char **argv) {
     if (argc < 5) return 2;
@@ -77,8 +80,13 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "uneven")) {
         if (!(cells = malloc(CELLS * sizeof *cells))) return 2;
         for (long i = 0; i < CELLS; i++) cells[i] = 1e-9;
-        srand48(now() * 1e9);
     }
+    if (!strcmp(argv[1], "brief")) {
+        steps *= SLICES;
+        for (int i = 0; i < 4; i++) counts[i] /= SLICES;
+    }
+    varied = cells || !strcmp(argv[1], "brief");
+    srand48(now() * 1e9);
     double x = argc, end = now() + steps / 1e3;
     for (long step = 1; timed ? now() < end : step <= steps; step++) {
         x = compute_flux(sized(counts[0]), x);

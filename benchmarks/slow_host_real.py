@@ -16,6 +16,7 @@ FUNCTIONS = ["compute_flux", "update_cells", "apply_boundary"]
 REAL = {
     "independent": "free",
     "uneven steps": "uneven",
+    "brief calls": "brief",
     "fixed duration": "timed",
     "own spin loop": "spin",
     "sleeping barrier": "sleep",

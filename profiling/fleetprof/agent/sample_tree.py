@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
+
+from . import files
 from .sampling import Source
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from .processes import Process
     from .unit import Unit
     from .wire import Message
+
+_MOST_THREADS = 256  # each is a file to read at every sample
 
 
 class source(Source):
     def __init__(self, unit: Unit, spec: Message) -> None:
         self._unit = unit
         self._cpu = 0.0
+        self._queued_by_thread: dict[str, int] = {}
+        self._queued = 0
 
     def read(self) -> Message:
         tree = self._unit.tree()
@@ -25,4 +34,22 @@ class source(Source):
             sample["rss"] = sum(process.rss for process in living)
             sample["threads"] = sum(process.threads for process in living)
             sample["processes"] = len(living)
+        now = _queued_by_thread(tree) if sample.get("threads", 0) <= _MOST_THREADS else {}
+        if now:
+            before, self._queued_by_thread = self._queued_by_thread, now
+            self._queued += sum(max(0, now[thread] - before.get(thread, 0)) for thread in now)
+            sample["queued_seconds"] = round(self._queued / 1e9, 4)
         return sample
+
+
+def _queued_by_thread(tree: list[Process]) -> dict[str, int]:
+    """Nanoseconds for which each was ready to run, but had no core."""
+    queued = {}
+    for process in tree:
+        with contextlib.suppress(OSError):
+            for thread in os.listdir(f"/proc/{process.pid}/task"):
+                fields = files.read_bytes(f"/proc/{process.pid}/task/{thread}/schedstat").split()
+                # A kernel that keeps no account shows zeroes.
+                if len(fields) > 2 and int(fields[2]):
+                    queued[thread] = int(fields[1])
+    return queued

@@ -8,12 +8,16 @@ import functools
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from statistics import median
+from dataclasses import dataclass, replace
+from statistics import NormalDist, median
 
-from fleetprof.analysis.stats import spread
+from fleetprof.analysis.scatter import scatter
+from fleetprof.analysis.stats import spread, t_tail
 from fleetprof.analysis.tally import LARGE, Place, Tally, median_variance
 
+_MAJOR = 0.15  # of the working time
+_LEAST_SCATTER = 0.03  # counts are whole numbers, and can agree exactly by luck
+_BORNE_OUT = 10  # equal hosts seldom differ in their whole CPU time as well
 _NAMELESS = re.compile(r"\[unknown\]|(?:0x)?[0-9a-f]{6,}")
 # The kernel charges these to whichever process is running, in bursts.
 _INCIDENTAL = re.compile(
@@ -47,6 +51,8 @@ class Excess:
     place: Place | None  # None: all working time
     seconds: float
     usual: Usual
+    # Its share of the member's CPU time, and of its peers', where their seconds do not compare.
+    shares: tuple[float, float] | None = None
 
     @property
     def ratio(self) -> float | None:
@@ -99,7 +105,7 @@ def in_one_function(tally: Tally, peers: Peers, z: float, fixed_time: bool) -> E
         if seconds < LARGE * tally.working:
             continue
         # Most functions are well within sampling noise, and a run can have thousands of windows.
-        if seconds - peers.median_of(place) < 2 * math.sqrt(tally.resolution * seconds):
+        if seconds - peers.median_of(place) < math.sqrt(tally.resolution * seconds):
             continue
         usual, odds = peers.seconds_and_odds(place)
         excess = Excess(place, seconds, usual)
@@ -110,11 +116,52 @@ def in_one_function(tally: Tally, peers: Peers, z: float, fixed_time: bool) -> E
         if own_odds < 1.25 * odds.median:
             continue
         score = math.log(own_odds / odds.median) / _odds_error(excess, rest, tally, peers)
-        by_share = odds.exceeded(own_odds, 1.3) and score >= z
         by_seconds = usual.exceeded(seconds, 1.3) and _z(excess, tally, peers) >= z
+        # Sampling moves time from one function to another, but adds none to the whole.
+        borne_out = tally.working - peers.working.median >= 0.6 * excess.extra
+        by_share = odds.exceeded(own_odds, 1.3) and (
+            score >= z or _clear_of_the_scatter(excess, score, tally, peers, z, borne_out)
+        )
         if by_seconds or (by_share and usual.exceeded(seconds, 1.05 if fixed_time else 1.27, z=2)):
             scored.append((score, excess))
     return _innermost(scored, tally, peers) if scored else None
+
+
+def by_share_alone(tally: Tally, peers: Peers, z: float) -> Excess | None:
+    """For members that ran equally long, on whatever part of a core they could get.
+
+    The usual seconds are what the peers need beside as much of the other functions.
+    """
+    scored = []
+    for place, seconds in tally.seconds.items():
+        if place.depth is not None or not _MAJOR <= seconds / tally.working <= 1 - _MAJOR:
+            continue
+        usual, odds = peers.seconds_and_odds(place)
+        own_odds, rest = _odds(tally, place), peers.working.median - usual.median
+        if usual.least < 0.1 * min(peer.working for peer in peers.tallies):
+            continue
+        if not odds.exceeded(own_odds, 1.3) or not _rest_is_in_proportion(tally, peers, place):
+            continue
+        measured = Excess(place, seconds, usual)
+        score = math.log(own_odds / odds.median) / _odds_error(measured, rest, tally, peers)
+        if score >= z or _clear_of_the_scatter(measured, score, tally, peers, z, False):
+            expected = replace(usual, median=seconds * odds.median / own_odds)
+            shares = seconds / tally.working, odds.median / (1 + odds.median)
+            scored.append((score, Excess(place, seconds, expected, shares)))
+    return max(scored, key=lambda entry: entry[0])[1] if scored else None
+
+
+def _rest_is_in_proportion(tally: Tally, peers: Peers, slow: Place) -> bool:
+    """Or else the share has grown only because something else, such as a wait, is missing."""
+
+    def part(one: Tally, place: Place) -> float:
+        return one.of(place) / max(one.working - one.of(slow), one.resolution)
+
+    others = {p for one in (tally, *peers.tallies) for p in one.seconds if p.depth is None} - {slow}
+    return all(
+        abs(part(tally, place) - median(part(peer, place) for peer in peers.tallies)) < 0.08
+        for place in others
+    )
 
 
 def largest_own(tally: Tally, peers: Peers) -> list[Excess]:
@@ -122,6 +169,17 @@ def largest_own(tally: Tally, peers: Peers) -> list[Excess]:
     found = [peers.excess(tally, place) for place in tally.seconds if place.depth is None]
     found = [excess for excess in found if excess.extra >= LARGE * peers.working.median]
     return sorted(found, key=lambda excess: (-excess.extra, _name(excess)))
+
+
+def _clear_of_the_scatter(
+    excess: Excess, score: float, tally: Tally, peers: Peers, z: float, borne_out: bool
+) -> bool:
+    """Student's test, with the noise that the hosts show rather than the most there could be."""
+    if excess.place is None or excess.usual.median < _MAJOR * peers.working.median:
+        return False
+    share, freedom = scatter(tally, peers.tallies, excess.place)
+    risk = NormalDist().cdf(-z) * (_BORNE_OUT if borne_out else 1)
+    return freedom > 0 and t_tail(score / math.sqrt(max(share, _LEAST_SCATTER)), freedom) <= risk
 
 
 def _least_extra(excess: Excess, peers: Peers) -> float:

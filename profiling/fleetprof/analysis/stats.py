@@ -35,11 +35,11 @@ def difference_interval(
 def t_quantile(probability: float, freedom: float) -> float:
     """Student's t, for a probability of one half or more."""
     low, high = 0.0, 1.0
-    while _t_tail(high, freedom) > 1 - probability:
+    while t_tail(high, freedom) > 1 - probability:
         low, high = high, high * 2
     for _ in range(50):
         middle = (low + high) / 2
-        low, high = (middle, high) if _t_tail(middle, freedom) > 1 - probability else (low, middle)
+        low, high = (middle, high) if t_tail(middle, freedom) > 1 - probability else (low, middle)
     return high
 
 
@@ -58,7 +58,7 @@ def _exp(power: float) -> float:
     return math.exp(max(-700.0, min(power, 700.0)))
 
 
-def _t_tail(t: float, freedom: float) -> float:
+def t_tail(t: float, freedom: float) -> float:
     return _incomplete_beta(freedom / 2, 0.5, freedom / (freedom + t * t)) / 2
 
 

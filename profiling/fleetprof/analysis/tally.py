@@ -8,7 +8,6 @@ from typing import NamedTuple
 from fleetprof.analysis.condense import SMALL_FUNCTIONS
 from fleetprof.analysis.peers import Member
 from fleetprof.analysis.profile import Profile, functions_of
-from fleetprof.analysis.waiting import sounds_like_waiting
 
 LARGE = 0.04  # of a member's working time
 _ASSUMED_PERIOD = 0.01  # VTune's, which gives seconds but no count of samples
@@ -56,34 +55,6 @@ def tallies(members: list[Member], spins: frozenset[str] = frozenset()) -> list[
         resolution = period * median_variance(len(rounds))
         result.append(Tally(member, seconds, max(working, 0.0), median(spun), resolution))
     return result
-
-
-def own_busy_waits(members: list[Member]) -> frozenset[str]:
-    """The program's own waiting loops, among members that all ended together.
-
-    The last to arrive does not wait, so a wait is what one member has little of although it
-    has no less of the rest.
-    """
-    usual = median(member.working for member in members)
-    large = {
-        function
-        for member in members
-        for function, own in member.profiles[0].own.items()
-        if own >= 0.1 * usual
-    } - {SMALL_FUNCTIONS}
-    left = {}
-    for function in large:
-        spent = [median(p.own.get(function, 0.0) for p in member.profiles) for member in members]
-        rests = [member.working - own for member, own in zip(members, spent, strict=True)]
-        least, rest = min(zip(spent, rests, strict=True))
-        typical = median(spent)
-        limit = 0.6 if len(members) > 2 else 0.35
-        if least < limit * typical and typical >= LARGE * usual and rest >= 0.95 * median(rests):
-            left[function] = least / typical
-    waits = {f for f, share in left.items() if share <= min(left.values()) + 0.1}
-    named = {function for function in large if sounds_like_waiting(function)}
-    # A program that is all waiting by name (spin_a, spin_b) has been named for something else.
-    return frozenset(waits | named if len(named) == 1 < len(large) else waits)
 
 
 def median_variance(count: int) -> float:

@@ -48,6 +48,8 @@ def _tree(before: Sample, sample: Sample, seconds: float) -> Iterator[Value]:
     used = grown(before, sample, "cpu_seconds")
     yield "app.cpu_time", "s", "delta", used
     yield "app.cpu", "cores", "gauge", ratio(used, seconds) if seconds >= _SHORTEST else None
+    if "queued_seconds" in before | sample:
+        yield "app.queue_time", "s", "delta", grown(before, sample, "queued_seconds")
     for name, unit in (("rss", "B"), ("threads", ""), ("processes", "")):
         yield f"app.{name}", unit, "gauge", sample.get(name)
 

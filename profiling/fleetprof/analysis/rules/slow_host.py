@@ -4,7 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from statistics import median
 
-from fleetprof.analysis.culprit import Excess, Peers, Usual, in_one_function, largest_own, overall
+from fleetprof.analysis.culprit import (
+    Excess,
+    Peers,
+    Usual,
+    by_share_alone,
+    in_one_function,
+    largest_own,
+    overall,
+)
 from fleetprof.analysis.differences import differences
 from fleetprof.analysis.finding import Finding
 from fleetprof.analysis.levels import level_of
@@ -18,8 +26,9 @@ from fleetprof.analysis.peers import (
     window_groups,
 )
 from fleetprof.analysis.rules.slow_text import Case, Lag, describe
+from fleetprof.analysis.spins import nobody_slept, own_busy_waits
 from fleetprof.analysis.stats import z_threshold
-from fleetprof.analysis.tally import Tally, own_busy_waits, tallies
+from fleetprof.analysis.tally import Tally, tallies
 from fleetprof.analysis.waiting import sounds_like_waiting
 from fleetprof.store.model import Run
 
@@ -38,6 +47,7 @@ class _Setting:
     together: bool  # all ran equally long: a barrier, a fixed duration, a service or a window
     on_demand: bool  # the work comes from outside, so more CPU time does not mean more done
     spins: frozenset[str]
+    flat_out: bool  # all ran equally long without a pause, so CPU time is what each could get
     z: float
 
 
@@ -81,7 +91,8 @@ def _in_group(run: Run, group: Group, tests: int) -> Iterator[Finding]:
     if met and not served and len(profiled) > 1:
         spins = own_busy_waits(profiled)
     z = z_threshold(_RISK, tests * len(group.members) * _TESTS_PER_MEMBER)
-    setting = _Setting(run, group, together, on_demand, spins, z)
+    flat_out = met and not spins and not on_demand and len(profiled) > 1 and nobody_slept(profiled)
+    setting = _Setting(run, group, together, on_demand, spins, flat_out, z)
     tally_of = {t.member: t for t in tallies(profiled, spins)} if len(profiled) > 1 else {}
     everyone = Peers(list(tally_of.values())) if len(tally_of) > 32 else None
     lags = _lags(setting)
@@ -149,15 +160,18 @@ def _by_profile(setting: _Setting, tally: Tally, peers: Peers, lags: list[Lag]) 
     one = in_one_function(tally, peers, setting.z, setting.together and not awaited)
     if one and whole and _rest_is_slow_too(one, whole):
         one = None
+    if one is None and setting.flat_out and not (confirmed or awaited) and len(peers.tallies) > 1:
+        one = by_share_alone(tally, peers, setting.z)
     excess = one or whole
     if excess is None:
         return None
     if setting.group.app is None and excess.extra < 0.1 * (member.wall or 0):
         return None  # idle hosts differ in trifles
-    largest = largest_own(tally, peers)
+    largest = [] if excess.shares else largest_own(tally, peers)
     if one is None and largest and _is_nearly_everything(largest[0], excess):
         excess = largest[0]
-    certain = confirmed or not setting.together or _certain(setting, tally, peers, one, awaited)
+    equally_long = setting.together or (setting.flat_out and one is None)
+    certain = confirmed or not equally_long or _certain(setting, tally, peers, one, awaited)
     spins = sorted(setting.spins)
     return Case(member, excess, certain, None, lags, largest, waited if awaited else None, spins)
 
@@ -173,11 +187,13 @@ def _certain(
         return False  # of two hosts, each has more of something
     if one is not None:
         # What the others hardly run may be a loop in which this one waits for them.
-        shared = one.usual.least >= 0.1 * peers.working.median
+        shared = one.shares is not None or one.usual.least >= 0.1 * peers.working.median
         return shared or (awaited and growth > 1) or (setting.on_demand and growth > 1.1)
     if awaited or setting.on_demand:
         return True
-    return setting.group.app is not None and _had_cpu_to_spare(setting.run, tally, growth)
+    if setting.flat_out or setting.group.app is None:
+        return False
+    return _had_cpu_to_spare(setting.run, tally, growth)
 
 
 def _had_cpu_to_spare(run: Run, tally: Tally, growth: float) -> bool:

@@ -88,6 +88,10 @@ def _against(usual: Usual, shown: str, member: Member, group: Group) -> str:
 
 
 def _cpu(excess: Excess, member: Member, group: Group) -> str:
+    if excess.shares and excess.ratio:
+        own, usual = excess.shares
+        against = _against(excess.usual, f"{usual:.0%}", member, group)
+        return f"{own:.0%} of CPU time {against} ({factor(excess.ratio)} for the same other work)"
     against = _against(excess.usual, seconds(excess.usual.median), member, group)
     ratio = f" ({factor(excess.ratio)})" if excess.ratio else ""
     return f"{seconds(excess.seconds)} {against}{ratio}"

@@ -1,0 +1,95 @@
+"""A program's own waiting loops, which no list of names knows, found by how members differ."""
+
+import math
+from statistics import median
+
+from fleetprof.analysis.condense import SMALL_FUNCTIONS
+from fleetprof.analysis.levels import level_of
+from fleetprof.analysis.peers import Member
+from fleetprof.analysis.tally import LARGE
+from fleetprof.analysis.waiting import sounds_like_waiting
+
+_Spent = dict[str, list[float]]  # a function's own seconds in each member
+_TICK = 0.01  # CPU time is rounded down to it
+
+
+def own_busy_waits(members: list[Member]) -> frozenset[str]:
+    usual = median(member.working for member in members)
+    large = {
+        function
+        for member in members
+        for function, own in member.profiles[0].own.items()
+        if own >= 0.1 * usual
+    } - {SMALL_FUNCTIONS}
+    spent = {
+        function: [median(p.own.get(function, 0.0) for p in m.profiles) for m in members]
+        for function in sorted(large)
+    }
+    waits = _skipped_by_the_last(members, spent)
+    if not waits and nobody_slept(members) and _ended_as_one(members):
+        waits = _most_erratic(members, spent)
+    named = {function for function in large if sounds_like_waiting(function)}
+    # A program that is all waiting by name (spin_a, spin_b) has been named for something else.
+    return frozenset(waits | named if len(named) == 1 < len(large) else waits)
+
+
+def nobody_slept(members: list[Member]) -> bool:
+    """Whether all were running, or queueing for a core, from start to end."""
+    awake = [_threads_awake(member) for member in members]
+    return min(awake) >= 0.97 * max(1.0, *awake)
+
+
+def _threads_awake(member: Member) -> float:
+    shares = []
+    for unit in member.units:
+        running, queued = (level_of([unit], name) for name in ("app.cpu_time", "app.queue_time"))
+        if running is None or queued is None:
+            return 0.0
+        shares.append((running.sum + queued.sum + _TICK) / running.seconds)
+    return median(shares)
+
+
+def _ended_as_one(members: list[Member]) -> bool:
+    ends = [member.units[-1].end or 0.0 for member in members]
+    return max(ends) - min(ends) <= 0.02 + 0.01 * median(m.wall or 0.0 for m in members)
+
+
+def _skipped_by_the_last(members: list[Member], spent: _Spent) -> set[str]:
+    """The last to arrive does not wait: it has little of the loop, and no less of the rest."""
+    usual = median(member.working for member in members)
+    limit = 0.6 if len(members) > 2 else 0.35
+    left = {}
+    for function, seconds in spent.items():
+        rests = [member.working - own for member, own in zip(members, seconds, strict=True)]
+        last, typical = seconds.index(min(seconds)), median(seconds)
+        is_little = seconds[last] < limit * typical and typical >= LARGE * usual
+        if is_little and rests[last] >= 0.95 * median(rests) and not _gave_way(spent, last):
+            left[function] = seconds[last] / typical
+    return {f for f, share in left.items() if share <= min(left.values()) + 0.1}
+
+
+def _gave_way(spent: _Spent, member: int) -> bool:
+    """When the time is fixed, one slow function squeezes all the others alike."""
+    kept = sorted(own[member] / median(own) for own in spent.values() if median(own))[:-1]
+    return len(kept) > 1 and kept[-1] < min(0.8, 1.5 * kept[0])
+
+
+def _most_erratic(members: list[Member], spent: _Spent) -> set[str]:
+    """Unequal CPU time, for equal work that ends at one instant, was spent waiting.
+
+    On shared cores the wait goes to whoever happens to have one. A slow function stands out on
+    one member, whereas the loop differs on all.
+    """
+    totals = [member.working for member in members]
+    floor = LARGE * median(totals)
+    if max(totals) - min(totals) < 2 * floor:
+        return set()
+    scores = {}
+    for function, seconds in spent.items():
+        least, *_, most = ordered = [own + floor for own in sorted(seconds)]
+        if most >= 1.2 * least:
+            scores[function] = math.log(most / least) + 2 * math.log(ordered[-2] / least)
+    # If every function differs, the members got on at different speeds, and none waited.
+    if not scores or len(scores) == len(spent) or len(scores) > 2:
+        return set()
+    return {max(scores, key=scores.__getitem__)}
