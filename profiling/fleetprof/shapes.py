@@ -34,7 +34,7 @@ class Stacks:
     event: str
     # Seconds of CPU for one unit of weight; None where the weight is not a time (page faults).
     seconds_per_weight: float | None
-    names: list[str]  # distinct folded stacks, root first: "comm;main;work"
+    names: Sequence[str]  # distinct folded stacks, root first: "comm;main;work"
     stack: Sequence[int]  # index into names
     time: Sequence[float]  # where the bucket begins; empty if the source has no times
     samples: Sequence[int]  # empty if the source has only weights
@@ -42,6 +42,12 @@ class Stacks:
     modules: dict[str, str] = field(default_factory=dict)  # frame -> its binary's file name
     kernel: set[str] = field(default_factory=set)  # the frames that are the kernel's
     build_ids: dict[str, str] = field(default_factory=dict)  # binary's file name -> build id
+
+    @property
+    def sample_count(self) -> int:
+        import numpy as np
+
+        return int(np.sum(self.samples, dtype=np.int64))
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from fleetprof.analysis.profile import hottest, profile_of
+from fleetprof.analysis.hottest import hottest
+from fleetprof.analysis.profile import profile_of
 from fleetprof.formats.stacks import stacks_from
 from fleetprof.shapes import Reading
 from fleetprof.store.model import Capture, Unit, Window

@@ -1,17 +1,13 @@
-"""Large profiles cut down to the functions that could be blamed, with their seconds kept exact.
-
-Hosts share most of their stacks, so each distinct stack is split once rather than once per host.
-"""
+"""Large profiles cut down to the functions that could be blamed, with their seconds kept exact."""
 
 from array import array
-from bisect import bisect_right
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import accumulate
-from typing import TypeVar
 
-from fleetprof.analysis.waiting import waiting_call
+import numpy as np
+
+from fleetprof.analysis.waiting import waiting_frames
+from fleetprof.formats.stack_book import Numbers, Split, amounts, numbered, stack_column
 from fleetprof.shapes import Stacks
 from fleetprof.store.model import Unit
 
@@ -19,19 +15,8 @@ SMALL_FUNCTIONS = ""  # stands for them as the last frame of a stack
 _WORTH_IT = 20_000  # stacks
 # A function with 4% of a profile, the least that is blamed, is picked 16 times on average.
 _PICKS, _ENOUGH_PICKS = 400, 6
-
-T = TypeVar("T")
-
-
-class _Memo(dict[str, T]):
-    """A cache that `map` and `filter` read at the speed of a plain dict."""
-
-    def __init__(self, compute: Callable[[str], T]) -> None:
-        self.compute = compute
-
-    def __missing__(self, key: str) -> T:
-        self[key] = value = self.compute(key)
-        return value
+# Steps of the golden ratio cover the weight evenly, and fall in step with no regular pattern.
+_PLACES = np.arange(_PICKS) * 0.6180339887498949 % 1
 
 
 def condensed(units: list[Unit]) -> list[Unit]:
@@ -39,29 +24,18 @@ def condensed(units: list[Unit]) -> list[Unit]:
     found = [s for unit in units for c in unit.captures if (s := c.reading.stacks) is not None]
     if sum(len(stacks.names) for stacks in found) < _WORTH_IT:
         return units
-    large = {frame for stacks in found for frame in _large_frames(stacks)}
-    modules: dict[str, str] = {}
-    for stacks in found:
-        modules.update(stacks.modules)
-    waits_in = waiting_call(
-        replace(found[0], modules=modules), any(unit.rank is not None for unit in units)
-    )
-    kept = _Memo(lambda frame: frame in large or waits_in(f";{frame}") is not None)
-    numbers: dict[str, int] = {}
-
-    def shorten(stack: str) -> int:
-        process, *frames = stack.split(";")
-        short = [process, *filter(kept.__getitem__, frames)]
-        if frames and not kept[frames[-1]]:
-            short.append(SMALL_FUNCTIONS)
-        return numbers.setdefault(";".join(short), len(numbers))
-
-    number_of = _Memo(shorten)
+    book, numbers = numbered(found)
+    split = book.split
+    waits = waiting_frames(split.frames, found, any(unit.rank is not None for unit in units))
+    kept = np.array([frame in waits for frame in split.frames])
+    for stacks, own in zip(found, numbers, strict=True):
+        kept[_large_frames(split, own, stacks)] = True
+    names, short_of = _shortened(split, np.flatnonzero(kept))
+    shorts = {id(stacks): short_of[own] for stacks, own in zip(found, numbers, strict=True)}
 
     def condense(stacks: Stacks) -> Stacks:
-        own = list(map(number_of.__getitem__, stacks.names))
-        rows = array("i", map(own.__getitem__, stacks.stack))
-        return replace(stacks, names=list(numbers), stack=rows)
+        rows = shorts[id(stacks)][stack_column(stacks)]
+        return replace(stacks, names=names, stack=array(rows.dtype.char, rows.tobytes()))
 
     return [with_stacks(unit, condense) for unit in units]
 
@@ -76,15 +50,35 @@ def with_stacks(unit: Unit, change: Callable[[Stacks], Stacks]) -> Unit:
     return replace(unit, captures=captures)
 
 
-def _large_frames(stacks: Stacks) -> list[str]:
-    ends = list(accumulate(stacks.weight))
-    if not ends or ends[-1] <= 0:
-        return []
-    # Steps of the golden ratio cover the weight evenly, and fall in step with no regular pattern.
-    places = (pick * 0.6180339887498949 % 1 * ends[-1] for pick in range(_PICKS))
-    picks = Counter(stacks.stack[bisect_right(ends, place)] for place in places)
-    frames: Counter[str] = Counter()
-    for index, times in picks.items():
-        for frame in set(stacks.names[index].split(";")):
-            frames[frame] += times
-    return [frame for frame, times in frames.items() if times >= _ENOUGH_PICKS]
+def _large_frames(split: Split, numbers: Numbers, stacks: Stacks) -> Numbers:
+    ends = np.cumsum(amounts(stacks.weight))
+    if not len(ends) or ends[-1] <= 0:
+        return np.empty(0, np.int32)
+    rows = np.searchsorted(ends, _PLACES * ends[-1], side="right")
+    picks, times = np.unique(numbers[stack_column(stacks)[rows]], return_counts=True)
+    depths, codes = split.select(picks)
+    # A frame counts once in a stack, however deep it recurses.
+    pairs = np.unique(np.repeat(np.arange(len(picks)), depths) << 32 | codes)
+    frames, place = np.unique(pairs & 0xFFFFFFFF, return_inverse=True)
+    large: Numbers = frames[np.bincount(place, times[pairs >> 32]) >= _ENOUGH_PICKS]
+    return large
+
+
+def _shortened(split: Split, kept: Numbers) -> tuple[list[str], Numbers]:
+    """The distinct short stacks, and which of them each stack becomes."""
+    firsts, lasts = split.starts[:-1], split.starts[1:] - 1
+    named = np.union1d(kept, split.codes[firsts])
+    frames = ["", SMALL_FUNCTIONS, *(split.frames[code] for code in named)]
+    letters = np.zeros(len(split.frames), np.int32)
+    letters[kept] = 2 + np.searchsorted(named, kept)
+    coded = letters[split.codes]
+    coded[lasts] = np.maximum(coded[lasts], 1)
+    coded[firsts] = 2 + np.searchsorted(named, split.codes[firsts])
+    ends = np.cumsum(coded > 0, dtype=np.int32)[lasts]
+    # As strings with a letter for each frame, which Python hashes fastest.
+    text = np.insert(coded[coded > 0], ends, 0).astype("<u4").tobytes()
+    shorts = text.decode("utf-32-le", "surrogatepass").split("\0")[:-1]
+    numbers = {short: number for number, short in enumerate(dict.fromkeys(shorts))}
+    names = [";".join(frames[ord(letter)] for letter in short) for short in numbers]
+    narrow = np.min_scalar_type(len(names))
+    return names, np.fromiter(map(numbers.__getitem__, shorts), narrow, len(shorts))

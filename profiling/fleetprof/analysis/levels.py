@@ -1,37 +1,41 @@
 """A unit's metrics by name, whichever collector recorded them."""
 
-import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
+
+from fleetprof.formats.stack_book import Amounts
 from fleetprof.shapes import Reading, Series
 from fleetprof.store.model import Unit
+from fleetprof.store.totals import measured
 
 
 @dataclass(frozen=True, slots=True)
 class Level:
     """A series over the time that it was measured."""
 
-    intervals: list[tuple[float, float]]  # seconds, and the value over them
+    lengths: Amounts  # of the intervals, in seconds
+    values: Amounts
 
     @property
     def seconds(self) -> float:
-        return sum(length for length, _ in self.intervals)
+        return float(self.lengths.sum())
 
     @property
     def mean(self) -> float:
-        return sum(length * value for length, value in self.intervals) / self.seconds
+        return float((self.lengths * self.values).sum()) / self.seconds
 
     @property
     def sum(self) -> float:
-        return sum(value for _, value in self.intervals)
+        return float(self.values.sum())
 
     @property
     def peak(self) -> float:
-        return max(value for _, value in self.intervals)
+        return float(self.values.max())
 
     def seconds_above(self, limit: float) -> float:
-        return sum(length for length, value in self.intervals if value >= limit)
+        return float(self.lengths[self.values >= limit].sum())
 
 
 def sound_readings(units: Iterable[Unit]) -> Iterator[Reading]:
@@ -39,22 +43,17 @@ def sound_readings(units: Iterable[Unit]) -> Iterator[Reading]:
 
 
 def level_of(units: Iterable[Unit], metric: str) -> Level | None:
-    intervals = [
-        interval
+    pieces = [
+        measured(series if series.start is not None or len(series.times) > 1 else _a_second(series))
         for reading in sound_readings(units)
         for series in reading.series
-        if series.metric == metric
-        for interval in _intervals(series)
+        if series.metric == metric and series.times
     ]
-    return Level(intervals) if intervals else None
+    if not pieces:
+        return None
+    lengths, values = map(np.concatenate, zip(*pieces, strict=True))
+    return Level(lengths[lengths > 0], values[lengths > 0]) if (lengths > 0).any() else None
 
 
-def _intervals(series: Series) -> Iterator[tuple[float, float]]:
-    times = series.times
-    before = series.start
-    if before is None and times:
-        before = 2 * times[0] - times[1] if len(times) > 1 else times[0] - 1
-    for time, value in zip(times, series.values, strict=True):
-        if before is not None and value is not None and math.isfinite(value) and time > before:
-            yield time - before, value
-        before = time
+def _a_second(lone: Series) -> Series:
+    return replace(lone, start=lone.times[0] - 1)

@@ -5,9 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+
 from fleetprof.analysis.waiting import waiting_call
+from fleetprof.formats.stack_book import Numbers, amounts, stack_column
 from fleetprof.shapes import Stacks
-from fleetprof.store.model import Capture, Run, Unit, Window
+from fleetprof.store.model import Capture, Unit, Window
 
 Span = tuple[float, float]
 
@@ -46,15 +49,6 @@ class Profile:
             for function in set(functions_of(stack)):
                 seconds[function] += spent
         return dict(seconds)
-
-
-@dataclass(frozen=True, slots=True)
-class HotFunction:
-    function: str
-    app: str | None  # None: from whole-host profiles
-    seconds: float  # its own, over all hosts
-    share: float  # of its app's sampled CPU time, waiting included; 0 to 1
-    waiting: bool = False
 
 
 def functions_of(stack: str) -> list[str]:
@@ -118,27 +112,22 @@ def _part_in(
 
 def weights(stacks: Stacks, span: Span | None = None) -> list[float]:
     """The summed weight of each of `stacks.names`."""
-    sums = [0.0] * len(stacks.names)
-    if span is None:
-        for index, weight in zip(stacks.stack, stacks.weight, strict=True):
-            sums[index] += weight
-    else:
-        start, end = span
-        for index, weight, time in zip(stacks.stack, stacks.weight, stacks.time, strict=True):
-            if start <= time < end:
-                sums[index] += weight
-    return sums
+    rows = _rows_in(stacks, span)
+    sums = np.bincount(stack_column(stacks)[rows], amounts(stacks.weight)[rows], len(stacks.names))
+    return list(sums.tolist())
 
 
 def sample_count(stacks: Stacks, span: Span | None = None) -> int | None:
     if not len(stacks.samples):
         return None
+    return int(np.asarray(stacks.samples)[_rows_in(stacks, span)].sum())
+
+
+def _rows_in(stacks: Stacks, span: Span | None) -> slice | Numbers:
     if span is None:
-        return sum(stacks.samples)
-    start, end = span
-    return sum(
-        n for n, time in zip(stacks.samples, stacks.time, strict=True) if start <= time < end
-    )
+        return slice(None)
+    times = amounts(stacks.time)
+    return np.flatnonzero((span[0] <= times) & (times < span[1]))
 
 
 def profiled_units(units: Iterable[Unit]) -> list[Unit]:
@@ -146,27 +135,3 @@ def profiled_units(units: Iterable[Unit]) -> list[Unit]:
     profiled = [unit for unit in units if any(stacks_of(unit))]
     with_apps = {unit.host for unit in profiled if unit.app is not None}
     return [unit for unit in profiled if unit.app is not None or unit.host not in with_apps]
-
-
-def hottest(run: Run, n: int = 5) -> list[HotFunction]:
-    """Where most CPU time went. Warm-ups are left out, and an app's waiting is one entry."""
-    warmups = {window.id for window in run.windows if window.warmup}
-    by_app: defaultdict[str | None, list[Unit]] = defaultdict(list)
-    for unit in profiled_units(unit for unit in run.units if unit.round not in warmups):
-        by_app[unit.app].append(unit)
-    hot = []
-    for app, units in by_app.items():
-        profile = profile_of(units)
-        whole = profile.seconds
-        hot += [HotFunction(name, app, own, own / whole) for name, own in profile.own.items()]
-        # A whole host that waits is idle, which is no hot spot.
-        if app is not None and (spent := profile.waiting_seconds):
-            where = (
-                "MPI" if units[0].rank is not None else max(profile.waiting.items(), key=_second)[0]
-            )
-            hot.append(HotFunction(f"waiting in {where}", app, spent, spent / whole, waiting=True))
-    return sorted(hot, key=lambda entry: (-entry.seconds, entry.function))[:n]
-
-
-def _second(pair: tuple[str, float]) -> float:
-    return pair[1]

@@ -26,8 +26,9 @@ def scatter(suspect: Tally, peers: list[Tally], place: Place) -> tuple[float, in
     if median(small) >= least:
         rests = [[*row, max(more, 0.0)] for row, more in zip(rests, small, strict=True)]
     shares = [[peer.of(place), max(peer.working - peer.of(place), 0.0)] for peer in peers]
-    squares, freedom = zip(_pearson(rests, everyone), _pearson(shares, peers), strict=True)
-    return sum(squares) / max(sum(freedom), 1), sum(freedom)
+    parts = _pearson(rests, everyone), _pearson(shares, peers)
+    freedom = sum(count for _, count in parts)
+    return sum(squares for squares, _ in parts) / max(freedom, 1), freedom
 
 
 def _pearson(seconds: list[list[float]], tallies: list[Tally]) -> tuple[float, int]:

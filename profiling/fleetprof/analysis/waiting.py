@@ -2,7 +2,8 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from fleetprof.shapes import Stacks
 
@@ -44,6 +45,18 @@ def waiting_call(stacks: Stacks, in_mpi: bool) -> Callable[[str], str | None]:
         return None
 
     return by_name_or_library
+
+
+def waiting_frames(frames: Iterable[str], parts: Sequence[Stacks], in_mpi: bool) -> set[str]:
+    waits_in = waiting_call(replace(parts[0], modules=modules_of(parts)), in_mpi)
+    return {frame for frame in frames if waits_in(f";{frame}")}
+
+
+def modules_of(parts: Sequence[Stacks]) -> dict[str, str]:
+    modules: dict[str, str] = {}
+    for part in parts:
+        modules.update(part.modules)
+    return modules
 
 
 @functools.lru_cache(maxsize=1 << 16)

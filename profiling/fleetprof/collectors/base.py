@@ -63,8 +63,12 @@ class Recorded:
 
 
 def shifted(reading: Reading, move: Callable[[float], float]) -> Reading:
+    times: list[float] = []
+    moved: list[float] = []
     for series in reading.series:
-        series.times = list(map(move, series.times))
+        if series.times != times:  # most series of a reading share them
+            times, moved = series.times, list(map(move, series.times))
+        series.times = moved.copy()
         series.start = None if series.start is None else move(series.start)
     return reading
 

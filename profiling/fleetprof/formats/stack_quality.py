@@ -1,16 +1,14 @@
 """What makes a perf profile hard to use: unnamed code, broken call chains, managed runtimes."""
 
 import re
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
-from itertools import accumulate
 
 from fleetprof.shapes import Stacks
 
 # Fewer samples than this, as from a shell's start-up, are no evidence of anything.
 _FEWEST_SAMPLES = 20
-_PICKS = 4000
+_PICKS = 400
 _ROOT = re.compile(
     r"(main|MAIN__|_start|__libc_start_\w+|_dl_start\w*|_dl_sysdep_start|start_thread|thread_start"
     r"|_*(GI___)?clone3?|runtime\.(goexit|main|mstart|mcall|systemstack|morestack)\S*"
@@ -53,18 +51,24 @@ def doubts(stacks: Stacks) -> list[str]:
             if module:
                 stripped[module] += times
     where = "".join(f" (most in {module})" for module, _ in stripped.most_common(1))
+    about = "About " if len(stacks.names) > _PICKS else ""
     return [
-        f"{share(faults[fault] / total)} of samples {text.replace('{where}', where)}."
+        f"{about}{share(faults[fault] / total)} of samples {text.replace('{where}', where)}."
         for fault, (least, text) in _NOTES.items()
         if faults[fault] >= max(least * total, _FEWEST_SAMPLES)
     ]
 
 
 def _pick(stacks: Stacks) -> Counter[int]:
-    """Samples by stack: all of a small profile, and an even spread from a large one."""
-    ends = list(accumulate(stacks.samples))
-    picks = min(ends[-1], _PICKS)
-    return Counter(stacks.stack[bisect_right(ends, i * ends[-1] // picks)] for i in range(picks))
+    """Samples by stack: all of them if the stacks are few, or else an even spread."""
+    import numpy as np
+
+    stack, samples = np.asarray(stacks.stack), np.asarray(stacks.samples, np.int64)
+    if len(stacks.names) <= _PICKS:
+        return Counter(dict(enumerate(np.bincount(stack, samples).astype(int).tolist())))
+    ends = samples.cumsum()
+    places = np.arange(_PICKS) * ends[-1] // _PICKS
+    return Counter(stack[ends.searchsorted(places, "right")].tolist())
 
 
 def _runtime(stacks: Stacks) -> str:

@@ -7,6 +7,7 @@ import sys
 from array import array
 from binascii import crc32
 from collections.abc import Iterable, Mapping
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,10 @@ def _salvage(stem: Path, problem: str, frequency: float | None) -> Reading:
 
 
 def _decode(path: Path) -> tuple[dict[str, Any], Stacks]:
+    import numpy as np  # here, so that a run can start without waiting for it
+
+    from fleetprof.formats.stack_decoder import decoded
+
     with path.open("rb") as file:
         data = file.read(min(path.stat().st_size, _LARGEST_FILE))
     view = memoryview(data)
@@ -73,46 +78,39 @@ def _decode(path: Path) -> tuple[dict[str, Any], Stacks]:
         end -= size
     if data.count(b"\0", start, end) > _MOST_STACKS:
         raise ValueError("too many stacks")
-    frames = facts["frames"]
-    names = _expand(str(view[start:end], "utf-8", "surrogatepass"), frames)
+    frames, modules, in_kernel = zip(*facts["frames"], strict=True)
+    frames, modules = _texts(frames), _texts(modules)
+    coded = str(view[start:end], "utf-8", "surrogatepass")
+    names = decoded(coded, list(frames), _MOST_NAME_BYTES)
     weight = columns["weight"]
     if (
         sum(columns["bucket_rows"]) != len(weight)
-        or max(columns["stack"], default=-1) >= len(names)
-        or min(weight, default=0) < 0
-        or not math.isfinite(sum(weight) + sum(columns["bucket_time"]))
+        or (len(weight) and np.max(columns["stack"]) >= len(names))
+        or not 0 <= np.min(weight, initial=0) <= np.max(weight, initial=0) < 1e100
+        or not math.isfinite(sum(columns["bucket_time"]))
     ):
         raise ValueError("rows")
     time = array("d")
     if facts["has_times"]:
-        for first, rows in zip(columns["bucket_time"], columns["bucket_rows"], strict=True):
-            time.extend(array("d", [first]) * rows)
+        time.frombytes(np.repeat(columns["bucket_time"], columns["bucket_rows"]).tobytes())
     stacks = Stacks(
         _text(facts["event"]), None, names, columns["stack"], time, columns["samples"], weight
     )
-    stacks.modules = {_text(name): _text(module) for name, module, _ in frames if module}
-    stacks.kernel = {_text(name) for name, _, kernel in frames if kernel}
+    stacks.modules = dict(compress(zip(frames, modules, strict=True), modules))
+    stacks.kernel = set(compress(frames, in_kernel))
     return facts, stacks
 
 
 def _text(value: str) -> str:
     """Refuses what is no string; JSON can also spell half a character, which UTF-8 cannot."""
-    return sys.intern(value.encode(errors="replace").decode().replace("\n", " "))
+    return value.encode(errors="replace").decode().replace("\n", " ")
 
 
-def _expand(coded: str, frames: list[Any]) -> list[str]:
-    names = {chr(code): _text(frame[0]) for code, frame in enumerate(frames, 1)}
-    name = names.__getitem__
-    longest = max(map(len, names.values())) + 1
-    room = _MOST_NAME_BYTES
-    stacks = []
-    for stack in coded.split("\0")[:-1]:
-        if len(stack) * longest > room:
-            raise ValueError("stacks too long")
-        # Hosts that run one program have most stacks in common; interning keeps one copy.
-        stacks.append(sys.intern(";".join(map(name, stack[::-1]))))
-        room -= len(stacks[-1])
-    return stacks
+def _texts(values: tuple[str, ...]) -> tuple[str, ...]:
+    """As `_text`, for thousands of frames or their modules at once."""
+    if len(texts := _text(";".join(values)).split(";")) != len(values):
+        texts = [_text(value).replace(";", ":") for value in values]
+    return tuple(map(sys.intern, texts))
 
 
 def _seconds_per_weight(
@@ -124,12 +122,12 @@ def _seconds_per_weight(
     total = sum(stacks.weight)
     if stacks.event in _CLOCKS + _CYCLES and frequency and 0 < frequency < 1e9 and total:
         # perf adjusts the period so that each sample stands for 1/frequency seconds of CPU.
-        return sum(stacks.samples) / frequency / total
+        return stacks.sample_count / frequency / total
     return None
 
 
 def _judge(facts: dict[str, Any], stacks: Stacks) -> Reading:
-    samples = sum(stacks.samples)
+    samples = stacks.sample_count
     reading = Reading(stacks=stacks if samples else None)
     notes = reading.notes
     if facts["cut_short"]:

@@ -8,7 +8,7 @@ from typing import Any
 from fleetprof.analysis.comparison import Comparison
 from fleetprof.analysis.cost import cost
 from fleetprof.analysis.finding import Finding, rounded
-from fleetprof.analysis.profile import hottest
+from fleetprof.analysis.hottest import hottest
 from fleetprof.formats.counters import DERIVED
 from fleetprof.store import outcome
 from fleetprof.store.blame import counts
@@ -141,7 +141,7 @@ def _collectors(units: list[Unit], warmups: set[str]) -> Summary:
 
 def _collector(name: str, captures: list[tuple[Unit, Capture]], warmups: set[str]) -> Summary:
     readings = [capture.reading for _, capture in captures]
-    counted = [sum(r.stacks.samples) for r in readings if r.stacks and len(r.stacks.samples)]
+    counted = [r.stacks.sample_count for r in readings if r.stacks and len(r.stacks.samples)]
     costs = [capture.cpu_seconds for _, capture in captures if capture.cpu_seconds is not None]
     status = min((reading.status for reading in readings), key=_COLLECTOR_WORST_FIRST.index)
     found: Summary = {

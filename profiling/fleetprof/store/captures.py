@@ -9,6 +9,7 @@ from fleetprof import collectors
 from fleetprof.agent.collecting import PARTS
 from fleetprof.collectors.base import Collector, Recorded, last_words
 from fleetprof.collectors.own import Own
+from fleetprof.formats.stack_book import amounts
 from fleetprof.shapes import CollectorStatus, Reading, Series
 from fleetprof.store.clocks import HostClock
 from fleetprof.store.log import Entry
@@ -67,7 +68,7 @@ def _read(collector: Collector, recorded: Recorded, told: Entry) -> Reading:
         _trim(series, told.get("enabled"), told.get("end"))
     if reading.stacks and (lead := told.get("lead")):
         # The microsecond keeps a bucket that begins on a window's edge inside it.
-        reading.stacks.time = array("d", (time + lead + 1e-6 for time in reading.stacks.time))
+        reading.stacks.time = array("d", (amounts(reading.stacks.time) + lead + 1e-6).tobytes())
     has_data = bool(reading.series or reading.scalars or reading.stacks)
     if fault := _fault(told):
         reading.notes = [fault, *(reading.notes if has_data else ())]

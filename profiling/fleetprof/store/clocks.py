@@ -3,7 +3,10 @@
 from array import array
 from bisect import bisect_right
 
+import numpy as np
+
 from fleetprof.collectors.base import shifted
+from fleetprof.formats.stack_book import amounts, run_starts
 from fleetprof.shapes import Reading
 from fleetprof.store.log import Entry
 
@@ -31,7 +34,8 @@ class HostClock:
         return None if time is None else self(time)
 
     def move(self, reading: Reading) -> Reading:
-        if stacks := reading.stacks:
-            moved = {time: self(time) for time in set(stacks.time)}
-            stacks.time = array("d", map(moved.__getitem__, stacks.time))
+        if (stacks := reading.stacks) and len(times := amounts(stacks.time)):
+            firsts = run_starts(times)
+            moved = [self(time) for time in times[firsts].tolist()]
+            stacks.time = array("d", np.repeat(moved, np.diff(firsts, append=len(times))).tobytes())
         return shifted(reading, self)

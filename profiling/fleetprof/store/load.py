@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from fleetprof.errors import UsageError
+from fleetprof.formats.stack_decoder import one_book
 from fleetprof.shapes import Event
 from fleetprof.store import outcome
 from fleetprof.store.clocks import HostClock
@@ -22,10 +23,8 @@ def load_run(folder: Path) -> Run:
     run = Run(manifest["id"], folder, manifest["created"], tag=manifest.get("tag"))
     run.command = manifest.get("command", [])
     try:
-        if "imported" in manifest:
-            _load_imported(run, manifest)
-        else:
-            _load_recorded(run, manifest)
+        with one_book():
+            (_load_imported if "imported" in manifest else _load_recorded)(run, manifest)
     except (KeyError, TypeError) as error:
         raise UsageError(f"{folder / MANIFEST} is damaged ({error!r}). Restore it.") from error
     return run

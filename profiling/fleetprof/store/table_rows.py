@@ -1,30 +1,55 @@
 """A run as the rows of its tables. A list in a row stands for one row for each of its items."""
 
+from array import array
 from collections.abc import Iterator
 from functools import cache, partial
 from itertools import groupby, pairwise
 from typing import Any
 
-from fleetprof.shapes import Scalar, Series, Stacks
+import numpy as np
+from numpy.typing import NDArray
+
+from fleetprof.shapes import Scalar, Series
 from fleetprof.store.model import Capture, Run, Unit
 from fleetprof.store.tasks import events_of
 from fleetprof.store.totals import first_start, totals
 from fleetprof.store.window_index import WindowIndex
 
 Row = dict[str, Any]
-_LONGEST_LIST = 20_000
+
+
+class Points:
+    """The times and values of series, which take seconds to write and read as text."""
+
+    def __init__(self) -> None:
+        self._lengths, self._times, self._values = array("q"), array("d"), array("d")
+
+    def lines(self, series: Iterator[Row]) -> Iterator[Row]:
+        """The rows, each with a number in place of its points."""
+        for line, row in enumerate(series):
+            self._lengths.append(len(row["time"]))
+            self._times.fromlist(row.pop("time"))
+            self._values.frombytes(np.array(row.pop("value"), float).tobytes())
+            yield row | {"line": line}
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        return {
+            "point": np.arange(len(self._times)),
+            "line": np.repeat(np.arange(len(self._lengths), dtype=np.int32), self._lengths),
+            "time": np.asarray(self._times),
+            "value": np.asarray(self._values),
+        }
 
 
 class Rows:
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._index = cache(partial(WindowIndex, run.windows))
+        self.index = cache(partial(WindowIndex, run.windows))
         # The cluster's own metrics belong to no host.
         self._units = [*run.units, Unit("", None, run.folder, captures=run.cluster)]
-        self._stack_ids: dict[str, int] = {}
 
     def series(self) -> Iterator[Row]:
-        for unit, capture in self._captures():
+        for unit, capture in self.captures():
             clock, stretches = None, []
             for series in capture.reading.series:
                 # Most series of a capture share their times.
@@ -32,7 +57,7 @@ class Rows:
                     clock = (series.start, series.times)
                     stretches = list(self._stretches(unit, capture, series))
                 for window, rows in stretches:
-                    yield _place(unit, capture.collector, window) | {
+                    yield place(unit, capture.collector, window) | {
                         "metric": series.metric,
                         "unit": series.unit,
                         "time": series.times[rows],
@@ -44,46 +69,19 @@ class Rows:
     ) -> Iterator[tuple[str | None, slice]]:
         if not series.times:
             return
-        index = self._index(unit.host)
-        windows = [capture.window or unit.round] * len(series.times)
-        if index.edges and not capture.window:
-            # A sample taken as a window closes comes just after it, but its interval lies within.
-            intervals = pairwise([first_start(series), *series.times])
-            windows = [index.innermost((a + b) / 2) or unit.round for a, b in intervals]
-        yield from _runs(windows)
-
-    def stacks(self) -> Iterator[Row]:
-        """Stacks are numbers here; `stack_names` then gives their text."""
-        known = self._stack_ids
-        for unit, capture in self._captures():
-            if stacks := capture.reading.stacks:
-                ids = [known.setdefault(name, len(known)) for name in stacks.names]
-                yield from self._buckets(unit, capture, stacks, ids)
-
-    def _buckets(
-        self, unit: Unit, capture: Capture, stacks: Stacks, ids: list[int]
-    ) -> Iterator[Row]:
-        index = self._index(unit.host)
-        for time, rows in _runs(stacks.time or [None] * len(stacks.weight)):
-            window = capture.window or (None if time is None else index.innermost(time))
-            yield _place(unit, capture.collector, window or unit.round) | {
-                "time": time,
-                "event": stacks.event,
-                "scale": stacks.seconds_per_weight,
-                "id": list(map(ids.__getitem__, stacks.stack[rows])),
-                "samples": list(stacks.samples[rows]),
-                "weight": list(stacks.weight[rows]),
-            }
-
-    def stack_names(self) -> Iterator[Row]:
-        for name, number in self._stack_ids.items():
-            yield {"id": number, "stack": name, "function": name.rpartition(";")[2]}
+        index = self.index(unit.host)
+        if capture.window or not index.edges:
+            yield capture.window or unit.round, slice(None)
+            return
+        # A sample taken as a window closes comes just after it, but its interval lies within.
+        intervals = pairwise([first_start(series), *series.times])
+        yield from _runs([index.innermost((a + b) / 2) or unit.round for a, b in intervals])
 
     def scalars(self) -> Iterator[Row]:
         for unit in self._units:
             for collector, window, scalars in self._scalars(unit):
                 if scalars:
-                    yield _place(unit, collector, window) | {
+                    yield place(unit, collector, window) | {
                         "metric": [scalar.metric for scalar in scalars],
                         "value": [scalar.value for scalar in scalars],
                         "unit": [scalar.unit for scalar in scalars],
@@ -105,7 +103,7 @@ class Rows:
             yield capture.collector, whole, totals(unit, capture)
             if self._run.windows and (timed := [s for s in capture.reading.series if s.times]):
                 start, end = min(map(first_start, timed)), max(one.times[-1] for one in timed)
-                for window in self._index(unit.host).meeting(start, end):
+                for window in self.index(unit.host).meeting(start, end):
                     if window.id not in (whole, unit.round):
                         yield capture.collector, window.id, totals(unit, capture, window)
 
@@ -115,7 +113,7 @@ class Rows:
             yield {
                 "host": event.host,
                 "app": event.app,
-                "window": self._index(event.host or "").innermost(event.time),
+                "window": self.index(event.host or "").innermost(event.time),
                 "time": event.time,
                 "name": event.name,
                 "detail": event.detail,
@@ -139,11 +137,11 @@ class Rows:
             }
             yield {"window": window.id, "time": window.start, "name": "window", "detail": detail}
 
-    def _captures(self) -> Iterator[tuple[Unit, Capture]]:
+    def captures(self) -> Iterator[tuple[Unit, Capture]]:
         return ((unit, capture) for unit in self._units for capture in unit.captures)
 
 
-def _place(unit: Unit, collector: str, window: str | None) -> Row:
+def place(unit: Unit, collector: str, window: str | None) -> Row:
     return {
         "host": unit.host or None,
         "app": unit.app,
@@ -159,6 +157,5 @@ def _runs(keys: Any) -> Iterator[tuple[Any, slice]]:
     start = 0
     for key, equal in groupby(keys):
         end = start + len(list(equal))
-        for first in range(start, end, _LONGEST_LIST):
-            yield key, slice(first, min(end, first + _LONGEST_LIST))
+        yield key, slice(start, end)
         start = end

@@ -12,19 +12,20 @@ import duckdb
 
 from fleetprof.errors import FleetprofError
 from fleetprof.store.model import Run
-from fleetprof.store.table_rows import Row, Rows
+from fleetprof.store.stack_table import StackTable
+from fleetprof.store.table_rows import Points, Row, Rows
 
 TABLES = ("series", "stacks", "scalars", "events")
 
 _MANY_UNITS = 10_000
-_FORMAT = "FORMAT parquet, ROW_GROUP_SIZE 16384"  # a group is held in memory
+_FORMAT = "FORMAT parquet, ROW_GROUP_SIZE 65536"  # a group is held in memory
 _WHERE = {"host": "TEXT", "app": "TEXT", "window": "TEXT"}
 _PLACE = _WHERE | {"collector": "TEXT", "rank": "INTEGER", "task": "TEXT"}
 _COLUMNS = {
-    "series": _PLACE | {"metric": "TEXT", "unit": "TEXT", "time": "DOUBLE[]", "value": "DOUBLE[]"},
-    "stacks": _PLACE
-    | {"time": "DOUBLE", "event": "TEXT", "scale": "DOUBLE"}
-    | {"id": "INTEGER[]", "samples": "BIGINT[]", "weight": "DOUBLE[]"},
+    "series": _PLACE | {"metric": "TEXT", "unit": "TEXT", "line": "INTEGER"},
+    "buckets": _PLACE
+    | {"event": "TEXT", "scale": "DOUBLE", "counted": "BOOLEAN"}
+    | {"bucket": "INTEGER[]", "time": "DOUBLE[]", "window": "TEXT[]"},
     "stack_names": {"id": "INTEGER", "stack": "TEXT", "function": "TEXT"},
     "scalars": _PLACE | {"metric": "TEXT[]", "value": "DOUBLE[]", "unit": "TEXT[]"},
     "events": _WHERE | {"time": "DOUBLE", "name": "TEXT", "detail": "JSON"},
@@ -33,13 +34,14 @@ _FIRST = '{run} AS run, host, app, collector, "window"'
 _VALUE = "CASE WHEN isfinite(value) THEN value END AS value"
 _SELECT = {
     "series": f"""SELECT {_FIRST}, time, metric, {_VALUE}, unit, rank, task
-        FROM (SELECT * EXCLUDE (time, value), unnest(time) AS time, unnest(value) AS value
-              FROM {{series}})""",
-    "stacks": f"""SELECT {_FIRST}, time, stack, function, event, samples, weight,
+        FROM points JOIN {{series}} USING (line) ORDER BY point""",
+    "stacks": f"""SELECT {_FIRST}, time, stack, function, event,
+            CASE WHEN counted THEN samples::BIGINT END AS samples, weight,
             weight * scale AS seconds, rank, task
-        FROM (SELECT * EXCLUDE (id, samples, weight),
-                  unnest(id) AS id, unnest(samples) AS samples, unnest(weight) AS weight
-              FROM {{stacks}})
+        FROM sampled
+        JOIN (SELECT * EXCLUDE (bucket, time, "window"),
+                  unnest(bucket) AS bucket, unnest(time) AS time, unnest("window") AS "window"
+              FROM {{buckets}}) USING (bucket)
         JOIN {{stack_names}} USING (id)""",
     "scalars": f"""SELECT {_FIRST}, metric, {_VALUE}, unit, rank, task
         FROM (SELECT * EXCLUDE (metric, value, unit),
@@ -59,6 +61,13 @@ def table_path(folder: Path, table: str) -> Path:
 def write_tables(run: Run) -> None:
     """Write `tables/<name>.parquet` in the run's folder. Each file appears whole or not at all."""
     rows = Rows(run)
+    points, stacks = Points(), StackTable(rows.captures(), rows.index)
+    staged = {
+        "series": points.lines(rows.series()),
+        "scalars": rows.scalars(),
+        "events": rows.events(),
+    }
+    staged |= {"buckets": stacks.buckets(), "stack_names": stacks.names()}
     target = run.folder / "tables"
     if is_large := len(run.units) > _MANY_UNITS:
         _return_free_memory()
@@ -71,9 +80,11 @@ def write_tables(run: Run) -> None:
                 database.execute("SET threads = 1")
             # DuckDB takes Python's objects a few thousand a second, and files far faster.
             sources = {
-                part: _stage(scratch / f"{part}.json", getattr(rows, part)(), columns)
+                part: _stage(scratch / f"{part}.json", staged[part], columns)
                 for part, columns in _COLUMNS.items()
             }
+            database.register("points", points.columns())
+            database.register("sampled", stacks.samples())
             for table in TABLES:
                 if is_large:
                     _return_free_memory()
@@ -116,7 +127,7 @@ def connect() -> duckdb.DuckDBPyConnection:
     return database
 
 
-# Statements are spelled out because DuckDB imports NumPy and pandas to bind a parameter.
+# Statements are spelled out because DuckDB imports pandas to bind a parameter.
 def literal(text: object) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 

@@ -3,11 +3,15 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
+import numpy as np
+
 from fleetprof.formats.counters import DERIVED, derive
+from fleetprof.formats.stack_book import Amounts
 from fleetprof.shapes import Scalar, Series
 from fleetprof.store.model import Capture, Unit, Window
 
 Span = tuple[float, float]
+_LONG = 50  # rows, beyond which NumPy is faster than a loop
 
 
 def totals(unit: Unit, capture: Capture, window: Window | None = None) -> list[Scalar]:
@@ -24,6 +28,11 @@ def totals(unit: Unit, capture: Capture, window: Window | None = None) -> list[S
 
 def total(series: Series, span: Span | None = None) -> float | None:
     """An interval that straddles an edge of the span is shared out by time."""
+    if span is None and len(series.times) > _LONG:
+        lengths, values = measured(series)
+        if len(lengths) and lengths.min() > 0:
+            is_delta = series.kind == "delta"
+            return float(values.sum() if is_delta else (values * lengths).sum() / lengths.sum())
     amount = seconds = 0.0
     instants = []
     for value, length, inside in _intervals(series, span):
@@ -39,6 +48,14 @@ def total(series: Series, span: Span | None = None) -> float | None:
     if series.kind == "delta":
         return amount + sum(instants)
     return amount / seconds if seconds else sum(instants) / len(instants)
+
+
+def measured(series: Series) -> tuple[Amounts, Amounts]:
+    """The length and the value of each interval that has one, in a series that has rows."""
+    times = np.array([first_start(series), *series.times], float)
+    values = np.array(series.values, float)
+    is_known = np.isfinite(values)
+    return (times[1:] - times[:-1])[is_known], values[is_known]
 
 
 def _totals(capture: Capture, span: Span | None) -> list[Scalar]:

@@ -8,6 +8,8 @@ from itertools import pairwise
 from operator import itemgetter
 from typing import Any, cast
 
+import numpy as np
+
 from fleetprof.report.page.packing import pack
 from fleetprof.shapes import Series
 from fleetprof.store.model import Run
@@ -92,17 +94,13 @@ def keep_extremes(
 ) -> tuple[list[float], list[float]]:
     """About `limit` points: the lowest and highest of each stretch, and its gap if it has one."""
     size = math.ceil(2 * len(values) / limit)
-    has_gaps = math.isnan(sum(values))
-    kept = {0, len(values) - 1}
-    for start in range(0, len(values), size):
-        stretch = measured = values[start : start + size]
-        if has_gaps and math.isnan(sum(stretch)):
-            measured = [value for value in stretch if not math.isnan(value)]
-            kept.add(start + next(n for n, value in enumerate(stretch) if math.isnan(value)))
-        if measured:
-            kept.add(start + stretch.index(min(measured)))
-            kept.add(start + stretch.index(max(measured)))
-    order = sorted(kept)
+    stretches = np.array([*values, *values[-1:] * (-len(values) % size)]).reshape(-1, size)
+    is_gap = np.isnan(stretches)
+    lowest = np.where(is_gap, np.inf, stretches).argmin(1)
+    highest = np.where(is_gap, -np.inf, stretches).argmax(1)
+    gap = np.where(is_gap.any(1), is_gap.argmax(1), lowest)
+    kept = np.stack([lowest, highest, gap]) + np.arange(0, len(values), size)
+    order = sorted({0, len(values) - 1, *kept.ravel().tolist()})
     return [times[n] for n in order], [values[n] for n in order]
 
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from fleetprof.store.model import Run
 from fleetprof.store.tasks import Task
 
@@ -80,7 +82,7 @@ def _measured_times(run: Run) -> Iterator[float]:
                 yield series.times[0] if series.start is None else series.start
                 yield series.times[-1]
         if (stacks := capture.reading.stacks) is not None and len(stacks.time):
-            yield from (min(stacks.time), max(stacks.time))
+            yield from (float(np.min(stacks.time)), float(np.max(stacks.time)))
     for window in run.windows:
         yield from (window.start, window.end)
     yield from (e.time for e in run.events if e.name in ("task.launched", "task.done", "power.cap"))

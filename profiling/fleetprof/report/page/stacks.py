@@ -4,12 +4,14 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import count, pairwise
 from statistics import median
 from typing import Any
 
+import numpy as np
+
 from fleetprof.analysis.comparison import Side
-from fleetprof.analysis.waiting import waiting_call
+from fleetprof.analysis.waiting import modules_of, waiting_frames
+from fleetprof.formats.stack_book import Numbers, Split, numbered
 from fleetprof.report.page.packing import pack
 from fleetprof.report.page.stack_rows import rows_of, thinned
 from fleetprof.shapes import Stacks
@@ -64,8 +66,14 @@ def pack_profile(sources: Sequence[Source], zero: float) -> dict[str, Any] | Non
     if not sources:
         return None
     parts = [part for source in sources for part in source.parts]
-    folded = sorted(set().union(*(part.names for part in parts)))
-    numbers = {stack: number for number, stack in enumerate(folded)}
+    book, in_book = numbered(parts)
+    is_used = np.zeros(len(book.names), bool)
+    for own in in_book:
+        is_used[own] = True
+    order = np.array(sorted(np.flatnonzero(is_used).tolist(), key=book.names.__getitem__))
+    in_page = np.zeros(len(book.names), np.int32)
+    in_page[order] = np.arange(len(order))
+    numbers = {id(part): in_page[own] for part, own in zip(parts, in_book, strict=True)}
     # CPU time first, and otherwise as the collectors were listed.
     kinds = sorted(dict.fromkeys(s.origin.kind for s in sources), key=lambda kind: kind[1] != "s")
     rows = sum(len(part.weight) for part in parts)
@@ -74,7 +82,7 @@ def pack_profile(sources: Sequence[Source], zero: float) -> dict[str, Any] | Non
     size = len(packed["row_stack"]) + len(packed["row_weight"])
     if size > ROW_BYTES_IN_PAGE:
         packed = _pack_rows(sources, numbers, kinds, zero, share * 0.9 * ROW_BYTES_IN_PAGE / size)
-    frames, coded = _front_coded(folded)
+    frames, coded = _front_coded(book.split, order)
     in_mpi = any(source.origin.rank is not None for source in sources)
     return {
         "kinds": [{"name": printable(name), "unit": unit} for name, unit in kinds],
@@ -120,7 +128,7 @@ def is_whole(run: Run, unit: Unit) -> bool:
 
 def _pack_rows(
     sources: Sequence[Source],
-    numbers: dict[str, int],
+    numbers: dict[int, Numbers],
     kinds: list[tuple[str, str]],
     zero: float,
     share: float,
@@ -132,11 +140,11 @@ def _pack_rows(
     described, resampled = [], False
     for source in sources:
         origin = source.origin
-        rows = rows_of(source.parts, numbers, origin.timed)
+        rows = rows_of(source.parts, [numbers[id(part)] for part in source.parts], origin.timed)
         if share < 1:
             rows = thinned(rows, int(len(rows.stack) * share), source.edges)
             resampled |= rows.resampled
-        steps = [later - earlier for earlier, later in pairwise(rows.times)]
+        steps = np.diff(rows.times).tolist()
         described.append(
             {
                 "kind": kinds.index(origin.kind),
@@ -155,10 +163,10 @@ def _pack_rows(
                 "buckets": (len(bucket_end), len(bucket_end) + len(rows.ends)),
             }
         )
-        bucket_time.extend([time - zero for time in rows.times])
-        bucket_end.extend([len(row_stack) + end for end in rows.ends])
-        row_stack.extend(rows.stack)
-        row_weight.extend(rows.weight)
+        bucket_time.extend((rows.times - zero).tolist())
+        bucket_end.extend((rows.ends + len(row_stack)).tolist())
+        row_stack.frombytes(rows.stack.astype(np.uint32).tobytes())
+        row_weight.frombytes(rows.weight.astype(np.float32).tobytes())
     return {
         "sources": described,
         "thinned": share < 1,
@@ -170,42 +178,27 @@ def _pack_rows(
     }
 
 
-def _front_coded(folded: list[str]) -> tuple[dict[str, int], dict[str, str]]:
+def _front_coded(split: Split, order: Numbers) -> tuple[dict[str, int], dict[str, str]]:
     """Each sorted stack as how many frames it shares with the one before, and the rest."""
-    numbers: defaultdict[str, int] = defaultdict(count().__next__)
-    shared, depths, suffixes = array("I"), array("I"), array("I")
-    previous: list[str] = []
-    for stack in folded:
-        frames, common = stack.split(";"), 0
-        for mine, theirs in zip(frames, previous, strict=False):
-            if mine != theirs:
-                break
-            common += 1
-        shared.append(common)
-        depths.append(len(frames))
-        suffixes.extend(map(numbers.__getitem__, frames[common:]))
-        previous = frames
-    return dict(numbers), {
-        "shared": pack(shared),
-        "depths": pack(depths),
-        "suffixes": pack(suffixes),
+    firsts, depths = split.starts[order], np.diff(split.starts)[order]
+    shared, alike = np.zeros(len(order), np.int64), np.arange(1, len(order))
+    for depth in range(depths.max()):
+        alike = alike[(depths[alike] > depth) & (depths[alike - 1] > depth)]
+        alike = alike[split.codes[firsts[alike] + depth] == split.codes[firsts[alike - 1] + depth]]
+        shared[alike] += 1
+    suffixes = split.select(order, shared)[1]
+    appearing = list(dict.fromkeys(suffixes.tolist()))
+    numbers = np.zeros(len(split.frames), np.uint32)
+    numbers[appearing] = np.arange(len(appearing))
+    return {split.frames[code]: number for number, code in enumerate(appearing)}, {
+        "shared": pack(shared.astype(np.uint32)),
+        "depths": pack(depths.astype(np.uint32)),
+        "suffixes": pack(numbers[suffixes]),
     }
 
 
-def waiting_frames(frames: Iterable[str], parts: Sequence[Stacks], in_mpi: bool) -> set[str]:
-    waits_in = waiting_call(replace(parts[0], modules=_modules(parts)), in_mpi)
-    return {frame for frame in frames if waits_in(f";{frame}")}
-
-
-def _modules(parts: Sequence[Stacks]) -> dict[str, str]:
-    modules: dict[str, str] = {}
-    for part in parts:
-        modules.update(part.modules)
-    return modules
-
-
 def _describe_frames(frames: dict[str, int], parts: list[Stacks], in_mpi: bool) -> dict[str, Any]:
-    modules = _modules(parts)
+    modules = modules_of(parts)
     kernel = set().union(*(part.kernel for part in parts))
     # Numbered as they appear from the root down, which gives the main ones hues of their own.
     in_order = dict.fromkeys(["", *(modules.get(frame, "") for frame in frames)])

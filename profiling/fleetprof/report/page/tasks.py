@@ -7,9 +7,9 @@ from statistics import fmean
 
 from fleetprof.analysis.pools import Attempt, Pool, finished, lanes, slots_in_use
 from fleetprof.analysis.profile import stacks_of, weights
+from fleetprof.analysis.waiting import waiting_frames
 from fleetprof.report.page.charts import Panel, panel
 from fleetprof.report.page.numbers import amount
-from fleetprof.report.page.stacks import waiting_frames
 from fleetprof.store.model import Run, Unit
 from fleetprof.text import printable
 

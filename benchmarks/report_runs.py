@@ -1,0 +1,63 @@
+"""Large stored runs for the report benchmark: real ones, with made-up profiles put in."""
+
+import json
+import random
+import shutil
+import sys
+from collections import Counter
+from itertools import accumulate
+from pathlib import Path
+
+from fleetprof.agent.fold_table import SAMPLE_BITS, Table
+from fleetprof.store.log import journal_path, read_entries
+from tests.bed import Bed
+from tests.synthetic import many_stacks
+
+_FACTS = {"event": "cpu-clock", "other_events": {}, "frequency": None, "unfinished": None}
+_FACTS |= {"has_periods": True, "has_times": True, "lost": 0, "unreadable": 0, "cut_short": False}
+
+
+def record(out: Path, sizes: list[int], seconds: int) -> None:
+    """A run in `out/<hosts>` for each size, all at once, of an app that hardly needs the CPU."""
+    sizes = [hosts for hosts in sizes if not (out / str(hosts) / "latest/summary.json").exists()]
+    if not sizes:
+        return
+    app = {"run": f"for n in $(seq {seconds}); do sleep 1; done"}
+    with Bed(max(sizes)) as bed:
+        started = []
+        for hosts in sizes:
+            cluster = out / f"{hosts}.yml"
+            cluster.write_text(json.dumps({"hosts": f"node[1-{hosts}]", "apps": {"solver": app}}))
+            arguments = ["run", "--hosts", cluster, "--out", out / str(hosts), "--json"]
+            started.append(bed.start_fleetprof(*arguments, cwd=out))
+        for process in started:
+            said = process.communicate()
+            if process.returncode:
+                sys.exit(f"exit {process.returncode}: {said}")
+
+
+def with_profiles(source: Path, target: Path, seconds: int, stacks: int, frequency: int) -> None:
+    """A copy in which each host kept one core busy, and node2 is slow in compute_flux."""
+    shutil.copytree(source, target)
+    rng = random.Random(0)
+    work = many_stacks(stacks, rng)
+    for host in sorted((target / "hosts").iterdir()):
+        entries = read_entries(journal_path(target, host.name))
+        start = next(e["at"] for e in entries if e["e"] == "started" and e["unit"] == "solver")
+        slowed = 2 if host.name == "node2" else 1
+        shares = [share * (slowed if ";compute_flux" in s else 1) for s, share in work.items()]
+        drawn = rng.choices(list(work), cum_weights=list(accumulate(shares)), k=seconds * frequency)
+        _fold(drawn, start, frequency, host / "solver/perf-record")
+
+
+def _fold(samples: list[str], start: float, frequency: int, stem: Path) -> None:
+    table, numbers = Table([], 256 << 20), {}
+    one, step = (round(1e9 / frequency) << SAMPLE_BITS) + 1, max(1, frequency // 10)
+    for first in range(0, len(samples), step):
+        counts = Counter(samples[first : first + step])
+        for stack in counts:
+            if stack not in numbers:
+                coded = "".join(table.frame(name, "solver") for name in stack.split(";")[::-1])
+                numbers[stack] = table.add_stack(coded)
+        table.add(start + first / frequency, {numbers[s]: n * one for s, n in counts.items()})
+    table.write(str(stem), _FACTS)
