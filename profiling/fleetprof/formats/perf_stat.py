@@ -23,10 +23,11 @@ _USER_ONLY = re.compile(r"(.+?)(?::|(?<=/))[pPGHSDIWe]*u[pPGHSDIWe]*")
 _STAMPED = re.compile(r" *\d+[.,]\d{9}\D")
 _JSON_COMMA = re.compile(r'(" : "?-?\d+),(\d)')
 _JSON_NAN = re.compile(r'(?<=" : )-?(nan|inf)\b')
+_CELLS = ("time", "source", "cgroup", "value", "unit", "event", "percent")
 _JSON_IDS = ("cpu", "core", "die", "socket", "node", "cluster", "cache", "thread")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # a frozen one takes four times as long to make
 class Row:
     time: float | None
     source: str  # the CPU, socket, thread or cgroup, if the counts are split
@@ -65,17 +66,12 @@ class _Csv:
         match = self._row.fullmatch(line) if len(line) < 2000 else None
         if not match:
             return None
-        value = match["value"] if match["value"][0] == "<" else number(match["value"])
+        time, source, cgroup, text, unit, event, percent = match.group(*_CELLS)
+        value = text if text[0] == "<" else number(text)
         if value is None:
             return None
-        return Row(
-            number(match["time"]) if match["time"] else None,
-            f"{match['source'] or ''} {match['cgroup'] or ''}",
-            value,
-            match["unit"],
-            match["event"],
-            number(match["percent"]),
-        )
+        source = f"{source or ''} {cgroup or ''}"
+        return Row(number(time) if time else None, source, value, unit, event, number(percent))
 
     def is_metric(self, line: str) -> bool:
         return bool(self._metric_only.fullmatch(line[:2000]))
@@ -167,9 +163,9 @@ def _gather(lines: Lines) -> tuple[dict[str, _Event], list[float], bool]:
     times: list[float] = []
     seen: set[tuple[float | None, str, str]] = set()
     for line in map(unquoted, lines):
-        if line.startswith("# started on") and events:
-            return events, times, True
-        if line.startswith("#") or line.startswith(("Events enabled", "Events disabled")):
+        if line.startswith(("#", "Events enabled", "Events disabled")):
+            if line.startswith("# started on") and events:
+                return events, times, True
             continue
         # Whatever precedes the first row is a preamble, such as the command.
         layout = layout or layout_of(line)
@@ -189,13 +185,13 @@ def _gather(lines: Lines) -> tuple[dict[str, _Event], list[float], bool]:
             seen.clear()
         # An event named twice, as in two groups, is one count and not two.
         key = (row.time, "" if row.event in _NOT_ADDITIVE else row.source, row.event)
-        event = events.setdefault(row.event, _Event(row.unit))
+        event = events.get(row.event) or events.setdefault(row.event, _Event(row.unit))
         event.supported |= row.value != _NOT_SUPPORTED
         if not isinstance(row.value, str) and key not in seen and len(seen) < _MOST_VALUES // 10:
             seen.add(key)
             event.values[row.time] = event.values.get(row.time, 0) + row.value
-            if row.percent:
-                event.least_running = min(event.least_running, row.percent)
+            if row.percent and row.percent < event.least_running:
+                event.least_running = row.percent
     if not events and lines.number > 2:
         lines.reject(1)
     return events, times, False

@@ -4,7 +4,7 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import count, pairwise
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from fleetprof.formats.stack_book import Book, Names, Numbers, Split
 
 _BASE = 0x9E3779B97F4A7C15  # odd, so that it has an inverse modulo 2**64
+_PIECE = 4096  # stacks hashed at a time, within the CPU's cache
 
 
 class _GrowingBook(Book):
@@ -26,7 +27,6 @@ class _GrowingBook(Book):
         self._numbers = np.empty(0, np.int32)  # of each hash
         self._frames: defaultdict[str, int] = defaultdict(count().__next__)
         self._codes, self._depths = [np.empty(0, np.int32)], [np.zeros(1, np.int64)]
-        self.powers = self.inverses = np.empty(0, np.uint64)
 
     @cached_property
     def split(self) -> Split:
@@ -34,7 +34,7 @@ class _GrowingBook(Book):
         return Split(list(self._frames), self._codes[0], np.concatenate(self._depths).cumsum())
 
     def enter(self, coded: Split) -> Numbers:
-        hashes, places = np.unique(self._hash(coded), return_inverse=True)
+        hashes, places = np.unique(_hashes(coded), return_inverse=True)
         at = self._hashes.searchsorted(hashes)
         is_new = at == len(self._hashes)
         is_new[~is_new] = self._hashes[at[~is_new]] != hashes[~is_new]
@@ -49,17 +49,6 @@ class _GrowingBook(Book):
             self._add(coded, new)
         return numbers[places]
 
-    def _hash(self, coded: Split) -> Numbers:
-        """A polynomial over the whole file, of which each stack's part is moved back to zero."""
-        if len(self.powers) < (size := len(coded.codes)):
-            self.powers, self.inverses = (
-                np.full(size + size // 8, base, np.uint64).cumprod()
-                for base in (_BASE, pow(_BASE, -1, 1 << 64))
-            )
-        terms = np.array(list(map(hash, coded.frames)), np.int64).view(np.uint64).take(coded.codes)
-        terms *= self.powers[:size]
-        return np.add.reduceat(terms, coded.starts[:-1]) * self.inverses[coded.starts[:-1]]
-
     def _add(self, coded: Split, new: Numbers) -> None:
         depths, codes = coded.select(new[::-1], skip=1)
         depths, codes = depths[::-1], codes[::-1]  # the file has each stack's last frame first
@@ -70,18 +59,37 @@ class _GrowingBook(Book):
         vars(self).pop("split", None)
 
 
+def _hashes(coded: Split) -> Numbers:
+    """A polynomial over many stacks in a row, of which each stack's part is moved back to zero."""
+    of_frames = np.array(list(map(hash, coded.frames)), np.int64).view(np.uint64)
+    pieces = []
+    for first in range(0, len(coded.starts) - 1, _PIECE):
+        starts = coded.starts[first : first + _PIECE + 1]
+        terms = of_frames.take(coded.codes[starts[0] : starts[-1]])
+        powers, inverses = _powers(len(terms).bit_length())
+        terms *= powers[: len(terms)]
+        starts = starts[:-1] - starts[0]
+        pieces.append(np.add.reduceat(terms, starts) * inverses[starts])
+    return np.concatenate(pieces)
+
+
+@lru_cache(maxsize=4)
+def _powers(bits: int) -> list[Numbers]:
+    bases = _BASE, pow(_BASE, -1, 1 << 64)
+    return [np.full(1 << bits, base, np.uint64).cumprod() for base in bases]
+
+
 _book: ContextVar[_GrowingBook] = ContextVar("book")
 
 
 @contextlib.contextmanager
 def one_book() -> Iterator[None]:
     """The files that are read meanwhile share a book."""
-    token = _book.set(book := _GrowingBook())
+    token = _book.set(_GrowingBook())
     try:
         yield
     finally:
         _book.reset(token)
-        book.powers = book.inverses = np.empty(0, np.uint64)
 
 
 def decoded(coded: str, frames: list[str], most_bytes: int) -> Names:
@@ -93,7 +101,7 @@ def decoded(coded: str, frames: list[str], most_bytes: int) -> Names:
         raise ValueError("a stack without frames")
     split = Split(["", *frames], codes[: starts[-1]], starts)
     lengths = np.array(list(map(len, split.frames))) + 1
-    if len(codes) * int(lengths.max()) > most_bytes and lengths[codes].sum() > most_bytes:
+    if len(codes) * int(lengths.max()) > most_bytes and lengths.take(codes).sum() > most_bytes:
         raise ValueError("stacks too long")
     book = _book.get(None) or _GrowingBook()
     return Names(book, book.enter(split) if len(starts) > 1 else np.empty(0, np.int32))

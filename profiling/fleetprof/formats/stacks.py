@@ -76,7 +76,7 @@ def _decode(path: Path) -> tuple[dict[str, Any], Stacks]:
         if sys.byteorder == "big":
             column.byteswap()
         end -= size
-    if data.count(b"\0", start, end) > _MOST_STACKS:
+    if np.count_nonzero(np.asarray(view[start:end]) == 0) > _MOST_STACKS:
         raise ValueError("too many stacks")
     frames, modules, in_kernel = zip(*facts["frames"], strict=True)
     frames, modules = _texts(frames), _texts(modules)

@@ -1,6 +1,5 @@
 """Everything that is derived from a run's raw files: tables, findings, summary and page."""
 
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from fleetprof.analysis.compare import compare_variants, overhead
@@ -17,16 +16,12 @@ from fleetprof.store.tables import write_tables
 def publish(folder: Path) -> Summary:
     run = load_run(folder)
     try:
-        with ThreadPoolExecutor(1) as background:  # DuckDB works outside the interpreter's lock
-            tables = background.submit(write_tables, run)
-            findings, variants, slowdown = find(run), compare_variants(run), overhead(run)
-            summary = summarise(run, findings, variants, slowdown)
-            write_json(folder / "summary.json", summary)
-            write_extracts(run)
-            write_report(
-                run, findings, folder / "report.html", [*variants, *filter(None, [slowdown])]
-            )
-            tables.result()
+        findings, variants, slowdown = find(run), compare_variants(run), overhead(run)
+        summary = summarise(run, findings, variants, slowdown)
+        write_json(folder / "summary.json", summary)
+        write_extracts(run)
+        write_report(run, findings, folder / "report.html", [*variants, *filter(None, [slowdown])])
+        write_tables(run)
     except (OSError, FleetprofError) as error:
         why = f"{error.strerror}." if isinstance(error, OSError) else str(error)
         raise PartialError(

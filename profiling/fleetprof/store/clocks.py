@@ -6,7 +6,7 @@ from bisect import bisect_right
 import numpy as np
 
 from fleetprof.collectors.base import shifted
-from fleetprof.formats.stack_book import amounts, run_starts
+from fleetprof.formats.stack_book import amounts
 from fleetprof.shapes import Reading
 from fleetprof.store.log import Entry
 
@@ -35,7 +35,6 @@ class HostClock:
 
     def move(self, reading: Reading) -> Reading:
         if (stacks := reading.stacks) and len(times := amounts(stacks.time)):
-            firsts = run_starts(times)
-            moved = [self(time) for time in times[firsts].tolist()]
-            stacks.time = array("d", np.repeat(moved, np.diff(firsts, append=len(times))).tobytes())
+            moved = times + np.interp(times, self._times, self._shifts)
+            stacks.time = array("d", moved.tobytes())
         return shifted(reading, self)

@@ -1,6 +1,9 @@
 """A run, read from its raw files alone, so that a better reader mends old runs too."""
 
+import contextlib
+import gc
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 from fleetprof.errors import UsageError
@@ -23,11 +26,23 @@ def load_run(folder: Path) -> Run:
     run = Run(manifest["id"], folder, manifest["created"], tag=manifest.get("tag"))
     run.command = manifest.get("command", [])
     try:
-        with one_book():
+        with one_book(), _without_collecting():
             (_load_imported if "imported" in manifest else _load_recorded)(run, manifest)
     except (KeyError, TypeError) as error:
         raise UsageError(f"{folder / MANIFEST} is damaged ({error!r}). Restore it.") from error
     return run
+
+
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Nothing that is read is garbage, but the collector would look through it again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _load_imported(run: Run, manifest: Manifest) -> None:

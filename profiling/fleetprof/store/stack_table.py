@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from fleetprof.formats.stack_book import Numbers, amounts, numbered, run_starts, stack_column
+from fleetprof.shapes import Stacks
 from fleetprof.store.model import Capture, Unit
 from fleetprof.store.table_rows import Row, place
 from fleetprof.store.window_index import WindowIndex
@@ -27,6 +28,9 @@ class StackTable:
         self._parts = [stacks for _, _, stacks in self._found]
         self._book, self._numbers = numbered(self._parts)
         self._firsts = [run_starts(amounts(stacks.time)) for stacks in self._parts]
+
+    def __len__(self) -> int:
+        return sum(len(stacks.weight) for stacks in self._parts)
 
     def names(self) -> Iterator[Row]:
         for number, name in enumerate(self._book.names):
@@ -53,8 +57,12 @@ class StackTable:
         counts = np.zeros(len(self._book.names), np.int64)
         for stacks, numbers in zip(self._parts, self._numbers, strict=True):
             np.add.at(counts, numbers[stack_column(stacks)], 1)
-        most = max((max(np.max(p.samples, initial=0), 0) for p in self._parts), default=0)
-        kinds = {"bucket": np.int32, "samples": np.min_scalar_type(int(most)), "weight": np.float64}
+        most = max((int(np.max(part.samples, initial=0)) for part in self._parts), default=0)
+        kinds: dict[str, DTypeLike] = {
+            "bucket": np.min_scalar_type(sum(map(len, self._firsts))),
+            "samples": np.min_scalar_type(most),
+            "weight": np.uint32 if all(map(_has_small_weights, self._parts)) else np.float64,
+        }
         columns = {name: np.zeros(counts.sum(), kind) for name, kind in kinds.items()}
         free, bucket = counts.cumsum() - counts, 0
         for stacks, numbers, firsts in zip(self._parts, self._numbers, self._firsts, strict=True):
@@ -67,6 +75,11 @@ class StackTable:
                 columns["samples"][places] = np.asarray(stacks.samples)[order]
             bucket += len(firsts)
         return columns | {"id": np.repeat(np.arange(len(counts), dtype=np.int32), counts)}
+
+
+def _has_small_weights(stacks: Stacks) -> bool:
+    weight = amounts(stacks.weight)
+    return bool(0 <= weight.min() <= weight.max() < 2**32 and (weight == weight.round()).all())
 
 
 def _places(ids: Numbers, free: Numbers) -> tuple[Numbers, Numbers]:

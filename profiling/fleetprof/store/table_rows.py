@@ -24,6 +24,9 @@ class Points:
     def __init__(self) -> None:
         self._lengths, self._times, self._values = array("q"), array("d"), array("d")
 
+    def __len__(self) -> int:
+        return len(self._times)
+
     def lines(self, series: Iterator[Row]) -> Iterator[Row]:
         """The rows, each with a number in place of its points."""
         for line, row in enumerate(series):

@@ -18,7 +18,8 @@ from fleetprof.store.table_rows import Points, Row, Rows
 TABLES = ("series", "stacks", "scalars", "events")
 
 _MANY_UNITS = 10_000
-_FORMAT = "FORMAT parquet, ROW_GROUP_SIZE 65536"  # a group is held in memory
+_MANY_ROWS = 100_000
+_FORMAT = "FORMAT parquet, ROW_GROUP_SIZE 16384"  # a group is held in memory
 _WHERE = {"host": "TEXT", "app": "TEXT", "window": "TEXT"}
 _PLACE = _WHERE | {"collector": "TEXT", "rank": "INTEGER", "task": "TEXT"}
 _COLUMNS = {
@@ -34,9 +35,9 @@ _FIRST = '{run} AS run, host, app, collector, "window"'
 _VALUE = "CASE WHEN isfinite(value) THEN value END AS value"
 _SELECT = {
     "series": f"""SELECT {_FIRST}, time, metric, {_VALUE}, unit, rank, task
-        FROM points JOIN {{series}} USING (line) ORDER BY point""",
+        FROM points JOIN {{series}} USING (line) {{order}}""",
     "stacks": f"""SELECT {_FIRST}, time, stack, function, event,
-            CASE WHEN counted THEN samples::BIGINT END AS samples, weight,
+            CASE WHEN counted THEN samples::BIGINT END AS samples, weight::DOUBLE AS weight,
             weight * scale AS seconds, rank, task
         FROM sampled
         JOIN (SELECT * EXCLUDE (bucket, time, "window"),
@@ -69,14 +70,15 @@ def write_tables(run: Run) -> None:
     }
     staged |= {"buckets": stacks.buckets(), "stack_names": stacks.names()}
     target = run.folder / "tables"
-    if is_large := len(run.units) > _MANY_UNITS:
+    has_many_units = len(run.units) > _MANY_UNITS
+    if is_large := has_many_units or len(stacks) > _MANY_ROWS:
         _return_free_memory()
     try:
         target.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target, prefix=".") as name, connect() as database:
             scratch = Path(name).absolute()
             database.execute(f"SET temp_directory = {literal(name)}")
-            if is_large:  # each thread has buffers of its own
+            if has_many_units:  # each thread has buffers of its own
                 database.execute("SET threads = 1")
             # DuckDB takes Python's objects a few thousand a second, and files far faster.
             sources = {
@@ -85,10 +87,12 @@ def write_tables(run: Run) -> None:
             }
             database.register("points", points.columns())
             database.register("sampled", stacks.samples())
+            # A join keeps the order of its larger side, and sorting that takes 400 bytes a row.
+            order = "ORDER BY point" if len(points) < _MANY_ROWS else ""
             for table in TABLES:
                 if is_large:
                     _return_free_memory()
-                select = _SELECT[table].format(run=literal(run.id), **sources)
+                select = _SELECT[table].format(run=literal(run.id), order=order, **sources)
                 database.execute(f"COPY ({select}) TO {literal(scratch / table)} ({_FORMAT})")
                 (scratch / table).replace(table_path(run.folder, table))
     except (OSError, duckdb.IOException) as error:
