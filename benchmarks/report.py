@@ -1,59 +1,42 @@
-"""How long a report takes to build and to open, and how much memory and disk it needs.
+"""How long `fleetprof report` takes on a large stored run, and what its page weighs.
 
-    python benchmarks/report.py [--hosts 64] [--seconds 600] [--stacks 200000] [--tasks 100000]
+    python -m benchmarks.report [--hosts 64] [--seconds 600] [--stacks 200000] [--out DIR]
 
-The runs are simulated and start in memory: reading raw files is not measured. Each report is built
-in a new process, so that the time includes imports, and the peak is the run and its report alone.
+It first records real runs of that length, which needs root, sshd and perf; `--out` keeps them for
+the next time. Their profiles are then replaced by simulated ones with that many distinct stacks.
 """
 
 import argparse
-import importlib
-import multiprocessing
-import pickle
-import resource
+import json
+import os
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from statistics import median
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+from benchmarks.report_runs import record, with_profiles
 
-from tests.browser.runs import pool_run
-from tests.synthetic import synthetic_run
-
-
-def in_new_process(function, *args):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(function, *args).result()
+_COLUMNS = ("page s", "all s", "peak MB", "page MB", "ready s", "chart s")
 
 
-def simulate(shape: dict, saved: Path) -> None:
-    """Simulating stacks takes more memory than reporting them, so it is done apart."""
-    if "tasks" not in shape:
-        saved.write_bytes(pickle.dumps(synthetic_run(**shape)))
+def build(folder: Path) -> list[float]:
+    """Seconds until the page is written, and until the Parquet tables are too; then megabytes."""
+    start = time.time()
+    argv = [Path(sys.executable).with_name("fleetprof"), "report", "--run", folder]
+    with subprocess.Popen(argv, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    end, page = time.time(), (folder / "report.html").stat()
+    first = json.loads((folder / "summary.json").read_text())["findings"][0]
+    if status or (first["host"], first["function"]) != ("node2", "compute_flux"):
+        sys.exit(f"{folder}: status {status}, and the first finding is {first}")
+    return [page.st_mtime - start, end - start, usage.ru_maxrss * 1024 / 1e6, page.st_size / 1e6]
 
 
-def build(shape: dict, saved: Path, path: Path) -> dict:
-    run = pool_run(shape["tasks"]) if "tasks" in shape else pickle.loads(saved.read_bytes())
-    find = importlib.import_module("fleetprof.analysis.findings").find
-    start = time.perf_counter()
-    findings = find(run)
-    found = time.perf_counter()
-    importlib.import_module("fleetprof.report.page").write_report(run, findings, path)
-    written, run.folder = time.perf_counter(), path.parent
-    importlib.import_module("fleetprof.store.tables").write_tables(run)
-    return {
-        "findings": found - start,
-        "page": written - found,
-        "tables": time.perf_counter() - written,
-        "peak": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000,
-        "size": path.stat().st_size / 1e6,
-    }
-
-
-def open_in_browser(path: Path) -> tuple[float, float]:
+def open_in_browser(path: Path) -> list[float]:
     """Seconds until the flame graph answers, and until the first chart is drawn too."""
     from playwright.sync_api import sync_playwright
 
@@ -66,42 +49,39 @@ def open_in_browser(path: Path) -> tuple[float, float]:
         ready = time.perf_counter() - start
         page.evaluate("document.querySelector('.chart').scrollIntoView()")
         page.wait_for_function("() => document.querySelector('.chart[data-drawn]')")
-        return ready, time.perf_counter() - start
+        return [ready, time.perf_counter() - start]
+
+
+def measure(out: Path, hosts: int, frequency: int, args: argparse.Namespace) -> list[float]:
+    folder = out / f"{hosts}-{args.stacks}-{frequency}"
+    if not folder.exists():
+        with ProcessPoolExecutor(1) as apart:  # or its memory would count as the report's peak
+            shape = args.seconds, args.stacks, frequency
+            apart.submit(with_profiles, out / str(hosts) / "latest", folder, *shape).result()
+    rounds = [build(folder) + open_in_browser(folder / "report.html") for _ in range(3)]
+    return [median(column) for column in zip(*rounds, strict=True)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--hosts", type=int, default=64)
-    parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--seconds", type=int, default=600)
     parser.add_argument("--stacks", type=int, default=200_000)
-    parser.add_argument("--frequency", type=int, default=99, help="samples a second on each host")
-    parser.add_argument("--tasks", type=int, default=100_000)
+    parser.add_argument("--frequencies", type=int, nargs="+", default=[99, 499])
+    parser.add_argument("--out", type=Path)
     args = parser.parse_args()
-    large = {
-        "seconds": args.seconds,
-        "distinct_stacks": args.stacks,
-        "frequency": args.frequency,
-        "slow": {"node2": {"compute_flux": 2}},
-    }
-    tenth = max(1, args.hosts // 10)
-    shapes = {
-        "3 hosts, 2 s": {"hosts": 3},
-        f"{tenth} hosts, {args.seconds:g} s": {"hosts": tenth, **large},
-        f"{args.hosts} hosts, {args.seconds:g} s": {"hosts": args.hosts, **large},
-        f"{args.tasks:,} tasks": {"tasks": args.tasks},
-    }
-    print(f"{'':20}findings s   page s tables s  peak MB  page MB  ready s  chart s")
-    seconds = []
-    for name, shape in shapes.items():
-        with tempfile.TemporaryDirectory() as folder:
-            saved, path = Path(folder, "run.pickle"), Path(folder, "report.html")
-            in_new_process(simulate, shape, saved)
-            built = in_new_process(build, shape, saved, path)
-            figures = [*built.values(), *open_in_browser(path)]
-        seconds.append(built["findings"] + built["page"] + built["tables"])
-        print(f"{name:21}" + "".join(f"{figure:9.2f}" for figure in figures), flush=True)
-    growth = seconds[2] / seconds[1]
-    print(f"{args.hosts / tenth:.1f} times the hosts took {growth:.1f} times as long.")
+    sizes = [max(3, args.hosts // 10), args.hosts]
+    with tempfile.TemporaryDirectory() as scratch:
+        out = (args.out or Path(scratch)).absolute() / f"{args.seconds}s"
+        out.mkdir(parents=True, exist_ok=True)
+        record(out, sizes, args.seconds)
+        print(" " * 18 + "".join(f"{name:>9}" for name in _COLUMNS))
+        for frequency in args.frequencies:
+            few, many = rows = [measure(out, hosts, frequency, args) for hosts in sizes]
+            for hosts, row in zip(sizes, rows, strict=True):
+                print(f"{hosts:4} hosts, {frequency:3} Hz" + "".join(f"{n:9.2f}" for n in row))
+            growth = many[1] / few[1]
+            print(f"{sizes[1] / sizes[0]:.1f} times the hosts took {growth:.1f} times as long.")
 
 
 if __name__ == "__main__":

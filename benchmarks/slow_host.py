@@ -1,7 +1,7 @@
 """How often the slow host and its function are named, and how often an equal host is blamed.
 
     python -m benchmarks.slow_host [--trials 200]
-    python -m benchmarks.slow_host --real [--trials 20]   # needs root, sshd, perf, cc and mpicc
+    python -m benchmarks.slow_host --real [--trials 15]   # needs root, sshd, perf, cc and mpicc
 
 A planted case makes one function, with 20% or more of the time, 1.5 to 3 times as slow on one
 host. A hit names that host (and rank) and that function, and no other host.
@@ -102,11 +102,11 @@ def main():
     parser.add_argument("--hosts", type=lambda text: [int(n) for n in text.split(",")])
     parser.add_argument("--only", default="", help="the settings whose names hold this")
     parser.add_argument("--out", type=Path, help="keep the real runs here, and reuse those kept")
-    parser.add_argument("--steps", type=int, default=12, help="the length of the real workload")
+    parser.add_argument("--steps", type=int, default=48, help="each is about 17 samples")
     parser.add_argument("--seed", default="1")
     parser.add_argument("--verbose", action="store_true", help="print each wrong answer")
     arguments = parser.parse_args()
-    arguments.trials = arguments.trials or (20 if arguments.real else 200)
+    arguments.trials = arguments.trials or (15 if arguments.real else 200)
     arguments.hosts = arguments.hosts or (REAL_HOSTS if arguments.real else [3, 4, 5, 8, 16, 32])
     known = REAL if arguments.real else SIMULATED
     settings = {name: options for name, options in known.items() if arguments.only in name}

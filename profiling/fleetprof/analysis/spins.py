@@ -1,6 +1,5 @@
 """A program's own waiting loops, which no list of names knows, found by how members differ."""
 
-import math
 from statistics import median
 
 from fleetprof.analysis.condense import SMALL_FUNCTIONS
@@ -26,7 +25,7 @@ def own_busy_waits(members: list[Member]) -> frozenset[str]:
         for function in sorted(large)
     }
     waits = _skipped_by_the_last(members, spent)
-    if not waits and nobody_slept(members) and _ended_as_one(members):
+    if not waits and nobody_slept(members) and ended_as_one(members):
         waits = _most_erratic(members, spent)
     named = {function for function in large if sounds_like_waiting(function)}
     # A program that is all waiting by name (spin_a, spin_b) has been named for something else.
@@ -49,7 +48,7 @@ def _threads_awake(member: Member) -> float:
     return median(shares)
 
 
-def _ended_as_one(members: list[Member]) -> bool:
+def ended_as_one(members: list[Member]) -> bool:
     ends = [member.units[-1].end or 0.0 for member in members]
     return max(ends) - min(ends) <= 0.02 + 0.01 * median(m.wall or 0.0 for m in members)
 
@@ -84,12 +83,13 @@ def _most_erratic(members: list[Member], spent: _Spent) -> set[str]:
     floor = LARGE * median(totals)
     if max(totals) - min(totals) < 2 * floor:
         return set()
-    scores = {}
+    ranges = {}
     for function, seconds in spent.items():
         least, *_, most = ordered = [own + floor for own in sorted(seconds)]
         if most >= 1.2 * least:
-            scores[function] = math.log(most / least) + 2 * math.log(ordered[-2] / least)
-    # If every function differs, the members got on at different speeds, and none waited.
-    if not scores or len(scores) == len(spent) or len(scores) > 2:
+            ranges[function] = most / least, ordered[-2] / least
+    # If nearly every function differs, the members got on at different speeds, and none waited.
+    if not 0 < len(ranges) < min(len(spent), 3):
         return set()
-    return {max(scores, key=scores.__getitem__)}
+    function = max(ranges, key=lambda name: ranges[name][0] * ranges[name][1] ** 2)
+    return {function} if len(ranges) > 1 or ranges[function][1] >= 1.1 else set()

@@ -26,7 +26,7 @@ from fleetprof.analysis.peers import (
     window_groups,
 )
 from fleetprof.analysis.rules.slow_text import Case, Lag, describe
-from fleetprof.analysis.spins import nobody_slept, own_busy_waits
+from fleetprof.analysis.spins import ended_as_one, nobody_slept, own_busy_waits
 from fleetprof.analysis.stats import z_threshold
 from fleetprof.analysis.tally import Tally, tallies
 from fleetprof.analysis.waiting import sounds_like_waiting
@@ -185,6 +185,8 @@ def _certain(
         return False
     if len(peers.tallies) == 1 and (growth < 1.08 or (setting.spins and one is None)):
         return False  # of two hosts, each has more of something
+    if one is not None and setting.flat_out and not awaited and _cost_no_time(one, tally, peers):
+        return False
     if one is not None:
         # What the others hardly run may be a loop in which this one waits for them.
         shared = one.shares is not None or one.usual.least >= 0.1 * peers.working.median
@@ -194,6 +196,13 @@ def _certain(
     if setting.flat_out or setting.group.app is None:
         return False
     return _had_cpu_to_spare(setting.run, tally, growth)
+
+
+def _cost_no_time(one: Excess, tally: Tally, peers: Peers) -> bool:
+    """It did as much of the rest as the others, who ended with it and were not seen to wait."""
+    rest, usual = tally.working - one.seconds, peers.working.median - one.usual.median
+    members = [tally.member, *(peer.member for peer in peers.tallies)]
+    return one.shares is None and abs(rest - usual) <= 0.06 * usual and ended_as_one(members)
 
 
 def _had_cpu_to_spare(run: Run, tally: Tally, growth: float) -> bool:
