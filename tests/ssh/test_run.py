@@ -75,6 +75,21 @@ def test_a_known_split_shows_where_the_binary_is_not(project, split, need):
     assert rows[0]["value"] == pytest.approx(0.8, rel=0.2)
 
 
+def test_two_processes_on_one_core_queue_for_as_long_as_they_run(project):
+    project.run("""
+        hosts: node1
+        collect: [{system: {interval: 0.1}}]
+        apps:
+          pair: |
+            for n in 1 2; do timeout 1.5 taskset -c 0 sh -c 'while :; do :; done' & done; wait
+    """)
+    (row,) = project.query("""select
+        sum(value) filter (metric = 'app.queue_time') as queued,
+        sum(value) filter (metric = 'app.cpu_time') as ran from scalars""")
+    assert row["queued"] + row["ran"] == pytest.approx(3, rel=0.25)
+    assert row["queued"] > 0.7 * row["ran"]
+
+
 @pytest.mark.parametrize("transport", ["fabric", "openssh", "local"])
 def test_hosts_start_together_and_their_files_are_verified(project, transport):
     summary = project.run(
