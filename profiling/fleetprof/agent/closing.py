@@ -17,7 +17,7 @@ def close(site: Site, reason: str, cpu_seconds: float) -> Steps[None]:
     yield from site.children.end(None)
     restored: list[Message] = []
     failures: list[str] = []
-    if os.path.isdir(f"{scratch.USUAL_WORKDIR}/fleetprof-settings-{os.geteuid()}"):
+    if os.path.isdir(scratch.settings_folder()):
         from . import settings
 
         try:

@@ -20,6 +20,11 @@ USUAL_WORKDIR = "/var/tmp"
 _PREFIX = "fleetprof-"
 
 
+def settings_folder() -> str:
+    """Where all of this user's runs record the settings that they hold."""
+    return f"{USUAL_WORKDIR}/{_PREFIX}settings-{os.geteuid()}"
+
+
 def boot() -> str:
     """Names this boot of this host: pids and monotonic times mean something only within it."""
     first = files.read_bytes("/proc/1/stat").rpartition(b")")[2].split()[19:20]

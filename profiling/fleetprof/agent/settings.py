@@ -10,16 +10,13 @@ import fcntl
 import os
 import stat
 
-from . import files, scratch, wire
+from . import files, wire
 from .files import Refusal
+from .scratch import settings_folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .wire import Message
-
-
-def _folder() -> str:
-    return f"{scratch.USUAL_WORKDIR}/fleetprof-settings-{os.geteuid()}"
 
 
 class _Record:
@@ -28,36 +25,42 @@ class _Record:
     def __enter__(self) -> _Record:
         while True:
             try:
-                os.mkdir(_folder(), 0o700)
+                os.mkdir(settings_folder(), 0o700)
             except FileExistsError:
                 pass
             try:
-                self._lock = os.open(_folder(), os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+                self._lock = os.open(
+                    settings_folder(), os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+                )
             except FileNotFoundError:
                 continue
             status = os.fstat(self._lock)
             if status.st_uid != os.geteuid() or stat.S_IMODE(status.st_mode) & 0o077:
                 os.close(self._lock)
-                raise Refusal(f"{_folder()} is not private to this user. Remove it.")
+                raise Refusal(f"{settings_folder()} is not private to this user. Remove it.")
             fcntl.flock(self._lock, fcntl.LOCK_EX)
             if os.fstat(self._lock).st_nlink:  # else the last holder removed it meanwhile
                 break
             os.close(self._lock)
         self.held: Message = {}
         # One file for each setting, so that letting go needs no free space.
-        for name in files.names_in(_folder()):
+        for name in files.names_in(settings_folder()):
             try:
-                self.held[name] = wire.decode(files.read_bytes(f"{_folder()}/{name}/setting"))
+                self.held[name] = wire.decode(
+                    files.read_bytes(f"{settings_folder()}/{name}/setting")
+                )
             except ValueError:
-                files.remove(f"{_folder()}/{name}")
+                files.remove(f"{settings_folder()}/{name}")
         return self
 
     def holders(self, name: str) -> list[str]:
-        return [n for n in files.names_in(f"{_folder()}/{name}") if not n.startswith("setting")]
+        return [
+            n for n in files.names_in(f"{settings_folder()}/{name}") if not n.startswith("setting")
+        ]
 
     def __exit__(self, *error: object) -> None:
-        if not files.names_in(_folder()):
-            os.rmdir(_folder())
+        if not files.names_in(settings_folder()):
+            os.rmdir(settings_folder())
         os.close(self._lock)
 
 
@@ -92,9 +95,9 @@ def hold(holder: str, path: str, value: str) -> str:
                 "was": file.read().strip(),
                 "boot": boot,
             }
-        os.makedirs(f"{_folder()}/{name}", exist_ok=True)
-        files.write(f"{_folder()}/{name}/{holder}", b"")
-        files.replace(f"{_folder()}/{name}/setting", wire.encode(entry))
+        os.makedirs(f"{settings_folder()}/{name}", exist_ok=True)
+        files.write(f"{settings_folder()}/{name}/{holder}", b"")
+        files.replace(f"{settings_folder()}/{name}/setting", wire.encode(entry))
         _put(path, value)
     return str(entry["was"])
 
@@ -102,7 +105,7 @@ def hold(holder: str, path: str, value: str) -> str:
 def release(holder: str, only: str | None = None) -> tuple[list[Message], list[str]]:
     """Let go of all settings, or of one path. Returns those put back, and the failures."""
     restored, failures = [], []
-    if not os.path.isdir(_folder()):
+    if not os.path.isdir(settings_folder()):
         return [], []
     with _Record() as record:
         for name, entry in record.held.items():
@@ -110,7 +113,7 @@ def release(holder: str, only: str | None = None) -> tuple[list[Message], list[s
             if holder not in holders or only not in (None, path):
                 continue
             if len(holders) > 1:
-                os.unlink(f"{_folder()}/{name}/{holder}")
+                os.unlink(f"{settings_folder()}/{name}/{holder}")
                 continue
             # A reboot has reset the setting already.
             if entry["boot"] == scratch.boot() and not _holds(path, entry["was"]):
@@ -120,7 +123,7 @@ def release(holder: str, only: str | None = None) -> tuple[list[Message], list[s
                     failures.append(f"{path} could not go back to {entry['was']}: {error.strerror}")
                     continue
                 restored.append({"path": path, "value": entry["was"]})
-            files.remove(f"{_folder()}/{name}")
+            files.remove(f"{settings_folder()}/{name}")
     return restored, failures
 
 
