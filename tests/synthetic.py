@@ -117,6 +117,9 @@ def synthetic_run(
                 counters = Reading(scalars=[Scalar("task-clock", took * 1000, "msec")])
                 unit.captures.append(Capture("perf-record", Reading(stacks=sampled), took * 0.004))
                 unit.captures.append(Capture("perf-stat", counters, took * 0.001))
+                awake = {"app.cpu_time": took, "app.queue_time": 0.0}
+                series = [Series(m, "s", "delta", [unit.end], [v], now) for m, v in awake.items()]
+                unit.captures.insert(1, Capture("system", Reading(series=series)))
             run.units.append(unit)
             end = max(end, unit.end)
         if round_id:

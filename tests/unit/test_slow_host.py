@@ -59,6 +59,17 @@ def test_ranks_of_one_host_are_compared_with_each_other():
     assert (finding.rank, finding.function) == (2, "compute_flux")
 
 
+@pytest.mark.parametrize("wait", ["mpi", "kernel", "spin"])
+def test_a_function_that_is_slow_in_all_ranks_of_a_host_is_no_waiting_loop(wait):
+    assert named(synthetic_run(4, ranks=2, wait=wait, slow=FLUX)) == [("node2", "compute_flux")]
+
+
+def test_ranks_that_only_wait_break_no_rule():
+    work = {"solver;main;read_mesh": 1.0}
+    run = synthetic_run(4, ranks=1, wait="mpi", work=work, slow={n: {"*": 0} for n in (1, 2, 3)})
+    assert "node2" not in [finding.host for finding in slow(run)]
+
+
 def test_each_slow_host_gets_one_finding():
     planted = {"node1": {"update_cells": 2}, "node4": {"compute_flux": 3}}
     run = synthetic_run(5, ranks=2, wait="mpi", slow=planted)

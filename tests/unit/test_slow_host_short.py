@@ -73,6 +73,21 @@ def test_a_slow_function_is_told_from_such_a_loop():
     assert verdicts(run) == [("slow-host", "node1", "boundary")]
 
 
+def test_a_host_that_waits_most_is_not_taken_for_the_slow_one():
+    hosts = [760, 900, 0, 0, 680], [250, 900, 0, 0, 830], [250, 900, 0, 0, 740]
+    run = run_of(*hosts, [250, 900, 0, 0, 1090], walls=[3] * 4)
+    assert verdicts(run) == [("slow-host", "node1", "flux")]
+
+
+def test_two_functions_that_could_each_be_the_loop_blame_nobody():
+    hosts = [2340, 1000, 800, 1080], [1560, 980, 820, 1100], [1580, 990, 820, 1640]
+    assert {kind for kind, _, _ in verdicts(run_of(*hosts, walls=[9] * 3))} == {"hosts-differ"}
+
+
+def test_a_faster_function_does_not_make_the_only_other_one_slow():
+    assert verdicts(run_of([1200, 2000], [2000, 2000], [3000, 3000], walls=[9] * 3)) == []
+
+
 def test_more_of_a_core_for_a_fixed_time_is_no_slowness():
     hosts = [251, 158, 126, 88], [142, 88, 70, 48], [140, 84, 76, 54], [138, 88, 74, 46]
     assert verdicts(run_of(*hosts)) == [("hosts-differ", "node1", None)]

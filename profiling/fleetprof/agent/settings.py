@@ -10,7 +10,7 @@ import fcntl
 import os
 import stat
 
-from . import files, wire
+from . import files, scratch, wire
 from .files import Refusal
 from .scratch import settings_folder
 

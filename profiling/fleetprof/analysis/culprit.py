@@ -134,7 +134,7 @@ def by_share_alone(tally: Tally, peers: Peers, z: float) -> Excess | None:
     """
     scored = []
     for place, seconds in tally.seconds.items():
-        if place.depth is not None or not _MAJOR <= seconds / tally.working <= 1 - _MAJOR:
+        if place.depth is not None or not _MAJOR * tally.working < seconds < 0.85 * tally.working:
             continue
         usual, odds = peers.seconds_and_odds(place)
         own_odds, rest = _odds(tally, place), peers.working.median - usual.median
@@ -158,10 +158,11 @@ def _rest_is_in_proportion(tally: Tally, peers: Peers, slow: Place) -> bool:
         return one.of(place) / max(one.working - one.of(slow), one.resolution)
 
     others = {p for one in (tally, *peers.tallies) for p in one.seconds if p.depth is None} - {slow}
-    return all(
-        abs(part(tally, place) - median(part(peer, place) for peer in peers.tallies)) < 0.08
-        for place in others
-    )
+    usual = {place: median(part(peer, place) for peer in peers.tallies) for place in others}
+    # Of two functions, nothing says whether this one is slower or the other faster.
+    if sum(share >= 0.1 for share in usual.values()) < 2:
+        return False
+    return all(abs(part(tally, place) - share) < 0.08 for place, share in usual.items())
 
 
 def largest_own(tally: Tally, peers: Peers) -> list[Excess]:

@@ -1,5 +1,6 @@
 """A program's own waiting loops, which no list of names knows, found by how members differ."""
 
+from dataclasses import dataclass
 from statistics import median
 
 from fleetprof.analysis.condense import SMALL_FUNCTIONS
@@ -9,10 +10,21 @@ from fleetprof.analysis.tally import LARGE
 from fleetprof.analysis.waiting import sounds_like_waiting
 
 _Spent = dict[str, list[float]]  # a function's own seconds in each member
+_ERRATIC = 1.1
 _TICK = 0.01  # CPU time is rounded down to it
 
 
-def own_busy_waits(members: list[Member]) -> frozenset[str]:
+@dataclass(frozen=True, slots=True)
+class Spins:
+    functions: frozenset[str] = frozenset()
+    # None was found, and nobody paused: CPU time is what each member could get.
+    flat_out: bool = False
+    # There seems to be one, but it cannot be told from a slow function.
+    hidden: bool = False
+
+
+def own_busy_waits(members: list[Member]) -> Spins:
+    """For members that ran about equally long."""
     usual = median(member.working for member in members)
     large = {
         function
@@ -25,15 +37,24 @@ def own_busy_waits(members: list[Member]) -> frozenset[str]:
         for function in sorted(large)
     }
     waits = _skipped_by_the_last(members, spent)
-    if not waits and nobody_slept(members) and ended_as_one(members):
-        waits = _most_erratic(members, spent)
+    flat_out = _nobody_paused(members)
+    uneven = {}
+    if not waits and flat_out and len(members) > 2 and _ended_as_one(members):
+        uneven = _uneven(members, spent)
+        if uneven and max(uneven.values()) >= _ERRATIC:
+            waits = {max(uneven, key=uneven.__getitem__)}
     named = {function for function in large if sounds_like_waiting(function)}
     # A program that is all waiting by name (spin_a, spin_b) has been named for something else.
-    return frozenset(waits | named if len(named) == 1 < len(large) else waits)
+    if len(named) == 1 < len(large):
+        waits = named if uneven else waits | named
+    return Spins(frozenset(waits)) if waits else Spins(flat_out=flat_out, hidden=bool(uneven))
 
 
-def nobody_slept(members: list[Member]) -> bool:
-    """Whether all were running, or queueing for a core, from start to end."""
+def _nobody_paused(members: list[Member]) -> bool:
+    """Whether all were running, or queueing for a core, throughout, and in no known wait."""
+    # Members that are cut to a window have no wall time, and their series cover more than it.
+    if any(not member.wall or member.waiting >= LARGE * member.working for member in members):
+        return False
     awake = [_threads_awake(member) for member in members]
     return min(awake) >= 0.97 * max(1.0, *awake)
 
@@ -48,7 +69,7 @@ def _threads_awake(member: Member) -> float:
     return median(shares)
 
 
-def ended_as_one(members: list[Member]) -> bool:
+def _ended_as_one(members: list[Member]) -> bool:
     ends = [member.units[-1].end or 0.0 for member in members]
     return max(ends) - min(ends) <= 0.02 + 0.01 * median(m.wall or 0.0 for m in members)
 
@@ -73,23 +94,20 @@ def _gave_way(spent: _Spent, member: int) -> bool:
     return len(kept) > 1 and kept[-1] < min(0.8, 1.5 * kept[0])
 
 
-def _most_erratic(members: list[Member], spent: _Spent) -> set[str]:
-    """Unequal CPU time, for equal work that ends at one instant, was spent waiting.
+def _uneven(members: list[Member], spent: _Spent) -> dict[str, float]:
+    """The functions that may be the loop, and how far each varies besides its highest members.
 
-    On shared cores the wait goes to whoever happens to have one. A slow function stands out on
-    one member, whereas the loop differs on all.
+    Unequal CPU time, for equal work that ends at one instant, was spent waiting. On shared cores
+    that goes to whoever has one, so the loop differs on all, and a slow function on a few.
     """
     totals = [member.working for member in members]
     floor = LARGE * median(totals)
     if max(totals) - min(totals) < 2 * floor:
-        return set()
-    ranges = {}
+        return {}
+    uneven = {}
     for function, seconds in spent.items():
         least, *_, most = ordered = [own + floor for own in sorted(seconds)]
         if most >= 1.2 * least:
-            ranges[function] = most / least, ordered[-2] / least
+            uneven[function] = ordered[-1 - max(1, len(ordered) // 4)] / least
     # If nearly every function differs, the members got on at different speeds, and none waited.
-    if not 0 < len(ranges) < min(len(spent), 3):
-        return set()
-    function = max(ranges, key=lambda name: ranges[name][0] * ranges[name][1] ** 2)
-    return {function} if len(ranges) > 1 or ranges[function][1] >= 1.1 else set()
+    return uneven if len(uneven) < min(len(spent), 3) else {}

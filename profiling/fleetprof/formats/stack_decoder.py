@@ -61,7 +61,7 @@ class _GrowingBook(Book):
 
 def _hashes(coded: Split) -> Numbers:
     """A polynomial over many stacks in a row, of which each stack's part is moved back to zero."""
-    of_frames = np.array(list(map(hash, coded.frames)), np.int64).view(np.uint64)
+    of_frames = np.array([hash(frame) or 1 for frame in coded.frames], np.int64).view(np.uint64)
     pieces = []
     for first in range(0, len(coded.starts) - 1, _PIECE):
         starts = coded.starts[first : first + _PIECE + 1]

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from fleetprof.analysis.compare import compare_variants, overhead
 from fleetprof.analysis.findings import find
 from fleetprof.errors import FleetprofError, PartialError
@@ -13,6 +15,7 @@ from fleetprof.store.manifest import write_json
 from fleetprof.store.tables import write_tables
 
 
+@np.errstate(all="ignore")  # a sum that overflows is shown as not measured
 def publish(folder: Path) -> Summary:
     run = load_run(folder)
     try:

@@ -1,5 +1,6 @@
 """One number for each metric of a capture, over a unit's whole life or within a window."""
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
@@ -36,7 +37,7 @@ def total(series: Series, span: Span | None = None) -> float | None:
     amount = seconds = 0.0
     instants = []
     for value, length, inside in _intervals(series, span):
-        if value is None:
+        if value is None or not math.isfinite(value):
             continue
         if length <= 0:
             instants.append(value)

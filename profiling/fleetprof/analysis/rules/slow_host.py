@@ -26,7 +26,7 @@ from fleetprof.analysis.peers import (
     window_groups,
 )
 from fleetprof.analysis.rules.slow_text import Case, Lag, describe
-from fleetprof.analysis.spins import ended_as_one, nobody_slept, own_busy_waits
+from fleetprof.analysis.spins import Spins, own_busy_waits
 from fleetprof.analysis.stats import z_threshold
 from fleetprof.analysis.tally import Tally, tallies
 from fleetprof.analysis.waiting import sounds_like_waiting
@@ -46,8 +46,7 @@ class _Setting:
     group: Group
     together: bool  # all ran equally long: a barrier, a fixed duration, a service or a window
     on_demand: bool  # the work comes from outside, so more CPU time does not mean more done
-    spins: frozenset[str]
-    flat_out: bool  # all ran equally long without a pause, so CPU time is what each could get
+    spins: Spins
     z: float
 
 
@@ -85,15 +84,16 @@ def _in_group(run: Run, group: Group, tests: int) -> Iterator[Finding]:
     together = not walls or level(walls)
     served = group.app is not None and group.app.kind in ("service", "attach")
     on_demand = served or not walls
-    spins: frozenset[str] = frozenset()
+    spins = Spins()
     # Hosts that meet at a barrier still start and exit a little apart.
     met = together or (len(walls) > 2 and level(walls, 0.12))
     if met and not served and len(profiled) > 1:
         spins = own_busy_waits(profiled)
     z = z_threshold(_RISK, tests * len(group.members) * _TESTS_PER_MEMBER)
-    flat_out = met and not spins and not on_demand and len(profiled) > 1 and nobody_slept(profiled)
-    setting = _Setting(run, group, together, on_demand, spins, flat_out, z)
-    tally_of = {t.member: t for t in tallies(profiled, spins)} if len(profiled) > 1 else {}
+    setting = _Setting(run, group, together, on_demand, spins, z)
+    tally_of = (
+        {t.member: t for t in tallies(profiled, spins.functions)} if len(profiled) > 1 else {}
+    )
     everyone = Peers(list(tally_of.values())) if len(tally_of) > 32 else None
     lags = _lags(setting)
     for member in group.members:
@@ -160,7 +160,8 @@ def _by_profile(setting: _Setting, tally: Tally, peers: Peers, lags: list[Lag]) 
     one = in_one_function(tally, peers, setting.z, setting.together and not awaited)
     if one and whole and _rest_is_slow_too(one, whole):
         one = None
-    if one is None and setting.flat_out and not (confirmed or awaited) and len(peers.tallies) > 1:
+    flat_out = setting.spins.flat_out and not setting.on_demand
+    if one is None and flat_out and not confirmed and len(peers.tallies) > 1:
         one = by_share_alone(tally, peers, setting.z)
     excess = one or whole
     if excess is None:
@@ -170,9 +171,9 @@ def _by_profile(setting: _Setting, tally: Tally, peers: Peers, lags: list[Lag]) 
     largest = [] if excess.shares else largest_own(tally, peers)
     if one is None and largest and _is_nearly_everything(largest[0], excess):
         excess = largest[0]
-    equally_long = setting.together or (setting.flat_out and one is None)
+    equally_long = setting.together or (flat_out and one is None)
     certain = confirmed or not equally_long or _certain(setting, tally, peers, one, awaited)
-    spins = sorted(setting.spins)
+    spins = sorted(setting.spins.functions)
     return Case(member, excess, certain, None, lags, largest, waited if awaited else None, spins)
 
 
@@ -181,28 +182,19 @@ def _certain(
 ) -> bool:
     """When all ran equally long, more time in one place can also mean waiting, or more done."""
     growth = tally.working / max(peers.working.median, peers.resolution)
-    if one is not None and one.place and sounds_like_waiting(one.place.function):
+    if setting.spins.hidden or (one and one.place and sounds_like_waiting(one.place.function)):
         return False
-    if len(peers.tallies) == 1 and (growth < 1.08 or (setting.spins and one is None)):
+    if len(peers.tallies) == 1 and (growth < 1.08 or (setting.spins.functions and one is None)):
         return False  # of two hosts, each has more of something
-    if one is not None and setting.flat_out and not awaited and _cost_no_time(one, tally, peers):
-        return False
     if one is not None:
         # What the others hardly run may be a loop in which this one waits for them.
         shared = one.shares is not None or one.usual.least >= 0.1 * peers.working.median
         return shared or (awaited and growth > 1) or (setting.on_demand and growth > 1.1)
     if awaited or setting.on_demand:
         return True
-    if setting.flat_out or setting.group.app is None:
+    if setting.spins.flat_out or setting.group.app is None:
         return False
     return _had_cpu_to_spare(setting.run, tally, growth)
-
-
-def _cost_no_time(one: Excess, tally: Tally, peers: Peers) -> bool:
-    """It did as much of the rest as the others, who ended with it and were not seen to wait."""
-    rest, usual = tally.working - one.seconds, peers.working.median - one.usual.median
-    members = [tally.member, *(peer.member for peer in peers.tallies)]
-    return one.shares is None and abs(rest - usual) <= 0.06 * usual and ended_as_one(members)
 
 
 def _had_cpu_to_spare(run: Run, tally: Tally, growth: float) -> bool:
