@@ -88,6 +88,11 @@ def test_a_faster_function_does_not_make_the_only_other_one_slow():
     assert verdicts(run_of([1200, 2000], [2000, 2000], [3000, 3000], walls=[9] * 3)) == []
 
 
+def test_of_two_hosts_the_one_that_got_more_of_a_core_is_not_slow():
+    run = run_of([630, 1020, 360, 0, 260], [630, 1020, 360, 0, 650], walls=[5, 5])
+    assert verdicts(run) == [("hosts-differ", "node2", "rendezvous")]
+
+
 def test_more_of_a_core_for_a_fixed_time_is_no_slowness():
     hosts = [251, 158, 126, 88], [142, 88, 70, 48], [140, 84, 76, 54], [138, 88, 74, 46]
     assert verdicts(run_of(*hosts)) == [("hosts-differ", "node1", None)]

@@ -102,7 +102,7 @@ def _uneven(members: list[Member], spent: _Spent) -> dict[str, float]:
     """
     totals = [member.working for member in members]
     floor = LARGE * median(totals)
-    if max(totals) - min(totals) < 2 * floor:
+    if max(totals) - min(totals) < floor:
         return {}
     uneven = {}
     for function, seconds in spent.items():

@@ -184,7 +184,8 @@ def _certain(
     growth = tally.working / max(peers.working.median, peers.resolution)
     if setting.spins.hidden or (one and one.place and sounds_like_waiting(one.place.function)):
         return False
-    if len(peers.tallies) == 1 and (growth < 1.08 or (setting.spins.functions and one is None)):
+    by_luck = setting.spins.flat_out or (setting.spins.functions and one is None)
+    if len(peers.tallies) == 1 and (growth < 1.08 or by_luck):
         return False  # of two hosts, each has more of something
     if one is not None:
         # What the others hardly run may be a loop in which this one waits for them.
