@@ -128,10 +128,12 @@ def in_one_function(tally: Tally, peers: Peers, z: float, fixed_time: bool) -> E
 
 
 def by_share_alone(tally: Tally, peers: Peers, z: float) -> Excess | None:
-    """For members that ran equally long, on whatever part of a core they could get.
+    """For a member that ran as long as its peers, but got less of a core.
 
     The usual seconds are what the peers need beside as much of the other functions.
     """
+    if tally.working > 0.93 * peers.working.median:
+        return None
     scored = []
     for place, seconds in tally.seconds.items():
         if place.depth is not None or not _MAJOR * tally.working < seconds < 0.85 * tally.working:
