@@ -107,6 +107,11 @@ def test_with_less_of_a_core_for_a_fixed_time_the_share_tells():
     )
 
 
+def test_a_slow_peer_does_not_make_a_host_with_more_of_a_core_look_slow():
+    run = run_of([146, 100, 74, 60], [220, 136, 114, 80], [126, 80, 196, 44])
+    assert verdicts(run) == [("slow-host", "node3", "boundary")]
+
+
 def test_functions_that_give_way_to_a_slow_one_are_not_waiting():
     run = run_of([152, 90, 86, 46], [194, 116, 102, 64], [244, 50, 44, 26])
     assert verdicts(run) == [("slow-host", "node3", "flux")]

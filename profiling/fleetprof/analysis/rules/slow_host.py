@@ -161,6 +161,8 @@ def _by_profile(setting: _Setting, tally: Tally, peers: Peers, lags: list[Lag]) 
     if one and whole and _rest_is_slow_too(one, whole):
         one = None
     flat_out = setting.spins.flat_out and not setting.on_demand
+    if one and flat_out and _matches_one_of_two(one, tally, peers):
+        one = None
     if one is None and flat_out and not confirmed and len(peers.tallies) > 1:
         one = by_share_alone(tally, peers, setting.z)
     excess = one or whole
@@ -205,6 +207,12 @@ def _had_cpu_to_spare(run: Run, tally: Tally, growth: float) -> bool:
         return False
     busy = level_of([u for u in run.units if u.host == member.host and u.app is None], "cpu.busy")
     return growth >= 1.75 or (busy is not None and busy.mean < 80)
+
+
+def _matches_one_of_two(one: Excess, tally: Tally, peers: Peers) -> bool:
+    """In a fixed time a slow peer has less of every other function, and drags a median of two."""
+    shares = [peer.of(one.place) / peer.working for peer in peers.tallies if one.place]
+    return len(shares) == 2 and one.seconds / tally.working <= 1.05 * max(shares)
 
 
 def _rest_is_slow_too(one: Excess, whole: Excess) -> bool:
