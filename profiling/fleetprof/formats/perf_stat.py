@@ -46,7 +46,7 @@ class _Csv:
 
     def __init__(self, delimiter: str) -> None:
         d = re.escape(delimiter)
-        cell = f"(?:(?!{d}).)"
+        cell = f"[^{d}]" if len(delimiter) == 1 else f"(?:(?!{d}).)"  # the first is far faster
         time = rf" *(?:(?P<time>\d+[.,]\d{{9}}|\d+\.\d+(?={d}[^a-z{d[-1]}])|summary){d})?"
         source = (
             # A core or socket is followed by its number of CPUs, which is no part of the value.

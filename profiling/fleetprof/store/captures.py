@@ -14,6 +14,7 @@ from fleetprof.shapes import CollectorStatus, Reading, Series
 from fleetprof.store.clocks import HostClock
 from fleetprof.store.log import Entry
 from fleetprof.store.model import Capture
+from fleetprof.store.read_ahead import Read
 
 
 def read_captures(
@@ -23,18 +24,29 @@ def read_captures(
     clock: HostClock,
     facts: Mapping[str, Any],
     marks: Mapping[tuple[str, bool], Entry],
+    read: Read,
 ) -> list[Capture]:
     """One collector's recordings of one unit, in the order in which they began."""
     ordered = sorted(recordings, key=_part_number)
-    captures = [_read_capture(planned, told, folder, clock, facts) for told in ordered]
+    captures = [_read_capture(planned, told, folder, clock, facts, read) for told in ordered]
     if not any(map(_part_number, ordered)):
         return captures
     cuts = [marks.get(tuple(told.get("cut") or ()), {}).get("at") for told in ordered]
     return [_joined(captures, cuts)]
 
 
+def recorded_as(planned: Entry, told: Entry, folder: Path) -> Recorded:
+    origin, wall = told.get("origin") or told["t"], told.get("wall", 0.0)
+    return Recorded(folder / (told.get("window") or ""), planned["settings"], origin, wall)
+
+
 def _read_capture(
-    planned: Entry, told: Entry, folder: Path, clock: HostClock, facts: Mapping[str, Any]
+    planned: Entry,
+    told: Entry,
+    folder: Path,
+    clock: HostClock,
+    facts: Mapping[str, Any],
+    read: Read,
 ) -> Capture:
     """`planned` is the manifest's entry; `told` is all that the journal says of the recording."""
     name, settings = planned["name"], planned["settings"]
@@ -52,16 +64,14 @@ def _read_capture(
     elif not told.get("is_here"):
         reading = Reading("failed", ["its files are still on the host. Run `collect`."])
     else:
-        origin, wall = told.get("origin") or told["t"], told.get("wall", 0.0)
-        recorded = Recorded(folder / (window or ""), settings, origin, wall)
-        reading = clock.move(_read(collector, recorded, told))
+        reading = clock.move(_read(read, collector, recorded_as(planned, told, folder), told))
         reading.notes += [*settings.get("notes", ()), *told.get("notes", ())]
     return Capture(name, reading, told.get("cpu"), window)
 
 
-def _read(collector: Collector, recorded: Recorded, told: Entry) -> Reading:
+def _read(read: Read, collector: Collector, recorded: Recorded, told: Entry) -> Reading:
     try:
-        reading = collector.read(recorded)
+        reading = read(collector, recorded)
     except Exception as error:  # a damaged file, or a plug-in's fault, costs only itself
         return Reading("damaged", [f"its files cannot be read: {error!r}."])
     for series in reading.series:

@@ -2,17 +2,20 @@
 
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
 
 from fleetprof.agent.transfer import is_inside
+from fleetprof.collectors.base import Recorded
 from fleetprof.formats.lines import count
 from fleetprof.plan.units import HOST_UNIT
 from fleetprof.shapes import Event, Reading
-from fleetprof.store.captures import read_captures
+from fleetprof.store.captures import read_captures, recorded_as
 from fleetprof.store.clocks import HostClock
 from fleetprof.store.log import Entry, journal_path, read_entries
 from fleetprof.store.manifest import Manifest
 from fleetprof.store.metrics import read_metrics
 from fleetprof.store.model import Capture, HostRecord, Run, Unit
+from fleetprof.store.read_ahead import Read
 from fleetprof.store.tasks import Task
 
 _STATUSES = ("ok", "failed", "timeout", "killed", "lost")
@@ -35,7 +38,7 @@ class HostJournal:
         self.finished: Entry | None = None
         self.ending: Entry | None = None
 
-    def read(self, is_here: bool) -> None:
+    def read(self) -> None:
         unreadable = 0
         for entry in read_entries(journal_path(self._run.folder, self._record.name)):
             try:
@@ -49,8 +52,6 @@ class HostJournal:
             self._close(
                 entry if has_ended else entry | {"status": "lost", "reason": "no end is known"}
             )
-        for unit, entry in self._with_captures:
-            self._add_captures(unit, entry, is_here)
 
     def _take(self, entry: Entry) -> None:
         kind, name = entry["e"], entry.get("unit") or ""
@@ -159,22 +160,31 @@ class HostJournal:
         sent = [min(float(entry[stage]), launched) for stage in ("queued", "scheduled")]
         task.stamp([*sent, launched, setup, task.start, task.end, done])
 
-    def _add_captures(self, unit: Unit, entry: Entry, is_here: bool) -> None:
-        recordings = self._recordings.get(entry["unit"], {})
-        ranks = unit.app and self._apps[unit.app].get("profile_ranks")
-        if ranks and unit.rank not in ranks:
-            return
-        for planned in self._planned["collectors"]:
+    def recordings(self) -> Iterator[tuple[str, Recorded]]:
+        """Each with its collector's name."""
+        for unit, planned, own in self._wanted():
+            yield from ((planned["name"], recorded_as(planned, told, unit.folder)) for told in own)
+
+    def add_captures(self, read: Read) -> None:
+        for unit, planned, own in self._wanted():
             name = planned["name"]
-            if planned["app"] != unit.app:
-                continue
-            own = [told for (collector, _), told in recordings.items() if collector == name]
             where = (unit.folder, self._clock, self._record.facts)
-            unit.captures += read_captures(
-                planned, [told | {"is_here": is_here} for told in own], *where, self.marks
-            )
+            recordings = [told | {"is_here": self._record.complete} for told in own]
+            unit.captures += read_captures(planned, recordings, *where, self.marks, read)
             if "skipped" in planned:
                 unit.captures.append(Capture(name, Reading("skipped", [planned["skipped"]])))
             elif not own and unit.start is not None:
                 note = "it recorded nothing: no window was opened, or no process was of its kind."
                 unit.captures.append(Capture(name, Reading("empty", [note])))
+
+    def _wanted(self) -> Iterator[tuple[Unit, Entry, list[Entry]]]:
+        """Each collector that was planned for a unit, and what the journal tells of it."""
+        for unit, entry in self._with_captures:
+            recordings = self._recordings.get(entry["unit"], {}).items()
+            ranks = unit.app and self._apps[unit.app].get("profile_ranks")
+            if ranks and unit.rank not in ranks:
+                continue
+            for planned in self._planned["collectors"]:
+                if planned["app"] == unit.app:
+                    own = [told for (name, _), told in recordings if name == planned["name"]]
+                    yield unit, planned, own

@@ -16,6 +16,7 @@ from fleetprof.store.journals import HostJournal
 from fleetprof.store.log import ENDED_BY_KILL_STRAGGLERS, Entry, log_path, read_entries
 from fleetprof.store.manifest import MANIFEST, Manifest, read_manifest
 from fleetprof.store.model import AppRecord, HostRecord, Metric, Run, Unit, Window
+from fleetprof.store.read_ahead import read_ahead
 from fleetprof.text import by_outcome
 
 Log = defaultdict[str, list[Entry]]
@@ -67,6 +68,9 @@ def _load_recorded(run: Run, manifest: Manifest) -> None:
         ]
         run.apps[name] = AppRecord(name, app["kind"], metrics)
     journals = {name: _load_host(run, manifest, name, by_host[name]) for name in manifest["hosts"]}
+    with read_ahead(one for journal in journals.values() for one in journal.recordings()) as read:
+        for journal in journals.values():
+            journal.add_captures(read)
     _forget_neighbours(run, manifest)
     _add_unstarted(run, manifest, log)
     run.windows = _windows(run, log, journals)
@@ -95,7 +99,7 @@ def _load_host(run: Run, manifest: Manifest, name: str, log: Log) -> HostJournal
         record.clock_error_ms = round(1e3 * syncs[0]["error"], 4)
     journal = HostJournal(run, manifest, record, HostClock(syncs))
     record.complete = bool(log["collected"])
-    journal.read(record.complete)
+    journal.read()
     troubles = [entry["text"] for entry in log["trouble"] if not record.complete][-1:]
     if journal.finished and not record.clean:
         troubles += [
