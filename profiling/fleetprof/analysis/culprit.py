@@ -134,9 +134,10 @@ def by_share_alone(tally: Tally, peers: Peers, z: float) -> Excess | None:
     """
     if tally.working > 0.93 * peers.working.median:
         return None
+    least, most = _MAJOR * tally.working, (1 - _MAJOR) * tally.working
     scored = []
     for place, seconds in tally.seconds.items():
-        if place.depth is not None or not _MAJOR * tally.working < seconds < 0.85 * tally.working:
+        if place.depth is not None or not least < seconds < most:
             continue
         usual, odds = peers.seconds_and_odds(place)
         own_odds, rest = _odds(tally, place), peers.working.median - usual.median

@@ -15,13 +15,14 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from fleetprof import collectors
+from fleetprof.agent import files
 from fleetprof.collectors.base import Collector, Recorded
 from fleetprof.shapes import Reading
 
 Read = Callable[[Collector, Recorded], Reading]
 
 _FILES = {"system": "system.jsonl", "perf-stat": "perf-stat.csv"}
-_WORTH_IT = 8 << 20  # bytes; less is parsed in about the time that a process takes to start
+_WORTH_IT = 8 << 20  # bytes; about a second of parsing, which repays the start of a process
 _SERVE = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as m; m.serve()"
 
 
@@ -29,8 +30,8 @@ _SERVE = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as m; m.ser
 def read_ahead(recordings: Iterable[tuple[str, Recorded]]) -> Iterator[Read]:
     """Stands for `Collector.read`. Whatever the other process does not deliver is read here."""
     jobs = [(name, one) for name, one in recordings if name in _FILES and "own" not in one.settings]
-    is_large = sum(_size(recorded.folder / _FILES[name]) for name, recorded in jobs) >= _WORTH_IT
-    helper = _start(jobs) if is_large and _cores() > 1 else None
+    size = sum(files.size(f"{recorded.folder}/{_FILES[name]}") for name, recorded in jobs)
+    helper = _start(jobs) if size >= _WORTH_IT and _cores() > 1 else None
     coming = ((name, recorded.folder) for name, recorded in jobs)
     arriving = zip(coming, _readings(helper), strict=False)
     awaited = {(name, recorded.folder) for name, recorded in jobs}
@@ -80,13 +81,6 @@ def _readings(helper: subprocess.Popen[bytes] | None) -> Iterator[Reading | None
     with contextlib.suppress(EOFError, pickle.UnpicklingError):
         while helper and helper.stdout:
             yield pickle.load(helper.stdout)
-
-
-def _size(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except OSError:
-        return 0
 
 
 def _cores() -> int:
