@@ -32,7 +32,7 @@ class Recorder(contextlib.ExitStack):
         super().__init__()
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self.out, self.hosts, self.steps = (out or self.folder / "runs").absolute(), hosts, steps
-        self.bed = self.barrier = None
+        self.bed = None
 
     def measure(self, mode, trial):
         tag = f"{mode}-{self.steps}-{trial.name}"
@@ -46,8 +46,6 @@ class Recorder(contextlib.ExitStack):
         subprocess.run(["cc", *flags, self.folder / "solver"], check=True)
         subprocess.run(["mpicc", "-DWITH_MPI", *flags, self.folder / "solver-mpi"], check=True)
         self.bed = self.enter_context(Bed(self.hosts))
-        # The one folder that the bed's hosts share.
-        self.barrier = Path(self.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm")), "b")
 
     def _record(self, mode, trial, out):
         if self.bed is None:
@@ -60,8 +58,8 @@ class Recorder(contextlib.ExitStack):
         command = f"[ {slowed} ] && percent={round(trial.factor * 100)} || percent=100; "
         command += f"exec ./{program} {mode} {length} {FUNCTIONS.index(trial.function)} $percent"
         if mode in ("spin", "sleep"):
-            self.barrier.write_bytes(bytes(4))
-            command += f" {self.barrier} {trial.hosts}"
+            (self.bed.folder / "barrier").write_bytes(bytes(4))
+            command += f" {self.bed.shared}/barrier {trial.hosts}"
         app = {"run": command, "files": [program]} | ({"mpi": {}} if mode == "mpi" else {})
         cluster = {"hosts": f"node[1-{trial.hosts}]", "apps": {"solver": app}}
         (self.folder / "cluster.yml").write_text(json.dumps(cluster))

@@ -1,9 +1,9 @@
 """A cluster of real sshd hosts on one machine, for tests and benchmarks.
 
 As root, each host has its own network, PID, mount, IPC and UTS namespaces, its own boot id, and a
-private /tmp, /var/tmp, /run and /home (root's home is /home/root). The controller has a network
-namespace with no route out. Nothing is named system-wide, so any number of beds coexist, and a bed
-ends with the process that made it, even after `kill -9`.
+private /tmp, /var/tmp, /dev/shm, /run and /home (root's home is /home/root). The controller has a
+network namespace with no route out. Nothing is named system-wide, so any number of beds coexist,
+and a bed ends with the process that made it, even after `kill -9`.
 
 Without root, or with FLEETPROF_BED=loopback, the hosts are unprivileged sshds on loopback, and
 what is marked * raises Unavailable, which skips a test.
@@ -11,6 +11,7 @@ what is marked * raises Unavailable, which skips a test.
     with Bed(3) as bed:                   # also: sftp=True, sshd=["MaxSessions 0"]
         bed.names                         # ["node1", "node2", "node3"]
         bed.address(host), bed.port(host)
+        bed.shared                        # where every host sees `bed.folder`
 
 As the controller, whose ~/.ssh (`bed.ssh_dir`) and /etc/hosts know the hosts:
 
@@ -30,7 +31,8 @@ On a host, without SSH. `CONTROLLER` may stand for a host in all four.
     bed.leftovers()                       # -> {host: processes} that stay for 5 s
     bed.connections(host)                 # -> its sshd processes that serve a connection
 
-Faults and oddities. `bed.reset()` undoes them, ends all processes and empties /tmp and /var/tmp.
+Faults and oddities. `bed.reset()` undoes them, ends all processes and empties /tmp, /var/tmp and
+/dev/shm.
 
     bed.drop(host)                        # kill its live SSH connections
     bed.delay(host, 0.05)                 # seconds added to each round trip of new connections

@@ -30,6 +30,7 @@ CONTROLLER = "controller"
 _FLEETPROF = Path(sys.executable).with_name("fleetprof")
 _TEXT = {"encoding": "utf-8", "errors": "surrogateescape"}
 _CLONE_FS = 0x200
+_SCRATCH = ("/tmp", "/var/tmp", "/dev/shm")
 
 
 class Bed:
@@ -219,8 +220,8 @@ class Bed:
             host, path = self._disks.pop()
             self.on(host, [program("umount"), "--lazy", path])
         for host in self.names if self.isolated else ():
-            if any(any(self.path(host, folder).iterdir()) for folder in ("/tmp", "/var/tmp")):
-                self.on(host, "find /tmp /var/tmp -xdev -mindepth 1 -delete", check=False)
+            if any(any(self.path(host, folder).iterdir()) for folder in _SCRATCH):
+                self.on(host, ["find", *_SCRATCH, "-xdev", "-mindepth", 1, "-delete"], check=False)
         self._write_dot_ssh()
 
     # The works
@@ -238,16 +239,16 @@ class Bed:
         for number, name in enumerate(self.names, 1):
             self._machines[name] = far(self.folder, number, self._lifeline)
         self.ssh_dir = controller.home / ".ssh"
+        self.shared = Path("/run/bed") if self.isolated else self.folder
         logins.write_keys(self.folder, self._hosts())
+        logins.write_sshd_config(self.folder, self.shared, self._sshd)
         self._write_dot_ssh()
         if self.isolated:
             self.folder.chmod(0o755)  # for the hosts' other users
-            logins.write_sshd_config(self.folder, Path("/run/bed"), self._sshd)
             logins.write_etc(self.folder, controller, self._hosts())
             controller.boot()
             controller.await_set_up()
         else:
-            logins.write_sshd_config(self.folder, self.folder, self._sshd)
             logins.write_ssh_wrapper(self.folder, self.ssh_dir)
         self._boot(self._hosts())
 

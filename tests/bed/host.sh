@@ -16,6 +16,8 @@ mkdir /run/bed /run/sshd
 mkdir -m 1777 /run/lock
 bind /proc/self/fd/3 /run/bed
 mount -t tmpfs -o mode=1777 tmpfs /tmp
+# Names in here often hold a pid, and every host has the same pids.
+mount -t tmpfs -o mode=1777 tmpfs /dev/shm
 bind "/run/bed/$name/var-tmp" /var/tmp
 bind "/run/bed/$name/home" /home
 bind "/run/bed/$name/boot_id" /proc/sys/kernel/random/boot_id

@@ -24,6 +24,24 @@ def test_hosts_are_apart_and_reach_each_other(bed, need):
     assert "default" not in bed.on(CONTROLLER, "ip route").stdout
 
 
+def test_shared_memory_is_one_hosts_and_one_tests(bed, need):
+    # Hosts repeat each other's pids, after which faketime and others name their semaphores.
+    need("root")
+    path = f"/dev/shm/{bed.folder.name}"
+    bed.on("node1", ["touch", path])
+    assert bed.path("node1", path).exists()
+    assert not bed.path("node2", path).exists()
+    assert not Path(path).exists()
+    bed.reset()
+    assert not bed.path("node1", path).exists()
+
+
+def test_one_folder_is_shared(bed):
+    bed.on("node1", f"echo hello >{bed.shared}/note")
+    assert bed.on("node2", f"cat {bed.shared}/note").stdout == "hello\n"
+    assert (bed.folder / "note").read_text() == "hello\n"
+
+
 def test_hosts_can_run_the_oldest_python(bed, python36):
     assert ssh(bed, "node1", f"{shlex.quote(python36)} -V").stdout.startswith("Python 3.6.")
 
