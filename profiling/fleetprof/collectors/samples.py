@@ -1,7 +1,6 @@
 """The files of the agent's own samplers: a line of JSON, with raw counters, for each sample."""
 
 import json
-import math
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
@@ -12,6 +11,8 @@ from fleetprof.shapes import Reading, Scalar, Series
 Sample = dict[str, Any]
 Value = tuple[str, str, Literal["delta", "gauge"], float | None]  # metric, unit, kind, value
 _MOST_SERIES = 2000
+# Beyond these lies damage: no clock has run that long, and no 64-bit counter gives such a value.
+_LATEST, _LARGEST = 1e11, 1e30
 
 
 class Sampler(Collector):
@@ -36,13 +37,18 @@ class Sampler(Collector):
                     reading.scalars += self.scalars(sample)
                     continue
                 time = float(sample["t"])
+                if not abs(time) < _LATEST:
+                    raise ValueError(time)
                 if before is not None and time <= before["t"]:
                     continue
-                for metric, unit, kind, value in self.values(before, sample) if before else ():
+                # All or nothing, as the next interval covers that of a bad line too.
+                values = list(self.values(before, sample)) if before else []
+                if any(v is not None and not abs(v) < _LARGEST for _, _, _, v in values):
+                    raise ValueError(values)
+                for metric, unit, kind, value in values:
                     if metric not in found and before and len(found) < _MOST_SERIES:
                         found[metric] = Series(metric, unit, kind, start=before["t"])
-                    is_number = value is not None and math.isfinite(value)
-                    found[metric].values.append(value if is_number else None)
+                    found[metric].values.append(value)
                     found[metric].times.append(time)
                 before = sample
             except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
