@@ -1,5 +1,6 @@
 """Wrong flags and templates start nothing, and `--dry` shows what would run."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -18,6 +19,17 @@ def fleetprof(tmp_path):
         return done
 
     return run
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize("args", [["--help"], ["--list"], ["run", "--help"]])
+def test_help_is_quiet_when_its_reader_has_left(args, unbuffered):
+    reader, writer = os.pipe()
+    os.close(reader)
+    env = os.environ | {"PYTHONUNBUFFERED": unbuffered}
+    with open(writer) as pipe:
+        done = subprocess.run([FLEETPROF, *args], stdout=pipe, stderr=subprocess.PIPE, env=env)
+    assert (done.returncode, done.stderr) == (0, b"")
 
 
 def test_every_wrong_flag_is_told_at_once(fleetprof):

@@ -4,10 +4,12 @@ import importlib
 import pkgutil
 
 from invoke.collection import Collection
+from invoke.exceptions import Exit
 from invoke.program import Program
 from invoke.tasks import Task
 
 from fleetprof import __version__
+from fleetprof.cli.task import flush_output
 
 
 def namespace() -> Collection:
@@ -23,5 +25,16 @@ def namespace() -> Collection:
     return tasks
 
 
+class _Program(Program):
+    def parse_cleanup(self) -> None:
+        """Here Invoke prints help and lists, of which `| head` takes only the start."""
+        try:
+            super().parse_cleanup()
+        except BrokenPipeError:
+            raise Exit from None
+        finally:
+            flush_output()
+
+
 def main() -> None:
-    Program(namespace=namespace(), name="fleetprof", version=__version__).run()
+    _Program(namespace=namespace(), name="fleetprof", version=__version__).run()

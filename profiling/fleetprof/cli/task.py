@@ -77,12 +77,16 @@ def reporting_errors(work: Callable[[], int], json: bool) -> int:
                 print_json({"status": "failed", "exit": code, "errors": error.problems})
         except KeyboardInterrupt:
             code = ExitCode.INTERRUPTED
+    flush_output()
+    return int(code)
+
+
+def flush_output() -> None:
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()
         except OSError:  # Python would fail again as it flushes at exit
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-    return int(code)
 
 
 def sudo_password(is_wanted: bool) -> str | None:
