@@ -174,7 +174,9 @@ def test_overhead_is_the_rounds_with_collectors_against_those_without():
         window.profiled, window.variant = window.variant == "profiled", None
     result = overhead(run)
     assert result.ratio == pytest.approx(1.1, rel=0.01)
-    assert result.text.startswith("With collectors the workload is slower")
+    assert result.text.startswith("The workload with collectors is slower than the one without: ")
+    del run.windows[2:]
+    assert " for the one without; 1 round " in overhead(run).text
 
 
 def test_cost_adds_up_and_leaves_the_unmeasured_null():

@@ -61,7 +61,7 @@ def overhead(run: Run) -> Comparison | None:
     return _compare(
         _Choice.of(run, "without collectors", bare),
         _Choice.of(run, "with collectors", profiled),
-        subject="With collectors the workload",
+        names=("The workload with collectors", "the one without"),
     )
 
 
@@ -69,7 +69,7 @@ def _rounds(run: Run, profiled: bool = True) -> list[Window]:
     return [w for w in run.windows if w.is_round and not w.warmup and w.profiled == profiled]
 
 
-def _compare(base: _Choice, run: _Choice, subject: str | None = None) -> Comparison:
+def _compare(base: _Choice, run: _Choice, names: tuple[str, str] | None = None) -> Comparison:
     notes: list[str] = []
     without = _lost_hosts(base.run, run.run)
     if without:
@@ -104,7 +104,7 @@ def _compare(base: _Choice, run: _Choice, subject: str | None = None) -> Compari
         base=sides[0],
         run=sides[1],
         verdict=verdict,
-        text=_sentence(verdict, decider, subject or run.label, base.label, fewest),
+        text=_sentence(verdict, decider, *(names or (run.label, base.label)), fewest),
         ratio=decider.slowdown if decider else None,
         interval=_turned(decider) if decider else None,
         decided_by=decider.title if decider else None,
