@@ -24,6 +24,9 @@ bind "/run/bed/$name/boot_id" /proc/sys/kernel/random/boot_id
 for file in hosts passwd shadow sudoers; do
   [[ ! -e /etc/$file ]] || bind "/run/bed/etc/$file" "/etc/$file"
 done
+for file in btmp wtmp lastlog; do # sshd would record its logins as the machine's
+  [[ ! -e /var/log/$file ]] || bind /dev/null "/var/log/$file"
+done
 if [[ -e /proc/self/fd/4 && ! -d $checkout ]]; then
   mkdir -p "$checkout"
   bind /proc/self/fd/4 "$checkout"

@@ -36,6 +36,13 @@ def test_shared_memory_is_one_hosts_and_one_tests(bed, need):
     assert not bed.path("node1", path).exists()
 
 
+def test_logins_are_not_recorded_as_the_machines(bed, need):
+    need("root")
+    assert ssh(bed, "stranger@node1", "true").returncode == 255
+    for path in filter(os.path.exists, ("/var/log/btmp", "/var/log/wtmp", "/var/log/lastlog")):
+        assert not bed.path("node1", path).samefile(path)
+
+
 def test_one_folder_is_shared(bed):
     bed.on("node1", f"echo hello >{bed.shared}/note")
     assert bed.on("node2", f"cat {bed.shared}/note").stdout == "hello\n"
