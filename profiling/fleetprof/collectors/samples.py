@@ -1,7 +1,7 @@
 """The files of the agent's own samplers: a line of JSON, with raw counters, for each sample."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal
 
 from fleetprof.collectors.base import Collector, Recorded, Settings
@@ -33,6 +33,7 @@ class Sampler(Collector):
         for line in lines:
             try:
                 sample = json.loads(line)
+                _check(sample.values())
                 if "t" not in sample:
                     reading.scalars += self.scalars(sample)
                     continue
@@ -43,8 +44,7 @@ class Sampler(Collector):
                     continue
                 # All or nothing, as the next interval covers that of a bad line too.
                 values = list(self.values(before, sample)) if before else []
-                if any(v is not None and not abs(v) < _LARGEST for _, _, _, v in values):
-                    raise ValueError(values)
+                _check(value for _, _, _, value in values)
                 for metric, unit, kind, value in values:
                     if metric not in found and before and len(found) < _MOST_SERIES:
                         found[metric] = Series(metric, unit, kind, start=before["t"])
@@ -55,6 +55,15 @@ class Sampler(Collector):
                 lines.reject()
         reading.series = list(found.values())
         return lines.judge(reading)
+
+
+def _check(readings: Iterable[Any]) -> None:
+    """A bad counter must fail on its own line: later ones are measured against it."""
+    for one in readings:
+        if isinstance(one, (dict, list)):
+            _check(one.values() if isinstance(one, dict) else one)
+        elif one is not None and not abs(one) < _LARGEST:
+            raise ValueError(one)
 
 
 def grown(before: Sample, sample: Sample, key: str) -> float | None:
