@@ -61,12 +61,10 @@ class Cache:
         for group in self.groups.iterdir():
             for number in (1, 2):
                 domain = group / f"mon_data/mon_L3_0{number}"
-                with contextlib.suppress(FileNotFoundError):  # the run has removed the group
-                    domain.parent.mkdir(exist_ok=True)
-                    domain.mkdir(exist_ok=True)
-                    put(domain / "llc_occupancy", number * 10**6)
-                    put(domain / "mbm_total_bytes", moved)
-                    put(domain / "mbm_local_bytes", "Unavailable")
+                domain.mkdir(parents=True, exist_ok=True)
+                put(domain / "llc_occupancy", number * 10**6)
+                put(domain / "mbm_total_bytes", moved)
+                put(domain / "mbm_local_bytes", "Unavailable")
 
 
 @contextlib.contextmanager

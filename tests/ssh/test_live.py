@@ -51,8 +51,9 @@ def test_three_sources_merge_and_records_go_on_when_one_stops(project, need):
         for tool, name in (("tsc.csv", "wall_cycle"), ("perf-stat.csv", "task-clock")):
             bed.kill("node1", project.running("node1", tool)[0].pid)
             wait_for(lambda: sum(one[name] is None for one in records(sink)) > 3)  # noqa: B023
-        bed.path("node1", "/var/tmp/stop").touch()
-        assert controller.wait(60) == 4
+    # Only now, as a stand-in that still wrote into the group would hinder its removal.
+    bed.path("node1", "/var/tmp/stop").touch()
+    assert controller.wait(60) == 4
 
     found, pid = records(sink), int(project.text("node1", "spin/stdout"))
     assert {(one["host"], one["app"], one["pid"]) for one in found} == {("node1", "spin", pid)}
