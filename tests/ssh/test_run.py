@@ -8,6 +8,7 @@ import statistics
 import pytest
 
 from tests.bed import wait_for
+from tests.workers import Worker
 
 NODES = ("node1", "node2", "node3")
 
@@ -114,13 +115,17 @@ def test_hosts_start_together_and_their_files_are_verified(project, transport):
 
 
 def test_whole_hosts_are_profiled_when_there_is_no_app(project, need):
-    need("root", "perf")
-    summary = project.json("run", "--hosts", "node[1-2]", "--duration", "1s")
+    need("root", "perf", "cc")
+    # Where perf samples cycles, an idle host gives next to nothing.
+    with Worker(project, "node2") as worker:
+        worker.path.write_text("scan 99000\n")
+        summary = project.json("run", "--hosts", "node[1-2]", "--duration", "1s")
     collectors = summary["hosts"]["node2"]["collectors"]
     assert {name: one["status"] for name, one in collectors.items()} == dict.fromkeys(
         ("system", "perf-stat", "perf-record"), "ok"
     )
     assert collectors["perf-record"]["samples"] > 100
+    assert project.leaves("node2", "_host/perf-record.folded")["scan"] > 10
 
 
 def test_launch_options(project, need):
