@@ -83,3 +83,35 @@ def test_the_time_of_other_programs_is_checked_too(folder, value):
     reading = reading_of(folder, app=None)
     assert reading.scalars == []
     assert reading.notes == ["system.jsonl has 1 unreadable line, the first at line 7."]
+
+
+@pytest.mark.parametrize(
+    ("lines", "time"),
+    [([n], 9655.5) for n in range(1, 6)]
+    + [([n], 655.5) for n in range(2, 7)]
+    + [([2, 3], 9655.5), ([2, 3], 655.5)],
+)
+def test_a_time_out_of_order_costs_only_its_line(folder, lines, time):
+    samples = six_samples()
+    for line in lines:
+        samples[line - 1]["t"] = time
+    write(folder / "hosts/node2/work/system.jsonl", samples)
+    reading = reading_of(folder)
+    assert {one.metric: one.values for one in reading.series}["app.rss"] == [8] * (5 - len(lines))
+    (note,) = reading.notes
+    assert f"has {len(lines)} unreadable line" in note
+    assert note.endswith(f"the first at line {lines[0]}.")
+
+
+def test_the_note_names_the_first_bad_line_of_any_kind(folder):
+    samples = six_samples()
+    samples[1]["t"], samples[3]["rss"] = 9655.5, "many"
+    write(folder / "hosts/node2/work/system.jsonl", samples)
+    assert reading_of(folder).notes == ["system.jsonl has 2 unreadable lines, the first at line 2."]
+
+
+def test_a_sample_given_twice_is_no_damage(folder):
+    write(folder / "hosts/node2/work/system.jsonl", sorted(six_samples() * 2, key=lambda s: s["t"]))
+    reading = reading_of(folder)
+    assert {one.metric: one.values for one in reading.series}["app.cpu_time"] == [0.25] * 5
+    assert reading.notes == []

@@ -1,7 +1,10 @@
 """The files of the agent's own samplers: a line of JSON, with raw counters, for each sample."""
 
 import json
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from statistics import median_high
 from typing import Any, Literal
 
 from fleetprof.collectors.base import Collector, Recorded, Settings
@@ -13,6 +16,8 @@ Value = tuple[str, str, Literal["delta", "gauge"], float | None]  # metric, unit
 _MOST_SERIES = 2000
 # Beyond these lies damage: no clock has run that long, and no 64-bit counter gives such a value.
 _LATEST, _LARGEST = 1e11, 1e30
+_AHEAD = 5  # how many later samples a time is compared with
+_UNUSABLE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
 
 
 class Sampler(Collector):
@@ -30,18 +35,9 @@ class Sampler(Collector):
         lines = Lines(recorded.folder / f"{self.name}.jsonl")
         reading, found = Reading(), dict[str, Series]()
         before: Sample | None = None
-        for line in lines:
+        for number, sample in _in_order(self._timed(lines, reading), lines):
+            time = float(sample["t"])
             try:
-                sample = json.loads(line)
-                _check(sample.values())
-                if "t" not in sample:
-                    reading.scalars += self.scalars(sample)
-                    continue
-                time = float(sample["t"])
-                if not abs(time) < _LATEST:
-                    raise ValueError(time)
-                if before is not None and time <= before["t"]:
-                    continue
                 # All or nothing, as the next interval covers that of a bad line too.
                 values = list(self.values(before, sample)) if before else []
                 _check(value for _, _, _, value in values)
@@ -51,10 +47,41 @@ class Sampler(Collector):
                     found[metric].values.append(value)
                     found[metric].times.append(time)
                 before = sample
-            except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
-                lines.reject()
+            except _UNUSABLE:
+                lines.reject(number)
         reading.series = list(found.values())
         return lines.judge(reading)
+
+    def _timed(self, lines: Lines, reading: Reading) -> Iterator[tuple[int, Sample]]:
+        """Samples with their line numbers. Those of the whole run go straight to `reading`."""
+        for line in lines:
+            try:
+                sample = json.loads(line)
+                _check(sample.values())
+                if "t" not in sample:
+                    reading.scalars += self.scalars(sample)
+                elif abs(sample["t"]) < _LATEST:
+                    yield lines.number, sample
+                else:
+                    lines.reject()
+            except _UNUSABLE:
+                lines.reject()
+
+
+def _in_order(samples: Iterator[tuple[int, Sample]], lines: Lines) -> Iterator[tuple[int, Sample]]:
+    """The agent's clock only rises, so a time out of order is damage."""
+    ahead, last = deque(islice(samples, _AHEAD)), -_LATEST
+    while ahead:
+        number, sample = ahead.popleft()
+        ahead.extend(islice(samples, 1))
+        time = sample["t"]
+        # One that jumps forward must go too, or every sound one after it would seem to go back.
+        coming = [one["t"] for _, one in ahead if one["t"] > last]
+        if time < last or (coming and time > median_high(coming)):
+            lines.reject(number)
+        elif time > last:
+            last = time
+            yield number, sample
 
 
 def _check(readings: Iterable[Any]) -> None:

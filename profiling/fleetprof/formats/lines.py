@@ -77,7 +77,8 @@ class Lines:
             self._cut_short = True
             return
         self.unreadable += 1
-        self._first_unreadable = self._first_unreadable or number or self.number
+        number = number or self.number
+        self._first_unreadable = min(self._first_unreadable or number, number)
 
     def judge(self, reading: Reading) -> Reading:
         """Add what was wrong with the file itself to the reading made from it."""
