@@ -20,7 +20,7 @@ PROFILES = {
 # In a process of its own, whose peak memory is then the fold's.
 FOLD = """
 import re, sys, time
-from fleetprof.agent.fold import fold_to_files
+from fleetprof.agent.stacks.fold import fold_to_files
 began = time.perf_counter()
 with open(sys.argv[1], "rb") as text:
     facts = fold_to_files(text, sys.argv[1], [], 250 << 20)

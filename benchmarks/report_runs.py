@@ -8,7 +8,7 @@ from collections import Counter
 from itertools import accumulate
 from pathlib import Path
 
-from fleetprof.agent.fold_table import SAMPLE_BITS, Table
+from fleetprof.agent.stacks.table import SAMPLE_BITS, Table
 from fleetprof.store.log import journal_path, read_entries
 from tests.bed import Bed
 from tests.synthetic import many_stacks

@@ -5,8 +5,9 @@ import random
 from array import array
 from pathlib import Path
 
-from fleetprof.shapes import Event, Reading, Scalar, Series, Stacks
-from fleetprof.store.model import AppRecord, Capture, HostRecord, Run, Unit, Window
+from fleetprof.model.readings import Event, Reading, Stacks
+from fleetprof.model.run import AppRecord, Capture, Execution, HostRecord, StoredRun, Window
+from fleetprof.model.series import Scalar, Series
 
 START = 1_700_000_000.0
 # Each stack's share of a sound host's time.
@@ -77,7 +78,7 @@ def synthetic_run(
     rng = random.Random(seed)
     work = work or (many_stacks(distinct_stacks, rng) if distinct_stacks else WORK)
     interval = interval or max(seconds / 600, min(1.0, seconds / 10))
-    run = Run(run_id, Path("runs", run_id), START, command=["run"], start_skew_ms=0.4)
+    run = StoredRun(run_id, Path("runs", run_id), START, command=["run"], start_skew_ms=0.4)
     for name in (f"node{n + 1}" for n in range(hosts)):
         run.hosts[name] = HostRecord(
             name, "ok", None, {"hostname": name, **FACTS}, 0.02, 0.1, seconds * 0.002, True
@@ -107,7 +108,7 @@ def synthetic_run(
             if bounded:
                 stacks = {stack: cpu * seconds / busy for stack, cpu in stacks.items()}
             took = sum(stacks.values())
-            unit = Unit(host, "solver", run.folder / "hosts" / host / "solver", exit=0)
+            unit = Execution(host, "solver", run.folder / "hosts" / host / "solver", exit=0)
             unit.start, unit.end, unit.command = now, now + took, "./solver"
             unit.round, unit.rank = round_id, rank
             if bounded:
@@ -120,7 +121,7 @@ def synthetic_run(
                 awake = {"app.cpu_time": took, "app.queue_time": 0.0}
                 series = [Series(m, "s", "delta", [unit.end], [v], now) for m, v in awake.items()]
                 unit.captures.insert(1, Capture("system", Reading(series=series)))
-            run.units.append(unit)
+            run.executions.append(unit)
             end = max(end, unit.end)
         if round_id:
             window = Window(round_id, round_id, now, end, is_round=True)
@@ -132,9 +133,9 @@ def synthetic_run(
             gauge(metric, level, unit, seconds=now - START, interval=interval, rng=rng)
             for metric, (unit, level) in GAUGES.items()
         ]
-        whole = Unit(host, None, run.folder / "hosts" / host, start=START, end=now)
+        whole = Execution(host, None, run.folder / "hosts" / host, start=START, end=now)
         whole.captures.append(Capture("system", Reading(series=series)))
-        run.units.append(whole)
+        run.executions.append(whole)
     phases = {"check": START - 0.6, "stage": START - 0.3, "measure": START, "collect": now}
     run.events = [Event(time, "phase", {"phase": phase}) for phase, time in phases.items()]
     return run
@@ -143,15 +144,17 @@ def synthetic_run(
 def synthetic_pool(hosts=4, tasks=400, *, seed=0, slow=None, spread=0.5):
     """A run of the pool `sweep`, one task at a time on each host. slow: {host: factor}."""
     rng = random.Random(seed)
-    run = Run("pool", Path("runs", "pool"), START, apps={"sweep": AppRecord("sweep", "pool")})
+    run = StoredRun("pool", Path("runs", "pool"), START, apps={"sweep": AppRecord("sweep", "pool")})
     run.hosts = {f"node{n + 1}": HostRecord(f"node{n + 1}") for n in range(hosts)}
     free = dict.fromkeys(run.hosts, START)
     for task in range(tasks):
         host = min(free, key=free.get)
         start = free[host]
         free[host] += rng.lognormvariate(0, spread) * (slow or {}).get(host, 1)
-        unit = Unit(host, "sweep", run.folder, exit=0, start=start, end=free[host], task=str(task))
-        run.units.append(unit)
+        unit = Execution(
+            host, "sweep", run.folder, exit=0, start=start, end=free[host], task=str(task)
+        )
+        run.executions.append(unit)
     return run
 
 
@@ -163,7 +166,7 @@ def gauge(metric, level, unit="%", *, seconds=2.0, interval=0.2, rng=None):
 
 
 def unit_of(run, host, app="solver"):
-    return next(unit for unit in run.units if (unit.host, unit.app) == (host, app))
+    return next(unit for unit in run.executions if (unit.host, unit.app) == (host, app))
 
 
 def set_gauge(run, host, metric, level, unit="%", app=None):

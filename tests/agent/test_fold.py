@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleetprof.agent import fold
+from fleetprof.agent.stacks import fold
 from fleetprof.formats.stacks import read_folded, read_stacks
 
 
@@ -178,7 +178,7 @@ class Unannotated(ast.NodeTransformer):
 
 def test_python_36_folds_to_the_same_bytes(tmp_path, python36):
     (tmp_path / "agent").mkdir()
-    for source in Path(fold.__file__).parent.glob("fold*.py"):
+    for source in Path(fold.__file__).parent.glob("*.py"):
         tree = Unannotated().visit(ast.parse(source.read_text()))
         (tmp_path / "agent" / source.name).write_text(ast.unparse(tree))
     text = (

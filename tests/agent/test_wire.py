@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetprof.agent import journal, transfer, wire
+from fleetprof.agent import journal
+from fleetprof.protocol import transfer, wire
 
 TEXT = st.binary(max_size=20).map(os.fsdecode)
 MESSAGES = st.lists(

@@ -4,8 +4,9 @@ import heapq
 import math
 import random
 
-from fleetprof.shapes import Event, Reading, Scalar, Series, Stacks
-from fleetprof.store.model import AppRecord, Capture, HostRecord, Run, Unit
+from fleetprof.model.readings import Event, Reading, Stacks
+from fleetprof.model.run import AppRecord, Capture, Execution, HostRecord, StoredRun
+from fleetprof.model.series import Scalar, Series
 from tests.synthetic import START, synthetic_run, unit_of
 
 
@@ -19,22 +20,22 @@ def stacks(weights, times=None, seconds_per_weight=1.0, event="cpu-clock"):
 
 def run_of(folder, profiles, seconds=None):
     """A run of the app `app`, from {host: Stacks}. Without `seconds` it is like an import."""
-    run = Run("exact", folder, START)
+    run = StoredRun("exact", folder, START)
     run.apps["app"] = AppRecord("app", "command" if seconds else "imported")
     for host, profile in profiles.items():
         run.hosts[host] = HostRecord(host)
-        unit = Unit(host, "app", folder / "hosts" / host / "app")
+        unit = Execution(host, "app", folder / "hosts" / host / "app")
         if seconds:
             unit.start, unit.end = START, START + seconds
         unit.captures.append(Capture("perf-record", Reading(stacks=profile)))
-        run.units.append(unit)
+        run.executions.append(unit)
     return run
 
 
 def lose(run, host):
     run.status = "partial"
     run.hosts[host].status, run.hosts[host].error = "lost", "no heartbeat for 15 s"
-    for unit in run.units:
+    for unit in run.executions:
         if unit.host == host:
             unit.status, unit.exit, unit.end = "lost", None, None
 
@@ -43,7 +44,7 @@ def pool_run(count, hosts=3, slots=4):
     """Tasks take 5 to 15 ms and start 2 ms after launch. Task 7 takes 1 s; task 3 fails."""
     rng = random.Random(0)
     run = synthetic_run(hosts, profiled=False)
-    run.apps, run.units, run.events = {"sweep": AppRecord("sweep", "pool")}, [], []
+    run.apps, run.executions, run.events = {"sweep": AppRecord("sweep", "pool")}, [], []
     run.events += [Event(START, "pool", {"slots": slots}, host, "sweep") for host in run.hosts]
     free = [(START, host) for host in run.hosts for _ in range(slots)]
     for task in range(count):
@@ -57,9 +58,11 @@ def pool_run(count, hosts=3, slots=4):
             run.events.append(Event(time, f"task.{name}", detail, host, "sweep"))
         run.events.append(Event(stop + 0.001, "task.done", detail, host, "sweep"))
         folder = run.folder / f"hosts/{host}/sweep/{task}"
-        unit = Unit(host, "sweep", folder, status, None, code, now + 0.003, stop, f"./sim {task}")
+        unit = Execution(
+            host, "sweep", folder, status, None, code, now + 0.003, stop, f"./sim {task}"
+        )
         unit.task = str(task)
-        run.units.append(unit)
+        run.executions.append(unit)
         heapq.heappush(free, (stop + 0.001, host))
     return run
 

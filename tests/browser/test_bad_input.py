@@ -6,9 +6,10 @@ import pytest
 
 from fleetprof.analysis.compare import compare_runs
 from fleetprof.analysis.finding import Finding
+from fleetprof.model.readings import Event, Reading
+from fleetprof.model.run import AppRecord, Capture, Execution, HostRecord, StoredRun, Window
+from fleetprof.model.series import Scalar, Series
 from fleetprof.report.page import write_comparison
-from fleetprof.shapes import Event, Reading, Scalar, Series
-from fleetprof.store.model import AppRecord, Capture, HostRecord, Run, Unit, Window
 from fleetprof.text import printable
 from tests.browser.reading import caption, chart, frame_at, keyed, rows
 from tests.browser.runs import run_of, stacks
@@ -28,8 +29,8 @@ def odd_run(folder):
     run.windows = [Window(ODD, ODD, START, START + 3)]
     series = Series(ODD, ODD, "gauge", [START + 1, START + 2], [1, 2])
     captures = [Capture(ODD, Reading("ok", [ODD], [series], profile), 0.1)]
-    unit = Unit(ODD, ODD, folder, "failed", ODD, 1, START, START + 4, ODD, captures=captures)
-    run.units.append(unit)
+    unit = Execution(ODD, ODD, folder, "failed", ODD, 1, START, START + 4, ODD, captures=captures)
+    run.executions.append(unit)
     for name, time in (("launched", 1), ("exec_start", 2), ("exec_stop", 3), ("done", 4)):
         run.events.append(Event(START + time, f"task.{name}", {"task": ODD}, ODD, ODD))
     run.events.append(Event(START, "power.cap", {"percent": 50, "ok": False, "error": ODD}, ODD))
@@ -67,7 +68,7 @@ def test_odd_text_stays_text_in_a_comparison_of_a_run_with_itself(open_page, tmp
 
 @pytest.mark.parametrize("status", ["ok", "failed", "interrupted", "running"])
 def test_a_run_with_no_data_says_so(show, tmp_path, status):
-    run = Run("bare", tmp_path, START, status)
+    run = StoredRun("bare", tmp_path, START, status)
     run.hosts["a"] = HostRecord("a", "unreachable", "connection refused")
     page = show(run, [])
     assert page.inner_text(".about .badge") == status

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from fleetprof.analysis.pools import Attempt, finished, lanes, pools_of, slots_in_use
 from fleetprof.errors import UsageError
+from fleetprof.model.readings import Event
+from fleetprof.model.run import Window
 from fleetprof.report.page import logs, write_report
 from fleetprof.report.page.charts import keep_extremes
-from fleetprof.shapes import Event
-from fleetprof.store.model import Window
 from tests.browser.runs import pool_run, run_of
 from tests.synthetic import START, synthetic_run
 
@@ -49,7 +49,7 @@ def test_building_a_page_does_not_import_plotly(tmp_path, pytestconfig):
 
 def test_logs_are_tails_and_links_are_not_followed(tmp_path):
     run = run_of(tmp_path, {"a": None})
-    folder = run.units[0].folder
+    folder = run.executions[0].folder
     folder.mkdir(parents=True)
     (folder / "stdout").write_text("".join(f"line {n}\n" for n in range(10_000)))
     (tmp_path / "private").write_text("not for the page")
@@ -78,7 +78,7 @@ def test_a_task_counts_once_by_its_last_attempt():
         Event(START + 2, "task.done", again, "node1", "sweep"),
         Event(START, "task.queued", {"task": 5, "attempt": 1}, None, "sweep"),
     ]
-    run.units.append(replace(run.units[3], status="ok", exit=0, attempt=2))
+    run.executions.append(replace(run.executions[3], status="ok", exit=0, attempt=2))
     [pool] = pools_of(run)
     assert [attempt.exit for attempt in pool.attempts if attempt.task == "3"] == [7, 0]
     assert pool.outcomes() == {"ok": 5, "unfinished": 1}
@@ -93,8 +93,8 @@ def test_each_round_is_a_pool_of_its_own():
         Window(name, name, START + at + 0.0005, START + at + 5, is_round=True)
         for name, at in (("first", 0), ("second", 10))
     ]
-    first = [replace(unit, round="first") for unit in run.units]
-    run.units = first + [replace(unit, round="second", status="ok") for unit in run.units]
+    first = [replace(unit, round="first") for unit in run.executions]
+    run.executions = first + [replace(unit, round="second", status="ok") for unit in run.executions]
     assert [(pool.round, pool.outcomes()) for pool in pools_of(run)] == [
         ("first", {"ok": 4, "failed": 1}),
         ("second", {"ok": 5}),

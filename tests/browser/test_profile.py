@@ -3,10 +3,10 @@
 import pytest
 
 from fleetprof.analysis.compare import compare_runs, compare_variants
+from fleetprof.model.readings import Reading
+from fleetprof.model.run import Capture, Execution, Window
 from fleetprof.report.page import stacks as packing
 from fleetprof.report.page import write_comparison
-from fleetprof.shapes import Reading
-from fleetprof.store.model import Capture, Unit, Window
 from tests.browser.reading import caption, click_frame, drag, frame_at, keyed, rows
 from tests.browser.runs import lose, run_of, stacks
 from tests.synthetic import START, synthetic_run
@@ -101,7 +101,7 @@ def test_rounding_is_no_difference(show, tmp_path):
 
 def test_a_whole_host_profile_is_not_added_to_its_apps(show, run):
     whole = Capture("perf-record", Reading(stacks=solver(30)))
-    run.units.append(Unit("a", None, run.folder, captures=[whole]))
+    run.executions.append(Execution("a", None, run.folder, captures=[whole]))
     page = show(run)
     assert caption(page) == "21.0 s in perf-record"
     page.select_option("#choose-app", label="Whole hosts")

@@ -6,8 +6,8 @@ import subprocess
 import jsonschema
 import pytest
 
-from fleetprof.report.exports import export
-from fleetprof.report.exports.selection import select
+from fleetprof.exports import export
+from fleetprof.exports.selection import select
 from tests.bed import TOOLS
 from tests.synthetic import synthetic_run
 
@@ -41,6 +41,7 @@ def test_speedscope_shows_the_export(speedscope, browser, tmp_path):
         page.get_by_text("Sandwich").click()
         row = page.locator("tr", has_text="main").inner_text()
     seconds = (
-        sum(sum(unit.captures[0].reading.stacks.weight) for unit in run.units if unit.app) / 1e9
+        sum(sum(unit.captures[0].reading.stacks.weight) for unit in run.executions if unit.app)
+        / 1e9
     )
     assert f"{seconds:.2f}s (100%)" in row

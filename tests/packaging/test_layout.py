@@ -13,8 +13,9 @@ from packaging.utils import canonicalize_name
 CHECKOUT = Path(__file__).parents[2]
 SOURCE = CHECKOUT / "profiling"
 ORDER = (
-    *("errors", "text", "shapes", "shipped", "agent", "spec", "remote", "formats", "collectors"),
-    *("plan", "store", "live", "run", "analysis", "report", "harness", "pytest_plugin", "cli"),
+    *("errors", "text", "shipped", "debug", "protocol", "model", "agent", "spec", "transports"),
+    *("formats", "collectors", "plan", "store", "live", "run", "analysis", "exports", "report"),
+    *("harness", "pytest_plugin", "cli"),
 )
 
 
@@ -46,8 +47,9 @@ def test_imports_run_one_way():
 
 def test_the_agent_needs_only_the_standard_library():
     names = {name for file in (SOURCE / "fleetprof/agent").rglob("*.py") for name in imports(file)}
+    ours = ("fleetprof.agent", "fleetprof.protocol")
     foreign = {name for name in names if name.split(".")[0] not in sys.stdlib_module_names}
-    assert {name for name in foreign if not name.startswith("fleetprof.agent")} == set()
+    assert {name for name in foreign if not name.startswith(ours)} == set()
 
 
 def test_listing_the_tasks_imports_nothing_heavy():

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fleetprof.remote.connector import Connector
-from fleetprof.remote.stream import LinkError, Stream
 from fleetprof.spec.host import Route
+from fleetprof.transports.connector import Connector
+from fleetprof.transports.stream import LinkError, Stream
 
 both_transports = pytest.mark.parametrize("transport", ["fabric", "openssh"])
 # Prints the address that the connection came from.

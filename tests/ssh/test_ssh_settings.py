@@ -11,8 +11,8 @@ from dataclasses import replace
 import paramiko
 import pytest
 
-from fleetprof.remote import openssh
 from fleetprof.spec.host import Route
+from fleetprof.transports import openssh
 from tests.bed import Bed, wait_for
 from tests.bed.logins import make_key
 from tests.ssh.links import CAME_FROM, both_transports, configure, output, outputs, refusal
@@ -160,7 +160,7 @@ def test_a_locked_key_needs_the_agent(bed, transport, tmp_path):
 
 CONNECT = """
 import sys
-from fleetprof.remote.connector import Connector
+from fleetprof.transports.connector import Connector
 from fleetprof.spec.host import Route
 routes = [Route(f"node{n}", sys.argv[1]) for n in (1, 2, 3)]
 connector = Connector(routes)

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fleetprof.remote.stream import LinkError
 from fleetprof.spec.host import Route
+from fleetprof.transports.stream import LinkError
 from tests.ssh.links import both_transports, drain, opened, output
 
 all_transports = pytest.mark.parametrize("transport", ["fabric", "openssh", "local"])

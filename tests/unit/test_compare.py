@@ -3,8 +3,9 @@ import json
 import pytest
 
 from fleetprof.analysis.compare import compare_runs, compare_variants, cost, overhead
-from fleetprof.shapes import Reading, Series
-from fleetprof.store.model import Capture, Metric, Window
+from fleetprof.model.readings import Reading
+from fleetprof.model.run import Capture, Metric, Window
+from fleetprof.model.series import Series
 from tests.synthetic import START, synthetic_pool, synthetic_run, unit_of
 
 SLOWER = {"*": {"compute_flux": 1.5}}
@@ -50,7 +51,7 @@ def test_too_few_rounds_are_inconclusive_however_large_the_change(rounds):
 
 def test_warm_ups_are_left_out():
     base, run = runs(warmups=1)
-    run.units[0].end += 60
+    run.executions[0].end += 60
     result = compare_runs(base, run)
     assert result.verdict == "same" and len(result.run.rounds) == 5
 
@@ -70,7 +71,7 @@ def test_a_metric_that_rises_from_zero_is_a_regression():
     base, run = runs()
     for one, errors in ((base, 0.0), (run, 12.0)):
         one.apps["solver"].metrics.append(Metric("errors", "lower"))
-        for unit in one.units:
+        for unit in one.executions:
             unit.metrics["errors"] = errors
     result = compare_runs(base, run)
     assert (result.verdict, result.as_json()["ratio"]) == ("slower", None)
@@ -98,7 +99,7 @@ def test_waiting_is_not_blamed_for_a_slow_rank():
 def test_a_crash_does_not_pass_for_a_speed_up():
     base, run = runs()
     run.status = "failed"
-    for unit in run.units[:3]:
+    for unit in run.executions[:3]:
         unit.status, unit.end = "failed", unit.start + 0.01
     result = compare_runs(base, run)
     assert result.verdict == "same" and len(result.run.rounds) == 4
@@ -108,7 +109,7 @@ def test_a_crash_does_not_pass_for_a_speed_up():
 def test_a_lost_host_is_left_out_of_both_sides():
     base, run = runs()
     run.status, run.hosts["node3"].status = "partial", "lost"
-    run.units = [u for u in run.units if u.host != "node3" or u.round == "round-1"]
+    run.executions = [u for u in run.executions if u.host != "node3" or u.round == "round-1"]
     result = compare_runs(base, run)
     assert result.verdict == change(result, "task-clock").verdict == "same"
     assert abs(result.functions[0].seconds_delta) < 0.05
@@ -118,7 +119,7 @@ def test_a_lost_host_is_left_out_of_both_sides():
 @pytest.mark.parametrize("rounds", [1, 5])
 def test_a_damaged_profile_does_not_shrink_the_functions(rounds):
     base, run = runs()
-    for unit in [unit for unit in run.units if unit.host == "node1" and unit.app][:rounds]:
+    for unit in [unit for unit in run.executions if unit.host == "node1" and unit.app][:rounds]:
         reading = unit.captures[0].reading
         reading.status, reading.stacks.weight = "damaged", [1.0] * len(reading.stacks.weight)
     result = compare_runs(base, run)
@@ -195,6 +196,6 @@ def test_a_metric_that_is_no_result_is_left_out(value):
     base, run = runs()
     for one in (base, run):
         one.apps["solver"].metrics.append(Metric("latency", "lower"))
-        for unit in one.units:
+        for unit in one.executions:
             unit.metrics["latency"] = value if unit.round == "round-2" else 3.0
     assert change(compare_runs(base, run), "latency").ratio == pytest.approx(1)

@@ -9,10 +9,10 @@ from rich.console import Console
 
 from fleetprof.analysis.compare import compare_runs
 from fleetprof.cli import namespace
+from fleetprof.model.run import Metric
 from fleetprof.report.comparison import show
 from fleetprof.report.comparison_junit import junit
 from fleetprof.report.comparison_markdown import markdown
-from fleetprof.store.model import Metric
 from tests.synthetic import synthetic_run
 
 ODD = "[red]a|b</td><&>*c*_d_`e`\x1b[2J\uffff"
@@ -28,7 +28,7 @@ def odd():
     run.tag = ODD
     for one in (base, run):
         one.apps["solver"].metrics.append(Metric(ODD, "higher"))
-        for number, unit in enumerate(one.units):
+        for number, unit in enumerate(one.executions):
             unit.metrics[ODD] = 1.0 + number
     return compare_runs(base, run)
 
@@ -67,7 +67,7 @@ def compare(tmp_path, monkeypatch, capsys):
     def load(folder):
         run = synthetic_run(2, seconds=0.5, noise=0.005, run_id=folder.name, **shapes[folder.name])
         if folder.name == "crashed":
-            run.status = run.units[0].status = "failed"
+            run.status = run.executions[0].status = "failed"
         return run
 
     monkeypatch.setattr("fleetprof.store.runs.find_run", lambda out, name: out / name)

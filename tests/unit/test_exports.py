@@ -8,11 +8,12 @@ import pytest
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 
 from fleetprof.errors import UsageError
+from fleetprof.exports import export
+from fleetprof.exports.selection import select
 from fleetprof.formats.stacks import stacks_from
-from fleetprof.report.exports import export
-from fleetprof.report.exports.selection import select
-from fleetprof.shapes import Reading, Scalar, Series
-from fleetprof.store.model import Capture, Unit, Window
+from fleetprof.model.readings import Reading
+from fleetprof.model.run import Capture, Execution, Window
+from fleetprof.model.series import Scalar, Series
 from tests.synthetic import START, synthetic_run, unit_of
 
 FLUX = "solver;main;step;compute_flux"
@@ -75,7 +76,7 @@ def test_what_cannot_be_added_is_left_out_and_named(run, tmp_path):
 def test_warm_ups_are_left_out(tmp_path):
     run = synthetic_run(1, rounds=1, warmups=1, seconds=0.1)
     run.folder = tmp_path / "run"
-    measured = run.units[1].captures[0].reading.stacks
+    measured = run.executions[1].captures[0].reading.stacks
     assert sum(folded(exported(run, "folded")).values()) == sum(measured.weight)
 
 
@@ -135,8 +136,10 @@ def test_perfetto_has_phases_apps_windows_and_counters_for_each_host(run):
 
 def test_tasks_that_overlap_get_tracks_of_their_own(run):
     for n, (start, end) in enumerate([(0, 2), (1, 3), (2, 4)]):
-        unit = Unit("node1", "pool", run.folder, start=START + start, end=START + end, task=str(n))
-        run.units.append(unit)
+        unit = Execution(
+            "node1", "pool", run.folder, start=START + start, end=START + end, task=str(n)
+        )
+        run.executions.append(unit)
     events = trace_of(exported(run, "perfetto", host="node1"))
     assert [event.name for _, event in events["node1", "pool"]] == ["pool 0", "", "pool 2", ""]
     assert [event.name for _, event in events["node1", "pool 2"]] == ["pool 1", ""]

@@ -3,8 +3,9 @@ import json
 import pytest
 
 from fleetprof.analysis.findings import RULES, find
-from fleetprof.shapes import Reading, Scalar
-from fleetprof.store.model import Capture, Run
+from fleetprof.model.readings import Reading
+from fleetprof.model.run import Capture, StoredRun
+from fleetprof.model.series import Scalar
 from tests.synthetic import set_gauge, synthetic_run, unit_of
 
 
@@ -23,7 +24,7 @@ def test_a_sound_run_has_no_findings():
 
 
 def test_a_run_with_nothing_in_it_has_no_findings(tmp_path):
-    assert find(Run("empty", tmp_path, 0)) == []
+    assert find(StoredRun("empty", tmp_path, 0)) == []
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import gzip
 import pytest
 
 from fleetprof.errors import UsageError
+from fleetprof.model.stacks import StackTable
 from fleetprof.store.importing import imported_units, stage_files
 
 SCRIPT = "app 7 50.000000: 10 cpu-clock:\n\t4f wörk+0x1 (/app)\n\t5f main+0x1 (/app)\n\n" * 3
@@ -23,7 +24,7 @@ def imported(tmp_path):
         # Nothing may depend on the originals, on what was derived, or on where the run is.
         for path in [*files, *tmp_path.rglob("*.stacks")]:
             path.unlink()
-        units = imported_units((tmp_path / "run").rename(tmp_path / "moved"), entries)
+        units = imported_units((tmp_path / "run").rename(tmp_path / "moved"), entries, StackTable())
         return {(unit.host, unit.app): unit for unit in units}
 
     return run

@@ -5,8 +5,8 @@ import pytest
 from fleetprof.analysis.hottest import hottest
 from fleetprof.analysis.profile import profile_of
 from fleetprof.formats.stacks import stacks_from
-from fleetprof.shapes import Reading
-from fleetprof.store.model import Capture, Unit, Window
+from fleetprof.model.readings import Reading
+from fleetprof.model.run import Capture, Execution, Window
 from tests.synthetic import START, synthetic_run, unit_of
 
 
@@ -14,7 +14,7 @@ def unit(seconds, modules=None, rank=None):
     stacks = stacks_from(seconds, "cpu-clock", 1.0)
     stacks.modules = modules or {}
     captures = [Capture("perf-record", Reading(stacks=stacks))]
-    return Unit("node1", "app", Path(), rank=rank, captures=captures)
+    return Execution("node1", "app", Path(), rank=rank, captures=captures)
 
 
 def test_recursion_counts_once():

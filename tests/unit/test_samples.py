@@ -18,7 +18,7 @@ def folder(tmp_path):
 def reading_of(folder, app="work"):
     (reading,) = (
         capture.reading
-        for unit in load_run(folder).units
+        for unit in load_run(folder).executions
         for capture in unit.captures
         if (unit.host, unit.app, capture.collector) == ("node2", app, "system")
     )

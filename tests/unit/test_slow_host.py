@@ -3,8 +3,8 @@ import pytest
 from fleetprof.analysis import condense
 from fleetprof.analysis.findings import find
 from fleetprof.analysis.profile import profile_of
-from fleetprof.shapes import Scalar
-from fleetprof.store.model import Metric, Window
+from fleetprof.model.run import Metric, Window
+from fleetprof.model.series import Scalar
 from tests.synthetic import START, WORK, set_gauge, synthetic_pool, synthetic_run, unit_of
 
 FLUX = {"node2": {"compute_flux": 2}}
@@ -47,7 +47,7 @@ def test_equal_hosts_are_not_blamed(setting):
 
 def test_the_slow_rank_is_named_although_all_ranks_take_equally_long():
     run = synthetic_run(3, ranks=2, wait="mpi", slow={3: {"compute_flux": 2}})
-    times = [unit.seconds for unit in run.units if unit.app]
+    times = [unit.seconds for unit in run.executions if unit.app]
     assert max(times) == pytest.approx(min(times))
     (finding,) = slow(run)
     assert (finding.host, finding.rank, finding.function) == ("node2", 3, "compute_flux")
@@ -118,9 +118,9 @@ def test_a_users_metric_names_the_host_when_the_time_is_fixed():
 def test_a_slow_warm_up_or_one_bad_round_blames_nobody():
     run = synthetic_run(rounds=3, warmups=2)
     other = synthetic_run(rounds=3, warmups=2, slow={"node2": {"compute_flux": 4}})
-    for index, unit in enumerate(other.units):
+    for index, unit in enumerate(other.executions):
         if unit.round in ("round-1", "round-2", "round-4"):
-            run.units[index] = unit
+            run.executions[index] = unit
     assert slow(run) == []
 
 
@@ -161,7 +161,7 @@ def test_uneven_tasks_do_not_make_a_host_slow():
 def test_a_host_that_started_early_and_waited_is_not_slow():
     work = WORK | {"solver;main;rendezvous": 0.01}
     run = synthetic_run(work=work, noise=0, slow={"node1": {"rendezvous": 30}})
-    for unit in run.units:
+    for unit in run.executions:
         unit.start, unit.end = START + 3 - unit.seconds, START + 3
     assert slow(run) == []
 
@@ -177,7 +177,7 @@ def test_a_burst_of_interrupts_is_not_the_apps_slowness():
 @pytest.mark.parametrize("setting", [{}, {"ranks": 1, "wait": "mpi"}], ids=str)
 def test_condensing_a_large_profile_changes_no_figure(setting, monkeypatch):
     run = synthetic_run(seconds=20, distinct_stacks=20_000, slow=FLUX, **setting)
-    units = [unit for unit in run.units if unit.app]
+    units = [unit for unit in run.executions if unit.app]
     assert len(profile_of(condense.condensed(units)).working) < len(profile_of(units).working) / 2
     (short,) = slow(run)
     monkeypatch.setattr(condense, "_WORTH_IT", 10**9)

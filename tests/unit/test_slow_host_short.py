@@ -7,8 +7,9 @@ from fleetprof.analysis.peers import app_groups
 from fleetprof.analysis.scatter import scatter
 from fleetprof.analysis.tally import Place, tallies
 from fleetprof.formats.stacks import stacks_from
-from fleetprof.shapes import Reading, Series
-from fleetprof.store.model import Capture
+from fleetprof.model.readings import Reading
+from fleetprof.model.run import Capture
+from fleetprof.model.series import Series
 from tests.synthetic import START, synthetic_run, unit_of
 
 FUNCTIONS = ["flux", "cells", "boundary", "output", "rendezvous"]

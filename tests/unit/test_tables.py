@@ -3,8 +3,9 @@ import pytest
 
 from fleetprof.errors import FleetprofError, UsageError
 from fleetprof.formats.stacks import stacks_from
-from fleetprof.shapes import Event, Reading, Scalar, Series
-from fleetprof.store.model import Capture, Metric, Run, Unit, Window
+from fleetprof.model.readings import Event, Reading
+from fleetprof.model.run import Capture, Execution, Metric, StoredRun, Window
+from fleetprof.model.series import Scalar, Series
 from fleetprof.store.query import run_query
 from fleetprof.store.tables import TABLES, table_path, write_tables
 from tests.synthetic import START, synthetic_run, unit_of
@@ -112,14 +113,16 @@ def test_a_round_has_one_row_for_each_scalar(tmp_path):
 
 def test_stacks_without_times_or_counts_have_nulls(tmp_path):
     capture = Capture("folded", Reading(stacks=stacks_from({"a;b": 2.5}, "samples", None)))
-    run = Run("r", tmp_path, START, units=[Unit("n1", "app", tmp_path, captures=[capture])])
+    run = StoredRun(
+        "r", tmp_path, START, executions=[Execution("n1", "app", tmp_path, captures=[capture])]
+    )
     write_tables(run)
     sql = "SELECT stack, weight, time, samples, seconds FROM stacks"
     assert rows(run, sql) == [["a;b", 2.5, None, None, None]]
 
 
 def test_an_empty_run_has_typed_tables_that_join_others(run, tmp_path):
-    write_tables(Run("empty", tmp_path, START))
+    write_tables(StoredRun("empty", tmp_path, START))
     assert str(duckdb.read_parquet(str(table_path(tmp_path, "series"))).types[5]) == "DOUBLE"
     assert run_query([tmp_path, run.folder], "SELECT DISTINCT run FROM series")[1] == [[run.id]]
 
@@ -141,9 +144,9 @@ def test_window_is_still_a_keyword_where_sql_needs_it(run):
 def test_errors_say_what_to_do(run, tmp_path):
     with pytest.raises(UsageError, match="The tables are series, stacks"):
         rows(run, "FROM sereis")
-    write_tables(Run("r", tmp_path, START))
+    write_tables(StoredRun("r", tmp_path, START))
     table_path(tmp_path, "stacks").write_text("cut")
     with pytest.raises(UsageError, match="Rebuild"):
         run_query([tmp_path], "FROM stacks")
     with pytest.raises(FleetprofError, match="cannot be written"):
-        write_tables(Run("r", table_path(tmp_path, "stacks"), START))
+        write_tables(StoredRun("r", table_path(tmp_path, "stacks"), START))

@@ -7,15 +7,16 @@ import signal
 import socket
 import time
 
-from . import files, journal, loop, peers, processes, scratch, wire
+from ..protocol import wire
+from . import files, journal, loop, peers, processes, scratch
 from .files import Refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
+    from ..protocol.wire import Message
     from .scratch import Scratch
-    from .wire import Message
 
 
 def start(run: Scratch, plan: Message) -> None:

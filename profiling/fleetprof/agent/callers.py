@@ -8,17 +8,18 @@ import socket
 import sys
 from array import array
 
-from . import files, loop, processes, wire
+from ..protocol import wire
+from . import files, loop, processes
 from .children import Child
 from .files import Refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ..protocol.wire import Message
     from .launched import Launched
     from .loop import Steps
     from .peers import Peer
     from .site import Site
-    from .wire import Message
 
 # Launchers start these over SSH, where nothing marks them as ours.
 _DAEMONS = ("orted", "prted", "hydra_pmi_proxy", "pmi_proxy")
@@ -31,7 +32,7 @@ def install_stub(site: Site) -> None:
     path = site.scratch.path
     if os.path.exists(path + "/stub.sh"):
         return
-    files.write(path + "/stub.code", marshal.dumps(__spec__.loader.code("stub")))  # type: ignore[union-attr]
+    files.write(path + "/stub.code", marshal.dumps(__spec__.loader.code(f"{__package__}.stub")))  # type: ignore[union-attr]
     load = "import marshal,sys;exec(marshal.load(open(sys.argv[1],'rb')))"
     argv = [
         sys.executable,

@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any
 
+    from ..protocol.wire import Message
     from .journal import Journal
     from .loop import Steps
     from .processes import Census, Process
-    from .wire import Message
 
 GRACE_SECONDS = 5.0
 _KILL_SECONDS = 5.0

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 
-from . import files, scratch, wire
+from ..protocol import wire
+from . import files, scratch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ..protocol.wire import Message
     from .loop import Steps
     from .site import Site
-    from .wire import Message
 
 
 def close(site: Site, reason: str, cpu_seconds: float) -> Steps[None]:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+from ..protocol.layout import PARTS
 from . import loop
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from ..protocol.wire import Message
     from .launched import Launched
     from .loop import Job, Steps
     from .recorder import Recorder
     from .unit import Unit
-    from .wire import Message
 
-PARTS = "_parts"
 _SPARES = 3  # enough to open two windows and close one without waiting
 
 

@@ -6,7 +6,8 @@ import glob
 import os
 import shutil
 
-from . import files, transfer
+from ..protocol import transfer
+from . import files
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import time
 
-from . import wire
+from ..protocol import wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from typing import Any
 
-    from .wire import Message
+    from ..protocol.wire import Message
 
 # Room is claimed ahead, so that the end of a run is recorded even on a disk that an app filled.
 _AHEAD = 64 << 10

@@ -11,8 +11,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     import socket
 
+    from ..protocol.wire import Message
     from .scratch import Scratch
-    from .wire import Message
 
 _PR_SET_CHILD_SUBREAPER = 36
 

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import os
 
-from . import files, gate, loop, wire
+from ..protocol import wire
+from . import files, gate, loop
 from .unit import Unit
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ..protocol.wire import Message
     from .children import Child
     from .loop import Steps
     from .peers import Peer
     from .processes import Process
     from .site import Site
     from .stamps import Stamper
-    from .wire import Message
 
 _GATE_SECONDS = 60
 _TEARDOWN_SECONDS = 600

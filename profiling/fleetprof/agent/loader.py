@@ -5,13 +5,12 @@ Python 3.6 runs this file as it is, so its annotations are quoted.
 
 import marshal
 import sys
+from importlib.machinery import ModuleSpec
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType, ModuleType
     from typing import Any
-
-PACKAGE = "fleetprof_agent"
 
 
 class Importer:
@@ -29,18 +28,16 @@ class Importer:
         return code
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
-        package, _, module = name.partition(".")
-        if package != PACKAGE or (module or "__init__") not in self._modules:
+        if name not in self._modules:
             return None
-        # importlib.machinery would import half a dozen modules to give the same class.
-        spec = sys.modules["_frozen_importlib"].ModuleSpec
-        return spec(name, self, is_package=not module)
+        is_package = any(other.startswith(name + ".") for other in self._modules)
+        return ModuleSpec(name, self, is_package=is_package)  # type: ignore[arg-type]
 
     def create_module(self, spec: "Any") -> None:
         return None
 
     def exec_module(self, module: "ModuleType") -> None:
-        exec(self.code(module.__name__.partition(".")[2] or "__init__"), module.__dict__)
+        exec(self.code(module.__name__), module.__dict__)
 
 
 def _without_annotations(source: str) -> "Any":
@@ -61,4 +58,4 @@ def start(modules: "dict[str, Any]") -> None:
     for name in ("signal", "socket", "struct"):
         sys.modules.setdefault(name, __import__("_" + name))
     sys.meta_path.insert(0, Importer(modules))
-    __import__(PACKAGE + ".relay", fromlist=["main"]).main()
+    __import__("fleetprof.agent.relay", fromlist=["main"]).main()

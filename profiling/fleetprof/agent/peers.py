@@ -5,15 +5,15 @@ from __future__ import annotations
 import socket
 import sys
 
-from . import wire
+from ..protocol import wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from ..protocol.wire import Message
     from .loop import Loop
     from .scratch import Scratch
-    from .wire import Message
 
 _LIVE_BACKLOG = 1 << 20
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import time
 
-from . import files, loop, wire
+from ..protocol import wire
+from . import files, loop
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ..protocol.wire import Message
     from .loop import Steps
     from .site import Site
-    from .wire import Message
 
 _CLOCK_BOOTTIME = 7
 _FOLD_SECONDS = 3600
@@ -112,7 +113,7 @@ def _process(site: Site, event: Message, edges: list[float], lead: float) -> Ste
 
 
 def _fold(site: Site, script: str, folder: str, name: str, edges: list[float]) -> Steps[str | None]:
-    from .fold import fold_to_files
+    from .stacks.fold import fold_to_files
 
     def fold() -> None:
         with open(0, "rb") as text:

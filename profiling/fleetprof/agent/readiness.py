@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import re
 
-from . import files, loop, stamps
+from ..protocol.layout import TIMESTAMP
+from . import files, loop
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ class _Log:
     def missing(self) -> str | None:
         for path, offset in self._offsets.items():
             data = files.read_from(path, offset, 1 << 24)
-            if self._pattern.search(os.fsdecode(re.sub(stamps.PATTERN, b"", data))):
+            if self._pattern.search(os.fsdecode(re.sub(TIMESTAMP, b"", data))):
                 return None
             self._offsets[path] += max(data.rfind(b"\n") + 1, len(data) - 65536)
         return (

@@ -12,10 +12,10 @@ from .collecting import Collector
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ..protocol.wire import Message
     from .children import Child
     from .loop import Steps
     from .unit import Unit
-    from .wire import Message
 
 _ARM_SECONDS = 60
 _ACK_SECONDS = 10

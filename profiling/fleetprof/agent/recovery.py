@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 import signal
 
-from . import files, journal, loop, processes, scratch, wire
+from ..protocol import wire
+from . import files, journal, loop, processes, scratch
 from .launched import Launched
 from .processing import key
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ..protocol.wire import Message
     from .loop import Steps
     from .site import Site
-    from .wire import Message
 
 
 def recover(site: Site) -> Steps[None]:

@@ -8,7 +8,8 @@ import select
 import signal
 import time
 
-from . import files, wire
+from ..protocol import wire
+from . import files
 from .files import Refusal
 from .requests import Requests
 
@@ -16,7 +17,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     import socket
 
-    from .wire import Message
+    from ..protocol.wire import Message
 
 _SILENCE_SECONDS = 20
 _BATCH_BYTES = 1 << 18

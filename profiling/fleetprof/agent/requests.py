@@ -6,15 +6,17 @@ import os
 import sys
 import time
 
-from . import files, loop, scratch, spawn, survey, wire
+from ..protocol import wire
+from ..protocol.layout import folder_name
+from . import files, loop, scratch, spawn, survey
 from .files import Refusal
 from .scratch import Scratch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ..protocol.transfer import Receiver
+    from ..protocol.wire import Message
     from .relay import Relay
-    from .transfer import Receiver
-    from .wire import Message
 
 
 class Requests:
@@ -107,7 +109,7 @@ class Requests:
         self._programs = survey.Programs(login["env"])
 
     def create(self, workdir: str, about: Message) -> None:
-        path = os.path.join(workdir, scratch.folder_name(about["run"], about["host"]))
+        path = os.path.join(workdir, folder_name(about["run"], about["host"]))
         if os.path.lexists(path):  # an earlier try of ours, or a trap
             self.open(path)
             if self._run().about.get("token") not in (None, about["token"]):
@@ -140,7 +142,7 @@ class Requests:
         return self._scratch
 
     def receive(self, message: Message, payload: bytes) -> None:
-        from .transfer import Receiver
+        from ..protocol.transfer import Receiver
 
         if self._upload_error is None:
             try:
@@ -179,7 +181,7 @@ class Requests:
         return [attaching.describe(one) for one in found]
 
     def fetch(self, have: dict[str, str]) -> Message:
-        from . import transfer
+        from ..protocol import transfer
 
         unreadable, data = [], self._run().data
         self._relay.send({"total": files.tree_size(data)})
@@ -195,7 +197,7 @@ class Requests:
         return {"unreadable": unreadable[:20]}
 
     def read(self, name: str, offset: int) -> Message:
-        from .transfer import is_inside
+        from ..protocol.transfer import is_inside
 
         if not is_inside(name):
             raise Refusal(f"{name} is not in the run's folder.")

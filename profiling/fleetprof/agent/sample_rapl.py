@@ -7,8 +7,8 @@ from .sampling import Source
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ..protocol.wire import Message
     from .unit import Unit
-    from .wire import Message
 
 
 class source(Source):

@@ -10,8 +10,8 @@ from .sampling import Source
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ..protocol.wire import Message
     from .unit import Unit
-    from .wire import Message
 
 _FILES = ("llc_occupancy", "mbm_total_bytes", "mbm_local_bytes")
 

@@ -10,8 +10,8 @@ from .sampling import Source
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ..protocol.wire import Message
     from .unit import Unit
-    from .wire import Message
 
 # Their traffic is counted on the disks beneath them, or is no disk traffic at all.
 _NOT_DISKS = ("loop", "ram", "zram", "dm-", "md", "sr", "fd")

@@ -10,9 +10,9 @@ from .sampling import Source
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ..protocol.wire import Message
     from .processes import Process
     from .unit import Unit
-    from .wire import Message
 
 _MOST_THREADS = 256  # each is a file to read at every sample
 

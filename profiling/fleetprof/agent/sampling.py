@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 import time
 
-from . import files, loop, wire
+from ..protocol import wire
+from . import files, loop
 from .collecting import Collector
 from .files import Refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ..protocol.wire import Message
     from .loop import Steps
     from .unit import Unit
-    from .wire import Message
 
 
 class Source:

@@ -6,23 +6,21 @@ import fcntl
 import os
 import stat
 
-from . import files, wire
+from ..protocol import wire
+from ..protocol.layout import PREFIX, USUAL_WORKDIR, folder_name
+from . import files
 from .files import Refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from .wire import Message
-
-# A run elsewhere leaves a link here, so that it is found without its cluster file.
-USUAL_WORKDIR = "/var/tmp"
-_PREFIX = "fleetprof-"
+    from ..protocol.wire import Message
 
 
 def settings_folder() -> str:
     """Where all of this user's runs record the settings that they hold."""
-    return f"{USUAL_WORKDIR}/{_PREFIX}settings-{os.geteuid()}"
+    return f"{USUAL_WORKDIR}/{PREFIX}settings-{os.geteuid()}"
 
 
 def boot() -> str:
@@ -36,10 +34,6 @@ def boot() -> str:
     return " ".join(
         [files.read("/proc/sys/kernel/random/boot_id"), namespace, *map(os.fsdecode, first)]
     )
-
-
-def folder_name(run: str, host: str) -> str:
-    return f"{_PREFIX}{run}-{host}"
 
 
 class Scratch:
@@ -127,7 +121,7 @@ def find(workdir: str, owner: int) -> Iterator[Scratch]:
     seen = set()
     for folder in (workdir, USUAL_WORKDIR):
         for name in files.names_in(folder):
-            if not name.startswith(_PREFIX) or name in seen:
+            if not name.startswith(PREFIX) or name in seen:
                 continue
             path = os.path.join(folder, name)
             try:

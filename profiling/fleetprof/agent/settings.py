@@ -10,13 +10,14 @@ import fcntl
 import os
 import stat
 
-from . import files, scratch, wire
+from ..protocol import wire
+from . import files, scratch
 from .files import Refusal
 from .scratch import settings_folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .wire import Message
+    from ..protocol.wire import Message
 
 
 class _Record:

@@ -11,12 +11,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from ..protocol.wire import Message
     from .children import Child
     from .journal import Journal
     from .loop import Loop, Steps
     from .processes import Census
     from .scratch import Scratch
-    from .wire import Message
 
 
 def find_shell(environment: dict[str, str]) -> list[str]:

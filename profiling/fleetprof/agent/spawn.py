@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
     from typing import Any, NoReturn
 
-    from .wire import Message
+    from ..protocol.wire import Message
 
 # Those that the agent, or Python for it, ignores. A handler ends with exec; ignoring does not.
 _IGNORED = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)

@@ -11,8 +11,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .loop import Loop
 
-PATTERN = rb"(?m)^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z "
-
 
 class Stamper:
     def __init__(self, loop: Loop, path: str, clock_shift: float) -> None:

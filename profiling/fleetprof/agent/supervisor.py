@@ -17,11 +17,11 @@ if TYPE_CHECKING:
     import socket
     from collections.abc import Callable
 
+    from ..protocol.wire import Message
     from .capping import Cap
     from .loop import Job, Steps
     from .peers import Peer
     from .scratch import Scratch
-    from .wire import Message
 
 _ORPHAN_SECONDS = 60
 _FULL_BYTES = 64 << 10

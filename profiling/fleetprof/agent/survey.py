@@ -10,7 +10,7 @@ from . import files, spawn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .wire import Message
+    from ..protocol.wire import Message
 
 _SYSCTLS = (
     "kernel.perf_event_paranoid",

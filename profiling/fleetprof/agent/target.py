@@ -9,8 +9,8 @@ from .files import Refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ..protocol.wire import Message
     from .processes import Process
-    from .wire import Message
 
 
 def find(wanted: Message) -> Process:

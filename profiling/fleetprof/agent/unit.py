@@ -11,11 +11,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from ..protocol.wire import Message
     from .collecting import Collector
     from .loop import Job, Steps
     from .processes import Process
     from .site import Site
-    from .wire import Message
 
 
 class Unit:

@@ -10,7 +10,7 @@ from fleetprof.analysis.cost import cost
 from fleetprof.analysis.differences import build_ids, fact_differences
 from fleetprof.analysis.samples import CPU_TIME, samples_of
 from fleetprof.analysis.wording import amount, counted, listed, percent_change
-from fleetprof.store.model import Run, Window
+from fleetprof.model.run import StoredRun, Window
 from fleetprof.text import by_outcome, fold_hosts
 
 __all__ = ["compare_runs", "compare_variants", "cost", "overhead"]
@@ -22,18 +22,18 @@ _MOST_FUNCTIONS = 50
 class _Choice:
     """Some rounds of a run. A run that has none is the one round None."""
 
-    run: Run
+    run: StoredRun
     label: str
     rounds: dict[str | None, str | None]  # id -> variant
 
     @classmethod
-    def of(cls, run: Run, label: str, windows: list[Window]) -> "_Choice":
+    def of(cls, run: StoredRun, label: str, windows: list[Window]) -> "_Choice":
         if not any(window.is_round for window in run.windows):
             return cls(run, label, {None: None})
         return cls(run, label, {window.id: window.variant for window in windows})
 
 
-def compare_runs(base: Run, run: Run) -> Comparison:
+def compare_runs(base: StoredRun, run: StoredRun) -> Comparison:
     labels = [one.tag or one.id for one in (base, run)]
     if labels[0] == labels[1]:
         labels = [base.id, run.id]
@@ -43,7 +43,7 @@ def compare_runs(base: Run, run: Run) -> Comparison:
     return replace(comparison, notes=(*comparison.notes, *_differences(base, run)))
 
 
-def compare_variants(run: Run) -> list[Comparison]:
+def compare_variants(run: StoredRun) -> list[Comparison]:
     """Each variant of a sweep against the first."""
     variants: dict[str, dict[str | None, str | None]] = {}
     for window in _rounds(run):
@@ -53,7 +53,7 @@ def compare_variants(run: Run) -> list[Comparison]:
     return [_compare(sides[0], side) for side in sides[1:]]
 
 
-def overhead(run: Run) -> Comparison | None:
+def overhead(run: StoredRun) -> Comparison | None:
     """The rounds with collectors against those without; None if the run has not both."""
     bare, profiled = _rounds(run, profiled=False), _rounds(run)
     if not bare or not profiled:
@@ -65,7 +65,7 @@ def overhead(run: Run) -> Comparison | None:
     )
 
 
-def _rounds(run: Run, profiled: bool = True) -> list[Window]:
+def _rounds(run: StoredRun, profiled: bool = True) -> list[Window]:
     return [w for w in run.windows if w.is_round and not w.warmup and w.profiled == profiled]
 
 
@@ -122,14 +122,14 @@ def _variant(side: Side, choice: _Choice, variant: str | None) -> Side:
     return replace(side, rounds=tuple(r for r in side.rounds if choice.rounds[r] == variant))
 
 
-def _lost_hosts(*runs: Run) -> frozenset[str]:
+def _lost_hosts(*runs: StoredRun) -> frozenset[str]:
     """Unless that leaves nothing; then the rounds before the loss still count."""
     lost = {h.name for r in runs for h in r.hosts.values() if h.status in ("lost", "unreachable")}
-    left = [{u.host for u in r.units if u.app is not None or not r.apps} - lost for r in runs]
+    left = [{u.host for u in r.executions if u.app is not None or not r.apps} - lost for r in runs]
     return frozenset(lost if all(left) else ())
 
 
-def _completed(run: Run, side: Side, notes: list[str]) -> Side:
+def _completed(run: StoredRun, side: Side, notes: list[str]) -> Side:
     """Without the rounds in which an app did not finish: a crash would pass for a speed-up."""
     # In a run that went well, apps are killed by `until: first-exit`, and tasks are tried again.
     lost = any(host.status == "lost" for host in run.hosts.values())
@@ -147,7 +147,7 @@ def _completed(run: Run, side: Side, notes: list[str]) -> Side:
     return replace(side, rounds=tuple(name for name in side.rounds if name not in spoiled))
 
 
-def _unsound(run: Run, side: Side) -> list[str]:
+def _unsound(run: StoredRun, side: Side) -> list[str]:
     outcomes = (
         (unit.host, f"left out {capture.collector} of {side.label} where it is {status}.")
         for unit in side.units(run)
@@ -202,7 +202,7 @@ def _sentence(verdict: Verdict, change: Change | None, subject: str, base: str, 
     return f"Inconclusive: {figures} for {base}; {why}"
 
 
-def _differences(base: Run, run: Run) -> Iterator[str]:
+def _differences(base: StoredRun, run: StoredRun) -> Iterator[str]:
     """What else changed between two runs, and could be the cause."""
     if base.hosts.keys() != run.hosts.keys():
         yield f"The hosts differ: {fold_hosts(run.hosts)}, against {fold_hosts(base.hosts)}."
@@ -215,11 +215,16 @@ def _differences(base: Run, run: Run) -> Iterator[str]:
         for difference in fact_differences(host.facts, [base.hosts[name].facts])
     )[:8]
     collectors = [
-        {c.collector for unit in one.units for c in unit.captures if c.reading.status != "skipped"}
+        {
+            c.collector
+            for unit in one.executions
+            for c in unit.captures
+            if c.reading.status != "skipped"
+        }
         for one in (base, run)
     ]
     if alone := sorted(collectors[0] ^ collectors[1]):
         yield f"Only one side paid for collecting {listed(alone)}."
-    before, after = build_ids(base.units), build_ids(run.units)
+    before, after = build_ids(base.executions), build_ids(run.executions)
     if rebuilt := sorted(name for name in after if before.get(name, after[name]) != after[name]):
         yield f"Built anew since the base: {listed(rebuilt)}."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from fleetprof.analysis.finding import rounded
-from fleetprof.store.model import Run, Unit
+from fleetprof.model.run import Execution, StoredRun
 
 Verdict = Literal["slower", "faster", "same", "inconclusive"]
 Interval = tuple[float, float]
@@ -20,12 +20,12 @@ class Side:
     rounds: tuple[str | None, ...]  # windows' ids
     without: frozenset[str] = frozenset()  # hosts that are left out, since a side lost them
 
-    def units(self, run: Run) -> list[Unit]:
+    def units(self, run: StoredRun) -> list[Execution]:
         """The executions in these rounds. Divide their stacks by len(rounds) for one round's."""
         rounds = set(self.rounds)
         return [
             unit
-            for unit in run.units
+            for unit in run.executions
             if unit.app is not None and unit.round in rounds and unit.host not in self.without
         ]
 

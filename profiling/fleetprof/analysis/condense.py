@@ -8,8 +8,8 @@ import numpy as np
 
 from fleetprof.analysis.waiting import waiting_frames
 from fleetprof.formats.stack_book import Numbers, Split, amounts, numbered, stack_column
-from fleetprof.shapes import Stacks
-from fleetprof.store.model import Unit
+from fleetprof.model.readings import Stacks
+from fleetprof.model.run import Execution
 
 SMALL_FUNCTIONS = ""  # stands for them as the last frame of a stack
 _WORTH_IT = 20_000  # stacks
@@ -19,7 +19,7 @@ _PICKS, _ENOUGH_PICKS = 400, 6
 _PLACES = np.arange(_PICKS) * 0.6180339887498949 % 1
 
 
-def condensed(units: list[Unit]) -> list[Unit]:
+def condensed(units: list[Execution]) -> list[Execution]:
     """The units, in order, with only large and waiting frames in their stacks."""
     found = [s for unit in units for c in unit.captures if (s := c.reading.stacks) is not None]
     if sum(len(stacks.names) for stacks in found) < _WORTH_IT:
@@ -40,7 +40,7 @@ def condensed(units: list[Unit]) -> list[Unit]:
     return [with_stacks(unit, condense) for unit in units]
 
 
-def with_stacks(unit: Unit, change: Callable[[Stacks], Stacks]) -> Unit:
+def with_stacks(unit: Execution, change: Callable[[Stacks], Stacks]) -> Execution:
     captures = [
         c
         if c.reading.stacks is None

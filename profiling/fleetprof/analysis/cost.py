@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from fleetprof.analysis.finding import rounded
-from fleetprof.store.model import Run
+from fleetprof.model.run import StoredRun
 
 
-def cost(run: Run) -> dict[str, Any]:
+def cost(run: StoredRun) -> dict[str, Any]:
     """CPU seconds over all hosts, and again under `hosts`, ready for JSON.
 
     `percent_of_core` is of the time that was measured, on the mean host.
@@ -16,7 +16,7 @@ def cost(run: Run) -> dict[str, Any]:
     spent: defaultdict[str, dict[str, list[float | None]]] = defaultdict(dict)
     starts: defaultdict[str, list[float]] = defaultdict(list)
     ends: defaultdict[str, list[float]] = defaultdict(list)
-    for unit in run.units:
+    for unit in run.executions:
         if unit.start is not None and unit.end is not None:
             starts[unit.host].append(unit.start)
             ends[unit.host].append(unit.end)

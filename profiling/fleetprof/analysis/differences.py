@@ -7,7 +7,7 @@ from typing import Any
 
 from fleetprof.analysis import wording
 from fleetprof.analysis.levels import level_of, sound_readings
-from fleetprof.store.model import Run, Unit
+from fleetprof.model.run import Execution, StoredRun
 
 _FACTS = {
     "cpu_model": "CPU model",
@@ -31,7 +31,9 @@ _LOADS = [
 _ENOUGH_PEERS = 16
 
 
-def differences(run: Run, units: Sequence[Unit], others: Sequence[Unit]) -> list[str]:
+def differences(
+    run: StoredRun, units: Sequence[Execution], others: Sequence[Execution]
+) -> list[str]:
     """How the host of `units`, and its app, differ from those of `others`."""
     host = units[0].host
     peers = [name for name in dict.fromkeys(unit.host for unit in others) if name != host]
@@ -64,23 +66,23 @@ def fact_differences(own: Mapping[str, Any], others: Sequence[Mapping[str, Any]]
             yield f"{_FACTS.get(key, key.replace('.', ' ', 1))} is {own[key]}, against {usual}"
 
 
-def busiest_stranger(units: Sequence[Unit]) -> tuple[str, float] | None:
+def busiest_stranger(units: Sequence[Execution]) -> tuple[str, float] | None:
     """The name and CPU seconds of the busiest process that is not the run's."""
     strangers = [
-        (scalar.metric.removeprefix("other."), scalar.value)
+        (scalar.name.removeprefix("other."), scalar.value)
         for reading in sound_readings(units)
         for scalar in reading.scalars
-        if scalar.metric.startswith("other.") and scalar.value
+        if scalar.name.startswith("other.") and scalar.value
     ]
     return max(strangers, key=lambda stranger: stranger[1], default=None)
 
 
-def build_ids(units: Sequence[Unit]) -> dict[str, str]:
+def build_ids(units: Sequence[Execution]) -> dict[str, str]:
     stacks = [reading.stacks for reading in sound_readings(units) if reading.stacks]
     return {name: build for one in stacks for name, build in one.build_ids.items()}
 
 
-def _binaries(units: Sequence[Unit], others: Sequence[Unit]) -> Iterator[str]:
+def _binaries(units: Sequence[Execution], others: Sequence[Execution]) -> Iterator[str]:
     theirs = [build_ids([unit]) for unit in others]
     for name, build in sorted(build_ids(units).items()):
         builds = Counter(ids[name] for ids in theirs if name in ids)
@@ -89,8 +91,8 @@ def _binaries(units: Sequence[Unit], others: Sequence[Unit]) -> Iterator[str]:
             yield f"{name} has build id {build[:12]}, against {usual[:12]}"
 
 
-def _loads(run: Run, host: str, peers: list[str]) -> Iterator[str]:
-    whole = {unit.host: [unit] for unit in run.units if unit.app is None}
+def _loads(run: StoredRun, host: str, peers: list[str]) -> Iterator[str]:
+    whole = {unit.host: [unit] for unit in run.executions if unit.app is None}
     for metric, name, unit, margin in _LOADS:
         own = level_of(whole.get(host, []), metric)
         if own is None or own.mean < margin:

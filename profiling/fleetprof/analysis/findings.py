@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from fleetprof.analysis.finding import SEVERITIES, Finding
 from fleetprof.analysis.rules import counters, doubts, resources, slow_host, slow_pool
-from fleetprof.store.model import Run
+from fleetprof.model.run import StoredRun
 
-Rule = Callable[[Run], Iterable[Finding]]
+Rule = Callable[[StoredRun], Iterable[Finding]]
 
 RULES: tuple[Rule, ...] = (
     slow_host.slow_hosts,
@@ -17,12 +17,12 @@ RULES: tuple[Rule, ...] = (
 )
 
 
-def find(run: Run, rules: Sequence[Rule] = RULES) -> list[Finding]:
+def find(run: StoredRun, rules: Sequence[Rule] = RULES) -> list[Finding]:
     found = [finding for rule in rules for finding in _guarded(rule, run)]
     return sorted(found, key=lambda f: (SEVERITIES.index(f.severity), -f.weight))
 
 
-def _guarded(rule: Rule, run: Run) -> Iterator[Finding]:
+def _guarded(rule: Rule, run: StoredRun) -> Iterator[Finding]:
     """A rule that fails must cost neither the other findings nor the report, nor go unnoticed."""
     try:
         yield from rule(run)

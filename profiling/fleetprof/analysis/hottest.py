@@ -8,7 +8,7 @@ import numpy as np
 from fleetprof.analysis.profile import profiled_units, stacks_of
 from fleetprof.analysis.waiting import waiting_frames
 from fleetprof.formats.stack_book import amounts, numbered, stack_column
-from fleetprof.store.model import Run, Unit
+from fleetprof.model.run import Execution, StoredRun
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,11 +20,11 @@ class HotFunction:
     waiting: bool = False
 
 
-def hottest(run: Run, n: int = 5) -> list[HotFunction]:
+def hottest(run: StoredRun, n: int = 5) -> list[HotFunction]:
     """Warm-ups are left out, and an app's waiting is one entry."""
     warmups = {window.id for window in run.windows if window.warmup}
-    by_app: defaultdict[str | None, list[Unit]] = defaultdict(list)
-    for unit in profiled_units(unit for unit in run.units if unit.round not in warmups):
+    by_app: defaultdict[str | None, list[Execution]] = defaultdict(list)
+    for unit in profiled_units(unit for unit in run.executions if unit.round not in warmups):
         by_app[unit.app].append(unit)
     hot = []
     for app, units in by_app.items():
@@ -39,7 +39,7 @@ def hottest(run: Run, n: int = 5) -> list[HotFunction]:
     return sorted(hot, key=lambda entry: (-entry.seconds, entry.function))[:n]
 
 
-def _own_seconds(units: list[Unit]) -> tuple[dict[str, float], dict[str, float]]:
+def _own_seconds(units: list[Execution]) -> tuple[dict[str, float], dict[str, float]]:
     """Working seconds by last frame, and waiting seconds by the outermost frame that waits."""
     parts = [part for unit in units for part, _ in stacks_of(unit) if part.seconds_per_weight]
     if not parts:

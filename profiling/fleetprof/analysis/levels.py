@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fleetprof.formats.stack_book import Amounts
-from fleetprof.shapes import Reading, Series
-from fleetprof.store.model import Unit
+from fleetprof.model.readings import Reading
+from fleetprof.model.run import Execution
+from fleetprof.model.series import Series
 from fleetprof.store.totals import measured
 
 
@@ -38,16 +39,16 @@ class Level:
         return float(self.lengths[self.values >= limit].sum())
 
 
-def sound_readings(units: Iterable[Unit]) -> Iterator[Reading]:
+def sound_readings(units: Iterable[Execution]) -> Iterator[Reading]:
     return (c.reading for unit in units for c in unit.captures if c.reading.status == "ok")
 
 
-def level_of(units: Iterable[Unit], metric: str) -> Level | None:
+def level_of(units: Iterable[Execution], metric: str) -> Level | None:
     pieces = [
         measured(series if series.start is not None or len(series.times) > 1 else _a_second(series))
         for reading in sound_readings(units)
         for series in reading.series
-        if series.metric == metric and series.times
+        if series.name == metric and series.times
     ]
     if not pieces:
         return None

@@ -11,8 +11,8 @@ from statistics import median
 from fleetprof.analysis.condense import condensed, with_stacks
 from fleetprof.analysis.profile import Profile, profile_of
 from fleetprof.analysis.stats import usable
-from fleetprof.shapes import Stacks
-from fleetprof.store.model import AppRecord, Run, Unit, Window
+from fleetprof.model.readings import Stacks
+from fleetprof.model.run import AppRecord, Execution, StoredRun, Window
 
 # Windows that differ only in these labels are repeats of one another.
 _COUNTING_LABELS = frozenset({"i", "iter", "iteration", "repeat", "rep", "round", "run", "trial"})
@@ -24,7 +24,7 @@ class Member:
 
     host: str
     rank: int | None
-    units: list[Unit]
+    units: list[Execution]
     profiles: list[Profile]  # one for each round that has a sound one
     wall: float | None
 
@@ -67,11 +67,11 @@ def peers_of(member: Member, members: list[Member]) -> list[Member]:
     return elsewhere if len(elsewhere) > 1 else [other for other in members if other is not member]
 
 
-def app_groups(run: Run) -> Iterator[Group]:
+def app_groups(run: StoredRun) -> Iterator[Group]:
     """One group for each app and variant. Pools share out unequal work, and are not among them."""
     rounds = {window.id: window for window in run.windows if window.is_round}
-    found: defaultdict[tuple[str, str | None], list[Unit]] = defaultdict(list)
-    for unit in run.units:
+    found: defaultdict[tuple[str, str | None], list[Execution]] = defaultdict(list)
+    for unit in run.executions:
         window = rounds.get(unit.round or "")
         if unit.app is not None and unit.task is None and not (window and window.warmup):
             found[unit.app, window.variant if window else None].append(unit)
@@ -81,11 +81,13 @@ def app_groups(run: Run) -> Iterator[Group]:
             yield Group(run.apps.get(app, AppRecord(app)), members, variant)
 
 
-def host_group(run: Run) -> Group:
-    return Group(None, _members(_finished(run, [unit for unit in run.units if unit.app is None])))
+def host_group(run: StoredRun) -> Group:
+    return Group(
+        None, _members(_finished(run, [unit for unit in run.executions if unit.app is None]))
+    )
 
 
-def window_groups(run: Run, group: Group) -> Iterator[Group]:
+def window_groups(run: StoredRun, group: Group) -> Iterator[Group]:
     """The group again for each window that a harness opened, repeats of it taken together."""
     repeats: defaultdict[str, list[Window]] = defaultdict(list)
     for window in run.windows:
@@ -106,12 +108,12 @@ def window_groups(run: Run, group: Group) -> Iterator[Group]:
             yield replace(group, members=members, windows=windows)
 
 
-def sound(unit: Unit) -> Unit:
+def sound(unit: Execution) -> Execution:
     """Without damaged captures, whose missing samples would make the others look slow."""
     return replace(unit, captures=[c for c in unit.captures if c.reading.status == "ok"])
 
 
-def _finished(run: Run, units: list[Unit]) -> list[Unit]:
+def _finished(run: StoredRun, units: list[Execution]) -> list[Execution]:
     """Those that ended well, and those that were stopped only after the others had ended."""
     lost = {name for name, host in run.hosts.items() if host.status in ("lost", "unreachable")}
     units = [unit for unit in units if unit.host not in lost]
@@ -125,8 +127,8 @@ def _finished(run: Run, units: list[Unit]) -> list[Unit]:
     ]
 
 
-def _members(units: list[Unit]) -> list[Member]:
-    by_place: defaultdict[tuple[str, int | None], list[Unit]] = defaultdict(list)
+def _members(units: list[Execution]) -> list[Member]:
+    by_place: defaultdict[tuple[str, int | None], list[Execution]] = defaultdict(list)
     profiled: defaultdict[tuple[str, int | None], list[Profile]] = defaultdict(list)
     for unit, short in zip(units, condensed([sound(unit) for unit in units]), strict=True):
         by_place[unit.host, unit.rank].append(unit)
@@ -170,7 +172,7 @@ def _in_time_order(stacks: Stacks) -> Stacks:
     return _rows(stacks, sorted(range(len(stacks.time)), key=stacks.time.__getitem__))
 
 
-def _cut(unit: Unit, window: Window) -> Unit:
+def _cut(unit: Execution, window: Window) -> Execution:
     """Only the window's rows, found by bisection: a run can have thousands of windows."""
     captures = []
     for capture in unit.captures:

@@ -8,9 +8,9 @@ from functools import cached_property
 from heapq import heappop, heappush, nlargest
 from itertools import accumulate
 
-from fleetprof.shapes import Series
+from fleetprof.model.run import StoredRun
+from fleetprof.model.series import Series
 from fleetprof.store import tasks
-from fleetprof.store.model import Run
 
 EVENTS = {f"task.{name}": name for name in tasks.STAGES}
 # Each stage runs from one event to another.
@@ -126,7 +126,7 @@ class Pool:
         return uses
 
 
-def pools_of(run: Run) -> list[Pool]:
+def pools_of(run: StoredRun) -> list[Pool]:
     slots: defaultdict[str, dict[str, int]] = defaultdict(dict)
     attempts: dict[tuple[str, str | None], dict[tuple[str, object], Attempt]] = defaultdict(dict)
     rounds = sorted((w for w in run.windows if w.is_round), key=lambda w: w.start, reverse=True)
@@ -147,7 +147,7 @@ def pools_of(run: Run) -> list[Pool]:
             attempt = known.get(key) or known.setdefault(key, Attempt(task))
             setattr(attempt, EVENTS[event.name], event.time)
             attempt.host = event.host or attempt.host
-    for unit in run.units:
+    for unit in run.executions:
         if unit.app is None or unit.task is None or not attempts:
             continue
         ended = attempts.get((unit.app, unit.round), {}).get((unit.task, unit.attempt))
@@ -155,7 +155,7 @@ def pools_of(run: Run) -> list[Pool]:
         if ended is not None and ended.status in (None, "ok"):
             ended.status, ended.exit = unit.status, unit.exit
     listed = defaultdict(list, {key: list(known.values()) for key, known in attempts.items()})
-    stamped = (unit for unit in run.units if isinstance(unit, tasks.Task))
+    stamped = (unit for unit in run.executions if isinstance(unit, tasks.Task))
     for one in sorted(stamped, key=lambda unit: unit.times()[1] or 0.0):
         listed[one.app or "", one.round].append(
             Attempt(one.task or "", one.host, one.status, one.exit, *one.times())

@@ -9,8 +9,8 @@ import numpy as np
 
 from fleetprof.analysis.waiting import waiting_call
 from fleetprof.formats.stack_book import Numbers, amounts, stack_column
-from fleetprof.shapes import Stacks
-from fleetprof.store.model import Capture, Unit, Window
+from fleetprof.model.readings import Stacks
+from fleetprof.model.run import Capture, Execution, Window
 
 Span = tuple[float, float]
 
@@ -57,7 +57,7 @@ def functions_of(stack: str) -> list[str]:
     return frames[1:] or frames
 
 
-def profile_of(units: Iterable[Unit], window: Window | None = None) -> Profile:
+def profile_of(units: Iterable[Execution], window: Window | None = None) -> Profile:
     """The sum of the units' CPU profiles. Do not mix a whole host with its own apps."""
     working: defaultdict[str, float] = defaultdict(float)
     waiting: defaultdict[str, float] = defaultdict(float)
@@ -79,7 +79,9 @@ def profile_of(units: Iterable[Unit], window: Window | None = None) -> Profile:
     return Profile(dict(working), dict(waiting), samples if working or waiting else None)
 
 
-def stacks_of(unit: Unit, window: Window | None = None) -> Iterator[tuple[Stacks, Span | None]]:
+def stacks_of(
+    unit: Execution, window: Window | None = None
+) -> Iterator[tuple[Stacks, Span | None]]:
     """A unit's stacks in a window, each with the span to cut it to (None: take it whole).
 
     Two profilers on one unit saw the same seconds, so only one is taken: the first that measures
@@ -99,7 +101,7 @@ def stacks_of(unit: Unit, window: Window | None = None) -> Iterator[tuple[Stacks
 
 
 def _part_in(
-    window: Window | None, unit: Unit, capture: Capture, stacks: Stacks
+    window: Window | None, unit: Execution, capture: Capture, stacks: Stacks
 ) -> list[Span | None]:
     if window is None or window.id in (unit.round, capture.window):
         return [None]
@@ -130,7 +132,7 @@ def _rows_in(stacks: Stacks, span: Span | None) -> slice | Numbers:
     return np.flatnonzero((span[0] <= times) & (times < span[1]))
 
 
-def profiled_units(units: Iterable[Unit]) -> list[Unit]:
+def profiled_units(units: Iterable[Execution]) -> list[Execution]:
     """The units to add up so that no second counts twice: a host's apps, or else the host."""
     profiled = [unit for unit in units if any(stacks_of(unit))]
     with_apps = {unit.host for unit in profiled if unit.app is not None}

@@ -11,7 +11,7 @@ from fleetprof.analysis.peers import repeated_name, sound
 from fleetprof.analysis.profile import Profile, profile_of, profiled_units
 from fleetprof.analysis.stats import usable
 from fleetprof.formats.counters import DERIVED
-from fleetprof.store.model import AppRecord, Run, Unit, Window
+from fleetprof.model.run import AppRecord, Execution, StoredRun, Window
 from fleetprof.store.totals import totals
 
 CPU_TIME = "sampled CPU time"
@@ -44,12 +44,12 @@ class Samples:
     places: set[Place]
 
 
-def samples_of(run: Run, side: Side) -> Samples:
+def samples_of(run: StoredRun, side: Side) -> Samples:
     windows = {window.id: window for window in run.windows}
-    by_round: dict[str | None, list[Unit]] = {name: [] for name in side.rounds}
+    by_round: dict[str | None, list[Execution]] = {name: [] for name in side.rounds}
     for unit in side.units(run):
         by_round[unit.round].append(unit)
-    hosts = [unit for unit in run.units if unit.app is None and unit.host not in side.without]
+    hosts = [unit for unit in run.executions if unit.app is None and unit.host not in side.without]
     values: defaultdict[Quantity, list[ByPlace]] = defaultdict(list)
     profiles: defaultdict[tuple[str | None, Place], list[Profile]] = defaultdict(list)
     places: set[Place] = set()
@@ -75,14 +75,14 @@ def samples_of(run: Run, side: Side) -> Samples:
     return Samples(dict(values), dict(profiles), places)
 
 
-def _by_place(units: list[Unit]) -> dict[tuple[str | None, Place], list[Unit]]:
-    found: defaultdict[tuple[str | None, Place], list[Unit]] = defaultdict(list)
+def _by_place(units: list[Execution]) -> dict[tuple[str | None, Place], list[Execution]]:
+    found: defaultdict[tuple[str | None, Place], list[Execution]] = defaultdict(list)
     for unit in units:
         found[unit.app, unit.host if unit.task is None else None].append(unit)
     return found
 
 
-def _profile(units: list[Unit], window: Window | None) -> Profile | None:
+def _profile(units: list[Execution], window: Window | None) -> Profile | None:
     """None if any part is damaged: the missing samples would pass for a speed-up."""
     if any(c.reading.stacks and c.reading.status != "ok" for u in units for c in u.captures):
         return None
@@ -91,7 +91,7 @@ def _profile(units: list[Unit], window: Window | None) -> Profile | None:
 
 
 def _measure(
-    app: AppRecord | None, units: list[Unit], window: Window | None
+    app: AppRecord | None, units: list[Execution], window: Window | None
 ) -> Iterator[tuple[Quantity, float]]:
     if app is not None:
         starts = [unit.start for unit in units if unit.start is not None]
@@ -110,7 +110,7 @@ def _measure(
         yield quantity, quantity.combine(values)
 
 
-def _counters(units: list[Unit], window: Window | None) -> dict[Quantity, list[float]]:
+def _counters(units: list[Execution], window: Window | None) -> dict[Quantity, list[float]]:
     broken = {
         capture.collector
         for unit in units
@@ -123,13 +123,13 @@ def _counters(units: list[Unit], window: Window | None) -> dict[Quantity, list[f
             reading = capture.reading
             if reading.status != "ok" or capture.collector in broken:
                 continue
-            wanted = {s.metric for s in reading.series if s.kind == "delta" or s.metric in _LEVELS}
+            wanted = {s.name for s in reading.series if s.kind == "delta" or s.name in _LEVELS}
             # A whole host's scalars cover the run, and no one round.
             if unit.app is not None or window is None:
-                wanted |= {s.metric for s in reading.scalars if not s.metric.startswith("other.")}
+                wanted |= {s.name for s in reading.scalars if not s.name.startswith("other.")}
             for total in totals(unit, capture, window) if wanted else ():
-                if total.metric in wanted and usable(total.value):
-                    found[_counter(total.metric, total.unit, unit.app)].append(total.value)
+                if total.name in wanted and usable(total.value):
+                    found[_counter(total.name, total.unit, unit.app)].append(total.value)
     return found
 
 
@@ -140,7 +140,7 @@ def _counter(metric: str, unit: str, app: str | None) -> Quantity:
     return Quantity(metric, "counter", app, unit, None, "mean" if level else "sum")
 
 
-def _window_times(run: Run) -> dict[Quantity, list[ByPlace]]:
+def _window_times(run: StoredRun) -> dict[Quantity, list[ByPlace]]:
     """A harness repeats a window as --repeat repeats a round."""
     times: defaultdict[Quantity, list[ByPlace]] = defaultdict(list)
     for window in run.windows:

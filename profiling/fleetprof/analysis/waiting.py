@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from fleetprof.shapes import Stacks
+from fleetprof.model.readings import Stacks
 
 # Frames that are known to wait. Guesses from a user's own names are in `sounds_like_waiting`.
 _WAITS = re.compile(

@@ -52,7 +52,7 @@ def _load_reporting() -> None:
 def in_foreground(request: Request, out: Path, json: bool) -> int:
     def load_ahead(_: Path) -> None:
         """While the hosts work, unless they are this machine, whose cores are being measured."""
-        if all(host.route.transport != "local" for host in request.cluster.hosts):
+        if not any(host.route.is_local for host in request.cluster.hosts):
             threading.Thread(target=_load_reporting).start()
 
     with watching() as view:

@@ -31,8 +31,8 @@ def export(
     json: bool = False,
 ) -> int:
     """Hand a run to other tools."""
-    from fleetprof.report import exports
-    from fleetprof.report.exports.selection import select
+    from fleetprof import exports
+    from fleetprof.exports.selection import select
     from fleetprof.store.load import load_run
     from fleetprof.store.runs import find_run
 

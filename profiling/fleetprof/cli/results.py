@@ -162,7 +162,9 @@ def logs(
     for flag, (given, known) in choices.items():
         if given and given not in known:
             raise UsageError(f'--{flag}: this run has no {flag} "{given}". {suggest(given, known)}')
-    units = [u for u in loaded.units if u.app and host in (None, u.host) and app in (None, u.app)]
+    units = [
+        u for u in loaded.executions if u.app and host in (None, u.host) and app in (None, u.app)
+    ]
     with closing(Outputs(loaded, read_manifest(folder))) as outputs:
         for unit in units:
             for name in [stream] if stream else ("stdout", "stderr"):

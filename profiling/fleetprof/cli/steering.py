@@ -11,7 +11,7 @@ from fleetprof.text import printable
 
 
 def _ask(out: str, run: str, json: bool, key: str, verb: str, **given: Any) -> int:
-    from fleetprof.store.doorbell import ask_controller
+    from fleetprof.store.control_socket import ask_controller
     from fleetprof.store.runs import find_run
 
     answer = ask_controller(find_run(Path(out), run), verb, **given)

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping
 
 from fleetprof.collectors.base import Collector, Probe, Recorded, Unavailable, Use
 from fleetprof.errors import UsageError
-from fleetprof.shapes import Reading, Scalar, Series
+from fleetprof.model.readings import Reading
+from fleetprof.model.series import Scalar, Series
 from fleetprof.spec.model import CollectorOptions
 
 __all__ = [

@@ -1,11 +1,12 @@
 """What a collector is: its options, its check, its scripts and stop rule, and its reader."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
-from fleetprof.shapes import Reading
+from fleetprof.model.readings import Reading
+from fleetprof.model.stacks import StackTable
 from fleetprof.spec.model import App, CollectorOptions
 
 Settings = dict[str, Any]
@@ -56,21 +57,11 @@ class Recorded:
     settings: Settings  # what `check` returned
     origin: float  # when the tool said that it was recording
     wall: float  # the host's Unix time minus its monotonic time
+    stacks: StackTable = field(default_factory=StackTable)  # the run's, for profiles
 
     def from_wall(self, reading: Reading) -> Reading:
         """Move a reading whose times are Unix time."""
-        return shifted(reading, lambda time: time - self.wall)
-
-
-def shifted(reading: Reading, move: Callable[[float], float]) -> Reading:
-    times: list[float] = []
-    moved: list[float] = []
-    for series in reading.series:
-        if series.times != times:  # most series of a reading share them
-            times, moved = series.times, list(map(move, series.times))
-        series.times = moved.copy()
-        series.start = None if series.start is None else move(series.start)
-    return reading
+        return reading.move_series(lambda time: time - self.wall)
 
 
 class Collector:
@@ -103,6 +94,10 @@ class Collector:
 
     def read(self, recorded: Recorded) -> Reading:
         raise NotImplementedError
+
+    def sheets(self, reading: Reading) -> dict[str, list[Sequence[object]]]:
+        """CSV files to derive from a reading, once that is on the controller's clock."""
+        return {}
 
 
 def last_words(text: str) -> str:

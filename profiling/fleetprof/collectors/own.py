@@ -6,7 +6,7 @@ from typing import Any
 from fleetprof.collectors.base import Collector, Probe, Recorded, Settings, Unavailable, Use
 from fleetprof.formats.stacks import read_folded
 from fleetprof.formats.table import read_table
-from fleetprof.shapes import Reading
+from fleetprof.model.readings import Reading
 from fleetprof.spec.model import OwnCollector
 
 
@@ -30,6 +30,6 @@ class Own(Collector):
         settings = recorded.settings
         path = recorded.folder / (settings["file"] or f"{self.name}.{settings['output']}")
         if settings["output"] == "folded":
-            return read_folded(path)
+            return read_folded(path, table=recorded.stacks)
         start = recorded.origin + recorded.wall
         return recorded.from_wall(read_table(path, start=start, units=settings["units"]))

@@ -11,7 +11,7 @@ from fleetprof.collectors.base import Collector, Probe, Recorded, Settings, Unav
 from fleetprof.errors import UsageError
 from fleetprof.formats.lines import Lines
 from fleetprof.formats.pcp import read_pcp, read_units
-from fleetprof.shapes import Reading
+from fleetprof.model.readings import Reading
 from fleetprof.spec import fields
 from fleetprof.spec.files import read_text
 from fleetprof.spec.model import CollectorOptions

@@ -13,7 +13,7 @@ from fleetprof.collectors.perf import (
     without_control,
 )
 from fleetprof.formats.stacks import read_stacks
-from fleetprof.shapes import Reading
+from fleetprof.model.readings import Reading
 from fleetprof.spec import fields
 from fleetprof.spec.model import CollectorOptions
 
@@ -114,10 +114,12 @@ class PerfRecord(PerfCollector):
         return settings["has_pmu"] and needs_counter(settings["event"] or "cycles")
 
     def read(self, recorded: Recorded) -> Reading:
-        reading = read_stacks(recorded.folder / self.name, recorded.settings["frequency"])
+        reading = read_stacks(
+            recorded.folder / self.name, recorded.settings["frequency"], recorded.stacks
+        )
         asked = recorded.settings["event"]
         # perf says nothing when it falls back.
-        if asked and needs_counter(asked) and reading.stacks and "clock" in reading.stacks.event:
+        if asked and needs_counter(asked) and any("clock" in one.event for one in reading.profiles):
             reading.notes.append(f"this host cannot sample {asked}, so CPU time was sampled.")
         return reading
 

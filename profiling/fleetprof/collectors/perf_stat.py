@@ -6,11 +6,11 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field
 
-from fleetprof.collectors.base import Probe, Recorded, Settings, Unavailable, Use, shifted
+from fleetprof.collectors.base import Probe, Recorded, Settings, Unavailable, Use
 from fleetprof.collectors.perf import PerfCollector, find_perf, needs_counter, without_control
 from fleetprof.formats.counters import SOFTWARE_EVENTS, default_events, zen_width
 from fleetprof.formats.perf_stat import read_perf_stat
-from fleetprof.shapes import Reading
+from fleetprof.model.readings import Reading
 from fleetprof.spec import fields
 from fleetprof.spec.model import CollectorOptions
 
@@ -109,7 +109,7 @@ class PerfStat(PerfCollector):
     def read(self, recorded: Recorded) -> Reading:
         path = recorded.folder / f"{self.name}.csv"
         reading = read_perf_stat(path, recorded.settings.get("zen_width"))
-        return shifted(reading, lambda time: time + recorded.origin)
+        return reading.move_series(lambda time: time + recorded.origin)
 
 
 class Tsc(PerfStat):

@@ -1,20 +1,13 @@
 """`py-spy`: the stacks of Python code."""
 
-import re
-import tempfile
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 from fleetprof.collectors.base import Collector, Probe, Recorded, Settings, Unavailable, Use
-from fleetprof.formats.stacks import read_folded
-from fleetprof.shapes import Reading
+from fleetprof.formats.py_spy import read_py_spy
+from fleetprof.model.readings import Reading
 from fleetprof.spec import fields
 from fleetprof.spec.model import CollectorOptions
-
-# Its root frames are command lines, which may hold anything, even line breaks.
-_PROCESSES = re.compile(rb'^(process \d+:"[^\0]{0,131072}?"(;|(?= \d+$)))+', re.MULTILINE)
-_LARGEST = 256 << 20
 
 
 class Options(CollectorOptions):
@@ -57,21 +50,7 @@ class PySpy(Collector):
         return super().diagnose(words, facts)
 
     def read(self, recorded: Recorded) -> Reading:
-        seconds = 1 / recorded.settings["rate"]
-        raw = recorded.folder / "py-spy.folded"
-        paths = [raw, *recorded.folder.glob("py-spy.*.folded")]
-        if not raw.exists() or sum(path.stat().st_size for path in paths) > _LARGEST:
-            return read_folded(raw, seconds)
-        # A pid in the root frame would keep equal stacks of different hosts apart.
-        text = _PROCESSES.sub(
-            lambda match: b"python" + match[2], b"".join(map(Path.read_bytes, paths))
-        )
-        with tempfile.TemporaryDirectory() as folder:
-            (plain := Path(folder, raw.name)).write_bytes(text)
-            reading = read_folded(plain, seconds)
-        if stacks := reading.stacks:
-            stacks.event, stacks.samples = "py-spy", [round(weight) for weight in stacks.weight]
-        return reading
+        return read_py_spy(recorded.folder, 1 / recorded.settings["rate"], recorded.stacks)
 
 
 COLLECTORS = [PySpy()]

@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 from fleetprof.collectors.base import Collector, Recorded, Settings
 from fleetprof.formats.lines import Lines
-from fleetprof.shapes import Reading, Scalar, Series
+from fleetprof.model.readings import Reading
+from fleetprof.model.series import Scalar, Series
 
 Sample = dict[str, Any]
 Value = tuple[str, str, Literal["delta", "gauge"], float | None]  # metric, unit, kind, value

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fleetprof.collectors.base import Probe, Settings, Use
 from fleetprof.collectors.samples import Sample, Sampler, Value, grown, ratio
-from fleetprof.shapes import Scalar
+from fleetprof.model.series import Scalar
 from fleetprof.spec.fields import Period
 from fleetprof.spec.model import CollectorOptions
 

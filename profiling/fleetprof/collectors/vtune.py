@@ -15,7 +15,7 @@ from fleetprof.collectors.base import (
     last_words,
 )
 from fleetprof.formats.vtune import read_vtune_reports
-from fleetprof.shapes import Reading
+from fleetprof.model.readings import Reading
 from fleetprof.spec import fields
 from fleetprof.spec.model import CollectorOptions
 

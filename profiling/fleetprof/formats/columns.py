@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import groupby, pairwise
 
 from fleetprof.formats.lines import number
-from fleetprof.shapes import Series
+from fleetprof.model.series import Series
 
 MISSING = frozenset(
     {"", "?", "-", "--", "~", "\u2013", "\u2014", "na", "n/a", "#n/a", "[n/a]", "nan", "-nan"}

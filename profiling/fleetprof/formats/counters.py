@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from fleetprof.shapes import Scalar, Series
+from fleetprof.model.series import Scalar, Series
 
 SOFTWARE_EVENTS = ("task-clock", "context-switches", "cpu-migrations", "page-faults")
 _ALIASES = {"cpu-cycles": "cycles", "branch-instructions": "branches"}

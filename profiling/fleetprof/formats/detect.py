@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from fleetprof.agent.fold import is_sample_header
+from fleetprof.agent.stacks.fold import is_sample_header
 from fleetprof.errors import UsageError
 from fleetprof.formats.lines import Lines, encoding_of
 from fleetprof.formats.pcp import is_pcp

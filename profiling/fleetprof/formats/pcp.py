@@ -10,7 +10,7 @@ from fleetprof.formats.columns import MISSING, Columns, distinct
 from fleetprof.formats.lines import Lines, number
 from fleetprof.formats.pcp_rapl import rapl_series
 from fleetprof.formats.stamps import STAMP, Clock, is_stamp
-from fleetprof.shapes import Reading
+from fleetprof.model.readings import Reading
 
 _NAME = r"(?P<metric>[A-Za-z]\w*(?:\.\w+)+)"
 _UNIT_AFTER = r"(?:\((?P<unit>[^()]*)\))?"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
-from fleetprof.shapes import Series
+from fleetprof.model.series import Series
 
 # (the metric, joules for one count), best first. PCP declares all these units as "count".
 _FAMILIES = (

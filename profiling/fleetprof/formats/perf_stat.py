@@ -8,7 +8,8 @@ from pathlib import Path
 
 from fleetprof.formats.counters import derive, derived_series
 from fleetprof.formats.lines import Lines, number
-from fleetprof.shapes import Reading, Scalar, Series
+from fleetprof.model.readings import Reading
+from fleetprof.model.series import Scalar, Series
 
 _MOST_VALUES = 5_000_000
 _MOST_EVENTS = 5000
@@ -152,6 +153,7 @@ def read_perf_stat(path: Path, zen_width: int | None = None) -> Reading:
     else:
         reading.scalars = [Scalar(n, e.values.get(None), e.unit) for n, e in events.items()]
         reading.scalars += derive({one.metric: one.value for one in reading.scalars}, zen_width)
+    reading.slots_per_cycle = zen_width
     if events and not any(event.values for event in events.values()):
         reading.status = "empty"
     return lines.judge(reading)

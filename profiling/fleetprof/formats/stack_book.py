@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fleetprof.shapes import Stacks
+from fleetprof.model.readings import Stacks
 
 Numbers = NDArray[Any]  # of whole numbers
 Amounts = NDArray[np.float64]

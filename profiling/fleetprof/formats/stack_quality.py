@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from fleetprof.shapes import Stacks
+from fleetprof.model.readings import Stacks
 
 # Fewer samples than this, as from a shell's start-up, are no evidence of anything.
 _FEWEST_SAMPLES = 20

@@ -11,10 +11,11 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from fleetprof.agent.fold_table import COLUMNS, MAGIC
+from fleetprof.agent.stacks.table import COLUMNS, MAGIC
 from fleetprof.formats.lines import Lines, count, number
 from fleetprof.formats.stack_quality import doubts, share
-from fleetprof.shapes import Reading, Stacks
+from fleetprof.model.readings import Reading, Stacks
+from fleetprof.model.stacks import StackTable
 
 _LARGEST_FILE = 256 << 20
 _LARGEST_HEADER = 64 << 20
@@ -26,7 +27,9 @@ _BUILD_ID = re.compile(r"([0-9a-f]{8,128}) +(\S.*)")
 _MARK = re.compile(r"_\[[kj]\](?=;|$)")
 
 
-def read_stacks(stem: Path, frequency: float | None = None) -> Reading:
+def read_stacks(
+    stem: Path, frequency: float | None = None, table: StackTable | None = None
+) -> Reading:
     """Read `<stem>.stacks`, or failing that `<stem>.folded`, and judge what it holds.
 
     The sampling `frequency` lets a profile of cycles be told in seconds.
@@ -162,7 +165,9 @@ def _judge(facts: dict[str, Any], stacks: Stacks) -> Reading:
     return reading
 
 
-def read_folded(path: Path, seconds_per_weight: float | None = None) -> Reading:
+def read_folded(
+    path: Path, seconds_per_weight: float | None = None, table: StackTable | None = None
+) -> Reading:
     """Read `root;caller;leaf WEIGHT` lines. Kernel and JIT marks are taken off the names."""
     lines = Lines(path)
     weights: dict[str, float] = {}

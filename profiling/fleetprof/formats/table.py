@@ -9,7 +9,7 @@ from pathlib import Path
 from fleetprof.formats.columns import MISSING, Columns, distinct, number_reader, split_csv
 from fleetprof.formats.lines import Lines, number
 from fleetprof.formats.stamps import DATE, STAMP, Clock, is_stamp
-from fleetprof.shapes import Reading
+from fleetprof.model.readings import Reading
 
 _SAMPLE_ROWS = 200
 _DELIMITERS = ("\t", ";", "|", ",", " ")

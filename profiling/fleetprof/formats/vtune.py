@@ -8,7 +8,8 @@ from pathlib import Path
 from fleetprof.formats.columns import MISSING, distinct, split_csv
 from fleetprof.formats.lines import Lines, number
 from fleetprof.formats.stacks import stacks_from
-from fleetprof.shapes import Reading, Scalar, Stacks
+from fleetprof.model.readings import Reading, Stacks
+from fleetprof.model.series import Scalar
 
 _ROOT = "Total"
 _DEEPEST = 4096

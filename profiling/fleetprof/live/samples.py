@@ -11,7 +11,7 @@ from fleetprof.formats.counters import derive
 from fleetprof.formats.lines import number
 from fleetprof.formats.pcp_rapl import rapl_series
 from fleetprof.formats.perf_stat import Row, layout_of
-from fleetprof.shapes import Series
+from fleetprof.model.series import Series
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +70,7 @@ class Parser:
                 )
                 for row in rows
             }
-            ratios = {scalar.metric: scalar.value for scalar in derive(values)}
+            ratios = {scalar.name: scalar.value for scalar in derive(values)}
             yield from self._interval(time + origin, values | ratios, frozenset(ratios))
 
     def _from_pmrep(self, lines: list[str]) -> Iterator[Sample]:
@@ -84,7 +84,7 @@ class Parser:
                 continue
             values = dict(zip(self._columns, map(number, cells), strict=False))
             columns = [Series(name, "", "gauge", [time], [value]) for name, value in values.items()]
-            watts = {o.metric: o.values[0] for o in rapl_series(columns) if o.kind == "gauge"}
+            watts = {o.name: o.values[0] for o in rapl_series(columns) if o.kind == "gauge"}
             # With a zone missing, the host's total would pass for a smaller one.
             self._zones = max(self._zones, len(watts))
             values |= watts if len(watts) == self._zones else {"power": None}

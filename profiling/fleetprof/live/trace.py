@@ -11,7 +11,7 @@ from fleetprof.errors import UsageError
 from fleetprof.formats.lines import Lines
 from fleetprof.formats.pcp import is_pcp, read_pcp_hosts
 from fleetprof.formats.table import is_timed_table, read_table
-from fleetprof.shapes import Series
+from fleetprof.model.series import Series
 from fleetprof.spec.fields import Surroundings
 from fleetprof.spec.model import PowerCap
 from fleetprof.spec.problems import explain
@@ -62,14 +62,14 @@ def _from_file(path: Path) -> dict[str, Series]:
     may_be_table = not any(map(_RAW_RAPL.search, head)) and is_timed_table(head)
     if is_pcp(head):
         for host, reading in read_pcp_hosts(path).items():
-            if power := next((one for one in reading.series if one.metric == "power"), None):
+            if power := next((one for one in reading.series if one.name == "power"), None):
                 columns[host or path.stem] = power
             notes += reading.notes
-            if host or any("[" in one.metric for one in reading.series):
+            if host or any("[" in one.name for one in reading.series):
                 may_be_table = False
     if not columns and may_be_table:
         reading = read_table(path)
-        columns, notes = {one.metric: one for one in reading.series}, reading.notes
+        columns, notes = {one.name: one for one in reading.series}, reading.notes
     if not columns:
         raise UsageError(
             f"{path}: holds no watts. Give pmdumptext's RAPL metrics with their header (-m -l), "

@@ -129,7 +129,7 @@ def _hosts(layout: Layout, is_local: bool = False) -> dict[str, Any]:
     slots: Counter[str] = Counter()
     for outfit, count in layout:
         route = outfit.host.route
-        slots["localhost" if is_local or route.transport == "local" else route.address] += count
+        slots["localhost" if is_local or route.is_local else route.address] += count
     return {
         "slots": ",".join(f"{address}:{count}" for address, count in slots.items()),
         "nodes": ",".join(slots.elements()),

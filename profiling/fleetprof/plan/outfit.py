@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from fleetprof.agent.scratch import folder_name
 from fleetprof.collectors.base import Probe, Settings, Unavailable, Use
 from fleetprof.plan.choices import Choice, choices
 from fleetprof.plan.request import Request
+from fleetprof.protocol.layout import folder_name
 from fleetprof.spec.host import Host
 
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fleetprof import collectors
-from fleetprof.agent import transfer
 from fleetprof.errors import UsageError
 from fleetprof.plan.names import window_folder
+from fleetprof.protocol import transfer
 from fleetprof.spec.load import load_cluster
 from fleetprof.spec.model import App, Cluster
 from fleetprof.spec.problems import Problems

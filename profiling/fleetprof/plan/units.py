@@ -15,12 +15,12 @@ from fleetprof.plan.outfit import Outfit
 from fleetprof.plan.quoting import Verbatim
 from fleetprof.plan.request import Request, Round, is_background
 from fleetprof.plan.templates import Context, Renderer, TemplateError
+from fleetprof.protocol.layout import HOST_UNIT
 from fleetprof.spec.fields import ULIMITS
 from fleetprof.spec.model import App
 from fleetprof.spec.problems import Problems
 
 Spec = dict[str, Any]
-HOST_UNIT = "_host"
 GATE = Verbatim(
     '[ -z "${FLEETPROF_OWNER-}" ] || '
     "{ echo $$ >&9 && read -r _ <&9 && echo >&9 && exec 9>&-; } || exit 125"

@@ -10,10 +10,10 @@ from fleetprof.analysis.cost import cost
 from fleetprof.analysis.finding import Finding, rounded
 from fleetprof.analysis.hottest import hottest
 from fleetprof.formats.counters import DERIVED
+from fleetprof.model.run import Capture, Execution, HostRecord, StoredRun
 from fleetprof.store import outcome
 from fleetprof.store.blame import counts
 from fleetprof.store.manifest import FORMAT
-from fleetprof.store.model import Capture, HostRecord, Run, Unit
 from fleetprof.store.totals import totals
 
 Summary = dict[str, Any]
@@ -23,15 +23,15 @@ _MOST_FAILURES = 20
 
 
 def summarise(
-    run: Run,
+    run: StoredRun,
     findings: Sequence[Finding],
     comparisons: Sequence[Comparison],
     overhead: Comparison | None,
 ) -> Summary:
-    by_host: defaultdict[str, defaultdict[str | None, list[Unit]]] = defaultdict(
+    by_host: defaultdict[str, defaultdict[str | None, list[Execution]]] = defaultdict(
         lambda: defaultdict(list)
     )
-    for unit in outcome.final_units(run.units):
+    for unit in outcome.final_units(run.executions):
         by_host[unit.host][unit.app].append(unit)
     warmups = {window.id for window in run.windows if window.warmup or not window.profiled}
     return {
@@ -68,7 +68,7 @@ def summarise(
 
 
 def _host(
-    run: Run, host: HostRecord, units: dict[str | None, list[Unit]], warmups: set[str]
+    run: StoredRun, host: HostRecord, units: dict[str | None, list[Execution]], warmups: set[str]
 ) -> Summary:
     return {
         "status": host.status,
@@ -81,8 +81,8 @@ def _host(
     }
 
 
-def _app(run: Run, name: str, units: list[Unit], warmups: set[str]) -> Summary:
-    def blame(unit: Unit) -> tuple[int, bool, float]:
+def _app(run: StoredRun, name: str, units: list[Execution], warmups: set[str]) -> Summary:
+    def blame(unit: Execution) -> tuple[int, bool, float]:
         status = unit.status if counts(unit) else "ok"
         return outcome.WORST_FIRST.index(status), unit.exit is None, unit.end or 0
 
@@ -90,7 +90,7 @@ def _app(run: Run, name: str, units: list[Unit], warmups: set[str]) -> Summary:
     measured = [unit for unit in units if unit.round not in warmups] or units
     # One that was cut short would pull the means down.
     measured = [unit for unit in measured if unit.status == "ok"] or measured
-    rounds: defaultdict[str | None, list[Unit]] = defaultdict(list)
+    rounds: defaultdict[str | None, list[Execution]] = defaultdict(list)
     for unit in measured:
         if unit.start is not None and unit.end is not None:
             rounds[unit.round].append(unit)
@@ -122,7 +122,7 @@ def _app(run: Run, name: str, units: list[Unit], warmups: set[str]) -> Summary:
     return app
 
 
-def _outcome(unit: Unit) -> Summary:
+def _outcome(unit: Execution) -> Summary:
     return {
         "status": unit.status,
         "exit": unit.exit,
@@ -131,15 +131,15 @@ def _outcome(unit: Unit) -> Summary:
     }
 
 
-def _collectors(units: list[Unit], warmups: set[str]) -> Summary:
-    captures: defaultdict[str, list[tuple[Unit, Capture]]] = defaultdict(list)
+def _collectors(units: list[Execution], warmups: set[str]) -> Summary:
+    captures: defaultdict[str, list[tuple[Execution, Capture]]] = defaultdict(list)
     for unit in units:
         for capture in unit.captures:
             captures[capture.collector].append((unit, capture))
     return {name: _collector(name, some, warmups) for name, some in captures.items()}
 
 
-def _collector(name: str, captures: list[tuple[Unit, Capture]], warmups: set[str]) -> Summary:
+def _collector(name: str, captures: list[tuple[Execution, Capture]], warmups: set[str]) -> Summary:
     readings = [capture.reading for _, capture in captures]
     counted = [r.stacks.sample_count for r in readings if r.stacks and len(r.stacks.samples)]
     costs = [capture.cpu_seconds for _, capture in captures if capture.cpu_seconds is not None]
@@ -156,7 +156,7 @@ def _collector(name: str, captures: list[tuple[Unit, Capture]], warmups: set[str
         values: defaultdict[str, list[float]] = defaultdict(list)
         for unit, capture in captures:
             for scalar in totals(unit, capture) if unit.round not in warmups else ():
-                values[scalar.metric] += [] if scalar.value is None else [scalar.value]
+                values[scalar.name] += [] if scalar.value is None else [scalar.value]
         rounds = len({unit.round for unit, _ in captures if unit.round not in warmups})
         found["totals"] = {
             metric: rounded(fmean(some) if metric in DERIVED else sum(some) / rounds, 12)
@@ -167,13 +167,11 @@ def _collector(name: str, captures: list[tuple[Unit, Capture]], warmups: set[str
     return found
 
 
-def _power_cap(run: Run) -> Summary | None:
+def _power_cap(run: StoredRun) -> Summary | None:
     reading = next((one.reading for one in run.cluster if one.collector == "power-cap"), None)
     if reading is None:
         return None
     actions = [
         {"time": e.time, "host": e.host, **e.detail} for e in run.events if e.name == "power.cap"
     ]
-    return {scalar.metric: rounded(scalar.value) for scalar in reading.scalars} | {
-        "actions": actions
-    }
+    return {scalar.name: rounded(scalar.value) for scalar in reading.scalars} | {"actions": actions}

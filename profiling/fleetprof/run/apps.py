@@ -7,8 +7,8 @@ from typing import Any
 from fleetprof.plan.outfit import Outfit
 from fleetprof.plan.request import Round, is_background
 from fleetprof.plan.units import Placement, Planner, Spec
-from fleetprof.remote.session import Message
 from fleetprof.run.fleet import Fleet
+from fleetprof.run.links.session import Message
 from fleetprof.run.record import Recorder
 
 Key = tuple[str, str]  # host, unit

@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from fleetprof.agent.scratch import USUAL_WORKDIR
 from fleetprof.collectors.base import Unavailable
 from fleetprof.collectors.vtune import find_vtune
 from fleetprof.plan.launchers import programs_of
 from fleetprof.plan.outfit import Outfit
 from fleetprof.plan.request import Request
 from fleetprof.plan.units import Planner
-from fleetprof.remote.session import Refused, Session
+from fleetprof.protocol.layout import USUAL_WORKDIR
+from fleetprof.run.links.session import Refused, Session
 from fleetprof.spec.host import Host
 from fleetprof.spec.model import App
 

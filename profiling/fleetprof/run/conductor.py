@@ -12,7 +12,6 @@ from fleetprof.live.handlers import Handler
 from fleetprof.plan.preview import preview
 from fleetprof.plan.request import Request, Round
 from fleetprof.plan.units import Planner
-from fleetprof.remote.session import Message
 from fleetprof.run.apps import Stage, Units
 from fleetprof.run.checks import Checked, check_host, cpu_list
 from fleetprof.run.control import Control
@@ -20,6 +19,7 @@ from fleetprof.run.dvm import Dvms
 from fleetprof.run.finishing import finish_all
 from fleetprof.run.fleet import Fleet, View
 from fleetprof.run.lane import Door, Lane
+from fleetprof.run.links.session import Message
 from fleetprof.run.record import Recorder, describe
 from fleetprof.run.rounds import RoundRun
 from fleetprof.run.streaming import Streaming, check_sinks

@@ -8,12 +8,12 @@ from typing import Any
 
 from fleetprof.errors import FleetprofError, UsageError
 from fleetprof.plan.names import window_folder
-from fleetprof.remote.session import Message
 from fleetprof.run.apps import Stage
 from fleetprof.run.fleet import Fleet
+from fleetprof.run.links.session import Message
 from fleetprof.run.pool import PoolRun
 from fleetprof.run.rounds import RoundRun
-from fleetprof.store.doorbell import answering
+from fleetprof.store.control_socket import answering
 
 _DEEPEST = 16
 _OVER = "the run is over, so it takes no more requests."

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from fleetprof.plan import launchers, tasks
 from fleetprof.plan.request import Round
 from fleetprof.plan.units import Placement
-from fleetprof.remote.session import Message
 from fleetprof.run.apps import Stage, Units
+from fleetprof.run.links.session import Message
 from fleetprof.spec.model import App
 
 _ECHO_SECONDS = 3.0

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from fleetprof.remote.clock import Turns
-from fleetprof.remote.connector import Connector
-from fleetprof.remote.session import Message, Refused
-from fleetprof.remote.stream import LinkError
 from fleetprof.run.lane import Abandoned, Door, Lane
+from fleetprof.run.links.clock import Turns
+from fleetprof.run.links.session import Message, Refused
+from fleetprof.transports.connector import Connector
+from fleetprof.transports.stream import LinkError
 
 _TICK_SECONDS = 0.1
 _BACKLOG = 20_000

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from fleetprof.agent import wire
-from fleetprof.remote import clock
-from fleetprof.remote.connector import Connector
-from fleetprof.remote.session import CONNECT_SECONDS, Message, Refused, Session
-from fleetprof.remote.stream import LinkError
+from fleetprof.protocol import wire
+from fleetprof.run.links import clock
+from fleetprof.run.links.session import CONNECT_SECONDS, Message, Refused, Session
 from fleetprof.spec.host import Route
 from fleetprof.store.log import Appender
+from fleetprof.transports.connector import Connector
+from fleetprof.transports.stream import LinkError
 
 _RESYNC_SECONDS = 15.0
 _HUNG_SECONDS = 600.0

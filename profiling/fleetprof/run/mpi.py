@@ -3,8 +3,8 @@
 from fleetprof.plan import launchers
 from fleetprof.plan.quoting import Verbatim
 from fleetprof.plan.request import Round
-from fleetprof.remote.session import Message
 from fleetprof.run.apps import AppRun, Stage
+from fleetprof.run.links.session import Message
 
 
 def expect(stage: Stage, job: launchers.Job, adopt: bool) -> None:

@@ -5,18 +5,18 @@ from pathlib import Path
 
 from fleetprof.agent import files
 from fleetprof.errors import CheckError
-from fleetprof.remote.connector import Connector
-from fleetprof.remote.session import Refused, Session
-from fleetprof.remote.stream import LinkError
+from fleetprof.model.run import Execution, StoredRun
+from fleetprof.run.links.session import Refused, Session
 from fleetprof.run.record import doors_of
 from fleetprof.store.manifest import Manifest
-from fleetprof.store.model import Run, Unit
+from fleetprof.transports.connector import Connector
+from fleetprof.transports.stream import LinkError
 
 _PIECE = 1 << 18
 
 
 class Outputs:
-    def __init__(self, run: Run, manifest: Manifest) -> None:
+    def __init__(self, run: StoredRun, manifest: Manifest) -> None:
         self._run, self._manifest = run, manifest
         self._doors = doors_of(manifest, None)
         self._connector: Connector | None = None
@@ -26,7 +26,7 @@ class Outputs:
         if self._connector:
             self._connector.close()
 
-    def pieces(self, unit: Unit, stream: str) -> Iterator[bytes]:
+    def pieces(self, unit: Execution, stream: str) -> Iterator[bytes]:
         path, offset = unit.folder / stream, 0
         read = (
             _local(path) if self._run.hosts[unit.host].complete else self._remote(unit.host, path)

@@ -10,9 +10,9 @@ from fleetprof.errors import UsageError
 from fleetprof.plan import launchers, tasks
 from fleetprof.plan.request import Round
 from fleetprof.plan.units import Placement
-from fleetprof.remote.clock import now
-from fleetprof.remote.session import Message
 from fleetprof.run.apps import AppRun, Key, Stage
+from fleetprof.run.links.clock import now
+from fleetprof.run.links.session import Message
 from fleetprof.run.mpi import expect, unexpect
 from fleetprof.store.blame import CANCELLED
 from fleetprof.store.outcome import WORST_FIRST

@@ -2,9 +2,9 @@
 
 from fleetprof.live.policy import RELEASED, Action, Meter, Policy
 from fleetprof.live.samples import Sample
-from fleetprof.remote.clock import now
-from fleetprof.remote.session import Message
 from fleetprof.run.apps import Stage
+from fleetprof.run.links.clock import now
+from fleetprof.run.links.session import Message
 from fleetprof.spec.model import PowerCap
 
 # A locked limit stays locked, and trying it at each sample would bury the real actions.

@@ -1,6 +1,5 @@
 """What the controller writes down as a run goes: the manifest, and its own log."""
 
-import dataclasses
 import re
 import sys
 import threading
@@ -8,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from fleetprof import __version__
-from fleetprof.agent import wire
 from fleetprof.errors import PartialError
 from fleetprof.plan.choices import Choice
 from fleetprof.plan.outfit import Outfit
 from fleetprof.plan.request import Request
 from fleetprof.plan.tasks import task_count
-from fleetprof.remote.clock import now
-from fleetprof.remote.session import Message, Refused
+from fleetprof.protocol import wire
 from fleetprof.run.fleet import Fleet
 from fleetprof.run.lane import Door, Lane
+from fleetprof.run.links.clock import now
+from fleetprof.run.links.session import Message, Refused
 from fleetprof.run.transfers import checksums, collect
 from fleetprof.spec.host import Route
 from fleetprof.spec.model import App
@@ -112,7 +111,7 @@ def describe(
     for host in cluster.hosts:
         outfit = outfits.get(host.name) or Outfit(host, host.workdir)
         hosts[host.name] = {
-            "route": dataclasses.asdict(host.route),
+            "route": host.route.stored(),
             "python": host.tools.get("python"),
             "folder": outfit.folder(run),
             "facts": outfit.facts,
@@ -179,7 +178,7 @@ def doors_of(manifest: Manifest, password: str | None) -> dict[str, Door]:
     """For the hosts that a stored run reached."""
     return {
         name: Door(
-            Route(**host["route"] | {"ssh_args": tuple(host["route"]["ssh_args"])}),
+            Route.from_stored(host["route"]),
             host["python"],
             password,
         )

@@ -6,12 +6,12 @@ import time
 from pathlib import Path
 
 from fleetprof.errors import UsageError
-from fleetprof.remote.session import Message, Refused
 from fleetprof.run.finishing import finish_all
 from fleetprof.run.fleet import Fleet, View
 from fleetprof.run.lane import Lane
+from fleetprof.run.links.session import Message, Refused
 from fleetprof.run.record import Recorder, doors_of
-from fleetprof.store.doorbell import ask_controller, remove_socket
+from fleetprof.store.control_socket import ask_controller, remove_socket
 from fleetprof.store.log import Appender, RunLock, hosts_with, journal_path, log_path, read_entries
 from fleetprof.store.manifest import read_manifest
 

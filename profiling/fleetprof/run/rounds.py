@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from fleetprof.plan.request import Round
-from fleetprof.remote.clock import now
-from fleetprof.remote.session import Message
 from fleetprof.run.apps import AppRun, Key, Stage, Units, by_host
+from fleetprof.run.links.clock import now
+from fleetprof.run.links.session import Message
 from fleetprof.run.mpi import MpiRun
 from fleetprof.run.pool import PoolRun
 

@@ -9,10 +9,10 @@ from fleetprof.live.handlers import Branch, Chain, Handler
 from fleetprof.live.merge import SOURCES, Merger
 from fleetprof.live.samples import Parser, Sample
 from fleetprof.live.sinks import Csv, JsonLines
-from fleetprof.plan.units import HOST_UNIT
-from fleetprof.remote.session import Message
+from fleetprof.protocol.layout import HOST_UNIT
 from fleetprof.run.apps import Key, Stage
 from fleetprof.run.lane import Lane
+from fleetprof.run.links.session import Message
 from fleetprof.run.power import PowerControl
 from fleetprof.spec.model import Cluster, Sink
 

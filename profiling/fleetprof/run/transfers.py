@@ -5,11 +5,11 @@ import time
 from itertools import islice
 from pathlib import Path
 
-from fleetprof.agent import transfer
 from fleetprof.plan.request import Request
-from fleetprof.plan.units import HOST_UNIT
-from fleetprof.remote.session import Message, Refused
+from fleetprof.protocol import transfer
+from fleetprof.protocol.layout import HOST_UNIT
 from fleetprof.run.lane import Lane
+from fleetprof.run.links.session import Message, Refused
 
 CHECKSUMS = f"{HOST_UNIT}/checksums.txt"
 _WORTH_KEEPING = 1 << 20

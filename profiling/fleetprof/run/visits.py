@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fleetprof.errors import UsageError
-from fleetprof.remote.session import Message, Refused
 from fleetprof.run.fleet import Fleet, NoView
 from fleetprof.run.lane import Door, Lane
+from fleetprof.run.links.session import Message, Refused
 from fleetprof.run.record import doors_of
 from fleetprof.spec.host import Host
 from fleetprof.store.log import ENDED_BY_KILL_STRAGGLERS, hosts_with

@@ -1,6 +1,6 @@
 """One host, with the cluster's defaults applied."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 Transport = Literal["fabric", "openssh", "local", "srun"]
@@ -19,6 +19,20 @@ class Route:
     config: str | None = None
     host_keys: Literal["strict", "accept-new"] = "strict"
     ssh_args: tuple[str, ...] = ()
+
+    @property
+    def is_local(self) -> bool:
+        """The host is the controller's own machine."""
+        return self.transport == "local"
+
+    def stored(self) -> dict[str, Any]:
+        """For the manifest, from which `collect` and `kill-stragglers` reach the host again."""
+        return asdict(self)
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> "Route":
+        stored = stored | {"ssh_args": tuple(stored["ssh_args"])}
+        return cls(**stored)
 
 
 @dataclass(frozen=True)

@@ -3,20 +3,20 @@
 import math
 from collections.abc import Mapping
 
+from fleetprof.model.run import Execution, StoredRun
 from fleetprof.store.log import Entry
-from fleetprof.store.model import Run, Unit
 
 CANCELLED = "cancelled"
 _KILLED = (128 + 9, 128 + 15)
 _SIGNAL_SECONDS = 3.0
 
 
-def counts(unit: Unit) -> bool:
+def counts(unit: Execution) -> bool:
     """A task that the user cancelled is no fault of the run's."""
     return unit.status != "killed" or CANCELLED not in (unit.reason or "")
 
 
-def excuse(run: Run, log: Mapping[str, list[Entry]], endings: list[Entry | None]) -> None:
+def excuse(run: StoredRun, log: Mapping[str, list[Entry]], endings: list[Entry | None]) -> None:
     if any(one.get("interrupted") for one in log["outcome"]) or any(map(_was_terminated, endings)):
         _excuse_terminated(run, log["phase"])
     _follow_their_jobs(run)
@@ -28,22 +28,22 @@ def _was_terminated(ending: Entry | None) -> bool:
     return "told to terminate" in str(ending and ending["reason"])
 
 
-def _excuse_terminated(run: Run, phases: list[Entry]) -> None:
+def _excuse_terminated(run: StoredRun, phases: list[Entry]) -> None:
     """Slurm signals the apps when it signals us, so they may end before we stop them."""
     told = min((one["t"] for one in phases if one["phase"] == "finish"), default=math.inf)
-    for unit in run.units:
+    for unit in run.executions:
         is_late = unit.end is not None and unit.end > told - _SIGNAL_SECONDS
         if unit.status == "failed" and unit.exit in _KILLED and is_late:
             unit.status, unit.reason = "killed", "the run was terminated"
 
 
-def _job(unit: Unit) -> tuple[object, ...]:
+def _job(unit: Execution) -> tuple[object, ...]:
     return unit.app, unit.round, unit.task, unit.attempt
 
 
-def _follow_their_jobs(run: Run) -> None:
+def _follow_their_jobs(run: StoredRun) -> None:
     """Ranks that ended because their job timed out, or was cancelled, share its outcome."""
-    unwell = [unit for unit in run.units if unit.status != "ok"]
+    unwell = [unit for unit in run.executions if unit.status != "ok"]
     jobs = {
         _job(u): u for u in unwell if u.rank is None and (u.status == "timeout" or not counts(u))
     }
@@ -53,20 +53,22 @@ def _follow_their_jobs(run: Run) -> None:
             unit.status, unit.reason = job.status, job.reason
 
 
-def _excuse_stopped(run: Run) -> None:
+def _excuse_stopped(run: StoredRun) -> None:
     """A launcher takes it for a failure when we stop a rank whose time is up, and ends the rest."""
     stopped = {
-        _job(u) for u in run.units if u.rank is not None and u.status == "ok" and u.exit is None
+        _job(u)
+        for u in run.executions
+        if u.rank is not None and u.status == "ok" and u.exit is None
     }
-    for unit in run.units if stopped else ():
+    for unit in run.executions if stopped else ():
         if unit.status == "failed" and unit.exit in _KILLED and _job(unit) in stopped:
             unit.status, unit.reason, unit.exit = "ok", None, None
 
 
-def _excuse_echoes(run: Run) -> None:
+def _excuse_echoes(run: StoredRun) -> None:
     """When a rank fails, its launcher kills the others and fails too. The first is to blame."""
-    culprits: dict[tuple[object, ...], Unit] = {}
-    failed = [unit for unit in run.units if unit.status == "failed"]
+    culprits: dict[tuple[object, ...], Execution] = {}
+    failed = [unit for unit in run.executions if unit.status == "failed"]
     for unit in sorted(failed, key=lambda unit: (unit.exit in _KILLED, unit.end or 0)):
         if unit.rank is not None and unit.exit is not None:
             culprits.setdefault(_job(unit), unit)

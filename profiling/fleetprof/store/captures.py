@@ -1,20 +1,19 @@
 """Reading one recording, and judging it by how it ended as well as by what it holds."""
 
-from array import array
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from fleetprof import collectors
-from fleetprof.agent.collecting import PARTS
 from fleetprof.collectors.base import Collector, Recorded, last_words
 from fleetprof.collectors.own import Own
-from fleetprof.formats.stack_book import amounts
-from fleetprof.shapes import CollectorStatus, Reading, Series
+from fleetprof.model.readings import CollectorStatus, Reading
+from fleetprof.model.run import Capture
+from fleetprof.model.series import Series
+from fleetprof.model.stacks import StackTable
+from fleetprof.protocol.layout import PARTS
 from fleetprof.store.clocks import HostClock
 from fleetprof.store.log import Entry
-from fleetprof.store.model import Capture
-from fleetprof.store.read_ahead import Read
 
 
 def read_captures(
@@ -24,20 +23,20 @@ def read_captures(
     clock: HostClock,
     facts: Mapping[str, Any],
     marks: Mapping[tuple[str, bool], Entry],
-    read: Read,
+    stacks: StackTable,
 ) -> list[Capture]:
     """One collector's recordings of one unit, in the order in which they began."""
     ordered = sorted(recordings, key=_part_number)
-    captures = [_read_capture(planned, told, folder, clock, facts, read) for told in ordered]
+    captures = [_read_capture(planned, told, folder, clock, facts, stacks) for told in ordered]
     if not any(map(_part_number, ordered)):
         return captures
     cuts = [marks.get(tuple(told.get("cut") or ()), {}).get("at") for told in ordered]
     return [_joined(captures, cuts)]
 
 
-def recorded_as(planned: Entry, told: Entry, folder: Path) -> Recorded:
+def recorded_as(planned: Entry, told: Entry, folder: Path, stacks: StackTable) -> Recorded:
     origin, wall = told.get("origin") or told["t"], told.get("wall", 0.0)
-    return Recorded(folder / (told.get("window") or ""), planned["settings"], origin, wall)
+    return Recorded(folder / (told.get("window") or ""), planned["settings"], origin, wall, stacks)
 
 
 def _read_capture(
@@ -46,7 +45,7 @@ def _read_capture(
     folder: Path,
     clock: HostClock,
     facts: Mapping[str, Any],
-    read: Read,
+    stacks: StackTable,
 ) -> Capture:
     """`planned` is the manifest's entry; `told` is all that the journal says of the recording."""
     name, settings = planned["name"], planned["settings"]
@@ -64,22 +63,23 @@ def _read_capture(
     elif not told.get("is_here"):
         reading = Reading("failed", ["its files are still on the host. Run `collect`."])
     else:
-        reading = clock.move(_read(read, collector, recorded_as(planned, told, folder), told))
+        reading = clock.move(_read(collector, recorded_as(planned, told, folder, stacks), told))
+        reading.sheets = collector.sheets(reading)
         reading.notes += [*settings.get("notes", ()), *told.get("notes", ())]
     return Capture(name, reading, told.get("cpu"), window)
 
 
-def _read(read: Read, collector: Collector, recorded: Recorded, told: Entry) -> Reading:
+def _read(collector: Collector, recorded: Recorded, told: Entry) -> Reading:
     try:
-        reading = read(collector, recorded)
+        reading = collector.read(recorded)
     except Exception as error:  # a damaged file, or a plug-in's fault, costs only itself
         return Reading("damaged", [f"its files cannot be read: {error!r}."])
     for series in reading.series:
         _trim(series, told.get("enabled"), told.get("end"))
-    if reading.stacks and (lead := told.get("lead")):
+    if lead := told.get("lead"):
         # The microsecond keeps a bucket that begins on a window's edge inside it.
-        reading.stacks.time = array("d", (amounts(reading.stacks.time) + lead + 1e-6).tobytes())
-    has_data = bool(reading.series or reading.scalars or reading.stacks)
+        reading.shift_profiles(lead + 1e-6)
+    has_data = reading.has_data
     if fault := _fault(told):
         reading.notes = [fault, *(reading.notes if has_data else ())]
         reading.status = "damaged" if has_data or told.get("status") == "hung" else "failed"
@@ -129,8 +129,10 @@ def _joined(parts: list[Capture], cuts: list[float | None]) -> Capture:
     edge = None
     for part, cut in zip(parts, cuts, strict=True):
         for more in part.reading.series:
-            fresh = Series(more.metric, more.unit, more.kind, start=edge or more.start)
-            series = by_metric.setdefault(more.metric, fresh)
+            fresh = Series(
+                more.metric, more.unit, more.kind, start=edge or more.start, labels=more.labels
+            )
+            series = by_metric.setdefault(more.name, fresh)
             # Parts change over a moment outside a window. Meeting on its edge, they share no count.
             times = [min(time, cut or time) for time in more.times]
             if cut and times and part.reading.status == "ok":
@@ -148,7 +150,7 @@ def _joined(parts: list[Capture], cuts: list[float | None]) -> Capture:
     unarmed = (one for one in readings[1:] if one.status == "skipped")
     notes += [f"some windows' counts are estimates: {one.notes[0]}" for one in unarmed]
     whole = Reading("damaged" if lost else good.status, list(dict.fromkeys(notes)))
-    whole.series = list(by_metric.values())
+    whole.series, whole.slots_per_cycle = list(by_metric.values()), good.slots_per_cycle
     return Capture(parts[0].collector, whole, sum(part.cpu_seconds or 0 for part in parts) or None)
 
 

@@ -5,9 +5,8 @@ from bisect import bisect_right
 
 import numpy as np
 
-from fleetprof.collectors.base import shifted
 from fleetprof.formats.stack_book import amounts
-from fleetprof.shapes import Reading
+from fleetprof.model.readings import Reading
 from fleetprof.store.log import Entry
 
 
@@ -37,4 +36,4 @@ class HostClock:
         if (stacks := reading.stacks) and len(times := amounts(stacks.time)):
             moved = times + np.interp(times, self._times, self._shifts)
             stacks.time = array("d", moved.tobytes())
-        return shifted(reading, self)
+        return reading.move_series(self)

@@ -6,25 +6,26 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from statistics import fmean
 
-from fleetprof.shapes import Reading, Scalar, Series
+from fleetprof.model.readings import Reading
+from fleetprof.model.run import Capture, StoredRun
+from fleetprof.model.series import Scalar, Series
 from fleetprof.store.log import Entry
-from fleetprof.store.model import Capture, Run
 from fleetprof.store.totals import total
 
 
-def add_cluster_metrics(run: Run, power_cap: Entry | None) -> None:
+def add_cluster_metrics(run: StoredRun, power_cap: Entry | None) -> None:
     if balance := _balance(run):
         run.cluster.append(Capture("balance", Reading(series=balance)))
     if power_cap:
         run.cluster.append(Capture("power-cap", _power(run, power_cap)))
 
 
-def host_series(run: Run, metric: str) -> dict[str, Series]:
+def host_series(run: StoredRun, metric: str) -> dict[str, Series]:
     found: dict[str, Series] = {}
-    for unit in run.units:
+    for unit in run.executions:
         for capture in unit.captures if unit.app is None else ():
             for series in capture.reading.series:
-                if series.metric == metric and series.times:
+                if series.name == metric and series.times:
                     found.setdefault(unit.host, series)
     return {host: found[host] for host in run.hosts if host in found}
 
@@ -56,7 +57,7 @@ def on_grid(series: Series, edges: Sequence[float]) -> list[float | None]:
     return values
 
 
-def _balance(run: Run) -> list[Series]:
+def _balance(run: StoredRun) -> list[Series]:
     loads = {"cpu": host_series(run, "cpu.busy"), "memory": host_series(run, "mem.percent")}
     if len(loads["cpu"]) < 2:
         return []
@@ -81,11 +82,11 @@ def _balance(run: Run) -> list[Series]:
     return found
 
 
-def _running_tasks(run: Run, edges: list[float]) -> dict[str, list[int]]:
+def _running_tasks(run: StoredRun, edges: list[float]) -> dict[str, list[int]]:
     """The apps, ranks and pool tasks that each host ran in the middle of each interval."""
-    jobs = {(unit.app, unit.round, unit.task) for unit in run.units if unit.rank is not None}
+    jobs = {(unit.app, unit.round, unit.task) for unit in run.executions if unit.rank is not None}
     spans: dict[str, tuple[list[float], list[float]]] = {host: ([], []) for host in run.hosts}
-    for unit in run.units:
+    for unit in run.executions:
         is_launcher = unit.rank is None and (unit.app, unit.round, unit.task) in jobs
         if unit.app and unit.start is not None and not is_launcher:
             spans[unit.host][0].append(unit.start)
@@ -107,7 +108,7 @@ def _variance(row: Sequence[float | None]) -> float | None:
     return fmean([(value - mean) ** 2 for value in known])
 
 
-def _power(run: Run, power_cap: Entry) -> Reading:
+def _power(run: StoredRun, power_cap: Entry) -> Reading:
     reading = Reading(scalars=[Scalar(name, power_cap[name], "W") for name in ("high", "low")])
     by_host = list(host_series(run, "power").values())
     if not by_host:

@@ -5,21 +5,20 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from fleetprof.collectors.resctrl import METRICS
 from fleetprof.formats.stacks import write_folded
-from fleetprof.shapes import Series, Stacks
-from fleetprof.store.model import Capture, Run, Unit, Window
+from fleetprof.model.readings import Stacks
+from fleetprof.model.run import Capture, Execution, StoredRun, Window
 from fleetprof.text import spreadsheet_safe
 
 _PIECE = 1 << 20
 
 
-def write_extracts(run: Run) -> None:
+def write_extracts(run: StoredRun) -> None:
     windows = [window for window in run.windows if not window.is_round]
-    for unit in run.units:
+    for unit in run.executions:
         for capture in unit.captures:
-            if capture.collector == "resctrl":
-                _write_domains(unit.folder, capture.reading.series)
+            for name, (header, *rows) in capture.reading.sheets.items():
+                _write_csv(unit.folder / name, header, rows)
         if windows and unit.task is None and run.hosts[unit.host].complete:
             for window in windows:
                 start, end = window.span(unit.host)
@@ -27,7 +26,7 @@ def write_extracts(run: Run) -> None:
                     _write_window(run, unit, window)
 
 
-def _write_window(run: Run, unit: Unit, window: Window) -> None:
+def _write_window(run: StoredRun, unit: Execution, window: Window) -> None:
     folder = unit.folder / window.id
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -57,7 +56,7 @@ def _write_capture(folder: Path, capture: Capture, span: tuple[float, float]) ->
         write_folded(folder / f"{capture.collector}.folded", _samples(reading.stacks, span))
     if reading.series:
         rows = (
-            (f"{time:.6f}", spreadsheet_safe(one.metric), value, spreadsheet_safe(one.unit))
+            (f"{time:.6f}", spreadsheet_safe(one.name), value, spreadsheet_safe(one.unit))
             for one in reading.series
             for begins, time, value in zip(
                 [one.start or 0, *one.times], one.times, one.values, strict=False
@@ -75,28 +74,7 @@ def _samples(stacks: Stacks, span: tuple[float, float]) -> dict[str, float]:
     return {stacks.names[index]: count for index, count in counts.items()}
 
 
-def _write_domains(folder: Path, all_series: list[Series]) -> None:
-    for domain in {one.metric.partition(".")[2] for one in all_series}:
-        named = {
-            one.metric.partition(".")[0]: one
-            for one in all_series
-            if one.metric.partition(".")[2] == domain
-        }
-        columns = [
-            dict(zip(named[m].times, named[m].values, strict=True)) if m in named else {}
-            for m in METRICS
-        ]
-        times = sorted({time for column in columns for time in column})
-        rows = ((f"{time:.6f}", *(column.get(time) for column in columns)) for time in times)
-        if domain.isdigit() or not domain:  # a host chose the name
-            _write_csv(
-                folder / f"resctrl-{f'L3_{domain}' if domain else 'sum'}.csv",
-                ("time", *METRICS),
-                rows,
-            )
-
-
-def _write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+def _write_csv(path: Path, header: Iterable[object], rows: Iterable[Iterable[object]]) -> None:
     with path.open("w", newline="", errors="backslashreplace") as file:
         writer = csv.writer(file)
         writer.writerow(header)

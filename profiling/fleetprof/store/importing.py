@@ -11,7 +11,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from fleetprof.agent.fold import fold_to_files
+from fleetprof.agent.stacks.fold import fold_to_files
 from fleetprof.errors import UsageError
 from fleetprof.formats.detect import detect
 from fleetprof.formats.lines import as_utf8
@@ -20,8 +20,9 @@ from fleetprof.formats.perf_stat import read_perf_stat
 from fleetprof.formats.stacks import read_folded, read_stacks
 from fleetprof.formats.table import read_table
 from fleetprof.formats.vtune import read_vtune_reports
-from fleetprof.shapes import Reading
-from fleetprof.store.model import Capture, Unit
+from fleetprof.model.readings import Reading
+from fleetprof.model.run import Capture, Execution
+from fleetprof.model.stacks import StackTable
 from fleetprof.store.totals import first_start
 
 # file (below the run's folder), source (as typed), format, host, app, modified (Unix time),
@@ -69,7 +70,11 @@ def stage_files(folder: Path, files: Sequence[str], hosts: Sequence[str] = ()) -
         entries.append(entry)
     if problems:
         raise UsageError(*problems)
-    readings = [one.reading for unit in imported_units(folder, entries) for one in unit.captures]
+    readings = [
+        one.reading
+        for unit in imported_units(folder, entries, StackTable())
+        for one in unit.captures
+    ]
     if not any(one.series or one.scalars or one.stacks for one in readings):
         notes = [note for reading in readings for note in reading.notes]
         raise UsageError(f"{', '.join(files)}: nothing to import.", *notes)
@@ -120,14 +125,14 @@ def _app(entry: Entry, earlier: list[Entry]) -> str | None:
     return UNNAMED if entry["format"] in (first, "perf-stat") else f"{UNNAMED}-{entry['format']}"
 
 
-def imported_units(folder: Path, entries: list[Entry]) -> list[Unit]:
+def imported_units(folder: Path, entries: list[Entry], table: StackTable) -> list[Execution]:
     """Read the copies again. PCP and tables describe whole hosts; the rest, the app `imported`."""
-    units: dict[tuple[str, str | None], Unit] = {}
+    units: dict[tuple[str, str | None], Execution] = {}
     for entry in entries:
         collector = "perf-record" if entry["format"] == "perf-script" else entry["format"]
         for host, reading in _read(folder, entry, entries):
             home = (folder / entry["file"]).parent
-            unit = units.setdefault((host, entry["app"]), Unit(host, entry["app"], home))
+            unit = units.setdefault((host, entry["app"]), Execution(host, entry["app"], home))
             unit.captures.append(Capture(collector, reading))
     _align(list(units.values()))
     return list(units.values())
@@ -168,7 +173,7 @@ def _read_perf_script(path: Path, stem: Path) -> Reading:
     return read_stacks(stem)
 
 
-def _align(units: list[Unit]) -> None:
+def _align(units: list[Execution]) -> None:
     """Files with dates keep them. Others begin with the earliest of those, or the first file."""
     timed = [
         (unit, capture.reading, span)

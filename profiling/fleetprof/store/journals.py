@@ -4,31 +4,31 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 
-from fleetprof.agent.transfer import is_inside
-from fleetprof.collectors.base import Recorded
 from fleetprof.formats.lines import count
-from fleetprof.plan.units import HOST_UNIT
-from fleetprof.shapes import Event, Reading
-from fleetprof.store.captures import read_captures, recorded_as
+from fleetprof.model.readings import Event, Reading
+from fleetprof.model.run import Capture, Execution, HostRecord, StoredRun
+from fleetprof.protocol.layout import HOST_UNIT
+from fleetprof.protocol.transfer import is_inside
+from fleetprof.store.captures import read_captures
 from fleetprof.store.clocks import HostClock
 from fleetprof.store.log import Entry, journal_path, read_entries
 from fleetprof.store.manifest import Manifest
 from fleetprof.store.metrics import read_metrics
-from fleetprof.store.model import Capture, HostRecord, Run, Unit
-from fleetprof.store.read_ahead import Read
 from fleetprof.store.tasks import Task
 
 _STATUSES = ("ok", "failed", "timeout", "killed", "lost")
 
 
 class HostJournal:
-    def __init__(self, run: Run, manifest: Manifest, record: HostRecord, clock: HostClock) -> None:
+    def __init__(
+        self, run: StoredRun, manifest: Manifest, record: HostRecord, clock: HostClock
+    ) -> None:
         self._run, self._record, self._clock = run, record, clock
         self._apps, self._planned = manifest["apps"], manifest["hosts"][record.name]
         self._folder = run.folder / "hosts" / record.name
         self._open: dict[str, Entry] = {}
         self._recordings: defaultdict[str, dict[tuple[str, str], Entry]] = defaultdict(dict)
-        self._with_captures: list[tuple[Unit, Entry]] = []
+        self._with_captures: list[tuple[Execution, Entry]] = []
         self._profiled = {round["id"]: round["profiled"] for round in manifest["rounds"]}
         self._launchers: set[int] = set()  # their daemons and our stubs, which no app left behind
         self.starts: dict[str, float] = {}
@@ -127,7 +127,7 @@ class HostJournal:
         is_uneventful = status == "ok" if role == "launcher" else status != "failed"
         if role == "aside" or (role and "task" not in entry and is_uneventful):
             return
-        unit = (Task if "task" in entry and "rank" not in entry else Unit)(
+        unit = (Task if "task" in entry and "rank" not in entry else Execution)(
             self._record.name,
             app,
             self._folder / entry["unit"],
@@ -144,7 +144,7 @@ class HostJournal:
         )
         if isinstance(unit, Task):
             self._stamp(unit, entry)
-        self._run.units.append(unit)
+        self._run.executions.append(unit)
         if app and not role and (rules := self._apps[app]["metrics"]):
             patterns = {name: rule["pattern"] for name, rule in rules.items()}
             unit.metrics = read_metrics(unit.folder, patterns, self._apps[app]["timestamps"])
@@ -160,24 +160,21 @@ class HostJournal:
         sent = [min(float(entry[stage]), launched) for stage in ("queued", "scheduled")]
         task.stamp([*sent, launched, setup, task.start, task.end, done])
 
-    def recordings(self) -> Iterator[tuple[str, Recorded]]:
-        """Each with its collector's name."""
-        for unit, planned, own in self._wanted():
-            yield from ((planned["name"], recorded_as(planned, told, unit.folder)) for told in own)
-
-    def add_captures(self, read: Read) -> None:
+    def add_captures(self) -> None:
         for unit, planned, own in self._wanted():
             name = planned["name"]
             where = (unit.folder, self._clock, self._record.facts)
             recordings = [told | {"is_here": self._record.complete} for told in own]
-            unit.captures += read_captures(planned, recordings, *where, self.marks, read)
+            unit.captures += read_captures(
+                planned, recordings, *where, self.marks, self._run.stacks
+            )
             if "skipped" in planned:
                 unit.captures.append(Capture(name, Reading("skipped", [planned["skipped"]])))
             elif not own and unit.start is not None:
                 note = "it recorded nothing: no window was opened, or no process was of its kind."
                 unit.captures.append(Capture(name, Reading("empty", [note])))
 
-    def _wanted(self) -> Iterator[tuple[Unit, Entry, list[Entry]]]:
+    def _wanted(self) -> Iterator[tuple[Execution, Entry, list[Entry]]]:
         """Each collector that was planned for a unit, and what the journal tells of it."""
         for unit, entry in self._with_captures:
             recordings = self._recordings.get(entry["unit"], {}).items()

@@ -7,27 +7,25 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fleetprof.errors import UsageError
-from fleetprof.formats.stack_decoder import one_book
-from fleetprof.shapes import Event
+from fleetprof.model.readings import Event
+from fleetprof.model.run import AppRecord, Execution, HostRecord, Metric, StoredRun, Window
 from fleetprof.store import outcome
 from fleetprof.store.clocks import HostClock
 from fleetprof.store.cluster import add_cluster_metrics
 from fleetprof.store.journals import HostJournal
 from fleetprof.store.log import ENDED_BY_KILL_STRAGGLERS, Entry, log_path, read_entries
 from fleetprof.store.manifest import MANIFEST, Manifest, read_manifest
-from fleetprof.store.model import AppRecord, HostRecord, Metric, Run, Unit, Window
-from fleetprof.store.read_ahead import read_ahead
 from fleetprof.text import by_outcome
 
 Log = defaultdict[str, list[Entry]]
 
 
-def load_run(folder: Path) -> Run:
+def load_run(folder: Path) -> StoredRun:
     manifest = read_manifest(folder)
-    run = Run(manifest["id"], folder, manifest["created"], tag=manifest.get("tag"))
+    run = StoredRun(manifest["id"], folder, manifest["created"], tag=manifest.get("tag"))
     run.command = manifest.get("command", [])
     try:
-        with one_book(), _without_collecting():
+        with _without_collecting():
             (_load_imported if "imported" in manifest else _load_recorded)(run, manifest)
     except (KeyError, TypeError) as error:
         raise UsageError(f"{folder / MANIFEST} is damaged ({error!r}). Restore it.") from error
@@ -46,18 +44,18 @@ def _without_collecting() -> Iterator[None]:
             gc.enable()
 
 
-def _load_imported(run: Run, manifest: Manifest) -> None:
+def _load_imported(run: StoredRun, manifest: Manifest) -> None:
     from fleetprof.store.importing import imported_units
 
-    run.units = imported_units(run.folder, manifest["imported"])
-    for unit in run.units:
+    run.executions = imported_units(run.folder, manifest["imported"], run.stacks)
+    for unit in run.executions:
         run.hosts.setdefault(unit.host, HostRecord(unit.host))
         if unit.app:
             run.apps.setdefault(unit.app, AppRecord(unit.app, "imported"))
     run.status = "partial" if outcome.has_gaps(run) else "ok"
 
 
-def _load_recorded(run: Run, manifest: Manifest) -> None:
+def _load_recorded(run: StoredRun, manifest: Manifest) -> None:
     log: Log = defaultdict(list)
     by_host: defaultdict[str, Log] = defaultdict(lambda: defaultdict(list))
     for entry in read_entries(log_path(run.folder)):
@@ -68,9 +66,8 @@ def _load_recorded(run: Run, manifest: Manifest) -> None:
         ]
         run.apps[name] = AppRecord(name, app["kind"], metrics)
     journals = {name: _load_host(run, manifest, name, by_host[name]) for name in manifest["hosts"]}
-    with read_ahead(one for journal in journals.values() for one in journal.recordings()) as read:
-        for journal in journals.values():
-            journal.add_captures(read)
+    for journal in journals.values():
+        journal.add_captures()
     _forget_neighbours(run, manifest)
     _add_unstarted(run, manifest, log)
     run.windows = _windows(run, log, journals)
@@ -91,7 +88,7 @@ def _load_recorded(run: Run, manifest: Manifest) -> None:
         run.status = "interrupted"
 
 
-def _load_host(run: Run, manifest: Manifest, name: str, log: Log) -> HostJournal:
+def _load_host(run: StoredRun, manifest: Manifest, name: str, log: Log) -> HostJournal:
     planned = manifest["hosts"][name]
     record = run.hosts[name] = HostRecord(name, facts=planned["facts"])
     if syncs := log["clock"]:
@@ -120,29 +117,29 @@ def _load_host(run: Run, manifest: Manifest, name: str, log: Log) -> HostJournal
     return journal
 
 
-def _forget_neighbours(run: Run, manifest: Manifest) -> None:
+def _forget_neighbours(run: StoredRun, manifest: Manifest) -> None:
     """Hosts that are one machine would each report the others' apps as foreign load."""
     kernels = Counter(host["kernel_id"] for host in manifest["hosts"].values())
-    for unit in run.units:
+    for unit in run.executions:
         if unit.app is None and kernels[manifest["hosts"][unit.host]["kernel_id"]] > 1:
             for reading in (one.reading for one in unit.captures if one.collector == "system"):
                 reading.series = [one for one in reading.series if one.metric != "cpu.others"]
                 reading.scalars = []
 
 
-def _add_unstarted(run: Run, manifest: Manifest, log: Log) -> None:
-    seen = {(unit.host, unit.app, unit.round) for unit in run.units}
+def _add_unstarted(run: StoredRun, manifest: Manifest, log: Log) -> None:
+    seen = {(unit.host, unit.app, unit.round) for unit in run.executions}
     last_round = log["round"][-1]["id"] if log["round"] else None
     for name, app in manifest["apps"].items():
         for host in app["hosts"] if app["kind"] != "pool" and log["outcome"] else ():
             if (host, name, last_round) not in seen:
                 folder = run.folder / "hosts" / host / name / (last_round or "")
-                unit = Unit(host, name, folder, "killed", "never started", round=last_round)
+                unit = Execution(host, name, folder, "killed", "never started", round=last_round)
                 unit.status = "killed" if run.hosts[host].complete else "lost"
-                run.units.append(unit)
+                run.executions.append(unit)
 
 
-def _was_cut_short(run: Run, manifest: Manifest, journals: dict[str, HostJournal]) -> bool:
+def _was_cut_short(run: StoredRun, manifest: Manifest, journals: dict[str, HostJournal]) -> bool:
     """For a run in which no app's own end would show it."""
     if manifest["has_natural_end"]:
         return False
@@ -150,14 +147,14 @@ def _was_cut_short(run: Run, manifest: Manifest, journals: dict[str, HostJournal
     killed = {host for host, ending in endings.items() if ending.get("status") == "killed"}
     if manifest["seconds"] is None:
         return any(endings[host].get("reason") == ENDED_BY_KILL_STRAGGLERS for host in killed)
-    last = {unit.host: unit.seconds or 0 for unit in run.units if unit.app is None}
+    last = {unit.host: unit.seconds or 0 for unit in run.executions if unit.app is None}
     return any(last.get(host, 0) < manifest["seconds"] * len(manifest["rounds"]) for host in killed)
 
 
-def _windows(run: Run, log: Log, journals: dict[str, HostJournal]) -> list[Window]:
+def _windows(run: StoredRun, log: Log, journals: dict[str, HostJournal]) -> list[Window]:
     windows = []
-    by_round: defaultdict[str | None, list[Unit]] = defaultdict(list)
-    for unit in run.units:
+    by_round: defaultdict[str | None, list[Execution]] = defaultdict(list)
+    for unit in run.executions:
         if unit.app and unit.start is not None and unit.end is not None:
             by_round[unit.round].append(unit)
     for entry in log["round"]:
@@ -169,7 +166,7 @@ def _windows(run: Run, log: Log, journals: dict[str, HostJournal]) -> list[Windo
             window.variant, window.warmup = entry["variant"], entry["warmup"]
             window.profiled = entry["profiled"]
             windows.append(window)
-    last = max((unit.end for unit in run.units if unit.end is not None), default=0.0)
+    last = max((unit.end for unit in run.executions if unit.end is not None), default=0.0)
     closed = {entry["id"]: entry["t"] for entry in log["end"]}
     for entry in log["begin"]:
         id, spans = entry["id"], {}

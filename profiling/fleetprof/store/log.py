@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from fleetprof.plan.units import HOST_UNIT
+from fleetprof.protocol.layout import HOST_UNIT
 
 Entry = dict[str, Any]
 ENDED_BY_KILL_STRAGGLERS = "kill-stragglers ended it"

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from fleetprof.agent import files, stamps
 from fleetprof.formats.lines import number
+from fleetprof.protocol.layout import TIMESTAMP
 
 _PIECE = 8 << 20
 _THOUSANDS = re.compile(r"[-+]?\d{1,3}(,\d{3})+(\.\d+)?")
@@ -17,14 +17,16 @@ def read_metrics(
     """The last match in standard output, or else in standard error."""
     found: dict[str, float | None] = dict.fromkeys(patterns)
     for stream in ("stdout", "stderr"):
-        path = str(folder / stream)
-        end = files.size(path)
+        path = folder / stream
+        end = path.stat().st_size if path.is_file() else 0
         while end > 0 and None in found.values():
             start = max(0, end - _PIECE)
-            data = files.read_from(path, start, end - start)
+            with path.open("rb") as file:
+                file.seek(start)
+                data = file.read(end - start)
             partial = data.find(b"\n") + 1 if start else 0
             end = start + (partial if partial < len(data) else 0)
-            data = re.sub(stamps.PATTERN, b"", data[partial:]) if stamped else data[partial:]
+            data = re.sub(TIMESTAMP, b"", data[partial:]) if stamped else data[partial:]
             text = data.decode(errors="replace").replace("\r\n", "\n")
             for name in [name for name, value in found.items() if value is None]:
                 for match in re.finditer(patterns[name], text, re.MULTILINE):

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from fleetprof.errors import ExitCode
+from fleetprof.model.run import Execution, StoredRun
 from fleetprof.store.blame import counts, excuse
 from fleetprof.store.log import Entry
 from fleetprof.store.manifest import Manifest
-from fleetprof.store.model import Run, Unit
 
 WORST_FIRST = ("failed", "timeout", "lost", "killed", "ok")
 
 
-def final_units(units: Iterable[Unit]) -> list[Unit]:
+def final_units(units: Iterable[Execution]) -> list[Execution]:
     """Without the attempts at a task that a later one replaced."""
     units = list(units)
     last = {
@@ -23,21 +23,21 @@ def final_units(units: Iterable[Unit]) -> list[Unit]:
     ]
 
 
-def _attempt(unit: Unit) -> int:
+def _attempt(unit: Execution) -> int:
     return unit.attempt
 
 
-def has_gaps(run: Run) -> bool:
-    readings = (capture.reading for unit in run.units for capture in unit.captures)
+def has_gaps(run: StoredRun) -> bool:
+    readings = (capture.reading for unit in run.executions for capture in unit.captures)
     return any(reading.status in ("failed", "damaged") for reading in readings)
 
 
 def judge(
-    run: Run, manifest: Manifest, log: Mapping[str, list[Entry]], endings: list[Entry | None]
+    run: StoredRun, manifest: Manifest, log: Mapping[str, list[Entry]], endings: list[Entry | None]
 ) -> None:
     outcomes = log["outcome"]
     excuse(run, log, endings)
-    units = [unit for unit in final_units(run.units) if unit.app]
+    units = [unit for unit in final_units(run.executions) if unit.app]
     statuses = {unit.status for unit in units if counts(unit)}
     hosts = run.hosts.values()
     is_partial = has_gaps(run) or any(host.status != "ok" or not host.complete for host in hosts)
@@ -65,7 +65,7 @@ def judge(
 
 
 def _note_shortfall(
-    run: Run, manifest: Manifest, units: list[Unit], cancelled: list[Entry]
+    run: StoredRun, manifest: Manifest, units: list[Execution], cancelled: list[Entry]
 ) -> bool:
     before = len(run.warnings)
     rounds = {unit.round for unit in units if unit.start is not None}
@@ -79,11 +79,13 @@ def _note_shortfall(
     return len(run.warnings) > before
 
 
-def exit_code(run: Run) -> ExitCode:
+def exit_code(run: StoredRun) -> ExitCode:
     """For a command that was not itself interrupted."""
     if any(host.clean is False for host in run.hosts.values()):
         return ExitCode.NOT_CLEAN
-    has_failed = any(u.status in ("failed", "timeout") for u in final_units(run.units) if u.app)
+    has_failed = any(
+        u.status in ("failed", "timeout") for u in final_units(run.executions) if u.app
+    )
     if run.status == "failed" or has_failed:
         return ExitCode.APP_FAILED
     return ExitCode.OK if run.status == "ok" else ExitCode.PARTIAL

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fleetprof.formats.stack_book import Numbers, amounts, numbered, run_starts, stack_column
-from fleetprof.shapes import Stacks
-from fleetprof.store.model import Capture, Unit
+from fleetprof.model.readings import Stacks
+from fleetprof.model.run import Capture, Execution
 from fleetprof.store.table_rows import Row, place
 from fleetprof.store.window_index import WindowIndex
 
@@ -17,7 +17,7 @@ class StackTable:
     """A sample names its stack and its bucket by number. A bucket is one profile at one time."""
 
     def __init__(
-        self, captures: Iterator[tuple[Unit, Capture]], index: Callable[[str], WindowIndex]
+        self, captures: Iterator[tuple[Execution, Capture]], index: Callable[[str], WindowIndex]
     ) -> None:
         self._index = index
         self._found = [

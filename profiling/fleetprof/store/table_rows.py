@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fleetprof.shapes import Scalar, Series
-from fleetprof.store.model import Capture, Run, Unit
+from fleetprof.model.run import Capture, Execution, StoredRun
+from fleetprof.model.series import Scalar, Series
 from fleetprof.store.tasks import events_of
 from fleetprof.store.totals import first_start, totals
 from fleetprof.store.window_index import WindowIndex
@@ -45,11 +45,11 @@ class Points:
 
 
 class Rows:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: StoredRun) -> None:
         self._run = run
         self.index = cache(partial(WindowIndex, run.windows))
         # The cluster's own metrics belong to no host.
-        self._units = [*run.units, Unit("", None, run.folder, captures=run.cluster)]
+        self._units = [*run.executions, Execution("", None, run.folder, captures=run.cluster)]
 
     def series(self) -> Iterator[Row]:
         for unit, capture in self.captures():
@@ -61,14 +61,14 @@ class Rows:
                     stretches = list(self._stretches(unit, capture, series))
                 for window, rows in stretches:
                     yield place(unit, capture.collector, window) | {
-                        "metric": series.metric,
+                        "metric": series.name,
                         "unit": series.unit,
                         "time": series.times[rows],
                         "value": series.values[rows],
                     }
 
     def _stretches(
-        self, unit: Unit, capture: Capture, series: Series
+        self, unit: Execution, capture: Capture, series: Series
     ) -> Iterator[tuple[str | None, slice]]:
         if not series.times:
             return
@@ -85,12 +85,12 @@ class Rows:
             for collector, window, scalars in self._scalars(unit):
                 if scalars:
                     yield place(unit, collector, window) | {
-                        "metric": [scalar.metric for scalar in scalars],
+                        "metric": [scalar.name for scalar in scalars],
                         "value": [scalar.value for scalar in scalars],
                         "unit": [scalar.unit for scalar in scalars],
                     }
 
-    def _scalars(self, unit: Unit) -> Iterator[tuple[str, str | None, list[Scalar]]]:
+    def _scalars(self, unit: Execution) -> Iterator[tuple[str, str | None, list[Scalar]]]:
         app = self._run.apps.get(unit.app or "")
         if unit.app is not None and not (app and app.kind == "imported"):
             own = [Scalar("runtime", unit.seconds, "s"), Scalar("exit", unit.exit, "")]
@@ -140,11 +140,11 @@ class Rows:
             }
             yield {"window": window.id, "time": window.start, "name": "window", "detail": detail}
 
-    def captures(self) -> Iterator[tuple[Unit, Capture]]:
+    def captures(self) -> Iterator[tuple[Execution, Capture]]:
         return ((unit, capture) for unit in self._units for capture in unit.captures)
 
 
-def place(unit: Unit, collector: str, window: str | None) -> Row:
+def place(unit: Execution, collector: str, window: str | None) -> Row:
     return {
         "host": unit.host or None,
         "app": unit.app,

@@ -11,7 +11,7 @@ from pathlib import Path
 import duckdb
 
 from fleetprof.errors import FleetprofError
-from fleetprof.store.model import Run
+from fleetprof.model.run import StoredRun
 from fleetprof.store.stack_table import StackTable
 from fleetprof.store.table_rows import Points, Row, Rows
 
@@ -59,7 +59,7 @@ def table_path(folder: Path, table: str) -> Path:
     return folder / "tables" / f"{table}.parquet"
 
 
-def write_tables(run: Run) -> None:
+def write_tables(run: StoredRun) -> None:
     """Write `tables/<name>.parquet` in the run's folder. Each file appears whole or not at all."""
     rows = Rows(run)
     points, stacks = Points(), StackTable(rows.captures(), rows.index)
@@ -70,7 +70,7 @@ def write_tables(run: Run) -> None:
     }
     staged |= {"buckets": stacks.buckets(), "stack_names": stacks.names()}
     target = run.folder / "tables"
-    has_many_units = len(run.units) > _MANY_UNITS
+    has_many_units = len(run.executions) > _MANY_UNITS
     if is_large := has_many_units or len(stacks) > _MANY_ROWS:
         _return_free_memory()
     try:

@@ -8,8 +8,8 @@ from operator import attrgetter
 from pathlib import Path
 from struct import Struct, unpack_from
 
-from fleetprof.shapes import Event
-from fleetprof.store.model import Run, Unit
+from fleetprof.model.readings import Event
+from fleetprof.model.run import Execution, StoredRun
 
 STAGES = ("queued", "scheduled", "launched", "setup", "exec_start", "exec_stop", "done")
 _STAMPS = Struct(f"{len(STAGES)}d")
@@ -20,7 +20,7 @@ def _shared(folder: Path) -> Path:
     return folder
 
 
-class Task(Unit):
+class Task(Execution):
     """One attempt at a task."""
 
     __slots__ = ("_name", "_parent", "stamps")
@@ -43,9 +43,9 @@ class Task(Unit):
         return [None if math.isnan(time) else time for time in _STAMPS.unpack(self.stamps)]
 
 
-def events_of(run: Run) -> Iterator[Event]:
+def events_of(run: StoredRun) -> Iterator[Event]:
     """The run's events and its tasks', in the order of time."""
-    tasks = [unit for unit in run.units if isinstance(unit, Task)]
+    tasks = [unit for unit in run.executions if isinstance(unit, Task)]
     stages = (_events_at(tasks, index) for index in range(len(STAGES)))
     return heapq.merge(run.events, *stages, key=attrgetter("time"))
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from fleetprof.formats.counters import DERIVED, derive
 from fleetprof.formats.stack_book import Amounts
-from fleetprof.shapes import Scalar, Series
-from fleetprof.store.model import Capture, Unit, Window
+from fleetprof.model.run import Capture, Execution, Window
+from fleetprof.model.series import Scalar, Series
 
 Span = tuple[float, float]
 _LONG = 50  # rows, beyond which NumPy is faster than a loop
 
 
-def totals(unit: Unit, capture: Capture, window: Window | None = None) -> list[Scalar]:
+def totals(unit: Execution, capture: Capture, window: Window | None = None) -> list[Scalar]:
     """Deltas summed, gauges averaged over time, and counter ratios from the summed counts.
 
     A metric with no value in the window is None; a window that the capture has no part in gives [].
@@ -61,24 +61,13 @@ def measured(series: Series) -> tuple[Amounts, Amounts]:
 
 def _totals(capture: Capture, span: Span | None) -> list[Scalar]:
     series = [one for one in capture.reading.series if span is None or any(_intervals(one, span))]
-    values = {one.metric: total(one, span) for one in series}
+    values = {one.name: total(one, span) for one in series}
     # A mean of ratios would weigh an idle interval like a busy one.
-    if any(one.metric in DERIVED for one in series):
-        counts = {one.metric: values[one.metric] for one in series if one.kind == "delta"}
-        for ratio in derive(counts, _zen_width(capture)):
-            values[ratio.metric] = ratio.value
-    return [Scalar(one.metric, values[one.metric], one.unit) for one in series]
-
-
-def _zen_width(capture: Capture) -> int | None:
-    """The slots per cycle that the reader used, so that totals agree with its series."""
-    series = {one.metric.partition(":")[0]: one.values for one in capture.reading.series}
-    columns = (series.get(m, ()) for m in ("topdown.retiring", "ex_ret_ops", "ls_not_halted_cyc"))
-    for percent, retired, cycles in zip(*columns, strict=False):
-        if percent and retired and cycles:
-            width = 100 * retired / percent / cycles
-            return round(width) if abs(width - round(width)) < 1e-9 else None
-    return None
+    if any(one.name in DERIVED for one in series):
+        counts = {one.name: values[one.name] for one in series if one.kind == "delta"}
+        for ratio in derive(counts, capture.reading.slots_per_cycle):
+            values[ratio.name] = ratio.value
+    return [Scalar(one.name, values[one.name], one.unit) for one in series]
 
 
 def _intervals(series: Series, span: Span | None) -> Iterator[tuple[float | None, float, float]]:

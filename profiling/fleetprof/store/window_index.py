@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
-from fleetprof.store.model import Window
+from fleetprof.model.run import Window
 
 
 class WindowIndex:

@@ -4,13 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from fleetprof.shapes import Reading, Series
+from fleetprof.model.readings import Reading
+from fleetprof.model.run import Capture, Execution, HostRecord, StoredRun
+from fleetprof.model.series import Series
 from fleetprof.store.cluster import add_cluster_metrics
-from fleetprof.store.model import Capture, HostRecord, Run, Unit
 
 
 def run_with(**hosts):
-    run = Run("id", Path(), 0)
+    run = StoredRun("id", Path(), 0)
     for offset, (host, metrics) in enumerate(hosts.items()):
         start, series = 100 + offset / 50, []
         for metric, values in metrics.items():
@@ -18,7 +19,9 @@ def run_with(**hosts):
             kind = "delta" if metric == "energy" else "gauge"
             series.append(Series(metric, "", kind, times, values, start))
         run.hosts[host] = HostRecord(host)
-        run.units.append(Unit(host, None, Path(), captures=[Capture("x", Reading(series=series))]))
+        run.executions.append(
+            Execution(host, None, Path(), captures=[Capture("x", Reading(series=series))])
+        )
     return run
 
 
@@ -28,7 +31,7 @@ def test_balance_is_the_population_variance_and_no_tasks_count_as_zero():
         b={"cpu.busy": [20, 20, None], "mem.percent": [30, 30, 30]},
     )
     for host, end in (("a", 103), ("a", 101), ("b", 101)):
-        run.units.append(Unit(host, "job", Path(), start=100, end=end))
+        run.executions.append(Execution(host, "job", Path(), start=100, end=end))
     add_cluster_metrics(run, None)
     assert {one.metric: one.values for one in run.cluster[0].reading.series} == {
         "balance.cpu": [900, 900, None],

@@ -10,10 +10,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from fleetprof.errors import UsageError
-from fleetprof.remote.login import command_line
 from fleetprof.spec import layout, model, ranges
 from fleetprof.spec.templating import SYNTAX, literal
 from fleetprof.spec.variables import typed
+from fleetprof.transports.login import command_line
 
 examples = settings(
     max_examples=int(os.environ.get("FLEETPROF_EXAMPLES", 100)),

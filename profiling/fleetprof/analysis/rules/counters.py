@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from fleetprof.analysis.finding import Finding
 from fleetprof.analysis.wording import amount
 from fleetprof.formats.counters import DERIVED, derive
-from fleetprof.store.model import Run, Unit
+from fleetprof.model.run import Execution, StoredRun
 from fleetprof.store.totals import totals
 from fleetprof.text import fold_hosts
 
@@ -21,7 +21,7 @@ _FEWEST = {"cycles": 2e8, "cache-misses": 1e6}
 Counts = dict[str, float]
 
 
-def stalls(run: Run) -> Iterator[Finding]:
+def stalls(run: StoredRun) -> Iterator[Finding]:
     for app, hosts in _counts(run).items():
         yield from _low_ipc(app, hosts)
         yield from _cache_misses(app, hosts)
@@ -79,31 +79,31 @@ def _cache_misses(app: str | None, hosts: dict[str, Counts]) -> Iterator[Finding
     )
 
 
-def _counts(run: Run) -> dict[str | None, dict[str, Counts]]:
+def _counts(run: StoredRun) -> dict[str | None, dict[str, Counts]]:
     """By app and host: counts summed over ranks, rounds and tasks, and the ratios of the sums."""
     warmups = {window.id for window in run.windows if window.warmup}
     sums: defaultdict[str | None, dict[str, Counts]] = defaultdict(dict)
-    for unit in run.units:
+    for unit in run.executions:
         if unit.captures and unit.round not in warmups:
             for metric, value in _counted(unit):
                 counts = sums[unit.app].setdefault(unit.host, {})
                 counts[metric] = value + (0 if metric in DERIVED else counts.get(metric, 0))
     for hosts in sums.values():
         for counts in hosts.values():
-            counts.update({r.metric: r.value for r in derive(counts) if r.value is not None})
+            counts.update({r.name: r.value for r in derive(counts) if r.value is not None})
     if len(sums) > 1:
         sums.pop(None, None)  # a whole host would say again what its apps said
     return sums
 
 
-def _counted(unit: Unit) -> Iterator[tuple[str, float]]:
+def _counted(unit: Execution) -> Iterator[tuple[str, float]]:
     for capture in unit.captures:
         reading = capture.reading
-        names = {one.metric for one in reading.series} | {one.metric for one in reading.scalars}
+        names = {one.name for one in reading.series} | {one.name for one in reading.scalars}
         if reading.status == "ok" and any(name in DERIVED or "cycles" in name for name in names):
             for total in totals(unit, capture):
                 if total.value is not None and math.isfinite(total.value):
-                    yield total.metric, total.value
+                    yield total.name, total.value
 
 
 def _event(counts: Counts, event: str) -> float | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from fleetprof.analysis.finding import Finding, Severity
 from fleetprof.analysis.wording import counted, seconds
-from fleetprof.store.model import Run, Unit
+from fleetprof.model.run import Execution, StoredRun
 from fleetprof.text import by_outcome, fold_hosts
 
 _FEW_SAMPLES = 100
@@ -30,7 +30,7 @@ _MISSING = {
 _ENDINGS = {"failed": "failed", "timeout": "timed out"}
 
 
-def missing_hosts(run: Run) -> Iterator[Finding]:
+def missing_hosts(run: StoredRun) -> Iterator[Finding]:
     for status, (what, step) in _MISSING.items():
         hosts = [host for host in run.hosts.values() if host.status == status]
         if not hosts:
@@ -47,11 +47,11 @@ def missing_hosts(run: Run) -> Iterator[Finding]:
         )
 
 
-def failed_apps(run: Run) -> Iterator[Finding]:
-    failed: defaultdict[tuple[str, str], list[Unit]] = defaultdict(list)
+def failed_apps(run: StoredRun) -> Iterator[Finding]:
+    failed: defaultdict[tuple[str, str], list[Execution]] = defaultdict(list)
     # A task that succeeded when it was tried again has not failed.
-    mended = {(u.app, u.round, u.task) for u in run.units if u.task and u.status == "ok"}
-    for unit in run.units:
+    mended = {(u.app, u.round, u.task) for u in run.executions if u.task and u.status == "ok"}
+    for unit in run.executions:
         if unit.app and unit.status in _ENDINGS and (unit.app, unit.round, unit.task) not in mended:
             failed[unit.app, unit.status].append(unit)
     for (app, status), units in failed.items():
@@ -71,7 +71,7 @@ def failed_apps(run: Run) -> Iterator[Finding]:
         )
 
 
-def unsound_captures(run: Run) -> Iterator[Finding]:
+def unsound_captures(run: StoredRun) -> Iterator[Finding]:
     found: defaultdict[tuple[str | None, str, str], list[tuple[str, str]]] = defaultdict(list)
     sound = set()
     for unit in _reached(run):
@@ -99,7 +99,7 @@ def unsound_captures(run: Run) -> Iterator[Finding]:
         )
 
 
-def collectors_notes(run: Run) -> Iterator[Finding]:
+def collectors_notes(run: StoredRun) -> Iterator[Finding]:
     """A reader's own doubts. Those that differ only in their figures are one finding."""
     found: defaultdict[tuple[str | None, str, str], dict[str, str]] = defaultdict(dict)
     for unit in _reached(run):
@@ -124,7 +124,7 @@ def collectors_notes(run: Run) -> Iterator[Finding]:
         )
 
 
-def few_samples(run: Run) -> Iterator[Finding]:
+def few_samples(run: StoredRun) -> Iterator[Finding]:
     samples: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
     for unit in _reached(run):
         for capture in unit.captures:
@@ -144,8 +144,8 @@ def few_samples(run: Run) -> Iterator[Finding]:
             )
 
 
-def out_of_step(run: Run) -> Iterator[Finding]:
-    times = [unit.seconds or 0.0 for unit in run.units if unit.task is None]
+def out_of_step(run: StoredRun) -> Iterator[Finding]:
+    times = [unit.seconds or 0.0 for unit in run.executions if unit.task is None]
     limit = max(0.05, 0.02 * max(times, default=0.0))
     if run.start_skew_ms is not None and run.start_skew_ms / 1000 > limit:
         yield Finding(
@@ -166,10 +166,10 @@ def out_of_step(run: Run) -> Iterator[Finding]:
         )
 
 
-def _reached(run: Run) -> Iterator[Unit]:
+def _reached(run: StoredRun) -> Iterator[Execution]:
     """A lost host is said to be lost once, and not again for each of its files."""
     gone = {name for name, host in run.hosts.items() if host.status in ("lost", "unreachable")}
-    return (unit for unit in run.units if unit.captures and unit.host not in gone)
+    return (unit for unit in run.executions if unit.captures and unit.host not in gone)
 
 
 def _capture(collector: str, app: str | None) -> str:

@@ -7,7 +7,7 @@ from fleetprof.analysis.differences import busiest_stranger
 from fleetprof.analysis.finding import Finding, Severity
 from fleetprof.analysis.levels import Level, level_of
 from fleetprof.analysis.wording import amount, seconds
-from fleetprof.store.model import Run, Unit
+from fleetprof.model.run import Execution, StoredRun
 from fleetprof.text import fold_hosts
 
 _SHORTEST = 0.5  # seconds; over less, a few scheduler ticks make any percentage
@@ -22,8 +22,8 @@ class _Sign:
     text: str
 
 
-def cpu_saturated(run: Run) -> Iterator[Finding]:
-    def sign(host: Unit) -> _Sign | None:
+def cpu_saturated(run: StoredRun) -> Iterator[Finding]:
+    def sign(host: Execution) -> _Sign | None:
         busy = _spell(host, "cpu.busy", "CPU use", 90, "%", share=0.5)
         pressure = _mean(host, "pressure.cpu")
         if busy is None or pressure is None:
@@ -36,16 +36,16 @@ def cpu_saturated(run: Run) -> Iterator[Finding]:
     return _finding(run, "cpu-saturated", "info", "ran out of CPU", sign, step)
 
 
-def cpu_stolen(run: Run) -> Iterator[Finding]:
-    def sign(host: Unit) -> _Sign | None:
+def cpu_stolen(run: StoredRun) -> Iterator[Finding]:
+    def sign(host: Execution) -> _Sign | None:
         return _spell(host, "cpu.steal", "steal", 10, "%")
 
     step = "Times from there are inflated. Use dedicated cores, or compare more rounds."
     return _finding(run, "cpu-steal", "warning", "lost CPU time to the hypervisor", sign, step)
 
 
-def other_processes(run: Run) -> Iterator[Finding]:
-    def sign(host: Unit) -> _Sign | None:
+def other_processes(run: StoredRun) -> Iterator[Finding]:
+    def sign(host: Execution) -> _Sign | None:
         cores = _mean(host, "cpu.others")
         cpus = run.hosts[host.host].facts.get("cpus") if host.host in run.hosts else None
         limit = max(0.5, 0.1 * cpus) if isinstance(cpus, int) else 0.5
@@ -60,8 +60,8 @@ def other_processes(run: Run) -> Iterator[Finding]:
     return _finding(run, "other-processes", "warning", "also ran other processes", sign, step)
 
 
-def io_wait(run: Run) -> Iterator[Finding]:
-    def sign(host: Unit) -> _Sign | None:
+def io_wait(run: StoredRun) -> Iterator[Finding]:
+    def sign(host: Execution) -> _Sign | None:
         # One blocked thread on 64 cores is 1.6% of I/O wait, so the other two signs are needed.
         return (
             _spell(host, "cpu.iowait", "I/O wait", 10, "%")
@@ -73,8 +73,8 @@ def io_wait(run: Run) -> Iterator[Finding]:
     return _finding(run, "io-wait", "warning", "waited for I/O", sign, step)
 
 
-def memory_pressure(run: Run) -> Iterator[Finding]:
-    def sign(host: Unit) -> _Sign | None:
+def memory_pressure(run: StoredRun) -> Iterator[Finding]:
+    def sign(host: Execution) -> _Sign | None:
         stalled = _spell(host, "pressure.memory", "memory pressure", 10, "%", share=0.1)
         return stalled or _spell(host, "mem.percent", "memory use", 95, "%", share=0)
 
@@ -82,10 +82,10 @@ def memory_pressure(run: Run) -> Iterator[Finding]:
     return _finding(run, "memory-pressure", "warning", "ran short of memory", sign, step)
 
 
-def swapping(run: Run) -> Iterator[Finding]:
+def swapping(run: StoredRun) -> Iterator[Finding]:
     least = 16 << 20  # kernels page a little out even when memory is plentiful
 
-    def sign(host: Unit) -> _Sign | None:
+    def sign(host: Execution) -> _Sign | None:
         into, out = (_amount(host, metric) for metric in ("swap.in", "swap.out"))
         moved = [f"{amount(n, 'B')} {way}" for n, way in ((out, "out"), (into, "in")) if n]
         size = ((into or 0) + (out or 0)) / least
@@ -96,16 +96,16 @@ def swapping(run: Run) -> Iterator[Finding]:
     return _finding(run, "swap", "warning", "swapped", sign, step)
 
 
-def quota_throttling(run: Run) -> Iterator[Finding]:
-    def sign(host: Unit) -> _Sign | None:
+def quota_throttling(run: StoredRun) -> Iterator[Finding]:
+    def sign(host: Execution) -> _Sign | None:
         return _spell(host, "throttle.cgroup", "throttling", 5, "%", share=0.1)
 
     step = "Raise the cgroup's cpu.max, or run no more threads than it allows."
     return _finding(run, "throttling", "warning", "hit a cgroup's CPU quota", sign, step)
 
 
-def thermal_throttling(run: Run) -> Iterator[Finding]:
-    def sign(host: Unit) -> _Sign | None:
+def thermal_throttling(run: StoredRun) -> Iterator[Finding]:
+    def sign(host: Execution) -> _Sign | None:
         level = level_of([host], "throttle.thermal")
         if level is None or level.peak <= 0:
             return None
@@ -117,8 +117,8 @@ def thermal_throttling(run: Run) -> Iterator[Finding]:
     return _finding(run, "throttling", "warning", "ran too hot", sign, step)
 
 
-def retransmits(run: Run) -> Iterator[Finding]:
-    def sign(host: Unit) -> _Sign | None:
+def retransmits(run: StoredRun) -> Iterator[Finding]:
+    def sign(host: Execution) -> _Sign | None:
         again, sent = _amount(host, "tcp.retransmits"), _amount(host, "tcp.sent")
         if not again or not sent or again < 50 or again < 0.01 * sent:
             return None
@@ -130,15 +130,15 @@ def retransmits(run: Run) -> Iterator[Finding]:
 
 
 def _finding(
-    run: Run,
+    run: StoredRun,
     kind: str,
     severity: Severity,
     what: str,
-    sign_of: Callable[[Unit], _Sign | None],
+    sign_of: Callable[[Execution], _Sign | None],
     next_step: str,
 ) -> Iterator[Finding]:
     """One finding for all hosts that show the sign, led by the worst of them."""
-    signs = {u.host: sign for u in run.units if u.app is None and (sign := sign_of(u))}
+    signs = {u.host: sign for u in run.executions if u.app is None and (sign := sign_of(u))}
     if not signs:
         return
     worst, *others = sorted(signs, key=lambda host: -signs[host].size)
@@ -157,7 +157,7 @@ def _finding(
 
 
 def _spell(
-    host: Unit, metric: str, name: str, limit: float, unit: str, share: float = 0.25
+    host: Execution, metric: str, name: str, limit: float, unit: str, share: float = 0.25
 ) -> _Sign | None:
     """A level held for a share of the run, or for long. A mean would hide a bad phase."""
     level = _level(host, metric)
@@ -173,17 +173,17 @@ def _spell(
     return _Sign(metric, 1 + level.mean / limit, text)
 
 
-def _level(host: Unit, metric: str) -> Level | None:
+def _level(host: Execution, metric: str) -> Level | None:
     level = level_of([host], metric)
     return level if level and level.seconds >= _SHORTEST else None
 
 
-def _mean(host: Unit, metric: str) -> float | None:
+def _mean(host: Execution, metric: str) -> float | None:
     level = _level(host, metric)
     return level.mean if level else None
 
 
-def _amount(host: Unit, rate: str) -> float | None:
+def _amount(host: Execution, rate: str) -> float | None:
     level = level_of([host], rate)
     return level.mean * level.seconds if level else None
 

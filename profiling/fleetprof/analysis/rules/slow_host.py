@@ -30,7 +30,7 @@ from fleetprof.analysis.spins import Spins, own_busy_waits
 from fleetprof.analysis.stats import z_threshold
 from fleetprof.analysis.tally import Tally, tallies
 from fleetprof.analysis.waiting import sounds_like_waiting
-from fleetprof.store.model import Run
+from fleetprof.model.run import StoredRun
 
 _RISK = 0.004  # of blaming an innocent host because of sampling, over all tests of one group
 _TESTS_PER_MEMBER = 4
@@ -42,7 +42,7 @@ _BY_THE_CLOCK_ALONE = 1.5  # when CPU time does not bear it out, or there is onl
 
 @dataclass(frozen=True, slots=True)
 class _Setting:
-    run: Run
+    run: StoredRun
     group: Group
     together: bool  # all ran equally long: a barrier, a fixed duration, a service or a window
     on_demand: bool  # the work comes from outside, so more CPU time does not mean more done
@@ -50,7 +50,7 @@ class _Setting:
     z: float
 
 
-def slow_hosts(run: Run) -> Iterator[Finding]:
+def slow_hosts(run: StoredRun) -> Iterator[Finding]:
     groups = list(app_groups(run)) if run.apps else [host_group(run)]
     found: list[Finding] = []
     for group in groups:
@@ -78,7 +78,7 @@ def one_for_each_host(found: list[Finding]) -> Iterator[Finding]:
         yield replace(first, evidence=(*first.evidence, *also))
 
 
-def _in_group(run: Run, group: Group, tests: int) -> Iterator[Finding]:
+def _in_group(run: StoredRun, group: Group, tests: int) -> Iterator[Finding]:
     profiled = [member for member in group.members if member.profiles]
     walls = [member.wall for member in group.members if member.wall]
     together = not walls or level(walls)
@@ -200,12 +200,14 @@ def _certain(
     return _had_cpu_to_spare(setting.run, tally, growth)
 
 
-def _had_cpu_to_spare(run: Run, tally: Tally, growth: float) -> bool:
+def _had_cpu_to_spare(run: StoredRun, tally: Tally, growth: float) -> bool:
     """A load that is short of CPU uses what it can get, and that says nothing of its speed."""
     member = tally.member
     if tally.working >= 0.8 * (member.wall or 0):
         return False
-    busy = level_of([u for u in run.units if u.host == member.host and u.app is None], "cpu.busy")
+    busy = level_of(
+        [u for u in run.executions if u.host == member.host and u.app is None], "cpu.busy"
+    )
     return growth >= 1.75 or (busy is not None and busy.mean < 80)
 
 

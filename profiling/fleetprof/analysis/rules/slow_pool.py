@@ -10,18 +10,18 @@ from fleetprof.analysis.differences import differences
 from fleetprof.analysis.finding import Finding
 from fleetprof.analysis.stats import z_threshold
 from fleetprof.analysis.wording import counted, factor, listed, seconds
-from fleetprof.store.model import Run, Unit
+from fleetprof.model.run import Execution, StoredRun
 
 _FEWEST_TASKS = 8
 _FACTOR = 1.4
 _TRIFLE = 0.02  # seconds; the time to start a process varies by this much
 
 
-def slow_pool_hosts(run: Run) -> Iterator[Finding]:
+def slow_pool_hosts(run: StoredRun) -> Iterator[Finding]:
     rounds = {window.id: window for window in run.windows if window.is_round}
     gone = {name for name, host in run.hosts.items() if host.status == "lost"}
-    pools: defaultdict[tuple[str, str | None], dict[str, list[Unit]]] = defaultdict(dict)
-    for unit in run.units:
+    pools: defaultdict[tuple[str, str | None], dict[str, list[Execution]]] = defaultdict(dict)
+    for unit in run.executions:
         if unit.task is None or unit.app is None or unit.status != "ok" or not unit.seconds:
             continue
         window = rounds.get(unit.round or "")
@@ -35,7 +35,7 @@ def slow_pool_hosts(run: Run) -> Iterator[Finding]:
 
 
 def _in_pool(
-    run: Run, app: str, variant: str | None, hosts: dict[str, list[Unit]]
+    run: StoredRun, app: str, variant: str | None, hosts: dict[str, list[Execution]]
 ) -> Iterator[Finding]:
     times = {host: [unit.seconds or 0.0 for unit in units] for host, units in hosts.items()}
     medians = {host: median(own) for host, own in times.items()}

@@ -9,14 +9,14 @@ from pathlib import Path
 from fleetprof.analysis.comparison import Comparison
 from fleetprof.analysis.finding import Finding
 from fleetprof.analysis.pools import pools_of
+from fleetprof.model.run import StoredRun
 from fleetprof.report.page import charts, counters, hosts, logs, power, stacks, tasks, verdict
 from fleetprof.report.page.clock import clock_of, phases, windows
 from fleetprof.report.page.document import write_page
-from fleetprof.store.model import Run
 
 
 def write_report(
-    run: Run, findings: Sequence[Finding], path: Path, comparisons: Sequence[Comparison] = ()
+    run: StoredRun, findings: Sequence[Finding], path: Path, comparisons: Sequence[Comparison] = ()
 ) -> None:
     """The page of one run. `comparisons` are between its own rounds: a sweep's, or --overhead."""
     clock, pools = clock_of(run), pools_of(run)
@@ -60,7 +60,7 @@ def write_report(
     )
 
 
-def write_comparison(base: Run, run: Run, comparison: Comparison, path: Path) -> None:
+def write_comparison(base: StoredRun, run: StoredRun, comparison: Comparison, path: Path) -> None:
     """The page of one run against another."""
     base_name, run_name = comparison.base.label, comparison.run.label
     if base_name == run_name:

@@ -10,9 +10,9 @@ from typing import Any, cast
 
 import numpy as np
 
+from fleetprof.model.run import StoredRun
+from fleetprof.model.series import Series
 from fleetprof.report.page.packing import pack
-from fleetprof.shapes import Series
-from fleetprof.store.model import Run
 from fleetprof.text import printable
 
 Panel = dict[str, Any]
@@ -24,14 +24,14 @@ LEADING = ("cpu.busy", "app.cpu", "ipc", "power", "mem.used", "app.rss", "net.rx
 OPEN_PANELS = 3
 
 
-def timeline(run: Run, origin: float) -> list[Panel]:
+def timeline(run: StoredRun, origin: float) -> list[Panel]:
     metrics: dict[tuple[str | None, str, str], dict[str, list[Series]]] = defaultdict(dict)
-    for unit in run.units:
+    for unit in run.executions:
         by_rank = unit.rank is not None and unit.task is None
         line = f"{unit.host} rank {unit.rank}" if by_rank else unit.host
         for capture in unit.captures:
             for series in filter(_has_values, capture.reading.series):
-                lines = metrics[unit.app, capture.collector, series.metric]
+                lines = metrics[unit.app, capture.collector, series.name]
                 lines.setdefault(line, []).append(series)
     fewest, most = POINTS_IN_LINE
     limit = min(most, max(fewest, POINTS_IN_PAGE // (sum(map(len, metrics.values())) or 1)))
@@ -45,7 +45,7 @@ def timeline(run: Run, origin: float) -> list[Panel]:
     return panels
 
 
-def cluster(run: Run, origin: float) -> list[Panel]:
+def cluster(run: StoredRun, origin: float) -> list[Panel]:
     """The cluster's own series, such as balance. Power has a section to itself."""
     return [
         panel("", {"cluster": [series]}, origin) | {"keyless": True}
@@ -80,7 +80,7 @@ def panel(
             }
         )
     return {
-        "metric": printable(first.metric),
+        "metric": printable(first.name),
         "unit": printable(f"{first.unit}/s" if first.kind == "delta" else first.unit),
         "source": printable(source),
         "lines": described,

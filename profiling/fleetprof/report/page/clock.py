@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fleetprof.store.model import Run
+from fleetprof.model.run import StoredRun
 from fleetprof.store.tasks import Task
 
 # How far the axis may reach beyond the data to show phases. `collect` may come a day later.
@@ -19,7 +19,7 @@ class Clock:
     extent: tuple[float, float] | None  # from the origin; None if nothing has a time
 
 
-def clock_of(run: Run) -> Clock:
+def clock_of(run: StoredRun) -> Clock:
     times = list(_measured_times(run))
     if not times:
         return Clock(run.created, None)
@@ -32,7 +32,7 @@ def clock_of(run: Run) -> Clock:
     return Clock(origin, (first - before - origin, last + after - origin))
 
 
-def phases(run: Run, clock: Clock) -> list[dict[str, Any]]:
+def phases(run: StoredRun, clock: Clock) -> list[dict[str, Any]]:
     if clock.extent is None:
         return []
     starts = [(time - clock.origin, name) for time, name in _phase_starts(run)]
@@ -44,7 +44,7 @@ def phases(run: Run, clock: Clock) -> list[dict[str, Any]]:
     ]
 
 
-def windows(run: Run, origin: float) -> list[dict[str, Any]]:
+def windows(run: StoredRun, origin: float) -> list[dict[str, Any]]:
     parents = {window.id: window.parent for window in run.windows}
 
     def depth(parent: str | None) -> int:
@@ -65,13 +65,13 @@ def windows(run: Run, origin: float) -> list[dict[str, Any]]:
     ]
 
 
-def _phase_starts(run: Run) -> list[tuple[float, str]]:
+def _phase_starts(run: StoredRun) -> list[tuple[float, str]]:
     return sorted((e.time, str(e.detail["phase"])) for e in run.events if e.name == "phase")
 
 
-def _measured_times(run: Run) -> Iterator[float]:
+def _measured_times(run: StoredRun) -> Iterator[float]:
     captures = list(run.cluster)
-    for unit in run.units:
+    for unit in run.executions:
         yield from (time for time in (unit.start, unit.end) if time is not None)
         if isinstance(unit, Task):
             yield from filter(None, unit.times()[2:])  # from its launch on

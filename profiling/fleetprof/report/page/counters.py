@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
+from fleetprof.model.run import Execution, StoredRun, Window
+from fleetprof.model.series import Scalar
 from fleetprof.report.page.stacks import is_whole
-from fleetprof.shapes import Scalar
-from fleetprof.store.model import Run, Unit, Window
 from fleetprof.store.totals import totals
 
 MOST_COLUMNS = 10  # beyond this, only the lowest and the highest are named
@@ -69,16 +69,16 @@ class Scope:
     tables: list[Table]
 
 
-def scopes(run: Run) -> list[Scope]:
+def scopes(run: StoredRun) -> list[Scope]:
     """The whole run, each variant of a sweep, and the first windows."""
     warmups = {window.id for window in run.windows if window.warmup}
-    measured = [unit for unit in run.units if unit.round not in warmups]
+    measured = [unit for unit in run.executions if unit.round not in warmups]
     found = [Scope("Whole run", None, _tables(run, measured, [None]))]
     for variant in dict.fromkeys(window.variant for window in run.windows if window.variant):
         rounds = [w for w in run.windows if w.variant == variant and not w.warmup]
         found.append(Scope(variant, None, _tables(run, measured, rounds)))
     for window in sorted(run.windows, key=lambda each: each.is_round)[:MOST_WINDOWS]:
-        found.append(Scope(window.id, window.id, _tables(run, run.units, [window])))
+        found.append(Scope(window.id, window.id, _tables(run, run.executions, [window])))
     return [scope for scope in found if scope.tables]
 
 
@@ -86,7 +86,9 @@ def scopes(run: Run) -> list[Scope]:
 Readings = defaultdict[tuple[str, str], defaultdict[str, list[tuple[float | None, bool]]]]
 
 
-def _tables(run: Run, units: Sequence[Unit], windows: Sequence[Window | None]) -> list[Table]:
+def _tables(
+    run: StoredRun, units: Sequence[Execution], windows: Sequence[Window | None]
+) -> list[Table]:
     apps: defaultdict[str | None, Readings] = defaultdict(
         lambda: defaultdict(lambda: defaultdict(list))
     )
@@ -96,12 +98,14 @@ def _tables(run: Run, units: Sequence[Unit], windows: Sequence[Window | None]) -
         whole = is_whole(run, unit)
         for window in windows:
             for scalar, sound in _scalars(run, unit, window):
-                readings = apps[unit.app][scalar.metric, scalar.unit][place]
+                readings = apps[unit.app][scalar.name, scalar.unit][place]
                 readings.append((scalar.value, sound and whole))
     return [_table(app, apps[app]) for app in sorted(apps, key=lambda app: app is None)]
 
 
-def _scalars(run: Run, unit: Unit, window: Window | None) -> Iterator[tuple[Scalar, bool]]:
+def _scalars(
+    run: StoredRun, unit: Execution, window: Window | None
+) -> Iterator[tuple[Scalar, bool]]:
     if unit.app is not None and (window is None or window.id == unit.round):
         if unit.seconds is not None:
             yield Scalar("wall time", unit.seconds, "s"), unit.status == "ok"

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+from fleetprof.model.run import StoredRun
 from fleetprof.report.page.numbers import amount
-from fleetprof.store.model import Run
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +22,7 @@ class Doubt:
     notes: tuple[str, ...]
 
 
-def facts(run: Run) -> list[Fact]:
+def facts(run: StoredRun) -> list[Fact]:
     """Those that differ come first. A host that never answered differs in nothing."""
     known = [host for host in run.hosts.values() if host.facts]
     found = []
@@ -42,10 +42,10 @@ def _fact_text(name: str, value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def doubts(run: Run) -> list[Doubt]:
+def doubts(run: StoredRun) -> list[Doubt]:
     """Every collector that did not end well or left a note, with like outcomes together."""
     hosts: dict[tuple[str | None, str, str, tuple[str, ...]], dict[str, None]] = defaultdict(dict)
-    places = [(unit.host, unit.app, unit.captures) for unit in run.units]
+    places = [(unit.host, unit.app, unit.captures) for unit in run.executions]
     for host, app, captures in [*places, ("cluster", None, run.cluster)]:
         for capture in captures:
             reading = capture.reading
@@ -54,10 +54,10 @@ def doubts(run: Run) -> list[Doubt]:
     return [Doubt(list(names), *outcome) for outcome, names in hosts.items()]
 
 
-def costs(run: Run) -> dict[str, dict[str, float]]:
+def costs(run: StoredRun) -> dict[str, dict[str, float]]:
     """CPU seconds of each collector on each host."""
     spent: dict[str, dict[str, float]] = defaultdict(dict)
-    for unit in run.units:
+    for unit in run.executions:
         for capture in unit.captures:
             if capture.cpu_seconds is not None:
                 hosts = spent[capture.collector]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from heapq import nsmallest
 from pathlib import Path
 
-from fleetprof.store.model import Run, Unit
+from fleetprof.model.run import Execution, StoredRun
 
 MOST_EXECUTIONS = 200
 TAIL_BYTES = 4096
@@ -21,8 +21,8 @@ class Excerpt:
 
 
 @dataclass(frozen=True, slots=True)
-class Execution:
-    unit: Unit
+class Log:
+    unit: Execution
     folder: str
     excerpts: list[Excerpt]  # the output's end, then the scripts
 
@@ -37,24 +37,24 @@ class Execution:
 
 @dataclass(frozen=True, slots=True)
 class Logs:
-    executions: list[Execution]
+    executions: list[Log]
     left_out: int
 
 
-def executions(run: Run) -> Logs:
+def executions(run: StoredRun) -> Logs:
     """Those that went wrong come first, so that they are never the ones left out."""
-    units = [unit for unit in run.units if unit.app is not None]
+    units = [unit for unit in run.executions if unit.app is not None]
     chosen = nsmallest(
         MOST_EXECUTIONS, units, key=lambda unit: (unit.status == "ok", unit.task is not None)
     )
     return Logs([_execution(run, unit) for unit in chosen], len(units) - len(chosen))
 
 
-def _execution(run: Run, unit: Unit) -> Execution:
+def _execution(run: StoredRun, unit: Execution) -> Log:
     inside = unit.folder.is_relative_to(run.folder)
     output = [_tail(unit.folder / name) for name in ("stdout", "stderr")]
     scripts = [_head(path) for path in sorted(unit.folder.glob("*.sh"))]
-    return Execution(
+    return Log(
         unit,
         str(unit.folder.relative_to(run.folder) if inside else unit.folder),
         [excerpt for excerpt in [*output, *scripts] if excerpt],

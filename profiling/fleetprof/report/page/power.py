@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
+from fleetprof.model.readings import Reading
+from fleetprof.model.run import StoredRun
 from fleetprof.report.page.charts import Panel, panel
 from fleetprof.report.page.numbers import amount
-from fleetprof.shapes import Reading
-from fleetprof.store.model import Run
 from fleetprof.text import printable
 
 FIGURES = {
@@ -32,25 +32,25 @@ class Capping:
     actions: list[Action]
 
 
-def capping(run: Run, origin: float) -> Capping | None:
+def capping(run: StoredRun, origin: float) -> Capping | None:
     reading, actions = _reading(run), _actions(run, origin)
     if not (reading.scalars or reading.series or actions):
         return None
     order = list(FIGURES)
-    scalars = sorted(reading.scalars, key=lambda s: (*order, s.metric).index(s.metric))
-    tiles = [(FIGURES.get(s.metric, s.metric), amount(s.value, s.unit)) for s in scalars]
+    scalars = sorted(reading.scalars, key=lambda s: (*order, s.name).index(s.name))
+    tiles = [(FIGURES.get(s.name, s.name), amount(s.value, s.unit)) for s in scalars]
     return Capping(tiles, actions)
 
 
-def power_panels(run: Run, origin: float) -> list[Panel]:
+def power_panels(run: StoredRun, origin: float) -> list[Panel]:
     reading = _reading(run)
-    lines = {series.metric: [series] for series in reading.series if series.times}
+    lines = {series.name: [series] for series in reading.series if series.times}
     if not lines:
         return []
     levels = {
-        scalar.metric: scalar.value
+        scalar.name: scalar.value
         for scalar in reading.scalars
-        if scalar.metric in ("high", "low") and scalar.value and math.isfinite(scalar.value)
+        if scalar.name in ("high", "low") and scalar.value and math.isfinite(scalar.value)
     }
     marks = [
         {
@@ -63,11 +63,11 @@ def power_panels(run: Run, origin: float) -> list[Panel]:
     return [panel("cluster", lines, origin) | {"levels": levels, "marks": marks}]
 
 
-def _reading(run: Run) -> Reading:
+def _reading(run: StoredRun) -> Reading:
     return next((each.reading for each in run.cluster if each.collector == "power-cap"), Reading())
 
 
-def _actions(run: Run, origin: float) -> list[Action]:
+def _actions(run: StoredRun, origin: float) -> list[Action]:
     actions, caps = [], dict[str | None, float]()
     for event in sorted((e for e in run.events if e.name == "power.cap"), key=lambda e: e.time):
         percent = event.detail["percent"]

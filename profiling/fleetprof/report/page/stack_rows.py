@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from fleetprof.formats.stack_book import Amounts, Numbers, amounts, run_starts, stack_column
-from fleetprof.shapes import Stacks
+from fleetprof.model.readings import Stacks
 
 MOST_BUCKETS = 256
 ROWS_IN_BUCKET = 200  # what a bucket should have room for, before time is cut any finer

@@ -12,10 +12,10 @@ import numpy as np
 from fleetprof.analysis.comparison import Side
 from fleetprof.analysis.waiting import modules_of, waiting_frames
 from fleetprof.formats.stack_book import Numbers, Split, numbered
+from fleetprof.model.readings import Stacks
+from fleetprof.model.run import Execution, StoredRun, Window
 from fleetprof.report.page.packing import pack
 from fleetprof.report.page.stack_rows import rows_of, thinned
-from fleetprof.shapes import Stacks
-from fleetprof.store.model import Run, Unit, Window
 from fleetprof.text import printable
 
 # Beyond either, rare stacks are resampled.
@@ -46,16 +46,16 @@ class Source:
     edges: list[float]  # of the windows, on this host
 
 
-def sources_of_run(run: Run) -> list[Source]:
+def sources_of_run(run: StoredRun) -> list[Source]:
     return [
         Source(origin, parts, [edge for each in run.windows for edge in each.span(origin.host)])
-        for origin, parts in _grouped(run, run.units).items()
+        for origin, parts in _grouped(run, run.executions).items()
     ]
 
 
-def sources_of_side(run: Run, side: Side, name: str) -> list[Source]:
+def sources_of_side(run: StoredRun, side: Side, name: str) -> list[Source]:
     """One side of a comparison between runs, which have no time axis in common."""
-    grouped = _grouped(run, side.units(run)) or _grouped(run, run.units)
+    grouped = _grouped(run, side.units(run)) or _grouped(run, run.executions)
     return [
         Source(replace(origin, variant=name, timed=False), parts, [])
         for origin, parts in grouped.items()
@@ -92,7 +92,7 @@ def pack_profile(sources: Sequence[Source], zero: float) -> dict[str, Any] | Non
     }
 
 
-def _grouped(run: Run, units: Iterable[Unit]) -> dict[Origin, list[Stacks]]:
+def _grouped(run: StoredRun, units: Iterable[Execution]) -> dict[Origin, list[Stacks]]:
     rounds: dict[str | None, Window] = {window.id: window for window in run.windows}
     grouped: dict[Origin, list[Stacks]] = defaultdict(list)
     for unit in units:
@@ -120,7 +120,7 @@ def _grouped(run: Run, units: Iterable[Unit]) -> dict[Origin, list[Stacks]]:
     return grouped
 
 
-def is_whole(run: Run, unit: Unit) -> bool:
+def is_whole(run: StoredRun, unit: Execution) -> bool:
     """Whether a unit was recorded to its end."""
     host = run.hosts.get(unit.host)
     return unit.status != "lost" and (host is None or host.status not in ("lost", "unreachable"))

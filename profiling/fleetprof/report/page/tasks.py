@@ -8,9 +8,9 @@ from statistics import fmean
 from fleetprof.analysis.pools import Attempt, Pool, finished, lanes, slots_in_use
 from fleetprof.analysis.profile import stacks_of, weights
 from fleetprof.analysis.waiting import waiting_frames
+from fleetprof.model.run import Execution, StoredRun
 from fleetprof.report.page.charts import Panel, panel
 from fleetprof.report.page.numbers import amount
-from fleetprof.store.model import Run, Unit
 from fleetprof.text import printable
 
 MOST_BARS = 2000  # beyond this a task is thinner than a pixel, and the counts say more
@@ -88,17 +88,17 @@ def _bars(app: str, by_host: dict[str, list[Attempt]], origin: float) -> Panel:
     }
 
 
-def ranks(run: Run) -> list[Rank]:
+def ranks(run: StoredRun) -> list[Rank]:
     warmups = {window.id for window in run.windows if window.warmup}
-    grouped: defaultdict[tuple[str, int, str], list[Unit]] = defaultdict(list)
-    for unit in run.units:
+    grouped: defaultdict[tuple[str, int, str], list[Execution]] = defaultdict(list)
+    for unit in run.executions:
         if unit.rank is not None and unit.task is None and unit.round not in warmups:
             grouped[unit.app or "", unit.rank, unit.host].append(unit)
     waits = _waiting_stacks([unit for units in grouped.values() for unit in units])
     return [_rank(rank, units, waits) for (_, rank, _), units in sorted(grouped.items())]
 
 
-def _waiting_stacks(units: list[Unit]) -> set[str]:
+def _waiting_stacks(units: list[Execution]) -> set[str]:
     """Worked out once for all ranks, which share most of their stacks."""
     parts = [stacks for unit in units for stacks, _ in stacks_of(unit)]
     if not parts:
@@ -109,7 +109,7 @@ def _waiting_stacks(units: list[Unit]) -> set[str]:
     return {stack for stack in folded if not waits.isdisjoint(stack.split(";")[1:])}
 
 
-def _rank(rank: int, units: list[Unit], waits: set[str]) -> Rank:
+def _rank(rank: int, units: list[Execution], waits: set[str]) -> Rank:
     worst = next((unit for unit in units if unit.status != "ok"), units[0])
     # A round that was cut short would make the rank look quick.
     units = [unit for unit in units if unit.status == "ok"] or units
@@ -127,7 +127,7 @@ def _rank(rank: int, units: list[Unit], waits: set[str]) -> Rank:
     )
 
 
-def _split(unit: Unit, waits: set[str]) -> tuple[float, float]:
+def _split(unit: Execution, waits: set[str]) -> tuple[float, float]:
     """CPU seconds spent working, and waiting."""
     working = waiting = 0.0
     for stacks, _ in stacks_of(unit):

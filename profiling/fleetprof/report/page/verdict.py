@@ -7,9 +7,9 @@ from typing import Any
 
 from fleetprof.analysis.comparison import Comparison
 from fleetprof.analysis.finding import Finding
+from fleetprof.model.run import StoredRun
 from fleetprof.report.page.charts import Panel
 from fleetprof.report.page.numbers import amount
-from fleetprof.store.model import Run
 from fleetprof.text import by_outcome, printable
 
 MOVED = ("slower", "faster")
@@ -96,7 +96,7 @@ def _view(finding: Finding, kind: int, peers: bool) -> dict[str, object]:
     return view
 
 
-def headline(run: Run, findings: Sequence[Finding], comparisons: Sequence[Comparison]) -> str:
+def headline(run: StoredRun, findings: Sequence[Finding], comparisons: Sequence[Comparison]) -> str:
     """What matters most of the findings, how the run ended, and what it set out to compare."""
     if findings and findings[0].severity == "critical":
         return findings[0].text
@@ -106,13 +106,13 @@ def headline(run: Run, findings: Sequence[Finding], comparisons: Sequence[Compar
         return next((c for c in comparisons if c.verdict in MOVED), comparisons[0]).text
     if findings and findings[0].severity == "warning":
         return findings[0].text
-    readings = (capture.reading for unit in run.units for capture in unit.captures)
+    readings = (capture.reading for unit in run.executions for capture in unit.captures)
     if not any(each.series or each.stacks or each.scalars for each in readings):
         return "The run ended well. No collector recorded anything."
     return "Nothing stands out."
 
 
-def troubles(run: Run, findings: Sequence[Finding]) -> list[str]:
+def troubles(run: StoredRun, findings: Sequence[Finding]) -> list[str]:
     """What went wrong with the run and no finding speaks of."""
     said = "\n".join(line for each in findings for line in (each.text, *each.evidence))
     gone = by_outcome(
@@ -124,11 +124,11 @@ def troubles(run: Run, findings: Sequence[Finding]) -> list[str]:
     return gone + [warning for warning in run.warnings if warning not in said]
 
 
-def tiles(run: Run) -> list[tuple[str, str]]:
+def tiles(run: StoredRun) -> list[tuple[str, str]]:
     """Labels and figures. What was not measured gets no tile."""
     good = sum(host.status == "ok" for host in run.hosts.values())
     shown = [("Hosts", f"{good}" if good == len(run.hosts) else f"{good} of {len(run.hosts)} ok")]
-    units = [unit for unit in run.units if unit.app is not None] or run.units
+    units = [unit for unit in run.executions if unit.app is not None] or run.executions
     starts = [unit.start for unit in units if unit.start is not None]
     ends = [unit.end for unit in units if unit.end is not None]
     if starts and ends:
@@ -137,7 +137,7 @@ def tiles(run: Run) -> list[tuple[str, str]]:
         shown.append(("Rounds", str(rounds)))
     samples = sum(
         sum(capture.reading.stacks.samples)
-        for unit in run.units
+        for unit in run.executions
         for capture in unit.captures
         if capture.reading.stacks is not None
     )

@@ -1,0 +1,1 @@
+"""Folding sampled stacks. Hosts and `import` both use this."""

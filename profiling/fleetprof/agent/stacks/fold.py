@@ -1,0 +1,299 @@
+"""Fold the text of `perf script` into stacks. Hosts and `import` both use this."""
+
+from __future__ import annotations
+
+import re
+
+from .frames import parse_frame
+from .table import SAMPLE_BITS, Table
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any, BinaryIO
+
+_CHUNK_BYTES = 1 << 18
+_CACHE_BYTES = 16_000_000
+_DEEPEST_STACK = 16384
+_TASK = rb"\s+-?\d+(?:/-?\d+)?(?:\s+\[-?\d+\])?"
+# A thread's name can hold spaces and digits, so only what follows it says where it ends.
+_WHO = re.compile(rb" {0,32}(.{0,64}?)" + _TASK + rb" *$")
+_TIMED = re.compile(rb"(.{0,160}?) (\d{1,12}\.\d{1,9}):(?: |$)")
+_UNTIMED = re.compile(rb"( {0,32}\S.{0,63}?" + _TASK + rb") +(?=(?:\d+ +)?[A-Za-z]\S*:(?: |$))")
+_WHAT = re.compile(rb" *(?:(\d{1,19})(?: +|$))?(?:(\S+):(?: +|$))?")
+_LOST = re.compile(rb" *PERF_RECORD_LOST\w*.*?lost\D{0,12}(\d{1,18})")
+_FREQUENCY = re.compile(rb"# event : .*sample_freq \} = (\d{1,9}),.* freq = 1")
+# A hybrid CPU records one event under a name for each kind of core.
+_EVENT_DRESSING = re.compile(r"^cpu_(?:core|atom)/([^/:,]+).*|:[ukhpPGHSDIWeb]+$")
+
+
+def fold_to_files(
+    stream: BinaryIO, stem: str, edges: Sequence[float], limit_bytes: int
+) -> dict[str, Any]:
+    """Write `<stem>.folded` and `<stem>.stacks`, and return their counts (`samples`, `lost`, ...).
+
+    No time bucket straddles one of `edges`. To keep both files within `limit_bytes`, stacks lose
+    their callers; every sample still counts.
+    """
+    table = Table(edges, max(limit_bytes, 4096))
+    folder = _Folder(table)
+    rest = b""
+    for chunk in iter(lambda: stream.read(_CHUNK_BYTES), b""):
+        text = rest + chunk
+        if b"\r" in text:
+            # A last \r may be half of a pair.
+            text = text.replace(b"\r\n", b"\n")
+            text = text[:-1].replace(b"\r", b"\n") + text[-1:]
+        records = text.split(b"\n\n")
+        rest = records.pop()
+        folder.read_records(records)
+        if len(rest) > _CHUNK_BYTES:
+            # Samples without call chains have no blank lines between them.
+            lines = rest.split(b"\n")
+            if rest.count(b")\n") == len(lines) - 1 and b"\n\t" not in rest:
+                folder.read_records(lines[:-1])
+            else:
+                folder.read_lines(lines[:-1])
+            rest = lines[-1][:_CHUNK_BYTES]
+    return table.write(stem, folder.finish(rest))
+
+
+def is_sample_header(line: bytes) -> bool:
+    return bool(_TIMED.match(line) or _UNTIMED.match(line))
+
+
+class _Folder:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._event: str | None = None
+        self._other_events: dict[str, int] = {}
+        self._frequency: int | None = None
+        self._has_periods = False
+        self._has_times = False
+        self._lost = 0
+        self._unreadable = 0
+        # Most text has been seen before: these map it to what it meant then.
+        self._threads: dict[bytes, str] = {}
+        self._tallies: dict[bytes, int] = {}
+        self._chains: dict[bytes, str] = {}
+        self._frames: dict[bytes, str] = {}
+        self._events: dict[bytes, str] = {}
+        self._chain_bytes = 0
+        self._frame_bytes = 0
+        # The bucket being filled.
+        self._start, self._end, self._first = 0.0, 0.0, 0.0
+        self._bucket: dict[int, int] = {}
+        # The sample being read line by line: (thread, time, tally), and its frames.
+        self._open: tuple[str, float, int] | None = None
+        self._open_frames: list[str] = []
+        self._header_frame = ""
+
+    def read_records(self, records: list[bytes]) -> None:
+        """The fast path, for a header and its call chain. Anything odd goes line by line."""
+        threads, tallies, chains = self._threads, self._tallies, self._chains
+        stacks = self._table.stacks
+        for record in records:
+            header, _, chain = record.partition(b"\n")
+            before, _, what = header.partition(b": ")
+            who, _, stamp = before.rpartition(b" ")
+            if not chain:
+                what, _, chain = what.partition(b": ")
+                what, chain = what + b":", b"\t" + chain
+            thread = threads.get(who)
+            frames = None
+            if thread and self._open is None and stamp.replace(b".", b"", 1).isdigit():
+                tally = tallies.get(what) or self._plain_tally(what)
+                if tally and len(stamp) < 24:
+                    frames = chains.get(chain) or self._chain(chain)
+            if not frames or not thread:
+                self.read_lines(record.split(b"\n"))
+                self._close_sample()
+                continue
+            time = float(stamp)
+            if not self._first <= time < self._end:
+                self._move_to(time)
+            stack = stacks.get(frames + thread)
+            if stack is None:
+                stack = self._table.add_stack(frames + thread)
+            bucket = self._bucket
+            bucket[stack] = bucket.get(stack, 0) + tally
+
+    def _plain_tally(self, what: bytes) -> int:
+        """The tally for `PERIOD EVENT:`, if that is the event being folded; otherwise 0."""
+        period, _, event = what.strip().rpartition(b" ")
+        if event[-1:] != b":" or self._events.get(event[:-1], "") != self._event:
+            return 0
+        if period and not (period.isdigit() and len(period) < 20):
+            return 0
+        tally = int(period or 1) << SAMPLE_BITS | 1
+        if len(self._tallies) < 4096 and len(what) < 256:
+            self._tallies[what] = tally
+        return tally
+
+    def _chain(self, chain: bytes) -> str | None:
+        lines = chain.split(b"\n")
+        try:
+            frames = "".join(map(self._frames.__getitem__, lines))
+        except KeyError:
+            known = self._frames.get
+            codes = [known(line) or (line[:1] == b"\t" and self._frame(line)) for line in lines]
+            if not all(codes):
+                return None
+            frames = "".join(map(str, codes))
+        self._chain_bytes += len(chain) + 200
+        if self._chain_bytes > _CACHE_BYTES:
+            self._chains.clear()
+            self._chain_bytes = 0
+        self._chains[chain] = frames
+        return frames
+
+    def _frame(self, line: bytes) -> str | None:
+        self._frame_bytes += len(line) + 200
+        if self._frame_bytes > _CACHE_BYTES:
+            self._frames.clear()
+            self._frame_bytes = 0
+        # Many addresses lie in one function, so look it up without its address and offset.
+        address, _, symbol = line.lstrip().partition(b" ")
+        name, plus, offset = symbol.rpartition(b"+0x")
+        key = b"\n" + (name + offset.lstrip(b"0123456789abcdef") if plus else symbol)
+        codes = None if address.strip(b"0123456789abcdef") else self._frames.get(key)
+        if codes is None:
+            frame = parse_frame(line.decode("utf-8", "replace"))
+            if frame is None:
+                return None
+            names, module, kernel = frame
+            codes = "".join([self._table.frame(name, module, kernel) for name in names])
+            if module:
+                self._frames[key] = codes
+                self._frame_bytes += len(key) + 200
+        self._frames[line] = codes
+        return codes
+
+    def read_lines(self, lines: list[bytes]) -> None:
+        for line in lines:
+            codes = self._frames.get(line)
+            if codes is None:
+                if not line.strip():
+                    self._close_sample()
+                    continue
+                if not line.startswith(b"\t") and self._read_header(line):
+                    continue
+                codes = self._frame(line)
+            if codes is None or self._open is None or len(self._open_frames) > _DEEPEST_STACK:
+                self._unreadable += 1
+            else:
+                self._open_frames.append(codes)
+
+    def _read_header(self, line: bytes) -> bool:
+        timed = _TIMED.match(line)
+        if line.startswith(b"#") and not (timed and _WHO.match(timed.group(1))):
+            frequency = _FREQUENCY.match(line)
+            if frequency and self._frequency is None:
+                self._frequency = int(frequency.group(1))
+            return True
+        match = timed or _UNTIMED.match(line)
+        if not match:
+            return False
+        self._close_sample()
+        what = line[match.end() :]
+        if what.lstrip().startswith(b"PERF_RECORD_"):
+            lost = _LOST.match(what)
+            self._lost += int(lost.group(1)) if lost else 0
+            return True
+        fields = _WHAT.match(what)
+        assert fields  # all of the pattern is optional
+        period, event = fields.groups()
+        tally = 0
+        if self._is_folded_event(event or b""):
+            tally = int(period or 1) << SAMPLE_BITS | 1
+            self._has_periods |= bool(period)
+            self._has_times |= bool(timed)
+        thread = self._threads.get(match.group(1)) or self._thread(match.group(1))
+        self._open = (thread, float(timed.group(2)) if timed else self._first, tally)
+        # Without call chains the one frame ends the header; so does a tracepoint's payload.
+        tail = what[fields.end() :].rstrip()
+        if tail.endswith(b")"):
+            self._header_frame = self._frames.get(tail) or self._frame(tail) or ""
+        elif tail and not tail.partition(b" ")[0].strip(b"0123456789abcdef"):
+            self._header_frame = self._frame(b"\t" + tail) or ""
+        return True
+
+    def _thread(self, who: bytes) -> str:
+        match = _WHO.match(who)
+        name = (match.group(1) if match else who).strip().decode("utf-8", "replace")
+        if len(self._threads) > 20_000:
+            self._threads.clear()
+        code = self._table.frame(name.replace(" ", "_").replace(";", ":") or "[unknown]")
+        self._threads[who] = code
+        return code
+
+    def _is_folded_event(self, raw: bytes) -> bool:
+        """Different events cannot be summed, so only the first is folded."""
+        event = self._events.get(raw)
+        if event is None:
+            text = raw[:200].decode("utf-8", "replace")
+            event = _EVENT_DRESSING.sub(lambda match: match.group(1) or "", text)
+            if len(self._events) < 64:
+                self._events[raw] = event
+            else:
+                event = "others"
+        if self._event is None:
+            self._event = event
+        if event != self._event:
+            self._other_events[event] = self._other_events.get(event, 0) + 1
+        return event == self._event
+
+    def _close_sample(self) -> None:
+        if self._open is None:
+            return
+        thread, time, tally = self._open
+        if tally:
+            coded = ("".join(self._open_frames) or self._header_frame) + thread
+            if not self._first <= time < self._end:
+                self._move_to(time)
+            stack = self._table.stacks.get(coded)
+            if stack is None:
+                stack = self._table.add_stack(coded)
+            self._bucket[stack] = self._bucket.get(stack, 0) + tally
+        self._open, self._open_frames, self._header_frame = None, [], ""
+
+    def _move_to(self, time: float) -> None:
+        if not self._start <= time < self._end:
+            self._flush()
+            self._start, self._end = self._table.span(time)
+        self._first = time
+
+    def _flush(self) -> None:
+        if self._bucket:
+            self._table.add(self._first, self._bucket)
+            self._bucket = {}
+
+    def finish(self, rest: bytes) -> dict[str, Any]:
+        lines = rest.split(b"\n")
+        last = lines.pop()
+        self.read_lines(lines)
+        # perf ends every line. An editor may not, but then the line is at least whole.
+        cut = bool(last.strip()) and not last.rstrip().endswith(b")")
+        if not cut:
+            self.read_lines([last] if last.strip() else [])
+        # A last chain without its blank line may lack its outer frames. stackcollapse-perf.pl drops
+        # it and inferno keeps it. Their published results agree with one rule, which we follow:
+        # keep it if the frames have offsets, as by default from perf 4.8 on.
+        unfinished = None
+        if self._open_frames or (self._open and cut and not self._header_frame):
+            unfinished = "kept" if b"+0x" in rest and not cut else "left out"
+        if unfinished == "left out":
+            self._open = None
+        self._close_sample()
+        self._flush()
+        return {
+            "event": self._event or "",
+            "other_events": self._other_events,
+            "frequency": self._frequency,
+            "has_periods": self._has_periods,
+            "has_times": self._has_times,
+            "lost": self._lost,
+            "unreadable": self._unreadable,
+            "cut_short": cut,
+            "unfinished": unfinished,
+        }

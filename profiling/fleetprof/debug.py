@@ -1,0 +1,89 @@
+"""The debug log: kept in each run's folder, printed by --verbose, and free of secrets."""
+
+import contextlib
+import logging
+import re
+import sys
+import tempfile
+from collections import deque
+from collections.abc import Iterable
+from pathlib import Path
+
+from fleetprof.text import printable
+
+FILE = "debug.log"
+_URL_PASSWORD = re.compile(r"(?<=://)([^/\s:@]*):[^/\s]*@")
+_SHORTEST_SECRET = 4  # hiding "1" or "on" everywhere would garble the text, and show what it is
+_MOST_HELD = 20_000  # lines, until there is a run's folder to put them in
+
+
+def without_secrets(text: str, secrets: Iterable[str]) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, "***") if len(secret) >= _SHORTEST_SECRET else text
+    return _URL_PASSWORD.sub(r"\1:***@", text)
+
+
+class _Log(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.formatter = logging.Formatter("%(asctime)s %(threadName)s %(module)s: %(message)s")
+        self.secrets: set[str] = set()
+        self.is_verbose = False
+        self.path: Path | None = None
+        self.unsaved: deque[str] = deque(maxlen=_MOST_HELD)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        line = printable(without_secrets(self.format(record), self.secrets)) + "\n"
+        self.unsaved.append(line)
+        self.save()
+        if self.is_verbose:
+            with contextlib.suppress(OSError):
+                sys.stderr.write(line)
+
+    def save(self) -> None:
+        # A full or read-only disk must not stop the work that is being logged.
+        if self.path:
+            with contextlib.suppress(OSError), self.path.open("a") as file:
+                file.writelines(self.unsaved)
+                self.unsaved.clear()
+
+
+_handler = _Log()
+log = logging.getLogger("fleetprof")
+log.setLevel(logging.DEBUG)
+log.propagate = False  # a harness's own handlers would get the lines with their secrets
+log.addHandler(_handler)
+
+
+def be_verbose(is_wanted: bool) -> None:
+    _handler.is_verbose = is_wanted
+
+
+def hide(*secrets: str) -> None:
+    _handler.secrets.update(secrets)
+
+
+def keep_in(folder: Path | None) -> None:
+    """From now on the log, with what has been said so far, goes to this run's folder."""
+    _handler.path = folder and folder / FILE
+    _handler.save()
+
+
+def our_bug(error: BaseException) -> str:
+    """Log the traceback, and give the sentence that owns up to it."""
+    log.error("unexpected error", exc_info=error)
+    what = without_secrets(repr(error), _handler.secrets)[:300]
+    return f"fleetprof has a bug: {what}. Please report it, with {saved_log()}."
+
+
+def saved_log() -> str:
+    """Where the log is. With no run's folder to hold it, it is put in a temporary file."""
+    if _handler.path and not _handler.unsaved:
+        return str(_handler.path)
+    with contextlib.suppress(OSError):
+        with tempfile.NamedTemporaryFile(
+            "w", prefix="fleetprof-", suffix=".log", delete=False
+        ) as f:
+            f.writelines(list(_handler.unsaved))
+        return f.name
+    return "what --verbose prints"

@@ -1,0 +1,31 @@
+"""A run in the formats of other tools."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from fleetprof.errors import UsageError
+from fleetprof.exports.csv import write_csv
+from fleetprof.exports.folded import write_stacks
+from fleetprof.exports.perfetto import write_perfetto
+from fleetprof.exports.pprof import write_pprof
+from fleetprof.exports.selection import Selection
+from fleetprof.exports.speedscope import write_speedscope
+
+# Each writes the selection to the path, and returns notes on what it left out.
+WRITERS: dict[str, Callable[[Selection, Path], list[str]]] = {
+    "folded": write_stacks,
+    "speedscope": write_speedscope,
+    "pprof": write_pprof,
+    "perfetto": write_perfetto,
+    "csv": write_csv,
+}
+
+
+def export(selection: Selection, format: str, path: Path) -> list[str]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return WRITERS[format](selection, path)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be written: {error.strerror}. Change --to.") from None

@@ -1,0 +1,1 @@
+"""What was measured, as all analysis and reports see it."""

@@ -1,0 +1,123 @@
+"""A run in memory: all that analysis and reports see. Times are Unix time on the controller."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from fleetprof.model.readings import Event, Reading
+from fleetprof.model.stacks import StackTable
+from fleetprof.protocol.causes import Cause
+
+RunStatus = Literal["ok", "failed", "partial", "interrupted", "running"]
+HostStatus = Literal["ok", "failed", "lost", "unreachable"]
+AppStatus = Literal["ok", "failed", "timeout", "killed", "lost"]
+
+
+@dataclass(slots=True)
+class HostRecord:
+    name: str
+    status: HostStatus = "ok"
+    error: str | None = None
+    # Flat: kernel, cpu_model, cpus, memory_bytes, governor, os, sysctl.<name>, ...
+    facts: dict[str, Any] = field(default_factory=dict)
+    clock_offset_ms: float | None = None
+    clock_error_ms: float | None = None
+    agent_cpu_seconds: float | None = None
+    clean: bool | None = None  # None: the host could not be asked
+    complete: bool = True  # all that it recorded is here
+
+
+@dataclass(frozen=True, slots=True)
+class Metric:
+    """A number that the user's pattern reads from an app's output."""
+
+    name: str
+    better: Literal["higher", "lower"] | None = None
+    unit: str = ""
+
+
+@dataclass(slots=True)
+class AppRecord:
+    name: str
+    kind: Literal["command", "service", "attach", "mpi", "pool", "imported"] = "command"
+    metrics: list[Metric] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Window:
+    """A stretch of the run: one that a harness opened, or one round of a repeated run."""
+
+    id: str  # unique; the tables' `window`, and the folder below each app's: "suite/query,n=1"
+    name: str
+    start: float
+    end: float
+    labels: dict[str, str] = field(default_factory=dict)
+    parent: str | None = None
+    spans: dict[str, tuple[float, float]] = field(default_factory=dict)  # as each host stamped it
+    # (host, a unit's folder) -> the bytes of its stdout and stderr that fall in the window
+    output: dict[tuple[str, str], list[tuple[int, int | None]]] = field(default_factory=dict)
+    is_round: bool = False
+    # The rest describe rounds.
+    variant: str | None = None  # "threads=4" in a sweep
+    warmup: bool = False
+    profiled: bool = True  # False in the rounds that `--overhead` runs without collectors
+
+    def span(self, host: str) -> tuple[float, float]:
+        return self.spans.get(host, (self.start, self.end))
+
+
+@dataclass(slots=True)
+class Capture:
+    """What one collector recorded of one unit."""
+
+    collector: str
+    reading: Reading
+    cpu_seconds: float | None = None  # the collector's own cost while it recorded
+    window: str | None = None  # set where the collector records each window apart (VTune)
+
+
+@dataclass(slots=True)
+class Execution:
+    """One execution of an app on a host, or (app None) the whole host over the run."""
+
+    host: str
+    app: str | None
+    folder: Path  # holds stdout, stderr, the scripts and the raw files
+    status: AppStatus = "ok"
+    reason: str | None = None  # why the status is not ok
+    exit: int | None = None
+    start: float | None = None
+    end: float | None = None
+    command: str | None = None
+    round: str | None = None  # a window's id
+    rank: int | None = None
+    task: str | None = None
+    attempt: int = 1
+    metrics: dict[str, float | None] = field(default_factory=dict)
+    captures: list[Capture] = field(default_factory=list)
+    cause: Cause | None = None  # `reason` as a value
+
+    @property
+    def seconds(self) -> float | None:
+        return None if self.start is None or self.end is None else self.end - self.start
+
+
+@dataclass(slots=True)
+class StoredRun:
+    id: str
+    folder: Path
+    created: float
+    status: RunStatus = "ok"
+    tag: str | None = None
+    command: list[str] = field(default_factory=list)  # what the user typed
+    start_skew_ms: float | None = None
+    hosts: dict[str, HostRecord] = field(default_factory=dict)  # in declared order
+    apps: dict[str, AppRecord] = field(default_factory=dict)
+    executions: list[Execution] = field(default_factory=list)
+    stacks: StackTable = field(default_factory=StackTable)  # of all its profiles
+    windows: list[Window] = field(default_factory=list)
+    # An event named "phase" has detail {"phase": "check|stage|measure|finish|collect"}.
+    events: list[Event] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    # Metrics of the cluster as a whole, by their source: "balance", "power-cap".
+    cluster: list[Capture] = field(default_factory=list)

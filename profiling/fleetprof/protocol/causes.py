@@ -1,0 +1,3 @@
+"""Why something ended."""
+
+Cause = str

@@ -1,0 +1,12 @@
+"""Names of files and folders that both ends must agree on."""
+
+# A run elsewhere leaves a link here, so that it is found without its cluster file.
+USUAL_WORKDIR = "/var/tmp"
+PREFIX = "fleetprof-"
+HOST_UNIT = "_host"  # the whole host, in the place of an app
+PARTS = "_parts"  # holds the pieces of a recording that was cut at the edges of windows
+TIMESTAMP = rb"(?m)^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z "  # before each line, with `timestamps`
+
+
+def folder_name(run: str, host: str) -> str:
+    return f"{PREFIX}{run}-{host}"

@@ -1,0 +1,1 @@
+"""The I/O with hosts: a thread and a conversation for each."""

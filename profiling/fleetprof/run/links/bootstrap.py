@@ -1,0 +1,90 @@
+"""Getting the agent to run on a host, with nothing installed there."""
+
+import functools
+import importlib.machinery
+import importlib.util
+import marshal
+import re
+import threading
+import time
+from pathlib import Path
+
+from fleetprof import agent, protocol
+from fleetprof.transports.stream import LinkError, Stream
+
+_PYTHONS = ("python3", "/usr/bin/python3", "/usr/libexec/platform-python", "python")
+_TRY = 'for p in "$@"; do command -v "$p" >/dev/null && exec "$p" -I -S -c "$s"; done; '
+_FIND_PYTHON = (
+    f"s=$1; shift; {_TRY}"
+    'PATH=$(echo /usr/bin/env | "${SHELL:-sh}" -l 2>/dev/null | sed -n "s/^PATH=//p"); '
+    f'{_TRY}echo "fleetprof-agent" none 0.0'
+)
+# It greets after whatever the login printed, then reads exactly the bundle and no more.
+STAGE = "exec({!r})".format(
+    "import sys,posix,marshal\n"
+    "g=sys.modules['_frozen_importlib_external'].MAGIC_NUMBER\n"
+    "v=''.join('%02x'%c for c in g),sys.version_info[0],sys.version_info[1]\n"
+    "posix.write(1,('fleetprof-agent %s %d.%d'%v).encode()+bytes([10]))\n"
+    "def r(n):\n"
+    " b=b''\n"
+    " while len(b)<n:b+=posix.read(0,n-len(b)) or sys.exit()\n"
+    " return b\n"
+    "m=marshal.loads(r(int(r(8))))\n"
+    "c=m['fleetprof.agent.loader']\n"
+    "exec(marshal.loads(c) if type(c) is bytes else c)\n"
+    "start(m)"
+)
+_GREETING = re.compile(rb"fleetprof-agent ([0-9a-f]+|none) (\d+)\.(\d+)\r?\n")
+_MOST_CHATTER = 1 << 20
+_bundling = threading.Lock()
+
+
+def command(python: str | None) -> list[str]:
+    return ["/bin/sh", "-c", _FIND_PYTHON, "sh", STAGE, *([python] if python else _PYTHONS)]
+
+
+def handshake(stream: Stream, seconds: float, python: str | None) -> None:
+    seen, deadline = b"", time.monotonic() + seconds
+    while not (greeting := _GREETING.search(seen)):
+        try:
+            data = stream.read(max(0.0, deadline - time.monotonic()))
+        except TimeoutError:
+            data = None
+        if data == b"":
+            failure = stream.failure()
+            # Python 2 does not know -I, and prints its usage.
+            raise _too_old("2") if "[-c cmd" in str(failure) else failure
+        if data is None or len(seen) > _MOST_CHATTER:
+            raise LinkError("the login never got to run a command. Check the shell's rc files.")
+        seen += data
+    if greeting[1] == b"none":
+        raise LinkError(
+            f"{python or 'python3'} was not found. Install Python 3.6+, or set tools.python.",
+            final=True,
+        )
+    if (version := (int(greeting[2]), int(greeting[3]))) < (3, 6):
+        raise _too_old(f"{version[0]}.{version[1]}")
+    with _bundling:  # or every host's thread would compile it
+        bundle = _bundle(compiled=greeting[1].decode() == importlib.util.MAGIC_NUMBER.hex())
+    stream.write(bundle)
+
+
+def _too_old(version: str) -> LinkError:
+    return LinkError(f"Python {version} is too old. Set tools.python to 3.6 or later.", final=True)
+
+
+@functools.cache
+def _bundle(compiled: bool) -> bytes:
+    root = Path(agent.__file__).parents[1]
+    shared = (root / f"protocol/{name}.py" for name in protocol.SHIPPED)
+    modules: dict[str, bytes | str] = {"fleetprof": ""}
+    for path in [*(root / "agent").rglob("*.py"), *shared]:
+        name = ".".join(path.relative_to(root.parent).with_suffix("").parts)
+        name = name.removesuffix(".__init__")
+        if compiled:
+            loader = importlib.machinery.SourceFileLoader(name, str(path))
+            modules[name] = marshal.dumps(loader.get_code(name))
+        else:
+            modules[name] = path.read_text(encoding="utf-8")
+    data = marshal.dumps(modules, 2)  # a version that every Python reads
+    return b"%08d%s" % (len(data), data)

@@ -1,0 +1,326 @@
+"""Reaching a host with Fabric: one connection, one raw channel, and no process of our own."""
+
+import contextlib
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import paramiko
+from fabric import Config, Connection
+from paramiko.buffered_pipe import PipeTimeout
+from paramiko.common import cMSG_CHANNEL_WINDOW_ADJUST
+from paramiko.ssh_exception import IncompatiblePeer
+
+from fleetprof.spec.host import Route
+from fleetprof.transports import causes, openssh
+from fleetprof.transports.keyring import Keyring, Keys
+from fleetprof.transports.knownhosts import KnownHosts
+from fleetprof.transports.login import command_line
+from fleetprof.transports.sshconfig import Settings, matches
+from fleetprof.transports.stream import STALL_SECONDS, TAIL_BYTES, LinkError, Stream
+from fleetprof.transports.wire import Wire, dial
+
+_ONLY_SSH_HAS = (
+    "bindaddress",
+    "bindinterface",
+    "certificatefile",
+    "controlpath",
+    "forwardagent",
+    "knownhostscommand",
+    "nohostauthenticationforlocalhost",
+    "pkcs11provider",
+    "proxyusefdpass",
+    "revokedhostkeys",
+    "setenv",
+    "verifyhostkeydns",
+)
+_CHUNK = 1 << 22
+
+# paramiko logs a traceback for each failed connection, and we report the cause ourselves.
+_LOG = logging.getLogger("fleetprof.paramiko")
+_LOG.addHandler(logging.NullHandler())
+_LOG.propagate = False
+
+
+class NeedsOpenssh(Exception):
+    """The host needs something that paramiko lacks."""
+
+
+class Unlocked(Exception):
+    """A key was unlocked, which took a person's time. Start again."""
+
+
+class _Locked(Exception):
+    def __init__(self, user: str, paths: list[str]) -> None:
+        self.user, self.paths = user, paths
+
+
+class _Gateway:
+    def __init__(self) -> None:
+        self.turn = threading.Lock()
+        self.transport: paramiko.Transport | None = None
+        self.failure: tuple[float, Exception] | None = None
+
+
+class Fabric:
+    """What the hosts of a run share: keys, known_hosts and jump hosts. Thread-safe."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._config = Config(lazy=True, ssh_config=paramiko.SSHConfig())
+        self._known, self._keyring = KnownHosts(), Keyring()
+        self._gateways: dict[Route, _Gateway] = {}
+
+    def prepare(self, settings: Settings) -> None:
+        """Ask now for a passphrase that is sure to be needed."""
+        if not any(map(self._beyond_paramiko, settings.hops)):
+            for hop in settings.hops:
+                keys = self._keyring.keys(hop)
+                if not keys.usable and not keys.foreign:
+                    self._keyring.unlock(keys.locked)
+
+    def connect(self, settings: Settings, argv: Sequence[str], deadline: float) -> Stream:
+        command = os.fsencode(command_line(argv))
+        if any(map(self._beyond_paramiko, settings.hops)):
+            raise NeedsOpenssh
+        try:
+            with self._logged_in(settings, deadline) as transport:
+                channel = transport.open_session(max_packet_size=1 << 17)
+                stream = _ChannelStream(transport, channel)
+                for name, value in os.environb.items():
+                    if matches(os.fsdecode(name), settings.options.get("sendenv", ())):
+                        channel.set_environment_variable(name, value)
+                channel.exec_command(command)
+                return stream
+        except _Locked as locked:
+            if self._keyring.unlock(locked.paths):
+                raise Unlocked from None
+            remedy = f"{locked.paths[0]} needs its passphrase: load it with ssh-add."
+            raise causes.refused_login(locked.user, remedy) from None
+
+    def close(self) -> None:
+        self._keyring.close()
+        for gateway in list(self._gateways.values()):
+            if gateway.transport:
+                _hang_up(gateway.transport)
+
+    def _beyond_paramiko(self, settings: Settings) -> bool:
+        return (
+            any(map(settings.get, _ONLY_SSH_HAS))
+            or any(os.path.exists(f"{key}-cert.pub") for key in settings.paths("identityfile"))
+            or any(entry.marker == "@cert-authority" for entry in self._known.entries(settings))
+        )
+
+    @contextlib.contextmanager
+    def _logged_in(self, settings: Settings, deadline: float) -> Iterator[paramiko.Transport]:
+        """The deadline and the wording of failures cover the body too."""
+        wire = self._wire(settings, deadline)
+        # Several of paramiko's waits have no timeout. Closing the wire ends them all.
+        watchdog = threading.Timer(deadline - time.monotonic(), wire.close)
+        watchdog.daemon = True
+        watchdog.start()
+        try:
+            login = _Login(settings, self._known, self._keyring.keys(settings), deadline)
+            with self._lock:  # Config is not thread-safe
+                connection = Connection(
+                    "host",  # only a label, as the wire is there and `login` checks the key
+                    user=settings.user,
+                    config=self._config,
+                    connect_kwargs={
+                        "sock": wire,
+                        "transport_factory": login.transport,
+                        "auth_strategy": login,
+                    },
+                )
+            connection.client.set_missing_host_key_policy(login)
+            connection.client.set_log_channel(_LOG.name)
+            connection.open()
+            yield connection.transport
+        except (paramiko.SSHException, OSError, EOFError, UnicodeError) as error:
+            wire.close()
+            raise _cause(settings, wire, error, deadline) from None
+        except BaseException:
+            wire.close()
+            raise
+        finally:
+            watchdog.cancel()
+
+    def _wire(self, settings: Settings, deadline: float) -> Wire:
+        if not settings.jump:
+            return dial(settings, deadline)
+        try:
+            gateway = self._gateway(settings.jump, deadline)
+        except LinkError as error:
+            raise causes.at_jump_host(settings.jump.route.address, error) from None
+        target, left = (settings.hostname, settings.port), max(0.01, deadline - time.monotonic())
+        try:
+            return Wire(gateway.open_channel("direct-tcpip", target, ("", 0), timeout=left))
+        except (paramiko.SSHException, OSError, EOFError):
+            # paramiko keeps one reason for all channels, so this one's may be another's.
+            if not gateway.is_active():
+                raise causes.Dropped from None
+            reason = "the jump host cannot reach it, or may not forward"
+            raise causes.unreachable(settings.port, reason) from None
+
+    def _gateway(self, jump: Settings, deadline: float) -> paramiko.Transport:
+        """The one connection to a jump host. Those who waited for an attempt share its failure."""
+        asked = time.monotonic()
+        gateway = self._gateways.setdefault(jump.route, _Gateway())
+        with gateway.turn:
+            if gateway.transport and gateway.transport.is_active():
+                return gateway.transport
+            if gateway.failure:
+                when, failure = gateway.failure
+                if when >= asked or (isinstance(failure, LinkError) and failure.final):
+                    raise failure
+            try:
+                with self._logged_in(jump, deadline) as gateway.transport:
+                    return gateway.transport
+            except (LinkError, NeedsOpenssh, _Locked) as error:
+                gateway.failure = time.monotonic(), error
+                raise
+
+
+class _Login(paramiko.MissingHostKeyPolicy):
+    """What one connection does instead of Fabric's defaults: algorithms, host key and login."""
+
+    def __init__(self, settings: Settings, known: KnownHosts, keys: Keys, deadline: float) -> None:
+        self._settings, self._known, self._keys, self._deadline = settings, known, keys, deadline
+
+    def transport(self, wire: Any, **options: Any) -> paramiko.Transport:
+        settings = self._settings
+        transport = paramiko.Transport(wire, **options)
+        left = self._deadline - time.monotonic() + 1  # the watchdog comes first
+        transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = left
+        recorded = [entry.key_type for entry in self._known.entries(settings) if not entry.marker]
+        first = ["rsa-sha2" if kind == "ssh-rsa" else kind for kind in recorded]
+        ours = transport.get_security_options()
+        for name, allowed in (
+            ("kex", settings.key_exchanges),
+            ("ciphers", settings.ciphers),
+            ("digests", settings.algorithms("macs")),
+            ("key_types", settings.algorithms("hostkeyalgorithms", *first)),
+        ):
+            setattr(ours, name, [each for each in allowed if each in getattr(ours, name)])
+        if recorded and not any(kind.startswith(tuple(first)) for kind in ours.key_types):
+            raise NeedsOpenssh
+        return transport
+
+    def missing_host_key(self, client: Any, hostname: str, key: paramiko.PKey) -> None:
+        # paramiko is given no host keys, so it asks about every one.
+        self._known.verify(self._settings, key.get_name(), key.get_base64())
+
+    def authenticate(self, transport: paramiko.Transport) -> None:
+        settings, keys = self._settings, self._keys
+        for key in keys.usable if settings.get("pubkeyauthentication") else ():
+            with contextlib.suppress(paramiko.SSHException):
+                transport.auth_publickey(settings.user, key)
+            if transport.is_authenticated():
+                return
+            if not transport.is_active():
+                if key is keys.usable[0]:
+                    raise EOFError
+                raise NeedsOpenssh  # past MaxAuthTries; ssh will say so, or do better
+        offered: Sequence[str] = ()
+        try:
+            transport.auth_none(settings.user)  # which some servers take, Tailscale's for one
+        except paramiko.BadAuthenticationType as refusal:
+            offered = refusal.allowed_types
+        except paramiko.SSHException:
+            pass
+        if transport.is_authenticated():
+            return
+        if time.monotonic() >= self._deadline:
+            raise TimeoutError
+        if (
+            keys.foreign
+            or ("gssapi-with-mic" in offered and settings.get("gssapiauthentication"))
+            or ("hostbased" in offered and settings.get("hostbasedauthentication"))
+        ):
+            raise NeedsOpenssh
+        if keys.locked:
+            raise _Locked(settings.user, keys.locked)
+        raise causes.refused_login(settings.user)
+
+
+class _ChannelStream:
+    def __init__(self, transport: paramiko.Transport, channel: paramiko.Channel) -> None:
+        self._transport, self._channel = transport, channel
+        self._tail = b""
+        self._closed = False
+        channel.settimeout(STALL_SECONDS)  # for writes: a read brings its own
+        self._arrival = threading.Event()
+        channel.in_buffer.set_event(self._arrival)
+        channel.in_stderr_buffer.set_event(self._arrival)
+
+    def read(self, timeout: float) -> bytes:
+        channel: Any = self._channel
+        # This is Channel.recv, but for the timeout, which there is shared with the writer.
+        data = self._await_output(time.monotonic() + timeout)
+        if consumed := channel._check_add_window(len(data)):
+            message = paramiko.Message()
+            message.add_byte(cMSG_CHANNEL_WINDOW_ADJUST)
+            message.add_int(channel.remote_chanid)
+            message.add_int(consumed)
+            with contextlib.suppress(paramiko.SSHException, OSError, EOFError):
+                channel.transport._send_user_message(message)
+        return data
+
+    def write(self, data: bytes) -> None:
+        try:
+            for start in range(0, len(data), 1 << 15):  # sendall copies the rest for each packet
+                self._channel.sendall(data[start : start + (1 << 15)])
+        except TimeoutError:
+            raise causes.stalled() from None
+        except (paramiko.SSHException, OSError, EOFError):
+            raise self.failure() from None
+
+    def failure(self) -> LinkError:
+        if self._closed:
+            return causes.closed()
+        self._channel.status_event.wait(1)
+        self._keep_errors()
+        status = self._channel.exit_status
+        if status < 0 and not self._transport.is_active():
+            return causes.lost()
+        return causes.ended(status if status >= 0 else None, self._tail)
+
+    def close(self) -> None:
+        self._closed = True
+        _hang_up(self._transport)
+
+    def _await_output(self, deadline: float) -> bytes:
+        while True:
+            self._arrival.clear()
+            self._keep_errors()
+            with contextlib.suppress(PipeTimeout):
+                return bytes(self._channel.in_buffer.read(_CHUNK, 0.0))
+            left = deadline - time.monotonic()
+            if left <= 0 or not self._arrival.wait(left):
+                raise TimeoutError
+
+    def _keep_errors(self) -> None:
+        # Unread, it would use up the window that it shares with standard output.
+        if self._channel.recv_stderr_ready():
+            with contextlib.suppress(paramiko.SSHException, OSError, EOFError):
+                self._tail = (self._tail + self._channel.recv_stderr(_CHUNK))[-TAIL_BYTES:]
+
+
+def _hang_up(transport: paramiko.Transport) -> None:
+    transport.sock.close()  # first, since a polite close could block behind a stuck write
+    transport.close()
+
+
+def _cause(settings: Settings, wire: Wire, error: Exception, deadline: float) -> Exception:
+    if isinstance(error, IncompatiblePeer):
+        return NeedsOpenssh()
+    if time.monotonic() >= deadline:
+        return causes.silent(settings.port)
+    if isinstance(error, paramiko.ChannelException):
+        return LinkError("the login worked, but sshd allows no command. Check its MaxSessions.")
+    if said := wire.complaint():
+        return openssh.explain(settings, 255, said + b"\nkex_exchange_identification")
+    return causes.Dropped()
