@@ -1,18 +1,30 @@
 """A run that a release stored opens, whole, in this one. Never regenerate these folders."""
 
+import contextlib
+import gc
+import io
 import json
 import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import entry_points
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
 from fleetprof.errors import UsageError
 from fleetprof.report.publish import publish
 from fleetprof.store.manifest import FORMAT
+from tests.released.installing import install_plugin
+from tests.stored.digest import command_at, digest
 
 STORED = Path(__file__).parents[1] / "stored"
 # Rules may get better; what was measured may not change.
 MEASURED = ("id", "tag", "status", "exit", "start_skew_ms", "hosts", "windows", "hottest")
+DERIVED = ("comparisons", "overhead", "cost", "power_cap")
+RUNS = sorted(path.name for path in STORED.glob("format-*/"))
 
 
 def holds(now, then):
@@ -47,3 +59,123 @@ def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "manifest.json").write_text(json.dumps({"format": FORMAT + 1}))
     with pytest.raises(UsageError, match="Upgrade fleetprof"):
         publish(tmp_path)
+
+
+def differences(now, then, where=""):
+    """As `holds`, but it says where. Seconds since a run began are good to 10 microseconds."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        for key in sorted(then.keys() - {"notes"}):
+            yield from differences(now.get(key, "(missing)"), then[key], f"{where}/{key}")
+    elif isinstance(then, list) and isinstance(now, list) and len(now) == len(then):
+        for index, pair in enumerate(zip(now, then, strict=True)):
+            yield from differences(*pair, f"{where}/{index}")
+    elif now != (pytest.approx(then, rel=1e-4, abs=1e-5) if isinstance(then, float) else then):
+        yield f"{where}: {now!r}, but was {then!r}"
+
+
+def assert_holds(now, then):
+    found = list(differences(now, then))
+    assert not found, "\n".join(found[:20])
+
+
+def in_this_process(*args):
+    (script,) = entry_points(group="console_scripts", name="fleetprof")
+    output, threshold, exit = io.StringIO(), gc.get_threshold(), 0
+    with mock.patch("sys.argv", ["fleetprof", *map(str, args)]), contextlib.redirect_stdout(output):
+        try:
+            script.load()()
+        except SystemExit as error:
+            exit = error.code or 0
+    gc.set_threshold(*threshold)
+    return exit, output.getvalue()
+
+
+@pytest.fixture(scope="module", params=RUNS)
+def opened(request, tmp_path_factory):
+    """A copy of a stored run, after every command that reads it."""
+    stored, scratch, command = STORED / request.param, tmp_path_factory.mktemp("r"), in_this_process
+    if stored.name.endswith("-plugin"):  # entry points are looked for once in a process
+        executable = Path(sys.executable).with_name("fleetprof")
+        command = command_at(executable, install_plugin(scratch / "site"))
+    now, folder = digest(command, stored, scratch), scratch / "runs/run"
+    return SimpleNamespace(
+        stored=stored,
+        folder=folder,
+        now=now,
+        then=json.loads(stored.with_suffix(".json").read_text()),
+        summary=json.loads((folder / "summary.json").read_text()),
+        old_summary=json.loads((stored / "summary.json").read_text()),
+    )
+
+
+def test_the_summary(opened):
+    now, then = opened.summary, opened.old_summary
+    assert_holds(now, {key: then[key] for key in MEASURED + DERIVED})
+    assert list(now["hosts"]) == list(then["hosts"])
+    assert len(now["warnings"]) >= len(then["warnings"]), (now["warnings"], then["warnings"])
+
+
+def test_the_tables(opened):
+    now, then = opened.now["tables"], opened.then["tables"]
+    assert_holds(now, then)
+    # New metrics and events may come from old files, but no new samples.
+    assert_holds(then["stacks"], now["stacks"])
+
+
+def test_the_exports_and_the_comparison(opened):
+    now, then = opened.now["exports"], opened.then["exports"]
+    assert_holds(now, then)
+    for format in ("folded", "speedscope", "pprof"):
+        assert_holds(then[format], now[format])
+    assert_holds(opened.now.get("compare"), opened.then.get("compare"))
+
+
+def test_the_page_names_every_host(opened):
+    page = (opened.folder / "report.html").read_text()
+    assert [host for host in opened.old_summary["hosts"] if f">{host}<" not in page] == []
+
+
+def test_no_raw_file_changes(opened):
+    stored = opened.stored
+    raw = [stored / "manifest.json", *stored.glob("controller.jsonl")]
+    raw += [*stored.glob("hosts/*/_host/journal.jsonl")]
+    for listing in stored.glob("hosts/*/_host/checksums.txt"):
+        names = [line.partition("  ")[2] for line in listing.read_text().splitlines()]
+        raw += [listing, *(listing.parents[1] / name for name in names)]
+    raw += [stored / one["file"] for one in json.loads(raw[0].read_text()).get("imported", ())]
+    for path in raw:
+        assert (opened.folder / path.relative_to(stored)).read_bytes() == path.read_bytes(), path
+
+
+def test_format_1_is_stored_with_every_kind_of_event():
+    def kinds(pattern):
+        logs = STORED.glob(f"format-1*/{pattern}")
+        return {json.loads(line)["e"] for log in logs for line in log.read_text().splitlines()}
+
+    assert len(kinds("hosts/*/_host/journal.jsonl")) == 24
+    assert len(kinds("controller.jsonl")) == 17
+
+
+def test_pages_of_each_kind_open_without_an_error(need, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    chromium, problems = need("chromium"), []
+    kinds = ("collectors", "sweep", "windows", "mpi", "pool", "power-cap", "import", "lost-host")
+    folders = [shutil.copytree(STORED / one, tmp_path / one) for one in RUNS if one.endswith(kinds)]
+    for folder in folders:
+        publish(folder)
+
+    def visit():
+        with sync_playwright() as playwright:
+            page = playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
+            page.on("pageerror", lambda error: problems.append((page.url, error.stack)))
+            page.on("console", lambda line: line.type == "error" and problems.append(line.text))
+            for folder in folders:
+                page.goto((folder / "report.html").as_uri())
+                page.wait_for_selector("body[data-ready]")
+
+    # A thread may hold only one Playwright, and tests/browser may have left its own in this one.
+    with ThreadPoolExecutor() as threads:
+        threads.submit(visit).result()
+    assert folders
+    assert problems == []
