@@ -79,9 +79,9 @@ class PerWindow(Collector):
             yield from self._current.enable()
 
     def mark(self, window: Message, begins: bool) -> Steps[None]:
-        current, wanted = self._current, self.spec["per_window"]
+        current, wanted = self._current, self.spec["windows"]
         in_window = current is not None and current.window is not None
-        if begins and (in_window or wanted not in (True, window["name"])):
+        if begins and (in_window or wanted not in (None, window["name"])):
             return
         if not begins and not (current and current.window == window["id"]):
             return
@@ -166,13 +166,13 @@ class InParts(Collector):
 
 
 def create(unit: Unit, spec: Message) -> Collector:
-    if "sampler" in spec:
+    if spec["kind"] == "sampler":
         from .sampling import Sampling
 
         return Sampling(unit, spec)
-    if spec.get("per_window"):
+    if spec["mode"] == "per-window":
         return PerWindow(unit, spec)
-    if spec.get("in_parts"):
+    if spec["mode"] == "in-parts":
         return InParts(unit, spec)
     from .recorder import Recorder
 

@@ -93,7 +93,9 @@ class Launched(Unit):
         return child
 
     def _launch(self) -> Steps[None]:
-        wrapper = next((c for c in self.spec.get("collectors", ()) if c.get("wraps")), None)
+        wrapper = next(
+            (c for c in self.spec.get("collectors", ()) if c.get("mode") == "wrapping"), None
+        )
         if wrapper:
             from .collecting import start_wrapper
 

@@ -98,7 +98,7 @@ class Recorder(Collector):
 
     def _start(self, pid: int | None = None) -> Steps[None]:
         self._is_starting = True
-        fallbacks = list(self.spec.get("fallbacks", ()))
+        fallbacks = [one for one in self.spec["fallbacks"] for _ in range(one["tries"])]
         try:
             while True:
                 self._spawn(pid or self.unit.pid)
@@ -110,8 +110,8 @@ class Recorder(Collector):
                 fallbacks.remove(fallback)
                 self._env.update(fallback.get("env", {}))
                 self._result["notes"] = list({*self._result["notes"], *fallback.get("notes", ())})
-                self.spec = dict(self.spec, **fallback.get("spec", {}))
-                if "script" in fallback:
+                self.spec = dict(self.spec, armed=fallback["armed"] or self.spec["armed"])
+                if fallback["script"]:
                     script = f"{self.unit.folder}/{self.name}.sh"
                     files.write(script, os.fsencode(fallback["script"]))
         except OSError as error:
@@ -134,7 +134,7 @@ class Recorder(Collector):
         fds = {2: files.appender(self._log)}
         output = self.spec.get("stdout")
         fds[1] = files.appender(f"{self.folder}/{output}") if output else fds[2]
-        if self.spec.get("control"):
+        if self.spec["armed"]["by"] == "control":
             fds[_CONTROL_FD], self._control = os.pipe()
             self._replies, fds[_ACK_FD] = os.pipe()
             self.site.loop.watch(self._replies, self._read_acks)
@@ -158,7 +158,7 @@ class Recorder(Collector):
         )
 
     def _await_armed(self) -> Steps[None]:
-        if self.spec.get("control"):
+        if self.spec["armed"]["by"] == "control":
             # A launched app waits at its gate and costs nothing, so it need not be asked twice.
             at_once = "gated" in self.unit.spec and not (self.unit.spec["deferred"] or self.window)
             self._is_armed = yield from self._command(
@@ -177,18 +177,18 @@ class Recorder(Collector):
             yield from loop.until(self.has_ended, 1)
 
     def _shows_armed(self) -> bool:
-        sign = self.spec.get("armed") or {}
+        sign = self.spec["armed"]
         assert self._child
-        if "log" in sign:
-            return bool(re.search(sign["log"], self._words()))
-        if "file" in sign:
-            return files.size(f"{self.folder}/{sign['file']}") > 0
+        if sign["by"] == "log":
+            return bool(re.search(sign["text"], self._words()))
+        if sign["by"] == "file":
+            return files.size(f"{self.folder}/{sign['text']}") > 0
         folder = f"/proc/{self._child.pid}"
         is_waiting = files.read(folder + "/stat").rpartition(") ")[2][:1] == "S"
-        if "descriptor" in sign:
+        if sign["by"] == "descriptor":
             # An old perf opens its events long before it enables them, and only then rests.
             links = (os.path.realpath(f"{folder}/fd/{n}") for n in files.names_in(folder + "/fd"))
-            return is_waiting and any(sign["descriptor"] in link for link in links)
+            return is_waiting and any(sign["text"] in link for link in links)
         # With no sign to go by, it is under way once it first waits for something.
         return self._child.code == 0 or (is_waiting and not self._child.code) or self._is_overdue()
 
@@ -236,7 +236,7 @@ class Recorder(Collector):
             data = data[: data.rfind(b"\n") + 1]
             offset += len(data)
             # A paused perf has nothing to say, but pmrep's header comes before it is enabled.
-            if data and (self._is_enabled or not self.spec.get("control")):
+            if data and (self._is_enabled or self.spec["armed"]["by"] != "control"):
                 about = {"origin": self._result["origin"], "since": self._result.get("enabled")}
                 self.site.live(
                     dict(about, live=self.name, unit=self.unit.id, text=os.fsdecode(data))
@@ -258,7 +258,7 @@ class Recorder(Collector):
             return
         process = processes.look_up(child.pid)
         self._result.setdefault("end", loop.now())
-        if self._is_armed and child.code and not self.spec.get("wraps"):
+        if self._is_armed and child.code and self.spec["mode"] != "wrapping":
             self._result.update(status="died", exit=child.code, words=self._words()[-1500:])
         elif not child.has_ended():
             yield from self._ask_to_stop(child)
@@ -277,12 +277,12 @@ class Recorder(Collector):
         )
 
     def _ask_to_stop(self, child: Child) -> Steps[None]:
-        if self.spec.get("wraps") and "exit" in self.unit.result:
+        if self.spec["mode"] == "wrapping" and "exit" in self.unit.result:
             self._has_stopped = True  # it finishes by itself once the stub has left
             return
         if self._is_armed and "stop" in self.spec["steps"]:
             stopping = self.site.loop.start(self._run_stop_script())
-            pattern = self.spec.get("stopped", "$^")
+            pattern = self.spec["stopped"] or "$^"
             yield from loop.poll(
                 lambda: child.has_ended() or self.site.hurry or re.search(pattern, self._words()),
                 min(self.site.wait, _ACK_SECONDS),

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, Protocol
 
 from fleetprof.model.readings import Reading
 from fleetprof.model.stacks import StackTable
+from fleetprof.protocol.workloads import CollectorSpec, Fallback, ToolSpec
 from fleetprof.spec.model import App, CollectorOptions
 
 Settings = dict[str, Any]
@@ -77,9 +78,30 @@ class Collector:
         """What the templates and `read` need, as JSON; `notes` are shown. Raises Unavailable."""
         return dict(use.options.model_dump(mode="json"))
 
-    def describe(self, settings: Settings, render: Callable[..., str]) -> dict[str, Any]:
-        """How the agent is to run it; docs/architecture.md lists the keys."""
-        return {}
+    def describe(self, settings: Settings, render: Callable[..., str]) -> CollectorSpec:
+        """How the agent is to run it."""
+        return self.tool()
+
+    def tool(self) -> ToolSpec:
+        """A script that records until it gets the signal `stop`."""
+        return {
+            "kind": "tool",
+            "name": self.name,
+            "required": False,
+            "mode": "continuous",
+            "windows": None,
+            "windows_only": False,
+            "armed": {"by": "waiting", "text": ""},
+            "stop": self.stop,
+            "stopped": None,
+            "late": None,
+            "stdout": None,
+            "tail": None,
+            "interval": 1.0,
+            "steps": [],
+            "discard": [],
+            "fallbacks": [],
+        }
 
     def environment(self, settings: Settings) -> dict[str, str]:
         """What is to be added to the app's variables."""
@@ -98,6 +120,10 @@ class Collector:
     def sheets(self, reading: Reading) -> dict[str, list[Sequence[object]]]:
         """CSV files to derive from a reading, once that is on the controller's clock."""
         return {}
+
+
+def retry(when: str, tries: int = 1) -> Fallback:
+    return {"when": when, "tries": tries, "env": {}, "script": None, "armed": None, "notes": []}
 
 
 def last_words(text: str) -> str:

@@ -1,12 +1,12 @@
 """A collector that the cluster file defines: a command, and the kind of output that it gives."""
 
 from collections.abc import Callable
-from typing import Any
 
 from fleetprof.collectors.base import Collector, Probe, Recorded, Settings, Unavailable, Use
 from fleetprof.formats.stacks import read_folded
 from fleetprof.formats.table import read_table
 from fleetprof.model.readings import Reading
+from fleetprof.protocol.workloads import CollectorSpec
 from fleetprof.spec.model import OwnCollector
 
 
@@ -22,9 +22,9 @@ class Own(Collector):
                 raise Unavailable(f"{program} is not installed. Install it, or give its full path.")
         return self.declared.model_dump(include={"output", "file", "stop", "units"}) | {"own": True}
 
-    def describe(self, settings: Settings, render: Callable[..., str]) -> dict[str, Any]:
+    def describe(self, settings: Settings, render: Callable[..., str]) -> CollectorSpec:
         output = None if settings["file"] else f"{self.name}.{settings['output']}"
-        return {"stdout": output, "stop": settings["stop"]}
+        return {**self.tool(), "stdout": output, "stop": settings["stop"]}
 
     def read(self, recorded: Recorded) -> Reading:
         settings = recorded.settings

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import AfterValidator
 
@@ -12,6 +12,7 @@ from fleetprof.errors import UsageError
 from fleetprof.formats.lines import Lines
 from fleetprof.formats.pcp import read_pcp, read_units
 from fleetprof.model.readings import Reading
+from fleetprof.protocol.workloads import CollectorSpec
 from fleetprof.spec import fields
 from fleetprof.spec.files import read_text
 from fleetprof.spec.model import CollectorOptions
@@ -91,9 +92,14 @@ class Pcp(Collector):
             "divisors": divisors,
         }
 
-    def describe(self, settings: Settings, render: Callable[..., str]) -> dict[str, Any]:
-        output = {"stdout": "pcp.csv", "tail": "pcp.csv", "armed": {"file": "pcp.csv"}}
-        return {"interval": settings["interval"], **output}
+    def describe(self, settings: Settings, render: Callable[..., str]) -> CollectorSpec:
+        return {
+            **self.tool(),
+            "stdout": "pcp.csv",
+            "tail": "pcp.csv",
+            "armed": {"by": "file", "text": "pcp.csv"},
+            "interval": settings["interval"],
+        }
 
     def read(self, recorded: Recorded) -> Reading:
         folder, settings = recorded.folder, recorded.settings

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from fleetprof.collectors.base import Collector, Probe, Unavailable, last_words
+from fleetprof.collectors.base import Collector, Probe, Unavailable, last_words, retry
+from fleetprof.protocol.workloads import Fallback
 
 _OTHER_KERNELS = ("/usr/lib/linux-tools/*/perf", "/usr/lib/linux-tools-*/perf", "/usr/bin/perf_*")
 # Software events, the TSC and tracepoints; not `cycles:u`.
@@ -86,12 +87,12 @@ def _not_allowed(paranoid: str) -> str:
     )
 
 
-def without_control(render: Callable[..., str], **spec: Any) -> dict[str, Any]:
+def without_control(render: Callable[..., str]) -> Fallback:
     """The fallback for a perf older than 5.9."""
     return {
-        "when": TOO_OLD,
+        **retry(TOO_OLD),
         "script": render(control=False),
-        "spec": {"control": False, "armed": {"descriptor": "perf_event"}, **spec},
+        "armed": {"by": "descriptor", "text": "perf_event"},
         "notes": [
             "this perf is too old for --control, so it also records a service's start, "
             "and a window's counts are estimates."

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
-from fleetprof.collectors.base import Probe, Recorded, Settings, Unavailable, Use
+from fleetprof.collectors.base import Probe, Recorded, Settings, Unavailable, Use, retry
 from fleetprof.collectors.perf import (
     TOO_OLD,
     PerfCollector,
@@ -14,6 +14,7 @@ from fleetprof.collectors.perf import (
 )
 from fleetprof.formats.stacks import read_stacks
 from fleetprof.model.readings import Reading
+from fleetprof.protocol.workloads import CollectorSpec, Fallback
 from fleetprof.spec import fields
 from fleetprof.spec.model import CollectorOptions
 
@@ -89,19 +90,23 @@ class PerfRecord(PerfCollector):
             fair_pages=_fair_pages(use),
         )
 
-    def describe(self, settings: Settings, render: Callable[..., str]) -> dict[str, Any]:
+    def describe(self, settings: Settings, render: Callable[..., str]) -> CollectorSpec:
         note = "perf may lock little memory here, so its buffers are small and may lose samples."
         steps = [("may lock little", settings["fair_pages"])]
         steps += [("mapping pages|failed to mmap", pages) for pages in (32, 8, 1)]
-        smaller = [
-            {"when": words, "env": {"FLEETPROF_PAGES": str(pages)}, "notes": [note]}
+        smaller: list[Fallback] = [
+            {**retry(words), "env": {"FLEETPROF_PAGES": str(pages)}, "notes": [note]}
             for words, pages in steps
         ]
         # Some kernels refuse a user all call chains unless the kernel's part is left out.
-        own_frames = {"when": "perf_event_paranoid setting", "env": {"FLEETPROF_UNPRIVILEGED": "1"}}
-        again = {"when": "No such process"}
+        own_frames: Fallback = {
+            **retry("perf_event_paranoid setting"),
+            "env": {"FLEETPROF_UNPRIVILEGED": "1"},
+        }
+        again = retry("No such process")
         return {
-            "control": True,
+            **self.tool(),
+            "armed": {"by": "control", "text": ""},
             "steps": ["fold"],
             "discard": [] if settings["keep_data"] else ["perf.data"],
             "fallbacks": [without_control(render), own_frames, *smaller, again],

@@ -6,11 +6,12 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field
 
-from fleetprof.collectors.base import Probe, Recorded, Settings, Unavailable, Use
+from fleetprof.collectors.base import Probe, Recorded, Settings, Unavailable, Use, retry
 from fleetprof.collectors.perf import PerfCollector, find_perf, needs_counter, without_control
 from fleetprof.formats.counters import SOFTWARE_EVENTS, default_events, zen_width
 from fleetprof.formats.perf_stat import read_perf_stat
 from fleetprof.model.readings import Reading
+from fleetprof.protocol.workloads import CollectorSpec
 from fleetprof.spec import fields
 from fleetprof.spec.model import CollectorOptions
 
@@ -94,13 +95,14 @@ class PerfStat(PerfCollector):
             notes.append(f"this host cannot count {', '.join(dropped)}; the rest is measured.")
         return kept
 
-    def describe(self, settings: Settings, render: Callable[..., str]) -> dict[str, Any]:
+    def describe(self, settings: Settings, render: Callable[..., str]) -> CollectorSpec:
         return {
-            "control": True,
-            "in_parts": settings.get("harnessed", False),
+            **self.tool(),
+            "armed": {"by": "control", "text": ""},
+            "mode": "in-parts" if settings.get("harnessed") else "continuous",
             "tail": f"{self.name}.csv",
             "interval": settings["interval"],
-            "fallbacks": [without_control(render), {"when": "No such process"}],
+            "fallbacks": [without_control(render), retry("No such process")],
         }
 
     def uses_counters(self, settings: Settings) -> bool:

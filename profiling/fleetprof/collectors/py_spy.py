@@ -3,9 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from fleetprof.collectors.base import Collector, Probe, Recorded, Settings, Unavailable, Use
+from fleetprof.collectors.base import Collector, Probe, Recorded, Settings, Unavailable, Use, retry
 from fleetprof.formats.py_spy import read_py_spy
 from fleetprof.model.readings import Reading
+from fleetprof.protocol.workloads import CollectorSpec
 from fleetprof.spec import fields
 from fleetprof.spec.model import CollectorOptions
 
@@ -36,12 +37,14 @@ class PySpy(Collector):
             use.options.model_dump(), path=path, nonblocking=bool(use.app and use.app.attach)
         )
 
-    def describe(self, settings: Settings, render: Callable[..., str]) -> dict[str, Any]:
+    def describe(self, settings: Settings, render: Callable[..., str]) -> CollectorSpec:
         return {
-            "per_window": settings["windows"] or True,
+            **self.tool(),
+            "mode": "per-window",
+            "windows": settings["windows"],
             "late": r"/(lib)?python[\d.]*\w?(\.so[\d.]*)?( \(deleted\))?\n",
-            "armed": {"log": "Sampling process"},
-            "fallbacks": [{"when": "Failed to (find|get|open)"}] * 5,  # Python is still starting
+            "armed": {"by": "log", "text": "Sampling process"},
+            "fallbacks": [retry("Failed to (find|get|open)", 5)],  # Python is still starting
         }
 
     def diagnose(self, words: str, facts: Mapping[str, Any]) -> str:

@@ -11,6 +11,7 @@ from fleetprof.collectors.base import Collector, Recorded, Settings
 from fleetprof.formats.lines import Lines
 from fleetprof.model.readings import Reading
 from fleetprof.model.series import Scalar, Series
+from fleetprof.protocol.workloads import CollectorSpec
 
 Sample = dict[str, Any]
 Value = tuple[str, str, Literal["delta", "gauge"], float | None]  # metric, unit, kind, value
@@ -22,8 +23,14 @@ _UNUSABLE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError
 
 
 class Sampler(Collector):
-    def describe(self, settings: Settings, render: Callable[..., str]) -> dict[str, Any]:
-        return {"sampler": settings.get("sampler", self.name), "interval": settings["interval"]}
+    def describe(self, settings: Settings, render: Callable[..., str]) -> CollectorSpec:
+        return {
+            "kind": "sampler",
+            "name": self.name,
+            "required": False,
+            "sampler": settings.get("sampler", self.name),
+            "interval": settings["interval"],
+        }
 
     def values(self, before: Sample, sample: Sample) -> Iterator[Value]:
         """The metrics of the interval between two samples."""

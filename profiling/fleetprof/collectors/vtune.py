@@ -16,6 +16,7 @@ from fleetprof.collectors.base import (
 )
 from fleetprof.formats.vtune import read_vtune_reports
 from fleetprof.model.readings import Reading
+from fleetprof.protocol.workloads import CollectorSpec
 from fleetprof.spec import fields
 from fleetprof.spec.model import CollectorOptions
 
@@ -83,14 +84,12 @@ class Vtune(Collector):
             notes=notes,
         )
 
-    def describe(self, settings: Settings, render: Callable[..., str]) -> dict[str, Any]:
-        how = (
-            {"wraps": True}
-            if settings["mode"] == "launch"
-            else {"per_window": settings["windows"] or True}
-        )
-        return how | {
-            "armed": {"log": "Collection started"},
+    def describe(self, settings: Settings, render: Callable[..., str]) -> CollectorSpec:
+        return {
+            **self.tool(),
+            "mode": "wrapping" if settings["mode"] == "launch" else "per-window",
+            "windows": settings["windows"],
+            "armed": {"by": "log", "text": "Collection started"},
             "stopped": "Collection (stopped|detached|failed)",
             "steps": ["stop", "report"],
         }

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fleetprof.plan.outfit import Outfit
+from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.quoting import Verbatim
 from fleetprof.plan.units import Placement, Planner, Spec
 from fleetprof.spec.host import Host
 from fleetprof.spec.model import App
 
-Layout = Sequence[tuple[Outfit, int]]  # each host's number of ranks, in the ranks' order
+Layout = Sequence[tuple[HostPlan, int]]  # each host's number of ranks, in the ranks' order
 _DVM_SECONDS = 60
 # Its arguments are the job, then for each host the end of its ranks and its run's folder.
 _DISPATCH = (
@@ -59,12 +59,12 @@ class Job:
     launcher: Spec
 
 
-def job(planner: Planner, place: Placement, at: Outfit, layout: Layout, dvm: str | None) -> Job:
+def job(planner: Planner, place: Placement, at: HostPlan, layout: Layout, dvm: str | None) -> Job:
     """`place` is the job or task, and `at` the host on which its launcher runs."""
     app, ranks, first = planner.cluster.apps[place.app], {}, 0
-    for outfit, count in layout:
-        ranks[outfit.host.name] = {
-            str(rank): planner.unit(place.moved(outfit=outfit, rank=rank))
+    for host_plan, count in layout:
+        ranks[host_plan.host.name] = {
+            str(rank): planner.unit(place.moved(host_plan=host_plan, rank=rank))
             for rank in range(first, first + count)
         }
         first += count
@@ -84,7 +84,7 @@ def job(planner: Planner, place: Placement, at: Outfit, layout: Layout, dvm: str
 def dvm(planner: Planner, place: Placement, layout: Layout) -> Spec:
     """A service that is PRRTE's distributed virtual machine. Its URI goes to `uri_file`."""
     given = _hosts(layout) | {
-        "programs": place.outfit.programs,
+        "programs": place.host_plan.programs,
         "uri_file": uri_file(planner, place),
     }
     with planner.blaming("apps", place.app):
@@ -94,14 +94,14 @@ def dvm(planner: Planner, place: Placement, layout: Layout) -> Spec:
 
 
 def uri_file(planner: Planner, place: Placement) -> str:
-    return f"{place.outfit.folder(planner.run)}/dvm-{place.app}.uri"
+    return f"{place.host_plan.folder(planner.run)}/dvm-{place.app}.uri"
 
 
 def greeting(planner: Planner, place: Placement, layout: Layout, uri: str) -> Spec:
     """One stub on each host. It proves the DVM, and shows each agent the daemon there."""
-    id, once = f"{place.app}/_greeting", [(outfit, 1) for outfit, _ in layout]
+    id, once = f"{place.app}/_greeting", [(host_plan, 1) for host_plan, _ in layout]
     with planner.blaming("apps", place.app):
-        command = _command(planner, place, place.outfit, once, id, {"dvm": uri, "args": []})
+        command = _command(planner, place, place.host_plan, once, id, {"dvm": uri, "args": []})
     return _aside(place, id, command) | {"timeout": _DVM_SECONDS}
 
 
@@ -127,8 +127,8 @@ def _aside(place: Placement, id: str, command: str) -> Spec:
 
 def _hosts(layout: Layout, is_local: bool = False) -> dict[str, Any]:
     slots: Counter[str] = Counter()
-    for outfit, count in layout:
-        route = outfit.host.route
+    for host_plan, count in layout:
+        route = host_plan.host.route
         slots["localhost" if is_local or route.is_local else route.address] += count
     return {
         "slots": ",".join(f"{address}:{count}" for address, count in slots.items()),
@@ -138,14 +138,14 @@ def _hosts(layout: Layout, is_local: bool = False) -> dict[str, Any]:
 
 
 def _command(
-    planner: Planner, place: Placement, at: Outfit, layout: Layout, id: str, given: dict[str, Any]
+    planner: Planner, place: Placement, at: HostPlan, layout: Layout, id: str, given: dict[str, Any]
 ) -> Verbatim:
     name = launcher_of(planner.cluster.apps[place.app])
     script = _DISPATCH + (_CALL_IN_DVM if name == "prrte" else f"exec {_CALL}")
     stub, end = ["/bin/sh", "-c", script, "sh", id], 0
-    for outfit, count in layout:
+    for host_plan, count in layout:
         end += count
-        stub += [str(end), outfit.folder(planner.run)]
+        stub += [str(end), host_plan.folder(planner.run)]
     # A host may not know its own address, and mpirun would then log in to it.
     is_local = name == "mpirun" and len(layout) == 1
     given = given | _hosts(layout, is_local) | {"programs": at.programs, "stub": stub}

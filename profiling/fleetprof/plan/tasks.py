@@ -1,7 +1,7 @@
 """A pool's tasks."""
 
+from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.launchers import launcher_of
-from fleetprof.plan.outfit import Outfit
 from fleetprof.plan.quoting import Verbatim
 from fleetprof.plan.request import Round
 from fleetprof.plan.units import Placement, Planner, Spec
@@ -18,10 +18,10 @@ def slots_on(pool: Pool, host: Host) -> int:
 
 
 def placed(
-    name: str, pool: Pool, outfit: Outfit, round: Round, task: int, attempt: int = 1
+    name: str, pool: Pool, host_plan: HostPlan, round: Round, task: int, attempt: int = 1
 ) -> Placement:
     item = pool.items[task] if pool.items else task
-    return Placement(name, outfit, round, task, attempt, variables={"item": item})
+    return Placement(name, host_plan, round, task, attempt, variables={"item": item})
 
 
 def task_unit(planner: Planner, place: Placement) -> Spec:

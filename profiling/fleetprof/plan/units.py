@@ -7,11 +7,9 @@ from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from typing import Any
 
-from fleetprof.collectors.base import Settings
-from fleetprof.collectors.own import Own
 from fleetprof.errors import UsageError
-from fleetprof.plan.choices import Choice
-from fleetprof.plan.outfit import Outfit
+from fleetprof.plan.collectors import plan_collectors
+from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.quoting import Verbatim
 from fleetprof.plan.request import Request, Round, is_background
 from fleetprof.plan.templates import Context, Renderer, TemplateError
@@ -34,7 +32,7 @@ class Placement:
     """One execution of an app: where, in which round, and as which task or rank."""
 
     app: str
-    outfit: Outfit
+    host_plan: HostPlan
     round: Round
     task: int | None = None
     attempt: int = 1
@@ -66,8 +64,10 @@ class Planner:
         self.request, self.cluster, self.run = request, request.cluster, run
         self.renderer = Renderer(request.cluster.folder)
 
-    def context(self, outfit: Outfit, variables: dict[str, Any] | None = None) -> dict[str, Any]:
-        host = outfit.host
+    def context(
+        self, host_plan: HostPlan, variables: dict[str, Any] | None = None
+    ) -> dict[str, Any]:
+        host = host_plan.host
         known = host.vars | (variables or {})
         return known | {
             "vars": known,
@@ -83,19 +83,19 @@ class Planner:
         except TemplateError as error:
             raise UsageError(f"{self.cluster.where(path)}: {error}") from None
 
-    def host_unit(self, outfit: Outfit) -> Spec:
+    def host_unit(self, host_plan: HostPlan) -> Spec:
         spec: Spec = {"id": HOST_UNIT, "about": {}, "scripts": {}}
         # With no app, the host ends the run by itself if the controller is gone.
         spec["duration"] = None if self.cluster.apps else self.request.seconds
         spec["idle"] = bool(self.cluster.apps)
         spec["background"] = not spec["duration"]
-        self._add_collectors(spec, None, outfit, self.context(outfit))
+        self._add_collectors(spec, None, host_plan, self.context(host_plan))
         return spec
 
     def unit(self, place: Placement, launcher: Verbatim | None = None) -> Spec:
         """`launcher` takes the place of the command, which ranks run. If empty, nothing runs."""
         app = self.cluster.apps[place.app]
-        context = self.context(place.outfit, place.round.variables | place.variables)
+        context = self.context(place.host_plan, place.round.variables | place.variables)
         about = {"app": place.app, "round": place.round.id, "rank": place.rank, "task": place.task}
         spec: Spec = {
             "id": place.id,
@@ -118,7 +118,7 @@ class Planner:
         if not place.profiled:
             spec["about"]["profiled"] = False
         if place.round.profiled and launcher is None and profiled:
-            added = self._add_collectors(spec, place.app, place.outfit, context)
+            added = self._add_collectors(spec, place.app, place.host_plan, context)
         if app.attach:
             with self.blaming("apps", place.app, "attach"):
                 spec["attach"] = self.attach(app, context)
@@ -166,7 +166,7 @@ class Planner:
                     "templates/launch/app.sh.j2 lacks {{ gate }}. Put it before the command."
                 )
         if app.timestamps:
-            spec["clock_shift"] = place.outfit.clock_shift
+            spec["clock_shift"] = place.host_plan.clock_shift
 
     def _launch_options(self, app: App, context: Context) -> dict[str, Any]:
         def text(template: str | None) -> str | None:
@@ -191,8 +191,8 @@ class Planner:
         ours = {
             "RUN_ID": self.run,
             "APP": place.app,
-            "HOST": place.outfit.host.name,
-            "STAGING": place.outfit.folder(self.run) + "/staging",
+            "HOST": place.host_plan.host.name,
+            "STAGING": place.host_plan.folder(self.run) + "/staging",
             "TASK_ID": place.task,
             "RANK": place.rank,
         }
@@ -236,44 +236,16 @@ class Planner:
         spec["timeout"] = app.timeout
 
     def _add_collectors(
-        self, spec: Spec, app: str | None, outfit: Outfit, context: Context
+        self, spec: Spec, app: str | None, host_plan: HostPlan, context: Context
     ) -> dict[str, str]:
         """Returns the variables that they need in the app's environment."""
-        added: dict[str, str] = {}
-        for choice, settings in outfit.collectors:
-            if choice.app == app:
-                with self.blaming(*(("apps", app) if app else ()), "collect"):
-                    described = self._collector(choice, settings, outfit, context, spec["scripts"])
-                is_open_ended = self.request.harnessed and self.request.seconds is None
-                described["windows_only"] = is_open_ended and not self.request.has_natural_end
-                spec.setdefault("collectors", []).append(described)
-                added |= choice.collector.environment(settings)
-        return added
-
-    def _collector(
-        self, choice: Choice, settings: Settings, outfit: Outfit, context: Context, scripts: Spec
-    ) -> Spec:
-        collector, name, folder = choice.collector, choice.collector.name, outfit.folder(self.run)
-        given = {**context, **settings, "name": name, "control": True}
-        given |= {"scratch": folder, "stub": f"{folder}/stub.sh"}
-        template = f"collectors/{name}.sh"
-        if isinstance(collector, Own) and (own := collector.declared):
-            source = own.template.read_text(errors="surrogateescape") if own.template else own.run
-            assert source
-            template, given["command"] = "collectors/own.sh", self.renderer.command(source, context)
-
-        def render(**changed: Any) -> str:
-            return self.renderer.script(template, given | changed, collector.template)
-
-        spec = {"name": name, "required": choice.required, "stop": collector.stop, "steps": []}
-        described: Spec = spec | collector.describe(settings, render)
-        if "sampler" not in described:
-            scripts[f"{name}.sh"] = render()
-        for step in described["steps"]:
-            scripts[f"{name}.{step}.sh"] = self.renderer.script(
-                f"collectors/{name}.{step}.sh", given
+        with self.blaming(*(("apps", app) if app else ()), "collect"):
+            planned = plan_collectors(
+                self.request, self.renderer, host_plan, app, context, self.run
             )
-        return described
+        spec["scripts"] |= planned.scripts
+        spec["collectors"] = planned.specs
+        return planned.environment
 
 
 def _proof(port: str | None, log: str | None) -> Spec:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from fleetprof.plan.outfit import Outfit
+from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.request import Round, is_background
 from fleetprof.plan.units import Placement, Planner, Spec
 from fleetprof.run.fleet import Fleet
@@ -22,11 +22,11 @@ class Stage:
     fleet: Fleet
     planner: Planner
     recorder: Recorder
-    outfits: dict[str, Outfit]  # of the hosts that still take part
+    host_plans: dict[str, HostPlan]  # of the hosts that still take part
     dvms: dict[str, str]  # each app's DVM, as a URI
 
     def command(self, host: str, op: str, **fields: Any) -> None:
-        if host in self.outfits:
+        if host in self.host_plans:
             self.fleet.lanes[host].command(op, **fields)
 
     def prepare(self, host: str, spec: Spec) -> None:
@@ -92,10 +92,10 @@ class AppRun(Units):
 
     @property
     def hosts(self) -> list[str]:
-        return [host for host in self.app.hosts if host in self.stage.outfits]
+        return [host for host in self.app.hosts if host in self.stage.host_plans]
 
     def place(self, host: str, **how: Any) -> Placement:
-        return Placement(self.name, self.stage.outfits[host], self.round, **how)
+        return Placement(self.name, self.stage.host_plans[host], self.round, **how)
 
     def prepare(self) -> None:
         for host in self.hosts:

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from fleetprof.collectors.base import Unavailable
 from fleetprof.collectors.vtune import find_vtune
+from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.launchers import programs_of
-from fleetprof.plan.outfit import Outfit
 from fleetprof.plan.request import Request
 from fleetprof.plan.units import Planner
 from fleetprof.protocol.layout import USUAL_WORKDIR
@@ -32,7 +32,7 @@ _SHELL_WORD = re.compile(
 
 @dataclass
 class Checked:
-    outfit: Outfit
+    host_plan: HostPlan
     results: list[tuple[str, Level, str]] = field(default_factory=list)  # topic, level, text
     is_elevated: bool = False
 
@@ -84,8 +84,8 @@ def check_host(
     request = planner.request
     apps = {name: app for name, app in request.cluster.apps.items() if host.name in app.hosts}
     survey = _survey(session, host.workdir)
-    checked = Checked(Outfit(host, survey["workdir"], survey["facts"]))
-    checked.outfit.kernel_id = str(survey["boot"]).partition(" ")[0][:40]
+    checked = Checked(HostPlan(host, survey["workdir"], survey["facts"]))
+    checked.host_plan.kernel_id = str(survey["boot"]).partition(" ")[0][:40]
     checked.add("reach", "ok")
     checked.add("python", "ok", survey["facts"]["python"])
     if _needs_root(request, host, apps) and not survey["is_root"]:
@@ -107,7 +107,7 @@ def check_host(
         if app.attach and not app.after:
             try:
                 wanted = planner.attach(
-                    app, planner.context(checked.outfit, request.rounds[0].variables)
+                    app, planner.context(checked.host_plan, request.rounds[0].variables)
                 )
                 checked.add("attach", "ok", f"pid {session.ask('locate', attach=wanted)['pid']}")
             except Refused as error:
@@ -122,7 +122,7 @@ def check_host(
             checked.add("vtune", "ok", find_vtune(probe)[0])
         except Unavailable as error:
             checked.add("vtune", "failed" if "vtune" in host.tools else "skipped", str(error))
-    checked.outfit.facts |= probe.versions
+    checked.host_plan.facts |= probe.versions
     return checked
 
 
@@ -166,7 +166,7 @@ def _check_space(
         others = (_survey(session, folder) for folder in (USUAL_WORKDIR, "/tmp", "~"))
         if other := next((place for place in others if not fault(place)), None):
             checked.add("space", "note", f"{asked} {why}, so {other['workdir']} is used.")
-            checked.outfit.workdir, survey, why = other["workdir"], other, None
+            checked.host_plan.workdir, survey, why = other["workdir"], other, None
     if why:
         checked.add("space", "failed", f"{asked} {why}. Set workdir.")
         return
@@ -182,22 +182,24 @@ def _check_space(
 def _check_programs(
     probe: HostProbe, checked: Checked, planner: Planner, name: str, app: App
 ) -> None:
-    host = checked.outfit.host
+    host = checked.host_plan.host
     wanted: dict[str, object] = {"numactl": app.numa, "taskset": app.cpus, "chrt": app.sched}
     wanted |= {"nice": app.nice is not None, "strace": app.strace is not None}
     for program in [*(p for p, is_used in wanted.items() if is_used), *programs_of(app, host.name)]:
         given = host.tools.get(program)
         # prte's companions, and a launcher's daemon, lie beside it.
-        beside = [f"{os.path.dirname(path)}/{program}" for path in checked.outfit.programs.values()]
+        beside = [
+            f"{os.path.dirname(path)}/{program}" for path in checked.host_plan.programs.values()
+        ]
         if path := probe.which(*([given] if given else [*beside, program])):
-            checked.outfit.programs[program] = path
+            checked.host_plan.programs[program] = path
             checked.add("programs", "ok")
         else:
             fix = "Install it" + ("." if program in wanted else f", or set tools.{program}.")
             checked.add(
                 "programs", "failed", f"{name} needs {given or program}, which is missing. {fix}"
             )
-    first = _first_word(planner, checked.outfit, app)
+    first = _first_word(planner, checked.host_plan, app)
     # Something earlier may yet make the program, or say where it is.
     if not first or app.setup or "PATH" in app.env:
         return
@@ -218,7 +220,7 @@ def _check_programs(
         )
 
 
-def _first_word(planner: Planner, outfit: Outfit, app: App) -> str | None:
+def _first_word(planner: Planner, host_plan: HostPlan, app: App) -> str | None:
     if not app.run:
         return None
     if app.pool and "{" in "".join(
@@ -226,7 +228,7 @@ def _first_word(planner: Planner, outfit: Outfit, app: App) -> str | None:
     ):
         return None
     if isinstance(app.run, list):
-        context = planner.context(outfit, planner.request.rounds[0].variables)
+        context = planner.context(host_plan, planner.request.rounds[0].variables)
         return planner.renderer.text(app.run[0], context)
     try:
         first, *rest = shlex.split(app.run.partition("{{")[0] + "\0", comments=False)
@@ -242,16 +244,16 @@ def _first_word(planner: Planner, outfit: Outfit, app: App) -> str | None:
 
 
 def _check_collectors(probe: HostProbe, checked: Checked, request: Request) -> None:
-    outfit = checked.outfit
-    outfit.check_collectors(request, probe)
-    for choice, why in outfit.skipped:
+    host_plan = checked.host_plan
+    host_plan.check_collectors(request, probe)
+    for choice, why in host_plan.skipped:
         checked.add(choice.collector.name, "failed" if choice.required else "skipped", why)
-    for choice, _ in outfit.collectors:
+    for choice, _ in host_plan.collectors:
         name = choice.collector.name
         checked.add(
             name, "ok", probe.versions.get(name.removesuffix("-stat").removesuffix("-record"), "")
         )
-    users = [c for c, settings in outfit.collectors if c.collector.uses_counters(settings)]
+    users = [c for c, settings in host_plan.collectors if c.collector.uses_counters(settings)]
     # Counters on different apps are switched with their threads. perf's own pair is expected.
     rivals = {
         one.collector.name

@@ -111,12 +111,12 @@ class Conductor:
             "token": secrets.token_hex(12),
         }
         about |= {
-            "hostname": checked.outfit.facts["hostname"],
+            "hostname": checked.host_plan.facts["hostname"],
             "tag": 1 << 39 | secrets.randbits(39),
         }
 
         def stage() -> None:
-            lane.session.ask("create", workdir=checked.outfit.workdir, about=about)
+            lane.session.ask("create", workdir=checked.host_plan.workdir, about=about)
             ship(lane, self._request)
             lane.session.ask("start", plan=self._host_plan(checked))
 
@@ -130,7 +130,7 @@ class Conductor:
         return any(app.after or app.mpi or app.pool or app.setup for app in apps)
 
     def _host_plan(self, checked: Checked) -> dict[str, Any]:
-        host = checked.outfit.host
+        host = checked.host_plan.host
         return {
             "timeout": self._request.timeout,
             "wait": self._request.wait,
@@ -163,17 +163,17 @@ class Conductor:
             self.fleet.progress.hosts[lane.name] = "checked"
         elif message["news"] == "clock":
             self._synced.add(lane.name)
-            self._checked[lane.name].outfit.clock_shift = message["sync"].shift
+            self._checked[lane.name].host_plan.clock_shift = message["sync"].shift
 
     def _begin(self) -> None:
         fleet = self.fleet
-        outfits = {
-            name: self._checked[name].outfit for name in fleet.lanes if name in self._checked
+        host_plans = {
+            name: self._checked[name].host_plan for name in fleet.lanes if name in self._checked
         }
         folder = new_run(self._out)
         self._planner.run = folder.name
         unreachable = {host: trouble["text"] for host, trouble in fleet.troubles.items()}
-        manifest = describe(self._request, folder.name, outfits, unreachable)
+        manifest = describe(self._request, folder.name, host_plans, unreachable)
         try:
             self.lock = RunLock(folder)
             self.lock.acquire()
@@ -183,7 +183,7 @@ class Conductor:
                 f"{folder}: cannot be written: {error.strerror}. Change --out."
             ) from None
         recorder = Recorder(fleet, folder, manifest)
-        self._stage = Stage(fleet, self._planner, recorder, outfits, {})
+        self._stage = Stage(fleet, self._planner, recorder, host_plans, {})
         self._hosts, self._dvms = Units(self._stage), Dvms(self._stage)
         self._streaming = Streaming(self._stage, self._handlers)
         fleet.listeners.append(self._on_news)
@@ -192,13 +192,13 @@ class Conductor:
             (h, t) for h, one in self._checked.items() for t in one.texts("note")
         ):
             recorder.warn(text)
-        for name, outfit in outfits.items():
-            fleet.lanes[name].folder = outfit.folder(folder.name)
+        for name, host_plan in host_plans.items():
+            fleet.lanes[name].folder = host_plan.folder(folder.name)
             fleet.lanes[name].journal = Appender(journal_path(folder, name))
         # Clocks are compared while nothing else is going on.
         self._go_sync.set()
         fleet.wait(lambda: fleet.busy <= self._synced)
-        self._awaited = set(outfits)  # those that are left
+        self._awaited = set(host_plans)  # those that are left
         self._go_stage.set()
 
     def _on_news(self, lane: Lane, message: Message) -> None:
@@ -213,10 +213,10 @@ class Conductor:
             self._refusals.append((host, message["text"]))
         elif kind == "unarmed" and message["required"] and not self._any_released:
             collector = next(
-                c.collector for c, _ in self._checked[host].outfit.collectors
+                c.collector for c, _ in self._checked[host].host_plan.collectors
                 if c.collector.name == message["collector"]
             )  # fmt: skip
-            why = collector.diagnose(message["words"], self._checked[host].outfit.facts)
+            why = collector.diagnose(message["words"], self._checked[host].host_plan.facts)
             self._refusals.append((host, why))
         if kind in _ACTIVITIES and (kind != "unit" or "task" not in message):
             self.fleet.progress.hosts[host] = _ACTIVITIES[kind]
@@ -226,7 +226,7 @@ class Conductor:
 
     def _on_gone(self, host: str, message: Message) -> None:
         """The host takes no further part: it is lost, or is ending the run by itself."""
-        if self._stage.outfits.pop(host, None) is None:
+        if self._stage.host_plans.pop(host, None) is None:
             return
         may_go = message.get("lost") and self._cluster.skip_unreachable
         if message["news"] == "trouble" and not (self._any_released or may_go):
@@ -242,15 +242,15 @@ class Conductor:
 
     def _is_cut_short(self) -> bool:
         stopped = self.fleet.interrupts or self.control.is_told_to_stop()
-        return bool(stopped or self._refusals or not self._stage.outfits)
+        return bool(stopped or self._refusals or not self._stage.host_plans)
 
     def _play(self, on_measuring: Callable[[Path], None]) -> tuple[str, str]:
         """The status and the reason with which to stop what still runs."""
         stage = self._stage
         self._await_hosts()
         if not self._is_cut_short():
-            for host, outfit in stage.outfits.items():
-                self._hosts.add(host, self._planner.host_unit(outfit))
+            for host, host_plan in stage.host_plans.items():
+                self._hosts.add(host, self._planner.host_unit(host_plan))
             self._refusals += self._dvms.start(self._is_cut_short)
         for index, round in enumerate(self._request.rounds):
             if index or self._cluster.tune.drop_caches:
@@ -267,7 +267,7 @@ class Conductor:
                 return "killed", failure
         if self.fleet.interrupts:
             return "killed", "the run was interrupted"
-        if self._refusals or not stage.outfits:
+        if self._refusals or not stage.host_plans:
             return "killed", "the run could not go on"
         return "ok", "the run is over"
 
@@ -298,7 +298,7 @@ class Conductor:
 
     def _sweep(self, index: int) -> None:
         """No round starts beside what an earlier one left running."""
-        self._awaited = set(self._stage.outfits)
+        self._awaited = set(self._stage.host_plans)
         for host in self._awaited:
             drop = self._cluster.tune.drop_caches
             self._stage.command(host, "sweep", drop_caches=drop, once=f"_sweep-{index}")

@@ -105,8 +105,8 @@ class Control:
 
     def _mark(self, window: Message, begins: bool, answer: Future[Any]) -> None:
         assert self._stage
-        self._marks[window["id"], begins] = set(self._stage.outfits), answer
-        for host in self._stage.outfits:
+        self._marks[window["id"], begins] = set(self._stage.host_plans), answer
+        for host in self._stage.host_plans:
             once = f"_mark-{begins}-{window['id']}"
             self._stage.command(host, "mark", window=window, begins=begins, once=once)
         self._settle()

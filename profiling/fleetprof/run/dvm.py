@@ -31,10 +31,10 @@ class Dvms:
 
     def _start(self, name: str, app: App, is_cut_short: Callable[[], bool]) -> str | None:
         stage, planner, units = self._stage, self._stage.planner, self._units
-        outfits = [stage.outfits[host] for host in app.hosts if host in stage.outfits]
-        if app.hosts[0] not in stage.outfits:
+        host_plans = [stage.host_plans[host] for host in app.hosts if host in stage.host_plans]
+        if app.hosts[0] not in stage.host_plans:
             return "the DVM needs this host."
-        place, pool = Placement(name, outfits[0], Round()), app.pool
+        place, pool = Placement(name, host_plans[0], Round()), app.pool
         layout = [
             (
                 one,
@@ -42,11 +42,11 @@ class Dvms:
                 if pool
                 else launchers.ranks_on(app, one.host),
             )
-            for one in outfits
+            for one in host_plans
         ]
         if given := launchers.dvm_uri_of(app):
             with planner.blaming("apps", name):
-                uri = planner.renderer.text(given, planner.context(outfits[0]))
+                uri = planner.renderer.text(given, planner.context(host_plans[0]))
             uri = f"file:{uri}" if uri.startswith("/") else uri
         else:
             uri = f"file:{launchers.uri_file(planner, place)}"
@@ -55,11 +55,11 @@ class Dvms:
             if units.failure:
                 return f"the DVM did not start ({self._reason}). See {name}/_dvm/stderr in the run."
         greeting = launchers.greeting(planner, place, layout, uri)
-        self._expecting = {outfit.host.name for outfit in outfits}
+        self._expecting = {host_plan.host.name for host_plan in host_plans}
         for host in self._expecting:
             stage.command(host, "expect", job=greeting["id"], ranks={}, adopt=not given, hello=True)
         stage.fleet.wait(lambda: not self._expecting or is_cut_short())
-        self._unheard = {outfit.host.name for outfit in outfits} & stage.outfits.keys()
+        self._unheard = {host_plan.host.name for host_plan in host_plans} & stage.host_plans.keys()
         units.add(app.hosts[0], greeting)
         stage.fleet.wait(
             lambda: (app.hosts[0], greeting["id"]) not in units.awaited["done"] or is_cut_short()

@@ -43,11 +43,11 @@ class MpiRun(AppRun):
             return
         layout = [
             (o, launchers.ranks_on(self.app, o.host))
-            for o in map(stage.outfits.__getitem__, self.hosts)
+            for o in map(stage.host_plans.__getitem__, self.hosts)
         ]
         place = self.place(self._head)
         self._job = job = launchers.job(
-            stage.planner, place, place.outfit, layout, stage.dvms.get(self.name)
+            stage.planner, place, place.host_plan, layout, stage.dvms.get(self.name)
         )
         # Each host takes commands in order, so it expects its ranks before its unit is armed.
         expect(stage, job, adopt=launchers.launcher_of(self.app) == "mpirun")

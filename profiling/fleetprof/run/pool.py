@@ -49,7 +49,9 @@ class PoolRun(AppRun):
         self._failed = 0
 
     def prepare(self) -> None:
-        self._free = {h: tasks.slots_on(self._pool, self.stage.outfits[h].host) for h in self.hosts}
+        self._free = {
+            h: tasks.slots_on(self._pool, self.stage.host_plans[h].host) for h in self.hosts
+        }
 
     def on_release(self) -> None:
         self._began = now()
@@ -95,7 +97,7 @@ class PoolRun(AppRun):
             if task not in self._cancelled:
                 break
         place = tasks.placed(
-            self.name, self._pool, self.stage.outfits[host], self.round, task, attempt
+            self.name, self._pool, self.stage.host_plans[host], self.round, task, attempt
         )
         self._sent[host] += 1
         if self.app.collect is None and self._sent[host] > _PROFILED_BY_DEFAULT:
@@ -131,8 +133,8 @@ class PoolRun(AppRun):
 
     def _expect_ranks(self, attempt: _Attempt) -> None:
         stage, place = self.stage, attempt.place
-        if at := stage.outfits.get(self._launch_host(attempt)):
-            layout = [(place.outfit, self._pool.ranks)]
+        if at := stage.host_plans.get(self._launch_host(attempt)):
+            layout = [(place.host_plan, self._pool.ranks)]
             try:
                 dvm = stage.dvms.get(self.name)
                 attempt.job = launchers.job(stage.planner, place, at, layout, dvm)

@@ -16,8 +16,8 @@ class PowerControl:
     def __init__(self, stage: Stage, rule: PowerCap) -> None:
         self._stage, self._rule = stage, rule
         self.source = rule.source
-        self._meters = {host: Meter(rule.interval) for host in stage.outfits}
-        self._policy = Policy(list(stage.outfits), rule)
+        self._meters = {host: Meter(rule.interval) for host in stage.host_plans}
+        self._policy = Policy(list(stage.host_plans), rule)
         self._fresh: dict[str, Sample] = {}
         self._trying: list[Action] = []  # the first has been sent
         self._failed: dict[Action, int] = {}  # at which sample
@@ -70,7 +70,7 @@ class PowerControl:
             gauges["cap"] = self._policy.caps[host]
 
     def tick(self) -> None:
-        for host in self._meters.keys() - self._stage.outfits.keys():
+        for host in self._meters.keys() - self._stage.host_plans.keys():
             del self._meters[host]
             self._fresh.pop(host, None)
             self._policy.forget(host)

@@ -9,7 +9,7 @@ from typing import Any
 from fleetprof import __version__
 from fleetprof.errors import PartialError
 from fleetprof.plan.choices import Choice
-from fleetprof.plan.outfit import Outfit
+from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.request import Request
 from fleetprof.plan.tasks import task_count
 from fleetprof.protocol import wire
@@ -104,23 +104,23 @@ class Recorder:
 
 
 def describe(
-    request: Request, run: str, outfits: dict[str, Outfit], unreachable: dict[str, str]
+    request: Request, run: str, host_plans: dict[str, HostPlan], unreachable: dict[str, str]
 ) -> Manifest:
     cluster = request.cluster
     hosts: dict[str, Any] = {}
     for host in cluster.hosts:
-        outfit = outfits.get(host.name) or Outfit(host, host.workdir)
+        host_plan = host_plans.get(host.name) or HostPlan(host, host.workdir)
         hosts[host.name] = {
             "route": host.route.stored(),
             "python": host.tools.get("python"),
-            "folder": outfit.folder(run),
-            "facts": outfit.facts,
-            "kernel_id": outfit.kernel_id,
+            "folder": host_plan.folder(run),
+            "facts": host_plan.facts,
+            "kernel_id": host_plan.kernel_id,
             "vars": {
                 name: str(value) for name, value in host.vars.items() if not _SECRET.search(name)
             },
-            "collectors": [_planned(c) | {"settings": s} for c, s in outfit.collectors]
-            + [_planned(c) | {"skipped": why} for c, why in outfit.skipped],
+            "collectors": [_planned(c) | {"settings": s} for c, s in host_plan.collectors]
+            + [_planned(c) | {"skipped": why} for c, why in host_plan.skipped],
         } | ({"unreachable": unreachable[host.name]} if host.name in unreachable else {})
     secrets = {str(v) for host in cluster.hosts for k, v in host.vars.items() if _SECRET.search(k)}
     secrets |= {v for app in cluster.apps.values() for k, v in app.env.items() if _SECRET.search(k)}

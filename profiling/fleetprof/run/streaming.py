@@ -59,9 +59,9 @@ class _Live:
 class Streaming:
     def __init__(self, stage: Stage, handlers: Sequence[Handler]) -> None:
         self._stage, self._handlers, self._cluster = stage, handlers, stage.planner.cluster
-        self._outfits = dict(stage.outfits)
+        self._outfits = dict(stage.host_plans)
         self._units: dict[Key, _Live] = {}
-        self._merging: dict[str, dict[str, _Live]] = {host: {} for host in stage.outfits}
+        self._merging: dict[str, dict[str, _Live]] = {host: {} for host in stage.host_plans}
         self._chains: list[Chain] = []
         self._power = self._cluster.power_cap and PowerControl(stage, self._cluster.power_cap)
         self._dropped = 0

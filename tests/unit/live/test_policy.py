@@ -78,7 +78,7 @@ class Rack:
     def __init__(self, monkeypatch, locked="", **more):
         self.time, self.locked, self.tried, self.renewed = 0, locked, [], []
         monkeypatch.setattr(power, "now", lambda: self.time)
-        self.outfits = dict.fromkeys("abc")
+        self.host_plans = dict.fromkeys("abc")
         self.fleet = SimpleNamespace(view=NoView(), progress=Progress())
         self.control, self._unanswered = power.PowerControl(self, rule(**more)), []
 
@@ -131,7 +131,7 @@ def test_stale_samples_cause_no_action(monkeypatch):
 
 def test_capping_goes_on_without_a_host_that_has_left(monkeypatch):
     rack = Rack(monkeypatch)
-    del rack.outfits["c"]
+    del rack.host_plans["c"]
     rack.control.tick()
     rack.sample(100, 300)
     assert rack.tried == [("b", 50)]

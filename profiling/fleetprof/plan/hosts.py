@@ -12,7 +12,7 @@ from fleetprof.spec.host import Host
 
 
 @dataclass
-class Outfit:
+class HostPlan:
     host: Host
     workdir: str
     facts: dict[str, Any] = field(default_factory=dict)
@@ -35,11 +35,11 @@ class Outfit:
                 self.skipped.append((choice, str(error)))
 
 
-def assumed(request: Request, host: Host) -> Outfit:
+def assumed(request: Request, host: Host) -> HostPlan:
     """A host that has not been asked, and is taken to have everything."""
-    outfit = Outfit(host, host.workdir)
-    outfit.check_collectors(request, _Assumed(host.tools))
-    return outfit
+    host_plan = HostPlan(host, host.workdir)
+    host_plan.check_collectors(request, _Assumed(host.tools))
+    return host_plan
 
 
 @dataclass

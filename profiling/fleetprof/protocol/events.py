@@ -1,0 +1,197 @@
+"""The lines of a host's journal. They are stored with the run, and so are part of its format.
+
+Times are on the host's monotonic clock.
+"""
+
+from typing import Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+from fleetprof.protocol.causes import Reason, Status
+from fleetprof.protocol.workloads import About, Cleanup
+
+
+class _Event(TypedDict):
+    # The journal adds these.
+    n: NotRequired[int]
+    t: NotRequired[float]
+
+
+class Result(TypedDict):
+    status: Status
+    reason: Reason | None
+    exit: int | None
+    setup: float | None
+    start: float | None
+    end: float | None
+    command: str | None  # of an attached process
+    note: str | None
+    unmatched: list[str]  # patterns of `fetch`
+
+
+class ProcessName(TypedDict):
+    pid: int
+    command: str
+
+
+class Setting(TypedDict):
+    path: str
+    value: str
+
+
+class Settled(_Event):
+    """The host is ready for a round: its settings are made, or the last round's processes gone."""
+
+    e: Literal["begun", "swept"]
+
+
+class Trouble(_Event):
+    """`refused` keeps the run from starting; after a `problem` it goes on, or ends in order."""
+
+    e: Literal["refused", "problem"]
+    text: str
+    traceback: NotRequired[str]  # of a bug in the agent
+
+
+class Prepared(_Event):
+    e: Literal["unit"]
+    unit: str
+    background: bool
+    about: About
+
+
+class Reached(_Event):
+    e: Literal["armed", "ready", "measuring"]
+    unit: str
+
+
+class Started(_Event):
+    e: Literal["started"]
+    unit: str
+    at: float
+    pid: int | None
+
+
+class Over(_Event, Result):
+    """`exited`: its command has ended. `done`: so have its collectors, teardown and fetch."""
+
+    e: Literal["exited", "done"]
+    unit: str
+
+
+class _OfRecording(_Event):
+    unit: str
+    collector: str
+    window: str | None
+
+
+class ToolStarted(_OfRecording):
+    e: Literal["collector"]
+    pid: int
+    start: int | None  # in the kernel's ticks; with the pid, it names one process for good
+    env: dict[str, str]
+    spec: Cleanup
+
+
+class Recording(_OfRecording):
+    e: Literal["recording"]
+    origin: float | None  # from which the tool counts its times
+    wall: float  # Unix time minus monotonic time
+
+
+class Unarmed(_OfRecording):
+    e: Literal["unarmed"]
+    words: str
+    required: bool
+
+
+class Edge(TypedDict):
+    window: str
+    begins: bool
+
+
+class RecordingResult(TypedDict):
+    status: Literal["ok", "unarmed", "unused", "died", "hung", "orphaned"]
+    cpu: float | None
+    enabled: float | None
+    end: float | None
+    cut: Edge | None  # at which another part took over
+    exit: int | None
+    waited: float | None
+    words: str
+    notes: list[str]
+
+
+class Recorded(_OfRecording, RecordingResult):
+    e: Literal["recorded"]
+
+
+class Processed(_OfRecording):
+    e: Literal["processed"]
+    lead: float | None  # of the monotonic clock over the one that stamped the samples
+    failure: str | None
+    words: str | None
+
+
+class Marked(_Event):
+    e: Literal["mark"]
+    window: str
+    begins: bool
+    at: float
+    output: dict[str, list[int]]  # by unit: the sizes of stdout and stderr
+
+
+class Expecting(_Event):
+    e: Literal["expecting"]
+    job: str
+
+
+class Enrolled(_Event):
+    """A process that a launcher started is this run's to end."""
+
+    e: Literal["enrolled"]
+    pid: int
+    start: int
+
+
+class GroupMade(_Event):
+    """A folder in /sys that is to be removed at the end."""
+
+    e: Literal["group"]
+    path: str
+
+
+class Capped(_Event):
+    e: Literal["cap"]
+    action: int | None  # None: the lease ran out
+    percent: float
+    error: str | None
+
+
+class Killed(_Event):
+    e: Literal["ended"]
+    unit: str | None
+    count: int
+    processes: list[ProcessName]
+
+
+class Ending(_Event):
+    e: Literal["ending"]
+    status: Status
+    reason: Reason
+
+
+class Finished(_Event):
+    e: Literal["finished"]
+    left: list[ProcessName]
+    restored: list[Setting]
+    failures: list[str]
+    complete: bool  # if not, whoever attaches next has work to do
+    cpu: float
+
+
+Event = (
+    (Settled | Trouble | Prepared | Reached | Started | Over)
+    | (ToolStarted | Recording | Unarmed | Recorded | Processed)
+    | (Marked | Expecting | Enrolled | GroupMade | Capped | Killed | Ending | Finished)
+)

@@ -1,0 +1,82 @@
+"""What a host says apart from its journal. None of it is stored."""
+
+from typing import Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+from fleetprof.protocol.commands import Role
+
+
+class Answer(TypedDict):
+    e: Literal["answer"]
+    answer: object  # whoever asked knows its type, and checks it
+
+
+class Refusal(TypedDict):
+    e: Literal["refusal"]
+    text: str
+    traceback: NotRequired[str]  # of a bug in the agent
+
+
+class Ack(TypedDict):
+    e: Literal["ack"]
+    ack: int
+
+
+class Pong(TypedDict):
+    e: Literal["pong"]
+    sent: float
+    t: float
+    wall: float
+
+
+class Notice(TypedDict):
+    """The journal has been sent so far; the supervisor has gone; a live sample was left out."""
+
+    e: Literal["caught_up", "detached", "dropped"]
+
+
+class Roles(TypedDict):
+    e: Literal["roles"]
+    roles: list[Role]
+
+
+class Live(TypedDict):
+    """New lines of a collector's file."""
+
+    e: Literal["live"]
+    unit: str
+    collector: str
+    text: str
+    origin: float  # from which the tool counts its times
+    since: float | None  # until when it was paused
+
+
+class Total(TypedDict):
+    e: Literal["total"]
+    size: int
+
+
+class Kept(TypedDict):
+    """The controller already has this file."""
+
+    e: Literal["kept"]
+    file: str
+
+
+class FilePiece(TypedDict):
+    """Its bytes follow as the payload. A file's last piece has the checksum."""
+
+    e: Literal["file"]
+    file: str
+    sha256: str | None
+    mode: int
+
+
+class EmptyFolder(TypedDict):
+    e: Literal["folder"]
+    folder: str
+
+
+Piece = FilePiece | EmptyFolder
+Reply = Answer | Refusal | Ack | Pong | Notice | Roles | Live | Total | Kept | Piece

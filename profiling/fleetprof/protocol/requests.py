@@ -1,0 +1,215 @@
+"""What a relay is asked. Each docstring gives the answer's type; with none, the answer is null."""
+
+from typing import Literal
+
+from typing_extensions import TypedDict
+
+from fleetprof.protocol.commands import Role
+from fleetprof.protocol.events import ProcessName
+from fleetprof.protocol.replies import Piece
+from fleetprof.protocol.workloads import Target
+
+
+class Ping(TypedDict):
+    """A `Pong` comes in place of an answer."""
+
+    op: Literal["ping"]
+    sent: float
+
+
+class Survey(TypedDict):
+    """-> Surveyed"""
+
+    op: Literal["survey"]
+    workdir: str
+
+
+class Surveyed(TypedDict):
+    facts: dict[str, int | str]
+    boot: str
+    is_root: bool
+    workdir: str
+    free_bytes: int | None  # None: it cannot be written to
+    noexec: bool
+    allowed_cpus: list[int]
+    pmu_events: list[str]
+
+
+class Which(TypedDict):
+    """-> str | None"""
+
+    op: Literal["which"]
+    names: list[str]
+
+
+class RunProgram(TypedDict):
+    """-> Ran"""
+
+    op: Literal["run"]
+    argv: list[str]
+    seconds: float
+
+
+class Ran(TypedDict):
+    code: int | None  # None: time ran out
+    output: str
+
+
+class Locate(TypedDict):
+    """-> int, a pid"""
+
+    op: Literal["locate"]
+    target: Target
+
+
+class TrySampler(TypedDict):
+    """Refused, with the remedy, unless the agent has such a sampler and it can work here."""
+
+    op: Literal["try_sampler"]
+    sampler: str
+    sysfs: str
+
+
+class MayCap(TypedDict):
+    """-> bool"""
+
+    op: Literal["may_cap"]
+    sysfs: str
+
+
+class Login(TypedDict):
+    uid: int
+    gid: int
+    groups: list[int]
+    env: dict[str, str]
+
+
+class Elevate(TypedDict):
+    """-> Elevated. Then comes a new handshake, with an agent that runs as root."""
+
+    op: Literal["elevate"]
+    stage: str
+    password: str | None
+
+
+class Elevated(TypedDict):
+    login: Login
+    wants_password: bool
+
+
+class ServeFor(TypedDict):
+    op: Literal["serve_for"]
+    login: Login
+
+
+class Identity(TypedDict):
+    run: str
+    host: str
+    hostname: str
+    token: str
+    tag: int
+
+
+class Create(TypedDict):
+    op: Literal["create"]
+    workdir: str
+    identity: Identity
+
+
+class Upload(TypedDict):
+    """It gets no answer. A failure is the refusal of `start`."""
+
+    op: Literal["upload"]
+    piece: Piece
+
+
+class Tuning(TypedDict):
+    sysctl: dict[str, str]
+    governor: str | None
+
+
+class Orders(TypedDict):
+    """What holds for the whole run on one host."""
+
+    timeout: float
+    wait: float
+    max_bytes: int
+    sysfs: str
+    collector_cpus: list[int]
+    tune: Tuning
+    live: float | None  # how often to look for new samples to stream; None: never
+
+
+class Start(TypedDict):
+    op: Literal["start"]
+    orders: Orders
+
+
+class Open(TypedDict):
+    """-> Opened, or None if the folder is not there"""
+
+    op: Literal["open"]
+    path: str
+
+
+class Opened(TypedDict):
+    needs_root: bool
+    same_boot: bool
+    # Of the agent that made the folder. The supervisor of another version is never spoken to:
+    # its journal is read from the file, and `finish` becomes a signal.
+    protocol: int
+
+
+class Attach(TypedDict):
+    """-> bool, whether there is a supervisor to follow. The journal comes either way."""
+
+    op: Literal["attach"]
+    seen: int
+    role: Role
+    wait: float | None
+
+
+class ListRuns(TypedDict):
+    """-> list[RunOnHost]"""
+
+    op: Literal["runs"]
+    workdir: str
+
+
+# "elsewhere": on another host that shares the file system.
+RunState = Literal["staging", "running", "abandoned", "finished", "elsewhere"]
+
+
+class RunOnHost(TypedDict):
+    run: str
+    host: str
+    token: str
+    path: str
+    is_here: bool
+    state: RunState
+    roles: list[Role]
+    processes: list[ProcessName]
+
+
+class Fetch(TypedDict):
+    """-> list[str], the unreadable files. A `Total` and the files come first."""
+
+    op: Literal["fetch"]
+    have: dict[str, str]  # checksums, by name
+
+
+class Read(TypedDict):
+    """A piece of the file comes first, unless the offset is at its end."""
+
+    op: Literal["read"]
+    name: str
+    offset: int
+
+
+class Remove(TypedDict):
+    op: Literal["remove"]
+
+
+Request = (
+    Ping | Survey | Which | RunProgram | Locate | TrySampler | MayCap | Elevate | ServeFor
+) | (Create | Upload | Start | Open | Attach | ListRuns | Fetch | Read | Remove)

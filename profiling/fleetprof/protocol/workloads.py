@@ -1,0 +1,137 @@
+"""What a host is to run and measure. A workload's id, its `unit`, is also its folder."""
+
+from typing import Literal
+
+from typing_extensions import TypedDict
+
+Step = Literal["stop", "fold", "report"]  # each has a script, `<collector>.<step>.sh`
+
+
+class Sign(TypedDict):
+    """How a tool shows that it records.
+
+    It answers on perf's control descriptors; or its log matches `text`; or the file `text` has
+    data; or it holds a descriptor whose name has `text`; or, failing all those, it first waits.
+    """
+
+    by: Literal["control", "log", "file", "descriptor", "waiting"]
+    text: str
+
+
+class Fallback(TypedDict):
+    """What to change when a tool does not start, and its log matches `when`."""
+
+    when: str
+    tries: int
+    env: dict[str, str]
+    script: str | None
+    armed: Sign | None
+    notes: list[str]
+
+
+class Cleanup(TypedDict):
+    """What is left to do once a tool runs. It is in the journal, for whoever has to take over."""
+
+    stop: Literal["INT", "TERM"]
+    steps: list[Step]
+    discard: list[str]  # raw files to drop once the steps succeed
+
+
+class ToolSpec(Cleanup):
+    """A collector that is a program, started by the script `<name>.sh`."""
+
+    kind: Literal["tool"]
+    name: str
+    required: bool
+    # One process for the whole workload; one for each window; a fresh one at each edge of a
+    # window; or one that launches the app itself.
+    mode: Literal["continuous", "per-window", "in-parts", "wrapping"]
+    windows: str | None  # per-window: the name of those to record, or else the outermost
+    windows_only: bool  # per-window: record nothing outside them
+    armed: Sign
+    stopped: str | None  # a pattern in its log that says it has let go of the app
+    late: str | None  # start it only once a process maps a file that matches
+    stdout: str | None  # the file for its output
+    tail: str | None  # a file to stream live
+    interval: float  # at which that file grows
+    fallbacks: list[Fallback]
+
+
+class SamplerSpec(TypedDict):
+    """A collector that is one of the agent's own readers of /proc or /sys."""
+
+    kind: Literal["sampler"]
+    name: str
+    required: bool
+    sampler: str
+    interval: float
+
+
+CollectorSpec = ToolSpec | SamplerSpec
+
+
+class About(TypedDict):
+    """What a workload is to the run. The host copies it into the journal."""
+
+    app: str | None  # None: the whole host
+    round: str | None
+    rank: int | None
+    task: int | None
+    attempt: int
+    # It is not the app itself: it starts its ranks, prepares a host for them, or serves them.
+    role: Literal["launcher", "helper", "aside"] | None
+    profiled: bool
+    command: str | None
+    queued: float | None  # these two are a task's, on the controller's clock
+    scheduled: float | None
+
+
+class Workload(TypedDict):
+    id: str
+    about: About
+    background: bool  # it has no end of its own, so being stopped is no fault
+    deferred: bool  # it is measured only from the command `measure` on
+    auto: bool  # it starts at once, with no `release`
+    scripts: dict[str, str]  # by file name
+    collectors: list[CollectorSpec]
+
+
+class HostSpec(Workload):
+    kind: Literal["host"]
+    duration: float | None
+    idle: bool  # it is no reason to go on once the controller is gone
+
+
+class Target(TypedDict):
+    by: Literal["pid", "pidfile", "name"]
+    text: str
+
+
+class AttachedSpec(Workload):
+    kind: Literal["attached"]
+    attach: Target
+
+
+class Readiness(TypedDict):
+    by: Literal["port", "log", "command"]
+    text: str
+    timeout: float
+
+
+class LaunchedSpec(Workload):
+    kind: Literal["launched"]
+    cwd: str
+    env: dict[str, str]
+    sudo: bool
+    gated: bool
+    timeout: float | None  # running longer is a fault
+    lifetime: float | None  # after this long it is stopped, in good order
+    clock_shift: float | None  # to the controller's clock, if its output is to be stamped
+    ready: Readiness | None
+    rendered: dict[str, str]
+    links: list[str]  # to shipped files, from a task's own folder
+    fetch: list[str]
+    sweep: bool  # end what it leaves behind as soon as it is done
+
+
+WorkloadSpec = HostSpec | AttachedSpec | LaunchedSpec
