@@ -34,6 +34,16 @@ def by_outcome(outcomes: Iterable[tuple[str, str]]) -> list[str]:
     return [f"{fold_hosts(names)}: {text}" for text, names in hosts.items()]
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def last_words(output: str, joint: str = " ") -> str:
+    """The last lines of a program's output, as one that is fit to print."""
+    lines = [line.strip() for line in output.splitlines() if line.strip()]
+    return printable(joint.join(lines[-2:])[-300:])
+
+
 def spreadsheet_safe(text: str) -> str:
     """A CSV cell that no spreadsheet takes for a formula."""
     return re.sub(FORMULA, r"'\1", text)

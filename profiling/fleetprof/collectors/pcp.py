@@ -108,10 +108,10 @@ class Pcp(Collector):
         )
         kept = []
         for series in reading.series:
-            name, _, instance = series.metric.partition("[")
+            name, instance = series.metric, series.labels.get("instance", "")
             # pmrep takes a list of instances too, but not one that holds a space or a comma.
             instances = settings["metrics"].get(name)
-            if instances and not {instance[:-1], instance.partition(" ")[0]} & set(instances):
+            if instances and not {instance, instance.partition(" ")[0]} & set(instances):
                 continue
             if divisor := settings["divisors"].get(name):
                 series.values = [

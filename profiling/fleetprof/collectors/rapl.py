@@ -1,9 +1,8 @@
 """`rapl`: watts and joules from powercap."""
 
-from collections.abc import Iterator
-
 from fleetprof.collectors.base import Probe, Settings, Use
-from fleetprof.collectors.samples import Sample, Sampler, Value, ratio
+from fleetprof.collectors.samples import Measured, Sample, Sampler, ratio
+from fleetprof.model.series import ENERGY, POWER
 from fleetprof.spec.fields import Period
 from fleetprof.spec.model import CollectorOptions
 
@@ -21,7 +20,7 @@ class Rapl(Sampler):
         host.feature("rapl")
         return {"interval": use.options.interval}
 
-    def values(self, before: Sample, sample: Sample) -> Iterator[Value]:
+    def values(self, before: Sample, sample: Sample) -> Measured:
         seconds = sample["t"] - before["t"]
         zones = {zone: _joules(before, sample, zone) for zone in sample["uj"]}
         # Cores and uncore lie within their package, and psys holds the packages.
@@ -31,9 +30,10 @@ class Rapl(Sampler):
             if zone.endswith("dram") or (zone.startswith("package") and "." not in zone)
         ]
         total = sum(filter(None, parts)) if parts and None not in parts else None
-        for suffix, joules in [("", total), *((f".{z}", j) for z, j in zones.items())]:
-            yield f"energy{suffix}", "J", "delta", joules
-            yield f"power{suffix}", "W", "gauge", ratio(joules, seconds)
+        found = {ENERGY: total, POWER: ratio(total, seconds)}
+        for zone, joules in zones.items():
+            found |= {ENERGY.of(zone): joules, POWER.of(zone): ratio(joules, seconds)}
+        return found
 
 
 def _joules(before: Sample, sample: Sample, zone: str) -> float | None:

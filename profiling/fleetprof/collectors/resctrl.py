@@ -1,14 +1,20 @@
 """`resctrl`: an app's cache occupancy and memory traffic, for each L3 domain and summed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from fleetprof.collectors.base import Probe, Settings, Use
-from fleetprof.collectors.samples import Sample, Sampler, Value, grown
+from fleetprof.collectors.samples import Measured, Sample, Sampler, grown
 from fleetprof.model.readings import Reading
+from fleetprof.model.series import Metric
 from fleetprof.spec.fields import Period
 from fleetprof.spec.model import CollectorOptions
 
-METRICS = ("llc_occupancy", "mbm_total_bytes", "mbm_local_bytes")
+_METRICS = (
+    Metric("llc_occupancy", "B", "gauge", ("domain",)),
+    Metric("mbm_total_bytes", "B", "delta", ("domain",)),
+    Metric("mbm_local_bytes", "B", "delta", ("domain",)),
+)
+METRICS = tuple(metric.name for metric in _METRICS)
 
 
 class Options(CollectorOptions):
@@ -25,42 +31,35 @@ class Resctrl(Sampler):
         host.feature("resctrl")
         return {"interval": use.options.interval}
 
-    def values(self, before: Sample, sample: Sample) -> Iterator[Value]:
-        for metric in METRICS:
-            is_level = metric == "llc_occupancy"
-            domains = {
-                domain: now[metric]
-                if is_level
-                else grown(before["domains"].get(domain, {}), now, metric)
+    def values(self, before: Sample, sample: Sample) -> Measured:
+        found: Measured = {}
+        for metric in _METRICS:
+            parts = {
+                metric.of(domain): now[metric.name]
+                if metric.kind == "gauge"
+                else grown(before["domains"].get(domain, {}), now, metric.name)
                 for domain, now in sample["domains"].items()
-                if metric in now
+                if metric.name in now
             }
-            if domains:
+            if parts:
                 # A sum with a part missing would pass for a smaller one.
-                total = None if None in domains.values() else sum(filter(None, domains.values()))
-                for suffix, value in [("", total), *((f".{d}", v) for d, v in domains.items())]:
-                    yield metric + suffix, "B", "gauge" if is_level else "delta", value
+                total = None if None in parts.values() else sum(filter(None, parts.values()))
+                found |= {metric: total} | parts
+        return found
 
     def sheets(self, reading: Reading) -> dict[str, list[Sequence[object]]]:
-        found: dict[str, list[Sequence[object]]] = {}
-        for domain in {one.name.partition(".")[2] for one in reading.series}:
-            named = {
-                one.name.partition(".")[0]: one
-                for one in reading.series
-                if one.name.partition(".")[2] == domain
-            }
-            columns = [
-                dict(zip(named[m].times, named[m].values, strict=True)) if m in named else {}
-                for m in METRICS
-            ]
-            times = sorted({time for column in columns for time in column})
-            rows = ((f"{time:.6f}", *(column.get(time) for column in columns)) for time in times)
-            if domain.isdigit() or not domain:  # a host chose the name
-                found[f"resctrl-{f'L3_{domain}' if domain else 'sum'}.csv"] = [
-                    ("time", *METRICS),
-                    *rows,
-                ]
-        return found
+        files: dict[str, dict[float, dict[str, float | None]]] = {}
+        for one in reading.series:
+            domain = one.labels.get("domain")
+            if not domain or domain.isdigit():  # it comes from a host, and goes into a file's name
+                rows = files.setdefault(f"resctrl-{f'L3_{domain}' if domain else 'sum'}.csv", {})
+                for time, value in zip(one.times, one.values, strict=True):
+                    rows.setdefault(time, {})[one.metric] = value
+        return {
+            name: [("time", *METRICS)]
+            + [(f"{time:.6f}", *map(rows[time].get, METRICS)) for time in sorted(rows)]
+            for name, rows in files.items()
+        }
 
 
 COLLECTORS = [Resctrl()]

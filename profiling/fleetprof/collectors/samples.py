@@ -5,16 +5,16 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from statistics import median_high
-from typing import Any, Literal
+from typing import Any
 
 from fleetprof.collectors.base import Collector, Recorded, Settings
 from fleetprof.formats.lines import Lines
 from fleetprof.model.readings import Reading
-from fleetprof.model.series import Scalar, Series
+from fleetprof.model.series import Metric, Scalar, Series
 from fleetprof.protocol.workloads import CollectorSpec
 
 Sample = dict[str, Any]
-Value = tuple[str, str, Literal["delta", "gauge"], float | None]  # metric, unit, kind, value
+Measured = dict[Metric, float | None]
 _MOST_SERIES = 2000
 # Beyond these lies damage: no clock has run that long, and no 64-bit counter gives such a value.
 _LATEST, _LARGEST = 1e11, 1e30
@@ -32,7 +32,7 @@ class Sampler(Collector):
             "interval": settings["interval"],
         }
 
-    def values(self, before: Sample, sample: Sample) -> Iterator[Value]:
+    def values(self, before: Sample, sample: Sample) -> Measured:
         """The metrics of the interval between two samples."""
         raise NotImplementedError
 
@@ -41,17 +41,17 @@ class Sampler(Collector):
 
     def read(self, recorded: Recorded) -> Reading:
         lines = Lines(recorded.folder / f"{self.name}.jsonl")
-        reading, found = Reading(), dict[str, Series]()
+        reading, found = Reading(), dict[Metric, Series]()
         before: Sample | None = None
         for number, sample in _in_order(self._timed(lines, reading), lines):
             time = float(sample["t"])
             try:
                 # All or nothing, as the next interval covers that of a bad line too.
-                values = list(self.values(before, sample)) if before else []
-                _check(value for _, _, _, value in values)
-                for metric, unit, kind, value in values:
+                values = self.values(before, sample) if before else {}
+                _check(values.values())
+                for metric, value in values.items():
                     if metric not in found and before and len(found) < _MOST_SERIES:
-                        found[metric] = Series(metric, unit, kind, start=before["t"])
+                        found[metric] = metric.series([], [], before["t"])
                     found[metric].values.append(value)
                     found[metric].times.append(time)
                 before = sample

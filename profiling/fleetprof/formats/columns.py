@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import groupby, pairwise
 
 from fleetprof.formats.lines import number
-from fleetprof.model.series import Series
+from fleetprof.model.series import Metric, Series
 
 MISSING = frozenset(
     {"", "?", "-", "--", "~", "\u2013", "\u2014", "na", "n/a", "#n/a", "[n/a]", "nan", "-nan"}
@@ -55,18 +55,18 @@ class Columns:
     """Series by key, in bounded memory."""
 
     def __init__(self) -> None:
-        self._series: dict[tuple[str, str], Series] = {}
+        self._series: dict[tuple[str, Metric], Series] = {}
         self._values = 0
         self.full = False
 
-    def add(self, source: str, metric: str, unit: str, time: float, value: float | None) -> None:
+    def add(self, source: str, metric: Metric, time: float, value: float | None) -> None:
         series = self._series.get((source, metric))
         self._values += 1
         if self._values > _MOST_VALUES or (series is None and len(self._series) >= _MOST_SERIES):
             self.full = True
             return
         if series is None:
-            series = self._series[source, metric] = Series(metric, unit, "gauge")
+            series = self._series[source, metric] = metric.series([], [])
         series.times.append(time)
         series.values.append(value)
 

@@ -11,6 +11,7 @@ from fleetprof.formats.lines import Lines, number
 from fleetprof.formats.pcp_rapl import rapl_series
 from fleetprof.formats.stamps import STAMP, Clock, is_stamp
 from fleetprof.model.readings import Reading
+from fleetprof.model.series import Metric
 
 _NAME = r"(?P<metric>[A-Za-z]\w*(?:\.\w+)+)"
 _UNIT_AFTER = r"(?:\((?P<unit>[^()]*)\))?"
@@ -295,7 +296,10 @@ class _Parser:
                 continue  # a metric whose values are strings
             sound &= value is not None or _is_value(cell)
             unit = column.unit or self._units.get(column.metric, "")
-            self.columns.add(column.source, name, unit, time, value)
+            metric = Metric(name, unit)
+            if column.instance and name == column.name:
+                metric = Metric(column.metric, unit, "gauge", ("instance",), (column.instance,))
+            self.columns.add(column.source, metric, time, value)
         if not sound:
             self._lines.reject(self._lines.number)
         return True

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
-from fleetprof.model.series import Series
+from fleetprof.model.series import ENERGY, POWER, Series, Values
 
 # (the metric, joules for one count), best first. PCP declares all these units as "count".
 _FAMILIES = (
@@ -27,15 +27,13 @@ _KINDS = {
 _MOST_SOCKETS = 8
 _MOST_WATTS = 5000
 
-Values = list[float | None]
-
 
 def rapl_series(
     series: Iterable[Series],
     packages: Mapping[int, int] | None = None,
     notes: list[str] | None = None,
 ) -> list[Series]:
-    """`power`, `energy`, and the two for each zone, from rates named `metric[instance]`.
+    """`power`, `energy`, and the two for each zone, from PCP's rates.
 
     The total is packages and DRAM. A zone counts once, however many families report it, and
     however many CPUs of a socket do if `packages` maps CPUs to sockets.
@@ -64,9 +62,9 @@ def rapl_series(
         counted = [watts for zone, watts in zones.items() if zone.startswith("psys")]
     result = []
     if counted:
-        result += _power_and_energy("", times, list(map(_sum, zip(*counted, strict=True))))
+        result += _power_and_energy(times, list(map(_sum, zip(*counted, strict=True))))
     for zone, watts in zones.items():
-        result += _power_and_energy(f".{zone}", times, watts)
+        result += _power_and_energy(times, watts, zone)
     return result
 
 
@@ -74,7 +72,7 @@ def _by_kind(series: Iterable[Series]) -> dict[str, tuple[float, dict[str, Serie
     """For each kind of zone, the scale and the instances of the best family that measured it."""
     found: dict[str, dict[int, dict[str, Series]]] = {}
     for one in series:
-        metric, _, instance = one.metric.removesuffix("]").partition("[")
+        metric, instance = one.metric, one.labels.get("instance", "")
         for rank, (pattern, _) in enumerate(_FAMILIES):
             if (match := pattern.fullmatch(metric)) and any(one.values) and "mmio" not in instance:
                 label = (match[1] or instance).lower()
@@ -107,12 +105,12 @@ def _sum(parts: Sequence[float | None]) -> float | None:
     return None if None in parts else sum(part or 0.0 for part in parts)
 
 
-def _power_and_energy(suffix: str, times: list[float], watts: Values) -> list[Series]:
+def _power_and_energy(times: list[float], watts: Values, *zone: str) -> list[Series]:
     # The first row's interval began before the file did, so its joules are unknown.
     joules: Values = [None]
     for (begins, ends), level in zip(pairwise(times), watts[1:], strict=True):
         joules.append(None if level is None else level * (ends - begins))
     return [
-        Series(f"power{suffix}", "W", "gauge", list(times), watts),
-        Series(f"energy{suffix}", "J", "delta", list(times), joules),
+        POWER.of(*zone).series(list(times), watts),
+        ENERGY.of(*zone).series(list(times), joules),
     ]

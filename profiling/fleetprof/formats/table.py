@@ -10,6 +10,7 @@ from fleetprof.formats.columns import MISSING, Columns, distinct, number_reader,
 from fleetprof.formats.lines import Lines, number
 from fleetprof.formats.stamps import DATE, STAMP, Clock, is_stamp
 from fleetprof.model.readings import Reading
+from fleetprof.model.series import Metric
 
 _SAMPLE_ROWS = 200
 _DELIMITERS = ("\t", ";", "|", ",", " ")
@@ -80,13 +81,15 @@ def read_table(
             for at, name, unit in layout.values:
                 value = None if since_boot else read(_SUFFIX.sub("", cells[at]))
                 sound &= since_boot or value is not None or cells[at].lower() in MISSING
-                metric = name if not key else key if name == "value" else f"{name}[{key}]"
-                columns.add("", metric, (units or {}).get(name, unit), time, value)
+                metric = Metric(name, (units or {}).get(name, unit), labels=("device",))
+                if key:
+                    metric = metric._replace(name=key) if name == "value" else metric.of(key)
+                columns.add("", metric, time, value)
             if not sound:
                 lines.reject(line)
     reading.series = columns.by_source().get("", [])
     for series in reading.series:
-        if series.metric in deltas or series.metric.partition("[")[0] in deltas:
+        if series.metric in deltas:
             series.kind = "delta"
     if columns.full:
         reading.notes.append(f"{path.name} is too large; only its beginning is read.")

@@ -11,7 +11,7 @@ from fleetprof.formats.counters import derive
 from fleetprof.formats.lines import number
 from fleetprof.formats.pcp_rapl import rapl_series
 from fleetprof.formats.perf_stat import Row, layout_of
-from fleetprof.model.series import Series
+from fleetprof.model.series import Metric, spelt
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,9 +53,13 @@ class Parser:
                 continue
             before, self._before = self._before, sample
             if before and sample["t"] > before["t"]:
-                found = list(sampler.values(before, sample))
-                levels = frozenset(metric for metric, _, kind, _ in found if kind == "gauge")
-                yield Sample(before["t"], sample["t"], {one[0]: one[3] for one in found}, levels)
+                found = sampler.values(before, sample)
+                names = [spelt(one.name, one.labelled()) for one in found]
+                levels = frozenset(
+                    n for n, m in zip(names, found, strict=True) if m.kind == "gauge"
+                )
+                values = dict(zip(names, found.values(), strict=True))
+                yield Sample(before["t"], sample["t"], values, levels)
 
     def _from_perf(self, lines: list[str], origin: float) -> Iterator[Sample]:
         assert self._layout
@@ -83,7 +87,11 @@ class Parser:
                 self._columns = [f"{name}[{one}]" if one else name for name, _, one in parts]
                 continue
             values = dict(zip(self._columns, map(number, cells), strict=False))
-            columns = [Series(name, "", "gauge", [time], [value]) for name, value in values.items()]
+            named = ((name.removesuffix("]").partition("["), v) for name, v in values.items())
+            columns = [
+                Metric(name, labels=("instance",)).of(one).series([time], [value])
+                for (name, _, one), value in named
+            ]
             watts = {o.name: o.values[0] for o in rapl_series(columns) if o.kind == "gauge"}
             # With a zone missing, the host's total would pass for a smaller one.
             self._zones = max(self._zones, len(watts))

@@ -65,7 +65,7 @@ def _from_file(path: Path) -> dict[str, Series]:
             if power := next((one for one in reading.series if one.name == "power"), None):
                 columns[host or path.stem] = power
             notes += reading.notes
-            if host or any("[" in one.name for one in reading.series):
+            if host or any(one.labels for one in reading.series):
                 may_be_table = False
     if not columns and may_be_table:
         reading = read_table(path)

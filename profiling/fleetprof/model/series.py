@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 # What a series or scalar is of: {"device": "sda"}, {"process": "rsync"}.
 Labels = Mapping[str, str]
+# A delta is an amount, and adds up over intervals; a gauge is a level or a rate, and averages.
+Kind = Literal["delta", "gauge"]
+Values = list[float | None]
 _DOTTED = ("zone", "domain", "process")
 
 
@@ -20,10 +23,9 @@ class Series:
 
     metric: str
     unit: str
-    # A delta is an amount, and adds up over intervals; a gauge is a level or a rate, and averages.
-    kind: Literal["delta", "gauge"]
+    kind: Kind
     times: list[float] = field(default_factory=list)
-    values: list[float | None] = field(default_factory=list)
+    values: Values = field(default_factory=list)
     start: float | None = None  # where the first interval begins
     labels: Labels = field(default_factory=dict)
 
@@ -42,3 +44,34 @@ class Scalar:
     @property
     def name(self) -> str:
         return spelt(self.metric, self.labels)
+
+
+class Metric(NamedTuple):
+    """Something that a collector measures. Without `of`, one that has labels is their total."""
+
+    name: str
+    unit: str = ""
+    kind: Kind = "gauge"
+    labels: tuple[str, ...] = ()  # their names: ("device",)
+    things: tuple[str, ...] = ()  # their values: ("sda",)
+
+    def of(self, *things: str) -> "Metric":
+        return Metric(self.name, self.unit, self.kind, self.labels, things)
+
+    def labelled(self) -> Labels:
+        return dict(zip(self.labels, self.things, strict=False))
+
+    def series(self, times: list[float], values: Values, start: float | None = None) -> Series:
+        return Series(self.name, self.unit, self.kind, times, values, start, self.labelled())
+
+
+class Row(NamedTuple):
+    """All that was measured in the interval that ends at `time`; with None, in the whole run."""
+
+    time: float | None
+    values: Mapping[Metric, float | None]
+    start: float | None = None  # by default, the time of the row before
+
+
+ENERGY = Metric("energy", "J", "delta", ("zone",))
+POWER = Metric("power", "W", "gauge", ("zone",))

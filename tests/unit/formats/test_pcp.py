@@ -10,7 +10,7 @@ JOULE = 2**32
 
 
 def values(reading):
-    return {series.metric: series.values for series in reading.series}
+    return {series.name: series.values for series in reading.series}
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ NOON = 1_709_294_400.0  # 2024-03-01 12:00:00 UTC
 
 
 def values(reading):
-    return {series.metric: series.values for series in reading.series}
+    return {series.name: series.values for series in reading.series}
 
 
 @pytest.mark.parametrize(
