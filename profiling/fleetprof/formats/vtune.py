@@ -10,6 +10,7 @@ from fleetprof.formats.lines import Lines, number
 from fleetprof.formats.stacks import stacks_from
 from fleetprof.model.readings import Reading, Stacks
 from fleetprof.model.series import Scalar
+from fleetprof.model.stacks import StackTable
 
 _ROOT = "Total"
 _DEEPEST = 4096
@@ -78,7 +79,7 @@ def read_vtune(path: Path) -> Reading:
     return lines.judge(reading)
 
 
-def read_vtune_reports(paths: Iterable[Path]) -> Reading:
+def read_vtune_reports(paths: Iterable[Path], table: StackTable | None = None) -> Reading:
     """The reports of one result, as one reading. The deepest stacks stand for the rest."""
     readings = [read_vtune(path) for path in paths]
     profiles = [reading for reading in readings if reading.stacks]
