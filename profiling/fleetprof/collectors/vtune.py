@@ -107,7 +107,7 @@ class Vtune(Collector):
         paths = [recorded.folder / f"vtune-{report}.csv" for report in REPORTS]
         if not (present := [path for path in paths if path.exists()]):
             return Reading("empty", ["VTune wrote no report; see vtune.log."])
-        return read_vtune_reports(present)
+        return read_vtune_reports(present, recorded.stacks)
 
 
 def find_vtune(host: Probe) -> tuple[str, str | None]:

@@ -83,7 +83,7 @@ class Lines:
     def judge(self, reading: Reading) -> Reading:
         """Add what was wrong with the file itself to the reading made from it."""
         name = self.path.name
-        has_data = bool(reading.series or reading.scalars or reading.stacks)
+        has_data = reading.has_data
         if self._error:
             reading.notes.append(f"{name} cannot be read: {self._error}.")
         if self._cut_short:
