@@ -77,9 +77,19 @@ def test_the_command_has_the_tasks_of_inv(installed, repository):
     assert json.loads(ours)["tasks"] == for_users != []
 
 
-def test_the_shipped_cluster_file_runs_from_an_empty_folder(installed, tmp_path):
-    argv = [installed / "bin/fleetprof", "run", "--hosts", "cluster.yml", "--json"]
+def test_the_demo_runs_from_an_empty_folder(installed, tmp_path):
+    argv = [installed / "bin/fleetprof", "run", "--hosts", "demo", "--json"]
     summary = json.loads(run(*argv, cwd=tmp_path))
     assert summary["status"] == "ok"
     assert len(summary["hosts"]) > 1
     assert "report.html" in os.listdir(tmp_path / "runs/latest")
+
+
+@pytest.mark.parametrize("task", ["run", "check"])
+def test_a_missing_cluster_file_is_not_taken_for_the_demo(installed, tmp_path, task):
+    argv = [installed / "bin/fleetprof", task, "--hosts", "cluster.yml"]
+    done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert 'there is no file "cluster.yml"' in done.stderr
+    assert "--hosts demo" in done.stderr
+    assert os.listdir(tmp_path) == []

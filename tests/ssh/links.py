@@ -14,6 +14,14 @@ both_transports = pytest.mark.parametrize("transport", ["fabric", "openssh"])
 CAME_FROM = ["sh", "-c", "echo ${SSH_CLIENT%% *}"]
 
 
+def ssh_route(address, transport="fabric", **options) -> Route:
+    return Route(address, transport, options)
+
+
+def changed(route: Route, **options) -> Route:
+    return Route(route.address, route.transport, route.options | options)
+
+
 def drain(stream: Stream) -> bytes:
     return b"".join(iter(lambda: stream.read(30), b""))
 

@@ -6,16 +6,24 @@ import pty
 import socket
 import subprocess
 import sys
-from dataclasses import replace
 
 import paramiko
 import pytest
 
 from fleetprof.spec.host import Route
-from fleetprof.transports import openssh
+from fleetprof.transports.ssh import openssh
 from tests.bed import Bed, wait_for
 from tests.bed.logins import make_key
-from tests.ssh.links import CAME_FROM, both_transports, configure, output, outputs, refusal
+from tests.ssh.links import (
+    CAME_FROM,
+    both_transports,
+    changed,
+    configure,
+    output,
+    outputs,
+    refusal,
+    ssh_route,
+)
 
 
 @pytest.fixture
@@ -71,12 +79,12 @@ def test_a_wrapper_around_ssh_is_asked_about_every_host(bed, need, tmp_path, mon
 )
 def test_the_last_jump_host_makes_the_connection(bed, transport, lines, given):
     configure(bed, *lines)
-    assert output(bed, Route("node3", transport, **given), CAME_FROM) == bed.address("node2")
+    assert output(bed, ssh_route("node3", transport, **given), CAME_FROM) == bed.address("node2")
 
 
 @both_transports
 def test_a_jump_host_that_every_host_names_is_not_its_own(bed, transport):
-    routes = [Route(name, transport, jump="node1") for name in bed.names]
+    routes = [ssh_route(name, transport, jump="node1") for name in bed.names]
     assert outputs(bed, routes, ["echo", "in"]) == ["in"] * 3
 
 
@@ -85,7 +93,7 @@ def test_64_hosts_pass_one_jump_host_with_default_limits(need):
     with Bed(65) as bed:
         behind = bed.names[1:]
         for transport in ("fabric", "openssh"):
-            routes = [Route(name, transport, jump="node1") for name in behind]
+            routes = [ssh_route(name, transport, jump="node1") for name in behind]
             assert outputs(bed, routes, ["uname", "-n"]) == behind
 
 
@@ -101,7 +109,7 @@ def test_fabric_reads_each_kind_of_key(bed, without_ssh, tmp_path, kind):
                 break
     authorize(bed, user, public)
     (bed.ssh_dir / "id_ed25519").unlink()
-    assert output(bed, Route("node1", user=user, key=f"{tmp_path}/a key"), ["whoami"]) == user
+    assert output(bed, ssh_route("node1", user=user, key=f"{tmp_path}/a key"), ["whoami"]) == user
 
 
 def authorize(bed, user, line):
@@ -116,7 +124,7 @@ def test_a_user_certificate(bed, transport, tmp_path):
     sign = ["ssh-keygen", "-qs", "ca", "-I", "test", "-n", user, "key.pub"]
     subprocess.run(sign, cwd=tmp_path, check=True)
     (bed.ssh_dir / "id_ed25519").unlink()
-    route = Route("node1", transport, user=user, key=str(tmp_path / "key"))
+    route = ssh_route("node1", transport, user=user, key=str(tmp_path / "key"))
     assert output(bed, route, ["whoami"]) == user
 
 
@@ -150,7 +158,7 @@ def test_a_locked_key_needs_the_agent(bed, transport, tmp_path):
     bed.run(["ssh-add", bed.ssh_dir / "id_ed25519"], env={"SSH_AUTH_SOCK": str(address)})
     lock_key(bed)
     route = Route("node1", transport)
-    assert output(bed, replace(route, ssh_args=(f"-oIdentityAgent={address}",))) == "in"
+    assert output(bed, changed(route, ssh_args=(f"-oIdentityAgent={address}",))) == "in"
     agent.terminate()
     # In a session of its own, so that nobody is asked.
     said = bed.run([sys.executable, "-c", CONNECT, transport]).stderr
@@ -184,7 +192,7 @@ def test_a_passphrase_is_asked_for_once_and_not_shown(bed):
 
 @both_transports
 def test_a_refused_login(bed, transport):
-    error = refusal(bed, Route("node1", transport, user="stranger"))
+    error = refusal(bed, ssh_route("node1", transport, user="stranger"))
     assert str(error).startswith("login refused for user stranger.")
     assert error.final
 
@@ -194,7 +202,9 @@ def test_a_key_that_is_missing_or_open_to_others_is_named(bed, transport):
     (bed.ssh_dir / "id_ed25519").chmod(0o644)
     assert "bad permissions" in str(refusal(bed, Route("node1", transport)))
     (bed.ssh_dir / "id_ed25519").unlink()
-    assert "/no/key not accessible" in str(refusal(bed, Route("node1", transport, key="/no/key")))
+    assert "/no/key not accessible" in str(
+        refusal(bed, ssh_route("node1", transport, key="/no/key"))
+    )
 
 
 def test_fabric_reads_hashed_known_hosts(bed, without_ssh):
@@ -209,7 +219,7 @@ def test_a_new_host_key_is_taken_only_when_asked(bed, transport):
     (bed.ssh_dir / "known_hosts").unlink()
     route = Route("node1", transport)
     assert str(refusal(bed, route)).startswith("unknown host key.")
-    assert output(bed, replace(route, host_keys="accept-new")) == "in"
+    assert output(bed, changed(route, host_keys="accept-new")) == "in"
     assert bed.run(["ssh", "-oStrictHostKeyChecking=yes", "node1", "true"]).returncode == 0
 
 
@@ -220,10 +230,13 @@ def test_a_changed_host_key_never_passes(bed, transport, tmp_path, kind):
     first, *rest = known.read_text().splitlines()
     known.write_text("\n".join([f"{first.split()[0]} {make_key(tmp_path / 'k', kind)}", *rest]))
     configure(bed, "StrictHostKeyChecking no")
-    error = refusal(bed, Route("node1", transport, host_keys="accept-new"))
+    error = refusal(bed, ssh_route("node1", transport, host_keys="accept-new"))
     assert str(error).startswith(f"the host key has changed: it is not the one in {known}.")
     assert error.final
-    assert str(refusal(bed, Route("node2", transport, jump="node1"))) == f"jump host node1: {error}"
+    assert (
+        str(refusal(bed, ssh_route("node2", transport, jump="node1")))
+        == f"jump host node1: {error}"
+    )
 
 
 @both_transports
@@ -239,7 +252,7 @@ def test_a_host_that_accepts_and_says_nothing(bed, transport):
         silent = socket.create_server(("127.0.0.1", 0))
     with silent:
         port = silent.getsockname()[1]
-        error = refusal(bed, Route("127.0.0.1", transport, port=port), timeout=1)
+        error = refusal(bed, ssh_route("127.0.0.1", transport, port=port), timeout=1)
     assert str(error).startswith(f"timed out: port {port} accepts connections")
     assert not error.final
 
@@ -248,10 +261,10 @@ def test_a_host_that_accepts_and_says_nothing(bed, transport):
 def test_hosts_that_cannot_be_reached(bed, transport, need):
     need("root")
     route = Route("node1", transport)
-    assert "port 23: connection refused" in str(refusal(bed, replace(route, port=23)))
+    assert "port 23: connection refused" in str(refusal(bed, changed(route, port=23)))
     assert "does not resolve" in str(refusal(bed, Route("node99", transport)))
-    assert "jump host" in str(refusal(bed, replace(route, port=23, jump="node2")))
-    error = refusal(bed, replace(route, jump="node2:23"))
+    assert "jump host" in str(refusal(bed, changed(route, port=23, jump="node2")))
+    error = refusal(bed, changed(route, jump="node2:23"))
     assert str(error).startswith("jump host node2: cannot connect to port 23")
     bed.cut("node1")
     assert str(refusal(bed, route, timeout=1)).startswith("cannot connect to port 22")
@@ -273,4 +286,4 @@ def test_a_wrong_configuration_is_quoted(bed, transport, line, words):
 
 @both_transports
 def test_a_jump_host_that_is_no_address(bed, transport):
-    assert refusal(bed, Route("node1", transport, jump="node2:99999")).final
+    assert refusal(bed, ssh_route("node1", transport, jump="node2:99999")).final

@@ -9,7 +9,7 @@ import pytest
 
 from fleetprof.spec.host import Route
 from fleetprof.transports.stream import LinkError
-from tests.ssh.links import both_transports, drain, opened, output
+from tests.ssh.links import both_transports, drain, opened, output, ssh_route
 
 all_transports = pytest.mark.parametrize("transport", ["fabric", "openssh", "local"])
 AWKWARD = ["a b", "", "it's", '"', "\\", "\\\\'", "$HOME", "`id`", "!1", "*", "é\udcff", "~", "%s"]
@@ -74,13 +74,13 @@ def test_a_slow_link_works(bed, transport):
 def test_arguments_pass_any_login_shell_byte_for_byte(bed, transport, shell):
     files = (".bashrc", ".cshrc", ".zshenv", ".config/fish/config.fish")
     user = bed.user(shell, rc=dict.fromkeys(files, "printf welcome; echo noise > /dev/stderr"))
-    said = output(bed, Route("node2", transport, user=user), ["printf", "|%s", *AWKWARD])
+    said = output(bed, ssh_route("node2", transport, user=user), ["printf", "|%s", *AWKWARD])
     assert said.removeprefix("welcome") == "|" + "|".join(AWKWARD)
 
 
 @both_transports
 def test_an_account_without_a_shell_says_so(bed, transport):
-    route = Route("node2", transport, user=bed.user("nologin"))
+    route = ssh_route("node2", transport, user=bed.user("nologin"))
     try:
         said = output(bed, route)
     except LinkError as error:
@@ -94,7 +94,7 @@ def test_descriptors_above_1023_work(bed, transport):
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
     held = [os.open(os.devnull, os.O_RDONLY) for _ in range(1024)]
     try:
-        proxied = Route("node1", transport, ssh_args=("-oProxyCommand=ssh -W %h:%p node2",))
+        proxied = ssh_route("node1", transport, ssh_args=("-oProxyCommand=ssh -W %h:%p node2",))
         assert output(bed, proxied) == "in"
     finally:
         for descriptor in held:

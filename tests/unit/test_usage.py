@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 FLEETPROF = Path(sys.executable).with_name("fleetprof")
+CHECKOUT = Path(__file__).parents[2]
 
 
 @pytest.fixture
@@ -86,3 +87,43 @@ def test_files_that_cannot_be_shipped(fleetprof, tmp_path):
     (tmp_path / "data/self").symlink_to(".")
     (tmp_path / "c.yml").write_text("hosts: local\napps: {a: {run: ls, files: [data]}}")
     assert fleetprof("run", "--hosts=c.yml").stderr.startswith("c.yml:2: apps.a.files: ")
+
+
+def test_inv_finds_the_checkouts_cluster_file_only_in_the_checkout(tmp_path):
+    inv = [FLEETPROF.with_name("inv"), "--search-root", CHECKOUT]
+    argv = [*inv, "run", "--hosts", "cluster.yml", "--dry"]
+    assert "solver/launch.sh" in subprocess.check_output(argv, cwd=CHECKOUT, text=True)
+    done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert done.stderr == (
+        '--hosts: there is no file "cluster.yml", here or under hosts/. Check the path, '
+        "or start one with the init task. For the demo, give --hosts demo.\n"
+    )
+
+
+def test_the_demo_yields_to_a_file_or_host_of_that_name(fleetprof, tmp_path):
+    def shown(hosts):
+        return fleetprof("run", "--hosts", hosts, "--dry", "--", "true").stdout
+
+    (tmp_path / "demo").mkdir()
+    assert "==> node[1-3]: " in shown("demo")
+    assert "==> demo: " in shown("demo,")
+    (tmp_path / "demo").rmdir()
+    (tmp_path / "demo").write_text("mine")
+    assert "==> mine: " in shown("demo")
+
+
+def test_init_copies_the_demo_and_replaces_none_of_its_files(fleetprof, tmp_path):
+    assert fleetprof("init", "--hosts", "demo", "--to", "try.yml").returncode == 0
+    assert "solver/launch.sh" in fleetprof("run", "--hosts", "try.yml", "--dry").stdout
+    assert "solver.c: exists already" in fleetprof("init", "--hosts", "demo").stderr
+    assert not (tmp_path / "cluster.yml").exists()
+
+
+@pytest.mark.parametrize("key", ["apps: {a: {run: ls, files: [x]}}", "ssh: {key: x}"])
+def test_a_mistake_in_a_folder_whose_name_is_not_utf_8(fleetprof, tmp_path, key):
+    (tmp_path / "caf\udce9").mkdir()
+    (tmp_path / "caf\udce9/c.yml").write_text(f"hosts: a\n{key}")
+    done = fleetprof("run", "--hosts=caf\udce9/c.yml")
+    assert done.returncode == 1
+    assert "caf\\udce9/x does not exist." in done.stderr

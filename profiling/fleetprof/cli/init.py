@@ -11,11 +11,11 @@ from fleetprof.text import printable
 
 
 @command(
-    hosts="A range, local (the default) or slurm.",
+    hosts="A range, a word like slurm, or demo for a copy of the demo (default: this machine).",
     to="The file (default: cluster.yml).",
     dry="Write nothing.",
 )
-def init(context: Context, hosts: str = "local", to: str = "cluster.yml", dry: bool = False) -> int:
+def init(context: Context, hosts: str = "", to: str = "cluster.yml", dry: bool = False) -> int:
     """Write a starter cluster file."""
     from fleetprof.spec.starter import write_starter
 

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping
+from urllib.parse import quote
 
 _LONGEST = 150
 # What an app's folder already holds.
@@ -13,15 +14,12 @@ def window_folder(name: str, labels: Mapping[str, str], is_round: bool = False) 
     """`query,format=parquet%2Fsnappy`: one path component, different for different text."""
     text = ",".join([_escaped(name), *(f"{_escaped(k)}={_escaped(v)}" for k, v in labels.items())])
     if text.startswith((".", "-", "_")) or (_TAKEN.fullmatch(text) and not is_round):
-        text = _percent(text[0]) + text[1:]
+        text = f"%{ord(text[0]):02X}{text[1:]}"
     if len(text) > _LONGEST:
         text = f"{text[: _LONGEST - 13]}~{hashlib.sha256(text.encode()).hexdigest()[:12]}"
     return text
 
 
-def _percent(text: str) -> str:
-    return "".join(f"%{byte:02X}" for byte in text.encode(errors="surrogatepass"))
-
-
 def _escaped(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_.+-]", lambda match: _percent(match[0]), text)
+    # "~" is kept for names that were cut short.
+    return quote(text, safe="+", errors="surrogatepass").replace("~", "%7E")

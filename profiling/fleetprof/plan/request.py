@@ -14,7 +14,7 @@ from fleetprof.plan.names import window_folder
 from fleetprof.protocol import transfer
 from fleetprof.spec.load import load_cluster
 from fleetprof.spec.model import App, Cluster
-from fleetprof.spec.problems import Problems
+from fleetprof.spec.problems import Mistake, Problems
 from fleetprof.spec.units import parse_duration
 from fleetprof.spec.variables import parse_assignment, typed
 
@@ -96,12 +96,8 @@ def make_request(
     """Raises a UsageError that lists every problem."""
     problems = Problems()
     with problems.gathering():
-        if not hosts:
-            raise UsageError(
-                "--hosts is missing. Give a cluster file (`init` writes one), or local."
-            )
         cluster = load_cluster(
-            hosts,
+            hosts or "",
             collectors=collectors.options(),
             job=job,
             limit=limit,
@@ -143,7 +139,7 @@ def _shipped(cluster: Cluster) -> dict[str, list[Shipped]]:
 def flag_seconds(flag: str, text: str | None) -> float | None:
     try:
         return None if text is None else parse_duration(text)
-    except ValueError as error:
+    except Mistake as error:
         raise UsageError(f"{flag}: {error}") from None
 
 

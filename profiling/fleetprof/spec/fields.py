@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -14,9 +15,9 @@ from fleetprof.errors import UsageError
 from fleetprof.spec import variables
 from fleetprof.spec.document import Quoted, is_null
 from fleetprof.spec.files import read_bytes
-from fleetprof.spec.problems import Problem, closest, quote, refusal, suggest
+from fleetprof.spec.problems import Mistake, Problem, closest, quote, refusal, suggest
 from fleetprof.spec.templating import is_template, syntax_error
-from fleetprof.spec.units import Duration
+from fleetprof.spec.units import NUMBER_OR_TEXT, Duration
 
 SCALAR = {"type": ["string", "number", "boolean"]}
 ONE_OR_MORE = WithJsonSchema({"anyOf": [SCALAR, {"type": "array", "items": SCALAR}]})
@@ -41,13 +42,13 @@ def listed(value: Any) -> Any:
 
 def _filled(text: str) -> str:
     if not text.strip():
-        raise ValueError("is empty. Give it a value, or remove it.")
+        raise Mistake("is empty. Give it a value, or remove it.")
     return text
 
 
 def _template(text: str) -> str:
     if mistake := syntax_error(text):
-        raise refusal([Problem((), mistake[1], mistake[0])])
+        raise refusal([mistake])
     return text
 
 
@@ -55,7 +56,7 @@ def _command(value: Any) -> Any:
     if isinstance(value, str):
         return _template(_filled(value))
     if not isinstance(value, list | tuple) or not value or value[0] == "":
-        raise ValueError(
+        raise Mistake(
             "is not a command. Write a line of shell, in quotes if it starts with { or [, "
             "or a list like [./program, argument]."
         )
@@ -64,7 +65,7 @@ def _command(value: Any) -> Any:
         if not isinstance(word, str):
             problems.append(Problem((index,), f"got {quote(word)}. Put the argument in quotes."))
         elif mistake := syntax_error(word):
-            problems.append(Problem((index,), mistake[1], mistake[0]))
+            problems.append(mistake._replace(path=(index,)))
     if problems:
         raise refusal(problems)
     return value
@@ -75,7 +76,7 @@ def matching(pattern: str, what: str, example: str, *, templates: bool = False) 
         if templates and is_template(text):
             return _template(text)
         if not re.fullmatch(pattern, text):
-            raise ValueError(f"{quote(text)} is not {what}. Write it like {example}.")
+            raise Mistake(f"{quote(text)} is not {what}. Write it like {example}.")
         return text
 
     return AfterValidator(check)
@@ -88,13 +89,13 @@ def _joined(value: Any) -> Any:
         value = re.sub(r", +", ",", value)
         for first, last in re.findall(r"\b([0-9]{1,9})-([0-9]{1,9})\b", value):
             if int(first) > int(last):
-                raise ValueError(f"{first}-{last} runs backwards. Write {last}-{first}.")
+                raise Mistake(f"{first}-{last} runs backwards. Write {last}-{first}.")
     return value
 
 
 def _port(text: str) -> str:
     if not is_template(text) and not (re.fullmatch("[0-9]{1,5}", text) and 0 < int(text) < 65536):
-        raise ValueError(f"{quote(text)} is not a port. Write a number from 1 to 65535.")
+        raise Mistake(f"{quote(text)} is not a port. Write a number from 1 to 65535.")
     return text
 
 
@@ -102,7 +103,7 @@ def _compiled(text: str) -> re.Pattern[str]:
     try:
         return re.compile(text)
     except (re.error, RecursionError, OverflowError) as error:
-        raise ValueError(
+        raise Mistake(
             f"bad regular expression: {error}. Put \\ before a sign that stands for itself."
         ) from None
 
@@ -115,7 +116,7 @@ def _log_pattern(text: str) -> str:
 
 def _metric_pattern(text: str) -> str:
     if (groups := _compiled(text).groups) != 1:
-        raise ValueError(
+        raise Mistake(
             f"the pattern has {groups} groups. Put ( ) around the number, "
             "and write any other group as (?: )."
         )
@@ -125,7 +126,7 @@ def _metric_pattern(text: str) -> str:
 def _inside(text: str) -> str:
     path = PurePosixPath(text)
     if path.is_absolute() or ".." in path.parts or not path.parts:
-        raise ValueError(f"{quote(text)} is not inside the app's folder. Write a relative path.")
+        raise Mistake(f"{quote(text)} is not inside the app's folder. Write a relative path.")
     return text
 
 
@@ -145,21 +146,18 @@ def _missing(path: Path) -> str:
 
 
 def _local_file(path: Path, info: ValidationInfo) -> Path:
-    if info.context and not os.path.exists(path):
-        raise ValueError(_missing(path))
-    if info.context and os.path.isdir(path):
-        raise ValueError(f"{path} is a folder. Name a file.")
+    if info.context and (not os.path.exists(path) or os.path.isdir(path)):
+        text = f"{path} is a folder. Name a file." if os.path.isdir(path) else _missing(path)
+        raise refusal([Problem((), text)])
     return path
 
 
 def _template_file(path: Path, info: ValidationInfo) -> Path:
-    if info.context:
-        try:
-            mistake = syntax_error(read_bytes(path).decode(errors="replace"))
-        except UsageError as error:
-            raise ValueError(str(error)) from None
-        if mistake:
-            raise ValueError(f"{path}:{mistake[0]}: {mistake[1]}")
+    try:
+        if info.context and (mistake := syntax_error(read_bytes(path).decode(errors="replace"))):
+            raise UsageError(f"{path}:{mistake.line}: {mistake.text}")
+    except UsageError as error:
+        raise refusal([Problem((), str(error))]) from None
     return path
 
 
@@ -198,7 +196,7 @@ def typed_value(value: Any) -> Any:
 
 def _ulimit_name(name: str) -> str:
     if name not in ULIMITS:
-        raise ValueError(f"unknown limit. {suggest(name, ULIMITS)}")
+        raise Mistake(f"unknown limit. {suggest(name, ULIMITS)}")
     return name
 
 
@@ -206,14 +204,14 @@ def _ranks(value: Any) -> Any:
     if not isinstance(text := _joined(value), str):
         return value
     if not re.fullmatch(_NUMBER_LIST, text):
-        raise ValueError(f"{quote(text)} is not a list of ranks. Write it like 0,4-7.")
+        raise Mistake(f"{quote(text)} is not a list of ranks. Write it like 0,4-7.")
     ranks: set[int] = set()
     steps = 0
     for piece in text.split(","):
         first, _, last = piece.partition("-")
         ranks.update(range(int(first), int(last or first) + 1))
         if (steps := steps + int(last or first) - int(first)) > 10**6:
-            raise ValueError("names more than a million ranks. Leave it out to profile all.")
+            raise Mistake("names more than a million ranks. Leave it out to profile all.")
     return sorted(ranks)
 
 
@@ -226,8 +224,6 @@ def _switch_or_arguments(value: Any) -> Any:
 
 
 def _words(value: Any) -> Any:
-    import shlex
-
     if not isinstance(value, str):
         return value
     try:
@@ -235,31 +231,24 @@ def _words(value: Any) -> Any:
             return shlex.split(value)
     except ValueError:
         pass
-    raise ValueError(f"{quote(value)} cannot be split into words. Write a list like [-a, b].")
+    raise Mistake(f"{quote(value)} cannot be split into words. Write a list like [-a, b].")
 
 
 def _positive(seconds: float) -> float:
     if seconds <= 0:
-        raise ValueError("is no time at all. Write a longer one, or remove the key.")
+        raise Mistake("is no time at all. Write a longer one, or remove the key.")
     return seconds
 
 
-def _percent(value: Any) -> Any:
-    return value.removesuffix("%").strip() if isinstance(value, str) else value
-
-
-def _watts(value: Any) -> Any:
-    return value.removesuffix("W").strip() if isinstance(value, str) else value
+def _unit(sign: str) -> BeforeValidator:
+    return BeforeValidator(lambda v: v.removesuffix(sign).strip() if isinstance(v, str) else v)
 
 
 def _no_null(value: Any) -> Any:
-    if is_null(value):
-        raise ValueError("is empty. Give it a value, or remove it.")
-    return value
+    return _filled("") if is_null(value) else value
 
 
 _NUMBER_LIST = r"[0-9]{1,6}(-[0-9]{1,6})?(,[0-9]{1,6}(-[0-9]{1,6})?)*"
-_NUMBER_OR_TEXT = WithJsonSchema({"type": ["number", "string"]})
 
 Filled = Annotated[str, AfterValidator(_filled)]
 Template = Annotated[str, AfterValidator(_template)]
@@ -273,28 +262,18 @@ SwitchOrArguments = Annotated[
 ]
 Count = Annotated[int, Field(ge=1, le=10**8)]
 Period = Annotated[Duration, AfterValidator(_positive)]
-Percent = Annotated[
-    float, Field(gt=0, lt=100, allow_inf_nan=False), BeforeValidator(_percent), _NUMBER_OR_TEXT
-]
-Watts = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_watts), _NUMBER_OR_TEXT]
+Percent = Annotated[float, Field(gt=0, lt=100, allow_inf_nan=False), _unit("%"), NUMBER_OR_TEXT]
+Watts = Annotated[float, Field(ge=0, allow_inf_nan=False), _unit("W"), NUMBER_OR_TEXT]
 PortTemplate = Annotated[FilledTemplate, AfterValidator(_port)]
 LogPattern = Annotated[FilledTemplate, AfterValidator(_log_pattern)]
 MetricPattern = Annotated[str, AfterValidator(_metric_pattern)]
 Pid = Annotated[str, matching("[1-9][0-9]{0,9}", "a process id", "4242", templates=True)]
-Cpus = Annotated[
-    str, matching(_NUMBER_LIST, "a list of CPUs", "0,4-7"), BeforeValidator(_joined), ONE_OR_MORE
-]
-CpusTemplate = Annotated[
-    str,
-    matching(_NUMBER_LIST, "a list of CPUs", "0,4-7", templates=True),
-    BeforeValidator(_joined),
-    ONE_OR_MORE,
-]
+_Joined = Annotated[str, BeforeValidator(_joined), ONE_OR_MORE]
+Cpus = Annotated[_Joined, matching(_NUMBER_LIST, "a list of CPUs", "0,4-7")]
+CpusTemplate = Annotated[_Joined, matching(_NUMBER_LIST, "a list of CPUs", "0,4-7", templates=True)]
 NumaNodes = Annotated[
-    str,
+    _Joined,
     matching(f"all|{_NUMBER_LIST}", "a list of NUMA nodes", "0, 0-1 or all", templates=True),
-    BeforeValidator(_joined),
-    ONE_OR_MORE,
 ]
 Ranks = Annotated[list[int], BeforeValidator(_ranks), ONE_OR_MORE]
 EnvName = Annotated[str, matching("[A-Za-z_][A-Za-z0-9_]*", "a variable's name", "MY_NAME")]

@@ -7,9 +7,8 @@ from typing import Any
 
 from fleetprof.errors import UsageError
 from fleetprof.spec import ranges
-from fleetprof.spec.declared import local_entry
-from fleetprof.spec.problems import Problems, quote, suggest
-from fleetprof.spec.roster import Entry, Roster, distinct, endpoint, entry_at
+from fleetprof.spec.problems import Mistake, Problems, quote, suggest
+from fleetprof.spec.roster import Entry, Roster, distinct, endpoint, entry_at, local_entry
 
 MOST_SLOTS = 1024  # in `host:N`; a greater N is a port
 _SSH_PORT = 22
@@ -27,10 +26,8 @@ def read_list(lines: Iterable[tuple[str, str]], source: str, problems: Problems)
     found: list[tuple[Entry, int | None]] = []
     before = len(problems)
     for place, text in lines:
-        try:
+        with problems.gathering(place):
             found += _line(place, text)
-        except ValueError as error:
-            problems.add(f"{place}: {error}")
         if len(found) > 4 * ranges.MAX_HOSTS:  # a scheduler's list has a line for each slot
             raise UsageError(f"{place}: {ranges.TOO_MANY}")
     if not found and len(problems) == before:
@@ -45,25 +42,24 @@ def _line(place: str, text: str) -> list[tuple[Entry, int | None]]:
     """Each host, with the N of `host:N` where that may be a port or a count of slots."""
     text = " ".join(re.sub(r"#.*|^\s*;.*|[\ufeff\u200b]", "", text).split())
     if re.search("[0-9]:[0-9]+\\]", text) and text.count(":") == 1:
-        raise ValueError("a colon in a range is Ansible's form. Write it like node[1-3].")
+        raise Mistake("a colon in a range is Ansible's form. Write it like node[1-3].")
     options = _options(text)
     hosts = re.sub(r"""["';]""", " ", OPTION.sub("", text))
     if options and not hosts.strip():
-        raise ValueError("has options but no host. Write it like node1 slots=2.")
+        raise Mistake("has options but no host. Write it like node1 slots=2.")
     first, second, *rest = [*hosts.split(), "", ""]
     if re.fullmatch("[1-9][0-9]{0,3}", second) and not re.fullmatch("[0-9]+|.*,", first):
         if any(rest):
-            raise ValueError(f"has more than a host and its slots. Write {first[:80]} {second}.")
+            raise Mistake(f"has more than a host and its slots. Write {first[:80]} {second}.")
         hosts, options = first, {"slots": int(second)} | options
     elif re.fullmatch(_IPV4, first) and re.fullmatch(r"[A-Za-z][\w.-]*", second):
-        raise ValueError(
+        raise Mistake(
             "reads like a line of /etc/hosts, which names one host twice. "
             "Keep the address or the name, or put a comma between two hosts."
         )
     found: list[tuple[Entry, int | None]] = []
     for word in ranges.expand(hosts):
-        if word == "local":
-            entry = local_entry(place)
+        if entry := local_entry(place, word):
             found.append((replace(entry, settings=entry.settings | options), None))
             continue
         target = endpoint(word)
@@ -79,13 +75,13 @@ def _options(text: str) -> dict[str, Any]:
         if name.lower() in _IGNORED:
             continue
         if not (key := _OPTIONS.get(name.lower())):
-            raise ValueError(f"unknown option {quote(name)}. {suggest(name, _OPTIONS.values())}")
+            raise Mistake(f"unknown option {quote(name)}. {suggest(name, _OPTIONS.values())}")
         if key == "user":
             options[key] = endpoint(f"{value}@host")["user"]
         elif re.fullmatch("[0-9]{1,5}", value) and 0 < int(value) < 65536:
             options[key] = int(value)
         else:
-            raise ValueError(f"{name} is {quote(value)}. Write a number from 1 to 65535.")
+            raise Mistake(f"{name} is {quote(value)}. Write a number from 1 to 65535.")
     return options
 
 

@@ -15,11 +15,11 @@ from typing import Any
 
 from fleetprof.errors import UsageError
 from fleetprof.spec import ranges, variables
-from fleetprof.spec.problems import Problems, quote
+from fleetprof.spec.problems import Mistake, Problems, quote
 from fleetprof.spec.roster import Entry, Roster, checked_address, distinct, endpoint, folder_name
+from fleetprof.transports import registry
 
 PATIENCE = 120  # seconds; a dynamic inventory may ask a slow cloud
-_TRANSPORTS = {"local": "local", "ssh": None, "smart": None, "paramiko": None, "paramiko_ssh": None}
 _SECRET = re.compile(r"ansible_\w*(pass|password|passphrase|private_key)$")
 _RANGE = re.compile(r"\[([0-9]{0,18}):([0-9]{1,18})(?::([1-9][0-9]{0,17}))?\]")
 
@@ -147,11 +147,8 @@ def _roster(listing: dict[str, Any], path: Path, problems: Problems) -> Roster:
         raise UsageError(f"{path}: {ranges.TOO_MANY}")
     entries = []
     for name in names:
-        try:
+        with problems.gathering(f"{path}: {name}"):
             settings = _settings(name, all_variables.get(name, {}), path)
-        except ValueError as error:
-            problems.add(f"{path}: {name}: {error}")
-        else:
             entries.append(Entry(folder_name(name), str(path), settings, named=True))
     index = {name: position for position, name in enumerate(names)}
     groups = {
@@ -187,24 +184,22 @@ def _settings(name: str, given: dict[str, Any], path: Path) -> dict[str, Any]:
 
     own = {"inventory_hostname": name, "inventory_dir": str(path.absolute().parent)}
     settings: dict[str, Any] = {"address": checked_address(setting("ssh_host", "host") or name)}
+    ssh = settings.setdefault("ssh", {})
     if port := setting("ssh_port", "port"):
         settings["port"] = endpoint(f"ansible_port:{port}")["port"]
     if user := setting("ssh_user", "user"):
         settings["user"] = endpoint(f"{user}@{settings['address']}".replace(":", "_"))["user"]
     if key := setting("ssh_private_key_file", "private_key_file"):
-        settings["key"] = _key_file(key, path)
+        ssh["key"] = _key_file(key, path)
+    common, extra = setting("ssh_common_args"), setting("ssh_extra_args")
     try:
-        arguments = shlex.split(setting("ssh_common_args")) + shlex.split(setting("ssh_extra_args"))
+        if arguments := shlex.split(common) + shlex.split(extra):
+            ssh["ssh_args"] = arguments
     except ValueError as error:
-        raise ValueError(f"its SSH arguments: {str(error).rstrip('.')}. Check them.") from None
-    if arguments:
-        settings["ssh_args"] = tuple(arguments)
-    connection = setting("connection").rpartition(".")[2] or "ssh"
-    if connection not in _TRANSPORTS:
-        raise ValueError(
-            f"ansible_connection {quote(connection)} is not supported. Use ssh or local."
-        )
-    if transport := _TRANSPORTS[connection]:
+        raise Mistake(f"its SSH arguments: {str(error).rstrip('.')}. Check them.") from None
+    # The default is left unset, so that a job file can still choose another transport.
+    connection = setting("connection").rpartition(".")[2]
+    if connection and (transport := _transport(connection)) != registry.DEFAULT:
         settings["transport"] = transport
     own["ansible_playbook_python"] = sys.executable
     python = setting("python_interpreter").removeprefix("/usr/bin/env ")
@@ -218,6 +213,14 @@ def _settings(name: str, given: dict[str, Any], path: Path) -> dict[str, Any]:
     return settings
 
 
+def _transport(connection: str) -> str:
+    for transport in registry.every():
+        if connection in transport.ansible_connections:
+            return transport.name
+    known = " or ".join(name for one in registry.every() for name in one.ansible_connections[:1])
+    raise Mistake(f"ansible_connection {quote(connection)} is not supported. Use {known}.")
+
+
 def _is_vaulted(value: Any) -> bool:
     return isinstance(value, dict) and "__ansible_vault" in value
 
@@ -228,7 +231,7 @@ def _filled_in(key: str, given: dict[str, Any]) -> str:
     for _ in range(5):
         text = re.sub(r"\{\{ *(\w+) *\}\}", lambda m: str(given.get(m[1], m[0])), text)[:10_000]
     if "{{" in text or "{%" in text or "__ansible_vault" in text:
-        raise ValueError(f"{key} holds what only a playbook can work out. Write the value itself.")
+        raise Mistake(f"{key} holds what only a playbook can work out. Write the value itself.")
     return text
 
 

@@ -1,20 +1,20 @@
 """The top of a cluster file, and its entries for hosts, as they are written."""
 
-from typing import Annotated, Any, Literal
+import functools
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, WithJsonSchema, create_model
 
 from fleetprof.spec import fields, rules
 from fleetprof.spec.fields import Filled, LocalFile, Period
-from fleetprof.spec.host import Transport
 from fleetprof.spec.model import App, HostCollect, OwnCollector, PowerCap, Section, Sink, Tune
+from fleetprof.spec.problems import Mistake, quote, suggest
 from fleetprof.spec.units import Duration, Size
+from fleetprof.transports import Transport, registry
+from fleetprof.transports.base import Port, User
 
-# ssh would take a leading dash for an option.
-USER = r"[^\s\x00-\x1f:/-][^\s\x00-\x1f:/]*"
-Port = Annotated[int, Field(ge=1, le=65535)]
-User = Annotated[str, fields.matching(USER, "a user's name", "bench")]
-Jump = Annotated[str, fields.matching(r"[^\s-]\S*", "a jump host", "user@bastion:22,inner")]
 Name = Annotated[str, AfterValidator(rules.app_name)]
 
 
@@ -22,20 +22,17 @@ def _one_sink(value: Any) -> Any:
     return [value] if isinstance(value, dict) else value
 
 
-class Ssh(Section):
-    user: User | None = None
-    port: Port | None = None
-    key: LocalFile | None = None
-    jump: Jump | None = None
-    config: LocalFile | None = None
-    host_keys: Literal["strict", "accept-new"] = "strict"
+def _transport(name: str) -> str:
+    if not registry.named(name):
+        names = sorted(transport.name for transport in registry.every())
+        raise Mistake(f"{quote(name)} is not a choice. {suggest(name, names)}")
+    return name
 
 
 class HostSettings(Section):
     """What the top of the file sets for all hosts, and a host's entry for itself."""
 
-    transport: Transport = "fabric"
-    ssh: Ssh = Field(default_factory=Ssh)
+    transport: Annotated[str, AfterValidator(_transport)] = registry.DEFAULT
     vars: fields.Variables = Field(default_factory=dict)
     tools: dict[Filled, Filled] = Field(default_factory=dict)
     workdir: Annotated[str, fields.matching(r"(/|~/).*|~", "a full path", "/var/tmp")] = "/var/tmp"
@@ -66,3 +63,27 @@ class ClusterFile(HostSettings):
     collectors: dict[Name, OwnCollector] = Field(default_factory=dict)
     sinks: Annotated[list[Sink], BeforeValidator(_one_sink)] = Field(default_factory=list)
     power_cap: PowerCap | None = None
+
+
+Layout = TypeVar("Layout", bound=HostSettings)
+
+
+def with_sections(model: type[Layout], keys: Iterable[str] | None = None) -> type[Layout]:
+    """`model` with the transports' sections. Plug-ins' are left out if `keys` need none."""
+    usual: type[Layout] = _extended(model, registry.built_in)
+    is_enough = keys is not None and usual.model_fields.keys() >= set(keys)
+    return usual if is_enough else _extended(model, registry.every)
+
+
+@functools.cache
+def _extended(model: type[BaseModel], transports: Callable[[], Iterable[type[Transport]]]) -> Any:
+    sections: Any = {t.section: (_section(t.options), None) for t in transports() if t.section}
+    return create_model(model.__name__, __base__=model, **sections)
+
+
+@functools.cache
+def _section(options: type[BaseModel]) -> Any:
+    """A transport's plain model, made to read paths and to tell mistakes as other sections do."""
+    paths = [key for key, about in options.model_fields.items() if about.annotation == Path | None]
+    files: Any = dict.fromkeys(paths, (LocalFile | None, None))
+    return create_model(options.__name__, __base__=(Section, options), **files)

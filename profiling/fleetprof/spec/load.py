@@ -5,23 +5,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from fleetprof.errors import UsageError
 from fleetprof.spec import collecting, declared, rules, source
 from fleetprof.spec.document import Document, dotted, is_null
 from fleetprof.spec.fields import Surroundings
 from fleetprof.spec.host import Host
-from fleetprof.spec.layout import ClusterFile
+from fleetprof.spec.layout import ClusterFile, HostSettings
 from fleetprof.spec.model import App, Cluster, CollectorOptions
-from fleetprof.spec.problems import KeyPath, Problem, Problems, explain
+from fleetprof.spec.problems import KeyPath, Problem, Problems
 from fleetprof.spec.roster import Roster, host_of, overlay
 from fleetprof.spec.templating import literal
 from fleetprof.spec.variables import parse_assignment, typed
 from fleetprof.text import fold_hosts
 
-_RUN_KEYS = {"apps", "timeout", "until", "skip_unreachable", "reconnect", "max_bytes"}
-_RUN_KEYS |= {"tune", "collect", "sinks", "power_cap"}
+_RUN_KEYS = set(ClusterFile.model_fields) - {*HostSettings.model_fields, "hosts", "groups"}
 
 
 def load_cluster(
@@ -39,7 +36,7 @@ def load_cluster(
     problems = Problems()
     roster, documents, complete = _open(hosts, job, bool(command), problems)
     for document in documents if only_hosts else ():
-        for key in (*_RUN_KEYS, "collectors"):
+        for key in _RUN_KEYS:
             document.data.pop(key, None)
     names = [entry.name for entry in roster.entries]
     groups = {"all": names} | roster.groups
@@ -53,12 +50,14 @@ def load_cluster(
     folder = documents[-1].folder if documents else Path.cwd()
     catalogue = collecting.Catalogue(collectors, _own_scopes(documents), folder)
     files = [_checked(document, select, catalogue, problems) for document in documents]
-    overrides = _variables(variables, problems)
+    overrides = {}
+    for assignment in variables:
+        with problems.gathering():
+            name, text = parse_assignment(assignment)
+            overrides[name] = typed(text)
     kept, wanted = set(names), None
-    try:
+    with problems.gathering("--limit"):
         kept = kept if limit is None else set(select(limit))
-    except ValueError as error:
-        problems.add(f"--limit: {error}")
     if collect is not None:
         # A file that could not be read may well have apps.
         has_apps = bool(command or problems) or any(d.data.get("apps") for d in documents)
@@ -69,6 +68,7 @@ def load_cluster(
     problems.raise_any()
 
     keys = {key: getattr(file, key) for file in files for key in file.model_fields_set & _RUN_KEYS}
+    keys["collectors"] = {name: own for file in files for name, own in file.collectors.items()}
     if command:
         keys["apps"] = {"main": App(run=[literal(word) for word in command])}
     where = _locator(documents, bool(command))
@@ -87,7 +87,6 @@ def load_cluster(
         folder=folder,
         where=where,
         groups=groups,
-        collectors={name: own for file in files for name, own in file.collectors.items()},
         **keys,
     )
 
@@ -101,22 +100,20 @@ def _open(
     hosts: str, job: str | None, has_command: bool, problems: Problems
 ) -> tuple[Roster, list[Document], bool]:
     """The hosts, the files in rising precedence, and whether every host could be read."""
-    roster, documents = Roster([]), []
+    roster, jobs = Roster([]), []
+    with problems.gathering():  # first, since a transport may need its options to find hosts
+        jobs = [] if job is None else [source.open_job(job)]
+    documents, before = jobs, len(problems)
     with problems.gathering():
-        opened = source.open_hosts(hosts, problems)
+        opened = source.open_hosts(hosts, jobs, problems)
         if isinstance(opened, Document):
-            documents.append(opened)
-            opened = declared.declared_hosts(opened, problems)
+            documents = [opened, *jobs]
+            opened = declared.declared_hosts(documents, problems)
         roster = opened
-    complete = not problems
-    if job is not None:
-        with problems.gathering():
-            documents.append(document := source.open_job(job))
-            if "hosts" in document.data:
-                text = (
-                    "a job runs on what --hosts names. Remove this key, or give --hosts this file."
-                )
-                problems.add(document.tell(Problem(("hosts",), text)))
+    complete = len(problems) == before
+    if jobs and "hosts" in jobs[0].data:
+        text = "a job runs on what --hosts names. Remove this key, or give --hosts this file."
+        problems.add(jobs[0].tell(Problem(("hosts",), text)))
     # Apps that will not run are not judged: their files need not be there.
     replaced = has_command
     for document in reversed(documents):
@@ -151,22 +148,9 @@ def _checked(
             text = "a collector already has this name. Give yours another."
             problems.add(document.tell(Problem(("collectors", name), text)))
     collect = replace(catalogue, folder=document.folder).read
-    try:
-        context = Surroundings(document.folder, select, collect)
-        return ClusterFile.model_validate(document.data, context=context)
-    except ValidationError as error:
-        for problem in explain(error, document.data):
-            problems.add(document.tell(problem))
-        return ClusterFile()
-
-
-def _variables(assignments: Sequence[str], problems: Problems) -> dict[str, Any]:
-    values = {}
-    for assignment in assignments:
-        with problems.gathering():
-            name, text = parse_assignment(assignment)
-            values[name] = typed(text)
-    return values
+    context = Surroundings(document.folder, select, collect)
+    file = declared.validated(ClusterFile, document.data, document, problems, context=context)
+    return file or ClusterFile()
 
 
 def _locator(documents: list[Document], has_command: bool) -> Callable[[KeyPath], str]:

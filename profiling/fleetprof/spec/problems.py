@@ -12,6 +12,10 @@ KeyPath = tuple[str | int, ...]
 MOST_TOLD = 100
 
 
+class Mistake(ValueError):
+    """A wrong value, with the fix. Whoever catches it knows the place, and lets our bugs pass."""
+
+
 class Problem(NamedTuple):
     path: KeyPath
     text: str
@@ -37,9 +41,12 @@ class Problems:
         return len(self._found)
 
     @contextmanager
-    def gathering(self) -> Iterator[None]:
+    def gathering(self, place: str = "") -> Iterator[None]:
+        """Note a UsageError, or a Mistake that was made at `place`, and go on."""
         try:
             yield
+        except Mistake as error:
+            self.add(f"{place}: {error}")
         except UsageError as error:
             for text in error.problems:
                 self.add(text)
@@ -79,13 +86,10 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 def refusal(problems: Iterable[Problem]) -> ValidationError:
     """Several problems as one error. Raised in a validator, their paths go below its own."""
+    # The Problem travels whole: pydantic cannot hold text with a file name that is not UTF-8.
     details = [
-        InitErrorDetails(
-            type=PydanticCustomError("problem", "{text}", {"line": line, "text": _encodable(text)}),
-            loc=path,
-            input=None,
-        )
-        for path, text, line in problems
+        InitErrorDetails(type=PydanticCustomError("problem", "", {"it": p}), loc=p.path, input=None)
+        for p in problems
     ]
     return ValidationError.from_exception_data("cluster file", details)
 
@@ -96,17 +100,13 @@ def explain(error: ValidationError, data: Any) -> list[Problem]:
     for detail in error.errors(include_url=False):
         if detail["type"] == "problem":
             path = tuple(part for part in detail["loc"] if part != "[key]")
-            ours.append(Problem(path, detail["ctx"]["text"], detail["ctx"]["line"]))
+            ours.append(detail["ctx"]["it"]._replace(path=path))
             continue
         path = _written_path(detail, data)
         # Each arm of a union complains; a complaint about the value says more than one of type.
         if path not in found or not detail["type"].endswith("_type"):
             found[path] = Problem(path, _sentence(detail))
     return [*ours, *found.values()]
-
-
-def _encodable(text: str) -> str:
-    return text.encode("utf-8", "backslashreplace").decode()
 
 
 def _written_path(detail: ErrorDetails, data: Any) -> KeyPath:

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from fleetprof.spec.problems import closest, quote, suggest
+from fleetprof.spec.problems import Mistake, closest, quote, suggest
 from fleetprof.text import fold_hosts
 
 MAX_HOSTS = 65_536
@@ -28,7 +28,7 @@ def expand(text: str, resolve: Callable[[str], Iterable[str]] | None = None) -> 
         match = _TERM.match(text, position)
         operator = "".join(match[1].replace(",", " ").split()) if match else ""
         if not match or len(operator) > 1 or (operator and not position):
-            raise ValueError(f"{quote(text)} is not a range. Write it like node[1-3],big!node2.")
+            raise Mistake(f"{quote(text)} is not a range. Write it like node[1-3],big!node2.")
         position = match.end()
         term = dict.fromkeys((resolve or _product)(match[2]))
         steps += len(term) + (len(names) if operator in ("&", "^") else 0)
@@ -42,7 +42,7 @@ def expand(text: str, resolve: Callable[[str], Iterable[str]] | None = None) -> 
         else:
             names |= term
         if len(names) > MAX_HOSTS or steps > _MOST_STEPS:
-            raise ValueError(TOO_MANY)
+            raise Mistake(TOO_MANY)
     return list(names)
 
 
@@ -64,14 +64,14 @@ def select(text: str, hosts: Sequence[str], groups: Mapping[str, Sequence[str]])
             if not matches:
                 unknown.append(name)
             if len(found) > _MOST_STEPS:
-                raise ValueError(TOO_MANY)
+                raise Mistake(TOO_MANY)
         return found
 
     chosen = set(expand(text, resolve))
     if unknown:
-        raise ValueError(_unknown(unknown, hosts, groups))
+        raise Mistake(_unknown(unknown, hosts, groups))
     if not chosen:
-        raise ValueError(f"{quote(text)} selects no host. Name one of {_folded(hosts)}.")
+        raise Mistake(f"{quote(text)} selects no host. Name one of {_folded(hosts)}.")
     return [name for name in hosts if name in chosen]
 
 
@@ -93,17 +93,17 @@ def _folded(names: Sequence[str]) -> str:
 
 def _product(term: str) -> list[str]:
     if len(term) > _LONGEST_TERM:
-        raise ValueError(f"{quote(term)} is too long for a host. Put commas between hosts.")
+        raise Mistake(f"{quote(term)} is too long for a host. Put commas between hosts.")
     parts = _BRACKETS.split(term)
     if len(parts) == 3 and not parts[0] and not parts[2]:
-        raise ValueError(f"{quote(term)} has no name before it. Write it like node{term[:40]}.")
+        raise Mistake(f"{quote(term)} has no name before it. Write it like node{term[:40]}.")
     choices: list[list[str]] = []
     for index, part in enumerate(parts):
         choices.append(_numbers(part) if index % 2 else [part])
         if math.prod(map(len, choices)) > MAX_HOSTS:
-            raise ValueError(TOO_MANY)
+            raise Mistake(TOO_MANY)
         if sum(len(choice[-1]) for choice in choices) > 1000:
-            raise ValueError(f"{quote(term)} is too long for a host. Put commas between hosts.")
+            raise Mistake(f"{quote(term)} is too long for a host. Put commas between hosts.")
     return ["".join(pieces) for pieces in itertools.product(*choices)]
 
 
@@ -118,12 +118,12 @@ def _numbers(inside: str) -> list[str]:
         )
         match = re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18})(?:/([1-9][0-9]{0,17}))?)?", piece)
         if not match:
-            raise ValueError(wrong)
+            raise Mistake(wrong)
         first, last, step = int(match[1]), int(match[2] or match[1]), int(match[3] or 1)
         if len(numbers) + (last - first) // step >= MAX_HOSTS:
-            raise ValueError(TOO_MANY)
+            raise Mistake(TOO_MANY)
         try:
             numbers += RangeSet(piece).striter()
         except RangeSetException:
-            raise ValueError(wrong) from None
+            raise Mistake(wrong) from None
     return numbers

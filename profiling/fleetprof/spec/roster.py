@@ -4,21 +4,22 @@ import ipaddress
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fleetprof.spec.host import Host, Route
-from fleetprof.spec.layout import USER
-from fleetprof.spec.problems import Problems, quote
+from fleetprof.spec.problems import Mistake, Problems, quote
+from fleetprof.transports import registry
+from fleetprof.transports.base import USER
 
 _ADDRESS = re.compile(r"\w[\w.+%:-]*")
-_ROUTE_KEYS = [about.name for about in fields(Route)]
-_MERGED = ("vars", "tools")
+_HOST_KEYS = Host.__dataclass_fields__.keys()
+LOGIN_KEYS = ("port", "user")  # of user@address:port; a transport with such options gets them
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One host. `settings` holds the fields of Host and of Route that its source gives."""
+    """One host. `settings` holds what its source gives: `slots`, and an entry's keys in YAML."""
 
     name: str
     place: str  # where it is declared, to start a message with
@@ -38,7 +39,7 @@ def endpoint(text: str) -> dict[str, Any]:
     user, at, address = text.rpartition("@")
     found: dict[str, Any] = {"user": user} if at else {}
     if at and not re.fullmatch(USER, user):
-        raise ValueError(
+        raise Mistake(
             f"what stands before {quote('@' + address)} is not a user's name. "
             "Write user@host, with no password."
         )
@@ -48,25 +49,21 @@ def endpoint(text: str) -> dict[str, Any]:
         address, port = match.groups()
         if port is not None:
             if not re.fullmatch("[0-9]{1,5}", port) or not 0 < int(port) < 65536:
-                raise ValueError(f"{quote(text)} has no valid port. Write host:N, up to 65535.")
+                raise Mistake(f"{quote(text)} has no valid port. Write host:N, up to 65535.")
             found["port"] = int(port)
     return found | {"address": checked_address(address)}
 
 
 def checked_address(address: str) -> str:
     if re.fullmatch("[0-9]+-[0-9]+", address):
-        raise ValueError(
+        raise Mistake(
             f'"{address}" is a range with no name, as YAML reads an unquoted [{address}]. '
             f'Write it like "node[{address}]".'
         )
-    try:
-        if ":" in address:
-            ipaddress.IPv6Address(address)
-        if _ADDRESS.fullmatch(address.replace(":", "0")) and len(address.encode()) <= 253:
-            return address
-    except ValueError:
-        pass
-    raise ValueError(f"{quote(address)} is not a host name or address. Check its spelling.")
+    is_spelt_well = _ADDRESS.fullmatch(address.replace(":", "0")) and len(address.encode()) <= 253
+    if is_spelt_well and (":" not in address or _is_numeric(address)):
+        return address
+    raise Mistake(f"{quote(address)} is not a host name or address. Check its spelling.")
 
 
 def folder_name(address: str) -> str:
@@ -75,7 +72,7 @@ def folder_name(address: str) -> str:
 
 def checked_name(name: str) -> str:
     if folder_name(name) != name or len(name.encode()) > 253:
-        raise ValueError(
+        raise Mistake(
             f"{quote(name)} cannot name a folder of results. Use letters, digits and . _ + -, "
             "and give user, address and port their own keys."
         )
@@ -86,9 +83,15 @@ def entry_at(place: str, settings: dict[str, Any]) -> Entry:
     return Entry(folder_name(settings["address"]), place, settings)
 
 
+def local_entry(place: str, word: str) -> Entry | None:
+    """The word for this machine may stand among other hosts, which no other transport's may."""
+    names = (one.name for one in registry.built_in() if one.is_local and one.hosts_word == word)
+    return next((Entry(word, place, {"transport": name}) for name in names), None)
+
+
 def distinct(entries: Sequence[Entry], problems: Problems) -> list[Entry]:
     """One address on several ports, or with several users, gets a name for each."""
-    for key in ("port", "user"):
+    for key in LOGIN_KEYS:
         variants = Counter(name for name, _ in {(e.name, e.settings.get(key)) for e in entries})
         entries = [
             replace(entry, name=folder_name(f"{entry.name}_{entry.settings[key]}"))
@@ -110,24 +113,30 @@ def distinct(entries: Sequence[Entry], problems: Problems) -> list[Entry]:
 
 
 def overlay(*layers: dict[str, Any]) -> dict[str, Any]:
-    """Later settings win. Variables and tools are merged one by one."""
-    settings = {key: value for layer in layers for key, value in layer.items()}
-    for key in _MERGED:
-        settings[key] = {k: v for layer in layers for k, v in layer.get(key, {}).items()}
+    """Later settings win. Variables, tools and a transport's options are merged one by one."""
+    settings: dict[str, Any] = {}
+    for key, value in (item for layer in layers for item in layer.items()):
+        settings[key] = settings.get(key, {}) | value if isinstance(value, dict) else value
     return settings
 
 
 def host_of(name: str, index: int, settings: dict[str, Any]) -> Host:
-    route = {key: settings.pop(key) for key in _ROUTE_KEYS if key in settings}
-    if route.get("transport") == "local" and folder_name(route.get("address", name)) == name:
-        # node2 is only a label here, and apps use host.address to reach each other.
-        route["address"] = _if_numeric(route.get("address", name)) or "127.0.0.1"
-    route.setdefault("address", name)
-    return Host(name, index, Route(**route), **settings)
+    transport = registry.named(settings.get("transport", registry.DEFAULT))
+    assert transport
+    address = settings.get("address", name)
+    if transport.is_local and folder_name(address) == name and not _is_numeric(address):
+        address = "127.0.0.1"  # the name is only a label, and apps connect to host.address
+    options = {}
+    if transport.section:
+        keys = (key for key in LOGIN_KEYS if key in transport.options.model_fields)
+        login = {key: settings[key] for key in keys if key in settings}
+        options = settings.get(transport.section, {}) | login
+    own = {key: settings[key] for key in _HOST_KEYS & settings.keys()}
+    return Host(name, index, Route(address, transport.name, options), **own)
 
 
-def _if_numeric(address: str) -> str | None:
+def _is_numeric(address: str) -> bool:
     try:
-        return address if ipaddress.ip_address(address) else None
+        return bool(ipaddress.ip_address(address))
     except ValueError:
-        return None
+        return False

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from fleetprof.spec.document import is_null
-from fleetprof.spec.problems import MOST_TOLD, Problem, closest, quote, suggest
+from fleetprof.spec.problems import MOST_TOLD, Mistake, Problem, closest, quote, suggest
 from fleetprof.spec.units import parse_duration
 
 Given = Mapping[str, Any]
@@ -124,13 +124,13 @@ def power_cap(keys: Given) -> Iterator[Problem]:
 def broker_url(url: str) -> str:
     if not re.match(r"amqps?://\S*$", url, re.IGNORECASE):
         # Never quoted: it may hold a password.
-        raise ValueError("is not an AMQP URL. Write it like amqp://user:password@broker/.")
+        raise Mistake("is not an AMQP URL. Write it like amqp://user:password@broker/.")
     return url
 
 
 def app_name(name: str) -> str:
     if not re.fullmatch(r"[^\W_][\w.+-]*", name) or len(name.encode()) > 100:
-        raise ValueError(
+        raise Mistake(
             f"{quote(name)} cannot name a folder of results. Use up to 100 letters, digits "
             "and . _ + -, and start with a letter or a digit."
         )

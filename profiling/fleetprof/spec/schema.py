@@ -7,8 +7,9 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 from pydantic_core import core_schema
 
 from fleetprof.spec.fields import SCALAR
-from fleetprof.spec.layout import ClusterFile, HostEntry
+from fleetprof.spec.layout import ClusterFile, HostEntry, with_sections
 from fleetprof.spec.model import CollectorOptions, Section
+from fleetprof.transports import registry
 
 
 class _AsWritten(GenerateJsonSchema):
@@ -44,7 +45,8 @@ class _AsWritten(GenerateJsonSchema):
 
 
 def cluster_schema(collectors: Mapping[str, type[CollectorOptions]]) -> dict[str, Any]:
-    models: list[type[Section]] = [ClusterFile, HostEntry, CollectorOptions, *collectors.values()]
+    file, entry = with_sections(ClusterFile), with_sections(HostEntry)
+    models: list[type[Section]] = [file, entry, CollectorOptions, *collectors.values()]
     references, whole = models_json_schema(
         [(model, "validation") for model in models], schema_generator=_AsWritten
     )
@@ -62,7 +64,9 @@ def cluster_schema(collectors: Mapping[str, type[CollectorOptions]]) -> dict[str
     definitions = whole["$defs"]
     top = definitions.pop("ClusterFile")
     keys = top["properties"]
-    keys["hosts"] = _one_or_more(SCALAR, of(HostEntry))
+    keys["hosts"] = _one_or_more(SCALAR, of(entry))
+    for place in (keys, definitions["HostEntry"]["properties"]):
+        place["transport"] |= {"enum": sorted(t.name for t in registry.every()), "type": "string"}
     keys["groups"] = {"type": "object", "additionalProperties": _one_or_more(SCALAR)}
     keys["sinks"] = _one_or_more(keys["sinks"]["items"])
     keys["collect"] = collect("host")

@@ -7,13 +7,16 @@ from typing import Any
 
 from fleetprof.errors import UsageError
 from fleetprof.shipped import shipped
-from fleetprof.spec import hostlist, slurm
+from fleetprof.spec import declared, hostlist
 from fleetprof.spec.document import Document, is_null, parse
-from fleetprof.spec.files import decode, read_bytes, read_text
-from fleetprof.spec.layout import ClusterFile
+from fleetprof.spec.files import read_text
+from fleetprof.spec.inventory import read_inventory, read_inventory_text
+from fleetprof.spec.layout import ClusterFile, with_sections
 from fleetprof.spec.problems import Problems, closest, quote
 from fleetprof.spec.roster import Roster
+from fleetprof.transports import registry
 
+DEMO = "demo"
 _YAML_SUFFIXES = (".yml", ".yaml", ".json")
 _LIST_SUFFIXES = (".txt", ".csv", ".list", ".lst", ".hosts")
 _SUFFIXES = (*_YAML_SUFFIXES, *_LIST_SUFFIXES, ".ini", ".cfg", ".conf", ".toml", ".py", ".sh")
@@ -23,15 +26,20 @@ _INI_SECTION = re.compile(r"\[[^\]\s:]+(:[A-Za-z]\w*)?\]\s*([#;].*)?")
 _ANSIBLE_RANGE = re.compile(r"[^\s\[]*\[\w*:\w+\]|[^\s\[]+\[[0-9]+:[0-9]+:[0-9]+\]")
 
 
-def open_hosts(hosts: str, problems: Problems) -> Document | Roster:
+def open_hosts(hosts: str, jobs: list[Document], problems: Problems) -> Document | Roster:
     """A cluster file, or else the hosts that `hosts` stands for."""
     if not hosts.strip():
-        raise UsageError("--hosts: is missing. Give a cluster file, a range, local or slurm.")
-    if hosts == "slurm":
-        return slurm.allocation("--hosts slurm")
-    if hosts != "local" and (path := _find(hosts)):
+        raise UsageError(
+            "--hosts is missing. Give a cluster file (`init` writes one), a range, "
+            f"{registry.hosts_words()} or {DEMO}."
+        )
+    if transport := registry.finder(hosts):
+        return declared.found_by(transport, f"--hosts {hosts}", jobs, problems)
+    if path := _find(hosts):
         return _open(path, problems)
-    if hosts != "local" and _is_meant_as_file(hosts):
+    if hosts == DEMO:
+        return _open(shipped("hosts") / "cluster.yml", problems)
+    if _is_meant_as_file(hosts):
         raise _no_such_file("--hosts", hosts)
     return hostlist.read_list([("--hosts", hosts)], "--hosts", problems)
 
@@ -49,8 +57,6 @@ def _existing(name: str) -> Path | None:
 
 def _find(name: str) -> Path | None:
     path = _existing(name)
-    if not path and name == "cluster.yml":
-        return shipped("hosts") / name
     # A folder of results may well be named for a host.
     if path and path.is_dir() and not _is_meant_as_file(name):
         signs = ("group_vars", "host_vars", "hosts", "hosts.ini", "hosts.yml", "hosts.yaml")
@@ -94,6 +100,8 @@ def _no_such_file(flag: str, name: str) -> UsageError:
     fix = (
         f'Did you mean "{close}"?' if close else "Check the path, or start one with the init task."
     )
+    if flag == "--hosts" and name == "cluster.yml":
+        fix += f" For the demo, give --hosts {DEMO}."
     if flag == "--hosts" and re.fullmatch(r"\w[\w.-]*", name) and not name.endswith(_YAML_SUFFIXES):
         fix += f' For a host of that name, write "{name},".'
     return UsageError(f"{flag}: there is no file {quote(name)}, here or under hosts/. {fix}")
@@ -101,10 +109,8 @@ def _no_such_file(flag: str, name: str) -> UsageError:
 
 def _open(path: Path, problems: Problems) -> Document | Roster:
     if path.is_dir() or _is_program(path):
-        from fleetprof.spec.inventory import read_inventory
-
         return read_inventory(path, problems)
-    text = decode(read_bytes(path), path)
+    text = read_text(path)
     if text.startswith("#!") and path.suffix.lower() not in _YAML_SUFFIXES:
         raise UsageError(f"{path}: is a script that may not be run. Allow it: chmod +x {path}")
     lines = [(f"{path}:{number}", line) for number, line in enumerate(text.split("\n"), 1)]
@@ -114,18 +120,12 @@ def _open(path: Path, problems: Problems) -> Document | Roster:
         if isinstance(document.data, list) and all(isinstance(h, str) for h in document.data):
             lines = [(document.where((i,)), host) for i, host in enumerate(document.data)]
         elif _is_yaml_inventory(document.data):
-            return _inventory(text, ".yml", path, problems)
+            return read_inventory_text(text, ".yml", path, problems)
         else:
             return _of_keys(document)
     elif path.suffix.lower() == ".ini" or any(_is_ini(line[:2000]) for line in filled):
-        return _inventory(text, ".ini", path, problems)
+        return read_inventory_text(text, ".ini", path, problems)
     return hostlist.read_list(lines, str(path), problems)
-
-
-def _inventory(text: str, suffix: str, path: Path, problems: Problems) -> Roster:
-    from fleetprof.spec.inventory import read_inventory_text
-
-    return read_inventory_text(text, suffix, path, problems)
 
 
 def _is_program(path: Path) -> bool:
@@ -155,7 +155,10 @@ def _of_keys(document: Document) -> Document:
     if isinstance(document.data, dict):
         for key in list(document.data):
             # What is only there to be aliased is no setting.
-            spare = key in document.aliased and key not in ClusterFile.model_fields
+            spare = (
+                key in document.aliased
+                and key not in with_sections(ClusterFile, [key]).model_fields
+            )
             if spare or key.startswith("x-"):
                 del document.data[key]
         return document

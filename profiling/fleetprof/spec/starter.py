@@ -1,15 +1,19 @@
 """The cluster file that a new user starts from."""
 
 import json
+import os
 from pathlib import Path
 
 from fleetprof.errors import UsageError
-from fleetprof.spec.declared import declared_hosts
-from fleetprof.spec.document import Document
+from fleetprof.shipped import shipped
+from fleetprof.spec.declared import entries_in
 from fleetprof.spec.problems import Problems
+from fleetprof.spec.roster import distinct
+from fleetprof.spec.source import DEMO
+from fleetprof.transports import registry
 
 _STARTER = """\
-hosts: HOSTS  # local, slurm, or hosts that ssh can reach, like node[1-16]
+hosts: HOSTS  # WORDS, or hosts that ssh can reach, like node[1-16]
 # ssh: {user: bench, jump: bastion}  # ~/.ssh/config holds as well
 
 vars: {megabytes: 300}  # override with --var megabytes=1000
@@ -25,21 +29,22 @@ apps:
 
 
 def write_starter(path: Path, hosts: str) -> None:
-    """A file that runs as it is. One that exists is never replaced."""
-    hosts = " ".join(hosts.split()) or "local"
-    if hosts != "slurm":
-        problems = Problems()
-        declared_hosts(Document(path, {"hosts": hosts}), problems)
-        try:
-            problems.raise_any()
-        except UsageError as error:
-            place = f"{path}:1: hosts"
-            raise UsageError(*(p.replace(place, "--hosts") for p in error.problems)) from None
-    text = _STARTER.replace("HOSTS", json.dumps(hosts, ensure_ascii=False))
+    """A file that runs as it is, or a copy of the demo. No file is ever replaced."""
+    here = next(one.hosts_word for one in registry.every() if one.is_local and one.hosts_word)
+    hosts = " ".join(hosts.split()) or here
+    text = _STARTER.replace("WORDS", registry.hosts_words())
+    texts = {path: text.replace("HOSTS", json.dumps(hosts, ensure_ascii=False))}
+    if hosts == DEMO:
+        texts = {path.parent / file.name: file.read_text() for file in shipped("hosts").iterdir()}
+        texts[path] = texts.pop(path.parent / "cluster.yml")
+    problems = Problems()
+    with problems.gathering("--hosts"):
+        distinct(entries_in(hosts, "--hosts"), problems)
+    for taken in filter(os.path.lexists, texts):
+        problems.add(f"{taken}: exists already. Edit it, or name another with --to.")
+    problems.raise_any()
     try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except FileExistsError:
-        raise UsageError(f"{path}: exists already. Edit it, or name another with --to.") from None
+        for file, text in texts.items():
+            file.write_text(text, encoding="utf-8")
     except OSError as error:
-        raise UsageError(f"{path}: cannot be written: {error.strerror}. Check --to.") from None
+        raise UsageError(f"{file}: cannot be written: {error.strerror}. Check --to.") from None

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from fleetprof.spec.problems import Problem
+
 # Jinja's own comments open with `{#`, which bash uses in `${#array[@]}`.
 SYNTAX: dict[str, Any] = {"comment_start_string": "{##", "comment_end_string": "##}"}
 
@@ -21,8 +23,7 @@ def literal(text: str) -> str:
     return text
 
 
-def syntax_error(text: str) -> tuple[int, str] | None:
-    """The line, from 1, and the description of a template's first mistake."""
+def syntax_error(text: str) -> Problem | None:
     if not is_template(text):
         return None
     import jinja2
@@ -30,10 +31,10 @@ def syntax_error(text: str) -> tuple[int, str] | None:
     try:
         jinja2.Environment(**SYNTAX).parse(text)
     except jinja2.TemplateSyntaxError as error:
-        return error.lineno, (
-            f"bad template: {(error.message or '').rstrip('.')}. "
-            "Mend it, or put {% raw %} and {% endraw %} around what is not a template."
+        fix = "Mend it, or put {% raw %} and {% endraw %} around what is not a template."
+        return Problem(
+            (), f"bad template: {(error.message or '').rstrip('.')}. {fix}", error.lineno
         )
     except (RecursionError, ValueError):
-        return 1, "bad template: an expression is too deep or too long. Simplify it."
+        return Problem((), "bad template: an expression is too deep or too long. Simplify it.", 1)
     return None

@@ -5,6 +5,7 @@ import re
 from typing import Any, Self
 
 from fleetprof.errors import UsageError
+from fleetprof.spec.problems import Mistake
 
 RESERVED = ("host", "groups", "run", "item", "vars")
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -62,9 +63,9 @@ def typed(text: str) -> str | int | float:
 
 def check_name(name: str) -> str:
     if name in RESERVED:
-        raise ValueError(f'templates already have a "{name}". Give the variable another name.')
+        raise Mistake(f'templates already have a "{name}". Give the variable another name.')
     if not name.isidentifier():
-        raise ValueError(
+        raise Mistake(
             f'"{name}" cannot name a variable. Use letters, digits and _, and no digit first.'
         )
     return name
@@ -77,5 +78,5 @@ def parse_assignment(assignment: str, flag: str = "--var") -> tuple[str, str]:
         raise UsageError(f'{flag}: "{assignment}" has no value. Write it like {flag} threads=4.')
     try:
         return check_name(name.strip()), text
-    except ValueError as error:
+    except Mistake as error:
         raise UsageError(f"{flag}: {error}") from None

@@ -1,4 +1,4 @@
-"""The streams of a child process: all there is to `local`, `openssh` and `srun`."""
+"""The streams of a child process: all that a transport needs if a program reaches its hosts."""
 
 import contextlib
 import os
@@ -9,8 +9,8 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 
-from fleetprof.transports import causes
-from fleetprof.transports.stream import STALL_SECONDS, TAIL_BYTES, LinkError
+from fleetprof.debug import log
+from fleetprof.transports.stream import STALL_SECONDS, TAIL_BYTES, LinkError, closed, ended, stalled
 
 GREETING = "fleetprof-connected"
 _CHUNK = 1 << 20
@@ -26,12 +26,13 @@ class ProcessStream:
         self,
         argv: Sequence[str],
         *,
-        explain: Callable[[int | None, bytes], LinkError] = causes.ended,
+        explain: Callable[[int | None, bytes], LinkError] = ended,
         env: Mapping[str, str] | None = None,
         patience: float | None = 2.0,
     ) -> None:
         self._explain, self._patience = explain, patience
-        self._early = self._tail = b""
+        self._early = b""  # output that arrived together with the greeting
+        self.stderr = b""  # its last TAIL_BYTES
         self._closed = False
         self._reading, self._writing = threading.Lock(), threading.Lock()
         # Output is a socket, since shutting one down wakes whoever waits on it. Input is not:
@@ -62,19 +63,22 @@ class ProcessStream:
         os.set_blocking(self._errors.fileno(), False)
         self._errors_open = True
 
-    def await_greeting(self, deadline: float) -> None:
-        """Read past the line GREETING, which shows that the far end runs. Raises as `read` does."""
+    def greeted(self, deadline: float, too_late: LinkError) -> "ProcessStream":
+        """Itself, once the line GREETING has shown that the far end runs. Closed if that fails."""
         seen, line = b"", GREETING.encode() + b"\n"
-        while line not in seen:
-            left = deadline - time.monotonic()
-            if left <= 0:
-                raise TimeoutError
-            data = self.read(left)
-            if not data:
-                self._tail += seen  # nologin and its like explain themselves on standard output
-                raise self.failure()
-            seen = seen[-TAIL_BYTES:] + data
+        try:
+            while line not in seen:
+                if (left := deadline - time.monotonic()) <= 0:
+                    raise TimeoutError
+                if not (data := self.read(left)):
+                    self.stderr += seen  # nologin explains itself on standard output
+                    raise self.failure()
+                seen = seen[-TAIL_BYTES:] + data
+        except (TimeoutError, LinkError) as error:
+            self.close()
+            raise (too_late if isinstance(error, TimeoutError) else error) from None
         self._early = seen.partition(line)[2]
+        return self
 
     def read(self, timeout: float) -> bytes:
         deadline = time.monotonic() + timeout
@@ -111,7 +115,7 @@ class ProcessStream:
 
     def failure(self) -> LinkError:
         if self._closed:
-            return causes.closed()
+            return closed()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._child.wait(1)
         # A reader that holds the lock is keeping standard error already.
@@ -121,7 +125,8 @@ class ProcessStream:
                     self._keep_errors()
             finally:
                 self._reading.release()
-        return self._explain(self._child.returncode, self._tail)
+        log.debug("pid %s ended with %s: %r", self._child.pid, self._child.returncode, self.stderr)
+        return self._explain(self._child.returncode, self.stderr)
 
     def close(self) -> None:
         self._closed = True
@@ -143,7 +148,7 @@ class ProcessStream:
         watch.register(self._output, select.POLLHUP)
         ready = dict(watch.poll(STALL_SECONDS * 1000))
         if not ready:
-            raise causes.stalled()
+            raise stalled()
         if self._input.fileno() not in ready:
             raise self.failure()
 
@@ -151,7 +156,7 @@ class ProcessStream:
         with contextlib.suppress(BlockingIOError):
             data = os.read(self._errors.fileno(), _CHUNK)
             self._errors_open = bool(data)
-            self._tail = (self._tail + data)[-TAIL_BYTES:]
+            self.stderr = (self.stderr + data)[-TAIL_BYTES:]
 
     def _reap(self) -> None:
         # Only the child itself is signalled: what it detached is meant to outlive the link.

@@ -1,6 +1,9 @@
-"""What every transport gives: the byte streams of one command on one host."""
+"""What every transport gives: the byte streams of one command on one host, and how they fail."""
 
+import os
 from typing import Protocol
+
+from fleetprof.text import last_words
 
 STALL_SECONDS = 30.0  # how long a peer may take nothing
 TAIL_BYTES = 4096  # how much of standard error is kept
@@ -28,3 +31,31 @@ class Stream(Protocol):
 
     def close(self) -> None:
         """Release everything, and wake a blocked reader or writer. Safe to repeat."""
+
+
+def closed() -> LinkError:
+    return LinkError("the connection was closed")
+
+
+def stalled() -> LinkError:
+    return LinkError("the host has stopped reading. Check its load and its network.")
+
+
+def lost(detail: str = "") -> LinkError:
+    return LinkError("the connection was lost" + (f": {detail}" if detail else ""))
+
+
+def ended(status: int | None, stderr: bytes) -> LinkError:
+    """The command's own end. A negative status is a signal."""
+    if status is None:
+        how = "closed its output"
+    elif status < 0:
+        how = f"was ended by signal {-status}"
+    else:
+        how = f"exited with status {status}"
+    said = said_last(stderr)
+    return LinkError(f"the command on the host {how}" + (f": {said}" if said else ""))
+
+
+def said_last(stderr: bytes) -> str:
+    return last_words(os.fsdecode(stderr), "; ")

@@ -54,8 +54,8 @@ def test_hosts_keep_their_spelling_and_order(load):
 def test_one_address_on_two_ports_is_two_hosts(load):
     cluster = load("hosts: [box:2201, {address: box, port: 2202}]")
     assert {h.name: h.route for h in cluster.hosts} == {
-        "box_2201": Route("box", port=2201),
-        "box_2202": Route("box", port=2202),
+        "box_2201": Route("box", options={"port": 2201}),
+        "box_2202": Route("box", options={"port": 2202}),
     }
 
 
@@ -76,8 +76,8 @@ def test_a_host_overrides_the_file_and_a_flag_overrides_both(load):
         variables=["y=3"],
     ).hosts
     assert (a.vars, b.vars) == ({"x": 1, "y": 3, "z": 1}, {"x": 2, "y": 3, "z": 1})
-    assert a.route == Route("a", user="all", jump="gate")
-    assert b.route == Route("b", "openssh", user="own", jump="gate")
+    assert a.route == Route("a", options={"user": "all", "jump": "gate"})
+    assert b.route == Route("b", "openssh", {"user": "own", "jump": "gate"})
     assert (a.workdir, b.workdir) == ("/var/tmp", "/w")
 
 
@@ -118,7 +118,7 @@ def test_paths_start_at_the_file_which_may_be_under_hosts(load, tmp_path):
 def test_a_job_brings_apps_to_any_hosts_and_a_command_replaces_them(load):
     Path("job.yml").write_text("ssh: {user: u}\napps: {x: {run: r, hosts: n2}}")
     cluster = load(None, "n[1-2]", job="job.yml")
-    assert (cluster.apps["x"].hosts, cluster.hosts[0].route.user) == (("n2",), "u")
+    assert (cluster.apps["x"].hosts, cluster.hosts[0].route.options["user"]) == (("n2",), "u")
     assert cluster.where(("apps", "x", "run")) == "job.yml:2: apps.x.run"
     apps = load(None, "n[1-2]", job="job.yml", command=["ls", "-l"]).apps
     assert {name: app.run for name, app in apps.items()} == {"main": ["ls", "-l"]}

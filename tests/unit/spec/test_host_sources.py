@@ -9,7 +9,7 @@ from fleetprof.spec.host import Route
 
 
 def outline(cluster):
-    return [(h.name, h.route.user, h.route.port, h.slots) for h in cluster.hosts]
+    return [(h.name, *map(h.route.options.get, ("user", "port")), h.slots) for h in cluster.hosts]
 
 
 @pytest.mark.parametrize(
@@ -77,8 +77,9 @@ def test_an_ini_inventory_saved_on_windows(load):
     here, w01, _, d = cluster.hosts
     assert cluster.groups["site"] == ["w01", "w02", "d"]
     assert here.route.transport == "local"
-    proxy = ("-o", "ProxyCommand=ssh -W %h:%p gate")
-    assert d.route == Route("127.0.0.9", port=2200, user="bench", key="/keys/d", ssh_args=proxy)
+    proxy = ["-o", "ProxyCommand=ssh -W %h:%p gate"]
+    options = {"port": 2200, "user": "bench", "key": "/keys/d", "ssh_args": proxy}
+    assert d.route == Route("127.0.0.9", options=options)
     assert (w01.vars["threads"], d.vars["threads"], d.tools) == (2, 8, {"python": "/opt/python"})
     assert "hunter2" not in repr(d)
 

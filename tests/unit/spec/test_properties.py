@@ -13,7 +13,8 @@ from fleetprof.errors import UsageError
 from fleetprof.spec import layout, model, ranges
 from fleetprof.spec.templating import SYNTAX, literal
 from fleetprof.spec.variables import typed
-from fleetprof.transports.login import command_line
+from fleetprof.transports.ssh.config import Ssh
+from fleetprof.transports.ssh.openssh import command_line
 
 examples = settings(
     max_examples=int(os.environ.get("FLEETPROF_EXAMPLES", 100)),
@@ -21,7 +22,8 @@ examples = settings(
     deadline=None,
     suppress_health_check=list(HealthCheck),
 )
-SECTIONS = [layout.ClusterFile, layout.HostEntry, layout.Ssh, *model.Section.__subclasses__()]
+FILE, ENTRY = map(layout.with_sections, (layout.ClusterFile, layout.HostEntry))
+SECTIONS = [FILE, ENTRY, Ssh, *model.Section.__subclasses__()]
 KEYS = sorted({key for section in SECTIONS for key in section.model_fields})
 WORDS = ["a", "n[1-2]", "0", "-1", "1e999", "", "~", "{{ x }}", "{{", "none", "meter", "(", "."]
 values = st.recursive(
@@ -46,7 +48,7 @@ def loads_or_names_the_place(load, content):
 
 
 @examples
-@given(keys_of(layout.ClusterFile), keys_of(model.App), keys_of(layout.HostEntry))
+@given(keys_of(FILE), keys_of(model.App), keys_of(ENTRY))
 def test_any_values_load_or_are_refused(load, top, app, host):
     data = {"hosts": ["a", {"name": "b"} | host], "apps": {"x": {"run": "r"} | app}} | top
     loads_or_names_the_place(load, yaml.safe_dump(data))

@@ -11,7 +11,7 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from fleetprof import collectors
-from fleetprof.spec.layout import ClusterFile
+from fleetprof.spec.layout import ClusterFile, with_sections
 from fleetprof.spec.load import load_cluster
 from fleetprof.spec.model import App
 
@@ -75,7 +75,7 @@ def test_the_schema_finds_mistakes(text):
 
 
 def test_the_manual_names_every_key():
-    keys = [*ClusterFile.model_fields, *App.model_fields, *collectors.options()]
+    keys = [*with_sections(ClusterFile).model_fields, *App.model_fields, *collectors.options()]
     keys += [key for options in collectors.options().values() for key in options.model_fields]
     assert [key for key in keys if f"`{key}`" not in MANUAL] == []
 

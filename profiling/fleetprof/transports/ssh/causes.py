@@ -1,12 +1,21 @@
-"""Why a link failed, in the same words whichever transport met it.
+"""Why a login failed, in the same words whether paramiko or `ssh` met it.
 
 No message names the host that it is about, so that hosts with one cause fold into one line.
 """
 
-import os
-
 from fleetprof.text import printable
 from fleetprof.transports.stream import LinkError
+
+
+class NeedsOpenssh(Exception):
+    """The host needs something that paramiko lacks."""
+
+
+class Locked(Exception):
+    """No key was accepted, but these files need a passphrase and have not been tried."""
+
+    def __init__(self, user: str, paths: list[str]) -> None:
+        self.user, self.paths = user, paths
 
 
 class Dropped(LinkError):
@@ -66,33 +75,3 @@ def at_jump_host(name: str, error: LinkError) -> LinkError:
     if isinstance(error, Dropped):
         return error
     return LinkError(f"jump host {printable(name)}: {error}", final=error.final)
-
-
-def closed() -> LinkError:
-    return LinkError("the connection was closed")
-
-
-def stalled() -> LinkError:
-    return LinkError("the host has stopped reading. Check its load and its network.")
-
-
-def lost(detail: str = "") -> LinkError:
-    return LinkError("the connection was lost" + (f": {detail}" if detail else ""))
-
-
-def ended(status: int | None, stderr: bytes) -> LinkError:
-    """The command's own end. A negative status is a signal."""
-    if status is None:
-        how = "closed its output"
-    elif status < 0:
-        how = f"was ended by signal {-status}"
-    else:
-        how = f"exited with status {status}"
-    said = last_words(stderr)
-    return LinkError(f"the command on the host {how}" + (f": {said}" if said else ""))
-
-
-def last_words(output: bytes) -> str:
-    """The last lines of a program's output, as one that is fit to print."""
-    lines = [line.strip() for line in os.fsdecode(output).splitlines() if line.strip()]
-    return printable("; ".join(lines[-2:])[-300:])

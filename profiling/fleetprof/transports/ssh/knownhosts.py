@@ -7,8 +7,8 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleetprof.transports import causes
-from fleetprof.transports.sshconfig import Settings, matches
+from fleetprof.transports.ssh import causes
+from fleetprof.transports.ssh.config import Settings, matches
 from fleetprof.transports.stream import LinkError
 
 

@@ -10,18 +10,17 @@ from typing import Any
 
 import paramiko
 from fabric import Config, Connection
-from paramiko.buffered_pipe import PipeTimeout
-from paramiko.common import cMSG_CHANNEL_WINDOW_ADJUST
 from paramiko.ssh_exception import IncompatiblePeer
 
-from fleetprof.spec.host import Route
-from fleetprof.transports import causes, openssh
-from fleetprof.transports.keyring import Keyring, Keys
-from fleetprof.transports.knownhosts import KnownHosts
-from fleetprof.transports.login import command_line
-from fleetprof.transports.sshconfig import Settings, matches
+from fleetprof.debug import log
+from fleetprof.transports import stream
+from fleetprof.transports.ssh import causes, openssh
+from fleetprof.transports.ssh.causes import Locked, NeedsOpenssh
+from fleetprof.transports.ssh.config import Destination, Settings, matches
+from fleetprof.transports.ssh.keyring import Keyring, Keys
+from fleetprof.transports.ssh.knownhosts import KnownHosts
+from fleetprof.transports.ssh.wire import Wire, dial
 from fleetprof.transports.stream import STALL_SECONDS, TAIL_BYTES, LinkError, Stream
-from fleetprof.transports.wire import Wire, dial
 
 _ONLY_SSH_HAS = (
     "bindaddress",
@@ -38,24 +37,16 @@ _ONLY_SSH_HAS = (
     "verifyhostkeydns",
 )
 _CHUNK = 1 << 22
+_BROKEN = (paramiko.SSHException, OSError, EOFError)  # what paramiko raises for a failed link
 
 # paramiko logs a traceback for each failed connection, and we report the cause ourselves.
 _LOG = logging.getLogger("fleetprof.paramiko")
-_LOG.addHandler(logging.NullHandler())
-_LOG.propagate = False
+_LOG.setLevel(logging.CRITICAL)
 
 
-class NeedsOpenssh(Exception):
-    """The host needs something that paramiko lacks."""
-
-
-class Unlocked(Exception):
-    """A key was unlocked, which took a person's time. Start again."""
-
-
-class _Locked(Exception):
-    def __init__(self, user: str, paths: list[str]) -> None:
-        self.user, self.paths = user, paths
+class _Connection(Connection):  # type: ignore[misc]
+    # Invoke's own looks through the shared Config for each attribute: a millisecond for each host.
+    __setattr__ = object.__setattr__
 
 
 class _Gateway:
@@ -65,44 +56,37 @@ class _Gateway:
         self.failure: tuple[float, Exception] | None = None
 
 
-class Fabric:
+class Client:
     """What the hosts of a run share: keys, known_hosts and jump hosts. Thread-safe."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._config = Config(lazy=True, ssh_config=paramiko.SSHConfig())
-        self._known, self._keyring = KnownHosts(), Keyring()
-        self._gateways: dict[Route, _Gateway] = {}
+        self._known, self.keyring = KnownHosts(), Keyring()
+        self._gateways: dict[Destination, _Gateway] = {}
 
     def prepare(self, settings: Settings) -> None:
         """Ask now for a passphrase that is sure to be needed."""
         if not any(map(self._beyond_paramiko, settings.hops)):
             for hop in settings.hops:
-                keys = self._keyring.keys(hop)
+                keys = self.keyring.keys(hop)
                 if not keys.usable and not keys.foreign:
-                    self._keyring.unlock(keys.locked)
+                    self.keyring.unlock(keys.locked)
 
     def connect(self, settings: Settings, argv: Sequence[str], deadline: float) -> Stream:
-        command = os.fsencode(command_line(argv))
         if any(map(self._beyond_paramiko, settings.hops)):
-            raise NeedsOpenssh
-        try:
-            with self._logged_in(settings, deadline) as transport:
-                channel = transport.open_session(max_packet_size=1 << 17)
-                stream = _ChannelStream(transport, channel)
-                for name, value in os.environb.items():
-                    if matches(os.fsdecode(name), settings.options.get("sendenv", ())):
-                        channel.set_environment_variable(name, value)
-                channel.exec_command(command)
-                return stream
-        except _Locked as locked:
-            if self._keyring.unlock(locked.paths):
-                raise Unlocked from None
-            remedy = f"{locked.paths[0]} needs its passphrase: load it with ssh-add."
-            raise causes.refused_login(locked.user, remedy) from None
+            raise NeedsOpenssh("its configuration, or a certificate")
+        with self._logged_in(settings, deadline) as transport:
+            channel = transport.open_session(max_packet_size=1 << 17)
+            opened = _ChannelStream(transport, channel)
+            for name, value in os.environb.items():
+                if matches(os.fsdecode(name), settings.options.get("sendenv", ())):
+                    channel.set_environment_variable(name, value)
+            channel.exec_command(os.fsencode(openssh.command_line(argv)))
+            return opened
 
     def close(self) -> None:
-        self._keyring.close()
+        self.keyring.close()
         for gateway in list(self._gateways.values()):
             if gateway.transport:
                 _hang_up(gateway.transport)
@@ -116,17 +100,17 @@ class Fabric:
 
     @contextlib.contextmanager
     def _logged_in(self, settings: Settings, deadline: float) -> Iterator[paramiko.Transport]:
-        """The deadline and the wording of failures cover the body too."""
+        """A connection. The caller's block too must meet the deadline, and is explained alike."""
         wire = self._wire(settings, deadline)
         # Several of paramiko's waits have no timeout. Closing the wire ends them all.
         watchdog = threading.Timer(deadline - time.monotonic(), wire.close)
         watchdog.daemon = True
         watchdog.start()
         try:
-            login = _Login(settings, self._known, self._keyring.keys(settings), deadline)
+            login = _Login(settings, self._known, self.keyring.keys(settings), deadline)
             with self._lock:  # Config is not thread-safe
-                connection = Connection(
-                    "host",  # only a label, as the wire is there and `login` checks the key
+                connection = _Connection(
+                    "host",  # only a label: `wire` is connected, and `login` checks the key
                     user=settings.user,
                     config=self._config,
                     connect_kwargs={
@@ -139,12 +123,12 @@ class Fabric:
             connection.client.set_log_channel(_LOG.name)
             connection.open()
             yield connection.transport
-        except (paramiko.SSHException, OSError, EOFError, UnicodeError) as error:
+        except BaseException as error:
             wire.close()
+            if not isinstance(error, (*_BROKEN, UnicodeError)):
+                raise
+            log.debug("%s: paramiko failed", settings.route.address, exc_info=True)
             raise _cause(settings, wire, error, deadline) from None
-        except BaseException:
-            wire.close()
-            raise
         finally:
             watchdog.cancel()
 
@@ -158,7 +142,7 @@ class Fabric:
         target, left = (settings.hostname, settings.port), max(0.01, deadline - time.monotonic())
         try:
             return Wire(gateway.open_channel("direct-tcpip", target, ("", 0), timeout=left))
-        except (paramiko.SSHException, OSError, EOFError):
+        except _BROKEN:
             # paramiko keeps one reason for all channels, so this one's may be another's.
             if not gateway.is_active():
                 raise causes.Dropped from None
@@ -179,7 +163,7 @@ class Fabric:
             try:
                 with self._logged_in(jump, deadline) as gateway.transport:
                     return gateway.transport
-            except (LinkError, NeedsOpenssh, _Locked) as error:
+            except (LinkError, NeedsOpenssh, Locked) as error:
                 gateway.failure = time.monotonic(), error
                 raise
 
@@ -199,14 +183,14 @@ class _Login(paramiko.MissingHostKeyPolicy):
         first = ["rsa-sha2" if kind == "ssh-rsa" else kind for kind in recorded]
         ours = transport.get_security_options()
         for name, allowed in (
-            ("kex", settings.key_exchanges),
-            ("ciphers", settings.ciphers),
+            ("kex", settings.algorithms("kexalgorithms")),
+            ("ciphers", settings.algorithms("ciphers")),
             ("digests", settings.algorithms("macs")),
             ("key_types", settings.algorithms("hostkeyalgorithms", *first)),
         ):
             setattr(ours, name, [each for each in allowed if each in getattr(ours, name)])
         if recorded and not any(kind.startswith(tuple(first)) for kind in ours.key_types):
-            raise NeedsOpenssh
+            raise NeedsOpenssh("the type of its host key")
         return transport
 
     def missing_host_key(self, client: Any, hostname: str, key: paramiko.PKey) -> None:
@@ -223,7 +207,7 @@ class _Login(paramiko.MissingHostKeyPolicy):
             if not transport.is_active():
                 if key is keys.usable[0]:
                     raise EOFError
-                raise NeedsOpenssh  # past MaxAuthTries; ssh will say so, or do better
+                raise NeedsOpenssh("more keys than MaxAuthTries")  # ssh says so, or does better
         offered: Sequence[str] = ()
         try:
             transport.auth_none(settings.user)  # which some servers take, Tailscale's for one
@@ -240,9 +224,9 @@ class _Login(paramiko.MissingHostKeyPolicy):
             or ("gssapi-with-mic" in offered and settings.get("gssapiauthentication"))
             or ("hostbased" in offered and settings.get("hostbasedauthentication"))
         ):
-            raise NeedsOpenssh
+            raise NeedsOpenssh("a kind of key or login")
         if keys.locked:
-            raise _Locked(settings.user, keys.locked)
+            raise Locked(settings.user, keys.locked)
         raise causes.refused_login(settings.user)
 
 
@@ -257,55 +241,46 @@ class _ChannelStream:
         channel.in_stderr_buffer.set_event(self._arrival)
 
     def read(self, timeout: float) -> bytes:
-        channel: Any = self._channel
-        # This is Channel.recv, but for the timeout, which there is shared with the writer.
-        data = self._await_output(time.monotonic() + timeout)
-        if consumed := channel._check_add_window(len(data)):
-            message = paramiko.Message()
-            message.add_byte(cMSG_CHANNEL_WINDOW_ADJUST)
-            message.add_int(channel.remote_chanid)
-            message.add_int(consumed)
-            with contextlib.suppress(paramiko.SSHException, OSError, EOFError):
-                channel.transport._send_user_message(message)
-        return data
+        channel, deadline = self._channel, time.monotonic() + timeout
+        while True:  # the channel's own timeout cannot serve, since it is shared with the writer
+            self._arrival.clear()
+            self._keep_errors()
+            if channel.recv_ready() or channel.eof_received or channel.closed:
+                break
+            if (left := deadline - time.monotonic()) <= 0 or not self._arrival.wait(left):
+                raise TimeoutError
+        try:
+            return channel.recv(_CHUNK)
+        except _BROKEN:
+            raise self.failure() from None
 
     def write(self, data: bytes) -> None:
         try:
             for start in range(0, len(data), 1 << 15):  # sendall copies the rest for each packet
                 self._channel.sendall(data[start : start + (1 << 15)])
         except TimeoutError:
-            raise causes.stalled() from None
-        except (paramiko.SSHException, OSError, EOFError):
+            raise stream.stalled() from None
+        except _BROKEN:
             raise self.failure() from None
 
     def failure(self) -> LinkError:
         if self._closed:
-            return causes.closed()
+            return stream.closed()
         self._channel.status_event.wait(1)
         self._keep_errors()
         status = self._channel.exit_status
         if status < 0 and not self._transport.is_active():
-            return causes.lost()
-        return causes.ended(status if status >= 0 else None, self._tail)
+            return stream.lost()
+        return stream.ended(status if status >= 0 else None, self._tail)
 
     def close(self) -> None:
         self._closed = True
         _hang_up(self._transport)
 
-    def _await_output(self, deadline: float) -> bytes:
-        while True:
-            self._arrival.clear()
-            self._keep_errors()
-            with contextlib.suppress(PipeTimeout):
-                return bytes(self._channel.in_buffer.read(_CHUNK, 0.0))
-            left = deadline - time.monotonic()
-            if left <= 0 or not self._arrival.wait(left):
-                raise TimeoutError
-
     def _keep_errors(self) -> None:
         # Unread, it would use up the window that it shares with standard output.
         if self._channel.recv_stderr_ready():
-            with contextlib.suppress(paramiko.SSHException, OSError, EOFError):
+            with contextlib.suppress(*_BROKEN):
                 self._tail = (self._tail + self._channel.recv_stderr(_CHUNK))[-TAIL_BYTES:]
 
 
@@ -316,7 +291,7 @@ def _hang_up(transport: paramiko.Transport) -> None:
 
 def _cause(settings: Settings, wire: Wire, error: Exception, deadline: float) -> Exception:
     if isinstance(error, IncompatiblePeer):
-        return NeedsOpenssh()
+        return NeedsOpenssh("its algorithms")
     if time.monotonic() >= deadline:
         return causes.silent(settings.port)
     if isinstance(error, paramiko.ChannelException):

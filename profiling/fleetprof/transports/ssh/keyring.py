@@ -15,7 +15,7 @@ from typing import Any
 from paramiko import ECDSAKey, Ed25519Key, PasswordRequiredException, PKey, RSAKey, SSHException
 from paramiko.agent import AgentSSH
 
-from fleetprof.transports.sshconfig import Settings
+from fleetprof.transports.ssh.config import Settings
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,11 @@ import re
 import shlex
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 
-from fleetprof.transports import causes
-from fleetprof.transports.login import command_line
 from fleetprof.transports.process import GREETING, ProcessStream
-from fleetprof.transports.sshconfig import Settings, arguments
-from fleetprof.transports.stream import LinkError, Stream
+from fleetprof.transports.ssh import causes
+from fleetprof.transports.ssh.config import Settings, arguments
+from fleetprof.transports.stream import LinkError, Stream, ended, lost, said_last
 
 _OPTIONS = (
     "BatchMode=yes",
@@ -35,16 +33,18 @@ def connect(settings: Settings, argv: Sequence[str], deadline: float) -> Stream:
         explain=lambda status, stderr: explain(settings, status, stderr),
         patience=0,
     )
-    try:
-        # A moment more than ssh has, since it knows better what it was waiting for.
-        stream.await_greeting(deadline + 0.5)
-    except TimeoutError:
-        stream.close()
-        raise causes.silent(settings.port) from None
-    except LinkError:
-        stream.close()
-        raise
-    return stream
+    # A moment more than ssh has, since it knows better what it was waiting for.
+    return stream.greeted(deadline + 0.5, causes.silent(settings.port))
+
+
+def command_line(argv: Sequence[str]) -> str:
+    """What makes sh, bash, zsh, tcsh or fish replace itself with `argv`, byte for byte."""
+    if any("\n" in word or "\0" in word for word in argv):
+        raise ValueError(f"no quoting takes a newline or NUL through tcsh: {argv!r}")
+    # Even between single quotes fish reads backslashes and tcsh reads "!". Outside them, a
+    # backslash means the same to all.
+    words = (re.sub(r"['\\!]", r"'\\\g<0>'", word) for word in argv)
+    return " ".join(["exec", *(f"'{word}'" for word in words)])
 
 
 def _ssh(settings: Settings, seconds: int) -> list[str]:
@@ -52,8 +52,8 @@ def _ssh(settings: Settings, seconds: int) -> list[str]:
         *_OPTIONS,
         f"ConnectTimeout={seconds}",
         f"StrictHostKeyChecking={'accept-new' if settings.accepts_new_key else 'yes'}",
-        f"KexAlgorithms={','.join(settings.key_exchanges)}",
-        f"Ciphers={','.join(settings.ciphers)}",
+        f"KexAlgorithms={','.join(settings.algorithms('kexalgorithms'))}",
+        f"Ciphers={','.join(settings.algorithms('ciphers'))}",
     ]
     route = settings.route
     if jump := settings.jump:
@@ -61,7 +61,7 @@ def _ssh(settings: Settings, seconds: int) -> list[str]:
         target = f"[{settings.hostname}]:{settings.port}"
         proxy = shlex.join([*_ssh(jump, seconds), "-W", target, "--", jump.route.address])
         options.append(f"ProxyCommand={proxy.replace('%', '%%')}")
-        route = replace(route, ssh_args=_without_jump(route.ssh_args))
+        route = route.model_copy(update={"ssh_args": _without_jump(route.ssh_args)})
     return ["ssh", *(f"-o{option}" for option in options), *arguments(route)]
 
 
@@ -74,7 +74,7 @@ def _without_jump(args: Sequence[str]) -> tuple[str, ...]:
 def explain(settings: Settings, status: int | None, stderr: bytes) -> LinkError:
     """The cause behind ssh's last words. 255 is its own exit status; any other is the command's."""
     if status != 255:
-        return causes.ended(status, re.sub(rb"Warning: Permanently added .*\n", b"", stderr))
+        return ended(status, re.sub(rb"Warning: Permanently added .*\n", b"", stderr))
     text = os.fsdecode(stderr)
 
     def blame(name: str, error: LinkError, port: int | None = None) -> LinkError:
@@ -92,7 +92,9 @@ def explain(settings: Settings, status: int | None, stderr: bytes) -> LinkError:
     if found := re.search(r"host key is known for (\S+)", text):
         return blame(found[1], causes.unknown_key())
     if found := re.search(r"(\S+)@(\S+): Permission denied", text):
-        return blame(found[2], causes.refused_login(found[1], _key_trouble(text)))
+        key = re.search(rb'Load key ".*": .*|Identity file .* not accessible[^\r\n.]*', stderr)
+        remedy = f"{said_last(key[0])}." if key else ""
+        return blame(found[2], causes.refused_login(found[1], remedy))
     if "Too many authentication failures" in text:
         return causes.refused_login(settings.user, "Name the key, and set IdentitiesOnly.")
     if found := re.search(r"Could not resolve hostname (\S+):", text):
@@ -106,16 +108,8 @@ def explain(settings: Settings, status: int | None, stderr: bytes) -> LinkError:
     if found := re.search(r"Unable to negotiate .*?: (no matching .*? found)", text):
         return LinkError(f"{found[1]}. Allow one of the host's in ~/.ssh/config.", final=True)
     if "kex_exchange_identification" in text:
-        if settings.get("proxycommand") and (said := _proxy_words(stderr)):
+        said = said_last(re.sub(rb"(kex_exchange_id|Connection (closed|reset)).*", b"", stderr))
+        if settings.get("proxycommand") and said:
             return LinkError(f"ProxyCommand failed: {said}")
         return causes.Dropped()
-    return causes.lost(causes.last_words(stderr))
-
-
-def _key_trouble(text: str) -> str:
-    found = re.search(r'Load key ".*": [^\r\n]*|Identity file .* not accessible[^\r\n.]*', text)
-    return f"{causes.last_words(os.fsencode(found[0]))}." if found else ""
-
-
-def _proxy_words(stderr: bytes) -> str:
-    return causes.last_words(re.sub(rb"(kex_exchange_id|Connection (closed|reset)).*", b"", stderr))
+    return lost(said_last(stderr))

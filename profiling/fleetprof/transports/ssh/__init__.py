@@ -1,0 +1,111 @@
+"""The two SSH transports. They share their options, and `fabric` can fall back on `openssh`."""
+
+import contextlib
+import random
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+from fleetprof.debug import log
+from fleetprof.transports import LinkError, Route, Stream, Transport
+from fleetprof.transports.ssh import causes, openssh
+from fleetprof.transports.ssh.config import Destination, Resolver, Settings, Ssh
+
+_RETRY_PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6)
+
+
+class LoginThrottle:
+    """Keeps the logins under way at one server below sshd's default MaxStartups, which is 10."""
+
+    _WIDTH = 8
+    _PATIENCE = 3.0
+
+    def __init__(self) -> None:
+        self._places = threading.Semaphore(self._WIDTH)
+        self._last_login = 0.0
+
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[None]:
+        # When no login succeeds, all go ahead: dead hosts must not keep live ones waiting.
+        while not (placed := self._places.acquire(timeout=self._PATIENCE)):
+            if time.monotonic() - self._last_login > self._PATIENCE:
+                break
+        try:
+            yield
+            self._last_login = time.monotonic()
+        finally:
+            if placed:
+                self._places.release()
+
+
+_throttles: dict[Hashable, LoginThrottle] = {}  # by server, which counts both transports' logins
+
+
+class OpenSsh(Transport):
+    name = "openssh"
+    section = "ssh"
+    options = Ssh
+
+    def __init__(self, routes: Sequence[Route]) -> None:
+        self._destinations = {route: Destination(**route.stored()) for route in routes}
+        self._resolver = Resolver(list(self._destinations.values()))
+        self._closed = threading.Event()
+
+    def open(self, route: Route, argv: Sequence[str], timeout: float) -> Stream:
+        settings = self._resolver.settings(self._destinations[route])
+        # ssh logs in to the first jump host anew for every host behind it.
+        return self._log_in(settings.hops[0], timeout, lambda t: openssh.connect(settings, argv, t))
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _log_in(self, at: Settings, timeout: float, connect: Callable[[float], Stream]) -> Stream:
+        """Time spent in line for a server that is letting others in is not part of `timeout`."""
+        server = at.get("proxycommand") or (at.hostname, at.port)
+        with _throttles.setdefault(server, LoginThrottle()).turn():
+            log.debug("logging in to %s@%s:%s", at.user, at.hostname, at.port)
+            deadline = time.monotonic() + timeout
+            for pause in _RETRY_PAUSES:
+                try:
+                    return connect(deadline)
+                except causes.Dropped:
+                    log.debug("%s: dropped before the login", at.route.address)
+                    pause *= random.uniform(0.5, 1.5)
+                    if time.monotonic() + 2 * pause > deadline or self._closed.wait(pause):
+                        raise
+            return connect(deadline)
+
+
+class Fabric(OpenSsh):
+    name = "fabric"
+    ansible_connections = ("ssh", "smart", "paramiko", "paramiko_ssh")
+
+    def __init__(self, routes: Sequence[Route]) -> None:
+        super().__init__(routes)
+        from fleetprof.transports.ssh.fabric import Client  # paramiko is slow to import
+
+        self._client = Client()
+        self._handed_over: set[Route] = set()
+        with contextlib.suppress(LinkError):  # `open` meets it again, and reports it
+            self._client.prepare(self._resolver.settings(self._destinations[routes[0]]))
+
+    def open(self, route: Route, argv: Sequence[str], timeout: float) -> Stream:
+        host = self._resolver.settings(self._destinations[route])
+        while route not in self._handed_over:
+            try:
+                return self._log_in(host, timeout, lambda t: self._client.connect(host, argv, t))
+            except causes.Locked as locked:
+                if not self._client.keyring.unlock(locked.paths):
+                    remedy = f"{locked.paths[0]} needs its passphrase: load it with ssh-add."
+                    raise causes.refused_login(locked.user, remedy) from None
+            except causes.NeedsOpenssh as need:
+                log.debug("%s: handed to ssh, because of %s", route.address, need)
+                self._handed_over.add(route)
+        return super().open(route, argv, timeout)
+
+    def close(self) -> None:
+        super().close()
+        self._client.close()
+
+
+TRANSPORTS = (Fabric, OpenSsh)
