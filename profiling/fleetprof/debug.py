@@ -1,6 +1,7 @@
 """The debug log: kept in each run's folder, printed by --verbose, and free of secrets."""
 
 import contextlib
+import functools
 import logging
 import re
 import sys
@@ -35,16 +36,16 @@ class _Log(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         line = printable(without_secrets(self.format(record), self.secrets)) + "\n"
         self.unsaved.append(line)
-        self.save()
         if self.is_verbose:
             with contextlib.suppress(OSError):
                 sys.stderr.write(line)
 
-    def save(self) -> None:
-        # A full or read-only disk must not stop the work that is being logged.
-        if self.path:
-            with contextlib.suppress(OSError), self.path.open("a") as file:
+    def flush(self) -> None:
+        """Called now and then, and by `logging` at exit. A full disk must not stop a run."""
+        if self.path and self.unsaved and self.lock:
+            with self.lock, contextlib.suppress(OSError), self.path.open("a") as file:
                 file.writelines(self.unsaved)
+                file.flush()
                 self.unsaved.clear()
 
 
@@ -53,6 +54,7 @@ log = logging.getLogger("fleetprof")
 log.setLevel(logging.DEBUG)
 log.propagate = False  # a harness's own handlers would get the lines with their secrets
 log.addHandler(_handler)
+flush = _handler.flush
 
 
 def be_verbose(is_wanted: bool) -> None:
@@ -65,8 +67,9 @@ def hide(*secrets: str) -> None:
 
 def keep_in(folder: Path | None) -> None:
     """From now on the log, with what has been said so far, goes to this run's folder."""
+    flush()
     _handler.path = folder and folder / FILE
-    _handler.save()
+    flush()
 
 
 def our_bug(error: BaseException) -> str:
@@ -78,12 +81,16 @@ def our_bug(error: BaseException) -> str:
 
 def saved_log() -> str:
     """Where the log is. With no run's folder to hold it, it is put in a temporary file."""
+    flush()
     if _handler.path and not _handler.unsaved:
         return str(_handler.path)
-    with contextlib.suppress(OSError):
-        with tempfile.NamedTemporaryFile(
-            "w", prefix="fleetprof-", suffix=".log", delete=False
-        ) as f:
-            f.writelines(list(_handler.unsaved))
-        return f.name
-    return "what --verbose prints"
+    try:
+        _temporary().write_text("".join(list(_handler.unsaved)))
+    except OSError:
+        return "what --verbose prints"
+    return str(_temporary())
+
+
+@functools.cache
+def _temporary() -> Path:
+    return Path(tempfile.mkdtemp(prefix="fleetprof-log-"), FILE)

@@ -11,6 +11,7 @@ class ExitCode(IntEnum):
     PARTIAL = 4
     NOT_CLEAN = 5
     REGRESSION = 6
+    BUG = 70  # EX_SOFTWARE
     INTERRUPTED = 130
 
 
@@ -32,6 +33,12 @@ class CheckError(FleetprofError):
     """A check failed or a host could not be reached. No app was started."""
 
     exit_code = ExitCode.CHECK_FAILED
+
+
+class InternalError(FleetprofError):
+    """A bug of ours."""
+
+    exit_code = ExitCode.BUG
 
 
 class PartialError(FleetprofError):

@@ -11,7 +11,7 @@ from fleetprof.errors import CheckError, UsageError
 from fleetprof.live.handlers import Handler
 from fleetprof.plan.request import make_request
 from fleetprof.run.conductor import Conductor, Ended
-from fleetprof.run.fleet import NoView
+from fleetprof.run.progress import NoView
 
 
 class Run:
@@ -28,7 +28,6 @@ class Run:
         self.summary: dict[str, Any] = {}
 
     def __enter__(self) -> "Run":
-        self._conductor.control.is_held_open = True
         self._thread.start()
         try:
             self._is_measuring.wait()
@@ -47,20 +46,22 @@ class Run:
         else:
             # With windows, the block was the workload. Without, the apps are, and are awaited.
             with contextlib.suppress(UsageError):
-                self._conductor.control.ask("conclude", stop_apps=self._has_windows)
+                self._conductor.control.ask({"verb": "conclude", "stop_apps": self._has_windows})
         self._finish()
 
     @contextlib.contextmanager
     def window(self, name: str = "window", /, **labels: object) -> Iterator[None]:
         """Its block begins once every host is recording. Windows may nest."""
         texts = {key: str(value) for key, value in labels.items()}
-        id = self._conductor.control.ask("begin", name=str(name) or "window", labels=texts)
+        id = self._conductor.control.ask(
+            {"verb": "begin", "name": str(name) or "window", "labels": texts}
+        )
         self._has_windows = True
         try:
             yield
         finally:
             with contextlib.suppress(UsageError):  # the run's end has closed it
-                self._conductor.control.ask("end", id=id)
+                self._conductor.control.ask({"verb": "end", "id": id})
 
     def _conduct(self) -> None:
         def on_measuring(folder: Path) -> None:
@@ -68,7 +69,7 @@ class Run:
             self._is_measuring.set()
 
         try:
-            self._ended = self._conductor.run(on_measuring)
+            self._ended = self._conductor.run(on_measuring, is_held_open=True)
         except BaseException as error:  # raised again in the caller's thread
             self._ended = error
         self._is_measuring.set()

@@ -24,7 +24,7 @@ class Host:
             plan={"sysfs": str(folder)},
             holder="run",
             loop=SimpleNamespace(start=lambda steps: None),
-            journal=SimpleNamespace(add=lambda _, error, **fields: self.errors.append(error)),
+            journal=SimpleNamespace(add=lambda event: self.errors.append(event["error"])),
         )
         self.cap = capping.Cap(site)
 

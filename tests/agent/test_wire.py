@@ -48,7 +48,8 @@ def test_limits(data):
 
 
 def piece(name, data=b"x"):
-    return {"file": name, "sha256": hashlib.sha256(data).hexdigest(), "mode": 0o4777}, data
+    sha256 = hashlib.sha256(data).hexdigest()
+    return {"e": "file", "file": name, "sha256": sha256, "mode": 0o4777}, data
 
 
 @pytest.mark.parametrize(
@@ -89,12 +90,12 @@ def test_a_tree_crosses_without_its_links(tmp_path):
 
 
 def test_a_journal_goes_on_after_a_torn_line(tmp_path):
-    journal.Journal(str(tmp_path), print).add("first")
+    journal.Journal(str(tmp_path), print).add({"e": "first"})
     with (tmp_path / "journal").open("r+b") as file:
         file.readline()
         file.write(b'{"n":2,"e":"torn","padding":"' + b"x" * 100)
     again = journal.Journal(str(tmp_path), print)
-    again.add("second")
+    again.add({"e": "second"})
     assert [(e["n"], e["e"]) for e in journal.events(str(tmp_path))] == [
         (1, "first"),
         (2, "second"),

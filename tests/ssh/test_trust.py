@@ -21,7 +21,7 @@ for data in iter(lambda: os.read(agent.stdout.fileno(), 1 << 20), b""):
         (b'"file":"a/stdout"', b'"file":"../../../../stolen"', "unsafe name"),
         (b"\nhello", b"\njello", "checksum"),
         (b'"e":"exited"', b'"e":"exited","bytes":9999999999', "nonsense"),
-        (b'"status":"ok","start"', b'"state":"ok","start"', "cannot be read"),
+        (b'"status":"ok","reason"', b'"state":"ok","reason"', "cannot be read"),
     ],
 )
 def test_a_lie_costs_only_that_host(project, need, truth, lie, words):

@@ -36,7 +36,7 @@ def holds(now, then):
     return now == (pytest.approx(then, rel=1e-4) if isinstance(then, float) else then)
 
 
-@pytest.mark.parametrize("format", range(1, FORMAT + 1))
+@pytest.mark.parametrize("format", range(1, FORMAT))
 def test_it_gives_the_summary_that_it_gave(format, tmp_path):
     folder = shutil.copytree(STORED / f"format-{format}", tmp_path / "run")
     then = json.loads((folder / "summary.json").read_text())

@@ -8,14 +8,13 @@ import socket
 import sys
 from array import array
 
-from ..protocol import wire
 from . import files, loop, processes
 from .children import Child
 from .files import Refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..protocol.wire import Message
+    from ..protocol.onhost import Call, Launch
     from .launched import Launched
     from .loop import Steps
     from .peers import Peer
@@ -46,7 +45,7 @@ def install_stub(site: Site) -> None:
     files.write(path + "/stub.sh", os.fsencode(f'exec {" ".join(map(shlex.quote, argv))} "$@"\n'))
 
 
-def enrol(site: Site, call: Message, adopt_daemon: bool) -> None:
+def enrol(site: Site, call: Call, adopt_daemon: bool) -> None:
     """Make the stub, and the launcher's daemon above it, ours to end."""
     census = site.children.census
     process = processes.look_up(call["pid"])
@@ -57,23 +56,22 @@ def enrol(site: Site, call: Message, adopt_daemon: bool) -> None:
             found.append(process)
     for process in found:
         census.enrol(process.pid, census.new_family(), process.start)
-        site.journal.add("enrolled", pid=process.pid, start=process.start)
+        site.journal.add({"e": "enrolled", "pid": process.pid, "start": process.start})
 
 
 def start_through(caller: Peer, unit: Launched, fds: dict[int, int]) -> Steps[Child]:
     site = unit.site
     family = site.children.census.new_family()
     tag = site.children.census.tag(family)
-    login = site.plan["login"]
-    order = {
+    login = site.login
+    order: Launch = {
+        "e": "launch",
         "argv": [*site.shell, unit.folder + "/launch.sh"],
         "env": dict(unit.spec["env"], PWD=unit.cwd, **{processes.MARKER: str(tag)}),
         # A collector that wraps the app has the C locale and, under sudo, root's rights.
         "locale": {name: login["env"].get(name) for name in ("LC_ALL", "LANG", "LANGUAGE")},
-        "user": None
-        if unit.spec["sudo"]
-        else {key: login[key] for key in ("uid", "gid", "groups")},
-        "cpus": None if "rank" in unit.spec["about"] else site.app_cpus,
+        "user": None if unit.spec["sudo"] else login,
+        "cpus": site.app_cpus if unit.spec["about"]["rank"] is None else None,
         "cwd": unit.cwd,
         "tag": tag,
         "fds": list(fds),
@@ -84,20 +82,20 @@ def start_through(caller: Peer, unit: Launched, fds: dict[int, int]) -> Steps[Ch
     finally:
         for fd in fds.values():
             os.close(fd)
-    caller.unsent += wire.encode(order)
-    yield from loop.until(lambda: caller.inbox or not caller.is_open, 30)
-    if not caller.inbox:
+    caller.send(order)
+    yield from loop.until(lambda: caller.app_pid or not caller.is_open, 30)
+    if caller.app_pid is None:
         raise Refusal("its launcher ended it before it started")
-    child = Child(caller.inbox.pop(0)["pid"], family)
+    child = Child(caller.app_pid, family)
     site.loop.start(_await_end(caller, child))
     return child
 
 
 def _await_end(caller: Peer, child: Child) -> Steps[None]:
     process = processes.look_up(child.pid)
-    yield from loop.until(lambda: caller.inbox or not caller.is_open)
-    if not caller.inbox and process:
+    yield from loop.until(lambda: caller.app_code is not None or not caller.is_open)
+    if caller.app_code is None and process:
         # The launcher has killed the stub, most likely with its whole group.
         yield from loop.poll(lambda: not process.is_alive(), loop.FOREVER)
     child.ended = loop.now()
-    child.code = caller.inbox[0]["exit"] if caller.inbox else 137
+    child.code = 137 if caller.app_code is None else caller.app_code

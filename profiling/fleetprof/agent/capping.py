@@ -53,7 +53,7 @@ class Cap:
                 self._apply(before)  # no package stays capped alone
             except (OSError, Refusal):
                 pass
-        self._site.journal.add("cap", action=action, percent=percent, error=error)
+        self._site.journal.add({"e": "cap", "action": action, "percent": percent, "error": error})
 
     def _apply(self, percent: float) -> None:
         if percent >= 100:

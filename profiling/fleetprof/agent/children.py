@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any
 
-    from ..protocol.wire import Message
+    from ..protocol.events import ProcessName
     from .journal import Journal
     from .loop import Steps
     from .processes import Census, Process
@@ -147,9 +147,9 @@ class Children:
         children = map(self._unreaped.get, map(int, files.read_bytes(self._own_children).split()))
         return any(child is None or child.family in families for child in children)
 
-    def end(self, families: set[int] | None, unit: str | None = None) -> Steps[list[Message]]:
+    def end(self, families: set[int] | None, unit: str | None = None) -> Steps[list[ProcessName]]:
         """TERM, wait, KILL and verify; None is the whole run. Returns those that live on."""
-        seen: dict[tuple[int, int], Message] = {}
+        seen: dict[tuple[int, int], ProcessName] = {}
         began, pause = time.monotonic(), 0.001
         while True:
             living = self.census.living(families)
@@ -159,20 +159,19 @@ class Children:
             for process in living:
                 key = (process.pid, process.start)
                 if key not in seen or overdue >= 0:
-                    entry = seen.setdefault(key, _describe(process))
-                    entry["signal"] = "TERM" if overdue < 0 else "KILL"
-                    _send(process, entry["signal"])
+                    seen.setdefault(key, _describe(process))
+                    _send(process, "TERM" if overdue < 0 else "KILL")
             yield from loop.sleep(pause)
             pause = min(2 * pause, 0.05)
         for process in living:
             seen.pop((process.pid, process.start), None)
         if seen:
             listed = list(seen.values())[:_MOST_LISTED]
-            self._journal.add("ended", unit=unit, count=len(seen), processes=listed)
+            self._journal.add({"e": "ended", "unit": unit, "count": len(seen), "processes": listed})
         return [_describe(process) for process in living[:_MOST_LISTED]]
 
 
-def _describe(process: Process) -> Message:
+def _describe(process: Process) -> ProcessName:
     return {"pid": process.pid, "command": process.command()}
 
 

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import os
 
-from ..protocol import wire
 from . import files, scratch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..protocol.wire import Message
+    from ..protocol.events import Setting
     from .loop import Steps
     from .site import Site
 
+_OF_UNITS = ("unit", "started", "done")  # of which a pool has very many
 
-def close(site: Site, reason: str, cpu_seconds: float) -> Steps[None]:
+
+def close(site: Site, cpu_seconds: float) -> Steps[None]:
     yield from site.children.end(None)
-    restored: list[Message] = []
+    restored: list[Setting] = []
     failures: list[str] = []
     if os.path.isdir(scratch.settings_folder()):
         from . import settings
@@ -25,8 +26,8 @@ def close(site: Site, reason: str, cpu_seconds: float) -> Steps[None]:
             restored, failures = settings.release(site.holder)
         except (OSError, files.Refusal) as error:
             failures = ["settings could not be put back: " + files.explain(error)]
-    lines = site.journal.after(0).splitlines()
-    for group in (wire.decode(line)["path"] for line in lines if b'"e":"group"' in line[:40]):
+    events = [event for event in site.journal.events() if event["e"] not in _OF_UNITS]
+    for group in (event["path"] for event in events if event["e"] == "group"):
         from .sample_resctrl import remove_group
 
         try:
@@ -34,23 +35,24 @@ def close(site: Site, reason: str, cpu_seconds: float) -> Steps[None]:
         except OSError as error:
             failures.append("a resctrl group is left: " + files.explain(error))
     unprocessed = 0
-    if any(b'"e":"collector"' in line[:40] for line in lines):
+    if any(event["e"] == "collector" for event in events):
         from .processing import process_all
 
-        unprocessed = yield from process_all(site)
+        unprocessed = yield from process_all(site, events)
     left = yield from site.children.end(None)
     try:
         site.scratch.hand_over(site.scratch.path)
     except OSError as error:
-        site.journal.add("problem", text=files.explain(error))
+        site.journal.add({"e": "problem", "text": files.explain(error)})
     # A teardown that a second Ctrl-C cut short is for the next attach to run.
     is_owed = site.hurry and files.names_in(site.scratch.path + "/unfinished")
     site.journal.add(
-        "finished",
-        reason=reason,
-        left=left,
-        restored=restored,
-        failures=failures,
-        complete=not (unprocessed or left or failures or is_owed),
-        cpu=round(cpu_seconds, 4),
+        {
+            "e": "finished",
+            "left": left,
+            "restored": restored,
+            "failures": failures,
+            "complete": not (unprocessed or left or failures or is_owed),
+            "cpu": round(cpu_seconds, 4),
+        }
     )

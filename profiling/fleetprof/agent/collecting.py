@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import time
+
 from ..protocol.layout import PARTS
 from . import loop
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Literal
 
-    from ..protocol.wire import Message
+    from ..protocol.commands import WindowName
+    from ..protocol.events import RecordingResult
+    from ..protocol.workloads import CollectorSpec, ToolSpec
     from .launched import Launched
     from .loop import Job, Steps
     from .recorder import Recorder
@@ -18,14 +22,28 @@ if TYPE_CHECKING:
 _SPARES = 3  # enough to open two windows and close one without waiting
 
 
+def blank_recording(status: Literal["ok", "unused", "orphaned"]) -> RecordingResult:
+    return {
+        "status": status,
+        "cpu": None,
+        "enabled": None,
+        "end": None,
+        "cut": None,
+        "exit": None,
+        "waited": None,
+        "words": "",
+        "notes": [],
+    }
+
+
 class Collector:
     """Armed before the app starts, enabled as it does, marked at a window's edges, then stopped."""
 
-    def __init__(self, unit: Unit, spec: Message, window: Message | None = None) -> None:
-        self.unit, self.site, self.spec = unit, unit.site, spec
+    def __init__(self, unit: Unit, spec: CollectorSpec, window: str | None = None) -> None:
+        self.unit, self.site, self._required = unit, unit.site, spec["required"]
         self.name: str = spec["name"]
-        self.window = window["id"] if window else None
-        self.folder = unit.folder + ("/" + window["id"] if window else "")
+        self.window = window
+        self.folder = unit.folder + ("/" + window if window else "")
         self._stopper: Job | None = None
 
     def arm(self) -> Steps[None]:
@@ -34,7 +52,7 @@ class Collector:
     def enable(self) -> Steps[None]:
         yield from ()
 
-    def mark(self, window: Message, begins: bool) -> Steps[None]:
+    def mark(self, window: WindowName, begins: bool) -> Steps[None]:
         yield from ()
 
     def stamp(self, at: float) -> None:
@@ -54,31 +72,63 @@ class Collector:
     def families(self) -> set[int]:
         return set()
 
-    def tell(self, event: str, **fields: Any) -> None:
+    def tell_recording(self, origin: float | None) -> None:
+        wall = time.time() - loop.now()
         self.site.journal.add(
-            event, unit=self.unit.id, collector=self.name, window=self.window, **fields
+            {
+                "e": "recording",
+                "unit": self.unit.id,
+                "collector": self.name,
+                "window": self.window,
+                "origin": origin,
+                "wall": wall,
+            }
+        )
+
+    def tell_unarmed(self, words: str) -> None:
+        self.site.journal.add(
+            {
+                "e": "unarmed",
+                "unit": self.unit.id,
+                "collector": self.name,
+                "window": self.window,
+                "words": words,
+                "required": self._required,
+            }
+        )
+
+    def tell_recorded(self, result: RecordingResult) -> None:
+        self.site.journal.add(
+            {
+                "e": "recorded",
+                "unit": self.unit.id,
+                "collector": self.name,
+                "window": self.window,
+                **result,  # type: ignore[typeddict-item]
+            }
         )
 
 
 class PerWindow(Collector):
     """A tool whose results have no times, so that it is run once for each window."""
 
-    def __init__(self, unit: Unit, spec: Message) -> None:
+    def __init__(self, unit: Unit, spec: ToolSpec) -> None:
         super().__init__(unit, spec)
+        self.spec = spec
         self._current: Collector | None = None
         self._all: list[Collector] = []
 
     def arm(self) -> Steps[None]:
-        if not self.spec.get("windows_only") and not self.spec.get("late"):
+        if not self.spec["windows_only"] and not self.spec["late"]:
             yield from self._begin(None).arm()
 
     def enable(self) -> Steps[None]:
-        if self._current is None and not self.spec.get("windows_only"):
+        if self._current is None and not self.spec["windows_only"]:
             yield from self._begin(None).arm()
         if self._current:
             yield from self._current.enable()
 
-    def mark(self, window: Message, begins: bool) -> Steps[None]:
+    def mark(self, window: WindowName, begins: bool) -> Steps[None]:
         current, wanted = self._current, self.spec["windows"]
         in_window = current is not None and current.window is not None
         if begins and (in_window or wanted not in (None, window["name"])):
@@ -90,11 +140,11 @@ class PerWindow(Collector):
             current.stopper()
             yield from self.site.patiently(current.has_let_go)
         if begins and self.unit.is_measuring:
-            recorder = self._begin(window)
+            recorder = self._begin(window["id"])
             yield from recorder.arm()
             yield from recorder.enable()
 
-    def _begin(self, window: Message | None) -> Collector:
+    def _begin(self, window: str | None) -> Collector:
         from .recorder import Recorder
 
         self._current = Recorder(self.unit, self.spec, window)
@@ -114,7 +164,7 @@ class PerWindow(Collector):
 class InParts(Collector):
     """perf stat cannot be made to end an interval, so at a window's edge a fresh one takes over."""
 
-    def __init__(self, unit: Unit, spec: Message) -> None:
+    def __init__(self, unit: Unit, spec: ToolSpec) -> None:
         from .recorder import Recorder
 
         super().__init__(unit, spec)
@@ -130,7 +180,7 @@ class InParts(Collector):
     def enable(self) -> Steps[None]:
         yield from self._current.enable()
 
-    def mark(self, window: Message, begins: bool) -> Steps[None]:
+    def mark(self, window: WindowName, begins: bool) -> Steps[None]:
         # Arming takes time, which must fall outside the window: its end needs a spare too.
         yield from self._top_up(2 if begins else 1)
         if self._spares and not self._stopper:
@@ -147,8 +197,8 @@ class InParts(Collector):
         is_useful = self._current.can_pause() and self._current.has_target() and not self._stopper
         while is_useful and len(self._spares) < wanted:
             self._count += 1
-            spec = dict(self._current.spec, required=False)
-            self._spares.append(Recorder(self.unit, spec, {"id": f"{PARTS}/{self._count}"}))
+            spec: ToolSpec = {**self._current.spec, "required": False}
+            self._spares.append(Recorder(self.unit, spec, f"{PARTS}/{self._count}"))
             arming.append(self.site.loop.start(self._spares[-1].arm()))
         yield from loop.together(arming)
         for spare in [one for one in self._spares if not one.can_pause()]:
@@ -165,7 +215,7 @@ class InParts(Collector):
         return {family for one in self._everyone() for family in one.families()}
 
 
-def create(unit: Unit, spec: Message) -> Collector:
+def create(unit: Unit, spec: CollectorSpec) -> Collector:
     if spec["kind"] == "sampler":
         from .sampling import Sampling
 
@@ -179,7 +229,7 @@ def create(unit: Unit, spec: Message) -> Collector:
     return Recorder(unit, spec)
 
 
-def start_wrapper(unit: Launched, spec: Message) -> Steps[None]:
+def start_wrapper(unit: Launched, spec: ToolSpec) -> Steps[None]:
     """Start the collector that launches the app itself, and wait for its stub to call."""
     from .callers import install_stub
     from .recorder import Recorder
@@ -192,4 +242,4 @@ def start_wrapper(unit: Launched, spec: Message) -> Steps[None]:
     yield from wrapper.arm()
     yield from loop.until(lambda: unit.caller or wrapper.has_ended() or unit.stopping, 120)
     if unit.caller is None and spec["required"]:
-        unit.fail(f"never started: {wrapper.name} did not launch it", "killed")
+        unit.fail({"cause": "not-wrapped", "name": wrapper.name}, "killed")

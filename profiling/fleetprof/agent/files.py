@@ -8,6 +8,8 @@ import os
 class Refusal(Exception):
     """Something that the host cannot do. The message is for the user, with the remedy."""
 
+    traceback: str | None = None  # if it passes on a bug in another of the agent's processes
+
 
 def read_bytes(path: str, limit: int = 1 << 22) -> bytes:
     """The start of a file; nothing if it cannot be read."""
@@ -127,7 +129,17 @@ def explain(error: Exception) -> str:
         text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
         # ENOSPC and EDQUOT
         return text + (". Free some space, or set workdir." if error.errno in (28, 122) else ".")
+    if isinstance(error, OSError):
+        return str(error)
+    return f"fleetprof has a bug: its agent raised {error!r}"
+
+
+def traceback_of(error: Exception) -> str | None:
+    """Only a bug has one."""
+    if isinstance(error, Refusal):
+        return error.traceback
+    if isinstance(error, OSError):
+        return None
     import traceback
 
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    return f"the agent broke at {os.path.basename(place[0])}:{place[1]}: {error!r}"
+    return "".join(traceback.format_exception(type(error), error, error.__traceback__))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from typing import Any
 
-    from ..protocol.wire import Message
+    from ..protocol.events import Event
 
 # Room is claimed ahead, so that the end of a run is recorded even on a disk that an app filled.
 _AHEAD = 64 << 10
@@ -32,8 +32,13 @@ def number(line: bytes) -> int:
     return int(line[len(b'{"n":') : line.index(b",")])
 
 
-def events(folder: str) -> Iterator[Message]:
-    return map(wire.decode, lines(folder))
+def decode(line: bytes) -> Event:
+    event: Any = wire.decode(line)
+    return event  # type: ignore[no-any-return]  # the agent wrote it
+
+
+def events(folder: str) -> Iterator[Event]:
+    return map(decode, lines(folder))
 
 
 class Journal:
@@ -46,10 +51,9 @@ class Journal:
         self._claimed = self._end
         self._unsaved: list[bytes] = []
 
-    def add(self, event: str, **fields: Any) -> None:
+    def add(self, event: Event) -> None:
         self._count += 1
-        message = {"n": self._count, "e": event, "t": round(time.monotonic(), 6)}
-        line = wire.encode(dict(message, **fields))
+        line = wire.encode({"n": self._count, "t": round(time.monotonic(), 6), **event})
         self._unsaved.append(line)
         self._save()
         self._publish(line)
@@ -58,6 +62,9 @@ class Journal:
         saved = [line for line in lines(self._folder) if number(line) > seen]
         last = number(saved[-1]) if saved else seen
         return b"".join(saved + [line for line in self._unsaved if number(line) > last])
+
+    def events(self) -> Iterator[Event]:
+        return map(decode, self.after(0).splitlines())
 
     def _save(self) -> None:
         data = b"".join(self._unsaved)

@@ -11,14 +11,17 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     import socket
 
-    from ..protocol.wire import Message
+    from ..protocol.requests import Login, Orders
     from .scratch import Scratch
 
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def detach(scratch: Scratch, plan: Message, lock: int, recover: bool) -> None:
-    """Returns once the supervisor's socket takes connections. The lock goes with it."""
+def detach(scratch: Scratch, login: Login, orders: Orders, lock: int, seen: int | None) -> None:
+    """Returns once the supervisor's socket takes connections. The lock goes with it.
+
+    `seen` is None for a new run. To recover one, it is the last event that the controller has.
+    """
     from .supervisor import Supervisor  # noqa: F401 - once, for both processes
 
     door = peers.listen(scratch)
@@ -31,12 +34,14 @@ def detach(scratch: Scratch, plan: Message, lock: int, recover: bool) -> None:
     try:
         os.setsid()
         if not os.fork():
-            _keep(scratch, plan, door, lock, recover)
+            _keep(scratch, login, orders, door, lock, seen)
     finally:
         os._exit(0)
 
 
-def _keep(scratch: Scratch, plan: Message, door: socket.socket, lock: int, recover: bool) -> None:
+def _keep(
+    scratch: Scratch, login: Login, orders: Orders, door: socket.socket, lock: int, seen: int | None
+) -> None:
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     os.chdir("/")
@@ -52,7 +57,7 @@ def _keep(scratch: Scratch, plan: Message, door: socket.socket, lock: int, recov
     for attempt in range(3):
         child = os.fork()
         if not child:
-            _supervise(scratch, plan, door, keeper, recover or attempt > 0)
+            _supervise(scratch, login, orders, door, keeper, (seen or 0) if attempt else seen)
         if _await(child) == 0:
             return
 
@@ -67,7 +72,12 @@ def _await(supervisor: int) -> int:
 
 
 def _supervise(
-    scratch: Scratch, plan: Message, door: socket.socket, keeper: int, recover: bool
+    scratch: Scratch,
+    login: Login,
+    orders: Orders,
+    door: socket.socket,
+    keeper: int,
+    seen: int | None,
 ) -> None:
     from .supervisor import Supervisor
 
@@ -75,8 +85,8 @@ def _supervise(
         _become_subreaper()
         # Children have it from the moment of their fork.
         processes.set_tag(scratch.about["tag"] << processes.FAMILY_BITS)
-        supervisor = Supervisor(scratch, plan, door, keeper)
-        if recover:
+        supervisor = Supervisor(scratch, login, orders, door, keeper, seen or 0)
+        if seen is not None:
             from . import recovery
 
             supervisor.serve(recovery.recover)
@@ -86,7 +96,8 @@ def _supervise(
             os.kill(keeper, signal.SIGCONT)  # were it stopped, it would stay behind
         os._exit(0)
     except Exception as error:
-        files.write(scratch.path + "/failure", os.fsencode(files.explain(error)))
+        failure = files.explain(error) + "\0" + (files.traceback_of(error) or "")
+        files.write(scratch.path + "/failure", os.fsencode(failure))
     finally:
         os._exit(1)
 

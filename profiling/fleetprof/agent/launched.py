@@ -10,7 +10,8 @@ from .unit import Unit
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..protocol.wire import Message
+    from ..protocol.causes import Reason
+    from ..protocol.workloads import LaunchedSpec
     from .children import Child
     from .loop import Steps
     from .peers import Peer
@@ -24,7 +25,9 @@ _COLLECTOR_HEAD_START = 5
 
 
 class Launched(Unit):
-    def __init__(self, site: Site, spec: Message) -> None:
+    spec: LaunchedSpec
+
+    def __init__(self, site: Site, spec: LaunchedSpec) -> None:
         super().__init__(site, spec)
         self.cwd = site.scratch.work + "/" + spec["cwd"]
         self.caller: Peer | None = None  # a launcher's stub, which is then the app's parent
@@ -40,14 +43,17 @@ class Launched(Unit):
         self._make_room()
         if "setup.sh" in self.spec["scripts"]:
             self.result["setup"] = loop.now()
-            code = yield from self.run_step("setup", self.spec.get("timeout") or loop.FOREVER)
+            code = yield from self.run_step("setup", self.spec["timeout"] or loop.FOREVER)
             if code != 0 and not self.stopping:
                 words = files.tail(self.folder + "/setup.log", 300).rpartition("\n")[2]
-                self.result["exit"] = code if "task" in self.spec["about"] else None
-                self.fail(f"setup {'timed out' if code is None else f'exited {code}'}: {words}")
+                self.result["exit"] = None if self.spec["about"]["task"] is None else code
+                if code is None:
+                    self.fail({"cause": "setup-timeout", "words": words})
+                else:
+                    self.fail({"cause": "setup-failed", "code": code, "words": words})
                 return
         if self.stopping:
-            self.fail(f"never started: {self.stopping[1] or 'the run ended'}", "killed")
+            self.fail(self.stopping[1], "killed")
             return
         if "launch.sh" not in self.spec["scripts"]:  # it only prepares this host for an MPI job
             yield from super().run()
@@ -61,15 +67,15 @@ class Launched(Unit):
         scratch = self.site.scratch
         scratch.make(self.cwd)
         self.has_begun = True
-        for name in self.spec.get("links", ()):
+        for name in self.spec["links"]:
             if not os.path.islink(self.cwd + "/" + name):
                 os.symlink("../" + name, self.cwd + "/" + name)
-        for name, text in self.spec.get("rendered", {}).items():
+        for name, text in self.spec["rendered"].items():
             path = self.cwd + "/" + name
             scratch.make(os.path.dirname(path))
             files.write(path, os.fsencode(text), 0o755 if text.startswith("#!") else 0o644)
             scratch.hand_over(path)
-        if "teardown.sh" in self.spec["scripts"] or self.spec.get("fetch"):
+        if "teardown.sh" in self.spec["scripts"] or self.spec["fetch"]:
             # For whoever takes over if this supervisor is killed.
             scratch.make(os.path.dirname(self._note_path))
             files.write(self._note_path, wire.encode(self.spec), 0o600)
@@ -94,7 +100,8 @@ class Launched(Unit):
 
     def _launch(self) -> Steps[None]:
         wrapper = next(
-            (c for c in self.spec.get("collectors", ()) if c.get("mode") == "wrapping"), None
+            (c for c in self.spec["collectors"] if c["kind"] == "tool" and c["mode"] == "wrapping"),
+            None,
         )
         if wrapper:
             from .collecting import start_wrapper
@@ -115,12 +122,12 @@ class Launched(Unit):
         else:
             self._child = self._start("launch", fds)
         self.pid = self._child.pid
-        if self.spec.get("collectors"):
+        if self.spec["collectors"]:
             self._child.keep_zombie = True
             self.site.children.reaped_cpu[self._child.family] = 0.0
 
     def _output(self, name: str) -> int:
-        if self.spec.get("clock_shift") is None:
+        if self.spec["clock_shift"] is None:
             return files.appender(f"{self.folder}/{name}")
         from .stamps import Stamper
 
@@ -134,7 +141,7 @@ class Launched(Unit):
     def _pass_gate(self, child: Child) -> Steps[bool]:
         held = self._gate
         if held:
-            del self.result["start"]
+            self.result["start"] = None
             yield from loop.until(lambda: held.pid or self.is_called_off(), _GATE_SECONDS)
             self.pid = held.pid
             if (held.pid or self.stopping) and (yield from self.arm()):
@@ -148,60 +155,71 @@ class Launched(Unit):
             if held.passed is None:
                 yield from loop.until(child.has_ended, 1)
                 words = files.tail(self.folder + "/stderr", 300).replace("\n", " ")
-                self.fail(f"could not be launched: {words or 'its script never reached the gate'}")
+                words = words or "its script never reached the gate"
+                self.fail({"cause": "launch-failed", "words": words})
                 return False
             self.result["start"] = held.passed
-        self.site.journal.add("started", unit=self.id, at=self.result["start"], pid=self.pid)
         return True
 
     def _watch(self, child: Child) -> Steps[None]:
-        timeout, lifetime = (self.spec.get(key) or loop.FOREVER for key in ("timeout", "lifetime"))
-        deadline = self.result["start"] + min(timeout, lifetime)
-        is_service = "ready" in self.spec
-        if is_service:
+        start, rule = self.result["start"], self.spec["ready"]
+        assert start is not None
+        self.site.journal.add({"e": "started", "unit": self.id, "at": start, "pid": self.pid})
+        timeout = self.spec["timeout"] or loop.FOREVER
+        lifetime = self.spec["lifetime"] or loop.FOREVER
+        deadline = start + min(timeout, lifetime)
+        is_service = rule is not None
+        if rule:
             from . import readiness
 
-            missing = yield from readiness.wait(self)
+            missing = yield from readiness.wait(self, rule)
             if missing:
-                self.stop("failed", missing)
+                self.stop(
+                    "failed", {"cause": "not-ready", "seconds": rule["timeout"], "words": missing}
+                )
             elif self.is_ready:
-                self.site.journal.add("ready", unit=self.id)
+                self.site.journal.add({"e": "ready", "unit": self.id})
         yield from loop.until(self.is_called_off, deadline - loop.now())
         # A service that has put itself in the background lives as long as its children do.
         while self.is_running() and not self.stopping and loop.now() < deadline:
             yield from loop.until(lambda: self.stopping, min(0.25, deadline - loop.now()))
         if self.is_running():
             if lifetime < timeout:
-                self.stop("ok", None)
-            self.stop("timeout", f"timed out after {timeout:g} s")
+                self.stop("ok", {"cause": "over"})
+            self.stop("timeout", {"cause": "timeout", "seconds": timeout})
             self.result["end"] = loop.now()
             self._note_stop()
         else:
             backgrounded = is_service and child.code == 0 and self.is_ready
-            self.result.update(end=loop.now() if backgrounded else child.ended, exit=child.code)
+            self.result["end"] = loop.now() if backgrounded else child.ended
+            self.result["exit"] = child.code
             if is_service or child.code:
                 self.fail(self._why_it_ended(child.code or 0, is_service))
-        if "task" not in self.spec["about"]:
-            self.site.journal.add("exited", unit=self.id, **self.result)
+        if self.spec["about"]["task"] is None:
+            self.site.journal.add({"e": "exited", "unit": self.id, **self.result})  # type: ignore[typeddict-item]
 
     def _note_stop(self) -> None:
         if self.stopping and self.stopping[0] != "ok":
-            self.fail(self.stopping[1] or "stopped", self.stopping[0])
+            self.fail(self.stopping[1], self.stopping[0])
 
-    def _why_it_ended(self, code: int, is_service: bool) -> str:
+    def _why_it_ended(self, code: int, is_service: bool) -> Reason:
         for stamper in self._stampers:
             stamper.drain()
-        what = f"exited {code}" + (f" (signal {code - 128})" if 128 < code < 160 else "")
-        if is_service:
-            what += " while it was needed" if self.is_ready else " before it was ready"
         # Open MPI ends its messages with a line of dashes.
         words = files.tail(self.folder + "/stderr", 300).rstrip("-\n").rpartition("\n")[2]
-        return f"{what}: {words.replace(self.folder + '/', '')}" if words else what
+        reason: Reason = {
+            "cause": "exited",
+            "code": code,
+            "words": words.replace(self.folder + "/", ""),
+        }
+        if is_service:
+            reason["cause"] = "exited-needed" if self.is_ready else "exited-unready"
+        return reason
 
     def is_running(self) -> bool:
         if self._child is None or not self._child.has_ended():
             return self._child is not None
-        is_daemon = "ready" in self.spec and self._child.code == 0
+        is_daemon = self.spec["ready"] is not None and self._child.code == 0
         return is_daemon and any(not process.zombie for process in self.tree())
 
     def tree(self) -> list[Process]:
@@ -216,7 +234,7 @@ class Launched(Unit):
 
     def wrap_up(self) -> Steps[None]:
         children, child = self.site.children, self._child
-        must_end = self.is_running() or "end" not in self.result
+        must_end = self.is_running() or self.result["end"] is None
         flushing = self.stop_collectors()
         yield from loop.until(
             lambda: self.site.hurry or all(one.has_let_go() for one in self.collectors),
@@ -226,16 +244,16 @@ class Launched(Unit):
             if must_end:
                 yield from children.end({child.family}, self.id)
                 yield from loop.until(child.has_ended, 1)
-                if "start" in self.result and self.result["status"] != "ok":
-                    self.result.setdefault("exit", child.code)
+                if self.result["start"] is not None and self.result["status"] != "ok":
+                    self.result["exit"] = child.code
             children.reaped_cpu.pop(child.family, None)
             children.let_go(child)
         if self.caller:
-            self.caller.send({"leave": True})
+            self.caller.send({"e": "leave", "code": 1})
         yield from loop.together(flushing)
         if self.has_begun:
             yield from self.tear_down()
-        if self.spec.get("sweep") and (self.caller or children.may_live_on(self._families)):
+        if self.spec["sweep"] and (self.caller or children.may_live_on(self._families)):
             yield from children.end(self._families, self.id)
         for stamper in self._stampers:
             stamper.drain()
@@ -252,14 +270,14 @@ class Launched(Unit):
                 if code != 0:
                     how = "was cut short" if code is None else f"exited {code}"
                     self.result["note"] = f"teardown {how}; see teardown.log"
-            if self.spec.get("fetch"):
+            if self.spec["fetch"]:
                 from .fetch import gather
 
                 about = self.spec["about"]
-                may_change = "round" in about or "task" in about
+                may_change = about["round"] is not None or about["task"] is not None
                 missed = gather(self.cwd, self.spec["fetch"], self.folder, may_change)
                 self.result["unmatched"] = missed
-            if "teardown.sh" in self.spec["scripts"] or self.spec.get("fetch"):
+            if "teardown.sh" in self.spec["scripts"] or self.spec["fetch"]:
                 files.remove(self._note_path)
         except OSError as error:
-            self.site.journal.add("problem", text=f"{self.id}: {files.explain(error)}")
+            self.site.journal.add({"e": "problem", "text": f"{self.id}: {files.explain(error)}"})

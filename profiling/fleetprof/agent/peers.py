@@ -10,8 +10,11 @@ from ..protocol import wire
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import Any
 
-    from ..protocol.wire import Message
+    from ..protocol.commands import Command, Role
+    from ..protocol.onhost import FromStub, ToStub
+    from ..protocol.replies import Live, Reply
     from .loop import Loop
     from .scratch import Scratch
 
@@ -19,7 +22,7 @@ _LIVE_BACKLOG = 1 << 20
 
 
 def _address(scratch: Scratch) -> str:
-    return "\0fleetprof-" + str(scratch.about.get("token"))
+    return "\0fleetprof-" + scratch.about["token"]
 
 
 def _is_trusted(link: socket.socket, scratch: Scratch) -> bool:
@@ -48,16 +51,17 @@ class Peer:
 
     def __init__(self, link: socket.socket, server: Server) -> None:
         self.link, self._server = link, server
-        self.role: str | None = None  # set once it follows the journal
+        self.role: Role | None = None  # set once it follows the journal
         self.is_open = True
-        self.inbox: list[Message] = []
+        self.app_pid: int | None = None  # these two are what a stub has reported
+        self.app_code: int | None = None
         self.unsent = bytearray()
         self._decoder = wire.Decoder()
         self._blocked = False
         link.setblocking(False)
         server.loop.watch(link.fileno(), self._on_ready)
 
-    def send(self, message: Message) -> None:
+    def send(self, message: Reply | ToStub) -> None:
         self.unsent += wire.encode(message)
 
     def flush(self) -> None:
@@ -86,6 +90,7 @@ class Peer:
         except OSError:
             data = b""
         self._decoder.feed(data)
+        message: Any
         for message, _ in iter(self._decoder.take, None):
             self._server.on_message(self, message)
         if not data:
@@ -98,7 +103,7 @@ class Server:
         door: socket.socket,
         scratch: Scratch,
         loop: Loop,
-        on_message: Callable[[Peer, Message], None],
+        on_message: Callable[[Peer, Command | FromStub], None],
     ) -> None:
         self.loop, self.on_message = loop, on_message
         self.peers: list[Peer] = []
@@ -111,13 +116,13 @@ class Server:
             if peer.role:
                 peer.unsent += line
 
-    def publish_live(self, message: Message) -> None:
+    def publish_live(self, message: Live) -> None:
         """Samples are on disk too, so a slow reader just misses some, and is told."""
         for peer in self.peers:
             if peer.role in ("controller", "detached"):
-                peer.send(message if len(peer.unsent) < _LIVE_BACKLOG else {"dropped": 1})
+                peer.send(message if len(peer.unsent) < _LIVE_BACKLOG else {"e": "dropped"})
 
-    def roles(self) -> list[str]:
+    def roles(self) -> list[Role]:
         return [peer.role for peer in self.peers if peer.role]
 
     def flush(self) -> None:

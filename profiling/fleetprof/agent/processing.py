@@ -5,12 +5,11 @@ from __future__ import annotations
 import os
 import time
 
-from ..protocol import wire
 from . import files, loop
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..protocol.wire import Message
+    from ..protocol.events import Event, Processed, Recorded, Recording, ToolStarted
     from .loop import Steps
     from .site import Site
 
@@ -19,17 +18,19 @@ _FOLD_SECONDS = 3600
 _FOLDED_BYTES = 250 << 20
 
 
-def key(event: Message) -> tuple[str, str, str]:
+def key(event: ToolStarted | Recording | Recorded | Processed) -> tuple[str, str, str]:
     return event["unit"], event["collector"], event["window"] or ""
 
 
-def pending(events: list[Message]) -> list[Message]:
+def pending(events: list[Event]) -> list[ToolStarted]:
     """The `collector` events of recordings that still have work to be done."""
     found = {}
     for event in events:
         if event["e"] == "collector" and {"fold", "report"} & set(event["spec"]["steps"] or ()):
             found[key(event)] = event
-        elif event["e"] == "processed" or event.get("status") in ("unarmed", "unused", "hung"):
+        elif event["e"] == "processed" or (
+            event["e"] == "recorded" and event["status"] in ("unarmed", "unused", "hung")
+        ):
             found.pop(key(event), None)
     return list(found.values())
 
@@ -55,15 +56,12 @@ def clock_lead() -> float:
     return lead
 
 
-def process_all(site: Site) -> Steps[int]:
+def process_all(site: Site, events: list[Event]) -> Steps[int]:
     """Returns how many recordings were left for later."""
-    wanted = (b'"e":"collector"', b'"e":"recorded"', b'"e":"processed"', b'"e":"mark"')
-    lines = site.journal.after(0).splitlines()
-    events = [wire.decode(line) for line in lines if any(w in line[:40] for w in wanted)]
     queue = pending(events)
     lead = clock_lead() if queue else 0.0
     edges = [event["at"] - lead for event in events if event["e"] == "mark"]
-    done: list[Message] = []
+    done: list[ToolStarted] = []
 
     def work() -> Steps[None]:
         while queue and not site.hurry:
@@ -77,7 +75,7 @@ def process_all(site: Site) -> Steps[int]:
     return total - len(done)
 
 
-def _process(site: Site, event: Message, edges: list[float], lead: float) -> Steps[bool]:
+def _process(site: Site, event: ToolStarted, edges: list[float], lead: float) -> Steps[bool]:
     name, steps = event["collector"], event["spec"]["steps"]
     scripts = f"{site.scratch.data}/{event['unit']}"
     folder = scripts + ("/" + event["window"] if event["window"] else "")
@@ -101,13 +99,15 @@ def _process(site: Site, event: Message, edges: list[float], lead: float) -> Ste
     except OSError as error:
         failure = files.explain(error)
     site.journal.add(
-        "processed",
-        unit=event["unit"],
-        collector=name,
-        window=event["window"],
-        lead=lead if "fold" in steps else None,
-        failure=failure,
-        words=files.tail(log, 300) if failure else None,
+        {
+            "e": "processed",
+            "unit": event["unit"],
+            "collector": name,
+            "window": event["window"],
+            "lead": lead if "fold" in steps else None,
+            "failure": failure,
+            "words": files.tail(log, 300) if failure else None,
+        }
     )
     return True
 

@@ -10,20 +10,20 @@ from . import files, loop
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ..protocol.workloads import Readiness
     from .launched import Launched
     from .loop import Steps
 
 _LISTENING = b"0A"
 
 
-def wait(unit: Launched) -> Steps[str | None]:
+def wait(unit: Launched, rule: Readiness) -> Steps[str | None]:
     """None once it is ready or has ended; otherwise what was missing when time ran out."""
-    rule = unit.spec["ready"]
     deadline, pause = loop.now() + rule["timeout"], 0.005
-    log = _Log(unit.folder, rule["log"]) if "log" in rule else None
+    log = _Log(unit.folder, rule["text"]) if rule["by"] == "log" else None
     while unit.is_running() and not unit.stopping:
-        if "port" in rule:
-            missing = _port(unit, rule["port"])
+        if rule["by"] == "port":
+            missing = _port(unit, int(rule["text"]))
         elif log:
             missing = log.missing()
         else:
@@ -33,7 +33,7 @@ def wait(unit: Launched) -> Steps[str | None]:
             unit.is_ready = True
             return None
         if loop.now() >= deadline:
-            return f"not ready after {rule['timeout']:g} s: {missing}"
+            return missing
         yield from loop.sleep(pause)
         pause = min(1.3 * pause, 0.25)
     return None

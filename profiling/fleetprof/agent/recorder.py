@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import re
 import signal
-import time
 
 from . import files, loop, processes
-from .collecting import Collector
+from .collecting import Collector, blank_recording
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..protocol.wire import Message
+    from ..protocol.commands import WindowName
+    from ..protocol.workloads import ToolSpec
     from .children import Child
     from .loop import Steps
     from .unit import Unit
@@ -24,7 +24,7 @@ _CONTROL_FD, _ACK_FD = 3, 4
 
 
 class Recorder(Collector):
-    def __init__(self, unit: Unit, spec: Message, window: Message | None = None) -> None:
+    def __init__(self, unit: Unit, spec: ToolSpec, window: str | None = None) -> None:
         super().__init__(unit, spec, window)
         self._log = f"{self.folder}/{self.name}.log"
         self._log_start = 0
@@ -34,7 +34,9 @@ class Recorder(Collector):
         self._asked = self._acked = 0
         self._is_armed = self._is_enabled = self._has_stopped = False
         self._is_starting = self._is_watching = False
-        self._result: Message = {"status": "ok", "notes": []}
+        self.spec = spec
+        self._result = blank_recording("ok")
+        self._origin = 0.0
         self._env: dict[str, str] = {}
 
     def has_ended(self) -> bool:
@@ -50,23 +52,23 @@ class Recorder(Collector):
         return {self._child.family} if self._child else set()
 
     def arm(self) -> Steps[None]:
-        if self._child is None and not self.spec.get("late"):
+        if self._child is None and not self.spec["late"]:
             yield from self._start()
 
     def enable(self) -> Steps[None]:
         if self._is_enabled:
             return
-        if self.spec.get("late"):
-            waiting = self.site.loop.start(self._start_late())
-            if self.window or "start" in self.unit.result:
+        if self.spec["late"]:
+            waiting = self.site.loop.start(self._start_late(self.spec["late"]))
+            if self.window or self.unit.result["start"] is not None:
                 yield from loop.until(lambda: waiting.done or self._is_watching, _ARM_SECONDS)
         elif self._is_armed and (yield from self._command("enable")):
             self._result["enabled"] = loop.now()
         self._is_enabled = True
 
-    def cut(self, window: Message, begins: bool) -> Steps[None]:
+    def cut(self, window: WindowName, begins: bool) -> Steps[None]:
         """Stop counting for good, at an edge of a window."""
-        self._result["cut"] = [window["id"], begins]
+        self._result["cut"] = {"window": window["id"], "begins": begins}
         # Woken by a command after its target has gone, perf would leave without its last counts.
         if self.has_target() and (yield from self._command("disable")):
             self._result["end"] = loop.now()
@@ -79,9 +81,9 @@ class Recorder(Collector):
         yield from loop.until(lambda: self._stopper, seconds)
         self.stopper()
 
-    def _start_late(self) -> Steps[None]:
+    def _start_late(self, late: str) -> Steps[None]:
         """For a tool that can attach only to the interpreter, which a launch script is not."""
-        pattern = re.compile(self.spec["late"].encode())
+        pattern = re.compile(late.encode())
         found: list[int] = []
 
         def has_appeared() -> bool:
@@ -108,9 +110,9 @@ class Recorder(Collector):
                 if self._is_armed or not fallback or not self.has_ended() or self._stopper:
                     break
                 fallbacks.remove(fallback)
-                self._env.update(fallback.get("env", {}))
-                self._result["notes"] = list({*self._result["notes"], *fallback.get("notes", ())})
-                self.spec = dict(self.spec, armed=fallback["armed"] or self.spec["armed"])
+                self._env.update(fallback["env"])
+                self._result["notes"] = list({*self._result["notes"], *fallback["notes"]})
+                self.spec = {**self.spec, "armed": fallback["armed"] or self.spec["armed"]}
                 if fallback["script"]:
                     script = f"{self.unit.folder}/{self.name}.sh"
                     files.write(script, os.fsencode(fallback["script"]))
@@ -118,28 +120,28 @@ class Recorder(Collector):
             words = files.explain(error)
         self._is_starting = False
         if self._is_armed:
-            self.tell("recording", origin=self._result["origin"], wall=time.time() - loop.now())
-            if self.spec.get("tail") and self.site.plan.get("live"):
-                self.site.loop.start(self._follow())
+            self.tell_recording(self._origin)
+            if self.spec["tail"] and self.site.plan["live"]:
+                self.site.loop.start(self._follow(self.site.plan["live"]))
         elif not self.unit.is_called_off():
             if not words.strip() and self._child and self._child.code:
                 words = f"it exited {self._child.code} without a word."
-            self._result.update(status="unarmed", words=words)
-            self.tell("unarmed", words=words, required=self.spec["required"])
+            self._result.update({"status": "unarmed", "words": words})
+            self.tell_unarmed(words)
 
     def _spawn(self, pid: int | None) -> None:
         self._close_control()
         self.site.scratch.make(self.folder)
         self._log_start, self._spawned = files.size(self._log), loop.now()
         fds = {2: files.appender(self._log)}
-        output = self.spec.get("stdout")
+        output = self.spec["stdout"]
         fds[1] = files.appender(f"{self.folder}/{output}") if output else fds[2]
         if self.spec["armed"]["by"] == "control":
             fds[_CONTROL_FD], self._control = os.pipe()
             self._replies, fds[_ACK_FD] = os.pipe()
             self.site.loop.watch(self._replies, self._read_acks)
         living = [process.pid for process in self.unit.tree() if not process.zombie]
-        is_under_way = "attach" in self.unit.spec or "start" in self.unit.result
+        is_under_way = self.unit.spec["kind"] == "attached" or self.unit.result["start"] is not None
         self._env.update(
             FLEETPROF_PID=str(pid or ""),
             # At its gate an app is one process, whatever wraps it.
@@ -149,18 +151,25 @@ class Recorder(Collector):
         script = f"{self.unit.folder}/{self.name}.sh"
         self._child = child = self.site.start_tool(script, self._env, fds, self.folder)
         process = processes.look_up(child.pid)
-        self.tell(
-            "collector",
-            pid=child.pid,
-            start=process and process.start,
-            env=self._env,
-            spec={key: self.spec.get(key) for key in ("stop", "steps", "discard")},
+        spec = self.spec
+        self.site.journal.add(
+            {
+                "e": "collector",
+                "unit": self.unit.id,
+                "collector": self.name,
+                "window": self.window,
+                "pid": child.pid,
+                "start": process.start if process else None,
+                "env": self._env,
+                "spec": {"stop": spec["stop"], "steps": spec["steps"], "discard": spec["discard"]},
+            }
         )
 
     def _await_armed(self) -> Steps[None]:
         if self.spec["armed"]["by"] == "control":
             # A launched app waits at its gate and costs nothing, so it need not be asked twice.
-            at_once = "gated" in self.unit.spec and not (self.unit.spec["deferred"] or self.window)
+            spec = self.unit.spec
+            at_once = spec["kind"] == "launched" and not (spec["deferred"] or self.window)
             self._is_armed = yield from self._command(
                 "enable" if at_once else "disable", _ARM_SECONDS
             )
@@ -172,7 +181,7 @@ class Recorder(Collector):
                 return bool(self._is_armed or self.has_ended() or self.unit.stopping)
 
             yield from loop.poll(has_shown, _ARM_SECONDS, slowest=0.02)
-            self._result["origin"] = loop.now()
+            self._origin = loop.now()
         if not self._is_armed:
             yield from loop.until(self.has_ended, 1)
 
@@ -218,7 +227,7 @@ class Recorder(Collector):
         if not data:
             self._close_control()
         elif not self._is_armed:
-            self._result["origin"] = loop.now()
+            self._origin = loop.now()
 
     def _close_control(self) -> None:
         if self._control >= 0:
@@ -228,7 +237,7 @@ class Recorder(Collector):
             self._control = self._replies = -1
             self._asked = self._acked
 
-    def _follow(self) -> Steps[None]:
+    def _follow(self, pace: float) -> Steps[None]:
         path, offset = f"{self.folder}/{self.spec['tail']}", 0
         while True:
             is_last = self.has_ended()
@@ -237,14 +246,19 @@ class Recorder(Collector):
             offset += len(data)
             # A paused perf has nothing to say, but pmrep's header comes before it is enabled.
             if data and (self._is_enabled or self.spec["armed"]["by"] != "control"):
-                about = {"origin": self._result["origin"], "since": self._result.get("enabled")}
                 self.site.live(
-                    dict(about, live=self.name, unit=self.unit.id, text=os.fsdecode(data))
+                    {
+                        "e": "live",
+                        "unit": self.unit.id,
+                        "collector": self.name,
+                        "text": os.fsdecode(data),
+                        "origin": self._origin,
+                        "since": self._result["enabled"],
+                    }
                 )
             if is_last:
                 return
             # All of a host's files are read on one beat, so that they share a wake-up and a packet.
-            pace = self.site.plan["live"]
             beats = max(1, int(self.spec["interval"] / pace + 0.01)) if data else 1
             since_beat = (loop.now() - self.site.born) % pace
             yield from loop.until(self.has_ended, beats * pace - since_beat)
@@ -254,30 +268,31 @@ class Recorder(Collector):
         child = self._child
         if child is None:
             if self._result["status"] != "ok":
-                self.tell("recorded", **self._result)
+                self.tell_recorded(self._result)
             return
         process = processes.look_up(child.pid)
-        self._result.setdefault("end", loop.now())
+        self._result["end"] = self._result["end"] or loop.now()
         if self._is_armed and child.code and self.spec["mode"] != "wrapping":
-            self._result.update(status="died", exit=child.code, words=self._words()[-1500:])
+            self._result.update(
+                {"status": "died", "exit": child.code, "words": self._words()[-1500:]}
+            )
         elif not child.has_ended():
             yield from self._ask_to_stop(child)
         if not (yield from self.site.patiently(child.has_ended)) and self._is_armed:
-            self._result.update(status="hung", waited=self.site.wait)
+            self._result.update({"status": "hung", "waited": self.site.wait})
         elif child.code == 128 + signal.SIGKILL and self._result["status"] == "ok":
-            self._result.update(status="died", exit=child.code, words="")
+            self._result.update({"status": "died", "exit": child.code})
         self._has_stopped = True
         yield from self.site.children.end({child.family}, self.unit.id)
         self._close_control()
         if not (self._is_armed and self._is_enabled) and self._result["status"] == "ok":
             self._result["status"] = "unused"
         is_exact = child.cpu is not None and self._result["status"] == "ok"
-        self.tell(
-            "recorded", cpu=child.cpu if is_exact else process and process.cpu, **self._result
-        )
+        self._result["cpu"] = child.cpu if is_exact else process.cpu if process else None
+        self.tell_recorded(self._result)
 
     def _ask_to_stop(self, child: Child) -> Steps[None]:
-        if self.spec["mode"] == "wrapping" and "exit" in self.unit.result:
+        if self.spec["mode"] == "wrapping" and self.unit.result["exit"] is not None:
             self._has_stopped = True  # it finishes by itself once the stub has left
             return
         if self._is_armed and "stop" in self.spec["steps"]:

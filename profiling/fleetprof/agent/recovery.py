@@ -7,57 +7,74 @@ import signal
 
 from ..protocol import wire
 from . import files, journal, loop, processes, scratch
+from .collecting import blank_recording
 from .launched import Launched
 from .processing import key
+from .unit import blank_result
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..protocol.wire import Message
+    from typing import Any
+
+    from ..protocol.causes import Reason
+    from ..protocol.events import Over, ToolStarted
     from .loop import Steps
     from .site import Site
 
 
 def recover(site: Site) -> Steps[None]:
-    same_boot = site.scratch.about.get("boot") == scratch.boot()
-    cause = "its supervisor was killed" if same_boot else "the host was restarted"
-    units: dict[str, Message] = {}
-    collectors: dict[tuple[str, str, str], Message] = {}
+    same_boot = site.scratch.about["boot"] == scratch.boot()
+    reason: Reason = {"cause": "supervisor-killed" if same_boot else "rebooted"}
+    units: dict[str, Over | None] = {}
+    tools: dict[tuple[str, str, str], ToolStarted | None] = {}
+    recordings = set()
     for event in journal.events(site.scratch.path):
-        kind = event["e"]
-        if kind in ("unit", "exited"):
+        if event["e"] == "unit":
+            units[event["unit"]] = None
+        elif event["e"] == "exited":
             units[event["unit"]] = event
-        elif kind == "done":
+        elif event["e"] == "done":
             units.pop(event["unit"], None)
-        elif kind in ("collector", "recording"):
-            collectors.setdefault(key(event), {}).update(event)
-        elif kind == "recorded":
-            collectors.pop(key(event), None)
-        if same_boot and kind in ("collector", "enrolled") and event["start"]:
+        elif event["e"] == "collector":
+            tools[key(event)] = event
+            recordings.discard(key(event))
+        elif event["e"] == "recording":
+            tools.setdefault(key(event), None)  # a sampler has no process
+            recordings.add(key(event))
+        elif event["e"] == "recorded":
+            tools.pop(key(event), None)
+        if same_boot and (event["e"] == "collector" or event["e"] == "enrolled") and event["start"]:
             site.children.census.enrol(event["pid"], 0, event["start"])
     if units:
-        site.journal.add("problem", text=f"the run was cut short: {cause}.")
-    yield from loop.together(
-        [site.loop.start(_stop(site, event, same_boot)) for event in collectors.values()]
-    )
+        why = "its supervisor was killed" if same_boot else "the host was restarted"
+        site.journal.add({"e": "problem", "text": f"the run was cut short: {why}."})
+    stopping = (_stop(site, k, tools[k] if same_boot else None, k in recordings) for k in tools)
+    yield from loop.together([site.loop.start(steps) for steps in stopping])
     yield from site.children.end(None)
     notes = site.scratch.path + "/unfinished"
     for name in files.names_in(notes):
         try:
-            unit = Launched(site, wire.decode(files.read_bytes(f"{notes}/{name}")))
+            spec: Any = wire.decode(files.read_bytes(f"{notes}/{name}"))
         except ValueError:
             continue  # cut short as it was written, before anything ran
-        yield from unit.tear_down()
-    for name, event in units.items():
-        known = {
-            field: event[field] for field in ("status", "reason", "exit", "end") if field in event
-        }
-        site.journal.add("done", unit=name, **(known or {"status": "lost", "reason": cause}))
+        yield from Launched(site, spec).tear_down()
+    for name, exited in units.items():
+        done: Over = {"e": "done", "unit": name, **blank_result()}  # type: ignore[typeddict-item]
+        if exited:
+            done = exited
+            done["e"] = "done"
+            del done["n"], done["t"]
+        else:
+            done["status"], done["reason"] = "lost", reason
+        site.journal.add(done)
 
 
-def _stop(site: Site, event: Message, same_boot: bool) -> Steps[None]:
-    process = processes.look_up(event["pid"]) if same_boot and "pid" in event else None
-    status = "orphaned"
-    if process and process.start == event["start"] and not process.zombie:
+def _stop(
+    site: Site, which: tuple[str, str, str], event: ToolStarted | None, has_begun: bool
+) -> Steps[None]:
+    process = processes.look_up(event["pid"]) if event else None
+    result = blank_recording("orphaned")
+    if event and process and process.start == event["start"] and not process.zombie:
         name, scripts = event["collector"], f"{site.scratch.data}/{event['unit']}"
         folder = scripts + ("/" + event["window"] if event["window"] else "")
         try:
@@ -73,12 +90,11 @@ def _stop(site: Site, event: Message, same_boot: bool) -> Steps[None]:
             lambda: not process.is_alive() or site.hurry or loop.now() - began > site.wait,
             loop.FOREVER,
         )
-        status = "hung" if process.is_alive() else "ok"
+        result["status"] = "hung" if process.is_alive() else "ok"
+    if not has_begun:
+        result["status"] = "unused"
+    result["waited"] = site.wait
+    unit, name, window = which
     site.journal.add(
-        "recorded",
-        unit=event["unit"],
-        collector=event["collector"],
-        window=event["window"],
-        status=status if event["e"] == "recording" else "unused",
-        waited=site.wait,
+        {"e": "recorded", "unit": unit, "collector": name, "window": window or None, **result}  # type: ignore[typeddict-item]
     )

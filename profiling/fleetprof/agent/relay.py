@@ -10,14 +10,16 @@ import time
 
 from ..protocol import wire
 from . import files
-from .files import Refusal
 from .requests import Requests
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import socket
+    from typing import Any
 
-    from ..protocol.wire import Message
+    from ..protocol.commands import Command
+    from ..protocol.replies import Refusal, Reply
+    from ..protocol.requests import Request
 
 _SILENCE_SECONDS = 20
 _BATCH_BYTES = 1 << 18
@@ -30,12 +32,13 @@ class Relay:
         self._decoder = wire.Decoder()
         self._supervisor: socket.socket | None = None
         self._partial = b""
+        self._commands: list[Command] = []
         self._batch: list[bytes] = []
         self._batch_bytes = 0
         self._is_writing = False
         self._written = self._heard = time.monotonic()
 
-    def send(self, message: Message, payload: bytes = b"") -> None:
+    def send(self, message: Reply, payload: bytes = b"") -> None:
         if len(payload) < _BATCH_BYTES:
             self.send_raw(wire.encode(message, payload))
             return
@@ -97,32 +100,73 @@ class Relay:
                 return
 
     def _take_messages(self) -> None:
-        down = []
+        message: Any
         for message, payload in iter(self._decoder.take, None):
-            if "op" in message:
-                down.append(wire.encode(message))
-            elif "ping" in message:
-                self.send({"pong": message["ping"], "t": time.monotonic(), "wall": time.time()})
-                self.flush()
-            elif "ask" in message:
-                self._answer(message)
-            elif message:
-                self._requests.receive(message, payload)
-        if down and self._supervisor:
             try:
-                self._supervisor.sendall(b"".join(down))
+                if message:  # an empty one is a heartbeat
+                    self._dispatch(message, payload)
+            except BrokenPipeError:
+                raise
+            except Exception as error:
+                refusal: Refusal = {"e": "refusal", "text": files.explain(error)}
+                traceback = files.traceback_of(error)
+                if traceback:
+                    refusal["traceback"] = traceback
+                self.send(refusal)
+        commands, self._commands = self._commands, []
+        if commands and self._supervisor:
+            try:
+                self._supervisor.sendall(b"".join(map(wire.encode, commands)))
             except OSError:
                 pass  # its end is read next
 
-    def _answer(self, request: Message) -> None:
-        name = request.pop("ask")
-        try:
-            self.send({"answer": getattr(self._requests, name)(**request)})
-        except BrokenPipeError:
-            raise
-        except (OSError, Refusal, ValueError) as error:
-            text = str(error) if isinstance(error, ValueError) else files.explain(error)
-            self.send({"refusal": text})
+    def _dispatch(self, message: Request | Command, payload: bytes) -> None:
+        requests = self._requests
+        answer: object = None
+        if message["op"] == "ping":
+            now, wall = time.monotonic(), time.time()
+            self.send({"e": "pong", "sent": message["sent"], "t": now, "wall": wall})
+            self.flush()
+            return
+        if message["op"] == "upload":
+            requests.upload(message["piece"], payload)
+            return
+        if message["op"] == "survey":
+            answer = requests.survey(message["workdir"])
+        elif message["op"] == "which":
+            answer = requests.which(message["names"])
+        elif message["op"] == "run":
+            answer = requests.run(message["argv"], message["seconds"])
+        elif message["op"] == "locate":
+            answer = requests.locate(message["target"])
+        elif message["op"] == "try_sampler":
+            requests.try_sampler(message["sampler"], message["sysfs"])
+        elif message["op"] == "may_cap":
+            answer = requests.may_cap(message["sysfs"])
+        elif message["op"] == "elevate":
+            requests.elevate(message["stage"], message["password"])
+        elif message["op"] == "serve_for":
+            requests.serve_for(message["login"])
+        elif message["op"] == "create":
+            requests.create(message["workdir"], message["identity"])
+        elif message["op"] == "start":
+            requests.start(message["orders"])
+        elif message["op"] == "open":
+            answer = requests.open(message["path"])
+        elif message["op"] == "attach":
+            answer = requests.attach(message["seen"], message["role"], message["wait"])
+        elif message["op"] == "runs":
+            answer = requests.runs(message["workdir"])
+        elif message["op"] == "fetch":
+            answer = requests.fetch(message["have"])
+        elif message["op"] == "read":
+            requests.read(message["name"], message["offset"])
+        elif message["op"] == "remove":
+            requests.remove()
+        else:
+            self._commands.append(message)
+            return
+        self.send({"e": "answer", "answer": answer})
 
     def _pass_up(self, link: socket.socket) -> None:
         try:
@@ -134,7 +178,7 @@ class Relay:
         self.send_raw(whole + end)
         if not data:
             self.follow(None)
-            self.send({"detached": True})
+            self.send({"e": "detached"})
 
 
 def main() -> None:

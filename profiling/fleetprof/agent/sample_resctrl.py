@@ -10,7 +10,7 @@ from .sampling import Source
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..protocol.wire import Message
+    from .sampling import Sample
     from .unit import Unit
 
 _FILES = ("llc_occupancy", "mbm_total_bytes", "mbm_local_bytes")
@@ -37,8 +37,12 @@ def remove_group(path: str) -> None:
         files.remove(path)  # a tree of plain files, given as `sysfs`
 
 
-class source(Source):
-    def __init__(self, unit: Unit, spec: Message) -> None:
+class Resctrl(Source):
+    @staticmethod
+    def check(sysfs: str) -> None:
+        groups_folder(sysfs)
+
+    def __init__(self, unit: Unit) -> None:
         self._unit = unit
         folder = groups_folder(unit.site.plan["sysfs"])
         self._group = f"{folder}/{unit.site.holder}-{unit.id.replace('/', '-')}"[
@@ -46,7 +50,7 @@ class source(Source):
         ]
         self._status = os.path.dirname(folder) + "/info/last_cmd_status"
         self._joined: set[str] = set()
-        unit.site.journal.add("group", path=self._group)
+        unit.site.journal.add({"e": "group", "path": self._group})
         try:
             os.mkdir(self._group)
             while self._join():
@@ -75,7 +79,7 @@ class source(Source):
                 os.close(fd)
         return bool(new)
 
-    def read(self) -> Message:
+    def read(self) -> Sample:
         try:
             self._join()
         except OSError:
@@ -93,7 +97,7 @@ class source(Source):
             }
         }
 
-    def close(self) -> Message:
+    def close(self) -> Sample:
         try:
             remove_group(self._group)
         except OSError:

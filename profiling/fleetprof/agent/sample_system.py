@@ -10,7 +10,7 @@ from .sampling import Source
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..protocol.wire import Message
+    from .sampling import Sample
     from .unit import Unit
 
 # Their traffic is counted on the disks beneath them, or is no disk traffic at all.
@@ -23,8 +23,8 @@ def _after(text: bytes, key: bytes) -> int | None:
     return int(text[at + len(key) : at + len(key) + 40].split(None, 1)[0]) if at >= 0 else None
 
 
-class source(Source):
-    def __init__(self, unit: Unit, spec: Message) -> None:
+class System(Source):
+    def __init__(self, unit: Unit) -> None:
         self._site = unit.site
         self._disks = {
             name.encode()
@@ -43,8 +43,8 @@ class source(Source):
         self._per_cpu: dict[bytes, tuple[int, int]] = {}
         self._others = self._foreign()
 
-    def read(self) -> Message:
-        sample: Message = {}
+    def read(self) -> Sample:
+        sample: Sample = {}
         for part in (self._cpu, self._memory, self._storage, self._network, self._limits):
             try:
                 part(sample)
@@ -52,7 +52,7 @@ class source(Source):
                 continue  # a kernel that words the file differently costs only that file
         return {name: value for name, value in sample.items() if value is not None}
 
-    def _cpu(self, sample: Message) -> None:
+    def _cpu(self, sample: Sample) -> None:
         text = files.read_bytes("/proc/stat")
         lines = text[: text.index(b"\nintr")].split(b"\n")
         sample["ticks"] = list(map(int, lines[0].split()[1:9]))
@@ -74,7 +74,7 @@ class source(Source):
         seconds += sum(p.cpu for p in processes.look_up_all(self._site.observed))
         sample["our_seconds"] = round(seconds, 3)
 
-    def _memory(self, sample: Message) -> None:
+    def _memory(self, sample: Sample) -> None:
         text = files.read_bytes("/proc/meminfo", 512)
         sample["total_kb"] = _after(text, b"MemTotal:")
         sample["available_kb"] = _after(text, b"MemAvailable:")
@@ -83,7 +83,7 @@ class source(Source):
             pages = _after(text, key)
             sample[name] = pages and pages * resource.getpagesize()
 
-    def _storage(self, sample: Message) -> None:
+    def _storage(self, sample: Sample) -> None:
         rows = [line.split() for line in files.read_bytes("/proc/diskstats").splitlines()]
         rows = [row for row in rows if row[2] in self._disks]
         if rows:
@@ -91,7 +91,7 @@ class source(Source):
             sample["written"] = _SECTOR * sum(int(row[9]) for row in rows)
             sample["disk_ms"] = {row[2].decode(): int(row[12]) for row in rows}
 
-    def _network(self, sample: Message) -> None:
+    def _network(self, sample: Sample) -> None:
         lines = files.read_bytes("/proc/net/dev").splitlines()[2:]
         rows = [line.replace(b":", b" ").split() for line in lines]
         # Bonds and bridges repeat what their cards carry. A container has no cards.
@@ -104,7 +104,7 @@ class source(Source):
         sample["segments"] = int(tcp.get(b"OutSegs", b""))
         sample["retransmits"] = int(tcp.get(b"RetransSegs", b""))
 
-    def _limits(self, sample: Message) -> None:
+    def _limits(self, sample: Sample) -> None:
         for name in {"cpu", "memory", "io"}.intersection(self._pressures):
             text = files.read_bytes("/proc/pressure/" + name, 128)
             sample["stalled_us_" + name] = _after(text, b"total=")
@@ -123,7 +123,7 @@ class source(Source):
             if process.pid not in ours and process.name != "fleetprof"
         }
 
-    def close(self) -> Message:
+    def close(self) -> Sample:
         used: dict[str, float] = {}
         for key, (name, seconds) in self._foreign().items():
             used[name] = used.get(name, 0) + seconds - self._others.get(key, ("", 0))[1]

@@ -10,26 +10,26 @@ from .sampling import Source
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..protocol.wire import Message
     from .processes import Process
+    from .sampling import Sample
     from .unit import Unit
 
 _MOST_THREADS = 256  # each is a file to read at every sample
 
 
-class source(Source):
-    def __init__(self, unit: Unit, spec: Message) -> None:
+class Tree(Source):
+    def __init__(self, unit: Unit) -> None:
         self._unit = unit
         self._cpu = 0.0
         self._queued_by_thread: dict[str, int] = {}
         self._queued = 0
 
-    def read(self) -> Message:
+    def read(self) -> Sample:
         tree = self._unit.tree()
         living = [process for process in tree if not process.zombie]
         # A child reaped between two of our reads would seem to take its time with it.
         self._cpu = max(self._cpu, self._unit.cpu_seconds(tree))
-        sample: Message = {"cpu_seconds": round(self._cpu, 4)} if tree else {}
+        sample: Sample = {"cpu_seconds": round(self._cpu, 4)} if tree else {}
         if living:
             sample["rss"] = sum(process.rss for process in living)
             sample["threads"] = sum(process.threads for process in living)

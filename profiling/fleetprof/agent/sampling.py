@@ -7,44 +7,55 @@ import time
 
 from ..protocol import wire
 from . import files, loop
-from .collecting import Collector
+from .collecting import Collector, blank_recording
 from .files import Refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..protocol.wire import Message
+    from typing import Any
+
+    from ..protocol.workloads import SamplerSpec
     from .loop import Steps
     from .unit import Unit
 
+    Sample = dict[str, Any]
+
 
 class Source:
-    """What a `sample_*` module's function `source(unit, spec)` returns."""
+    def __init__(self, unit: Unit) -> None:
+        pass
 
-    def read(self) -> Message:
+    @staticmethod
+    def check(sysfs: str) -> None:
+        """Raises Refusal, with the remedy, if it cannot work on this host."""
+
+    def read(self) -> Sample:
         raise NotImplementedError
 
-    def close(self) -> Message:
+    def close(self) -> Sample:
         """Clean up, and give what belongs to the whole stretch."""
         return {}
 
 
 class Sampling(Collector):
-    def __init__(self, unit: Unit, spec: Message) -> None:
+    def __init__(self, unit: Unit, spec: SamplerSpec) -> None:
         super().__init__(unit, spec)
         self._source: Source | None = None
         self._fd = -1
         self._cpu = 0.0
-        self._result: Message = {"status": "unused"}
+        self.spec = spec
+        self._result = blank_recording("unused")
 
     def arm(self) -> Steps[None]:
-        module = __import__(f"{__package__}.sample_{self.spec['sampler']}", fromlist=["source"])
+        from . import samplers
+
         try:
             self._fd = files.appender(f"{self.folder}/{self.name}.jsonl")
-            self._source = module.source(self.unit, self.spec)
-            self.tell("recording")
+            self._source = samplers.named(self.spec["sampler"])(self.unit)
+            self.tell_recording(None)
         except (OSError, Refusal) as error:
-            self._result = {"status": "unarmed", "words": files.explain(error)}
-            self.tell("unarmed", words=self._result["words"], required=self.spec["required"])
+            self._result.update({"status": "unarmed", "words": files.explain(error)})
+            self.tell_unarmed(self._result["words"])
         yield from ()
 
     def enable(self) -> Steps[None]:
@@ -71,14 +82,23 @@ class Sampling(Collector):
             self._write(dict(self._source.read(), t=at))
             self._cpu += time.process_time() - began
 
-    def _write(self, sample: Message) -> None:
+    def _write(self, sample: Sample) -> None:
         line = wire.encode(sample)
         try:
             files.write_all(self._fd, line)
         except OSError as error:
-            self._result.update(status="died", words=files.explain(error))
-        if self.site.plan.get("live"):
-            self.site.live({"live": self.name, "unit": self.unit.id, "text": os.fsdecode(line)})
+            self._result.update({"status": "died", "words": files.explain(error)})
+        if self.site.plan["live"]:
+            self.site.live(
+                {
+                    "e": "live",
+                    "unit": self.unit.id,
+                    "collector": self.name,
+                    "text": os.fsdecode(line),
+                    "origin": 0.0,
+                    "since": None,
+                }
+            )
 
     def stop(self) -> Steps[None]:
         self._sample()
@@ -89,5 +109,6 @@ class Sampling(Collector):
                 self._write(whole)
         if self._fd >= 0:
             os.close(self._fd)
-        self.tell("recorded", cpu=round(self._cpu, 6), **self._result)
+        self._result["cpu"] = round(self._cpu, 6)
+        self.tell_recorded(self._result)
         yield from ()

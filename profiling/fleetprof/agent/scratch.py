@@ -6,7 +6,7 @@ import fcntl
 import os
 import stat
 
-from ..protocol import wire
+from ..protocol import VERSION, wire
 from ..protocol.layout import PREFIX, USUAL_WORKDIR, folder_name
 from . import files
 from .files import Refusal
@@ -14,8 +14,10 @@ from .files import Refusal
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
+    from typing import Any
 
-    from ..protocol.wire import Message
+    from ..protocol.onhost import RunRecord
+    from ..protocol.requests import Identity
 
 
 def settings_folder() -> str:
@@ -44,20 +46,23 @@ class Scratch:
             raise Refusal(f"{path} is not a private folder of this user, so it is left alone.")
         self.path, self.uid, self.gid = path, owner, status.st_gid
         self.data, self.work = path + "/data", path + "/work"
+        # A record that was cut short as it was made names no run, and nothing ever ran in it.
+        record: Any = {"run": "", "token": "", "boot": "", "root": False, "protocol": 1}
         try:
-            self.about = wire.decode(files.read_bytes(path + "/run.json"))
+            record.update(wire.decode(files.read_bytes(path + "/run.json")))
         except ValueError:
-            self.about = {}  # cut short as it was made, so nothing ever ran in it
+            pass
+        self.about: RunRecord = record
 
     @classmethod
-    def create(cls, workdir: str, about: Message, owner: tuple[int, int]) -> Scratch:
+    def create(cls, workdir: str, about: Identity, owner: tuple[int, int]) -> Scratch:
         name = folder_name(about["run"], about["host"])
         path = os.path.join(workdir, name)
         os.mkdir(path, 0o700)
         if owner[0] != os.geteuid():
             os.chown(path, *owner)
         scratch = cls(path, owner[0])
-        scratch.about = dict(about, boot=boot(), root=os.geteuid() == 0)
+        scratch.about = {**about, "boot": boot(), "root": os.geteuid() == 0, "protocol": VERSION}
         files.write(path + "/run.json", wire.encode(scratch.about))
         scratch.hand_over(path + "/run.json")
         for folder in (scratch.data, scratch.work, path + "/staging"):
@@ -130,6 +135,6 @@ def find(workdir: str, owner: int) -> Iterator[Scratch]:
                 scratch = Scratch(path, owner)
             except (OSError, Refusal):
                 continue
-            if scratch.about.get("run"):
+            if scratch.about["run"]:
                 seen.add(name)
                 yield scratch

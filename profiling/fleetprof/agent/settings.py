@@ -17,7 +17,11 @@ from .scratch import settings_folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..protocol.wire import Message
+    from typing import Any
+
+    from ..protocol.events import Setting
+    from ..protocol.onhost import HeldSetting
+    from ..protocol.requests import Tuning
 
 
 class _Record:
@@ -43,13 +47,12 @@ class _Record:
             if os.fstat(self._lock).st_nlink:  # else the last holder removed it meanwhile
                 break
             os.close(self._lock)
-        self.held: Message = {}
+        self.held: dict[str, HeldSetting] = {}
         # One file for each setting, so that letting go needs no free space.
         for name in files.names_in(settings_folder()):
             try:
-                self.held[name] = wire.decode(
-                    files.read_bytes(f"{settings_folder()}/{name}/setting")
-                )
+                entry: Any = wire.decode(files.read_bytes(f"{settings_folder()}/{name}/setting"))
+                self.held[name] = entry
             except ValueError:
                 files.remove(f"{settings_folder()}/{name}")
         return self
@@ -91,7 +94,7 @@ def hold(holder: str, path: str, value: str) -> str:
                 "Wait for that run, or end it with kill-stragglers."
             )
         with open(path) as file:
-            entry = record.held.get(name) or {
+            entry: HeldSetting = record.held.get(name) or {
                 "path": path,
                 "was": file.read().strip(),
                 "boot": boot,
@@ -103,9 +106,10 @@ def hold(holder: str, path: str, value: str) -> str:
     return str(entry["was"])
 
 
-def release(holder: str, only: str | None = None) -> tuple[list[Message], list[str]]:
+def release(holder: str, only: str | None = None) -> tuple[list[Setting], list[str]]:
     """Let go of all settings, or of one path. Returns those put back, and the failures."""
-    restored, failures = [], []
+    restored: list[Setting] = []
+    failures = []
     if not os.path.isdir(settings_folder()):
         return [], []
     with _Record() as record:
@@ -128,11 +132,11 @@ def release(holder: str, only: str | None = None) -> tuple[list[Message], list[s
     return restored, failures
 
 
-def tune(holder: str, wanted: Message, sysfs: str) -> None:
+def tune(holder: str, wanted: Tuning, sysfs: str) -> None:
     changes = {}
-    for name, value in wanted.get("sysctl", {}).items():
+    for name, value in wanted["sysctl"].items():
         changes["/proc/sys/" + (name if "/" in name else name.replace(".", "/"))] = value
-    if wanted.get("governor"):
+    if wanted["governor"]:
         folder = sysfs + "/devices/system/cpu/cpufreq"
         policies = [name for name in files.names_in(folder) if name.startswith("policy")]
         if not policies:

@@ -11,7 +11,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from ..protocol.wire import Message
+    from ..protocol.replies import Live
+    from ..protocol.requests import Login, Orders
     from .children import Child
     from .journal import Journal
     from .loop import Loop, Steps
@@ -30,22 +31,24 @@ class Site:
     def __init__(
         self,
         scratch: Scratch,
-        plan: Message,
+        login: Login,
+        plan: Orders,
         events: Loop,
         journal: Journal,
         census: Census,
-        live: Callable[[Message], None],
+        live: Callable[[Live], None],
     ) -> None:
         self.scratch, self.plan, self.loop, self.journal = scratch, plan, events, journal
+        self.login = login
         self.children = Children(census, journal)
         self.live, self.born = live, loop.now()
         self.holder = os.path.basename(scratch.path)
-        self.wait: float = plan.get("wait", 120)  # for collectors to flush
+        self.wait: float = plan["wait"]  # for collectors to flush
         self.hurry = False  # a second Ctrl-C: leave stacks to be folded by `collect`
         self.observed: set[int] = set()  # the pids of attached daemons
-        self.shell = find_shell(plan["login"]["env"])
+        self.shell = find_shell(login["env"])
         self.app_cpus: list[int] | None = None
-        if plan.get("collector_cpus"):
+        if plan["collector_cpus"]:
             allowed = os.sched_getaffinity(0)
             os.sched_setaffinity(0, plan["collector_cpus"])
             self.app_cpus = sorted(allowed - os.sched_getaffinity(0) or allowed)
@@ -53,7 +56,7 @@ class Site:
     def start_app(
         self, script: str, env: dict[str, str], fds: dict[int, int], cwd: str, sudo: bool
     ) -> Child:
-        login = self.plan["login"]
+        login = self.login
         user = None if sudo or login["uid"] == os.geteuid() else login
         env = dict(login["env"], PWD=cwd, **env)
         return self.children.start(
@@ -61,7 +64,7 @@ class Site:
         )
 
     def start_tool(self, script: str, env: dict[str, str], fds: dict[int, int], cwd: str) -> Child:
-        env = dict(spawn.tool_environment(self.plan["login"]["env"]), PWD=cwd, **env)
+        env = dict(spawn.tool_environment(self.login["env"]), PWD=cwd, **env)
         return self.children.start([*self.shell, script], env, fds, cwd=cwd)
 
     def run_tool(self, script: str, env: dict[str, str], cwd: str, log: str) -> Steps[int | None]:

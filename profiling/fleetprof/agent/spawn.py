@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
     from typing import Any, NoReturn
 
-    from ..protocol.wire import Message
+    from ..protocol.requests import Login
 
 # Those that the agent, or Python for it, ignores. A handler ends with exec; ignoring does not.
 _IGNORED = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
@@ -54,7 +54,7 @@ def spawn(
     fds: dict[int, int],
     cwd: str | None = None,
     tag: int | None = None,
-    user: Message | None = None,
+    user: Login | None = None,
     cpus: Iterable[int] | None = None,
 ) -> int:
     """`fds` maps the child's descriptors to ours; 0, 1 and 2 are /dev/null unless given."""

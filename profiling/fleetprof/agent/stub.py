@@ -17,7 +17,7 @@ from array import array
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from ..protocol.onhost import FromStub, Launch, ToStub
 
 _RLIMIT_LOCKS = 10
 
@@ -29,16 +29,18 @@ def main(token: str, job: str, rank: str = "") -> int:
     if int.from_bytes(peer[4:8], sys.byteorder) not in (0, os.stat(sys.argv[1]).st_uid):
         return 126
 
-    def tell(**message: Any) -> None:
+    def tell(message: FromStub) -> None:
         link.sendall(json.dumps(message).encode() + b"\n")
 
-    tell(op="call", job=job, rank=int(rank) if rank else None, pid=os.getpid())
+    tell({"op": "call", "job": job, "rank": int(rank) if rank else None, "pid": os.getpid()})
     fds = array("i")
     first, rights, _, _ = link.recvmsg(1, 256, socket.MSG_CMSG_CLOEXEC)
     replies = link.makefile("rb")
-    order = json.loads(os.fsdecode(first + replies.readline()) or "{}")
-    if not rights:
-        return int(order.get("exit", 1))
+    if not first:
+        return 1
+    order: ToStub = json.loads(os.fsdecode(first + replies.readline()))
+    if order["e"] == "leave":
+        return order["code"]
     fds.frombytes(rights[0][2])
     child = os.fork()
     if not child:
@@ -48,12 +50,12 @@ def main(token: str, job: str, rank: str = "") -> int:
     # Launchers signal the whole group; we stay, to say how the app took it.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, signal.SIG_IGN)
-    tell(pid=child)
+    tell({"op": "spawned", "pid": child})
     ended = os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
     assert ended
     code = ended.si_status + (0 if ended.si_code == os.CLD_EXITED else 128)
     try:
-        tell(exit=code)
+        tell({"op": "exited", "code": code})
         replies.readline()  # collectors need the pid until they have stopped
     except OSError:
         pass
@@ -61,7 +63,7 @@ def main(token: str, job: str, rank: str = "") -> int:
     return code
 
 
-def _become(order: dict[str, Any], fds: dict[int, int]) -> None:
+def _become(order: Launch, fds: dict[int, int]) -> None:
     try:
         with open("/proc/self/environ", "rb") as file:
             entries = [entry.partition("=") for entry in os.fsdecode(file.read()).split("\0")]
@@ -85,11 +87,10 @@ def _become(order: dict[str, Any], fds: dict[int, int]) -> None:
             os.setgroups(user["groups"])
             os.setgid(user["gid"])
             os.setuid(user["uid"])
-        if env.get("LC_ALL") == "C":
-            env.update(order["locale"])
-        env.update(order["env"])
+        locale = order["locale"] if env.get("LC_ALL") == "C" else {}
+        whole = {k: v for k, v in {**env, **locale, **order["env"]}.items() if v is not None}
         os.chdir(order["cwd"])
-        os.execve(order["argv"][0], order["argv"], {k: v for k, v in env.items() if v is not None})
+        os.execve(order["argv"][0], order["argv"], whole)
     except Exception as error:
         os.write(2, os.fsencode(f"fleetprof: cannot start the app: {error}\n"))
     finally:

@@ -8,10 +8,6 @@ import sys
 
 from . import files, spawn
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from ..protocol.wire import Message
-
 _SYSCTLS = (
     "kernel.perf_event_paranoid",
     "kernel.perf_event_max_sample_rate",
@@ -38,11 +34,11 @@ def _fields(text: str, sign: str) -> dict[str, str]:
     return {name.strip(): value.strip().strip('"') for name, _, value in pairs}
 
 
-def facts() -> Message:
+def facts() -> dict[str, int | str]:
     system = os.uname()
     cpu = _fields(os.fsdecode(files.read_bytes("/proc/cpuinfo", 2048)).partition("\n\n")[0], ":")
     pages = files.read("/sys/kernel/mm/transparent_hugepage/enabled")
-    found = {
+    found: dict[str, int | str | None] = {
         "hostname": system.nodename,
         "os": _fields(files.read("/etc/os-release"), "=").get("PRETTY_NAME"),
         "kernel": system.release,
@@ -89,8 +85,8 @@ class Programs:
         self._environment = environment
         self._login_path: list[str] | None = None
 
-    def find(self, names: list[str], ask_login_shell: bool) -> Message:
-        """The first of some names, paths or patterns that is a program."""
+    def find(self, names: list[str]) -> str | None:
+        """The first of some names, paths or patterns that is a program. Its folder joins PATH."""
         plain = self._environment.get("PATH", "").split(":")
         for name in names:
             if "*" in name:
@@ -98,22 +94,25 @@ class Programs:
                     import glob
 
                     for path in filter(_is_program, sorted(glob.glob(name), reverse=True)):
-                        return {"path": path}
+                        return path
             elif "/" in name:
                 if _is_program(name):
-                    return {"path": name}
+                    return name
             else:
                 for folder in (*plain, *_USUAL_PATH):
                     if folder.startswith("/") and _is_program(f"{folder}/{name}"):
-                        return {
-                            "path": f"{folder}/{name}",
-                            "add": None if folder in plain else folder,
-                        }
-        for folder in self._path_at_login() if ask_login_shell else ():
+                        return self._adopt(folder, name)
+        for folder in self._path_at_login():
             for name in names:
                 if "/" not in name and _is_program(f"{folder}/{name}"):
-                    return {"path": f"{folder}/{name}", "add": folder}
-        return {"path": None}
+                    return self._adopt(folder, name)
+        return None
+
+    def _adopt(self, folder: str, name: str) -> str:
+        path = self._environment.get("PATH", "")
+        if folder not in path.split(":"):
+            self._environment["PATH"] = f"{path}:{folder}" if path else folder
+        return f"{folder}/{name}"
 
     def _path_at_login(self) -> list[str]:
         """Modules and version managers extend PATH only in a login shell."""

@@ -9,20 +9,21 @@ from .files import Refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..protocol.wire import Message
+    from ..protocol.workloads import Target
     from .processes import Process
 
 
-def find(wanted: Message) -> Process:
-    if "name" in wanted:
-        return _by_name(wanted["name"])
-    if "pidfile" in wanted:
-        words = files.read(os.path.expanduser(wanted["pidfile"])).split()
+def find(wanted: Target) -> Process:
+    text = wanted["text"]
+    if wanted["by"] == "name":
+        return _by_name(text)
+    if wanted["by"] == "pidfile":
+        words = files.read(os.path.expanduser(text)).split()
         if not words or not words[0].isdigit():
-            raise Refusal(f"{wanted['pidfile']} is missing or holds no pid. Is the daemon running?")
-        pid, source = int(words[0]), f" (from {wanted['pidfile']})"
+            raise Refusal(f"{text} is missing or holds no pid. Is the daemon running?")
+        pid, source = int(words[0]), f" (from {text})"
     else:
-        pid, source = int(wanted["pid"]), ""
+        pid, source = int(text), ""
     process = processes.look_up(pid)
     if process is None or process.zombie:
         raise Refusal(f"no process has the pid {pid}{source}. Is the daemon running?")

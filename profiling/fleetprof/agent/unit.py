@@ -11,48 +11,68 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from ..protocol.wire import Message
+    from ..protocol.causes import Reason, Status
+    from ..protocol.commands import WindowName
+    from ..protocol.events import Result
+    from ..protocol.workloads import AttachedSpec, WorkloadSpec
     from .collecting import Collector
     from .loop import Job, Steps
     from .processes import Process
     from .site import Site
 
 
+def blank_result() -> Result:
+    return {
+        "status": "ok",
+        "reason": None,
+        "exit": None,
+        "setup": None,
+        "start": None,
+        "end": None,
+        "command": None,
+        "note": None,
+        "unmatched": [],
+    }
+
+
 class Unit:
-    def __init__(self, site: Site, spec: Message) -> None:
+    def __init__(self, site: Site, spec: WorkloadSpec) -> None:
         self.site, self.spec = site, spec
         self.id: str = spec["id"]
         self.folder = site.scratch.data + "/" + self.id
         self.pid: int | None = None
-        self.release_at: float | None = 0.0 if spec.get("auto") else None
+        self.release_at: float | None = 0.0 if spec["auto"] else None
         self.hush = 0.0  # until when the agent keeps still, once the app has been released
-        self.stopping: tuple[str, str | None] | None = None  # the status to end with, and why
-        self.result: Message = {"status": "ok"}
+        self.stopping: tuple[Status, Reason] | None = None  # the status to end with, and why
+        self.result = blank_result()
         self.collectors: list[Collector] = []
-        self.open_windows: list[Message] = []
+        self.open_windows: list[WindowName] = []
         self.is_measuring = False
-        self._measure_wanted = not spec.get("deferred")
+        self._measure_wanted = not spec["deferred"]
 
     def life(self) -> Steps[None]:
-        about = dict(self.spec["about"], background=self.spec["background"])
-        self.site.journal.add("unit", unit=self.id, **about)
+        about, background = self.spec["about"], self.spec["background"]
+        self.site.journal.add(
+            {"e": "unit", "unit": self.id, "background": background, "about": about}
+        )
         try:
             self.site.scratch.make(self.folder)
-            for name, text in self.spec.get("scripts", {}).items():
+            for name, text in self.spec["scripts"].items():
                 files.write(self.folder + "/" + name, os.fsencode(text))
             yield from self.run()
         except (OSError, Refusal) as error:
-            self.fail(files.explain(error))
+            self.fail({"cause": "other", "words": files.explain(error)})
         yield from self.wrap_up()
-        self.site.journal.add("done", unit=self.id, **self.result)
+        self.site.journal.add({"e": "done", "unit": self.id, **self.result})  # type: ignore[typeddict-item]
 
     def run(self) -> Steps[None]:
         if not (yield from self.arm()):
             return
         yield from self.begin_measuring()
         self.result["start"] = start = loop.now()
-        self.site.journal.add("started", unit=self.id, at=start, pid=self.pid)
-        yield from self.observe(self.spec.get("duration") or loop.FOREVER)
+        self.site.journal.add({"e": "started", "unit": self.id, "at": start, "pid": self.pid})
+        duration = self.spec["duration"] if self.spec["kind"] == "host" else None
+        yield from self.observe(duration or loop.FOREVER)
         self.result["end"] = loop.now()
 
     def observe(self, seconds: float) -> Steps[None]:
@@ -70,12 +90,12 @@ class Unit:
     def cpu_seconds(self, tree: list[Process]) -> float:
         return sum(process.cpu for process in tree)
 
-    def stop(self, status: str, reason: str | None) -> None:
+    def stop(self, status: Status, reason: Reason) -> None:
         self.stopping = self.stopping or (status, reason)
 
-    def fail(self, reason: str, status: str = "failed") -> None:
+    def fail(self, reason: Reason, status: Status = "failed") -> None:
         if self.result["status"] == "ok":
-            self.result.update(status=status, reason=reason)
+            self.result.update({"status": status, "reason": reason})
 
     def measure(self) -> None:
         """Begin to measure a service, whose start-up is left out."""
@@ -85,35 +105,35 @@ class Unit:
 
     def _measure_late(self) -> Steps[None]:
         yield from self.begin_measuring()
-        self.site.journal.add("measuring", unit=self.id)
+        self.site.journal.add({"e": "measuring", "unit": self.id})
 
     def arm(self) -> Steps[bool]:
         """Start the collectors, and wait for the instant of release. False: stopped first."""
-        if self.spec.get("collectors") and not self.collectors:
+        if self.spec["collectors"] and not self.collectors:
             from .collecting import create
 
             self.collectors = [create(self, spec) for spec in self.spec["collectors"]]
         yield from self._all(lambda collector: collector.arm())
-        if not self.spec.get("auto"):
-            self.site.journal.add("armed", unit=self.id, pid=self.pid)
+        if not self.spec["auto"]:
+            self.site.journal.add({"e": "armed", "unit": self.id})
         yield from loop.until(lambda: self.release_at is not None or self.is_called_off())
         if self.release_at is not None:
             yield from loop.until(self.is_called_off, self.release_at - loop.now())
         if self.stopping:
-            self.fail(f"never started: {self.stopping[1] or 'the run ended'}", "killed")
+            self.fail(self.stopping[1], "killed")
         return not self.is_called_off()
 
     def is_called_off(self) -> bool:
         return bool(self.stopping)
 
     def begin_measuring(self) -> Steps[None]:
-        if self._measure_wanted and not self.is_measuring and "end" not in self.result:
+        if self._measure_wanted and not self.is_measuring and self.result["end"] is None:
             self.is_measuring = True
             yield from self._all(lambda collector: collector.enable())
             for window in self.open_windows[:]:
                 yield from self.mark(window, True)
 
-    def mark(self, window: Message, begins: bool) -> Steps[None]:
+    def mark(self, window: WindowName, begins: bool) -> Steps[None]:
         if self.is_measuring:
             yield from self._all(lambda collector: collector.mark(window, begins))
 
@@ -132,6 +152,7 @@ class Unit:
 class Attached(Unit):
     """It is never signalled, and never counts among the run's processes."""
 
+    spec: AttachedSpec
     _process: Process
 
     def run(self) -> Steps[None]:

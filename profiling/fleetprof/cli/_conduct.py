@@ -91,7 +91,7 @@ def detached(request: Request, out: Path, json: bool) -> int:
 
     def conduct() -> int:
         with watching(live=False) as view:
-            ended = Conductor(request, out.absolute(), view, role="detached").run(leave)
+            ended = Conductor(request, out.absolute(), view, is_detached=True).run(leave)
         return _finish(ended, json)
 
     sys.exit(reporting_errors(conduct, json))

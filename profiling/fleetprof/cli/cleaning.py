@@ -12,8 +12,8 @@ from fleetprof.errors import ExitCode, UsageError
 from fleetprof.text import by_outcome, printable
 
 if TYPE_CHECKING:
-    from fleetprof.run.lane import Lane
-    from fleetprof.run.visits import Found, Tour
+    from fleetprof.run.cleanup.finder import Found, RunFinder
+    from fleetprof.run.links.link import HostLink
 
 _SPARED = "left alone, since its controller is alive; name it with --run"
 
@@ -32,23 +32,23 @@ def kill_stragglers(
 ) -> int:
     """End what unfinished runs left, restore settings, and verify. Data stays collectable."""
     from fleetprof.plan.request import flag_seconds
-    from fleetprof.run.visits import end
+    from fleetprof.run.cleanup.finder import end
 
     seconds = flag_seconds("--wait", wait)
 
-    def act(lane: "Lane", found: "Found") -> None:
+    def act(link: "HostLink", found: "Found") -> None:
         if found.has_controller and not run:
             found.done = _SPARED
         elif found.state == "elsewhere":
             found.problems.append("it runs on another host that shares this folder; name that one.")
         elif not dry:
-            end(lane, found, seconds)
+            end(link, found, seconds)
         elif found.state in ("running", "abandoned"):
             found.done = "would be ended"
 
-    tour = _tour(run, hosts, limit, Path(out), sudo_password(ask_sudo))
-    found, troubles = tour.visit(act)
-    nothing = "Nothing is running." if tour.doors else _unrecorded(out)
+    finder = _finder(run, hosts, limit, Path(out), sudo_password(ask_sudo))
+    found, troubles = finder.visit(act)
+    nothing = "Nothing is running." if finder.addresses else _unrecorded(out)
     return _tell([one for one in found if one.done or one.problems], troubles, nothing, json)
 
 
@@ -69,10 +69,10 @@ def clean(
     json: bool = False,
 ) -> int:
     """Remove the folders that ended runs left on the hosts."""
-    from fleetprof.run.visits import remove
+    from fleetprof.run.cleanup.finder import remove
     from fleetprof.store.log import hosts_with
 
-    def act(lane: "Lane", found: "Found") -> None:
+    def act(link: "HostLink", found: "Found") -> None:
         local = Path(out) / found.run
         is_safe = found.state == "staging" or found.host in hosts_with(local, "collected")
         if found.has_controller or found.state in ("running", "abandoned", "elsewhere"):
@@ -82,29 +82,31 @@ def clean(
         elif dry:
             found.done = "would be removed"
         else:
-            remove(lane, found)
+            remove(link, found)
 
-    tour = _tour(run, hosts, limit, Path(out), sudo_password(ask_sudo))
-    found, troubles = tour.visit(act)
+    finder = _finder(run, hosts, limit, Path(out), sudo_password(ask_sudo))
+    found, troubles = finder.visit(act)
     for one in found:
         one.processes = []
-    return _tell(found, troubles, "Nothing is left." if tour.doors else _unrecorded(out), json)
+    return _tell(
+        found, troubles, "Nothing is left." if finder.addresses else _unrecorded(out), json
+    )
 
 
 def _unrecorded(out: str) -> str:
     return f"No unfinished run is recorded in {out}. To search the hosts, give --hosts."
 
 
-def _tour(
+def _finder(
     run: str | None, hosts: str | None, limit: str | None, out: Path, password: str | None
-) -> "Tour":
-    from fleetprof.run.visits import Tour
+) -> "RunFinder":
+    from fleetprof.run.cleanup.finder import RunFinder
     from fleetprof.store.runs import find_run, list_runs
 
     if not hosts:
         if limit:
             raise UsageError("--limit chooses among --hosts. Give that too.")
-        return Tour.of_runs([find_run(out, run)] if run else list_runs(out), password)
+        return RunFinder.of_runs([find_run(out, run)] if run else list_runs(out), password)
     from fleetprof.spec.load import load_hosts
 
     try:
@@ -112,7 +114,7 @@ def _tour(
     except UsageError:
         if run == "latest":
             raise  # any other may be the id of a run that was started elsewhere
-    return Tour.of_hosts(load_hosts(hosts, limit), run, password)
+    return RunFinder.of_hosts(load_hosts(hosts, limit), run, password)
 
 
 def _tell(found: list["Found"], troubles: dict[str, str], otherwise: str, json: bool) -> int:

@@ -25,7 +25,7 @@ def collect(
     from fleetprof.cli._conduct import conclude
     from fleetprof.plan.request import flag_seconds
     from fleetprof.report.progress import watching
-    from fleetprof.run.resume import await_controller, resume
+    from fleetprof.run.cleanup.resume import await_controller, resume
     from fleetprof.store.runs import find_run
 
     folder, seconds = find_run(Path(out), run), flag_seconds("--wait", wait)
@@ -76,7 +76,7 @@ def runs(context: Context, out: str = "runs", json: bool = False) -> int:
 def _listed(folder: Path) -> dict[str, Any]:
     import json
 
-    from fleetprof.store.manifest import read_manifest
+    from fleetprof.store.manifest import read_header, read_manifest
 
     row: dict[str, Any] = {
         "id": folder.name,
@@ -87,9 +87,10 @@ def _listed(folder: Path) -> dict[str, Any]:
         "apps": [],
     }
     try:
-        manifest = read_manifest(folder)
-        row |= {key: list(manifest.get(key, ())) for key in ("hosts", "apps")}
-        row |= {"tag": manifest.get("tag"), "created": manifest["created"], "status": "running"}
+        header = read_header(folder)
+        row |= {"tag": header["tag"], "created": header["created"], "status": "running"}
+        if manifest := read_manifest(folder):
+            row |= {"hosts": list(manifest["hosts"]), "apps": list(manifest["apps"])}
         summary = json.loads((folder / "summary.json").read_bytes())
         row |= {"status": summary["status"], "hosts": list(summary["hosts"])}
     except (FleetprofError, OSError, ValueError, KeyError):
@@ -102,13 +103,13 @@ def status(context: Context, run: str = "latest", out: str = "runs", json: bool 
     """Show the state of a run, asking its hosts if it is unfinished."""
     from fleetprof.cli._conduct import show
     from fleetprof.report.publish import summary_so_far
-    from fleetprof.run.visits import Tour
+    from fleetprof.run.cleanup.finder import RunFinder
     from fleetprof.store.log import has_controller
     from fleetprof.store.runs import find_run
 
     folder = find_run(Path(out), run)
-    tour = Tour.of_runs([folder], None)
-    found, troubles = tour.visit()
+    finder = RunFinder.of_runs([folder], None)
+    found, troubles = finder.visit()
     summary = summary_so_far(folder)
     summary["controller"] = has_controller(folder)
     summary["on_hosts"] = {
@@ -145,12 +146,10 @@ def logs(
 ) -> int:
     """Print the apps' output, also of a run that is still going."""
     import codecs
-    from contextlib import closing
 
-    from fleetprof.run.output import Outputs
+    from fleetprof.run.links.output import pieces
     from fleetprof.spec.problems import suggest
     from fleetprof.store.load import load_run
-    from fleetprof.store.manifest import read_manifest
     from fleetprof.store.runs import find_run
 
     loaded = load_run(folder := find_run(Path(out), run))
@@ -165,13 +164,12 @@ def logs(
     units = [
         u for u in loaded.executions if u.app and host in (None, u.host) and app in (None, u.app)
     ]
-    with closing(Outputs(loaded, read_manifest(folder))) as outputs:
-        for unit in units:
-            for name in [stream] if stream else ("stdout", "stderr"):
-                decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
-                for index, data in enumerate(outputs.pieces(unit, name)):
-                    if not index and not (stream and len(units) == 1):
-                        print(printable(f"==> {unit.folder.relative_to(folder / 'hosts')}/{name}"))
-                    sys.stdout.write(printable(decoder.decode(data)))
-                sys.stdout.write(decoder.decode(b"", final=True))
+    for unit in units:
+        for name in [stream] if stream else ("stdout", "stderr"):
+            decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
+            for index, data in enumerate(pieces(loaded, unit, name)):
+                if not index and not (stream and len(units) == 1):
+                    print(printable(f"==> {unit.folder.relative_to(folder / 'hosts')}/{name}"))
+                sys.stdout.write(printable(decoder.decode(data)))
+            sys.stdout.write(decoder.decode(b"", final=True))
     return ExitCode.OK

@@ -93,7 +93,9 @@ def _show_scripts(request: "Request", json: bool) -> None:
 
     found: dict[tuple[str, str], list[str]] = {}
     for host, unit in preview(request):
-        for name, text in (unit["scripts"] | unit.get("rendered", {})).items():
+        for name, text in (
+            unit["scripts"] | (unit["rendered"] if unit["kind"] == "launched" else {})
+        ).items():
             found.setdefault((f"{unit['id']}/{name}", text), []).append(host)
     if json:
         print_json(
@@ -118,14 +120,13 @@ def check(
     """Check that the hosts have what a run needs, and start nothing."""
     from fleetprof.plan.request import make_request
     from fleetprof.report.checks import show_checks
-    from fleetprof.run.fleet import NoView
     from fleetprof.run.inspection import inspect
     from fleetprof.run.streaming import check_sinks
 
     request = make_request(
         hosts, job=job, limit=limit, variables=var or (), command=_after_dashes(), collect=collect
     )
-    results = inspect(replace(request, password=sudo_password(ask_sudo)), NoView())
+    results = inspect(replace(request, password=sudo_password(ask_sudo)))
     failures = by_outcome(
         (host, text)
         for host, found in results.items()

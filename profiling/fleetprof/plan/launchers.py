@@ -3,12 +3,13 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.quoting import Verbatim
-from fleetprof.plan.units import Placement, Planner, Spec
+from fleetprof.plan.units import Placement, Planner, bare, launching
+from fleetprof.protocol.workloads import LaunchedSpec, Readiness
 from fleetprof.spec.host import Host
 from fleetprof.spec.model import App
 
@@ -55,8 +56,8 @@ def ranks_on(app: App, host: Host) -> int:
 @dataclass(frozen=True)
 class Job:
     id: str
-    ranks: dict[str, dict[str, Spec]]  # by host, then by rank
-    launcher: Spec
+    ranks: dict[str, dict[str, LaunchedSpec]]  # by host, then by rank
+    launcher: LaunchedSpec
 
 
 def job(planner: Planner, place: Placement, at: HostPlan, layout: Layout, dvm: str | None) -> Job:
@@ -64,7 +65,7 @@ def job(planner: Planner, place: Placement, at: HostPlan, layout: Layout, dvm: s
     app, ranks, first = planner.cluster.apps[place.app], {}, 0
     for host_plan, count in layout:
         ranks[host_plan.host.name] = {
-            str(rank): planner.unit(place.moved(host_plan=host_plan, rank=rank))
+            str(rank): planner.launched(replace(place, host=host_plan, rank=rank))
             for rank in range(first, first + count)
         }
         first += count
@@ -73,36 +74,36 @@ def job(planner: Planner, place: Placement, at: HostPlan, layout: Layout, dvm: s
         args = [planner.renderer.text(word, context) for word in app.mpi.args] if app.mpi else []
         command = _command(planner, place, at, layout, place.id, {"dvm": dvm, "args": args})
     if place.task is None:
-        launcher = planner.unit(place, command)
+        launcher = planner.launched(place, command)
     else:
-        launcher = _aside(place, f"{place.id}/launcher", command) | {"timeout": app.timeout}
+        launcher = _aside(place, f"{place.id}/launcher", command, app.timeout)
     launcher["env"] = _allocation() | launcher["env"]
     launcher["sudo"] = app.sudo
     return Job(place.id, ranks, launcher)
 
 
-def dvm(planner: Planner, place: Placement, layout: Layout) -> Spec:
+def dvm(planner: Planner, place: Placement, layout: Layout) -> LaunchedSpec:
     """A service that is PRRTE's distributed virtual machine. Its URI goes to `uri_file`."""
     given = _hosts(layout) | {
-        "programs": place.host_plan.programs,
+        "programs": place.host.programs,
         "uri_file": uri_file(planner, place),
     }
     with planner.blaming("apps", place.app):
         command = planner.renderer.script("launch/prte.sh", given)
-    ready = {"log": "DVM ready", "timeout": _DVM_SECONDS}
-    return _aside(place, f"{place.app}/_dvm", command) | {"ready": ready, "background": True}
+    ready: Readiness = {"by": "log", "text": "DVM ready", "timeout": _DVM_SECONDS}
+    return {**_aside(place, f"{place.app}/_dvm", command, None), "ready": ready, "background": True}
 
 
 def uri_file(planner: Planner, place: Placement) -> str:
-    return f"{place.host_plan.folder(planner.run)}/dvm-{place.app}.uri"
+    return f"{place.host.folder(planner.run)}/dvm-{place.app}.uri"
 
 
-def greeting(planner: Planner, place: Placement, layout: Layout, uri: str) -> Spec:
+def greeting(planner: Planner, place: Placement, layout: Layout, uri: str) -> LaunchedSpec:
     """One stub on each host. It proves the DVM, and shows each agent the daemon there."""
     id, once = f"{place.app}/_greeting", [(host_plan, 1) for host_plan, _ in layout]
     with planner.blaming("apps", place.app):
-        command = _command(planner, place, place.host_plan, once, id, {"dvm": uri, "args": []})
-    return _aside(place, id, command) | {"timeout": _DVM_SECONDS}
+        command = _command(planner, place, place.host, once, id, {"dvm": uri, "args": []})
+    return _aside(place, id, command, _DVM_SECONDS)
 
 
 def _allocation() -> dict[str, str]:
@@ -110,19 +111,10 @@ def _allocation() -> dict[str, str]:
     return {name: os.environ[name] for name in names if name in os.environ}
 
 
-def _aside(place: Placement, id: str, command: str) -> Spec:
-    return {
-        "id": id,
-        "about": {"app": place.app, "role": "aside"},
-        "scripts": {"launch.sh": command},
-        "cwd": place.app,
-        "env": _allocation(),
-        "sudo": False,
-        "gated": False,
-        "auto": True,
-        "background": False,
-        "sweep": True,
-    }
+def _aside(place: Placement, id: str, command: str, timeout: float | None) -> LaunchedSpec:
+    base = bare(id, place.app, scripts={"launch.sh": command}, background=False)
+    base["about"]["role"], base["auto"] = "aside", True
+    return {**launching(base, place.app), "env": _allocation(), "sweep": True, "timeout": timeout}
 
 
 def _hosts(layout: Layout, is_local: bool = False) -> dict[str, Any]:

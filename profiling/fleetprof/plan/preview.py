@@ -6,44 +6,45 @@ from fleetprof.plan import launchers, tasks
 from fleetprof.plan.hosts import HostPlan, assumed
 from fleetprof.plan.quoting import Verbatim
 from fleetprof.plan.request import Request, Round
-from fleetprof.plan.units import Placement, Planner, Spec
+from fleetprof.plan.units import Placement, Planner
+from fleetprof.protocol.workloads import WorkloadSpec
 from fleetprof.spec.problems import Problems
 
 
-def preview(request: Request) -> list[tuple[str, Spec]]:
-    """(host, unit) for each variant's first round. A UsageError lists every template's mistakes."""
+def preview(request: Request) -> list[tuple[str, WorkloadSpec]]:
+    """(host, workload) for each variant's first round. A UsageError lists every mistake."""
     planner, problems = Planner(request, "RUN-ID"), Problems()
     host_plans = {host.name: assumed(request, host) for host in request.cluster.hosts}
     for host_plan in host_plans.values():
         for program in ("mpirun", "srun", "prte", "prun"):
             host_plan.programs[program] = host_plan.host.tools.get(program, program)
-    found = []
+    found: list[tuple[str, WorkloadSpec]] = []
     for host, host_plan in host_plans.items():
         with problems.gathering():
-            found.append((host, planner.host_unit(host_plan)))
+            found.append((host, planner.whole_host(host_plan)))
     variants = {round.variant: round for round in reversed(request.rounds) if round.profiled}
     for round in sorted(variants.values(), key=request.rounds.index):
         for name, app in request.cluster.apps.items():
             on_hosts = [host_plans[host] for host in app.hosts]
             for host_plan in on_hosts:
                 with problems.gathering():
-                    found += _units(planner, name, round, host_plan, on_hosts)
+                    found += _workloads(planner, name, round, host_plan, on_hosts)
     problems.raise_any()
     return found
 
 
-def _units(
+def _workloads(
     planner: Planner, name: str, round: Round, host_plan: HostPlan, on_hosts: list[HostPlan]
-) -> Iterator[tuple[str, Spec]]:
+) -> Iterator[tuple[str, WorkloadSpec]]:
     app, host = planner.cluster.apps[name], host_plan.host.name
     place = Placement(name, host_plan, round)
     layout = [(one, launchers.ranks_on(app, one.host)) for one in on_hosts] if app.mpi else []
     if app.pool:
         place = tasks.placed(name, app.pool, host_plan, round, 0)
         layout = [(host_plan, app.pool.ranks)] if launchers.launcher_of(app) else []
-        yield host, tasks.task_unit(planner, place)
+        yield host, tasks.task_workload(planner, place)
     elif not app.mpi or host_plan is not on_hosts[0]:
-        yield host, planner.unit(place, Verbatim("") if app.mpi else None)
+        yield host, planner.launched(place, Verbatim("")) if app.mpi else planner.workload(place)
         return
     if layout:
         job = launchers.job(planner, place, host_plan, layout, "DVM-URI")

@@ -4,7 +4,8 @@ from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.launchers import launcher_of
 from fleetprof.plan.quoting import Verbatim
 from fleetprof.plan.request import Round
-from fleetprof.plan.units import Placement, Planner, Spec
+from fleetprof.plan.units import Placement, Planner
+from fleetprof.protocol.workloads import LaunchedSpec
 from fleetprof.spec.host import Host
 from fleetprof.spec.model import Pool
 
@@ -24,7 +25,7 @@ def placed(
     return Placement(name, host_plan, round, task, attempt, variables={"item": item})
 
 
-def task_unit(planner: Planner, place: Placement) -> Spec:
-    """With a launcher, this unit only sets up and tears down; the task's ranks do the work."""
+def task_workload(planner: Planner, place: Placement) -> LaunchedSpec:
+    """With a launcher, it only sets up and tears down; the task's ranks do the work."""
     has_launcher = launcher_of(planner.cluster.apps[place.app]) is not None
-    return planner.unit(place, Verbatim("") if has_launcher else None)
+    return planner.launched(place, Verbatim("") if has_launcher else None)

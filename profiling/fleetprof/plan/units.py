@@ -1,24 +1,33 @@
-"""From the cluster file to what a host's agent runs: units, with their scripts and collectors."""
+"""What a host's agent is to run: workloads, with their scripts and collectors."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
 from fleetprof.errors import UsageError
-from fleetprof.plan.collectors import plan_collectors
+from fleetprof.plan.collectors import PlannedCollectors, plan_collectors
 from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.quoting import Verbatim
 from fleetprof.plan.request import Request, Round, is_background
 from fleetprof.plan.templates import Context, Renderer, TemplateError
+from fleetprof.protocol.check import checked
 from fleetprof.protocol.layout import HOST_UNIT
+from fleetprof.protocol.workloads import (
+    About,
+    AttachedSpec,
+    HostSpec,
+    LaunchedSpec,
+    Readiness,
+    Target,
+    Workload,
+)
 from fleetprof.spec.fields import ULIMITS
 from fleetprof.spec.model import App
 from fleetprof.spec.problems import Problems
 
-Spec = dict[str, Any]
 GATE = Verbatim(
     '[ -z "${FLEETPROF_OWNER-}" ] || '
     "{ echo $$ >&9 && read -r _ <&9 && echo >&9 && exec 9>&-; } || exit 125"
@@ -32,16 +41,13 @@ class Placement:
     """One execution of an app: where, in which round, and as which task or rank."""
 
     app: str
-    host_plan: HostPlan
+    host: HostPlan
     round: Round
     task: int | None = None
     attempt: int = 1
     rank: int | None = None
     variables: dict[str, Any] = field(default_factory=dict)
     profiled: bool = True
-
-    def moved(self, **changes: Any) -> "Placement":
-        return replace(self, **changes)
 
     @property
     def sandbox(self) -> str:
@@ -83,49 +89,42 @@ class Planner:
         except TemplateError as error:
             raise UsageError(f"{self.cluster.where(path)}: {error}") from None
 
-    def host_unit(self, host_plan: HostPlan) -> Spec:
-        spec: Spec = {"id": HOST_UNIT, "about": {}, "scripts": {}}
+    def whole_host(self, host: HostPlan) -> HostSpec:
         # With no app, the host ends the run by itself if the controller is gone.
-        spec["duration"] = None if self.cluster.apps else self.request.seconds
-        spec["idle"] = bool(self.cluster.apps)
-        spec["background"] = not spec["duration"]
-        self._add_collectors(spec, None, host_plan, self.context(host_plan))
-        return spec
+        duration = None if self.cluster.apps else self.request.seconds
+        planned = self._collectors(None, host, self.context(host))
+        base = bare(HOST_UNIT, None, scripts=planned.scripts, background=not duration)
+        base["collectors"] = planned.specs
+        return {**base, "kind": "host", "duration": duration, "idle": bool(self.cluster.apps)}
 
-    def unit(self, place: Placement, launcher: Verbatim | None = None) -> Spec:
+    def workload(self, place: Placement) -> AttachedSpec | LaunchedSpec:
+        app = self.cluster.apps[place.app]
+        if not app.attach:
+            return self.launched(place)
+        context = self.context(place.host, place.round.variables)
+        base = self._base(place, context, is_app=True)[0]
+        with self.blaming("apps", place.app, "attach"):
+            return {**base, "kind": "attached", "attach": self.target(app, context)}
+
+    def launched(self, place: Placement, launcher: Verbatim | None = None) -> LaunchedSpec:
         """`launcher` takes the place of the command, which ranks run. If empty, nothing runs."""
         app = self.cluster.apps[place.app]
-        context = self.context(place.host_plan, place.round.variables | place.variables)
-        about = {"app": place.app, "round": place.round.id, "rank": place.rank, "task": place.task}
-        spec: Spec = {
-            "id": place.id,
-            "about": {key: value for key, value in about.items() if value is not None},
-            "scripts": {},
-            "background": is_background(app),
-            "deferred": is_background(app) and app.attach is None and place.rank is None,
-            "auto": place.task is not None or place.rank is not None,
-        }
-        if place.task is not None:
-            spec["about"]["attempt"] = place.attempt
-        elif self.request.seconds and not spec["background"]:
+        context = self.context(place.host, place.round.variables | place.variables)
+        base, added = self._base(place, context, is_app=launcher is None)
+        spec = launching(base, "/".join(filter(None, [place.app, place.sandbox])))
+        spec["sudo"], spec["gated"] = app.sudo, not spec["auto"] or bool(spec["collectors"])
+        spec["deferred"] = spec["background"] and place.rank is None
+        if place.task is None and self.request.seconds and not spec["background"]:
             # The hosts end it by themselves if the controller is gone; ranks before their launcher.
             spec["lifetime"] = self.request.seconds + (_LAUNCHER_GRACE if launcher else 0)
         if launcher is not None:
             spec["about"]["role"] = "launcher" if launcher else "helper"
-        added = {}
-        chosen = app.mpi.profile_ranks if app.mpi else None
-        profiled = place.profiled and (not chosen or place.rank in chosen)
-        if not place.profiled:
-            spec["about"]["profiled"] = False
-        if place.round.profiled and launcher is None and profiled:
-            added = self._add_collectors(spec, place.app, place.host_plan, context)
-        if app.attach:
-            with self.blaming("apps", place.app, "attach"):
-                spec["attach"] = self.attach(app, context)
-            return spec
         problems = Problems()
-        with problems.gathering():
-            self._add_launch(spec, place, context, launcher)
+        if launcher == "":
+            spec["background"] = place.task is None
+        else:
+            with problems.gathering():
+                self._add_launch(spec, place, context, launcher)
         with problems.gathering():
             self._add_environment(spec, place, context, added)
         if place.rank is None:
@@ -134,25 +133,46 @@ class Planner:
         problems.raise_any()
         return spec
 
-    def attach(self, app: App, context: Context) -> dict[str, str]:
+    def target(self, app: App, context: Context) -> Target:
         assert app.attach
-        wanted = app.attach.model_dump(exclude_none=True)
-        found = {key: self.renderer.text(value, context) for key, value in wanted.items()}
-        if not found.get("pid", "1").isdigit():
-            raise TemplateError(f'"{found["pid"]}" is not a process id. Give a number.')
-        return found
+        ((by, template),) = app.attach.model_dump(exclude_none=True).items()
+        text = self.renderer.text(template, context)
+        if by == "pid" and not text.isdigit():
+            raise TemplateError(f'"{text}" is not a process id. Give a number.')
+        return checked(Target, {"by": by, "text": text})
+
+    def _base(
+        self, place: Placement, context: Context, is_app: bool
+    ) -> tuple[Workload, dict[str, str]]:
+        """Also the variables that its collectors need in the app's environment."""
+        app = self.cluster.apps[place.app]
+        chosen = app.mpi.profile_ranks if app.mpi else None
+        is_profiled = (
+            place.profiled and place.round.profiled and (not chosen or place.rank in chosen)
+        )
+        planned = (
+            self._collectors(place.app, place.host, context)
+            if is_app and is_profiled
+            else PlannedCollectors()
+        )
+        base = bare(place.id, place.app, scripts=planned.scripts, background=is_background(app))
+        base["collectors"], base["auto"] = (
+            planned.specs,
+            place.task is not None or place.rank is not None,
+        )
+        base["about"].update({"round": place.round.id, "rank": place.rank, "task": place.task})
+        base["about"].update({"attempt": place.attempt, "profiled": place.profiled})
+        return base, planned.environment
+
+    def _collectors(self, app: str | None, host: HostPlan, context: Context) -> PlannedCollectors:
+        with self.blaming(*(("apps", app) if app else ()), "collect"):
+            return plan_collectors(self.request, self.renderer, host, app, context, self.run)
 
     def _add_launch(
-        self, spec: Spec, place: Placement, context: Context, launcher: Verbatim | None
+        self, spec: LaunchedSpec, place: Placement, context: Context, launcher: Verbatim | None
     ) -> None:
         app = self.cluster.apps[place.app]
         assert app.run
-        spec["cwd"] = "/".join(filter(None, [place.app, place.sandbox]))
-        spec["sudo"] = app.sudo
-        spec["gated"] = not spec["auto"] or bool(spec.get("collectors"))
-        if launcher == "":
-            spec["background"] = place.task is None
-            return
         with self.blaming("apps", place.app, "run"):
             command = launcher or self.renderer.command(app.run, context)
         spec["about"]["command"] = command.removeprefix("exec ").strip()[:2000]
@@ -166,7 +186,7 @@ class Planner:
                     "templates/launch/app.sh.j2 lacks {{ gate }}. Put it before the command."
                 )
         if app.timestamps:
-            spec["clock_shift"] = place.host_plan.clock_shift
+            spec["clock_shift"] = place.host.clock_shift
 
     def _launch_options(self, app: App, context: Context) -> dict[str, Any]:
         def text(template: str | None) -> str | None:
@@ -185,14 +205,14 @@ class Planner:
         }
 
     def _add_environment(
-        self, spec: Spec, place: Placement, context: Context, added: dict[str, str]
+        self, spec: LaunchedSpec, place: Placement, context: Context, added: dict[str, str]
     ) -> None:
         app = self.cluster.apps[place.app]
         ours = {
             "RUN_ID": self.run,
             "APP": place.app,
-            "HOST": place.host_plan.host.name,
-            "STAGING": place.host_plan.folder(self.run) + "/staging",
+            "HOST": place.host.host.name,
+            "STAGING": place.host.folder(self.run) + "/staging",
             "TASK_ID": place.task,
             "RANK": place.rank,
         }
@@ -206,7 +226,7 @@ class Planner:
             env[name] = f"{value} {env[name]}" if name in env else value
         spec["env"] = env
 
-    def _add_surroundings(self, spec: Spec, place: Placement, context: Context) -> None:
+    def _add_surroundings(self, spec: LaunchedSpec, place: Placement, context: Context) -> None:
         app, renderer = self.cluster.apps[place.app], self.renderer
         has_launch = "launch.sh" in spec["scripts"]
         ready = app.ready if has_launch else None
@@ -218,9 +238,10 @@ class Planner:
                     spec["scripts"][f"{name}.sh"] = renderer.script("launch/step.sh", given)
         if ready:
             with self.blaming("apps", place.app, "ready"):
-                spec["ready"] = {"timeout": ready.timeout} | _proof(
-                    *(text and renderer.text(text, context) for text in (ready.port, ready.log))
+                port, log = (
+                    text and renderer.text(text, context) for text in (ready.port, ready.log)
                 )
+                spec["ready"] = _readiness(port, log, ready.timeout)
         if app.render:
             with self.blaming("apps", place.app, "render"):
                 spec["rendered"] = {
@@ -235,25 +256,34 @@ class Planner:
             spec["sweep"] = True
         spec["timeout"] = app.timeout
 
-    def _add_collectors(
-        self, spec: Spec, app: str | None, host_plan: HostPlan, context: Context
-    ) -> dict[str, str]:
-        """Returns the variables that they need in the app's environment."""
-        with self.blaming(*(("apps", app) if app else ()), "collect"):
-            planned = plan_collectors(
-                self.request, self.renderer, host_plan, app, context, self.run
-            )
-        spec["scripts"] |= planned.scripts
-        spec["collectors"] = planned.specs
-        return planned.environment
+
+def bare(id: str, app: str | None, scripts: dict[str, str], background: bool) -> Workload:
+    about: About = {
+        "app": app, "round": None, "rank": None, "task": None, "attempt": 1, "role": None,
+        "profiled": True, "command": None, "queued": None, "scheduled": None,
+    }  # fmt: skip
+    return {
+        "id": id, "about": about, "background": background, "deferred": False, "auto": False,
+        "scripts": scripts, "collectors": [],
+    }  # fmt: skip
 
 
-def _proof(port: str | None, log: str | None) -> Spec:
+def launching(base: Workload, cwd: str) -> LaunchedSpec:
+    return {
+        **base, "kind": "launched", "cwd": cwd, "env": {}, "sudo": False, "gated": False,
+        "timeout": None, "lifetime": None, "clock_shift": None, "ready": None, "rendered": {},
+        "links": [], "fetch": [], "sweep": False,
+    }  # fmt: skip
+
+
+def _readiness(port: str | None, log: str | None, timeout: float) -> Readiness:
     if port is not None:
         if not port.isdigit() or not 0 < int(port) < 65536:
             raise TemplateError(f'"{port}" is not a port. Give a number from 1 to 65535.')
-        return {"port": int(port)}
+        return {"by": "port", "text": port, "timeout": timeout}
+    if log is None:
+        return {"by": "command", "text": "", "timeout": timeout}
     try:
-        return {} if log is None else {"log": re.compile(log).pattern}
+        return {"by": "log", "text": re.compile(log).pattern, "timeout": timeout}
     except re.error as error:
         raise TemplateError(f"bad regular expression: {error}. Escape the value.") from None

@@ -29,9 +29,25 @@ class Result(TypedDict):
     unmatched: list[str]  # patterns of `fetch`
 
 
+def result(status: Status, reason: Reason | None) -> Result:
+    """Of a workload that never ran, or of which no more is known."""
+    return {
+        "status": status,
+        "reason": reason,
+        "exit": None,
+        "setup": None,
+        "start": None,
+        "end": None,
+        "command": None,
+        "note": None,
+        "unmatched": [],
+    }
+
+
 class ProcessName(TypedDict):
     pid: int
     command: str
+    signal: NotRequired[str]  # that ended it
 
 
 class Setting(TypedDict):
@@ -79,13 +95,13 @@ class Over(_Event, Result):
     unit: str
 
 
-class _OfRecording(_Event):
+class OfRecording(_Event):
     unit: str
     collector: str
     window: str | None
 
 
-class ToolStarted(_OfRecording):
+class ToolStarted(OfRecording):
     e: Literal["collector"]
     pid: int
     start: int | None  # in the kernel's ticks; with the pid, it names one process for good
@@ -93,13 +109,13 @@ class ToolStarted(_OfRecording):
     spec: Cleanup
 
 
-class Recording(_OfRecording):
+class Recording(OfRecording):
     e: Literal["recording"]
     origin: float | None  # from which the tool counts its times
     wall: float  # Unix time minus monotonic time
 
 
-class Unarmed(_OfRecording):
+class Unarmed(OfRecording):
     e: Literal["unarmed"]
     words: str
     required: bool
@@ -122,11 +138,11 @@ class RecordingResult(TypedDict):
     notes: list[str]
 
 
-class Recorded(_OfRecording, RecordingResult):
+class Recorded(OfRecording, RecordingResult):
     e: Literal["recorded"]
 
 
-class Processed(_OfRecording):
+class Processed(OfRecording):
     e: Literal["processed"]
     lead: float | None  # of the monotonic clock over the one that stamped the samples
     failure: str | None
@@ -195,3 +211,9 @@ Event = (
     | (ToolStarted | Recording | Unarmed | Recorded | Processed)
     | (Marked | Expecting | Enrolled | GroupMade | Capped | Killed | Ending | Finished)
 )
+
+
+def leftovers(finished: Finished) -> list[str]:
+    """What a host could not clean up, for people."""
+    living = [f"{one['command']} (pid {one['pid']}) would not end." for one in finished["left"]]
+    return living + finished["failures"]

@@ -10,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from .wire import Message
+    from .replies import Piece
 
 _DEEPEST = 64
 _EMPTY = hashlib.sha256().hexdigest()
@@ -35,11 +35,11 @@ def walk(path: str, name: str, follow: bool = False) -> Iterator[tuple[str, str,
             yield from walk(path + "/" + entry, name + "/" + entry if name else entry, follow)
 
 
-def pieces(path: str, name: str, status: os.stat_result) -> Iterator[tuple[Message, bytes]]:
+def pieces(path: str, name: str, status: os.stat_result) -> Iterator[tuple[Piece, bytes]]:
     if stat.S_ISDIR(status.st_mode):
-        yield {"folder": name}, b""
+        yield {"e": "folder", "folder": name}, b""
         return
-    digest, left = hashlib.sha256(), status.st_size
+    digest, left, mode = hashlib.sha256(), status.st_size, status.st_mode & 0o777
     with open(path, "rb", buffering=0) as file:
         while True:
             data = file.read(min(left, _PIECE))
@@ -47,8 +47,8 @@ def pieces(path: str, name: str, status: os.stat_result) -> Iterator[tuple[Messa
             left -= len(data)
             if not data or not left:
                 break
-            yield {"file": name}, data
-    yield {"file": name, "sha256": digest.hexdigest(), "mode": status.st_mode & 0o777}, data
+            yield {"e": "file", "file": name, "sha256": None, "mode": mode}, data
+    yield {"e": "file", "file": name, "sha256": digest.hexdigest(), "mode": mode}, data
 
 
 def checksum(path: str) -> str:
@@ -78,22 +78,22 @@ class Receiver:
         self._fd = -1
         self._digest = hashlib.sha256()
 
-    def take(self, message: Message, payload: bytes) -> bool:
+    def take(self, piece: Piece, payload: bytes) -> bool:
         """Whether this piece completed a file."""
-        name: str = message["file"] if "file" in message else message["folder"]
+        name = piece["file"] if piece["e"] == "file" else piece["folder"]
         if not is_inside(name) or self._name not in (None, name):
             raise ValueError(f"a file has the unsafe name {str(name)[:200]!r}")
         self._room -= max(len(payload), _LEAST_COST)
         if self._room < 0:
             raise ValueError("the files are larger than max_bytes allows")
-        if "file" not in message:
+        if piece["e"] == "folder":
             self._make(name)
             return False
         path = self._root + "/" + name
         part = os.path.dirname(path) + "/.fleetprof-part"
         if self._name is None:
             self._make(os.path.dirname(name))
-            if not payload and message.get("sha256") == _EMPTY:  # it cannot be cut short
+            if not payload and piece["sha256"] == _EMPTY:  # it cannot be cut short
                 os.close(os.open(path, _NEW_FILE, 0o666))
                 return True
             self._fd = os.open(part, _NEW_FILE, 0o666)
@@ -101,12 +101,11 @@ class Receiver:
         self._digest.update(payload)
         while payload:
             payload = payload[os.write(self._fd, payload) :]
-        if "sha256" not in message:
+        if piece["sha256"] is None:
             return False
-        if message["sha256"] != self._digest.hexdigest():
+        if piece["sha256"] != self._digest.hexdigest():
             raise ValueError(f"{name} does not match its checksum")
-        mode = message.get("mode")
-        if isinstance(mode, int) and mode & 0o100:
+        if piece["mode"] & 0o100:
             os.fchmod(self._fd, 0o755)
         self._name = None
         os.close(self._fd)

@@ -10,22 +10,21 @@ import os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping
     from typing import Any
-
-    Message = dict[str, Any]
 
 LONGEST_LINE = 8 << 20
 LONGEST_PAYLOAD = 1 << 20
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 
 
-def encode(message: Message, payload: bytes = b"") -> bytes:
+def encode(message: Mapping[str, object], payload: bytes = b"") -> bytes:
     if payload:
         message = dict(message, bytes=len(payload))
-    return os.fsencode(_encode(message)) + b"\n" + payload
+    return os.fsencode(_encode(dict(message))) + b"\n" + payload
 
 
-def decode(line: bytes) -> Message:
+def decode(line: bytes) -> dict[str, Any]:
     try:
         message = json.loads(os.fsdecode(line))
     except (ValueError, RecursionError):
@@ -41,12 +40,12 @@ class Decoder:
     def __init__(self) -> None:
         self._buffer = bytearray()
         self._searched = 0
-        self._header: Message | None = None
+        self._header: dict[str, Any] | None = None
 
     def feed(self, data: bytes) -> None:
         self._buffer += data
 
-    def take(self) -> tuple[Message, bytes] | None:
+    def take(self) -> tuple[dict[str, Any], bytes] | None:
         buffer = self._buffer
         if self._header is None:
             end = buffer.find(b"\n", self._searched)

@@ -1,5 +1,7 @@
 """The table of checks: a row for each set of hosts with the same outcome."""
 
+from collections.abc import Sequence
+
 from fleetprof.report.terminal import STYLES, make_console, plain, table
 from fleetprof.run.inspection import Results
 from fleetprof.text import by_outcome, fold_hosts
@@ -30,7 +32,7 @@ def show_checks(results: Results, other_failures: list[str]) -> None:
             console.print(plain("\n" + "\n".join(lines), STYLES.get(level, "red")), soft_wrap=True)
 
 
-def _cell(found: list[tuple[str, str, str]], topic: str) -> tuple[str, str]:
+def _cell(found: Sequence[tuple[str, str, str]], topic: str) -> tuple[str, str]:
     outcomes = [(level, text) for its, level, text in found if its == topic]
     if not outcomes:
         return "-", "dim"

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from fleetprof.run.fleet import Progress, View
+from fleetprof.run.progress import Progress, View
 from fleetprof.text import fold_hosts, printable
 
 if TYPE_CHECKING:

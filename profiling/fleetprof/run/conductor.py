@@ -1,35 +1,39 @@
-"""A whole run: check, stage, measure, finish, collect."""
+"""A whole run: check, stage, measure, finish, collect. It joins the links to the scheduler."""
 
+import contextlib
 import secrets
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from fleetprof.errors import CheckError, UsageError
+from fleetprof import debug
+from fleetprof.errors import CheckError, InternalError, UsageError
 from fleetprof.live.handlers import Handler
+from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.preview import preview
-from fleetprof.plan.request import Request, Round
+from fleetprof.plan.request import Request
 from fleetprof.plan.units import Planner
-from fleetprof.run.apps import Stage, Units
-from fleetprof.run.checks import Checked, check_host, cpu_list
+from fleetprof.protocol.events import Event
+from fleetprof.protocol.requests import Identity, Orders
+from fleetprof.run.cleanup.finishing import bring_home, finish_all
 from fleetprof.run.control import Control
-from fleetprof.run.dvm import Dvms
-from fleetprof.run.finishing import finish_all
-from fleetprof.run.fleet import Fleet, View
-from fleetprof.run.lane import Door, Lane
-from fleetprof.run.links.session import Message
-from fleetprof.run.record import Recorder, describe
-from fleetprof.run.rounds import RoundRun
+from fleetprof.run.links.checks import Checked, check_host, cpu_list
+from fleetprof.run.links.clock import now
+from fleetprof.run.links.fleet import Fleet, Listener
+from fleetprof.run.links.link import AgentAddress, HostLink, LinkEvent
+from fleetprof.run.links.transfers import ship
+from fleetprof.run.progress import View
+from fleetprof.run.record import RunLog, describe, hide_secrets
+from fleetprof.run.schedule.context import Record, RunContext, Say, Send, Verdict
+from fleetprof.run.schedule.scheduler import Scheduler
 from fleetprof.run.streaming import Streaming, check_sinks
-from fleetprof.run.transfers import ship
-from fleetprof.store.log import Appender, RunLock, journal_path
+from fleetprof.store.control_socket import answering
+from fleetprof.store.log import RunLock
 from fleetprof.store.manifest import write_manifest
 from fleetprof.store.runs import new_run
 from fleetprof.text import by_outcome
-
-_ACTIVITIES = {"unit": "preparing", "started": "running", "ending": "finishing"}
 
 
 @dataclass(frozen=True)
@@ -40,10 +44,10 @@ class Ended:
 
 
 def fleet_for(request: Request, view: View) -> Fleet:
+    hide_secrets(request)
+    preview(request)  # every template's mistakes, before any host is touched
     hosts = request.cluster.hosts
-    return Fleet(
-        {h.name: Door(h.route, h.tools.get("python"), request.password) for h in hosts}, view
-    )
+    return Fleet({host.name: AgentAddress.of(host, request.password) for host in hosts}, view)
 
 
 class Conductor:
@@ -52,99 +56,111 @@ class Conductor:
         request: Request,
         out: Path,
         view: View,
-        role: str = "controller",
+        is_detached: bool = False,
         handlers: Sequence[Handler] = (),
     ) -> None:
-        preview(request)  # every template's mistakes, before any host is touched
+        debug.keep_in(None)
         self._request, self._cluster, self._out = request, request.cluster, out
-        self._role, self._handlers = role, handlers
-        self._planner = Planner(request, "check")
+        self._is_detached, self._handlers = is_detached, handlers
+        self._checker = Planner(request, "check")
         self.fleet = fleet_for(request, view)
-        self.control = Control(self.fleet)
+        self.control = Control(lambda: self.fleet.call(lambda: None))
         self.lock: RunLock | None = None
+        # What the hosts' threads hand over, and the two steps that they take together.
         self._checked: dict[str, Checked] = {}
-        self._synced: set[str] = set()
-        self._awaited: set[str] = set()
-        self._go_sync, self._go_stage = threading.Event(), threading.Event()
-        self._refusals: list[tuple[str, str]] = []
-        self._round: RoundRun | None = None
-        self._has_measured = False
+        self._may_sync, self._may_stage = threading.Event(), threading.Event()
+        self._begun: Future[tuple[RunLog, float | None]] = Future()
 
-    def run(self, on_measuring: Callable[[Path], None] = lambda folder: None) -> Ended:
+    def run(self, on_measuring: Callable[[Path], None], is_held_open: bool = False) -> Ended:
         """The run's lock stays held, for whoever goes on to publish it."""
-        with self.fleet, self.fleet.catching_signals():
+        fleet = self.fleet
+        with fleet, fleet.catching_signals(), contextlib.ExitStack() as stack:
+            stack.callback(self.control.close)
+            hosts = self._check()
+            log = self._create(hosts)
+            context, planner = RunContext(hosts, now), Planner(self._request, log.folder.name)
+            scheduler = Scheduler(context, planner, is_held_open)
+            streaming = Streaming(context, planner, fleet, log, self._handlers)
+            driver = _Driver(scheduler, context, fleet, log, self.control, on_measuring)
+            fleet.listeners += [driver, streaming]
+            self._begun.set_result((log, streaming.pace))
+            self._may_sync.set()  # clocks are compared while nothing else is going on
+            fleet.wait(lambda: fleet.busy <= context.clocks.keys())
+            self._may_stage.set()
             try:
-                self._check()
-                self._begin()
-                with self.control.serving(self._stage), self._streaming:
-                    outcome = self._play(on_measuring)
-                    self._finish(outcome)
-            finally:
-                self.fleet.abandon()  # first, so that no lane takes its release for a go-ahead
-                self._go_sync.set()
-                self._go_stage.set()
-        recorder = self._stage.recorder
-        recorder.close(
-            interrupted=bool(self.fleet.interrupts),
-            complete=outcome[0] == "ok",
-            failed=bool(self._refusals) and not self._any_released,
+                stack.enter_context(answering(log.folder, self.control.ask))
+            except OSError as error:
+                log.warn(f"begin, end and cancel cannot reach this run: {error.strerror}.")
+            with streaming:
+                verdict = driver.play()
+                finish_all(fleet, log, verdict, self._request.wait)
+        refusals = [] if scheduler.any_released else by_outcome(scheduler.refusals)
+        interrupted, complete = bool(fleet.interrupts), verdict.status == "ok"
+        log.close(
+            {
+                "e": "outcome",
+                "interrupted": interrupted,
+                "complete": complete,
+                "failed": bool(refusals),
+            }
         )
-        refusals = [] if self._any_released else by_outcome(self._refusals)
-        return Ended(recorder.folder, bool(self.fleet.interrupts), refusals)
+        if driver.bug:
+            raise InternalError(driver.bug, "The run was stopped and collected; `report` shows it.")
+        return Ended(log.folder, interrupted, refusals)
 
-    def _work(self, lane: Lane) -> None:
-        host = next(host for host in self._cluster.hosts if host.name == lane.name)
-        lane.patience, lane.journal_room = self._cluster.reconnect, self._cluster.max_bytes + 2**26
-        lane.connect()
-        checked = check_host(lane.session, self._planner, host, self._needs_thorough_checks())
-        lane.tell("checked", checked=checked)
-        lane.await_signal(self._go_sync)
+    def _work(self, link: HostLink) -> None:
+        """The thread of one host."""
+        request, cluster = self._request, self._cluster
+        host = next(host for host in cluster.hosts if host.name == link.name)
+        link.patience = cluster.reconnect
+        link.connect()
+        # Otherwise all collectors are armed before any app starts, which is then their proof.
+        thorough = any(
+            app.after or app.mpi or app.pool or app.setup for app in cluster.apps.values()
+        )
+        checked = check_host(link.session, self._checker, host, thorough)
+        self.fleet.call(lambda: self._on_checked(link.name, checked))
+        link.await_signal(self._may_sync)
+        (log, pace), plan = self._begun.result(), checked.host_plan
+        link.keep_journal(log.folder, log.manifest)
 
         def resume() -> None:
-            check_host(lane.session, self._planner, host, False)  # for its sudo and its PATH
+            check_host(link.session, self._checker, host, False)  # for its sudo and its PATH
 
-        lane.persist(lambda: lane.synchronise(self.fleet.turns), resume)
-        lane.await_signal(self._go_stage)
-        about: Message = {
-            "run": self._planner.run,
-            "host": lane.name,
+        link.persist(lambda: link.synchronise(self.fleet.clock_sync), resume)
+        link.await_signal(self._may_stage)
+        identity: Identity = {
+            "run": log.folder.name,
+            "host": link.name,
+            "hostname": plan.facts["hostname"],
             "token": secrets.token_hex(12),
-        }
-        about |= {
-            "hostname": checked.host_plan.facts["hostname"],
             "tag": 1 << 39 | secrets.randbits(39),
+        }
+        orders: Orders = {
+            "timeout": request.timeout,
+            "wait": request.wait,
+            "max_bytes": cluster.max_bytes,
+            "sysfs": host.sysfs,
+            "collector_cpus": cpu_list(host.collector_cpus),
+            "tune": {"sysctl": cluster.tune.sysctl, "governor": cluster.tune.governor},
+            "live": pace,
         }
 
         def stage() -> None:
-            lane.session.ask("create", workdir=checked.host_plan.workdir, about=about)
-            ship(lane, self._request)
-            lane.session.ask("start", plan=self._host_plan(checked))
+            link.session.do({"op": "create", "workdir": plan.workdir, "identity": identity})
+            ship(link.session, link.name, request)
+            link.session.do({"op": "start", "orders": orders})
 
-        lane.persist(stage, resume)
-        lane.follow(self._role, self._request.wait)
-        lane.tell("finished")
-        self._stage.recorder.bring_home(lane)
+        link.persist(stage, resume)
+        link.follow("detached" if self._is_detached else "controller", request.wait)
+        bring_home(link, self.fleet, log)
 
-    def _needs_thorough_checks(self) -> bool:
-        apps = self._cluster.apps.values()
-        return any(app.after or app.mpi or app.pool or app.setup for app in apps)
+    def _on_checked(self, host: str, checked: Checked) -> None:
+        self._checked[host], self.fleet.progress.hosts[host] = checked, "checked"
 
-    def _host_plan(self, checked: Checked) -> dict[str, Any]:
-        host = checked.host_plan.host
-        return {
-            "timeout": self._request.timeout,
-            "wait": self._request.wait,
-            "max_bytes": self._cluster.max_bytes,
-            "sysfs": host.sysfs,
-            "collector_cpus": cpu_list(host.collector_cpus),
-            "tune": self._cluster.tune.model_dump(exclude_defaults=True, exclude={"drop_caches"}),
-            "live": self._streaming.pace,
-        }
-
-    def _check(self) -> None:
+    def _check(self) -> dict[str, HostPlan]:
         fleet = self.fleet
         fleet.progress.phase = "check"
-        fleet.listeners.append(self._on_preparation)
         fleet.start(self._work)
         problems = check_sinks(self._cluster)
         fleet.wait(lambda: fleet.interrupts or fleet.busy <= self._checked.keys())
@@ -152,28 +168,15 @@ class Conductor:
             raise KeyboardInterrupt
         failures = [(h, text) for h, one in self._checked.items() for text in one.texts("failed")]
         if not self._cluster.skip_unreachable or not self._checked:
-            failures += [(host, trouble["text"]) for host, trouble in fleet.troubles.items()]
+            failures += fleet.troubles.items()
         if failures or problems:
-            order = {name: index for index, name in enumerate(fleet.lanes)}
+            order = {name: index for index, name in enumerate(fleet.links)}
             raise CheckError(*by_outcome(sorted(failures, key=lambda f: order[f[0]])), *problems)
+        return {name: self._checked[name].host_plan for name in fleet.links if name in fleet.busy}
 
-    def _on_preparation(self, lane: Lane, message: Message) -> None:
-        if message["news"] == "checked":
-            self._checked[lane.name] = message["checked"]
-            self.fleet.progress.hosts[lane.name] = "checked"
-        elif message["news"] == "clock":
-            self._synced.add(lane.name)
-            self._checked[lane.name].host_plan.clock_shift = message["sync"].shift
-
-    def _begin(self) -> None:
-        fleet = self.fleet
-        host_plans = {
-            name: self._checked[name].host_plan for name in fleet.lanes if name in self._checked
-        }
+    def _create(self, hosts: dict[str, HostPlan]) -> RunLog:
         folder = new_run(self._out)
-        self._planner.run = folder.name
-        unreachable = {host: trouble["text"] for host, trouble in fleet.troubles.items()}
-        manifest = describe(self._request, folder.name, host_plans, unreachable)
+        manifest = describe(self._request, folder.name, hosts, self.fleet.troubles)
         try:
             self.lock = RunLock(folder)
             self.lock.acquire()
@@ -182,138 +185,75 @@ class Conductor:
             raise UsageError(
                 f"{folder}: cannot be written: {error.strerror}. Change --out."
             ) from None
-        recorder = Recorder(fleet, folder, manifest)
-        self._stage = Stage(fleet, self._planner, recorder, host_plans, {})
-        self._hosts, self._dvms = Units(self._stage), Dvms(self._stage)
-        self._streaming = Streaming(self._stage, self._handlers)
-        fleet.listeners.append(self._on_news)
-        recorder.phase("stage")
-        for text in by_outcome(
-            (h, t) for h, one in self._checked.items() for t in one.texts("note")
-        ):
-            recorder.warn(text)
-        for name, host_plan in host_plans.items():
-            fleet.lanes[name].folder = host_plan.folder(folder.name)
-            fleet.lanes[name].journal = Appender(journal_path(folder, name))
-        # Clocks are compared while nothing else is going on.
-        self._go_sync.set()
-        fleet.wait(lambda: fleet.busy <= self._synced)
-        self._awaited = set(host_plans)  # those that are left
-        self._go_stage.set()
+        log = RunLog(self.fleet, folder, manifest)
+        log.add({"e": "phase", "phase": "stage"})
+        notes = ((host, text) for host, one in self._checked.items() for text in one.texts("note"))
+        for text in by_outcome(notes):
+            log.warn(text)
+        return log
 
-    def _on_news(self, lane: Lane, message: Message) -> None:
-        host, news, kind = lane.name, message["news"], message.get("e")
-        if news in ("trouble", "closed", "finished") or kind == "ending":
-            self._on_gone(host, message)
-        if news != "event":
-            return
-        if kind in ("begun", "swept"):
-            self._awaited.discard(host)
-        elif kind == "refused":
-            self._refusals.append((host, message["text"]))
-        elif kind == "unarmed" and message["required"] and not self._any_released:
-            collector = next(
-                c.collector for c, _ in self._checked[host].host_plan.collectors
-                if c.collector.name == message["collector"]
-            )  # fmt: skip
-            why = collector.diagnose(message["words"], self._checked[host].host_plan.facts)
-            self._refusals.append((host, why))
-        if kind in _ACTIVITIES and (kind != "unit" or "task" not in message):
-            self.fleet.progress.hosts[host] = _ACTIVITIES[kind]
-        for listener in (self._hosts, self._dvms, self.control, self._round):
-            if listener:
-                listener.on_event(host, message)
 
-    def _on_gone(self, host: str, message: Message) -> None:
-        """The host takes no further part: it is lost, or is ending the run by itself."""
-        if self._stage.host_plans.pop(host, None) is None:
-            return
-        may_go = message.get("lost") and self._cluster.skip_unreachable
-        if message["news"] == "trouble" and not (self._any_released or may_go):
-            self._refusals.append((host, message["text"]))
-        self._awaited.discard(host)
-        for listener in (self._hosts, self._dvms, self.control, self._round):
-            if listener:
-                listener.on_gone(host)
+@dataclass
+class _Driver(Listener):
+    """Tells the scheduler what the hosts say, and carries out what it decides."""
 
-    @property
-    def _any_released(self) -> bool:
-        return self._has_measured or bool(self._round and self._round.any_released)
+    scheduler: Scheduler
+    context: RunContext
+    fleet: Fleet
+    log: RunLog
+    control: Control
+    on_measuring: Callable[[Path], None]
+    bug: str | None = None
 
-    def _is_cut_short(self) -> bool:
-        stopped = self.fleet.interrupts or self.control.is_told_to_stop()
-        return bool(stopped or self._refusals or not self._stage.host_plans)
+    def play(self) -> Verdict:
+        try:
+            self.fleet.wait(self._advance)
+        except Exception as error:  # whatever it is, the hosts must not be left running
+            self.bug = debug.our_bug(error)
+            self.log.warn(self.bug)
+            self.control.close()
+        return self.scheduler.verdict or Verdict("killed", {"cause": "aborted"})
 
-    def _play(self, on_measuring: Callable[[Path], None]) -> tuple[str, str]:
-        """The status and the reason with which to stop what still runs."""
-        stage = self._stage
-        self._await_hosts()
-        if not self._is_cut_short():
-            for host, host_plan in stage.host_plans.items():
-                self._hosts.add(host, self._planner.host_unit(host_plan))
-            self._refusals += self._dvms.start(self._is_cut_short)
-        for index, round in enumerate(self._request.rounds):
-            if index or self._cluster.tune.drop_caches:
-                self._sweep(index)
-            if self._is_cut_short():
-                break
-            try:
-                failure = self._play_round(round, on_measuring)
-            except UsageError as error:  # a template that fails only for a later task
-                stage.recorder.warn(str(error))
-                self._refusals.append(("controller", str(error)))
-                break
-            if failure:
-                return "killed", failure
-        if self.fleet.interrupts:
-            return "killed", "the run was interrupted"
-        if self._refusals or not stage.host_plans:
-            return "killed", "the run could not go on"
-        return "ok", "the run is over"
+    def on_event(self, host: str, event: Event) -> None:
+        self.scheduler.on_event(host, event)
 
-    def _play_round(self, round: Round, on_measuring: Callable[[Path], None]) -> str | None:
-        stage, is_last = self._stage, round is self._request.rounds[-1]
-        if round.id:
-            about = {
-                key: getattr(round, key)
-                for key in ("id", "labels", "variant", "warmup", "profiled")
-            }
-            stage.recorder.add("round", **about)
-            self.fleet.view.say(f"round {round.id}")
-        playing = self._round = self.control.round = RoundRun(
-            stage, round, self._hosts, self._is_cut_short
-        )
+    def on_link(self, event: LinkEvent) -> None:
+        if event["e"] == "clock":
+            self.context.clocks[event["host"]] = event
+            if plan := self.context.hosts.get(event["host"]):
+                plan.clock_shift = event["shift"]
+        elif event["e"] == "trouble":
+            self.scheduler.on_trouble(event["host"], event["text"], event["lost"])
+        elif event["e"] in ("followed", "closed"):
+            self.scheduler.on_gone(event["host"])
 
-        def measuring() -> None:
-            if not (self._has_measured or playing.failure or self._is_cut_short()):
-                self._has_measured = True
-                stage.recorder.phase("measure")
-                on_measuring(stage.recorder.folder)
+    def on_tick(self) -> None:
+        for pool in self.scheduler.pools:
+            if pool.began:
+                self.fleet.progress.pools[pool.name] = pool.finished, pool.total, pool.began
 
-        playing.play(lambda: is_last and self.control.is_held_open, measuring)
-        if not is_last and not playing.failure and not self._is_cut_short():
-            playing.stop("ok", "the round is over")
-            self.fleet.wait(lambda: playing.is_done() or self._is_cut_short())
-        return playing.failure
+    def _advance(self) -> Verdict | None:
+        self.scheduler.interrupts = self.fleet.interrupts
+        self.control.serve(self.scheduler)
+        while actions := self.scheduler.advance():
+            for action in actions:
+                match action:
+                    case Send(host, command):
+                        self.fleet.links[host].command(command)
+                    case Say(text):
+                        self.fleet.view.say(text)
+                    case Record():
+                        self._record(action)
+            self.fleet.flush()
+        return self.scheduler.verdict
 
-    def _sweep(self, index: int) -> None:
-        """No round starts beside what an earlier one left running."""
-        self._awaited = set(self._stage.host_plans)
-        for host in self._awaited:
-            drop = self._cluster.tune.drop_caches
-            self._stage.command(host, "sweep", drop_caches=drop, once=f"_sweep-{index}")
-        self._await_hosts()
-
-    def _await_hosts(self) -> None:
-        self.fleet.wait(lambda: not self._awaited or self._is_cut_short())
-
-    def _finish(self, outcome: tuple[str, str]) -> None:
-        fleet, recorder = self.fleet, self._stage.recorder
-        if fleet.interrupts:
-            fleet.view.say("Stopping and collecting. Interrupt again to kill at once.")
-        self.control.close_windows()
-        recorder.phase("finish")
-        if self._round and self._stage.dvms:  # its jobs end before a DVM does
-            self._round.stop(*outcome)
-            fleet.wait(lambda: (self._round and self._round.is_done()) or fleet.interrupts > 1, 15)
-        finish_all(fleet, recorder, outcome, self._request.wait)
+    def _record(self, action: Record) -> None:
+        self.log.add(entry := action.entry)
+        if entry["e"] == "round":
+            self.fleet.view.say(f"round {entry['id']}")
+        elif entry["e"] == "phase" and entry["phase"] == "measure":
+            self.on_measuring(self.log.folder)
+        elif entry["e"] == "phase":
+            self.control.close()
+            if self.fleet.interrupts:
+                self.fleet.view.say("Stopping and collecting. Interrupt again to kill at once.")

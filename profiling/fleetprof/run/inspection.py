@@ -1,34 +1,26 @@
 """`check` by itself."""
 
-from fleetprof.plan.preview import preview
 from fleetprof.plan.request import Request
 from fleetprof.plan.units import Planner
-from fleetprof.run.checks import Checked, check_host
 from fleetprof.run.conductor import fleet_for
-from fleetprof.run.fleet import View
-from fleetprof.run.lane import Lane
+from fleetprof.run.links.checks import CheckResult, check_host
+from fleetprof.run.links.link import HostLink
+from fleetprof.run.progress import NoView
 
-Results = dict[str, list[tuple[str, str, str]]]  # by host: topic, level, text
+Results = dict[str, list[tuple[str, CheckResult, str]]]  # by host: topic, result, text
 
 
-def inspect(request: Request, view: View) -> Results:
-    preview(request)
+def inspect(request: Request) -> Results:
     planner, hosts = Planner(request, "check"), {host.name: host for host in request.cluster.hosts}
-    checked: dict[str, Checked] = {}
+    found: Results = {}
 
-    def work(lane: Lane) -> None:
-        lane.connect()
-        checked[lane.name] = check_host(
-            lane.session, planner, hosts[lane.name], thorough=True, survey_tools=True
-        )
+    def work(link: HostLink) -> None:
+        link.connect()
+        found[link.name] = check_host(
+            link.session, planner, hosts[link.name], thorough=True, survey_tools=True
+        ).results
 
-    with fleet_for(request, view) as fleet:
-        fleet.progress.phase = "check"
+    with fleet_for(request, NoView()) as fleet:
         fleet.start(work)
         fleet.wait(lambda: not fleet.busy)
-    return {
-        host: list(checked[host].results)
-        if host in checked
-        else [("reach", "failed", fleet.troubles[host]["text"])]
-        for host in hosts
-    }
+    return {host: found.get(host) or [("reach", "failed", fleet.troubles[host])] for host in hosts}

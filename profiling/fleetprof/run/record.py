@@ -2,70 +2,65 @@
 
 import re
 import sys
-import threading
 from pathlib import Path
-from typing import Any
 
-from fleetprof import __version__
+from fleetprof import __version__, debug
 from fleetprof.errors import PartialError
 from fleetprof.plan.choices import Choice
 from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.request import Request
 from fleetprof.plan.tasks import task_count
 from fleetprof.protocol import wire
-from fleetprof.run.fleet import Fleet
-from fleetprof.run.lane import Door, Lane
+from fleetprof.protocol.events import Event
 from fleetprof.run.links.clock import now
-from fleetprof.run.links.session import Message, Refused
-from fleetprof.run.transfers import checksums, collect
-from fleetprof.spec.host import Route
-from fleetprof.spec.model import App
+from fleetprof.run.links.fleet import Fleet, Listener
+from fleetprof.run.links.link import LinkEvent
+from fleetprof.run.links.transfers import checksums
+from fleetprof.spec.model import App, Cluster
+from fleetprof.store.entries import HostEntry, Outcome, RunEntry
 from fleetprof.store.log import Appender, hosts_with, log_path
-from fleetprof.store.manifest import FORMAT, Manifest, write_manifest
+from fleetprof.store.manifest import (
+    FORMAT,
+    Manifest,
+    PlannedApp,
+    PlannedCollector,
+    PlannedHost,
+    write_manifest,
+)
 
 _SECRET = re.compile(r"pass|secret|token|key|credential|auth", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"(?<=://)([^/\s:@]*):[^/\s]*@")
+_ACTIVITIES = {"unit": "preparing", "started": "running", "ending": "finishing"}
 
 
-class Recorder:
-    """Listens to the fleet, and keeps the run's folder true to what has happened."""
+class RunLog(Listener):
+    """Keeps the run's folder, and the view, true to what has happened."""
 
     def __init__(self, fleet: Fleet, folder: Path, manifest: Manifest) -> None:
         self.folder, self.manifest, self._fleet = folder, manifest, fleet
-        self._log = Appender(log_path(folder))
-        fleet.listeners.append(self._on_news)
+        self._file = Appender(log_path(folder))
+        fleet.listeners.append(self)
+        debug.keep_in(folder)
+        debug.log.debug("fleetprof %s, Python %s, run %s", __version__, sys.version, folder.name)
 
-    def add(self, event: str, **fields: Any) -> None:
-        self._log.add(wire.encode({"e": event, "t": now(), **fields}))
-        self._log.flush()
+    @property
+    def error(self) -> OSError | None:
+        return self._file.error
 
-    def warn(self, text: str) -> None:
-        self.add("warning", text=text)
-
-    def phase(self, name: str) -> None:
-        if self._fleet.progress.phase != name:
-            self._fleet.progress.phase = name
-            self.add("phase", phase=name)
+    def add(self, entry: RunEntry | HostEntry) -> None:
+        debug.log.debug("%s", entry)
+        self._file.add(wire.encode({"t": now(), **entry}))
+        self._file.flush()
+        if entry["e"] == "phase":
+            self._fleet.progress.phase = entry["phase"]
             self._fleet.view.update(self._fleet.progress)
 
-    def bring_home(self, lane: Lane) -> None:
-        """In the host's own thread."""
-        if not lane.is_clean and self._fleet.interrupts > 1:
-            return  # killed at once, with stacks yet to be folded
-        collect(lane, self.folder, self.manifest["max_bytes"])
-        noted = threading.Event()
-        self._fleet.call(noted.set)
-        lane.await_signal(noted)
-        if self._log.error:
-            raise Refused(f"the run's log cannot be written: {self._log.error.strerror}.")
-        if lane.is_clean:
-            lane.persist(lambda: lane.session.ask("remove"), lane.reopen)
-            lane.tell("removed")
+    def warn(self, text: str) -> None:
+        self.add({"e": "warning", "text": text})
 
-    def close(self, **outcome: Any) -> None:
-        self.add("outcome", **outcome)
+    def close(self, outcome: Outcome) -> None:
+        self.add(outcome)
         try:
-            for host in hosts_with(self.folder, "collected"):
+            for host in hosts_with(self.folder, "collected") & self.manifest["hosts"].keys():
                 self.manifest["hosts"][host]["checksums"] = checksums(self.folder / "hosts" / host)
             write_manifest(self.folder, self.manifest)
         except OSError as error:
@@ -73,72 +68,64 @@ class Recorder:
                 f"{self.folder} cannot be written: {error.strerror}. Make room, then run `collect`."
             ) from None
 
-    def _on_news(self, lane: Lane, message: Message) -> None:
-        news, host, progress = message["news"], lane.name, self._fleet.progress
-        if news == "clock":
-            sync = message["sync"]
-            self.add(
-                "clock",
-                host=host,
-                t=sync.time,
-                shift=sync.shift,
-                error=sync.error,
-                offset=sync.offset,
-            )
-        elif news == "transfer":
-            progress.hosts[host] = "collecting"
-            progress.transfers[host] = message["done"], message["total"]
-        elif news == "collected":
-            progress.hosts[host] = "done"
-            self.add(news, host=host, files=message["files"], size=message["bytes"])
-        elif news == "trouble":
-            self.add(news, host=host, text=message["text"], lost=message["lost"])
-            if not message["lost"] and lane.seen and not lane.has_finished:
-                self.add("unverified", host=host)
-            self._fleet.view.say(f"{host}: {message['text']}")
-        elif news in ("silent", "back", "removed"):
-            self.add(news, host=host)
-            if news != "removed":
-                text = f"{message['text']} Trying again." if news == "silent" else "it is back."
-                self._fleet.view.say(f"{host}: {text}")
+    def on_event(self, host: str, event: Event) -> None:
+        is_task = event["e"] == "unit" and event["about"]["task"] is not None
+        if event["e"] in _ACTIVITIES and not is_task:
+            self._fleet.progress.hosts[host] = _ACTIVITIES[event["e"]]
+
+    def on_link(self, event: LinkEvent) -> None:
+        host, progress, say = event["host"], self._fleet.progress, self._fleet.view.say
+        match event["e"]:
+            case "transfer":
+                progress.hosts[host] = "collecting"
+                progress.transfers[host] = event["done"], event["total"]
+            case "collected":
+                progress.hosts[host] = "done"
+                self.add(event)
+            case "trouble":
+                self.add(event)
+                link = self._fleet.links[host]
+                if not event["lost"] and link.seen and not link.finished:
+                    self.add({"e": "unverified", "host": host})
+                say(f"{host}: {event['text']}")
+            case "silent" | "back":
+                self.add(event)
+                say(
+                    f"{host}: "
+                    + (f"{event['text']} Trying again." if "text" in event else "it is back.")
+                )
+            case "clock" | "removed":
+                self.add(event)
+
+
+def hide_secrets(request: Request) -> None:
+    """From the debug log. Any of an app's variables may be one."""
+    values = (value for app in request.cluster.apps.values() for value in app.env.values())
+    debug.hide(request.password or "", *values, *_secrets(request.cluster))
+
+
+def _secrets(cluster: Cluster) -> set[str]:
+    named = [*(host.vars for host in cluster.hosts), *(app.env for app in cluster.apps.values())]
+    return {str(value) for one in named for name, value in one.items() if _SECRET.search(name)}
 
 
 def describe(
-    request: Request, run: str, host_plans: dict[str, HostPlan], unreachable: dict[str, str]
+    request: Request, run: str, plans: dict[str, HostPlan], unreachable: dict[str, str]
 ) -> Manifest:
-    cluster = request.cluster
-    hosts: dict[str, Any] = {}
-    for host in cluster.hosts:
-        host_plan = host_plans.get(host.name) or HostPlan(host, host.workdir)
-        hosts[host.name] = {
-            "route": host.route.stored(),
-            "python": host.tools.get("python"),
-            "folder": host_plan.folder(run),
-            "facts": host_plan.facts,
-            "kernel_id": host_plan.kernel_id,
-            "vars": {
-                name: str(value) for name, value in host.vars.items() if not _SECRET.search(name)
-            },
-            "collectors": [_planned(c) | {"settings": s} for c, s in host_plan.collectors]
-            + [_planned(c) | {"skipped": why} for c, why in host_plan.skipped],
-        } | ({"unreachable": unreachable[host.name]} if host.name in unreachable else {})
-    secrets = {str(v) for host in cluster.hosts for k, v in host.vars.items() if _SECRET.search(k)}
-    secrets |= {v for app in cluster.apps.values() for k, v in app.env.items() if _SECRET.search(k)}
-
-    def hidden(text: str) -> str:
-        for secret in sorted(secrets, key=len, reverse=True):
-            text = text.replace(secret, "***") if len(secret) > 3 else text
-        return _URL_PASSWORD.sub(r"\1:***@", text)
-
-    for entry in hosts.values():
-        entry["vars"] = {name: hidden(value) for name, value in entry["vars"].items()}
+    cluster, secrets = request.cluster, _secrets(request.cluster)
+    hosts = {
+        host.name: _host(plans.get(host.name) or HostPlan(host, host.workdir), run, secrets)
+        for host in cluster.hosts
+    }
+    for name, why in unreachable.items():
+        hosts[name]["unreachable"] = why
     return {
         "format": FORMAT,
         "fleetprof": __version__,
         "id": run,
         "created": now(),
         "tag": request.tag,
-        "command": list(map(hidden, sys.argv[1:])),
+        "command": [debug.without_secrets(word, secrets) for word in sys.argv[1:]],
         "timeout": request.timeout,
         "seconds": request.seconds,
         "until": cluster.until,
@@ -146,42 +133,52 @@ def describe(
         "reconnect": cluster.reconnect,
         "max_bytes": cluster.max_bytes,
         "tune": cluster.tune.model_dump(exclude_defaults=True),
-        "power_cap": cluster.power_cap and cluster.power_cap.model_dump(),
+        "power_cap": cluster.power_cap.model_dump() if cluster.power_cap else None,
         "rounds": [{"id": one.id, "profiled": one.profiled} for one in request.rounds],
-        "apps": {
-            name: _app(app) | {"run": app.run and hidden(str(app.run))}
-            for name, app in cluster.apps.items()
-        },
+        "apps": {name: _app(app, secrets) for name, app in cluster.apps.items()},
         "hosts": hosts,
     }
 
 
-def _planned(choice: Choice) -> dict[str, Any]:
-    return {"name": choice.collector.name, "app": choice.app, "required": choice.required}
-
-
-def _app(app: App) -> dict[str, Any]:
-    kinds = {"attach": app.attach, "pool": app.pool, "mpi": app.mpi, "service": app.ready}
+def _host(plan: HostPlan, run: str, secrets: set[str]) -> PlannedHost:
+    shown = ((name, value) for name, value in plan.host.vars.items() if not _SECRET.search(name))
+    used: list[PlannedCollector] = [{**_planned(c), "settings": s} for c, s in plan.collectors]
     return {
-        "kind": next((kind for kind, is_it in kinds.items() if is_it), "command"),
-        "hosts": list(app.hosts),
-        "after": app.after,
-        "env": list(app.env),  # names only: values may be secret
-        "timestamps": app.timestamps,
-        "metrics": {name: rule.model_dump() for name, rule in app.metrics.items()},
-        "tasks": task_count(app.pool) if app.pool else 0,
-        "profile_ranks": app.mpi and app.mpi.profile_ranks,
+        "route": plan.host.route.stored(),
+        "python": plan.host.tools.get("python"),
+        "folder": plan.folder(run),
+        "facts": plan.facts,
+        "kernel_id": plan.kernel_id,
+        "vars": {name: debug.without_secrets(str(value), secrets) for name, value in shown},
+        "collectors": used + [{**_planned(c), "skipped": why} for c, why in plan.skipped],
     }
 
 
-def doors_of(manifest: Manifest, password: str | None) -> dict[str, Door]:
-    """For the hosts that a stored run reached."""
+def _planned(choice: Choice) -> PlannedCollector:
+    return {"name": choice.collector.name, "app": choice.app, "required": choice.required}
+
+
+def _app(app: App, secrets: set[str]) -> PlannedApp:
+    ranks = app.mpi and app.mpi.profile_ranks
     return {
-        name: Door(
-            Route.from_stored(host["route"]),
-            host["python"],
-            password,
-        )
-        for name, host in manifest.get("hosts", {}).items()
-        if "unreachable" not in host
+        "kind": "attach"
+        if app.attach
+        else "pool"
+        if app.pool
+        else "mpi"
+        if app.mpi
+        else "service"
+        if app.ready
+        else "command",
+        "run": debug.without_secrets(str(app.run), secrets) if app.run else None,
+        "hosts": list(app.hosts),
+        "after": app.after,
+        "env": list(app.env),
+        "timestamps": app.timestamps,
+        "metrics": {
+            name: {"pattern": rule.pattern, "better": rule.better, "unit": rule.unit}
+            for name, rule in app.metrics.items()
+        },
+        "tasks": task_count(app.pool) if app.pool else 0,
+        "profile_ranks": list(ranks) if ranks else None,
     }

@@ -1,7 +1,7 @@
 """Samples as they arrive: to the view, the power policy, the user's handlers and the sinks."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from fleetprof.live import rabbitmq
@@ -9,11 +9,15 @@ from fleetprof.live.handlers import Branch, Chain, Handler
 from fleetprof.live.merge import SOURCES, Merger
 from fleetprof.live.samples import Parser, Sample
 from fleetprof.live.sinks import Csv, JsonLines
+from fleetprof.plan.units import Planner
+from fleetprof.protocol.events import Event
 from fleetprof.protocol.layout import HOST_UNIT
-from fleetprof.run.apps import Key, Stage
-from fleetprof.run.lane import Lane
-from fleetprof.run.links.session import Message
-from fleetprof.run.power import PowerControl
+from fleetprof.protocol.replies import Live
+from fleetprof.run.links.fleet import Fleet, Listener
+from fleetprof.run.links.link import LinkEvent
+from fleetprof.run.record import RunLog
+from fleetprof.run.schedule.context import Key, RunContext
+from fleetprof.run.schedule.power import PowerControl
 from fleetprof.spec.model import Cluster, Sink
 
 # How often a host looks for a collector's next line, once that is due.
@@ -56,26 +60,30 @@ class _Live:
     merger: Merger | None = None
 
 
-class Streaming:
-    def __init__(self, stage: Stage, handlers: Sequence[Handler]) -> None:
-        self._stage, self._handlers, self._cluster = stage, handlers, stage.planner.cluster
-        self._outfits = dict(stage.host_plans)
+class Streaming(Listener):
+    def __init__(
+        self,
+        context: RunContext,
+        planner: Planner,
+        fleet: Fleet,
+        log: RunLog,
+        handlers: Sequence[Handler],
+    ) -> None:
+        self._cluster, self._run, self._handlers = planner.cluster, planner.run, handlers
+        self._fleet, self._log, self._gauges = fleet, log, fleet.progress.gauges
+        self._host_plans, self._clocks = dict(context.hosts), context.clocks
         self._units: dict[Key, _Live] = {}
-        self._merging: dict[str, dict[str, _Live]] = {host: {} for host in stage.host_plans}
+        self._merging: dict[str, dict[str, _Live]] = {host: {} for host in context.hosts}
         self._chains: list[Chain] = []
-        self._power = self._cluster.power_cap and PowerControl(stage, self._cluster.power_cap)
+        self._power = self._cluster.power_cap and PowerControl(context, self._cluster.power_cap)
         self._dropped = 0
         self._is_consumed = bool(handlers or self._cluster.sinks)
-        is_watched = _LAZY_SECONDS if stage.fleet.view.wants_gauges else None
+        is_watched = _LAZY_SECONDS if fleet.view.wants_gauges else None
         self.pace = _EAGER_SECONDS if self._is_consumed or self._power else is_watched
-        if self.pace:
-            stage.fleet.listeners.append(self._on_news)
-        if self._power:
-            stage.fleet.tickers.append(self._power.tick)
 
     def __enter__(self) -> None:
         if self._is_consumed:
-            run = self._stage.planner.run
+            run = self._run
             named = map(_handler_for, self._cluster.sinks)
             sinks = [Chain([handler], run, f"the {name} sink") for name, handler in named]
             self._chains = [Chain([*self._handlers, *map(Branch, sinks)], run), *sinks]
@@ -85,56 +93,59 @@ class Streaming:
             for unit in units.values():
                 self._emit(host, unit, is_over=True)
         for chain in self._chains:
-            for problem in chain.close(0.1) if self._stage.fleet.interrupts > 1 else chain.close():
-                self._stage.recorder.warn(problem)
+            for problem in chain.close(0.1) if self._fleet.interrupts > 1 else chain.close():
+                self._log.warn(problem)
         if self._dropped:
-            self._stage.recorder.warn(
+            self._log.warn(
                 f"a slow link dropped {self._dropped:,} live samples. The stored data is whole."
             )
 
-    def _on_news(self, lane: Lane, message: Message) -> None:
-        host = lane.name
-        if message["news"] == "event":
-            self._on_event(host, message)
-        elif message["news"] == "live" and "dropped" in message:
-            self._dropped += 1
-        elif message["news"] == "live" and (unit := self._units.get((host, message["unit"]))):
-            collector, since = message["live"], message.get("since")
-            if parser := unit.parsers.get(collector):
-                for sample in parser.feed(message["text"], message.get("origin", 0), since):
-                    self._on_sample(host, unit, collector, sample)
-
-    def _on_event(self, host: str, event: Message) -> None:
-        kind, id = event["e"], event.get("unit", "")
+    def on_tick(self) -> None:
         if self._power:
-            self._power.on_event(host, event)
-        if kind == "unit" and "role" not in event:
-            self._units[host, id] = _Live(event.get("app"), {})
-        if not (unit := self._units.get((host, id))):
+            self._power.tick()
+
+    def on_link(self, event: LinkEvent) -> None:
+        self._dropped += event["e"] == "dropped"
+
+    def on_live(self, host: str, live: Live) -> None:
+        unit = self._units.get((host, live["unit"]))
+        if unit and (parser := unit.parsers.get(live["collector"])):
+            for sample in parser.feed(live["text"], live["origin"], live["since"]):
+                self._on_sample(host, unit, live["collector"], sample)
+
+    def on_event(self, host: str, event: Event) -> None:
+        if not self.pace:
             return
-        if kind == "recording":
+        if event["e"] == "cap" and self._power:
+            self._power.on_capped(host, event)
+            gauges = self._gauges.setdefault(host, {})
+            gauges.pop("cap", None)
+            gauges |= {"cap": self._power.caps[host]} if host in self._power.caps else {}
+        elif event["e"] == "unit" and not event["about"]["role"]:
+            self._units[host, event["unit"]] = _Live(event["about"]["app"], {})
+        elif event["e"] == "recording" and (unit := self._units.get((host, event["unit"]))):
             if (name := event["collector"]) not in unit.parsers:
-                unit.parsers[name] = Parser(name, event.get("wall", 0))
-        elif kind == "started":
-            unit.pid, unit.start = event.get("pid"), event["at"]
+                unit.parsers[name] = Parser(name, event["wall"])
+        elif event["e"] == "started" and (unit := self._units.get((host, event["unit"]))):
+            unit.pid, unit.start = event["pid"], event["at"]
             if unit.app and self._chains:
                 unit.merger = self._merger(host, unit, event["at"])
-                self._merging[host][id] = unit
+                self._merging[host][event["unit"]] = unit
                 about = {"type": self._cluster.apps[unit.app].type}
                 self._offer("start", host, unit, event["at"], about)
-        elif kind == "exited" and unit.merger:
-            unit.merger.app_end = event["t"]
-        elif kind == "done":
+        elif event["e"] == "exited" and (unit := self._units.get((host, event["unit"]))):
+            if unit.merger:
+                unit.merger.app_end = event["t"]
+        elif event["e"] == "done" and (unit := self._units.pop((host, event["unit"]), None)):
             self._emit(host, unit, is_over=True)
-            self._merging[host].pop(id, None)
-            del self._units[host, id]
+            self._merging[host].pop(event["unit"], None)
             if "perf-stat" in unit.parsers:
-                self._stage.fleet.progress.gauges.get(host, {}).pop("ipc", None)
+                self._gauges.get(host, {}).pop("ipc", None)
 
     def _merger(self, host: str, unit: _Live, start: float) -> Merger | None:
         planned = {
             (choice.app, choice.collector.name): settings.get("interval", 1)
-            for choice, settings in self._outfits[host].collectors
+            for choice, settings in self._host_plans[host].collectors
         }
         intervals = {name: planned.get((unit.app, name), 1) for name in unit.parsers}
         whole_host = self._units.get((host, HOST_UNIT))
@@ -147,7 +158,7 @@ class Streaming:
     def _on_sample(self, host: str, unit: _Live, collector: str, sample: Sample) -> None:
         for metric, gauge in _GAUGES.items():
             if (value := sample.values.get(metric)) is not None:
-                self._stage.fleet.progress.gauges.setdefault(host, {})[gauge] = value
+                self._gauges.setdefault(host, {})[gauge] = value
         if self._power and collector == self._power.source:
             self._power.on_sample(host, sample.moved(self._shift(host)))
         if not self._chains or unit.start is None or sample.end <= unit.start:
@@ -166,12 +177,13 @@ class Streaming:
             about = {"interval": round(merged.end - merged.start, 6)}
             self._offer("record", host, unit, merged.end, about | merged.values)
 
-    def _offer(self, kind: str, host: str, unit: _Live, time: float, more: Message) -> None:
-        about = {"kind": kind, "run": self._stage.planner.run, "host": host, "app": unit.app}
+    def _offer(
+        self, kind: str, host: str, unit: _Live, time: float, more: Mapping[str, object]
+    ) -> None:
+        about = {"kind": kind, "run": self._run, "host": host, "app": unit.app}
         when = round(time + self._shift(host), 6)
-        self._chains[0].offer(about | {"pid": unit.pid, "time": when} | more)
+        self._chains[0].offer(about | {"pid": unit.pid, "time": when, **more})
 
     def _shift(self, host: str) -> float:
         """From the host's monotonic clock, on which sources are merged, to the controller's."""
-        sync = self._stage.fleet.lanes[host].sync
-        return sync.shift if sync else 0.0
+        return self._clocks[host]["shift"]

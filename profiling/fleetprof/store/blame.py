@@ -1,40 +1,37 @@
 """Telling the units that failed from those that were only ended because of something else."""
 
 import math
-from collections.abc import Mapping
 
 from fleetprof.model.run import Execution, StoredRun
-from fleetprof.store.log import Entry
+from fleetprof.protocol.events import Ending
+from fleetprof.store.entries import Outcome, Phase
+from fleetprof.store.log import Log
 
-CANCELLED = "cancelled"
 _KILLED = (128 + 9, 128 + 15)
 _SIGNAL_SECONDS = 3.0
 
 
 def counts(unit: Execution) -> bool:
     """A task that the user cancelled is no fault of the run's."""
-    return unit.status != "killed" or CANCELLED not in (unit.reason or "")
+    return unit.status != "killed" or unit.cause != "cancelled"
 
 
-def excuse(run: StoredRun, log: Mapping[str, list[Entry]], endings: list[Entry | None]) -> None:
-    if any(one.get("interrupted") for one in log["outcome"]) or any(map(_was_terminated, endings)):
-        _excuse_terminated(run, log["phase"])
+def reclassify(run: StoredRun, log: Log, endings: list[Ending]) -> None:
+    is_interrupted = any(one["interrupted"] for one in log.all(Outcome))
+    if is_interrupted or any(one["reason"]["cause"] == "terminated" for one in endings):
+        _excuse_terminated(run, log.all(Phase))
     _follow_their_jobs(run)
     _excuse_stopped(run)
     _excuse_echoes(run)
 
 
-def _was_terminated(ending: Entry | None) -> bool:
-    return "told to terminate" in str(ending and ending["reason"])
-
-
-def _excuse_terminated(run: StoredRun, phases: list[Entry]) -> None:
+def _excuse_terminated(run: StoredRun, phases: list[Phase]) -> None:
     """Slurm signals the apps when it signals us, so they may end before we stop them."""
     told = min((one["t"] for one in phases if one["phase"] == "finish"), default=math.inf)
     for unit in run.executions:
         is_late = unit.end is not None and unit.end > told - _SIGNAL_SECONDS
         if unit.status == "failed" and unit.exit in _KILLED and is_late:
-            unit.status, unit.reason = "killed", "the run was terminated"
+            unit.status, unit.cause, unit.reason = "killed", "terminated", "the run was terminated"
 
 
 def _job(unit: Execution) -> tuple[object, ...]:
@@ -50,7 +47,7 @@ def _follow_their_jobs(run: StoredRun) -> None:
     for unit in unwell:
         was_ended = unit.status == "killed" or unit.exit in _KILLED
         if unit.rank is not None and was_ended and (job := jobs.get(_job(unit))):
-            unit.status, unit.reason = job.status, job.reason
+            unit.status, unit.cause, unit.reason = job.status, job.cause, job.reason
 
 
 def _excuse_stopped(run: StoredRun) -> None:
@@ -62,7 +59,7 @@ def _excuse_stopped(run: StoredRun) -> None:
     }
     for unit in run.executions if stopped else ():
         if unit.status == "failed" and unit.exit in _KILLED and _job(unit) in stopped:
-            unit.status, unit.reason, unit.exit = "ok", None, None
+            unit.status, unit.cause, unit.reason, unit.exit = "ok", None, None, None
 
 
 def _excuse_echoes(run: StoredRun) -> None:
@@ -76,4 +73,5 @@ def _excuse_echoes(run: StoredRun) -> None:
         first = culprits.get(_job(unit), unit)
         is_echo = unit.task is None if unit.rank is None else unit.exit in (*_KILLED, None)
         if is_echo and first is not unit:
-            unit.status, unit.reason = "killed", f"rank {first.rank} failed on {first.host}"
+            unit.status, unit.cause = "killed", "rank-failed"
+            unit.reason = f"rank {first.rank} failed on {first.host}"

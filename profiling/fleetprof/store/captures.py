@@ -1,103 +1,130 @@
 """Reading one recording, and judging it by how it ended as well as by what it holds."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from fleetprof import collectors
+from fleetprof import collectors, debug
 from fleetprof.collectors.base import Collector, Recorded, last_words
 from fleetprof.collectors.own import Own
-from fleetprof.model.readings import CollectorStatus, Reading
-from fleetprof.model.run import Capture
+from fleetprof.model.readings import Reading
+from fleetprof.model.run import Capture, HostRecord
 from fleetprof.model.series import Series
 from fleetprof.model.stacks import StackTable
+from fleetprof.protocol.events import Processed, Recording, RecordingResult, Unarmed
 from fleetprof.protocol.layout import PARTS
 from fleetprof.store.clocks import HostClock
-from fleetprof.store.log import Entry
+from fleetprof.store.manifest import PlannedCollector
 
 
-def read_captures(
-    planned: Entry,
-    recordings: list[Entry],
-    folder: Path,
-    clock: HostClock,
-    facts: Mapping[str, Any],
-    marks: Mapping[tuple[str, bool], Entry],
-    stacks: StackTable,
-) -> list[Capture]:
-    """One collector's recordings of one unit, in the order in which they began."""
-    ordered = sorted(recordings, key=_part_number)
-    captures = [_read_capture(planned, told, folder, clock, facts, stacks) for told in ordered]
-    if not any(map(_part_number, ordered)):
-        return captures
-    cuts = [marks.get(tuple(told.get("cut") or ()), {}).get("at") for told in ordered]
-    return [_joined(captures, cuts)]
+@dataclass
+class RecordingLog:
+    """What a journal says of one recording."""
+
+    window: str | None
+    first: float  # the time of its first event
+    began: Recording | None = None
+    unarmed: Unarmed | None = None
+    ended: RecordingResult | None = None
+    processed: Processed | None = None
+
+    @property
+    def status(self) -> str | None:
+        return self.ended["status"] if self.ended else self.unarmed and "unarmed"
+
+    @property
+    def part(self) -> int:
+        """Above 0 for one that took over from another at the edge of a window."""
+        folder, _, number = (self.window or "").partition("/")
+        return int(number) if folder == PARTS and number.isdecimal() else 0
 
 
-def recorded_as(planned: Entry, told: Entry, folder: Path, stacks: StackTable) -> Recorded:
-    origin, wall = told.get("origin") or told["t"], told.get("wall", 0.0)
-    return Recorded(folder / (told.get("window") or ""), planned["settings"], origin, wall, stacks)
+@dataclass(frozen=True)
+class CaptureReader:
+    """For the recordings of one host."""
 
+    host: HostRecord
+    clock: HostClock
+    edges: Mapping[tuple[str, bool], float]  # the times at which windows began and ended there
+    stacks: StackTable
 
-def _read_capture(
-    planned: Entry,
-    told: Entry,
-    folder: Path,
-    clock: HostClock,
-    facts: Mapping[str, Any],
-    stacks: StackTable,
-) -> Capture:
-    """`planned` is the manifest's entry; `told` is all that the journal says of the recording."""
-    name, settings = planned["name"], planned["settings"]
-    collector = Own(name) if settings.get("own") else collectors.named(name)
-    window = told.get("window")
-    if collector is None:
-        reading = Reading("skipped", [f"the package that reads {name} is not installed."])
-    elif told.get("status") == "unarmed":
-        status: CollectorStatus = (
-            "failed" if told.get("required", planned["required"]) else "skipped"
+    def read(
+        self, planned: PlannedCollector, logs: list[RecordingLog], folder: Path
+    ) -> list[Capture]:
+        """One collector's recordings of one execution, in the order in which they began."""
+        logs = sorted(logs, key=lambda log: log.part)
+        captures = [
+            Capture(
+                planned["name"],
+                self._reading(planned, log, folder),
+                log.ended and log.ended["cpu"],
+                log.window,
+            )
+            for log in logs
+        ]
+        if not any(log.part for log in logs):
+            return captures
+        cuts = [log.ended and log.ended["cut"] for log in logs]
+        return [
+            _joined(
+                captures, [cut and self.edges.get((cut["window"], cut["begins"])) for cut in cuts]
+            )
+        ]
+
+    def _reading(self, planned: PlannedCollector, log: RecordingLog, folder: Path) -> Reading:
+        name, settings = planned["name"], planned.get("settings", {})
+        collector = Own(name) if settings.get("own") else collectors.named(name)
+        if collector is None:
+            return Reading("skipped", [f"the package that reads {name} is not installed."])
+        if log.status == "unarmed" and log.unarmed:
+            why = collector.diagnose(log.unarmed["words"], self.host.facts)
+            return Reading("failed" if log.unarmed["required"] else "skipped", [why])
+        if log.status == "unused":
+            return Reading("empty", [f"the app ended before {name} could record it."])
+        if not self.host.complete:
+            return Reading("failed", ["its files are still on the host. Run `collect`."])
+        origin, wall = (log.began["origin"], log.began["wall"]) if log.began else (None, 0.0)
+        recorded = Recorded(
+            folder / (log.window or ""), settings, origin or log.first, wall, self.stacks
         )
-        reading = Reading(status, [collector.diagnose(told["words"], facts)])
-    elif told.get("status") == "unused":
-        reading = Reading("empty", [f"the app ended before {name} could record it."])
-    elif not told.get("is_here"):
-        reading = Reading("failed", ["its files are still on the host. Run `collect`."])
-    else:
-        reading = clock.move(_read(collector, recorded_as(planned, told, folder, stacks), told))
+        reading = self.clock.move(_read(collector, recorded, log))
         reading.sheets = collector.sheets(reading)
-        reading.notes += [*settings.get("notes", ()), *told.get("notes", ())]
-    return Capture(name, reading, told.get("cpu"), window)
+        reading.notes += [*settings.get("notes", ()), *(log.ended["notes"] if log.ended else ())]
+        return reading
 
 
-def _read(collector: Collector, recorded: Recorded, told: Entry) -> Reading:
+def _read(collector: Collector, recorded: Recorded, log: RecordingLog) -> Reading:
     try:
         reading = collector.read(recorded)
     except Exception as error:  # a damaged file, or a plug-in's fault, costs only itself
+        debug.log.error("%s cannot read %s", collector.name, recorded.folder, exc_info=error)
         return Reading("damaged", [f"its files cannot be read: {error!r}."])
-    for series in reading.series:
-        _trim(series, told.get("enabled"), told.get("end"))
-    if lead := told.get("lead"):
+    if log.ended:
+        for series in reading.series:
+            _trim(series, log.ended["enabled"], log.ended["end"])
+    if lead := log.processed and log.processed["lead"]:
         # The microsecond keeps a bucket that begins on a window's edge inside it.
         reading.shift_profiles(lead + 1e-6)
-    has_data = reading.has_data
-    if fault := _fault(told):
-        reading.notes = [fault, *(reading.notes if has_data else ())]
-        reading.status = "damaged" if has_data or told.get("status") == "hung" else "failed"
+    if fault := _fault(log):
+        reading.notes = [fault, *(reading.notes if reading.has_data else ())]
+        reading.status = "damaged" if reading.has_data or log.status == "hung" else "failed"
     return reading
 
 
-def _fault(told: Entry) -> str | None:
-    status, words = told.get("status"), last_words(told.get("words") or "")
-    if status == "died":
-        code = told.get("exit")
+def _fault(log: RecordingLog) -> str | None:
+    ended, processed = log.ended, log.processed
+    if ended and ended["status"] == "died":
+        code, words = ended["exit"], last_words(ended["words"])
         how = "stopped" if code is None else f"exited {code}"
         how = f"was killed by signal {code - 128}" if code and code > 128 else how
         return f"it {how} before the end" + (f": {words}" if words else ".")
-    if status == "hung":
-        return f"it had not finished after {told['waited']:g} s, and was ended. Raise --wait."
-    if status == "orphaned":
+    if ended and ended["status"] == "hung":
+        return f"it had not finished after {ended['waited'] or 0:g} s, and was ended. Raise --wait."
+    if log.status == "orphaned":
         return "it was cut short, with the host's agent."
-    return f"{told['failure']}: {words}" if told.get("failure") else None
+    if processed and processed["failure"]:
+        return f"{processed['failure']}: {last_words(processed['words'] or '')}"
+    return None
 
 
 def _trim(series: Series, enabled: float | None, end: float | None) -> None:
@@ -118,11 +145,6 @@ def _trim(series: Series, enabled: float | None, end: float | None) -> None:
             series.times[-1] = end
 
 
-def _part_number(told: Entry) -> int:
-    folder, _, number = str(told.get("window")).partition("/")
-    return int(number) if folder == PARTS and number.isdecimal() else 0
-
-
 def _joined(parts: list[Capture], cuts: list[float | None]) -> Capture:
     """The parts of one recording as one capture. `cuts` has the window's edge that ended each."""
     by_metric: dict[str, Series] = {}
@@ -133,7 +155,8 @@ def _joined(parts: list[Capture], cuts: list[float | None]) -> Capture:
                 more.metric, more.unit, more.kind, start=edge or more.start, labels=more.labels
             )
             series = by_metric.setdefault(more.name, fresh)
-            # Parts change over a moment outside a window. Meeting on its edge, they share no count.
+            # One tool takes over from another just outside the window. Moving that moment onto
+            # the window's edge puts each interval wholly inside or outside it.
             times = [min(time, cut or time) for time in more.times]
             if cut and times and part.reading.status == "ok":
                 times[-1] = cut

@@ -7,10 +7,38 @@ import socket
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Literal
+
+from typing_extensions import TypedDict
 
 from fleetprof.errors import FleetprofError, UsageError
+from fleetprof.protocol.check import Malformed, tagged, tags
 
+
+class Begin(TypedDict):
+    verb: Literal["begin"]
+    name: str
+    labels: dict[str, str]
+
+
+class End(TypedDict):
+    verb: Literal["end"]
+    id: str | None  # None: the one opened last
+
+
+class Cancel(TypedDict):
+    verb: Literal["cancel"]
+    task: int
+    app: str | None
+
+
+class Conclude(TypedDict):
+    verb: Literal["conclude"]
+    stop_apps: bool
+
+
+ControlRequest = Begin | End | Cancel | Conclude
+_VERBS = tags(ControlRequest, "verb")
 _SOCKET = "control.sock"
 
 
@@ -26,13 +54,17 @@ def _address(folder: Path) -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def answering(folder: Path, obey: Callable[..., Any]) -> Iterator[None]:
-    """`obey` gets each request's fields, in a thread of its own."""
+def answering(folder: Path, obey: Callable[[ControlRequest], str]) -> Iterator[None]:
+    """`obey` gets each request, in a thread of its own."""
 
     def answer(link: socket.socket) -> None:
-        with link, contextlib.suppress(OSError, ValueError):
+        with link, contextlib.suppress(OSError, ValueError, Malformed):
             try:
-                reply = {"answer": obey(**json.loads(link.makefile("rb").readline()))}
+                reply = {
+                    "answer": obey(
+                        tagged(_VERBS, json.loads(link.makefile("rb").readline()), "verb")
+                    )
+                }
             except FleetprofError as error:
                 reply = {"error": str(error)}
             link.sendall(json.dumps(reply).encode())
@@ -40,32 +72,32 @@ def answering(folder: Path, obey: Callable[..., Any]) -> Iterator[None]:
     def serve() -> None:
         with contextlib.suppress(OSError):
             while True:
-                threading.Thread(target=answer, args=(door.accept()[0],), daemon=True).start()
+                threading.Thread(target=answer, args=(listener.accept()[0],), daemon=True).start()
 
-    with socket.socket(socket.AF_UNIX) as door:
+    with socket.socket(socket.AF_UNIX) as listener:
         with _address(folder) as address:
-            door.bind(address)
+            listener.bind(address)
         (folder / _SOCKET).chmod(0o600)
-        door.listen()
+        listener.listen()
         threading.Thread(target=serve, daemon=True).start()
         try:
             yield
         finally:
             remove_socket(folder)
             with contextlib.suppress(OSError):
-                door.shutdown(socket.SHUT_RDWR)
+                listener.shutdown(socket.SHUT_RDWR)
 
 
 def remove_socket(folder: Path) -> None:
     (folder / _SOCKET).unlink(missing_ok=True)
 
 
-def ask_controller(folder: Path, verb: str, **given: Any) -> Any:
+def ask_controller(folder: Path, request: ControlRequest) -> str:
     with socket.socket(socket.AF_UNIX) as link:
         try:
             with _address(folder) as address:
                 link.connect(address)
-            link.sendall(json.dumps({"verb": verb, **given}).encode() + b"\n")
+            link.sendall(json.dumps(request).encode() + b"\n")
             reply = json.loads(link.makefile("rb").read())
         except (OSError, ValueError):
             raise UsageError(
@@ -73,4 +105,4 @@ def ask_controller(folder: Path, verb: str, **given: Any) -> Any:
             ) from None
     if "error" in reply:
         raise UsageError(reply["error"])
-    return reply["answer"]
+    return str(reply["answer"])

@@ -1,187 +1,204 @@
-"""One host's journal, as units, captures and events on the controller's clock."""
+"""One host's journal, as executions, captures and events on the controller's clock."""
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
 
+from fleetprof import debug
 from fleetprof.formats.lines import count
 from fleetprof.model.readings import Event, Reading
 from fleetprof.model.run import Capture, Execution, HostRecord, StoredRun
+from fleetprof.protocol import events
+from fleetprof.protocol.causes import sentence
+from fleetprof.protocol.check import Malformed
 from fleetprof.protocol.layout import HOST_UNIT
 from fleetprof.protocol.transfer import is_inside
-from fleetprof.store.captures import read_captures
+from fleetprof.store.captures import CaptureReader, RecordingLog
 from fleetprof.store.clocks import HostClock
-from fleetprof.store.log import Entry, journal_path, read_entries
+from fleetprof.store.log import as_event, journal_path, read_entries
 from fleetprof.store.manifest import Manifest
 from fleetprof.store.metrics import read_metrics
 from fleetprof.store.tasks import Task
 
-_STATUSES = ("ok", "failed", "timeout", "killed", "lost")
-
 
 class HostJournal:
     def __init__(
-        self, run: StoredRun, manifest: Manifest, record: HostRecord, clock: HostClock
+        self, run: StoredRun, manifest: Manifest, host: HostRecord, clock: HostClock
     ) -> None:
-        self._run, self._record, self._clock = run, record, clock
-        self._apps, self._planned = manifest["apps"], manifest["hosts"][record.name]
-        self._folder = run.folder / "hosts" / record.name
-        self._open: dict[str, Entry] = {}
-        self._recordings: defaultdict[str, dict[tuple[str, str], Entry]] = defaultdict(dict)
-        self._with_captures: list[tuple[Execution, Entry]] = []
+        self._run, self._host, self._clock, self._format = run, host, clock, manifest["format"]
+        self._apps, self._planned = manifest["apps"], manifest["hosts"][host.name]["collectors"]
+        self._folder = run.folder / "hosts" / host.name
+        self._open: dict[str, tuple[events.Prepared, events.Result]] = {}
+        self._recordings = defaultdict[str, dict[tuple[str, str | None], RecordingLog]](dict)
+        self._with_captures: list[tuple[str, Execution]] = []
         self._profiled = {round["id"]: round["profiled"] for round in manifest["rounds"]}
         self._launchers: set[int] = set()  # their daemons and our stubs, which no app left behind
         self.starts: dict[str, float] = {}
-        self.marks: dict[tuple[str, bool], Entry] = {}
+        self.marks: dict[tuple[str, bool], events.Marked] = {}
         self.warnings: list[str] = []
         self.problems: list[str] = []
-        self.finished: Entry | None = None
-        self.ending: Entry | None = None
+        self.finished: events.Finished | None = None
+        self.ending: events.Ending | None = None
 
     def read(self) -> None:
         unreadable = 0
-        for entry in read_entries(journal_path(self._run.folder, self._record.name)):
+        for line in read_entries(journal_path(self._run.folder, self._host.name)):
             try:
-                self._take(entry)
-            except (KeyError, TypeError, ValueError, AttributeError):
+                self._take(as_event(line, self._format))
+            except Malformed as error:
+                debug.log.debug("%s: event %r: %s", self._host.name, line.get("n"), error)
                 unreadable += 1
         if unreadable:
             self.problems.append(f"{count(unreadable, 'event')} of its journal cannot be read.")
-        for entry in self._open.values():
-            has_ended = "end" in entry
-            self._close(
-                entry if has_ended else entry | {"status": "lost", "reason": "no end is known"}
-            )
+        for prepared, result in self._open.values():
+            self._close(prepared, result, None)
+        self._add_captures()
 
-    def _take(self, entry: Entry) -> None:
-        kind, name = entry["e"], entry.get("unit") or ""
-        if kind == "unit":
-            if not is_inside(name) or (name != HOST_UNIT and entry["app"] not in self._apps):
-                raise ValueError(name)
-            self._open[name] = entry | {"launched": entry["t"]}
-        elif kind == "started":
-            self._open[name]["start"] = entry["at"]
-            if "task" not in self._open[name]:
-                self.starts[name] = self._clock(entry["at"])
-        elif kind == "exited":
-            self._open[name].update(entry)
-        elif kind == "done":
-            self._close(self._open.pop(name) | entry)
-        elif kind in ("recording", "unarmed", "recorded", "processed"):
-            if entry["window"] and not is_inside(entry["window"]):
-                raise ValueError(name)
-            told = self._recordings[name].setdefault((entry["collector"], entry["window"]), entry)
-            told.update(
-                {key: value for key, value in entry.items() if value is not None and key != "t"}
-            )
-            told["status"] = "unarmed" if kind == "unarmed" else told.get("status")
-        elif kind == "mark":
-            self.marks[entry["window"], entry["begins"]] = entry | {"at": self._clock(entry["at"])}
-        elif kind == "ready":
-            self._event(entry["t"], "ready", self._open[name].get("app"), {})
-        elif kind in ("problem", "refused"):
-            self.problems.append(str(entry["text"]))
-        elif kind == "ended":
-            detail = {"processes": entry["processes"], "count": entry["count"]}
-            self._event(entry["t"], "ended", self._open.get(name, {}).get("app"), detail)
-            strays = [one for one in entry["processes"] if one["pid"] not in self._launchers]
-            if strays and not name:
-                left = ", ".join(str(one["command"])[:40] for one in strays[:3])
-                number = entry["count"] - len(entry["processes"]) + len(strays)
-                self.warnings.append(f"ended {number} left running: {left}")
-        elif kind == "enrolled":
-            self._launchers.add(entry["pid"])
-        elif kind == "cap":
-            detail = {
-                "percent": entry["percent"],
-                "ok": not entry["error"],
-                "error": entry["error"],
-            }
-            self._event(entry["t"], "power.cap", None, detail)
-            if entry["error"]:
-                self.warnings.append(f"a power cap failed: {entry['error']}")
-            elif entry["action"] is None:
-                self.warnings.append("its power cap was lifted, since the controller fell silent.")
-        elif kind == "ending":
-            self.ending = entry
-        elif kind == "finished":
-            self._record.clean = not (entry["left"] or entry["failures"])
-            self._record.agent_cpu_seconds = self._record.agent_cpu_seconds or float(entry["cpu"])
-            self.finished = entry
+    def _take(self, event: events.Event) -> None:
+        if event["e"] == "unit":
+            name, app = event["unit"], event["about"]["app"]
+            if not is_inside(name) or (name != HOST_UNIT and app not in self._apps):
+                raise Malformed("the run has no such unit")
+            unknown = events.result("lost", {"cause": "other", "words": "no end is known"})
+            self._open[name] = event, unknown
+        elif event["e"] == "started":
+            prepared, result = self._opened(event["unit"])
+            result["start"] = event["at"]
+            if prepared["about"]["task"] is None:
+                self.starts[event["unit"]] = self._clock(event["at"])
+        elif event["e"] == "exited" or event["e"] == "done":
+            prepared, earlier = self._opened(event["unit"])
+            event["start"] = event["start"] or earlier["start"]  # a recovery does not repeat it
+            self._open[event["unit"]] = prepared, event
+            if event["e"] == "done":
+                self._close(*self._open.pop(event["unit"]), self._clock(event["t"]))
+        elif event["e"] == "recording":
+            self._recording(event).began = event
+        elif event["e"] == "unarmed":
+            self._recording(event).unarmed = event
+        elif event["e"] == "recorded":
+            self._recording(event).ended = event
+        elif event["e"] == "processed":
+            self._recording(event).processed = event
+        elif event["e"] == "mark":
+            self.marks[event["window"], event["begins"]] = {**event, "at": self._clock(event["at"])}
+        elif event["e"] == "ready":
+            self._event(event["t"], "ready", event["unit"], {})
+        elif event["e"] == "problem" or event["e"] == "refused":
+            report = f" Please report it, with the run's {debug.FILE}." * ("traceback" in event)
+            self.problems.append(event["text"] + report)
+        elif event["e"] == "ended":
+            self._note_killed(event)
+        elif event["e"] == "enrolled":
+            self._launchers.add(event["pid"])
+        elif event["e"] == "cap":
+            self._note_cap(event)
+        elif event["e"] == "ending":
+            self.ending = event
+        elif event["e"] == "finished":
+            self._host.clean = not (event["left"] or event["failures"])
+            self._host.agent_cpu_seconds = self._host.agent_cpu_seconds or event["cpu"]
+            self.finished = event
 
-    def _event(self, time: float, name: str, app: str | None, detail: Entry) -> None:
-        self._run.events.append(Event(self._clock(time), name, detail, self._record.name, app))
+    def _opened(self, unit: str) -> tuple[events.Prepared, events.Result]:
+        if unit not in self._open:
+            raise Malformed("its unit is not under way")
+        return self._open[unit]
 
-    def _close(self, entry: Entry) -> None:
-        status, app = entry.get("status"), entry.get("app") and sys.intern(entry["app"])
-        if status not in _STATUSES or not isinstance(entry.get("exit", 0), int | None):
-            raise ValueError(status)
-        if entry.get("note"):
-            self.warnings.append(f"{app}: {entry['note']}")
-        if entry.get("unmatched") and status == "ok":
+    def _recording(self, event: events.OfRecording) -> RecordingLog:
+        window = event["window"]
+        if window and not is_inside(window):
+            raise Malformed("its window is no folder of the run's")
+        logs = self._recordings[event["unit"]]
+        return logs.setdefault((event["collector"], window), RecordingLog(window, event["t"]))
+
+    def _event(self, time: float, name: str, unit: str | None, detail: dict[str, object]) -> None:
+        app = self._open[unit][0]["about"]["app"] if unit in self._open else None
+        self._run.events.append(Event(self._clock(time), name, detail, self._host.name, app))
+
+    def _note_killed(self, event: events.Killed) -> None:
+        processes, number = event["processes"], event["count"]
+        self._event(event["t"], "ended", event["unit"], {"processes": processes, "count": number})
+        strays = [one for one in processes if one["pid"] not in self._launchers]
+        if strays and not event["unit"]:
+            left = ", ".join(one["command"][:40] for one in strays[:3])
             self.warnings.append(
-                f"{app}: fetch brought nothing for {', '.join(entry['unmatched'])}"
+                f"ended {number - len(processes) + len(strays)} left running: {left}"
             )
-        role = entry.get("role")
+
+    def _note_cap(self, event: events.Capped) -> None:
+        error = event["error"]
+        self._event(
+            event["t"],
+            "power.cap",
+            None,
+            {"percent": event["percent"], "ok": not error, "error": error},
+        )
+        if error:
+            self.warnings.append(f"a power cap failed: {error}")
+        elif event["action"] is None:
+            self.warnings.append("its power cap was lifted, since the controller fell silent.")
+
+    def _close(self, prepared: events.Prepared, result: events.Result, done: float | None) -> None:
+        about, status = prepared["about"], result["status"]
+        app, role, task = about["app"] and sys.intern(about["app"]), about["role"], about["task"]
+        if result["note"]:
+            self.warnings.append(f"{app}: {result['note']}")
+        if result["unmatched"] and status == "ok":
+            self.warnings.append(
+                f"{app}: fetch brought nothing for {', '.join(result['unmatched'])}"
+            )
         # An MPI job is its ranks. Beside them, a launcher would pass for a slow one.
         is_uneventful = status == "ok" if role == "launcher" else status != "failed"
-        if role == "aside" or (role and "task" not in entry and is_uneventful):
+        if role == "aside" or (role and task is None and is_uneventful):
             return
-        unit = (Task if "task" in entry and "rank" not in entry else Execution)(
-            self._record.name,
+        execution = (Task if task is not None and about["rank"] is None else Execution)(
+            self._host.name,
             app,
-            self._folder / entry["unit"],
-            sys.intern(status),  # type: ignore[arg-type]
-            None if status == "ok" else str(entry.get("reason")),
-            entry.get("exit"),
-            self._clock.maybe(entry.get("start")),
-            self._clock.maybe(entry.get("end")),
-            entry.get("command"),
-            entry.get("round"),
-            entry.get("rank"),
-            str(entry["task"]) if "task" in entry else None,
-            int(entry.get("attempt", 1)),
+            self._folder / prepared["unit"],
+            status,
+            exit=result["exit"],
+            start=self._clock.maybe(result["start"]),
+            end=self._clock.maybe(result["end"]),
+            command=result["command"] or about["command"],
+            round=about["round"],
+            rank=about["rank"],
+            task=None if task is None else str(task),
+            attempt=about["attempt"],
         )
-        if isinstance(unit, Task):
-            self._stamp(unit, entry)
-        self._run.executions.append(unit)
+        if status != "ok" and (reason := result["reason"]):
+            execution.cause, execution.reason = reason["cause"], sentence(reason)
+            is_plain = reason["cause"] not in ("unlaunched", "other")  # those say it themselves
+            if status == "killed" and execution.start is None and is_plain:
+                execution.reason = f"never started: {execution.reason}"
+        if isinstance(execution, Task):
+            launched, setup = self._clock(prepared["t"]), self._clock.maybe(result["setup"])
+            # The controller stamped these two. A clock's error must not put them after the launch.
+            sent = [time and min(time, launched) for time in (about["queued"], about["scheduled"])]
+            execution.stamp([*sent, launched, setup, execution.start, execution.end, done])
+        self._run.executions.append(execution)
         if app and not role and (rules := self._apps[app]["metrics"]):
             patterns = {name: rule["pattern"] for name, rule in rules.items()}
-            unit.metrics = read_metrics(unit.folder, patterns, self._apps[app]["timestamps"])
-        is_planned = any(one["app"] == app for one in self._planned["collectors"])
-        is_profiled = entry.get("profiled", True) and self._profiled.get(unit.round, True)
-        if is_planned and is_profiled and "role" not in entry:
-            self._with_captures.append((unit, entry))
-
-    def _stamp(self, task: Task, entry: Entry) -> None:
-        launched, setup = self._clock(entry["launched"]), self._clock.maybe(entry.get("setup"))
-        done = self._clock(entry["t"]) if entry["e"] == "done" else None
-        # The controller stamped these two. A clock's error must not put them after the launch.
-        sent = [min(float(entry[stage]), launched) for stage in ("queued", "scheduled")]
-        task.stamp([*sent, launched, setup, task.start, task.end, done])
-
-    def add_captures(self) -> None:
-        for unit, planned, own in self._wanted():
-            name = planned["name"]
-            where = (unit.folder, self._clock, self._record.facts)
-            recordings = [told | {"is_here": self._record.complete} for told in own]
-            unit.captures += read_captures(
-                planned, recordings, *where, self.marks, self._run.stacks
+            execution.metrics = read_metrics(
+                execution.folder, patterns, self._apps[app]["timestamps"]
             )
-            if "skipped" in planned:
-                unit.captures.append(Capture(name, Reading("skipped", [planned["skipped"]])))
-            elif not own and unit.start is not None:
-                note = "it recorded nothing: no window was opened, or no process was of its kind."
-                unit.captures.append(Capture(name, Reading("empty", [note])))
+        ranks = app and self._apps[app]["profile_ranks"]
+        is_profiled = about["profiled"] and self._profiled.get(about["round"], True) and not role
+        is_planned = any(one["app"] == app for one in self._planned)
+        if is_profiled and is_planned and (not ranks or about["rank"] in ranks):
+            self._with_captures.append((prepared["unit"], execution))
 
-    def _wanted(self) -> Iterator[tuple[Execution, Entry, list[Entry]]]:
-        """Each collector that was planned for a unit, and what the journal tells of it."""
-        for unit, entry in self._with_captures:
-            recordings = self._recordings.get(entry["unit"], {}).items()
-            ranks = unit.app and self._apps[unit.app].get("profile_ranks")
-            if ranks and unit.rank not in ranks:
-                continue
-            for planned in self._planned["collectors"]:
-                if planned["app"] == unit.app:
-                    own = [told for (name, _), told in recordings if name == planned["name"]]
-                    yield unit, planned, own
+    def _add_captures(self) -> None:
+        edges = {key: mark["at"] for key, mark in self.marks.items()}
+        reader = CaptureReader(self._host, self._clock, edges, self._run.stacks)
+        for unit, execution in self._with_captures:
+            for planned in (one for one in self._planned if one["app"] == execution.app):
+                name, captures = planned["name"], execution.captures
+                logs = [log for (of, _), log in self._recordings[unit].items() if of == name]
+                captures += reader.read(planned, logs, execution.folder)
+                if "skipped" in planned:
+                    captures.append(Capture(name, Reading("skipped", [planned["skipped"]])))
+                elif not logs and execution.start is not None:
+                    note = (
+                        "it recorded nothing: no window was opened, or no process was of its kind."
+                    )
+                    captures.append(Capture(name, Reading("empty", [note])))

@@ -4,14 +4,20 @@ import contextlib
 import fcntl
 import json
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeVar, cast
 
+from fleetprof.protocol import check
+from fleetprof.protocol.events import Event
 from fleetprof.protocol.layout import HOST_UNIT
+from fleetprof.store import format1
+from fleetprof.store.entries import HostEntry, RunEntry
 
 Entry = dict[str, Any]
-ENDED_BY_KILL_STRAGGLERS = "kill-stragglers ended it"
+T = TypeVar("T")
+_ENTRIES = check.tags(RunEntry | HostEntry, "e")
 
 
 def log_path(folder: Path) -> Path:
@@ -32,6 +38,25 @@ def read_entries(path: Path) -> Iterator[Entry]:
                 continue
             if isinstance(entry, dict) and "e" in entry and "t" in entry:
                 yield entry
+
+
+def as_event(line: dict[str, Any], version: int) -> Event:
+    """A line of a journal that an agent of this version began. Raises Malformed."""
+    return check.event(format1.upgraded(line) if version == 1 else line)
+
+
+class Log:
+    """The controller's log of a run. A damaged entry is left out."""
+
+    def __init__(self, folder: Path) -> None:
+        self._entries = defaultdict[tuple[object, str | None], list[object]](list)
+        for line in read_entries(log_path(folder)):
+            with contextlib.suppress(check.Malformed):
+                entry = check.tagged(_ENTRIES, line)
+                self._entries[_ENTRIES[entry["e"]], entry.get("host")].append(entry)
+
+    def all(self, kind: type[T], host: str | None = None) -> list[T]:
+        return cast(list[T], self._entries[kind, host])
 
 
 class Appender:
@@ -98,5 +123,5 @@ def has_controller(folder: Path) -> bool:
     return False
 
 
-def hosts_with(folder: Path, event: str) -> set[str]:
-    return {entry["host"] for entry in read_entries(log_path(folder)) if entry["e"] == event}
+def hosts_with(folder: Path, event: Literal["clock", "collected", "removed"]) -> set[str]:
+    return {str(line.get("host")) for line in read_entries(log_path(folder)) if line["e"] == event}

@@ -1,14 +1,87 @@
 """`manifest.json`: what was asked, of which hosts, and the checksums of what came back."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NotRequired, TypeVar
+
+from typing_extensions import TypedDict
 
 from fleetprof.errors import UsageError
+from fleetprof.protocol.check import Malformed, checked
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
-Manifest = dict[str, Any]
+T = TypeVar("T")
+
+
+class PlannedCollector(TypedDict):
+    name: str
+    app: str | None
+    required: bool
+    settings: NotRequired[dict[str, Any]]  # what its `check` returned, and its `read` gets
+    skipped: NotRequired[str]  # or else why it cannot work on the host
+
+
+class PlannedHost(TypedDict):
+    route: dict[str, Any]  # its transport's own
+    python: str | None
+    folder: str
+    facts: dict[str, Any]
+    kernel_id: str
+    vars: dict[str, str]
+    collectors: list[PlannedCollector]
+    unreachable: NotRequired[str]
+    checksums: NotRequired[dict[str, str]]
+
+
+class PlannedMetric(TypedDict):
+    pattern: str
+    better: Literal["higher", "lower"] | None
+    unit: str
+
+
+class PlannedApp(TypedDict):
+    kind: Literal["command", "service", "attach", "mpi", "pool"]
+    run: str | None
+    hosts: list[str]
+    after: list[str]
+    env: list[str]  # names only: values may be secret
+    timestamps: bool
+    metrics: dict[str, PlannedMetric]
+    tasks: int
+    profile_ranks: list[int] | None
+
+
+class PlannedRound(TypedDict):
+    id: str | None
+    profiled: bool
+
+
+class Header(TypedDict):
+    """All that an imported run's manifest has."""
+
+    format: int
+    id: str
+    created: float
+    tag: str | None
+    command: list[str]
+    imported: NotRequired[list[dict[str, Any]]]
+
+
+class Manifest(Header):
+    fleetprof: str
+    timeout: float
+    seconds: float | None
+    until: str
+    has_natural_end: bool
+    reconnect: float
+    max_bytes: int
+    tune: dict[str, Any]
+    power_cap: dict[str, Any] | None
+    rounds: list[PlannedRound]
+    apps: dict[str, PlannedApp]
+    hosts: dict[str, PlannedHost]
 
 
 def write_json(path: Path, document: object) -> None:
@@ -21,22 +94,31 @@ def write_json(path: Path, document: object) -> None:
         part.unlink(missing_ok=True)
 
 
-def write_manifest(folder: Path, manifest: Manifest) -> None:
+def write_manifest(folder: Path, manifest: Mapping[str, object]) -> None:
     write_json(folder / MANIFEST, manifest)
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_header(folder: Path) -> Header:
+    return _read(folder, Header)
+
+
+def read_manifest(folder: Path) -> Manifest | None:
+    """None for an imported run, which has no hosts to reach."""
+    return None if "imported" in read_header(folder) else _read(folder, Manifest)
+
+
+def _read(folder: Path, kind: type[T]) -> T:
     path = folder / MANIFEST
     try:
-        manifest: Manifest = json.loads(path.read_bytes())
-        if manifest["format"] > FORMAT:
-            raise UsageError(
-                f"{folder} is a run in format {manifest['format']}, and this fleetprof reads up to "
-                f"format {FORMAT}. Upgrade fleetprof."
-            )
-        float(manifest["created"]), manifest["id"]
+        document = json.loads(path.read_bytes())
+        match document:
+            case {"format": int(format)} if format > FORMAT:
+                raise UsageError(
+                    f"{folder} is a run in format {format}, and this fleetprof reads up to "
+                    f"format {FORMAT}. Upgrade fleetprof."
+                )
+        return checked(kind, document)
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
-    except (ValueError, TypeError, KeyError, RecursionError):
-        raise UsageError(f"{path} is damaged. Restore it from a copy.") from None
-    return manifest
+    except (ValueError, Malformed, RecursionError) as error:
+        raise UsageError(f"{path} is damaged ({error}). Restore it from a copy.") from None

@@ -1,15 +1,18 @@
 """How a run went, from how its parts did."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from fleetprof.errors import ExitCode
 from fleetprof.model.run import Execution, StoredRun
-from fleetprof.store.blame import counts, excuse
-from fleetprof.store.log import Entry
+from fleetprof.protocol import causes
+from fleetprof.protocol.events import Ending
+from fleetprof.store.blame import counts, reclassify
+from fleetprof.store.entries import Outcome, TaskCancelled, TaskUnsent
+from fleetprof.store.log import Log
 from fleetprof.store.manifest import Manifest
 
-WORST_FIRST = ("failed", "timeout", "lost", "killed", "ok")
+WORST_FIRST = causes.WORST_FIRST
 
 
 def final_units(units: Iterable[Execution]) -> list[Execution]:
@@ -32,26 +35,27 @@ def has_gaps(run: StoredRun) -> bool:
     return any(reading.status in ("failed", "damaged") for reading in readings)
 
 
-def judge(
-    run: StoredRun, manifest: Manifest, log: Mapping[str, list[Entry]], endings: list[Entry | None]
-) -> None:
-    outcomes = log["outcome"]
-    excuse(run, log, endings)
+def judge(run: StoredRun, manifest: Manifest, log: Log, endings: list[Ending]) -> None:
+    outcomes = log.all(Outcome)
+    reclassify(run, log, endings)
     units = [unit for unit in final_units(run.executions) if unit.app]
     statuses = {unit.status for unit in units if counts(unit)}
     hosts = run.hosts.values()
     is_partial = has_gaps(run) or any(host.status != "ok" or not host.complete for host in hosts)
-    is_short = _note_shortfall(run, manifest, units, log["cancelled"])
+    is_short = _note_shortfall(run, manifest, units, log.all(TaskCancelled))
     for unit in units:
         if unit.status in ("failed", "timeout") and run.hosts[unit.host].status == "ok":
             run.hosts[unit.host].status = "failed"
-    timed_out = any(ending and ending["status"] == "timeout" for ending in endings)
+    timed_out = any(ending["status"] == "timeout" for ending in endings)
     if not outcomes:
         run.status = "running"
-    elif any(entry.get("interrupted") for entry in outcomes):
+    elif any(entry["interrupted"] for entry in outcomes):
         run.status = "interrupted"
     elif (
-        statuses & {"failed", "timeout"} or timed_out or outcomes[0].get("failed") or log["failure"]
+        statuses & {"failed", "timeout"}
+        or timed_out
+        or outcomes[0].get("failed")
+        or log.all(TaskUnsent)
     ):
         run.status = "failed"
     elif is_partial or "lost" in statuses:
@@ -65,7 +69,7 @@ def judge(
 
 
 def _note_shortfall(
-    run: StoredRun, manifest: Manifest, units: list[Execution], cancelled: list[Entry]
+    run: StoredRun, manifest: Manifest, units: list[Execution], cancelled: list[TaskCancelled]
 ) -> bool:
     before = len(run.warnings)
     rounds = {unit.round for unit in units if unit.start is not None}
@@ -74,7 +78,7 @@ def _note_shortfall(
     ran = Counter(unit.app for unit in units if unit.task is not None and unit.rank is None)
     ran.update(entry["app"] for entry in cancelled)
     for name, app in manifest["apps"].items():
-        if (missing := app.get("tasks", 0) * max(1, len(rounds)) - ran[name]) > 0:
+        if (missing := app["tasks"] * max(1, len(rounds)) - ran[name]) > 0:
             run.warnings.append(f"{name}: no result came for {missing:,} of its tasks.")
     return len(run.warnings) > before
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fleetprof.errors import FleetprofError, UsageError
 from fleetprof.spec.problems import closest
-from fleetprof.store.manifest import MANIFEST, read_manifest
+from fleetprof.store.manifest import MANIFEST, read_header
 
 
 def new_run(out: Path, tag: str | None = None) -> Path:
@@ -52,7 +52,7 @@ def find_run(out: Path, id: str | None) -> Path:
 
 def _about(folder: Path) -> tuple[float, str | None]:
     try:
-        manifest = read_manifest(folder)
+        manifest = read_header(folder)
     except FleetprofError:
         return 0.0, None
-    return manifest["created"], manifest.get("tag")
+    return manifest["created"], manifest["tag"]

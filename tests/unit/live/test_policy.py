@@ -1,13 +1,10 @@
 """The two power policies, on traces worked by hand, and the control that carries them out."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from fleetprof.live.policy import Meter, replay
 from fleetprof.live.samples import Sample
-from fleetprof.run import power
-from fleetprof.run.fleet import NoView, Progress
+from fleetprof.run.schedule import power
 from fleetprof.spec.model import PowerCap
 
 
@@ -75,19 +72,20 @@ def test_short_samples_add_up_to_the_policys_interval_by_their_lengths():
 class Rack:
     """Stands in for the run around a PowerControl."""
 
-    def __init__(self, monkeypatch, locked="", **more):
+    def __init__(self, locked="", **more):
         self.time, self.locked, self.tried, self.renewed = 0, locked, [], []
-        monkeypatch.setattr(power, "now", lambda: self.time)
-        self.host_plans = dict.fromkeys("abc")
-        self.fleet = SimpleNamespace(view=NoView(), progress=Progress())
+        self.hosts, self.actions = dict.fromkeys("abc"), []
         self.control, self._unanswered = power.PowerControl(self, rule(**more)), []
 
-    def command(self, host, op, percent=None, action=None, **fields):
-        if percent is None:
+    def now(self):
+        return self.time
+
+    def send(self, host, command):
+        if command["op"] == "renew":
             self.renewed.append(host)
         else:
-            self.tried.append((host, percent))
-            self._unanswered.append((host, action))
+            self.tried.append((host, command["percent"]))
+            self._unanswered.append((host, command["action"]))
 
     def sample(self, *watts, age=0):
         self.time += 1 + age
@@ -97,11 +95,11 @@ class Rack:
         while self._unanswered:
             host, action = self._unanswered.pop()
             error = "locked" if host in self.locked else None
-            self.control.on_event(host, {"e": "cap", "action": action, "error": error})
+            self.control.on_capped(host, {"e": "cap", "action": action, "error": error})
 
 
-def test_a_failed_cap_is_not_counted_and_the_next_host_is_tried(monkeypatch):
-    rack = Rack(monkeypatch, locked="b", window=1)
+def test_a_failed_cap_is_not_counted_and_the_next_host_is_tried():
+    rack = Rack(locked="b", window=1)
     rack.sample(100, 300, 200)
     assert rack.tried == [("b", 50), ("c", 50)]
     rack.time += 1
@@ -112,15 +110,15 @@ def test_a_failed_cap_is_not_counted_and_the_next_host_is_tried(monkeypatch):
     assert rack.tried[2:] == [("c", 100)]
 
 
-def test_a_host_that_failed_is_tried_again_later(monkeypatch):
-    rack = Rack(monkeypatch, locked="b")
+def test_a_host_that_failed_is_tried_again_later():
+    rack = Rack(locked="b")
     for _ in range(31):
         rack.sample(100, 300, 200)
     assert rack.tried == [("b", 50), ("c", 50), ("a", 50), ("b", 50)]
 
 
-def test_stale_samples_cause_no_action(monkeypatch):
-    rack = Rack(monkeypatch)
+def test_stale_samples_cause_no_action():
+    rack = Rack()
     rack.sample(900, 900, 900, age=5)
     for _ in range(5):
         rack.sample(900, 900)  # c has fallen silent
@@ -129,9 +127,9 @@ def test_stale_samples_cause_no_action(monkeypatch):
     assert len(rack.tried) == 1
 
 
-def test_capping_goes_on_without_a_host_that_has_left(monkeypatch):
-    rack = Rack(monkeypatch)
-    del rack.host_plans["c"]
+def test_capping_goes_on_without_a_host_that_has_left():
+    rack = Rack()
+    del rack.hosts["c"]
     rack.control.tick()
     rack.sample(100, 300)
     assert rack.tried == [("b", 50)]

@@ -2,9 +2,10 @@
 
 import threading
 import time
-from dataclasses import dataclass
 
-from fleetprof.run.links.session import SILENCE_SECONDS, Message, Session
+from fleetprof.protocol.replies import Pong
+from fleetprof.run.links.session import SILENCE_SECONDS, Session
+from fleetprof.store.entries import Clock
 from fleetprof.transports.stream import LinkError
 
 _EPOCH = time.time() - time.monotonic()
@@ -22,67 +23,63 @@ def now() -> float:
     return _EPOCH + time.monotonic()
 
 
-@dataclass(frozen=True, slots=True)
-class Sync:
-    time: float
-    shift: float  # added to the host's monotonic time, it gives the controller's time
-    error: float  # half the round trip
-    offset: float  # the host's wall clock minus the controller's
-
-    @classmethod
-    def from_pong(cls, pong: Message) -> "Sync":
-        received = now()
-        error = (received - float(pong["pong"])) / 2
-        middle = received - error
-        wall = time.time() - error
-        return cls(middle, middle - float(pong["t"]), error, float(pong["wall"]) - wall)
-
-    def improves_on(self, earlier: "Sync") -> bool:
-        return self.error < earlier.error + _DRIFT * (self.time - earlier.time)
-
-
 def ping(session: Session) -> None:
-    session.send({"ping": now()})
+    session.send({"op": "ping", "sent": now()})
 
 
-class Turns:
+def from_pong(host: str, pong: Pong) -> Clock:
+    received = now()
+    error = (received - pong["sent"]) / 2
+    middle = received - error
+    shift, offset = middle - pong["t"], pong["wall"] - (time.time() - error)
+    return {
+        "e": "clock",
+        "t": middle,
+        "host": host,
+        "shift": shift,
+        "error": error,
+        "offset": offset,
+    }
+
+
+def improves(newer: Clock, earlier: Clock) -> bool:
+    return newer["error"] < earlier["error"] + _DRIFT * (newer["t"] - earlier["t"])
+
+
+class ClockSync:
     """Pings sent together queue behind each other, which makes their error a hundredfold."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._far_in_a_row = 0
 
-    def measure(self, session: Session) -> Sync:
+    def measure(self, host: str, session: Session) -> Clock:
         while not self._lock.acquire(timeout=1):
             session.keep_alive()
         try:
             # On long links the delay is the error, and taking turns would only take time.
             if self._far_in_a_row < _FAR_ENOUGH:
-                best = _best(session, _MOST_PINGS, _TURN_SECONDS)
-                self._far_in_a_row = self._far_in_a_row + 1 if best.error > _FAR else 0
+                best = _best(host, session, _MOST_PINGS, _TURN_SECONDS)
+                self._far_in_a_row = self._far_in_a_row + 1 if best["error"] > _FAR else 0
                 return best
         finally:
             self._lock.release()
-        return _best(session, _PINGS, float("inf"))
+        return _best(host, session, _PINGS, float("inf"))
 
 
-def _best(session: Session, most: int, seconds: float) -> Sync:
+def _best(host: str, session: Session, most: int, seconds: float) -> Clock:
     deadline = time.monotonic() + seconds
-    best = _once(session)
+    best = _once(host, session)
     for count in range(1, most):
-        if count >= _PINGS and (best.error < _GOOD_ERROR or time.monotonic() > deadline):
+        if count >= _PINGS and (best["error"] < _GOOD_ERROR or time.monotonic() > deadline):
             break
-        best = min(best, _once(session), key=_error)
+        best = min(best, _once(host, session), key=lambda one: one["error"])
     return best
 
 
-def _error(sync: Sync) -> float:
-    return sync.error
-
-
-def _once(session: Session) -> Sync:
+def _once(host: str, session: Session) -> Clock:
     ping(session)
-    taken = session.receive(4 * SILENCE_SECONDS)
-    if not taken or "pong" not in taken[0]:
+    heard = session.receive(4 * SILENCE_SECONDS)
+    if not heard or heard["e"] != "pong":
         raise LinkError("it did not answer a ping.")
-    return Sync.from_pong(taken[0])
+    return from_pong(host, heard)

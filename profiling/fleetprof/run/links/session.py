@@ -6,16 +6,18 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypedDict, TypeVar
 
-from fleetprof.protocol import wire
+from fleetprof import debug
+from fleetprof.protocol import check, wire
+from fleetprof.protocol.replies import Reply
+from fleetprof.protocol.requests import Elevated, Opened, Request
 from fleetprof.run.links import bootstrap
 from fleetprof.spec.host import Route
 from fleetprof.transports.connector import Connector
 from fleetprof.transports.stream import LinkError, Stream
 
-Message = dict[str, Any]
-
+T = TypeVar("T")
 CONNECT_SECONDS = 12.0
 SILENCE_SECONDS = 8.0
 _START_SECONDS = 30.0
@@ -25,6 +27,24 @@ _ANSWER_SECONDS = 300.0
 
 class Refused(Exception):
     """The host answers, but cannot do what was asked. The message has the remedy."""
+
+
+class Line(TypedDict):
+    """Of the journal. Whoever knows which version wrote it checks it."""
+
+    e: Literal["line"]
+    line: dict[str, Any]
+
+
+Heard = Reply | Line
+OnOther = Callable[[Heard, bytes], None]
+
+
+def _checked(kind: type[T], answer: object) -> T:
+    try:
+        return check.checked(kind, answer)
+    except check.Malformed as error:
+        raise Refused(f"its agent's answer cannot be read: {error}.") from None
 
 
 def _is_swamped() -> bool:
@@ -40,6 +60,7 @@ class Session:
     def __init__(self, stream: Stream, python: str | None) -> None:
         self._stream, self._python = stream, python
         self._decoder = wire.Decoder()
+        self.payload = b""
         self._sending = threading.Lock()
         self._heard = self._spoke = time.monotonic()
 
@@ -65,14 +86,20 @@ class Session:
         self._decoder, self._heard = wire.Decoder(), time.monotonic()
 
     def elevate(self, password: str | None) -> None:
-        answer = self.ask("elevate", stage=bootstrap.STAGE, password=password)
+        answer = self.ask(
+            {"op": "elevate", "stage": bootstrap.STAGE, "password": password}, Elevated
+        )
         if answer["wants_password"] and password is not None:
             self._stream.write(password.encode(errors="surrogateescape") + b"\n")
         self._handshake()
-        self.ask("serve_for", login=answer["login"])
+        self.do({"op": "serve_for", "login": answer["login"]})
 
-    def send(self, message: Message, payload: bytes = b"") -> None:
-        self.send_encoded(wire.encode(message, payload))
+    def open_run(self, path: str) -> Opened | None:
+        answer = self._answer({"op": "open", "path": path})
+        return None if answer is None else _checked(Opened, answer)
+
+    def send(self, request: Request, payload: bytes = b"") -> None:
+        self.send_encoded(wire.encode(request, payload))
 
     def send_encoded(self, data: bytes) -> None:
         with self._sending:
@@ -81,18 +108,28 @@ class Session:
 
     def keep_alive(self) -> None:
         if time.monotonic() - self._spoke > _BEAT_SECONDS:
-            self.send({})
+            self.send_encoded(wire.encode({}))
 
-    def take(self) -> tuple[Message, bytes] | None:
-        """The next message, if it has arrived already."""
+    def take(self) -> Heard | None:
+        """The next message, if it has arrived already. Its bytes are then in `payload`."""
         try:
             while (taken := self._decoder.take()) and not taken[0]:
                 pass  # a heartbeat
-        except ValueError as error:
+            if not taken:
+                return None
+            message, self.payload = taken
+            heard: Heard = (
+                {"e": "line", "line": message} if "n" in message else check.reply(message)
+            )
+        except (ValueError, check.Malformed) as error:
             raise LinkError(f"the host sent nonsense: {error}.", final=True) from None
-        return taken
+        if heard["e"] == "refusal":
+            debug.log.debug("refused: %s\n%s", heard["text"], heard.get("traceback", ""))
+            report = f" Please report it, with {debug.saved_log()}." if "traceback" in heard else ""
+            raise Refused(heard["text"][:1000] + report)
+        return heard
 
-    def receive(self, seconds: float) -> tuple[Message, bytes] | None:
+    def receive(self, seconds: float) -> Heard | None:
         """The next message, or None if there is none in time. Silence raises LinkError."""
         deadline = time.monotonic() + seconds
         while not (taken := self.take()):
@@ -113,25 +150,27 @@ class Session:
                     return None
         return taken
 
-    def ask(
-        self,
-        question: str,
-        /,
-        on_other: Callable[[Message, bytes], None] | None = None,
-        **given: Any,
-    ) -> Any:
-        self.send({"ask": question, **given})
+    def ask(self, request: Request, kind: type[T], on_other: OnOther | None = None) -> T:
+        return _checked(kind, self._answer(request, on_other))
+
+    def do(self, request: Request, on_other: OnOther | None = None) -> None:
+        self._answer(request, on_other)
+
+    def which(self, names: list[str]) -> str | None:
+        answer = self._answer({"op": "which", "names": names})
+        return None if answer is None else _checked(str, answer)
+
+    def _answer(self, request: Request, on_other: OnOther | None = None) -> object:
+        debug.log.debug("asking: %s", request["op"])
+        self.send(request)
         deadline = time.monotonic() + _ANSWER_SECONDS
         while time.monotonic() < deadline:
-            if not (taken := self.receive(1.0)):
+            if not (heard := self.receive(1.0)):
                 continue
-            message, payload = taken
-            if "refusal" in message:
-                raise Refused(str(message["refusal"])[:1000])
-            if "answer" in message:
-                return message["answer"]
+            if heard["e"] == "answer":
+                return heard["answer"]
             if on_other:
-                on_other(message, payload)
+                on_other(heard, self.payload)
                 deadline = time.monotonic() + _ANSWER_SECONDS
         raise LinkError("it has not answered for 5 minutes. Is a file system hung?", final=True)
 

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -14,11 +14,12 @@ from fleetprof.plan.launchers import programs_of
 from fleetprof.plan.request import Request
 from fleetprof.plan.units import Planner
 from fleetprof.protocol.layout import USUAL_WORKDIR
+from fleetprof.protocol.requests import Ran, Surveyed
 from fleetprof.run.links.session import Refused, Session
 from fleetprof.spec.host import Host
 from fleetprof.spec.model import App
 
-Level = Literal["ok", "note", "skipped", "failed"]
+CheckResult = Literal["ok", "note", "skipped", "failed"]
 _LEAST_FREE = 1 << 20
 _AMPLE_FREE = 200 << 20
 _PLAIN_WORD = re.compile(r"[\w./+-]+")
@@ -33,45 +34,45 @@ _SHELL_WORD = re.compile(
 @dataclass
 class Checked:
     host_plan: HostPlan
-    results: list[tuple[str, Level, str]] = field(default_factory=list)  # topic, level, text
-    is_elevated: bool = False
+    results: list[tuple[str, CheckResult, str]] = field(default_factory=list)  # topic, level, text
 
-    def add(self, topic: str, level: Level, text: str = "") -> None:
+    def add(self, topic: str, level: CheckResult, text: str = "") -> None:
         self.results.append((topic, level, text))
 
-    def texts(self, *levels: Level) -> list[str]:
+    def texts(self, *levels: CheckResult) -> list[str]:
         return list(dict.fromkeys(text for _, level, text in self.results if level in levels))
 
 
 class HostProbe:
-    def __init__(
-        self, session: Session, host: Host, survey: Mapping[str, Any], thorough: bool
-    ) -> None:
+    def __init__(self, session: Session, host: Host, survey: Surveyed, thorough: bool) -> None:
         self._session, self._sysfs = session, host.sysfs
         self.facts: Mapping[str, Any] = survey["facts"]
         self.tools: Mapping[str, str] = host.tools
-        self.pmu_events = survey["pmu_events"]
-        self.allowed_cpus = survey["allowed_cpus"]
-        self.is_root = bool(survey["is_root"])
-        self.thorough = thorough
+        self.pmu_events: Sequence[str] = survey["pmu_events"]
+        self.allowed_cpus: Sequence[int] = survey["allowed_cpus"]
+        self.is_root, self.thorough = survey["is_root"], thorough
         self.versions: dict[str, str] = {}
-        self._known: dict[tuple[str, ...], Any] = {}
+        self._found: dict[tuple[str, ...], str | None] = {}
+        self._ran: dict[tuple[str, ...], Ran] = {}
 
     def which(self, *names: str) -> str | None:
-        if (key := ("which", *names)) not in self._known:
-            self._known[key] = self._session.ask("which", names=names, thorough=True)["path"]
-        return self._known[key] and str(self._known[key])
+        if names not in self._found:
+            self._found[names] = self._session.which(list(names))
+        return self._found[names]
 
     def run(self, *argv: str, seconds: float = 20) -> tuple[int | None, str]:
-        if argv not in self._known:
-            self._known[argv] = self._session.ask("run", argv=argv, seconds=seconds)
-        return self._known[argv]["code"], str(self._known[argv]["output"])
+        if argv not in self._ran:
+            self._ran[argv] = self._session.ask(
+                {"op": "run", "argv": list(argv), "seconds": seconds}, Ran
+            )
+        return self._ran[argv]["code"], self._ran[argv]["output"]
 
     def feature(self, name: str) -> Mapping[str, Any]:
         try:
-            return dict(self._session.ask("feature", name=name, sysfs=self._sysfs))
+            self._session.do({"op": "try_sampler", "sampler": name, "sysfs": self._sysfs})
         except Refused as error:
             raise Unavailable(str(error)) from None
+        return {}
 
     def version(self, tool: str, text: str) -> None:
         self.versions[tool] = text
@@ -85,13 +86,13 @@ def check_host(
     apps = {name: app for name, app in request.cluster.apps.items() if host.name in app.hosts}
     survey = _survey(session, host.workdir)
     checked = Checked(HostPlan(host, survey["workdir"], survey["facts"]))
-    checked.host_plan.kernel_id = str(survey["boot"]).partition(" ")[0][:40]
+    checked.host_plan.kernel_id = survey["boot"].partition(" ")[0][:40]
     checked.add("reach", "ok")
-    checked.add("python", "ok", survey["facts"]["python"])
+    checked.add("python", "ok", str(survey["facts"].get("python")))
     if _needs_root(request, host, apps) and not survey["is_root"]:
         try:
             session.elevate(request.password)
-            checked.is_elevated = survey["is_root"] = True
+            survey["is_root"] = True
             checked.add("sudo", "ok")
         except Refused as error:
             checked.add("sudo", "failed", str(error))
@@ -106,14 +107,15 @@ def check_host(
         _check_programs(probe, checked, planner, name, app)
         if app.attach and not app.after:
             try:
-                wanted = planner.attach(
+                wanted = planner.target(
                     app, planner.context(checked.host_plan, request.rounds[0].variables)
                 )
-                checked.add("attach", "ok", f"pid {session.ask('locate', attach=wanted)['pid']}")
+                pid = session.ask({"op": "locate", "target": wanted}, int)
+                checked.add("attach", "ok", f"pid {pid}")
             except Refused as error:
                 checked.add("attach", "failed", f"{name}: {error}")
     _check_collectors(probe, checked, request)
-    if request.cluster.power_cap and not all(probe.feature("limits")["limits"] or [False]):
+    if request.cluster.power_cap and not session.ask({"op": "may_cap", "sysfs": host.sysfs}, bool):
         checked.add(
             "power cap", "note", "it has no RAPL limit that may be written. Set sudo: true."
         )
@@ -131,10 +133,10 @@ def cpu_list(text: str | None) -> list[int]:
     return [cpu for first, _, last in ranges for cpu in range(int(first), int(last or first) + 1)]
 
 
-def _survey(session: Session, workdir: str) -> dict[str, Any]:
-    survey = dict(session.ask("survey", workdir=workdir))
+def _survey(session: Session, workdir: str) -> Surveyed:
+    survey = session.ask({"op": "survey", "workdir": workdir}, Surveyed)
     facts = list(survey["facts"].items())[:200]
-    survey["facts"] = {k[:100]: v if isinstance(v, int) else str(v)[:200] for k, v in facts}
+    survey["facts"] = {k[:100]: v if isinstance(v, int) else v[:200] for k, v in facts}
     return survey
 
 
@@ -147,7 +149,7 @@ def _needs_root(request: Request, host: Host, apps: dict[str, App]) -> bool:
 def _check_space(
     session: Session,
     checked: Checked,
-    survey: Mapping[str, Any],
+    survey: Surveyed,
     request: Request,
     apps: dict[str, App],
 ) -> None:
@@ -156,7 +158,7 @@ def _check_space(
     runs_there = any(s.st_mode & 0o100 for s in shipped) or any(a.setup for a in apps.values())
     asked = survey["workdir"]
 
-    def fault(place: Mapping[str, Any]) -> str | None:
+    def fault(place: Surveyed) -> str | None:
         if place["free_bytes"] is None:
             return "is not a folder that this user may write to"
         return "is mounted noexec" if place["noexec"] and runs_there else None
@@ -170,13 +172,14 @@ def _check_space(
     if why:
         checked.add("space", "failed", f"{asked} {why}. Set workdir.")
         return
-    free = f"{survey['workdir']} has only {survey['free_bytes'] / 2**20:.1f} MB free."
-    if survey["free_bytes"] < needed:
+    room = survey["free_bytes"] or 0
+    free = f"{survey['workdir']} has only {room / 2**20:.1f} MB free."
+    if room < needed:
         checked.add("space", "failed", f"{free} Free some space, or set workdir.")
-    elif survey["free_bytes"] < needed + _AMPLE_FREE:
+    elif room < needed + _AMPLE_FREE:
         checked.add("space", "note", f"{free} A long profile may not fit; set workdir.")
     else:
-        checked.add("space", "ok", f"{survey['free_bytes'] / 2**30:.1f} GB")
+        checked.add("space", "ok", f"{room / 2**30:.1f} GB")
 
 
 def _check_programs(

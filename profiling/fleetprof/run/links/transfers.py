@@ -8,8 +8,8 @@ from pathlib import Path
 from fleetprof.plan.request import Request
 from fleetprof.protocol import transfer
 from fleetprof.protocol.layout import HOST_UNIT
-from fleetprof.run.lane import Lane
-from fleetprof.run.links.session import Message, Refused
+from fleetprof.run.links.link import HostLink
+from fleetprof.run.links.session import Heard, Refused, Session
 
 CHECKSUMS = f"{HOST_UNIT}/checksums.txt"
 _WORTH_KEEPING = 1 << 20
@@ -18,23 +18,21 @@ _MOST_INLINE = 2000
 _MOST_FSYNCS = 500
 
 
-def ship(lane: Lane, request: Request) -> None:
+def ship(session: Session, host: str, request: Request) -> None:
     for name, app in request.cluster.apps.items():
-        for found in request.shipped[name] if lane.name in app.hosts else ():
+        for found in request.shipped[name] if host in app.hosts else ():
             try:
-                for message, payload in transfer.pieces(*found):
-                    lane.session.send(message, payload)
-                    lane.session.receive(0)  # its heartbeats
+                for piece, payload in transfer.pieces(*found):
+                    session.send({"op": "upload", "piece": piece}, payload)
+                    session.receive(0)  # its heartbeats
             except OSError as error:
                 raise Refused(f"{found[0]} cannot be shipped: {error.strerror}.") from None
 
 
-def collect(lane: Lane, folder: Path, limit: int) -> None:
-    """Fetch, verify, and only then remove the run from the host."""
-    root = folder / "hosts" / lane.name
-    if lane.journal and lane.journal.error:
-        raise _no_room(lane.journal.error)
-    lane.persist(lambda: _Download(lane, root, limit).run(), lane.reopen)
+def collect(link: HostLink, folder: Path, limit: int) -> None:
+    if link.journal and link.journal.error:
+        raise _no_room(link.journal.error)
+    link.persist(lambda: _Download(link, folder / "hosts" / link.name, limit).run(), link.reopen)
 
 
 def checksums(root: Path) -> dict[str, str]:
@@ -48,8 +46,8 @@ def checksums(root: Path) -> dict[str, str]:
 
 
 class _Download:
-    def __init__(self, lane: Lane, root: Path, limit: int) -> None:
-        self._lane, self._root = lane, root
+    def __init__(self, link: HostLink, root: Path, limit: int) -> None:
+        self._link, self._root = link, root
         # The limit is met on the host at the next look, so some excess is to be expected.
         self._receiver = transfer.Receiver(str(root), 2 * limit + (64 << 20))
         self._have: dict[str, str] = {}
@@ -66,7 +64,9 @@ class _Download:
                 if status.st_size >= _WORTH_KEEPING and not name.endswith("journal.jsonl")
             }
             with (self._root / CHECKSUMS).open("w", errors="surrogateescape") as self._list:
-                answer = self._lane.session.ask("fetch", self._take, have=self._have)
+                unreadable = self._link.session.ask(
+                    {"op": "fetch", "have": self._have}, list[str], self._take
+                )
             self._make_durable()
         except OSError as error:
             raise _no_room(error) from None
@@ -74,29 +74,40 @@ class _Download:
             raise Refused(f"its files were refused: {error}.") from None
         finally:
             self._receiver.abandon()
-        if answer["unreadable"]:
-            raise Refused(f"this user may not read {answer['unreadable'][0]} on the host.")
-        self._lane.tell("transfer", done=self._done, total=self._done)
-        self._lane.tell("collected", files=self._count, bytes=self._done)
+        if unreadable:
+            raise Refused(f"this user may not read {unreadable[0]} on the host.")
+        self._tell(self._done)
+        self._link.post(
+            {"e": "collected", "host": self._link.name, "files": self._count, "size": self._done}
+        )
 
-    def _take(self, message: Message, payload: bytes) -> None:
-        if "total" in message:
-            self._total = int(message["total"])
+    def _take(self, heard: Heard, payload: bytes) -> None:
+        if heard["e"] == "total":
+            self._total = heard["size"]
             if self._total > _LARGE:
                 # Once it has freed a block this large, glibc keeps smaller ones for reuse, and
                 # stops asking the kernel for fresh pages for every piece.
                 bytes(_LARGE)
-        elif "kept" in message:
-            self._note(message["kept"], self._have[message["kept"]])
-        elif "file" in message or "folder" in message:
-            if message.get("file") in (CHECKSUMS, f"{HOST_UNIT}/journal.jsonl"):
-                raise ValueError(f"{message['file']} is not the host's to send")
-            if self._receiver.take(message, payload):
-                self._note(message["file"], message["sha256"])
+        elif heard["e"] == "kept":
+            if heard["file"] not in self._have:
+                raise ValueError(f"{heard['file']} is not here yet")
+            self._note(heard["file"], self._have[heard["file"]])
+        elif heard["e"] == "folder":
+            self._receiver.take(heard, payload)
+        elif heard["e"] == "file":
+            if heard["file"] in (CHECKSUMS, f"{HOST_UNIT}/journal.jsonl"):
+                raise ValueError(f"{heard['file']} is not the host's to send")
+            if self._receiver.take(heard, payload) and heard["sha256"]:
+                self._note(heard["file"], heard["sha256"])
             self._done += len(payload)
         if time.monotonic() - self._told > 0.1:
-            self._told = time.monotonic()
-            self._lane.tell("transfer", done=self._done, total=self._total)
+            self._tell(self._total)
+
+    def _tell(self, total: int) -> None:
+        self._told = time.monotonic()
+        self._link.post(
+            {"e": "transfer", "host": self._link.name, "done": self._done, "total": total}
+        )
 
     def _note(self, name: str, digest: str) -> None:
         self._count += 1

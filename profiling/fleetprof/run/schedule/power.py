@@ -2,9 +2,8 @@
 
 from fleetprof.live.policy import RELEASED, Action, Meter, Policy
 from fleetprof.live.samples import Sample
-from fleetprof.run.apps import Stage
-from fleetprof.run.links.clock import now
-from fleetprof.run.links.session import Message
+from fleetprof.protocol.events import Capped
+from fleetprof.run.schedule.context import RunContext, Say
 from fleetprof.spec.model import PowerCap
 
 # A locked limit stays locked, and trying it at each sample would bury the real actions.
@@ -13,11 +12,11 @@ _DELIVERY_SECONDS = 0.25
 
 
 class PowerControl:
-    def __init__(self, stage: Stage, rule: PowerCap) -> None:
-        self._stage, self._rule = stage, rule
+    def __init__(self, context: RunContext, rule: PowerCap) -> None:
+        self._context, self._rule = context, rule
         self.source = rule.source
-        self._meters = {host: Meter(rule.interval) for host in stage.host_plans}
-        self._policy = Policy(list(stage.host_plans), rule)
+        self._meters = {host: Meter(rule.interval) for host in context.hosts}
+        self._policy = Policy(list(context.hosts), rule)
         self._fresh: dict[str, Sample] = {}
         self._trying: list[Action] = []  # the first has been sent
         self._failed: dict[Action, int] = {}  # at which sample
@@ -31,7 +30,7 @@ class PowerControl:
         if len(self._fresh) < len(self._meters):
             return
         # Hosts tick apart, so one may be a whole interval old by the time that all have spoken.
-        oldest = now() - 2 * self._rule.interval - _DELIVERY_SECONDS
+        oldest = self._context.now() - 2 * self._rule.interval - _DELIVERY_SECONDS
         self._fresh = {host: one for host, one in self._fresh.items() if one.end >= oldest}
         if len(self._fresh) < len(self._meters):
             return
@@ -47,36 +46,43 @@ class PowerControl:
         if actions:
             self._orders += 1
             host, percent = actions[0]
-            order = {"percent": percent, "action": self._orders, "lease": self._rule.lease}
-            self._stage.command(host, "cap", once=f"_cap-{self._orders}", **order)
+            self._context.send(
+                host,
+                {
+                    "op": "cap",
+                    "percent": percent,
+                    "action": self._orders,
+                    "lease": self._rule.lease,
+                },
+            )
 
-    def on_event(self, host: str, event: Message) -> None:
-        if event["e"] != "cap":
-            return
+    def on_capped(self, host: str, event: Capped) -> None:
         if event["action"] is None and not event["error"]:  # its lease ran out
             self._policy.commit(Action(host, RELEASED))
         elif event["action"] == self._orders and self._trying:
             if event["error"]:
                 if self._trying[0] not in self._failed:
-                    self._stage.fleet.view.say(f"{host}: a power cap failed: {event['error']}")
+                    self._context.actions.append(
+                        Say(f"{host}: a power cap failed: {event['error']}")
+                    )
                 self._failed[self._trying[0]] = self._samples
                 self._try([one for one in self._trying[1:] if one.host in self._meters])
             else:
                 self._policy.commit(self._trying[0])
                 self._trying = []
-        gauges = self._stage.fleet.progress.gauges.setdefault(host, {})
-        gauges.pop("cap", None)
-        if host in self._policy.caps:
-            gauges["cap"] = self._policy.caps[host]
+
+    @property
+    def caps(self) -> dict[str, float]:
+        return self._policy.caps
 
     def tick(self) -> None:
-        for host in self._meters.keys() - self._stage.host_plans.keys():
+        for host in self._meters.keys() - self._context.hosts.keys():
             del self._meters[host]
             self._fresh.pop(host, None)
             self._policy.forget(host)
             if self._trying and self._trying[0].host == host:
                 self._trying = []
-        if now() - self._renewed > min(1.0, self._rule.lease / 4):
-            self._renewed = now()
+        if self._context.now() - self._renewed > min(1.0, self._rule.lease / 4):
+            self._renewed = self._context.now()
             for host in self._policy.caps:
-                self._stage.command(host, "cap", lease=self._rule.lease)
+                self._context.send(host, {"op": "renew", "lease": self._rule.lease})

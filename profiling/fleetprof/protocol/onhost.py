@@ -1,0 +1,65 @@
+"""Messages and records that never leave a host."""
+
+from typing import Literal
+
+from typing_extensions import TypedDict
+
+from fleetprof.protocol.requests import Identity, Login
+
+
+class RunRecord(Identity):
+    """run.json, in a run's folder."""
+
+    boot: str
+    root: bool  # its agent runs as root
+    protocol: int
+
+
+class HeldSetting(TypedDict):
+    path: str
+    was: str
+    boot: str
+
+
+class Call(TypedDict):
+    """A stub asks what to run."""
+
+    op: Literal["call"]
+    job: str
+    rank: int | None
+    pid: int
+
+
+class Spawned(TypedDict):
+    op: Literal["spawned"]
+    pid: int
+
+
+class Exited(TypedDict):
+    op: Literal["exited"]
+    code: int
+
+
+class Launch(TypedDict):
+    """What a stub is to run. The descriptors come beside the message."""
+
+    e: Literal["launch"]
+    argv: list[str]
+    env: dict[str, str]
+    locale: dict[str, str | None]
+    user: Login | None
+    cpus: list[int] | None
+    cwd: str
+    tag: int
+    fds: list[int]
+
+
+class Leave(TypedDict):
+    """The stub may go. If it has run nothing, `code` is its own."""
+
+    e: Literal["leave"]
+    code: int
+
+
+FromStub = Call | Spawned | Exited
+ToStub = Launch | Leave

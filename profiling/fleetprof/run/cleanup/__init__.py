@@ -1,0 +1,1 @@
+"""Ending runs and bringing them home, with or without their controller."""

@@ -1,0 +1,52 @@
+"""The last two phases, which `run` and `collect` share."""
+
+import threading
+
+from fleetprof.run.links.fleet import Fleet
+from fleetprof.run.links.link import HostLink
+from fleetprof.run.links.session import Refused
+from fleetprof.run.links.transfers import collect
+from fleetprof.run.record import RunLog
+from fleetprof.run.schedule.context import Verdict
+
+_HURRY_SECONDS = 3.0
+
+
+def finish_all(fleet: Fleet, log: RunLog, verdict: Verdict, wait: float | None) -> None:
+    """End the run on every host, and wait for their results; a second interrupt kills at once."""
+
+    def finish(wait: float | None, hurry: bool) -> None:
+        status, reason = verdict
+        for link in fleet.links.values():
+            link.command(
+                {"op": "finish", "status": status, "reason": reason, "wait": wait, "hurry": hurry}
+            )
+
+    def are_finished() -> bool:
+        return all(fleet.links[host].finished for host in fleet.busy)
+
+    finish(wait, hurry=False)
+    fleet.wait(lambda: are_finished() or fleet.interrupts > 1)
+    if fleet.interrupts < 2:
+        log.add({"e": "phase", "phase": "collect"})
+        fleet.wait(lambda: not fleet.busy or fleet.interrupts > 1)
+    if fleet.busy:
+        finish(None, hurry=True)
+        fleet.wait(are_finished, _HURRY_SECONDS)
+        log.warn("the run was killed at once. `collect` fetches what was recorded.")
+
+
+def bring_home(link: HostLink, fleet: Fleet, log: RunLog) -> None:
+    """Fetch, verify, and only then remove the run from the host. For the host's own thread."""
+    link.post({"e": "followed", "host": link.name})
+    if not link.is_clean and fleet.interrupts > 1:
+        return  # killed at once, with stacks yet to be folded
+    collect(link, log.folder, log.manifest["max_bytes"])
+    noted = threading.Event()
+    fleet.call(noted.set)
+    link.await_signal(noted)
+    if log.error:
+        raise Refused(f"the run's log cannot be written: {log.error.strerror}.")
+    if link.is_clean:
+        link.persist(lambda: link.session.do({"op": "remove"}), link.reopen)
+        link.post({"e": "removed", "host": link.name})
