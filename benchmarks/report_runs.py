@@ -8,13 +8,14 @@ from collections import Counter
 from itertools import accumulate
 from pathlib import Path
 
-from fleetprof.agent.stacks.table import SAMPLE_BITS, Table
+from fleetprof.agent.stacks.table import SAMPLE_BITS, Table, packed
 from fleetprof.store.log import journal_path, read_entries
 from tests.bed import Bed
 from tests.synthetic import many_stacks
 
-_FACTS = {"event": "cpu-clock", "other_events": {}, "frequency": None, "unfinished": None}
-_FACTS |= {"has_periods": True, "has_times": True, "lost": 0, "unreadable": 0, "cut_short": False}
+_FACTS = {"events": [{"name": "cpu-clock", "has_periods": True}], "dropped_events": {}}
+_FACTS |= {"frequency": None, "unfinished": None}
+_FACTS |= {"has_times": True, "lost": 0, "unreadable": 0, "cut_short": False}
 
 
 def record(out: Path, sizes: list[int], seconds: int) -> None:
@@ -57,7 +58,7 @@ def _fold(samples: list[str], start: float, frequency: int, stem: Path) -> None:
         counts = Counter(samples[first : first + step])
         for stack in counts:
             if stack not in numbers:
-                coded = "".join(table.frame(name, "solver") for name in stack.split(";")[::-1])
-                numbers[stack] = table.add_stack(coded)
+                ids = b"".join(table.frame(name, "solver") for name in stack.split(";"))
+                numbers[stack] = table.add_stack(packed(0) + ids)
         table.add(start + first / frequency, {numbers[s]: n * one for s, n in counts.items()})
     table.write(str(stem), _FACTS)

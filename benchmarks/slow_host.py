@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.slow_host_real import FUNCTIONS, REAL, Recorder
-from fleetprof.analysis.findings import find
+from fleetprof.analysis.rules import find
 from tests.synthetic import synthetic_run
 
 FACTORS = [1.5, 1.5, 2.0, 3.0]

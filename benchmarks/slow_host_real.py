@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from fleetprof.analysis.findings import find
+from fleetprof.analysis.rules import find
 from fleetprof.store.load import load_run
 from tests.bed import Bed
 

@@ -2,12 +2,16 @@
 
 import math
 import random
-from array import array
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
-from fleetprof.model.readings import Event, Reading, Stacks
+from fleetprof.formats.folded import folded
+from fleetprof.model.profiles import Profile
+from fleetprof.model.readings import Event, Reading
 from fleetprof.model.run import AppRecord, Capture, Execution, HostRecord, StoredRun, Window
 from fleetprof.model.series import Scalar, Series
+from fleetprof.model.stacks import Frame
 
 START = 1_700_000_000.0
 # Each stack's share of a sound host's time.
@@ -114,9 +118,11 @@ def synthetic_run(
             if bounded:
                 unit.metrics["throughput"] = 1000 * seconds / busy
             if profiled:
-                sampled = _sampled(stacks, now, took, interval, frequency, rng)
+                sampled = _sampled(run.stacks, stacks, now, took, interval, frequency, rng)
                 counters = Reading(scalars=[Scalar("task-clock", took * 1000, "msec")])
-                unit.captures.append(Capture("perf-record", Reading(stacks=sampled), took * 0.004))
+                unit.captures.append(
+                    Capture("perf-record", Reading(profiles=[sampled]), took * 0.004)
+                )
                 unit.captures.append(Capture("perf-stat", counters, took * 0.001))
                 awake = {"app.cpu_time": took, "app.queue_time": 0.0}
                 series = [Series(m, "s", "delta", [unit.end], [v], now) for m, v in awake.items()]
@@ -169,6 +175,42 @@ def unit_of(run, host, app="solver"):
     return next(unit for unit in run.executions if (unit.host, unit.app) == (host, app))
 
 
+def profile_in(run, host):
+    return unit_of(run, host).captures[0].reading.profiles[0]
+
+
+def change_profile(execution, **changes):
+    profiles = execution.captures[0].reading.profiles
+    profiles[0] = replace(profiles[0], **changes)
+
+
+def profile_from(table, weights, event="cpu-clock", seconds=1.0, *, frames=None, **columns):
+    """From (folded stack, weight) pairs, or a dict of them. `frames` has records for some names."""
+    rows = list(weights.items() if isinstance(weights, dict) else weights)
+    stacks = [[(frames or {}).get(name, name) for name in stack.split(";")] for stack, _ in rows]
+    how = {"kind": "cpu" if seconds else "other", "unit": "samples", "event": event} | columns
+    profile = Profile.of(table, stacks, [weight for _, weight in rows], **how)
+    return replace(profile, seconds_per_weight=seconds)
+
+
+def add_waits(run, first=False):
+    """Each execution of the app gets a collector `offcpu`, with 30 s of blocked time."""
+    for execution in (one for one in run.executions if one.app):
+        stack = ["solver", "main", "read_socket"]
+        profile = Profile.of(run.stacks, [stack], [30], kind="waits", unit="seconds", samples=[9])
+        capture = Capture("offcpu", Reading(profiles=[profile]))
+        execution.captures.insert(0 if first else len(execution.captures), capture)
+
+
+def names_of(profile):
+    """The folded stack of each row."""
+    return list(folded(profile.table, profile.stack))
+
+
+def frames_of(profile):
+    return {frame.function: frame for frame in profile.table.frames}
+
+
 def set_gauge(run, host, metric, level, unit="%", app=None):
     """Hold one metric of a host, or of its app, at a level."""
     target = unit_of(run, host, app)
@@ -205,22 +247,19 @@ def _spent(work, seconds, factors, noise, rng):
     return spent
 
 
-def _sampled(spent, start, seconds, interval, frequency, rng):
+def _sampled(table, spent, start, seconds, interval, frequency, rng):
     """Each sample falls on a stack by chance, which is noisier than a real, regular sampler."""
     stacks, count = list(spent), round(seconds * frequency)
     drawn = rng.choices(range(len(stacks)), list(spent.values()), k=count)
     per_bucket = max(1, math.ceil(interval * frequency))
-    index = {}
-    stack, time, samples = array("l"), array("d"), array("l")
-    for first in range(0, count, per_bucket):
-        hits = {}
-        for n in drawn[first : first + per_bucket]:
-            hits[n] = hits.get(n, 0) + 1
-        stack.extend(index.setdefault(n, len(index)) for n in hits)
-        time.extend([start + first / frequency] * len(hits))
-        samples.extend(hits.values())
     period = round(1e9 / frequency)
-    weight = array("d", (n * period for n in samples))
-    names = [stacks[n] for n in index]
-    kernel, ids = {"do_syscall_64", "schedule"}, {"solver": "5f1c0de5"}
-    return Stacks("cpu-clock", 1e-9, names, stack, time, samples, weight, {}, kernel, ids)
+    rows, times, samples = [], [], []
+    for first in range(0, count, per_bucket):
+        for n, hits in Counter(drawn[first : first + per_bucket]).items():
+            rows.append((stacks[n], hits * period))
+            times.append(start + first / frequency)
+            samples.append(hits)
+    kernel = {name: Frame(name, kernel=True) for name in ("do_syscall_64", "schedule")}
+    columns = {"unit": "nanoseconds", "times": times, "samples": samples}
+    profile = profile_from(table, rows, "cpu-clock", 1e-9, frames=kernel, **columns)
+    return replace(profile, build_ids={"solver": "5f1c0de5"})

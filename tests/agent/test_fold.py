@@ -9,7 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fleetprof.agent.stacks import fold
-from fleetprof.formats.stacks import read_folded, read_stacks
+from fleetprof.formats.folded import read_folded
+from fleetprof.formats.stacks import read_stacks
+from fleetprof.model.stacks import Frame
+from tests.synthetic import frames_of, names_of
 
 
 def sample(*frames, comm="app", time=1.0, period=1000, event="cpu-clock"):
@@ -25,10 +28,11 @@ def folded(folder, text, edges=(), limit=1 << 26):
     return read_stacks(folder / "perf")
 
 
-def weights(reading):
+def weights(reading, event=0):
     summed = Counter()
-    for index, weight in zip(reading.stacks.stack, reading.stacks.weight, strict=True):
-        summed[reading.stacks.names[index]] += weight
+    profile = reading.profiles[event]
+    for name, weight in zip(names_of(profile), profile.weight, strict=True):
+        summed[name] += weight
     return summed
 
 
@@ -71,23 +75,56 @@ def test_samples_without_call_chains(tmp_path):
         assert not any("unreadable" in note for note in reading.notes)
 
 
-def test_only_the_first_event_is_folded_but_both_kinds_of_core_are(tmp_path):
+def test_each_event_is_a_profile_and_both_kinds_of_core_are_one(tmp_path):
     events = ["cpu_core/cycles/P", "page-faults", "cpu_atom/cycles/P"]
     reading = folded(tmp_path, "".join(sample("main", event=event) for event in events))
     assert weights(reading) == {"app;main": 2000}
-    assert "1 sample of page-faults" in reading.notes[0]
-    assert reading.stacks.seconds_per_weight is None
+    assert weights(reading, 1) == {"app;main": 1000}
+    described = [(one.event, one.kind, one.unit) for one in reading.profiles]
+    assert described == [("cycles", "cpu", "cycles"), ("page-faults", "other", "count")]
+    assert (tmp_path / "perf.folded").read_text() == "app;main 2\n"
+    assert reading.profiles[0].seconds_per_weight is None
 
 
 def test_kernel_frames_binaries_and_seconds(tmp_path):
-    stacks = folded(tmp_path, sample("schedule ([kernel.kallsyms])", "main")).stacks
-    assert (stacks.kernel, stacks.modules["main"]) == ({"schedule"}, "app")
+    stacks = folded(tmp_path, sample("schedule ([kernel.kallsyms])", "main")).profiles[0]
+    kernel = {frame.function for frame in stacks.table.frames if frame.kernel}
+    assert (kernel, frames_of(stacks)["main"].module) == ({"schedule"}, "app")
     assert stacks.seconds_per_weight == 1e-9
+
+
+def test_samples_beyond_the_most_events_are_counted(tmp_path):
+    reading = folded(tmp_path, "".join(sample("main", event=f"e{n}") for n in range(65)))
+    assert len(reading.profiles) == 64 and "1 sample of further events" in reading.notes[0]
+
+
+def leaves(profile):
+    return [profile.table.frames[leaf] for leaf in profile.table.leaf[profile.stack]]
+
+
+def test_equal_names_in_two_binaries_are_two_frames_and_one_folded_line(tmp_path):
+    (tmp_path / "perf.buildids").write_text("aaaaaaaa /a/lib.so\nbbbbbbbb /b/lib.so\n")
+    text = sample("init (/a/lib.so)") + sample("init (/b/lib.so)") + sample("init (/c/z.so)")
+    assert leaves(folded(tmp_path, text).profiles[0]) == [
+        Frame("init", "lib.so", "aaaaaaaa"),
+        Frame("init", "lib.so", "bbbbbbbb"),
+        Frame("init", "z.so"),
+    ]
+    assert (tmp_path / "perf.folded").read_text() == "app;init 3\n"
+
+
+def test_source_lines_are_kept(tmp_path):
+    places = ["work.c:12", "work.c:14", "work.c:12", "??:0", "app[4005d0]"]
+    text = "".join(sample("work", "main").replace(")\n", f")\n  {at}\n", 1) for at in places)
+    reading = folded(tmp_path, text)
+    found = [(frame.file, frame.line) for frame in leaves(reading.profiles[0])]
+    assert (found, reading.notes) == ([("work.c", 12), ("work.c", 14), (None, None)], [])
+    assert weights(reading) == {"app;main;work": 5000}
 
 
 def test_no_bucket_straddles_a_windows_edge(tmp_path):
     text = "".join(sample("main", time=1.001 + n / 1000) for n in range(8))
-    stacks = folded(tmp_path, text, edges=[1.0035]).stacks
+    stacks = folded(tmp_path, text, edges=[1.0035]).profiles[0]
     assert (list(stacks.time), list(stacks.samples)) == ([1.001, 1.004], [3, 5])
 
 
@@ -149,16 +186,16 @@ def test_folding_conserves_weight_and_samples(tmp_path_factory, samples, limit, 
     text = "".join(sample(*fs, comm=comm, time=t, period=n) for fs, comm, t, n in samples)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(fold, "_CHUNK_BYTES", chunk)
-        stacks = folded(folder, text.replace("\n", newline) + "\n", [2500], limit).stacks
+        stacks = folded(folder, text.replace("\n", newline) + "\n", [2500], limit).profiles[0]
     assert sum(stacks.weight) == sum(period for *_, period in samples)
     assert sum(stacks.samples) == len(samples)
-    assert sum(read_folded(folder / "perf.folded").stacks.weight) == len(samples)
+    assert sum(read_folded(folder / "perf.folded").profiles[0].weight) == len(samples)
 
 
 def test_the_size_limit_costs_callers_and_not_samples(tmp_path):
     text = "".join(sample("leaf", f"caller_{n}", "main") for n in range(5000))
     reading = folded(tmp_path, text, limit=50_000)
-    assert sum(reading.stacks.samples) == 5000
+    assert sum(reading.profiles[0].samples) == 5000
     assert "lost their callers" in reading.notes[0]
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 50_000
 
@@ -202,10 +239,17 @@ def test_real_perf_script(tmp_path, need):
     def script(*flags):
         return subprocess.check_output([perf, "script", "-i", data, *flags], text=True)
 
+    listed = subprocess.check_output([perf, "buildid-list", "-i", data], text=True)
+    (tmp_path / "perf.buildids").write_text(listed)
+    frames = folded(tmp_path, script()).profiles[0].table.frames
+    shell = Path("/bin/sh").resolve()
+    (build_id,) = {frame.build_id for frame in frames if frame.module == shell.name}
+    assert f"{build_id} {shell}" in listed
+
     periods = list(map(int, script("-F", "period").split()))
     for flags in ([], ["--header"], ["-G"], ["-F", "comm,pid,tid,time,period,event,ip,sym,dso"]):
         reading = folded(tmp_path, script(*flags))
-        assert (sum(reading.stacks.samples), sum(reading.stacks.weight)) == (
+        assert (sum(reading.profiles[0].samples), sum(reading.profiles[0].weight)) == (
             len(periods),
             sum(periods),
         )

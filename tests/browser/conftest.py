@@ -2,7 +2,7 @@
 
 import pytest
 
-from fleetprof.analysis.findings import find
+from fleetprof.analysis.rules import find
 from fleetprof.report.page import write_report
 
 

@@ -4,22 +4,21 @@ import heapq
 import math
 import random
 
-from fleetprof.model.readings import Event, Reading, Stacks
+from fleetprof.model.readings import Event, Reading
 from fleetprof.model.run import AppRecord, Capture, Execution, HostRecord, StoredRun
 from fleetprof.model.series import Scalar, Series
-from tests.synthetic import START, synthetic_run, unit_of
+from fleetprof.model.stacks import StackTable
+from tests.synthetic import START, profile_from, synthetic_run, unit_of
 
 
-def stacks(weights, times=None, seconds_per_weight=1.0, event="cpu-clock"):
+def stacks(weights, times=None, seconds_per_weight=1.0, event="cpu-clock", **more):
     """One row for each (folded stack, weight) pair."""
-    names = list(dict.fromkeys(name for name, _ in weights))
-    index = [names.index(name) for name, _ in weights]
     times = [START + time for time in times or []]
-    return Stacks(event, seconds_per_weight, names, index, times, [], [w for _, w in weights])
+    return profile_from(StackTable(), weights, event, seconds_per_weight, times=times, **more)
 
 
 def run_of(folder, profiles, seconds=None):
-    """A run of the app `app`, from {host: Stacks}. Without `seconds` it is like an import."""
+    """A run of the app `app`, from {host: Profile}. Without `seconds` it is like an import."""
     run = StoredRun("exact", folder, START)
     run.apps["app"] = AppRecord("app", "command" if seconds else "imported")
     for host, profile in profiles.items():
@@ -27,7 +26,9 @@ def run_of(folder, profiles, seconds=None):
         unit = Execution(host, "app", folder / "hosts" / host / "app")
         if seconds:
             unit.start, unit.end = START, START + seconds
-        unit.captures.append(Capture("perf-record", Reading(stacks=profile)))
+        unit.captures.append(
+            Capture("perf-record", Reading(profiles=[profile.moved_to(run.stacks)]))
+        )
         run.executions.append(unit)
     return run
 

@@ -5,10 +5,11 @@ import math
 import pytest
 
 from fleetprof.analysis.compare import compare_runs
-from fleetprof.analysis.finding import Finding
+from fleetprof.analysis.findings import Finding
 from fleetprof.model.readings import Event, Reading
 from fleetprof.model.run import AppRecord, Capture, Execution, HostRecord, StoredRun, Window
 from fleetprof.model.series import Scalar, Series
+from fleetprof.model.stacks import Frame
 from fleetprof.report.page import write_comparison
 from fleetprof.text import printable
 from tests.browser.reading import caption, chart, frame_at, keyed, rows
@@ -20,15 +21,18 @@ SHOWN = printable(ODD)
 
 
 def odd_run(folder):
-    profile = stacks([(f"app;{ODD}", 2), ("app;__proto__;constructor", 1)], times=[1, 2])
-    profile.modules[ODD] = ODD
+    profile = stacks(
+        [(f"app;{ODD}", 2), ("app;__proto__;constructor", 1)],
+        times=[1, 2],
+        frames={ODD: Frame(ODD, ODD, ODD, file=ODD)},
+    )
     run = run_of(folder, {"__proto__": profile, "b": profile}, seconds=4)
     run.id, run.tag, run.command, run.warnings = ODD, ODD, ["run", ODD], [ODD]
     run.hosts[ODD] = HostRecord(ODD, "ok", ODD, {ODD: ODD})
     run.apps[ODD] = AppRecord(ODD)
     run.windows = [Window(ODD, ODD, START, START + 3)]
     series = Series(ODD, ODD, "gauge", [START + 1, START + 2], [1, 2])
-    captures = [Capture(ODD, Reading("ok", [ODD], [series], profile), 0.1)]
+    captures = [Capture(ODD, Reading("ok", [ODD], [series], [profile.moved_to(run.stacks)]), 0.1)]
     unit = Execution(ODD, ODD, folder, "failed", ODD, 1, START, START + 4, ODD, captures=captures)
     run.executions.append(unit)
     for name, time in (("launched", 1), ("exec_start", 2), ("exec_stop", 3), ("done", 4)):
@@ -79,7 +83,7 @@ def test_a_run_with_no_data_says_so(show, tmp_path, status):
 
 def test_empty_and_damaged_profiles_sink_nothing_else(show):
     run = synthetic_run()
-    unit_of(run, "node1").captures[0].reading = Reading("empty", stacks=stacks([]))
+    unit_of(run, "node1").captures[0].reading = Reading("empty", profiles=[stacks([])])
     damaged = unit_of(run, "node2").captures[0].reading
     damaged.status, damaged.notes = "damaged", ["The file ends early."]
     page = show(run)

@@ -15,7 +15,7 @@ from fleetprof.model.readings import Event
 from fleetprof.model.run import Window
 from fleetprof.report.page import logs, write_report
 from fleetprof.report.page.charts import keep_extremes
-from tests.browser.runs import pool_run, run_of
+from tests.browser.runs import pool_run, run_of, stacks
 from tests.synthetic import START, synthetic_run
 
 
@@ -48,7 +48,7 @@ def test_building_a_page_does_not_import_plotly(tmp_path, pytestconfig):
 
 
 def test_logs_are_tails_and_links_are_not_followed(tmp_path):
-    run = run_of(tmp_path, {"a": None})
+    run = run_of(tmp_path, {"a": stacks([])})
     folder = run.executions[0].folder
     folder.mkdir(parents=True)
     (folder / "stdout").write_text("".join(f"line {n}\n" for n in range(10_000)))

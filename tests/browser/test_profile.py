@@ -9,7 +9,7 @@ from fleetprof.report.page import stacks as packing
 from fleetprof.report.page import write_comparison
 from tests.browser.reading import caption, click_frame, drag, frame_at, keyed, rows
 from tests.browser.runs import lose, run_of, stacks
-from tests.synthetic import START, synthetic_run
+from tests.synthetic import START, add_waits, synthetic_run
 
 TOP = "#top-functions"
 
@@ -100,12 +100,22 @@ def test_rounding_is_no_difference(show, tmp_path):
 
 
 def test_a_whole_host_profile_is_not_added_to_its_apps(show, run):
-    whole = Capture("perf-record", Reading(stacks=solver(30)))
+    whole = Capture("perf-record", Reading(profiles=[solver(30).moved_to(run.stacks)]))
     run.executions.append(Execution("a", None, run.folder, captures=[whole]))
     page = show(run)
     assert caption(page) == "21.0 s in perf-record"
     page.select_option("#choose-app", label="Whole hosts")
     assert caption(page) == "33.0 s in perf-record"
+
+
+@pytest.mark.parametrize("first", [True, False])
+def test_blocked_time_has_a_label_of_its_own(show, run, first):
+    add_waits(run, first)
+    page = show(run)
+    assert caption(page) == "21.0 s in perf-record"
+    page.select_option("#choose-kind", label="offcpu: waits")
+    assert caption(page) == "90.0 s in offcpu: waits"
+    assert rows(page, TOP)[0] == ["read_socket", "90.0 s", "90.0 s"]
 
 
 def test_an_import_without_times_or_seconds_has_a_flame_graph(show, tmp_path):

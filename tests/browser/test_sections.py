@@ -1,6 +1,6 @@
 """The timeline, counters, hosts, pools, ranks and power."""
 
-from fleetprof.analysis.finding import Finding
+from fleetprof.analysis.findings import Finding
 from fleetprof.report.page.numbers import amount
 from tests.browser.reading import caption, chart, drag, keyed, rows, tiles
 from tests.browser.runs import capped_run, lose, pool_run

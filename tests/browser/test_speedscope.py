@@ -6,8 +6,7 @@ import subprocess
 import jsonschema
 import pytest
 
-from fleetprof.exports import export
-from fleetprof.exports.selection import select
+from fleetprof.exports import export, select
 from tests.bed import TOOLS
 from tests.synthetic import synthetic_run
 
@@ -41,7 +40,7 @@ def test_speedscope_shows_the_export(speedscope, browser, tmp_path):
         page.get_by_text("Sandwich").click()
         row = page.locator("tr", has_text="main").inner_text()
     seconds = (
-        sum(sum(unit.captures[0].reading.stacks.weight) for unit in run.executions if unit.app)
+        sum(sum(unit.captures[0].reading.profiles[0].weight) for unit in run.executions if unit.app)
         / 1e9
     )
     assert f"{seconds:.2f}s (100%)" in row

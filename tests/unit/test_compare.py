@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from fleetprof.analysis.compare import compare_runs, compare_variants, cost, overhead
+from fleetprof.analysis.compare import compare_runs, compare_variants, overhead
+from fleetprof.analysis.cost import cost
 from fleetprof.model.readings import Reading
 from fleetprof.model.run import Capture, Metric, Window
 from fleetprof.model.series import Series
@@ -121,7 +122,7 @@ def test_a_damaged_profile_does_not_shrink_the_functions(rounds):
     base, run = runs()
     for unit in [unit for unit in run.executions if unit.host == "node1" and unit.app][:rounds]:
         reading = unit.captures[0].reading
-        reading.status, reading.stacks.weight = "damaged", [1.0] * len(reading.stacks.weight)
+        reading.status, reading.profiles[0].weight[:] = "damaged", 1.0
     result = compare_runs(base, run)
     assert abs(result.functions[0].seconds_delta) < 0.05
     assert change(result, "sampled CPU time").ratio == pytest.approx(1, abs=0.02)

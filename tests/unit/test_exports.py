@@ -8,13 +8,12 @@ import pytest
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 
 from fleetprof.errors import UsageError
-from fleetprof.exports import export
-from fleetprof.exports.selection import select
-from fleetprof.formats.stacks import stacks_from
+from fleetprof.exports import export, select
 from fleetprof.model.readings import Reading
 from fleetprof.model.run import Capture, Execution, Window
 from fleetprof.model.series import Scalar, Series
-from tests.synthetic import START, synthetic_run, unit_of
+from fleetprof.model.stacks import Frame
+from tests.synthetic import START, names_of, profile_from, profile_in, synthetic_run, unit_of
 
 FLUX = "solver;main;step;compute_flux"
 
@@ -36,12 +35,12 @@ def exported(run, format, name="out", **only):
 def recorded(run, *hosts, column="weight", span=(0, float("inf"))):
     summed = Counter()
     for host in hosts:
-        stacks = unit_of(run, host).captures[0].reading.stacks
-        for index, time, amount in zip(
-            stacks.stack, stacks.time, getattr(stacks, column), strict=True
+        stacks = profile_in(run, host)
+        for name, time, amount in zip(
+            names_of(stacks), stacks.time, getattr(stacks, column), strict=True
         ):
             if span[0] <= time < span[1]:
-                summed[stacks.names[index]] += amount
+                summed[name] += amount
     return summed
 
 
@@ -51,7 +50,9 @@ def folded(path):
 
 
 def replace_stacks(run, host, weights, event, seconds):
-    unit_of(run, host).captures[0].reading.stacks = stacks_from(weights, event, seconds)
+    unit_of(run, host).captures[0].reading.profiles = [
+        profile_from(run.stacks, weights, event, seconds)
+    ]
 
 
 def test_folded_has_the_recorded_weights(run):
@@ -76,14 +77,21 @@ def test_what_cannot_be_added_is_left_out_and_named(run, tmp_path):
 def test_warm_ups_are_left_out(tmp_path):
     run = synthetic_run(1, rounds=1, warmups=1, seconds=0.1)
     run.folder = tmp_path / "run"
-    measured = run.executions[1].captures[0].reading.stacks
+    measured = run.executions[1].captures[0].reading.profiles[0]
     assert sum(folded(exported(run, "folded")).values()) == sum(measured.weight)
 
 
 def test_pprof_reads_times_samples_labels_and_odd_names(run, need):
     odd = 'Grid<float, "é">::operator()'
-    stacks = unit_of(run, "node2").captures[0].reading.stacks
-    stacks.names = [name.replace("compute_flux", odd) for name in stacks.names]
+    stacks = profile_in(run, "node2")
+    rows = zip(names_of(stacks), stacks.weight, strict=True)
+    columns = {
+        "times": stacks.time,
+        "samples": stacks.samples,
+        "frames": {"compute_flux": Frame(odd)},
+    }
+    renamed = profile_from(run.stacks, rows, "cpu-clock", 1e-9, **columns)
+    unit_of(run, "node2").captures[0].reading.profiles = [renamed]
     path = exported(run, "pprof", "cpu.pb.gz")
 
     def top(*flags):

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from fleetprof.analysis.findings import RULES, find
+from fleetprof.analysis.rules import RULES, find
+from fleetprof.model.notes import Note
 from fleetprof.model.readings import Reading
 from fleetprof.model.run import Capture, StoredRun
 from fleetprof.model.series import Scalar
@@ -109,7 +110,7 @@ def test_unsound_profiles_are_shown_and_make_nobody_look_slow(status, words):
     for host in ("node1", "node2"):
         reading = unit_of(run, host).captures[0].reading
         reading.status, reading.notes = status, ["It is cut short."]
-        reading.stacks.weight = [weight / 4 for weight in reading.stacks.weight]
+        reading.profiles[0].weight[:] /= 4
     finding = only(run)
     assert finding.text.startswith("perf-record of solver on node[1-2]") and words in finding.text
     assert finding.evidence == ("node[1-2]: It is cut short.",)
@@ -118,11 +119,20 @@ def test_unsound_profiles_are_shown_and_make_nobody_look_slow(status, words):
 def test_notes_that_differ_only_in_figures_are_one_finding():
     run = synthetic_run(3)
     for host, share in (("node1", 41), ("node2", 43)):
-        note = f"{share}% of samples have no function name; install debug symbols."
+        note = Note(f"{share}% of samples have no function name", "install debug symbols.", "names")
         unit_of(run, host).captures[0].reading.notes.append(note)
     finding = only(run)
     assert finding.hosts == ("node1", "node2")
     assert finding.next_step == "Install debug symbols."
+
+
+def test_a_plain_note_is_its_own_topic_and_has_no_remedy():
+    run = synthetic_run(3)
+    for host in ("node1", "node2"):
+        unit_of(run, host).captures[0].reading.notes.append(f"GPU {host[-1]} is hot; very hot.")
+    first, second = find(run)
+    assert first.text.endswith("on node1: GPU 1 is hot; very hot") and second.host == "node2"
+    assert first.next_step.startswith("Allow for this")
 
 
 def test_a_failed_app_is_named_and_not_compared():

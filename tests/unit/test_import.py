@@ -5,6 +5,7 @@ import pytest
 from fleetprof.errors import UsageError
 from fleetprof.model.stacks import StackTable
 from fleetprof.store.importing import imported_units, stage_files
+from tests.synthetic import names_of
 
 SCRIPT = "app 7 50.000000: 10 cpu-clock:\n\t4f wörk+0x1 (/app)\n\t5f main+0x1 (/app)\n\n" * 3
 STAT = "1.000000000;30;;cycles;5;100.00;;\n2.000000000;40;;cycles;5;100.00;;\n"
@@ -41,8 +42,12 @@ def imported(tmp_path):
 )
 def test_perf_script_is_folded_however_it_was_saved(imported, content):
     unit = imported(content, hosts=["n1"])["n1", "imported"]
-    stacks = unit.captures[0].reading.stacks
-    assert (stacks.names, list(stacks.weight), list(stacks.time)) == (["app;main;wörk"], [30], [50])
+    stacks = unit.captures[0].reading.profiles[0]
+    assert (names_of(stacks), list(stacks.weight), list(stacks.time)) == (
+        ["app;main;wörk"],
+        [30],
+        [50],
+    )
     assert (unit.folder / "perf-record.folded").read_text() == "app;main;wörk 3\n"
 
 
@@ -57,7 +62,7 @@ def test_each_file_may_have_its_own_host(imported):
 def test_two_profiles_of_a_host_are_both_kept(imported):
     units = imported(SCRIPT, SCRIPT * 2, HOTSPOTS, HOTSPOTS)
     assert {
-        app: [sum(one.reading.stacks.weight) for one in unit.captures]
+        app: [sum(one.reading.profiles[0].weight) for one in unit.captures]
         for (_, app), unit in units.items()
     } == {"imported": [30, 60], "imported-vtune": [2000]}
 

@@ -1,11 +1,25 @@
+from collections import Counter
+from statistics import median
+
 import pytest
 
-from fleetprof.analysis import condense
-from fleetprof.analysis.findings import find
-from fleetprof.analysis.profile import profile_of
+from fleetprof.analysis.peers import app_groups
+from fleetprof.analysis.rules import find
+from fleetprof.analysis.tally import tallies
 from fleetprof.model.run import Metric, Window
 from fleetprof.model.series import Scalar
-from tests.synthetic import START, WORK, set_gauge, synthetic_pool, synthetic_run, unit_of
+from tests.synthetic import (
+    START,
+    WAITS,
+    WORK,
+    change_profile,
+    names_of,
+    profile_in,
+    set_gauge,
+    synthetic_pool,
+    synthetic_run,
+    unit_of,
+)
 
 FLUX = {"node2": {"compute_flux": 2}}
 SETTINGS = [
@@ -90,11 +104,13 @@ def test_two_hosts_are_enough():
 def test_across_the_board_says_what_differs():
     run = synthetic_run(slow={"node3": {"*": 1.7}})
     run.hosts["node3"].facts |= {"governor": "powersave", "sysctl.vm.swappiness": "1"}
-    unit_of(run, "node3").captures[0].reading.stacks.build_ids = {"solver": "0badc0de"}
+    change_profile(unit_of(run, "node3"), build_ids={"solver": "0badc0de"})
     for host in run.hosts:
         set_gauge(run, host, "cpu.others", 2 if host == "node3" else 0.01)
     set_gauge(run, "node3", "cpu.steal", 12)
-    unit_of(run, "node3", None).captures[0].reading.scalars.append(Scalar("other.backup", 6, "s"))
+    unit_of(run, "node3", None).captures[0].reading.scalars.append(
+        Scalar("other", 6, "s", {"process": "backup"})
+    )
     (finding,) = slow(run)
     assert finding.function is None and finding.text.startswith("node3 is slow across the board")
     assert "governor is powersave, against performance" in finding.text
@@ -136,9 +152,9 @@ def test_a_host_that_is_slow_in_one_window_only_is_found():
         Window(f"query,n={n}", "query", START + n - 0.5, START + n + 0.5, {"n": str(n)})
         for n in range(1, 19)
     ]
-    stacks = unit_of(run, "node2").captures[0].reading.stacks
-    for row, time in enumerate(stacks.time):
-        if round(time - START) == 7 and stacks.names[stacks.stack[row]] == next(iter(WORK)):
+    stacks = unit_of(run, "node2").captures[0].reading.profiles[0]
+    for row, (time, name) in enumerate(zip(stacks.time, names_of(stacks), strict=True)):
+        if round(time - START) == 7 and name == next(iter(WORK)):
             stacks.weight[row] *= 2
     (finding,) = slow(run)
     assert (finding.host, finding.function, finding.window) == (
@@ -175,12 +191,25 @@ def test_a_burst_of_interrupts_is_not_the_apps_slowness():
 
 
 @pytest.mark.parametrize("setting", [{}, {"ranks": 1, "wait": "mpi"}], ids=str)
-def test_condensing_a_large_profile_changes_no_figure(setting, monkeypatch):
+def test_a_large_profile_gives_the_figures_of_a_plain_count(setting):
     run = synthetic_run(seconds=20, distinct_stacks=20_000, slow=FLUX, **setting)
-    units = [unit for unit in run.executions if unit.app]
-    assert len(profile_of(condense.condensed(units)).working) < len(profile_of(units).working) / 2
-    (short,) = slow(run)
-    monkeypatch.setattr(condense, "_WORTH_IT", 10**9)
-    (full,) = slow(run)
-    assert (short.text, short.evidence) == (full.text, full.evidence)
-    assert short.function == "compute_flux" and short.ratio == pytest.approx(full.ratio)
+    (group,), own = app_groups(run), {}
+    for tally in tallies(group.members):
+        profile, counted = profile_in(run, tally.member.host), Counter()
+        for stack, weight in zip(names_of(profile), profile.weight.tolist(), strict=True):
+            functions = stack.split(";")[1:] if stack != WAITS["mpi"] else []
+            for key in {(name, "total") for name in functions} | {
+                (f, "own") for f in functions[-1:]
+            }:
+                counted[key] += weight / 1e9
+        assert 5 < len(tally.seconds) < len(counted) / 2
+        for cost, seconds in tally.seconds.items():
+            key = cost.function, "own" if cost.depth is None else "total"
+            assert seconds == pytest.approx(counted[key])
+        own[tally.member.host] = counted["compute_flux", "total"], counted["compute_flux", "own"]
+    (finding,) = slow(run)
+    slowest = own.pop("node2")
+    ratios = [slowest[n] / median(both[n] for both in own.values()) for n in (0, 1)]
+    includes_callees = "includes what it calls" in finding.evidence[0]
+    assert finding.function == "compute_flux"
+    assert finding.ratio == pytest.approx(ratios[0 if includes_callees else 1])

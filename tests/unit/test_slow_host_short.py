@@ -2,15 +2,14 @@
 
 import pytest
 
-from fleetprof.analysis.findings import find
 from fleetprof.analysis.peers import app_groups
+from fleetprof.analysis.rules import find
 from fleetprof.analysis.scatter import scatter
-from fleetprof.analysis.tally import Place, tallies
-from fleetprof.formats.stacks import stacks_from
+from fleetprof.analysis.tally import FunctionCost, tallies
 from fleetprof.model.readings import Reading
 from fleetprof.model.run import Capture
 from fleetprof.model.series import Series
-from tests.synthetic import START, synthetic_run, unit_of
+from tests.synthetic import START, profile_from, synthetic_run, unit_of
 
 FUNCTIONS = ["flux", "cells", "boundary", "output", "rendezvous"]
 
@@ -19,14 +18,13 @@ def run_of(*hosts, walls=None, awake=1.0):
     run = synthetic_run(len(hosts), profiled=False)
     for name, spent, wall in zip(run.hosts, hosts, walls or [1.0] * len(hosts), strict=True):
         counts = {f"solver;{f}": ms // 2 for f, ms in zip(FUNCTIONS, spent, strict=False)}
-        stacks = stacks_from(counts, "cpu-clock", 0.002)
-        stacks.samples = list(counts.values())
+        stacks = profile_from(run.stacks, counts, "cpu-clock", 0.002, samples=counts.values())
         cpu = sum(spent) / 1000
         times = {"app.cpu_time": cpu, "app.queue_time": wall * awake - cpu}
         series = [Series(m, "s", "delta", [START + wall], [v], START) for m, v in times.items()]
         unit = unit_of(run, name)
         unit.end = START + wall
-        unit.captures = [Capture("perf-record", Reading(stacks=stacks))]
+        unit.captures = [Capture("perf-record", Reading(profiles=[stacks]))]
         unit.captures.append(Capture("system", Reading(series=series)))
     return run
 
@@ -49,7 +47,7 @@ def test_the_same_excess_is_chance_where_they_scatter():
 def test_the_scatter_of_samples_that_fall_by_chance_is_poissons():
     (group,) = app_groups(synthetic_run(32, noise=0))
     suspect, *peers = tallies(group.members)
-    share, freedom = scatter(suspect, peers, Place("compute_flux"))
+    share, freedom = scatter(suspect, peers, FunctionCost("compute_flux"))
     assert (share, freedom) == (pytest.approx(1, abs=0.3), 31 * 3 + 30)
 
 

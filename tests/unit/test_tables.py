@@ -2,13 +2,13 @@ import duckdb
 import pytest
 
 from fleetprof.errors import FleetprofError, UsageError
-from fleetprof.formats.stacks import stacks_from
 from fleetprof.model.readings import Event, Reading
 from fleetprof.model.run import Capture, Execution, Metric, StoredRun, Window
 from fleetprof.model.series import Scalar, Series
+from fleetprof.model.stacks import StackTable
 from fleetprof.store.query import run_query
 from fleetprof.store.tables import TABLES, table_path, write_tables
-from tests.synthetic import START, synthetic_run, unit_of
+from tests.synthetic import START, profile_from, synthetic_run, unit_of
 
 ODD = "a'b\"c\\,\n\0é {x} =1"
 
@@ -41,9 +41,9 @@ def run(tmp_path_factory):
 
 def test_the_columns_are_those_promised(run):
     fixed = ["run", "host", "app", "collector", "window", "time", "metric", "value", "unit"]
-    assert run_query([run.folder], "FROM series")[0] == [*fixed, "rank", "task"]
+    assert run_query([run.folder], "FROM series")[0] == [*fixed, "rank", "task", "device"]
     fixed.remove("time")
-    assert run_query([run.folder], "FROM scalars")[0] == [*fixed, "rank", "task"]
+    assert run_query([run.folder], "FROM scalars")[0] == [*fixed, "rank", "task", "device"]
     events = ["run", "host", "app", "window", "time", "name", "detail"]
     assert run_query([run.folder], "FROM events")[0] == events
     assert {path.name for path in (run.folder / "tables").iterdir()} == {
@@ -85,7 +85,7 @@ def test_labels_are_inherited_and_can_be_joined_on(run):
 
 
 def test_stacks_keep_every_sample(run):
-    stacks = unit_of(run, "node2").captures[0].reading.stacks
+    stacks = unit_of(run, "node2").captures[0].reading.profiles[0]
     sql = "SELECT sum(samples), sum(weight), sum(seconds) FROM stacks WHERE host = 'node2'"
     weight = sum(stacks.weight)
     assert rows(run, sql) == [[sum(stacks.samples), weight, pytest.approx(weight / 1e9)]]
@@ -102,6 +102,22 @@ def test_any_text_stays_text_and_what_is_no_number_is_null(run):
     assert rows(run, sql) == [["suite/q", ODD]]
 
 
+def test_a_device_has_a_column_and_stays_in_the_name(tmp_path):
+    series = Series("tps", "", "gauge", [START], [1], START - 1, {"device": "sda"})
+    scalars = [
+        Scalar("other", 2, "s", {"process": "rsync"}),
+        Scalar("energy", 3, "J", {"zone": "dram"}),
+    ]
+    captures = [Capture("own", Reading(series=[series], scalars=scalars))]
+    run = StoredRun(
+        "r", tmp_path, START, executions=[Execution("n1", None, tmp_path, captures=captures)]
+    )
+    write_tables(run)
+    assert rows(run, "SELECT metric, device FROM series") == [["tps[sda]", "sda"]]
+    expected = [["energy.dram", "dram"], ["other.rsync", None], ["tps[sda]", "sda"]]
+    assert rows(run, "SELECT metric, device FROM scalars ORDER BY 1") == expected
+
+
 def test_a_round_has_one_row_for_each_scalar(tmp_path):
     run = synthetic_run(1, rounds=2, seconds=0.2)
     run.folder = tmp_path
@@ -112,7 +128,9 @@ def test_a_round_has_one_row_for_each_scalar(tmp_path):
 
 
 def test_stacks_without_times_or_counts_have_nulls(tmp_path):
-    capture = Capture("folded", Reading(stacks=stacks_from({"a;b": 2.5}, "samples", None)))
+    capture = Capture(
+        "folded", Reading(profiles=[profile_from(StackTable(), {"a;b": 2.5}, "samples", None)])
+    )
     run = StoredRun(
         "r", tmp_path, START, executions=[Execution("n1", "app", tmp_path, captures=[capture])]
     )

@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetprof.formats.counters import derived_series
 from fleetprof.model.readings import Reading
 from fleetprof.model.run import Capture, Execution, Window
 from fleetprof.model.series import Series
@@ -30,7 +29,7 @@ def test_two_spans_share_a_delta_between_them(edge):
 
 def test_a_ratio_comes_from_summed_counts_within_the_window():
     counts = [series("delta", [9, 1, 1], "cycles"), series("delta", [9, 4, 1], "instructions")]
-    capture = Capture("perf-stat", Reading(series=counts + derived_series(counts)))
+    capture = Capture("perf-stat", Reading(series=[*counts, series("gauge", [1, 4, 1], "ipc")]))
     unit = Execution("n1", "app", Path())
     assert totals(unit, capture, Window("w", "w", 0, 2))[-1].value == 1.3
     assert totals(unit, capture, Window("late", "late", 8, 9)) == []

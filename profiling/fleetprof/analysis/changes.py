@@ -5,17 +5,91 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from statistics import fmean, geometric_mean
-from typing import Literal
+from typing import Any, Literal
 
-from fleetprof.analysis.comparison import Change, FunctionChange, Interval
-from fleetprof.analysis.samples import ByPlace, Place, Quantity, Samples
+from fleetprof.analysis.findings import rounded
+from fleetprof.analysis.samples import ByHost, HostKey, Quantity, Samples
 from fleetprof.analysis.stats import difference_interval, ratio_interval
 
 FEWEST_ROUNDS = 3
 NEGLIGIBLE = 1.02  # a smaller change is not called one, however steady the rounds are
 ALIKE = 1.05  # "same" needs the whole interval within this
 
+Verdict = Literal["slower", "faster", "same", "inconclusive"]
+Interval = tuple[float, float]
 Way = Literal["higher", "lower", "same", "inconclusive"]
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One quantity on both sides. The ratio is run / base, whichever way is better."""
+
+    name: str
+    kind: Literal["runtime", "metric", "counter", "energy"]
+    app: str | None
+    unit: str
+    better: Literal["higher", "lower"] | None
+    base: float  # the mean over rounds: geometric, unless a round had zero or less
+    run: float
+    ratio: float | None
+    interval: Interval | None  # 95% confidence; None when the rounds are too few
+    # "higher" and "lower" are for quantities of which nobody said which way is better.
+    verdict: Verdict | Literal["higher", "lower"]
+
+    @property
+    def decides(self) -> bool:
+        """Counters and energy explain a verdict; they do not give one."""
+        return self.kind in ("runtime", "metric") and self.better is not None
+
+    @property
+    def slowdown(self) -> float | None:
+        """The ratio, turned so that above 1 is worse."""
+        if self.ratio is None or self.better != "higher":
+            return self.ratio
+        return 1 / self.ratio if self.ratio else math.inf
+
+    def regressed(self, limit: float) -> bool:
+        """Surely slower, and by more than `limit` (0.05 is 5%) as far as can be told."""
+        return self.verdict == "slower" and (self.slowdown or math.inf) > 1 + limit
+
+    @property
+    def title(self) -> str:
+        return self.name if self.app is None else f"{self.app}: {self.name}"
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "kind": self.kind,
+            "app": self.app,
+            "unit": self.unit,
+            "better": self.better,
+            "base": rounded(self.base),
+            "run": rounded(self.run),
+            "ratio": rounded(self.ratio),
+            "interval": self.interval and list(map(rounded, self.interval)),
+            "verdict": self.verdict,
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionChange:
+    """A function's own CPU seconds in a mean round, summed over hosts."""
+
+    function: str
+    base_seconds: float
+    run_seconds: float
+
+    @property
+    def seconds_delta(self) -> float:
+        return self.run_seconds - self.base_seconds
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "function": self.function,
+            "seconds_delta": rounded(self.seconds_delta),
+            "base_seconds": rounded(self.base_seconds),
+            "run_seconds": rounded(self.run_seconds),
+        }
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,10 +105,13 @@ def pairs_of(base: Samples, run: Samples, suffix: str = "") -> list[Pair]:
     for quantity, ours in base.values.items():
         if (theirs := run.values.get(quantity)) is None:
             continue
-        places = [set[Place]().union(*rounds) for rounds in (ours, theirs)]
-        if base.places == run.places and places[0] & places[1]:
-            places = [places[0] & places[1]] * 2
-        before, after = _values(quantity, ours, places[0]), _values(quantity, theirs, places[1])
+        host_keys = [set[HostKey]().union(*rounds) for rounds in (ours, theirs)]
+        if base.host_keys == run.host_keys and host_keys[0] & host_keys[1]:
+            host_keys = [host_keys[0] & host_keys[1]] * 2
+        before, after = (
+            _values(quantity, ours, host_keys[0]),
+            _values(quantity, theirs, host_keys[1]),
+        )
         if before and after and any(before + after):
             pairs.append(Pair(replace(quantity, name=quantity.name + suffix), before, after))
     return pairs
@@ -92,7 +169,9 @@ def function_changes(sides: list[tuple[Samples, Samples]]) -> list[FunctionChang
     for base, run in sides:
         if not base.profiles or not run.profiles:
             continue
-        shared = base.profiles.keys() & run.profiles.keys() if base.places == run.places else None
+        shared = (
+            base.profiles.keys() & run.profiles.keys() if base.host_keys == run.host_keys else None
+        )
         for column, side in enumerate((base, run)):
             for key, profiles in side.profiles.items():
                 for profile in profiles if not shared or key in shared else ():
@@ -102,12 +181,14 @@ def function_changes(sides: list[tuple[Samples, Samples]]) -> list[FunctionChang
     return sorted(changes, key=lambda change: (-abs(change.seconds_delta), change.function))
 
 
-def _values(quantity: Quantity, rounds: list[ByPlace], places: Collection[Place]) -> list[float]:
+def _values(
+    quantity: Quantity, rounds: list[ByHost], host_keys: Collection[HostKey]
+) -> list[float]:
     """A round that lacks a host would have a smaller sum, and is left out."""
     return [
-        quantity.combine([values[place] for place in places])
+        quantity.combine([values[key] for key in host_keys])
         for values in rounds
-        if all(place in values for place in places)
+        if all(key in values for key in host_keys)
     ]
 
 

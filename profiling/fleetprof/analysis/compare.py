@@ -3,19 +3,57 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
-from fleetprof.analysis.changes import FEWEST_ROUNDS, Pair, changes_of, function_changes, pairs_of
-from fleetprof.analysis.comparison import Change, Comparison, Interval, Side, Verdict
-from fleetprof.analysis.cost import cost
+from fleetprof.analysis.changes import (
+    FEWEST_ROUNDS,
+    Change,
+    FunctionChange,
+    Interval,
+    Pair,
+    Verdict,
+    changes_of,
+    function_changes,
+    pairs_of,
+)
 from fleetprof.analysis.differences import build_ids, fact_differences
-from fleetprof.analysis.samples import CPU_TIME, samples_of
-from fleetprof.analysis.wording import amount, counted, listed, percent_change
+from fleetprof.analysis.findings import rounded
+from fleetprof.analysis.samples import CPU_TIME, Side, samples_of
+from fleetprof.analysis.wording import amount, listed, percent_change
 from fleetprof.model.run import StoredRun, Window
-from fleetprof.text import by_outcome, fold_hosts
-
-__all__ = ["compare_runs", "compare_variants", "cost", "overhead"]
+from fleetprof.model.selection import measured_rounds
+from fleetprof.text import by_outcome, count, fold_hosts
 
 _MOST_FUNCTIONS = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    base: Side
+    run: Side
+    verdict: Verdict
+    text: str  # the verdict as one sentence
+    # Of the quantity that decided the verdict, turned so that above 1 is always slower.
+    ratio: float | None = None
+    interval: Interval | None = None
+    decided_by: str | None = None  # that quantity's title
+    changes: tuple[Change, ...] = ()
+    functions: tuple[FunctionChange, ...] = ()  # the largest change first
+    notes: tuple[str, ...] = ()  # what was left out, and what differs between the sides
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "verdict": self.verdict,
+            "ratio": rounded(self.ratio),
+            "interval": self.interval and list(map(rounded, self.interval)),
+            "decided_by": self.decided_by,
+            "text": self.text,
+            "base": self.base.as_json(),
+            "run": self.run.as_json(),
+            "changes": [change.as_json() for change in self.changes],
+            "functions": [function.as_json() for function in self.functions],
+            "notes": list(self.notes),
+        }
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +76,8 @@ def compare_runs(base: StoredRun, run: StoredRun) -> Comparison:
     if labels[0] == labels[1]:
         labels = [base.id, run.id]
     comparison = _compare(
-        _Choice.of(base, labels[0], _rounds(base)), _Choice.of(run, labels[1], _rounds(run))
+        _Choice.of(base, labels[0], measured_rounds(base)),
+        _Choice.of(run, labels[1], measured_rounds(run)),
     )
     return replace(comparison, notes=(*comparison.notes, *_differences(base, run)))
 
@@ -46,7 +85,7 @@ def compare_runs(base: StoredRun, run: StoredRun) -> Comparison:
 def compare_variants(run: StoredRun) -> list[Comparison]:
     """Each variant of a sweep against the first."""
     variants: dict[str, dict[str | None, str | None]] = {}
-    for window in _rounds(run):
+    for window in measured_rounds(run):
         if window.variant is not None:
             variants.setdefault(window.variant, {})[window.id] = None
     sides = [_Choice(run, variant, rounds) for variant, rounds in variants.items()]
@@ -55,7 +94,7 @@ def compare_variants(run: StoredRun) -> list[Comparison]:
 
 def overhead(run: StoredRun) -> Comparison | None:
     """The rounds with collectors against those without; None if the run has not both."""
-    bare, profiled = _rounds(run, profiled=False), _rounds(run)
+    bare, profiled = measured_rounds(run, profiled=False), measured_rounds(run)
     if not bare or not profiled:
         return None
     return _compare(
@@ -63,10 +102,6 @@ def overhead(run: StoredRun) -> Comparison | None:
         _Choice.of(run, "with collectors", profiled),
         names=("The workload with collectors", "the one without"),
     )
-
-
-def _rounds(run: StoredRun, profiled: bool = True) -> list[Window]:
-    return [w for w in run.windows if w.is_round and not w.warmup and w.profiled == profiled]
 
 
 def _compare(base: _Choice, run: _Choice, names: tuple[str, str] | None = None) -> Comparison:
@@ -124,7 +159,7 @@ def _variant(side: Side, choice: _Choice, variant: str | None) -> Side:
 
 def _lost_hosts(*runs: StoredRun) -> frozenset[str]:
     """Unless that leaves nothing; then the rounds before the loss still count."""
-    lost = {h.name for r in runs for h in r.hosts.values() if h.status in ("lost", "unreachable")}
+    lost = {name for run in runs for name in run.lost_hosts}
     left = [{u.host for u in r.executions if u.app is not None or not r.apps} - lost for r in runs]
     return frozenset(lost if all(left) else ())
 
@@ -134,7 +169,7 @@ def _completed(run: StoredRun, side: Side, notes: list[str]) -> Side:
     # In a run that went well, apps are killed by `until: first-exit`, and tasks are tried again.
     lost = any(host.status == "lost" for host in run.hosts.values())
     went_well = run.status == "ok" or (run.status == "partial" and not lost)
-    units = [] if went_well else side.units(run)
+    units = [] if went_well else side.executions(run)
     mended = {(u.app, u.round, u.task) for u in units if u.task and u.status == "ok"}
     spoiled = {
         unit.round: f"{unit.app} on {unit.host}: {unit.status}"
@@ -143,14 +178,14 @@ def _completed(run: StoredRun, side: Side, notes: list[str]) -> Side:
     }
     if spoiled:
         why = listed(list(dict.fromkeys(spoiled.values())), 2)
-        notes.append(f"Left out {counted(len(spoiled), 'round')} of {side.label} ({why}).")
+        notes.append(f"Left out {count(len(spoiled), 'round')} of {side.label} ({why}).")
     return replace(side, rounds=tuple(name for name in side.rounds if name not in spoiled))
 
 
 def _unsound(run: StoredRun, side: Side) -> list[str]:
     outcomes = (
         (unit.host, f"left out {capture.collector} of {side.label} where it is {status}.")
-        for unit in side.units(run)
+        for unit in side.executions(run)
         for capture in unit.captures
         if (status := capture.reading.status) == "damaged"
         or (status == "empty" and unit.task is None)
@@ -195,7 +230,7 @@ def _sentence(verdict: Verdict, change: Change | None, subject: str, base: str, 
     if not change.decides:
         why = "no runtime or metric says which is faster"
     elif rounds < FEWEST_ROUNDS:
-        why = f"{counted(rounds, 'round')} on a side cannot tell a change from noise"
+        why = f"{count(rounds, 'round')} on a side cannot tell a change from noise"
         why += ", so use --repeat 5 or more"
     else:
         why = "the rounds vary too much, so use more of them"

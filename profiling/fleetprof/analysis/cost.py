@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from fleetprof.analysis.finding import rounded
+from fleetprof.analysis.findings import rounded
 from fleetprof.model.run import StoredRun
 
 

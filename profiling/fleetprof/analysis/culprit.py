@@ -13,7 +13,7 @@ from statistics import NormalDist, median
 
 from fleetprof.analysis.scatter import scatter
 from fleetprof.analysis.stats import spread, t_tail
-from fleetprof.analysis.tally import LARGE, Place, Tally, median_variance
+from fleetprof.analysis.tally import LARGE, FunctionCost, Tally, median_variance
 
 _MAJOR = 0.15  # of the working time
 _LEAST_SCATTER = 0.03  # counts are whole numbers, and can agree exactly by luck
@@ -27,7 +27,7 @@ _INCIDENTAL = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Usual:
+class PeerStats:
     """What the peers have of one quantity."""
 
     median: float
@@ -36,7 +36,7 @@ class Usual:
     count: int
 
     @classmethod
-    def of(cls, values: Sequence[float], floor: float = 1e-12) -> "Usual":
+    def of(cls, values: Sequence[float], floor: float = 1e-12) -> "PeerStats":
         logs = [math.log(max(value, floor)) for value in values]
         return cls(median(values), min(values), spread(logs), len(values))
 
@@ -48,9 +48,9 @@ class Usual:
 
 @dataclass(frozen=True, slots=True)
 class Excess:
-    place: Place | None  # None: all working time
+    cost: FunctionCost | None  # None: all working time
     seconds: float
-    usual: Usual
+    usual: PeerStats
     # Its share of the member's CPU time, and of its peers', where their seconds do not compare.
     shares: tuple[float, float] | None = None
 
@@ -69,23 +69,23 @@ class Peers:
     def __init__(self, tallies: list[Tally]) -> None:
         self.tallies = tallies
         self.resolution = median(tally.resolution for tally in tallies)
-        self.working = Usual.of([tally.working for tally in tallies], self.resolution)
+        self.working = PeerStats.of([tally.working for tally in tallies], self.resolution)
         self.median_of = functools.cache(self._median_of)
-        self._known: dict[Place, tuple[Usual, Usual]] = {}
+        self._known: dict[FunctionCost, tuple[PeerStats, PeerStats]] = {}
 
-    def _median_of(self, place: Place) -> float:
-        return median([tally.seconds.get(place, 0.0) for tally in self.tallies])
+    def _median_of(self, cost: FunctionCost) -> float:
+        return median([tally.seconds.get(cost, 0.0) for tally in self.tallies])
 
-    def seconds_and_odds(self, place: Place) -> tuple[Usual, Usual]:
-        if place not in self._known:
-            self._known[place] = (
-                Usual.of([tally.of(place) for tally in self.tallies], self.resolution),
-                Usual.of([_odds(tally, place) for tally in self.tallies]),
+    def seconds_and_odds(self, cost: FunctionCost) -> tuple[PeerStats, PeerStats]:
+        if cost not in self._known:
+            self._known[cost] = (
+                PeerStats.of([tally.of(cost) for tally in self.tallies], self.resolution),
+                PeerStats.of([_odds(tally, cost) for tally in self.tallies]),
             )
-        return self._known[place]
+        return self._known[cost]
 
-    def excess(self, tally: Tally, place: Place) -> Excess:
-        return Excess(place, tally.of(place), self.seconds_and_odds(place)[0])
+    def excess(self, tally: Tally, cost: FunctionCost) -> Excess:
+        return Excess(cost, tally.of(cost), self.seconds_and_odds(cost)[0])
 
 
 def overall(tally: Tally, peers: Peers, factor: float, z: float) -> Excess | None:
@@ -101,18 +101,18 @@ def in_one_function(tally: Tally, peers: Peers, z: float, fixed_time: bool) -> E
     that takes twice as long gains far less than twice the seconds, as the rest gives way.
     """
     scored = []
-    for place, seconds in tally.seconds.items():
+    for cost, seconds in tally.seconds.items():
         if seconds < LARGE * tally.working:
             continue
         # Most functions are well within sampling noise, and a run can have thousands of windows.
-        if seconds - peers.median_of(place) < math.sqrt(tally.resolution * seconds):
+        if seconds - peers.median_of(cost) < math.sqrt(tally.resolution * seconds):
             continue
-        usual, odds = peers.seconds_and_odds(place)
-        excess = Excess(place, seconds, usual)
+        usual, odds = peers.seconds_and_odds(cost)
+        excess = Excess(cost, seconds, usual)
         rest = peers.working.median - usual.median
         if excess.extra < _least_extra(excess, peers) or rest < 0.05 * peers.working.median:
             continue
-        own_odds = _odds(tally, place)
+        own_odds = _odds(tally, cost)
         if own_odds < 1.25 * odds.median:
             continue
         score = math.log(own_odds / odds.median) / _odds_error(excess, rest, tally, peers)
@@ -136,41 +136,41 @@ def by_share_alone(tally: Tally, peers: Peers, z: float) -> Excess | None:
         return None
     least, most = _MAJOR * tally.working, (1 - _MAJOR) * tally.working
     scored = []
-    for place, seconds in tally.seconds.items():
-        if place.depth is not None or not least < seconds < most:
+    for cost, seconds in tally.seconds.items():
+        if cost.depth is not None or not least < seconds < most:
             continue
-        usual, odds = peers.seconds_and_odds(place)
-        own_odds, rest = _odds(tally, place), peers.working.median - usual.median
+        usual, odds = peers.seconds_and_odds(cost)
+        own_odds, rest = _odds(tally, cost), peers.working.median - usual.median
         if usual.least < 0.1 * min(peer.working for peer in peers.tallies):
             continue
-        if not odds.exceeded(own_odds, 1.3) or not _rest_is_in_proportion(tally, peers, place):
+        if not odds.exceeded(own_odds, 1.3) or not _rest_is_in_proportion(tally, peers, cost):
             continue
-        measured = Excess(place, seconds, usual)
+        measured = Excess(cost, seconds, usual)
         score = math.log(own_odds / odds.median) / _odds_error(measured, rest, tally, peers)
         if score >= z or _clear_of_the_scatter(measured, score, tally, peers, z, False):
             expected = replace(usual, median=seconds * odds.median / own_odds)
             shares = seconds / tally.working, odds.median / (1 + odds.median)
-            scored.append((score, Excess(place, seconds, expected, shares)))
+            scored.append((score, Excess(cost, seconds, expected, shares)))
     return max(scored, key=lambda entry: entry[0])[1] if scored else None
 
 
-def _rest_is_in_proportion(tally: Tally, peers: Peers, slow: Place) -> bool:
+def _rest_is_in_proportion(tally: Tally, peers: Peers, slow: FunctionCost) -> bool:
     """Or else the share has grown only because something else, such as a wait, is missing."""
 
-    def part(one: Tally, place: Place) -> float:
-        return one.of(place) / max(one.working - one.of(slow), one.resolution)
+    def part(one: Tally, cost: FunctionCost) -> float:
+        return one.of(cost) / max(one.working - one.of(slow), one.resolution)
 
     others = {p for one in (tally, *peers.tallies) for p in one.seconds if p.depth is None} - {slow}
-    usual = {place: median(part(peer, place) for peer in peers.tallies) for place in others}
+    usual = {cost: median(part(peer, cost) for peer in peers.tallies) for cost in others}
     # Of two functions, nothing says whether this one is slower or the other faster.
     if sum(share >= 0.1 for share in usual.values()) < 2:
         return False
-    return all(abs(part(tally, place) - share) < 0.08 for place, share in usual.items())
+    return all(abs(part(tally, cost) - share) < 0.08 for cost, share in usual.items())
 
 
 def largest_own(tally: Tally, peers: Peers) -> list[Excess]:
     """The functions with the most extra time of their own, the largest first."""
-    found = [peers.excess(tally, place) for place in tally.seconds if place.depth is None]
+    found = [peers.excess(tally, cost) for cost in tally.seconds if cost.depth is None]
     found = [excess for excess in found if excess.extra >= LARGE * peers.working.median]
     return sorted(found, key=lambda excess: (-excess.extra, _name(excess)))
 
@@ -179,15 +179,18 @@ def _clear_of_the_scatter(
     excess: Excess, score: float, tally: Tally, peers: Peers, z: float, borne_out: bool
 ) -> bool:
     """Student's test, with the noise that the hosts show rather than the most there could be."""
-    if excess.place is None or excess.usual.median < _MAJOR * peers.working.median:
+    if excess.cost is None or excess.usual.median < _MAJOR * peers.working.median:
         return False
-    share, freedom = scatter(tally, peers.tallies, excess.place)
+    share, freedom = scatter(tally, peers.tallies, excess.cost)
     risk = NormalDist().cdf(-z) * (_BORNE_OUT if borne_out else 1)
     return freedom > 0 and t_tail(score / math.sqrt(max(share, _LEAST_SCATTER)), freedom) <= risk
 
 
 def _least_extra(excess: Excess, peers: Peers) -> float:
-    """On shared cores, what the peers hardly run comes and goes by a tenth of the whole."""
+    """The least extra time that is blamed: more for a function that the peers hardly run.
+
+    Such a function can come and go by a tenth of the whole when hosts compete for cores.
+    """
     whole = peers.working.median
     if excess.usual.median >= 0.1 * whole:
         return 0.05 * whole
@@ -204,14 +207,16 @@ def _innermost(scored: list[tuple[float, Excess]], tally: Tally, peers: Peers) -
         if score < 0.6 * top or _depth(excess) <= _depth(best):
             continue
         usual = max(best.usual.median - excess.usual.median, 0.0)
-        besides = Excess(None, max(best.seconds - excess.seconds, 0.0), Usual(usual, usual, 0, 1))
+        besides = Excess(
+            None, max(best.seconds - excess.seconds, 0.0), PeerStats(usual, usual, 0, 1)
+        )
         if besides.extra < growth / 2 * usual or _z(besides, tally, peers) < 2:
             inner.append(excess)
     return max(inner, key=lambda excess: (_depth(excess), excess.extra, _name(excess)))
 
 
-def _odds(tally: Tally, place: Place) -> float:
-    seconds = tally.of(place)
+def _odds(tally: Tally, cost: FunctionCost) -> float:
+    seconds = tally.of(cost)
     return (seconds + tally.resolution) / (max(tally.working - seconds, 0.0) + tally.resolution)
 
 
@@ -231,8 +236,8 @@ def _z(excess: Excess, tally: Tally, peers: Peers) -> float:
 
 
 def _depth(excess: Excess) -> float:
-    return math.inf if excess.place is None or excess.place.depth is None else excess.place.depth
+    return math.inf if excess.cost is None or excess.cost.depth is None else excess.cost.depth
 
 
 def _name(excess: Excess) -> str:
-    return excess.place.function if excess.place else ""
+    return excess.cost.function if excess.cost else ""

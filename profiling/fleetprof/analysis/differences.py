@@ -6,7 +6,7 @@ from statistics import median
 from typing import Any
 
 from fleetprof.analysis import wording
-from fleetprof.analysis.levels import level_of, sound_readings
+from fleetprof.analysis.series_stats import sound_readings, stats_of
 from fleetprof.model.run import Execution, StoredRun
 
 _FACTS = {
@@ -69,17 +69,17 @@ def fact_differences(own: Mapping[str, Any], others: Sequence[Mapping[str, Any]]
 def busiest_stranger(units: Sequence[Execution]) -> tuple[str, float] | None:
     """The name and CPU seconds of the busiest process that is not the run's."""
     strangers = [
-        (scalar.name.removeprefix("other."), scalar.value)
+        (scalar.labels["process"], scalar.value)
         for reading in sound_readings(units)
         for scalar in reading.scalars
-        if scalar.name.startswith("other.") and scalar.value
+        if scalar.metric == "other" and "process" in scalar.labels and scalar.value
     ]
     return max(strangers, key=lambda stranger: stranger[1], default=None)
 
 
 def build_ids(units: Sequence[Execution]) -> dict[str, str]:
-    stacks = [reading.stacks for reading in sound_readings(units) if reading.stacks]
-    return {name: build for one in stacks for name, build in one.build_ids.items()}
+    profiles = [profile for reading in sound_readings(units) for profile in reading.profiles]
+    return {name: build for one in profiles for name, build in one.build_ids.items()}
 
 
 def _binaries(units: Sequence[Execution], others: Sequence[Execution]) -> Iterator[str]:
@@ -94,10 +94,10 @@ def _binaries(units: Sequence[Execution], others: Sequence[Execution]) -> Iterat
 def _loads(run: StoredRun, host: str, peers: list[str]) -> Iterator[str]:
     whole = {unit.host: [unit] for unit in run.executions if unit.app is None}
     for metric, name, unit, margin in _LOADS:
-        own = level_of(whole.get(host, []), metric)
+        own = stats_of(whole.get(host, []), metric)
         if own is None or own.mean < margin:
             continue
-        theirs = [level.mean for peer in peers if (level := level_of(whole.get(peer, []), metric))]
+        theirs = [level.mean for peer in peers if (level := stats_of(whole.get(peer, []), metric))]
         if theirs and own.mean >= 1.5 * median(theirs) + margin:
             mine, usual = (wording.amount(round(v, 2), unit) for v in (own.mean, median(theirs)))
             stranger = busiest_stranger(whole[host]) if metric == "cpu.others" else None

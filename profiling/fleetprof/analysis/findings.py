@@ -1,36 +1,55 @@
-"""Every rule applied to a run, and what they found in order of importance."""
+"""One thing that a run shows, with its evidence and what to do next."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
 
-from fleetprof.analysis.finding import SEVERITIES, Finding
-from fleetprof.analysis.rules import counters, doubts, resources, slow_host, slow_pool
-from fleetprof.model.run import StoredRun
-
-Rule = Callable[[StoredRun], Iterable[Finding]]
-
-RULES: tuple[Rule, ...] = (
-    slow_host.slow_hosts,
-    slow_pool.slow_pool_hosts,
-    *resources.RULES,
-    *counters.RULES,
-    *doubts.RULES,
-)
+# critical: the answer that was looked for. warning: a limit or a doubt. info: worth knowing.
+Severity = Literal["critical", "warning", "info"]
+SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")
 
 
-def find(run: StoredRun, rules: Sequence[Rule] = RULES) -> list[Finding]:
-    found = [finding for rule in rules for finding in _guarded(rule, run)]
-    return sorted(found, key=lambda f: (SEVERITIES.index(f.severity), -f.weight))
+@dataclass(frozen=True, slots=True)
+class Finding:
+    kind: str  # "slow-host", "cpu-saturated", "data", ...
+    severity: Severity
+    text: str  # one sentence, whole by itself
+    next_step: str
+    evidence: tuple[str, ...] = ()  # further lines
+    host: str | None = None  # set when it is about exactly one host
+    hosts: tuple[str, ...] = ()  # every host that it is about
+    app: str | None = None
+    function: str | None = None
+    rank: int | None = None
+    window: str | None = None  # a window's id
+    metric: str | None = None  # the series or user's metric that shows it
+    ratio: float | None = None
+    weight: float = 0.0  # orders findings of one severity, the greatest first
+
+    def __post_init__(self) -> None:
+        if self.host is not None and not self.hosts:
+            object.__setattr__(self, "hosts", (self.host,))
+        elif self.host is None and len(self.hosts) == 1:
+            object.__setattr__(self, "host", self.hosts[0])
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "severity": self.severity,
+            "host": self.host,
+            "hosts": list(self.hosts),
+            "app": self.app,
+            "rank": self.rank,
+            "window": self.window,
+            "function": self.function,
+            "metric": self.metric,
+            "ratio": rounded(self.ratio, 4),
+            "text": self.text,
+            "evidence": list(self.evidence),
+            "next_step": self.next_step,
+        }
 
 
-def _guarded(rule: Rule, run: StoredRun) -> Iterator[Finding]:
-    """A rule that fails must cost neither the other findings nor the report, nor go unnoticed."""
-    try:
-        yield from rule(run)
-    except Exception as error:
-        yield Finding(
-            kind="rule-error",
-            severity="warning",
-            text=f"The rule {rule.__name__} stopped early, so findings may be missing",
-            evidence=(f"{type(error).__name__}: {error}",),
-            next_step="Report this as a bug; `report` redoes the findings from the raw files.",
-        )
+def rounded(value: float | None, figures: int = 6) -> float | None:
+    """A number fit for JSON, which has no infinity."""
+    return float(f"{value:.{figures}g}") if value is not None and math.isfinite(value) else None

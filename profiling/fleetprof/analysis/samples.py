@@ -4,18 +4,37 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Literal
+from typing import Any, Literal
 
-from fleetprof.analysis.comparison import Side
+from fleetprof.analysis.cpu_time import CpuTime, cpu_time
 from fleetprof.analysis.peers import repeated_name, sound
-from fleetprof.analysis.profile import Profile, profile_of, profiled_units
 from fleetprof.analysis.stats import usable
 from fleetprof.formats.counters import DERIVED
 from fleetprof.model.run import AppRecord, Execution, StoredRun, Window
-from fleetprof.store.totals import totals
+from fleetprof.model.selection import Selection, profiles_in, without_repeats
+from fleetprof.model.series import Scalar
+from fleetprof.store.totals import is_ratio, totals
 
 CPU_TIME = "sampled CPU time"
 _LEVELS = {*DERIVED, "app.rss"}  # the gauges that are worth comparing
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    """The rounds that stand for one side. A run without rounds is the one round None."""
+
+    label: str  # a run's tag or id, a variant, or "with collectors"
+    run: str  # the run's id
+    rounds: tuple[str | None, ...]  # windows' ids
+    without: frozenset[str] = frozenset()  # hosts that are left out, since a side lost them
+
+    def executions(self, run: StoredRun) -> list[Execution]:
+        """The apps' executions in these rounds."""
+        selection = Selection(run, rounds=set(self.rounds), without=self.without)
+        return [one for one in selection.executions if one.app is not None]
+
+    def as_json(self) -> dict[str, Any]:
+        return {"label": self.label, "run": self.run, "rounds": len(self.rounds)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,60 +52,60 @@ class Quantity:
         return max(values) if self.over_hosts == "max" else sum(values)
 
 
-Place = str | None  # a host; None for a pool, whose tasks go to other hosts in every round
-ByPlace = dict[Place, float]
+HostKey = str | None  # a host; None for a pool, whose tasks go to other hosts in every round
+ByHost = dict[HostKey, float]
 
 
 @dataclass(frozen=True, slots=True)
 class Samples:
-    values: dict[Quantity, list[ByPlace]]  # one entry for each round that measured it
-    profiles: dict[tuple[str | None, Place], list[Profile]]  # by app and place; sound ones only
-    places: set[Place]
+    values: dict[Quantity, list[ByHost]]  # one entry for each round that measured it
+    profiles: dict[tuple[str | None, HostKey], list[CpuTime]]  # by app and key; sound ones only
+    host_keys: set[HostKey]
 
 
 def samples_of(run: StoredRun, side: Side) -> Samples:
     windows = {window.id: window for window in run.windows}
     by_round: dict[str | None, list[Execution]] = {name: [] for name in side.rounds}
-    for unit in side.units(run):
+    for unit in side.executions(run):
         by_round[unit.round].append(unit)
     hosts = [unit for unit in run.executions if unit.app is None and unit.host not in side.without]
-    values: defaultdict[Quantity, list[ByPlace]] = defaultdict(list)
-    profiles: defaultdict[tuple[str | None, Place], list[Profile]] = defaultdict(list)
-    places: set[Place] = set()
+    values: defaultdict[Quantity, list[ByHost]] = defaultdict(list)
+    profiles: defaultdict[tuple[str | None, HostKey], list[CpuTime]] = defaultdict(list)
+    host_keys: set[HostKey] = set()
     for name, units in by_round.items():
         window = None if name is None else windows[name]
-        measured: defaultdict[Quantity, ByPlace] = defaultdict(dict)
-        counted = {id(unit) for unit in profiled_units(units + hosts)}
-        for (app, place), own in _by_place(units + hosts).items():
-            places.add(place)
+        measured: defaultdict[Quantity, ByHost] = defaultdict(dict)
+        counted = {id(unit) for unit in without_repeats(units + hosts)}
+        for (app, key), own in _by_host(units + hosts).items():
+            host_keys.add(key)
             record = None if app is None else run.apps.get(app, AppRecord(app))
             for quantity, value in _measure(record, own, window):
-                measured[quantity][place] = value
+                measured[quantity][key] = value
             if profile := _profile([unit for unit in own if id(unit) in counted], window):
-                profiles[app, place].append(profile)
-                measured[Quantity(CPU_TIME, "counter", app, "s")][place] = profile.working_seconds
+                profiles[app, key].append(profile)
+                measured[Quantity(CPU_TIME, "counter", app, "s")][key] = profile.working_seconds
                 if app is not None:
-                    waited = Quantity("CPU time spent waiting", "counter", app, "s")
-                    measured[waited][place] = profile.waiting_seconds
-        for quantity, by_place in measured.items():
-            values[quantity].append(by_place)
+                    spun = Quantity("CPU time spent waiting", "counter", app, "s")
+                    measured[spun][key] = profile.spinning_seconds
+        for quantity, by_host in measured.items():
+            values[quantity].append(by_host)
     if None in side.rounds:
         values.update(_window_times(run))
-    return Samples(dict(values), dict(profiles), places)
+    return Samples(dict(values), dict(profiles), host_keys)
 
 
-def _by_place(units: list[Execution]) -> dict[tuple[str | None, Place], list[Execution]]:
-    found: defaultdict[tuple[str | None, Place], list[Execution]] = defaultdict(list)
+def _by_host(units: list[Execution]) -> dict[tuple[str | None, HostKey], list[Execution]]:
+    found: defaultdict[tuple[str | None, HostKey], list[Execution]] = defaultdict(list)
     for unit in units:
         found[unit.app, unit.host if unit.task is None else None].append(unit)
     return found
 
 
-def _profile(units: list[Execution], window: Window | None) -> Profile | None:
+def _profile(units: list[Execution], window: Window | None) -> CpuTime | None:
     """None if any part is damaged: the missing samples would pass for a speed-up."""
-    if any(c.reading.stacks and c.reading.status != "ok" for u in units for c in u.captures):
+    if any(f.profile.is_cpu_time and f.capture.reading.status != "ok" for f in profiles_in(units)):
         return None
-    profile = profile_of(map(sound, units), window)
+    profile = cpu_time(map(sound, units), window)
     return profile if profile.seconds else None
 
 
@@ -126,23 +145,23 @@ def _counters(units: list[Execution], window: Window | None) -> dict[Quantity, l
             wanted = {s.name for s in reading.series if s.kind == "delta" or s.name in _LEVELS}
             # A whole host's scalars cover the run, and no one round.
             if unit.app is not None or window is None:
-                wanted |= {s.name for s in reading.scalars if not s.name.startswith("other.")}
+                wanted |= {s.name for s in reading.scalars if "process" not in s.labels}
             for total in totals(unit, capture, window) if wanted else ():
                 if total.name in wanted and usable(total.value):
-                    found[_counter(total.name, total.unit, unit.app)].append(total.value)
+                    found[_counter(total, unit.app)].append(total.value)
     return found
 
 
-def _counter(metric: str, unit: str, app: str | None) -> Quantity:
-    if metric.partition(".")[0] == "energy":
-        return Quantity(metric, "energy", app, unit, "lower")
-    level = metric in _LEVELS or unit in ("%", "W", "insn/cycle")
-    return Quantity(metric, "counter", app, unit, None, "mean" if level else "sum")
+def _counter(total: Scalar, app: str | None) -> Quantity:
+    if total.metric == "energy":
+        return Quantity(total.name, "energy", app, total.unit, "lower")
+    is_level = is_ratio(total) or total.metric in _LEVELS
+    return Quantity(total.name, "counter", app, total.unit, None, "mean" if is_level else "sum")
 
 
-def _window_times(run: StoredRun) -> dict[Quantity, list[ByPlace]]:
+def _window_times(run: StoredRun) -> dict[Quantity, list[ByHost]]:
     """A harness repeats a window as --repeat repeats a round."""
-    times: defaultdict[Quantity, list[ByPlace]] = defaultdict(list)
+    times: defaultdict[Quantity, list[ByHost]] = defaultdict(list)
     for window in run.windows:
         if not window.is_round and window.end > window.start:
             quantity = Quantity(f"window {repeated_name(window)}", "runtime", None, "s", "lower")

@@ -6,26 +6,26 @@ measures a longer call to within one sample, and then the variance can be a twen
 
 from statistics import median
 
-from fleetprof.analysis.tally import LARGE, Place, Tally
+from fleetprof.analysis.tally import LARGE, FunctionCost, Tally
 
 
-def scatter(suspect: Tally, peers: list[Tally], place: Place) -> tuple[float, int]:
+def scatter(suspect: Tally, peers: list[Tally], cost: FunctionCost) -> tuple[float, int]:
     """The variance as a share of Poisson's, and its degrees of freedom.
 
-    The suspect's time in `place` is what is on trial, and plays no part.
+    The suspect's time in `cost` is what is on trial, and plays no part.
     """
-    if place.depth is not None:
+    if cost.depth is not None:
         return 1.0, 0  # a caller's time overlaps that of the other functions
     peers = [peer for peer in peers if peer is not suspect]
     least = LARGE * median(peer.working for peer in peers)
-    own = [other for other in suspect.seconds if other.depth is None and other != place]
+    own = [other for other in suspect.seconds if other.depth is None and other != cost]
     others = [other for other in own if median(peer.of(other) for peer in peers) >= least]
     everyone = [suspect, *peers]
     rests = [[tally.of(other) for other in others] for tally in everyone]
-    small = [t.working - t.of(place) - sum(row) for t, row in zip(everyone, rests, strict=True)]
+    small = [t.working - t.of(cost) - sum(row) for t, row in zip(everyone, rests, strict=True)]
     if median(small) >= least:
         rests = [[*row, max(more, 0.0)] for row, more in zip(rests, small, strict=True)]
-    shares = [[peer.of(place), max(peer.working - peer.of(place), 0.0)] for peer in peers]
+    shares = [[peer.of(cost), max(peer.working - peer.of(cost), 0.0)] for peer in peers]
     parts = _pearson(rests, everyone), _pearson(shares, peers)
     freedom = sum(count for _, count in parts)
     return sum(squares for squares, _ in parts) / max(freedom, 1), freedom

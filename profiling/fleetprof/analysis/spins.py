@@ -1,13 +1,12 @@
-"""A program's own waiting loops, which no list of names knows, found by how members differ."""
+"""A program's own spin loops, which no list of names knows, found by how members differ."""
 
 from dataclasses import dataclass
 from statistics import median
 
-from fleetprof.analysis.condense import SMALL_FUNCTIONS
-from fleetprof.analysis.levels import level_of
 from fleetprof.analysis.peers import Member
+from fleetprof.analysis.series_stats import stats_of
+from fleetprof.analysis.spinning import sounds_like_waiting
 from fleetprof.analysis.tally import LARGE
-from fleetprof.analysis.waiting import sounds_like_waiting
 
 _Spent = dict[str, list[float]]  # a function's own seconds in each member
 _ERRATIC = 1.1
@@ -17,9 +16,9 @@ _TICK = 0.01  # CPU time is rounded down to it
 @dataclass(frozen=True, slots=True)
 class Spins:
     functions: frozenset[str] = frozenset()
-    # None was found, and nobody paused: CPU time is what each member could get.
+    # No loop was found and no member slept, so each used all the CPU time that it could get.
     flat_out: bool = False
-    # There seems to be one, but it cannot be told from a slow function.
+    # There seems to be a loop, but it cannot be told from a slow function.
     hidden: bool = False
 
 
@@ -31,7 +30,7 @@ def own_busy_waits(members: list[Member]) -> Spins:
         for member in members
         for function, own in member.profiles[0].own.items()
         if own >= 0.1 * usual
-    } - {SMALL_FUNCTIONS}
+    }
     spent = {
         function: [median(p.own.get(function, 0.0) for p in m.profiles) for m in members]
         for function in sorted(large)
@@ -44,7 +43,7 @@ def own_busy_waits(members: list[Member]) -> Spins:
         if uneven and max(uneven.values()) >= _ERRATIC:
             waits = {max(uneven, key=uneven.__getitem__)}
     named = {function for function in large if sounds_like_waiting(function)}
-    # A program that is all waiting by name (spin_a, spin_b) has been named for something else.
+    # A name such as `spin_a` is a hint only if one function has it, and others do the work.
     if len(named) == 1 < len(large):
         waits = named if uneven else waits | named
     return Spins(frozenset(waits)) if waits else Spins(flat_out=flat_out, hidden=bool(uneven))
@@ -53,7 +52,7 @@ def own_busy_waits(members: list[Member]) -> Spins:
 def _nobody_paused(members: list[Member]) -> bool:
     """Whether all were running, or queueing for a core, throughout, and in no known wait."""
     # Members that are cut to a window have no wall time, and their series cover more than it.
-    if any(not member.wall or member.waiting >= LARGE * member.working for member in members):
+    if any(not member.wall or member.spinning >= LARGE * member.working for member in members):
         return False
     awake = [_threads_awake(member) for member in members]
     return min(awake) >= 0.97 * max(1.0, *awake)
@@ -62,7 +61,7 @@ def _nobody_paused(members: list[Member]) -> bool:
 def _threads_awake(member: Member) -> float:
     shares = []
     for unit in member.units:
-        running, queued = (level_of([unit], name) for name in ("app.cpu_time", "app.queue_time"))
+        running, queued = (stats_of([unit], name) for name in ("app.cpu_time", "app.queue_time"))
         if running is None or queued is None:
             return 0.0
         shares.append((running.sum + queued.sum + _TICK) / running.seconds)
@@ -97,8 +96,9 @@ def _gave_way(spent: _Spent, member: int) -> bool:
 def _uneven(members: list[Member], spent: _Spent) -> dict[str, float]:
     """The functions that may be the loop, and how far each varies besides its highest members.
 
-    Unequal CPU time, for equal work that ends at one instant, was spent waiting. On shared cores
-    that goes to whoever has one, so the loop differs on all, and a slow function on a few.
+    Members that do equal work and end at one instant differ in CPU time only by their spinning.
+    Where they share cores, each spins for as long as it happens to hold one. So the loop's time
+    differs on every member, while a slow function's stands out on a few.
     """
     totals = [member.working for member in members]
     floor = LARGE * median(totals)

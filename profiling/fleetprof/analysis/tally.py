@@ -1,53 +1,55 @@
 """Each member's CPU seconds in the functions that are large enough to blame."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
-from fleetprof.analysis.condense import SMALL_FUNCTIONS
+from fleetprof.analysis.cpu_time import CpuTime
 from fleetprof.analysis.peers import Member
-from fleetprof.analysis.profile import Profile, functions_of
+from fleetprof.model.arrays import FloatArray, np
 
 LARGE = 0.04  # of a member's working time
 _ASSUMED_PERIOD = 0.01  # VTune's, which gives seconds but no count of samples
 
 
-class Place(NamedTuple):
+class FunctionCost(NamedTuple):
     """A function's own time (depth None), or its time with its callees."""
 
     function: str
-    depth: int | None = None
+    depth: int | None = None  # how many large functions call it
 
 
 @dataclass(frozen=True, eq=False)
 class Tally:
     member: Member
-    seconds: dict[Place, float]
+    seconds: dict[FunctionCost, float]
     working: float  # without `spinning`
     spinning: float  # in what looks like the program's own busy-wait
     resolution: float  # seconds for one sample; less when several rounds agree
 
-    def of(self, place: Place) -> float:
-        return self.seconds.get(place, 0.0)
+    def of(self, cost: FunctionCost) -> float:
+        return self.seconds.get(cost, 0.0)
 
 
 def tallies(members: list[Member], spins: frozenset[str] = frozenset()) -> list[Tally]:
-    callers = _large_callers([profile for member in members for profile in member.profiles])
+    everything = [time for member in members for time in member.profiles]
+    callers = Callers(everything, spins)
     large = {
         function
-        for member in members
-        for profile in member.profiles
-        for function, own in profile.own.items()
-        if own >= LARGE * profile.working_seconds and function not in spins
-    } - {SMALL_FUNCTIONS}
+        for time in everything
+        for function, own in time.own.items()
+        if own >= LARGE * time.working_seconds and function not in spins
+    }
     result = []
     for member in members:
-        rounds = [_places(profile, large, callers, spins) for profile in member.profiles]
+        rounds = [
+            callers.seconds(time) | {FunctionCost(f): time.own[f] for f in large if f in time.own}
+            for time in member.profiles
+        ]
         seconds = {
-            place: median(one.get(place, 0.0) for one in rounds) for place in set().union(*rounds)
+            cost: median(one.get(cost, 0.0) for one in rounds) for cost in set().union(*rounds)
         }
-        spun = [sum(profile.own.get(f, 0.0) for f in spins) for profile in member.profiles]
+        spun = [sum(time.own.get(f, 0.0) for f in spins) for time in member.profiles]
         working = median(p.working_seconds - s for p, s in zip(member.profiles, spun, strict=True))
         period = median(
             p.seconds / p.samples if p.samples else _ASSUMED_PERIOD for p in member.profiles
@@ -62,41 +64,50 @@ def median_variance(count: int) -> float:
     return 1 / count if count < 3 else 1.57 / count
 
 
-def _large_callers(profiles: list[Profile]) -> dict[str, tuple[Place, ...]]:
-    """For each stack, its frames that hold much of the time. Each stack is split only here."""
-    merged: defaultdict[str, float] = defaultdict(float)
-    for profile in profiles:
-        for stack, seconds in profile.working.items():
-            merged[stack] += seconds
-    whole = Profile(merged)
-    large = {f for f, total in whole.total.items() if total >= LARGE / 2 * whole.working_seconds}
-    large.discard(SMALL_FUNCTIONS)
-    places: dict[str, Place] = {}
-    paths: dict[tuple[str, ...], tuple[Place, ...]] = {}
-    callers = {}
-    for stack in sorted(merged, key=merged.__getitem__, reverse=True):
-        path = tuple(filter(large.__contains__, functions_of(stack)))
-        if path not in paths:
-            paths[path] = tuple(
-                places.setdefault(function, Place(function, depth))
-                for depth, function in enumerate(dict.fromkeys(path))
-            )
-        callers[stack] = paths[path]
-    return callers
+class Callers:
+    """The functions that, with their callees, hold much of a group's time. Recursion counts once.
 
+    Each stack is looked through once here, however many members have it.
+    """
 
-def _places(
-    profile: Profile, large: set[str], callers: dict[str, tuple[Place, ...]], spins: frozenset[str]
-) -> dict[Place, float]:
-    by_path: defaultdict[int, float] = defaultdict(float)
-    paths = {}
-    for stack, spent in profile.working.items():
-        if not spins or stack.rpartition(";")[2] not in spins:
-            path = callers[stack]
-            by_path[id(path)] += spent  # equal paths are one object, and hashing them is slow
-            paths[id(path)] = path
-    seconds: defaultdict[Place, float] = defaultdict(float)
-    for key, spent in by_path.items():
-        for place in paths[key]:
-            seconds[place] += spent
-    return {**seconds, **{Place(f): profile.own[f] for f in large if f in profile.own}}
+    def __init__(self, times: list[CpuTime], spins: frozenset[str] = frozenset()) -> None:
+        table = times[0].table
+        merged = np.zeros(len(table))
+        for time in times:
+            for stacks, seconds in time.working_rows():
+                np.add.at(merged, stacks, seconds)
+        used = np.flatnonzero(merged)
+        used = used[np.argsort(-merged[used], kind="stable")]  # the heaviest first
+        self._slots = np.full(len(table), len(used), np.int32)
+        self._slots[used] = np.arange(len(used))
+        self._size = len(used) + 1
+
+        # Pairs of a stack's slot and a function in it. The name of the process is no function.
+        ids: dict[str, int] = {}
+        function_of = np.array([ids.setdefault(f.function, len(ids)) for f in table.frames])
+        steps = [at << 32 | function_of[frames] for at, frames in table.walk(used, roots=False)]
+        pairs = np.sort(np.concatenate([np.empty(0, np.int64), *steps]))
+        pairs = pairs[np.diff(pairs, prepend=-1) > 0]
+        slots, functions = pairs >> 32, pairs & 0xFFFFFFFF
+        is_large = np.bincount(functions, merged[used][slots]) >= LARGE / 2 * merged.sum()
+        slots, functions = slots[is_large[functions]], functions[is_large[functions]]
+
+        # A function's depth is that in the heaviest stack that has it.
+        large, firsts, columns = np.unique(functions, return_index=True, return_inverse=True)
+        names, self._costs = list(ids), []
+        for function, path in zip(large, table.paths(used[slots[firsts]]), strict=True):
+            called = function_of[path[1:] or path]
+            depth = list(dict.fromkeys(called[is_large[called]].tolist())).index(function)
+            self._costs.append(FunctionCost(names[function], depth))
+        spinning = [ids[name] for name in spins]
+        counts = ~np.isin(function_of[table.leaf[used]], spinning)[slots]
+        self._pairs = slots[counts], columns[counts]
+
+    def seconds(self, time: CpuTime) -> dict[FunctionCost, float]:
+        """Without the stacks that end in one of the group's `spins`."""
+        by_slot: FloatArray = np.zeros(self._size)
+        for stacks, seconds in time.working_rows():
+            np.add.at(by_slot, self._slots[stacks], seconds)
+        slots, columns = self._pairs
+        sums = np.bincount(columns, by_slot[slots], len(self._costs)).tolist()
+        return {cost: spent for cost, spent in zip(self._costs, sums, strict=True) if spent}

@@ -1,4 +1,4 @@
-"""Numbers and lists as they read in a sentence."""
+"""IntArray and lists as they read in a sentence."""
 
 import math
 from collections.abc import Sequence
@@ -32,10 +32,6 @@ def amount(value: float, unit: str = "") -> str:
         return f"{value:,.0f} {unit}"
     power = min(int(math.log(abs(value), step)), len(prefixes))
     return f"{value / step**power:.4g} {prefixes[power - 1]}{unit}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def listed(items: Sequence[str], most: int = 4) -> str:

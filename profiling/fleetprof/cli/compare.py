@@ -13,7 +13,7 @@ from fleetprof.errors import ExitCode, UsageError
 from fleetprof.text import printable
 
 if TYPE_CHECKING:
-    from fleetprof.analysis.comparison import Comparison
+    from fleetprof.analysis.compare import Comparison
 
 
 @command(

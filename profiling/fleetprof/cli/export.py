@@ -18,6 +18,7 @@ from fleetprof.text import printable
     host="Only this host.",
     app="Only this app.",
     window="Only the window or round with this id.",
+    collector="Whose profile to take where an app has several: NAME, or NAME:EVENT.",
 )
 def export(
     context: Context,
@@ -29,10 +30,10 @@ def export(
     window: str = "",
     out: str = "runs",
     json: bool = False,
+    collector: str = "",
 ) -> int:
     """Hand a run to other tools."""
     from fleetprof import exports
-    from fleetprof.exports.selection import select
     from fleetprof.store.load import load_run
     from fleetprof.store.runs import find_run
 
@@ -41,16 +42,15 @@ def export(
         raise UsageError(f"--format: {problem}. Use one of {', '.join(exports.WRITERS)}.")
     if not to or (to == "-" and json):
         raise UsageError("--to: needs the name of the file to write.")
-    selection = select(load_run(find_run(Path(out), run)), host, app, window)
+    selection = exports.select(load_run(find_run(Path(out), run)), host, app, window, collector)
     if to == "-":
         with tempfile.NamedTemporaryFile() as file:
             notes = exports.export(selection, format, Path(file.name))
             shutil.copyfileobj(file, sys.stdout.buffer)
     else:
         notes = exports.export(selection, format, Path(to))
+    for note in notes:
+        print(printable(note), file=sys.stderr)
     if json:
         print_json({"run": selection.run.id, "format": format, "to": to, "notes": notes})
-    else:
-        for note in notes:
-            print(printable(note), file=sys.stderr)
     return ExitCode.OK

@@ -2,15 +2,18 @@
 
 from pathlib import Path
 
-from fleetprof.exports.selection import Selection, profiles
-from fleetprof.formats.stacks import write_folded
+from fleetprof.exports.stacks import exported
+from fleetprof.formats.folded import folded, write_folded
+from fleetprof.model.selection import Selection
 
 
 def write_stacks(selection: Selection, path: Path) -> list[str]:
-    found = profiles(selection, as_recorded=True)
-    weights = found.merged()
+    found = exported(selection, as_recorded=True)
+    whole = found.merged()
+    stacks, weights = whole.stacks, whole.weights
     # Some readers take only whole numbers. Fractions that a user imported are theirs to keep.
     if found.unit in ("nanoseconds", "cpu-time"):
-        weights = {stack: round(weight) for stack, weight in weights.items() if round(weight)}
-    write_folded(path, weights)
+        weights = weights.round()
+        stacks, weights = stacks[weights > 0], weights[weights > 0]
+    write_folded(path, zip(folded(found.table, stacks), weights.tolist(), strict=True))
     return found.notes

@@ -7,8 +7,8 @@ from typing import Any
 
 from fleetprof.errors import UsageError
 from fleetprof.exports.protobuf import double, integer, message, string
-from fleetprof.exports.selection import Selection
 from fleetprof.exports.tracks import Track, tracks
+from fleetprof.model.selection import Selection
 
 # The fields of TracePacket, and the types of TrackEvent.
 _TIMESTAMP, _SEQUENCE, _TRACK_EVENT, _TRACK_DESCRIPTOR = 8, 10, 11, 60

@@ -6,7 +6,8 @@ from functools import cache
 from pathlib import Path
 
 from fleetprof.exports.protobuf import integer, message, string, varint
-from fleetprof.exports.selection import Profiles, Selection, profiles
+from fleetprof.exports.stacks import Exported, exported
+from fleetprof.model.selection import Selection
 
 # The fields of Profile.
 _SAMPLE_TYPE, _SAMPLE, _MAPPING, _LOCATION, _FUNCTION, _STRING, _TIME = 1, 2, 3, 4, 5, 6, 9
@@ -14,44 +15,47 @@ _LARGEST = (1 << 63) - 1
 
 
 def write_pprof(selection: Selection, path: Path) -> list[str]:
-    found = profiles(selection)
+    found = exported(selection)
     body = b"".join(_profile(found, selection.run.created))
     path.write_bytes(gzip.compress(body, compresslevel=6, mtime=0))
     return found.notes
 
 
-def _profile(found: Profiles, created: float) -> Iterator[bytes]:
+def _profile(found: Exported, created: float) -> Iterator[bytes]:
     strings = {"": 0}
-    frames: dict[str, int] = {}
+    frames: dict[int, int] = {}
 
     def text(field: int, value: str) -> bytes:
         return integer(field, strings.setdefault(value, len(strings)))
 
     @cache
-    def location(frame: str) -> bytes:
+    def location(frame: int) -> bytes:
         return varint(frames.setdefault(frame, len(frames) + 1))
 
     # pprof shows the last type by default.
-    types = [("cpu", "nanoseconds") if found.unit == "nanoseconds" else (found.unit, "count")]
+    types = [(found.kind, "nanoseconds") if found.unit == "nanoseconds" else (found.unit, "count")]
     counted = found.has_samples and found.unit != "samples"
     for kind, unit in [("samples", "count")] * counted + types:
         yield message(_SAMPLE_TYPE, text(1, kind), text(2, unit))
     for part in found.parts:
         pairs = (("host", part.host), ("app", part.app))
         labels = [message(3, text(1, key), text(2, value)) for key, value in pairs if value]
-        for stack, weight in part.weights.items():
-            values = [part.samples[stack]] * counted + [min(round(weight), _LARGEST)]
-            leaf_first = message(1, *map(location, reversed(stack.split(";"))))
+        rows = found.table.paths(part.stacks), part.weights.tolist(), part.samples.tolist()
+        for path, weight, samples in zip(*rows, strict=True):
+            values = [samples] * counted + [min(round(weight), _LARGEST)]
+            leaf_first = message(1, *map(location, reversed(path)))
             yield message(_SAMPLE, leaf_first, message(2, *map(varint, values)), *labels)
-    binaries: dict[str, int] = {}
-    for frame, number in frames.items():
-        binary = binaries.setdefault(found.modules.get(frame, ""), len(binaries) + 1)
-        line = message(4, integer(1, number))
+    binaries: dict[tuple[str, str], int] = {}
+    for frame_id, number in frames.items():
+        frame = found.table.frames[frame_id]
+        binary = binaries.setdefault((frame.module or "", frame.build_id or ""), len(binaries) + 1)
+        line = message(4, integer(1, number), integer(2, frame.line or 0))
         yield message(_LOCATION, integer(1, number), integer(2, binary), line)
         # Without a system name pprof leaves the name alone, and does not cut out `<...>`.
-        yield message(_FUNCTION, integer(1, number), text(2, frame))
-    for name, number in binaries.items():
+        names = text(2, frame.function), text(4, frame.file or "")
+        yield message(_FUNCTION, integer(1, number), *names)
+    for (name, build_id), number in binaries.items():
         has_functions = integer(7, 1)  # or pprof would look for the binary to name them
-        yield message(_MAPPING, integer(1, number), text(5, name), has_functions)
+        yield message(_MAPPING, integer(1, number), text(5, name), text(6, build_id), has_functions)
     yield integer(_TIME, round(created * 1e9))
     yield from (string(_STRING, value) for value in strings)

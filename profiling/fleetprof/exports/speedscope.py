@@ -4,42 +4,47 @@ import json
 from pathlib import Path
 
 from fleetprof import __version__
-from fleetprof.exports.selection import Selection, profiles
+from fleetprof.exports.stacks import exported
+from fleetprof.model.selection import Selection
 
 
 def write_speedscope(selection: Selection, path: Path) -> list[str]:
-    found = profiles(selection)
-    named = [(" ".join(filter(None, (one.host, one.app))), one.weights) for one in found.parts]
+    found = exported(selection)
+    named = [(" ".join(filter(None, (one.host, one.app))), one) for one in found.parts]
     if len(named) > 1:
         named.insert(0, ("all", found.merged()))
-    frames: dict[str, int] = {}
-    numbered = {
-        stack: [frames.setdefault(frame, len(frames)) for frame in stack.split(";")]
-        for stack in named[0][1]
+    # speedscope sets frames side by side by their index, so those that read alike share one.
+    shown = [
+        (frame.function, frame.file or frame.module, frame.line) for frame in found.table.frames
+    ]
+    frames: dict[tuple[str, str | None, int | None], int] = {}
+    stacks = named[0][1].stacks
+    paths = {
+        stack: [frames.setdefault(shown[frame], len(frames)) for frame in ids]
+        for stack, ids in zip(stacks.tolist(), found.table.paths(stacks), strict=True)
     }
-    document = {
-        "$schema": "https://www.speedscope.app/file-format-schema.json",
-        "name": selection.run.id,
-        "exporter": f"fleetprof@{__version__}",
-        "activeProfileIndex": 0,
-        "shared": {
-            "frames": [
-                {"name": name} | ({"file": found.modules[name]} if name in found.modules else {})
-                for name in frames
-            ]
-        },
-        "profiles": [
+    profiles = []
+    for name, part in named:
+        rows = sorted(zip(map(paths.get, part.stacks.tolist()), part.weights.tolist(), strict=True))
+        profiles.append(
             {
                 "type": "sampled",
                 "name": name,
                 "unit": "nanoseconds" if found.unit == "nanoseconds" else "none",
                 "startValue": 0,
-                "endValue": sum(weights.values()),
-                "samples": [numbered[stack] for stack in sorted(weights)],
-                "weights": [weights[stack] for stack in sorted(weights)],
+                "endValue": float(part.weights.sum()),
+                "samples": [ids for ids, _ in rows],
+                "weights": [weight for _, weight in rows],
             }
-            for name, weights in named
-        ],
+        )
+    described = (zip(("name", "file", "line"), frame, strict=True) for frame in frames)
+    document = {
+        "$schema": "https://www.speedscope.app/file-format-schema.json",
+        "name": selection.run.id,
+        "exporter": f"fleetprof@{__version__}",
+        "activeProfileIndex": 0,
+        "shared": {"frames": [{k: v for k, v in one if v is not None} for one in described]},
+        "profiles": profiles,
     }
     path.write_text(json.dumps(document, separators=(",", ":")), encoding="ascii")
     return found.notes

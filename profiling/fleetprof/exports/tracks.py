@@ -3,10 +3,10 @@
 import heapq
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from fleetprof.exports.selection import Selection
 from fleetprof.model.run import Capture, Execution
+from fleetprof.model.selection import Selection
 from fleetprof.store.totals import first_start
 
 CLUSTER = "(cluster)"
@@ -34,7 +34,9 @@ class Track:
 def tracks(selection: Selection) -> list[Track]:
     run = selection.run
     by_host: dict[str, list[Execution]] = {}
-    for unit in selection.units:
+    # A trace shows all that happened, warm-ups too.
+    every_round = {execution.round for execution in run.executions}
+    for unit in replace(selection, rounds=every_round).executions:
         by_host.setdefault(unit.host, []).append(unit)
     found = []
     phases = _phases(selection)

@@ -4,7 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from fleetprof.model.readings import Stacks
+from fleetprof.model.arrays import IntArray, np
+from fleetprof.model.notes import Note
+from fleetprof.model.profiles import Profile
+from fleetprof.model.stacks import Frame
 
 # Fewer samples than this, as from a shell's start-up, are no evidence of anything.
 _FEWEST_SAMPLES = 20
@@ -19,18 +22,18 @@ _PYTHON = re.compile(r"(lib)?python[\d.]*[a-z]?(\.so.*)?$")
 _JIT = re.compile(r"perf-\d+\.map$|anon$|\[anon|\[JIT\]")
 _NODE = re.compile(r"(lib)?node(js)?(\.so.*)?$")
 _JVM = re.compile(r"java$|libjvm\.so|libjli\.so")
-# (the least share worth a note, the note)
+# The least share of samples that is worth a note, what is wrong with them, and the remedy.
 _NOTES = {
-    "python": (0.5, "are in the Python interpreter; collect `py-spy` to see Python functions"),
-    "node": (0.1, "are in unnamed JavaScript; use `perf-record: {runtime: node}`"),
-    "jvm": (0.1, "are in unnamed Java code; use `perf-record: {runtime: jvm}`"),
-    "jit": (0.2, "are in unnamed JIT code; have the runtime write /tmp/perf-PID.map"),
-    "kernel": (0.2, "are in unnamed kernel code; use `sudo`, or set kernel.kptr_restrict to 0"),
-    "unnamed": (0.2, "have no function name{where}; install debug symbols, or do not strip"),
+    "python": (0.5, "are in the Python interpreter", "collect `py-spy` to see Python functions."),
+    "node": (0.1, "are in unnamed JavaScript", "use `perf-record: {runtime: node}`."),
+    "jvm": (0.1, "are in unnamed Java code", "use `perf-record: {runtime: jvm}`."),
+    "jit": (0.2, "are in unnamed JIT code", "have the runtime write /tmp/perf-PID.map."),
+    "kernel": (0.2, "are in unnamed kernel code", "use `sudo`, or set kernel.kptr_restrict to 0."),
+    "unnamed": (0.2, "have no function name{where}", "install debug symbols, or do not strip."),
     "no-chain": (
         0.3,
-        "have call chains that never reach main; use `perf-record: {call_graph: dwarf}`, "
-        "or build with -fno-omit-frame-pointer",
+        "have call chains that never reach main",
+        "use `perf-record: {call_graph: dwarf}`, or build with -fno-omit-frame-pointer.",
     ),
 }
 
@@ -39,62 +42,64 @@ def share(fraction: float) -> str:
     return "under 1%" if fraction < 0.01 else f"{fraction:.0%}"
 
 
-def doubts(stacks: Stacks) -> list[str]:
-    picks = _pick(stacks)
-    total = picks.total()
-    runtime = _runtime(stacks)
+def doubts(profile: Profile) -> list[Note]:
+    stacks, counts, is_exact = _pick(profile)
+    frames = profile.table.frames
+    paths = [[frames[frame] for frame in path[1:]] for path in profile.table.paths(stacks)]
+    runtime = _runtime({frame.module or "" for path in paths for frame in path})
     faults: Counter[str] = Counter()
     stripped: Counter[str] = Counter()
-    for index, times in picks.items():
-        for fault, module in _faults(stacks, stacks.names[index].split(";")[1:], runtime):
-            faults[fault] += times
+    for path, count in zip(paths, counts, strict=True):
+        for fault, module in _faults(path, runtime):
+            faults[fault] += count
             if module:
-                stripped[module] += times
+                stripped[module] += count
     where = "".join(f" (most in {module})" for module, _ in stripped.most_common(1))
-    about = "About " if len(stacks.names) > _PICKS else ""
-    return [
-        f"{about}{share(faults[fault] / total)} of samples {text.replace('{where}', where)}."
-        for fault, (least, text) in _NOTES.items()
-        if faults[fault] >= max(least * total, _FEWEST_SAMPLES)
-    ]
+    notes, total, about = [], sum(counts), "" if is_exact else "About "
+    for fault, (least, text, remedy) in _NOTES.items():
+        if faults[fault] >= max(least * total, _FEWEST_SAMPLES):
+            what = f"of samples {text.format(where=where)}"
+            notes.append(Note(f"{about}{share(faults[fault] / total)} {what}", remedy, what))
+    return notes
 
 
-def _pick(stacks: Stacks) -> Counter[int]:
-    """Samples by stack: all of them if the stacks are few, or else an even spread."""
-    import numpy as np
+def _pick(profile: Profile) -> tuple[IntArray, list[int], bool]:
+    """Stacks and their samples: all of them (True) if the stacks are few, else an even spread."""
+    sums = np.bincount(profile.stack, profile.samples).astype(int)
+    if len(stacks := np.flatnonzero(sums)) <= _PICKS:
+        return stacks, sums[stacks].tolist(), True
+    ends = sums.cumsum()
+    picks = ends.searchsorted(np.arange(_PICKS) * ends[-1] // _PICKS, "right")
+    stacks, counts = np.unique(picks, return_counts=True)
+    return stacks, counts.tolist(), False
 
-    stack, samples = np.asarray(stacks.stack), np.asarray(stacks.samples, np.int64)
-    if len(stacks.names) <= _PICKS:
-        return Counter(dict(enumerate(np.bincount(stack, samples).astype(int).tolist())))
-    ends = samples.cumsum()
-    places = np.arange(_PICKS) * ends[-1] // _PICKS
-    return Counter(stack[ends.searchsorted(places, "right")].tolist())
 
-
-def _runtime(stacks: Stacks) -> str:
-    modules = set(stacks.modules.values())
+def _runtime(modules: set[str]) -> str:
     return next(
         (name for name, own in (("jvm", _JVM), ("node", _NODE)) if any(map(own.match, modules))),
         "jit",
     )
 
 
-def _faults(stacks: Stacks, frames: list[str], runtime: str) -> Iterator[tuple[str, str]]:
+def _faults(frames: list[Frame], runtime: str) -> Iterator[tuple[str, str | None]]:
     if not frames:
-        yield "no-chain", ""
+        yield "no-chain", None
         return
-    user = [frame for frame in frames if frame not in stacks.kernel]
-    modules = [stacks.modules.get(frame, "") for frame in user]
+    user = [frame for frame in frames if not frame.kernel]
+    modules = [frame.module or "" for frame in user]
     if user and _PYTHON.match(modules[-1]):
-        yield "python", ""
+        yield "python", None
         return
-    if any(f == f"[{m}]" and _JIT.match(m) for f, m in zip(user, modules, strict=True)):
-        yield runtime, ""
+    if any(_is_unnamed(frame) and _JIT.match(frame.module or "") for frame in user):
+        yield runtime, None
         return
-    leaf_module = stacks.modules.get(frames[-1], "")
-    if frames[-1] == f"[{leaf_module or 'unknown'}]":
-        yield ("kernel", "") if frames[-1] in stacks.kernel else ("unnamed", leaf_module)
+    if _is_unnamed(leaf := frames[-1]):
+        yield ("kernel", None) if leaf.kernel else ("unnamed", leaf.module)
     # A C library without symbols hides the name of the frame that called main.
     from_libc = len(set(modules)) > 1 and _LIBC.match(next(filter(None, modules), ""))
-    if user and not from_libc and not any(map(_ROOT.match, user)):
-        yield "no-chain", ""
+    if user and not from_libc and not any(_ROOT.match(frame.function) for frame in user):
+        yield "no-chain", None
+
+
+def _is_unnamed(frame: Frame) -> bool:
+    return frame.function == f"[{frame.module or 'unknown'}]"

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from fleetprof.formats.columns import MISSING, distinct, split_csv
 from fleetprof.formats.lines import Lines, number
-from fleetprof.formats.stacks import stacks_from
-from fleetprof.model.readings import Reading, Stacks
+from fleetprof.model.notes import Note
+from fleetprof.model.profiles import Profile
+from fleetprof.model.readings import Reading
 from fleetprof.model.series import Scalar
-from fleetprof.model.stacks import StackTable
+from fleetprof.model.stacks import Frame, StackTable
 
 _ROOT = "Total"
 _DEEPEST = 4096
@@ -62,7 +63,7 @@ def header_of(line: str) -> Header | None:
     return None
 
 
-def read_vtune(path: Path) -> Reading:
+def read_vtune(path: Path, table: StackTable | None = None) -> Reading:
     """Any one report. Stacks begin with `Total`, and weigh milliseconds of CPU."""
     lines = Lines(path)
     remaining = iter(lines)
@@ -71,41 +72,47 @@ def read_vtune(path: Path) -> Reading:
     if header is None:
         if lines.number:
             problem = "has no header of a summary, hotspots or top-down report"
-            return Reading("damaged", [f"{path.name} {problem}; report again with -format csv."])
+            return Reading(
+                "damaged", [Note(f"{path.name} {problem}", "report again with -format csv.")]
+            )
     elif header.report == "summary":
         reading.scalars = _summary(remaining, header, lines)
     else:
-        reading.stacks = _stacks(remaining, header, lines)
+        reading.profiles = _profiles(
+            remaining, header, lines, StackTable() if table is None else table
+        )
     return lines.judge(reading)
 
 
 def read_vtune_reports(paths: Iterable[Path], table: StackTable | None = None) -> Reading:
     """The reports of one result, as one reading. The deepest stacks stand for the rest."""
-    readings = [read_vtune(path) for path in paths]
-    profiles = [reading for reading in readings if reading.stacks]
-    best = max(profiles, key=lambda one: (one.status == "ok", _depth(one.stacks)), default=None)
+    readings = [read_vtune(path, table) for path in paths]
+    profiled = [reading for reading in readings if reading.profiles]
+    best = max(
+        profiled, key=lambda one: (one.status == "ok", _depth(one.profiles[0])), default=None
+    )
     statuses = {reading.status for reading in readings}
     return Reading(
         "damaged" if "damaged" in statuses else "ok" if "ok" in statuses else "empty",
         [note for reading in readings for note in reading.notes],
-        stacks=best.stacks if best else None,
+        profiles=best.profiles if best else [],
         scalars=[scalar for reading in readings for scalar in reading.scalars],
     )
 
 
-def _depth(stacks: Stacks | None) -> int:
-    return max(name.count(";") for name in stacks.names) if stacks else 0
+def _depth(profile: Profile) -> int:
+    return max(map(len, profile.table.paths(profile.stack)))
 
 
-def _stacks(remaining: Iterator[str], header: Header, lines: Lines) -> Stacks | None:
+def _profiles(
+    remaining: Iterator[str], header: Header, lines: Lines, table: StackTable
+) -> list[Profile]:
     function = header.place(*_FIRST_COLUMNS) or 0
-    module = header.place("module")
     timed = header.place(*_SELF)
     own = header.place(*_SELF, *_TICKS)
     amount = header.names.index("cpu time:total") if own is None else own
-    weights: dict[str, float] = {}
-    modules: dict[str, str] = {}
-    path: list[tuple[int, str]] = []  # the callers' indents and stacks
+    weights: dict[tuple[Frame, ...], float] = {}
+    path: list[tuple[int, tuple[Frame, ...]]] = []  # the callers' indents and stacks
     gap = header.delimiter
     indented = re.compile(rf'(?:(?:"[^"]*"|[^{gap}])*+[{gap}]){{{function}}}([ "]*)')
     for line in remaining:
@@ -124,8 +131,8 @@ def _stacks(remaining: Iterator[str], header: Header, lines: Lines) -> Stacks | 
             continue  # a sum that a spreadsheet added
         while path and (header.report == "hotspots" or path[-1][0] >= indent):
             path.pop()
-        caller = path[-1][1] if path else "" if name == _ROOT else _ROOT
-        stack = f"{caller};{name}" if caller else name
+        caller = path[-1][1] if path else () if name == _ROOT else (Frame(_ROOT),)
+        stack = (*caller, _frame(name, dict(zip(header.names, cells, strict=False))))
         if len(path) < _DEEPEST:
             path.append((indent, stack))
         value = number(cells[amount].rstrip("s%"))
@@ -138,19 +145,25 @@ def _stacks(remaining: Iterator[str], header: Header, lines: Lines) -> Stacks | 
             weights[stack] = weights.get(stack, 0) + value
             if own is None and caller in weights:
                 weights[caller] -= value
-        if module is not None and module < len(cells) and cells[module] not in ("", "[Unknown]"):
-            modules.setdefault(name, cells[module])
     scale = 1 if timed is None else 1000
     weights = {stack: round(value * scale, 9) for stack, value in weights.items() if value > 1e-9}
-    if not weights:
-        return None
-    if timed is None:
-        stacks = stacks_from(weights, "percent" if own is None else "cycles", None)
-    else:
-        stacks = stacks_from(weights, "cpu-time", 1e-3)
-    stacks.modules = modules
-    stacks.kernel = {name for name, binary in modules.items() if binary.startswith("vmlinux")}
-    return stacks
+    event = "cpu-time" if timed is not None else "percent" if own is None else "cycles"
+    unit = event if timed is None else "milliseconds"
+    profile = Profile.of(table, weights, weights.values(), kind="cpu", unit=unit, event=event)
+    return [profile] if weights else []
+
+
+def _frame(function: str, row: dict[str, str]) -> Frame:
+    known = {name: cell for name, cell in row.items() if cell and not cell.startswith("[Unknown")}
+    module, address = known.get("module"), known.get("start address", "")
+    return Frame(
+        function,
+        module,
+        offset=int(address, 16) or None if re.fullmatch(r"0x[0-9a-f]+", address) else None,
+        file=known.get("source file"),
+        line=int(number(known.get("source line", "")) or 0) or None,
+        kernel=(module or "").startswith("vmlinux"),
+    )
 
 
 def _summary(remaining: Iterator[str], header: Header, lines: Lines) -> list[Scalar]:

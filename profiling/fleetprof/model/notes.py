@@ -15,3 +15,8 @@ class Note(str):
         note = super().__new__(cls, f"{problem}; {remedy}" if remedy else problem)
         note.problem, note.remedy, note.topic = problem, remedy, topic or problem
         return note
+
+    @classmethod
+    def of(cls, text: str) -> "Note":
+        """A plain sentence is its own topic, and has no remedy."""
+        return text if isinstance(text, Note) else cls(text)

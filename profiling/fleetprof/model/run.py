@@ -11,6 +11,7 @@ from fleetprof.protocol.causes import Cause
 RunStatus = Literal["ok", "failed", "partial", "interrupted", "running"]
 HostStatus = Literal["ok", "failed", "lost", "unreachable"]
 AppStatus = Literal["ok", "failed", "timeout", "killed", "lost"]
+POWER_CAP = "power-cap"
 
 
 @dataclass(slots=True)
@@ -25,6 +26,11 @@ class HostRecord:
     agent_cpu_seconds: float | None = None
     clean: bool | None = None  # None: the host could not be asked
     complete: bool = True  # all that it recorded is here
+
+    @property
+    def is_lost(self) -> bool:
+        """Or was never reached."""
+        return self.status in ("lost", "unreachable")
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +60,7 @@ class Window:
     labels: dict[str, str] = field(default_factory=dict)
     parent: str | None = None
     spans: dict[str, tuple[float, float]] = field(default_factory=dict)  # as each host stamped it
-    # (host, a unit's folder) -> the bytes of its stdout and stderr that fall in the window
+    # (host, an execution's folder) -> the bytes of its stdout and stderr that fall in the window
     output: dict[tuple[str, str], list[tuple[int, int | None]]] = field(default_factory=dict)
     is_round: bool = False
     # The rest describe rounds.
@@ -68,7 +74,7 @@ class Window:
 
 @dataclass(slots=True)
 class Capture:
-    """What one collector recorded of one unit."""
+    """What one collector recorded of one execution."""
 
     collector: str
     reading: Reading
@@ -119,5 +125,13 @@ class StoredRun:
     # An event named "phase" has detail {"phase": "check|stage|measure|finish|collect"}.
     events: list[Event] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    # Metrics of the cluster as a whole, by their source: "balance", "power-cap".
+    # Metrics of the cluster as a whole, by their source: "balance", or POWER_CAP.
     cluster: list[Capture] = field(default_factory=list)
+
+    @property
+    def lost_hosts(self) -> set[str]:
+        return {name for name, host in self.hosts.items() if host.is_lost}
+
+    @property
+    def power_cap(self) -> Reading | None:
+        return next((one.reading for one in self.cluster if one.collector == POWER_CAP), None)

@@ -4,7 +4,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fleetprof.analysis.comparison import Change, Comparison
+from fleetprof.analysis.changes import Change
+from fleetprof.analysis.compare import Comparison
 from fleetprof.analysis.wording import amount, percent_change
 from fleetprof.report.terminal import make_console
 from fleetprof.text import printable

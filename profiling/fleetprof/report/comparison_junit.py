@@ -2,7 +2,8 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from fleetprof.analysis.comparison import Change, Comparison
+from fleetprof.analysis.changes import Change
+from fleetprof.analysis.compare import Comparison
 from fleetprof.report.comparison import change_row, function_rows
 from fleetprof.text import printable
 

@@ -2,7 +2,7 @@
 
 import re
 
-from fleetprof.analysis.comparison import Comparison
+from fleetprof.analysis.compare import Comparison
 from fleetprof.report.comparison import (
     CHANGE_HEADINGS,
     FUNCTION_HEADINGS,

@@ -1,11 +1,12 @@
 """Everything that is derived from a run's raw files: tables, findings, summary and page."""
 
+import errno
 from pathlib import Path
 
 import numpy as np
 
 from fleetprof.analysis.compare import compare_variants, overhead
-from fleetprof.analysis.findings import find
+from fleetprof.analysis.rules import find
 from fleetprof.errors import FleetprofError, PartialError
 from fleetprof.report.page import write_report
 from fleetprof.report.summary import Summary, summarise
@@ -13,6 +14,8 @@ from fleetprof.store.extracts import write_extracts
 from fleetprof.store.load import load_run
 from fleetprof.store.manifest import write_json
 from fleetprof.store.tables import write_tables
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @np.errstate(all="ignore")  # a sum that overflows is shown as not measured
@@ -26,11 +29,18 @@ def publish(folder: Path) -> Summary:
         write_report(run, findings, folder / "report.html", [*variants, *filter(None, [slowdown])])
         write_tables(run)
     except (OSError, FleetprofError) as error:
-        why = f"{error.strerror}." if isinstance(error, OSError) else str(error)
-        raise PartialError(
-            f"{folder}: the report cannot be written: {why} Make room, then run `collect`."
-        ) from None
+        raise PartialError(*_problems(folder, error)) from error
     return summary
+
+
+def _problems(folder: Path, error: OSError | FleetprofError) -> tuple[str, ...]:
+    cause = error if isinstance(error, OSError) else error.__cause__
+    if isinstance(cause, OSError) and cause.errno in _NO_ROOM:
+        advice = "Make room, then run `collect`."
+        return (f"{folder}: the report cannot be written: {cause.strerror}. {advice}",)
+    if isinstance(error, OSError):
+        return (f"{error.filename or folder}: {error.strerror}. Mend that, then run `report`.",)
+    return error.problems
 
 
 def summary_so_far(folder: Path) -> Summary:

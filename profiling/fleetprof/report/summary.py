@@ -5,20 +5,19 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from fleetprof.analysis.comparison import Comparison
+from fleetprof.analysis.compare import Comparison
 from fleetprof.analysis.cost import cost
-from fleetprof.analysis.finding import Finding, rounded
+from fleetprof.analysis.findings import Finding, rounded
 from fleetprof.analysis.hottest import hottest
-from fleetprof.formats.counters import DERIVED
 from fleetprof.model.run import Capture, Execution, HostRecord, StoredRun
+from fleetprof.model.selection import Selection
 from fleetprof.store import outcome
 from fleetprof.store.blame import counts
 from fleetprof.store.manifest import FORMAT
-from fleetprof.store.totals import totals
+from fleetprof.store.totals import is_ratio, totals
 
 Summary = dict[str, Any]
 _COLLECTOR_WORST_FIRST = ("failed", "damaged", "ok", "empty", "skipped")
-_WITH_COUNTERS = ("perf-stat", "tsc", "rapl", "resctrl")
 _MOST_FAILURES = 20
 
 
@@ -33,7 +32,7 @@ def summarise(
     )
     for unit in outcome.final_units(run.executions):
         by_host[unit.host][unit.app].append(unit)
-    warmups = {window.id for window in run.windows if window.warmup or not window.profiled}
+    selection = Selection(run)
     return {
         "format": FORMAT,
         "id": run.id,
@@ -43,7 +42,7 @@ def summarise(
         "folder": str(run.folder.resolve()),
         "start_skew_ms": run.start_skew_ms,
         "hosts": {
-            name: _host(run, host, by_host[name], warmups) for name, host in run.hosts.items()
+            name: _host(run, host, by_host[name], selection) for name, host in run.hosts.items()
         },
         "windows": [
             {"id": w.id, "name": w.name, "labels": w.labels, "seconds": rounded(w.end - w.start)}
@@ -68,7 +67,7 @@ def summarise(
 
 
 def _host(
-    run: StoredRun, host: HostRecord, units: dict[str | None, list[Execution]], warmups: set[str]
+    run: StoredRun, host: HostRecord, units: dict[str | None, list[Execution]], selection: Selection
 ) -> Summary:
     return {
         "status": host.status,
@@ -76,18 +75,20 @@ def _host(
         "clean": host.clean,
         "clock_offset_ms": host.clock_offset_ms,
         "clock_error_ms": host.clock_error_ms,
-        "collectors": _collectors(units.get(None, []), warmups),
-        "apps": {name: _app(run, name, units[name], warmups) for name in run.apps if name in units},
+        "collectors": _collectors(units.get(None, []), selection),
+        "apps": {
+            name: _app(run, name, units[name], selection) for name in run.apps if name in units
+        },
     }
 
 
-def _app(run: StoredRun, name: str, units: list[Execution], warmups: set[str]) -> Summary:
+def _app(run: StoredRun, name: str, units: list[Execution], selection: Selection) -> Summary:
     def blame(unit: Execution) -> tuple[int, bool, float]:
         status = unit.status if counts(unit) else "ok"
         return outcome.WORST_FIRST.index(status), unit.exit is None, unit.end or 0
 
     worst = min(units, key=blame)
-    measured = [unit for unit in units if unit.round not in warmups] or units
+    measured = list(filter(selection.takes, units)) or units
     # One that was cut short would pull the means down.
     measured = [unit for unit in measured if unit.status == "ok"] or measured
     rounds: defaultdict[str | None, list[Execution]] = defaultdict(list)
@@ -109,7 +110,7 @@ def _app(run: StoredRun, name: str, units: list[Execution], warmups: set[str]) -
         "reason": worst.reason if counts(worst) else None,
         "seconds": rounded(fmean(spans)) if spans else None,
         "metrics": metrics,
-        "collectors": _collectors(units, warmups),
+        "collectors": _collectors(units, selection),
     }
     if run.apps[name].kind == "mpi":
         ranks = sorted((u for u in units if u.rank is not None), key=blame, reverse=True)
@@ -131,45 +132,52 @@ def _outcome(unit: Execution) -> Summary:
     }
 
 
-def _collectors(units: list[Execution], warmups: set[str]) -> Summary:
+def _collectors(units: list[Execution], selection: Selection) -> Summary:
     captures: defaultdict[str, list[tuple[Execution, Capture]]] = defaultdict(list)
     for unit in units:
         for capture in unit.captures:
             captures[capture.collector].append((unit, capture))
-    return {name: _collector(name, some, warmups) for name, some in captures.items()}
+    return {name: _collector(some, selection) for name, some in captures.items()}
 
 
-def _collector(name: str, captures: list[tuple[Execution, Capture]], warmups: set[str]) -> Summary:
+def _collector(captures: list[tuple[Execution, Capture]], selection: Selection) -> Summary:
     readings = [capture.reading for _, capture in captures]
-    counted = [r.stacks.sample_count for r in readings if r.stacks and len(r.stacks.samples)]
+    counted = [p.sample_count or 0 for r in readings for p in r.profiles if len(p.samples)]
     costs = [capture.cpu_seconds for _, capture in captures if capture.cpu_seconds is not None]
     status = min((reading.status for reading in readings), key=_COLLECTOR_WORST_FIRST.index)
-    found: Summary = {
+    notes = dict.fromkeys(note for one in readings if one.status == status for note in one.notes)
+    return {
         "status": status,
         "samples": sum(counted) if counted else None,
         "cpu_seconds": rounded(sum(costs)) if costs else None,
-        "notes": list(dict.fromkeys(n for r in readings if r.status == status for n in r.notes))[
-            :5
-        ],
+        "notes": list(notes)[:5],
+        "totals": _totals([pair for pair in captures if selection.takes(pair[0])]),
     }
-    if name in _WITH_COUNTERS:
-        values: defaultdict[str, list[float]] = defaultdict(list)
-        for unit, capture in captures:
-            for scalar in totals(unit, capture) if unit.round not in warmups else ():
-                values[scalar.name] += [] if scalar.value is None else [scalar.value]
-        rounds = len({unit.round for unit, _ in captures if unit.round not in warmups})
-        found["totals"] = {
-            metric: rounded(fmean(some) if metric in DERIVED else sum(some) / rounds, 12)
-            if some
-            else None
-            for metric, some in values.items()
-        }
-    return found
+
+
+def _totals(captures: list[tuple[Execution, Capture]]) -> dict[str, float | None]:
+    """Of a mean round. FloatArray add up over ranks and tasks, and levels are averaged."""
+    values: defaultdict[str, list[float]] = defaultdict(list)
+    levels = set()
+    for unit, capture in captures:
+        # Ranks run side by side, so their memory and bandwidth add up too.
+        additive = ("B", "B/s") if unit.task is None else ()
+        gauges = (series for series in capture.reading.series if series.kind == "gauge")
+        levels |= {series.name for series in gauges if series.unit not in additive}
+        for scalar in totals(unit, capture):
+            values[scalar.name] += [] if scalar.value is None else [scalar.value]
+            levels |= {scalar.name} if is_ratio(scalar) else set()
+    rounds = len({unit.round for unit, _ in captures})
+    return {
+        metric: rounded(sum(some) / (len(some) if metric in levels else rounds), 12)
+        if some
+        else None
+        for metric, some in values.items()
+    }
 
 
 def _power_cap(run: StoredRun) -> Summary | None:
-    reading = next((one.reading for one in run.cluster if one.collector == "power-cap"), None)
-    if reading is None:
+    if (reading := run.power_cap) is None:
         return None
     actions = [
         {"time": e.time, "host": e.host, **e.detail} for e in run.events if e.name == "power.cap"

@@ -1,6 +1,5 @@
 """The short summary that ends a run. Text from hosts is never read as markup."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,7 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from fleetprof.analysis import wording
-from fleetprof.text import by_outcome, fold_hosts, printable
+from fleetprof.model.notes import Note
+from fleetprof.text import by_outcome, count, fold_hosts, printable
 
 Summary = dict[str, Any]
 STYLES = {
@@ -59,7 +59,7 @@ def make_console() -> Console:
 def show_summary(summary: Summary, console: Console | None = None) -> None:
     console = console or make_console()
     hosts, skew = summary["hosts"], summary["start_skew_ms"]
-    about = wording.counted(len(hosts), "host")
+    about = count(len(hosts), "host")
     about += f", start skew {skew:.1f} ms" if skew is not None and len(hosts) > 1 else ""
     console.print(
         Text.assemble(
@@ -171,7 +171,7 @@ def _power_lines(cap: Summary | None) -> Iterator[Text]:
             "power.p95": ("95th percentile", "W"),
         }
         figures = [f"{label} {_span([cap.get(key)], unit)}" for key, (label, unit) in names.items()]
-        actions = wording.counted(sum(action["ok"] for action in cap["actions"]), "action")
+        actions = count(sum(action["ok"] for action in cap["actions"]), "action")
         yield plain(", ".join([*figures, actions]))
 
 
@@ -185,21 +185,19 @@ def _warnings(summary: Summary) -> list[str]:
     lines = by_outcome(told)
     if any(about["status"] == "lost" for about in hosts.values()):
         lines.append("Once it answers again, `collect` completes the run.")
-    notes: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
-    shares: defaultdict[str, set[int]] = defaultdict(set)
+    labels: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    by_topic: defaultdict[str, dict[Note, str]] = defaultdict(dict)  # each with its first host
     for host, _, name, collector in _collectors(hosts):
         label = name if collector["status"] == "ok" else f"{name} {collector['status']}"
-        for note in collector["notes"] if hosts[host]["status"] != "lost" else ():
-            # "88% of samples ..." and "89% of samples ..." are one warning.
-            share, words = re.fullmatch(r"(?s)(\d{1,3}(?=% ))?(.*)", note).groups()  # type: ignore[union-attr]
-            shares[words].update([int(share)] if share else [])
-            notes[host, words].append(label)
+        for note in map(Note.of, collector["notes"] if hosts[host]["status"] != "lost" else ()):
+            by_topic[note.topic].setdefault(note, host)
+            labels[host, note.topic].append(label)
+    texts = {}
+    for topic, notes in by_topic.items():
+        note, host = next(iter(notes.items()))
+        texts[topic] = note if len(notes) == 1 else f"{note} (Figures of {host}.)"
     lines += by_outcome(
-        (host, f"{', '.join(dict.fromkeys(names))}: {_range(shares[words])}{words}")
-        for (host, words), names in notes.items()
+        (host, f"{', '.join(dict.fromkeys(names))}: {texts[topic]}")
+        for (host, topic), names in labels.items()
     )
     return lines + list(summary["warnings"])
-
-
-def _range(numbers: set[int]) -> str:
-    return " to ".join(map(str, sorted({min(numbers), max(numbers)}))) if numbers else ""

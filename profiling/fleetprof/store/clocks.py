@@ -1,11 +1,10 @@
 """From a host's monotonic time to the controller's clock."""
 
-from array import array
 from bisect import bisect_right
+from dataclasses import replace
 
 import numpy as np
 
-from fleetprof.formats.stack_book import amounts
 from fleetprof.model.readings import Reading
 from fleetprof.store.log import Entry
 
@@ -33,7 +32,8 @@ class HostClock:
         return None if time is None else self(time)
 
     def move(self, reading: Reading) -> Reading:
-        if (stacks := reading.stacks) and len(times := amounts(stacks.time)):
-            moved = times + np.interp(times, self._times, self._shifts)
-            stacks.time = array("d", moved.tobytes())
+        reading.profiles = [
+            replace(one, time=one.time + np.interp(one.time, self._times, self._shifts))
+            for one in reading.profiles
+        ]
         return reading.move_series(self)

@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 from statistics import fmean
 
 from fleetprof.model.readings import Reading
-from fleetprof.model.run import Capture, StoredRun
+from fleetprof.model.run import POWER_CAP, Capture, StoredRun
 from fleetprof.model.series import Scalar, Series
 from fleetprof.store.log import Entry
 from fleetprof.store.totals import total
@@ -17,7 +17,7 @@ def add_cluster_metrics(run: StoredRun, power_cap: Entry | None) -> None:
     if balance := _balance(run):
         run.cluster.append(Capture("balance", Reading(series=balance)))
     if power_cap:
-        run.cluster.append(Capture("power-cap", _power(run, power_cap)))
+        run.cluster.append(Capture(POWER_CAP, _power(run, power_cap)))
 
 
 def host_series(run: StoredRun, metric: str) -> dict[str, Series]:

@@ -1,12 +1,11 @@
 """Files cut from a run's raw ones: each window's share, and resctrl's tables."""
 
 import csv
-from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from fleetprof.formats.stacks import write_folded
-from fleetprof.model.readings import Stacks
+from fleetprof.formats.folded import folded, write_folded
+from fleetprof.model.arrays import np
 from fleetprof.model.run import Capture, Execution, StoredRun, Window
 from fleetprof.text import spreadsheet_safe
 
@@ -52,8 +51,13 @@ def _write_window(run: StoredRun, unit: Execution, window: Window) -> None:
 
 def _write_capture(folder: Path, capture: Capture, span: tuple[float, float]) -> None:
     reading = capture.reading
-    if reading.stacks and len(reading.stacks.time):
-        write_folded(folder / f"{capture.collector}.folded", _samples(reading.stacks, span))
+    # The first event, as in the file that the host folded for the whole execution.
+    if reading.profiles and len(reading.profiles[0].time):
+        part = reading.profiles[0].within(span)
+        stacks, places = np.unique(part.stack, return_inverse=True)
+        sums = np.bincount(places, part.samples if len(part.samples) else part.weight).tolist()
+        lines = zip(folded(part.table, stacks), sums, strict=True)
+        write_folded(folder / f"{capture.collector}.folded", lines)
     if reading.series:
         rows = (
             (f"{time:.6f}", spreadsheet_safe(one.name), value, spreadsheet_safe(one.unit))
@@ -64,14 +68,6 @@ def _write_capture(folder: Path, capture: Capture, span: tuple[float, float]) ->
             if span[0] <= (begins + time) / 2 < span[1]
         )
         _write_csv(folder / f"{capture.collector}.csv", ("time", "metric", "value", "unit"), rows)
-
-
-def _samples(stacks: Stacks, span: tuple[float, float]) -> dict[str, float]:
-    counts: Counter[int] = Counter()
-    for index, time, samples in zip(stacks.stack, stacks.time, stacks.samples, strict=True):
-        if span[0] <= time < span[1]:
-            counts[index] += samples
-    return {stacks.names[index]: count for index, count in counts.items()}
 
 
 def _write_csv(path: Path, header: Iterable[object], rows: Iterable[Iterable[object]]) -> None:

@@ -1,6 +1,7 @@
 """Runs made of files that were recorded elsewhere."""
 
 import gzip
+import operator
 import os
 import re
 import shutil
@@ -8,16 +9,18 @@ import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fleetprof.agent.stacks.fold import fold_to_files
 from fleetprof.errors import UsageError
 from fleetprof.formats.detect import detect
+from fleetprof.formats.folded import read_folded
 from fleetprof.formats.lines import as_utf8
 from fleetprof.formats.pcp import read_pcp_hosts
 from fleetprof.formats.perf_stat import read_perf_stat
-from fleetprof.formats.stacks import read_folded, read_stacks
+from fleetprof.formats.stacks import read_stacks
 from fleetprof.formats.table import read_table
 from fleetprof.formats.vtune import read_vtune_reports
 from fleetprof.model.readings import Reading
@@ -75,7 +78,7 @@ def stage_files(folder: Path, files: Sequence[str], hosts: Sequence[str] = ()) -
         for unit in imported_units(folder, entries, StackTable())
         for one in unit.captures
     ]
-    if not any(one.series or one.scalars or one.stacks for one in readings):
+    if not any(one.has_data for one in readings):
         notes = [note for reading in readings for note in reading.notes]
         raise UsageError(f"{', '.join(files)}: nothing to import.", *notes)
     return entries
@@ -119,7 +122,7 @@ def _copy(source: str, copy: Path) -> float:
 def _app(entry: Entry, earlier: list[Entry]) -> str | None:
     if entry["format"] in ("pcp", "table"):
         return None
-    # Of two profilers on one app only one is shown, so a second kind gets an app of its own.
+    # Files of two kinds need not be of one program, so a second kind gets an app of its own.
     kinds = [e["format"] for e in [*earlier, entry] if e["host"] == entry["host"]]
     first = next((kind for kind in kinds if kind in ("perf-script", "folded", "vtune")), None)
     return UNNAMED if entry["format"] in (first, "perf-stat") else f"{UNNAMED}-{entry['format']}"
@@ -130,7 +133,7 @@ def imported_units(folder: Path, entries: list[Entry], table: StackTable) -> lis
     units: dict[tuple[str, str | None], Execution] = {}
     for entry in entries:
         collector = "perf-record" if entry["format"] == "perf-script" else entry["format"]
-        for host, reading in _read(folder, entry, entries):
+        for host, reading in _read(folder, entry, entries, table):
             home = (folder / entry["file"]).parent
             unit = units.setdefault((host, entry["app"]), Execution(host, entry["app"], home))
             unit.captures.append(Capture(collector, reading))
@@ -138,13 +141,15 @@ def imported_units(folder: Path, entries: list[Entry], table: StackTable) -> lis
     return list(units.values())
 
 
-def _read(folder: Path, entry: Entry, entries: list[Entry]) -> Iterator[tuple[str, Reading]]:
+def _read(
+    folder: Path, entry: Entry, entries: list[Entry], table: StackTable
+) -> Iterator[tuple[str, Reading]]:
     path, host = folder / entry["file"], entry["host"] or UNNAMED
     match entry["format"]:
         case "perf-script":
-            yield host, _read_perf_script(path, folder / entry["stem"])
+            yield host, _read_perf_script(path, folder / entry["stem"], table)
         case "folded":
-            yield host, read_folded(path)
+            yield host, read_folded(path, table=table)
         case "perf-stat":
             yield host, read_perf_stat(path)
         case "table":
@@ -158,19 +163,19 @@ def _read(folder: Path, entry: Entry, entries: list[Entry]) -> Iterator[tuple[st
             # A host's reports show one result in several ways, and must not be added up.
             reports = [e for e in entries if (e["format"], e["host"]) == ("vtune", entry["host"])]
             if entry is reports[0]:
-                yield host, read_vtune_reports(folder / report["file"] for report in reports)
+                yield host, read_vtune_reports([folder / one["file"] for one in reports], table)
         case other:
             yield host, Reading("failed", [f"{path.name} is in the unknown format {other}."])
 
 
-def _read_perf_script(path: Path, stem: Path) -> Reading:
+def _read_perf_script(path: Path, stem: Path, table: StackTable) -> Reading:
     if not Path(f"{stem}.stacks").exists():
         try:
             with as_utf8(path) as text:
                 fold_to_files(text, str(stem), (), _FOLD_BYTES)
         except OSError as error:
             return Reading("damaged", [f"{path.name} cannot be folded: {error.strerror}."])
-    return read_stacks(stem)
+    return read_stacks(stem, table=table)
 
 
 def _align(units: list[Execution]) -> None:
@@ -185,18 +190,12 @@ def _align(units: list[Execution]) -> None:
     for unit, reading, (start, end) in timed:
         anchor = min((one for one in starts if one >= _EARLIEST_DATE), default=starts[0])
         shift = anchor - start if start < _EARLIEST_DATE else 0.0
-        if shift:
-            for series in reading.series:
-                series.times = [time + shift for time in series.times]
-                series.start = None if series.start is None else series.start + shift
-            if reading.stacks:
-                reading.stacks.time = [time + shift for time in reading.stacks.time]
+        reading.move_series(partial(operator.add, shift)).shift_profiles(shift)
         unit.start = start + shift if unit.start is None else min(unit.start, start + shift)
         unit.end = end + shift if unit.end is None else max(unit.end, end + shift)
 
 
 def _span(reading: Reading) -> tuple[float, float] | None:
     times = [t for one in reading.series if one.times for t in (first_start(one), one.times[-1])]
-    if reading.stacks and reading.stacks.time:
-        times += [min(reading.stacks.time), max(reading.stacks.time)]
+    times += [float(t) for one in reading.profiles for t in (*one.time[:1], *one.time[-1:])]
     return (min(times), max(times)) if times else None

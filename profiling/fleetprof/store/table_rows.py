@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetprof.model.run import Capture, Execution, StoredRun
-from fleetprof.model.series import Scalar, Series
+from fleetprof.model.series import Labels, Scalar, Series
 from fleetprof.store.tasks import events_of
 from fleetprof.store.totals import first_start, totals
 from fleetprof.store.window_index import WindowIndex
@@ -63,6 +63,7 @@ class Rows:
                     yield place(unit, capture.collector, window) | {
                         "metric": series.name,
                         "unit": series.unit,
+                        "device": _device(series.labels),
                         "time": series.times[rows],
                         "value": series.values[rows],
                     }
@@ -88,6 +89,7 @@ class Rows:
                         "metric": [scalar.name for scalar in scalars],
                         "value": [scalar.value for scalar in scalars],
                         "unit": [scalar.unit for scalar in scalars],
+                        "device": [_device(scalar.labels) for scalar in scalars],
                     }
 
     def _scalars(self, unit: Execution) -> Iterator[tuple[str, str | None, list[Scalar]]]:
@@ -153,6 +155,11 @@ def place(unit: Execution, collector: str, window: str | None) -> Row:
         "rank": unit.rank,
         "task": unit.task,
     }
+
+
+def _device(labels: Labels) -> str | None:
+    """Which piece of the host a value is of: a disk, a GPU, a RAPL zone, a PCP instance."""
+    return next((value for label, value in labels.items() if label != "process"), None)
 
 
 def _runs(keys: Any) -> Iterator[tuple[Any, slice]]:

@@ -12,7 +12,7 @@ import duckdb
 
 from fleetprof.errors import FleetprofError
 from fleetprof.model.run import StoredRun
-from fleetprof.store.stack_table import StackTable
+from fleetprof.store.stack_rows import StackRows
 from fleetprof.store.table_rows import Points, Row, Rows
 
 TABLES = ("series", "stacks", "scalars", "events")
@@ -23,18 +23,19 @@ _FORMAT = "FORMAT parquet, ROW_GROUP_SIZE 16384"  # a group is held in memory
 _WHERE = {"host": "TEXT", "app": "TEXT", "window": "TEXT"}
 _PLACE = _WHERE | {"collector": "TEXT", "rank": "INTEGER", "task": "TEXT"}
 _COLUMNS = {
-    "series": _PLACE | {"metric": "TEXT", "unit": "TEXT", "line": "INTEGER"},
+    "series": _PLACE | {"metric": "TEXT", "unit": "TEXT", "device": "TEXT", "line": "INTEGER"},
     "buckets": _PLACE
     | {"event": "TEXT", "scale": "DOUBLE", "counted": "BOOLEAN"}
     | {"bucket": "INTEGER[]", "time": "DOUBLE[]", "window": "TEXT[]"},
     "stack_names": {"id": "INTEGER", "stack": "TEXT", "function": "TEXT"},
-    "scalars": _PLACE | {"metric": "TEXT[]", "value": "DOUBLE[]", "unit": "TEXT[]"},
+    "scalars": _PLACE
+    | {"metric": "TEXT[]", "value": "DOUBLE[]", "unit": "TEXT[]", "device": "TEXT[]"},
     "events": _WHERE | {"time": "DOUBLE", "name": "TEXT", "detail": "JSON"},
 }
 _FIRST = '{run} AS run, host, app, collector, "window"'
 _VALUE = "CASE WHEN isfinite(value) THEN value END AS value"
 _SELECT = {
-    "series": f"""SELECT {_FIRST}, time, metric, {_VALUE}, unit, rank, task
+    "series": f"""SELECT {_FIRST}, time, metric, {_VALUE}, unit, rank, task, device
         FROM points JOIN {{series}} USING (line) {{order}}""",
     "stacks": f"""SELECT {_FIRST}, time, stack, function, event,
             CASE WHEN counted THEN samples::BIGINT END AS samples, weight::DOUBLE AS weight,
@@ -44,8 +45,8 @@ _SELECT = {
                   unnest(bucket) AS bucket, unnest(time) AS time, unnest("window") AS "window"
               FROM {{buckets}}) USING (bucket)
         JOIN {{stack_names}} USING (id)""",
-    "scalars": f"""SELECT {_FIRST}, metric, {_VALUE}, unit, rank, task
-        FROM (SELECT * EXCLUDE (metric, value, unit),
+    "scalars": f"""SELECT {_FIRST}, metric, {_VALUE}, unit, rank, task, device
+        FROM (SELECT * EXCLUDE (metric, value, unit, device), unnest(device) AS device,
                   unnest(metric) AS metric, unnest(value) AS value, unnest(unit) AS unit
               FROM {{scalars}})""",
     "events": "SELECT {run} AS run, * FROM {events}",
@@ -62,7 +63,7 @@ def table_path(folder: Path, table: str) -> Path:
 def write_tables(run: StoredRun) -> None:
     """Write `tables/<name>.parquet` in the run's folder. Each file appears whole or not at all."""
     rows = Rows(run)
-    points, stacks = Points(), StackTable(rows.captures(), rows.index)
+    points, stacks = Points(), StackRows(run.executions, rows.index)
     staged = {
         "series": points.lines(rows.series()),
         "scalars": rows.scalars(),

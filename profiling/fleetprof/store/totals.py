@@ -1,4 +1,4 @@
-"""One number for each metric of a capture, over a unit's whole life or within a window."""
+"""One number for each metric of a capture, over an execution's whole life or within a window."""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -7,11 +7,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from fleetprof.formats.counters import DERIVED, derive
-from fleetprof.formats.stack_book import Amounts
+from fleetprof.model.arrays import FloatArray
+from fleetprof.model.profiles import ALWAYS, Span
 from fleetprof.model.run import Capture, Execution, Window
+from fleetprof.model.selection import span_in
 from fleetprof.model.series import Scalar, Series
 
-Span = tuple[float, float]
 _LONG = 50  # rows, beyond which NumPy is faster than a loop
 
 
@@ -20,16 +21,19 @@ def totals(unit: Execution, capture: Capture, window: Window | None = None) -> l
 
     A metric with no value in the window is None; a window that the capture has no part in gives [].
     """
-    if window is None or window.id in (capture.window, unit.round):
-        return _totals(capture, None) + capture.reading.scalars
-    if capture.window is not None or (window.is_round and unit.round is not None):
+    if (span := span_in(window, unit, capture)) is None:
         return []
-    return _totals(capture, window.span(unit.host))
+    return _totals(capture, span) + (capture.reading.scalars if span == ALWAYS else [])
 
 
-def total(series: Series, span: Span | None = None) -> float | None:
+def is_ratio(scalar: Scalar) -> bool:
+    """Whether a sum of it over several executions would mean nothing."""
+    return scalar.metric in DERIVED or scalar.unit in ("%", "W", "Hz", "insn/cycle")
+
+
+def total(series: Series, span: Span = ALWAYS) -> float | None:
     """An interval that straddles an edge of the span is shared out by time."""
-    if span is None and len(series.times) > _LONG:
+    if span == ALWAYS and len(series.times) > _LONG:
         lengths, values = measured(series)
         if len(lengths) and lengths.min() > 0:
             is_delta = series.kind == "delta"
@@ -51,7 +55,7 @@ def total(series: Series, span: Span | None = None) -> float | None:
     return amount / seconds if seconds else sum(instants) / len(instants)
 
 
-def measured(series: Series) -> tuple[Amounts, Amounts]:
+def measured(series: Series) -> tuple[FloatArray, FloatArray]:
     """The length and the value of each interval that has one, in a series that has rows."""
     times = np.array([first_start(series), *series.times], float)
     values = np.array(series.values, float)
@@ -59,21 +63,21 @@ def measured(series: Series) -> tuple[Amounts, Amounts]:
     return (times[1:] - times[:-1])[is_known], values[is_known]
 
 
-def _totals(capture: Capture, span: Span | None) -> list[Scalar]:
-    series = [one for one in capture.reading.series if span is None or any(_intervals(one, span))]
+def _totals(capture: Capture, span: Span) -> list[Scalar]:
+    series = [one for one in capture.reading.series if span == ALWAYS or any(_intervals(one, span))]
     values = {one.name: total(one, span) for one in series}
     # A mean of ratios would weigh an idle interval like a busy one.
     if any(one.name in DERIVED for one in series):
         counts = {one.name: values[one.name] for one in series if one.kind == "delta"}
         for ratio in derive(counts, capture.reading.slots_per_cycle):
             values[ratio.name] = ratio.value
-    return [Scalar(one.name, values[one.name], one.unit) for one in series]
+    return [Scalar(one.metric, values[one.name], one.unit, one.labels) for one in series]
 
 
-def _intervals(series: Series, span: Span | None) -> Iterator[tuple[float | None, float, float]]:
+def _intervals(series: Series, span: Span) -> Iterator[tuple[float | None, float, float]]:
     """(value, the interval's length, the part of it within the span) for those that meet it."""
     times = series.times
-    start, end = span or (float("-inf"), float("inf"))
+    start, end = span
     for row in range(bisect_right(times, start), min(len(times), bisect_left(times, end) + 1)):
         begins = times[row - 1] if row else first_start(series)
         inside = min(times[row], end) - max(begins, start)

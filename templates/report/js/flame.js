@@ -15,7 +15,7 @@ function hashOf(text) {
 function frameColour(profile, frame) {
   const hash = hashOf(profile.names[frame]);
   const light = (state.theme === "dark" ? 65 : 74) + (hash % 9);
-  if (profile.waiting.has(frame)) return `hsl(220 10% ${light}%)`;
+  if (profile.spinning.has(frame)) return `hsl(220 10% ${light}%)`;
   if (profile.kernel.has(frame)) return `hsl(${24 + (hash % 17)} 88% ${light - 4}%)`;
   const family = (profile.binaryOf[frame] ? profile.binaryOf[frame] - 1 : hash % 4) % USER_HUES.length;
   return `hsl(${USER_HUES[family] - 11 + (hash % 23)} 60% ${light}%)`;

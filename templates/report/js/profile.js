@@ -2,10 +2,10 @@
 
 /** Unpack what report/page/stacks.py wrote. Stack i is frames[starts[i]..starts[i + 1]). */
 async function loadProfile(packed) {
-  const [shared, depths, suffixes, rowStack, rowWeight, bucketTime, bucketEnd, nameBytes, binaryOf] = await Promise.all([
-    unpack(packed.shared, Uint32Array),
-    unpack(packed.depths, Uint32Array),
-    unpack(packed.suffixes, Uint32Array),
+  const [treeFrame, treeDepth, isSampled, rowStack, rowWeight, bucketTime, bucketEnd, nameBytes, binaryOf] = await Promise.all([
+    unpack(packed.tree_frame, Uint32Array),
+    unpack(packed.tree_depth, Uint32Array),
+    unpack(packed.tree_sampled, Uint8Array),
     unpack(packed.row_stack, Uint32Array),
     unpack(packed.row_weight, Float32Array),
     unpack(packed.bucket_time, Float64Array),
@@ -13,15 +13,11 @@ async function loadProfile(packed) {
     unpack(packed.names, Uint8Array),
     unpack(packed.binary_of, Uint32Array),
   ]);
-  const count = depths.length;
-  const starts = new Uint32Array(count + 1);
-  for (let i = 0; i < count; i++) starts[i + 1] = starts[i] + depths[i];
-  const frames = new Uint32Array(starts[count]);
-  for (let i = 0, next = 0; i < count; i++) {
-    if (shared[i]) frames.copyWithin(starts[i], starts[i - 1], starts[i - 1] + shared[i]);
-    for (let at = starts[i] + shared[i]; at < starts[i + 1]; at++) frames[at] = suffixes[next++];
-  }
+  const { count, starts, frames } = stacksOf(treeFrame, treeDepth, isSampled);
   const { kinds, sources, binaries } = packed;
+  // How a source lies in each window: "whole", "cut", or not at all. model/selection.py decides.
+  const overlaps = packed.overlaps.map((pairs) => new Map(pairs));
+  for (const source of sources) source.overlap = overlaps[source.placing];
   const text = new TextDecoder("utf-8", { ignoreBOM: true }).decode(nameBytes);
   const names = text.split("\0");
   const modules = Array.from(binaryOf, (index) => binaries[index] || null);
@@ -29,8 +25,21 @@ async function loadProfile(packed) {
     names, kinds, sources, modules, binaryOf, count, starts, frames,
     rowStack, rowWeight, bucketTime, bucketEnd,
     kernel: new Set(packed.kernel),
-    waiting: new Set(packed.waiting),
+    spinning: new Set(packed.spinning),
   };
+}
+
+/** The stacks of a call tree that is listed depth first: one for each entry that was sampled. */
+function stacksOf(treeFrame, treeDepth, isSampled) {
+  const ends = [0];
+  isSampled.forEach((sampled, at) => sampled && ends.push(ends.at(-1) + treeDepth[at] + 1));
+  const frames = new Uint32Array(ends.at(-1));
+  const path = [];
+  for (let at = 0, next = 0; at < treeFrame.length; at++) {
+    path[treeDepth[at]] = treeFrame[at];
+    for (let depth = 0; isSampled[at] && depth <= treeDepth[at]; depth++) frames[next++] = path[depth];
+  }
+  return { count: ends.length - 1, starts: Uint32Array.from(ends), frames };
 }
 
 const hostKey = (host) => `host:${host}`;
@@ -41,22 +50,14 @@ const chosenWindow = () => DATA.windows.find((each) => each.id === state.window)
 
 /** The sources of the chosen profile, app and window, from every host. */
 function candidates(profile, variant = state.variant) {
-  const chosen = chosenWindow();
   return profile.sources.filter((source) => {
     if (source.kind !== state.kind) return false;
     if (state.app ? appKey(source) !== state.app : source.repeats_apps) return false;
-    if (chosen) {
-      const elsewhere = source.window != null || (chosen.round && source.round != null);
-      return liesIn(source, chosen) || (source.timed && !elsewhere);
-    }
+    if (state.window) return source.overlap.has(state.window);
     if (variant && source.variant !== variant) return false;
-    return !source.warmup || state.range;
+    return source.measured || state.range;
   });
 }
-
-/** Whether all of a source was recorded in a window, whatever its times say. */
-const liesIn = (source, { id }) =>
-  source.round === id || source.window === id || !!source.window?.startsWith(`${id}/`);
 
 const appKey = (source) => (source.app == null ? "host" : `app:${source.app}`);
 
@@ -65,7 +66,7 @@ function spanOf(source, range) {
   const chosen = chosenWindow();
   let [from, to] = [-Infinity, Infinity];
   if (!source.timed) return range ? [Infinity, Infinity] : [from, to];
-  if (chosen && !liesIn(source, chosen)) {
+  if (source.overlap.get(state.window) === "cut") {
     [from, to] = Object.hasOwn(chosen.spans, source.host) ? chosen.spans[source.host] : chosen.span;
   }
   if (!range) return [from, to];
@@ -123,7 +124,7 @@ function weighPeers(profile, pool, own) {
 
 function weighPerRound(profile, variant) {
   const sources = candidates(profile, variant).filter((source) =>
-    source.whole && !source.warmup && isAt(source, state.place));
+    source.whole && source.measured && isAt(source, state.place));
   // Counted for each place, since a damaged file takes a round from one host only.
   const keyOf = (source) => JSON.stringify([source.app, source.host, source.rank]);
   const rounds = new Map(sources.map((source) => [keyOf(source), new Set()]));

@@ -1,6 +1,10 @@
+from collections import Counter
+
 import pytest
 
 from fleetprof.formats.vtune import read_vtune, read_vtune_reports
+from fleetprof.model.stacks import Frame
+from tests.synthetic import frames_of, names_of
 
 TOP_DOWN = """war:Column filter is ON.
 Function Stack,CPU Time:Total,CPU Time:Self,Module
@@ -40,7 +44,10 @@ b"
 
 
 def weights(reading):
-    return dict(zip(reading.stacks.names, reading.stacks.weight, strict=True))
+    summed = Counter()
+    for name, weight in zip(names_of(reading.profiles[0]), reading.profiles[0].weight, strict=True):
+        summed[name] += weight
+    return summed
 
 
 @pytest.mark.parametrize(
@@ -56,8 +63,17 @@ def weights(reading):
 def test_top_down_becomes_stacks_of_self_time(file, text):
     reading = read_vtune(file(text))
     assert (weights(reading), reading.notes) == (WEIGHTS, [])
-    assert reading.stacks.seconds_per_weight == 0.001
-    assert (reading.stacks.kernel, reading.stacks.modules["main"]) == ({"clear_page"}, "solver")
+    assert reading.profiles[0].seconds_per_weight == 0.001
+    frames = frames_of(reading.profiles[0])
+    kernel = {name for name, frame in frames.items() if frame.kernel}
+    assert (kernel, frames["main"].module) == ({"clear_page"}, "solver")
+
+
+def test_frames_keep_their_binary_file_and_address(file):
+    head = "Function,CPU Time,Module,Source File,Start Address\n"
+    (profile,) = read_vtune(file(f"{head}f,1,a.so,f.c,0x4f0\nf,2,b.so,[Unknown],0\n")).profiles
+    leaves = [profile.table.frames[leaf] for leaf in profile.table.leaf[profile.stack]]
+    assert leaves == [Frame("f", "a.so", offset=0x4F0, file="f.c"), Frame("f", "b.so")]
 
 
 def test_columns_are_found_by_name(file):
@@ -74,7 +90,7 @@ def test_a_bad_time_keeps_its_row_as_a_caller(file):
 def test_total_percentages_alone_give_shares_and_no_seconds(file):
     reading = read_vtune(file("Function Stack,CPU Time:Total\nTotal,100\n main,100\n  f,70\n"))
     assert weights(reading) == {"Total;main": 30, "Total;main;f": 70}
-    assert reading.stacks.seconds_per_weight is None
+    assert reading.profiles[0].seconds_per_weight is None
 
 
 def test_hotspots_are_flat(file):
@@ -110,5 +126,5 @@ def test_reports_of_one_result_are_not_added_up(file):
 
 def test_a_damaged_report_costs_only_itself(file):
     reading = read_vtune_reports([file("war:Column filter is ON.\n", "a"), file(HOTSPOTS, "b")])
-    assert (reading.status, sum(reading.stacks.weight)) == ("damaged", 2250)
+    assert (reading.status, sum(reading.profiles[0].weight)) == ("damaged", 2250)
     assert reading.notes[0].startswith("a has no header")

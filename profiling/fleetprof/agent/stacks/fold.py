@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from .frames import parse_frame
-from .table import SAMPLE_BITS, Table
+from .frames import parse_frame, parse_source_line
+from .table import DEEPEST_STACK, ID_BYTES, SAMPLE_BITS, Table, packed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _CHUNK_BYTES = 1 << 18
 _CACHE_BYTES = 16_000_000
-_DEEPEST_STACK = 16384
+_MOST_EVENTS = 64
 _TASK = rb"\s+-?\d+(?:/-?\d+)?(?:\s+\[-?\d+\])?"
 # A thread's name can hold spaces and digits, so only what follows it says where it ends.
 _WHO = re.compile(rb" {0,32}(.{0,64}?)" + _TASK + rb" *$")
@@ -65,28 +65,28 @@ def is_sample_header(line: bytes) -> bool:
 class _Folder:
     def __init__(self, table: Table) -> None:
         self._table = table
-        self._event: str | None = None
-        self._other_events: dict[str, int] = {}
+        self._event_ids: dict[str, bytes] = {}
+        self._with_periods: set[bytes] = set()
+        self._dropped = 0
         self._frequency: int | None = None
-        self._has_periods = False
         self._has_times = False
         self._lost = 0
         self._unreadable = 0
         # Most text has been seen before: these map it to what it meant then.
-        self._threads: dict[bytes, str] = {}
-        self._tallies: dict[bytes, int] = {}
-        self._chains: dict[bytes, str] = {}
-        self._frames: dict[bytes, str] = {}
-        self._events: dict[bytes, str] = {}
+        self._threads: dict[bytes, bytes] = {}
+        self._tallies: dict[bytes, tuple[bytes, int]] = {}
+        self._chains: dict[bytes, bytes] = {}
+        self._frames: dict[bytes, bytes] = {}
+        self._events: dict[bytes, bytes] = {}
         self._chain_bytes = 0
         self._frame_bytes = 0
         # The bucket being filled.
         self._start, self._end, self._first = 0.0, 0.0, 0.0
         self._bucket: dict[int, int] = {}
-        # The sample being read line by line: (thread, time, tally), and its frames.
-        self._open: tuple[str, float, int] | None = None
-        self._open_frames: list[str] = []
-        self._header_frame = ""
+        # The sample being read line by line: (event and thread, time, tally), and its frames.
+        self._open: tuple[bytes, float, int] | None = None
+        self._open_frames: list[bytes] = []
+        self._header_frame = b""
 
     def read_records(self, records: list[bytes]) -> None:
         """The fast path, for a header and its call chain. Anything odd goes line by line."""
@@ -102,7 +102,7 @@ class _Folder:
             thread = threads.get(who)
             frames = None
             if thread and self._open is None and stamp.replace(b".", b"", 1).isdigit():
-                tally = tallies.get(what) or self._plain_tally(what)
+                event, tally = tallies.get(what) or self._plain_tally(what)
                 if tally and len(stamp) < 24:
                     frames = chains.get(chain) or self._chain(chain)
             if not frames or not thread:
@@ -112,34 +112,33 @@ class _Folder:
             time = float(stamp)
             if not self._first <= time < self._end:
                 self._move_to(time)
-            stack = stacks.get(frames + thread)
+            stack = stacks.get(event + thread + frames)
             if stack is None:
-                stack = self._table.add_stack(frames + thread)
+                stack = self._table.add_stack(event + thread + frames)
             bucket = self._bucket
             bucket[stack] = bucket.get(stack, 0) + tally
 
-    def _plain_tally(self, what: bytes) -> int:
-        """The tally for `PERIOD EVENT:`, if that is the event being folded; otherwise 0."""
-        period, _, event = what.strip().rpartition(b" ")
-        if event[-1:] != b":" or self._events.get(event[:-1], "") != self._event:
-            return 0
-        if period and not (period.isdigit() and len(period) < 20):
-            return 0
-        tally = int(period or 1) << SAMPLE_BITS | 1
+    def _plain_tally(self, what: bytes) -> tuple[bytes, int]:
+        """The event and the tally for `PERIOD EVENT:`; a tally of 0 for anything else."""
+        period, _, name = what.strip().rpartition(b" ")
+        event = self._events.get(name[:-1]) if name[-1:] == b":" else None
+        if not event or (period and not (period.isdigit() and len(period) < 20)):
+            return b"", 0
+        found = event, int(period or 1) << SAMPLE_BITS | 1
         if len(self._tallies) < 4096 and len(what) < 256:
-            self._tallies[what] = tally
-        return tally
+            self._tallies[what] = found
+        return found
 
-    def _chain(self, chain: bytes) -> str | None:
-        lines = chain.split(b"\n")
+    def _chain(self, chain: bytes) -> bytes | None:
+        lines = chain.split(b"\n")[::-1]
         try:
-            frames = "".join(map(self._frames.__getitem__, lines))
+            frames = b"".join(map(self._frames.__getitem__, lines))
         except KeyError:
             known = self._frames.get
-            codes = [known(line) or (line[:1] == b"\t" and self._frame(line)) for line in lines]
-            if not all(codes):
+            ids = [known(line) or (line[:1] == b"\t" and self._frame(line)) for line in lines]
+            if not all(ids):
                 return None
-            frames = "".join(map(str, codes))
+            frames = b"".join([one for one in ids if one])
         self._chain_bytes += len(chain) + 200
         if self._chain_bytes > _CACHE_BYTES:
             self._chains.clear()
@@ -147,7 +146,7 @@ class _Folder:
         self._chains[chain] = frames
         return frames
 
-    def _frame(self, line: bytes) -> str | None:
+    def _frame(self, line: bytes) -> bytes | None:
         self._frame_bytes += len(line) + 200
         if self._frame_bytes > _CACHE_BYTES:
             self._frames.clear()
@@ -156,33 +155,45 @@ class _Folder:
         address, _, symbol = line.lstrip().partition(b" ")
         name, plus, offset = symbol.rpartition(b"+0x")
         key = b"\n" + (name + offset.lstrip(b"0123456789abcdef") if plus else symbol)
-        codes = None if address.strip(b"0123456789abcdef") else self._frames.get(key)
-        if codes is None:
+        ids = None if address.strip(b"0123456789abcdef") else self._frames.get(key)
+        if ids is None:
             frame = parse_frame(line.decode("utf-8", "replace"))
             if frame is None:
                 return None
-            names, module, kernel = frame
-            codes = "".join([self._table.frame(name, module, kernel) for name in names])
-            if module:
-                self._frames[key] = codes
+            names, binary, kernel = frame
+            ids = b"".join([self._table.frame(name, binary, kernel) for name in names[::-1]])
+            if binary:
+                self._frames[key] = ids
                 self._frame_bytes += len(key) + 200
-        self._frames[line] = codes
-        return codes
+        self._frames[line] = ids
+        return ids
 
     def read_lines(self, lines: list[bytes]) -> None:
         for line in lines:
-            codes = self._frames.get(line)
-            if codes is None:
+            ids = self._frames.get(line)
+            if ids is None:
                 if not line.strip():
                     self._close_sample()
                     continue
                 if not line.startswith(b"\t") and self._read_header(line):
                     continue
-                codes = self._frame(line)
-            if codes is None or self._open is None or len(self._open_frames) > _DEEPEST_STACK:
+                ids = self._frame(line)
+                if ids is None and self._read_source_line(line):
+                    continue
+            if ids is None or self._open is None or len(self._open_frames) > DEEPEST_STACK:
                 self._unreadable += 1
             else:
-                self._open_frames.append(codes)
+                self._open_frames.append(ids)
+
+    def _read_source_line(self, line: bytes) -> bool:
+        place = parse_source_line(line.decode("utf-8", "replace"))
+        if place is None or self._open is None:
+            return False
+        frames = self._open_frames.pop() if self._open_frames else self._header_frame
+        if frames:
+            leaf = self._table.at_line(frames[-ID_BYTES:], *place)
+            self._open_frames.append(frames[:-ID_BYTES] + leaf)
+        return True
 
     def _read_header(self, line: bytes) -> bool:
         timed = _TIMED.match(line)
@@ -202,23 +213,24 @@ class _Folder:
             return True
         fields = _WHAT.match(what)
         assert fields  # all of the pattern is optional
-        period, event = fields.groups()
-        tally = 0
-        if self._is_folded_event(event or b""):
+        period, name = fields.groups()
+        event, tally = self._event(name or b""), 0
+        if event:
             tally = int(period or 1) << SAMPLE_BITS | 1
-            self._has_periods |= bool(period)
+            if period:
+                self._with_periods.add(event)
             self._has_times |= bool(timed)
         thread = self._threads.get(match.group(1)) or self._thread(match.group(1))
-        self._open = (thread, float(timed.group(2)) if timed else self._first, tally)
+        self._open = (event + thread, float(timed.group(2)) if timed else self._first, tally)
         # Without call chains the one frame ends the header; so does a tracepoint's payload.
         tail = what[fields.end() :].rstrip()
         if tail.endswith(b")"):
-            self._header_frame = self._frames.get(tail) or self._frame(tail) or ""
+            self._header_frame = self._frames.get(tail) or self._frame(tail) or b""
         elif tail and not tail.partition(b" ")[0].strip(b"0123456789abcdef"):
-            self._header_frame = self._frame(b"\t" + tail) or ""
+            self._header_frame = self._frame(b"\t" + tail) or b""
         return True
 
-    def _thread(self, who: bytes) -> str:
+    def _thread(self, who: bytes) -> bytes:
         match = _WHO.match(who)
         name = (match.group(1) if match else who).strip().decode("utf-8", "replace")
         if len(self._threads) > 20_000:
@@ -227,35 +239,30 @@ class _Folder:
         self._threads[who] = code
         return code
 
-    def _is_folded_event(self, raw: bytes) -> bool:
-        """Different events cannot be summed, so only the first is folded."""
-        event = self._events.get(raw)
-        if event is None:
+    def _event(self, raw: bytes) -> bytes:
+        """Its id; nothing once there are too many."""
+        if raw not in self._events:
+            if len(self._events) >= _MOST_EVENTS:
+                self._dropped += 1
+                return b""
             text = raw[:200].decode("utf-8", "replace")
-            event = _EVENT_DRESSING.sub(lambda match: match.group(1) or "", text)
-            if len(self._events) < 64:
-                self._events[raw] = event
-            else:
-                event = "others"
-        if self._event is None:
-            self._event = event
-        if event != self._event:
-            self._other_events[event] = self._other_events.get(event, 0) + 1
-        return event == self._event
+            name = _EVENT_DRESSING.sub(lambda match: match.group(1) or "", text)
+            self._events[raw] = self._event_ids.setdefault(name, packed(len(self._event_ids)))
+        return self._events[raw]
 
     def _close_sample(self) -> None:
         if self._open is None:
             return
-        thread, time, tally = self._open
+        root, time, tally = self._open
         if tally:
-            coded = ("".join(self._open_frames) or self._header_frame) + thread
+            ids = root + (b"".join(self._open_frames[::-1]) or self._header_frame)
             if not self._first <= time < self._end:
                 self._move_to(time)
-            stack = self._table.stacks.get(coded)
+            stack = self._table.stacks.get(ids)
             if stack is None:
-                stack = self._table.add_stack(coded)
+                stack = self._table.add_stack(ids)
             self._bucket[stack] = self._bucket.get(stack, 0) + tally
-        self._open, self._open_frames, self._header_frame = None, [], ""
+        self._open, self._open_frames, self._header_frame = None, [], b""
 
     def _move_to(self, time: float) -> None:
         if not self._start <= time < self._end:
@@ -280,17 +287,19 @@ class _Folder:
         # it and inferno keeps it. Their published results agree with one rule, which we follow:
         # keep it if the frames have offsets, as by default from perf 4.8 on.
         unfinished = None
-        if self._open_frames or (self._open and cut and not self._header_frame):
+        if not self._header_frame and (self._open_frames or (self._open and cut)):
             unfinished = "kept" if b"+0x" in rest and not cut else "left out"
         if unfinished == "left out":
             self._open = None
         self._close_sample()
         self._flush()
         return {
-            "event": self._event or "",
-            "other_events": self._other_events,
+            "events": [
+                {"name": name, "has_periods": event in self._with_periods}
+                for name, event in self._event_ids.items()
+            ],
+            "dropped_events": {"further events": self._dropped} if self._dropped else {},
             "frequency": self._frequency,
-            "has_periods": self._has_periods,
             "has_times": self._has_times,
             "lost": self._lost,
             "unreadable": self._unreadable,

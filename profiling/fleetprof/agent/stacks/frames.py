@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 _FRAME = re.compile(r"[ \t]*[0-9a-fA-F]{1,16}[ \t]+(\S.*)")
-_SOURCE_LINE = re.compile(r"[ \t]+\S.*(:\d+|\[[0-9a-f]+\])( \(inlined\))?$")
+_SOURCE_LINE = re.compile(r"[ \t]+(\S.*)(?::(\d+)|\[[0-9a-f]+\])(?: \(inlined\))?$")
 _OFFSET = re.compile(r"\+0x[0-9a-f]+$")
 _JAVA_CLASS = re.compile(r"L[\w$]+/")
 _KERNEL = re.compile(r"\[(?!unknown|vdso|vsyscall|vectors|heap|stack|anon|JIT)|.*(vmlinux|\.ko\b)")
@@ -18,17 +18,19 @@ _LONGEST_NAME = 4096
 
 
 def parse_frame(line: str) -> tuple[list[str], str, bool] | None:
-    """(names from the innermost out, the binary's file name, is it the kernel's), or None."""
+    """(names from the innermost out, the binary's path, is it the kernel's), or None."""
     line = line.rstrip()
     match = _FRAME.match(line)
     if not match:
-        return ([], "", False) if _SOURCE_LINE.match(line) else None
+        return None
     symbol, path = _split_binary(match.group(1))
     if not path and not line.startswith("\t"):
         return None
     if path.endswith(" (deleted)"):
         path = path[: -len(" (deleted)")]
-    module = "" if path in ("[unknown]", "inlined") else path.rpartition("/")[2][:255]
+    if path in ("[unknown]", "inlined"):
+        path = ""
+    module = path.rpartition("/")[2][:255]
     symbol = _OFFSET.sub("", symbol)
     if symbol in ("[unknown]", ""):
         names = ["[" + (module or "unknown").replace(";", ":") + "]"]
@@ -39,7 +41,17 @@ def parse_frame(line: str) -> tuple[list[str], str, bool] | None:
         names.reverse()
     else:
         names = [_tidy(symbol)]
-    return names, module, bool(_KERNEL.match(module))
+    return names, path[-_LONGEST_NAME:], bool(_KERNEL.match(module))
+
+
+def parse_source_line(line: str) -> tuple[str | None, int | None] | None:
+    """The file and line that `perf script -F +srcline` prints below a frame, or None."""
+    match = _SOURCE_LINE.match(line.rstrip())
+    if not match:
+        return None
+    if not match.group(2) or match.group(1) == "??":
+        return None, None
+    return match.group(1)[-_LONGEST_NAME:], int(match.group(2)[:9]) or None
 
 
 def _split_binary(text: str) -> tuple[str, str]:
@@ -59,7 +71,8 @@ def _split_binary(text: str) -> tuple[str, str]:
 def _tidy(symbol: str) -> str:
     name = _without_arguments(symbol[:_LONGEST_NAME]) if "(" in symbol else symbol[:_LONGEST_NAME]
     if _RUST_HASH.search(name):
-        # perf takes these for C++ and leaves them half demangled.
+        # perf takes Rust's legacy names for C++, and leaves these escapes in them. No
+        # demangler accepts a name in that state.
         name = _RUST_ESCAPE.sub(_rust_sign, _RUST_HASH.sub("", name).replace("..", "::"))
     elif _JAVA_CLASS.match(name):
         name = name[1:]

@@ -1,10 +1,7 @@
 """Samples summed by time bucket and stack, in bounded memory, and the files that hold them.
 
-A frame is coded as one character and a stack as a string of them, leaf first, with the thread's
-name last: Python stores, joins and hashes strings faster than anything else it has.
-
-A `.stacks` file is MAGIC, one line of JSON, the body, and the CRC-32 of all before it. The body
-is the stacks (UTF-8, NUL between them), then the little-endian columns that COLUMNS names.
+A stack is the bytes of an array of ids: its event's, then its frames' from the thread's name down.
+As a tuple it would take twice the memory. docs/run-format.md has the layout of a `.stacks` file.
 """
 
 from __future__ import annotations
@@ -21,9 +18,16 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Sequence
     from typing import Any
 
-MAGIC = b"fleetprof-stacks 1\n"
+    # function, the binary's path, is it the kernel's, file, line
+    Frame = tuple[str, str, bool, str | None, int | None]
+
+MAGIC = b"fleetprof-stacks 2\n"
 # (name, array type, the header's field that gives its length)
 COLUMNS = (
+    ("tree_frame", "I", "nodes"),
+    ("tree_depth", "H", "nodes"),
+    ("stack_end", "I", "stacks"),
+    ("stack_event", "H", "stacks"),
     ("bucket_time", "d", "buckets"),
     ("bucket_rows", "I", "buckets"),
     ("stack", "I", "rows"),
@@ -31,6 +35,8 @@ COLUMNS = (
     ("weight", "d", "rows"),
 )
 TRUNCATED = "[truncated]"
+DEEPEST_STACK = 16384
+ID_BYTES = 4
 # A tally is `weight << SAMPLE_BITS | samples`, so that a sample costs one addition.
 SAMPLE_BITS = 32
 _SAMPLE_MASK = (1 << SAMPLE_BITS) - 1
@@ -40,7 +46,11 @@ _FEWEST_BUCKETS = 64
 _SPARE_ROWS = 250_000
 _MOST_ROWS = 1_500_000
 _MEMORY_BYTES = 100_000_000
-_ENTRY_BYTES = 180  # what Python needs for a string in a dict, beyond its characters
+_ENTRY_BYTES = 180  # what Python needs for a key in a dict, beyond its content
+
+
+def packed(number: int) -> bytes:
+    return number.to_bytes(ID_BYTES, sys.byteorder)
 
 
 class Bucket:
@@ -70,12 +80,10 @@ class Bucket:
 
 class Table:
     def __init__(self, edges: Sequence[float], limit_bytes: int) -> None:
-        self.stacks: dict[str, int] = {}
-        self.truncated: set[int] = set()
-        self._codes: dict[str, str] = {}
-        self._names: dict[str, str] = {}
-        self._modules: dict[str, str] = {}
-        self._kernel: dict[str, bool] = {}
+        self.stacks: dict[bytes, int] = {}
+        self._truncated: list[int] = []
+        self._ids: dict[Frame, bytes] = {}
+        self._frames: list[Frame] = []
         self._edges = [float("-inf"), *sorted(set(edges)), float("inf")]
         self._width = _FINEST_BUCKET
         self._buckets: dict[tuple[int, int], Bucket] = {}
@@ -88,33 +96,38 @@ class Table:
         self._disk = 0.0
         self._cut = self.frame(TRUNCATED)
 
-    def frame(self, name: str, module: str | None = None, kernel: bool = False) -> str:
-        code = self._codes.get(name)
-        if code is None:
-            if self._codes and max(self._memory, self._disk) > 1.1:
-                return self._cut
-            code = self._codes[name] = chr(len(self._codes) + 1)
-            self._names[code] = name
-            self._memory += (len(name) + 2 * _ENTRY_BYTES) / _MEMORY_BYTES
-            self._disk += 2 * (2 * len(name) + len(module or "") + 12) / self._limit_bytes
-        if module:
-            self._modules.setdefault(code, sys.intern(module))
-            # `read` is in both libc and the kernel; a name is the kernel's only if it always is.
-            self._kernel[code] = kernel and self._kernel.get(code, True)
-        return code
+    def frame(self, function: str, binary: str = "", kernel: bool = False) -> bytes:
+        return self._id((function, sys.intern(binary), kernel, None, None))
 
-    def add_stack(self, coded: str) -> int:
+    def at_line(self, frame: bytes, file: str | None, line: int | None) -> bytes:
+        function, binary, kernel, _, _ = self._frames[int.from_bytes(frame, sys.byteorder)]
+        return self._id((function, binary, kernel, file, line))
+
+    def _id(self, frame: Frame) -> bytes:
+        if frame not in self._ids:
+            if self._frames and max(self._memory, self._disk) > 1.1:
+                return self._cut
+            self._ids[frame] = packed(len(self._frames))
+            self._frames.append(frame)
+            text = len(frame[0]) + len(frame[3] or "")
+            self._memory += (text + 2 * _ENTRY_BYTES) / _MEMORY_BYTES
+            self._disk += 2 * (2 * text + len(frame[1]) + 22) / self._limit_bytes
+        return self._ids[frame]
+
+    def add_stack(self, stack: bytes) -> int:
         """Number a new stack. Once the table is full, only the leaf is kept, and then nothing."""
         used = max(self._memory, self._disk)
-        if used > 1:
-            coded = self._cut if used > 1.1 else coded[0] + self._cut + coded[-1]
-            if coded in self.stacks:
-                return self.stacks[coded]
-        number = self.stacks[coded] = len(self.stacks)
-        if used > 1 or self._cut in coded:
-            self.truncated.add(number)
-        self._memory += (2 * len(coded) + _ENTRY_BYTES) / _MEMORY_BYTES
-        self._disk += 2 * (3 * len(coded) + 17) / self._limit_bytes
+        if used > 1.1:
+            stack = stack[:ID_BYTES] + self._cut
+        elif used > 1 or len(stack) > DEEPEST_STACK * ID_BYTES:
+            stack = stack[: 2 * ID_BYTES] + self._cut + stack[-ID_BYTES:]
+        if stack in self.stacks:
+            return self.stacks[stack]
+        number = self.stacks[stack] = len(self.stacks)
+        if used > 1 or stack[2 * ID_BYTES : 3 * ID_BYTES] == self._cut:
+            self._truncated.append(number)
+        self._memory += (len(stack) + _ENTRY_BYTES) / _MEMORY_BYTES
+        self._disk += 2 * (1.5 * len(stack) + 17) / self._limit_bytes
         return number
 
     def span(self, time: float) -> tuple[float, float]:
@@ -180,7 +193,7 @@ class Table:
             facts,
             samples=sum(counts),
             stacks=len(self.stacks),
-            truncated=sum(counts[stack] for stack in self.truncated),
+            truncated=sum(counts[stack] for stack in self._truncated),
             bucket_seconds=self._width,
         )
         room = self._limit_bytes - _write(stem + ".stacks", _with_crc(self._parts(facts, buckets)))
@@ -188,32 +201,55 @@ class Table:
         return facts
 
     def _parts(self, facts: dict[str, Any], buckets: list[Bucket]) -> Iterator[bytes]:
-        header = dict(
-            facts,
-            frames=[
-                [name, self._modules.get(code, ""), int(self._kernel.get(code, False))]
-                for code, name in sorted(self._names.items())
-            ],
-            buckets=len(buckets),
-            rows=self._rows,
-        )
-        yield MAGIC + json.dumps(header, separators=(",", ":")).encode() + b"\n"
-        for coded in self.stacks:
-            yield (coded + "\0").encode("utf-8", "surrogatepass")
+        tree = self._tree()
+        frames = dict(zip(("function", "binary", "kernel", "file", "line"), zip(*self._frames)))
+        sizes = {"nodes": len(tree[0]), "buckets": len(buckets), "rows": self._rows}
+        header = json.dumps(dict(facts, frames=frames, **sizes), separators=(",", ":"))
+        yield MAGIC + header.encode() + b"\n"
+        yield from map(_little_endian, tree)
         yield _little_endian(array("d", [bucket.first for bucket in buckets]))
         yield _little_endian(array("I", [len(bucket.stack) for bucket in buckets]))
-        for column, _, _ in COLUMNS[2:]:
+        for column, _, _ in COLUMNS[-3:]:
             for bucket in buckets:
                 yield _little_endian(getattr(bucket, column))
 
+    def _tree(self) -> list[array[int]]:
+        """The first four COLUMNS. Once sorted, stacks list their call tree depth first."""
+        frames, depths = array("I"), array("H")
+        ends, events = array("I", [0]) * len(self.stacks), array("H", [0]) * len(self.stacks)
+        last = array("I")
+        for stack in sorted(self.stacks):
+            ids, shared = array("I", stack), 0
+            # A stack sorts before those that extend it, so it always adds a frame.
+            while shared < len(last) and ids[shared] == last[shared]:
+                shared += 1
+            shared = max(shared, 1)
+            frames.extend(ids[shared:])
+            depths.extend(range(shared - 1, len(ids) - 1))
+            number, last = self.stacks[stack], ids
+            ends[number], events[number] = len(frames) - 1, ids[0]
+        return [frames, depths, ends, events]
+
     def _folded(self, counts: Sequence[int], room: int) -> Iterator[bytes]:
-        name = self._names.__getitem__
+        """The first event's stacks. Those that differ only in binaries or lines are one line."""
+        names = [frame[0] for frame in self._frames]
+        namesake = {name: number for number, name in enumerate(names)}
+        merged = [namesake[name] for name in names].__getitem__
+        totals: dict[bytes, int] = {}
+        while self.stacks:  # emptied on the way, so that memory stays within its bound
+            stack, number = self.stacks.popitem()
+            ids = array("I", stack)
+            if ids[0] == 0 and counts[number]:
+                stack = array("I", map(merged, ids[1:])).tobytes()
+                totals[stack] = totals.get(stack, 0) + counts[number]
         left_out = 0
-        for coded, count in zip(self.stacks, counts):
-            line = (";".join(map(name, coded[::-1])) + " " + str(count) + "\n").encode()
+        while totals:
+            stack, count = totals.popitem()
+            text = ";".join(map(names.__getitem__, array("I", stack)))
+            line = (text + " " + str(count) + "\n").encode()
             if len(line) + 40 > room:
                 left_out += count
-            elif count:
+            else:
                 room -= len(line)
                 yield line
         if left_out:

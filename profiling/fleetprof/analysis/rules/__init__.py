@@ -1,1 +1,37 @@
-"""The rules. Each is a function from a run to its findings."""
+"""The rules, each a function from a run to its findings; and all of them applied to a run."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from fleetprof.analysis.findings import SEVERITIES, Finding
+from fleetprof.analysis.rules import counters, doubts, resources, slow_host, slow_pool
+from fleetprof.model.run import StoredRun
+
+Rule = Callable[[StoredRun], Iterable[Finding]]
+
+RULES: tuple[Rule, ...] = (
+    slow_host.slow_hosts,
+    slow_pool.slow_pool_hosts,
+    *resources.RULES,
+    *counters.RULES,
+    *doubts.RULES,
+)
+
+
+def find(run: StoredRun, rules: Sequence[Rule] = RULES) -> list[Finding]:
+    """The most important come first."""
+    found = [finding for rule in rules for finding in _guarded(rule, run)]
+    return sorted(found, key=lambda f: (SEVERITIES.index(f.severity), -f.weight))
+
+
+def _guarded(rule: Rule, run: StoredRun) -> Iterator[Finding]:
+    """A rule that fails must cost neither the other findings nor the report, nor go unnoticed."""
+    try:
+        yield from rule(run)
+    except Exception as error:
+        yield Finding(
+            kind="rule-error",
+            severity="warning",
+            text=f"The rule {rule.__name__} stopped early, so findings may be missing",
+            evidence=(f"{type(error).__name__}: {error}",),
+            next_step="Report this as a bug; `report` redoes the findings from the raw files.",
+        )

@@ -4,10 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
-from fleetprof.analysis.finding import Finding
+from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.wording import amount
 from fleetprof.formats.counters import DERIVED, derive
 from fleetprof.model.run import Execution, StoredRun
+from fleetprof.model.selection import Selection
 from fleetprof.store.totals import totals
 from fleetprof.text import fold_hosts
 
@@ -81,13 +82,11 @@ def _cache_misses(app: str | None, hosts: dict[str, Counts]) -> Iterator[Finding
 
 def _counts(run: StoredRun) -> dict[str | None, dict[str, Counts]]:
     """By app and host: counts summed over ranks, rounds and tasks, and the ratios of the sums."""
-    warmups = {window.id for window in run.windows if window.warmup}
     sums: defaultdict[str | None, dict[str, Counts]] = defaultdict(dict)
-    for unit in run.executions:
-        if unit.captures and unit.round not in warmups:
-            for metric, value in _counted(unit):
-                counts = sums[unit.app].setdefault(unit.host, {})
-                counts[metric] = value + (0 if metric in DERIVED else counts.get(metric, 0))
+    for unit in Selection(run).executions:
+        for metric, value in _counted(unit):
+            counts = sums[unit.app].setdefault(unit.host, {})
+            counts[metric] = value + (0 if metric in DERIVED else counts.get(metric, 0))
     for hosts in sums.values():
         for counts in hosts.values():
             counts.update({r.name: r.value for r in derive(counts) if r.value is not None})

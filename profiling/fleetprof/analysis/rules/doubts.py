@@ -1,17 +1,18 @@
 """Doubts about the data itself: what is missing, damaged, thin or out of step."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from fleetprof.analysis.finding import Finding, Severity
-from fleetprof.analysis.wording import counted, seconds
+from fleetprof.analysis.findings import Finding, Severity
+from fleetprof.analysis.peers import sound
+from fleetprof.analysis.wording import seconds
+from fleetprof.model.notes import Note
 from fleetprof.model.run import Execution, StoredRun
-from fleetprof.text import by_outcome, fold_hosts
+from fleetprof.model.selection import cpu_profiles
+from fleetprof.text import by_outcome, count, fold_hosts
 
 _FEW_SAMPLES = 100
 _MOST_LINES = 6
-_NUMBER = re.compile(r"(?:under )?\d[\d,.]*")
 # A capture's status: how grave, how it reads, and what to do.
 _CAPTURES: dict[str, tuple[Severity, str, str]] = {
     "failed": ("warning", "failed", "Read its log in the host's folder; `check` tests the tool."),
@@ -57,7 +58,7 @@ def failed_apps(run: StoredRun) -> Iterator[Finding]:
     for (app, status), units in failed.items():
         hosts = tuple(dict.fromkeys(unit.host for unit in units))
         tasks = {(unit.round, unit.task) for unit in units if unit.task is not None}
-        who = f"{counted(len(tasks), 'task')} of {app}" if tasks else app
+        who = f"{count(len(tasks), 'task')} of {app}" if tasks else app
         reasons = ((u.host, u.reason or f"exit {u.exit}") for u in units if u.reason or u.exit)
         yield Finding(
             kind=f"app-{status}",
@@ -73,17 +74,17 @@ def failed_apps(run: StoredRun) -> Iterator[Finding]:
 
 def unsound_captures(run: StoredRun) -> Iterator[Finding]:
     found: defaultdict[tuple[str | None, str, str], list[tuple[str, str]]] = defaultdict(list)
-    sound = set()
+    recorded = set()
     for unit in _reached(run):
         for capture in unit.captures:
             reading = capture.reading
             if reading.status == "ok":
-                sound.add((unit.app, capture.collector, unit.task is not None))
+                recorded.add((unit.app, capture.collector, unit.task is not None))
             else:
                 notes = found[unit.app, capture.collector, reading.status]
                 notes += [(unit.host, note) for note in reading.notes or [""]]
     for (app, collector, status), notes in found.items():
-        if status == "empty" and (app, collector, True) in sound:
+        if status == "empty" and (app, collector, True) in recorded:
             continue  # some of a pool's tasks end before their first sample
         severity, what, step = _CAPTURES[status]
         hosts = tuple(dict.fromkeys(host for host, _ in notes))
@@ -100,16 +101,17 @@ def unsound_captures(run: StoredRun) -> Iterator[Finding]:
 
 
 def collectors_notes(run: StoredRun) -> Iterator[Finding]:
-    """A reader's own doubts. Those that differ only in their figures are one finding."""
-    found: defaultdict[tuple[str | None, str, str], dict[str, str]] = defaultdict(dict)
+    """A reader's own doubts. Those of one topic are one finding."""
+    found: defaultdict[tuple[str | None, str, str], dict[str, Note]] = defaultdict(dict)
     for unit in _reached(run):
         for capture in unit.captures:
-            for note in capture.reading.notes if capture.reading.status == "ok" else ():
-                key = (unit.app, capture.collector, _NUMBER.sub("", note))
-                found[key].setdefault(unit.host, note)
+            for note in map(
+                Note.of, capture.reading.notes if capture.reading.status == "ok" else ()
+            ):
+                found[unit.app, capture.collector, note.topic].setdefault(unit.host, note)
     for (app, collector, _), notes in found.items():
         host, note = next(iter(notes.items()))
-        doubt, _, remedy = note.rstrip(".").partition("; ")
+        doubt, remedy = note.problem.rstrip("."), (note.remedy or "").rstrip(".")
         alike = len(set(notes.values())) == 1
         where = fold_hosts(notes) + ("" if alike else f" (figures of {host})")
         yield Finding(
@@ -127,17 +129,16 @@ def collectors_notes(run: StoredRun) -> Iterator[Finding]:
 def few_samples(run: StoredRun) -> Iterator[Finding]:
     samples: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
     for unit in _reached(run):
-        for capture in unit.captures:
-            stacks = capture.reading.stacks
-            if capture.reading.status == "ok" and stacks is not None and len(stacks.samples):
-                samples[unit.app][unit.host] += sum(stacks.samples)
+        for profile in cpu_profiles(sound(unit)):
+            if profile.sample_count is not None:
+                samples[unit.app][unit.host] += profile.sample_count
     for app, hosts in samples.items():
         if (most := max(hosts.values())) < _FEW_SAMPLES:
             yield Finding(
                 kind="data",
                 severity="info",
                 text=f"{_capture('The profile', app)} is too thin to compare functions: "
-                f"at most {counted(most, 'sample')} on a host",
+                f"at most {count(most, 'sample')} on a host",
                 next_step="Run for longer, add --repeat, or raise the sampling frequency.",
                 hosts=tuple(hosts),
                 app=app,
@@ -168,7 +169,7 @@ def out_of_step(run: StoredRun) -> Iterator[Finding]:
 
 def _reached(run: StoredRun) -> Iterator[Execution]:
     """A lost host is said to be lost once, and not again for each of its files."""
-    gone = {name for name, host in run.hosts.items() if host.status in ("lost", "unreachable")}
+    gone = run.lost_hosts
     return (unit for unit in run.executions if unit.captures and unit.host not in gone)
 
 

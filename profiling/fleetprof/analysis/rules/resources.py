@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from fleetprof.analysis.differences import busiest_stranger
-from fleetprof.analysis.finding import Finding, Severity
-from fleetprof.analysis.levels import Level, level_of
+from fleetprof.analysis.findings import Finding, Severity
+from fleetprof.analysis.series_stats import SeriesStats, stats_of
 from fleetprof.analysis.wording import amount, seconds
 from fleetprof.model.run import Execution, StoredRun
 from fleetprof.text import fold_hosts
@@ -106,7 +106,7 @@ def quota_throttling(run: StoredRun) -> Iterator[Finding]:
 
 def thermal_throttling(run: StoredRun) -> Iterator[Finding]:
     def sign(host: Execution) -> _Sign | None:
-        level = level_of([host], "throttle.thermal")
+        level = stats_of([host], "throttle.thermal")
         if level is None or level.peak <= 0:
             return None
         hot = level.seconds_above(1e-9)
@@ -173,8 +173,8 @@ def _spell(
     return _Sign(metric, 1 + level.mean / limit, text)
 
 
-def _level(host: Execution, metric: str) -> Level | None:
-    level = level_of([host], metric)
+def _level(host: Execution, metric: str) -> SeriesStats | None:
+    level = stats_of([host], metric)
     return level if level and level.seconds >= _SHORTEST else None
 
 
@@ -184,7 +184,7 @@ def _mean(host: Execution, metric: str) -> float | None:
 
 
 def _amount(host: Execution, rate: str) -> float | None:
-    level = level_of([host], rate)
+    level = stats_of([host], rate)
     return level.mean * level.seconds if level else None
 
 

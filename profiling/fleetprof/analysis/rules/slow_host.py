@@ -7,35 +7,37 @@ from statistics import median
 from fleetprof.analysis.culprit import (
     Excess,
     Peers,
-    Usual,
+    PeerStats,
     by_share_alone,
     in_one_function,
     largest_own,
     overall,
 )
 from fleetprof.analysis.differences import differences
-from fleetprof.analysis.finding import Finding
-from fleetprof.analysis.levels import level_of
+from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.peers import (
+    CROWD,
     Group,
     Member,
     app_groups,
     host_group,
-    level,
+    nearly_equal,
     peers_of,
     window_groups,
 )
-from fleetprof.analysis.rules.slow_text import Case, Lag, describe
+from fleetprof.analysis.rules.slow_text import Evidence, MetricGap, describe
+from fleetprof.analysis.series_stats import stats_of
+from fleetprof.analysis.spinning import sounds_like_waiting
 from fleetprof.analysis.spins import Spins, own_busy_waits
 from fleetprof.analysis.stats import z_threshold
 from fleetprof.analysis.tally import Tally, tallies
-from fleetprof.analysis.waiting import sounds_like_waiting
 from fleetprof.model.run import StoredRun
 
 _RISK = 0.004  # of blaming an innocent host because of sampling, over all tests of one group
 _TESTS_PER_MEMBER = 4
 _ACROSS_THE_BOARD = 1.3
-# Equal hosts that share cores differ by up to 1.37x in wall time, and by 5% in CPU time.
+# Wall time needs a wider margin than CPU time: where equal hosts compete for cores, as virtual
+# machines do, it differed by up to 1.37x.
 _BY_THE_CLOCK = 1.4
 _BY_THE_CLOCK_ALONE = 1.5  # when CPU time does not bear it out, or there is only one peer
 
@@ -81,12 +83,12 @@ def one_for_each_host(found: list[Finding]) -> Iterator[Finding]:
 def _in_group(run: StoredRun, group: Group, tests: int) -> Iterator[Finding]:
     profiled = [member for member in group.members if member.profiles]
     walls = [member.wall for member in group.members if member.wall]
-    together = not walls or level(walls)
+    together = not walls or nearly_equal(walls)
     served = group.app is not None and group.app.kind in ("service", "attach")
     on_demand = served or not walls
     spins = Spins()
     # Hosts that meet at a barrier still start and exit a little apart.
-    met = together or (len(walls) > 2 and level(walls, 0.12))
+    met = together or (len(walls) > 2 and nearly_equal(walls, 0.12))
     if met and not served and len(profiled) > 1:
         spins = own_busy_waits(profiled)
     z = z_threshold(_RISK, tests * len(group.members) * _TESTS_PER_MEMBER)
@@ -94,29 +96,29 @@ def _in_group(run: StoredRun, group: Group, tests: int) -> Iterator[Finding]:
     tally_of = (
         {t.member: t for t in tallies(profiled, spins.functions)} if len(profiled) > 1 else {}
     )
-    everyone = Peers(list(tally_of.values())) if len(tally_of) > 32 else None
-    lags = _lags(setting)
+    everyone = Peers(list(tally_of.values())) if len(tally_of) > CROWD else None
+    gaps = _gaps(setting)
     for member in group.members:
-        case = None
+        evidence = None
         if tally := tally_of.get(member):
             peers = everyone or Peers([tally_of[peer] for peer in peers_of(member, profiled)])
-            case = _by_profile(setting, tally, peers, lags[member])
-        if case is None or not case.certain:
-            case = _by_the_clock(member, lags[member], tally is not None) or case
-        if case is not None:
+            evidence = _by_profile(setting, tally, peers, gaps[member])
+        if evidence is None or not evidence.certain:
+            evidence = _by_the_clock(member, gaps[member], tally is not None) or evidence
+        if evidence is not None:
             others = [u for peer in peers_of(member, group.members) for u in peer.units[:1]]
-            yield describe(case, group, differences(run, member.units, others))
+            yield describe(evidence, group, differences(run, member.units, others))
 
 
-def _lags(setting: _Setting) -> dict[Member, list[Lag]]:
+def _gaps(setting: _Setting) -> dict[Member, list[MetricGap]]:
     """Each member's wall time and the user's own metrics, beside its peers'."""
     group = setting.group
-    lags: dict[Member, list[Lag]] = {member: [] for member in group.members}
+    gaps: dict[Member, list[MetricGap]] = {member: [] for member in group.members}
     if group.app is None or group.windows:
-        return lags
-    blanks = [] if setting.on_demand else [Lag(None, "s", False, 0, Usual(0, 0, 0, 0))]
+        return gaps
+    blanks = [] if setting.on_demand else [MetricGap(None, "s", False, 0, PeerStats(0, 0, 0, 0))]
     blanks += [
-        Lag(metric.name, metric.unit, metric.better == "higher", 0, Usual(0, 0, 0, 0))
+        MetricGap(metric.name, metric.unit, metric.better == "higher", 0, PeerStats(0, 0, 0, 0))
         for metric in group.app.metrics
         if metric.better
     ]
@@ -124,38 +126,40 @@ def _lags(setting: _Setting) -> dict[Member, list[Lag]]:
         values = {m: m.metric(blank.metric) if blank.metric else _active(m) for m in group.members}
         known = {member: value for member, value in values.items() if value and value > 0}
         members = list(known)
-        crowd = Usual.of(list(known.values())) if len(members) > 32 else None
+        crowd = PeerStats.of(list(known.values())) if len(members) > CROWD else None
         for member in members if len(members) > 1 else []:
-            usual = crowd or Usual.of([known[peer] for peer in peers_of(member, members)])
-            lags[member].append(replace(blank, value=known[member], usual=usual))
-    return lags
+            usual = crowd or PeerStats.of([known[peer] for peer in peers_of(member, members)])
+            gaps[member].append(replace(blank, value=known[member], usual=usual))
+    return gaps
 
 
 def _active(member: Member) -> float | None:
-    """Wall time. A single-threaded rank's is taken without its waiting, which evens ranks out."""
+    """Wall time. A single-threaded rank's is taken without its spinning, which evens ranks out."""
     if member.wall and member.rank is not None and member.profiles:
-        one_thread = member.working + member.waiting <= 1.05 * member.wall
-        return member.wall - member.waiting if one_thread else member.wall
+        one_thread = member.working + member.spinning <= 1.05 * member.wall
+        return member.wall - member.spinning if one_thread else member.wall
     return member.wall
 
 
-def _by_the_clock(member: Member, lags: list[Lag], profiled: bool) -> Case | None:
-    for lag in sorted(lags, key=lambda lag: -lag.slowdown):
-        alone = profiled or lag.usual.count == 1
+def _by_the_clock(member: Member, gaps: list[MetricGap], profiled: bool) -> Evidence | None:
+    for gap in sorted(gaps, key=lambda gap: -gap.slowdown):
+        alone = profiled or gap.usual.count == 1
         # Starting a process varies by tens of milliseconds.
-        brief = lag.metric is None and lag.value - lag.usual.median < (0.25 if alone else 0.1)
-        if not brief and lag.stands_out(_BY_THE_CLOCK_ALONE if alone else _BY_THE_CLOCK):
-            return Case(member, None, lag=lag, lags=lags)
+        brief = gap.metric is None and gap.value - gap.usual.median < (0.25 if alone else 0.1)
+        if not brief and gap.stands_out(_BY_THE_CLOCK_ALONE if alone else _BY_THE_CLOCK):
+            return Evidence(member, None, gap=gap, gaps=gaps)
     return None
 
 
-def _by_profile(setting: _Setting, tally: Tally, peers: Peers, lags: list[Lag]) -> Case | None:
+def _by_profile(
+    setting: _Setting, tally: Tally, peers: Peers, gaps: list[MetricGap]
+) -> Evidence | None:
     member = tally.member
-    if any(lag.slowdown < (0.9 if lag.metric else 0.7) for lag in lags):
+    if any(gap.slowdown < (0.9 if gap.metric else 0.7) for gap in gaps):
         return None  # it used more CPU to get more done
-    confirmed = any(lag.slowdown >= 1.1 for lag in lags if lag.metric or member.rank is None)
-    waited = median(t.spinning + t.member.waiting for t in peers.tallies)
-    awaited = waited - tally.spinning - member.waiting >= 0.05 * peers.working.median
+    confirmed = any(gap.slowdown >= 1.1 for gap in gaps if gap.metric or member.rank is None)
+    waited = median(t.spinning + t.member.spinning for t in peers.tallies)
+    awaited = waited - tally.spinning - member.spinning >= 0.05 * peers.working.median
     whole = overall(tally, peers, _ACROSS_THE_BOARD, setting.z)
     one = in_one_function(tally, peers, setting.z, setting.together and not awaited)
     if one and whole and _rest_is_slow_too(one, whole):
@@ -169,14 +173,16 @@ def _by_profile(setting: _Setting, tally: Tally, peers: Peers, lags: list[Lag]) 
     if excess is None:
         return None
     if setting.group.app is None and excess.extra < 0.1 * (member.wall or 0):
-        return None  # idle hosts differ in trifles
+        return None  # between nearly idle hosts, a large ratio is still little time
     largest = [] if excess.shares else largest_own(tally, peers)
     if one is None and largest and _is_nearly_everything(largest[0], excess):
         excess = largest[0]
     equally_long = setting.together or (flat_out and one is None)
     certain = confirmed or not equally_long or _certain(setting, tally, peers, one, awaited)
     spins = sorted(setting.spins.functions)
-    return Case(member, excess, certain, None, lags, largest, waited if awaited else None, spins)
+    return Evidence(
+        member, excess, certain, None, gaps, largest, waited if awaited else None, spins
+    )
 
 
 def _certain(
@@ -184,11 +190,11 @@ def _certain(
 ) -> bool:
     """When all ran equally long, more time in one place can also mean waiting, or more done."""
     growth = tally.working / max(peers.working.median, peers.resolution)
-    if setting.spins.hidden or (one and one.place and sounds_like_waiting(one.place.function)):
+    if setting.spins.hidden or (one and one.cost and sounds_like_waiting(one.cost.function)):
         return False
     by_luck = setting.spins.flat_out or (setting.spins.functions and one is None)
     if len(peers.tallies) == 1 and (growth < 1.08 or by_luck):
-        return False  # of two hosts, each has more of something
+        return False  # with one peer, a gain in one function may just mirror its loss in another
     if one is not None:
         # What the others hardly run may be a loop in which this one waits for them.
         shared = one.shares is not None or one.usual.least >= 0.1 * peers.working.median
@@ -205,7 +211,7 @@ def _had_cpu_to_spare(run: StoredRun, tally: Tally, growth: float) -> bool:
     member = tally.member
     if tally.working >= 0.8 * (member.wall or 0):
         return False
-    busy = level_of(
+    busy = stats_of(
         [u for u in run.executions if u.host == member.host and u.app is None], "cpu.busy"
     )
     return growth >= 1.75 or (busy is not None and busy.mean < 80)
@@ -213,7 +219,7 @@ def _had_cpu_to_spare(run: StoredRun, tally: Tally, growth: float) -> bool:
 
 def _matches_one_of_two(one: Excess, tally: Tally, peers: Peers) -> bool:
     """In a fixed time a slow peer has less of every other function, and drags a median of two."""
-    shares = [peer.of(one.place) / peer.working for peer in peers.tallies if one.place]
+    shares = [peer.of(one.cost) / peer.working for peer in peers.tallies if one.cost]
     return len(shares) == 2 and one.seconds / tally.working <= 1.05 * max(shares)
 
 

@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from statistics import median
 
 from fleetprof.analysis.differences import differences
-from fleetprof.analysis.finding import Finding
+from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.stats import z_threshold
-from fleetprof.analysis.wording import counted, factor, listed, seconds
+from fleetprof.analysis.wording import factor, listed, seconds
 from fleetprof.model.run import Execution, StoredRun
+from fleetprof.model.selection import Selection
+from fleetprof.text import count
 
 _FEWEST_TASKS = 8
 _FACTOR = 1.4
@@ -18,17 +20,12 @@ _TRIFLE = 0.02  # seconds; the time to start a process varies by this much
 
 
 def slow_pool_hosts(run: StoredRun) -> Iterator[Finding]:
-    rounds = {window.id: window for window in run.windows if window.is_round}
-    gone = {name for name, host in run.hosts.items() if host.status == "lost"}
-    pools: defaultdict[tuple[str, str | None], dict[str, list[Execution]]] = defaultdict(dict)
-    for unit in run.executions:
-        if unit.task is None or unit.app is None or unit.status != "ok" or not unit.seconds:
-            continue
-        window = rounds.get(unit.round or "")
-        if unit.host not in gone and not (window and window.warmup):
-            variant = window.variant if window else None
-            pools[unit.app, variant].setdefault(unit.host, []).append(unit)
-    for (app, variant), hosts in pools.items():
+    selection = Selection(run, without=run.lost_hosts)
+    for (app, variant), executions in selection.by_app_and_variant().items():
+        hosts: defaultdict[str, list[Execution]] = defaultdict(list)
+        for one in executions:
+            if one.task is not None and one.status == "ok" and one.seconds:
+                hosts[one.host].append(one)
         busy = {host: units for host, units in hosts.items() if len(units) >= _FEWEST_TASKS}
         if len(busy) > 1:
             yield from _in_pool(run, app, variant, busy)
@@ -56,7 +53,7 @@ def _in_pool(
             + (f", with {variant}" if variant else "")
             + (f"; there, {listed(differs, 2)}" if differs else ""),
             evidence=(
-                f"It ran {counted(len(times[host]), 'task')} of {len(everything):,}.",
+                f"It ran {count(len(times[host]), 'task')} of {len(everything):,}.",
                 *(f"On {host}, {difference}." for difference in differs[:8]),
             ),
             next_step=f"Check that slots suits the cores of {host}, and what else runs there.",

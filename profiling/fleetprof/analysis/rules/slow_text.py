@@ -1,24 +1,24 @@
-"""The case against a host, put into words."""
+"""The evidence against a host, put into words."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from fleetprof.analysis.culprit import Excess, Usual
-from fleetprof.analysis.finding import Finding
+from fleetprof.analysis.culprit import Excess, PeerStats
+from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.peers import Group, Member, peers_of
 from fleetprof.analysis.wording import amount, factor, listed, seconds
 
 
 @dataclass(frozen=True, slots=True)
-class Lag:
+class MetricGap:
     """A member's wall time (metric None) or a metric of the user's, beside its peers'."""
 
     metric: str | None
     unit: str
     higher_is_better: bool
     value: float
-    usual: Usual
+    usual: PeerStats
 
     @property
     def slowdown(self) -> float:
@@ -30,52 +30,52 @@ class Lag:
 
 
 @dataclass(frozen=True, slots=True)
-class Case:
+class Evidence:
     member: Member
-    excess: Excess | None  # None: only `lag` shows it
+    excess: Excess | None  # None: only `gap` shows it
     certain: bool = True  # False: it differs, but that need not be slowness
-    lag: Lag | None = None
-    lags: Sequence[Lag] = ()
+    gap: MetricGap | None = None
+    gaps: Sequence[MetricGap] = ()
     largest: Sequence[Excess] = ()
     peers_waited: float | None = None
     spins: Sequence[str] = ()
 
 
-def describe(case: Case, group: Group, differences: list[str]) -> Finding:
-    member, excess = case.member, case.excess
-    function = excess.place.function if excess and excess.place else None
+def describe(evidence: Evidence, group: Group, differences: list[str]) -> Finding:
+    member, excess = evidence.member, evidence.excess
+    function = excess.cost.function if excess and excess.cost else None
     if excess is not None:
         what = f"{function or 'CPU time'} {_cpu(excess, member, group)}"
         ratio, weight = excess.ratio, excess.extra / max(member.working, excess.seconds)
     else:
-        assert case.lag is not None
-        what = _lag(case.lag, member, group)
-        ratio, weight = case.lag.slowdown, 1 - 1 / case.lag.slowdown
+        assert evidence.gap is not None
+        what = _gap(evidence.gap, member, group)
+        ratio, weight = evidence.gap.slowdown, 1 - 1 / evidence.gap.slowdown
     verdict = "is slow across the board" if excess and not function else "is slow"
     rank = "" if member.rank is None else f", in rank {member.rank}"
-    text = f"{member.host} {verdict if case.certain else 'differs'}: {what}{rank}{group.where}"
+    text = f"{member.host} {verdict if evidence.certain else 'differs'}: {what}{rank}{group.where}"
     if differences and not function:
         text += f"; there, {listed(differences, 2)}"
-    pair = not case.certain and len(group.members) == 2
+    pair = not evidence.certain and len(group.members) == 2
     return Finding(
-        kind="slow-host" if case.certain else "hosts-differ",
-        severity="critical" if case.certain else "info",
+        kind="slow-host" if evidence.certain else "hosts-differ",
+        severity="critical" if evidence.certain else "info",
         text=text,
-        next_step=_next_step(case, function, differences),
-        evidence=tuple(_evidence(case, group, differences)),
+        next_step=_next_step(evidence, function, differences),
+        evidence=tuple(_lines(evidence, group, differences)),
         host=member.host,
         hosts=tuple(dict.fromkeys(m.host for m in group.members)) if pair else (),
         app=group.app.name if group.app else None,
         function=function,
         rank=member.rank,
         window=group.windows[0].id if group.windows else None,
-        metric=case.lag.metric if case.lag else None,
+        metric=evidence.gap.metric if evidence.gap else None,
         ratio=ratio,
         weight=weight,
     )
 
 
-def _against(usual: Usual, shown: str, member: Member, group: Group) -> str:
+def _against(usual: PeerStats, shown: str, member: Member, group: Group) -> str:
     if usual.count > 1:
         return f"against a median of {shown}"
     others = [m for m in peers_of(member, group.members) if m is not member]
@@ -97,34 +97,38 @@ def _cpu(excess: Excess, member: Member, group: Group) -> str:
     return f"{seconds(excess.seconds)} {against}{ratio}"
 
 
-def _lag(lag: Lag, member: Member, group: Group) -> str:
-    if lag.metric is None:
+def _gap(gap: MetricGap, member: Member, group: Group) -> str:
+    if gap.metric is None:
         name = "wall time" if member.rank is None or not member.profiles else "time outside MPI"
-        own, usual = seconds(lag.value), seconds(lag.usual.median)
+        own, usual = seconds(gap.value), seconds(gap.usual.median)
     else:
         name, own, usual = (
-            lag.metric,
-            amount(lag.value, lag.unit),
-            amount(lag.usual.median, lag.unit),
+            gap.metric,
+            amount(gap.value, gap.unit),
+            amount(gap.usual.median, gap.unit),
         )
-    ratio = factor(lag.value / lag.usual.median)
-    return f"{name} {own} {_against(lag.usual, usual, member, group)} ({ratio})"
+    ratio = factor(gap.value / gap.usual.median)
+    return f"{name} {own} {_against(gap.usual, usual, member, group)} ({ratio})"
 
 
-def _evidence(case: Case, group: Group, differences: list[str]) -> Iterator[str]:
-    member, excess = case.member, case.excess
-    if excess and excess.place and excess.place.depth is not None:
-        yield f"The time of {excess.place.function} includes what it calls."
-    for own in [other for other in case.largest if not excess or other.place != excess.place][:3]:
-        assert own.place is not None
-        yield f"In {own.place.function} itself: {_cpu(own, member, group)}."
-    for lag in case.lags:
-        if lag is not case.lag:
-            yield f"On {member.host}, {_lag(lag, member, group)}."
-    if case.peers_waited is not None:
-        where = f"in {listed(case.spins)}, which looks like waiting" if case.spins else "waiting"
-        yield f"The others spent a median of {seconds(case.peers_waited)} of CPU time {where}."
-    elif excess and not any(lag.slowdown >= 1.1 for lag in case.lags):
+def _lines(evidence: Evidence, group: Group, differences: list[str]) -> Iterator[str]:
+    member, excess = evidence.member, evidence.excess
+    if excess and excess.cost and excess.cost.depth is not None:
+        yield f"The time of {excess.cost.function} includes what it calls."
+    for own in [other for other in evidence.largest if not excess or other.cost != excess.cost][:3]:
+        assert own.cost is not None
+        yield f"In {own.cost.function} itself: {_cpu(own, member, group)}."
+    for gap in evidence.gaps:
+        if gap is not evidence.gap:
+            yield f"On {member.host}, {_gap(gap, member, group)}."
+    if evidence.peers_waited is not None:
+        where = (
+            f"in {listed(evidence.spins)}, which looks like waiting"
+            if evidence.spins
+            else "waiting"
+        )
+        yield f"The others spent a median of {seconds(evidence.peers_waited)} of CPU time {where}."
+    elif excess and not any(gap.slowdown >= 1.1 for gap in evidence.gaps):
         yield "It ran no longer than the others, so check that it was not given more work."
     if excess is None and member.profiles:
         yield f"Its profile, with {seconds(member.working)} of CPU time, does not explain this."
@@ -134,21 +138,21 @@ def _evidence(case: Case, group: Group, differences: list[str]) -> Iterator[str]
         yield "With only two to compare, nothing says which of them is the usual one."
     for difference in differences[:8]:
         yield f"On {member.host}, {difference}."
-    if not differences and not (excess and excess.place):
+    if not differences and not (excess and excess.cost):
         yield "No recorded fact or load sets this host apart."
 
 
-def _next_step(case: Case, function: str | None, differences: list[str]) -> str:
-    host = case.member.host
-    if not case.certain:
+def _next_step(evidence: Evidence, function: str | None, differences: list[str]) -> str:
+    host = evidence.member.host
+    if not evidence.certain:
         return "Give the app a metric with better: higher or lower, to tell slow from busy."
     if function:
         return f"Look at {function} in the flame graph of {host} against its peers."
     if differences:
         return f"Make {host} like the others, and run again."
-    if case.excess is not None:
+    if evidence.excess is not None:
         return f"Compare the input and the clock speed of {host} with the others'."
-    if case.member.profiles:
+    if evidence.member.profiles:
         return (
             f"Look at I/O, the network and locks on {host}; strace: true shows what it waits for."
         )

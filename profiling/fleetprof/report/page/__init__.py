@@ -6,8 +6,8 @@ Python writes the tables and packs the measurements; the scripts in templates/re
 from collections.abc import Sequence
 from pathlib import Path
 
-from fleetprof.analysis.comparison import Comparison
-from fleetprof.analysis.finding import Finding
+from fleetprof.analysis.compare import Comparison
+from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.pools import pools_of
 from fleetprof.model.run import StoredRun
 from fleetprof.report.page import charts, counters, hosts, logs, power, stacks, tasks, verdict
@@ -20,14 +20,14 @@ def write_report(
 ) -> None:
     """The page of one run. `comparisons` are between its own rounds: a sweep's, or --overhead."""
     clock, pools = clock_of(run), pools_of(run)
-    profile = stacks.pack_profile(stacks.sources_of_run(run), clock.origin)
+    profile = stacks.pack_profile(stacks.sources_of(run, run.executions), clock.origin, run.windows)
     panels = {
         "timeline": charts.timeline(run, clock.origin),
         "power": power.power_panels(run, clock.origin),
         "cluster": charts.cluster(run, clock.origin),
         **{f"pool-{n}": tasks.panels(pool, clock.origin) for n, pool in enumerate(pools)},
     }
-    evidence = verdict.Evidence.of(profile, panels["timeline"])
+    views = verdict.Views.of(profile, panels["timeline"])
     data = {
         "hosts": list(run.hosts),
         "extent": clock.extent,
@@ -43,10 +43,10 @@ def write_report(
         run=run,
         headline=verdict.headline(run, findings, comparisons),
         troubles=verdict.troubles(run, findings),
-        several_places=evidence.several_places,
-        findings=[(finding, evidence.links(finding)) for finding in findings],
+        several_places=views.several_places,
+        findings=[(finding, views.links(finding)) for finding in findings],
         tiles=verdict.tiles(run),
-        comparisons=[(each, evidence.difference(each)) for each in comparisons],
+        comparisons=[(each, views.difference(each)) for each in comparisons],
         pools=pools,
         pool_tiles=tasks.tiles,
         ranks=tasks.ranks(run),

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from fleetprof.model.run import StoredRun
+from fleetprof.model.run import POWER_CAP, StoredRun
 from fleetprof.model.series import Series
 from fleetprof.report.page.packing import pack
 from fleetprof.text import printable
@@ -50,7 +50,7 @@ def cluster(run: StoredRun, origin: float) -> list[Panel]:
     return [
         panel("", {"cluster": [series]}, origin) | {"keyless": True}
         for capture in run.cluster
-        if capture.collector != "power-cap"
+        if capture.collector != POWER_CAP
         for series in filter(_has_values, capture.reading.series)
     ]
 
@@ -127,7 +127,7 @@ def _joined(pieces: Sequence[Series]) -> tuple[list[float], list[float], bool]:
 
 
 def _points(series: Series) -> tuple[list[float], list[float]]:
-    """Times and values, with NaN for a gap. Amounts become rates, since intervals may differ."""
+    """Times and values, with NaN for a gap. FloatArray become rates, since intervals may differ."""
     times, values = list(series.times), cast("list[float]", series.values)
     if None in series.values or not math.isfinite(sum(values)):
         values = [v if v is not None and math.isfinite(v) else math.nan for v in series.values]

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from fleetprof.model.run import StoredRun
 from fleetprof.store.tasks import Task
 
@@ -81,8 +79,8 @@ def _measured_times(run: StoredRun) -> Iterator[float]:
             if series.times:
                 yield series.times[0] if series.start is None else series.start
                 yield series.times[-1]
-        if (stacks := capture.reading.stacks) is not None and len(stacks.time):
-            yield from (float(np.min(stacks.time)), float(np.max(stacks.time)))
+        for profile in capture.reading.profiles:
+            yield from map(float, (*profile.time[:1], *profile.time[-1:]))
     for window in run.windows:
         yield from (window.start, window.end)
     yield from (e.time for e in run.events if e.name in ("task.launched", "task.done", "power.cap"))

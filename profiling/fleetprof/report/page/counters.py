@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean, median
 
 from fleetprof.model.run import Execution, StoredRun, Window
+from fleetprof.model.selection import Selection, measured_rounds
 from fleetprof.model.series import Scalar
 from fleetprof.report.page.stacks import is_whole
 from fleetprof.store.totals import totals
@@ -71,11 +72,10 @@ class Scope:
 
 def scopes(run: StoredRun) -> list[Scope]:
     """The whole run, each variant of a sweep, and the first windows."""
-    warmups = {window.id for window in run.windows if window.warmup}
-    measured = [unit for unit in run.executions if unit.round not in warmups]
+    measured = Selection(run).executions
     found = [Scope("Whole run", None, _tables(run, measured, [None]))]
     for variant in dict.fromkeys(window.variant for window in run.windows if window.variant):
-        rounds = [w for w in run.windows if w.variant == variant and not w.warmup]
+        rounds = [window for window in measured_rounds(run) if window.variant == variant]
         found.append(Scope(variant, None, _tables(run, measured, rounds)))
     for window in sorted(run.windows, key=lambda each: each.is_round)[:MOST_WINDOWS]:
         found.append(Scope(window.id, window.id, _tables(run, run.executions, [window])))
@@ -115,7 +115,9 @@ def _scalars(
             yield Scalar(name, value, measure), unit.status == "ok"
     for capture in unit.captures:
         for scalar in totals(unit, capture, window):
-            yield scalar, capture.reading.status == "ok"
+            # Foreign processes differ from host to host, and would be a row each.
+            if "process" not in scalar.labels:
+                yield scalar, capture.reading.status == "ok"
 
 
 def _table(app: str | None, readings: Readings) -> Table:
@@ -124,8 +126,7 @@ def _table(app: str | None, readings: Readings) -> Table:
         key: {place: _mean(values) for place, values in metric.items()}
         for key, metric in readings.items()
     }
-    # Foreign processes differ from host to host, and would be a row each; findings name them.
-    rows = [_row(*key, cells[key], places) for key in cells if not key[0].startswith("other.")]
+    rows = [_row(*key, cells[key], places) for key in cells]
     by_metric = {metric: by_place for (metric, _), by_place in cells.items()}
     charts = [
         _chart("Top-down shares", "%", {p: f"topdown.{p}" for p in TOP_DOWN}, by_metric, places),

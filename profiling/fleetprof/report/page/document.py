@@ -15,11 +15,10 @@ from markupsafe import Markup, escape
 
 from fleetprof import __version__
 from fleetprof.analysis.pools import STAGES
-from fleetprof.analysis.wording import counted
 from fleetprof.errors import UsageError
 from fleetprof.report.page import numbers
 from fleetprof.shipped import shipped
-from fleetprof.text import fold_hosts, printable
+from fleetprof.text import count, fold_hosts, printable
 
 # Its 5 MB are copied as bytes: decoding them would double the time that a small page takes.
 PLOTLY_GOES_HERE = "<plotly.min.js>"
@@ -77,7 +76,7 @@ def _environment() -> Environment:
         amount=numbers.amount,
         change=numbers.change,
         times=numbers.times,
-        counted=counted,
+        counted=count,
         fold=fold_hosts,
         code=_with_code,
         date=_date,

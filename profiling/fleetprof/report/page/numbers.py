@@ -1,10 +1,10 @@
-"""Numbers as people read them. templates/report/js/numbers.js does the same in the browser."""
+"""IntArray as people read them. templates/report/js/numbers.js does the same in the browser."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fleetprof.analysis.comparison import Change
+from fleetprof.analysis.changes import Change
 
 NOT_MEASURED = "\N{EN DASH}"
 _SECONDS_IN = {"s": 1.0, "ms": 1e-3, "msec": 1e-3, "ns": 1e-9}

@@ -33,7 +33,7 @@ class Capping:
 
 
 def capping(run: StoredRun, origin: float) -> Capping | None:
-    reading, actions = _reading(run), _actions(run, origin)
+    reading, actions = run.power_cap or Reading(), _actions(run, origin)
     if not (reading.scalars or reading.series or actions):
         return None
     order = list(FIGURES)
@@ -43,7 +43,7 @@ def capping(run: StoredRun, origin: float) -> Capping | None:
 
 
 def power_panels(run: StoredRun, origin: float) -> list[Panel]:
-    reading = _reading(run)
+    reading = run.power_cap or Reading()
     lines = {series.name: [series] for series in reading.series if series.times}
     if not lines:
         return []
@@ -61,10 +61,6 @@ def power_panels(run: StoredRun, origin: float) -> list[Panel]:
         for action in _actions(run, origin)
     ]
     return [panel("cluster", lines, origin) | {"levels": levels, "marks": marks}]
-
-
-def _reading(run: StoredRun) -> Reading:
-    return next((each.reading for each in run.cluster if each.collector == "power-cap"), Reading())
 
 
 def _actions(run: StoredRun, origin: float) -> list[Action]:

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from fleetprof.formats.stack_book import Amounts, Numbers, amounts, run_starts, stack_column
-from fleetprof.model.readings import Stacks
+from fleetprof.model.arrays import FloatArray, IntArray, run_starts
+from fleetprof.model.profiles import Profile
 
 MOST_BUCKETS = 256
 ROWS_IN_BUCKET = 200  # what a bucket should have room for, before time is cut any finer
@@ -18,20 +18,20 @@ FEWEST_IN_BUCKET = 20
 class Rows:
     """Bucket n begins at times[n], and holds the rows from ends[n - 1] up to ends[n]."""
 
-    times: Amounts
-    ends: Numbers
-    stack: Numbers
-    weight: Amounts
+    times: FloatArray
+    ends: IntArray
+    stack: IntArray
+    weight: FloatArray
     resampled: bool = False
 
 
-def rows_of(parts: Sequence[Stacks], numbers: Sequence[Numbers], timed: bool) -> Rows:
+def rows_of(parts: Sequence[Profile], numbers: IntArray, timed: bool) -> Rows:
     """The parts' rows in order of time, with weights in seconds where they are a time."""
-    stack = np.concatenate([own[stack_column(p)] for p, own in zip(parts, numbers, strict=True)])
-    weight = np.concatenate([amounts(p.weight) * (p.seconds_per_weight or 1.0) for p in parts])
+    stack = np.concatenate([numbers[part.stack] for part in parts])
+    weight = np.concatenate([p.weight * (p.seconds_per_weight or 1.0) for p in parts])
     if not timed:
         return Rows(np.zeros(1), np.array([len(stack)]), stack, weight)
-    times = np.concatenate([amounts(part.time) for part in parts])
+    times = np.concatenate([part.time for part in parts])
     if (times[1:] < times[:-1]).any():
         order = np.argsort(times, kind="stable")
         times, stack, weight = times[order], stack[order], weight[order]
@@ -58,7 +58,7 @@ def thinned(rows: Rows, limit: int, edges: Sequence[float]) -> Rows:
     return Rows(times, ends, np.concatenate(stacks), np.concatenate(weights), resampled)
 
 
-def _summed(stack: Numbers, weight: Amounts) -> tuple[Numbers, Amounts]:
+def _summed(stack: IntArray, weight: FloatArray) -> tuple[IntArray, FloatArray]:
     """Each stack once, in order."""
     order = stack.argsort()
     stack = stack[order]
@@ -66,13 +66,13 @@ def _summed(stack: Numbers, weight: Amounts) -> tuple[Numbers, Amounts]:
     return stack[firsts], np.add.reduceat(weight[order], firsts)
 
 
-def _resampled(weight: Amounts, room: int) -> Amounts:
+def _resampled(weight: FloatArray, room: int) -> FloatArray:
     """Heavy stacks as they are, and evenly spaced picks that stand for the light ones.
 
-    Stacks are numbered in sorted order, so every subtree keeps its weight to within one pick.
+    Stacks are numbered depth first, so every subtree keeps its weight to within one pick.
     """
     is_heavy = weight > np.sort(weight)[-1 - room // 2]
-    kept: Amounts = weight * is_heavy
+    kept: FloatArray = weight * is_heavy
     running = (weight - kept).cumsum()
     picks = room - np.count_nonzero(is_heavy)
     if (each := running[-1] / picks) > 0:

@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from fleetprof.analysis.comparison import Side
-from fleetprof.analysis.waiting import modules_of, waiting_frames
-from fleetprof.formats.stack_book import Numbers, Split, numbered
-from fleetprof.model.readings import Stacks
+from fleetprof.analysis.samples import Side
+from fleetprof.analysis.spinning import spins
+from fleetprof.model.arrays import IntArray, np
+from fleetprof.model.profiles import Profile
 from fleetprof.model.run import Execution, StoredRun, Window
+from fleetprof.model.selection import Selection, overlap, profiles_in
+from fleetprof.model.stacks import Frame, StackTable
 from fleetprof.report.page.packing import pack
 from fleetprof.report.page.stack_rows import rows_of, thinned
 from fleetprof.text import printable
@@ -23,18 +23,26 @@ ROWS_IN_PAGE = 2_500_000
 ROW_BYTES_IN_PAGE = 11_000_000
 
 
+class Label(NamedTuple):
+    """What the page calls a profile. Only profiles with one label are ever added up."""
+
+    name: str
+    unit: str
+    is_cpu_time: bool
+
+
 @dataclass(frozen=True, slots=True)
 class Origin:
     """Where stacks came from: all that the reader can choose them by."""
 
-    kind: tuple[str, str]  # the profile's name and unit; only one kind is ever added up
+    label: Label
     host: str
     app: str | None
     rank: int | None
     round: str | None
     window: str | None
     variant: str | None
-    warmup: bool
+    measured: bool  # False in a warm-up
     whole: bool  # False for a lost host or a damaged file, which no average may include
     timed: bool
 
@@ -42,171 +50,151 @@ class Origin:
 @dataclass(frozen=True, slots=True)
 class Source:
     origin: Origin
-    parts: list[Stacks]  # several for a pool, one for each task
-    edges: list[float]  # of the windows, on this host
+    parts: list[Profile]  # several for a pool, one for each task
 
 
-def sources_of_run(run: StoredRun) -> list[Source]:
-    return [
-        Source(origin, parts, [edge for each in run.windows for edge in each.span(origin.host)])
-        for origin, parts in _grouped(run, run.executions).items()
-    ]
+def sources_of(run: StoredRun, executions: Iterable[Execution]) -> list[Source]:
+    variants = {window.id: window.variant for window in run.windows}
+    grouped: dict[Origin, list[Profile]] = defaultdict(list)
+    measured = Selection(run)
+    for execution, capture, profile in profiles_in(executions):
+        name, is_time = capture.collector, profile.seconds_per_weight is not None
+        if is_time and profile.kind != "cpu":
+            name += f": {profile.kind}"
+        elif not is_time or sum(one.is_cpu_time for one in capture.reading.profiles) > 1:
+            name += f": {profile.event}"
+        origin = Origin(
+            label=Label(name, "s" if is_time else "", profile.is_cpu_time),
+            host=execution.host,
+            app=execution.app,
+            rank=execution.rank if execution.task is None else None,
+            round=execution.round,
+            window=capture.window,
+            variant=variants.get(execution.round or ""),
+            measured=measured.takes(execution),
+            whole=capture.reading.status == "ok" and is_whole(run, execution),
+            timed=len(profile.time) > 0,
+        )
+        grouped[origin].append(profile)
+    return [Source(origin, parts) for origin, parts in grouped.items()]
 
 
 def sources_of_side(run: StoredRun, side: Side, name: str) -> list[Source]:
     """One side of a comparison between runs, which have no time axis in common."""
-    grouped = _grouped(run, side.units(run)) or _grouped(run, run.executions)
-    return [
-        Source(replace(origin, variant=name, timed=False), parts, [])
-        for origin, parts in grouped.items()
-    ]
+    sources = sources_of(run, side.executions(run)) or sources_of(run, run.executions)
+    return [Source(replace(one.origin, variant=name, timed=False), one.parts) for one in sources]
 
 
-def pack_profile(sources: Sequence[Source], zero: float) -> dict[str, Any] | None:
+def is_whole(run: StoredRun, execution: Execution) -> bool:
+    """Whether it was recorded to its end."""
+    host = run.hosts.get(execution.host)
+    return execution.status != "lost" and not (host and host.is_lost)
+
+
+def pack_profile(
+    sources: Sequence[Source], zero: float, windows: Sequence[Window] = ()
+) -> dict[str, Any] | None:
     if not sources:
         return None
     parts = [part for source in sources for part in source.parts]
-    book, in_book = numbered(parts)
-    is_used = np.zeros(len(book.names), bool)
-    for own in in_book:
-        is_used[own] = True
-    order = np.array(sorted(np.flatnonzero(is_used).tolist(), key=book.names.__getitem__))
-    in_page = np.zeros(len(book.names), np.int32)
-    in_page[order] = np.arange(len(order))
-    numbers = {id(part): in_page[own] for part, own in zip(parts, in_book, strict=True)}
-    # CPU time first, and otherwise as the collectors were listed.
-    kinds = sorted(dict.fromkeys(s.origin.kind for s in sources), key=lambda kind: kind[1] != "s")
-    rows = sum(len(part.weight) for part in parts)
-    share = min(1.0, ROWS_IN_PAGE / rows)
-    packed = _pack_rows(sources, numbers, kinds, zero, share)
-    size = len(packed["row_stack"]) + len(packed["row_weight"])
-    if size > ROW_BYTES_IN_PAGE:
-        packed = _pack_rows(sources, numbers, kinds, zero, share * 0.9 * ROW_BYTES_IN_PAGE / size)
-    frames, coded = _front_coded(book.split, order)
     in_mpi = any(source.origin.rank is not None for source in sources)
+    tree, numbers = _pack_tree(parts, in_mpi)
+    # CPU time first, and otherwise as the collectors were listed.
+    labels = sorted(dict.fromkeys(s.origin.label for s in sources), key=lambda k: not k.is_cpu_time)
+    share = min(1.0, ROWS_IN_PAGE / sum(len(part.weight) for part in parts))
+    described, rows = _pack_rows(sources, numbers, windows, zero, share)
+    if (size := len(rows["row_stack"]) + len(rows["row_weight"])) > ROW_BYTES_IN_PAGE:
+        share *= 0.9 * ROW_BYTES_IN_PAGE / size
+        described, rows = _pack_rows(sources, numbers, windows, zero, share)
+    with_apps = {(s.origin.label, s.origin.host) for s in sources if s.origin.app is not None}
+    placings: dict[tuple[str | None, str | None, bool], int] = {}
+    for origin, entry in zip((source.origin for source in sources), described, strict=True):
+        shown = ("host", "app", "rank", "round", "variant", "measured", "whole", "timed")
+        entry |= {name: getattr(origin, name) for name in shown}
+        entry["kind"] = labels.index(origin.label)
+        placing = origin.round, origin.window, origin.timed
+        entry["placing"] = placings.setdefault(placing, len(placings))
+        # A whole host's profile holds its apps' samples again.
+        entry["repeats_apps"] = origin.app is None and (origin.label, origin.host) in with_apps
     return {
-        "kinds": [{"name": printable(name), "unit": unit} for name, unit in kinds],
-        **packed,
-        **coded,
-        **_describe_frames(frames, parts, in_mpi),
+        "kinds": [{"name": printable(label.name), "unit": label.unit} for label in labels],
+        "sources": described,
+        # For each placing, the windows that its sources lie in, and how.
+        "overlaps": [
+            [(window.id, how) for window in windows if (how := overlap(window, *placing))]
+            for placing in placings
+        ],
+        **rows,
+        **tree,
     }
 
 
-def _grouped(run: StoredRun, units: Iterable[Execution]) -> dict[Origin, list[Stacks]]:
-    rounds: dict[str | None, Window] = {window.id: window for window in run.windows}
-    grouped: dict[Origin, list[Stacks]] = defaultdict(list)
-    for unit in units:
-        for capture in unit.captures:
-            stacks = capture.reading.stacks
-            if stacks is None or not len(stacks.weight):
-                continue
-            kind = capture.collector, "s"
-            if stacks.seconds_per_weight is None:
-                kind = f"{capture.collector}: {stacks.event}", ""
-            in_round = rounds.get(unit.round)
-            origin = Origin(
-                kind=kind,
-                host=unit.host,
-                app=unit.app,
-                rank=unit.rank if unit.task is None else None,
-                round=unit.round,
-                window=capture.window,
-                variant=in_round.variant if in_round else None,
-                warmup=in_round.warmup if in_round else False,
-                whole=capture.reading.status == "ok" and is_whole(run, unit),
-                timed=len(stacks.time) > 0,
-            )
-            grouped[origin].append(stacks)
-    return grouped
+def _pack_tree(
+    parts: Sequence[Profile], in_mpi: bool
+) -> tuple[dict[str, Any], dict[StackTable, IntArray]]:
+    """One call tree for the page, and the page's number for each sampled stack of each table.
 
-
-def is_whole(run: StoredRun, unit: Execution) -> bool:
-    """Whether a unit was recorded to its end."""
-    host = run.hosts.get(unit.host)
-    return unit.status != "lost" and (host is None or host.status not in ("lost", "unreachable"))
+    Functions go by name, or a differential graph could not match two builds of a binary.
+    """
+    tables = list(dict.fromkeys(part.table for part in parts))
+    namesakes: defaultdict[str, list[Frame]] = defaultdict(list)
+    for frame in (frame for table in tables for frame in table.frames):
+        namesakes[frame.function].append(frame)
+    names, by_name = sorted(namesakes), StackTable()
+    by_name.add_frames(map(Frame, names))
+    ids = {t: by_name.add_table(t, (Frame(f.function) for f in t.frames)) for t in tables}
+    frames, depths, positions = by_name.outline()
+    places = {table: positions[own] for table, own in ids.items()}
+    is_sampled = np.zeros(len(frames), np.uint8)
+    for part in parts:
+        is_sampled[places[part.table][part.stack]] = 1
+    numbers = is_sampled.cumsum(dtype=np.int32) - 1
+    modules = [next((f.module for f in namesakes[name] if f.module), "") for name in names]
+    # Numbered as they appear from the root down, which gives the main ones hues of their own.
+    in_order = dict.fromkeys(["", *map(modules.__getitem__, frames.tolist()), *modules])
+    binaries = {module: number for number, module in enumerate(in_order)}
+    alike = list(enumerate(map(namesakes.__getitem__, names)))
+    return {
+        "tree_frame": pack(frames),
+        "tree_depth": pack(depths),
+        "tree_sampled": pack(is_sampled),
+        "names": pack(array("B", "\0".join(map(printable, names)).encode())),
+        "binaries": list(map(printable, binaries)),
+        "binary_of": pack(array("I", map(binaries.__getitem__, modules))),
+        "kernel": [n for n, own in alike if all(frame.kernel for frame in own)],
+        "spinning": [n for n, own in alike if all(spins(frame, in_mpi) for frame in own)],
+    }, {table: numbers[own] for table, own in places.items()}
 
 
 def _pack_rows(
     sources: Sequence[Source],
-    numbers: dict[int, Numbers],
-    kinds: list[tuple[str, str]],
+    numbers: dict[StackTable, IntArray],
+    windows: Sequence[Window],
     zero: float,
     share: float,
-) -> dict[str, Any]:
-    """Keep about `share` of the rows."""
+) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """About `share` of the rows: where each source's buckets are, and the columns."""
     row_stack, row_weight = array("I"), array("f")
     bucket_time, bucket_end = array("d"), array("I")
-    with_apps = {(s.origin.kind, s.origin.host) for s in sources if s.origin.app is not None}
     described, resampled = [], False
     for source in sources:
-        origin = source.origin
-        rows = rows_of(source.parts, [numbers[id(part)] for part in source.parts], origin.timed)
+        rows = rows_of(source.parts, numbers[source.parts[0].table], source.origin.timed)
         if share < 1:
-            rows = thinned(rows, int(len(rows.stack) * share), source.edges)
+            edges = [edge for window in windows for edge in window.span(source.origin.host)]
+            rows = thinned(rows, int(len(rows.stack) * share), edges)
             resampled |= rows.resampled
         steps = np.diff(rows.times).tolist()
-        described.append(
-            {
-                "kind": kinds.index(origin.kind),
-                "host": origin.host,
-                "app": origin.app,
-                "rank": origin.rank,
-                "round": origin.round,
-                "window": origin.window,
-                "variant": origin.variant,
-                "warmup": origin.warmup,
-                "whole": origin.whole,
-                "timed": origin.timed,
-                # A whole host's profile holds its apps' samples again.
-                "repeats_apps": origin.app is None and (origin.kind, origin.host) in with_apps,
-                "step": median(steps) if steps else 0.1,
-                "buckets": (len(bucket_end), len(bucket_end) + len(rows.ends)),
-            }
-        )
+        buckets = len(bucket_end), len(bucket_end) + len(rows.ends)
+        described.append({"step": median(steps) if steps else 0.1, "buckets": buckets})
         bucket_time.extend((rows.times - zero).tolist())
         bucket_end.extend((rows.ends + len(row_stack)).tolist())
         row_stack.frombytes(rows.stack.astype(np.uint32).tobytes())
         row_weight.frombytes(rows.weight.astype(np.float32).tobytes())
-    return {
-        "sources": described,
+    return described, {
         "thinned": share < 1,
         "resampled": resampled,
         "row_stack": pack(row_stack),
         "row_weight": pack(row_weight),
         "bucket_time": pack(bucket_time),
         "bucket_end": pack(bucket_end),
-    }
-
-
-def _front_coded(split: Split, order: Numbers) -> tuple[dict[str, int], dict[str, str]]:
-    """Each sorted stack as how many frames it shares with the one before, and the rest."""
-    firsts, depths = split.starts[order], np.diff(split.starts)[order]
-    shared, alike = np.zeros(len(order), np.int64), np.arange(1, len(order))
-    for depth in range(depths.max()):
-        alike = alike[(depths[alike] > depth) & (depths[alike - 1] > depth)]
-        alike = alike[split.codes[firsts[alike] + depth] == split.codes[firsts[alike - 1] + depth]]
-        shared[alike] += 1
-    suffixes = split.select(order, shared)[1]
-    appearing = list(dict.fromkeys(suffixes.tolist()))
-    numbers = np.zeros(len(split.frames), np.uint32)
-    numbers[appearing] = np.arange(len(appearing))
-    return {split.frames[code]: number for number, code in enumerate(appearing)}, {
-        "shared": pack(shared.astype(np.uint32)),
-        "depths": pack(depths.astype(np.uint32)),
-        "suffixes": pack(numbers[suffixes]),
-    }
-
-
-def _describe_frames(frames: dict[str, int], parts: list[Stacks], in_mpi: bool) -> dict[str, Any]:
-    modules = modules_of(parts)
-    kernel = set().union(*(part.kernel for part in parts))
-    # Numbered as they appear from the root down, which gives the main ones hues of their own.
-    in_order = dict.fromkeys(["", *(modules.get(frame, "") for frame in frames)])
-    binaries = {name: n for n, name in enumerate(in_order)}
-    return {
-        "names": pack(array("B", "\0".join(map(printable, frames)).encode())),
-        "binaries": list(map(printable, binaries)),
-        "binary_of": pack(array("I", [binaries[modules.get(frame, "")] for frame in frames])),
-        "kernel": [n for frame, n in frames.items() if frame in kernel or frame.endswith("_[k]")],
-        "waiting": sorted(frames[frame] for frame in waiting_frames(frames, parts, in_mpi)),
     }

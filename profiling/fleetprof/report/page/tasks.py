@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import chain, compress
 from statistics import fmean
 
+from fleetprof.analysis.cpu_time import cpu_time
 from fleetprof.analysis.pools import Attempt, Pool, finished, lanes, slots_in_use
-from fleetprof.analysis.profile import stacks_of, weights
-from fleetprof.analysis.waiting import waiting_frames
 from fleetprof.model.run import Execution, StoredRun
+from fleetprof.model.selection import Selection
 from fleetprof.report.page.charts import Panel, panel
 from fleetprof.report.page.numbers import amount
 from fleetprof.text import printable
@@ -27,11 +26,11 @@ class Rank:
     exit: int | None
     seconds: float | None
     working: float | None  # None: not profiled
-    waiting: float | None
+    spinning: float | None
 
     @property
     def sampled(self) -> float:
-        return (self.working or 0.0) + (self.waiting or 0.0)
+        return (self.working or 0.0) + (self.spinning or 0.0)
 
 
 def tiles(pool: Pool) -> list[tuple[str, str]]:
@@ -89,32 +88,19 @@ def _bars(app: str, by_host: dict[str, list[Attempt]], origin: float) -> Panel:
 
 
 def ranks(run: StoredRun) -> list[Rank]:
-    warmups = {window.id for window in run.windows if window.warmup}
     grouped: defaultdict[tuple[str, int, str], list[Execution]] = defaultdict(list)
-    for unit in run.executions:
-        if unit.rank is not None and unit.task is None and unit.round not in warmups:
+    for unit in Selection(run).executions:
+        if unit.rank is not None and unit.task is None:
             grouped[unit.app or "", unit.rank, unit.host].append(unit)
-    waits = _waiting_stacks([unit for units in grouped.values() for unit in units])
-    return [_rank(rank, units, waits) for (_, rank, _), units in sorted(grouped.items())]
+    return [_rank(rank, units) for (_, rank, _), units in sorted(grouped.items())]
 
 
-def _waiting_stacks(units: list[Execution]) -> set[str]:
-    """Worked out once for all ranks, which share most of their stacks."""
-    parts = [stacks for unit in units for stacks, _ in stacks_of(unit)]
-    if not parts:
-        return set()
-    folded = set().union(*(part.names for part in parts))
-    frames = set(chain.from_iterable(stack.split(";") for stack in folded))
-    waits = waiting_frames(frames, parts, in_mpi=True)
-    return {stack for stack in folded if not waits.isdisjoint(stack.split(";")[1:])}
-
-
-def _rank(rank: int, units: list[Execution], waits: set[str]) -> Rank:
+def _rank(rank: int, units: list[Execution]) -> Rank:
     worst = next((unit for unit in units if unit.status != "ok"), units[0])
     # A round that was cut short would make the rank look quick.
     units = [unit for unit in units if unit.status == "ok"] or units
     seconds = [unit.seconds for unit in units if unit.seconds is not None]
-    splits = [split for unit in units if any(split := _split(unit, waits))]
+    times = [time for unit in units if (time := cpu_time([unit])).seconds]
     return Rank(
         app=worst.app,
         rank=rank,
@@ -122,17 +108,6 @@ def _rank(rank: int, units: list[Execution], waits: set[str]) -> Rank:
         status=worst.status,
         exit=worst.exit,
         seconds=fmean(seconds) if seconds else None,
-        working=fmean(working for working, _ in splits) if splits else None,
-        waiting=fmean(waiting for _, waiting in splits) if splits else None,
+        working=fmean(time.working_seconds for time in times) if times else None,
+        spinning=fmean(time.spinning_seconds for time in times) if times else None,
     )
-
-
-def _split(unit: Execution, waits: set[str]) -> tuple[float, float]:
-    """CPU seconds spent working, and waiting."""
-    working = waiting = 0.0
-    for stacks, _ in stacks_of(unit):
-        scale, sums = stacks.seconds_per_weight or 0.0, weights(stacks)
-        waited = sum(compress(sums, map(waits.__contains__, stacks.names)))
-        working += (sum(sums) - waited) * scale
-        waiting += waited * scale
-    return working, waiting

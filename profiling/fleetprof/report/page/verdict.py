@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from fleetprof.analysis.comparison import Comparison
-from fleetprof.analysis.finding import Finding
+from fleetprof.analysis.compare import Comparison
+from fleetprof.analysis.findings import Finding
 from fleetprof.model.run import StoredRun
+from fleetprof.model.selection import measured_rounds, profiles_in
 from fleetprof.report.page.charts import Panel
 from fleetprof.report.page.numbers import amount
 from fleetprof.text import by_outcome, printable
@@ -30,14 +31,14 @@ class Link:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Views:
     """What the page has that a finding can point at."""
 
     sources: list[dict[str, Any]]  # of the profile
     metrics: set[str]
 
     @classmethod
-    def of(cls, profile: dict[str, Any] | None, timeline: list[Panel]) -> "Evidence":
+    def of(cls, profile: dict[str, Any] | None, timeline: list[Panel]) -> "Views":
         return cls(profile["sources"] if profile else [], {panel["metric"] for panel in timeline})
 
     @cached_property
@@ -46,7 +47,7 @@ class Evidence:
 
     def links(self, finding: Finding) -> list[Link]:
         links = []
-        about_speed = finding.kind in ("slow-host", "slow-rank")
+        about_speed = finding.kind == "slow-host"
         if (finding.function or about_speed) and (kind := self._kind(finding)) is not None:
             peers = about_speed and finding.host is not None
             text = "Flame graph against its peers" if peers else "Flame graph"
@@ -58,7 +59,7 @@ class Evidence:
             links.append(Link(f"{finding.metric} over time", "timeline", metric=finding.metric))
         elif finding.metric:
             links.append(Link("Counters", "counters"))
-        if "fail" in finding.kind or "timeout" in finding.kind:
+        if finding.kind in ("app-failed", "app-timeout"):
             links.append(Link("Commands and logs", "logs"))
         if about_speed or not links:
             links.append(Link("Hosts", "hosts"))
@@ -107,21 +108,20 @@ def headline(run: StoredRun, findings: Sequence[Finding], comparisons: Sequence[
     if findings and findings[0].severity == "warning":
         return findings[0].text
     readings = (capture.reading for unit in run.executions for capture in unit.captures)
-    if not any(each.series or each.stacks or each.scalars for each in readings):
+    if not any(each.has_data for each in readings):
         return "The run ended well. No collector recorded anything."
     return "Nothing stands out."
 
 
 def troubles(run: StoredRun, findings: Sequence[Finding]) -> list[str]:
     """What went wrong with the run and no finding speaks of."""
-    said = "\n".join(line for each in findings for line in (each.text, *each.evidence))
+    named = {host for finding in findings if finding.kind == "data" for host in finding.hosts}
     gone = by_outcome(
         (host.name, ": ".join(filter(None, [host.status, host.error])))
         for host in run.hosts.values()
-        if host.status in ("lost", "unreachable")
-        and not any(host.name in each.hosts and host.status in each.text for each in findings)
+        if host.is_lost and host.name not in named
     )
-    return gone + [warning for warning in run.warnings if warning not in said]
+    return gone + run.warnings
 
 
 def tiles(run: StoredRun) -> list[tuple[str, str]]:
@@ -133,15 +133,9 @@ def tiles(run: StoredRun) -> list[tuple[str, str]]:
     ends = [unit.end for unit in units if unit.end is not None]
     if starts and ends:
         shown.append(("Duration", amount(max(ends) - min(starts), "s")))
-    if rounds := sum(window.is_round and not window.warmup for window in run.windows):
+    if rounds := len(measured_rounds(run)):
         shown.append(("Rounds", str(rounds)))
-    samples = sum(
-        sum(capture.reading.stacks.samples)
-        for unit in run.executions
-        for capture in unit.captures
-        if capture.reading.stacks is not None
-    )
-    if samples:
+    if samples := sum(one.profile.sample_count or 0 for one in profiles_in(run.executions)):
         shown.append(("Stack samples", f"{samples:,}"))
     if run.start_skew_ms is not None:
         shown.append(("Start skew", amount(run.start_skew_ms, "ms")))

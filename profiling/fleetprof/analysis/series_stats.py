@@ -1,11 +1,11 @@
-"""A unit's metrics by name, whichever collector recorded them."""
+"""An execution's metrics by name, whichever collector recorded them."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fleetprof.formats.stack_book import Amounts
+from fleetprof.model.arrays import FloatArray
 from fleetprof.model.readings import Reading
 from fleetprof.model.run import Execution
 from fleetprof.model.series import Series
@@ -13,11 +13,11 @@ from fleetprof.store.totals import measured
 
 
 @dataclass(frozen=True, slots=True)
-class Level:
+class SeriesStats:
     """A series over the time that it was measured."""
 
-    lengths: Amounts  # of the intervals, in seconds
-    values: Amounts
+    lengths: FloatArray  # of the intervals, in seconds
+    values: FloatArray
 
     @property
     def seconds(self) -> float:
@@ -43,7 +43,7 @@ def sound_readings(units: Iterable[Execution]) -> Iterator[Reading]:
     return (c.reading for unit in units for c in unit.captures if c.reading.status == "ok")
 
 
-def level_of(units: Iterable[Execution], metric: str) -> Level | None:
+def stats_of(units: Iterable[Execution], metric: str) -> SeriesStats | None:
     pieces = [
         measured(series if series.start is not None or len(series.times) > 1 else _a_second(series))
         for reading in sound_readings(units)
@@ -53,7 +53,7 @@ def level_of(units: Iterable[Execution], metric: str) -> Level | None:
     if not pieces:
         return None
     lengths, values = map(np.concatenate, zip(*pieces, strict=True))
-    return Level(lengths[lengths > 0], values[lengths > 0]) if (lengths > 0).any() else None
+    return SeriesStats(lengths[lengths > 0], values[lengths > 0]) if (lengths > 0).any() else None
 
 
 def _a_second(lone: Series) -> Series:

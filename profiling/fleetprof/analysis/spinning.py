@@ -1,0 +1,59 @@
+"""Which stacks spin: they burn CPU while they wait for someone else."""
+
+import functools
+import re
+
+from fleetprof.model.arrays import IntArray
+from fleetprof.model.stacks import Frame, StackTable
+
+# Frames that are known to spin. Guesses from a user's own names are in `sounds_like_waiting`.
+_SPINS = re.compile(
+    r"""
+      P?MPIX?_[A-Z][a-z_0-9]* | p?mpi_[a-z_]+_(?:f08_?)? | (?:ompi|opal|orte|mca)_\w+
+    | MPI(?:R|C|D|DI|DU)_\w+ | uc[pt]_\w*progress\w* | psm2?_\w*(?:poll|wait)\w*
+    | gomp_\w*(?:wait|spin)\w* | GOMP_barrier | __kmp_\w*(?:wait|barrier|yield)\w*
+    | \w*sched_yield | _*pthread_(?:spin_lock|barrier_wait) | SpinPause | runtime\.(?:proc|os)yield
+    | cuda(?:Device|Stream|Event)Synchronize | cu(?:Ctx|Stream|Event)Synchronize
+    | do_idle | cpu_idle | cpu_startup_entry | cpuidle_\w+ | default_idle | intel_idle
+    | (?:pv_)?native_safe_halt
+    """,
+    re.VERBOSE,
+)
+# MPI libraries are built without frame pointers, so their stacks seldom reach an MPI_ call.
+_MPI_LIBRARY = re.compile(
+    r"(?:libmpi\w*|libopen-(?:pal|rte)|libuc[pts]\w*|libfabric|libpsm\w*|libpmix|(?:lib)?mca_\w+)"
+    r"[.-]"
+)
+# In a rank, these too are the library's progress loop.
+_POLLS = re.compile(r"(?:\w*_)?(?:e?poll|ppoll|epoll_p?wait|epoll_dispatch)|event_base_loop")
+_SUFFIX = re.compile(r"(?:@.*|(?:\.(?:part|isra|constprop|cold|localalias)[.\d]*)+)$")
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_WAITING_WORDS = frozenset({"wait", "waiting", "busywait", "spin", "spinwait", "barrier", "idle"})
+
+
+def spins(frame: Frame, in_mpi: bool) -> bool:
+    name, module = _bare(frame.function), frame.module or ""
+    if _SPINS.fullmatch(name) or any(map(_MPI_LIBRARY.match, (module, frame.function.lstrip("[")))):
+        return True
+    return in_mpi and bool(module.startswith("libevent") or _POLLS.fullmatch(name))
+
+
+def spinning_calls(table: StackTable, in_mpi: bool) -> IntArray:
+    """For each stack, its outermost frame that spins; -1 if it has none."""
+    return _spinning_calls(table, len(table), in_mpi)
+
+
+@functools.lru_cache(maxsize=4)
+def _spinning_calls(table: StackTable, size: int, in_mpi: bool) -> IntArray:
+    """`size` is in the cache's key, since a table can grow."""
+    return table.outermost([spins(frame, in_mpi) for frame in table.frames])
+
+
+def sounds_like_waiting(function: str) -> bool:
+    """Whether a name such as `wait_for_peers` suggests a user's own busy-wait."""
+    return any(word.lower() in _WAITING_WORDS for word in _WORDS.findall(function))
+
+
+def _bare(function: str) -> str:
+    """Without a symbol version, or the compiler's `.part.0`."""
+    return _SUFFIX.sub("", function)
