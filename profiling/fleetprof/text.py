@@ -1,11 +1,18 @@
 """Text from hosts and users, made fit to show."""
 
+import io
+import json
 import re
 from collections.abc import Iterable
 
 # A spreadsheet runs text that begins like this as a formula.
 FORMULA = r"^(\s*[-+=@]|[\t\r])"
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def as_text(file: io.BufferedReader, errors: str) -> io.TextIOWrapper:
+    """UTF-8, -16 or -32, with or without a byte order mark, and with LF for every line ending."""
+    return io.TextIOWrapper(file, json.detect_encoding(file.peek()[:4]), errors)
 
 
 def printable(text: str) -> str:

@@ -28,7 +28,7 @@ class Host:
         return next((path for name in names for path in self.programs if fnmatch(path, name)), None)
 
     def run(self, program, *_, seconds=0):
-        return self.programs[program]
+        return self.programs.get(program, (127, ""))
 
     def version(self, tool, text):
         self.facts[tool] = text
@@ -61,6 +61,12 @@ def test_another_kernels_perf_stands_in_for_a_wrapper():
 def test_sampling_keeps_to_the_kernels_limit():
     host = Host({"perf": (0, "6.1")}, {"sysctl.kernel.perf_event_max_sample_rate": "250"})
     assert check("perf-record", host)["frequency"] == 250
+
+
+@pytest.mark.parametrize(("limit", "pages"), [("64", 16), ("144", None), ("unlimited", None)])
+def test_little_lockable_memory_is_found_by_the_check(limit, pages):
+    settings = check("perf-record", Host({"perf": (0, ""), "/bin/sh": (0, limit)}, {"cpus": 4}))
+    assert (settings["pages"], bool(settings["notes"])) == (pages, bool(pages))
 
 
 def test_only_hardware_events_take_a_counter():

@@ -1,69 +1,86 @@
 """Collectors: one module each. Packages add theirs by the entry point `fleetprof.collectors`."""
 
 import functools
-import importlib
-import pkgutil
 from collections.abc import Iterator, Mapping
 
-from fleetprof.collectors.base import Collector, Probe, Recorded, Unavailable, Use
+from fleetprof import debug
+from fleetprof.collectors.base import (
+    Collector,
+    Periodic,
+    Probe,
+    Recorded,
+    Records,
+    Unavailable,
+    Use,
+)
+from fleetprof.collectors.pcp import Pcp
+from fleetprof.collectors.perf_record import PerfRecord
+from fleetprof.collectors.perf_stat import PerfStat, Tsc
+from fleetprof.collectors.py_spy import PySpy
+from fleetprof.collectors.rapl import Rapl
+from fleetprof.collectors.resctrl import Resctrl
+from fleetprof.collectors.system import System
+from fleetprof.collectors.vtune import Vtune
 from fleetprof.errors import UsageError
+from fleetprof.model.notes import Note
+from fleetprof.model.profiles import Profile
 from fleetprof.model.readings import Reading
-from fleetprof.model.series import Scalar, Series
+from fleetprof.model.series import Metric, Row, Scalar, Series
+from fleetprof.model.stacks import Frame
 from fleetprof.spec.model import CollectorOptions
 
-__all__ = [
-    "Collector",
-    "CollectorOptions",
-    "Probe",
-    "Reading",
-    "Recorded",
-    "Scalar",
-    "Series",
-    "Unavailable",
-    "Use",
-]
+__all__ = ["Collector", "CollectorOptions", "Periodic", "Probe", "Records", "Unavailable", "Use"]
+__all__ += ["Frame", "Metric", "Note", "Profile", "Reading", "Recorded", "Row", "Scalar", "Series"]
+
+# Where several would do, as to set the intervals of live records, the first is taken.
+_KINDS = (System, PerfStat, PerfRecord, Tsc, Resctrl, Rapl, Pcp, PySpy, Vtune)
+BUILT_IN: Mapping[str, Collector] = {kind.name: kind() for kind in _KINDS}
 
 
 @functools.cache
-def _built_in() -> dict[str, Collector]:
-    modules = (
-        importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)
-    )
-    return {one.name: one for module in modules for one in getattr(module, "COLLECTORS", ())}
-
-
-@functools.cache
-def _installed() -> dict[str, Collector]:
+def installed() -> dict[str, Collector]:
     from importlib.metadata import entry_points
 
-    found = {}
+    found = dict(BUILT_IN)
     for point in entry_points(group="fleetprof.collectors"):
         try:
-            found[point.name] = collector = point.load()()
+            collector = point.load()()
         except Exception as error:
             raise UsageError(
                 f"the collector {point.name} ({point.value}) cannot be loaded: {error}. "
                 "Mend or uninstall its package."
             ) from None
-        collector.name = point.name
-    return found | _built_in()
+        collector.name, collector.package = point.name, point.dist and point.dist.name
+        found.setdefault(point.name, collector)
+    return found
 
 
 def named(name: str) -> Collector | None:
-    return _built_in().get(name) or _installed().get(name)
+    return BUILT_IN.get(name) or installed().get(name)
+
+
+def blame(collector: Collector, error: Exception) -> str:
+    """Log the traceback of an error in a collector's own code, and say whose bug it is."""
+    if not collector.package:
+        return f"in the collector {collector.name}, {debug.our_bug(error)}"
+    debug.log.error("in the collector %s", collector.name, exc_info=error)
+    return (
+        f"the collector {collector.name} has a bug: {repr(error)[:300]}. Mend or report it in "
+        f"its package, {collector.package}; the traceback is in {debug.saved_log()}."
+    )
 
 
 class _Options(Mapping[str, type[CollectorOptions]]):
     """Lazy, since looking for entry points is slow and most files name no collector."""
 
     def __getitem__(self, name: str) -> type[CollectorOptions]:
-        return _installed()[name].options
+        return installed()[name].options
 
     def __iter__(self) -> Iterator[str]:
-        return iter(_installed())
+        return iter(installed())
 
     def __len__(self) -> int:
-        return len(_installed())
+        return len(installed())
 
 
 def options() -> Mapping[str, type[CollectorOptions]]:

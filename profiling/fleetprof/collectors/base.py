@@ -1,16 +1,28 @@
-"""What a collector is: its options, its check, its scripts and stop rule, and its reader."""
+"""What a collector is: its options, its abilities and metrics, its check, and its decoder."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
+from fleetprof import text
+from fleetprof.formats.columns import gathered
+from fleetprof.formats.lines import Lines
 from fleetprof.model.readings import Reading
+from fleetprof.model.series import Metric, Row
 from fleetprof.model.stacks import StackTable
 from fleetprof.protocol.workloads import CollectorSpec, Fallback, ToolSpec
+from fleetprof.spec.fields import Command, Period
 from fleetprof.spec.model import App, CollectorOptions
 
 Settings = dict[str, Any]
+Render = Callable[..., str]  # the collector's script, with some of its variables changed
+# It is called once with a whole file, or again and again with the lines that have come live.
+Decoder = Callable[[Lines], Iterable[Row]]
+
+
+class Periodic(CollectorOptions):
+    interval: Period = 1
 
 
 class Unavailable(Exception):
@@ -25,7 +37,8 @@ class Probe(Protocol):
     pmu_events: Sequence[str]
     allowed_cpus: Sequence[int]
     is_root: bool
-    # False where all collectors are armed before any app starts, which is then their proof.
+    # Whether to make trial recordings. Not needed where a failure to start would stop the run
+    # before any app starts.
     thorough: bool
 
     def which(self, *names: str) -> str | None:
@@ -34,8 +47,8 @@ class Probe(Protocol):
     def run(self, *argv: str, seconds: float = 20) -> tuple[int | None, str]:
         """The exit code (None if time ran out) and the output of a program, given by its path."""
 
-    def feature(self, name: str) -> Mapping[str, Any]:
-        """What the agent finds of `rapl` or `resctrl`. Raises Unavailable."""
+    def feature(self, name: str) -> None:
+        """Raises Unavailable unless the agent's sampler of this name can work here."""
 
     def version(self, tool: str, text: str) -> None:
         """Note a tool's version among the host's facts."""
@@ -65,24 +78,53 @@ class Recorded:
         return reading.move_series(lambda time: time - self.wall)
 
 
+@dataclass(frozen=True)
+class Records:
+    """How a collector's live rows enter the records that sinks get."""
+
+    is_shared: bool = False  # when it measures the whole host, they enter each app's records
+    is_steady: bool = False  # it counts at a constant rate, so a part of an interval tells all
+    is_stand_in: bool = False  # only for an app that has no other source
+    only: tuple[Metric, ...] = ()  # these fields and no others, null where they are missing
+
+
 class Collector:
     name: str
+    package: str | None = None  # that of a plug-in
     options: ClassVar[type[CollectorOptions]] = CollectorOptions
-    # It measures the host wherever it is named.
-    host_wide: ClassVar[bool] = False
-    # The script that records, as a Jinja2 template; by default `collectors/<name>.sh.j2`.
-    template: ClassVar[str | None] = None
-    stop: ClassVar[Literal["INT", "TERM"]] = "INT"
+    metrics: tuple[Metric, ...] = ()  # but for those that only its tool's output names
+    template: str | None = None  # its script, in Jinja2; by default `collectors/<name>.sh.j2`
+    stop: Literal["INT", "TERM"] = "INT"
+    live_file: str | None = None  # the file for `decoder`, which is streamed as it grows
+    live_records: Records | None = None
+    version_of = ""  # the tool whose version `check` shows
+    host_wide = False  # it measures the host wherever it is named
+    is_default = False  # it runs where no `collect` is given
+    follows_apps = False  # when it measures the host, it also measures each app there
+    gives_watts = False  # it can be the source of `power_cap`
+    monopolises_counters = False  # it cannot share the CPU's counters even with a default one
 
     def check(self, use: Use, host: Probe) -> Settings:
         """What the templates and `read` need, as JSON; `notes` are shown. Raises Unavailable."""
         return dict(use.options.model_dump(mode="json"))
 
-    def describe(self, settings: Settings, render: Callable[..., str]) -> CollectorSpec:
-        """How the agent is to run it."""
-        return self.tool()
+    def survey(self, host: Probe) -> str | None:
+        """What `fleetprof check` shows though the run does not use it. Raises Unavailable."""
+        return None
 
-    def tool(self) -> ToolSpec:
+    def for_watts(self, options: Any) -> dict[str, Any]:
+        """The options to change so that it reports `power`."""
+        return {}
+
+    def users_command(self) -> Command | None:
+        """The user's own command, which its template gets, rendered, as `command`."""
+        return None
+
+    def describe(self, settings: Settings, render: Render) -> CollectorSpec:
+        """How the agent is to run it."""
+        return self.tool(settings)
+
+    def tool(self, settings: Settings) -> ToolSpec:
         """A script that records until it gets the signal `stop`."""
         return {
             "kind": "tool",
@@ -95,9 +137,9 @@ class Collector:
             "stop": self.stop,
             "stopped": None,
             "late": None,
-            "stdout": None,
-            "tail": None,
-            "interval": 1.0,
+            "stdout": self.live_file,
+            "tail": self.live_file,
+            "interval": float(settings.get("interval", 1)) if self.live_file else 1.0,
             "steps": [],
             "discard": [],
             "fallbacks": [],
@@ -112,10 +154,17 @@ class Collector:
 
     def diagnose(self, words: str, facts: Mapping[str, Any]) -> str:
         """Why it did not start, from what it printed."""
-        return last_words(words) or "it did not start, and gave no reason."
+        return self.last_words(words) or "it did not start, and gave no reason."
+
+    def last_words(self, words: str) -> str:
+        return text.last_words(words)
+
+    def decoder(self, recorded: Recorded) -> Decoder:
+        raise NotImplementedError(f"{self.name} needs `read`, or `live_file` and `decoder`")
 
     def read(self, recorded: Recorded) -> Reading:
-        raise NotImplementedError
+        lines = Lines(recorded.folder / (self.live_file or ""))
+        return lines.judge(gathered(self.decoder(recorded)(lines), lines.path.name))
 
     def sheets(self, reading: Reading) -> dict[str, list[Sequence[object]]]:
         """CSV files to derive from a reading, once that is on the controller's clock."""
@@ -124,9 +173,3 @@ class Collector:
 
 def retry(when: str, tries: int = 1) -> Fallback:
     return {"when": when, "tries": tries, "env": {}, "script": None, "armed": None, "notes": []}
-
-
-def last_words(text: str) -> str:
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    lines = [line for line in lines if line not in ("Events enabled", "Events disabled")]  # perf's
-    return " ".join(lines[-2:])[-300:]

@@ -1,21 +1,25 @@
 """`pcp`: any metrics of Performance Co-Pilot, through pmrep, with or without pmcd."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from fleetprof.collectors.base import Collector, Probe, Recorded, Settings, Unavailable, Use
+from fleetprof.collectors import base
+from fleetprof.collectors.base import Decoder, Probe, Recorded, Render, Settings, Unavailable, Use
 from fleetprof.errors import UsageError
 from fleetprof.formats.lines import Lines
-from fleetprof.formats.pcp import read_pcp, read_units
+from fleetprof.formats.pcp import Parser, read_pcp_hosts, read_units
+from fleetprof.formats.pcp_rapl import PERFEVENT_POWER, power_of
+from fleetprof.formats.stamps import Clock
+from fleetprof.model.notes import Note
 from fleetprof.model.readings import Reading
+from fleetprof.model.series import ENERGY, POWER, Measured, Row
 from fleetprof.protocol.workloads import CollectorSpec
 from fleetprof.spec import fields
 from fleetprof.spec.files import read_text
-from fleetprof.spec.model import CollectorOptions
 
 _DEFAULT = (
     "kernel.all.load",
@@ -58,17 +62,21 @@ def _config(path: Path) -> Path:
     return path
 
 
-class Options(CollectorOptions):
+class Options(base.Periodic):
     metrics: Annotated[fields.Names, AfterValidator(lambda names: list(map(_metric, names)))] = []
     config: Annotated[fields.LocalFile, AfterValidator(_config)] | None = None
-    interval: fields.Period = 1
 
 
-class Pcp(Collector):
+class Pcp(base.Collector):
     name = "pcp"
     options = Options
-    host_wide = True
+    metrics = (ENERGY, POWER)
     stop = "TERM"
+    live_file = "pcp.csv"
+    host_wide = gives_watts = True
+
+    def for_watts(self, options: Any) -> dict[str, Any]:
+        return {"metrics": [*options.metrics, *PERFEVENT_POWER]}
 
     def check(self, use: Use, host: Probe) -> Settings:
         options = use.options
@@ -85,50 +93,54 @@ class Pcp(Collector):
             wanted[match["name"]] = so_far + instances if instances and so_far is not None else None
             if match["divisor"]:
                 divisors[match["name"]] = float(match["divisor"])
-        return {
-            "pmrep": pmrep,
-            "interval": options.interval,
-            "metrics": wanted,
-            "divisors": divisors,
-        }
+        return dict(options.model_dump(mode="json"), pmrep=pmrep, metrics=wanted, divisors=divisors)
 
-    def describe(self, settings: Settings, render: Callable[..., str]) -> CollectorSpec:
-        return {
-            **self.tool(),
-            "stdout": "pcp.csv",
-            "tail": "pcp.csv",
-            "armed": {"by": "file", "text": "pcp.csv"},
-            "interval": settings["interval"],
-        }
+    def describe(self, settings: Settings, render: Render) -> CollectorSpec:
+        return {**self.tool(settings), "armed": {"by": "file", "text": "pcp.csv"}}
+
+    def decoder(self, recorded: Recorded) -> Decoder:
+        parser, most_zones = Parser({}, Clock(), None), 0
+
+        def decode(lines: Lines) -> Iterator[Row]:
+            nonlocal most_zones
+            for time, values, _ in parser.rows(lines):
+                found: Measured = {}
+                rates = {}
+                for metric, value in values.items():
+                    key = (metric.name, metric.labelled().get("instance", ""))
+                    rates[key] = [value]
+                    if divisor := _divisor(recorded.settings, *key):
+                        found[metric] = value and value / divisor
+                watts = {power: one[0] for power, one in power_of(rates, [0], {}).items()}
+                # With a zone missing, the host's total would pass for a smaller one.
+                most_zones = max(most_zones, len(watts))
+                found |= watts if len(watts) == most_zones else {POWER: None}
+                yield Row(time and time - recorded.wall, found)
+
+        return decode
 
     def read(self, recorded: Recorded) -> Reading:
-        folder, settings = recorded.folder, recorded.settings
-        reading = read_pcp(
-            folder / "pcp.csv", units=read_units(folder / "pcp.units"), packages=packages(folder)
-        )
-        kept = []
-        for series in reading.series:
-            name, instance = series.metric, series.labels.get("instance", "")
-            # pmrep takes a list of instances too, but not one that holds a space or a comma.
-            instances = settings["metrics"].get(name)
-            if instances and not {instance, instance.partition(" ")[0]} & set(instances):
-                continue
-            if divisor := settings["divisors"].get(name):
-                series.values = [
-                    None if value is None else value / divisor for value in series.values
-                ]
-                series.unit = f"{divisor:g} {series.unit}".strip()
-            kept.append(series)
-        reading.series = kept
+        folder = recorded.folder
+        cpus = (re.search(r"cpu(\d+)/\S*:(\d+)$", line) for line in Lines(folder / "pcp.sockets"))
+        sockets = {int(match[1]): int(match[2]) for match in cpus if match}
+        units = read_units(folder / "pcp.units")
+        reading, *_ = read_pcp_hosts(folder / "pcp.csv", None, units, sockets).values()
+        every, reading.series = reading.series, []
+        for one in every:
+            if divisor := _divisor(recorded.settings, one.metric, one.labels.get("instance", "")):
+                one.values = [value and value / divisor for value in one.values]
+                one.unit = one.unit if divisor == 1 else f"{divisor:g} {one.unit}".strip()
+                reading.series.append(one)
         reading.notes += [
-            line for line in Lines(folder / "pcp.log") if line.startswith("PCP has no")
+            Note(f"PCP has no metric {name} here", "see pminfo.", "missing metric " + name)
+            for name in recorded.settings["metrics"]
+            if units and not any(f"{known}.".startswith(f"{name}.") for known in units)
         ]
         return recorded.from_wall(reading)
 
 
-def packages(folder: Path) -> dict[int, int] | None:
-    found = (re.search(r"cpu(\d+)/\S*:(\d+)$", line) for line in Lines(folder / "pcp.sockets"))
-    return {int(match[1]): int(match[2]) for match in found if match} or None
-
-
-COLLECTORS = [Pcp()]
+def _divisor(settings: Settings, metric: str, instance: str) -> float | None:
+    """None for an instance that is not wanted: pmrep cannot be given one with a space or comma."""
+    wanted = settings["metrics"].get(metric)
+    is_wanted = not wanted or instance in wanted or instance.partition(" ")[0] in wanted
+    return settings["divisors"].get(metric, 1) if is_wanted else None

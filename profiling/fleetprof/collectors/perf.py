@@ -1,11 +1,12 @@
 """What perf's collectors share: finding it, and saying why it does not work."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from fleetprof.collectors.base import Collector, Probe, Unavailable, last_words, retry
+from fleetprof.collectors.base import Collector, Probe, Render, Unavailable, retry
 from fleetprof.protocol.workloads import Fallback
+from fleetprof.text import last_words
 
 _OTHER_KERNELS = ("/usr/lib/linux-tools/*/perf", "/usr/lib/linux-tools-*/perf", "/usr/bin/perf_*")
 # Software events, the TSC and tracepoints; not `cycles:u`.
@@ -56,6 +57,11 @@ def find_perf(host: Probe) -> tuple[str, list[str]]:
 
 
 class PerfCollector(Collector):
+    version_of = "perf"
+
+    def last_words(self, words: str) -> str:
+        return last_words(re.sub(r"(?m)^Events (en|dis)abled$", "", words))
+
     def diagnose(self, words: str, facts: Mapping[str, Any]) -> str:
         if re.search(r"mapping pages|failed to mmap", words):
             return (
@@ -68,9 +74,8 @@ class PerfCollector(Collector):
             return _not_allowed(said[1] if said else facts.get(_PARANOID, ""))
         if unknown := re.search(r"event syntax error: '(.*)'", words):
             return f"perf does not know the event {unknown[1]}. See `perf list`."
-        return "perf failed: " + (
-            last_words(words.partition("\n Usage:")[0]) or "it gave no reason."
-        )
+        last = self.last_words(words.partition("\n Usage:")[0])
+        return f"perf failed: {last or 'it gave no reason.'}"
 
 
 def _not_allowed(paranoid: str) -> str:
@@ -87,7 +92,7 @@ def _not_allowed(paranoid: str) -> str:
     )
 
 
-def without_control(render: Callable[..., str]) -> Fallback:
+def without_control(render: Render) -> Fallback:
     """The fallback for a perf older than 5.9."""
     return {
         **retry(TOO_OLD),

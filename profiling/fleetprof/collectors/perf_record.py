@@ -1,17 +1,10 @@
 """`perf-record`: sampled call stacks, named and folded on the host."""
 
 import re
-from collections.abc import Callable
 from typing import Literal
 
-from fleetprof.collectors.base import Probe, Recorded, Settings, Unavailable, Use, retry
-from fleetprof.collectors.perf import (
-    TOO_OLD,
-    PerfCollector,
-    find_perf,
-    needs_counter,
-    without_control,
-)
+from fleetprof.collectors import perf
+from fleetprof.collectors.base import Probe, Recorded, Render, Settings, Unavailable, Use, retry
 from fleetprof.formats.stacks import read_stacks
 from fleetprof.model.readings import Reading
 from fleetprof.protocol.workloads import CollectorSpec, Fallback
@@ -33,6 +26,7 @@ _ATTACHED = {
         "and once you have run `jcmd PID Compiler.perfmap`."
     ),
 }
+_LOCKS_LITTLE = "perf may lock little memory here, so its buffers are small and may lose samples."
 # Through a pipe, so that the trial leaves no file behind.
 _TRIAL = (
     'p=$1; shift; "$p" record -q -m 4 -F 1000 -o - "$@" -- /bin/sh -c '
@@ -49,18 +43,19 @@ class Options(CollectorOptions):
     args: fields.Arguments = []
 
 
-class PerfRecord(PerfCollector):
+class PerfRecord(perf.PerfCollector):
     name = "perf-record"
     options = Options
+    is_default = True
 
     def check(self, use: Use, host: Probe) -> Settings:
-        perf, notes = find_perf(host)
+        path, notes = perf.find_perf(host)
         options, target = use.options, [] if use.app else ["-a"]
-        if host.thorough and host.facts:
+        if host.thorough:
             arguments = [*target, *(["-e", options.event] if options.event else [])]
-            words = host.run("/bin/sh", "-c", _TRIAL, "sh", perf, "--no-bpf-event", *arguments)[1]
-            if re.search(TOO_OLD, words):
-                words = host.run("/bin/sh", "-c", _TRIAL, "sh", perf, *arguments)[1]
+            words = host.run("/bin/sh", "-c", _TRIAL, "sh", path, "--no-bpf-event", *arguments)[1]
+            if re.search(perf.TOO_OLD, words):
+                words = host.run("/bin/sh", "-c", _TRIAL, "sh", path, *arguments)[1]
             # A chosen event may simply not have happened.
             is_quiet = options.event and not words.strip()
             if not is_quiet and not re.search(r"(?m)^ *(?!Error|WARNING|Warning)\S+: *$", words):
@@ -74,29 +69,27 @@ class PerfRecord(PerfCollector):
         if most.isdigit() and int(most) < frequency:
             frequency = int(most)
             notes.append(f"kernel.perf_event_max_sample_rate limits sampling to {most} Hz.")
+        pages = None if host.is_root or _may_lock_enough(host) else _fair_pages(use)
         is_launched = bool(use.app and use.app.run)
         if options.runtime and not is_launched:
             notes.append(_ATTACHED[options.runtime])
         return dict(
             options.model_dump(),
-            perf=perf,
+            perf=path,
+            control=True,
             target=target,
             frequency=frequency,
             runtime=options.runtime if is_launched else None,
             has_pmu=any(not event.startswith("msr/") for event in host.pmu_events),
-            notes=notes,
-            # In KiB: with this much of its own, a second perf has 8 pages for each CPU.
-            ample_lock=None if host.is_root else 36 * int(host.facts.get("cpus", 1)),
-            fair_pages=_fair_pages(use),
+            pages=pages,
+            notes=[*notes, _LOCKS_LITTLE] if pages else notes,
         )
 
-    def describe(self, settings: Settings, render: Callable[..., str]) -> CollectorSpec:
-        note = "perf may lock little memory here, so its buffers are small and may lose samples."
-        steps = [("may lock little", settings["fair_pages"])]
-        steps += [("mapping pages|failed to mmap", pages) for pages in (32, 8, 1)]
+    def describe(self, settings: Settings, render: Render) -> CollectorSpec:
+        notes = [] if settings["pages"] else [_LOCKS_LITTLE]
         smaller: list[Fallback] = [
-            {**retry(words), "env": {"FLEETPROF_PAGES": str(pages)}, "notes": [note]}
-            for words, pages in steps
+            {**retry("mapping pages|failed to mmap"), "env": {"FLEETPROF_PAGES": n}, "notes": notes}
+            for n in ("32", "8", "1")
         ]
         # Some kernels refuse a user all call chains unless the kernel's part is left out.
         own_frames: Fallback = {
@@ -105,18 +98,18 @@ class PerfRecord(PerfCollector):
         }
         again = retry("No such process")
         return {
-            **self.tool(),
+            **self.tool(settings),
             "armed": {"by": "control", "text": ""},
             "steps": ["fold"],
             "discard": [] if settings["keep_data"] else ["perf.data"],
-            "fallbacks": [without_control(render), own_frames, *smaller, again],
+            "fallbacks": [perf.without_control(render), own_frames, *smaller, again],
         }
 
     def environment(self, settings: Settings) -> dict[str, str]:
         return _RUNTIMES.get(settings["runtime"], {})
 
     def uses_counters(self, settings: Settings) -> bool:
-        return settings["has_pmu"] and needs_counter(settings["event"] or "cycles")
+        return settings["has_pmu"] and perf.needs_counter(settings["event"] or "cycles")
 
     def read(self, recorded: Recorded) -> Reading:
         reading = read_stacks(
@@ -124,9 +117,19 @@ class PerfRecord(PerfCollector):
         )
         asked = recorded.settings["event"]
         # perf says nothing when it falls back.
-        if asked and needs_counter(asked) and any("clock" in one.event for one in reading.profiles):
+        if (
+            asked
+            and perf.needs_counter(asked)
+            and any("clock" in one.event for one in reading.profiles)
+        ):
             reading.notes.append(f"this host cannot sample {asked}, so CPU time was sampled.")
         return reading
+
+
+def _may_lock_enough(host: Probe) -> bool:
+    """With 36 KiB for each CPU, a second perf still gets buffers of 8 pages."""
+    kib = host.run("/bin/sh", "-c", "ulimit -H -l")[1].strip()
+    return not kib.isdigit() or int(kib) >= 36 * host.facts.get("cpus", 1)
 
 
 def _fair_pages(use: Use) -> int:
@@ -136,6 +139,3 @@ def _fair_pages(use: Use) -> int:
     # Room for other apps too, unless each sample holds a copy of the stack.
     perfs += 0 if use.options.call_graph == "dwarf" else 6
     return 1 << max(1, 129 // perfs - 1).bit_length() - 1
-
-
-COLLECTORS = [PerfRecord()]

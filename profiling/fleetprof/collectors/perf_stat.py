@@ -1,20 +1,22 @@
 """`perf-stat`: counts for each interval. `tsc`: wall cycles, by the same tool."""
 
 import re
-from collections.abc import Callable
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field
 
-from fleetprof.collectors.base import Probe, Recorded, Settings, Unavailable, Use, retry
+from fleetprof.collectors import base
+from fleetprof.collectors.base import Decoder, Probe, Recorded, Records, Settings, Unavailable, Use
 from fleetprof.collectors.perf import PerfCollector, find_perf, needs_counter, without_control
-from fleetprof.formats.counters import SOFTWARE_EVENTS, default_events, zen_width
-from fleetprof.formats.perf_stat import read_perf_stat
+from fleetprof.formats.counters import DERIVED, SOFTWARE_EVENTS, default_events, zen_width
+from fleetprof.formats.perf_stat import Parser, read_perf_stat
 from fleetprof.model.readings import Reading
+from fleetprof.model.series import Metric
 from fleetprof.protocol.workloads import CollectorSpec
 from fleetprof.spec import fields
 from fleetprof.spec.model import CollectorOptions
 
+_WALL_CYCLES = Metric("wall_cycle", "cycles", "delta")
 _TOP_LEVEL_EVENT = re.compile(r"(?:\{[^}]*\}|/[^/]*/|[^,])+")
 
 
@@ -24,49 +26,36 @@ def _events(value: Any) -> Any:
     return value
 
 
-Interval = Annotated[fields.Period, Field(ge=0.01)]
-
-
-class Options(CollectorOptions):
-    events: Annotated[list[fields.Filled], BeforeValidator(_events), fields.ONE_OR_MORE] = []
-    interval: Interval = 1
-    args: fields.Arguments = []
-
-
 class TscOptions(CollectorOptions):
-    interval: Interval = 1
+    interval: Annotated[fields.Period, Field(ge=0.01)] = 1
+
+
+class Options(TscOptions):
+    events: Annotated[list[fields.Filled], BeforeValidator(_events), fields.ONE_OR_MORE] = []
+    args: fields.Arguments = []
 
 
 class PerfStat(PerfCollector):
     name = "perf-stat"
     options: ClassVar[type[CollectorOptions]] = Options
+    metrics = tuple(DERIVED.values())
+    live_file = "perf-stat.csv"
+    live_records = Records()
+    is_default = True
+    _renamed: Metric | None = None  # what its one event is to be called
 
     def check(self, use: Use, host: Probe) -> Settings:
         perf, notes = find_perf(host)
-        vendor, family, model = (
-            host.facts.get(f"cpu_{key}", "") for key in ("vendor", "family", "model_number")
-        )
-        cpu = (
-            vendor,
-            int(family) if family.isdigit() else None,
-            int(model) if model.isdigit() else None,
-        )
-        events = use.options.events or default_events(host.pmu_events, *cpu)
-        target = [] if use.app else ["-a"]
-        if events == list(SOFTWARE_EVENTS) and host.facts and not use.options.events:
+        cpu = (host.facts.get(f"cpu_{key}", "") for key in ("vendor", "family", "model_number"))
+        width, target = zen_width(*cpu), [] if use.app else ["-a"]
+        events = use.options.events or default_events(host.pmu_events, bool(width))
+        if events == list(SOFTWARE_EVENTS) and not use.options.events:
             notes.append("this CPU shows no hardware counters, so there is no IPC or top-down.")
         if host.thorough or events != list(SOFTWARE_EVENTS):
             events = self._usable(host, perf, target, events, notes)
-        return {
-            "perf": perf,
-            "events": events,
-            "interval": use.options.interval,
-            "target": target,
-            "args": use.options.args,
-            "harnessed": use.harnessed and not (use.app and use.app.pool),
-            "zen_width": zen_width(*cpu),
-            "notes": notes,
-        }
+        harnessed = use.harnessed and not (use.app and use.app.pool)
+        found = {"perf": perf, "events": events, "target": target, "control": True, "notes": notes}
+        return dict(use.options.model_dump(), **found, harnessed=harnessed, zen_width=width)
 
     def _usable(
         self, host: Probe, perf: str, target: list[str], events: list[str], notes: list[str]
@@ -95,50 +84,43 @@ class PerfStat(PerfCollector):
             notes.append(f"this host cannot count {', '.join(dropped)}; the rest is measured.")
         return kept
 
-    def describe(self, settings: Settings, render: Callable[..., str]) -> CollectorSpec:
+    def describe(self, settings: Settings, render: base.Render) -> CollectorSpec:
         return {
-            **self.tool(),
+            **self.tool(settings),
             "armed": {"by": "control", "text": ""},
             "mode": "in-parts" if settings.get("harnessed") else "continuous",
-            "tail": f"{self.name}.csv",
-            "interval": settings["interval"],
-            "fallbacks": [without_control(render), retry("No such process")],
+            "stdout": None,
+            "fallbacks": [without_control(render), base.retry("No such process")],
         }
 
     def uses_counters(self, settings: Settings) -> bool:
         return any(map(needs_counter, settings["events"]))
 
+    def _parser(self, recorded: Recorded) -> Parser:
+        return Parser(recorded.settings.get("zen_width"), recorded.origin, self._renamed)
+
+    def decoder(self, recorded: Recorded) -> Decoder:
+        return self._parser(recorded).rows
+
     def read(self, recorded: Recorded) -> Reading:
-        path = recorded.folder / f"{self.name}.csv"
-        reading = read_perf_stat(path, recorded.settings.get("zen_width"))
-        return reading.move_series(lambda time: time + recorded.origin)
+        return read_perf_stat(recorded.folder / f"{self.name}.csv", self._parser(recorded))
 
 
 class Tsc(PerfStat):
     name = "tsc"
     options = TscOptions
+    metrics = (_WALL_CYCLES,)
+    live_file = "tsc.csv"
+    live_records = Records(is_shared=True, is_steady=True, only=metrics)
+    is_default = False
+    _renamed = _WALL_CYCLES
 
     def check(self, use: Use, host: Probe) -> Settings:
         perf, notes = find_perf(host)
-        if host.facts and "msr/tsc" not in host.pmu_events:
+        if "msr/tsc" not in host.pmu_events:
             raise Unavailable("this CPU has no msr/tsc/ event, which only x86 offers.")
         # Counted on an app, the TSC would tick only while that runs, and once for each thread.
         target = ["-C", str(host.allowed_cpus[0])]
         events = self._usable(host, perf, target, ["msr/tsc/"], notes)
-        interval = use.options.interval
-        return {
-            "perf": perf,
-            "events": events,
-            "interval": interval,
-            "target": target,
-            "notes": notes,
-        }
-
-    def read(self, recorded: Recorded) -> Reading:
-        reading = super().read(recorded)
-        for series in reading.series:
-            series.metric, series.unit = "wall_cycle", "cycles"
-        return reading
-
-
-COLLECTORS = [PerfStat(), Tsc()]
+        found = {"perf": perf, "events": events, "target": target, "control": True, "notes": notes}
+        return dict(use.options.model_dump(), **found)

@@ -1,9 +1,18 @@
 """`py-spy`: the stacks of Python code."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from fleetprof.collectors.base import Collector, Probe, Recorded, Settings, Unavailable, Use, retry
+from fleetprof.collectors.base import (
+    Collector,
+    Probe,
+    Recorded,
+    Render,
+    Settings,
+    Unavailable,
+    Use,
+    retry,
+)
 from fleetprof.formats.py_spy import read_py_spy
 from fleetprof.model.readings import Reading
 from fleetprof.protocol.workloads import CollectorSpec
@@ -20,7 +29,7 @@ class Options(CollectorOptions):
 
 
 class PySpy(Collector):
-    name = "py-spy"
+    name = version_of = "py-spy"
     options = Options
 
     def check(self, use: Use, host: Probe) -> Settings:
@@ -37,9 +46,9 @@ class PySpy(Collector):
             use.options.model_dump(), path=path, nonblocking=bool(use.app and use.app.attach)
         )
 
-    def describe(self, settings: Settings, render: Callable[..., str]) -> CollectorSpec:
+    def describe(self, settings: Settings, render: Render) -> CollectorSpec:
         return {
-            **self.tool(),
+            **self.tool(settings),
             "mode": "per-window",
             "windows": settings["windows"],
             "late": r"/(lib)?python[\d.]*\w?(\.so[\d.]*)?( \(deleted\))?\n",
@@ -54,6 +63,3 @@ class PySpy(Collector):
 
     def read(self, recorded: Recorded) -> Reading:
         return read_py_spy(recorded.folder, 1 / recorded.settings["rate"], recorded.stacks)
-
-
-COLLECTORS = [PySpy()]

@@ -1,24 +1,16 @@
 """`rapl`: watts and joules from powercap."""
 
-from fleetprof.collectors.base import Probe, Settings, Use
-from fleetprof.collectors.samples import Measured, Sample, Sampler, ratio
-from fleetprof.model.series import ENERGY, POWER
-from fleetprof.spec.fields import Period
-from fleetprof.spec.model import CollectorOptions
-
-
-class Options(CollectorOptions):
-    interval: Period = 1
+from fleetprof.collectors.base import Periodic
+from fleetprof.collectors.samples import Sample, Sampler, ratio
+from fleetprof.model.series import ENERGY, POWER, Measured
 
 
 class Rapl(Sampler):
     name = "rapl"
-    options = Options
-    host_wide = True
-
-    def check(self, use: Use, host: Probe) -> Settings:
-        host.feature("rapl")
-        return {"interval": use.options.interval}
+    options = Periodic
+    metrics = (ENERGY, POWER)
+    live_file = "rapl.jsonl"
+    host_wide = gives_watts = True
 
     def values(self, before: Sample, sample: Sample) -> Measured:
         seconds = sample["t"] - before["t"]
@@ -41,6 +33,3 @@ def _joules(before: Sample, sample: Sample, zone: str) -> float | None:
     if first is None or last is None or (last < first and (not wrap or first > wrap)):
         return None
     return float(last - first + (wrap if last < first else 0)) / 1e6
-
-
-COLLECTORS = [Rapl()]

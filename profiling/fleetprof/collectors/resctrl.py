@@ -2,34 +2,28 @@
 
 from collections.abc import Sequence
 
-from fleetprof.collectors.base import Probe, Settings, Use
-from fleetprof.collectors.samples import Measured, Sample, Sampler, grown
+from fleetprof.collectors.base import Periodic, Records
+from fleetprof.collectors.samples import Sample, Sampler, grown
 from fleetprof.model.readings import Reading
-from fleetprof.model.series import Metric
-from fleetprof.spec.fields import Period
-from fleetprof.spec.model import CollectorOptions
+from fleetprof.model.series import Measured, Metric
 
 _METRICS = (
     Metric("llc_occupancy", "B", "gauge", ("domain",)),
     Metric("mbm_total_bytes", "B", "delta", ("domain",)),
     Metric("mbm_local_bytes", "B", "delta", ("domain",)),
 )
-METRICS = tuple(metric.name for metric in _METRICS)
 
 
-class Options(CollectorOptions):
+class Options(Periodic):
     scope = "app"
-
-    interval: Period = 1
 
 
 class Resctrl(Sampler):
     name = "resctrl"
     options = Options
-
-    def check(self, use: Use, host: Probe) -> Settings:
-        host.feature("resctrl")
-        return {"interval": use.options.interval}
+    metrics = _METRICS
+    live_file = "resctrl.jsonl"
+    live_records = Records(only=_METRICS)
 
     def values(self, before: Sample, sample: Sample) -> Measured:
         found: Measured = {}
@@ -55,11 +49,9 @@ class Resctrl(Sampler):
                 rows = files.setdefault(f"resctrl-{f'L3_{domain}' if domain else 'sum'}.csv", {})
                 for time, value in zip(one.times, one.values, strict=True):
                     rows.setdefault(time, {})[one.metric] = value
+        columns = [metric.name for metric in _METRICS]
         return {
-            name: [("time", *METRICS)]
-            + [(f"{time:.6f}", *map(rows[time].get, METRICS)) for time in sorted(rows)]
+            name: [("time", *columns)]
+            + [(f"{time:.6f}", *map(rows[time].get, columns)) for time in sorted(rows)]
             for name, rows in files.items()
         }
-
-
-COLLECTORS = [Resctrl()]

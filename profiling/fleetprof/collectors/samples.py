@@ -1,29 +1,36 @@
 """The files of the agent's own samplers: a line of JSON, with raw counters, for each sample."""
 
 import json
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterator
 from statistics import median_high
-from typing import Any
+from typing import Annotated, Any
 
-from fleetprof.collectors.base import Collector, Recorded, Settings
+from pydantic import ConfigDict, Field, TypeAdapter
+
+from fleetprof.collectors.base import Collector, Decoder, Probe, Recorded, Render, Settings, Use
 from fleetprof.formats.lines import Lines
-from fleetprof.model.readings import Reading
-from fleetprof.model.series import Metric, Scalar, Series
+from fleetprof.model.series import Measured, Row
 from fleetprof.protocol.workloads import CollectorSpec
 
 Sample = dict[str, Any]
-Measured = dict[Metric, float | None]
-_MOST_SERIES = 2000
 # Beyond these lies damage: no clock has run that long, and no 64-bit counter gives such a value.
 _LATEST, _LARGEST = 1e11, 1e30
 _AHEAD = 5  # how many later samples a time is compared with
 _UNUSABLE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
+_IN_ORDER = Field(union_mode="left_to_right")
+_Whole = Annotated[int, Field(gt=-(2**63), lt=2**63 - 1)]
+_Number = Annotated[_Whole | Annotated[float, Field(gt=-_LARGEST, lt=_LARGEST)] | None, _IN_ORDER]
+_Counters = Annotated[_Number | list[_Number] | dict[Any, _Number | dict[Any, _Number]], _IN_ORDER]
+# A bad counter must fail on its own line, since later ones are measured against it.
+_SAMPLE = TypeAdapter(dict[str, _Counters], config=ConfigDict(strict=True, defer_build=True))
 
 
 class Sampler(Collector):
-    def describe(self, settings: Settings, render: Callable[..., str]) -> CollectorSpec:
+    def check(self, use: Use, host: Probe) -> Settings:
+        host.feature(self.name)
+        return {"interval": use.options.interval}
+
+    def describe(self, settings: Settings, render: Render) -> CollectorSpec:
         return {
             "kind": "sampler",
             "name": self.name,
@@ -36,69 +43,62 @@ class Sampler(Collector):
         """The metrics of the interval between two samples."""
         raise NotImplementedError
 
-    def scalars(self, whole: Sample) -> list[Scalar]:
-        return []
+    def totals(self, whole: Sample) -> Measured:
+        """The metrics of a sample that has no time, and is about the whole recording."""
+        return {}
 
-    def read(self, recorded: Recorded) -> Reading:
-        lines = Lines(recorded.folder / f"{self.name}.jsonl")
-        reading, found = Reading(), dict[Metric, Series]()
-        before: Sample | None = None
-        for number, sample in _in_order(self._timed(lines, reading), lines):
-            time = float(sample["t"])
-            try:
-                # All or nothing, as the next interval covers that of a bad line too.
-                values = self.values(before, sample) if before else {}
-                _check(values.values())
-                for metric, value in values.items():
-                    if metric not in found and before and len(found) < _MOST_SERIES:
-                        found[metric] = metric.series([], [], before["t"])
-                    found[metric].values.append(value)
-                    found[metric].times.append(time)
-                before = sample
-            except _UNUSABLE:
-                lines.reject(number)
-        reading.series = list(found.values())
-        return lines.judge(reading)
+    def decoder(self, recorded: Recorded) -> Decoder:
+        before: Sample = {}
 
-    def _timed(self, lines: Lines, reading: Reading) -> Iterator[tuple[int, Sample]]:
-        """Samples with their line numbers. Those of the whole run go straight to `reading`."""
+        def decode(lines: Lines) -> Iterator[Row]:
+            nonlocal before
+            numbered, wholes = self._parsed(lines)
+            times, last = [sample["t"] for _, sample in numbered], before.get("t", -_LATEST)
+            for after, (number, sample) in enumerate(numbered, 1):
+                time, ahead = sample["t"], times[after : after + _AHEAD]
+                # The agent's clock only rises. A time that jumps forward must go too, or every
+                # sound one after it would seem to go back.
+                coming = ahead and min(ahead) < time and [one for one in ahead if one > last]
+                if time < last or (coming and time > median_high(coming)):
+                    lines.reject(number)
+                elif time > last:
+                    last = time
+                    try:
+                        if before:
+                            yield Row(float(time), _sound(self.values(before, sample)), before["t"])
+                        before = sample
+                    except _UNUSABLE:  # the next interval then covers this one too
+                        lines.reject(number)
+            yield from wholes
+
+        return decode
+
+    def _parsed(self, lines: Lines) -> tuple[list[tuple[int, Sample]], list[Row]]:
+        """The samples that have a time, with their line numbers, and the rows of the others."""
+        numbered, wholes = [], []
         for line in lines:
             try:
-                sample = json.loads(line)
-                _check(sample.values())
+                # pydantic's parser is the faster, but refuses a name that is not valid Unicode.
+                sample: Sample = (
+                    _SAMPLE.validate_python(json.loads(line))
+                    if "\\u" in line
+                    else _SAMPLE.validator.validate_json(line)
+                )
                 if "t" not in sample:
-                    reading.scalars += self.scalars(sample)
+                    wholes.append(Row(None, self.totals(sample)))
                 elif abs(sample["t"]) < _LATEST:
-                    yield lines.number, sample
+                    numbered.append((lines.number, sample))
                 else:
                     lines.reject()
             except _UNUSABLE:
                 lines.reject()
+        return numbered, wholes
 
 
-def _in_order(samples: Iterator[tuple[int, Sample]], lines: Lines) -> Iterator[tuple[int, Sample]]:
-    """The agent's clock only rises, so a time out of order is damage."""
-    ahead, last = deque(islice(samples, _AHEAD)), -_LATEST
-    while ahead:
-        number, sample = ahead.popleft()
-        ahead.extend(islice(samples, 1))
-        time = sample["t"]
-        # One that jumps forward must go too, or every sound one after it would seem to go back.
-        coming = [one["t"] for _, one in ahead if one["t"] > last]
-        if time < last or (coming and time > median_high(coming)):
-            lines.reject(number)
-        elif time > last:
-            last = time
-            yield number, sample
-
-
-def _check(readings: Iterable[Any]) -> None:
-    """A bad counter must fail on its own line: later ones are measured against it."""
-    for one in readings:
-        if isinstance(one, (dict, list)):
-            _check(one.values() if isinstance(one, dict) else one)
-        elif one is not None and not abs(one) < _LARGEST:
-            raise ValueError(one)
+def _sound(values: Measured) -> Measured:
+    if not sum(map(abs, filter(None, values.values()))) < _LARGEST:
+        raise ValueError(values)
+    return values
 
 
 def grown(before: Sample, sample: Sample, key: str) -> float | None:

@@ -1,10 +1,8 @@
 """`system`: the host's CPU, memory, disks, network and pressure, and each app's process tree."""
 
-from fleetprof.collectors.base import Probe, Settings, Use
-from fleetprof.collectors.samples import Measured, Sample, Sampler, grown, ratio
-from fleetprof.model.series import Metric, Scalar
-from fleetprof.spec.fields import Period
-from fleetprof.spec.model import CollectorOptions
+from fleetprof.collectors.base import Periodic, Probe, Records, Settings, Use
+from fleetprof.collectors.samples import Sample, Sampler, grown, ratio
+from fleetprof.model.series import Measured, Metric
 
 _CPU = [Metric(f"cpu.{name}", "%") for name in ("busy", "user", "system", "iowait", "steal")]
 _BUSIEST, _OTHERS = Metric("cpu.busiest", "%"), Metric("cpu.others", "cores")
@@ -32,14 +30,15 @@ _THREADS, _PROCESSES = Metric("app.threads"), Metric("app.processes")
 _SHORTEST = 0.05
 
 
-class Options(CollectorOptions):
-    interval: Period = 1
-
-
 class System(Sampler):
     name = "system"
-    options = Options
-    host_wide = True
+    options = Periodic
+    metrics = (*_CPU, _BUSIEST, _OTHERS, _RUNNING, *_MEMORY, *_RATES.values(), _DISK_BUSY)
+    metrics += (*_PRESSURES.values(), _QUOTA, _THERMAL, _OTHER)
+    metrics += (_APP_TIME, _APP_CPU, _APP_QUEUED, _RSS, _THREADS, _PROCESSES)
+    live_file = "system.jsonl"
+    live_records = Records(is_stand_in=True)
+    host_wide = is_default = follows_apps = True
 
     def check(self, use: Use, host: Probe) -> Settings:
         return {"interval": use.options.interval, "sampler": "tree" if use.app else "system"}
@@ -50,9 +49,8 @@ class System(Sampler):
             return _host(before, sample, seconds)
         return _tree(before, sample, seconds)
 
-    def scalars(self, whole: Sample) -> list[Scalar]:
-        others = whole["others"].items()
-        return [Scalar("other", float(used), "s", {"process": name}) for name, used in others]
+    def totals(self, whole: Sample) -> Measured:
+        return {_OTHER.of(name): float(used) for name, used in whole["others"].items()}
 
 
 def _tree(before: Sample, sample: Sample, seconds: float) -> Measured:
@@ -73,11 +71,12 @@ def _host(before: Sample, sample: Sample, seconds: float) -> Measured:
         found.update(zip(_MEMORY, (1024 * used, 1024 * free, 100 * used / total), strict=True))
     for key, metric in _RATES.items():
         if key in sample:
-            found[metric] = ratio(grown(before, sample, key), seconds)
+            amount = grown(before, sample, key)
+            found[metric] = amount and amount / seconds
     if disks := sample.get("disk_ms"):
-        busy = [grown(before.get("disk_ms", {}), disks, disk) for disk in disks]
-        most = max((ms for ms in busy if ms is not None), default=None)
-        found[_DISK_BUSY] = _percent(most, 1e3 * seconds)
+        earlier = before.get("disk_ms", {})
+        busy = [ms for disk in disks if (ms := grown(earlier, disks, disk)) is not None]
+        found[_DISK_BUSY] = _percent(max(busy) if busy else None, 1e3 * seconds)
     for key, metric in _PRESSURES.items():
         if key in sample:
             found[metric] = _percent(grown(before, sample, key), 1e6 * seconds)
@@ -106,6 +105,3 @@ def _cpu(before: Sample, sample: Sample, seconds: float) -> Measured:
 
 def _percent(part: float | None, whole: float | None) -> float | None:
     return None if part is None or not whole else 100.0 if part > whole else 100 * part / whole
-
-
-COLLECTORS = [System()]

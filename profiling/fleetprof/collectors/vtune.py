@@ -1,24 +1,17 @@
 """`vtune`: any analysis of Intel VTune, with a result directory for each host and window."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
-from fleetprof.collectors.base import (
-    Collector,
-    Probe,
-    Recorded,
-    Settings,
-    Unavailable,
-    Use,
-    last_words,
-)
+from fleetprof.collectors.base import Collector, Probe, Recorded, Render, Settings, Unavailable, Use
 from fleetprof.formats.vtune import read_vtune_reports
 from fleetprof.model.readings import Reading
 from fleetprof.protocol.workloads import CollectorSpec
 from fleetprof.spec import fields
 from fleetprof.spec.model import CollectorOptions
+from fleetprof.text import last_words
 
 _INSIDE = ("bin64/vtune", "bin/vtune", "vtune", "vtune/latest/bin64/vtune", "latest/bin64/vtune")
 _INSIDE_OLD = ("bin64/amplxe-cl", "amplxe-cl")
@@ -49,8 +42,12 @@ class Options(CollectorOptions):
 
 
 class Vtune(Collector):
-    name = "vtune"
+    name = version_of = "vtune"
     options = Options
+    monopolises_counters = True
+
+    def survey(self, host: Probe) -> str:
+        return find_vtune(host)[0]
 
     def check(self, use: Use, host: Probe) -> Settings:
         path, script = find_vtune(host)
@@ -84,9 +81,9 @@ class Vtune(Collector):
             notes=notes,
         )
 
-    def describe(self, settings: Settings, render: Callable[..., str]) -> CollectorSpec:
+    def describe(self, settings: Settings, render: Render) -> CollectorSpec:
         return {
-            **self.tool(),
+            **self.tool(settings),
             "mode": "wrapping" if settings["mode"] == "launch" else "per-window",
             "windows": settings["windows"],
             "armed": {"by": "log", "text": "Collection started"},
@@ -129,6 +126,3 @@ def find_vtune(host: Probe) -> tuple[str, str | None]:
     script = re.match(r"env=(.*)\n", words)
     host.version("vtune", words[script.end() if script else 0 :].strip().partition("\n")[0][:100])
     return path, script and script[1]
-
-
-COLLECTORS = [Vtune()]

@@ -1,13 +1,16 @@
-"""Cells of a text table, gathered into series."""
+"""Cells of a text table, and its rows gathered into series."""
 
 import csv
+import operator
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from itertools import groupby, pairwise
+from itertools import groupby, islice
 
 from fleetprof.formats.lines import number
-from fleetprof.model.series import Metric, Series
+from fleetprof.model.notes import Note
+from fleetprof.model.readings import Reading
+from fleetprof.model.series import Row, Series
 
 MISSING = frozenset(
     {"", "?", "-", "--", "~", "\u2013", "\u2014", "na", "n/a", "#n/a", "[n/a]", "nan", "-nan"}
@@ -44,39 +47,36 @@ def number_reader(
         )
     decimal_comma = not point and delimiter != ","
     if not point and (doubtful := next(filter(_AMBIGUOUS.fullmatch, cells), None)):
-        notes.append(
-            f"{doubtful} is read as {number(doubtful, decimal_comma):g}; "
-            "if that is wrong, write numbers with a decimal point and no grouping."
-        )
+        problem = f"{doubtful} is read as {number(doubtful, decimal_comma):g}"
+        remedy = "if that is wrong, write numbers with a decimal point and no grouping."
+        notes.append(Note(problem, remedy, "decimal mark"))
     return lambda text: number(text, decimal_comma)
 
 
-class Columns:
-    """Series by key, in bounded memory."""
-
-    def __init__(self) -> None:
-        self._series: dict[tuple[str, Metric], Series] = {}
-        self._values = 0
-        self.full = False
-
-    def add(self, source: str, metric: Metric, time: float, value: float | None) -> None:
-        series = self._series.get((source, metric))
-        self._values += 1
-        if self._values > _MOST_VALUES or (series is None and len(self._series) >= _MOST_SERIES):
-            self.full = True
-            return
-        if series is None:
-            series = self._series[source, metric] = metric.series([], [])
-        series.times.append(time)
-        series.values.append(value)
-
-    def by_source(self) -> dict[str, list[Series]]:
-        sources: dict[str, list[Series]] = {}
-        for (source, _), series in self._series.items():
-            if any(before >= after for before, after in pairwise(series.times)):
-                _put_in_order(series)
-            sources.setdefault(source, []).append(series)
-        return sources
+def gathered(rows: Iterable[Row], name: str) -> Reading:
+    """The rows of the file `name` as series and scalars, in bounded memory."""
+    reading, found, room = Reading(), dict[object, Series](), _MOST_VALUES
+    # Rows of the same metrics are turned into columns together, which is far faster.
+    for (metrics, is_whole), alike in groupby(rows, lambda row: ([*row.values], row.time is None)):
+        while block := list(islice(alike, 1000)):
+            times = [row.time for row in block if row.time is not None]
+            columns = zip(*[row.values.values() for row in block], strict=True)
+            for metric, column in zip(metrics, columns, strict=True):
+                key, room = (metric.name, metric.things), room - len(column)
+                if room < 0 or (key not in found and len(found) >= _MOST_SERIES):
+                    reading.notes = [f"{name} is too large; only its beginning is read."]
+                elif is_whole:
+                    reading.scalars += map(metric.scalar, column)
+                else:
+                    series = found.get(key) or metric.series([], [], block[0].start)
+                    series.times += times
+                    series.values.extend(column)
+                    found[key] = series
+    reading.series = list(found.values())
+    for series in reading.series:
+        if any(map(operator.ge, series.times, series.times[1:])):
+            _put_in_order(series)
+    return reading
 
 
 def _put_in_order(series: Series) -> None:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from fleetprof.agent.stacks.fold import is_sample_header
 from fleetprof.errors import UsageError
-from fleetprof.formats.lines import Lines, encoding_of
+from fleetprof.formats.lines import Lines
 from fleetprof.formats.pcp import is_pcp
 from fleetprof.formats.perf_stat import layout_of, unquoted
 from fleetprof.formats.table import is_timed_table
@@ -44,7 +44,6 @@ def detect(path: Path, shown: str | None = None) -> Format:
     try:
         with path.open("rb") as file:
             start = file.read(512)
-        is_binary = b"\0" in start and encoding_of(path) == "utf-8-sig"
     except OSError as error:
         raise UsageError(f"{name}: cannot be read: {error.strerror}.") from None
     for magic, advice in _BINARY.items():
@@ -69,7 +68,7 @@ def detect(path: Path, shown: str | None = None) -> Format:
     for sign, advice in _OTHER_TEXT.items():
         if any(sign in line for line in comments):
             raise UsageError(f"{name}: {advice}")
-    what = "is binary" if is_binary else "is in an unknown format"
+    what = "is binary" if "\0" in "".join(comments) else "is in an unknown format"
     raise UsageError(f"{name}: {what}. Give {_KNOWN}.")
 
 

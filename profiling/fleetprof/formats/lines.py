@@ -1,46 +1,28 @@
 """Lines and numbers from text files that any tool, locale or editor may have written."""
 
 import codecs
-import io
 import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, TextIO, cast
+from typing import BinaryIO, cast
 
+from fleetprof.model.notes import Note
 from fleetprof.model.readings import Reading
+from fleetprof.text import as_text, count
 
 LONGEST_LINE = 1 << 20
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,. '\u00a0\u202f\u2019])\d{3}(?:\1\d{3})*([.,]\d+)?")
 
 
-def encoding_of(path: Path) -> str:
-    """PowerShell's `>` and spreadsheets write UTF-16, or put a mark before UTF-8."""
-    with path.open("rb") as file:
-        start = file.read(4)
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if len(start) == 4 and start[1::2] == b"\0\0" and all(start[::2]):
-        return "utf-16-le"
-    return "utf-8-sig"
-
-
-def open_text(path: Path) -> TextIO:
-    return io.TextIOWrapper(path.open("rb"), encoding=encoding_of(path), errors="replace")
-
-
 @contextmanager
 def as_utf8(path: Path) -> Iterator[BinaryIO]:
     """The file's bytes as UTF-8 without a mark, for a reader that is too hot to decode text."""
-    encoding = encoding_of(path)
-    with path.open("rb") as file:
-        if encoding != "utf-8-sig":
-            yield cast(BinaryIO, codecs.EncodedFile(file, "utf-8", encoding, errors="replace"))
-            return
-        if file.read(3) != codecs.BOM_UTF8:
-            file.seek(0)
-        yield file
+    with as_text(path.open("rb"), "replace") as file:
+        raw = cast(BinaryIO, file.buffer)
+        recoded = codecs.EncodedFile(raw, "utf-8", file.encoding, errors="replace")
+        yield raw if file.encoding == "utf-8" else cast(BinaryIO, recoded)
 
 
 class Lines:
@@ -48,17 +30,17 @@ class Lines:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.notes: list[str] = []  # the reader's doubts
         self.number = 0
         self.ended = True  # False while the current line lacks its newline
-        self.unreadable = 0
-        self._first_unreadable = 0
+        self.unreadable = self._first_unreadable = 0
         self._cut_short = False
         self._error: str | None = None
 
     def __iter__(self) -> Iterator[str]:
         self.number = 0
         try:
-            with open_text(self.path) as file:
+            with as_text(self.path.open("rb"), "replace") as file:
                 while line := file.readline(LONGEST_LINE):
                     self.number += 1
                     self.ended = line.endswith("\n")
@@ -82,27 +64,21 @@ class Lines:
 
     def judge(self, reading: Reading) -> Reading:
         """Add what was wrong with the file itself to the reading made from it."""
-        name = self.path.name
-        has_data = reading.has_data
+        name, notes = self.path.name, [*reading.notes, *dict.fromkeys(self.notes)]
         if self._error:
-            reading.notes.append(f"{name} cannot be read: {self._error}.")
+            notes.append(f"{name} cannot be read: {self._error}.")
         if self._cut_short:
-            reading.notes.append(f"{name} is cut short; its last line is left out.")
+            notes.append(f"{name} is cut short; its last line is left out.")
         if self.unreadable:
-            reading.notes.append(
-                f"{name} has {count(self.unreadable, 'unreadable line')}, "
-                f"the first at line {self._first_unreadable}."
-            )
-        if self._error or self._cut_short or (self.unreadable and not has_data):
+            some, first = count(self.unreadable, "unreadable line"), self._first_unreadable
+            notes.append(Note(f"{name} has {some}, the first at line {first}.", topic=name))
+        if self._error or self._cut_short or (self.unreadable and not reading.has_data):
             reading.status = "damaged"
-        elif not has_data:
+        elif not reading.has_data:
             reading.status = "empty"
-            reading.notes.append(f"{name} holds no measurements.")
+            notes.append(f"{name} holds no measurements.")
+        reading.notes = notes
         return reading
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def number(text: str, decimal_comma: bool = True) -> float | None:

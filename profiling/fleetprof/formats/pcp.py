@@ -1,17 +1,18 @@
 """What Performance Co-Pilot's `pmdumptext` and `pmrep` print."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from pathlib import Path
 
-from fleetprof.formats.columns import MISSING, Columns, distinct
+from fleetprof.formats.columns import MISSING, distinct, gathered
 from fleetprof.formats.lines import Lines, number
 from fleetprof.formats.pcp_rapl import rapl_series
 from fleetprof.formats.stamps import STAMP, Clock, is_stamp
+from fleetprof.model.notes import Note
 from fleetprof.model.readings import Reading
-from fleetprof.model.series import Metric
+from fleetprof.model.series import Measured, Metric, Row, Series
 
 _NAME = r"(?P<metric>[A-Za-z]\w*(?:\.\w+)+)"
 _UNIT_AFTER = r"(?:\((?P<unit>[^()]*)\))?"
@@ -57,56 +58,34 @@ class _Column:
         return f"{self.metric}[{self.instance}]" if self.instance else self.metric
 
 
-def read_pcp(
-    path: Path,
-    *,
-    units: Mapping[str, str] | None = None,
-    start: float | None = None,
-    interval: float | None = None,
-    packages: Mapping[int, int] | None = None,
-) -> Reading:
-    """A gauge named `metric[instance]` for each column, and power and energy if there is RAPL.
-
-    `units` is by metric, as from `read_units`; `packages` maps CPUs to sockets. `start` and
-    `interval` are as for `read_table`. In a file about several hosts, names begin with `host:`.
-    """
-    readings = read_pcp_hosts(path, units=units, start=start, interval=interval, packages=packages)
-    first = next(iter(readings.values()))
-    if len(readings) > 1:
-        first.series = [
-            replace(series, metric=f"{host}:{series.metric}")
-            for host, reading in readings.items()
-            for series in reading.series
-        ]
-    return first
-
-
 def read_pcp_hosts(
     path: Path,
-    *,
-    units: Mapping[str, str] | None = None,
     start: float | None = None,
-    interval: float | None = None,
+    units: Mapping[str, str] | None = None,
     packages: Mapping[int, int] | None = None,
 ) -> dict[str, Reading]:
-    """As `read_pcp`, for each host that the header names; "" where it names none. Never empty."""
+    """For each host that the header names, or else for "": its gauges, and its power and energy.
+
+    `start` is as for `read_table`; `units` as from `read_units`; `packages` maps CPUs to sockets.
+    """
     # `-f` takes any format, so stamps that cannot be read are no reason to give up.
     for clock in (Clock(start), None):
-        lines = Lines(path)
-        parser = _Parser(lines, units or {}, clock, start, interval)
-        for line in lines:
-            parser.take(line)
-        if parser.rows:
+        lines, parser = Lines(path), Parser(units or {}, clock, start)
+        whole = gathered(parser.rows(lines), path.name)
+        if parser.count:
             break
     if not parser.header and lines.number > 1:
         lines.reject(1)
-    if parser.columns.full:
-        parser.notes.append(f"{path.name} is too large; only its beginning is read.")
-    readings = {}
-    for host, series in (parser.columns.by_source() or {"": []}).items():
-        notes = list(dict.fromkeys(parser.notes))
-        series += rapl_series(series, packages, notes)
-        readings[host] = lines.judge(Reading(notes=notes, series=series))
+    hosts: dict[str, list[Series]] = {}
+    for one in whole.series:
+        one.labels = labels = dict(one.labels)
+        hosts.setdefault(labels.pop("host", ""), []).append(one)
+    readings = {
+        host: Reading(notes=[*whole.notes], series=hosts.get(host, [])) for host in hosts or [""]
+    }
+    for reading in readings.values():
+        reading.series += rapl_series(reading.series, packages, reading.notes)
+        lines.judge(reading)
     return readings
 
 
@@ -183,34 +162,31 @@ def _header(line: str, delimiter: str) -> list[_Column]:
     return header
 
 
-class _Parser:
-    def __init__(
-        self,
-        lines: Lines,
-        units: Mapping[str, str],
-        clock: Clock | None,
-        start: float | None,
-        interval: float | None,
-    ) -> None:
-        self.columns = Columns()
-        self.notes: list[str] = []
+class Parser:
+    def __init__(self, units: Mapping[str, str], clock: Clock | None, start: float | None) -> None:
         self.header: list[_Column] = []
-        self.rows = 0
-        self._lines, self._units, self._start, self._interval = lines, units, start, interval
-        self._clock = clock
+        self.count = 0  # of rows
+        self._units, self._clock, self._start = units, clock, start
         self._delimiter = ""
-        self._in_header = False
-        self._stamped = False
+        self._in_header = self._stamped = False
         self._numbered: list[str] = []
         self._ends: list[int] = []  # where each heading ends, in pmrep's aligned table
-        self._names: list[str] = []
+        self._metrics: list[Metric] = []
 
-    def take(self, line: str) -> None:
-        if line.startswith("#") or not line.strip(' \t,;|"'):
-            return
-        line = line.replace("\u00a0", " ")
-        if not self._in_header and self._names and self._take_row(line):
-            return
+    def rows(self, lines: Lines) -> Iterator[Row]:
+        for line in lines:
+            if line.startswith("#") or not line.strip(' \t,;|"'):
+                continue
+            line = line.replace("\u00a0", " ")
+            row = self._row(line, lines) if self._metrics and not self._in_header else None
+            if not row and self._take_header(line):
+                continue
+            if row := row or self._row(line, lines):
+                yield row
+            elif self.header:
+                lines.reject()
+
+    def _take_header(self, line: str) -> bool:
         if match := _NUMBERED.fullmatch(line):
             self._numbered.append(match[1])
             named = self.header if len(self._numbered) > 1 else []
@@ -220,8 +196,9 @@ class _Parser:
             self._begin(header, delimiter if len(header) > 1 or "Time" in line else "")
             if line.startswith(" ") and delimiter == " ":
                 self._ends = [word.end() for word in _WORD.finditer(line)]
-        elif not self._take_subheader(line) and not self._take_row(line) and self.header:
-            self._lines.reject()
+        else:
+            return self._take_subheader(line)
+        return True
 
     def _begin(self, header: list[_Column], delimiter: str) -> None:
         self.header, self._delimiter, self._ends, self._in_header = header, delimiter, [], True
@@ -258,13 +235,13 @@ class _Parser:
     def _lacks_instances(self) -> bool:
         return len({column.name for column in self.header}) < len(self.header)
 
-    def _take_row(self, line: str) -> bool:
+    def _row(self, line: str, lines: Lines) -> Row | None:
         delimiter = self._delimiter or _delimiter(line)
         cells = _split(line, delimiter)
         header = self.header
         if not header:
-            if not cells or not is_stamp(cells[0]) or len(cells) < 2:
-                return False
+            if len(cells) < 2 or not is_stamp(cells[0]):
+                return None
             header = _unnamed(len(cells) - 1)
         while len(cells) > len(header) + 1 and not cells[-1]:
             cells.pop()
@@ -272,46 +249,47 @@ class _Parser:
         # With -o, an offset precedes the stamp.
         fits = len(values) == len(header) and len(stamps) <= 1 + is_stamp("".join(stamps[1:]))
         if not fits or not any(map(_is_value, values)) or (not stamps and is_stamp(values[0])):
-            return False
-        if not self._in_header and self._names and bool(stamps) != self._stamped:
-            return False
+            return None
+        is_first = self._in_header or not self._metrics
         if stamps and self._clock:
             time = self._clock.read(_unquoted(stamps[-1]))
-            if time is None:
-                return False
         else:
-            if not all(map(_is_value, values)):
-                return False
-            time = (self._start or 0.0) + self.rows * (self._interval or 1.0)
-            if not self._interval and not self.rows:
-                self.notes.append("The rows have no readable times, and are taken as 1 s apart.")
-        if self._in_header or not self._names:
-            self._end_header(header, delimiter)
-        self.rows += 1
-        self._stamped = bool(stamps)
-        sound = True
-        for column, name, cell in zip(header, self._names, values, strict=True):
+            time = (self._start or 0.0) + self.count if all(map(_is_value, values)) else None
+        if time is None or (not is_first and bool(stamps) != self._stamped):
+            return None
+        if not self.count and not (stamps and self._clock):
+            lines.notes.append("The rows have no readable times, and are taken as 1 s apart.")
+        if is_first:
+            self._end_header(header, delimiter, lines.notes)
+        self.count, self._stamped = self.count + 1, bool(stamps)
+        found: Measured = {}
+        for metric, cell in zip(self._metrics, values, strict=True):
             value = _number(cell)
-            if value is None and cell.startswith('"') and _unquoted(cell).lower() not in MISSING:
-                continue  # a metric whose values are strings
-            sound &= value is not None or _is_value(cell)
-            unit = column.unit or self._units.get(column.metric, "")
-            metric = Metric(name, unit)
-            if column.instance and name == column.name:
-                metric = Metric(column.metric, unit, "gauge", ("instance",), (column.instance,))
-            self.columns.add(column.source, metric, time, value)
-        if not sound:
-            self._lines.reject(self._lines.number)
-        return True
+            is_string = cell.startswith('"') and _unquoted(cell).lower() not in MISSING
+            if value is not None or not is_string:
+                found[metric] = value
+        if None in found.values() and not all(map(_is_value, values)):
+            lines.reject(lines.number)
+        return Row(time, found)
 
-    def _end_header(self, header: list[_Column], delimiter: str) -> None:
+    def _end_header(self, header: list[_Column], delimiter: str, notes: list[str]) -> None:
         self.header, self._delimiter, self._in_header, self._numbered = header, delimiter, False, []
-        qualified = distinct(f"{column.source}\n{column.name}" for column in header)
-        self._names = [name.partition("\n")[2] for name in qualified]
+        self._metrics = []
+        for one, unique in zip(
+            header, distinct(f"{c.source}\n{c.name}" for c in header), strict=True
+        ):
+            name, labels = one.metric, {"host": one.source, "instance": one.instance}
+            if (numbered := unique.partition("\n")[2]) != one.name:  # a repeated heading
+                name, labels["instance"] = numbered, ""
+            labels = {label: value for label, value in labels.items() if value}
+            unit = one.unit or self._units.get(one.metric, "")
+            self._metrics.append(Metric(name, unit, labels=tuple(labels)).of(*labels.values()))
         if header[0].metric == "column1":
-            self.notes.append("The columns have no names; record with `pmdumptext -m -u`.")
+            notes.append(Note("The columns have no names", "record with `pmdumptext -m -u`."))
         if self._ends:
-            self.notes.append("pmrep shortens the names in its table; record with `pmrep -o csv`.")
+            notes.append(
+                Note("pmrep shortens the names in its table", "record with `pmrep -o csv`.")
+            )
 
 
 def _unnamed(count: int) -> list[_Column]:

@@ -1,10 +1,12 @@
 """PCP's RAPL metrics, each family in its own unit, as watts and joules."""
 
+import functools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
-from fleetprof.model.series import ENERGY, POWER, Series, Values
+from fleetprof.model.notes import Note
+from fleetprof.model.series import ENERGY, POWER, Metric, Series, Values
 
 # (the metric, joules for one count), best first. PCP declares all these units as "count".
 _FAMILIES = (
@@ -13,6 +15,7 @@ _FAMILIES = (
     (re.compile(r"denki\.rapl\.(?:sysfs|raw|rate)()"), 1.0),
     (re.compile(r"denki\.rapl\.msr()"), 1.0),
 )
+PERFEVENT_POWER = [f"perfevent.hwcounters.rapl__RAPL_ENERGY_{z}.value" for z in ("PKG", "DRAM")]
 _KINDS = {
     "package": "package",
     "pkg": "package",
@@ -29,71 +32,79 @@ _MOST_WATTS = 5000
 
 
 def rapl_series(
-    series: Iterable[Series],
-    packages: Mapping[int, int] | None = None,
-    notes: list[str] | None = None,
+    series: Sequence[Series], packages: Mapping[int, int] | None, notes: list[str]
 ) -> list[Series]:
-    """`power`, `energy`, and the two for each zone, from PCP's rates.
+    """`power` and `energy`, for the host and for each zone."""
+    found = [one for one in series if any(family.fullmatch(one.metric) for family, _ in _FAMILIES)]
+    times = next((one.times for one in found if any(one.values)), [])
+    rates = {(o.metric, o.labels.get("instance", "")): o.values for o in found if o.times == times}
+    result: list[Series] = []
+    for power, watts in power_of(rates, times, packages or {}).items():
+        # The first row's interval began before the file did, so its joules are unknown.
+        joules: Values = [None]
+        for (begins, ends), level in zip(pairwise(times), watts[1:], strict=True):
+            joules.append(None if level is None else level * (ends - begins))
+        result += power.series([*times], watts), ENERGY.of(*power.things).series([*times], joules)
+    if sum(one.labels.get("zone", "").startswith("package") for one in result[::2]) > _MOST_SOCKETS:
+        problem = "RAPL is reported for more CPUs than a host has sockets, so power may be too high"
+        notes.append(Note(problem, "record one CPU of each socket."))
+    return result
+
+
+def power_of(
+    rates: Mapping[tuple[str, str], Values], times: list[float], packages: Mapping[int, int]
+) -> dict[Metric, Values]:
+    """Watts from PCP's values, which are keyed by metric and instance.
 
     The total is packages and DRAM. A zone counts once, however many families report it, and
     however many CPUs of a socket do if `packages` maps CPUs to sockets.
     """
-    zones: dict[str, Values] = {}
-    times: list[float] = []
-    for kind, (scale, instances) in _by_kind(series).items():
-        for place, (instance, one) in enumerate(sorted(instances.items(), key=_by_number)):
-            times = times or one.times
-            cpu = re.fullmatch(r"cpu(\d+)", instance)
-            socket = (packages or {}).get(int(cpu[1]), place) if cpu else place
-            if named := re.search(r"package-(\d+(?:-die-\d+)?)$", instance):
-                zone = f"package-{named[1]}"
-            else:
-                zone = f"{kind}-{socket}"
-            if one.times == times:
-                zones.setdefault(zone, _watts(one, scale))
-    if notes is not None and sum(zone.startswith("package") for zone in zones) > _MOST_SOCKETS:
-        notes.append(
-            "RAPL is reported for more CPUs than a host has sockets, so power may count a socket "
-            "several times; record one CPU of each socket."
-        )
+    measured = tuple(key for key, values in rates.items() if any(values))
+    zones = {
+        zone: _watts(times, rates[key], scale)
+        for zone, (key, scale) in _zones(measured, tuple(packages.items())).items()
+    }
     # Cores and graphics lie inside a package, and psys covers the packages.
-    counted = [watts for zone, watts in zones.items() if zone.startswith(("package", "dram"))]
-    if not any(zone.startswith("package") for zone in zones):
-        counted = [watts for zone, watts in zones.items() if zone.startswith("psys")]
-    result = []
-    if counted:
-        result += _power_and_energy(times, list(map(_sum, zip(*counted, strict=True))))
-    for zone, watts in zones.items():
-        result += _power_and_energy(times, watts, zone)
-    return result
+    parts = ("package", "dram") if any(zone.startswith("package") for zone in zones) else "psys"
+    counted = [watts for zone, watts in zones.items() if zone.startswith(parts)]
+    total = {POWER: list(map(_sum, zip(*counted, strict=True)))} if counted else {}
+    return total | {POWER.of(zone): watts for zone, watts in zones.items()}
 
 
-def _by_kind(series: Iterable[Series]) -> dict[str, tuple[float, dict[str, Series]]]:
-    """For each kind of zone, the scale and the instances of the best family that measured it."""
-    found: dict[str, dict[int, dict[str, Series]]] = {}
-    for one in series:
-        metric, instance = one.metric, one.labels.get("instance", "")
+@functools.lru_cache(64)  # live data asks again with every row
+def _zones(
+    columns: tuple[tuple[str, str], ...], packages: tuple[tuple[int, int], ...]
+) -> dict[str, tuple[tuple[str, str], float]]:
+    """Each zone's column and scale, from the best family that measured its kind of zone."""
+    kinds: dict[str, dict[int, dict[str, str]]] = {}
+    for metric, instance in columns:
         for rank, (pattern, _) in enumerate(_FAMILIES):
-            if (match := pattern.fullmatch(metric)) and any(one.values) and "mmio" not in instance:
+            if (match := pattern.fullmatch(metric)) and "mmio" not in instance:
                 label = (match[1] or instance).lower()
                 if kind := next((kind for word, kind in _KINDS.items() if word in label), None):
-                    found.setdefault(kind, {}).setdefault(rank, {}).setdefault(instance, one)
-    return {kind: (_FAMILIES[min(ranks)][1], ranks[min(ranks)]) for kind, ranks in found.items()}
+                    kinds.setdefault(kind, {}).setdefault(rank, {}).setdefault(instance, metric)
+    zones: dict[str, tuple[tuple[str, str], float]] = {}
+    for kind, ranks in kinds.items():
+        metrics, scale = ranks[min(ranks)], _FAMILIES[min(ranks)][1]
+        in_order = sorted(metrics, key=lambda name: list(map(int, re.findall(r"\d+", name))))
+        for place, instance in enumerate(in_order):
+            cpu = re.fullmatch(r"cpu(\d+)", instance)
+            socket = dict(packages).get(int(cpu[1]), place) if cpu else place
+            named = re.search(r"package-\d+(?:-die-\d+)?$", instance)
+            zone = named[0] if named else f"{kind}-{socket}"
+            zones.setdefault(zone, ((metrics[instance], instance), scale))
+    return zones
 
 
-def _by_number(item: tuple[str, Series]) -> list[int]:
-    return [int(digits) for digits in re.findall(r"\d+", item[0])]
-
-
-def _watts(series: Series, scale: float) -> Values:
-    values = [None if value is None or value < 0 else value * scale for value in series.values]
+def _watts(times: list[float], counts: Values, scale: float) -> Values:
+    values = [None if value is None or value < 0 else value * scale for value in counts]
     known = [value for value in values if value is not None]
     # With -r the tools print the running count under the same heading as a rate.
     falls = sum(after < before for before, after in pairwise(known))
     if max(known, default=0) < _MOST_WATTS or 4 * falls > len(known):
         return values
     rates: Values = [None]
-    for (begins, before), (ends, after) in pairwise(zip(series.times, values, strict=True)):
+    for (begins, before), (ends, after) in pairwise(zip(times, values, strict=True)):
         if before is None or after is None or after < before:
             rates.append(None)
         else:
@@ -103,14 +114,3 @@ def _watts(series: Series, scale: float) -> Values:
 
 def _sum(parts: Sequence[float | None]) -> float | None:
     return None if None in parts else sum(part or 0.0 for part in parts)
-
-
-def _power_and_energy(times: list[float], watts: Values, *zone: str) -> list[Series]:
-    # The first row's interval began before the file did, so its joules are unknown.
-    joules: Values = [None]
-    for (begins, ends), level in zip(pairwise(times), watts[1:], strict=True):
-        joules.append(None if level is None else level * (ends - begins))
-    return [
-        POWER.of(*zone).series(list(times), watts),
-        ENERGY.of(*zone).series(list(times), joules),
-    ]

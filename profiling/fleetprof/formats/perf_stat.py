@@ -2,40 +2,36 @@
 
 import json
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from fleetprof.formats.counters import derive, derived_series
+from fleetprof.formats.counters import ratios
 from fleetprof.formats.lines import Lines, number
+from fleetprof.model.notes import Note
 from fleetprof.model.readings import Reading
-from fleetprof.model.series import Scalar, Series
+from fleetprof.model.series import Measured, Metric, Row
 
 _MOST_VALUES = 5_000_000
 _MOST_EVENTS = 5000
+_MOST_SOURCES = 500_000
 _NOT_SUPPORTED = "<not supported>"
-_NOT_COUNTED = "<not counted>"
+_SEVERAL = "{} holds several recordings; only the first is read."
 _DELIMITERS = (";", ",", "\t", "|", " ", ":")
 # These are counted by the kernel's code, so a user-only count is always 0.
 _KERNEL_ONLY = ("context-switches", "cs", "cpu-migrations", "migrations")
 # Each CPU, thread or cgroup reports the same wall time.
-_NOT_ADDITIVE = ("duration_time", "user_time", "system_time")
+_NOT_ADDITIVE = {"duration_time", "user_time", "system_time"}
 _USER_ONLY = re.compile(r"(.+?)(?::|(?<=/))[pPGHSDIWe]*u[pPGHSDIWe]*")
 _STAMPED = re.compile(r" *\d+[.,]\d{9}\D")
 _JSON_COMMA = re.compile(r'(" : "?-?\d+),(\d)')
 _JSON_NAN = re.compile(r'(?<=" : )-?(nan|inf)\b')
-_CELLS = ("time", "source", "cgroup", "value", "unit", "event", "percent")
+_JSON_CELLS = ("interval", "source", "counter-value", "unit", "event", "cgroup", "pcnt-running")
 _JSON_IDS = ("cpu", "core", "die", "socket", "node", "cluster", "cache", "thread")
 
-
-@dataclass(slots=True)  # a frozen one takes four times as long to make
-class Row:
-    time: float | None
-    source: str  # the CPU, socket, thread or cgroup, if the counts are split
-    value: float | str
-    unit: str
-    event: str
-    percent: float | None
+# Time, source (the CPU, socket or thread of a split count), value, unit, event, cgroup, percent.
+Cells = tuple[str, ...]
 
 
 class _Csv:
@@ -57,38 +53,31 @@ class _Csv:
             rf"{time}{source}"
             rf"(?P<value>\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?|<not (?:counted|supported)>){d}"
             rf"(?P<unit>(?:[^\W\d]{cell}{{0,30}})?){d}"
-            rf"(?P<event>[\w.-]+/[^/]*/\w*|\w*[^\W\d]{cell}*(?::[a-zA-Z_]\w*)*)"
+            rf"(?P<event>[\w.-]++/[^/]*/\w*|\w*[^\W\d]{cell}*(?::[a-zA-Z_]\w*)*)"
             rf"(?:{d}(?P<cgroup>{cell}*))??(?:{d}\d+[.,]\d+%)?"
             rf"{d}\d+{d}(?P<percent>\d+(?:[.,]\d\d?)?)(?:{d}.*| *)"
         )
+        # The rows that the perf-stat collector records, in a pattern that is twice as fast.
+        self._usual = re.compile(
+            rf" *+([0-9]++\.[0-9]{{9}}){d}()([0-9]++\.?[0-9]*+(?<!\.)){d}([a-z]{{0,9}}+){d}"
+            rf"([a-z][a-z_-]*+(?::u)?+){d}()[0-9]++{d}([0-9]++\.[0-9][0-9]){d}"
+        )
         self._metric_only = re.compile(rf"{time}{source}(?:\d+{d})?(?:{d}){{3}}.*")
 
-    def parse(self, line: str) -> Row | None:
-        match = self._row.fullmatch(line) if len(line) < 2000 else None
-        if not match:
-            return None
-        time, source, cgroup, text, unit, event, percent = match.group(*_CELLS)
-        value = text if text[0] == "<" else number(text)
-        if value is None:
-            return None
-        source = f"{source or ''} {cgroup or ''}"
-        return Row(number(time) if time else None, source, value, unit, event, number(percent))
+    def parse(self, line: str) -> Cells | None:
+        match = len(line) < 2000 and (self._usual.match(line) or self._row.fullmatch(line))
+        return match.groups("") if match else None
 
     def is_metric(self, line: str) -> bool:
         return bool(self._metric_only.fullmatch(line[:2000]))
 
 
 class _Json:
-    def parse(self, line: str) -> Row | None:
-        fields = self._fields(line)
-        text = fields.get("counter-value", "")
-        value = text if text in (_NOT_COUNTED, _NOT_SUPPORTED) else number(text)
-        time = number(fields.get("interval", ""))
-        if value is None or not fields.get("event"):
-            return None
-        source = " ".join(fields.get(key, "") for key in (*_JSON_IDS, "cgroup"))
-        percent = number(fields.get("pcnt-running", ""))
-        return Row(time, source, value, fields.get("unit", ""), fields["event"], percent)
+    def parse(self, line: str) -> Cells | None:
+        fields = defaultdict(str, self._fields(line))
+        fields["source"] = " ".join(fields[key] for key in _JSON_IDS)
+        is_row = fields["event"] and fields["counter-value"]
+        return tuple(fields[key] for key in _JSON_CELLS) if is_row else None
 
     def is_metric(self, line: str) -> bool:
         fields = self._fields(line)
@@ -101,8 +90,7 @@ class _Json:
         # perf 6.1 leaves a row without a metric unclosed.
         for text in (line, line + "}"):
             try:
-                fields = json.loads(text, strict=False)
-                return {k: str(v).encode(errors="replace").decode() for k, v in fields.items()}
+                return {key: str(value) for key, value in json.loads(text, strict=False).items()}
             except (ValueError, AttributeError, RecursionError):
                 continue
         return {}
@@ -127,98 +115,136 @@ def layout_of(line: str) -> _Csv | _Json | None:
 
 @dataclass(slots=True)
 class _Event:
-    unit: str
-    values: dict[float | None, float] = field(default_factory=dict)  # by time; None: the whole run
-    supported: bool = False
+    metric: Metric
+    is_hidden: bool  # perf prints 0 where it may not count
+    is_supported: bool = False
+    is_counted: bool = False
     least_running: float = 100.0
 
 
-def read_perf_stat(path: Path, zen_width: int | None = None) -> Reading:
+def read_perf_stat(path: Path, parser: "Parser | None" = None) -> Reading:
     """Series if perf printed intervals, otherwise scalars. Split counts (`-A`, ...) are summed."""
-    lines = Lines(path)
-    events, times, restarts = _gather(lines)
-    notes = list(_notes(events)) if events else []
-    if restarts:
-        notes.append(f"{path.name} holds several recordings; only the first is read.")
-    for name, event in events.items():
-        if (user := _USER_ONLY.fullmatch(name)) and user[1] in _KERNEL_ONLY:
-            event.values.clear()
-    reading = Reading(notes=notes)
-    if times:
-        reading.series = [
-            Series(name, event.unit, "delta", list(times), list(map(event.values.get, times)), 0.0)
-            for name, event in events.items()
-        ]
-        reading.series += derived_series(reading.series, zen_width)
-    else:
-        reading.scalars = [Scalar(n, e.values.get(None), e.unit) for n, e in events.items()]
-        reading.scalars += derive({one.metric: one.value for one in reading.scalars}, zen_width)
-    reading.slots_per_cycle = zen_width
-    if events and not any(event.values for event in events.values()):
+    lines, parser = Lines(path), parser or Parser()
+    rows = list(parser.rows(lines))
+    events = parser.events
+    reading = Reading(notes=list(_notes(events)), slots_per_cycle=parser.zen_width)
+    metrics: Measured = dict.fromkeys(event.metric for event in events.values())
+    for row in rows:
+        metrics |= row.values  # a ratio may first appear in any interval
+    times = [row.time for row in rows if row.time is not None]
+    for metric in metrics:
+        values = [row.values.get(metric) for row in rows]
+        if times:
+            reading.series.append(metric.series(times.copy(), values, parser.origin))
+        else:
+            reading.scalars.append(metric.scalar(values[0]))
+    if not events and lines.number > 2:
+        lines.reject(1)
+    if events and not any(one.is_counted and not one.is_hidden for one in events.values()):
         reading.status = "empty"
     return lines.judge(reading)
 
 
-def _gather(lines: Lines) -> tuple[dict[str, _Event], list[float], bool]:
-    layout = None
-    events: dict[str, _Event] = {}
-    times: list[float] = []
-    seen: set[tuple[float | None, str, str]] = set()
-    for line in map(unquoted, lines):
-        if line.startswith(("#", "Events enabled", "Events disabled")):
-            if line.startswith("# started on") and events:
-                return events, times, True
-            continue
-        # Whatever precedes the first row is a preamble, such as the command.
-        layout = layout or layout_of(line)
-        row = layout.parse(line) if layout else None
-        if row is None:
-            is_row = not layout.is_metric(line) if layout else _STAMPED.match(line)
-            if is_row or not lines.ended:
+class Parser:
+    def __init__(
+        self, zen_width: int | None = None, origin: float = 0.0, renamed: Metric | None = None
+    ) -> None:
+        """perf counts its times from `origin`. `renamed` takes the place of a lone event."""
+        self.zen_width, self.origin, self._renamed = zen_width, origin, renamed
+        self.events: dict[str, _Event] = {}
+        self._layout: _Csv | _Json | None = None
+
+    def rows(self, lines: Lines) -> Iterator[Row]:
+        """One for each interval, with its ratios, or else one for the whole run."""
+        events, intervals = self.events, 0
+        stamp, time, end = "", None, None
+        counts: dict[str, float] = {}
+        whole = sums = counts
+        seen: set[tuple[str, ...]] = set()
+        for line in lines:
+            cells = (self._layout and self._layout.parse(line)) or self._unusual(line, lines)
+            if not cells:
+                if line.startswith(("# started on", '"# started on')) and events:
+                    lines.notes.append(_SEVERAL.format(lines.path.name))
+                    break
+                continue
+            text, source, amount, unit, name, cgroup, percent = cells
+            value = None if amount[0] == "<" else number(amount)
+            if value is None and amount[0] != "<":
                 lines.reject()
-            continue
-        if len(events) * len(times) > _MOST_VALUES or len(events) > _MOST_EVENTS:
+                continue
+            if text != stamp:
+                stamp, time = text, number(text)
+                if time is not None and end is not None and time < end:
+                    lines.notes.append(_SEVERAL.format(lines.path.name))
+                    break
+                if time is not None and time != end:
+                    if end is not None:
+                        yield self._row(end, counts)
+                    end, counts, seen, intervals = time, {}, set(), intervals + 1
+                sums = whole if time is None else counts
+            event = events.get(name) or self._new_event(name, unit)
+            if len(events) * intervals > _MOST_VALUES or len(events) > _MOST_EVENTS:
+                lines.notes.append(f"{lines.path.name} is too large; only its beginning is read.")
+                break
+            event.is_supported |= amount != _NOT_SUPPORTED
+            # An event named twice, as in two groups, is one count and not two.
+            key = (text, name) if name in _NOT_ADDITIVE else (text, name, source, cgroup)
+            if value is not None and key not in seen and len(seen) < _MOST_SOURCES:
+                seen.add(key)
+                sums[name], event.is_counted = sums.get(name, 0) + value, True
+                if percent != "100.00" and (share := number(percent) or 100) < event.least_running:
+                    event.least_running = share
+        yield self._row(end, counts)
+
+    def _unusual(self, line: str, lines: Lines) -> Cells | None:
+        """The first row, a quoted one, or a line that is none."""
+        if (line := unquoted(line)).startswith(("#", "Events enabled", "Events disabled")):
+            return None
+        # Whatever precedes the first row is a preamble, such as the command.
+        layout = self._layout = self._layout or layout_of(line)
+        if layout and (cells := layout.parse(line)):
+            return cells
+        if not lines.ended or (not layout.is_metric(line) if layout else _STAMPED.match(line)):
             lines.reject()
-            continue
-        if row.time is not None and (not times or row.time != times[-1]):
-            if times and row.time < times[-1]:
-                return events, times, True
-            times.append(row.time)
-            seen.clear()
-        # An event named twice, as in two groups, is one count and not two.
-        key = (row.time, "" if row.event in _NOT_ADDITIVE else row.source, row.event)
-        event = events.get(row.event) or events.setdefault(row.event, _Event(row.unit))
-        event.supported |= row.value != _NOT_SUPPORTED
-        if not isinstance(row.value, str) and key not in seen and len(seen) < _MOST_VALUES // 10:
-            seen.add(key)
-            event.values[row.time] = event.values.get(row.time, 0) + row.value
-            if row.percent and row.percent < event.least_running:
-                event.least_running = row.percent
-    if not events and lines.number > 2:
-        lines.reject(1)
-    return events, times, False
+        return None
+
+    def _new_event(self, name: str, unit: str) -> _Event:
+        is_hidden = bool((user := _USER_ONLY.fullmatch(name)) and user[1] in _KERNEL_ONLY)
+        metric = self._renamed or Metric(name, unit, "delta")
+        return self.events.setdefault(name, _Event(metric, is_hidden))
+
+    def _row(self, end: float | None, counts: dict[str, float]) -> Row:
+        values: Measured = {
+            event.metric: None if event.is_hidden else counts.get(name)
+            for name, event in self.events.items()
+        }
+        values |= ratios(counts, self.zen_width)
+        return Row(None if end is None else end + self.origin, values, self.origin)
 
 
-def _notes(events: dict[str, _Event]) -> Iterable[str]:
-    if names := [name for name, event in events.items() if not event.supported]:
+def _notes(events: dict[str, _Event]) -> Iterator[str]:
+    counted = [name for name, event in events.items() if event.is_counted]
+    if names := [name for name, event in events.items() if not event.is_supported]:
         yield f"Not supported here, as in most virtual machines: {_listed(names)}."
-    if names := [name for name, event in events.items() if event.supported and not event.values]:
-        if any(event.values for event in events.values()):
-            yield f"Never counted: {_listed(names)}; ask for fewer events, or smaller groups."
+    if names := [name for name, one in events.items() if one.is_supported and not one.is_counted]:
+        if counted:
+            yield Note(
+                f"Never counted: {_listed(names)}", "ask for fewer events, or smaller groups."
+            )
         else:
             yield "Nothing was counted: the app did not run while perf watched."
     # On a hybrid CPU the percentage is also the time spent on that kind of core.
     if names := [name for name, event in events.items() if event.least_running < 99]:
         least = min(events[name].least_running for name in names)
-        yield (
-            f"Multiplexed, so estimated from as little as {least:.0f}% of the time: "
-            f"{_listed(names)}; ask for fewer events."
-        )
-    counted = [name for name, event in events.items() if event.values and name not in _NOT_ADDITIVE]
+        problem = f"Multiplexed, so estimated from as little as {least:.0f}% of the time"
+        yield Note(f"{problem}: {_listed(names)}", "ask for fewer events.", "multiplexed")
+    counted = [name for name in counted if name not in _NOT_ADDITIVE]
     if counted and all(map(_USER_ONLY.fullmatch, counted)):
-        yield (
-            "Only user mode was counted (`:u`); for the kernel's share and context switches, "
-            "use `sudo` or set kernel.perf_event_paranoid to 1."
+        yield Note(
+            "Only user mode was counted (`:u`)",
+            "for the kernel's share and context switches, "
+            "use `sudo` or set kernel.perf_event_paranoid to 1.",
         )
 
 

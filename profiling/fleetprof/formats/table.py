@@ -1,18 +1,20 @@
 """Series from a table with a header: CSV in any dialect, `sadf -d`, `sar`, `vmstat` and so on."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain, groupby, islice
+from itertools import chain, groupby, islice, pairwise
 from pathlib import Path
 
-from fleetprof.formats.columns import MISSING, Columns, distinct, number_reader, split_csv
+from fleetprof.formats.columns import MISSING, distinct, gathered, number_reader, split_csv
 from fleetprof.formats.lines import Lines, number
 from fleetprof.formats.stamps import DATE, STAMP, Clock, is_stamp
+from fleetprof.model.notes import Note
 from fleetprof.model.readings import Reading
-from fleetprof.model.series import Metric
+from fleetprof.model.series import Measured, Metric, Row
 
 _SAMPLE_ROWS = 200
+_TURN_ROWS = 5000  # enough to see the devices of a large host come round again
 _DELIMITERS = ("\t", ";", "|", ",", " ")
 _WORD = re.compile(rf"{STAMP}(?!\S)|\"[^\"]*\"|\S+")
 _TIME = re.compile(
@@ -25,76 +27,71 @@ _UNIT = re.compile(r"(.+?)(?: ?\(([^()]{1,20})\)| \[([^\[\]]{1,20})\])")
 _SUFFIX = re.compile(r"(?<=\d) ?(?:%|[kKMG]?(?:W|J|i?B|Hz)|[mun]?s)$")
 # Columns that say what a row is about, although they may hold numbers.
 _KEYS = ("cpu", "core", "node", "socket", "gpu", "index", "intr", "pid", "tid", "uid", "domain")
+_ID = re.compile(
+    r"(.*[\W_])?(id|idx|index|number|serial|dev|device|disk|port|rank|slot|worker|channel|sensor)",
+    re.I,
+)
 _DEVICES = ("IFACE", "DEV", "FILESYSTEM", "MOUNTPOINT", "TTY")
+_WHOLE_NUMBER = re.compile(r"all|-?\d+")
+_AT_ONCE = 0.05  # seconds between rows of one moment
 _WHOLE = ("all", "-1")
 _SADF = ("hostname", "interval")
 _FOOTERS = ("average", "summary", "total", "sum", "mean", "minimum", "maximum", "last")
 
 Header = tuple[str, ...]
-Row = tuple[Header, int, list[str]]  # with its line number
+Line = tuple[Header, int, list[str]]  # with its number
 
 
 def read_table(
-    path: Path,
-    *,
-    start: float | None = None,
-    interval: float | None = None,
-    units: Mapping[str, str] | None = None,
-    deltas: Collection[str] = (),
+    path: Path, start: float | None = None, units: Mapping[str, str] | None = None
 ) -> Reading:
-    """A gauge for each column of numbers, or a delta for the columns named in `deltas`.
+    """A gauge for each column of numbers, and for each device if the rows are about several.
 
-    Rows about several things give `column[thing]`. `start` is the Unix time at which the tool
-    began: it dates bare times of day, and rows with no time at all follow it every `interval`.
+    `start` is the Unix time at which the tool began. It dates bare times of day, and rows with no
+    time at all follow it.
     """
     lines = Lines(path)
-    reading = Reading()
-    columns = Columns()
-    delimiter = _delimiter(list(islice(lines, _SAMPLE_ROWS)))
-    lines = Lines(path)
+    return lines.judge(gathered(_rows(lines, start, units or {}), path.name))
+
+
+def _rows(lines: Lines, start: float | None, units: Mapping[str, str]) -> Iterator[Row]:
+    name, notes = lines.path.name, lines.notes
+    delimiter = _delimiter(list(islice(Lines(lines.path), _SAMPLE_ROWS)))
     untimed: dict[Header, int] = {}
-    for header, block in groupby(_rows(lines, delimiter), lambda row: row[0]):
-        sample = list(islice(block, _SAMPLE_ROWS))
-        layout = _layout(header, [cells for _, _, cells in sample])
-        if layout.time is None and not interval:
-            reading.notes.append(f"{path.name} has no time column; rows are taken as 1 s apart.")
-        clock = Clock(start, [layout.stamp(cells) for _, _, cells in sample])
+    for header, block in groupby(_headed(lines, delimiter), lambda line: line[0]):
+        ahead = list(islice(block, _TURN_ROWS))
+        layout = _layout(header, [cells for _, _, cells in ahead])
+        sample = [cells for _, _, cells in ahead[:_SAMPLE_ROWS]]
+        clock = Clock(start, map(layout.stamp, sample))
+        if layout.time is None:
+            notes.append(f"{name} has no time column; rows are taken as 1 s apart.")
+        elif not layout.keys and (size := _burst_size(_gaps(map(layout.stamp, sample)))):
+            problem = f"{name} has {size} rows for each moment, which are read as one device's"
+            notes.append(Note(problem, "if they are of several, add a column `index`.", "devices"))
         if clock.guessed_order:
-            reading.notes.append(
-                f"In {path.name}, the day and month of {layout.stamp(sample[0][2])} could be "
-                "swapped; write dates as YYYY-MM-DD."
-            )
-        numbers = (_SUFFIX.sub("", row[2][at]) for row in sample for at, _, _ in layout.values)
-        read = number_reader(numbers, delimiter, reading.notes)
-        for _, line, cells in chain(sample, block):
+            problem = f"In {name}, the day and month of {layout.stamp(sample[0])} could be swapped"
+            notes.append(Note(problem, "write dates as YYYY-MM-DD.", "date order"))
+        numbers = (_SUFFIX.sub("", cells[at]) for cells in sample for at in layout.values)
+        read = number_reader(numbers, delimiter, notes)
+        for _, line, cells in chain(ahead, block):
             index = untimed[header] = untimed.get(header, -1) + 1
-            time = layout.seconds(cells, clock)
-            if layout.time is None:
-                time = (start or 0.0) + index * (interval or 1.0)
-            if time is None:
-                lines.reject(line)
-                continue
+            time = (start or 0.0) + index if layout.time is None else layout.seconds(cells, clock)
             # vmstat's first row is the average since boot.
             since_boot = index == 0 and header[:3] == ("r", "b", "swpd")
             key = ",".join(cells[at] for at in layout.keys if cells[at] not in _WHOLE)
-            sound = True
-            for at, name, unit in layout.values:
+            values: Measured = {}
+            is_sound = time is not None
+            for at, (column, unit) in layout.values.items():
                 value = None if since_boot else read(_SUFFIX.sub("", cells[at]))
-                sound &= since_boot or value is not None or cells[at].lower() in MISSING
-                metric = Metric(name, (units or {}).get(name, unit), labels=("device",))
+                is_sound &= since_boot or value is not None or cells[at].lower() in MISSING
+                metric = Metric(column, units.get(column, unit), labels=("device",))
                 if key:
-                    metric = metric._replace(name=key) if name == "value" else metric.of(key)
-                columns.add("", metric, time, value)
-            if not sound:
+                    metric = metric._replace(name=key) if column == "value" else metric.of(key)
+                values[metric] = value
+            if not is_sound:
                 lines.reject(line)
-    reading.series = columns.by_source().get("", [])
-    for series in reading.series:
-        if series.metric in deltas:
-            series.kind = "delta"
-    if columns.full:
-        reading.notes.append(f"{path.name} is too large; only its beginning is read.")
-    reading.notes = list(dict.fromkeys(reading.notes))
-    return lines.judge(reading)
+            if time is not None:
+                yield Row(time, values)
 
 
 def is_timed_table(head: list[str]) -> bool:
@@ -149,7 +146,7 @@ def _fitted(cells: list[str], width: int) -> list[str] | None:
     return cells[:width] if len(cells) >= width and not any(cells[width:]) else None
 
 
-def _rows(lines: Lines, delimiter: str) -> Iterator[Row]:
+def _headed(lines: Lines, delimiter: str) -> Iterator[Line]:
     header: Header = ()
     pending: list[tuple[int, list[str]]] = []
     preamble: set[Header] = set()
@@ -200,7 +197,7 @@ class _Layout:
     date: int | None
     scale: float
     keys: list[int]
-    values: list[tuple[int, str, str]]  # place, name, unit
+    values: dict[int, tuple[str, str]]  # the name and the unit, by place
 
     def stamp(self, cells: list[str]) -> str:
         return " ".join(cells[at] for at in (self.date, self.time) if at is not None)
@@ -215,7 +212,7 @@ class _Layout:
 def _layout(header: Header, rows: list[list[str]]) -> _Layout:
     columns = [
         [cell for cell in column if cell.lower() not in MISSING]
-        for column in zip(*rows, strict=True)
+        for column in zip(*rows[:_SAMPLE_ROWS], strict=True)
     ]
     stamped = [at for at, column in enumerate(columns) if _mostly(map(is_stamp, column))]
     dates = [at for at in stamped if DATE.fullmatch(columns[at][0])]
@@ -228,23 +225,69 @@ def _layout(header: Header, rows: list[list[str]]) -> _Layout:
     date = dates[0] if dates and time in stamped and time not in dates else None
     unit = time is not None and _TIME.fullmatch(header[time])
     scale = _SECONDS.get((unit[1] or "").lower(), 1.0) if unit else 1.0
-    repeats = time is not None and len({row[time] for row in rows}) < len(rows)
+    stamps = [] if time is None else [row[time] for row in rows[:_SAMPLE_ROWS]]
     lowered = [name.lower().lstrip("# ") for name in header]
     is_sadf = {"interval", "timestamp"} <= set(lowered)
-    keys, values = [], []
-    for at, name in enumerate(distinct(header)):
-        column = columns[at]
-        if at == time or at in stamped or not header[at] or (is_sadf and lowered[at] in _SADF):
-            continue
-        is_text = bool(column) and 4 * sum(map(_is_datum, column)) < len(column)
-        is_key = name.lower() in _KEYS and all(re.fullmatch(r"all|-?\d+", cell) for cell in column)
-        if name in _DEVICES or (is_key and column and (repeats or is_sadf or column[0] in _WHOLE)):
-            keys.append(at)
-        elif not is_text:
-            values.append((at, *_name_and_unit(name)))
-        elif repeats and name != "unit" and len(set(column)) > 1:
-            keys.append(at)
+    rest = [
+        at
+        for at, name in enumerate(header)
+        if name and at != time and at not in stamped and not (is_sadf and lowered[at] in _SADF)
+    ]
+    texts = [at for at in rest if 4 * sum(map(_is_datum, columns[at])) < len(columns[at])]
+    ids = [at for at in rest if columns[at] and all(map(_WHOLE_NUMBER.fullmatch, columns[at]))]
+    # nvidia-smi, and any script that asks one device after another, stamps each row anew.
+    in_turn = [
+        at
+        for at in texts + [at for at in ids if lowered[at] in _KEYS or _ID.fullmatch(header[at])]
+        if stamps and header[at] != "unit" and _takes_turns([row[at] for row in rows], stamps)
+    ]
+    is_staggered = bool(in_turn) and 2 * len(set(stamps)) > len(stamps) + 1
+    repeats = len(set(stamps)) < len(stamps) or bool(in_turn)
+
+    def is_key(at: int) -> bool:
+        if header[at] in _DEVICES or at in in_turn:
+            return True
+        if at in ids:
+            return lowered[at] in _KEYS and (repeats or is_sadf or columns[at][0] in _WHOLE)
+        if at not in texts or not repeats or header[at] == "unit":
+            return False
+        # Beside a device that is stamped by itself, a text that changes is only its state.
+        pairs = {(row[at], *(row[one] for one in in_turn)) for row in rows}
+        is_state = len(pairs) > len({pair[1:] for pair in pairs}) and is_staggered
+        return len(set(columns[at])) > 1 and not is_state
+
+    keys, names = list(filter(is_key, rest)), distinct(header)
+    measures = {at: _name_and_unit(names[at]) for at in rest if at not in keys + texts}
+    apart = zip(measures, distinct(name for name, _ in measures.values()), strict=True)
+    values = {at: (name, measures[at][1]) for at, name in apart}
     return _Layout(time, date, scale, keys, values)
+
+
+def _takes_turns(column: list[str], stamps: list[str]) -> bool:
+    """Whether the same few things come round again and again, in any order."""
+    turns: list[set[str]] = [set()]
+    for cell in column:
+        if cell in turns[-1]:
+            turns.append(set())
+        turns[-1].add(cell)
+    first, again = len(turns[0]), sum(len(one & other) for one, other in pairwise(turns))
+    if len(column) < 3 * first:  # too short to tell a cycle from a counter, or from chance
+        return 1 < first <= 16 and max(_gaps(stamps[:first]), default=1) < _AT_ONCE
+    return len(column) >= 1.75 * len(turns) and again >= 0.9 * (len(column) - first)
+
+
+def _gaps(stamps: Iterable[str]) -> list[float]:
+    times = [time for time in map(Clock().read, stamps) if time is not None]
+    return [abs(after - before) for before, after in pairwise(times)]
+
+
+def _burst_size(gaps: list[float]) -> int | None:
+    """How many rows come hard upon each other each time, if that is always the same few."""
+    pause = max(gaps, default=0) / 10
+    ends = [at for at, gap in enumerate(gaps) if gap > pause]
+    sizes = {after - before for before, after in pairwise([-1, *ends])}
+    is_regular = len(ends) > 1 and len(sizes) == 1 and any(0 < gap < pause for gap in gaps)
+    return sizes.pop() if is_regular else None
 
 
 def _mostly(truths: Iterable[bool]) -> bool:

@@ -7,37 +7,31 @@ import math
 from collections import deque
 from collections.abc import Iterator, Mapping
 
-from fleetprof.collectors.resctrl import METRICS
-from fleetprof.live.samples import Sample
+from fleetprof.collectors.base import Records
+from fleetprof.live.samples import Sample, Values
 
-# The first that an app has sets the intervals; should it stop, the next one does.
-SOURCES = ("perf-stat", "tsc", "resctrl")
-_NAMES = {"tsc": ("wall_cycle",), "resctrl": METRICS}
 _GRACE_SECONDS = 1.0
 _MOST_HELD = 10_000
 
-Values = dict[str, float | None]
-
 
 class _Source:
-    def __init__(self, name: str, interval: float, start: float) -> None:
-        self.name, self.interval = name, interval
+    def __init__(self, records: Records, interval: float, start: float) -> None:
+        self.records, self.interval = records, interval
         self.samples: deque[Sample] = deque(maxlen=_MOST_HELD)
-        self.names = dict.fromkeys(_NAMES.get(name, ()))
+        self.names = dict.fromkeys(metric.name for metric in records.only)
         self.last_end = start
 
     def add(self, sample: Sample) -> None:
         self.samples.append(sample)
         self.last_end = sample.end
-        if self.name not in _NAMES:
+        if not self.records.only:
             self.names.update(dict.fromkeys(sample.values))
 
     def has_stopped_by(self, time: float) -> bool:
         return time > self.last_end + self.interval + _GRACE_SECONDS
 
     def has_spoken_for(self, start: float, end: float) -> bool:
-        # The TSC's rate is constant, so any part of an interval tells the whole.
-        return self.last_end > start if self.name == "tsc" else self.last_end >= end
+        return self.last_end > start if self.records.is_steady else self.last_end >= end
 
     def take(self, start: float, end: float) -> Values:
         inside = [one for one in self.samples if one.start < end and one.end > start]
@@ -46,8 +40,8 @@ class _Source:
         if len(inside) == 1 and (inside[0].start, inside[0].end) == (start, end):
             return {name: inside[0].values.get(name) for name in self.names}
         covered = sum(min(end, one.end) - max(start, one.start) for one in inside)
-        # A small part of an interval would pass for a small count.
-        is_known = bool(inside) and (self.name == "tsc" or covered >= (end - start) / 2)
+        # The count of a small part of the interval would be mistaken for that of the whole.
+        is_known = bool(inside) and (self.records.is_steady or covered >= (end - start) / 2)
         return {n: self._value(n, inside, start, end) if is_known else None for n in self.names}
 
     def _value(self, name: str, inside: list[Sample], start: float, end: float) -> float | None:
@@ -56,7 +50,7 @@ class _Source:
         counts = [(one, count) for one in inside if (count := one.values.get(name)) is not None]
         if len(counts) < len(inside):
             return None
-        if self.name == "tsc":
+        if self.records.is_steady:
             one, count = max(counts, key=lambda pair: pair[0].end - pair[0].start)
             return round(count * (end - start) / (one.end - one.start))
         return sum(_until(end, *pair) - _until(start, *pair) for pair in counts)
@@ -69,9 +63,9 @@ def _until(time: float, sample: Sample, count: float) -> float:
 
 
 class Merger:
-    def __init__(self, intervals: Mapping[str, float], start: float) -> None:
-        """`intervals` has each source's own, the leading source first."""
-        self._sources = {name: _Source(name, each, start) for name, each in intervals.items()}
+    def __init__(self, sources: Mapping[str, tuple[Records, float]], start: float) -> None:
+        """Each source has its interval. The first sets those of the records, until it stops."""
+        self._sources = {name: _Source(*source, start) for name, source in sources.items()}
         self._merged = self._heard = -math.inf  # up to these times
         self.app_end = math.inf
 
@@ -99,7 +93,7 @@ class Merger:
             while source.samples and source.samples[0].end <= self._merged:
                 source.samples.popleft()
             if source.samples:
-                # Sources stop a moment apart, and the host's TSC outlives the app.
+                # Sources stop a moment apart, and one that the host shares outlives the app.
                 last = min(source.last_end, self.app_end)
                 has_missed = all(last > one.last_end + one.interval for one in silent)
                 is_in_time = not silent or source.samples[0].start < self.app_end

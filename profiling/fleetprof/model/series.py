@@ -64,13 +64,19 @@ class Metric(NamedTuple):
     def series(self, times: list[float], values: Values, start: float | None = None) -> Series:
         return Series(self.name, self.unit, self.kind, times, values, start, self.labelled())
 
+    def scalar(self, value: float | None) -> Scalar:
+        return Scalar(self.name, value, self.unit, self.labelled())
+
+
+Measured = dict[Metric, float | None]
+
 
 class Row(NamedTuple):
     """All that was measured in the interval that ends at `time`; with None, in the whole run."""
 
     time: float | None
-    values: Mapping[Metric, float | None]
-    start: float | None = None  # by default, the time of the row before
+    values: Measured
+    start: float | None = None  # needed only in the first row
 
 
 ENERGY = Metric("energy", "J", "delta", ("zone",))

@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from fleetprof import collectors
+from fleetprof.collectors import Collector
 from fleetprof.live import rabbitmq
 from fleetprof.live.handlers import Branch, Chain, Handler
-from fleetprof.live.merge import SOURCES, Merger
-from fleetprof.live.samples import Parser, Sample
+from fleetprof.live.merge import Merger
+from fleetprof.live.samples import Sample, Stream
 from fleetprof.live.sinks import Csv, JsonLines
+from fleetprof.plan.choices import watts_source
 from fleetprof.plan.units import Planner
 from fleetprof.protocol.events import Event
 from fleetprof.protocol.layout import HOST_UNIT
@@ -16,7 +19,7 @@ from fleetprof.protocol.replies import Live
 from fleetprof.run.links.fleet import Fleet, Listener
 from fleetprof.run.links.link import LinkEvent
 from fleetprof.run.record import RunLog
-from fleetprof.run.schedule.context import Key, RunContext
+from fleetprof.run.schedule.context import RunContext
 from fleetprof.run.schedule.power import PowerControl
 from fleetprof.spec.model import Cluster, Sink
 
@@ -51,10 +54,11 @@ def _handler_for(sink: Sink) -> tuple[str, Handler]:
 
 @dataclass
 class _Live:
-    """One unit, from its preparation to its end."""
+    """One workload, from its preparation to its end."""
 
     app: str | None
-    parsers: dict[str, Parser]
+    streams: dict[str, Stream] = field(default_factory=dict)  # by collector
+    gauges: set[str] = field(default_factory=set)  # those of the view that it has set
     pid: int | None = None
     start: float | None = None
     merger: Merger | None = None
@@ -72,24 +76,24 @@ class Streaming(Listener):
         self._cluster, self._run, self._handlers = planner.cluster, planner.run, handlers
         self._fleet, self._log, self._gauges = fleet, log, fleet.progress.gauges
         self._host_plans, self._clocks = dict(context.hosts), context.clocks
-        self._units: dict[Key, _Live] = {}
-        self._merging: dict[str, dict[str, _Live]] = {host: {} for host in context.hosts}
+        self._units: dict[str, dict[str, _Live]] = {host: {} for host in context.hosts}
         self._chains: list[Chain] = []
-        self._power = self._cluster.power_cap and PowerControl(context, self._cluster.power_cap)
-        self._dropped = 0
+        cap = self._cluster.power_cap
+        self._power = cap and PowerControl(context, cap)
+        self._watts_source = cap and watts_source(self._cluster, cap.source)
+        self._dropped, self._blamed = 0, set[str]()
         self._is_consumed = bool(handlers or self._cluster.sinks)
         is_watched = _LAZY_SECONDS if fleet.view.wants_gauges else None
         self.pace = _EAGER_SECONDS if self._is_consumed or self._power else is_watched
 
     def __enter__(self) -> None:
         if self._is_consumed:
-            run = self._run
-            named = map(_handler_for, self._cluster.sinks)
+            run, named = self._run, map(_handler_for, self._cluster.sinks)
             sinks = [Chain([handler], run, f"the {name} sink") for name, handler in named]
             self._chains = [Chain([*self._handlers, *map(Branch, sinks)], run), *sinks]
 
     def __exit__(self, *error: object) -> None:
-        for host, units in self._merging.items():
+        for host, units in self._units.items():
             for unit in units.values():
                 self._emit(host, unit, is_over=True)
         for chain in self._chains:
@@ -108,13 +112,23 @@ class Streaming(Listener):
         self._dropped += event["e"] == "dropped"
 
     def on_live(self, host: str, live: Live) -> None:
-        unit = self._units.get((host, live["unit"]))
-        if unit and (parser := unit.parsers.get(live["collector"])):
-            for sample in parser.feed(live["text"], live["origin"], live["since"]):
-                self._on_sample(host, unit, live["collector"], sample)
+        unit, name = self._units[host].get(live["unit"]), live["collector"]
+        if not unit or not (stream := unit.streams.get(name)):
+            return
+        try:
+            samples = list(stream.feed(live["text"], live["origin"], live["since"]))
+        except Exception as error:  # it costs only these lines
+            if name not in self._blamed:
+                self._blamed.add(name)
+                self._log.warn(
+                    f"live samples were lost: {collectors.blame(stream.collector, error)}"
+                )
+            return
+        for sample in samples:
+            self._on_sample(host, unit, stream.collector, sample)
 
     def on_event(self, host: str, event: Event) -> None:
-        if not self.pace:
+        if not self.pace or (units := self._units.get(host)) is None:
             return
         if event["e"] == "cap" and self._power:
             self._power.on_capped(host, event)
@@ -122,54 +136,41 @@ class Streaming(Listener):
             gauges.pop("cap", None)
             gauges |= {"cap": self._power.caps[host]} if host in self._power.caps else {}
         elif event["e"] == "unit" and not event["about"]["role"]:
-            self._units[host, event["unit"]] = _Live(event["about"]["app"], {})
-        elif event["e"] == "recording" and (unit := self._units.get((host, event["unit"]))):
-            if (name := event["collector"]) not in unit.parsers:
-                unit.parsers[name] = Parser(name, event["wall"])
-        elif event["e"] == "started" and (unit := self._units.get((host, event["unit"]))):
+            units[event["unit"]] = _Live(event["about"]["app"])
+        elif event["e"] == "recording" and (unit := units.get(event["unit"])):
+            for choice, settings in self._host_plans[host].collectors:
+                if (choice.app, name := choice.collector.name) == (unit.app, event["collector"]):
+                    unit.streams.setdefault(name, Stream(choice.collector, settings, event["wall"]))
+        elif event["e"] == "started" and (unit := units.get(event["unit"])):
             unit.pid, unit.start = event["pid"], event["at"]
             if unit.app and self._chains:
-                unit.merger = self._merger(host, unit, event["at"])
-                self._merging[host][event["unit"]] = unit
+                unit.merger = _merger(unit, units.get(HOST_UNIT), unit.start)
                 about = {"type": self._cluster.apps[unit.app].type}
-                self._offer("start", host, unit, event["at"], about)
-        elif event["e"] == "exited" and (unit := self._units.get((host, event["unit"]))):
-            if unit.merger:
-                unit.merger.app_end = event["t"]
-        elif event["e"] == "done" and (unit := self._units.pop((host, event["unit"]), None)):
+                self._offer("start", host, unit, unit.start, about)
+        elif event["e"] == "exited" and (unit := units.get(event["unit"])) and unit.merger:
+            unit.merger.app_end = event["t"]
+        elif event["e"] == "done" and (unit := units.pop(event["unit"], None)):
             self._emit(host, unit, is_over=True)
-            self._merging[host].pop(event["unit"], None)
-            if "perf-stat" in unit.parsers:
-                self._gauges.get(host, {}).pop("ipc", None)
+            for gauge in unit.gauges if unit.app else ():
+                self._gauges[host].pop(gauge, None)
 
-    def _merger(self, host: str, unit: _Live, start: float) -> Merger | None:
-        planned = {
-            (choice.app, choice.collector.name): settings.get("interval", 1)
-            for choice, settings in self._host_plans[host].collectors
-        }
-        intervals = {name: planned.get((unit.app, name), 1) for name in unit.parsers}
-        whole_host = self._units.get((host, HOST_UNIT))
-        if whole_host and "tsc" in whole_host.parsers:
-            intervals.setdefault("tsc", planned[None, "tsc"])
-        # An app with none of the usual sources still has its CPU and memory to tell.
-        names = [name for name in SOURCES if name in intervals] or {"system"} & intervals.keys()
-        return Merger({name: intervals[name] for name in names}, start) if names else None
-
-    def _on_sample(self, host: str, unit: _Live, collector: str, sample: Sample) -> None:
+    def _on_sample(self, host: str, unit: _Live, collector: Collector, sample: Sample) -> None:
+        name, records = collector.name, collector.live_records
         for metric, gauge in _GAUGES.items():
             if (value := sample.values.get(metric)) is not None:
                 self._gauges.setdefault(host, {})[gauge] = value
-        if self._power and collector == self._power.source:
-            self._power.on_sample(host, sample.moved(self._shift(host)))
+                unit.gauges.add(gauge)
+        if self._power and collector is self._watts_source:
+            self._power.on_sample(host, sample.moved(self._clocks[host]["shift"]))
         if not self._chains or unit.start is None or sample.end <= unit.start:
             return
         if self._handlers:
-            about = {"collector": collector, "interval": round(sample.end - sample.start, 6)}
+            about = {"collector": name, "interval": round(sample.end - sample.start, 6)}
             self._offer("sample", host, unit, sample.end, about | {"values": dict(sample.values)})
-        is_shared = unit.app is None and collector == "tsc"
-        for one in self._merging[host].values() if is_shared else [unit]:
-            if one.merger and (one is unit or collector not in one.parsers):
-                one.merger.add(collector, sample)
+        is_shared = unit.app is None and records and records.is_shared
+        for one in self._units[host].values() if is_shared else [unit]:
+            if one.merger and (one is unit or name not in one.streams):
+                one.merger.add(name, sample)
                 self._emit(host, one)
 
     def _emit(self, host: str, unit: _Live, is_over: bool = False) -> None:
@@ -181,9 +182,16 @@ class Streaming(Listener):
         self, kind: str, host: str, unit: _Live, time: float, more: Mapping[str, object]
     ) -> None:
         about = {"kind": kind, "run": self._run, "host": host, "app": unit.app}
-        when = round(time + self._shift(host), 6)
+        when = round(time + self._clocks[host]["shift"], 6)  # on the controller's clock
         self._chains[0].offer(about | {"pid": unit.pid, "time": when, **more})
 
-    def _shift(self, host: str) -> float:
-        """From the host's monotonic clock, on which sources are merged, to the controller's."""
-        return self._clocks[host]["shift"]
+
+def _merger(app: _Live, whole_host: _Live | None, start: float) -> Merger | None:
+    sources = {}
+    for name, collector in collectors.installed().items():
+        if records := collector.live_records:
+            shared = whole_host.streams.get(name) if whole_host and records.is_shared else None
+            if stream := app.streams.get(name, shared):
+                sources[name] = records, stream.settings.get("interval", 1)
+    usual = {name: source for name, source in sources.items() if not source[0].is_stand_in}
+    return Merger(usual or sources, start) if sources else None

@@ -1,19 +1,12 @@
 """Text files as people save them."""
 
-import codecs
+import io
 from pathlib import Path
 
 from fleetprof.errors import UsageError
+from fleetprof.text import as_text
 
 MAX_FILE_BYTES = 8 * 2**20
-
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
@@ -28,31 +21,19 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
 
 
 def decode(content: bytes, path: Path) -> str:
-    """The text, with no byte order mark and with LF for every line ending."""
-    encoding = _encoding(content)
     try:
-        text = content.decode(encoding)
+        text = as_text(io.BufferedReader(io.BytesIO(content)), "strict").read()
     except UnicodeDecodeError as error:
-        line = content[: error.start].decode(encoding, "replace").count("\n") + 1
+        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
         raise UsageError(
-            f"{path}:{line}: is not valid {encoding.upper()}. Save the file as UTF-8."
+            f"{path}:{line}: is not valid {error.encoding.upper()}. Save the file as UTF-8."
         ) from None
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise UsageError(f"{path}:{line}: holds a NUL byte, so is not text. Is it the right file?")
     # Ctrl-Z ends files that DOS tools have joined.
-    return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    return text.lstrip("\ufeff").removesuffix("\x1a")
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     return decode(read_bytes(path, limit), path)
-
-
-def _encoding(content: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if content.startswith(mark):
-            return encoding
-    zeros = [byte == 0 for byte in content[:4]]
-    if zeros == [False, True, False, True]:
-        return "utf-16-le"
-    return "utf-16-be" if zeros == [True, False, True, False] else "utf-8"

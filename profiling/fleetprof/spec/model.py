@@ -253,7 +253,7 @@ class PowerCap(Section):
     percent: fields.Percent = 50
     floor: fields.Percent = 12.5
     lease: Period = 30
-    source: Literal["rapl", "pcp"] = "rapl"
+    source: Filled | None = None  # a collector; by default the first that gives watts
 
     conflicts = staticmethod(rules.power_cap)
 

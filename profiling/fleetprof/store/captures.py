@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fleetprof import collectors, debug
-from fleetprof.collectors.base import Collector, Recorded, last_words
+from fleetprof.collectors.base import Collector, Recorded
 from fleetprof.collectors.own import Own
 from fleetprof.model.readings import Reading
 from fleetprof.model.run import Capture, HostRecord
@@ -105,16 +105,16 @@ def _read(collector: Collector, recorded: Recorded, log: RecordingLog) -> Readin
     if lead := log.processed and log.processed["lead"]:
         # The microsecond keeps a bucket that begins on a window's edge inside it.
         reading.shift_profiles(lead + 1e-6)
-    if fault := _fault(log):
+    if fault := _fault(log, collector):
         reading.notes = [fault, *(reading.notes if reading.has_data else ())]
         reading.status = "damaged" if reading.has_data or log.status == "hung" else "failed"
     return reading
 
 
-def _fault(log: RecordingLog) -> str | None:
+def _fault(log: RecordingLog, collector: Collector) -> str | None:
     ended, processed = log.ended, log.processed
     if ended and ended["status"] == "died":
-        code, words = ended["exit"], last_words(ended["words"])
+        code, words = ended["exit"], collector.last_words(ended["words"])
         how = "stopped" if code is None else f"exited {code}"
         how = f"was killed by signal {code - 128}" if code and code > 128 else how
         return f"it {how} before the end" + (f": {words}" if words else ".")
@@ -123,7 +123,7 @@ def _fault(log: RecordingLog) -> str | None:
     if log.status == "orphaned":
         return "it was cut short, with the host's agent."
     if processed and processed["failure"]:
-        return f"{processed['failure']}: {last_words(processed['words'] or '')}"
+        return f"{processed['failure']}: {collector.last_words(processed['words'] or '')}"
     return None
 
 

@@ -4,7 +4,6 @@ import sys
 from collections import defaultdict
 
 from fleetprof import debug
-from fleetprof.formats.lines import count
 from fleetprof.model.readings import Event, Reading
 from fleetprof.model.run import Capture, Execution, HostRecord, StoredRun
 from fleetprof.protocol import events
@@ -18,6 +17,7 @@ from fleetprof.store.log import as_event, journal_path, read_entries
 from fleetprof.store.manifest import Manifest
 from fleetprof.store.metrics import read_metrics
 from fleetprof.store.tasks import Task
+from fleetprof.text import count
 
 
 class HostJournal:

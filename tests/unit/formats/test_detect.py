@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from fleetprof.errors import UsageError
 from fleetprof.formats.detect import detect
-from fleetprof.formats.pcp import read_pcp
+from fleetprof.formats.folded import read_folded
+from fleetprof.formats.pcp import read_pcp_hosts
 from fleetprof.formats.perf_stat import read_perf_stat
-from fleetprof.formats.stacks import read_folded
 from fleetprof.formats.table import read_table
 from fleetprof.formats.vtune import read_vtune
 
@@ -36,7 +36,8 @@ FILES = [
 @pytest.mark.parametrize(("name", "text"), FILES)
 def test_formats_are_told_by_content(file, name, text):
     assert detect(file(text)) == name
-    assert detect(file(text.replace("\n", "\r\n"), encoding="utf-16")) == name
+    for encoding in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "utf-32-le"):
+        assert detect(file(text.replace("\n", "\r\n"), encoding=encoding)) == name
 
 
 @pytest.mark.parametrize(
@@ -70,8 +71,8 @@ def test_no_damage_makes_a_reader_raise(tmp_path_factory, sample, edits):
     path.write_text(text)
     with suppress(UsageError):
         detect(path)
-    for read in (read_pcp, read_perf_stat, read_folded, read_table, read_vtune):
-        reading = read(path)
+    readers = (read_perf_stat, read_folded, read_table, read_vtune)
+    for reading in [*read_pcp_hosts(path).values(), *(read(path) for read in readers)]:
         assert reading.status == "ok" or reading.notes
         for series in reading.series:
             assert len(series.times) == len(series.values)

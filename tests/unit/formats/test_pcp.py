@@ -1,12 +1,17 @@
 import pytest
 
-from fleetprof.formats.pcp import read_pcp, read_pcp_hosts, read_units
+from fleetprof.formats.pcp import read_pcp_hosts, read_units
 
 PKG = "perfevent.hwcounters.rapl__RAPL_ENERGY_PKG.value"
 DRAM = "perfevent.hwcounters.rapl__RAPL_ENERGY_DRAM.value"
 CORES = "perfevent.hwcounters.rapl__RAPL_ENERGY_CORES.value"
 OWN = "perfevent.hwcounters.RAPL_PACKAGE_ENERGY.value"
 JOULE = 2**32
+
+
+def read_pcp(path, **options):
+    (reading,) = read_pcp_hosts(path, **options).values()
+    return reading
 
 
 def values(reading):
@@ -28,14 +33,23 @@ def values(reading):
         "0.00\tFri Mar  1 12:00:00\t?\t9.000\n2.00\tFri Mar  1 12:00:02\t1.500\t8.000\n",
         '"Time","disk.dev.read[""sd a,1""]","mem.util.free",\n"none","count / second","Kbyte",\n'
         '"12:00:00","?","9",\n"12:00:02","1.5","8",\n',
-        'disk.dev.read["sd a,1"],mem.util.free\n?,9.000\n1.500,8.000\n',
     ],
 )
 def test_layouts_read_alike(file, text):
-    reading = read_pcp(file(text), start=1709294400, interval=2)
+    reading = read_pcp(file(text), start=1709294400)
     assert values(reading) == {"disk.dev.read[sd a,1]": [None, 1.5], "mem.util.free": [9, 8]}
     assert reading.series[0].times == [1709294400, 1709294402]
     assert (reading.status, reading.notes) == ("ok", [])
+
+
+def test_rows_without_times_follow_the_start(file):
+    reading = read_pcp(
+        file('disk.dev.read["sd a,1"],mem.util.free\n?,9.000\n1.500,8.000\n'), start=50
+    )
+    assert values(reading) == {"disk.dev.read[sd a,1]": [None, 1.5], "mem.util.free": [9, 8]}
+    assert [one.labels for one in reading.series] == [{"instance": "sd a,1"}, {}]
+    assert reading.series[0].times == [50, 51]
+    assert reading.notes == ["The rows have no readable times, and are taken as 1 s apart."]
 
 
 def test_an_instance_may_be_a_path(file):
@@ -95,7 +109,7 @@ def test_each_host_has_its_own_power(file):
         "n-1.lab": [None, 50],
         "n2": [None, 70],
     }
-    assert values(read_pcp(file(text)))["n2:power"] == [None, 70]
+    assert values(hosts["n2"])["power.package-0"] == [None, 70]
 
 
 def rapl(file, columns, **options):

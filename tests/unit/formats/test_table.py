@@ -32,8 +32,13 @@ def test_dialects_read_alike(file, text):
     assert (reading.status, reading.notes) == ("ok", [])
 
 
-def test_utf16_is_read(file):
-    assert values(read_table(file("time,a\n1,2\n", encoding="utf-16"))) == {"a": [2]}
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be"])
+def test_any_unicode_is_read(file, encoding):
+    assert values(read_table(file("time,é\n1,2\n", encoding=encoding))) == {"é": [2]}
+
+
+def test_bytes_that_are_not_unicode_cost_only_their_letters(file):
+    assert values(read_table(file("time,°C\n1,2\n", encoding="cp1252"))) == {"\ufffdC": [2]}
 
 
 @pytest.mark.parametrize(
@@ -94,12 +99,12 @@ def test_no_rows_is_empty_and_no_file_is_damaged(file, tmp_path):
     assert read_table(tmp_path / "absent").status == "damaged"
 
 
-def test_units_and_kinds(file):
+def test_units(file):
     text = "time,power [W],heat (J),ops\n1,45.5 W,3,9\n"
-    reading = read_table(file(text), units={"ops": "1/s"}, deltas=["heat"])
+    reading = read_table(file(text), units={"ops": "1/s"})
     assert [(s.metric, s.unit, s.kind, s.values) for s in reading.series] == [
         ("power", "W", "gauge", [45.5]),
-        ("heat", "J", "delta", [3]),
+        ("heat", "J", "gauge", [3]),
         ("ops", "1/s", "gauge", [9]),
     ]
 
@@ -119,6 +124,81 @@ def test_rows_about_several_things_name_them(file):
     assert values(read_table(file("time,CPU\n1,5\n2,6\n"))) == {"CPU": [5, 6]}
 
 
+def gpus(ids="01", ticks=4, lag=0.003, column="index", order=lambda tick, ids: ids):
+    """As nvidia-smi prints them: the first device is busy, and the others are idle."""
+    rows = [f"timestamp, {column}, utilization.gpu [%], power.draw [W]"]
+    for tick in range(ticks):
+        for place, id in enumerate(order(tick, ids)):
+            use = "100 %, 300.00 W" if id == ids[0] else "0 %, 50.00 W"
+            rows.append(f"2024/03/01 12:00:{tick + place * lag:06.3f}, {id}, {use}")
+    return "\n".join(rows) + "\n"
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        {},
+        {"lag": 0},
+        {"lag": 0.5},
+        {"ticks": 1},
+        {"ticks": 2},
+        {"ids": "01234567", "lag": 0.1},
+        {"ids": [str(n) for n in range(256)]},
+        {"ids": "37", "column": "gpu_id"},
+        {"ids": "37", "column": "minor_number", "lag": 0},
+        {"ids": ["GPU-5f", "GPU-c2"], "column": "uuid"},
+        {"ids": "012", "order": lambda tick, ids: ids[::-1] if tick % 2 else ids, "ticks": 30},
+    ],
+    ids=lambda how: str(how)[:50],
+)
+def test_devices_stay_apart_however_their_rows_are_stamped(file, how):
+    reading = read_table(file(gpus(**how)))
+    (busy, *idle), ticks = how.get("ids", "01"), how.get("ticks", 4)
+    expected = {f"utilization.gpu[{busy}]": [100] * ticks, f"power.draw[{busy}]": [300] * ticks}
+    for id in idle:
+        expected |= {f"utilization.gpu[{id}]": [0] * ticks, f"power.draw[{id}]": [50] * ticks}
+    assert (values(reading), reading.notes) == (expected, [])
+    assert (reading.series[1].metric, reading.series[1].labels) == ("power.draw", {"device": busy})
+
+
+def test_a_device_may_miss_a_turn(file):
+    text = gpus(ticks=20, order=lambda tick, ids: ids[:1] if tick == 7 else ids)
+    assert values(read_table(file(text)))["power.draw[1]"] == [50] * 19
+
+
+def test_a_state_that_changes_does_not_split_a_device(file):
+    rows = (f"{t}.00{n},{n},{'P0' if t + n < 3 else 'P8'},{n}\n" for t in range(6) for n in (0, 1))
+    found = values(read_table(file("time,index,pstate,load\n" + "".join(rows))))
+    assert found == {"load[0]": [0] * 6, "load[1]": [1] * 6}
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "step"),
+    [
+        ("index", range(40), 0.01),
+        ("index", range(4), 1),
+        ("cpu", [5, 6, 5, 7, 7, 5, 9, 6, 6, 5], 1),
+        ("gpu", [0, 0, 100, 100, 0, 0, 100, 100], 1),
+        ("load", [0, 100] * 10, 1),
+    ],
+)
+def test_a_row_counter_or_a_measure_is_no_device(file, name, cells, step):
+    rows = "".join(f"{n * step},{cell},7\n" for n, cell in enumerate(cells))
+    reading = read_table(file(f"time,{name},a\n{rows}"))
+    assert (values(reading), reading.notes) == ({name: [*cells], "a": [7] * len(cells)}, [])
+
+
+def test_devices_that_no_column_names_are_not_merged_in_silence(file):
+    (note,) = read_table(file(gpus(ids="77", column="fan"))).notes
+    assert "2 rows for each moment" in note.problem
+    assert "add a column `index`" in note.remedy
+
+
+def test_columns_that_differ_only_in_their_unit_stay_apart(file):
+    reading = read_table(file("time,mem (MB),mem (%)\n1,512,25\n2,1024,50\n"))
+    assert values(reading) == {"mem": [512, 1024], "mem#2": [25, 50]}
+
+
 def test_sar_stamps_its_headers_and_adds_averages(file):
     text = (
         "Linux 6.1.0 (n1) \t03/01/24 \t_x86_64_\t(2 CPU)\n\n"
@@ -130,7 +210,8 @@ def test_sar_stamps_its_headers_and_adds_averages(file):
 
 def test_real_vmstat_has_no_times_and_a_first_row_since_boot(file, need):
     once = subprocess.run([need("vmstat")], capture_output=True, text=True, check=True).stdout
-    reading = read_table(file(once * 2), start=NOON, interval=0.5)
+    reading = read_table(file(once * 2), start=NOON)
     free = next(series for series in reading.series if series.metric == "free")
-    assert (free.times, reading.notes) == ([NOON, NOON + 0.5], [])
+    assert free.times == [NOON, NOON + 1]
+    assert reading.notes == ["input.txt has no time column; rows are taken as 1 s apart."]
     assert free.values == [None, float(once.splitlines()[2].split()[3])]

@@ -5,19 +5,22 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Any, Literal
 
-from fleetprof.collectors.base import Unavailable
-from fleetprof.collectors.vtune import find_vtune
+from fleetprof import collectors
+from fleetprof.collectors import Unavailable
 from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.launchers import programs_of
 from fleetprof.plan.request import Request
 from fleetprof.plan.units import Planner
+from fleetprof.protocol.check import Malformed
 from fleetprof.protocol.layout import USUAL_WORKDIR
 from fleetprof.protocol.requests import Ran, Surveyed
 from fleetprof.run.links.session import Refused, Session
 from fleetprof.spec.host import Host
 from fleetprof.spec.model import App
+from fleetprof.transports.stream import LinkError
 
 CheckResult = Literal["ok", "note", "skipped", "failed"]
 _LEAST_FREE = 1 << 20
@@ -67,12 +70,11 @@ class HostProbe:
             )
         return self._ran[argv]["code"], self._ran[argv]["output"]
 
-    def feature(self, name: str) -> Mapping[str, Any]:
+    def feature(self, name: str) -> None:
         try:
             self._session.do({"op": "try_sampler", "sampler": name, "sysfs": self._sysfs})
         except Refused as error:
             raise Unavailable(str(error)) from None
-        return {}
 
     def version(self, tool: str, text: str) -> None:
         self.versions[tool] = text
@@ -81,7 +83,7 @@ class HostProbe:
 def check_host(
     session: Session, planner: Planner, host: Host, thorough: bool, survey_tools: bool = False
 ) -> Checked:
-    """`survey_tools`: also say whether VTune is there, though the run does not use it."""
+    """`survey_tools`: also look for some tools that the run does not use."""
     request = planner.request
     apps = {name: app for name, app in request.cluster.apps.items() if host.name in app.hosts}
     survey = _survey(session, host.workdir)
@@ -119,11 +121,13 @@ def check_host(
         checked.add(
             "power cap", "note", "it has no RAPL limit that may be written. Set sudo: true."
         )
-    if survey_tools and not any(topic == "vtune" for topic, _, _ in checked.results):
+    used = {topic for topic, _, _ in checked.results}
+    for name, collector in collectors.BUILT_IN.items() if survey_tools else ():
         try:
-            checked.add("vtune", "ok", find_vtune(probe)[0])
+            if name not in used and (found := collector.survey(probe)):
+                checked.add(name, "ok", found)
         except Unavailable as error:
-            checked.add("vtune", "failed" if "vtune" in host.tools else "skipped", str(error))
+            checked.add(name, "failed" if name in host.tools else "skipped", str(error))
     checked.host_plan.facts |= probe.versions
     return checked
 
@@ -248,26 +252,22 @@ def _first_word(planner: Planner, host_plan: HostPlan, app: App) -> str | None:
 
 def _check_collectors(probe: HostProbe, checked: Checked, request: Request) -> None:
     host_plan = checked.host_plan
-    host_plan.check_collectors(request, probe)
+    host_plan.check_collectors(request, probe, (LinkError, Refused, Malformed))
     for choice, why in host_plan.skipped:
         checked.add(choice.collector.name, "failed" if choice.required else "skipped", why)
     for choice, _ in host_plan.collectors:
-        name = choice.collector.name
         checked.add(
-            name, "ok", probe.versions.get(name.removesuffix("-stat").removesuffix("-record"), "")
+            choice.collector.name, "ok", probe.versions.get(choice.collector.version_of, "")
         )
     users = [c for c, settings in host_plan.collectors if c.collector.uses_counters(settings)]
-    # Counters on different apps are switched with their threads. perf's own pair is expected.
+    # The kernel switches counters with threads, so those on different apps do not compete.
+    # The default collectors are made to run together.
     rivals = {
-        one.collector.name
-        for one in users
-        for other in users
-        if one is not other
-        and (one.app == other.app or None in (one.app, other.app))
-        and (
-            (one.required and other.required)
-            or "vtune" in (one.collector.name, other.collector.name)
-        )
+        choice.collector.name
+        for pair in combinations(users, 2)
+        if pair[0].app == pair[1].app or None in (pair[0].app, pair[1].app)
+        if all(c.required for c in pair) or any(c.collector.monopolises_counters for c in pair)
+        for choice in pair
     }
     if rivals:
         names = " and ".join(sorted(rivals))

@@ -14,7 +14,6 @@ _DELIVERY_SECONDS = 0.25
 class PowerControl:
     def __init__(self, context: RunContext, rule: PowerCap) -> None:
         self._context, self._rule = context, rule
-        self.source = rule.source
         self._meters = {host: Meter(rule.interval) for host in context.hosts}
         self._policy = Policy(list(context.hosts), rule)
         self._fresh: dict[str, Sample] = {}
