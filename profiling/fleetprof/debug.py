@@ -61,6 +61,10 @@ def be_verbose(is_wanted: bool) -> None:
     _handler.is_verbose = is_wanted
 
 
+def is_verbose() -> bool:
+    return _handler.is_verbose
+
+
 def hide(*secrets: str) -> None:
     _handler.secrets.update(secrets)
 
@@ -68,7 +72,7 @@ def hide(*secrets: str) -> None:
 def keep_in(folder: Path | None) -> None:
     """From now on the log, with what has been said so far, goes to this run's folder."""
     flush()
-    _handler.path = folder and folder / FILE
+    _handler.path = folder and folder.absolute() / FILE
     flush()
 
 

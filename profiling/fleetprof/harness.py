@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from fleetprof import debug
 from fleetprof.errors import CheckError, UsageError
 from fleetprof.live.handlers import Handler
 from fleetprof.plan.request import make_request
@@ -90,6 +91,7 @@ class Run:
             self.id, self.folder = self._ended.folder.name, self._ended.folder
             self.summary = publish(self.folder)
         finally:
+            debug.keep_in(None)
             if self._conductor.lock:
                 self._conductor.lock.release()
         if interrupt:

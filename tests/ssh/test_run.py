@@ -407,3 +407,10 @@ def test_a_closed_pipe_does_not_change_the_exit_code(project):
             run.stdout.close()
             run.stderr.close()
         assert run.returncode == 3
+
+
+@pytest.mark.parametrize("name", ["orders", "cancelled-orders"])
+def test_an_app_that_anothers_failure_ends_is_killed_whatever_that_is_called(project, name):
+    cluster = f"hosts: node1\napps: {{{name}: sleep 0.3; exit 1, other: sleep 600}}"
+    other = app(project.run(cluster, "--collect=none", exit=3), "node1", "other")
+    assert (other["status"], other["reason"]) == ("killed", f"{name} failed on node1")

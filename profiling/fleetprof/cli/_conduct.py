@@ -8,6 +8,7 @@ import sys
 import threading
 from pathlib import Path
 
+from fleetprof import debug
 from fleetprof.cli.task import print_json, reporting_errors
 from fleetprof.errors import CheckError, ExitCode
 from fleetprof.plan.request import Request
@@ -20,6 +21,7 @@ def conclude(folder: Path, interrupted: bool, json: bool) -> int:
     """Publish a run, show it, and give its exit code."""
     from fleetprof.report.publish import publish
 
+    debug.keep_in(folder)
     summary = publish(folder)
     show(summary, json)
     return ExitCode.INTERRUPTED if interrupted else int(summary["exit"] or 0)

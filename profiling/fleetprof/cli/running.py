@@ -90,9 +90,10 @@ def run(
 
 def _show_scripts(request: "Request", json: bool) -> None:
     from fleetprof.plan.preview import preview
+    from fleetprof.plan.units import Planner
 
     found: dict[tuple[str, str], list[str]] = {}
-    for host, unit in preview(request):
+    for host, unit in preview(Planner(request)):
         for name, text in (
             unit["scripts"] | (unit["rendered"] if unit["kind"] == "launched" else {})
         ).items():

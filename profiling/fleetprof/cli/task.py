@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import functools
 import gc
+import inspect
 import json
 import os
 import sys
@@ -14,7 +15,8 @@ from invoke.context import Context
 from invoke.exceptions import Exit
 from invoke.tasks import Task
 
-from fleetprof.errors import ExitCode, FleetprofError, UsageError
+from fleetprof import debug
+from fleetprof.errors import ExitCode, FleetprofError, InternalError, UsageError
 from fleetprof.text import printable
 
 _COMMON_HELP = {
@@ -23,7 +25,8 @@ _COMMON_HELP = {
     "wait": "How long collectors may take to flush and report (default: 2m).",
     "ask_sudo": "Ask once for the hosts' sudo password, or read it from standard input.",
     "json": "Print one JSON document, and nothing else, on standard output.",
-    "hosts": "A cluster file, an inventory, a host list, a range, local or slurm.",
+    "verbose": "Print the debug log on standard error.",
+    "hosts": "A cluster file, an inventory, a host list, a range, local, slurm or demo.",
 }
 
 
@@ -33,13 +36,17 @@ def command(
     """Declare a task. Its flags are strings or switches, and it returns its exit code."""
 
     def declare(body: Callable[..., int]) -> Task[Any]:
-        names = body.__code__.co_varnames[: body.__code__.co_argcount]
+        verbose = inspect.Parameter("verbose", inspect.Parameter.KEYWORD_ONLY, default=False)
+        signature = inspect.Signature([*inspect.signature(body).parameters.values(), verbose])
+        names = signature.parameters
 
         def call(context: Context, flags: dict[str, Any]) -> int:
             if context.config.run.dry:  # Invoke takes --dry for itself, and runs the task anyway
                 if "dry" not in names:
                     raise UsageError("--dry: this task has no dry run. Remove the flag.")
                 flags["dry"] = True
+            debug.be_verbose(flags.pop("verbose", False))
+            debug.log.debug("task %s", name or body.__name__)
             return body(context, **flags)
 
         @functools.wraps(body)
@@ -51,6 +58,7 @@ def command(
             if code:
                 raise Exit(code=int(code))
 
+        guarded.__signature__ = signature  # type: ignore[attr-defined]  # where Invoke finds flags
         common = {flag: text for flag, text in _COMMON_HELP.items() if flag in names}
         return Task(
             guarded,
@@ -70,7 +78,15 @@ def reporting_errors(work: Callable[[], int], json: bool) -> int:
     with contextlib.suppress(BrokenPipeError):
         try:
             code = work()
-        except FleetprofError as error:
+        except (BrokenPipeError, Exit):
+            raise
+        except Exception as raised:
+            debug.log.debug("the task ends with: %s", raised)
+            error = (
+                raised
+                if isinstance(raised, FleetprofError)
+                else InternalError(debug.our_bug(raised))
+            )
             code = error.exit_code
             print(printable(str(error)), file=sys.stderr)
             if json:

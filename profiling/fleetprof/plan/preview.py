@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from fleetprof.plan import launchers, tasks
 from fleetprof.plan.hosts import HostPlan, assumed
 from fleetprof.plan.quoting import Verbatim
-from fleetprof.plan.request import Request, Round
+from fleetprof.plan.request import Round
 from fleetprof.plan.units import Placement, Planner
 from fleetprof.protocol.workloads import WorkloadSpec
 from fleetprof.spec.problems import Problems
 
 
-def preview(request: Request) -> list[tuple[str, WorkloadSpec]]:
+def preview(planner: Planner) -> list[tuple[str, WorkloadSpec]]:
     """(host, workload) for each variant's first round. A UsageError lists every mistake."""
-    planner, problems = Planner(request, "RUN-ID"), Problems()
+    request, problems = planner.request, Problems()
     host_plans = {host.name: assumed(request, host) for host in request.cluster.hosts}
     for host_plan in host_plans.values():
         for program in ("mpirun", "srun", "prte", "prun"):

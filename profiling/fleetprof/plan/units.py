@@ -66,9 +66,11 @@ class Placement:
 
 
 class Planner:
-    def __init__(self, request: Request, run: str) -> None:
+    def __init__(
+        self, request: Request, run: str = "RUN-ID", renderer: Renderer | None = None
+    ) -> None:
         self.request, self.cluster, self.run = request, request.cluster, run
-        self.renderer = Renderer(request.cluster.folder)
+        self.renderer = renderer or Renderer(request.cluster.folder)
 
     def context(
         self, host_plan: HostPlan, variables: dict[str, Any] | None = None

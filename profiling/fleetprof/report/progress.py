@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from fleetprof import debug
 from fleetprof.run.progress import Progress, View
 from fleetprof.text import fold_hosts, printable
 
@@ -35,7 +36,7 @@ _POOL_LINE_SECONDS = 10
 
 @contextlib.contextmanager
 def watching(live: bool = True) -> Iterator[View]:
-    view = LiveView() if live and _is_foreground() else Lines()
+    view = LiveView() if live and _is_foreground() and not debug.is_verbose() else Lines()
     try:
         yield view
     finally:
@@ -75,7 +76,7 @@ class Lines:
 
     def say(self, text: str) -> None:
         with contextlib.suppress(OSError):  # a closed terminal must not stop the clean-up
-            print(printable(text), file=sys.stderr, flush=True)
+            print(printable(text) + "\n", end="", file=sys.stderr, flush=True)  # as one write
 
     def close(self) -> None:
         pass

@@ -43,9 +43,9 @@ class Ended:
     refusals: list[str]  # why no app was started
 
 
-def fleet_for(request: Request, view: View) -> Fleet:
-    hide_secrets(request)
-    preview(request)  # every template's mistakes, before any host is touched
+def fleet_for(planner: Planner, view: View) -> Fleet:
+    hide_secrets(request := planner.request)
+    preview(planner)  # every template's mistakes, before any host is touched
     hosts = request.cluster.hosts
     return Fleet({host.name: AgentAddress.of(host, request.password) for host in hosts}, view)
 
@@ -62,8 +62,8 @@ class Conductor:
         debug.keep_in(None)
         self._request, self._cluster, self._out = request, request.cluster, out
         self._is_detached, self._handlers = is_detached, handlers
-        self._checker = Planner(request, "check")
-        self.fleet = fleet_for(request, view)
+        self._checker = Planner(request)
+        self.fleet = fleet_for(self._checker, view)
         self.control = Control(lambda: self.fleet.call(lambda: None))
         self.lock: RunLock | None = None
         # What the hosts' threads hand over, and the two steps that they take together.
@@ -78,7 +78,10 @@ class Conductor:
             stack.callback(self.control.close)
             hosts = self._check()
             log = self._create(hosts)
-            context, planner = RunContext(hosts, now), Planner(self._request, log.folder.name)
+            context, planner = (
+                RunContext(hosts, now),
+                Planner(self._request, log.folder.name, self._checker.renderer),
+            )
             scheduler = Scheduler(context, planner, is_held_open)
             streaming = Streaming(context, planner, fleet, log, self._handlers)
             driver = _Driver(scheduler, context, fleet, log, self.control, on_measuring)
@@ -171,7 +174,8 @@ class Conductor:
             failures += fleet.troubles.items()
         if failures or problems:
             order = {name: index for index, name in enumerate(fleet.links)}
-            raise CheckError(*by_outcome(sorted(failures, key=lambda f: order[f[0]])), *problems)
+            error = InternalError if fleet.has_met_bug else CheckError
+            raise error(*by_outcome(sorted(failures, key=lambda f: order[f[0]])), *problems)
         return {name: self._checked[name].host_plan for name in fleet.links if name in fleet.busy}
 
     def _create(self, hosts: dict[str, HostPlan]) -> RunLog:

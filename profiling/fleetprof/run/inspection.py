@@ -11,7 +11,7 @@ Results = dict[str, list[tuple[str, CheckResult, str]]]  # by host: topic, resul
 
 
 def inspect(request: Request) -> Results:
-    planner, hosts = Planner(request, "check"), {host.name: host for host in request.cluster.hosts}
+    planner, hosts = Planner(request), {host.name: host for host in request.cluster.hosts}
     found: Results = {}
 
     def work(link: HostLink) -> None:
@@ -20,7 +20,7 @@ def inspect(request: Request) -> Results:
             link.session, planner, hosts[link.name], thorough=True, survey_tools=True
         ).results
 
-    with fleet_for(request, NoView()) as fleet:
+    with fleet_for(planner, NoView()) as fleet:
         fleet.start(work)
         fleet.wait(lambda: not fleet.busy)
     return {host: found.get(host) or [("reach", "failed", fleet.troubles[host])] for host in hosts}

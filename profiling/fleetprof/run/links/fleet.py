@@ -53,6 +53,7 @@ class Fleet:
         self.busy: set[str] = set()
         self.troubles: dict[str, str] = {}  # each host's first
         self.interrupts = 0
+        self.has_met_bug = False
         self.clock_sync = ClockSync()
         self._ticked = 0.0
         self._is_closed = False
@@ -80,6 +81,7 @@ class Fleet:
         except (LinkError, Refused, FleetprofError) as error:
             link.trouble(str(error), lost=isinstance(error, LinkError))
         except Exception as error:  # what a host says has been checked, so the fault is ours
+            self.has_met_bug = True
             link.trouble(debug.our_bug(error))
         finally:
             link.post({"e": "closed", "host": link.name})

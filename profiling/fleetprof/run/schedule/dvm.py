@@ -58,6 +58,8 @@ class Dvms(Workloads):
             uri = f"file:{launchers.uri_file(planner, place)}"
             self.add(head, launchers.dvm(planner, place, layout))
             yield lambda: self.have("ready") or self._is_cut_short()
+            if self._is_cut_short():
+                return None
             if self.failure:
                 return f"the DVM did not start ({self._why}). See {name}/_dvm/stderr in the run."
         greeting = launchers.greeting(planner, place, layout, uri)
@@ -74,6 +76,8 @@ class Dvms(Workloads):
                 },
             )
         yield lambda: not self.unready or self._is_cut_short()
+        if self._is_cut_short():
+            return None
         if head not in context.hosts:
             return "the DVM needs this host."
         self.ungreeted = context.hosts.keys() & app.hosts
