@@ -26,13 +26,15 @@ class Taken:
         return max(entry["t"] for entry in log if entry["e"] == last) - began
 
 
-def run(bed, folder: Path, *args: str, files: int | None = None) -> Taken:
+def run(
+    bed, folder: Path, *args: str, files: int | None = None, program: Path = FLEETPROF
+) -> Taken:
     """`files` is the limit on open files."""
     shutil.rmtree(folder / "runs", ignore_errors=True)
     limit = ["prlimit", f"--nofile={files}:{files}"] if files else []
     began = time.monotonic()
     with (folder / "log").open("w") as log:
-        argv = [*limit, FLEETPROF, "run", "--json", *args]
+        argv = [*limit, program, "run", "--json", *args]
         process = bed.start(argv, cwd=folder, stdout=subprocess.PIPE, stderr=log)
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
