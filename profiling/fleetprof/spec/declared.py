@@ -65,7 +65,7 @@ def found_by(
     if not names:
         raise UsageError(f"{place}: {transport.name} found no host. Check its settings.")
     slots = dict(zip(names, found.slots, strict=True)) if len(found.slots) == len(names) else {}
-    # A file may choose another way to hosts that are found, but not to this machine.
+    # A file's `transport` overrules the one that found the hosts, unless they are this machine.
     way = {"transport": transport.name}
     fixed = way if transport.is_local else {}
     return Roster([Entry(n, place, fixed | {"slots": slots.get(n)}) for n in names], defaults=way)
@@ -159,4 +159,4 @@ def add_groups(
                     'and neither "all" nor the name of a host.'
                 )
             groups[name] = selection(value, hosts, groups)
-        groups.setdefault(name, hosts)  # after a mistake, so that its users are not blamed as well
+        groups.setdefault(name, hosts)  # or each use of a wrong group would be reported too

@@ -50,7 +50,7 @@ def is_null(value: object) -> bool:
 class Document:
     path: Path
     data: Any
-    problems: tuple[str, ...] = ()  # those that did not stop the reading
+    problems: tuple[str, ...] = ()  # mistakes in the YAML that did not stop the reading
     aliased: frozenset[str] = frozenset()  # top-level keys that hold an anchor in use
 
     @property
@@ -189,7 +189,7 @@ class _Builder:
             else:
                 own.add(key)
                 mapping[str(key)], mapping.lines[key] = value, _line(event)
-        # A stand-in keeps the checks that follow from finding fault with the same place.
+        # The unquoted {{ is reported above. Valid text in its place spares it a second report.
         return "{{ unquoted }}" if is_template else mapping
 
     def _merge(self, mapping: _Mapping, sources: Any, event: Any, path: KeyPath) -> None:

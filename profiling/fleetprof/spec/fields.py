@@ -169,7 +169,7 @@ def _shipped_files(patterns: list[Path], info: ValidationInfo) -> list[Path]:
     for index, pattern in enumerate(patterns):
         paths = [whole := _local_path(pattern, info)]
         if not os.path.exists(whole):
-            # The folder's own name may hold [ or *.
+            # With root_dir, a [ or * in the folder's own name is not taken for a pattern.
             names = glob.glob(os.path.expanduser(pattern), root_dir=info.context.folder)
             paths = [_local_path(Path(name), info) for name in sorted(names)]
             paths = [path for path in paths if os.path.exists(path)]

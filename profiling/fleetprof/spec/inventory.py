@@ -1,6 +1,7 @@
 """Ansible inventories, read by Ansible itself: its parser is the only true one, and is GPL."""
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -38,7 +39,7 @@ def read_inventory_text(text: str, suffix: str, path: Path, problems: Problems) 
         for name in ("group_vars", "host_vars"):
             if (beside := path.absolute().parent / name).is_dir():
                 (copy.parent / name).symlink_to(beside)
-        # A plug-in's settings may name files beside them.
+        # An inventory plug-in's settings may name files beside them, so they are read in place.
         source = path if re.search(r"^plugin *:", text, re.MULTILINE) else copy
         return _roster(_listing(source, path, text), path, problems)
 
@@ -54,14 +55,14 @@ def _refuse_huge_ranges(text: str, path: Path) -> None:
 
 
 def _listing(source: Path, path: Path, text: str) -> dict[str, Any]:
-    # An extra's programs are beside our Python, which under pipx is not on PATH.
+    # The extra installs it beside our Python, in a folder that pipx keeps off PATH.
     search = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
     if not (program := shutil.which("ansible-inventory", path=search)):
         raise UsageError(
             f"{path}: is an Ansible inventory, and ansible-inventory is not installed. "
             "Install ansible-core, or fleetprof[ansible]."
         )
-    environment = os.environ | {
+    env = os.environ | {
         "ANSIBLE_INVENTORY_UNPARSED_FAILED": "true",
         "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true",
         "ANSIBLE_INVENTORY_EXPORT": "false",
@@ -69,42 +70,30 @@ def _listing(source: Path, path: Path, text: str) -> dict[str, Any]:
         "ANSIBLE_VERBOSITY": "0",
         "LC_ALL": "C.UTF-8" if sys.platform == "linux" else "en_US.UTF-8",
     }
+    argv, pipe = [program, "--list", "--inventory", str(source.absolute())], subprocess.PIPE
     try:
-        done = _run([program, "--list", "--inventory", str(source.absolute())], environment)
+        child = subprocess.Popen(
+            argv, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=env, process_group=0
+        )
+    except OSError as error:
+        raise UsageError(f"{program}: cannot be run: {error.strerror}. Install it again.") from None
+    try:
+        output, errors = child.communicate(timeout=PATIENCE)
     except subprocess.TimeoutExpired:
         raise UsageError(
             f"{path}: ansible-inventory gave no answer in {PATIENCE} s. "
             "Save its output with --list --yaml, and give that file."
         ) from None
-    except OSError as error:
-        raise UsageError(f"{program}: cannot be run: {error.strerror}. Install it again.") from None
-    try:
-        listing = json.loads(done.stdout, object_hook=_unwrapped)
-    except ValueError:
-        listing = None
-    if done.returncode or not isinstance(listing, dict):
-        said = done.stderr.decode(errors="replace").replace(str(source.absolute()), str(path))
-        raise UsageError(_complaint(said, path, text))
-    return listing
-
-
-def _run(argv: list[str], environment: dict[str, str]) -> subprocess.CompletedProcess[bytes]:
-    pipe = subprocess.PIPE
-    with subprocess.Popen(
-        argv, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=environment, process_group=0
-    ) as process:
-        try:
-            output, errors = process.communicate(timeout=PATIENCE)
-        except BaseException:
-            # The group, so that a hung inventory script does not outlive us.
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            raise
-    return subprocess.CompletedProcess(argv, process.returncode, output, errors)
-
-
-def _unwrapped(mapping: dict[str, Any]) -> Any:
-    return mapping.get("__ansible_unsafe", mapping)
+    finally:
+        if child.returncode is None:  # the group, so that a hung script does not outlive us
+            os.killpg(child.pid, signal.SIGKILL)
+            child.wait()
+    with contextlib.suppress(json.JSONDecodeError, UnicodeError):
+        listing = json.loads(output, object_hook=lambda keys: keys.get("__ansible_unsafe", keys))
+        if not child.returncode and isinstance(listing, dict):
+            return listing
+    said = errors.decode(errors="replace").replace(str(source.absolute()), str(path))
+    raise UsageError(_complaint(said, path, text))
 
 
 def _complaint(said: str, path: Path, text: str) -> str:
@@ -139,7 +128,7 @@ def _line_quoted(reason: str, text: str) -> int | None:
 
 def _roster(listing: dict[str, Any], path: Path, problems: Problems) -> Roster:
     all_variables = listing.pop("_meta", {}).get("hostvars", {})
-    members = {group: _members(group, listing) for group in _groups(listing)}
+    members = _members(listing)
     names = members.get("all", [])
     if not names:
         raise UsageError(f"{path}: this inventory has no hosts. Add some, or uncomment them.")
@@ -159,21 +148,17 @@ def _roster(listing: dict[str, Any], path: Path, problems: Problems) -> Roster:
     return Roster(distinct(entries, problems), groups)
 
 
-def _groups(listing: dict[str, Any]) -> list[str]:
-    """An empty group is listed only as its parent's child."""
+def _members(listing: dict[str, Any]) -> dict[str, list[str]]:
+    """Each group's hosts, with those of its children. An empty group is listed only as a child."""
+
+    @functools.cache
+    def hosts(group: str) -> list[str]:
+        about = listing.get(group, {})
+        inherited = (host for child in about.get("children", []) for host in hosts(child))
+        return list(dict.fromkeys([*about.get("hosts", []), *inherited]))
+
     children = [child for group in listing.values() for child in group.get("children", [])]
-    return list(dict.fromkeys([*listing, *children]))
-
-
-def _members(group: str, listing: dict[str, Any]) -> list[str]:
-    hosts: dict[str, None] = {}
-    pending, seen = [group], set()
-    while pending:
-        if (current := pending.pop()) not in seen:
-            seen.add(current)
-            hosts |= dict.fromkeys(listing.get(current, {}).get("hosts", []))
-            pending += reversed(listing.get(current, {}).get("children", []))
-    return list(hosts)
+    return {group: hosts(group) for group in [*listing, *children]}
 
 
 def _settings(name: str, given: dict[str, Any], path: Path) -> dict[str, Any]:

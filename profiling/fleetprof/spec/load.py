@@ -44,7 +44,7 @@ def load_cluster(
         declared.add_groups(document, names, groups, problems)
 
     def select(written: Any) -> tuple[str, ...]:
-        # With hosts missing for a fault of their own, each use of them would be blamed too.
+        # If a host could not be read, every selection that names it would be reported too.
         return tuple(declared.selection(written, names, groups)) if complete else ()
 
     folder = documents[-1].folder if documents else Path.cwd()

@@ -103,7 +103,7 @@ def explain(error: ValidationError, data: Any) -> list[Problem]:
             ours.append(detail["ctx"]["it"]._replace(path=path))
             continue
         path = _written_path(detail, data)
-        # Each arm of a union complains; a complaint about the value says more than one of type.
+        # Each arm of a union reports an error. One about the value says more than "wrong type".
         if path not in found or not detail["type"].endswith("_type"):
             found[path] = Problem(path, _sentence(detail))
     return [*ours, *found.values()]

@@ -13,7 +13,7 @@ MAX_HOSTS = 65_536
 TOO_MANY = f"more than {MAX_HOSTS:,} hosts. Check the range for a slip, or split the run."
 
 _TERM = re.compile(r"([,\s!&^]*)((?:[^,\s!&^\[\]]|\[[^\[\]]*\])+)")
-# Two colons make an IPv6 address of what is in the brackets.
+# Brackets that hold two colons are an IPv6 address, not a range.
 _BRACKETS = re.compile(r"\[([^\]:]*(?::[^\]:]*)?)\]")
 _LONGEST_TERM = 100_000
 _MOST_STEPS = 16 * MAX_HOSTS
@@ -78,7 +78,7 @@ def select(text: str, hosts: Sequence[str], groups: Mapping[str, Sequence[str]])
 def _unknown(names: list[str], hosts: Sequence[str], groups: Mapping[str, Sequence[str]]) -> str:
     choices = [*groups, *hosts[:2000]]
     close = closest(names[0], choices)
-    # node7 is no slip for node3.
+    # Names that differ only in their number are different hosts, not misspellings.
     if close and close.rstrip("0123456789") != names[0].rstrip("0123456789"):
         fix = suggest(names[0], choices)
     else:

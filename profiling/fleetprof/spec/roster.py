@@ -19,7 +19,7 @@ LOGIN_KEYS = ("port", "user")  # of user@address:port; a transport with such opt
 
 @dataclass(frozen=True)
 class Entry:
-    """One host. `settings` holds what its source gives: `slots`, and an entry's keys in YAML."""
+    """One host. `settings` has the keys of a cluster file's entry, and `slots`."""
 
     name: str
     place: str  # where it is declared, to start a message with
@@ -84,7 +84,7 @@ def entry_at(place: str, settings: dict[str, Any]) -> Entry:
 
 
 def local_entry(place: str, word: str) -> Entry | None:
-    """The word for this machine may stand among other hosts, which no other transport's may."""
+    """This machine, if `word` names it. Other transports' words cannot be part of a list."""
     names = (one.name for one in registry.built_in() if one.is_local and one.hosts_word == word)
     return next((Entry(word, place, {"transport": name}) for name in names), None)
 

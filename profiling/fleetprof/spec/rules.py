@@ -13,7 +13,7 @@ from fleetprof.spec.units import parse_duration
 Given = Mapping[str, Any]
 NEEDS_SPACE = "YAML needs a space after the colon. Add one."
 
-# Words of other tools, and of habit, that spelling alone would not lead to the key.
+# What other tools call our keys, for a "Did you mean" that spelling alone would not find.
 _SYNONYMS = {
     "run": ("command", "cmd", "exec", "shell", "script"),
     "after": ("depends_on", "depends", "needs", "requires"),
@@ -25,9 +25,9 @@ _SYNONYMS = {
     "jump": ("proxy", "bastion", "gateway"),
     "timeout": ("duration",),
 }
-# For these, YAML's spellings of null are the home folder, a default and an empty name.
+# YAML's spellings of null that are real values here: the home folder, and AMQP's default exchange.
 _NEVER_NULL = {"workdir": ("~",), "exchange": ("",)}
-# Leaving these out means everything, which an empty one does not ask for.
+# Left out, these mean "all" or "the defaults". Left empty, they are a mistake to report.
 _NEVER_LEFT_OUT = ("hosts", "collect")
 _LAUNCH_ONLY = ("env", "numa", "cpus", "nice", "sched", "ulimit", "strace", "timestamps", "metrics")
 
@@ -71,7 +71,7 @@ def exactly_one(data: Given, choices: Sequence[str], keys: Sequence[str]) -> Ite
 
 
 def fresh(found: list[Problem], told: list[Problem]) -> list[Problem]:
-    """Leave out that a key is missing where its misspelling has been told."""
+    """Drop "is missing" for a key whose misspelling is reported already."""
     texts = {problem.text for problem in told}
     return [
         problem
@@ -110,7 +110,7 @@ def power_cap(keys: Given) -> Iterator[Problem]:
         try:
             return parse(text) if parse else float(text.rstrip("W% "))
         except ValueError:
-            return float("nan")  # compares as false; the key's own check tells of it
+            return float("nan")  # compares as false, and the key's own check reports the value
 
     if number("high") < number("low"):
         yield Problem(("high",), f"{keys['high']} is below low, {keys['low']}. Swap them.")

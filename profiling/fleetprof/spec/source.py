@@ -57,7 +57,7 @@ def _existing(name: str) -> Path | None:
 
 def _find(name: str) -> Path | None:
     path = _existing(name)
-    # A folder of results may well be named for a host.
+    # A folder may just share a host's name, so it must look like an inventory.
     if path and path.is_dir() and not _is_meant_as_file(name):
         signs = ("group_vars", "host_vars", "hosts", "hosts.ini", "hosts.yml", "hosts.yaml")
         return path if any(os.path.exists(path / sign) for sign in signs) else None
@@ -91,7 +91,7 @@ def _is_meant_as_file(name: str) -> bool:
     near = _files_near(name)
     if any(f"{name}{suffix}" in near for suffix in (".yml", ".yaml", ".ini")):
         return True
-    # hostfle is a slip for hostfile, but host1 is not one for hosts.
+    # "hostfle" is a misspelt "hostfile", but "host1" is not a misspelt "hosts".
     return not name[-1].isdigit() and closest(name, near, 0.85) is not None
 
 
@@ -154,7 +154,7 @@ def _is_yaml_inventory(data: Any) -> bool:
 def _of_keys(document: Document) -> Document:
     if isinstance(document.data, dict):
         for key in list(document.data):
-            # What is only there to be aliased is no setting.
+            # An unknown key that only holds an anchor is not a mistake.
             spare = (
                 key in document.aliased
                 and key not in with_sections(ClusterFile, [key]).model_fields

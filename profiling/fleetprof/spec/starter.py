@@ -45,6 +45,7 @@ def write_starter(path: Path, hosts: str) -> None:
     problems.raise_any()
     try:
         for file, text in texts.items():
-            file.write_text(text, encoding="utf-8")
+            with file.open("x", encoding="utf-8") as new:
+                new.write(text)
     except OSError as error:
         raise UsageError(f"{file}: cannot be written: {error.strerror}. Check --to.") from None

@@ -60,7 +60,7 @@ class Transport:
     name: ClassVar[str]
     section: ClassVar[str | None] = None  # the cluster file's key for its options
     options: ClassVar[type[BaseModel]] = BaseModel
-    hosts_word: ClassVar[str | None] = None  # given as the hosts, it calls `find_hosts`
+    hosts_word: ClassVar[str | None] = None  # `--hosts WORD` and `hosts: WORD` call `find_hosts`
     ansible_connections: ClassVar[tuple[str, ...]] = ()
     is_local: ClassVar[bool] = False  # its hosts are the controller's own machine
 

@@ -58,7 +58,7 @@ class Connector:
     def _start(self, route: Route, argv: Sequence[str], timeout: float) -> Stream:
         if self._is_closed:
             raise closed()
-        if not registry.named(route.transport):  # a stored run's, whose plug-in has since gone
+        if not registry.named(route.transport):  # a stored run may name a plug-in that is gone
             text = f"the transport {route.transport} is not installed. Install its package."
             raise LinkError(text, final=True)
         try:

@@ -118,7 +118,7 @@ class ProcessStream:
             return closed()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._child.wait(1)
-        # A reader that holds the lock is keeping standard error already.
+        # If a reader holds the lock, it is reading standard error already.
         if self._reading.acquire(timeout=0.1):
             try:
                 if not self._closed:

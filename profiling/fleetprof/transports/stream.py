@@ -5,7 +5,7 @@ from typing import Protocol
 
 from fleetprof.text import last_words
 
-STALL_SECONDS = 30.0  # how long a peer may take nothing
+STALL_SECONDS = 30.0  # how long a peer may refuse to read what we send
 TAIL_BYTES = 4096  # how much of standard error is kept
 
 

@@ -38,7 +38,7 @@ class LoginThrottle:
                 self._places.release()
 
 
-_throttles: dict[Hashable, LoginThrottle] = {}  # by server, which counts both transports' logins
+_throttles: dict[Hashable, LoginThrottle] = {}  # one for each server, shared by both transports
 
 
 class OpenSsh(Transport):

@@ -45,7 +45,7 @@ _LOG.setLevel(logging.CRITICAL)
 
 
 class _Connection(Connection):  # type: ignore[misc]
-    # Invoke's own looks through the shared Config for each attribute: a millisecond for each host.
+    # Invoke's __setattr__ searches the Config for each attribute, which takes 1 ms for each host.
     __setattr__ = object.__setattr__
 
 
@@ -100,7 +100,7 @@ class Client:
 
     @contextlib.contextmanager
     def _logged_in(self, settings: Settings, deadline: float) -> Iterator[paramiko.Transport]:
-        """A connection. The caller's block too must meet the deadline, and is explained alike."""
+        """A connection. The deadline, and the wording of failures, cover the caller's block too."""
         wire = self._wire(settings, deadline)
         # Several of paramiko's waits have no timeout. Closing the wire ends them all.
         watchdog = threading.Timer(deadline - time.monotonic(), wire.close)
@@ -143,7 +143,7 @@ class Client:
         try:
             return Wire(gateway.open_channel("direct-tcpip", target, ("", 0), timeout=left))
         except _BROKEN:
-            # paramiko keeps one reason for all channels, so this one's may be another's.
+            # paramiko keeps only the last error of all channels, so its text cannot be trusted.
             if not gateway.is_active():
                 raise causes.Dropped from None
             reason = "the jump host cannot reach it, or may not forward"
@@ -177,7 +177,7 @@ class _Login(paramiko.MissingHostKeyPolicy):
     def transport(self, wire: Any, **options: Any) -> paramiko.Transport:
         settings = self._settings
         transport = paramiko.Transport(wire, **options)
-        left = self._deadline - time.monotonic() + 1  # the watchdog comes first
+        left = self._deadline - time.monotonic() + 1  # so that the watchdog fires first
         transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = left
         recorded = [entry.key_type for entry in self._known.entries(settings) if not entry.marker]
         first = ["rsa-sha2" if kind == "ssh-rsa" else kind for kind in recorded]
@@ -207,7 +207,7 @@ class _Login(paramiko.MissingHostKeyPolicy):
             if not transport.is_active():
                 if key is keys.usable[0]:
                     raise EOFError
-                raise NeedsOpenssh("more keys than MaxAuthTries")  # ssh says so, or does better
+                raise NeedsOpenssh("more keys than MaxAuthTries")  # ssh may pick better
         offered: Sequence[str] = ()
         try:
             transport.auth_none(settings.user)  # which some servers take, Tailscale's for one
@@ -278,7 +278,7 @@ class _ChannelStream:
         _hang_up(self._transport)
 
     def _keep_errors(self) -> None:
-        # Unread, it would use up the window that it shares with standard output.
+        # Left unread, standard error would use up the window that it shares with standard output.
         if self._channel.recv_stderr_ready():
             with contextlib.suppress(*_BROKEN):
                 self._tail = (self._tail + self._channel.recv_stderr(_CHUNK))[-TAIL_BYTES:]

@@ -15,6 +15,7 @@ from typing import Any
 from paramiko import ECDSAKey, Ed25519Key, PasswordRequiredException, PKey, RSAKey, SSHException
 from paramiko.agent import AgentSSH
 
+from fleetprof.debug import log
 from fleetprof.transports.ssh.config import Settings
 
 
@@ -22,7 +23,7 @@ from fleetprof.transports.ssh.config import Settings
 class Keys:
     usable: list[PKey]  # in the order to try them
     locked: list[str]  # files that need a passphrase
-    foreign: bool  # there are more, which only ssh can use or find fault with
+    foreign: bool  # some keys are beyond paramiko; ssh can use them, or say what is wrong
 
 
 class _Agent(AgentSSH):
@@ -39,7 +40,8 @@ class _Agent(AgentSSH):
             self._connect(self.socket)  # type: ignore[attr-defined]
         except OSError:
             self.socket.close()  # a stale SSH_AUTH_SOCK, which ssh too passes over
-        except Exception:  # paramiko raises what it likes for a key that it cannot parse
+        except Exception:  # paramiko has no one error for a key that it cannot parse
+            log.debug("paramiko cannot use the agent at %s", path, exc_info=True)
             self.broken = True
 
     def _send_message(self, msg: Any) -> Any:
@@ -150,6 +152,6 @@ def _load(path: str, passphrase: str | None) -> PKey | Exception:
             return kind.from_private_key(io.StringIO(text), passphrase)
         except PasswordRequiredException as error:
             return error
-        except Exception:  # paramiko raises what it likes for another kind of key
+        except Exception:  # paramiko has no one error for a key of another kind
             continue
     return SSHException()

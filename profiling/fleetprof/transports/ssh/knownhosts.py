@@ -76,7 +76,7 @@ class KnownHosts:
         """Return only if this is the host's key, or is its first and may be recorded."""
         with self._lock:
             entries = self.entries(settings)
-            if not entries:  # ssh also trusts, on any port, a key recorded without one
+            if not entries:  # ssh also trusts, on any port, a key that is recorded with no port
                 entries = [e for e in self.entries(settings, settings.hostname) if e.key == key]
             if any(e.marker == "@revoked" and e.key == key for e in entries):
                 raise causes.revoked_key()

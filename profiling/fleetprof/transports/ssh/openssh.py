@@ -33,7 +33,7 @@ def connect(settings: Settings, argv: Sequence[str], deadline: float) -> Stream:
         explain=lambda status, stderr: explain(settings, status, stderr),
         patience=0,
     )
-    # A moment more than ssh has, since it knows better what it was waiting for.
+    # ssh's own timeout comes first, since its message says what it was waiting for.
     return stream.greeted(deadline + 0.5, causes.silent(settings.port))
 
 
@@ -80,7 +80,7 @@ def explain(settings: Settings, status: int | None, stderr: bytes) -> LinkError:
     def blame(name: str, error: LinkError, port: int | None = None) -> LinkError:
         for hop in settings.hops[:-1]:
             names = (hop.hostname, f"[{hop.hostname}]:{hop.port}", hop.get("hostkeyalias"))
-            # When a hop fails, each ssh after it finds its proxy gone.
+            # An ssh whose jump host has failed reports its peer as "UNKNOWN port 65535".
             if name in names and port in (None, hop.port) and "UNKNOWN port 65535" in text:
                 return causes.at_jump_host(hop.route.address, error)
         return error

@@ -49,7 +49,7 @@ class Wire:
 
     def recv(self, size: int) -> bytes:
         if self._taken >= len(self._ahead):
-            self._ahead = b""  # kept, it would push each new buffer into fresh pages
+            self._ahead = b""  # freed first, so that the next buffer reuses its pages
             self._ahead, self._taken = self._carrier.recv(_READ_AHEAD), 0
         start, self._taken = self._taken, self._taken + size
         return self._ahead[start : self._taken]
@@ -58,7 +58,7 @@ class Wire:
         try:
             return self._carrier.send(data)
         except (TimeoutError, LinkError):
-            self.close()  # or paramiko would try for ever
+            self.close()  # paramiko retries a timeout for ever
             raise EOFError from None
 
     def close(self) -> None:
