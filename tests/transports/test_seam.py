@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,11 +11,12 @@ from pathlib import Path
 
 import pytest
 
+from fleetprof import debug
 from fleetprof.transports import LinkError, Route, registry
 from fleetprof.transports.connector import Connector
 from fleetprof.transports.local import Local
 from tests.bed import wait_for
-from tests.ssh.links import output
+from tests.ssh.links import configure, output, refusal
 
 HERE = Path(__file__).parent
 SOURCE = HERE.parents[1] / "profiling/fleetprof"
@@ -79,6 +81,19 @@ def test_a_plug_ins_hosts_run_beside_others(project, house):
     hosts = json.loads((project.latest / "manifest.json").read_text())["hosts"]
     assert hosts["hall"]["route"]["port"] == 7
     assert "folder" not in hosts["node1"]["route"]
+
+
+def test_the_manuals_example_runs(project, need, tmp_path, monkeypatch):
+    need("root", "nsenter")
+    page = (HERE.parents[1] / "docs/transports.md").read_text()
+    declare(tmp_path / "site", "netns", "my_package:Netns")
+    project.write(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], "site/my_package.py")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=os.pathsep)
+    (tmp_path / "lab").mkdir()
+    (tmp_path / "lab/left").symlink_to("/proc/self/ns/net")
+    cluster = f"hosts: namespaces\nnetns: {{folder: {tmp_path}/lab}}"
+    summary = project.run(cluster, "--collect=none", "--", "true")
+    assert (summary["status"], list(summary["hosts"])) == ("ok", ["left"])
 
 
 @pytest.fixture
@@ -158,6 +173,17 @@ def test_a_transports_bug_is_not_blamed_on_the_host(monkeypatch):
     route = Route("127.0.0.1", "local")
     with pytest.raises(FileNotFoundError):
         Connector([route]).open(route, ["true"], timeout=1)
+
+
+def test_the_log_tells_why_a_host_went_to_ssh_and_why_it_failed(bed, caplog, monkeypatch):
+    monkeypatch.setattr(debug.log, "handlers", [caplog.handler])
+    configure(bed, "Host node1", "SetEnv A=b")
+    output(bed, Route("node1"))
+    refusal(bed, Route("node2", options={"user": "stranger"}))
+    assert "node1: handed to ssh, because of its configuration" in caplog.text
+    assert "node1: connected" in caplog.text
+    assert "node2: not connected: login refused for user stranger" in caplog.text
+    assert {record.name for record in caplog.records} == {"fleetprof"}  # and not paramiko's chatter
 
 
 def test_no_file_outside_the_folder_names_a_transport():

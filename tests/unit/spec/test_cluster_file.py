@@ -59,6 +59,16 @@ def test_one_address_on_two_ports_is_two_hosts(load):
     }
 
 
+def test_a_port_in_an_entrys_section_names_it_and_overrules_its_address(load):
+    cluster = load("hosts: [{address: 'box:9', ssh: {port: 1}}, {address: box, ssh: {port: 2}}]")
+    assert {h.name: h.route.options["port"] for h in cluster.hosts} == {"box_1": 1, "box_2": 2}
+
+
+def test_a_section_that_holds_an_anchor_still_counts(load):
+    a, b = load("ssh: &s {user: u}\nhosts: [a, {name: b, ssh: *s}]").hosts
+    assert a.route.options == b.route.options == {"user": "u"}
+
+
 @pytest.mark.parametrize("written", ["90", "90s", "1m30s", "1m 30s", "1.5m", "90000ms", "'90'"])
 def test_durations(load, written):
     assert load(f"hosts: a\ntimeout: {written}").timeout == 90

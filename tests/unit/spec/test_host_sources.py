@@ -40,6 +40,8 @@ def test_each_wrong_line_of_a_list_is_told(problems):
 
 def test_local(load):
     assert load(None, "local").hosts[0].route == Route("127.0.0.1", "local")
+    for hosts in ("local", "[local, a]"):
+        assert load(f"hosts: {hosts}\ntransport: openssh").hosts[0].route.is_local
 
 
 def test_a_slurm_allocation(load, problems, monkeypatch):
@@ -48,6 +50,8 @@ def test_a_slurm_allocation(load, problems, monkeypatch):
     hosts = load(None, "slurm").hosts
     assert [(h.name, h.slots) for h in hosts] == [("c08", 2), ("c09", 2), ("gpu1", 1)]
     assert {h.route.transport for h in hosts} == {"srun"}
+    assert load("hosts: slurm\ntransport: openssh").hosts[0].route.transport == "openssh"
+    assert outline(load(None, "slurm,")) == [("slurm", None, None, None)]
     monkeypatch.setenv("SLURM_JOB_NODELIST", "")
     monkeypatch.setenv("SLURM_NODELIST", "")
     assert "not inside a Slurm allocation" in problems(None, "slurm")[0]

@@ -2,6 +2,8 @@
 
 import pytest
 
+from fleetprof.spec import ranges
+
 APP = "hosts: n[1-3]\napps:\n  a:\n    run: r\n    "
 
 
@@ -42,6 +44,10 @@ APP = "hosts: n[1-3]\napps:\n  a:\n    run: r\n    "
         ("hosts: [{name: ../x, address: a}]", 1, "cannot name a folder"),
         ("hosts: a\napps: {../x: r}", 2, "cannot name a folder"),
         ("hosts: a\ntransport: opensh", 2, 'Did you mean "openssh"?'),
+        ("hosts: a\nssh: {identity: k}", 2, 'ssh.identity: unknown key. Did you mean "key"?'),
+        ("hosts: a\nssh: {key: k}", 2, "k does not exist."),
+        ("hosts: a\nssh: {jump: -x}", 2, '"-x" is not a jump host. Write it like user@bastion'),
+        ("hosts: [{name: a, ssh: {user: 'a b'}}]", 1, "is not a user's name."),
         (b"hosts: a\n# caf\xe9", 2, "Save the file as UTF-8."),
         ("", 1, "is empty."),
     ],
@@ -70,6 +76,13 @@ def test_a_mistyped_file_is_not_taken_for_a_host(load, problems):
     load("hosts: a", "bench.yml")
     for name in ("bnech.yml", "bench"):
         assert 'Did you mean "bench.yml"?' in problems(None, name)[0]
+
+
+@pytest.mark.parametrize("hosts", ["n[1-2]", "c.yml"])
+def test_our_own_bug_is_not_told_as_the_users_mistake(load, monkeypatch, hosts):
+    monkeypatch.setattr(ranges, "_numbers", int)
+    with pytest.raises(ValueError, match="invalid literal"):
+        load("hosts: n[1-2]" if hosts == "c.yml" else None, hosts)
 
 
 def aliases(levels):
