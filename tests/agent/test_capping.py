@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fleetprof.agent import capping, scratch, settings
+from fleetprof.agent.settings import capping, held
 
 
 class Host:
@@ -20,13 +20,8 @@ class Host:
             self.paths[-1].write_text(f"{limit * 10**6}\n")
             if most is not None:
                 (zone / "constraint_0_max_power_uw").write_text(f"{most * 10**6}\n")
-        site = SimpleNamespace(
-            plan={"sysfs": str(folder)},
-            holder="run",
-            loop=SimpleNamespace(start=lambda steps: None),
-            journal=SimpleNamespace(add=lambda event: self.errors.append(event["error"])),
-        )
-        self.cap = capping.Cap(site)
+        journal = SimpleNamespace(add=lambda event: self.errors.append(event["error"]))
+        self.cap = capping.Cap("run", str(folder), journal)
 
     def set(self, percent):
         self.cap.set(percent, 1)
@@ -35,7 +30,7 @@ class Host:
 
 @pytest.fixture(autouse=True)
 def private_undo_record(tmp_path, monkeypatch):
-    monkeypatch.setattr(scratch, "USUAL_WORKDIR", str(tmp_path))
+    monkeypatch.setattr(held, "USUAL_WORKDIR", str(tmp_path))
 
 
 def test_a_percentage_is_of_the_maximum_or_else_of_the_saved_limit_and_never_raises(tmp_path):
@@ -48,7 +43,7 @@ def test_a_percentage_is_of_the_maximum_or_else_of_the_saved_limit_and_never_rai
 
 @pytest.mark.parametrize("is_silent", [False, True])
 def test_a_locked_package_is_reported_and_no_other_stays_capped(tmp_path, monkeypatch, is_silent):
-    host, put = Host(tmp_path, (200, 100), (200, 100)), settings._put
+    host, put = Host(tmp_path, (200, 100), (200, 100)), held._put
 
     def write(path, value):
         if path != str(host.paths[1]):
@@ -56,7 +51,7 @@ def test_a_locked_package_is_reported_and_no_other_stays_capped(tmp_path, monkey
         elif not is_silent:
             raise OSError(errno.ENODATA, "No data available")
 
-    monkeypatch.setattr(settings, "_put", write)
+    monkeypatch.setattr(held, "_put", write)
     assert host.set(50) == [200, 200]
     assert "BIOS" in host.errors[0]
     assert not list(tmp_path.glob("fleetprof-*"))

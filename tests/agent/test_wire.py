@@ -96,7 +96,7 @@ def test_a_journal_goes_on_after_a_torn_line(tmp_path):
         file.write(b'{"n":2,"e":"torn","padding":"' + b"x" * 100)
     again = journal.Journal(str(tmp_path), print)
     again.add({"e": "second"})
-    assert [(e["n"], e["e"]) for e in journal.events(str(tmp_path))] == [
+    assert [(e["n"], e["e"]) for e in again.events()] == [
         (1, "first"),
         (2, "second"),
     ]

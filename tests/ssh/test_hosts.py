@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.bed import PASSWORD, wait_for
+from tests.ssh.clocks import shift_wall_clock
 
 HELLO = "apps: {a: echo hello}"
 
@@ -164,13 +165,9 @@ def test_too_much_output_stops_the_run(project):
 
 def test_clocks_that_are_apart_and_step(project, split, need):
     need("root", "faketime", "perf")
-    library = project.bed.on("node2", "faketime now printenv LD_PRELOAD").stdout.strip()
-    project.bed.on("node2", "echo +300 >/tmp/offset")
-    settings = "FAKETIME_TIMESTAMP_FILE=/tmp/offset FAKETIME_NO_CACHE=1 DONT_FAKE_MONOTONIC=1"
+    prefix = shift_wall_clock(project, "node2", 300)
     python = project.bed.path("node2", "/tmp/python")
-    python.write_text(
-        f"#!/bin/sh\nTZ=Asia/Tokyo {settings} LD_PRELOAD='{library}' exec python3 \"$@\"\n"
-    )
+    python.write_text(f'#!/bin/sh\nTZ=Asia/Tokyo exec {prefix} python3 "$@"\n')
     python.chmod(0o755)
     began = time.time()
     summary = project.run("""

@@ -9,6 +9,7 @@ import pytest
 
 import fleetprof
 from tests.bed import wait_for
+from tests.ssh.clocks import shift_wall_clock
 from tests.workers import Worker, collector, harness, install, notes, scalars
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -160,7 +161,7 @@ def test_stacks_fall_in_their_window_where_perfs_clock_is_not_the_agents(project
     need("root", "perf", "cc", "faketime")
     for host, prefix in (
         ("node1", "unshare --time --monotonic 5000"),
-        ("node2", "faketime -f +9m"),
+        ("node2", "unshare --time --monotonic 540 " + shift_wall_clock(project, "node2", 540)),
     ):
         install(project, host, "/tmp/python", f'#!/bin/sh\nexec {prefix} /usr/bin/python3 "$@"\n')
     project.write(ATTACHED + "\ntools: {python: /tmp/python}")

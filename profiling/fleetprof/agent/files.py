@@ -1,43 +1,46 @@
-"""Small files, read and written without the cost of Python's buffered objects."""
+"""Reading, writing and removing files."""
 
 from __future__ import annotations
 
+import errno
 import os
+from contextlib import suppress
+
+from fleetprof.protocol import wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 
-class Refusal(Exception):
-    """Something that the host cannot do. The message is for the user, with the remedy."""
+def read_bytes(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
 
-    traceback: str | None = None  # if it passes on a bug in another of the agent's processes
 
-
-def read_bytes(path: str, limit: int = 1 << 22) -> bytes:
-    """The start of a file; nothing if it cannot be read."""
+def read_record(path: str) -> Any:
+    """A message that the agent saved. None if it was cut short as it wrote, or before."""
     try:
-        fd = os.open(path, os.O_RDONLY)
+        return wire.decode(read_bytes(path))
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def peek(path: str) -> bytes:
+    """Empty if it cannot be read: in /proc and /sys, what is gone or hidden is no fault."""
+    try:
+        return read_bytes(path)
     except OSError:
         return b""
+
+
+def peek_text(path: str) -> str:
+    return os.fsdecode(peek(path)).strip()
+
+
+def peek_number(path: str) -> int | None:
     try:
-        data = os.read(fd, min(limit, 65536))
-        while data and len(data) < limit:
-            more = os.read(fd, min(limit - len(data), 65536))
-            if not more:
-                break
-            data += more
-        return data
-    except OSError:
-        return b""
-    finally:
-        os.close(fd)
-
-
-def read(path: str) -> str:
-    return os.fsdecode(read_bytes(path)).strip()
-
-
-def read_number(path: str) -> int | None:
-    try:
-        return int(read_bytes(path, 64))
+        return int(peek(path))
     except ValueError:
         return None
 
@@ -58,7 +61,12 @@ def size(path: str) -> int:
         return 0
 
 
-def tail(path: str, limit: int = 1500) -> str:
+def free_bytes(folder: str) -> int:
+    status = os.statvfs(folder)
+    return status.f_bavail * status.f_frsize
+
+
+def tail(path: str, limit: int = 300) -> str:
     return os.fsdecode(read_from(path, max(0, size(path) - limit), limit)).strip()
 
 
@@ -74,11 +82,6 @@ def write(path: str, data: bytes, mode: int = 0o644) -> None:
         write_all(fd, data)
     finally:
         os.close(fd)
-
-
-def replace(path: str, data: bytes) -> None:
-    write(path + ".new", data)
-    os.replace(path + ".new", path)
 
 
 def appender(path: str) -> int:
@@ -109,37 +112,18 @@ def tree_size(path: str) -> int:
 
 def remove(path: str) -> None:
     """Remove a file or a tree. No link is followed, and no mount is entered."""
-    if is_folder(path):
-        if os.path.ismount(path):
-            raise OSError(16, "something is mounted there", path)
-        if not os.access(path, os.R_OK | os.W_OK | os.X_OK):
-            os.chmod(path, 0o700)
-        for name in os.listdir(path):
-            remove(path + "/" + name)
-    try:
-        (os.rmdir if is_folder(path) else os.unlink)(path)
-    except FileNotFoundError:
-        pass
-
-
-def explain(error: Exception) -> str:
-    if isinstance(error, Refusal):
-        return str(error)
-    if isinstance(error, OSError) and error.strerror:
-        text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-        # ENOSPC and EDQUOT
-        return text + (". Free some space, or set workdir." if error.errno in (28, 122) else ".")
-    if isinstance(error, OSError):
-        return str(error)
-    return f"fleetprof has a bug: its agent raised {error!r}"
-
-
-def traceback_of(error: Exception) -> str | None:
-    """Only a bug has one."""
-    if isinstance(error, Refusal):
-        return error.traceback
-    if isinstance(error, OSError):
-        return None
-    import traceback
-
-    return "".join(traceback.format_exception(type(error), error, error.__traceback__))
+    if not is_folder(path):
+        with suppress(FileNotFoundError):
+            os.unlink(path)
+        return
+    with suppress(OSError):
+        os.rmdir(path)  # in /sys this is the only way: the files go with their folder
+        return
+    if os.path.ismount(path):
+        raise OSError(errno.EBUSY, "something is mounted there", path)
+    if not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+        os.chmod(path, 0o700)
+    for name in os.listdir(path):
+        remove(path + "/" + name)
+    with suppress(FileNotFoundError):
+        os.rmdir(path)

@@ -4,28 +4,28 @@ from __future__ import annotations
 
 import os
 import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
-from ..protocol import wire
+from fleetprof.protocol import wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-    from typing import Any
-
-    from ..protocol.events import Event
+    from fleetprof.protocol.events import Event
 
 # Room is claimed ahead, so that the end of a run is recorded even on a disk that an app filled.
 _AHEAD = 64 << 10
 
 
-def lines(folder: str) -> Iterator[bytes]:
-    try:
-        with open(folder + "/journal", "rb") as file:
-            for line in file:
-                if line.endswith(b"\n") and b"\0" not in line:
-                    yield line
-    except FileNotFoundError:
-        return
+def lines(folder: str, offset: int = 0) -> Iterator[bytes]:
+    """Up to the first that is torn, or still being written."""
+    with suppress(FileNotFoundError), open(folder + "/journal", "rb") as file:
+        file.seek(offset)
+        for line in file:
+            if not line.endswith(b"\n") or b"\0" in line:
+                return
+            yield line
 
 
 def number(line: bytes) -> int:
@@ -33,12 +33,15 @@ def number(line: bytes) -> int:
 
 
 def decode(line: bytes) -> Event:
-    event: Any = wire.decode(line)
-    return event  # type: ignore[no-any-return]  # the agent wrote it
+    return wire.decode(line)  # type: ignore[return-value]  # the agent wrote it
 
 
-def events(folder: str) -> Iterator[Event]:
-    return map(decode, lines(folder))
+def is_complete(folder: str) -> bool:
+    """Whether the run has finished, and left nothing to do."""
+    for line in deque(lines(folder), maxlen=1):
+        last = decode(line)
+        return last["e"] == "finished" and last["complete"]
+    return False
 
 
 class Journal:
@@ -53,7 +56,8 @@ class Journal:
 
     def add(self, event: Event) -> None:
         self._count += 1
-        line = wire.encode({"n": self._count, "t": round(time.monotonic(), 6), **event})
+        stamp = {"n": self._count, "t": round(time.monotonic(), 6)}
+        line = wire.encode({**stamp, **event, **stamp})  # it goes first, and replaces an older one
         self._unsaved.append(line)
         self._save()
         self._publish(line)
@@ -68,15 +72,11 @@ class Journal:
 
     def _save(self) -> None:
         data = b"".join(self._unsaved)
-        try:
+        with suppress(OSError):
             if self._end + len(data) + _AHEAD // 2 > self._claimed:
                 self._claimed += os.pwrite(self._fd, bytes(_AHEAD), max(self._claimed, self._end))
-        except OSError:
-            pass
-        try:
+        with suppress(OSError):
             if os.pwrite(self._fd, data, self._end) == len(data):
                 self._end += len(data)
                 self._claimed = max(self._claimed, self._end)
                 self._unsaved = []
-        except OSError:
-            pass

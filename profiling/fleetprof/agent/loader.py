@@ -54,8 +54,9 @@ def _without_annotations(source: str) -> "Any":
 
 
 def start(modules: "dict[str, Any]") -> None:
-    # These only add enums to their C cores, and importing them takes longer than Python's start.
-    for name in ("signal", "socket", "struct"):
-        sys.modules.setdefault(name, __import__("_" + name))
     sys.meta_path.insert(0, Importer(modules))
-    __import__("fleetprof.agent.relay", fromlist=["main"]).main()
+    from fleetprof.agent.link.relay import Relay
+    from fleetprof.agent.link.requests import Requests
+
+    relay = Relay()
+    relay.serve(Requests(relay).handle)

@@ -7,7 +7,7 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Generator
+    from collections.abc import Callable, Generator, Iterable
     from typing import Any, TypeVar
 
     T = TypeVar("T")
@@ -16,11 +16,6 @@ if TYPE_CHECKING:
 
 FOREVER = float("inf")
 now = time.monotonic
-
-
-def pause(seconds: float) -> None:
-    """Block. time.sleep fails on a host whose clock libfaketime moves."""
-    select.select([], [], [], seconds)
 
 
 def until(condition: Callable[[], object], seconds: float = FOREVER) -> Steps[bool]:
@@ -52,8 +47,8 @@ class Job:
         self.done = False
 
 
-def together(jobs: list[Job], seconds: float = FOREVER) -> Steps[bool]:
-    return until(lambda: all(job.done for job in jobs), seconds)
+def together(jobs: list[Job]) -> Steps[bool]:
+    return until(lambda: all(job.done for job in jobs))
 
 
 class Loop:
@@ -62,7 +57,7 @@ class Loop:
         self._poll = select.poll()
         self._handlers: dict[int, Callable[[], None]] = {}
         self._jobs: list[Job] = []
-        self.still_until = 0.0  # till then, what happens is stamped but not acted on
+        self.quiet_until = 0.0  # till then, descriptors are read but no job runs
 
     def watch(self, fd: int, handler: Callable[[], None], writable: bool = False) -> None:
         self._handlers[fd] = handler
@@ -76,13 +71,16 @@ class Loop:
         self._jobs.append(Job(steps))
         return self._jobs[-1]
 
+    def run_all(self, many: Iterable[Steps[Any]]) -> Steps[bool]:
+        return together([self.start(steps) for steps in many])
+
     def run(self, main: Job, before_waiting: Callable[[], None]) -> None:
         while True:
             while self._advance():
                 pass
-            if now() < self.still_until:
-                while now() < self.still_until:
-                    self._serve(self.still_until)
+            if now() < self.quiet_until:
+                while now() < self.quiet_until:
+                    self._serve(self.quiet_until)
                 continue
             before_waiting()
             if main.done:
@@ -94,7 +92,7 @@ class Loop:
         # poll() counts in milliseconds, which is too coarse for the start instant.
         ready = self._poll.poll(max(0, int(min(left, 60) * 1000)))
         if not ready and 0 < deadline - now() < 0.001:
-            pause(max(0, deadline - now()))
+            time.sleep(max(0, deadline - now()))
         for fd, _ in ready:
             if fd in self._handlers:
                 try:

@@ -5,37 +5,31 @@ from __future__ import annotations
 import fcntl
 import os
 import stat
+from collections.abc import Iterator
+from contextlib import suppress
 
-from ..protocol import VERSION, wire
-from ..protocol.layout import PREFIX, USUAL_WORKDIR, folder_name
-from . import files
-from .files import Refusal
+from fleetprof.agent import files
+from fleetprof.agent.errors import Refusal
+from fleetprof.protocol import VERSION, wire
+from fleetprof.protocol.layout import PREFIX, USUAL_WORKDIR, folder_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
     from typing import Any
 
-    from ..protocol.onhost import RunRecord
-    from ..protocol.requests import Identity
-
-
-def settings_folder() -> str:
-    """Where all of this user's runs record the settings that they hold."""
-    return f"{USUAL_WORKDIR}/{PREFIX}settings-{os.geteuid()}"
+    from fleetprof.protocol.onhost import RunRecord
+    from fleetprof.protocol.requests import Identity
 
 
 def boot() -> str:
     """Names this boot of this host: pids and monotonic times mean something only within it."""
-    first = files.read_bytes("/proc/1/stat").rpartition(b")")[2].split()[19:20]
-    try:
+    first = files.peek("/proc/1/stat").rpartition(b")")[2].split()[19:20]
+    namespace = ""
+    with suppress(OSError):
         namespace = os.readlink("/proc/self/ns/pid")
-    except OSError:
-        namespace = ""
     # A container's namespace number may be used again, but not with the same first process.
-    return " ".join(
-        [files.read("/proc/sys/kernel/random/boot_id"), namespace, *map(os.fsdecode, first)]
-    )
+    kernel = files.peek_text("/proc/sys/kernel/random/boot_id")
+    return " ".join([kernel, namespace, *map(os.fsdecode, first)])
 
 
 class Scratch:
@@ -46,12 +40,10 @@ class Scratch:
             raise Refusal(f"{path} is not a private folder of this user, so it is left alone.")
         self.path, self.uid, self.gid = path, owner, status.st_gid
         self.data, self.work = path + "/data", path + "/work"
-        # A record that was cut short as it was made names no run, and nothing ever ran in it.
+        self.name = os.path.basename(path)
+        # A folder with no record names no run, and nothing ever ran in it.
         record: Any = {"run": "", "token": "", "boot": "", "root": False, "protocol": 1}
-        try:
-            record.update(wire.decode(files.read_bytes(path + "/run.json")))
-        except ValueError:
-            pass
+        record.update(files.read_record(path + "/run.json") or {})
         self.about: RunRecord = record
 
     @classmethod
@@ -68,11 +60,9 @@ class Scratch:
         for folder in (scratch.data, scratch.work, path + "/staging"):
             scratch.make(folder)
         if os.path.realpath(workdir) != os.path.realpath(USUAL_WORKDIR):
-            try:
+            with suppress(OSError):
                 os.symlink(path, USUAL_WORKDIR + "/" + name)
                 scratch.hand_over(USUAL_WORKDIR + "/" + name)
-            except OSError:
-                pass
         return scratch
 
     def make(self, folder: str) -> None:
@@ -106,9 +96,19 @@ class Scratch:
             return None
         return fd
 
-    def free_bytes(self) -> int:
-        status = os.statvfs(self.path)
-        return status.f_bavail * status.f_frsize
+    def is_locked(self) -> bool:
+        try:
+            with suppress(FileNotFoundError), open(self.path + "/run.json", "rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        return False
+
+    def has_started(self) -> bool:
+        return os.path.exists(self.path + "/journal")
+
+    def is_of_this_boot(self) -> bool:
+        return self.about["boot"] == boot()
 
     def remove(self) -> None:
         # run.json goes last, so that a removal cut short can be recognised and repeated.
@@ -116,7 +116,7 @@ class Scratch:
             if name != "run.json":
                 files.remove(self.path + "/" + name)
         files.remove(self.path)
-        link = USUAL_WORKDIR + "/" + os.path.basename(self.path)
+        link = USUAL_WORKDIR + "/" + self.name
         if os.path.islink(link) and os.readlink(link) == self.path:
             os.unlink(link)
 

@@ -21,13 +21,13 @@ _FIND_PYTHON = (
 )
 # It greets after whatever the login printed, then reads exactly the bundle and no more.
 STAGE = "exec({!r})".format(
-    "import sys,posix,marshal\n"
-    "g=sys.modules['_frozen_importlib_external'].MAGIC_NUMBER\n"
+    "import sys,os,marshal\n"
+    "from importlib.util import MAGIC_NUMBER as g\n"
     "v=''.join('%02x'%c for c in g),sys.version_info[0],sys.version_info[1]\n"
-    "posix.write(1,('fleetprof-agent %s %d.%d'%v).encode()+bytes([10]))\n"
+    "os.write(1,('fleetprof-agent %s %d.%d'%v).encode()+bytes([10]))\n"
     "def r(n):\n"
     " b=b''\n"
-    " while len(b)<n:b+=posix.read(0,n-len(b)) or sys.exit()\n"
+    " while len(b)<n:b+=os.read(0,n-len(b)) or sys.exit()\n"
     " return b\n"
     "m=marshal.loads(r(int(r(8))))\n"
     "c=m['fleetprof.agent.loader']\n"

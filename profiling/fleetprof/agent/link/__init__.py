@@ -1,0 +1,1 @@
+"""The relay, which serves one connection from a controller."""

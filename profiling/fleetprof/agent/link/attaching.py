@@ -1,0 +1,122 @@
+"""Reaching a run's supervisor, or starting one: for a new run, or to clear up an abandoned one."""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+import time
+from contextlib import suppress
+
+from fleetprof.agent import files, journal
+from fleetprof.agent.errors import Refusal
+from fleetprof.agent.processes import census
+from fleetprof.agent.processes.procfs import AGENT_NAME
+from fleetprof.agent.scratch import Scratch
+from fleetprof.agent.supervise import peers
+from fleetprof.protocol import VERSION, wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fleetprof.protocol.commands import Role
+    from fleetprof.protocol.requests import Attach, Login, Orders, RunOnHost, RunState
+
+# A supervisor that only clears up runs nothing, so none of these matter but `wait`.
+_RECOVERY: Orders = {
+    "timeout": 0,
+    "wait": 120,
+    "max_bytes": 0,
+    "sysfs": "/sys",
+    "collector_cpus": [],
+    "tune": {"sysctl": {}, "governor": None},
+    "live": None,
+}
+
+
+def start(run: Scratch, login: Login, orders: Orders) -> None:
+    from fleetprof.agent.supervise import supervisor
+
+    lock = run.lock()
+    if lock is not None and run.has_started():
+        os.close(lock)
+    elif lock is not None:
+        files.write(run.path + "/journal", b"")
+        supervisor.detach(run, lock, login, orders, None)
+
+
+def connect(run: Scratch, login: Login, request: Attach) -> socket.socket | None:
+    """None if nothing is left to supervise."""
+    deadline = time.monotonic() + 5
+    while time.monotonic() < deadline:
+        link = peers.connect(run)
+        if link:
+            return link
+        if _has_foreign_supervisor(run):
+            from fleetprof.agent.link import foreign
+
+            return foreign.stand_in(run)
+        lock = run.lock()
+        if lock is None:
+            time.sleep(0.01)  # it is just starting or ending
+        elif os.path.exists(run.path + "/failure"):
+            os.close(lock)
+            text, _, traceback = files.peek_text(run.path + "/failure").partition("\0")
+            os.unlink(run.path + "/failure")
+            raise Refusal(text, traceback)
+        elif journal.is_complete(run.path) or not run.has_started():
+            os.close(lock)
+            return None
+        else:
+            from fleetprof.agent.supervise import supervisor
+
+            wait = _RECOVERY["wait"] if request["wait"] is None else request["wait"]
+            supervisor.detach(run, lock, login, {**_RECOVERY, "wait": wait}, request["seen"])
+    raise Refusal("the run's supervisor is on another host that shares this folder.")
+
+
+def _has_foreign_supervisor(run: Scratch) -> bool:
+    return run.about["protocol"] != VERSION and run.is_of_this_boot() and run.is_locked()
+
+
+def needs_root(run: Scratch) -> bool:
+    """To take over from root's supervisor, or to signal it."""
+    is_denied = run.about["root"] and os.geteuid() != 0
+    return is_denied and (_has_foreign_supervisor(run) or _state(run)[0] == "abandoned")
+
+
+def _state(run: Scratch) -> tuple[RunState, list[Role]]:
+    link = peers.connect(run)
+    if link:
+        with suppress(OSError, ValueError), link:
+            try:
+                link.settimeout(5)
+                link.sendall(wire.encode({"op": "roles"}))
+                return "running", wire.decode(link.recv(65536))["roles"]
+            except socket.timeout:  # it is busy, or somebody has stopped it
+                census.signal_supervisor(run.about["tag"], signal.SIGCONT)
+                return "running", []
+    if journal.is_complete(run.path):
+        return "finished", []
+    if _has_foreign_supervisor(run):
+        from fleetprof.agent.link import foreign
+
+        return "running", ["controller"] if foreign.is_followed(run) else []
+    if run.is_locked():
+        return "elsewhere", []
+    return "abandoned" if run.has_started() else "staging", []
+
+
+def describe(run: Scratch) -> RunOnHost:
+    about = run.about
+    living = [p for p in census.Census(about["tag"], ()).living(None) if p.name != AGENT_NAME]
+    state, roles = _state(run)
+    return {
+        "run": about["run"],
+        "host": about["host"],
+        "token": about["token"],
+        "path": run.path,
+        "is_here": run.is_of_this_boot() or about["hostname"] == os.uname().nodename,
+        "state": state,
+        "roles": roles,
+        "processes": [{"pid": p.pid, "command": p.command()} for p in living[:200]],
+    }

@@ -1,0 +1,199 @@
+"""What the controller may ask of a relay."""
+
+from __future__ import annotations
+
+import os
+import signal
+import time
+
+from fleetprof.agent import files, journal, scratch
+from fleetprof.agent.errors import Refusal
+from fleetprof.agent.link import attaching, survey
+from fleetprof.agent.link.programs import PYTHON, Programs
+from fleetprof.agent.link.relay import Relay
+from fleetprof.agent.processes import spawn
+from fleetprof.agent.scratch import Scratch
+from fleetprof.agent.settings import powercap
+from fleetprof.protocol import wire
+from fleetprof.protocol.layout import folder_name
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fleetprof.protocol import requests, transfer
+    from fleetprof.protocol.commands import Command
+
+
+class Requests:
+    def __init__(self, relay: Relay) -> None:
+        self._relay = relay
+        self._login: requests.Login = {
+            "uid": os.getuid(),
+            "gid": os.getgid(),
+            "groups": os.getgroups(),
+            "env": spawn.login_environment(),
+        }
+        self._programs = Programs(self._login["env"])
+        self._scratch: Scratch | None = None
+        self._receiver: transfer.Receiver | None = None
+        self._upload_error: Exception | None = None
+
+    def handle(self, message: requests.Request | Command, payload: bytes) -> None:
+        answer: object = None
+        if message["op"] == "ping":
+            now, wall = time.monotonic(), time.time()
+            self._relay.send({"e": "pong", "sent": message["sent"], "t": now, "wall": wall})
+            return self._relay.flush()
+        if message["op"] == "upload":
+            return self._upload(message, payload)
+        if message["op"] == "survey":
+            answer = survey.survey(self._expand(message["workdir"]))
+        elif message["op"] == "which":
+            answer = self._programs.find([self._expand(name) for name in message["names"]])
+        elif message["op"] == "run":
+            answer = self._run_program(message)
+        elif message["op"] == "locate":
+            from fleetprof.agent.processes import target
+
+            answer = target.find(message["target"]).pid
+        elif message["op"] == "try_sampler":
+            from fleetprof.agent import samplers
+
+            samplers.named(message["sampler"]).check(message["sysfs"])
+        elif message["op"] == "may_cap":
+            answer = powercap.may_cap(message["sysfs"])
+        elif message["op"] == "elevate":
+            self._elevate(message)
+        elif message["op"] == "serve_for":
+            self._login, self._programs = message["login"], Programs(message["login"]["env"])
+        elif message["op"] == "create":
+            self._create(message["workdir"], message["identity"])
+        elif message["op"] == "start":
+            self._start(message["orders"])
+        elif message["op"] == "open":
+            answer = self._open(message["path"])
+        elif message["op"] == "attach":
+            answer = self._attach(message)
+        elif message["op"] == "runs":
+            found = scratch.find(self._expand(message["workdir"]), self._login["uid"])
+            answer = [attaching.describe(run) for run in found]
+        elif message["op"] == "fetch":
+            answer = self._fetch(message["have"])
+        elif message["op"] == "read":
+            self._read(message["name"], message["offset"])
+        elif message["op"] == "remove":
+            self._remove()
+        else:
+            return self._relay.pass_down(message)
+        return self._relay.send({"e": "answer", "answer": answer})
+
+    def _expand(self, path: str) -> str:
+        home = self._login["env"].get("HOME", "/")
+        return home + path[1:] if path == "~" or path.startswith("~/") else path
+
+    def _run(self) -> Scratch:
+        if self._scratch is None:
+            raise Refusal("the run's folder is gone from this host.")
+        return self._scratch
+
+    def _run_program(self, request: requests.RunProgram) -> requests.Ran:
+        env = spawn.tool_environment(self._login["env"])
+        code, output = spawn.capture(request["argv"], env, request["seconds"])
+        return {"code": code, "output": output}
+
+    def _elevate(self, request: requests.Elevate) -> None:
+        sudo = self._programs.sudo(request["password"])
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        elevated: requests.Elevated = {"login": self._login, "wants_password": "-S" in sudo}
+        self._relay.send({"e": "answer", "answer": elevated})
+        self._relay.flush()
+        env = spawn.tool_environment(self._login["env"])
+        os.execve(sudo[0], [*sudo, *PYTHON, request["stage"]], env)
+
+    def _create(self, workdir: str, about: requests.Identity) -> None:
+        path = os.path.join(workdir, folder_name(about["run"], about["host"]))
+        if os.path.lexists(path):  # an earlier try of ours, or a trap
+            self._scratch = run = Scratch(path, self._login["uid"])
+            if run.about["token"] not in ("", about["token"]):
+                raise Refusal(f"{path} belongs to another run.")
+            if run.has_started():
+                return
+            run.remove()
+        self._scratch = Scratch.create(workdir, about, (self._login["uid"], self._login["gid"]))
+
+    def _upload(self, request: requests.Upload, payload: bytes) -> None:
+        from fleetprof.protocol import transfer
+
+        if self._upload_error is None:
+            try:
+                self._receiver = self._receiver or transfer.Receiver(self._run().work)
+                self._receiver.take(request["piece"], payload)
+            except Exception as error:
+                self._upload_error = Refusal(str(error)) if isinstance(error, ValueError) else error
+
+    def _start(self, orders: requests.Orders) -> None:
+        if self._upload_error:
+            raise self._upload_error
+        self._run().hand_over(self._run().work)
+        attaching.start(self._run(), self._login, orders)
+
+    def _open(self, path: str) -> requests.Opened | None:
+        try:
+            self._scratch = run = Scratch(self._expand(path), self._login["uid"])
+        except FileNotFoundError:
+            self._scratch = None
+            return None
+        return {
+            "needs_root": attaching.needs_root(run),
+            "same_boot": run.is_of_this_boot(),
+            "protocol": run.about["protocol"],
+        }
+
+    def _attach(self, request: requests.Attach) -> bool:
+        link = attaching.connect(self._run(), self._login, request)
+        self._relay.follow(link)
+        if link:
+            follow: Command = {"op": "follow", "seen": request["seen"], "role": request["role"]}
+            link.sendall(wire.encode(follow))
+            return True
+        for line in journal.lines(self._run().path):
+            if journal.number(line) > request["seen"]:
+                self._relay.send_raw(line)
+        self._relay.send({"e": "detached"})
+        return False
+
+    def _fetch(self, have: dict[str, str]) -> list[str]:
+        from fleetprof.protocol import transfer
+
+        unreadable, data = [], self._run().data
+        self._relay.send({"e": "total", "size": files.tree_size(data)})
+        for path, name, status in transfer.walk(data, ""):
+            try:
+                if name in have and transfer.checksum(path) == have[name]:
+                    self._relay.send({"e": "kept", "file": name})
+                    continue
+                for piece, payload in transfer.pieces(path, name, status):
+                    self._relay.send(piece, payload)
+            except PermissionError:
+                unreadable.append(name)
+        return unreadable[:20]
+
+    def _read(self, name: str, offset: int) -> None:
+        from fleetprof.protocol import transfer
+
+        if not transfer.is_inside(name):
+            raise Refusal(f"{name} is not in the run's folder.")
+        data = files.read_from(self._run().data + "/" + name, offset, 1 << 18)
+        if data:
+            self._relay.send({"e": "file", "file": name, "sha256": None, "mode": 0o644}, data)
+
+    def _remove(self) -> None:
+        if self._scratch is None:
+            return
+        # A supervisor that has just said "finished" may need a moment to go.
+        deadline = time.monotonic() + 10
+        while self._scratch.lock() is None:
+            if time.monotonic() > deadline:
+                raise Refusal("the run is still going. End it with kill-stragglers first.")
+            time.sleep(0.002)
+        self._scratch.remove()
+        self._scratch = None

@@ -1,0 +1,1 @@
+"""Starting processes, knowing which are ours, and ending them."""

@@ -1,0 +1,74 @@
+"""Detaching a supervisor. Its parent, the keeper, only waits, and starts another if it dies."""
+
+from __future__ import annotations
+
+import os
+import signal
+from collections.abc import Callable, Collection
+
+_PR_SET_CHILD_SUBREAPER = 36
+_ATTEMPTS = 3
+
+
+def detach(supervise: Callable[[int, bool], None], fds: Collection[int]) -> None:
+    """Call `supervise(keeper's pid, is a retry)` in a daemon, which keeps `fds` and no others."""
+    first = os.fork()
+    if first:
+        os.waitpid(first, 0)
+        return
+    try:
+        os.setsid()
+        if not os.fork():
+            _leave_connection(fds)
+            _keep(supervise)
+    finally:
+        os._exit(0)
+
+
+def _leave_connection(kept: Collection[int]) -> None:
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    os.chdir("/")
+    # The connection's descriptors would keep its SSH session open.
+    for fd in map(int, os.listdir("/proc/self/fd")):
+        if fd > 2 and fd not in kept:
+            os.closerange(fd, fd + 1)
+    null = os.open(os.devnull, os.O_RDWR)
+    for fd in (0, 1, 2):
+        os.dup2(null, fd)
+
+
+def _keep(supervise: Callable[[int, bool], None]) -> None:
+    become_subreaper()
+    keeper = os.getpid()
+    for attempt in range(_ATTEMPTS):
+        supervisor = os.fork()
+        if not supervisor:
+            try:
+                supervise(keeper, attempt > 0)
+                if os.getppid() == keeper:
+                    os.kill(keeper, signal.SIGCONT)  # were it stopped, it would stay behind
+                os._exit(0)
+            finally:
+                os._exit(1)
+        if _await(supervisor) == 0:
+            return
+
+
+def _await(supervisor: int) -> int:
+    while True:
+        pid, status = os.waitpid(-1, os.WUNTRACED)
+        if pid == supervisor and os.WIFSTOPPED(status):
+            os.kill(pid, signal.SIGCONT)  # stopped, it would enforce no timeout
+        elif pid == supervisor:
+            return status
+
+
+def become_subreaper() -> bool:
+    """Orphans then come to us, not to init. Without ctypes, the tag alone has to find them."""
+    try:
+        import ctypes
+
+        return not ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    except (ImportError, AttributeError, OSError):
+        return False

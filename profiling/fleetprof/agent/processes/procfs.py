@@ -1,0 +1,73 @@
+"""Processes, as /proc shows them. Any of them may end between two reads."""
+
+from __future__ import annotations
+
+import os
+import resource
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from fleetprof.agent import files
+
+AGENT_NAME = "fleetprof"  # what the agent's processes call themselves
+_TICKS = os.sysconf("SC_CLK_TCK")
+
+
+class Process:
+    __slots__ = ("cpu", "name", "own_cpu", "parent", "pid", "rss", "start", "threads", "zombie")
+
+    def __init__(self, pid: int, text: bytes) -> None:
+        head, _, rest = text.rpartition(b") ")
+        fields = rest.split()
+        self.pid, self.parent, self.start = pid, int(fields[1]), int(fields[19])
+        self.name = os.fsdecode(head.partition(b"(")[2])
+        self.threads = int(fields[17])
+        # A main thread that has exited shows as a zombie while its other threads run on.
+        self.zombie = fields[0] in (b"Z", b"X") and self.threads <= 1
+        self.own_cpu = (int(fields[11]) + int(fields[12])) / _TICKS
+        self.cpu = self.own_cpu + (int(fields[13]) + int(fields[14])) / _TICKS
+        self.rss = int(fields[21]) * resource.getpagesize()
+
+    def is_alive(self) -> bool:
+        now = look_up(self.pid)
+        return now is not None and now.start == self.start and not now.zombie
+
+    def command(self) -> str:
+        return " ".join(arguments(self.pid))[:300] or self.name
+
+
+def look_up(pid: int) -> Process | None:
+    try:
+        return Process(pid, files.peek(f"/proc/{pid}/stat"))
+    except (ValueError, IndexError):
+        return None
+
+
+def look_up_all(pids: Iterable[int]) -> list[Process]:
+    return [process for process in map(look_up, pids) if process]
+
+
+def arguments(pid: int) -> list[str]:
+    return os.fsdecode(files.peek(f"/proc/{pid}/cmdline")).rstrip("\0").split("\0")
+
+
+def all_pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name[0].isdigit()]
+
+
+def with_descendants(root: int) -> list[Process]:
+    children: dict[int, list[Process]] = {}
+    for process in look_up_all(all_pids()):
+        children.setdefault(process.parent, []).append(process)
+    tree = look_up_all([root])
+    for process in tree:
+        tree.extend(children.pop(process.pid, ()))
+    return tree
+
+
+def descriptors(pid: int) -> Iterator[str]:
+    """What it has open. Raises PermissionError if it is another user's."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        for name in os.listdir(f"/proc/{pid}/fd"):
+            with suppress(FileNotFoundError):
+                yield os.readlink(f"/proc/{pid}/fd/{name}")

@@ -1,0 +1,14 @@
+"""The agent's own readers of /proc and /sys."""
+
+from __future__ import annotations
+
+from fleetprof.agent.errors import Refusal
+from fleetprof.agent.samplers import rapl, resctrl, sampling, system, tree
+
+_ALL = {"rapl": rapl.Rapl, "resctrl": resctrl.Resctrl, "system": system.System, "tree": tree.Tree}
+
+
+def named(name: str) -> type[sampling.Sampler]:
+    if name not in _ALL:
+        raise Refusal(f"the agent has no sampler called {name}. It has {', '.join(_ALL)}.")
+    return _ALL[name]

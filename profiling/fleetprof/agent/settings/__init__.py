@@ -1,0 +1,1 @@
+"""Settings of the host that a run changes, and puts back."""

@@ -1,0 +1,1 @@
+"""The supervisor, which owns one run on one host."""

@@ -1,0 +1,230 @@
+"""The life of one app on one host: set up, hold at the gate, run, stop, tear down, fetch."""
+
+from __future__ import annotations
+
+from fleetprof.agent import files, loop
+from fleetprof.agent.processes.children import Child
+from fleetprof.agent.processes.procfs import Process
+from fleetprof.agent.supervise import callers, gate
+from fleetprof.agent.supervise.context import HostContext
+from fleetprof.agent.supervise.peers import Peer
+from fleetprof.agent.supervise.sandbox import Sandbox
+from fleetprof.agent.supervise.workload import Workload
+from fleetprof.agent.tools.process import ToolProcess
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fleetprof.agent.supervise.stamps import Stamper
+    from fleetprof.protocol.causes import Reason
+    from fleetprof.protocol.workloads import LaunchedSpec, Readiness
+
+_GATE_SECONDS = 60
+_WRAPPER_SECONDS = 120
+_COLLECTOR_HEAD_START = 5
+
+
+class Launched(Workload):
+    spec: LaunchedSpec
+
+    def __init__(self, host: HostContext, spec: LaunchedSpec) -> None:
+        super().__init__(host, spec)
+        self.is_measured_from_gate = not spec["deferred"]
+        self.caller: Peer | None = None  # a launcher's stub, which is then the app's parent
+        self._sandbox = Sandbox(host, spec)
+        self._is_ready = False
+        self._child: Child | None = None
+        self._stampers: list[Stamper] = []
+
+    def run(self) -> loop.Steps[None]:
+        self._sandbox.make()
+        if "setup.sh" in self.spec["scripts"]:
+            yield from self._set_up()
+        if self.stopping:
+            self.fail(self.stopping[1], "killed")
+        for one in self.recordings if self.result["status"] == "ok" else ():
+            if isinstance(one, ToolProcess) and one.spec["mode"] == "wrapping":
+                yield from self._start_wrapper(one)
+        if self.result["status"] != "ok":
+            return
+        if "launch.sh" in self.spec["scripts"]:
+            yield from self._launch()
+        else:  # it only prepares this host for an MPI job
+            yield from super().run()
+            self._note_stop()
+
+    def _set_up(self) -> loop.Steps[None]:
+        self.result["setup"] = loop.now()
+        seconds = self.spec["timeout"] or loop.FOREVER
+        code = yield from self._sandbox.run("setup", seconds, lambda: self.stopping)
+        if code != 0 and not self.stopping:
+            words = files.tail(self.folder + "/setup.log").rpartition("\n")[2]
+            self.result["exit"] = None if self.spec["about"]["task"] is None else code
+            if code is None:
+                self.fail({"cause": "setup-timeout", "words": words})
+            else:
+                self.fail({"cause": "setup-failed", "code": code, "words": words})
+
+    def _start_wrapper(self, tool: ToolProcess) -> loop.Steps[None]:
+        """Start a collector that launches the app itself, and wait for its stub to call."""
+        callers.install_stub(self.host.scratch)
+        yield from tool.arm()
+        yield from loop.until(
+            lambda: self.caller or tool.has_ended() or self.stopping, _WRAPPER_SECONDS
+        )
+        if self.caller is None and tool.spec["required"]:
+            self.fail({"cause": "not-wrapped", "name": tool.spec["name"]}, "killed")
+
+    def _launch(self) -> loop.Steps[None]:
+        fds = {1: self._output("stdout"), 2: self._output("stderr")}
+        held = gate.Gate(self.loop) if self.spec["gated"] else None
+        if held:
+            fds[gate.FD] = held.their_fd
+        began = loop.now()
+        if self.caller:
+            child = yield from callers.start_through(self.host, self.caller, self._sandbox, fds)
+        else:
+            child = self._sandbox.start("launch", fds)
+        self._child, self.pid = child, child.pid
+        if self.recordings:
+            child.keep_zombie = True
+            self.host.children.reaped_cpu[child.family] = 0.0
+        start = (yield from self._pass_gate(held, child)) if held else began
+        if start is not None:
+            self.note_start(start)
+            yield from self._watch(child, start)
+
+    def _output(self, name: str) -> int:
+        if self.spec["clock_shift"] is None:
+            return files.appender(f"{self.folder}/{name}")
+        from fleetprof.agent.supervise.stamps import Stamper
+
+        self._stampers.append(Stamper(self.loop, f"{self.folder}/{name}", self.spec["clock_shift"]))
+        return self._stampers[-1].their_fd
+
+    def is_called_off(self) -> bool:
+        return bool(self.stopping or (self._child and self._child.has_ended()))
+
+    def _pass_gate(self, held: gate.Gate, child: Child) -> loop.Steps[float | None]:
+        """When it went through, if it did."""
+        yield from loop.until(lambda: held.pid or self.is_called_off(), _GATE_SECONDS)
+        self.pid = held.pid
+        if (held.pid or self.stopping) and (yield from self.arm()):
+            held.open()
+            self.loop.quiet_until = self.quiet_until
+            yield from self.begin_measuring()
+            yield from loop.sleep(self.quiet_until - loop.now())
+            held.listen()
+            yield from loop.until(lambda: held.is_closed, _GATE_SECONDS)
+        held.close()
+        if held.passed is None:
+            yield from loop.until(child.has_ended, 1)
+            words = files.tail(self.folder + "/stderr").replace("\n", " ")
+            self.fail(
+                {"cause": "launch-failed", "words": words or "its script never reached the gate"}
+            )
+        return held.passed
+
+    def _watch(self, child: Child, start: float) -> loop.Steps[None]:
+        timeout = self.spec["timeout"] or loop.FOREVER
+        lifetime = self.spec["lifetime"] or loop.FOREVER
+        deadline = start + min(timeout, lifetime)
+        if self.spec["ready"]:
+            yield from self._await_ready(self.spec["ready"])
+        yield from loop.until(self.is_called_off, deadline - loop.now())
+        # A service that has put itself in the background lives as long as its children do.
+        while self._is_running() and not self.stopping and loop.now() < deadline:
+            yield from loop.until(lambda: self.stopping, min(0.25, deadline - loop.now()))
+        if self._is_running():
+            if lifetime < timeout:
+                self.stop("ok", {"cause": "over"})
+            self.stop("timeout", {"cause": "timeout", "seconds": timeout})
+            self.result["end"] = loop.now()
+            self._note_stop()
+        else:
+            was_daemon = child.code == 0 and self._is_ready
+            self.result["end"] = loop.now() if was_daemon else child.ended
+            self.result["exit"], self.has_exited = child.code, True
+            if self.spec["ready"] or child.code:
+                self.fail(self._why_it_ended(child.code or 0))
+        if self.spec["about"]["task"] is None:
+            self.journal.add({**self.result, "e": "exited"})
+
+    def _await_ready(self, rule: Readiness) -> loop.Steps[None]:
+        from fleetprof.agent.supervise import readiness
+
+        deadline, pause = loop.now() + rule["timeout"], 0.005
+        log = readiness.Log(self.folder, rule["text"]) if rule["by"] == "log" else None
+        while self._is_running() and not self.stopping:
+            if rule["by"] == "port":
+                missing = readiness.port_missing(int(rule["text"]), self.tree())
+            elif log:
+                missing = log.missing()
+            else:
+                left = deadline - loop.now()
+                code = yield from self._sandbox.run("ready", left, lambda: self.stopping)
+                missing = None if code == 0 else "its ready command still fails"
+            if missing is None:
+                self._is_ready = True
+                self.journal.add({"e": "ready", "unit": self.id})
+                return
+            if loop.now() >= deadline:
+                self.stop(
+                    "failed", {"cause": "not-ready", "seconds": rule["timeout"], "words": missing}
+                )
+            yield from loop.until(lambda: self.stopping, pause)
+            pause = min(1.3 * pause, 0.25)
+
+    def _note_stop(self) -> None:
+        if self.stopping and self.stopping[0] != "ok":
+            self.fail(self.stopping[1], self.stopping[0])
+
+    def _why_it_ended(self, code: int) -> Reason:
+        for stamper in self._stampers:
+            stamper.drain()
+        # Open MPI ends its messages with a line of dashes.
+        last = files.tail(self.folder + "/stderr").rstrip("-\n").rpartition("\n")[2]
+        words = last.replace(self.folder + "/", "")
+        reason: Reason = {"cause": "exited", "code": code, "words": words}
+        if self.spec["ready"]:
+            reason["cause"] = "exited-needed" if self._is_ready else "exited-unready"
+        return reason
+
+    def _is_running(self) -> bool:
+        if self._child is None or not self._child.has_ended():
+            return self._child is not None
+        is_daemon = self.spec["ready"] is not None and self._child.code == 0
+        return is_daemon and any(not process.zombie for process in self.tree())
+
+    def tree(self) -> list[Process]:
+        return self.host.census.members(self._child.family) if self._child else []
+
+    def families(self) -> set[int]:
+        return super().families() | self._sandbox.families
+
+    def reaped_cpu(self) -> float:
+        return self.host.children.reaped_cpu.get(self._child.family, 0.0) if self._child else 0.0
+
+    def wrap_up(self) -> loop.Steps[None]:
+        children, child, sandbox = self.host.children, self._child, self._sandbox
+        must_end = self._is_running() or self.result["end"] is None
+        flushing = self.stop_recordings()
+        yield from loop.until(
+            lambda: self.host.patience.hurry or all(one.has_let_go() for one in self.recordings),
+            _COLLECTOR_HEAD_START,
+        )
+        if child:
+            if must_end:
+                yield from children.end({child.family}, self.id)
+                yield from loop.until(child.has_ended, 1)
+                if self.has_started and self.result["status"] != "ok":
+                    self.result["exit"] = child.code
+            children.let_go(child)
+        if self.caller:
+            self.caller.send({"e": "leave", "code": 1})
+        yield from loop.together(flushing)
+        if sandbox.is_made:
+            yield from sandbox.tear_down(self.result)
+        if self.spec["sweep"] and (self.caller or children.may_live_on(sandbox.families)):
+            yield from children.end(sandbox.families, self.id)
+        for stamper in self._stampers:
+            stamper.drain()

@@ -1,0 +1,87 @@
+"""Taking over from a supervisor that was killed, from what its journal says.
+
+An earlier release may have written that, so only keys that every version has may be read here.
+"""
+
+from __future__ import annotations
+
+import os
+import signal
+from contextlib import suppress
+
+from fleetprof.agent import files, loop
+from fleetprof.agent.processes import procfs
+from fleetprof.agent.supervise import workload
+from fleetprof.agent.supervise.context import HostContext
+from fleetprof.agent.supervise.sandbox import UNFINISHED, Sandbox
+from fleetprof.agent.tools import recording
+from fleetprof.agent.tools.runner import Runner, identity
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fleetprof.protocol.events import Over, Recorded, ToolStarted
+
+
+def recover(host: HostContext) -> loop.Steps[None]:
+    same_boot = host.scratch.is_of_this_boot()
+    units: dict[str, Over] = {}  # these two hold the events that the journal still lacks
+    recordings: dict[object, Recorded] = {}
+    tools: dict[object, ToolStarted] = {}
+    for event in host.journal.events():
+        if event["e"] == "unit":
+            lost = units[event["unit"]] = workload.blank_result(event["unit"])
+            lost["status"] = "lost"
+            lost["reason"] = {"cause": "supervisor-killed" if same_boot else "rebooted"}
+        elif event["e"] == "exited":
+            units[event["unit"]] = {**event, "e": "done"}
+        elif event["e"] == "done":
+            units.pop(event["unit"], None)
+        elif event["e"] == "collector" or event["e"] == "recording":
+            unit, name, window = key = identity(event)
+            recordings[key] = recording.blank_result(
+                {"unit": unit, "collector": name, "window": window}
+            )
+            recordings[key]["status"] = "orphaned" if event["e"] == "recording" else "unused"
+        elif event["e"] == "recorded":
+            recordings.pop(identity(event), None)
+        if same_boot and (event["e"] == "collector" or event["e"] == "enrolled") and event["start"]:
+            host.census.enrol(event["pid"], 0, event["start"])
+            if event["e"] == "collector":
+                tools[identity(event)] = event
+    if units:
+        why = "its supervisor was killed" if same_boot else "the host was restarted"
+        host.journal.add({"e": "problem", "text": f"the run was cut short: {why}."})
+    yield from host.loop.run_all(
+        _stop(host.tools, tools[key], result) for key, result in recordings.items() if key in tools
+    )
+    for result in recordings.values():
+        host.journal.add(result)
+    yield from host.children.end(None)
+    notes = f"{host.scratch.path}/{UNFINISHED}"
+    for name in files.names_in(notes):
+        spec = files.read_record(f"{notes}/{name}")
+        if spec:  # else it was cut short as it was written, before anything ran
+            done = units.get(spec["id"]) or workload.blank_result(spec["id"])
+            yield from Sandbox(host, spec).tear_down(done)
+    for done in units.values():
+        host.journal.add(done)
+
+
+def _stop(runner: Runner, tool: ToolStarted, result: Recorded) -> loop.Steps[None]:
+    process, patience = procfs.look_up(tool["pid"]), runner.patience
+    if not process or process.start != tool["start"] or process.zombie:
+        return
+    with suppress(OSError):
+        if "stop" in (tool["spec"]["steps"] or ()):
+            yield from runner.run(tool, ".stop.sh", tool["env"])
+        else:
+            os.killpg(process.pid, signal.Signals["SIG" + tool["spec"]["stop"]])
+    began = loop.now()
+    yield from loop.poll(
+        lambda: not process.is_alive() or patience.hurry or loop.now() - began > patience.seconds,
+        loop.FOREVER,
+    )
+    if result["status"] == "orphaned":
+        result.update(
+            {"status": "hung" if process.is_alive() else "ok", "waited": patience.seconds}
+        )

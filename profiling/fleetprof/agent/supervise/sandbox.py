@@ -1,0 +1,94 @@
+"""An app's working folder on a host, and the scripts that run there as the app's user."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+
+from fleetprof.agent import files, loop
+from fleetprof.agent.errors import explain
+from fleetprof.agent.processes.children import Child
+from fleetprof.agent.supervise.context import HostContext
+from fleetprof.protocol import wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fleetprof.protocol.events import Result
+    from fleetprof.protocol.workloads import LaunchedSpec
+
+# In the run's folder: the spec of each app that is owed a teardown or a fetch, for whoever takes
+# over. An earlier release may have written one, and left out the keys that had no value.
+UNFINISHED = "unfinished"
+_TEARDOWN_SECONDS = 600
+
+
+class Sandbox:
+    def __init__(self, host: HostContext, spec: LaunchedSpec) -> None:
+        self._host, self.spec = host, spec
+        self.cwd = host.scratch.work + "/" + spec["cwd"]
+        self.results = host.scratch.data + "/" + spec["id"]
+        self.families: set[int] = set()
+        self.is_made = False
+        self._note = f"{host.scratch.path}/{UNFINISHED}/{spec['id'].replace('/', '%')}"
+        self._is_owed = "teardown.sh" in spec["scripts"] or spec.get("fetch")
+
+    def make(self) -> None:
+        scratch = self._host.scratch
+        scratch.make(self.cwd)
+        self.is_made = True
+        for name in self.spec["links"]:
+            if not os.path.islink(self.cwd + "/" + name):
+                os.symlink("../" + name, self.cwd + "/" + name)
+        for name, text in self.spec["rendered"].items():
+            path = self.cwd + "/" + name
+            scratch.make(os.path.dirname(path))
+            files.write(path, os.fsencode(text), 0o755 if text.startswith("#!") else 0o644)
+            scratch.hand_over(path)
+        if self._is_owed:
+            scratch.make(os.path.dirname(self._note))
+            files.write(self._note, wire.encode(self.spec), 0o600)
+
+    def command(self, name: str) -> list[str]:
+        return [*self._host.tools.shell, f"{self.results}/{name}.sh"]
+
+    def start(self, name: str, fds: dict[int, int]) -> Child:
+        host, login = self._host, self._host.login
+        user = None if self.spec["sudo"] or login["uid"] == os.geteuid() else login
+        env = {**login["env"], **self.spec["env"]}
+        child = host.children.start(self.command(name), env, fds, self.cwd, user, host.app_cpus)
+        self.families.add(child.family)
+        return child
+
+    def run(
+        self, name: str, seconds: float, is_stopped: Callable[[], object]
+    ) -> loop.Steps[int | None]:
+        """The exit code of `<name>.sh`. None: it had to be ended."""
+        log = files.appender(f"{self.results}/{name}.log")
+        child, patience = self.start(name, {1: log, 2: log}), self._host.patience
+        yield from loop.until(lambda: child.has_ended() or patience.hurry or is_stopped(), seconds)
+        code = child.code
+        if code is None:
+            yield from self._host.children.end({child.family}, self.spec["id"])
+        return code
+
+    def tear_down(self, result: Result) -> loop.Steps[None]:
+        """In a hurry the note is left, so that whoever attaches next does this."""
+        if self._host.patience.hurry or not self._is_owed:
+            return
+        try:
+            if "teardown.sh" in self.spec["scripts"]:
+                code = yield from self.run("teardown", _TEARDOWN_SECONDS, lambda: False)
+                if code is None and self._host.patience.hurry:
+                    return
+                if code != 0:
+                    how = "was cut short" if code is None else f"exited {code}"
+                    result["note"] = f"teardown {how}; see teardown.log"
+            if self.spec.get("fetch"):
+                from fleetprof.agent.supervise.fetch import gather
+
+                about = self.spec["about"]
+                may_change = about.get("round") is not None or about.get("task") is not None
+                result["unmatched"] = gather(self.cwd, self.spec["fetch"], self.results, may_change)
+            files.remove(self._note)
+        except OSError as error:
+            self._host.journal.add({"e": "problem", "text": f"{self.spec['id']}: {explain(error)}"})

@@ -1,0 +1,325 @@
+"""The detached process that owns one run on one host."""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+
+from fleetprof.agent import files, loop
+from fleetprof.agent.errors import Refusal, explain, traceback_of
+from fleetprof.agent.processes import census, keeper
+from fleetprof.agent.scratch import Scratch
+from fleetprof.agent.settings import held
+from fleetprof.agent.supervise import callers, peers
+from fleetprof.agent.supervise.closing import close
+from fleetprof.agent.supervise.context import HostContext
+from fleetprof.agent.supervise.launched import Launched
+from fleetprof.agent.supervise.workload import Attached, Workload, blank_result
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fleetprof.agent.settings.capping import Cap
+    from fleetprof.protocol import commands, onhost
+    from fleetprof.protocol.causes import Reason, Status
+    from fleetprof.protocol.events import Trouble
+    from fleetprof.protocol.requests import Login, Orders
+    from fleetprof.protocol.workloads import WorkloadSpec
+
+_ORPHAN_SECONDS = 60
+_FULL_BYTES = 64 << 10
+_LINGER_SECONDS = 5
+
+
+def detach(scratch: Scratch, lock: int, login: Login, orders: Orders, seen: int | None) -> None:
+    """Start a supervisor, which takes the lock with it. Its socket takes connections at once.
+
+    `seen` is None for a new run. To recover one, it is the last event that the controller has.
+    """
+
+    def supervise(keeper_pid: int, is_retry: bool) -> None:
+        try:
+            # Its children then have the tag from the moment of their fork.
+            census.set_tag(scratch.about["tag"] << census.FAMILY_BITS)
+            supervisor = Supervisor(scratch, login, orders, listener, keeper_pid, seen or 0)
+            supervisor.serve(recover=is_retry or seen is not None)
+        except Exception as error:
+            failure = explain(error) + "\0" + traceback_of(error)
+            files.write(scratch.path + "/failure", os.fsencode(failure))
+            raise
+
+    with open(lock), peers.listen(scratch) as listener:
+        keeper.detach(supervise, (listener.fileno(), lock))
+
+
+class Supervisor:
+    def __init__(
+        self,
+        scratch: Scratch,
+        login: Login,
+        orders: Orders,
+        listener: socket.socket,
+        keeper_pid: int,
+        seen: int,
+    ) -> None:
+        self._loop = loop.Loop(self._on_error)
+        self._server = peers.Server(listener, scratch, self._loop, self._on_message)
+        self._host = HostContext(scratch, login, orders, self._server, keeper_pid, seen)
+        self._journal = self._host.journal
+        self._workloads: dict[str, Workload] = {}
+        self._obeyed: dict[str, int] = {}  # the number of each sender's last command
+        self._expected: dict[str, commands.Expect] = {}
+        self._windows: list[commands.WindowName] = []
+        self._last_mark: loop.Job | None = None
+        self._cap: Cap | None = None
+        self._ending: tuple[Status, Reason] | None = None
+        self._done_bytes = 0
+        self._problems: set[str] = set()
+
+    def serve(self, recover: bool) -> None:
+        wake, alarm = os.pipe()
+        os.set_blocking(alarm, False)
+        signal.set_wakeup_fd(alarm)
+        for number in (signal.SIGCHLD, signal.SIGTERM):
+            signal.signal(number, lambda *_: None)
+        self._loop.watch(wake, lambda: self._on_signals(os.read(wake, 4096)))
+        self._loop.run(self._loop.start(self._life(recover)), self._server.flush)
+
+    def _life(self, recover: bool) -> loop.Steps[None]:
+        # As a job of its own, so that the run is closed even after an error there.
+        yield from self._loop.run_all([self._recover() if recover else self._run()])
+        yield from close(self._host)
+        self._server.flush()
+        yield from loop.until(
+            lambda: not any(peer.unsent for peer in self._server.peers), _LINGER_SECONDS
+        )
+
+    def _recover(self) -> loop.Steps[None]:
+        from fleetprof.agent.supervise import recovery
+
+        self._ending = ("lost", {"cause": "supervisor-killed"})
+        return recovery.recover(self._host)
+
+    def _run(self) -> loop.Steps[None]:
+        orders = self._host.orders
+        try:
+            held.tune(self._host.scratch.name, orders["tune"], orders["sysfs"])
+        except (OSError, Refusal) as error:
+            self._journal.add({"e": "refused", "text": explain(error)})
+            self._end("killed", {"cause": "tune-failed"})
+        self._journal.add({"e": "begun"})
+        deadline, attended = loop.now() + orders["timeout"], loop.now()
+        while not (yield from loop.until(lambda: self._ending, min(2, deadline - loop.now()))):
+            specs = (workload.spec for workload in self._workloads.values())
+            if self._server.roles() or any(s["kind"] != "host" or not s["idle"] for s in specs):
+                attended = loop.now()
+            if loop.now() >= deadline:
+                self._end("timeout", {"cause": "run-timeout", "seconds": orders["timeout"]})
+            elif loop.now() - attended > _ORPHAN_SECONDS:
+                self._end("killed", {"cause": "no-controller"})
+            elif not self._has_room():
+                self._end("killed", {"cause": "no-room"})
+        self._has_room()  # a disk that filled since the last look is reported too
+        yield from loop.until(lambda: not self._workloads)
+
+    def _has_room(self) -> bool:
+        path, most = self._host.scratch.path, self._host.orders["max_bytes"]
+        used = self._done_bytes + sum(files.tree_size(w.folder) for w in self._workloads.values())
+        if files.free_bytes(path) < _FULL_BYTES:
+            where = os.path.dirname(path)
+            self._problem(f"{where} is full, so files may be cut short. Set another workdir.")
+        elif used > most:
+            self._problem(f"the run recorded over {most} bytes. Raise max_bytes.")
+        else:
+            return True
+        return False
+
+    def _problem(self, text: str, traceback: str = "") -> None:
+        if text not in self._problems:
+            self._problems.add(text)
+            problem: Trouble = {"e": "problem", "text": text}
+            if traceback:
+                problem["traceback"] = traceback
+            self._journal.add(problem)
+
+    def _end(self, status: Status, reason: Reason) -> None:
+        if self._ending is None:
+            self._ending = (status, reason)
+            self._journal.add({"e": "ending", "status": status, "reason": reason})
+            if self._cap:
+                self._cap.end()
+            for unit in self._workloads.values():
+                # A service that is stopped in good order has done what it was there for.
+                is_fine = status == "ok" or unit.spec["background"]
+                unit.stop("ok" if is_fine else status, reason)
+
+    def _on_error(self, error: Exception) -> None:
+        self._problem(explain(error), traceback_of(error))
+        self._end("killed", {"cause": "agent-bug"})
+
+    def _on_signals(self, numbers: bytes) -> None:
+        if signal.SIGTERM in numbers:
+            # Slurm, or a shutdown. KILL follows, usually after 30 s.
+            self._host.patience.seconds = min(self._host.patience.seconds, 10)
+            self._end("killed", {"cause": "terminated"})
+        self._host.children.notice_ends()
+
+    def _on_message(self, peer: peers.Peer, message: commands.Command | onhost.FromStub) -> None:
+        try:
+            if message["op"] == "call":
+                self._answer_stub(peer, message)
+            elif message["op"] == "spawned":
+                peer.app_pid = message["pid"]
+            elif message["op"] == "exited":
+                peer.app_code = message["code"]
+            else:
+                self._obey_once(peer, message)
+        except Exception as error:
+            self._on_error(error)
+
+    def _obey_once(self, peer: peers.Peer, command: commands.Command) -> None:
+        sender, number = command.get("sender"), command.get("ack")
+        if number is not None:
+            peer.send({"e": "ack", "ack": number})
+            if sender is not None:
+                if number <= self._obeyed.get(sender, -1):
+                    return
+                self._obeyed[sender] = number
+        self._obey(peer, command)
+
+    def _obey(self, peer: peers.Peer, command: commands.Command) -> None:
+        if command["op"] == "follow":
+            peer.unsent += self._journal.after(command["seen"])
+            peer.role = command["role"]
+            peer.send({"e": "caught_up"})
+        elif command["op"] == "roles":
+            peer.send({"e": "roles", "roles": self._server.roles()})
+        elif command["op"] == "prepare":
+            self._add(command["workload"])
+        elif command["op"] == "release":
+            for unit in self._named(command["units"]):
+                if unit.release_at is None:
+                    unit.release_at, unit.quiet_until = command["at"], command["quiet_until"]
+        elif command["op"] == "measure":
+            for unit in self._named(command["units"]):
+                self._loop.start(unit.measure())
+        elif command["op"] == "stop":
+            for unit in self._named(command["units"]):
+                unit.stop(command["status"], command["reason"])
+        elif command["op"] == "conclude":
+            self._conclude(command)
+        elif command["op"] == "sweep":
+            self._loop.start(self._between_rounds(command["drop_caches"]))
+        elif command["op"] == "mark":
+            self._last_mark = self._loop.start(self._mark(command, self._last_mark))
+        elif command["op"] == "expect":
+            callers.install_stub(self._host.scratch)
+            self._expected[command["job"]] = command
+            self._journal.add({"e": "expecting", "job": command["job"]})
+        elif command["op"] == "unexpect":
+            self._unexpect(command)
+        elif command["op"] == "cap":
+            cap = self._renew_cap(command["lease"])
+            if not self._ending:
+                cap.set(command["percent"], command["action"])
+        elif command["op"] == "renew":
+            self._renew_cap(command["lease"])
+        else:
+            self._finish(command)
+
+    def _add(self, spec: WorkloadSpec) -> Workload:
+        if spec["kind"] == "launched":
+            unit: Workload = Launched(self._host, spec)
+        else:
+            unit = (Attached if spec["kind"] == "attached" else Workload)(self._host, spec)
+        if self._ending:
+            unit.stop("killed", self._ending[1])
+        else:
+            unit.open_windows = self._windows
+            self._workloads[unit.id] = unit
+            self._loop.start(self._live_out(unit))
+        return unit
+
+    def _live_out(self, unit: Workload) -> loop.Steps[None]:
+        try:
+            yield from unit.life()
+            self._done_bytes += files.tree_size(unit.folder)
+        finally:
+            del self._workloads[unit.id]
+
+    def _named(self, ids: list[str]) -> list[Workload]:
+        return [self._workloads[name] for name in ids if name in self._workloads]
+
+    def _conclude(self, message: commands.Conclude) -> None:
+        given = message["result"]
+        for unit in self._named([message["unit"]]):
+            unit.stop("ok", {"cause": "over"})
+            unit.result["status"], unit.result["reason"] = given["status"], given["reason"]
+            unit.result["exit"] = given["exit"]
+            if given["start"] is not None:
+                unit.result["start"] = given["start"]
+
+    def _between_rounds(self, drop_caches: bool) -> loop.Steps[None]:
+        kept = {family for unit in self._workloads.values() for family in unit.families()}
+        present = set(self._host.census.take(thorough=True).values())
+        yield from self._host.children.end(present - kept)
+        if drop_caches:
+            try:
+                held.drop_caches()
+            except OSError as error:
+                self._journal.add({"e": "refused", "text": "tune: " + explain(error)})
+        self._journal.add({"e": "swept"})
+
+    def _mark(self, message: commands.Mark, previous: loop.Job | None) -> loop.Steps[None]:
+        yield from loop.together([previous] if previous else [])
+        window, begins, at = message["window"], message["begins"], loop.now()
+        self._windows[:] = [one for one in self._windows if one["id"] != window["id"]]
+        self._windows.extend([window] if begins else [])
+        units = list(self._workloads.values())
+        for unit in () if begins else units:
+            unit.stamp(at)
+        yield from self._loop.run_all(unit.mark(window, begins) for unit in units)
+        sizes = {
+            unit.id: [files.size(f"{unit.folder}/{name}") for name in ("stdout", "stderr")]
+            for unit in units
+            if unit.spec["kind"] == "launched" and unit.spec["about"]["task"] is None
+        }
+        at = loop.now() if begins else at
+        for unit in units if begins else ():
+            unit.stamp(at)
+        self._journal.add(
+            {"e": "mark", "window": window["id"], "begins": begins, "at": at, "output": sizes}
+        )
+
+    def _unexpect(self, message: commands.Unexpect) -> None:
+        job = self._expected.pop(message["job"], None)
+        for spec in job["ranks"].values() if job else ():
+            name, about = spec["id"], spec["about"]
+            self._journal.add({"e": "unit", "unit": name, "background": False, "about": about})
+            self._journal.add({**blank_result(name), **message["result"]})
+
+    def _answer_stub(self, peer: peers.Peer, message: onhost.Call) -> None:
+        job = self._expected.get(message["job"])
+        callers.enrol(self._host, message["pid"], bool(job and job["adopt"]))
+        spec = job["ranks"].pop(str(message["rank"]), None) if job else None
+        units = [self._add(spec)] if spec else [] if job else self._named([message["job"]])
+        if units and isinstance(units[0], Launched) and not (units[0].caller or units[0].stopping):
+            units[0].caller = peer
+        else:
+            peer.send({"e": "leave", "code": 0 if job and job["hello"] else 1})
+
+    def _renew_cap(self, lease: float) -> Cap:
+        from fleetprof.agent.settings.capping import Cap
+
+        if self._cap is None:
+            self._cap = Cap(self._host.scratch.name, self._host.orders["sysfs"], self._journal)
+            self._loop.start(self._cap.lift_on_expiry())
+        self._cap.renew(lease)
+        return self._cap
+
+    def _finish(self, message: commands.Finish) -> None:
+        if message["wait"] is not None:
+            self._host.patience.seconds = message["wait"]
+        if message["hurry"]:
+            self._host.patience.hurry = True
+        self._end(message["status"], message["reason"])

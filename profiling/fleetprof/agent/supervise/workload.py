@@ -1,0 +1,162 @@
+"""What is measured: the whole host, or a daemon that we only observe. launched.py adds apps."""
+
+from __future__ import annotations
+
+import os
+
+from fleetprof.agent import files, loop, samplers
+from fleetprof.agent.errors import Refusal, explain
+from fleetprof.agent.processes import procfs
+from fleetprof.agent.supervise.context import HostContext
+from fleetprof.agent.tools.process import ToolProcess
+from fleetprof.agent.tools.recording import Recording, Subject
+from fleetprof.agent.tools.windows import InParts, PerWindow
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fleetprof.protocol.causes import Reason, Status
+    from fleetprof.protocol.commands import WindowName
+    from fleetprof.protocol.events import Over
+    from fleetprof.protocol.workloads import AttachedSpec, CollectorSpec, WorkloadSpec
+
+
+def blank_result(unit: str) -> Over:
+    return {
+        "e": "done",
+        "unit": unit,
+        "status": "ok",
+        "reason": None,
+        "exit": None,
+        "setup": None,
+        "start": None,
+        "end": None,
+        "command": None,
+        "note": None,
+        "unmatched": [],
+    }
+
+
+class Workload(Subject):
+    def __init__(self, host: HostContext, spec: WorkloadSpec) -> None:
+        super().__init__(spec["id"], host.loop, host.journal, host.live)
+        self.host, self.spec = host, spec
+        self.folder = host.scratch.data + "/" + self.id
+        self.release_at: float | None = 0.0 if spec["auto"] else None
+        self.quiet_until = 0.0  # once it is released, the agent does no work before then
+        self.result = blank_result(self.id)
+        self.recordings = [self._recording(one) for one in spec["collectors"]]
+        self.open_windows: list[WindowName] = []
+        self._measure_wanted = not spec["deferred"]
+
+    def _recording(self, spec: CollectorSpec) -> Recording:
+        host = self.host
+        if spec["kind"] == "sampler":
+            sampler = samplers.named(spec["sampler"])
+            return sampler(self, spec, host.scratch, host.census, host.orders["sysfs"])
+        if spec["mode"] == "per-window":
+            return PerWindow(self, spec, host.tools)
+        return (InParts if spec["mode"] == "in-parts" else ToolProcess)(self, spec, host.tools)
+
+    def life(self) -> loop.Steps[None]:
+        about, background = self.spec["about"], self.spec["background"]
+        self.journal.add({"e": "unit", "unit": self.id, "background": background, "about": about})
+        try:
+            self.host.scratch.make(self.folder)
+            for name, text in self.spec["scripts"].items():
+                files.write(self.folder + "/" + name, os.fsencode(text))
+            yield from self.run()
+        except (OSError, Refusal) as error:
+            self.fail({"cause": "other", "words": explain(error)})
+        yield from self.wrap_up()
+        self.journal.add(self.result)
+
+    def run(self) -> loop.Steps[None]:
+        if (yield from self.arm()):
+            yield from self.begin_measuring()
+            self.note_start(loop.now())
+            yield from self.observe()
+            self.result["end"] = loop.now()
+
+    def note_start(self, at: float) -> None:
+        self.result["start"], self.has_started = at, True
+        self.journal.add({"e": "started", "unit": self.id, "at": at, "pid": self.pid})
+
+    def observe(self) -> loop.Steps[None]:
+        duration = self.spec["duration"] if self.spec["kind"] == "host" else None
+        yield from loop.until(lambda: self.stopping, duration or loop.FOREVER)
+
+    def wrap_up(self) -> loop.Steps[None]:
+        yield from loop.together(self.stop_recordings())
+
+    def families(self) -> set[int]:
+        return {family for recording in self.recordings for family in recording.families()}
+
+    def stop(self, status: Status, reason: Reason) -> None:
+        self.stopping = self.stopping or (status, reason)
+
+    def fail(self, reason: Reason, status: Status = "failed") -> None:
+        if self.result["status"] == "ok":
+            self.result.update({"status": status, "reason": reason})
+
+    def measure(self) -> loop.Steps[None]:
+        """Begin to measure a service, whose start-up is left out."""
+        if not self._measure_wanted:
+            self._measure_wanted = True
+            yield from self.begin_measuring()
+            self.journal.add({"e": "measuring", "unit": self.id})
+
+    def arm(self) -> loop.Steps[bool]:
+        """Start the collectors, and wait for the instant of release. False: stopped first."""
+        yield from self.loop.run_all(one.arm() for one in self.recordings)
+        if not self.spec["auto"]:
+            self.journal.add({"e": "armed", "unit": self.id})
+        yield from loop.until(lambda: self.release_at is not None or self.is_called_off())
+        if self.release_at is not None:
+            yield from loop.until(self.is_called_off, self.release_at - loop.now())
+        if self.stopping:
+            self.fail(self.stopping[1], "killed")
+        return not self.is_called_off()
+
+    def begin_measuring(self) -> loop.Steps[None]:
+        if self._measure_wanted and not self.is_measuring and self.result["end"] is None:
+            self.is_measuring = True
+            yield from self.loop.run_all(one.enable() for one in self.recordings)
+            for window in self.open_windows[:]:
+                yield from self.mark(window, True)
+
+    def mark(self, window: WindowName, begins: bool) -> loop.Steps[None]:
+        if self.is_measuring:
+            yield from self.loop.run_all(one.mark(window, begins) for one in self.recordings)
+
+    def stamp(self, at: float) -> None:
+        for recording in self.recordings if self.is_measuring else ():
+            recording.stamp(at)
+
+    def stop_recordings(self) -> list[loop.Job]:
+        self.is_measuring = False
+        return [recording.stop() for recording in self.recordings]
+
+
+class Attached(Workload):
+    """It is never signalled, and never counts among the run's processes."""
+
+    spec: AttachedSpec
+
+    def run(self) -> loop.Steps[None]:
+        from fleetprof.agent.processes import target
+
+        self._process = target.find(self.spec["attach"])
+        self.pid, self.is_attached = self._process.pid, True
+        self.result["command"] = self._process.command()
+        yield from super().run()
+
+    def observe(self) -> loop.Steps[None]:
+        while not self.stopping and self._process.is_alive():
+            yield from loop.until(lambda: self.stopping, 0.5)
+        if not self.stopping:
+            self.result["note"] = "the attached process ended during the run"
+
+    def tree(self) -> list[procfs.Process]:
+        tree = procfs.with_descendants(self._process.pid) if self._process.is_alive() else []
+        self.host.census.observed.update(process.pid for process in tree)
+        return tree

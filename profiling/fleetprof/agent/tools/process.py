@@ -1,0 +1,302 @@
+"""A collector that is a program: perf, VTune, pmrep, py-spy, or the user's own."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+from contextlib import suppress
+
+from fleetprof.agent import files, loop
+from fleetprof.agent.errors import explain
+from fleetprof.agent.processes import procfs
+from fleetprof.agent.processes.children import Child
+from fleetprof.agent.tools.recording import LiveFeed, Recording, Subject
+from fleetprof.agent.tools.runner import Runner
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fleetprof.protocol.workloads import ToolSpec
+
+_ARM_SECONDS = 60
+_ACK_SECONDS = 10
+_RETIRE_SECONDS = 0.25  # so that ending a process does not hold up a window's opening
+_CONTROL_FD, _ACK_FD, _KEEP_OPEN_FD = 3, 4, 5
+
+
+class ToolProcess(Recording):
+    def __init__(
+        self, subject: Subject, spec: ToolSpec, runner: Runner, window: str | None = None
+    ) -> None:
+        super().__init__(subject, spec, window)
+        self.spec, self._runner, self._patience = spec, runner, runner.patience
+        self._folder, self._log = runner.folder(self.key), runner.log(self.key)
+        self._log_start = 0  # of the last try
+        self._spawned = self._origin = 0.0
+        self._child: Child | None = None
+        self._control = self._replies = -1
+        self._asked = self._acked = 0
+        self._is_armed = self._is_enabled = self._has_stopped = False
+        self._is_starting = self._is_watching = False
+        self._env: dict[str, str] = {}
+
+    def has_ended(self) -> bool:
+        return self._child is None or self._child.has_ended()
+
+    def can_pause(self) -> bool:
+        return self._is_armed and self._control >= 0
+
+    def has_let_go(self) -> bool:
+        return self._has_stopped or super().has_let_go()
+
+    def families(self) -> set[int]:
+        return {self._child.family} if self._child else set()
+
+    def arm(self) -> loop.Steps[None]:
+        if self._child is None and not self.spec["late"]:
+            yield from self._start()
+
+    def enable(self) -> loop.Steps[None]:
+        if self._is_enabled:
+            return
+        if self.spec["late"]:
+            waiting = self.loop.start(self._start_late(self.spec["late"]))
+            if self.key["window"] or self.subject.has_started:
+                yield from loop.until(lambda: waiting.done or self._is_watching, _ARM_SECONDS)
+        elif self._is_armed and (yield from self._command("enable")):
+            self._result["enabled"] = loop.now()
+        self._is_enabled = True
+
+    def cut(self, window: str, begins: bool) -> loop.Steps[None]:
+        """Stop counting for good, at an edge of a window."""
+        self._result["cut"] = {"window": window, "begins": begins}
+        # Woken by a command after its target has gone, perf would leave without its last counts.
+        if self.has_target() and (yield from self._command("disable")):
+            self._result["end"] = loop.now()
+        self.loop.start(self._retire(_RETIRE_SECONDS if begins else 0))
+
+    def has_target(self) -> bool:
+        return self.subject.pid is None or os.path.exists(f"/proc/{self.subject.pid}")
+
+    def _retire(self, seconds: float) -> loop.Steps[None]:
+        yield from loop.until(lambda: self.stopper, seconds)
+        self.stop()
+
+    def _start_late(self, late: str) -> loop.Steps[None]:
+        """For a tool that can attach only to the interpreter, which a launch script is not."""
+        pattern = re.compile(late.encode())
+        found: list[int] = []
+
+        def has_appeared() -> bool:
+            maps = ((p.pid, files.peek(f"/proc/{p.pid}/maps")) for p in self.subject.tree())
+            found[:] = [pid for pid, text in maps if pattern.search(text)]
+            self._is_watching = not found
+            return bool(found or self.stopper)
+
+        yield from loop.poll(has_appeared, loop.FOREVER, slowest=0.25)
+        if found and not self.stopper:
+            # Attach to the launch script if we can, so that later interpreters are seen too.
+            below = {process.pid for process in procfs.with_descendants(self.subject.pid or 0)}
+            yield from self._start(self.subject.pid if found[0] in below else found[0])
+
+    def _start(self, pid: int | None = None) -> loop.Steps[None]:
+        self._is_starting = True
+        fallbacks = [one for one in self.spec["fallbacks"] for _ in range(one["tries"])]
+        try:
+            while True:
+                self._spawn(pid or self.subject.pid)
+                yield from self._await_armed()
+                words = self._words()
+                fallback = next((f for f in fallbacks if re.search(f["when"], words)), None)
+                if self._is_armed or not fallback or not self.has_ended() or self.stopper:
+                    break
+                fallbacks.remove(fallback)
+                self._env.update(fallback["env"])
+                self._result["notes"] = list({*self._result["notes"], *fallback["notes"]})
+                self.spec = {**self.spec, "armed": fallback["armed"] or self.spec["armed"]}
+                if fallback["script"]:
+                    script = self._runner.script(self.key, ".sh")
+                    files.write(script, os.fsencode(fallback["script"]))
+        except OSError as error:
+            words = explain(error)
+        self._is_starting = False
+        if self._is_armed:
+            self._note_armed(self._origin)
+            if self.spec["tail"] and self.subject.live:
+                self.loop.start(self._follow(self.subject.live))
+        elif not self.subject.is_called_off():
+            if not words.strip() and self._child and self._child.code:
+                words = f"it exited {self._child.code} without a word."
+            self._note_unarmed(words)
+
+    def _spawn(self, pid: int | None) -> None:
+        self._close_control()
+        self._runner.scratch.make(self._folder)
+        self._log_start, self._spawned = files.size(self._log), loop.now()
+        output = self.spec["stdout"]
+        fds = {1: files.appender(f"{self._folder}/{output}")} if output else {}
+        if self.spec["armed"]["by"] == "control":
+            fds[_CONTROL_FD], self._control = os.pipe()
+            # perf record quits, and leaves no readable file, if that pipe closes with our death.
+            fds[_KEEP_OPEN_FD] = os.dup(self._control)
+            self._replies, fds[_ACK_FD] = os.pipe()
+            self.loop.watch(self._replies, self._read_acks)
+        living = [process.pid for process in self.subject.tree() if not process.zombie]
+        # An app at its gate has yet to start its children, which the tool then inherits.
+        is_under_way = self.subject.is_attached or self.subject.has_started
+        self._env.update(
+            FLEETPROF_PID=str(pid or ""),
+            FLEETPROF_PIDS=",".join(map(str, living if is_under_way else [pid])),
+            FLEETPROF_UNIT=self.subject.id,
+        )
+        self._child = child = self._runner.start(self.key, ".sh", self._env, fds)
+        process = procfs.look_up(child.pid)
+        spec = self.spec
+        self.journal.add(
+            {
+                **self.key,
+                "e": "collector",
+                "pid": child.pid,
+                "start": process.start if process else None,
+                "env": self._env,
+                "spec": {"stop": spec["stop"], "steps": spec["steps"], "discard": spec["discard"]},
+            }
+        )
+
+    def _await_armed(self) -> loop.Steps[None]:
+        if self.spec["armed"]["by"] == "control":
+            # An app at its gate adds nothing to the counts, so they may as well begin now.
+            at_once = self.subject.is_measured_from_gate and not self.key["window"]
+            verb = "enable" if at_once else "disable"
+            self._is_armed = yield from self._command(verb, _ARM_SECONDS)
+            self._is_enabled = self._is_armed and at_once
+        else:
+
+            def has_shown() -> bool:
+                self._is_armed = self._shows_armed()
+                return bool(self._is_armed or self.has_ended() or self.subject.stopping)
+
+            yield from loop.poll(has_shown, _ARM_SECONDS, slowest=0.02)
+            self._origin = loop.now()
+        if not self._is_armed:
+            yield from loop.until(self.has_ended, 1)
+
+    def _shows_armed(self) -> bool:
+        sign = self.spec["armed"]
+        assert self._child
+        if sign["by"] == "log":
+            return bool(re.search(sign["text"], self._words()))
+        if sign["by"] == "file":
+            return files.size(f"{self._folder}/{sign['text']}") > 0
+        is_waiting = files.peek(f"/proc/{self._child.pid}/stat").rpartition(b") ")[2][:1] == b"S"
+        if sign["by"] == "descriptor":
+            # An old perf opens its events long before it enables them, and only then rests.
+            with suppress(PermissionError):
+                return is_waiting and sign["text"] in " ".join(procfs.descriptors(self._child.pid))
+            return False
+        # With no sign to go by, it is under way once it first waits for something.
+        if self._child.has_ended():
+            return self._child.code == 0
+        return is_waiting or loop.now() - self._spawned > 1
+
+    def _words(self) -> str:
+        start = max(self._log_start, files.size(self._log) - 65536)
+        return os.fsdecode(files.read_from(self._log, start, 65536))
+
+    def _command(self, verb: str, seconds: float = _ACK_SECONDS) -> loop.Steps[bool]:
+        if self._control < 0 or self.has_ended():
+            return False
+        # perf takes one command from each read, so one at a time.
+        yield from loop.until(lambda: self._acked >= self._asked or self.has_ended(), seconds)
+        try:
+            os.write(self._control, verb.encode() + b"\n")
+        except OSError:
+            return False
+        asked = self._asked = self._asked + 1
+        yield from loop.until(lambda: self._acked >= asked or self.has_ended(), seconds)
+        return self._acked >= asked
+
+    def _read_acks(self) -> None:
+        data = os.read(self._replies, 4096)
+        self._acked += data.count(b"\n")
+        if not data:
+            self._close_control()
+        elif not self._is_armed:
+            self._origin = loop.now()
+
+    def _close_control(self) -> None:
+        if self._control >= 0:
+            self.loop.forget(self._replies)
+            os.close(self._replies)
+            os.close(self._control)
+            self._control = self._replies = -1
+            self._asked = self._acked
+
+    def _follow(self, live: LiveFeed) -> loop.Steps[None]:
+        path, offset = f"{self._folder}/{self.spec['tail']}", 0
+        while True:
+            is_last = self.has_ended()
+            data = files.read_from(path, offset, 1 << 18)
+            data = data[: data.rfind(b"\n") + 1]
+            offset += len(data)
+            # A paused perf has nothing to say, but pmrep's header comes before it is enabled.
+            if data and (self._is_enabled or self.spec["armed"]["by"] != "control"):
+                live.send(self.key, os.fsdecode(data), self._origin, self._result["enabled"])
+            if is_last:
+                return
+            yield from loop.until(
+                self.has_ended, live.to_beat(self.spec["interval"] if data else 0)
+            )
+
+    def _stop(self) -> loop.Steps[None]:
+        yield from loop.until(lambda: not self._is_starting or self._patience.hurry)
+        child = self._child
+        if child is None:
+            if self._result["status"] != "ok":
+                self.journal.add(self._result)
+            return
+        process = procfs.look_up(child.pid)
+        self._result["end"] = self._result["end"] or loop.now()
+        if self._is_armed and child.code and self.spec["mode"] != "wrapping":
+            self._result.update(
+                {"status": "died", "exit": child.code, "words": self._words()[-1500:]}
+            )
+        elif not child.has_ended():
+            yield from self._ask_to_stop(child)
+        if not (yield from self._patience.until(child.has_ended)) and self._is_armed:
+            self._result.update({"status": "hung", "waited": self._patience.seconds})
+        elif child.code == 128 + signal.SIGKILL and self._result["status"] == "ok":
+            self._result.update({"status": "died", "exit": child.code})
+        self._has_stopped = True
+        yield from self._runner.children.end({child.family}, self.subject.id)
+        self._close_control()
+        if not (self._is_armed and self._is_enabled) and self._result["status"] == "ok":
+            self._result["status"] = "unused"
+        is_exact = child.cpu is not None and self._result["status"] == "ok"
+        self._result["cpu"] = child.cpu if is_exact else process.cpu if process else None
+        self.journal.add(self._result)
+
+    def _ask_to_stop(self, child: Child) -> loop.Steps[None]:
+        if self.spec["mode"] == "wrapping" and self.subject.has_exited:
+            self._has_stopped = True  # it finishes by itself once the stub has left
+            return
+        if self._is_armed and "stop" in self.spec["steps"]:
+            stopping = self.loop.start(self._run_stop_script())
+            pattern = self.spec["stopped"] or "$^"
+            yield from loop.poll(
+                lambda: (
+                    child.has_ended() or self._patience.hurry or re.search(pattern, self._words())
+                ),
+                min(self._patience.seconds, _ACK_SECONDS),
+            )
+            if stopping.done and not child.has_ended() and not re.search(pattern, self._words()):
+                child.signal(signal.SIGINT)
+            self._has_stopped = True
+        else:
+            child.signal(signal.Signals["SIG" + self.spec["stop"]])
+
+    def _run_stop_script(self) -> loop.Steps[None]:
+        try:
+            yield from self._runner.run(self.key, ".stop.sh", self._env)
+        except OSError as error:
+            self._result["notes"].append(explain(error))

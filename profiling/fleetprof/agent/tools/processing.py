@@ -1,0 +1,106 @@
+"""Turning raw recordings into files that can be read anywhere. It waits until all is measured."""
+
+from __future__ import annotations
+
+import os
+
+from fleetprof.agent import files, loop
+from fleetprof.agent.errors import explain
+from fleetprof.agent.journal import Journal
+from fleetprof.agent.tools.runner import Runner, identity
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fleetprof.protocol.events import Event, ToolStarted
+
+_FOLD_SECONDS = 3600
+_FOLDED_BYTES = 250 << 20
+_MOST_WORKERS = 8
+_NOTHING_RECORDED = ("unarmed", "unused", "hung")
+
+
+def process_all(
+    events: list[Event], runner: Runner, journal: Journal, main: loop.Loop
+) -> loop.Steps[bool]:
+    """False if some were left for later."""
+    pending = _pending(events)
+    queue, lead = list(pending.values()), _clock_lead()
+    edges = [event["at"] - lead for event in events if event["e"] == "mark"]
+
+    def work() -> loop.Steps[None]:
+        while queue and not runner.patience.hurry:
+            tool = queue.pop(0)
+            failure = yield from _process(runner, tool, edges)
+            if runner.patience.hurry:
+                return
+            del pending[identity(tool)]
+            journal.add(
+                {
+                    "e": "processed",
+                    "unit": tool["unit"],
+                    "collector": tool["collector"],
+                    "window": tool["window"],
+                    "lead": lead if "fold" in tool["spec"]["steps"] else None,
+                    "failure": failure,
+                    "words": files.tail(runner.log(tool)) if failure else None,
+                }
+            )
+
+    workers = min(len(queue), len(os.sched_getaffinity(0)), _MOST_WORKERS)
+    yield from main.run_all(work() for _ in range(workers))
+    return not pending
+
+
+def _pending(events: list[Event]) -> dict[object, ToolStarted]:
+    found: dict[object, ToolStarted] = {}
+    for event in events:
+        if event["e"] == "collector" and {"fold", "report"} & set(event["spec"]["steps"] or ()):
+            found[identity(event)] = event
+        elif event["e"] == "processed" or (
+            event["e"] == "recorded" and event["status"] in _NOTHING_RECORDED
+        ):
+            found.pop(identity(event), None)
+    return found
+
+
+def _clock_lead() -> float:
+    """How far a time namespace puts our monotonic clock ahead of the one that stamps samples."""
+    offsets = files.peek("/proc/self/timens_offsets").split()
+    return int(offsets[1]) + int(offsets[2]) / 1e9 if offsets else 0.0
+
+
+def _process(runner: Runner, tool: ToolStarted, edges: list[float]) -> loop.Steps[str | None]:
+    """What went wrong, if anything."""
+    failure = None
+    try:
+        if "fold" in tool["spec"]["steps"]:
+            failure = yield from _fold(runner, tool, edges)
+        if "report" in tool["spec"]["steps"] and not runner.patience.hurry:
+            code = yield from runner.run(tool, ".report.sh", tool["env"])
+            if code != 0 and not failure:
+                failure = "its reports took too long" if code is None else "its reports failed"
+        # After a failure the raw file goes home, so that nothing is lost.
+        for raw in () if failure or runner.patience.hurry else tool["spec"]["discard"] or ():
+            files.remove(f"{runner.folder(tool)}/{raw}")
+    except OSError as error:
+        return explain(error)
+    return failure
+
+
+def _fold(runner: Runner, tool: ToolStarted, edges: list[float]) -> loop.Steps[str | None]:
+    from fleetprof.agent.stacks.fold import fold_to_files
+
+    def fold() -> None:
+        with open(0, "rb") as text:
+            fold_to_files(text, f"{runner.folder(tool)}/{tool['collector']}", edges, _FOLDED_BYTES)
+
+    source, sink = os.pipe()
+    reader = runner.start(tool, ".fold.sh", {}, {1: sink})
+    folder = runner.children.fork(fold, source, runner.log(tool))
+    yield from loop.until(
+        lambda: runner.patience.hurry or (reader.has_ended() and folder.has_ended()), _FOLD_SECONDS
+    )
+    if reader.code is None or folder.code is None:
+        yield from runner.children.end({reader.family, folder.family})
+        return "folding its stacks took too long"
+    return "its stacks could not be folded" if reader.code or folder.code else None

@@ -1,0 +1,52 @@
+"""Running a collector's scripts. Those of a window's recording are in its workload's folder."""
+
+from __future__ import annotations
+
+from fleetprof.agent import files, loop
+from fleetprof.agent.patience import Patience
+from fleetprof.agent.processes import spawn
+from fleetprof.agent.processes.children import Child, Children
+from fleetprof.agent.scratch import Scratch
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fleetprof.protocol.events import OfRecording
+
+
+def identity(key: OfRecording) -> tuple[str, str, str | None]:
+    return key["unit"], key["collector"], key["window"]
+
+
+class Runner:
+    def __init__(
+        self, scratch: Scratch, children: Children, patience: Patience, env: dict[str, str]
+    ) -> None:
+        self.scratch, self.children, self.patience = scratch, children, patience
+        self.shell, self._env = spawn.find_shell(env), spawn.tool_environment(env)
+
+    def folder(self, key: OfRecording) -> str:
+        return "/".join(filter(None, [self.scratch.data, key["unit"], key["window"]]))
+
+    def log(self, key: OfRecording) -> str:
+        return f"{self.folder(key)}/{key['collector']}.log"
+
+    def script(self, key: OfRecording, suffix: str) -> str:
+        return f"{self.scratch.data}/{key['unit']}/{key['collector']}{suffix}"
+
+    def start(
+        self, key: OfRecording, suffix: str, env: dict[str, str], fds: dict[int, int]
+    ) -> Child:
+        """Its errors go to the log, and so does its output unless `fds` has another place."""
+        log = files.appender(self.log(key))
+        argv = [*self.shell, self.script(key, suffix)]
+        return self.children.start(
+            argv, {**self._env, **env}, {1: log, 2: log, **fds}, self.folder(key)
+        )
+
+    def run(self, key: OfRecording, suffix: str, env: dict[str, str]) -> loop.Steps[int | None]:
+        """Its exit code; None if it had to be ended after the time allowed for flushing."""
+        child = self.start(key, suffix, env, {})
+        if not (yield from self.patience.until(child.has_ended, least=5)):
+            yield from self.children.end({child.family})
+            return None
+        return child.code
