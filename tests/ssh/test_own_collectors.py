@@ -5,6 +5,8 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from tests.workers import collector, notes, scalars
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -57,6 +59,27 @@ def test_stacks_tables_and_faults_that_cost_only_themselves(project):
     assert "1 " in notes(summary, "node1", None, "meter")
     assert "exited 3 before the end: out of tape" in notes(summary, "node1", None, "quitter")
     assert "no-such-tool is not installed" in notes(summary, "node1", None, "absent")
+
+
+def test_devices_that_are_stamped_apart_stay_apart_when_recorded_and_when_imported(project):
+    project.write(
+        """
+        echo 'timestamp, index, utilization.gpu [%], power.draw [W]'
+        for second in 0 1 2 3; do
+          echo "2024/03/01 12:00:0$second.100, 0, 100 %, 300.00 W"
+          echo "2024/03/01 12:00:0$second.103, 1, 0 %, 50.00 W"
+        done
+        """,
+        "gpus.sh",
+    )
+    expected = {"utilization.gpu[0]": 100, "utilization.gpu[1]": 0}
+    expected |= {"power.draw[0]": 300, "power.draw[1]": 50}
+    project.run(
+        "hosts: node1\ncollectors: {gpus: {template: gpus.sh}}\ncollect: gpus", "--duration=0.2"
+    )
+    assert scalars(project, "collector = 'gpus'", "metric") == pytest.approx(expected)
+    project.fleetprof("import", "--file", project.path("node1", "_host/gpus.csv"))
+    assert scalars(project, "collector = 'table'", "metric") == pytest.approx(expected)
 
 
 def test_a_package_adds_a_collector(project, tmp_path):
