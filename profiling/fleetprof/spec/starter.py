@@ -35,8 +35,8 @@ def write_starter(path: Path, hosts: str) -> None:
     text = _STARTER.replace("WORDS", registry.hosts_words())
     texts = {path: text.replace("HOSTS", json.dumps(hosts, ensure_ascii=False))}
     if hosts == DEMO:
-        texts = {path.parent / file.name: file.read_text() for file in shipped("hosts").iterdir()}
-        texts[path] = texts.pop(path.parent / "cluster.yml")
+        texts[path] = (shipped("hosts") / "cluster.yml").read_text()
+        texts |= {path.parent / f.name: f.read_text() for f in shipped("hosts").glob("solver.*")}
     problems = Problems()
     with problems.gathering("--hosts"):
         distinct(entries_in(hosts, "--hosts"), problems)
