@@ -1,6 +1,7 @@
 """Imports run one way, and the lock file follows pyproject.toml."""
 
 import ast
+import graphlib
 import importlib.util
 import subprocess
 import sys
@@ -19,10 +20,18 @@ ORDER = (
 )
 
 
-def imports(file: Path):
+def running(node: ast.AST):
+    """The nodes below this one, but for those that only a type checker sees."""
+    is_for_types = isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")
+    for child in node.orelse if is_for_types else ast.iter_child_nodes(node):
+        yield child
+        yield from running(child)
+
+
+def imports(file: Path, walk=ast.walk):
     """The dotted names that a file imports, inside functions too."""
     package = ".".join(file.parent.relative_to(SOURCE).parts)
-    for node in ast.walk(ast.parse(file.read_text())):
+    for node in walk(ast.parse(file.read_text())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -43,6 +52,32 @@ def test_imports_run_one_way():
             if name.startswith("fleetprof.") and name.split(".")[1] not in allowed
         ]
     assert backwards == []
+
+
+def circles(graph: dict[str, set[str]]) -> list[str]:
+    found = []
+    while True:
+        try:
+            graphlib.TopologicalSorter(graph).prepare()
+            return found
+        except graphlib.CycleError as error:
+            circle = error.args[1][::-1]
+        found.append(" imports ".join(circle))
+        graph[circle[0]].remove(circle[1])
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    modules = {
+        ".".join(file.relative_to(SOURCE).with_suffix("").parts).removesuffix(".__init__"): file
+        for file in (SOURCE / "fleetprof").rglob("*.py")
+    }
+    del modules["fleetprof"]  # the public face, from which the rest takes only __version__
+    graph = {
+        module: {name if name in modules else name.rpartition(".")[0] for name in names} - {module}
+        for module, file in modules.items()
+        for names in [imports(file, running)]
+    }
+    assert circles(graph) == []
 
 
 def test_the_agent_needs_only_the_standard_library():
