@@ -1,9 +1,10 @@
 """How long `fleetprof report` takes on a large stored run, and what its page weighs.
 
-    python -m benchmarks.report [--hosts 64] [--seconds 600] [--stacks 200000] [--out DIR]
+    python -m benchmarks.report [--hosts 64] [--seconds 600] [--out DIR] [--against CHECKOUT]
 
-It first records real runs of that length, which needs root, sshd and perf; `--out` keeps them for
-the next time. Their profiles are then replaced by simulated ones with that many distinct stacks.
+It first records a real run of that length on two hosts, which needs root, sshd and perf; `--out`
+keeps it for the next time. The hosts are copied, and their profiles replaced by simulated ones.
+`--against` does all that with another checkout too, in its `.venv`, and the two take turns.
 """
 
 import argparse
@@ -14,26 +15,63 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median
 
-from benchmarks.report_runs import record, with_profiles
+from benchmarks.report_runs import with_hosts
 
-_COLUMNS = ("page s", "all s", "peak MB", "page MB", "ready s", "chart s")
+_COLUMNS = ("page s", "all s", "CPU s", "peak MB", "page MB", "ready s", "chart s")
+_CALL = """
+import json, pathlib, sys, benchmarks.report_runs as runs
+name, *values = json.loads(sys.argv[1])
+getattr(runs, name)(*(pathlib.Path(one) if isinstance(one, str) else one for one in values))
+"""
 
 
-def build(folder: Path) -> list[float]:
-    """Seconds until the page is written, and until the Parquet tables are too; then megabytes."""
-    start = time.time()
-    argv = [Path(sys.executable).with_name("fleetprof"), "report", "--run", folder]
-    with subprocess.Popen(argv, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    end, page = time.time(), (folder / "report.html").stat()
-    first = json.loads((folder / "summary.json").read_text())["findings"][0]
-    if status or (first["host"], first["function"]) != ("node2", "compute_flux"):
-        sys.exit(f"{folder}: status {status}, and the first finding is {first}")
-    return [page.st_mtime - start, end - start, usage.ru_maxrss * 1024 / 1e6, page.st_size / 1e6]
+class Checkout:
+    """Each makes its runs with its own code, so that it reads its own format."""
+
+    def __init__(self, root: Path, python: Path, out: Path) -> None:
+        self.root, self.python, self.out = root, python, out
+        out.mkdir(parents=True, exist_ok=True)
+        # Both get compiled modules, and neither is written to.
+        self.env = os.environ | {"PYTHONPYCACHEPREFIX": str(out / "pycache")}
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)
+
+    def call(self, *call: object) -> subprocess.Popen:
+        argv = [self.python, "-c", _CALL, json.dumps(call, default=str)]
+        return subprocess.Popen(argv, cwd=self.root, env=self.env)
+
+    def stored_run(self, hosts: int, frequency: int, args: argparse.Namespace) -> Path:
+        folder = self.out / f"{hosts}-{args.stacks}-{frequency}"
+        if not folder.exists():
+            with tempfile.TemporaryDirectory(dir=self.out) as scratch:
+                plain, whole = Path(scratch, "plain"), Path(scratch, "whole")
+                with_hosts(self.out / "2/latest", plain, hosts)
+                finish(
+                    [self.call("with_profiles", plain, whole, args.seconds, args.stacks, frequency)]
+                )
+                whole.rename(folder)
+            self.build(folder)  # compiles the modules
+        return folder
+
+    def build(self, folder: Path) -> list[float]:
+        """Seconds until the page is written, until the tables are too, and of CPU; megabytes."""
+        start = time.time()
+        argv = [self.python.with_name("fleetprof"), "report", "--run", folder]
+        with subprocess.Popen(argv, stdout=subprocess.DEVNULL, env=self.env) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        end, page = time.time(), (folder / "report.html").stat()
+        first = json.loads((folder / "summary.json").read_text())["findings"][0]
+        if status or (first["host"], first["function"]) != ("node2", "compute_flux"):
+            sys.exit(f"{folder}: status {status}, and the first finding is {first}")
+        seconds = [page.st_mtime - start, end - start, usage.ru_utime + usage.ru_stime]
+        return [*seconds, usage.ru_maxrss * 1024 / 1e6, page.st_size / 1e6]
+
+
+def finish(processes: list[subprocess.Popen]) -> None:
+    if any([process.wait() for process in processes]):  # noqa: C419 - wait for every one
+        sys.exit("The runs could not be made.")
 
 
 def open_in_browser(path: Path) -> list[float]:
@@ -52,36 +90,41 @@ def open_in_browser(path: Path) -> list[float]:
         return [ready, time.perf_counter() - start]
 
 
-def measure(out: Path, hosts: int, frequency: int, args: argparse.Namespace) -> list[float]:
-    folder = out / f"{hosts}-{args.stacks}-{frequency}"
-    if not folder.exists():
-        with ProcessPoolExecutor(1) as apart:  # or its memory would count as the report's peak
-            shape = args.seconds, args.stacks, frequency
-            apart.submit(with_profiles, out / str(hosts) / "latest", folder, *shape).result()
-    rounds = [build(folder) + open_in_browser(folder / "report.html") for _ in range(3)]
-    return [median(column) for column in zip(*rounds, strict=True)]
+def measure(
+    sides: dict[str, Checkout], hosts: int, frequency: int, args: argparse.Namespace
+) -> None:
+    folders = {name: side.stored_run(hosts, frequency, args) for name, side in sides.items()}
+    rounds = {name: [] for name in sides}
+    for _ in range(args.rounds):
+        for name, folder in folders.items():
+            rounds[name].append(sides[name].build(folder) + open_in_browser(folder / "report.html"))
+    for name, rows in rounds.items():
+        figures = "".join(f"{median(column):9.2f}" for column in zip(*rows, strict=True))
+        print(f"{name:6}{hosts:4} hosts, {frequency:3} Hz{figures}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--hosts", type=int, default=64)
+    parser.add_argument("--hosts", type=int, nargs="+", default=[6, 64])
     parser.add_argument("--seconds", type=int, default=600)
     parser.add_argument("--stacks", type=int, default=200_000)
     parser.add_argument("--frequencies", type=int, nargs="+", default=[99, 499])
     parser.add_argument("--out", type=Path)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--against", type=lambda text: Path(text).absolute())
     args = parser.parse_args()
-    sizes = [max(3, args.hosts // 10), args.hosts]
     with tempfile.TemporaryDirectory() as scratch:
         out = (args.out or Path(scratch)).absolute() / f"{args.seconds}s"
-        out.mkdir(parents=True, exist_ok=True)
-        record(out, sizes, args.seconds)
-        print(" " * 18 + "".join(f"{name:>9}" for name in _COLUMNS))
+        sides = {"this": Checkout(Path(__file__).parents[1], Path(sys.executable), out / "this")}
+        if args.against:
+            sides["other"] = Checkout(
+                args.against, args.against / ".venv/bin/python", out / "other"
+            )
+        finish([side.call("record", side.out, [2], args.seconds) for side in sides.values()])
+        print(" " * 24 + "".join(f"{name:>9}" for name in _COLUMNS))
         for frequency in args.frequencies:
-            few, many = rows = [measure(out, hosts, frequency, args) for hosts in sizes]
-            for hosts, row in zip(sizes, rows, strict=True):
-                print(f"{hosts:4} hosts, {frequency:3} Hz" + "".join(f"{n:9.2f}" for n in row))
-            growth = many[1] / few[1]
-            print(f"{sizes[1] / sizes[0]:.1f} times the hosts took {growth:.1f} times as long.")
+            for hosts in args.hosts:
+                measure(sides, hosts, frequency, args)
 
 
 if __name__ == "__main__":

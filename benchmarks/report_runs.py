@@ -9,7 +9,6 @@ from itertools import accumulate
 from pathlib import Path
 
 from fleetprof.agent.stacks.table import SAMPLE_BITS, Table, packed
-from fleetprof.store.log import journal_path, read_entries
 from tests.bed import Bed
 from tests.synthetic import many_stacks
 
@@ -37,13 +36,33 @@ def record(out: Path, sizes: list[int], seconds: int) -> None:
                 sys.exit(f"exit {process.returncode}: {said}")
 
 
+def with_hosts(source: Path, target: Path, hosts: int) -> None:
+    """A copy of a run, in which every host did what node1 did."""
+    names = [f"node{n + 1}" for n in range(hosts)]
+    for name in names:
+        shutil.copytree(source / "hosts/node1", target / "hosts" / name)
+    manifest = json.loads((source / "manifest.json").read_text())
+    manifest["hosts"] = dict.fromkeys(names, manifest["hosts"]["node1"])
+    manifest["apps"]["solver"]["hosts"] = names
+    (target / "manifest.json").write_text(json.dumps(manifest))
+    entries = []
+    for entry in map(json.loads, (source / "controller.jsonl").read_text().splitlines()):
+        if entry["e"] == "wave":
+            entries.append(entry | {"units": dict.fromkeys(names, entry["units"]["node1"])})
+        elif "host" not in entry:
+            entries.append(entry)
+        elif entry["host"] == "node1":
+            entries += [entry | {"host": name} for name in names]
+    (target / "controller.jsonl").write_text("".join(json.dumps(one) + "\n" for one in entries))
+
+
 def with_profiles(source: Path, target: Path, seconds: int, stacks: int, frequency: int) -> None:
     """A copy in which each host kept one core busy, and node2 is slow in compute_flux."""
     shutil.copytree(source, target)
     rng = random.Random(0)
     work = many_stacks(stacks, rng)
     for host in sorted((target / "hosts").iterdir()):
-        entries = read_entries(journal_path(target, host.name))
+        entries = map(json.loads, (host / "_host/journal.jsonl").read_text().splitlines())
         start = next(e["at"] for e in entries if e["e"] == "started" and e["unit"] == "solver")
         slowed = 2 if host.name == "node2" else 1
         shares = [share * (slowed if ";compute_flux" in s else 1) for s, share in work.items()]

@@ -42,7 +42,7 @@ def import_files(
 
 def _new_run(out: Path, files: list[str], hosts: list[str], tag: str | None) -> Path:
     from fleetprof.store.importing import stage_files
-    from fleetprof.store.manifest import write_manifest
+    from fleetprof.store.manifest import FORMAT, write_manifest
     from fleetprof.store.runs import new_run
 
     try:
@@ -54,6 +54,6 @@ def _new_run(out: Path, files: list[str], hosts: list[str], tag: str | None) -> 
             Path(staging, "hosts").replace(folder / "hosts")
     except OSError as error:
         raise UsageError(f"{out}: cannot be written: {error.strerror}. Change --out.") from None
-    manifest = {"format": 1, "id": folder.name, "created": time.time(), "tag": tag}
+    manifest = {"format": FORMAT, "id": folder.name, "created": time.time(), "tag": tag}
     write_manifest(folder, manifest | {"command": sys.argv[1:], "imported": entries})
     return folder

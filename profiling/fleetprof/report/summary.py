@@ -11,6 +11,7 @@ from fleetprof.analysis.findings import Finding, rounded
 from fleetprof.analysis.hottest import hottest
 from fleetprof.model.run import Capture, Execution, HostRecord, StoredRun
 from fleetprof.model.selection import Selection
+from fleetprof.protocol.causes import WORST_FIRST
 from fleetprof.store import outcome
 from fleetprof.store.blame import counts
 from fleetprof.store.manifest import FORMAT
@@ -85,7 +86,7 @@ def _host(
 def _app(run: StoredRun, name: str, units: list[Execution], selection: Selection) -> Summary:
     def blame(unit: Execution) -> tuple[int, bool, float]:
         status = unit.status if counts(unit) else "ok"
-        return outcome.WORST_FIRST.index(status), unit.exit is None, unit.end or 0
+        return WORST_FIRST.index(status), unit.exit is None, unit.end or 0
 
     worst = min(units, key=blame)
     measured = list(filter(selection.takes, units)) or units

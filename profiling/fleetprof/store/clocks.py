@@ -1,18 +1,19 @@
 """From a host's monotonic time to the controller's clock."""
 
 from bisect import bisect_right
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from fleetprof.model.readings import Reading
-from fleetprof.store.log import Entry
 
 
 class HostClock:
     """Between two measurements, the difference of the clocks is taken to drift evenly."""
 
-    def __init__(self, syncs: list[Entry]) -> None:
+    def __init__(self, syncs: Iterable[Mapping[str, Any]]) -> None:
         points = sorted((sync["t"] - sync["shift"], sync["shift"]) for sync in syncs) or [
             (0.0, 0.0)
         ]

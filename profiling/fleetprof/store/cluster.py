@@ -2,18 +2,18 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from statistics import fmean
+from typing import Any
 
 from fleetprof.model.readings import Reading
 from fleetprof.model.run import POWER_CAP, Capture, StoredRun
 from fleetprof.model.series import Scalar, Series
-from fleetprof.store.log import Entry
 from fleetprof.store.totals import total
 
 
-def add_cluster_metrics(run: StoredRun, power_cap: Entry | None) -> None:
+def add_cluster_metrics(run: StoredRun, power_cap: Mapping[str, Any] | None) -> None:
     if balance := _balance(run):
         run.cluster.append(Capture("balance", Reading(series=balance)))
     if power_cap:
@@ -108,7 +108,7 @@ def _variance(row: Sequence[float | None]) -> float | None:
     return fmean([(value - mean) ** 2 for value in known])
 
 
-def _power(run: StoredRun, power_cap: Entry) -> Reading:
+def _power(run: StoredRun, power_cap: Mapping[str, Any]) -> Reading:
     reading = Reading(scalars=[Scalar(name, power_cap[name], "W") for name in ("high", "low")])
     by_host = list(host_series(run, "power").values())
     if not by_host:
