@@ -8,6 +8,7 @@ from fleetprof.model.readings import Event, Reading
 from fleetprof.model.run import AppRecord, Capture, Execution, HostRecord, StoredRun
 from fleetprof.model.series import Scalar, Series
 from fleetprof.model.stacks import StackTable
+from fleetprof.store.tasks import Task
 from tests.synthetic import START, profile_from, synthetic_run, unit_of
 
 
@@ -52,17 +53,10 @@ def pool_run(count, hosts=3, slots=4):
         now, host = heapq.heappop(free)
         stop = now + 0.003 + (1.0 if task == 7 else rng.uniform(0.005, 0.015))
         status, code = ("failed", 7) if task == 3 else ("ok", 0)
-        detail = {"task": task, "attempt": 1}
-        stamps = {"scheduled": now, "launched": now + 0.001, "exec_start": now + 0.003}
-        run.events.append(Event(START, "task.queued", detail, None, "sweep"))
-        for name, time in (stamps | {"exec_stop": stop}).items():
-            run.events.append(Event(time, f"task.{name}", detail, host, "sweep"))
-        run.events.append(Event(stop + 0.001, "task.done", detail, host, "sweep"))
         folder = run.folder / f"hosts/{host}/sweep/{task}"
-        unit = Execution(
-            host, "sweep", folder, status, None, code, now + 0.003, stop, f"./sim {task}"
-        )
+        unit = Task(host, "sweep", folder, status, None, code, now + 0.003, stop, f"./sim {task}")
         unit.task = str(task)
+        unit.stamp([START, now, now + 0.001, None, unit.start, stop, stop + 0.001])
         run.executions.append(unit)
         heapq.heappush(free, (stop + 0.001, host))
     return run

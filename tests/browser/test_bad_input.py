@@ -7,10 +7,11 @@ import pytest
 from fleetprof.analysis.compare import compare_runs
 from fleetprof.analysis.findings import Finding
 from fleetprof.model.readings import Event, Reading
-from fleetprof.model.run import AppRecord, Capture, Execution, HostRecord, StoredRun, Window
+from fleetprof.model.run import AppRecord, Capture, HostRecord, StoredRun, Window
 from fleetprof.model.series import Scalar, Series
 from fleetprof.model.stacks import Frame
 from fleetprof.report.page import write_comparison
+from fleetprof.store.tasks import Task
 from fleetprof.text import printable
 from tests.browser.reading import caption, chart, frame_at, keyed, rows
 from tests.browser.runs import run_of, stacks
@@ -33,10 +34,10 @@ def odd_run(folder):
     run.windows = [Window(ODD, ODD, START, START + 3)]
     series = Series(ODD, ODD, "gauge", [START + 1, START + 2], [1, 2])
     captures = [Capture(ODD, Reading("ok", [ODD], [series], [profile.moved_to(run.stacks)]), 0.1)]
-    unit = Execution(ODD, ODD, folder, "failed", ODD, 1, START, START + 4, ODD, captures=captures)
+    unit = Task(ODD, ODD, folder, "failed", ODD, 1, START, START + 4, ODD, captures=captures)
     run.executions.append(unit)
-    for name, time in (("launched", 1), ("exec_start", 2), ("exec_stop", 3), ("done", 4)):
-        run.events.append(Event(START + time, f"task.{name}", {"task": ODD}, ODD, ODD))
+    unit.task = ODD
+    unit.stamp([None, None, START + 1, None, START + 2, START + 3, START + 4])
     run.events.append(Event(START, "power.cap", {"percent": 50, "ok": False, "error": ODD}, ODD))
     (folder / "stdout").write_bytes(b"</pre></script>\x00\xff\x1b[0m\n")
     return run

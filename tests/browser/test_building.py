@@ -5,14 +5,13 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fleetprof.analysis.pools import Attempt, finished, lanes, pools_of, slots_in_use
 from fleetprof.errors import UsageError
-from fleetprof.model.readings import Event
-from fleetprof.model.run import Window
 from fleetprof.report.page import logs, write_report
 from fleetprof.report.page.charts import keep_extremes
 from tests.browser.runs import pool_run, run_of, stacks
@@ -21,7 +20,7 @@ from tests.synthetic import START, synthetic_run
 
 @given(st.lists(st.floats(-1e9, 1e9) | st.just(math.nan), min_size=20, max_size=400))
 def test_downsampling_keeps_the_extremes_and_the_gaps(values):
-    times, kept = keep_extremes(list(range(len(values))), values, 10)
+    times, kept = map(list, keep_extremes(np.arange(len(values)), np.array(values), 10))
     known, shown = ([v for v in each if not math.isnan(v)] for each in (values, kept))
     for extreme in (min, max):
         assert extreme(shown, default=None) == extreme(known, default=None)
@@ -54,7 +53,7 @@ def test_logs_are_tails_and_links_are_not_followed(tmp_path):
     (folder / "stdout").write_text("".join(f"line {n}\n" for n in range(10_000)))
     (tmp_path / "private").write_text("not for the page")
     (folder / "stderr").symlink_to(tmp_path / "private")
-    [excerpt] = logs.executions(run).executions[0].excerpts
+    [excerpt] = logs.executions(run)[0].excerpts
     assert excerpt.text.splitlines() == [f"line {n}" for n in range(9960, 10_000)]
     assert excerpt.cut
 
@@ -66,35 +65,32 @@ def held(start, end):
 def test_slot_use_is_the_mean_over_each_interval():
     attempts = [held(0, 4), held(0.5, 1.25), held(3, 4)]
     assert slots_in_use(attempts, (START, START + 4), 4).values == [1.5, 1.25, 1, 2]
-    assert lanes(attempts) == [0, 1, 1]
+    assert lanes(attempt.held for attempt in attempts) == [0, 1, 1]
     assert finished(attempts).values[-1] == 3
+
+
+def again(task, seconds, **changes):
+    later = replace(task, **changes)
+    later.stamp([time and time + seconds for time in task.times()])
+    return later
 
 
 def test_a_task_counts_once_by_its_last_attempt():
     run = pool_run(5, hosts=1)
-    again = {"task": 3, "attempt": 2}
-    run.events += [
-        Event(START + 1, "task.launched", again, "node1", "sweep"),
-        Event(START + 2, "task.done", again, "node1", "sweep"),
-        Event(START, "task.queued", {"task": 5, "attempt": 1}, None, "sweep"),
-    ]
-    run.executions.append(replace(run.executions[3], status="ok", exit=0, attempt=2))
+    run.executions.append(again(run.executions[3], 1, status="ok", exit=0, attempt=2))
     [pool] = pools_of(run)
     assert [attempt.exit for attempt in pool.attempts if attempt.task == "3"] == [7, 0]
-    assert pool.outcomes() == {"ok": 5, "unfinished": 1}
+    assert pool.outcomes() == {"ok": 5}
     [use] = pool.slot_use()
     assert (use.slots, use.attempts, use.failed) == (4, 6, 1)
 
 
 def test_each_round_is_a_pool_of_its_own():
     run = pool_run(5)
-    run.events += [Event(e.time + 10, e.name, e.detail, e.host, e.app) for e in run.events]
-    run.windows = [
-        Window(name, name, START + at + 0.0005, START + at + 5, is_round=True)
-        for name, at in (("first", 0), ("second", 10))
+    first = [again(unit, 0, round="first") for unit in run.executions]
+    run.executions = first + [
+        again(unit, 10, round="second", status="ok") for unit in run.executions
     ]
-    first = [replace(unit, round="first") for unit in run.executions]
-    run.executions = first + [replace(unit, round="second", status="ok") for unit in run.executions]
     assert [(pool.round, pool.outcomes()) for pool in pools_of(run)] == [
         ("first", {"ok": 4, "failed": 1}),
         ("second", {"ok": 5}),

@@ -10,9 +10,7 @@ from rich.console import Console
 from fleetprof.analysis.compare import compare_runs
 from fleetprof.cli import namespace
 from fleetprof.model.run import Metric
-from fleetprof.report.comparison import show
-from fleetprof.report.comparison_junit import junit
-from fleetprof.report.comparison_markdown import markdown
+from fleetprof.report.comparison import junit, markdown, show
 from tests.synthetic import synthetic_run
 
 ODD = "[red]a|b</td><&>*c*_d_`e`\x1b[2J\uffff"

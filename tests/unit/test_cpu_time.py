@@ -2,8 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from fleetprof.analysis.cpu_time import cpu_time
-from fleetprof.analysis.hottest import hottest
+from fleetprof.analysis.cpu_time import cpu_time, hottest
 from fleetprof.analysis.tally import Callers
 from fleetprof.model.readings import Reading
 from fleetprof.model.run import Capture, Execution, Window

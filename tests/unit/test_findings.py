@@ -1,13 +1,17 @@
 import json
+import re
+from pathlib import Path
 
 import pytest
 
-from fleetprof.analysis.rules import RULES, find
+from fleetprof.analysis.rules import RULES, counters, doubts, find, slow_host, slow_pool
 from fleetprof.model.notes import Note
 from fleetprof.model.readings import Reading
 from fleetprof.model.run import Capture, StoredRun
 from fleetprof.model.series import Scalar
 from tests.synthetic import set_gauge, synthetic_run, unit_of
+
+DOCS = (Path(__file__).parents[2] / "docs/findings.md").read_text()
 
 
 def only(run):
@@ -53,6 +57,40 @@ def test_a_shortage_is_named_only_where_it_matters(metric, harmless, level, kind
     finding = only(run)
     assert (finding.kind, finding.host, finding.metric) == (kind, "node3", metric)
     assert words in finding.text
+
+
+def kinds_at(**levels):
+    run = synthetic_run(1, profiled=False)
+    for metric, level in levels.items():
+        set_gauge(run, "node1", metric, level)
+    return [finding.kind for finding in find(run)]
+
+
+def test_the_documented_levels_are_the_rules_own():
+    rows = re.findall(r"^\| `([\w-]+)` \| (.*)", DOCS, re.M)
+    limits = [(k, *one) for k, text in rows for one in re.findall(r"`(\S+)` reaches (\d+)%", text)]
+    assert len(limits) == 8
+    for kind, metric, limit in limits:
+        assert kinds_at(**{metric: int(limit)}) == [kind]
+        assert kinds_at(**{metric: int(limit) - 0.1}) == []
+
+
+def test_the_documented_amounts_are_the_rules_own():
+    per_second = int(re.search(r"(\d+) MiB or more", DOCS)[1]) * 2**20 / 2
+    assert [kinds_at(**{"swap.in": per_second * f}) for f in (0.8, 1.2)] == [[], ["swap"]]
+    percent, fewest = map(int, re.search(r"(\d+)% of TCP.* at least (\d+)", DOCS).groups())
+    for factor, kinds in ((0.8, []), (1.2, ["retransmits"])):
+        assert kinds_at(**{"tcp.retransmits": fewest / 2 * factor, "tcp.sent": 100}) == kinds
+        assert kinds_at(**{"tcp.retransmits": 100 * percent * factor, "tcp.sent": 1e4}) == kinds
+    for words in (
+        f"CPU time is {slow_host._ACROSS_THE_BOARD} times the median",
+        f"{slow_host._BY_THE_CLOCK} times worse ({slow_host._BY_THE_CLOCK_ALONE} with a profile",
+        f"{slow_pool._FACTOR} times as long there, with at least {slow_pool._FEWEST_TASKS} tasks",
+        f"under {counters._LOW_IPC} instructions per cycle",
+        f"{counters._MISS_RATE:g}% of references miss",
+        f"under {doubts._FEW_SAMPLES} samples",
+    ):
+        assert words in DOCS
 
 
 def test_hosts_with_one_shortage_share_a_finding_led_by_the_worst():

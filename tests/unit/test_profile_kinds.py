@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from fleetprof.analysis.compare import compare_runs
-from fleetprof.analysis.hottest import hottest
+from fleetprof.analysis.cpu_time import hottest
 from fleetprof.analysis.rules import find
 from fleetprof.errors import UsageError
 from fleetprof.exports import export, select

@@ -2,9 +2,9 @@
 
 import pytest
 
+from fleetprof.analysis.culprit import scatter
 from fleetprof.analysis.peers import app_groups
 from fleetprof.analysis.rules import find
-from fleetprof.analysis.scatter import scatter
 from fleetprof.analysis.tally import FunctionCost, tallies
 from fleetprof.model.readings import Reading
 from fleetprof.model.run import Capture

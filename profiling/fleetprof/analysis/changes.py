@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from statistics import fmean, geometric_mean
 from typing import Any, Literal
 
@@ -57,18 +57,10 @@ class Change:
         return self.name if self.app is None else f"{self.app}: {self.name}"
 
     def as_json(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "kind": self.kind,
-            "app": self.app,
-            "unit": self.unit,
-            "better": self.better,
-            "base": rounded(self.base),
-            "run": rounded(self.run),
-            "ratio": rounded(self.ratio),
-            "interval": self.interval and list(map(rounded, self.interval)),
-            "verdict": self.verdict,
-        }
+        figures = {name: rounded(getattr(self, name)) for name in ("base", "run", "ratio")}
+        return (
+            asdict(self) | figures | {"interval": self.interval and [*map(rounded, self.interval)]}
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,11 +76,9 @@ class FunctionChange:
         return self.run_seconds - self.base_seconds
 
     def as_json(self) -> dict[str, Any]:
-        return {
-            "function": self.function,
-            "seconds_delta": rounded(self.seconds_delta),
-            "base_seconds": rounded(self.base_seconds),
-            "run_seconds": rounded(self.run_seconds),
+        figures = ("seconds_delta", "base_seconds", "run_seconds")
+        return {"function": self.function} | {
+            name: rounded(getattr(self, name)) for name in figures
         }
 
 
@@ -146,18 +136,8 @@ def change_of(pair: Pair, confidence: float = 0.95) -> Change:
                 way = "higher" if low > 0 else "lower" if high < 0 else way
             elif max(-low, high) <= (ALIKE - 1) * abs(base):
                 way = "same"
-    change = Change(
-        name=quantity.name,
-        kind=quantity.kind,
-        app=quantity.app,
-        unit=quantity.unit,
-        better=quantity.better,
-        base=base,
-        run=run,
-        ratio=ratio,
-        interval=interval,
-        verdict=way,
-    )
+    described = quantity.name, quantity.kind, quantity.app, quantity.unit, quantity.better
+    change = Change(*described, base, run, ratio, interval, way)
     if way in ("higher", "lower") and change.decides:
         return replace(change, verdict="faster" if way == quantity.better else "slower")
     return change

@@ -160,7 +160,9 @@ def _variant(side: Side, choice: _Choice, variant: str | None) -> Side:
 def _lost_hosts(*runs: StoredRun) -> frozenset[str]:
     """Unless that leaves nothing; then the rounds before the loss still count."""
     lost = {name for run in runs for name in run.lost_hosts}
-    left = [{u.host for u in r.executions if u.app is not None or not r.apps} - lost for r in runs]
+    left = [
+        {one.host for one in r.executions if one.app is not None or not r.apps} - lost for r in runs
+    ]
     return frozenset(lost if all(left) else ())
 
 
@@ -169,12 +171,14 @@ def _completed(run: StoredRun, side: Side, notes: list[str]) -> Side:
     # In a run that went well, apps are killed by `until: first-exit`, and tasks are tried again.
     lost = any(host.status == "lost" for host in run.hosts.values())
     went_well = run.status == "ok" or (run.status == "partial" and not lost)
-    units = [] if went_well else side.executions(run)
-    mended = {(u.app, u.round, u.task) for u in units if u.task and u.status == "ok"}
+    executions = [] if went_well else side.executions(run)
+    mended = {
+        (one.app, one.round, one.task) for one in executions if one.task and one.status == "ok"
+    }
     spoiled = {
-        unit.round: f"{unit.app} on {unit.host}: {unit.status}"
-        for unit in units
-        if unit.status != "ok" and (unit.app, unit.round, unit.task) not in mended
+        one.round: f"{one.app} on {one.host}: {one.status}"
+        for one in executions
+        if one.status != "ok" and (one.app, one.round, one.task) not in mended
     }
     if spoiled:
         why = listed(list(dict.fromkeys(spoiled.values())), 2)
@@ -184,11 +188,11 @@ def _completed(run: StoredRun, side: Side, notes: list[str]) -> Side:
 
 def _unsound(run: StoredRun, side: Side) -> list[str]:
     outcomes = (
-        (unit.host, f"left out {capture.collector} of {side.label} where it is {status}.")
-        for unit in side.executions(run)
-        for capture in unit.captures
+        (one.host, f"left out {capture.collector} of {side.label} where it is {status}.")
+        for one in side.executions(run)
+        for capture in one.captures
         if (status := capture.reading.status) == "damaged"
-        or (status == "empty" and unit.task is None)
+        or (status == "empty" and one.task is None)
     )
     return by_outcome(outcomes)
 
@@ -252,8 +256,8 @@ def _differences(base: StoredRun, run: StoredRun) -> Iterator[str]:
     collectors = [
         {
             c.collector
-            for unit in one.executions
-            for c in unit.captures
+            for execution in one.executions
+            for c in execution.captures
             if c.reading.status != "skipped"
         }
         for one in (base, run)

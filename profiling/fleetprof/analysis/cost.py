@@ -16,13 +16,13 @@ def cost(run: StoredRun) -> dict[str, Any]:
     spent: defaultdict[str, dict[str, list[float | None]]] = defaultdict(dict)
     starts: defaultdict[str, list[float]] = defaultdict(list)
     ends: defaultdict[str, list[float]] = defaultdict(list)
-    for unit in run.executions:
-        if unit.start is not None and unit.end is not None:
-            starts[unit.host].append(unit.start)
-            ends[unit.host].append(unit.end)
-        for capture in unit.captures:
+    for execution in run.executions:
+        if execution.start is not None and execution.end is not None:
+            starts[execution.host].append(execution.start)
+            ends[execution.host].append(execution.end)
+        for capture in execution.captures:
             if capture.reading.status != "skipped":
-                spent[unit.host].setdefault(capture.collector, []).append(capture.cpu_seconds)
+                spent[execution.host].setdefault(capture.collector, []).append(capture.cpu_seconds)
     hosts = {}
     for name, host in run.hosts.items():
         collectors = {collector: _sum(values) for collector, values in spent[name].items()}

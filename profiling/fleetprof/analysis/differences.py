@@ -32,20 +32,20 @@ _ENOUGH_PEERS = 16
 
 
 def differences(
-    run: StoredRun, units: Sequence[Execution], others: Sequence[Execution]
+    run: StoredRun, executions: Sequence[Execution], others: Sequence[Execution]
 ) -> list[str]:
-    """How the host of `units`, and its app, differ from those of `others`."""
-    host = units[0].host
-    peers = [name for name in dict.fromkeys(unit.host for unit in others) if name != host]
+    """How the host of `executions`, and its app, differ from those of `others`."""
+    host = executions[0].host
+    peers = [name for name in dict.fromkeys(one.host for one in others) if name != host]
     if not peers:
         return []
     facts = [run.hosts[name].facts for name in peers if name in run.hosts]
     found = list(fact_differences(run.hosts[host].facts, facts)) if host in run.hosts else []
-    found += _binaries(units, others)
-    commands = {unit.command for unit in others}
-    same_work = units[0].task is None and units[0].command and None not in commands
-    if same_work and len(commands) == 1 and units[0].command not in commands:
-        found.append(f"the command is {units[0].command}, against {commands.pop()}")
+    found += _binaries(executions, others)
+    commands = {one.command for one in others}
+    same_work = executions[0].task is None and executions[0].command and None not in commands
+    if same_work and len(commands) == 1 and executions[0].command not in commands:
+        found.append(f"the command is {executions[0].command}, against {commands.pop()}")
     return found + list(_loads(run, host, peers[:_ENOUGH_PEERS]))
 
 
@@ -66,25 +66,25 @@ def fact_differences(own: Mapping[str, Any], others: Sequence[Mapping[str, Any]]
             yield f"{_FACTS.get(key, key.replace('.', ' ', 1))} is {own[key]}, against {usual}"
 
 
-def busiest_stranger(units: Sequence[Execution]) -> tuple[str, float] | None:
+def busiest_stranger(executions: Sequence[Execution]) -> tuple[str, float] | None:
     """The name and CPU seconds of the busiest process that is not the run's."""
     strangers = [
         (scalar.labels["process"], scalar.value)
-        for reading in sound_readings(units)
+        for reading in sound_readings(executions)
         for scalar in reading.scalars
         if scalar.metric == "other" and "process" in scalar.labels and scalar.value
     ]
     return max(strangers, key=lambda stranger: stranger[1], default=None)
 
 
-def build_ids(units: Sequence[Execution]) -> dict[str, str]:
-    profiles = [profile for reading in sound_readings(units) for profile in reading.profiles]
+def build_ids(executions: Sequence[Execution]) -> dict[str, str]:
+    profiles = [profile for reading in sound_readings(executions) for profile in reading.profiles]
     return {name: build for one in profiles for name, build in one.build_ids.items()}
 
 
-def _binaries(units: Sequence[Execution], others: Sequence[Execution]) -> Iterator[str]:
-    theirs = [build_ids([unit]) for unit in others]
-    for name, build in sorted(build_ids(units).items()):
+def _binaries(executions: Sequence[Execution], others: Sequence[Execution]) -> Iterator[str]:
+    theirs = [build_ids([one]) for one in others]
+    for name, build in sorted(build_ids(executions).items()):
         builds = Counter(ids[name] for ids in theirs if name in ids)
         if builds and build not in builds and not name.startswith("["):
             usual = builds.most_common(1)[0][0]
@@ -92,7 +92,7 @@ def _binaries(units: Sequence[Execution], others: Sequence[Execution]) -> Iterat
 
 
 def _loads(run: StoredRun, host: str, peers: list[str]) -> Iterator[str]:
-    whole = {unit.host: [unit] for unit in run.executions if unit.app is None}
+    whole = {one.host: [one] for one in run.executions if one.app is None}
     for metric, name, unit, margin in _LOADS:
         own = stats_of(whole.get(host, []), metric)
         if own is None or own.mean < margin:

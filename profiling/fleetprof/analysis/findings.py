@@ -1,7 +1,7 @@
 """One thing that a run shows, with its evidence and what to do next."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 # critical: the answer that was looked for. warning: a limit or a doubt. info: worth knowing.
@@ -33,21 +33,9 @@ class Finding:
             object.__setattr__(self, "host", self.hosts[0])
 
     def as_json(self) -> dict[str, Any]:
-        return {
-            "kind": self.kind,
-            "severity": self.severity,
-            "host": self.host,
-            "hosts": list(self.hosts),
-            "app": self.app,
-            "rank": self.rank,
-            "window": self.window,
-            "function": self.function,
-            "metric": self.metric,
-            "ratio": rounded(self.ratio, 4),
-            "text": self.text,
-            "evidence": list(self.evidence),
-            "next_step": self.next_step,
-        }
+        fields = {name: value for name, value in asdict(self).items() if name != "weight"}
+        lists = {"hosts": list(self.hosts), "evidence": list(self.evidence)}
+        return fields | lists | {"ratio": rounded(self.ratio, 4)}
 
 
 def rounded(value: float | None, figures: int = 6) -> float | None:

@@ -22,7 +22,7 @@ class Member:
 
     host: str
     rank: int | None
-    units: list[Execution]
+    executions: list[Execution]
     profiles: list[CpuTime]  # one for each round that has a sound one
     wall: float | None
 
@@ -35,7 +35,7 @@ class Member:
         return median(profile.spinning_seconds for profile in self.profiles)
 
     def metric(self, name: str) -> float | None:
-        values = [value for unit in self.units if usable(value := unit.metrics.get(name))]
+        values = [value for one in self.executions if usable(value := one.metrics.get(name))]
         return median(values) if values else None
 
 
@@ -68,15 +68,15 @@ def peers_of(member: Member, members: list[Member]) -> list[Member]:
 def app_groups(run: StoredRun) -> Iterator[Group]:
     """One group for each app and variant. Pools share out unequal work, and are not among them."""
     selection = Selection(run, without=run.lost_hosts)
-    for (app, variant), units in selection.by_app_and_variant().items():
-        members = _members(_finished([unit for unit in units if unit.task is None]))
+    for (app, variant), executions in selection.by_app_and_variant().items():
+        members = _members(_finished([one for one in executions if one.task is None]))
         if len(members) > 1:
             yield Group(run.apps.get(app, AppRecord(app)), members, variant)
 
 
 def host_group(run: StoredRun) -> Group:
-    units = Selection(run, without=run.lost_hosts).executions
-    return Group(None, _members(_finished([unit for unit in units if unit.app is None])))
+    executions = Selection(run, without=run.lost_hosts).executions
+    return Group(None, _members(_finished([one for one in executions if one.app is None])))
 
 
 def window_groups(run: StoredRun, group: Group) -> Iterator[Group]:
@@ -88,40 +88,40 @@ def window_groups(run: StoredRun, group: Group) -> Iterator[Group]:
     for windows in repeats.values():
         members = []
         for member in group.members:
-            cut = [cpu_time(map(sound, member.units), window) for window in windows]
+            cut = [cpu_time(map(sound, member.executions), window) for window in windows]
             if profiles := [profile for profile in cut if profile.seconds]:
                 members.append(replace(member, profiles=profiles, wall=None))
         if len(members) > 1:
             yield replace(group, members=members, windows=windows)
 
 
-def sound(unit: Execution) -> Execution:
+def sound(execution: Execution) -> Execution:
     """Without damaged captures, whose missing samples would make the others look slow."""
-    return replace(unit, captures=[c for c in unit.captures if c.reading.status == "ok"])
+    return replace(execution, captures=[c for c in execution.captures if c.reading.status == "ok"])
 
 
-def _finished(units: list[Execution]) -> list[Execution]:
+def _finished(executions: list[Execution]) -> list[Execution]:
     """Those that ended well, and those that were stopped only after the others had ended."""
-    times = [unit.seconds or 0.0 for unit in units if unit.status == "ok"]
+    times = [one.seconds or 0.0 for one in executions if one.status == "ok"]
     usual = 0.9 * median(times) if times else 0.0
     return [
-        unit
-        for unit in units
-        if unit.status == "ok"
-        or (unit.status in ("timeout", "killed") and (unit.seconds or 0.0) >= usual)
+        one
+        for one in executions
+        if one.status == "ok"
+        or (one.status in ("timeout", "killed") and (one.seconds or 0.0) >= usual)
     ]
 
 
-def _members(units: list[Execution]) -> list[Member]:
+def _members(executions: list[Execution]) -> list[Member]:
     by_member: defaultdict[tuple[str, int | None], list[Execution]] = defaultdict(list)
     profiled: defaultdict[tuple[str, int | None], list[CpuTime]] = defaultdict(list)
-    for unit in units:
-        by_member[unit.host, unit.rank].append(unit)
-        if (profile := cpu_time([sound(unit)])).seconds:
-            profiled[unit.host, unit.rank].append(profile)
+    for execution in executions:
+        by_member[execution.host, execution.rank].append(execution)
+        if (profile := cpu_time([sound(execution)])).seconds:
+            profiled[execution.host, execution.rank].append(profile)
     members = []
     for (host, rank), own in by_member.items():
-        times = [unit.seconds for unit in own if unit.seconds]
+        times = [one.seconds for one in own if one.seconds]
         wall = median(times) if times else None
         members.append(Member(host, rank, own, profiled[host, rank], wall))
     return _from_one_start(members)
@@ -136,11 +136,14 @@ def nearly_equal(walls: list[float], within: float = 0.04) -> bool:
 def _from_one_start(members: list[Member]) -> list[Member]:
     """If all end at one instant, whoever started first only waited longer, and is not slower."""
     first: dict[str | None, float] = {}
-    for unit in (unit for member in members for unit in member.units):
-        if unit.start is None or unit.end is None:
+    for execution in (one for member in members for one in member.executions):
+        if execution.start is None or execution.end is None:
             return members
-        first[unit.round] = min(unit.start, first.get(unit.round, unit.start))
-    ends = [median((u.end or 0.0) - first[u.round] for u in member.units) for member in members]
+        first[execution.round] = min(execution.start, first.get(execution.round, execution.start))
+    ends = [
+        median((one.end or 0.0) - first[one.round] for one in member.executions)
+        for member in members
+    ]
     if (
         not ends
         or not nearly_equal(ends)

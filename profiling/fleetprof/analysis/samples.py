@@ -66,22 +66,22 @@ class Samples:
 def samples_of(run: StoredRun, side: Side) -> Samples:
     windows = {window.id: window for window in run.windows}
     by_round: dict[str | None, list[Execution]] = {name: [] for name in side.rounds}
-    for unit in side.executions(run):
-        by_round[unit.round].append(unit)
-    hosts = [unit for unit in run.executions if unit.app is None and unit.host not in side.without]
+    for execution in side.executions(run):
+        by_round[execution.round].append(execution)
+    hosts = [one for one in run.executions if one.app is None and one.host not in side.without]
     values: defaultdict[Quantity, list[ByHost]] = defaultdict(list)
     profiles: defaultdict[tuple[str | None, HostKey], list[CpuTime]] = defaultdict(list)
     host_keys: set[HostKey] = set()
-    for name, units in by_round.items():
+    for name, executions in by_round.items():
         window = None if name is None else windows[name]
         measured: defaultdict[Quantity, ByHost] = defaultdict(dict)
-        counted = {id(unit) for unit in without_repeats(units + hosts)}
-        for (app, key), own in _by_host(units + hosts).items():
+        counted = {id(one) for one in without_repeats(executions + hosts)}
+        for (app, key), own in _by_host(executions + hosts).items():
             host_keys.add(key)
             record = None if app is None else run.apps.get(app, AppRecord(app))
             for quantity, value in _measure(record, own, window):
                 measured[quantity][key] = value
-            if profile := _profile([unit for unit in own if id(unit) in counted], window):
+            if profile := _profile([one for one in own if id(one) in counted], window):
                 profiles[app, key].append(profile)
                 measured[Quantity(CPU_TIME, "counter", app, "s")][key] = profile.working_seconds
                 if app is not None:
@@ -94,61 +94,63 @@ def samples_of(run: StoredRun, side: Side) -> Samples:
     return Samples(dict(values), dict(profiles), host_keys)
 
 
-def _by_host(units: list[Execution]) -> dict[tuple[str | None, HostKey], list[Execution]]:
+def _by_host(executions: list[Execution]) -> dict[tuple[str | None, HostKey], list[Execution]]:
     found: defaultdict[tuple[str | None, HostKey], list[Execution]] = defaultdict(list)
-    for unit in units:
-        found[unit.app, unit.host if unit.task is None else None].append(unit)
+    for execution in executions:
+        found[execution.app, execution.host if execution.task is None else None].append(execution)
     return found
 
 
-def _profile(units: list[Execution], window: Window | None) -> CpuTime | None:
+def _profile(executions: list[Execution], window: Window | None) -> CpuTime | None:
     """None if any part is damaged: the missing samples would pass for a speed-up."""
-    if any(f.profile.is_cpu_time and f.capture.reading.status != "ok" for f in profiles_in(units)):
+    if any(
+        f.profile.is_cpu_time and f.capture.reading.status != "ok" for f in profiles_in(executions)
+    ):
         return None
-    profile = cpu_time(map(sound, units), window)
+    profile = cpu_time(map(sound, executions), window)
     return profile if profile.seconds else None
 
 
 def _measure(
-    app: AppRecord | None, units: list[Execution], window: Window | None
+    app: AppRecord | None, executions: list[Execution], window: Window | None
 ) -> Iterator[tuple[Quantity, float]]:
     if app is not None:
-        starts = [unit.start for unit in units if unit.start is not None]
-        ends = [unit.end for unit in units if unit.end is not None]
+        starts = [one.start for one in executions if one.start is not None]
+        ends = [one.end for one in executions if one.end is not None]
         # A service runs for as long as the others do, and an imported file for as long as it was
         # recorded.
         if starts and ends and app.kind in ("command", "mpi", "pool"):
             runtime = Quantity("runtime", "runtime", app.name, "s", "lower", "max")
             yield runtime, max(ends) - min(starts)
         for metric in app.metrics:
-            read = [value for unit in units if usable(value := unit.metrics.get(metric.name))]
+            read = [value for one in executions if usable(value := one.metrics.get(metric.name))]
             if read:
                 own = Quantity(metric.name, "metric", app.name, metric.unit, metric.better, "mean")
                 yield own, fmean(read)
-    for quantity, values in _counters(units, window).items():
+    for quantity, values in _counters(executions, window).items():
         yield quantity, quantity.combine(values)
 
 
-def _counters(units: list[Execution], window: Window | None) -> dict[Quantity, list[float]]:
+def _counters(executions: list[Execution], window: Window | None) -> dict[Quantity, list[float]]:
     broken = {
         capture.collector
-        for unit in units
-        for capture in unit.captures
+        for one in executions
+        for capture in one.captures
         if capture.reading.status in ("damaged", "failed")
     }
     found: defaultdict[Quantity, list[float]] = defaultdict(list)
-    for unit in units:
-        for capture in unit.captures:
+    for execution in executions:
+        for capture in execution.captures:
             reading = capture.reading
             if reading.status != "ok" or capture.collector in broken:
                 continue
             wanted = {s.name for s in reading.series if s.kind == "delta" or s.name in _LEVELS}
             # A whole host's scalars cover the run, and no one round.
-            if unit.app is not None or window is None:
+            if execution.app is not None or window is None:
                 wanted |= {s.name for s in reading.scalars if "process" not in s.labels}
-            for total in totals(unit, capture, window) if wanted else ():
+            for total in totals(execution, capture, window) if wanted else ():
                 if total.name in wanted and usable(total.value):
-                    found[_counter(total, unit.app)].append(total.value)
+                    found[_counter(total, execution.app)].append(total.value)
     return found
 
 

@@ -39,14 +39,14 @@ class SeriesStats:
         return float(self.lengths[self.values >= limit].sum())
 
 
-def sound_readings(units: Iterable[Execution]) -> Iterator[Reading]:
-    return (c.reading for unit in units for c in unit.captures if c.reading.status == "ok")
+def sound_readings(executions: Iterable[Execution]) -> Iterator[Reading]:
+    return (c.reading for one in executions for c in one.captures if c.reading.status == "ok")
 
 
-def stats_of(units: Iterable[Execution], metric: str) -> SeriesStats | None:
+def stats_of(executions: Iterable[Execution], metric: str) -> SeriesStats | None:
     pieces = [
         measured(series if series.start is not None or len(series.times) > 1 else _a_second(series))
-        for reading in sound_readings(units)
+        for reading in sound_readings(executions)
         for series in reading.series
         if series.name == metric and series.times
     ]

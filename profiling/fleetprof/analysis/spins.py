@@ -60,8 +60,10 @@ def _nobody_paused(members: list[Member]) -> bool:
 
 def _threads_awake(member: Member) -> float:
     shares = []
-    for unit in member.units:
-        running, queued = (stats_of([unit], name) for name in ("app.cpu_time", "app.queue_time"))
+    for execution in member.executions:
+        running, queued = (
+            stats_of([execution], name) for name in ("app.cpu_time", "app.queue_time")
+        )
         if running is None or queued is None:
             return 0.0
         shares.append((running.sum + queued.sum + _TICK) / running.seconds)
@@ -69,7 +71,7 @@ def _threads_awake(member: Member) -> float:
 
 
 def _ended_as_one(members: list[Member]) -> bool:
-    ends = [member.units[-1].end or 0.0 for member in members]
+    ends = [member.executions[-1].end or 0.0 for member in members]
     return max(ends) - min(ends) <= 0.02 + 0.01 * median(m.wall or 0.0 for m in members)
 
 

@@ -40,8 +40,7 @@ def compare(
     limit = None if fail_above is None else _limit(fail_above)
 
     from fleetprof.analysis.compare import compare_runs
-    from fleetprof.report import comparison_junit, comparison_markdown
-    from fleetprof.report.comparison import show
+    from fleetprof.report import comparison
     from fleetprof.report.page import write_comparison
     from fleetprof.store.load import load_run
     from fleetprof.store.runs import find_run
@@ -50,9 +49,9 @@ def compare(
     before, after = map(load_run, folders)
     result = compare_runs(before, after)
     if markdown:
-        _write("--markdown", Path(markdown), _text(comparison_markdown.markdown(result)))
+        _write("--markdown", Path(markdown), comparison.markdown(result))
     if junit:
-        _write("--junit", Path(junit), _text(comparison_junit.junit(result, limit or 0.0)))
+        _write("--junit", Path(junit), comparison.junit(result, limit or 0.0))
     page = Path(html) if html else folders[1] / f"compare-{folders[0].name}.html"
     written = True
     try:
@@ -66,7 +65,7 @@ def compare(
     if json:
         print_json(result.as_json() | {"page": str(page) if written else None})
     else:
-        show(result)
+        comparison.show(result)
         if written:
             print(printable(f"\nDifferential flame graph: {page}"))
     return ExitCode.OK if limit is None else _gate(result, limit)
@@ -97,14 +96,10 @@ def _gate(result: "Comparison", limit: float) -> int:
     return ExitCode.OK
 
 
-def _text(text: str) -> Callable[[Path], object]:
-    return lambda path: path.write_text(text, encoding="utf-8")
-
-
-def _write(flag: str, path: Path, write: Callable[[Path], object]) -> None:
+def _write(flag: str, path: Path, content: str | Callable[[Path], object]) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write(path)
+        path.write_text(content, "utf-8") if isinstance(content, str) else content(path)
     except OSError as error:
         problem = f"{path}: cannot be written: {error.strerror}. Give {flag} another file."
         raise UsageError(problem) from error

@@ -1,18 +1,138 @@
 """A Perfetto trace with a process for each host; or, in a `.json` file, Chrome's trace events."""
 
 import json
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from fleetprof.analysis.pools import lanes
 from fleetprof.errors import UsageError
 from fleetprof.exports.protobuf import double, integer, message, string
-from fleetprof.exports.tracks import Track, tracks
+from fleetprof.model.run import Capture, Execution, StoredRun
 from fleetprof.model.selection import Selection
+from fleetprof.store.totals import first_start
 
 # The fields of TracePacket, and the types of TrackEvent.
 _TIMESTAMP, _SEQUENCE, _TRACK_EVENT, _TRACK_DESCRIPTOR = 8, 10, 11, 60
 _BEGIN, _END, _COUNTER = 1, 2, 4
+CLUSTER = "(cluster)"
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    name: str
+    start: float
+    end: float
+    details: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Track:
+    """Slices that never overlap, or a counter's steps."""
+
+    group: str
+    name: str
+    slices: list[Slice] = field(default_factory=list)
+    steps: list[tuple[float, float]] = field(default_factory=list)  # (from when, value)
+    unit: str = ""
+
+
+def tracks(selection: Selection) -> list[Track]:
+    run = selection.run
+    by_host: dict[str, list[Execution]] = {}
+    # A trace shows all that happened, warm-ups too.
+    every_round = {execution.round for execution in run.executions}
+    for execution in replace(selection, rounds=every_round).executions:
+        by_host.setdefault(execution.host, []).append(execution)
+    found = []
+    phases = _phases(run)
+    for host in [selection.host] if selection.host else run.hosts:
+        found += _lanes(host, "phases", phases)
+        windows = (Slice(one.name, *one.span(host), one.labels) for one in run.windows)
+        found += _lanes(host, "windows", windows)
+        apps: dict[str, list[Slice]] = {}
+        for execution in by_host.get(host, ()):
+            if (
+                execution.app is not None
+                and execution.start is not None
+                and execution.end is not None
+            ):
+                details = {
+                    "status": execution.status,
+                    "exit": execution.exit,
+                    "command": execution.command,
+                }
+                known = {key: str(value) for key, value in details.items() if value is not None}
+                apps.setdefault(execution.app, []).append(
+                    Slice(_name(execution), execution.start, execution.end, known)
+                )
+        for app, slices in apps.items():
+            found += _lanes(host, app, slices)
+        found += _counters(
+            host, [(_name(one), c) for one in by_host.get(host, ()) for c in one.captures]
+        )
+    if not selection.host:
+        found += _counters(CLUSTER, [(capture.collector, capture) for capture in run.cluster])
+    if selection.window:
+        found = [_cut(track, *selection.window.span(track.group)) for track in found]
+    return [track for track in found if track.slices or track.steps]
+
+
+def _name(execution: Execution) -> str:
+    rank = None if execution.rank is None else f"rank {execution.rank}"
+    return " ".join(filter(None, (execution.app, rank, execution.task)))
+
+
+def _phases(run: StoredRun) -> list[Slice]:
+    times = [one.time for one in run.events] + [one.end for one in run.executions if one.end]
+    edges = pairwise([*run.phases, (max(times, default=0.0), "")])
+    return [Slice(name, start, end) for (start, name), (end, _) in edges]
+
+
+def _lanes(group: str, name: str, slices: Iterable[Slice]) -> list[Track]:
+    """Slices that overlap, as pool tasks and nested windows do, go on further tracks."""
+    ordered = sorted(slices, key=lambda one: (one.start, -one.end))
+    found: dict[int, Track] = {}
+    for one, lane in zip(ordered, lanes((one.start, one.end) for one in ordered), strict=True):
+        track = found.setdefault(lane, Track(group, f"{name} {lane + 1}" if lane else name))
+        track.slices.append(one)
+    return list(found.values())
+
+
+def _counters(group: str, captures: list[tuple[str, Capture]]) -> Iterator[Track]:
+    found: dict[tuple[str, str], Track] = {}
+    for owner, capture in captures:
+        for series in capture.reading.series:
+            if not series.times:
+                continue
+            name = f"{owner} {series.name}".strip()
+            track = found.setdefault(
+                (capture.collector, name), Track(group, name, unit=series.unit)
+            )
+            # A viewer holds a value until the next, whereas ours covers the time before it.
+            starts = [first_start(series), *series.times]
+            track.steps.extend(
+                (start, value)
+                for start, value in zip(starts, series.values, strict=False)
+                if value is not None and math.isfinite(value)
+            )
+    for track in found.values():
+        track.steps.sort()
+        yield track
+
+
+def _cut(track: Track, start: float, end: float) -> Track:
+    slices = [
+        Slice(one.name, max(one.start, start), min(one.end, end), one.details)
+        for one in track.slices
+        if one.start < end and one.end > start
+    ]
+    before = [(start, value) for time, value in track.steps if time <= start]
+    steps = before[-1:] + [step for step in track.steps if start < step[0] < end]
+    return Track(track.group, track.name, slices, steps, track.unit)
 
 
 def write_perfetto(selection: Selection, path: Path) -> list[str]:

@@ -122,7 +122,6 @@ class StoredRun:
     executions: list[Execution] = field(default_factory=list)
     stacks: StackTable = field(default_factory=StackTable)  # of all its profiles
     windows: list[Window] = field(default_factory=list)
-    # An event named "phase" has detail {"phase": "check|stage|measure|finish|collect"}.
     events: list[Event] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     # Metrics of the cluster as a whole, by their source: "balance", or POWER_CAP.
@@ -131,6 +130,11 @@ class StoredRun:
     @property
     def lost_hosts(self) -> set[str]:
         return {name for name, host in self.hosts.items() if host.is_lost}
+
+    @property
+    def phases(self) -> list[tuple[float, str]]:
+        """When each began: check, stage, measure, finish, collect."""
+        return sorted((e.time, str(e.detail["phase"])) for e in self.events if e.name == "phase")
 
     @property
     def power_cap(self) -> Reading | None:

@@ -7,8 +7,8 @@ from typing import Any
 
 from fleetprof.analysis.compare import Comparison
 from fleetprof.analysis.cost import cost
+from fleetprof.analysis.cpu_time import hottest
 from fleetprof.analysis.findings import Finding, rounded
-from fleetprof.analysis.hottest import hottest
 from fleetprof.model.run import Capture, Execution, HostRecord, StoredRun
 from fleetprof.model.selection import Selection
 from fleetprof.protocol.causes import WORST_FIRST
@@ -31,8 +31,8 @@ def summarise(
     by_host: defaultdict[str, defaultdict[str | None, list[Execution]]] = defaultdict(
         lambda: defaultdict(list)
     )
-    for unit in outcome.final_units(run.executions):
-        by_host[unit.host][unit.app].append(unit)
+    for execution in outcome.final_units(run.executions):
+        by_host[execution.host][execution.app].append(execution)
     selection = Selection(run)
     return {
         "format": FORMAT,
@@ -68,7 +68,10 @@ def summarise(
 
 
 def _host(
-    run: StoredRun, host: HostRecord, units: dict[str | None, list[Execution]], selection: Selection
+    run: StoredRun,
+    host: HostRecord,
+    executions: dict[str | None, list[Execution]],
+    selection: Selection,
 ) -> Summary:
     return {
         "status": host.status,
@@ -76,34 +79,35 @@ def _host(
         "clean": host.clean,
         "clock_offset_ms": host.clock_offset_ms,
         "clock_error_ms": host.clock_error_ms,
-        "collectors": _collectors(units.get(None, []), selection),
+        "collectors": _collectors(executions.get(None, []), selection),
         "apps": {
-            name: _app(run, name, units[name], selection) for name in run.apps if name in units
+            name: _app(run, name, executions[name], selection)
+            for name in run.apps
+            if name in executions
         },
     }
 
 
-def _app(run: StoredRun, name: str, units: list[Execution], selection: Selection) -> Summary:
-    def blame(unit: Execution) -> tuple[int, bool, float]:
-        status = unit.status if counts(unit) else "ok"
-        return WORST_FIRST.index(status), unit.exit is None, unit.end or 0
+def _app(run: StoredRun, name: str, executions: list[Execution], selection: Selection) -> Summary:
+    def blame(execution: Execution) -> tuple[int, bool, float]:
+        status = execution.status if counts(execution) else "ok"
+        return WORST_FIRST.index(status), execution.exit is None, execution.end or 0
 
-    worst = min(units, key=blame)
-    measured = list(filter(selection.takes, units)) or units
+    worst = min(executions, key=blame)
+    measured = list(filter(selection.takes, executions)) or executions
     # One that was cut short would pull the means down.
-    measured = [unit for unit in measured if unit.status == "ok"] or measured
+    measured = [one for one in measured if one.status == "ok"] or measured
     rounds: defaultdict[str | None, list[Execution]] = defaultdict(list)
-    for unit in measured:
-        if unit.start is not None and unit.end is not None:
-            rounds[unit.round].append(unit)
+    for execution in measured:
+        if execution.start is not None and execution.end is not None:
+            rounds[execution.round].append(execution)
     spans = [
-        max(u.end or 0 for u in some) - min(u.start or 0 for u in some) for some in rounds.values()
+        max(one.end or 0 for one in some) - min(one.start or 0 for one in some)
+        for some in rounds.values()
     ]
     metrics = {}
     for metric in run.apps[name].metrics:
-        values = [
-            value for unit in measured if (value := unit.metrics.get(metric.name)) is not None
-        ]
+        values = [value for one in measured if (value := one.metrics.get(metric.name)) is not None]
         metrics[metric.name] = rounded(fmean(values), 12) if values else None
     app: Summary = {
         "status": worst.status if counts(worst) else "ok",
@@ -111,33 +115,35 @@ def _app(run: StoredRun, name: str, units: list[Execution], selection: Selection
         "reason": worst.reason if counts(worst) else None,
         "seconds": rounded(fmean(spans)) if spans else None,
         "metrics": metrics,
-        "collectors": _collectors(units, selection),
+        "collectors": _collectors(executions, selection),
     }
     if run.apps[name].kind == "mpi":
-        ranks = sorted((u for u in units if u.rank is not None), key=blame, reverse=True)
-        app["ranks"] = {str(u.rank): _outcome(u) for u in sorted(ranks, key=lambda u: u.rank or 0)}
+        ranks = sorted((one for one in executions if one.rank is not None), key=blame, reverse=True)
+        app["ranks"] = {
+            str(one.rank): _outcome(one) for one in sorted(ranks, key=lambda one: one.rank or 0)
+        }
     if run.apps[name].kind == "pool":
-        tasks = [unit for unit in units if unit.rank is None]
-        app["tasks"] = dict(Counter(unit.status for unit in tasks))
-        bad = [unit for unit in tasks if unit.status != "ok"][:_MOST_FAILURES]
-        app["failed_tasks"] = {unit.task: _outcome(unit) for unit in bad}
+        tasks = [one for one in executions if one.rank is None]
+        app["tasks"] = dict(Counter(one.status for one in tasks))
+        bad = [one for one in tasks if one.status != "ok"][:_MOST_FAILURES]
+        app["failed_tasks"] = {one.task: _outcome(one) for one in bad}
     return app
 
 
-def _outcome(unit: Execution) -> Summary:
+def _outcome(execution: Execution) -> Summary:
     return {
-        "status": unit.status,
-        "exit": unit.exit,
-        "reason": unit.reason,
-        "seconds": rounded(unit.seconds),
+        "status": execution.status,
+        "exit": execution.exit,
+        "reason": execution.reason,
+        "seconds": rounded(execution.seconds),
     }
 
 
-def _collectors(units: list[Execution], selection: Selection) -> Summary:
+def _collectors(executions: list[Execution], selection: Selection) -> Summary:
     captures: defaultdict[str, list[tuple[Execution, Capture]]] = defaultdict(list)
-    for unit in units:
-        for capture in unit.captures:
-            captures[capture.collector].append((unit, capture))
+    for execution in executions:
+        for capture in execution.captures:
+            captures[capture.collector].append((execution, capture))
     return {name: _collector(some, selection) for name, some in captures.items()}
 
 
@@ -160,15 +166,15 @@ def _totals(captures: list[tuple[Execution, Capture]]) -> dict[str, float | None
     """Of a mean round. FloatArray add up over ranks and tasks, and levels are averaged."""
     values: defaultdict[str, list[float]] = defaultdict(list)
     levels = set()
-    for unit, capture in captures:
+    for execution, capture in captures:
         # Ranks run side by side, so their memory and bandwidth add up too.
-        additive = ("B", "B/s") if unit.task is None else ()
+        additive = ("B", "B/s") if execution.task is None else ()
         gauges = (series for series in capture.reading.series if series.kind == "gauge")
         levels |= {series.name for series in gauges if series.unit not in additive}
-        for scalar in totals(unit, capture):
+        for scalar in totals(execution, capture):
             values[scalar.name] += [] if scalar.value is None else [scalar.value]
             levels |= {scalar.name} if is_ratio(scalar) else set()
-    rounds = len({unit.round for unit, _ in captures})
+    rounds = len({one.round for one, _ in captures})
     return {
         metric: rounded(sum(some) / (len(some) if metric in levels else rounds), 12)
         if some

@@ -1,12 +1,13 @@
 """Metrics of the cluster as a whole: how evenly it is loaded, and the power that it draws."""
 
 import math
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import Any
 
+from fleetprof.model.arrays import IntArray, np
 from fleetprof.model.readings import Reading
 from fleetprof.model.run import POWER_CAP, Capture, StoredRun
 from fleetprof.model.series import Scalar, Series
@@ -22,11 +23,11 @@ def add_cluster_metrics(run: StoredRun, power_cap: Mapping[str, Any] | None) -> 
 
 def host_series(run: StoredRun, metric: str) -> dict[str, Series]:
     found: dict[str, Series] = {}
-    for unit in run.executions:
-        for capture in unit.captures if unit.app is None else ():
+    for execution in run.executions:
+        for capture in execution.captures if execution.app is None else ():
             for series in capture.reading.series:
                 if series.name == metric and series.times:
-                    found.setdefault(unit.host, series)
+                    found.setdefault(execution.host, series)
     return {host: found[host] for host in run.hosts if host in found}
 
 
@@ -65,47 +66,36 @@ def _balance(run: StoredRun) -> list[Series]:
     tasks = _running_tasks(run, edges)
     found = []
     for name, by_host in loads.items():
-        columns = {host: on_grid(series, edges) for host, series in by_host.items()}
-        per_task = [
-            [
-                value and (value / count if count else 0.0)
-                for value, count in zip(column, tasks[host], strict=True)
-            ]
-            for host, column in columns.items()
-        ]
-        for metric, table in ((name, list(columns.values())), (f"{name}_per_task", per_task)):
-            values = [_variance(row) for row in zip(*table, strict=True)]
-            if values:
+        if by_host:
+            load = np.array([on_grid(series, edges) for series in by_host.values()], float)
+            running = np.array([tasks[host] for host in by_host])
+            per_task = load * (running > 0) / np.maximum(running, 1)
+            for metric, table in ((name, load), (f"{name}_per_task", per_task)):
+                known = np.ma.masked_invalid(table)
+                values = np.ma.masked_where(known.count(0) < 2, known.var(0)).tolist()
                 found.append(
                     Series(f"balance.{metric}", "%²", "gauge", edges[1:], values, edges[0])
                 )
     return found
 
 
-def _running_tasks(run: StoredRun, edges: list[float]) -> dict[str, list[int]]:
+def _running_tasks(run: StoredRun, edges: list[float]) -> dict[str, IntArray]:
     """The apps, ranks and pool tasks that each host ran in the middle of each interval."""
-    jobs = {(unit.app, unit.round, unit.task) for unit in run.executions if unit.rank is not None}
+    jobs = {(one.app, one.round, one.task) for one in run.executions if one.rank is not None}
     spans: dict[str, tuple[list[float], list[float]]] = {host: ([], []) for host in run.hosts}
-    for unit in run.executions:
-        is_launcher = unit.rank is None and (unit.app, unit.round, unit.task) in jobs
-        if unit.app and unit.start is not None and not is_launcher:
-            spans[unit.host][0].append(unit.start)
-            spans[unit.host][1].append(math.inf if unit.end is None else unit.end)
-    middles = [(start + end) / 2 for start, end in pairwise(edges)]
-    counts = {}
-    for host, (starts, ends) in spans.items():
-        starts.sort()
-        ends.sort()
-        counts[host] = [bisect_right(starts, at) - bisect_right(ends, at) for at in middles]
-    return counts
-
-
-def _variance(row: Sequence[float | None]) -> float | None:
-    known = [value for value in row if value is not None]
-    if len(known) < 2:
-        return None
-    mean = fmean(known)
-    return fmean([(value - mean) ** 2 for value in known])
+    for execution in run.executions:
+        is_launcher = (
+            execution.rank is None and (execution.app, execution.round, execution.task) in jobs
+        )
+        if execution.app and execution.start is not None and not is_launcher:
+            spans[execution.host][0].append(execution.start)
+            spans[execution.host][1].append(math.inf if execution.end is None else execution.end)
+    middles = np.add(edges[:-1], edges[1:]) / 2
+    return {
+        host: np.sort(starts).searchsorted(middles, "right")
+        - np.sort(ends).searchsorted(middles, "right")
+        for host, (starts, ends) in spans.items()
+    }
 
 
 def _power(run: StoredRun, power_cap: Mapping[str, Any]) -> Reading:

@@ -14,34 +14,41 @@ _PIECE = 1 << 20
 
 def write_extracts(run: StoredRun) -> None:
     windows = [window for window in run.windows if not window.is_round]
-    for unit in run.executions:
-        for capture in unit.captures:
+    for execution in run.executions:
+        for capture in execution.captures:
             for name, (header, *rows) in capture.reading.sheets.items():
-                _write_csv(unit.folder / name, header, rows)
-        if windows and unit.task is None and run.hosts[unit.host].complete:
+                _write_csv(execution.folder / name, header, rows)
+        if windows and execution.task is None and run.hosts[execution.host].complete:
             for window in windows:
-                start, end = window.span(unit.host)
-                if unit.start is not None and unit.start < end and (unit.end or end) > start:
-                    _write_window(run, unit, window)
+                start, end = window.span(execution.host)
+                if (
+                    execution.start is not None
+                    and execution.start < end
+                    and (execution.end or end) > start
+                ):
+                    _write_window(run, execution, window)
 
 
-def _write_window(run: StoredRun, unit: Execution, window: Window) -> None:
-    folder = unit.folder / window.id
+def _write_window(run: StoredRun, execution: Execution, window: Window) -> None:
+    folder = execution.folder / window.id
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError):
         text = f"window {window.id} has no folder: a fetched file has its name. Rename either."
         run.warnings += [text] if text not in run.warnings else []
         return
-    for capture in unit.captures:
+    for capture in execution.captures:
         if capture.window is None:
-            _write_capture(folder, capture, window.span(unit.host))
-    id = str(unit.folder.relative_to(run.folder / "hosts" / unit.host))
+            _write_capture(folder, capture, window.span(execution.host))
+    id = str(execution.folder.relative_to(run.folder / "hosts" / execution.host))
     for name, (first, last) in zip(
-        ("stdout", "stderr"), window.output.get((unit.host, id), ()), strict=False
+        ("stdout", "stderr"), window.output.get((execution.host, id), ()), strict=False
     ):
-        if (unit.folder / name).exists():
-            with (unit.folder / name).open("rb") as source, (folder / name).open("wb") as target:
+        if (execution.folder / name).exists():
+            with (
+                (execution.folder / name).open("rb") as source,
+                (folder / name).open("wb") as target,
+            ):
                 source.seek(first)
                 while data := source.read(
                     _PIECE if last is None else max(0, min(_PIECE, last - source.tell()))

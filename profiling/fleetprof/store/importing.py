@@ -75,8 +75,8 @@ def stage_files(folder: Path, files: Sequence[str], hosts: Sequence[str] = ()) -
         raise UsageError(*problems)
     readings = [
         one.reading
-        for unit in imported_units(folder, entries, StackTable())
-        for one in unit.captures
+        for execution in imported_units(folder, entries, StackTable())
+        for one in execution.captures
     ]
     if not any(one.has_data for one in readings):
         notes = [note for reading in readings for note in reading.notes]
@@ -130,15 +130,17 @@ def _app(entry: Entry, earlier: list[Entry]) -> str | None:
 
 def imported_units(folder: Path, entries: list[Entry], table: StackTable) -> list[Execution]:
     """Read the copies again. PCP and tables describe whole hosts; the rest, the app `imported`."""
-    units: dict[tuple[str, str | None], Execution] = {}
+    executions: dict[tuple[str, str | None], Execution] = {}
     for entry in entries:
         collector = "perf-record" if entry["format"] == "perf-script" else entry["format"]
         for host, reading in _read(folder, entry, entries, table):
             home = (folder / entry["file"]).parent
-            unit = units.setdefault((host, entry["app"]), Execution(host, entry["app"], home))
-            unit.captures.append(Capture(collector, reading))
-    _align(list(units.values()))
-    return list(units.values())
+            execution = executions.setdefault(
+                (host, entry["app"]), Execution(host, entry["app"], home)
+            )
+            execution.captures.append(Capture(collector, reading))
+    _align(list(executions.values()))
+    return list(executions.values())
 
 
 def _read(
@@ -178,21 +180,23 @@ def _read_perf_script(path: Path, stem: Path, table: StackTable) -> Reading:
     return read_stacks(stem, table=table)
 
 
-def _align(units: list[Execution]) -> None:
+def _align(executions: list[Execution]) -> None:
     """Files with dates keep them. Others begin with the earliest of those, or the first file."""
     timed = [
-        (unit, capture.reading, span)
-        for unit in units
-        for capture in unit.captures
+        (one, capture.reading, span)
+        for one in executions
+        for capture in one.captures
         if (span := _span(capture.reading))
     ]
     starts = [start for _, _, (start, _) in timed]
-    for unit, reading, (start, end) in timed:
+    for execution, reading, (start, end) in timed:
         anchor = min((one for one in starts if one >= _EARLIEST_DATE), default=starts[0])
         shift = anchor - start if start < _EARLIEST_DATE else 0.0
         reading.move_series(partial(operator.add, shift)).shift_profiles(shift)
-        unit.start = start + shift if unit.start is None else min(unit.start, start + shift)
-        unit.end = end + shift if unit.end is None else max(unit.end, end + shift)
+        execution.start = (
+            start + shift if execution.start is None else min(execution.start, start + shift)
+        )
+        execution.end = end + shift if execution.end is None else max(execution.end, end + shift)
 
 
 def _span(reading: Reading) -> tuple[float, float] | None:

@@ -1,21 +1,46 @@
 """A run as the rows of its tables. A list in a row stands for one row for each of its items."""
 
 from array import array
-from collections.abc import Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import groupby, pairwise
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike
 
-from fleetprof.model.run import Capture, Execution, StoredRun
+from fleetprof.formats.folded import folded
+from fleetprof.model.arrays import FloatArray, IntArray, np, run_starts
+from fleetprof.model.run import Capture, Execution, StoredRun, Window
+from fleetprof.model.selection import profiles_in
 from fleetprof.model.series import Labels, Scalar, Series
 from fleetprof.store.tasks import events_of
 from fleetprof.store.totals import first_start, totals
-from fleetprof.store.window_index import WindowIndex
 
 Row = dict[str, Any]
+
+
+class WindowIndex:
+    """Which windows, as one host stamped them, hold a moment or meet a stretch of time."""
+
+    def __init__(self, windows: Sequence[Window], host: str) -> None:
+        self.edges = sorted({edge for window in windows for edge in window.span(host)})
+        # For each stretch between two edges, the windows that cover it, outermost first.
+        self._covering: list[list[Window]] = [[] for _ in range(len(self.edges) + 1)]
+        for window in sorted(windows, key=lambda one: (one.span(host)[0], -one.span(host)[1])):
+            start, end = window.span(host)
+            for stretch in range(bisect_right(self.edges, start), bisect_right(self.edges, end)):
+                self._covering[stretch].append(window)
+
+    def innermost(self, time: float) -> str | None:
+        covering = self._covering[bisect_right(self.edges, time)]
+        return covering[-1].id if covering else None
+
+    def meeting(self, start: float, end: float) -> list[Window]:
+        stretches = self._covering[
+            bisect_right(self.edges, start) : bisect_left(self.edges, end) + 1
+        ]
+        return list({window.id: window for covering in stretches for window in covering}.values())
 
 
 class Points:
@@ -35,7 +60,7 @@ class Points:
             self._values.frombytes(np.array(row.pop("value"), float).tobytes())
             yield row | {"line": line}
 
-    def columns(self) -> dict[str, NDArray[Any]]:
+    def columns(self) -> dict[str, IntArray]:
         return {
             "point": np.arange(len(self._times)),
             "line": np.repeat(np.arange(len(self._lengths), dtype=np.int32), self._lengths),
@@ -49,18 +74,18 @@ class Rows:
         self._run = run
         self.index = cache(partial(WindowIndex, run.windows))
         # The cluster's own metrics belong to no host.
-        self._units = [*run.executions, Execution("", None, run.folder, captures=run.cluster)]
+        self._executions = [*run.executions, Execution("", None, run.folder, captures=run.cluster)]
 
     def series(self) -> Iterator[Row]:
-        for unit, capture in self.captures():
+        for execution, capture in self.captures():
             clock, stretches = None, []
             for series in capture.reading.series:
                 # Most series of a capture share their times.
                 if clock != (series.start, series.times):
                     clock = (series.start, series.times)
-                    stretches = list(self._stretches(unit, capture, series))
+                    stretches = list(self._stretches(execution, capture, series))
                 for window, rows in stretches:
-                    yield place(unit, capture.collector, window) | {
+                    yield place(execution, capture.collector, window) | {
                         "metric": series.name,
                         "unit": series.unit,
                         "device": _device(series.labels),
@@ -69,48 +94,49 @@ class Rows:
                     }
 
     def _stretches(
-        self, unit: Execution, capture: Capture, series: Series
+        self, execution: Execution, capture: Capture, series: Series
     ) -> Iterator[tuple[str | None, slice]]:
         if not series.times:
             return
-        index = self.index(unit.host)
+        index = self.index(execution.host)
         if capture.window or not index.edges:
-            yield capture.window or unit.round, slice(None)
+            yield capture.window or execution.round, slice(None)
             return
         # A sample taken as a window closes comes just after it, but its interval lies within.
         intervals = pairwise([first_start(series), *series.times])
-        yield from _runs([index.innermost((a + b) / 2) or unit.round for a, b in intervals])
+        yield from _runs([index.innermost((a + b) / 2) or execution.round for a, b in intervals])
 
     def scalars(self) -> Iterator[Row]:
-        for unit in self._units:
-            for collector, window, scalars in self._scalars(unit):
+        for execution in self._executions:
+            for collector, window, scalars in self._scalars(execution):
                 if scalars:
-                    yield place(unit, collector, window) | {
+                    yield place(execution, collector, window) | {
                         "metric": [scalar.name for scalar in scalars],
                         "value": [scalar.value for scalar in scalars],
                         "unit": [scalar.unit for scalar in scalars],
                         "device": [_device(scalar.labels) for scalar in scalars],
                     }
 
-    def _scalars(self, unit: Execution) -> Iterator[tuple[str, str | None, list[Scalar]]]:
-        app = self._run.apps.get(unit.app or "")
-        if unit.app is not None and not (app and app.kind == "imported"):
-            own = [Scalar("runtime", unit.seconds, "s"), Scalar("exit", unit.exit, "")]
-            yield "app", unit.round, own
-        if unit.metrics:
+    def _scalars(self, execution: Execution) -> Iterator[tuple[str, str | None, list[Scalar]]]:
+        app = self._run.apps.get(execution.app or "")
+        if execution.app is not None and not (app and app.kind == "imported"):
+            own = [Scalar("runtime", execution.seconds, "s"), Scalar("exit", execution.exit, "")]
+            yield "app", execution.round, own
+        if execution.metrics:
             units = {metric.name: metric.unit for metric in app.metrics} if app else {}
             read = [
-                Scalar(name, value, units.get(name, "")) for name, value in unit.metrics.items()
+                Scalar(name, value, units.get(name, ""))
+                for name, value in execution.metrics.items()
             ]
-            yield "metrics", unit.round, read
-        for capture in unit.captures:
-            whole = capture.window or unit.round
-            yield capture.collector, whole, totals(unit, capture)
+            yield "metrics", execution.round, read
+        for capture in execution.captures:
+            whole = capture.window or execution.round
+            yield capture.collector, whole, totals(execution, capture)
             if self._run.windows and (timed := [s for s in capture.reading.series if s.times]):
                 start, end = min(map(first_start, timed)), max(one.times[-1] for one in timed)
-                for window in self.index(unit.host).meeting(start, end):
-                    if window.id not in (whole, unit.round):
-                        yield capture.collector, window.id, totals(unit, capture, window)
+                for window in self.index(execution.host).meeting(start, end):
+                    if window.id not in (whole, execution.round):
+                        yield capture.collector, window.id, totals(execution, capture, window)
 
     def events(self) -> Iterator[Row]:
         # Not as lists: DuckDB takes 2,048 rows at a time, however long each is.
@@ -143,17 +169,17 @@ class Rows:
             yield {"window": window.id, "time": window.start, "name": "window", "detail": detail}
 
     def captures(self) -> Iterator[tuple[Execution, Capture]]:
-        return ((unit, capture) for unit in self._units for capture in unit.captures)
+        return ((one, capture) for one in self._executions for capture in one.captures)
 
 
-def place(unit: Execution, collector: str, window: str | None) -> Row:
+def place(execution: Execution, collector: str, window: str | None) -> Row:
     return {
-        "host": unit.host or None,
-        "app": unit.app,
+        "host": execution.host or None,
+        "app": execution.app,
         "collector": collector,
         "window": window,
-        "rank": unit.rank,
-        "task": unit.task,
+        "rank": execution.rank,
+        "task": execution.task,
     }
 
 
@@ -169,3 +195,83 @@ def _runs(keys: Any) -> Iterator[tuple[Any, slice]]:
         end = start + len(list(equal))
         yield key, slice(start, end)
         start = end
+
+
+class StackRows:
+    """A sample names its stack and its bucket by number. A bucket is one profile at one time."""
+
+    def __init__(
+        self, executions: Iterable[Execution], index: Callable[[str], WindowIndex]
+    ) -> None:
+        self._index = index
+        # Time off a CPU has no place in a table whose sums are taken for CPU time.
+        self._found = [f for f in profiles_in(executions) if f.profile.kind in ("cpu", "other")]
+        self._profiles = [one.profile for one in self._found]
+        self._firsts = [run_starts(profile.time) for profile in self._profiles]
+        self._counts = np.zeros(len(self._profiles[0].table) if self._found else 0, np.int64)
+        for profile in self._profiles:
+            np.add.at(self._counts, profile.stack, 1)
+
+    def __len__(self) -> int:
+        return int(self._counts.sum())
+
+    def names(self) -> Iterator[Row]:
+        if self._profiles:
+            table, used = self._profiles[0].table, np.flatnonzero(self._counts)
+            leaves = (table.frames[frame].function for frame in table.leaf[used].tolist())
+            for number, stack, leaf in zip(used.tolist(), folded(table, used), leaves, strict=True):
+                yield {"id": number, "stack": stack, "function": leaf}
+
+    def buckets(self) -> Iterator[Row]:
+        number = 0
+        for (execution, capture, profile), firsts in zip(self._found, self._firsts, strict=True):
+            times = profile.time[firsts].tolist() if len(profile.time) else [None]
+            index = self._index(execution.host)
+            inner = [None if t is None or not index.edges else index.innermost(t) for t in times]
+            # Two CPU events of one recording saw the same seconds.
+            timed = next((one for one in capture.reading.profiles if one.is_cpu_time), None)
+            yield place(execution, capture.collector, None) | {
+                "event": profile.event,
+                "scale": profile.seconds_per_weight if profile is timed else None,
+                "counted": len(profile.samples) > 0,
+                "bucket": list(range(number, number + len(times))),
+                "time": times,
+                "window": [capture.window or window or execution.round for window in inner],
+            }
+            number += len(times)
+
+    def samples(self) -> dict[str, IntArray]:
+        """In order of stack, so that Parquet stores a stack's text once, not in each row."""
+        profiles, counts = self._profiles, self._counts
+        most = max((int(one.samples.max(initial=0)) for one in profiles), default=0)
+        kinds: dict[str, DTypeLike] = {
+            "bucket": np.min_scalar_type(sum(map(len, self._firsts))),
+            "samples": np.min_scalar_type(most),
+            "weight": np.uint32 if all(_are_small(one.weight) for one in profiles) else np.float64,
+        }
+        columns = {name: np.zeros(len(self), kind) for name, kind in kinds.items()}
+        free, bucket = counts.cumsum() - counts, 0
+        for profile, firsts in zip(profiles, self._firsts, strict=True):
+            places, order = _places(profile.stack, free)
+            lengths = np.diff(firsts, append=len(profile.stack))
+            columns["bucket"][places] = np.repeat(bucket + np.arange(len(firsts)), lengths)[order]
+            columns["weight"][places] = profile.weight[order]
+            if len(profile.samples):
+                columns["samples"][places] = profile.samples[order]
+            bucket += len(firsts)
+        return columns | {"id": np.repeat(np.arange(len(counts), dtype=np.int32), counts)}
+
+
+def _are_small(weight: FloatArray) -> bool:
+    return bool(weight.max() < 2**32 and (weight == weight.round()).all())
+
+
+def _places(ids: IntArray, free: IntArray) -> tuple[IntArray, IntArray]:
+    """Where the rows go, taken in the order that is returned. `free` is each stack's next place."""
+    keys = np.sort(ids.astype(np.int64) << 32 | np.arange(len(ids)))
+    ids, order = keys >> 32, keys & 0xFFFFFFFF
+    firsts = run_starts(ids)
+    lengths = np.diff(firsts, append=len(ids))
+    places = np.arange(len(ids)) + np.repeat(free[ids[firsts]] - firsts, lengths)
+    free[ids[firsts]] += lengths
+    return places, order

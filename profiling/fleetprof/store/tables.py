@@ -12,12 +12,11 @@ import duckdb
 
 from fleetprof.errors import FleetprofError
 from fleetprof.model.run import StoredRun
-from fleetprof.store.stack_rows import StackRows
-from fleetprof.store.table_rows import Points, Row, Rows
+from fleetprof.store.table_rows import Points, Row, Rows, StackRows
 
 TABLES = ("series", "stacks", "scalars", "events")
 
-_MANY_UNITS = 10_000
+_MANY_EXECUTIONS = 10_000
 _MANY_ROWS = 100_000
 _FORMAT = "FORMAT parquet, ROW_GROUP_SIZE 16384"  # a group is held in memory
 _WHERE = {"host": "TEXT", "app": "TEXT", "window": "TEXT"}
@@ -71,15 +70,15 @@ def write_tables(run: StoredRun) -> None:
     }
     staged |= {"buckets": stacks.buckets(), "stack_names": stacks.names()}
     target = run.folder / "tables"
-    has_many_units = len(run.executions) > _MANY_UNITS
-    if is_large := has_many_units or len(stacks) > _MANY_ROWS:
+    has_many_executions = len(run.executions) > _MANY_EXECUTIONS
+    if is_large := has_many_executions or len(stacks) > _MANY_ROWS:
         _return_free_memory()
     try:
         target.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target, prefix=".") as name, connect() as database:
             scratch = Path(name).absolute()
             database.execute(f"SET temp_directory = {literal(name)}")
-            if has_many_units:  # each thread has buffers of its own
+            if has_many_executions:  # each thread has buffers of its own
                 database.execute("SET threads = 1")
             # DuckDB takes Python's objects a few thousand a second, and files far faster.
             sources = {

@@ -45,7 +45,7 @@ class Task(Execution):
 
 def events_of(run: StoredRun) -> Iterator[Event]:
     """The run's events and its tasks', in the order of time."""
-    tasks = [unit for unit in run.executions if isinstance(unit, Task)]
+    tasks = [one for one in run.executions if isinstance(one, Task)]
     stages = (_events_at(tasks, index) for index in range(len(STAGES)))
     return heapq.merge(run.events, *stages, key=attrgetter("time"))
 

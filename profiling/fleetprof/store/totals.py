@@ -16,12 +16,12 @@ from fleetprof.model.series import Scalar, Series
 _LONG = 50  # rows, beyond which NumPy is faster than a loop
 
 
-def totals(unit: Execution, capture: Capture, window: Window | None = None) -> list[Scalar]:
+def totals(execution: Execution, capture: Capture, window: Window | None = None) -> list[Scalar]:
     """Deltas summed, gauges averaged over time, and counter ratios from the summed counts.
 
     A metric with no value in the window is None; a window that the capture has no part in gives [].
     """
-    if (span := span_in(window, unit, capture)) is None:
+    if (span := span_in(window, execution, capture)) is None:
         return []
     return _totals(capture, span) + (capture.reading.scalars if span == ALWAYS else [])
 

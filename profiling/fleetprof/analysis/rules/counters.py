@@ -83,9 +83,9 @@ def _cache_misses(app: str | None, hosts: dict[str, Counts]) -> Iterator[Finding
 def _counts(run: StoredRun) -> dict[str | None, dict[str, Counts]]:
     """By app and host: counts summed over ranks, rounds and tasks, and the ratios of the sums."""
     sums: defaultdict[str | None, dict[str, Counts]] = defaultdict(dict)
-    for unit in Selection(run).executions:
-        for metric, value in _counted(unit):
-            counts = sums[unit.app].setdefault(unit.host, {})
+    for execution in Selection(run).executions:
+        for metric, value in _counted(execution):
+            counts = sums[execution.app].setdefault(execution.host, {})
             counts[metric] = value + (0 if metric in DERIVED else counts.get(metric, 0))
     for hosts in sums.values():
         for counts in hosts.values():
@@ -95,12 +95,12 @@ def _counts(run: StoredRun) -> dict[str | None, dict[str, Counts]]:
     return sums
 
 
-def _counted(unit: Execution) -> Iterator[tuple[str, float]]:
-    for capture in unit.captures:
+def _counted(execution: Execution) -> Iterator[tuple[str, float]]:
+    for capture in execution.captures:
         reading = capture.reading
         names = {one.name for one in reading.series} | {one.name for one in reading.scalars}
         if reading.status == "ok" and any(name in DERIVED or "cycles" in name for name in names):
-            for total in totals(unit, capture):
+            for total in totals(execution, capture):
                 if total.value is not None and math.isfinite(total.value):
                     yield total.name, total.value
 

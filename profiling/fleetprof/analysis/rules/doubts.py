@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 from fleetprof.analysis.findings import Finding, Severity
 from fleetprof.analysis.peers import sound
@@ -29,6 +30,7 @@ _MISSING = {
     "unreachable": ("not reached", "`check` says why, and how to mend it."),
 }
 _ENDINGS = {"failed": "failed", "timeout": "timed out"}
+_doubt = partial(Finding, "data", "info")  # takes its text, then the next step
 
 
 def missing_hosts(run: StoredRun) -> Iterator[Finding]:
@@ -51,15 +53,25 @@ def missing_hosts(run: StoredRun) -> Iterator[Finding]:
 def failed_apps(run: StoredRun) -> Iterator[Finding]:
     failed: defaultdict[tuple[str, str], list[Execution]] = defaultdict(list)
     # A task that succeeded when it was tried again has not failed.
-    mended = {(u.app, u.round, u.task) for u in run.executions if u.task and u.status == "ok"}
-    for unit in run.executions:
-        if unit.app and unit.status in _ENDINGS and (unit.app, unit.round, unit.task) not in mended:
-            failed[unit.app, unit.status].append(unit)
-    for (app, status), units in failed.items():
-        hosts = tuple(dict.fromkeys(unit.host for unit in units))
-        tasks = {(unit.round, unit.task) for unit in units if unit.task is not None}
+    mended = {
+        (one.app, one.round, one.task) for one in run.executions if one.task and one.status == "ok"
+    }
+    for execution in run.executions:
+        if (
+            execution.app
+            and execution.status in _ENDINGS
+            and (execution.app, execution.round, execution.task) not in mended
+        ):
+            failed[execution.app, execution.status].append(execution)
+    for (app, status), executions in failed.items():
+        hosts = tuple(dict.fromkeys(one.host for one in executions))
+        tasks = {(one.round, one.task) for one in executions if one.task is not None}
         who = f"{count(len(tasks), 'task')} of {app}" if tasks else app
-        reasons = ((u.host, u.reason or f"exit {u.exit}") for u in units if u.reason or u.exit)
+        reasons = (
+            (one.host, one.reason or f"exit {one.exit}")
+            for one in executions
+            if one.reason or one.exit
+        )
         yield Finding(
             kind=f"app-{status}",
             severity="warning",
@@ -75,14 +87,14 @@ def failed_apps(run: StoredRun) -> Iterator[Finding]:
 def unsound_captures(run: StoredRun) -> Iterator[Finding]:
     found: defaultdict[tuple[str | None, str, str], list[tuple[str, str]]] = defaultdict(list)
     recorded = set()
-    for unit in _reached(run):
-        for capture in unit.captures:
+    for execution in _reached(run):
+        for capture in execution.captures:
             reading = capture.reading
             if reading.status == "ok":
-                recorded.add((unit.app, capture.collector, unit.task is not None))
+                recorded.add((execution.app, capture.collector, execution.task is not None))
             else:
-                notes = found[unit.app, capture.collector, reading.status]
-                notes += [(unit.host, note) for note in reading.notes or [""]]
+                notes = found[execution.app, capture.collector, reading.status]
+                notes += [(execution.host, note) for note in reading.notes or [""]]
     for (app, collector, status), notes in found.items():
         if status == "empty" and (app, collector, True) in recorded:
             continue  # some of a pool's tasks end before their first sample
@@ -103,22 +115,20 @@ def unsound_captures(run: StoredRun) -> Iterator[Finding]:
 def collectors_notes(run: StoredRun) -> Iterator[Finding]:
     """A reader's own doubts. Those of one topic are one finding."""
     found: defaultdict[tuple[str | None, str, str], dict[str, Note]] = defaultdict(dict)
-    for unit in _reached(run):
-        for capture in unit.captures:
+    for execution in _reached(run):
+        for capture in execution.captures:
             for note in map(
                 Note.of, capture.reading.notes if capture.reading.status == "ok" else ()
             ):
-                found[unit.app, capture.collector, note.topic].setdefault(unit.host, note)
+                found[execution.app, capture.collector, note.topic].setdefault(execution.host, note)
     for (app, collector, _), notes in found.items():
         host, note = next(iter(notes.items()))
         doubt, remedy = note.problem.rstrip("."), (note.remedy or "").rstrip(".")
         alike = len(set(notes.values())) == 1
         where = fold_hosts(notes) + ("" if alike else f" (figures of {host})")
-        yield Finding(
-            kind="data",
-            severity="info",
-            text=f"{_capture(collector, app)} on {where}: {doubt}",
-            next_step=f"{remedy[:1].upper()}{remedy[1:]}."
+        yield _doubt(
+            f"{_capture(collector, app)} on {where}: {doubt}",
+            f"{remedy[:1].upper()}{remedy[1:]}."
             if remedy
             else f"Allow for this when you read what {collector} recorded.",
             hosts=tuple(notes),
@@ -128,41 +138,35 @@ def collectors_notes(run: StoredRun) -> Iterator[Finding]:
 
 def few_samples(run: StoredRun) -> Iterator[Finding]:
     samples: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
-    for unit in _reached(run):
-        for profile in cpu_profiles(sound(unit)):
+    for execution in _reached(run):
+        for profile in cpu_profiles(sound(execution)):
             if profile.sample_count is not None:
-                samples[unit.app][unit.host] += profile.sample_count
+                samples[execution.app][execution.host] += profile.sample_count
     for app, hosts in samples.items():
         if (most := max(hosts.values())) < _FEW_SAMPLES:
-            yield Finding(
-                kind="data",
-                severity="info",
-                text=f"{_capture('The profile', app)} is too thin to compare functions: "
+            yield _doubt(
+                f"{_capture('The profile', app)} is too thin to compare functions: "
                 f"at most {count(most, 'sample')} on a host",
-                next_step="Run for longer, add --repeat, or raise the sampling frequency.",
+                "Run for longer, add --repeat, or raise the sampling frequency.",
                 hosts=tuple(hosts),
                 app=app,
             )
 
 
 def out_of_step(run: StoredRun) -> Iterator[Finding]:
-    times = [unit.seconds or 0.0 for unit in run.executions if unit.task is None]
+    times = [one.seconds or 0.0 for one in run.executions if one.task is None]
     limit = max(0.05, 0.02 * max(times, default=0.0))
     if run.start_skew_ms is not None and run.start_skew_ms / 1000 > limit:
-        yield Finding(
-            kind="data",
-            severity="info",
-            text=f"The hosts started {seconds(run.start_skew_ms / 1000)} apart",
-            next_step="Look for a busy host or a slow link, or run for longer.",
+        yield _doubt(
+            f"The hosts started {seconds(run.start_skew_ms / 1000)} apart",
+            "Look for a busy host or a slow link, or run for longer.",
         )
     errors = {name: (host.clock_error_ms or 0) / 1000 for name, host in run.hosts.items()}
     if vague := tuple(name for name, error in errors.items() if error > 0.05):
-        yield Finding(
-            kind="data",
-            severity="info",
-            text=f"The clock of {fold_hosts(vague)} is known only to within "
+        yield _doubt(
+            f"The clock of {fold_hosts(vague)} is known only to within "
             f"{seconds(max(errors.values()))}",
-            next_step="Do not trust the order of closer events; run from nearer the hosts.",
+            "Do not trust the order of closer events; run from nearer the hosts.",
             hosts=vague,
         )
 
@@ -170,7 +174,7 @@ def out_of_step(run: StoredRun) -> Iterator[Finding]:
 def _reached(run: StoredRun) -> Iterator[Execution]:
     """A lost host is said to be lost once, and not again for each of its files."""
     gone = run.lost_hosts
-    return (unit for unit in run.executions if unit.captures and unit.host not in gone)
+    return (one for one in run.executions if one.captures and one.host not in gone)
 
 
 def _capture(collector: str, app: str | None) -> str:

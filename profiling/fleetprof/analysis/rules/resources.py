@@ -138,7 +138,7 @@ def _finding(
     next_step: str,
 ) -> Iterator[Finding]:
     """One finding for all hosts that show the sign, led by the worst of them."""
-    signs = {u.host: sign for u in run.executions if u.app is None and (sign := sign_of(u))}
+    signs = {one.host: sign for one in run.executions if one.app is None and (sign := sign_of(one))}
     if not signs:
         return
     worst, *others = sorted(signs, key=lambda host: -signs[host].size)

@@ -106,8 +106,10 @@ def _in_group(run: StoredRun, group: Group, tests: int) -> Iterator[Finding]:
         if evidence is None or not evidence.certain:
             evidence = _by_the_clock(member, gaps[member], tally is not None) or evidence
         if evidence is not None:
-            others = [u for peer in peers_of(member, group.members) for u in peer.units[:1]]
-            yield describe(evidence, group, differences(run, member.units, others))
+            others = [
+                one for peer in peers_of(member, group.members) for one in peer.executions[:1]
+            ]
+            yield describe(evidence, group, differences(run, member.executions, others))
 
 
 def _gaps(setting: _Setting) -> dict[Member, list[MetricGap]]:
@@ -212,7 +214,7 @@ def _had_cpu_to_spare(run: StoredRun, tally: Tally, growth: float) -> bool:
     if tally.working >= 0.8 * (member.wall or 0):
         return False
     busy = stats_of(
-        [u for u in run.executions if u.host == member.host and u.app is None], "cpu.busy"
+        [one for one in run.executions if one.host == member.host and one.app is None], "cpu.busy"
     )
     return growth >= 1.75 or (busy is not None and busy.mean < 80)
 

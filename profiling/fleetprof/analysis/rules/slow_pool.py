@@ -26,7 +26,11 @@ def slow_pool_hosts(run: StoredRun) -> Iterator[Finding]:
         for one in executions:
             if one.task is not None and one.status == "ok" and one.seconds:
                 hosts[one.host].append(one)
-        busy = {host: units for host, units in hosts.items() if len(units) >= _FEWEST_TASKS}
+        busy = {
+            host: executions
+            for host, executions in hosts.items()
+            if len(executions) >= _FEWEST_TASKS
+        }
         if len(busy) > 1:
             yield from _in_pool(run, app, variant, busy)
 
@@ -34,7 +38,7 @@ def slow_pool_hosts(run: StoredRun) -> Iterator[Finding]:
 def _in_pool(
     run: StoredRun, app: str, variant: str | None, hosts: dict[str, list[Execution]]
 ) -> Iterator[Finding]:
-    times = {host: [unit.seconds or 0.0 for unit in units] for host, units in hosts.items()}
+    times = {host: [one.seconds or 0.0 for one in executions] for host, executions in hosts.items()}
     medians = {host: median(own) for host, own in times.items()}
     everything = sorted(time for own in times.values() for time in own)
     for host, own in medians.items():
@@ -43,7 +47,7 @@ def _in_pool(
             continue
         if _rank_z(times[host], everything) < z_threshold(0.002, len(hosts)):
             continue
-        others = [units[0] for other, units in hosts.items() if other != host]
+        others = [executions[0] for other, executions in hosts.items() if other != host]
         differs = differences(run, hosts[host], others)
         yield Finding(
             kind="slow-host",

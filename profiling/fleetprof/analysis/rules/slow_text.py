@@ -132,7 +132,7 @@ def _lines(evidence: Evidence, group: Group, differences: list[str]) -> Iterator
         yield "It ran no longer than the others, so check that it was not given more work."
     if excess is None and member.profiles:
         yield f"Its profile, with {seconds(member.working)} of CPU time, does not explain this."
-    if (rounds := len(member.profiles if excess else member.units)) > 1:
+    if (rounds := len(member.profiles if excess else member.executions)) > 1:
         yield f"Figures are medians of {rounds} {'windows' if group.windows else 'rounds'}."
     if len(group.members) == 2:
         yield "With only two to compare, nothing says which of them is the usual one."

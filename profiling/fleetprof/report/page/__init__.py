@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fleetprof.analysis.compare import Comparison
+from fleetprof.analysis.cost import cost
 from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.pools import pools_of
 from fleetprof.model.run import StoredRun
@@ -55,7 +56,7 @@ def write_report(
         hosts=sorted(run.hosts.values(), key=lambda host: host.status == "ok"),
         facts=hosts.facts(run),
         doubts=hosts.doubts(run),
-        costs=hosts.costs(run),
+        costs=cost(run),
         logs=logs.executions(run),
     )
 

@@ -1,15 +1,14 @@
 """Series as panels for the page's charts: one panel for each metric, one line for each host."""
 
 import math
-from array import array
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
-from operator import itemgetter
-from typing import Any, cast
+from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
+from fleetprof.model.arrays import FloatArray
 from fleetprof.model.run import POWER_CAP, StoredRun
 from fleetprof.model.series import Series
 from fleetprof.report.page.packing import pack
@@ -26,12 +25,12 @@ OPEN_PANELS = 3
 
 def timeline(run: StoredRun, origin: float) -> list[Panel]:
     metrics: dict[tuple[str | None, str, str], dict[str, list[Series]]] = defaultdict(dict)
-    for unit in run.executions:
-        by_rank = unit.rank is not None and unit.task is None
-        line = f"{unit.host} rank {unit.rank}" if by_rank else unit.host
-        for capture in unit.captures:
+    for execution in run.executions:
+        by_rank = execution.rank is not None and execution.task is None
+        line = f"{execution.host} rank {execution.rank}" if by_rank else execution.host
+        for capture in execution.captures:
             for series in filter(_has_values, capture.reading.series):
-                lines = metrics[unit.app, capture.collector, series.name]
+                lines = metrics[execution.app, capture.collector, series.name]
                 lines.setdefault(line, []).append(series)
     fewest, most = POINTS_IN_LINE
     limit = min(most, max(fewest, POINTS_IN_PAGE // (sum(map(len, metrics.values())) or 1)))
@@ -55,6 +54,7 @@ def cluster(run: StoredRun, origin: float) -> list[Panel]:
     ]
 
 
+@np.errstate(over="ignore")  # beyond a float32 is infinity, which is not drawn
 def panel(
     source: str,
     lines: Mapping[str, Sequence[Series]],
@@ -63,14 +63,14 @@ def panel(
 ) -> Panel:
     """A line may come in pieces: one for each round, or each task."""
     first = next(iter(lines.values()))[0]
-    all_times, all_values, described = array("f"), array("f"), []
+    all_times, all_values, described = [], [], []
     for name, pieces in lines.items():
         times, values, scattered = _joined(pieces)
         thinned = len(times) > limit
         if thinned:
             times, values = keep_extremes(times, values, limit)
-        all_times.extend([time - origin for time in times])
-        all_values.extend(values)
+        all_times.append(times - origin)
+        all_values.append(values)
         described.append(
             {
                 "name": printable(name),
@@ -84,59 +84,53 @@ def panel(
         "unit": printable(f"{first.unit}/s" if first.kind == "delta" else first.unit),
         "source": printable(source),
         "lines": described,
-        "times": pack(all_times),
-        "values": pack(all_values),
+        "times": pack(np.concatenate(all_times, dtype=np.float32)),
+        "values": pack(np.concatenate(all_values, dtype=np.float32)),
     }
 
 
 def keep_extremes(
-    times: list[float], values: list[float], limit: int
-) -> tuple[list[float], list[float]]:
+    times: FloatArray, values: FloatArray, limit: int
+) -> tuple[FloatArray, FloatArray]:
     """About `limit` points: the lowest and highest of each stretch, and its gap if it has one."""
     size = math.ceil(2 * len(values) / limit)
-    stretches = np.array([*values, *values[-1:] * (-len(values) % size)]).reshape(-1, size)
+    stretches = np.append(values, [values[-1]] * (-len(values) % size)).reshape(-1, size)
     is_gap = np.isnan(stretches)
     lowest = np.where(is_gap, np.inf, stretches).argmin(1)
     highest = np.where(is_gap, -np.inf, stretches).argmax(1)
     gap = np.where(is_gap.any(1), is_gap.argmax(1), lowest)
-    kept = np.stack([lowest, highest, gap]) + np.arange(0, len(values), size)
-    order = sorted({0, len(values) - 1, *kept.ravel().tolist()})
-    return [times[n] for n in order], [values[n] for n in order]
+    is_kept = np.zeros(len(values), bool)
+    is_kept[np.stack([lowest, highest, gap]) + np.arange(0, len(values), size)] = True
+    is_kept[[0, -1]] = True
+    return times[is_kept], values[is_kept]
 
 
 def _has_values(series: Series) -> bool:
     return bool(series.times) and any(value is not None for value in series.values)
 
 
-def _joined(pieces: Sequence[Series]) -> tuple[list[float], list[float], bool]:
+def _joined(pieces: Sequence[Series]) -> tuple[FloatArray, FloatArray, bool]:
     """The pieces as one line with gaps between them; or, if they overlap, as scattered points."""
     drawn = sorted((_points(piece) for piece in pieces if piece.times), key=lambda p: p[0][0])
+    times, values = map(np.concatenate, zip(*drawn, strict=True))
     if any(later[0][0] < earlier[0][-1] for earlier, later in pairwise(drawn)):
-        points = [point for piece in drawn for point in zip(*piece, strict=True)]
-        points = sorted((p for p in points if not math.isnan(p[1])), key=itemgetter(0))
-        return [time for time, _ in points], [value for _, value in points], True
-    times: list[float] = []
-    values: list[float] = []
-    for piece_times, piece_values in drawn:
-        if times:
-            times.append(times[-1])
-            values.append(math.nan)
-        times += piece_times
-        values += piece_values
+        order = times.argsort(kind="stable")
+        order = order[~np.isnan(values[order])]
+        return times[order], values[order], True
+    if gaps := list(accumulate(len(own) for own, _ in drawn[:-1])):
+        times, values = (
+            np.insert(times, gaps, times[np.add(gaps, -1)]),
+            np.insert(values, gaps, np.nan),
+        )
     return times, values, False
 
 
-def _points(series: Series) -> tuple[list[float], list[float]]:
-    """Times and values, with NaN for a gap. FloatArray become rates, since intervals may differ."""
-    times, values = list(series.times), cast("list[float]", series.values)
-    if None in series.values or not math.isfinite(sum(values)):
-        values = [v if v is not None and math.isfinite(v) else math.nan for v in series.values]
+@np.errstate(all="ignore")
+def _points(series: Series) -> tuple[FloatArray, FloatArray]:
+    """Times and values, with NaN for a gap. Amounts become rates, since intervals may differ."""
+    start = series.times[0] if series.start is None else series.start
+    times, values = np.array([start, *series.times], float), np.array(series.values, float)
     if series.kind == "delta":
-        starts = [times[0] if series.start is None else series.start, *times]
-        values = [
-            value / (end - start) if end > start else math.nan
-            for value, start, end in zip(values, starts, times, strict=False)
-        ]
-    if series.start is None:
-        return times, values
-    return [series.start, *times], [values[0], *values]
+        values /= np.maximum(times[1:] - times[:-1], 0)
+    values[~np.isfinite(values)] = np.nan
+    return (times[1:], values) if series.start is None else (times, np.append(values[0], values))

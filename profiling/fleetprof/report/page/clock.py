@@ -23,7 +23,7 @@ def clock_of(run: StoredRun) -> Clock:
         return Clock(run.created, None)
     first, last = min(times), max(times)
     margin = (last - first) * MARGIN or 0.5
-    starts = _phase_starts(run)
+    starts = run.phases
     origin = next((time for time, name in starts if name == "measure"), first)
     before = margin if first == last or any(time < first for time, _ in starts) else 0.0
     after = margin if first == last or starts else 0.0
@@ -33,7 +33,7 @@ def clock_of(run: StoredRun) -> Clock:
 def phases(run: StoredRun, clock: Clock) -> list[dict[str, Any]]:
     if clock.extent is None:
         return []
-    starts = [(time - clock.origin, name) for time, name in _phase_starts(run)]
+    starts = [(time - clock.origin, name) for time, name in run.phases]
     ends = [*(time for time, _ in starts[1:]), clock.extent[1]]
     return [
         {"name": name, "span": (start, end)}
@@ -63,17 +63,13 @@ def windows(run: StoredRun, origin: float) -> list[dict[str, Any]]:
     ]
 
 
-def _phase_starts(run: StoredRun) -> list[tuple[float, str]]:
-    return sorted((e.time, str(e.detail["phase"])) for e in run.events if e.name == "phase")
-
-
 def _measured_times(run: StoredRun) -> Iterator[float]:
     captures = list(run.cluster)
-    for unit in run.executions:
-        yield from (time for time in (unit.start, unit.end) if time is not None)
-        if isinstance(unit, Task):
-            yield from filter(None, unit.times()[2:])  # from its launch on
-        captures += unit.captures
+    for execution in run.executions:
+        yield from (time for time in (execution.start, execution.end) if time is not None)
+        if isinstance(execution, Task):
+            yield from filter(None, execution.times()[2:])  # from its launch on
+        captures += execution.captures
     for capture in captures:
         for series in capture.reading.series:
             if series.times:
@@ -83,4 +79,4 @@ def _measured_times(run: StoredRun) -> Iterator[float]:
             yield from map(float, (*profile.time[:1], *profile.time[-1:]))
     for window in run.windows:
         yield from (window.start, window.end)
-    yield from (e.time for e in run.events if e.name in ("task.launched", "task.done", "power.cap"))
+    yield from (e.time for e in run.events if e.name == "power.cap")

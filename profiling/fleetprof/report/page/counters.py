@@ -87,34 +87,34 @@ Readings = defaultdict[tuple[str, str], defaultdict[str, list[tuple[float | None
 
 
 def _tables(
-    run: StoredRun, units: Sequence[Execution], windows: Sequence[Window | None]
+    run: StoredRun, executions: Sequence[Execution], windows: Sequence[Window | None]
 ) -> list[Table]:
     apps: defaultdict[str | None, Readings] = defaultdict(
         lambda: defaultdict(lambda: defaultdict(list))
     )
-    for unit in units:
-        by_rank = unit.rank is not None and unit.task is None
-        place = f"rank {unit.rank} · {unit.host}" if by_rank else unit.host
-        whole = is_whole(run, unit)
+    for execution in executions:
+        by_rank = execution.rank is not None and execution.task is None
+        place = f"rank {execution.rank} · {execution.host}" if by_rank else execution.host
+        whole = is_whole(run, execution)
         for window in windows:
-            for scalar, sound in _scalars(run, unit, window):
-                readings = apps[unit.app][scalar.name, scalar.unit][place]
+            for scalar, sound in _scalars(run, execution, window):
+                readings = apps[execution.app][scalar.name, scalar.unit][place]
                 readings.append((scalar.value, sound and whole))
     return [_table(app, apps[app]) for app in sorted(apps, key=lambda app: app is None)]
 
 
 def _scalars(
-    run: StoredRun, unit: Execution, window: Window | None
+    run: StoredRun, execution: Execution, window: Window | None
 ) -> Iterator[tuple[Scalar, bool]]:
-    if unit.app is not None and (window is None or window.id == unit.round):
-        if unit.seconds is not None:
-            yield Scalar("wall time", unit.seconds, "s"), unit.status == "ok"
-        declared = run.apps[unit.app].metrics if unit.app in run.apps else []
-        for name, value in unit.metrics.items():
+    if execution.app is not None and (window is None or window.id == execution.round):
+        if execution.seconds is not None:
+            yield Scalar("wall time", execution.seconds, "s"), execution.status == "ok"
+        declared = run.apps[execution.app].metrics if execution.app in run.apps else []
+        for name, value in execution.metrics.items():
             measure = next((metric.unit for metric in declared if metric.name == name), "")
-            yield Scalar(name, value, measure), unit.status == "ok"
-    for capture in unit.captures:
-        for scalar in totals(unit, capture, window):
+            yield Scalar(name, value, measure), execution.status == "ok"
+    for capture in execution.captures:
+        for scalar in totals(execution, capture, window):
             # Foreign processes differ from host to host, and would be a row each.
             if "process" not in scalar.labels:
                 yield scalar, capture.reading.status == "ok"

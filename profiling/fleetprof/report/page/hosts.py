@@ -45,21 +45,10 @@ def _fact_text(name: str, value: object) -> str | None:
 def doubts(run: StoredRun) -> list[Doubt]:
     """Every collector that did not end well or left a note, with like outcomes together."""
     hosts: dict[tuple[str | None, str, str, tuple[str, ...]], dict[str, None]] = defaultdict(dict)
-    places = [(unit.host, unit.app, unit.captures) for unit in run.executions]
+    places = [(one.host, one.app, one.captures) for one in run.executions]
     for host, app, captures in [*places, ("cluster", None, run.cluster)]:
         for capture in captures:
             reading = capture.reading
             if reading.status != "ok" or reading.notes:
                 hosts[app, capture.collector, reading.status, tuple(reading.notes)][host] = None
     return [Doubt(list(names), *outcome) for outcome, names in hosts.items()]
-
-
-def costs(run: StoredRun) -> dict[str, dict[str, float]]:
-    """CPU seconds of each collector on each host."""
-    spent: dict[str, dict[str, float]] = defaultdict(dict)
-    for unit in run.executions:
-        for capture in unit.captures:
-            if capture.cpu_seconds is not None:
-                hosts = spent[capture.collector]
-                hosts[unit.host] = hosts.get(unit.host, 0.0) + capture.cpu_seconds
-    return spent

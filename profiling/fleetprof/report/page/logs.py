@@ -22,41 +22,37 @@ class Excerpt:
 
 @dataclass(frozen=True, slots=True)
 class Log:
-    unit: Execution
+    execution: Execution
     folder: str
     excerpts: list[Excerpt]  # the output's end, then the scripts
 
     @property
     def title(self) -> str:
-        unit = self.unit
-        task = None if unit.task is None else f"task {unit.task}"
-        again = f"attempt {unit.attempt}" if unit.attempt > 1 else None
-        rank = None if unit.rank is None else f"rank {unit.rank}"
-        return " · ".join(filter(None, [unit.host, unit.app, unit.round, task, again, rank]))
+        execution = self.execution
+        task = None if execution.task is None else f"task {execution.task}"
+        again = f"attempt {execution.attempt}" if execution.attempt > 1 else None
+        rank = None if execution.rank is None else f"rank {execution.rank}"
+        return " · ".join(
+            filter(None, [execution.host, execution.app, execution.round, task, again, rank])
+        )
 
 
-@dataclass(frozen=True, slots=True)
-class Logs:
-    executions: list[Log]
-    left_out: int
-
-
-def executions(run: StoredRun) -> Logs:
+def executions(run: StoredRun) -> list[Log]:
     """Those that went wrong come first, so that they are never the ones left out."""
-    units = [unit for unit in run.executions if unit.app is not None]
+    of_apps = (one for one in run.executions if one.app is not None)
     chosen = nsmallest(
-        MOST_EXECUTIONS, units, key=lambda unit: (unit.status == "ok", unit.task is not None)
+        MOST_EXECUTIONS, of_apps, key=lambda e: (e.status == "ok", e.task is not None)
     )
-    return Logs([_execution(run, unit) for unit in chosen], len(units) - len(chosen))
+    return [_execution(run, one) for one in chosen]
 
 
-def _execution(run: StoredRun, unit: Execution) -> Log:
-    inside = unit.folder.is_relative_to(run.folder)
-    output = [_tail(unit.folder / name) for name in ("stdout", "stderr")]
-    scripts = [_head(path) for path in sorted(unit.folder.glob("*.sh"))]
+def _execution(run: StoredRun, execution: Execution) -> Log:
+    inside = execution.folder.is_relative_to(run.folder)
+    output = [_tail(execution.folder / name) for name in ("stdout", "stderr")]
+    scripts = [_head(path) for path in sorted(execution.folder.glob("*.sh"))]
     return Log(
-        unit,
-        str(unit.folder.relative_to(run.folder) if inside else unit.folder),
+        execution,
+        str(execution.folder.relative_to(run.folder) if inside else execution.folder),
         [excerpt for excerpt in [*output, *scripts] if excerpt],
     )
 

@@ -40,9 +40,9 @@ def tiles(pool: Pool) -> list[tuple[str, str]]:
     shown += [(name.capitalize(), f"{n:,}") for name, n in outcomes.items() if name != "ok"]
     if again := len(pool.attempts) - tasks:
         shown.append(("Tried again", f"{again:,}"))
-    start, end = pool.span or (0.0, 0.0)
+    start, end = pool.span
     if end > start:
-        ended = tasks - outcomes.get("unfinished", 0) - outcomes.get("lost", 0)
+        ended = tasks - outcomes.get("lost", 0)
         shown.append(("Took", amount(end - start, "s")))
         shown.append(("Tasks a second", amount(ended / (end - start))))
     if latency := pool.spread("launch latency"):
@@ -53,7 +53,7 @@ def tiles(pool: Pool) -> list[tuple[str, str]]:
 def panels(pool: Pool, origin: float) -> list[Panel]:
     by_host = {host: attempts for host, attempts in pool.by_host.items() if attempts}
     span = pool.span
-    if not by_host or span is None or span[0] == span[1]:
+    if span[0] == span[1]:
         return []
     in_use = {host: [slots_in_use(on, span)] for host, on in by_host.items()}
     shown = [panel(pool.app, in_use, origin)]
@@ -68,11 +68,10 @@ def _bars(app: str, by_host: dict[str, list[Attempt]], origin: float) -> Panel:
     bars: defaultdict[str, list[object]] = defaultdict(list)
     first_lane = 0
     for host, attempts in by_host.items():
-        slots = lanes(attempts)
+        slots = lanes(attempt.held for attempt in attempts)
         for attempt, slot in zip(attempts, slots, strict=True):
-            start, end = attempt.held or (origin, origin)
-            outcome = attempt.status or "unfinished"
-            bars["names"].append(printable(f"task {attempt.task} on {host}: {outcome}"))
+            start, end = attempt.held
+            bars["names"].append(printable(f"task {attempt.task} on {host}: {attempt.status}"))
             bars["start"].append(round(start - origin, 6))
             bars["seconds"].append(round(end - start, 6))
             bars["lane"].append(first_lane + slot)
@@ -89,18 +88,18 @@ def _bars(app: str, by_host: dict[str, list[Attempt]], origin: float) -> Panel:
 
 def ranks(run: StoredRun) -> list[Rank]:
     grouped: defaultdict[tuple[str, int, str], list[Execution]] = defaultdict(list)
-    for unit in Selection(run).executions:
-        if unit.rank is not None and unit.task is None:
-            grouped[unit.app or "", unit.rank, unit.host].append(unit)
-    return [_rank(rank, units) for (_, rank, _), units in sorted(grouped.items())]
+    for execution in Selection(run).executions:
+        if execution.rank is not None and execution.task is None:
+            grouped[execution.app or "", execution.rank, execution.host].append(execution)
+    return [_rank(rank, executions) for (_, rank, _), executions in sorted(grouped.items())]
 
 
-def _rank(rank: int, units: list[Execution]) -> Rank:
-    worst = next((unit for unit in units if unit.status != "ok"), units[0])
+def _rank(rank: int, executions: list[Execution]) -> Rank:
+    worst = next((one for one in executions if one.status != "ok"), executions[0])
     # A round that was cut short would make the rank look quick.
-    units = [unit for unit in units if unit.status == "ok"] or units
-    seconds = [unit.seconds for unit in units if unit.seconds is not None]
-    times = [time for unit in units if (time := cpu_time([unit])).seconds]
+    executions = [one for one in executions if one.status == "ok"] or executions
+    seconds = [one.seconds for one in executions if one.seconds is not None]
+    times = [time for one in executions if (time := cpu_time([one])).seconds]
     return Rank(
         app=worst.app,
         rank=rank,

@@ -107,7 +107,7 @@ def headline(run: StoredRun, findings: Sequence[Finding], comparisons: Sequence[
         return next((c for c in comparisons if c.verdict in MOVED), comparisons[0]).text
     if findings and findings[0].severity == "warning":
         return findings[0].text
-    readings = (capture.reading for unit in run.executions for capture in unit.captures)
+    readings = (capture.reading for one in run.executions for capture in one.captures)
     if not any(each.has_data for each in readings):
         return "The run ended well. No collector recorded anything."
     return "Nothing stands out."
@@ -128,9 +128,9 @@ def tiles(run: StoredRun) -> list[tuple[str, str]]:
     """Labels and figures. What was not measured gets no tile."""
     good = sum(host.status == "ok" for host in run.hosts.values())
     shown = [("Hosts", f"{good}" if good == len(run.hosts) else f"{good} of {len(run.hosts)} ok")]
-    units = [unit for unit in run.executions if unit.app is not None] or run.executions
-    starts = [unit.start for unit in units if unit.start is not None]
-    ends = [unit.end for unit in units if unit.end is not None]
+    executions = [one for one in run.executions if one.app is not None] or run.executions
+    starts = [one.start for one in executions if one.start is not None]
+    ends = [one.end for one in executions if one.end is not None]
     if starts and ends:
         shown.append(("Duration", amount(max(ends) - min(starts), "s")))
     if rounds := len(measured_rounds(run)):
