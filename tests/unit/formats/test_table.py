@@ -149,7 +149,7 @@ def gpus(ids="01", ticks=4, lag=0.003, column="index", order=lambda tick, ids: i
         {"ids": ["GPU-5f", "GPU-c2"], "column": "uuid"},
         {"ids": "012", "order": lambda tick, ids: ids[::-1] if tick % 2 else ids, "ticks": 30},
     ],
-    ids=lambda how: str(how)[:50],
+    ids=lambda how: " ".join(how) or "plain",
 )
 def test_devices_stay_apart_however_their_rows_are_stamped(file, how):
     reading = read_table(file(gpus(**how)))
