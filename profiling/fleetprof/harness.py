@@ -54,9 +54,7 @@ class Run:
     def window(self, name: str = "window", /, **labels: object) -> Iterator[None]:
         """Its block begins once every host is recording. Windows may nest."""
         texts = {key: str(value) for key, value in labels.items()}
-        id = self._conductor.control.ask(
-            {"verb": "begin", "name": str(name) or "window", "labels": texts}
-        )
+        id = self._conductor.control.ask({"verb": "begin", "name": str(name), "labels": texts})
         self._has_windows = True
         try:
             yield
@@ -118,11 +116,9 @@ def start(
         job=None if job is None else os.fspath(job),
         limit=limit,
         variables=[f"{name}={value}" for name, value in (vars or {}).items()],
-        collect=collect
-        if collect is None or isinstance(collect, str)
-        else ",".join(collect) or "none",
+        collect=collect if isinstance(collect, str | None) else ",".join(collect) or "none",
         wait=None if wait is None else str(wait),
-        tag=tag or os.environ.get("BUILD_TAG") or None,
+        tag=tag,
         harnessed=True,
     )
     return Run(Conductor(request, Path(out).absolute(), NoView(), handlers=handlers))

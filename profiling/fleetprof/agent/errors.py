@@ -1,7 +1,5 @@
 """Telling what the host cannot do from a bug in the agent."""
 
-from __future__ import annotations
-
 import errno
 
 

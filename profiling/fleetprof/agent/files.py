@@ -1,16 +1,11 @@
 """Reading, writing and removing files."""
 
-from __future__ import annotations
-
 import errno
 import os
 from contextlib import suppress
+from typing import Any
 
 from fleetprof.protocol import wire
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 
 def read_bytes(path: str) -> bytes:
@@ -77,11 +72,10 @@ def write_all(fd: int, data: bytes) -> None:
 
 
 def write(path: str, data: bytes, mode: int = 0o644) -> None:
-    fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, mode)
-    try:
-        write_all(fd, data)
-    finally:
-        os.close(fd)
+    with open(
+        os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, mode), "wb"
+    ) as f:
+        f.write(data)
 
 
 def appender(path: str) -> int:

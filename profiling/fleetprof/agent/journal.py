@@ -1,7 +1,5 @@
 """What happened on a host, as numbered events. Whoever attaches reads on from a number."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections import deque
@@ -9,10 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from fleetprof.protocol import wire
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from fleetprof.protocol.events import Event
+from fleetprof.protocol.events import Event
 
 # Room is claimed ahead, so that the end of a run is recorded even on a disk that an app filled.
 _AHEAD = 64 << 10

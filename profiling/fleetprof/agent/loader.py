@@ -3,45 +3,53 @@
 Python 3.6 runs this file as it is, so its annotations are quoted.
 """
 
+import __future__
+
 import marshal
 import sys
 from importlib.machinery import ModuleSpec
+from types import CodeType, ModuleType
+from typing import Any
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from types import CodeType, ModuleType
-    from typing import Any
+
+class _Declarations(ModuleType):
+    """Stands in for a module of the protocol's types, which the agent needs only to annotate."""
+
+    def __getattr__(self, name: str) -> type:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return dict
 
 
 class Importer:
     """A module is bytecode where the host's Python is the controller's, and otherwise source."""
 
-    def __init__(self, modules: "dict[str, Any]") -> None:
+    def __init__(self, modules: "dict[str, bytes | str | None]") -> None:
         self._modules = modules
 
-    def code(self, name: str) -> "CodeType":
-        body = self._modules[name]
-        if not isinstance(body, bytes):
-            tree = body if sys.version_info[1] > 6 else _without_annotations(body)
-            return compile(tree, name + ".py", "exec")
-        code: CodeType = marshal.loads(body)
-        return code
+    def code(self, name: str) -> CodeType:
+        body = self._modules[name] or ""
+        if isinstance(body, bytes):
+            return marshal.loads(body)  # type: ignore[no-any-return]
+        # An old Python knows neither `list[int]` nor `int | None`, so must not evaluate them.
+        flags = __future__.annotations.compiler_flag if sys.version_info[1] > 6 else 0
+        tree = body if flags else _without_annotations(body)
+        return compile(tree, f"{name}.py", "exec", flags)  # type: ignore[no-any-return]
 
-    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name not in self._modules:
             return None
         is_package = any(other.startswith(name + ".") for other in self._modules)
         return ModuleSpec(name, self, is_package=is_package)  # type: ignore[arg-type]
 
-    def create_module(self, spec: "Any") -> None:
-        return None
+    def create_module(self, spec: ModuleSpec) -> "ModuleType | None":
+        return _Declarations(spec.name) if self._modules[spec.name] is None else None
 
-    def exec_module(self, module: "ModuleType") -> None:
+    def exec_module(self, module: ModuleType) -> None:
         exec(self.code(module.__name__), module.__dict__)
 
 
-def _without_annotations(source: str) -> "Any":
-    """3.6 would evaluate them, and knows neither `list[int]` nor `int | None`."""
+def _without_annotations(source: str) -> Any:
     import ast
 
     tree = ast.parse(source.replace("from __future__ import annotations", ""))
@@ -53,7 +61,7 @@ def _without_annotations(source: str) -> "Any":
     return tree
 
 
-def start(modules: "dict[str, Any]") -> None:
+def start(modules: "dict[str, bytes | str | None]") -> None:
     sys.meta_path.insert(0, Importer(modules))
     from fleetprof.agent.link.relay import Relay
     from fleetprof.agent.link.requests import Requests

@@ -1,18 +1,13 @@
 """A small scheduler for generators. asyncio would treble the agent's start-up time and memory."""
 
-from __future__ import annotations
-
 import select
 import time
+from typing import Any, Callable, Generator, Iterable, Tuple, TypeVar
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Generator, Iterable
-    from typing import Any, TypeVar
+T = TypeVar("T")
+Wait = Tuple[Callable[[], object], float]
+Steps = Generator[Wait, None, T]
 
-    T = TypeVar("T")
-    Wait = tuple[Callable[[], object], float]
-    Steps = Generator[Wait, None, T]
 
 FOREVER = float("inf")
 now = time.monotonic
@@ -115,3 +110,21 @@ class Loop:
                 if not isinstance(error, StopIteration):
                     self._on_error(error)
         return moved
+
+
+class Patience:
+    """How long the end of a run may take. A later command can shorten that while we wait."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds  # for collectors to flush
+        self.hurry = False  # a second Ctrl-C: kill at once, and leave the rest to `collect`
+
+    def until(self, condition: Callable[[], object], least: float = 0) -> Steps[bool]:
+        began = now()
+        while not condition() and not self.hurry:
+            allowed = self.seconds
+            deadline = began + max(allowed, least)
+            if now() >= deadline:
+                break
+            yield (lambda: condition() or self.seconds != allowed or self.hurry), deadline  # noqa: B023
+        return bool(condition())

@@ -1,24 +1,17 @@
 """A run's private folder on a host: `data` goes home, `work` is where the apps run."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 from fleetprof.agent import files
 from fleetprof.agent.errors import Refusal
-from fleetprof.protocol import VERSION, wire
-from fleetprof.protocol.layout import PREFIX, USUAL_WORKDIR, folder_name
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from fleetprof.protocol.onhost import RunRecord
-    from fleetprof.protocol.requests import Identity
+from fleetprof.protocol import PREFIX, USUAL_WORKDIR, VERSION, folder_name, wire
+from fleetprof.protocol.onhost import RunRecord
+from fleetprof.protocol.requests import Identity
 
 
 def boot() -> str:
@@ -47,7 +40,7 @@ class Scratch:
         self.about: RunRecord = record
 
     @classmethod
-    def create(cls, workdir: str, about: Identity, owner: tuple[int, int]) -> Scratch:
+    def create(cls, workdir: str, about: Identity, owner: tuple[int, int]) -> "Scratch":
         name = folder_name(about["run"], about["host"])
         path = os.path.join(workdir, name)
         os.mkdir(path, 0o700)

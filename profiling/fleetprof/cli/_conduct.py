@@ -47,15 +47,13 @@ def _finish(ended: Ended, json: bool) -> int:
     raise CheckError(*ended.refusals)
 
 
-def _load_reporting() -> None:
-    importlib.import_module("fleetprof.report.publish")
-
-
 def in_foreground(request: Request, out: Path, json: bool) -> int:
     def load_ahead(_: Path) -> None:
         """While the hosts work, unless they are this machine, whose cores are being measured."""
         if not any(host.route.is_local for host in request.cluster.hosts):
-            threading.Thread(target=_load_reporting).start()
+            threading.Thread(
+                target=importlib.import_module, args=["fleetprof.report.publish"]
+            ).start()
 
     with watching() as view:
         ended = Conductor(request, out, view).run(load_ahead)

@@ -5,11 +5,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from invoke.context import Context
-
-from fleetprof.cli.task import command, print_json, sudo_password
+from fleetprof.cli.task import command, print_json, sudo_password, tell
 from fleetprof.errors import ExitCode, UsageError
-from fleetprof.text import by_outcome, printable
+from fleetprof.text import by_outcome
 
 if TYPE_CHECKING:
     from fleetprof.run.cleanup.finder import Found, RunFinder
@@ -18,9 +16,8 @@ if TYPE_CHECKING:
 _SPARED = "left alone, since its controller is alive; name it with --run"
 
 
-@command(name="kill-stragglers", limit="Only these hosts.", dry="List what would be ended.")
+@command(name="kill-stragglers", dry="List what would be ended.")
 def kill_stragglers(
-    context: Context,
     run: str | None = None,
     hosts: str | None = None,
     limit: str | None = None,
@@ -52,13 +49,8 @@ def kill_stragglers(
     return _tell([one for one in found if one.done or one.problems], troubles, nothing, json)
 
 
-@command(
-    limit="Only these hosts.",
-    force="Also remove data that has not been collected.",
-    dry="List what would be removed.",
-)
+@command(force="Also remove data that has not been collected.", dry="List what would be removed.")
 def clean(
-    context: Context,
     run: str | None = None,
     hosts: str | None = None,
     limit: str | None = None,
@@ -73,7 +65,7 @@ def clean(
     from fleetprof.store.log import hosts_with
 
     def act(link: "HostLink", found: "Found") -> None:
-        local = Path(out) / found.run
+        local, found.processes = Path(out) / found.run, []
         is_safe = found.state == "staging" or found.host in hosts_with(local, "collected")
         if found.has_controller or found.state in ("running", "abandoned", "elsewhere"):
             found.done = "kept, since it has not ended; run kill-stragglers first"
@@ -86,11 +78,8 @@ def clean(
 
     finder = _finder(run, hosts, limit, Path(out), sudo_password(ask_sudo))
     found, troubles = finder.visit(act)
-    for one in found:
-        one.processes = []
-    return _tell(
-        found, troubles, "Nothing is left." if finder.addresses else _unrecorded(out), json
-    )
+    nothing = "Nothing is left." if finder.addresses else _unrecorded(out)
+    return _tell(found, troubles, nothing, json)
 
 
 def _unrecorded(out: str) -> str:
@@ -124,17 +113,12 @@ def _tell(found: list["Found"], troubles: dict[str, str], otherwise: str, json: 
         lines = []
         for one in found:
             lines.append(f"{one.host}: run {one.run} {one.done or 'could not be dealt with'}")
-            lines += [
-                f"  {p['pid']:>7}  {p['command'][:100]}"
-                for p in one.processes
-                if one.done != _SPARED
-            ]
-            lines += [
-                f"  restored {setting['path']} to {setting['value']}" for setting in one.restored
-            ]
+            if one.done != _SPARED:
+                lines += [f"  {p['pid']:>7}  {p['command'][:100]}" for p in one.processes]
+            lines += [f"  restored {each['path']} to {each['value']}" for each in one.restored]
             lines += [f"  PROBLEM: {text}" for text in one.problems]
         with contextlib.suppress(BrokenPipeError):
-            print(printable("\n".join(lines + by_outcome(troubles.items()) or [otherwise])))
+            tell("\n".join(lines + by_outcome(troubles.items()) or [otherwise]))
     if any(one.problems for one in found):
         return ExitCode.NOT_CLEAN
     return ExitCode.CHECK_FAILED if troubles else ExitCode.OK

@@ -6,11 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from invoke.context import Context
-
-from fleetprof.cli.task import command, print_json
+from fleetprof.cli.task import command, print_json, run_folder, tell
 from fleetprof.errors import ExitCode, UsageError
-from fleetprof.text import printable
 
 if TYPE_CHECKING:
     from fleetprof.analysis.compare import Comparison
@@ -24,7 +21,6 @@ if TYPE_CHECKING:
     html="Where to write the differential flame graph (default: in the run's folder).",
 )
 def compare(
-    context: Context,
     base: str = "",
     run: str = "latest",
     fail_above: str | None = None,
@@ -43,9 +39,8 @@ def compare(
     from fleetprof.report import comparison
     from fleetprof.report.page import write_comparison
     from fleetprof.store.load import load_run
-    from fleetprof.store.runs import find_run
 
-    folders = [find_run(Path(out), name) for name in (base, run)]
+    folders = [run_folder(out, name) for name in (base, run)]
     before, after = map(load_run, folders)
     result = compare_runs(before, after)
     if markdown:
@@ -60,14 +55,14 @@ def compare(
         if html:
             raise
         # Runs kept read-only can still be compared.
-        print(printable(str(error)), file=sys.stderr)
+        tell(str(error), sys.stderr)
         written = False
     if json:
         print_json(result.as_json() | {"page": str(page) if written else None})
     else:
         comparison.show(result)
         if written:
-            print(printable(f"\nDifferential flame graph: {page}"))
+            tell(f"\nDifferential flame graph: {page}")
     return ExitCode.OK if limit is None else _gate(result, limit)
 
 
@@ -87,9 +82,7 @@ def _gate(result: "Comparison", limit: float) -> int:
             "Compare two good runs of one job."
         )
     if slower := [change.title for change in deciding if change.regressed(limit)]:
-        print(
-            printable(f"Slower by more than {limit * 100:g}%: {', '.join(slower)}"), file=sys.stderr
-        )
+        tell(f"Slower by more than {limit * 100:g}%: {', '.join(slower)}", sys.stderr)
         return ExitCode.REGRESSION
     if any(change.verdict == "inconclusive" for change in deciding):
         print("--fail-above passes, but a regression is not ruled out.", file=sys.stderr)

@@ -3,11 +3,7 @@
 import shlex
 from pathlib import Path
 
-from invoke.context import Context
-
-from fleetprof.cli.task import command, print_json
-from fleetprof.errors import ExitCode
-from fleetprof.text import printable
+from fleetprof.cli.task import command, print_json, tell
 
 
 @command(
@@ -15,23 +11,21 @@ from fleetprof.text import printable
     to="The file (default: cluster.yml).",
     dry="Write nothing.",
 )
-def init(context: Context, hosts: str = "", to: str = "cluster.yml", dry: bool = False) -> int:
+def init(hosts: str = "", to: str = "cluster.yml", dry: bool = False) -> None:
     """Write a starter cluster file."""
     from fleetprof.spec.starter import write_starter
 
     if dry:
-        print(printable(f"Would write {to}."))
-        return ExitCode.OK
+        tell(f"Would write {to}.")
+        return
     write_starter(Path(to), hosts)
-    print(printable(f"Wrote {to}. Run it with: fleetprof run --hosts {shlex.quote(to)}"))
-    return ExitCode.OK
+    tell(f"Wrote {to}. Run it with: fleetprof run --hosts {shlex.quote(to)}")
 
 
 @command()
-def schema(context: Context) -> int:
+def schema() -> None:
     """Print the cluster file's JSON Schema, for editors."""
     from fleetprof.collectors import options
     from fleetprof.spec.schema import cluster_schema
 
     print_json(cluster_schema(options()))
-    return ExitCode.OK

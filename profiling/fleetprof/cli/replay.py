@@ -2,11 +2,7 @@
 
 from pathlib import Path
 
-from invoke.context import Context
-
-from fleetprof.cli.task import command, print_json
-from fleetprof.errors import ExitCode
-from fleetprof.text import printable
+from fleetprof.cli.task import command, print_json, tell
 
 
 @command(
@@ -19,7 +15,6 @@ from fleetprof.text import printable
     floor="The tightest cap of the progressive policy (default: 12.5).",
 )
 def replay(
-    context: Context,
     file: str | None = None,
     policy: str | None = None,
     high: str | None = None,
@@ -29,32 +24,20 @@ def replay(
     floor: str | None = None,
     out: str = "runs",
     json: bool = False,
-) -> int:
+) -> None:
     """Run a power policy on a recorded trace."""
     from fleetprof.live import policy as policies
     from fleetprof.live.trace import read_trace, rule_from_flags
 
-    flags = {
-        "policy": policy,
-        "high": high,
-        "low": low,
-        "window": window,
-        "percent": percent,
-        "floor": floor,
-    }
-    rule = rule_from_flags({name: value for name, value in flags.items() if value is not None})
+    given = {"policy": policy, "high": high, "low": low, "window": window, "percent": percent}
+    rule = rule_from_flags({k: v for k, v in (given | {"floor": floor}).items() if v is not None})
     actions = policies.replay(*read_trace(file, Path(out)), rule)
     if json:
-        print_json(
-            [
-                {"sample": n, "host": host, "percent": int(p) if p == int(p) else p}
-                for n, (host, p) in actions
-            ]
-        )
-        return ExitCode.OK
+        levels = ((n, host, int(p) if p == int(p) else p) for n, (host, p) in actions)
+        print_json([{"sample": n, "host": host, "percent": p} for n, host, p in levels])
+        return
     for number, (host, level) in actions:
         what = "released" if level >= policies.RELEASED else f"capped to {level:g}%"
-        print(printable(f"sample {number}: {host} {what}"))
+        tell(f"sample {number}: {host} {what}")
     if not actions:
         print("The policy would have done nothing.")
-    return ExitCode.OK

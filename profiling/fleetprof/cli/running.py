@@ -1,23 +1,19 @@
 """`run` and `check`."""
 
-import os
 import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from invoke.context import Context
-
-from fleetprof.cli.task import command, print_json, sudo_password
+from fleetprof.cli.task import command, print_json, sudo_password, tell
 from fleetprof.errors import ExitCode
-from fleetprof.text import by_outcome, fold_hosts, printable
+from fleetprof.text import fold_hosts
 
 if TYPE_CHECKING:
     from fleetprof.plan.request import Request
 
 _SELECTING = {
     "job": "A file with the apps, to run on what --hosts names.",
-    "limit": "Use only these hosts: a range or a group.",
     "collect": "The collectors to use, such as system,perf-stat; or none.",
     "var": "Set a template variable, as name=value. May be repeated.",
 }
@@ -41,7 +37,6 @@ def _after_dashes() -> list[str]:
     **_SELECTING,
 )
 def run(
-    context: Context,
     hosts: str | None = None,
     job: str | None = None,
     limit: str | None = None,
@@ -76,7 +71,7 @@ def run(
         warmup=warmup,
         sweep=sweep or (),
         overhead=overhead,
-        tag=tag or os.environ.get("BUILD_TAG") or None,
+        tag=tag,
         harnessed=detach,
     )
     if dry:
@@ -94,9 +89,8 @@ def _show_scripts(request: "Request", json: bool) -> None:
 
     found: dict[tuple[str, str], list[str]] = {}
     for host, unit in preview(Planner(request)):
-        for name, text in (
-            unit["scripts"] | (unit["rendered"] if unit["kind"] == "launched" else {})
-        ).items():
+        rendered = unit["rendered"] if unit["kind"] == "launched" else {}
+        for name, text in (unit["scripts"] | rendered).items():
             found.setdefault((f"{unit['id']}/{name}", text), []).append(host)
     if json:
         print_json(
@@ -104,12 +98,11 @@ def _show_scripts(request: "Request", json: bool) -> None:
         )
         return
     for (name, text), hosts in found.items():
-        print(printable(f"==> {fold_hosts(hosts)}: {name}\n{text.rstrip()}\n"))
+        tell(f"==> {fold_hosts(hosts)}: {name}\n{text.rstrip()}\n")
 
 
 @command(repeatable=["var"], **_SELECTING)
 def check(
-    context: Context,
     hosts: str | None = None,
     job: str | None = None,
     limit: str | None = None,
@@ -120,7 +113,7 @@ def check(
 ) -> int:
     """Check that the hosts have what a run needs, and start nothing."""
     from fleetprof.plan.request import make_request
-    from fleetprof.report.checks import show_checks
+    from fleetprof.report.checks import show_checks, texts_at
     from fleetprof.run.inspection import inspect
     from fleetprof.run.streaming import check_sinks
 
@@ -128,25 +121,14 @@ def check(
         hosts, job=job, limit=limit, variables=var or (), command=_after_dashes(), collect=collect
     )
     results = inspect(replace(request, password=sudo_password(ask_sudo)))
-    failures = by_outcome(
-        (host, text)
-        for host, found in results.items()
-        for _, level, text in found
-        if level == "failed"
-    )
     sinks = check_sinks(request.cluster)
+    errors = texts_at(results, "failed") + sinks
     if json:
         rows = {
             host: [{"check": topic, "status": level, "text": text} for topic, level, text in found]
             for host, found in results.items()
         }
-        print_json(
-            {
-                "status": "failed" if failures or sinks else "ok",
-                "hosts": rows,
-                "errors": failures + sinks,
-            }
-        )
+        print_json({"status": "failed" if errors else "ok", "hosts": rows, "errors": errors})
     else:
         show_checks(results, sinks)
-    return ExitCode.CHECK_FAILED if failures or sinks else ExitCode.OK
+    return ExitCode.CHECK_FAILED if errors else ExitCode.OK

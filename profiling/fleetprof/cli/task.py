@@ -4,12 +4,14 @@ import atexit
 import contextlib
 import functools
 import gc
+import getpass
 import inspect
 import json
 import os
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, TextIO
 
 from invoke.context import Context
 from invoke.exceptions import Exit
@@ -26,48 +28,44 @@ _COMMON_HELP = {
     "ask_sudo": "Ask once for the hosts' sudo password, or read it from standard input.",
     "json": "Print one JSON document, and nothing else, on standard output.",
     "verbose": "Print the debug log on standard error.",
+    "host": "Only this host.",
+    "app": "Only this app.",
+    "limit": "Use only these hosts: a range or a group.",
     "hosts": "A cluster file, an inventory, a host list, a range, local, slurm or demo.",
 }
 
 
 def command(
     *, name: str | None = None, repeatable: Sequence[str] = (), **help: str
-) -> Callable[[Callable[..., int]], Task[Any]]:
-    """Declare a task. Its flags are strings or switches, and it returns its exit code."""
+) -> Callable[[Callable[..., int | None]], Task[Any]]:
+    """Declare a task. Its flags are strings or switches, and it may return an exit code."""
 
-    def declare(body: Callable[..., int]) -> Task[Any]:
-        verbose = inspect.Parameter("verbose", inspect.Parameter.KEYWORD_ONLY, default=False)
-        signature = inspect.Signature([*inspect.signature(body).parameters.values(), verbose])
-        names = signature.parameters
+    def declare(body: Callable[..., int | None]) -> Task[Any]:
+        names = inspect.signature(body).parameters
 
         def call(context: Context, flags: dict[str, Any]) -> int:
             if context.config.run.dry:  # Invoke takes --dry for itself, and runs the task anyway
                 if "dry" not in names:
                     raise UsageError("--dry: this task has no dry run. Remove the flag.")
                 flags["dry"] = True
-            debug.be_verbose(flags.pop("verbose", False))
             debug.log.debug("task %s", name or body.__name__)
-            return body(context, **flags)
+            return body(**flags) or ExitCode.OK
 
         @functools.wraps(body)
-        def guarded(context: Context, **flags: Any) -> None:
+        def guarded(context: Context, /, *, verbose: bool = False, **flags: Any) -> None:
             # A task imports much and frees little: collecting would take a sixth of its time.
             gc.set_threshold(50_000, 20, 20)
             atexit.register(gc.freeze)
-            code = reporting_errors(lambda: call(context, flags), flags.get("json", False))
-            if code:
-                raise Exit(code=int(code))
+            debug.be_verbose(verbose)
+            if code := reporting_errors(lambda: call(context, flags), flags.get("json", False)):
+                raise Exit(code=code)
 
-        guarded.__signature__ = signature  # type: ignore[attr-defined]  # where Invoke finds flags
-        common = {flag: text for flag, text in _COMMON_HELP.items() if flag in names}
-        return Task(
-            guarded,
-            name=name,
-            positional=[],
-            auto_shortflags=False,
-            iterable=list(repeatable),
-            help=common | help,
-        )
+        # Invoke finds a task's flags in its signature.
+        first, verbose, _ = inspect.signature(guarded, follow_wrapped=False).parameters.values()
+        vars(guarded)["__signature__"] = inspect.Signature([first, *names.values(), verbose])
+        common = {flag: text for flag, text in _COMMON_HELP.items() if flag in (*names, "verbose")}
+        flags: Any = {"iterable": list(repeatable), "help": common | help}
+        return Task(guarded, name=name, positional=[], auto_shortflags=False, **flags)
 
     return declare
 
@@ -80,15 +78,12 @@ def reporting_errors(work: Callable[[], int], json: bool) -> int:
             code = work()
         except (BrokenPipeError, Exit):
             raise
-        except Exception as raised:
-            debug.log.debug("the task ends with: %s", raised)
-            error = (
-                raised
-                if isinstance(raised, FleetprofError)
-                else InternalError(debug.our_bug(raised))
-            )
+        except Exception as error:
+            debug.log.debug("the task ends with: %s", error)
+            if not isinstance(error, FleetprofError):
+                error = InternalError(debug.our_bug(error))
             code = error.exit_code
-            print(printable(str(error)), file=sys.stderr)
+            tell(str(error), sys.stderr)
             if json:
                 print_json({"status": "failed", "exit": code, "errors": error.problems})
         except KeyboardInterrupt:
@@ -110,11 +105,19 @@ def sudo_password(is_wanted: bool) -> str | None:
         return None
     if not sys.stdin.isatty():
         return sys.stdin.readline().removesuffix("\n")
-    import getpass
-
     return getpass.getpass("sudo password on the hosts: ")
+
+
+def run_folder(out: str, run: str) -> Path:
+    from fleetprof.store.runs import find_run
+
+    return find_run(Path(out), run)
 
 
 def print_json(document: object) -> None:
     with contextlib.suppress(BrokenPipeError):
         print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def tell(text: str, file: TextIO | None = None) -> None:
+    print(printable(text), file=file)

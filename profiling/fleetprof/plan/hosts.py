@@ -9,7 +9,7 @@ from fleetprof.collectors import blame
 from fleetprof.collectors.base import Probe, Settings, Unavailable, Use
 from fleetprof.plan.choices import Choice, choices
 from fleetprof.plan.request import Request
-from fleetprof.protocol.layout import folder_name
+from fleetprof.protocol import folder_name
 from fleetprof.spec.host import Host
 
 

@@ -117,6 +117,7 @@ def make_request(
     if rounds[0].id and not cluster.apps:
         raise UsageError("--repeat, --sweep and --overhead need an app. Give a command after --.")
     patience = DEFAULT_WAIT if patience is None else patience
+    tag = tag or os.environ.get("BUILD_TAG") or None
     return Request(cluster, rounds, seconds, patience, tag, harnessed, _shipped(cluster))
 
 

@@ -13,8 +13,8 @@ from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.quoting import Verbatim
 from fleetprof.plan.request import Request, Round, is_background
 from fleetprof.plan.templates import Context, Renderer, TemplateError
+from fleetprof.protocol import HOST_UNIT
 from fleetprof.protocol.check import checked
-from fleetprof.protocol.layout import HOST_UNIT
 from fleetprof.protocol.workloads import (
     About,
     AttachedSpec,

@@ -1,9 +1,19 @@
-"""What controller and agent say to each other. docs/protocol.md describes it.
+"""What controller and agent agree on: messages, and names of files. docs/protocol.md has more.
 
-The modules in SHIPPED go to the hosts, and keep to Python 3.6 and the standard library. The rest
-are declarations, which the agent imports for mypy only.
+The modules in SHIPPED go to the hosts, and keep to Python 3.6 and the standard library. From the
+rest, the agent may take only types.
 """
 
 # Raise it with any change to a message. A supervisor outlives its controller, and so an upgrade.
 VERSION = 2
-SHIPPED = ("__init__", "layout", "transfer", "wire")
+SHIPPED = ("__init__", "blanks", "transfer", "wire")
+# A run elsewhere leaves a link here, so that it is found without its cluster file.
+USUAL_WORKDIR = "/var/tmp"
+PREFIX = "fleetprof-"
+HOST_UNIT = "_host"  # the whole host, in the place of an app
+PARTS = "_parts"  # holds the pieces of a recording that was cut at the edges of windows
+TIMESTAMP = rb"(?m)^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z "  # before each line, with `timestamps`
+
+
+def folder_name(run: str, host: str) -> str:
+    return f"{PREFIX}{run}-{host}"

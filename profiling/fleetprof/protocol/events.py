@@ -29,21 +29,6 @@ class Result(TypedDict):
     unmatched: list[str]  # patterns of `fetch`
 
 
-def result(status: Status, reason: Reason | None) -> Result:
-    """Of a workload that never ran, or of which no more is known."""
-    return {
-        "status": status,
-        "reason": reason,
-        "exit": None,
-        "setup": None,
-        "start": None,
-        "end": None,
-        "command": None,
-        "note": None,
-        "unmatched": [],
-    }
-
-
 class ProcessName(TypedDict):
     pid: int
     command: str

@@ -5,6 +5,7 @@ from typing import Literal, NotRequired
 from typing_extensions import TypedDict
 
 from fleetprof.protocol.commands import Role
+from fleetprof.protocol.events import OfRecording
 
 
 class Answer(TypedDict):
@@ -41,12 +42,10 @@ class Roles(TypedDict):
     roles: list[Role]
 
 
-class Live(TypedDict):
+class Live(OfRecording):
     """New lines of a collector's file."""
 
     e: Literal["live"]
-    unit: str
-    collector: str
     text: str
     origin: float  # from which the tool counts its times
     since: float | None  # until when it was paused

@@ -3,15 +3,10 @@
 Text crosses as the bytes that the system gave or is to get, whatever the locale at either end.
 """
 
-from __future__ import annotations
-
 import json
 import os
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-    from typing import Any
+from collections.abc import Mapping
+from typing import Any
 
 LONGEST_LINE = 8 << 20
 LONGEST_PAYLOAD = 1 << 20

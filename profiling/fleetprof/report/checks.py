@@ -8,7 +8,6 @@ from fleetprof.text import by_outcome, fold_hosts
 
 _WORST_FIRST = ("failed", "skipped", "note", "ok")
 _WORDS = {"failed": "FAILED", "skipped": "no", "note": "note", "ok": "ok"}
-_WITH_DETAIL = ("python",)
 
 
 def show_checks(results: Results, other_failures: list[str]) -> None:
@@ -22,14 +21,13 @@ def show_checks(results: Results, other_failures: list[str]) -> None:
     ]
     console.print(table(["hosts", *topics], rows))
     for level in _WORST_FIRST[:-1]:
-        told = (
-            (host, text)
-            for host, found in results.items()
-            for _, its, text in found
-            if its == level
-        )
-        if lines := by_outcome(told) + (other_failures if level == "failed" else []):
+        if lines := texts_at(results, level) + (other_failures if level == "failed" else []):
             console.print(plain("\n" + "\n".join(lines), STYLES.get(level, "red")), soft_wrap=True)
+
+
+def texts_at(results: Results, level: str) -> list[str]:
+    rows = ((host, *row) for host, found in results.items() for row in found)
+    return by_outcome((host, text) for host, _, its, text in rows if its == level)
 
 
 def _cell(found: Sequence[tuple[str, str, str]], topic: str) -> tuple[str, str]:
@@ -37,6 +35,5 @@ def _cell(found: Sequence[tuple[str, str, str]], topic: str) -> tuple[str, str]:
     if not outcomes:
         return "-", "dim"
     level, text = min(outcomes, key=lambda outcome: _WORST_FIRST.index(outcome[0]))
-    return text if level == "ok" and topic in _WITH_DETAIL else _WORDS[level], STYLES.get(
-        level, "red"
-    )
+    is_detailed = level == "ok" and topic == "python"
+    return text if is_detailed else _WORDS[level], STYLES.get(level, "red")

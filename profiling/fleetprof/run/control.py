@@ -51,7 +51,7 @@ class Control:
         if request["verb"] == "begin":
             if not scheduler.has_measured:
                 raise UsageError("the run is not measuring yet. Wait for `run --detach` to return.")
-            id = scheduler.windows.begin(request["name"], request["labels"])
+            id = scheduler.windows.begin(request["name"] or "window", request["labels"])
             self._stamping.append((id, True, answer))
         elif request["verb"] == "end":
             self._stamping.append((scheduler.windows.end(request["id"]), False, answer))

@@ -13,8 +13,8 @@ from fleetprof.live.samples import Sample, Stream
 from fleetprof.live.sinks import Csv, JsonLines
 from fleetprof.plan.choices import watts_source
 from fleetprof.plan.units import Planner
+from fleetprof.protocol import HOST_UNIT
 from fleetprof.protocol.events import Event
-from fleetprof.protocol.layout import HOST_UNIT
 from fleetprof.protocol.replies import Live
 from fleetprof.run.links.fleet import Fleet, Listener
 from fleetprof.run.links.link import LinkEvent

@@ -11,8 +11,8 @@ from fleetprof.model.readings import Reading
 from fleetprof.model.run import Capture, HostRecord
 from fleetprof.model.series import Series
 from fleetprof.model.stacks import StackTable
+from fleetprof.protocol import PARTS
 from fleetprof.protocol.events import Processed, Recording, RecordingResult, Unarmed
-from fleetprof.protocol.layout import PARTS
 from fleetprof.store.clocks import HostClock
 from fleetprof.store.manifest import PlannedCollector
 

@@ -6,6 +6,7 @@ form, added by the agent that finished the run after an upgrade.
 
 from typing import Any
 
+from fleetprof.protocol import blanks
 from fleetprof.protocol.causes import Cause, Reason
 
 _CAUSES: dict[str, Cause] = {
@@ -15,8 +16,6 @@ _CAUSES: dict[str, Cause] = {
 }
 # Format 1 left out what had no value.
 _ABOUT = dict.fromkeys(("app", "round", "rank", "task", "role", "command", "queued", "scheduled"))
-_RESULT = dict.fromkeys(("reason", "exit", "setup", "start", "end", "command", "note"))
-_RECORDED = dict.fromkeys(("cpu", "enabled", "end", "cut", "exit", "waited"))
 
 
 def upgraded(old: dict[str, Any]) -> dict[str, Any]:
@@ -24,7 +23,7 @@ def upgraded(old: dict[str, Any]) -> dict[str, Any]:
         case {"e": "unit"} if "about" not in old:
             return {**old, "about": {**_ABOUT, "attempt": 1, "profiled": True, **old}}
         case {"e": "exited" | "done" | "ending"}:
-            return {**_RESULT, "unmatched": [], **old, "reason": _reason(old.get("reason"))}
+            return {**blanks.result("ok", None), **old, "reason": _reason(old.get("reason"))}
         case {"e": "collector", "spec": {"discard": None} as spec}:
             return {**old, "spec": {**spec, "discard": []}}
         case {"e": "recording"}:
@@ -32,7 +31,7 @@ def upgraded(old: dict[str, Any]) -> dict[str, Any]:
         case {"e": "recorded", "cut": [window, begins]}:
             return upgraded({**old, "cut": {"window": window, "begins": begins}})
         case {"e": "recorded"}:
-            return {**_RECORDED, "words": "", "notes": [], **old}
+            return {**blanks.recorded({"unit": "", "collector": "", "window": None}), **old}
     return old
 
 

@@ -6,6 +6,8 @@ import os
 import re
 import shutil
 import sys
+import tempfile
+import time
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
@@ -26,6 +28,8 @@ from fleetprof.formats.vtune import read_vtune_reports
 from fleetprof.model.readings import Reading
 from fleetprof.model.run import Capture, Execution
 from fleetprof.model.stacks import StackTable
+from fleetprof.store.manifest import FORMAT, write_manifest
+from fleetprof.store.runs import new_run
 from fleetprof.store.totals import first_start
 
 # file (below the run's folder), source (as typed), format, host, app, modified (Unix time),
@@ -37,6 +41,21 @@ _FOLD_BYTES = 250 << 20
 _EARLIEST_DATE = 1e9
 _RESERVED = re.compile(rf"[-.]|perf-record|{UNNAMED}|std(out|err)$")
 _HOST = re.compile(r"\w[\w.:@+-]{0,199}")
+
+
+def import_run(out: Path, files: list[str], hosts: list[str], tag: str | None) -> Path:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        # Staged apart, so that a refused file leaves no run behind.
+        with tempfile.TemporaryDirectory(dir=out, prefix=".import-") as staging:
+            entries = stage_files(Path(staging), files, hosts)
+            folder = new_run(out)
+            Path(staging, "hosts").replace(folder / "hosts")
+    except OSError as error:
+        raise UsageError(f"{out}: cannot be written: {error.strerror}. Change --out.") from None
+    manifest = {"format": FORMAT, "id": folder.name, "created": time.time(), "tag": tag}
+    write_manifest(folder, manifest | {"command": sys.argv[1:], "imported": entries})
+    return folder
 
 
 def stage_files(folder: Path, files: Sequence[str], hosts: Sequence[str] = ()) -> list[Entry]:

@@ -6,10 +6,9 @@ from collections import defaultdict
 from fleetprof import debug
 from fleetprof.model.readings import Event, Reading
 from fleetprof.model.run import Capture, Execution, HostRecord, StoredRun
-from fleetprof.protocol import events
+from fleetprof.protocol import HOST_UNIT, blanks, events
 from fleetprof.protocol.causes import sentence
 from fleetprof.protocol.check import Malformed
-from fleetprof.protocol.layout import HOST_UNIT
 from fleetprof.protocol.transfer import is_inside
 from fleetprof.store.captures import CaptureReader, RecordingLog
 from fleetprof.store.clocks import HostClock
@@ -58,7 +57,7 @@ class HostJournal:
             name, app = event["unit"], event["about"]["app"]
             if not is_inside(name) or (name != HOST_UNIT and app not in self._apps):
                 raise Malformed("the run has no such unit")
-            unknown = events.result("lost", {"cause": "other", "words": "no end is known"})
+            unknown = blanks.result("lost", {"cause": "other", "words": "no end is known"})
             self._open[name] = event, unknown
         elif event["e"] == "started":
             prepared, result = self._opened(event["unit"])

@@ -9,9 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
-from fleetprof.protocol import check
+from fleetprof.protocol import HOST_UNIT, check
 from fleetprof.protocol.events import Event
-from fleetprof.protocol.layout import HOST_UNIT
 from fleetprof.store import format1
 from fleetprof.store.entries import HostEntry, RunEntry
 

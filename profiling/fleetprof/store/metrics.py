@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fleetprof.formats.lines import number
-from fleetprof.protocol.layout import TIMESTAMP
+from fleetprof.protocol import TIMESTAMP
 
 _PIECE = 8 << 20
 _THOUSANDS = re.compile(r"[-+]?\d{1,3}(,\d{3})+(\.\d+)?")

@@ -11,7 +11,7 @@ from fleetprof.spec.problems import closest
 from fleetprof.store.manifest import MANIFEST, read_header
 
 
-def new_run(out: Path, tag: str | None = None) -> Path:
+def new_run(out: Path) -> Path:
     """An empty folder, named by the run's id. Writing its manifest makes it a run."""
     # Random, since it also names folders on hosts that other controllers use.
     folder = out / f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(3)}"

@@ -8,8 +8,8 @@ from fleetprof.plan.hosts import assumed
 from fleetprof.plan.request import make_request
 from fleetprof.plan.units import Planner
 from fleetprof.protocol import check
+from fleetprof.protocol.blanks import result
 from fleetprof.protocol.commands import Command
-from fleetprof.protocol.events import result
 from fleetprof.run.schedule.context import Record, RunContext, Send
 from fleetprof.run.schedule.scheduler import Scheduler
 

@@ -1,7 +1,5 @@
 """Reaching a run's supervisor, or starting one: for a new run, or to clear up an abandoned one."""
 
-from __future__ import annotations
-
 import os
 import signal
 import socket
@@ -10,16 +8,14 @@ from contextlib import suppress
 
 from fleetprof.agent import files, journal
 from fleetprof.agent.errors import Refusal
+from fleetprof.agent.link import foreign
 from fleetprof.agent.processes import census
 from fleetprof.agent.processes.procfs import AGENT_NAME
 from fleetprof.agent.scratch import Scratch
 from fleetprof.agent.supervise import peers
 from fleetprof.protocol import VERSION, wire
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from fleetprof.protocol.commands import Role
-    from fleetprof.protocol.requests import Attach, Login, Orders, RunOnHost, RunState
+from fleetprof.protocol.commands import Role
+from fleetprof.protocol.requests import Attach, Login, Orders, RunOnHost, RunState
 
 # A supervisor that only clears up runs nothing, so none of these matter but `wait`.
 _RECOVERY: Orders = {
@@ -34,14 +30,18 @@ _RECOVERY: Orders = {
 
 
 def start(run: Scratch, login: Login, orders: Orders) -> None:
-    from fleetprof.agent.supervise import supervisor
-
     lock = run.lock()
     if lock is not None and run.has_started():
         os.close(lock)
     elif lock is not None:
         files.write(run.path + "/journal", b"")
-        supervisor.detach(run, lock, login, orders, None)
+        _detach(run, lock, login, orders, None)
+
+
+def _detach(run: Scratch, lock: int, login: Login, orders: Orders, seen: int | None) -> None:
+    from fleetprof.agent.supervise import supervisor
+
+    supervisor.detach(run, lock, login, orders, seen)
 
 
 def connect(run: Scratch, login: Login, request: Attach) -> socket.socket | None:
@@ -52,8 +52,6 @@ def connect(run: Scratch, login: Login, request: Attach) -> socket.socket | None
         if link:
             return link
         if _has_foreign_supervisor(run):
-            from fleetprof.agent.link import foreign
-
             return foreign.stand_in(run)
         lock = run.lock()
         if lock is None:
@@ -67,10 +65,8 @@ def connect(run: Scratch, login: Login, request: Attach) -> socket.socket | None
             os.close(lock)
             return None
         else:
-            from fleetprof.agent.supervise import supervisor
-
             wait = _RECOVERY["wait"] if request["wait"] is None else request["wait"]
-            supervisor.detach(run, lock, login, {**_RECOVERY, "wait": wait}, request["seen"])
+            _detach(run, lock, login, {**_RECOVERY, "wait": wait}, request["seen"])
     raise Refusal("the run's supervisor is on another host that shares this folder.")
 
 
@@ -98,8 +94,6 @@ def _state(run: Scratch) -> tuple[RunState, list[Role]]:
     if journal.is_complete(run.path):
         return "finished", []
     if _has_foreign_supervisor(run):
-        from fleetprof.agent.link import foreign
-
         return "running", ["controller"] if foreign.is_followed(run) else []
     if run.is_locked():
         return "elsewhere", []

@@ -4,25 +4,18 @@ Every version keeps a journal of numbered lines, locks run.json while it lives, 
 in its socket's name, and ends the run in good order on SIGTERM.
 """
 
-from __future__ import annotations
-
 import os
 import select
 import signal
 import socket
-import threading
 from contextlib import suppress
+from typing import Any
 
 from fleetprof.agent import files, journal
 from fleetprof.agent.processes import census, procfs
 from fleetprof.agent.scratch import Scratch
 from fleetprof.protocol import wire
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from fleetprof.protocol.commands import Command
+from fleetprof.protocol.commands import Command
 
 _POLL_SECONDS = 0.1
 _LISTENING = "00010000"  # among the flags in /proc/net/unix
@@ -39,6 +32,8 @@ def is_followed(run: Scratch) -> bool:
 
 def stand_in(run: Scratch) -> socket.socket:
     """A socket that does what a supervisor's would, as far as a file and a signal can."""
+    import threading
+
     ours, theirs = socket.socketpair()
     threading.Thread(target=_StandIn(run, ours).serve, daemon=True).start()
     return theirs

@@ -1,7 +1,5 @@
 """Finding programs as the user would, and the command that makes the agent root."""
 
-from __future__ import annotations
-
 import os
 import sys
 

@@ -1,7 +1,5 @@
 """The agent's end of one connection. It holds nothing that matters, so it may die at any time."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 import select
@@ -9,21 +7,17 @@ import signal
 import socket
 import time
 from contextlib import suppress
+from typing import Any, Callable
 
 from fleetprof.agent.errors import explain, traceback_of
 from fleetprof.agent.processes.procfs import AGENT_NAME
 from fleetprof.protocol import wire
+from fleetprof.protocol.commands import Command
+from fleetprof.protocol.replies import Refusal, Reply
+from fleetprof.protocol.requests import Request
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
+Handler = Callable[["Request | Command", bytes], None]
 
-    from fleetprof.protocol.commands import Command
-    from fleetprof.protocol.replies import Refusal, Reply
-    from fleetprof.protocol.requests import Request
-
-    Handler = Callable[[Request | Command, bytes], None]
 
 _SILENCE_SECONDS = 20
 _BATCH_BYTES = 1 << 18

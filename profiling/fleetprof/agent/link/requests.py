@@ -1,7 +1,5 @@
 """What the controller may ask of a relay."""
 
-from __future__ import annotations
-
 import os
 import signal
 import time
@@ -11,16 +9,11 @@ from fleetprof.agent.errors import Refusal
 from fleetprof.agent.link import attaching, survey
 from fleetprof.agent.link.programs import PYTHON, Programs
 from fleetprof.agent.link.relay import Relay
-from fleetprof.agent.processes import spawn
+from fleetprof.agent.processes import spawn, target
 from fleetprof.agent.scratch import Scratch
 from fleetprof.agent.settings import powercap
-from fleetprof.protocol import wire
-from fleetprof.protocol.layout import folder_name
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from fleetprof.protocol import requests, transfer
-    from fleetprof.protocol.commands import Command
+from fleetprof.protocol import folder_name, requests, transfer, wire
+from fleetprof.protocol.commands import Command
 
 
 class Requests:
@@ -52,8 +45,6 @@ class Requests:
         elif message["op"] == "run":
             answer = self._run_program(message)
         elif message["op"] == "locate":
-            from fleetprof.agent.processes import target
-
             answer = target.find(message["target"]).pid
         elif message["op"] == "try_sampler":
             from fleetprof.agent import samplers
@@ -121,8 +112,6 @@ class Requests:
         self._scratch = Scratch.create(workdir, about, (self._login["uid"], self._login["gid"]))
 
     def _upload(self, request: requests.Upload, payload: bytes) -> None:
-        from fleetprof.protocol import transfer
-
         if self._upload_error is None:
             try:
                 self._receiver = self._receiver or transfer.Receiver(self._run().work)
@@ -162,8 +151,6 @@ class Requests:
         return False
 
     def _fetch(self, have: dict[str, str]) -> list[str]:
-        from fleetprof.protocol import transfer
-
         unreadable, data = [], self._run().data
         self._relay.send({"e": "total", "size": files.tree_size(data)})
         for path, name, status in transfer.walk(data, ""):
@@ -178,8 +165,6 @@ class Requests:
         return unreadable[:20]
 
     def _read(self, name: str, offset: int) -> None:
-        from fleetprof.protocol import transfer
-
         if not transfer.is_inside(name):
             raise Refusal(f"{name} is not in the run's folder.")
         data = files.read_from(self._run().data + "/" + name, offset, 1 << 18)

@@ -1,16 +1,11 @@
 """Facts about a host."""
 
-from __future__ import annotations
-
 import os
 import resource
 import sys
 
 from fleetprof.agent import files, scratch
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from fleetprof.protocol.requests import Surveyed
+from fleetprof.protocol.requests import Surveyed
 
 _SYSCTLS = (
     "kernel.perf_event_paranoid",

@@ -5,25 +5,16 @@ tag. The tag is the soft limit on file locks: Linux ignores that limit, and it s
 `setsid` and a change of user. The environment's marker stands in where the limit cannot be set.
 """
 
-from __future__ import annotations
-
 import os
-import resource
 from collections.abc import Iterable
 from contextlib import suppress
 
 from fleetprof.agent import files
 from fleetprof.agent.processes.procfs import AGENT_NAME, Process, all_pids, look_up, look_up_all
 
-RLIMIT_LOCKS = 10
 MARKER = "FLEETPROF_OWNER"
 FAMILY_BITS = 22
 _FAMILY_MASK = (1 << FAMILY_BITS) - 1
-
-
-def set_tag(tag: int) -> None:
-    with suppress(ValueError, OSError, OverflowError):
-        resource.setrlimit(RLIMIT_LOCKS, (tag, resource.getrlimit(RLIMIT_LOCKS)[1]))
 
 
 def _tag_of(pid: int) -> int | None:

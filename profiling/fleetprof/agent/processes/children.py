@@ -1,7 +1,5 @@
 """The supervisor's children: starting them, noticing their ends, and ending what they leave."""
 
-from __future__ import annotations
-
 import os
 import signal
 import time
@@ -10,15 +8,12 @@ from collections.abc import Callable, Sequence
 from fleetprof.agent import files, loop
 from fleetprof.agent.errors import explain, traceback_of
 from fleetprof.agent.journal import Journal
-from fleetprof.agent.patience import Patience
 from fleetprof.agent.processes import keeper, spawn
-from fleetprof.agent.processes.census import MARKER, Census, set_tag
+from fleetprof.agent.processes.census import MARKER, Census
 from fleetprof.agent.processes.procfs import Process
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from fleetprof.protocol.events import ProcessName
-    from fleetprof.protocol.requests import Login
+from fleetprof.agent.processes.spawn import set_tag
+from fleetprof.protocol.events import ProcessName
+from fleetprof.protocol.requests import Login
 
 _GRACE_SECONDS = 5.0
 _KILL_SECONDS = 5.0
@@ -47,7 +42,7 @@ class Child:
 
 
 class Children:
-    def __init__(self, census: Census, journal: Journal, patience: Patience) -> None:
+    def __init__(self, census: Census, journal: Journal, patience: loop.Patience) -> None:
         self.census, self._journal, self._patience = census, journal, patience
         self._unreaped: dict[int, Child] = {}
         self.reaped_cpu: dict[int, float] = {}  # of the families that somebody measures
@@ -66,12 +61,17 @@ class Children:
         user: Login | None = None,
         cpus: list[int] | None = None,
     ) -> Child:
-        """`fds` maps the child's descriptors to ours, which are then closed."""
+        """`fds` maps the child's descriptors to ours, which are then closed. Input is /dev/null."""
         family = self.census.new_family()
         tag = self.census.tag(family)
         try:
             env = {**env, "PWD": cwd, MARKER: str(tag)}
-            return self._keep(spawn.spawn(argv, env, fds, cwd, tag, user, cpus), family)
+            is_plain_task = "FLEETPROF_TASK_ID" in env and not (user or cpus)
+            pid = (is_plain_task and spawn.without_fork(argv, env, fds, cwd, tag)) or os.fork()
+            if not pid:
+                os.setsid()
+                spawn.become(argv, env, fds, cwd, tag, user, cpus)
+            return self._keep(pid, family)
         finally:
             for fd in set(fds.values()):
                 os.close(fd)

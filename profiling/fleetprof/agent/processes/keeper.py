@@ -1,7 +1,5 @@
 """Detaching a supervisor. Its parent, the keeper, only waits, and starts another if it dies."""
 
-from __future__ import annotations
-
 import os
 import signal
 from collections.abc import Callable, Collection

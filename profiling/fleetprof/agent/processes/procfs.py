@@ -1,7 +1,5 @@
 """Processes, as /proc shows them. Any of them may end between two reads."""
 
-from __future__ import annotations
-
 import os
 import resource
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,7 @@
-"""Starting a program in a clean state, and running a short one to its end."""
+"""Starting a program in a clean state, and running a short one to its end.
+
+It needs nothing else of the agent, since a launcher's stub runs it too.
+"""
 
 from __future__ import annotations
 
@@ -10,17 +13,15 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
-from fleetprof.agent import files
-from fleetprof.agent.processes import census
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, NoReturn
 
     from fleetprof.protocol.requests import Login
 
 # Those that Python or a login may have left ignored. A handler ends with exec; ignoring does not.
 _IGNORED = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
+RLIMIT_LOCKS = 10
 _LOGIN_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
 
@@ -33,9 +34,10 @@ def allow_open_files(count: int | None = None) -> None:
 
 def login_environment() -> dict[str, str]:
     """As the login made it. os.environ also holds a locale that Python chose for itself."""
-    entries = os.fsdecode(files.peek("/proc/self/environ")).split("\0")
-    found = {name: value for name, _, value in (entry.partition("=") for entry in entries) if name}
-    return found or dict(os.environ)
+    with suppress(OSError), open("/proc/self/environ", "rb") as file:
+        entries = (entry.partition("=") for entry in os.fsdecode(file.read()).split("\0"))
+        return {name: value for name, _, value in entries if name}
+    return dict(os.environ)
 
 
 def tool_environment(environment: dict[str, str]) -> dict[str, str]:
@@ -49,7 +51,7 @@ def find_shell(environment: dict[str, str]) -> list[str]:
     return ["/bin/sh"]
 
 
-def spawn(
+def become(
     argv: Sequence[str],
     env: dict[str, str],
     fds: dict[int, int],
@@ -57,22 +59,20 @@ def spawn(
     tag: int,
     user: Login | None,
     cpus: list[int] | None,
-) -> int:
-    """`fds` maps the child's descriptors to ours; 0, 1 and 2 are /dev/null unless given."""
-    is_plain_task = "FLEETPROF_TASK_ID" in env and not (user or cpus)
-    pid = (is_plain_task and _spawn_without_fork(argv, env, fds, cwd, tag)) or os.fork()
-    if pid:
-        return pid
+) -> NoReturn:
+    """For a fresh child. `fds` maps the program's descriptors to ours."""
     try:
-        os.setsid()
-        _arrange(fds)
+        # Out of the way first: a source may have the number of another's target.
+        moved = {to: fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 10) for to, fd in fds.items()}
+        for to, fd in moved.items():
+            os.dup2(fd, to)
         allow_open_files(_LOGIN_FILES)
         for number in _IGNORED:
             signal.signal(number, signal.SIG_DFL)
-        census.set_tag(tag)
+        set_tag(tag)
         if cpus:
             os.sched_setaffinity(0, cpus)
-        if user:
+        if user and user["uid"] != os.geteuid():
             os.setgroups(user["groups"])
             os.setgid(user["gid"])
             os.setuid(user["uid"])
@@ -84,7 +84,7 @@ def spawn(
         os._exit(127)
 
 
-def _spawn_without_fork(
+def without_fork(
     argv: Sequence[str], env: dict[str, str], fds: dict[int, int], cwd: str, tag: int
 ) -> int | None:
     """Copying Python costs more than a short task does. None: fork has to do it, or to say why not.
@@ -95,29 +95,20 @@ def _spawn_without_fork(
         return None
     actions: list[tuple[Any, ...]] = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDWR, 0)]
     actions += [(os.POSIX_SPAWN_DUP2, fd, to) for to, fd in fds.items()]
-    own_tag = resource.getrlimit(census.RLIMIT_LOCKS)[0]
+    own_tag = resource.getrlimit(RLIMIT_LOCKS)[0]
     try:
         os.chdir(cwd)
         allow_open_files(_LOGIN_FILES)
-        census.set_tag(tag)
+        set_tag(tag)
         return os.posix_spawn(
             argv[0], list(argv), env, file_actions=actions, setsid=True, setsigdef=_IGNORED
         )
     except (OSError, ValueError, NotImplementedError):
         return None
     finally:
-        census.set_tag(own_tag)
+        set_tag(own_tag)
         allow_open_files()
         os.chdir("/")
-
-
-def _arrange(fds: dict[int, int]) -> None:
-    null = os.open(os.devnull, os.O_RDWR)
-    wanted = {0: null, 1: null, 2: null, **fds}
-    # Out of the way first: a source may have the number of another's target.
-    moved = {to: fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 10) for to, fd in wanted.items()}
-    for to, fd in moved.items():
-        os.dup2(fd, to)
 
 
 def capture(
@@ -142,3 +133,8 @@ def capture(
         with suppress(TimeoutExpired):
             output = process.communicate(timeout=1)[0]
     return 128 - code if code and code < 0 else code, os.fsdecode(output or b"")[-65536:]
+
+
+def set_tag(tag: int) -> None:
+    with suppress(ValueError, OSError, OverflowError):
+        resource.setrlimit(RLIMIT_LOCKS, (tag, resource.getrlimit(RLIMIT_LOCKS)[1]))

@@ -1,17 +1,12 @@
 """Finding the process that `attach` names."""
 
-from __future__ import annotations
-
 import os
 
 from fleetprof.agent import files
 from fleetprof.agent.errors import Refusal
 from fleetprof.agent.processes import procfs
 from fleetprof.agent.processes.procfs import Process
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from fleetprof.protocol.workloads import Target
+from fleetprof.protocol.workloads import Target
 
 
 def find(wanted: Target) -> Process:

@@ -1,7 +1,5 @@
 """The agent's own readers of /proc and /sys."""
 
-from __future__ import annotations
-
 from fleetprof.agent.errors import Refusal
 from fleetprof.agent.samplers import rapl, resctrl, sampling, system, tree
 

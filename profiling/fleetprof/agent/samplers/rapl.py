@@ -1,7 +1,5 @@
 """Energy counters, with the value at which each wraps."""
 
-from __future__ import annotations
-
 from fleetprof.agent import files
 from fleetprof.agent.samplers.sampling import Sampler
 from fleetprof.agent.settings import powercap

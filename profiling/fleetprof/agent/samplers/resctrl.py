@@ -1,7 +1,5 @@
 """Cache occupancy and memory traffic of one app, through a monitoring group of its own."""
 
-from __future__ import annotations
-
 import os
 from contextlib import suppress
 
@@ -49,13 +47,8 @@ class Resctrl(Sampler):
         }
         new, self._joined = threads - self._joined, threads
         for thread in sorted(new, key=int):
-            fd = files.appender(self._group + "/tasks")
-            try:
-                os.write(fd, thread.encode() + b"\n")
-            except ProcessLookupError:
-                pass
-            finally:
-                os.close(fd)
+            with suppress(ProcessLookupError), open(self._group + "/tasks", "a") as tasks:
+                print(thread, file=tasks)
         return bool(new)
 
     def read(self) -> dict[str, object]:

@@ -1,7 +1,5 @@
 """A recording by the agent itself: one line of JSON, with raw counters, for each sample."""
 
-from __future__ import annotations
-
 import os
 import time
 
@@ -11,10 +9,7 @@ from fleetprof.agent.processes.census import Census
 from fleetprof.agent.scratch import Scratch
 from fleetprof.agent.tools.recording import Recording, Subject
 from fleetprof.protocol import wire
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from fleetprof.protocol.workloads import SamplerSpec
+from fleetprof.protocol.workloads import SamplerSpec
 
 
 class Sampler(Recording):

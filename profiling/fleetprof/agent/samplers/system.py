@@ -1,7 +1,5 @@
 """The whole host's CPU, memory, disks, network and pressure. What it lacks is left out."""
 
-from __future__ import annotations
-
 import os
 import resource
 from contextlib import suppress

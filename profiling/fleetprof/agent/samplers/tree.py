@@ -1,7 +1,5 @@
 """An app's processes, summed."""
 
-from __future__ import annotations
-
 from fleetprof.agent import files
 from fleetprof.agent.processes.procfs import Process
 from fleetprof.agent.samplers.sampling import Sampler

@@ -1,7 +1,5 @@
 """A cap on this host's packages. It is a lease: unless renewed, the host lifts it by itself."""
 
-from __future__ import annotations
-
 import errno
 from contextlib import suppress
 

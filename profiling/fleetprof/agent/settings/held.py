@@ -5,8 +5,6 @@ its first value and a file for each run that holds it, so that letting go needs 
 goes back when the last of them lets go, in whatever order they end.
 """
 
-from __future__ import annotations
-
 import fcntl
 import os
 from collections.abc import Iterator
@@ -14,14 +12,10 @@ from contextlib import contextmanager, suppress
 
 from fleetprof.agent import files, scratch
 from fleetprof.agent.errors import Refusal
-from fleetprof.protocol import wire
-from fleetprof.protocol.layout import PREFIX, USUAL_WORKDIR
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from fleetprof.protocol.events import Setting
-    from fleetprof.protocol.onhost import HeldSetting
-    from fleetprof.protocol.requests import Tuning
+from fleetprof.protocol import PREFIX, USUAL_WORKDIR, wire
+from fleetprof.protocol.events import Setting
+from fleetprof.protocol.onhost import HeldSetting
+from fleetprof.protocol.requests import Tuning
 
 
 def _root() -> str:
@@ -68,11 +62,8 @@ def _holders(folder: str) -> list[str]:
 
 
 def _put(path: str, value: str) -> None:
-    fd = os.open(path, os.O_WRONLY | os.O_TRUNC)
-    try:
-        os.write(fd, os.fsencode(value) + b"\n")
-    finally:
-        os.close(fd)
+    with open(os.open(path, os.O_WRONLY | os.O_TRUNC), "wb", buffering=0) as file:
+        file.write(os.fsencode(value) + b"\n")
 
 
 def _holds(path: str, value: str) -> bool:

@@ -1,7 +1,5 @@
 """RAPL zones under /sys/class/powercap."""
 
-from __future__ import annotations
-
 import os
 
 from fleetprof.agent import files

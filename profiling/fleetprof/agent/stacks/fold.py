@@ -1,16 +1,11 @@
 """Fold the text of `perf script` into stacks. Hosts and `import` both use this."""
 
-from __future__ import annotations
-
 import re
+from collections.abc import Sequence
+from typing import Any, BinaryIO
 
 from .frames import parse_frame, parse_source_line
 from .table import DEEPEST_STACK, ID_BYTES, SAMPLE_BITS, Table, packed
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from typing import Any, BinaryIO
 
 _CHUNK_BYTES = 1 << 18
 _CACHE_BYTES = 16_000_000

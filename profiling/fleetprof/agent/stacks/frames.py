@@ -1,7 +1,5 @@
 """One line of a call chain, as the frame names that FlameGraph's tools would give it."""
 
-from __future__ import annotations
-
 import re
 
 _FRAME = re.compile(r"[ \t]*[0-9a-fA-F]{1,16}[ \t]+(\S.*)")

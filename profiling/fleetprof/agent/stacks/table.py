@@ -12,12 +12,10 @@ import sys
 from array import array
 from binascii import crc32
 from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Sequence
-    from typing import Any
-
     # function, the binary's path, is it the kernel's, file, line
     Frame = tuple[str, str, bool, str | None, int | None]
 

@@ -1,7 +1,5 @@
 """The supervisor's side of stub.py: apps whose parent has to be mpirun, srun, prun or VTune."""
 
-from __future__ import annotations
-
 import marshal
 import os
 import socket
@@ -10,17 +8,14 @@ from array import array
 
 from fleetprof.agent import files, loop
 from fleetprof.agent.errors import Refusal
-from fleetprof.agent.processes import procfs
+from fleetprof.agent.processes import procfs, spawn
 from fleetprof.agent.processes.census import MARKER
 from fleetprof.agent.processes.children import Child
 from fleetprof.agent.scratch import Scratch
 from fleetprof.agent.supervise.context import HostContext
 from fleetprof.agent.supervise.peers import Peer, address
 from fleetprof.agent.supervise.sandbox import Sandbox
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from fleetprof.protocol.onhost import Launch
+from fleetprof.protocol.onhost import Launch
 
 # Launchers start these over SSH, where nothing marks them as ours.
 _DAEMONS = ("orted", "prted", "hydra_pmi_proxy", "pmi_proxy")
@@ -33,9 +28,10 @@ def install_stub(scratch: Scratch) -> None:
     path = scratch.path
     if os.path.exists(path + "/stub.sh"):
         return
-    code = __spec__.loader.code(f"{__package__}.stub")  # type: ignore[union-attr]  # loader.Importer
-    files.write(path + "/stub.code", marshal.dumps(code))
-    load = "import marshal,sys;exec(marshal.load(open(sys.argv[1],'rb')))"
+    code = __spec__.loader.code  # type: ignore[union-attr]  # of loader.Importer
+    parts = [code(spawn.__name__), code(f"{__package__}.stub")]
+    files.write(path + "/stub.code", marshal.dumps(parts))
+    load = "import marshal,sys;[exec(c,globals()) for c in marshal.load(open(sys.argv[1],'rb'))]"
     argv = [sys.executable, "-I", "-S", "-c", load, path + "/stub.code", address(scratch)]
     files.write(path + "/stub.sh", os.fsencode(f'exec {" ".join(map(shlex.quote, argv))} "$@"\n'))
 

@@ -1,7 +1,5 @@
 """The end of every run on a host, however it came: nothing left running, everything put back."""
 
-from __future__ import annotations
-
 import resource
 
 from fleetprof.agent import files, loop

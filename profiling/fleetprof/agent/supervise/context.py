@@ -1,21 +1,16 @@
 """What a supervisor shares with its workloads."""
 
-from __future__ import annotations
-
 import os
 
+from fleetprof.agent import loop
 from fleetprof.agent.journal import Journal
-from fleetprof.agent.patience import Patience
 from fleetprof.agent.processes.census import Census
 from fleetprof.agent.processes.children import Children
 from fleetprof.agent.scratch import Scratch
 from fleetprof.agent.supervise.peers import Server
 from fleetprof.agent.tools.recording import LiveFeed
 from fleetprof.agent.tools.runner import Runner
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from fleetprof.protocol.requests import Login, Orders
+from fleetprof.protocol.requests import Login, Orders
 
 
 class HostContext:
@@ -26,7 +21,7 @@ class HostContext:
         self.loop = server.loop
         self.journal = Journal(scratch.path, server.publish, seen)
         self.live = LiveFeed(orders["live"], server.publish_live) if orders["live"] else None
-        self.patience = Patience(orders["wait"])
+        self.patience = loop.Patience(orders["wait"])
         self.census = Census(scratch.about["tag"], (keeper, os.getpid()))
         self.children = Children(self.census, self.journal, self.patience)
         self.tools = Runner(scratch, self.children, self.patience, login["env"])

@@ -1,7 +1,5 @@
 """Putting the files that an app's `fetch` names among its results."""
 
-from __future__ import annotations
-
 import glob
 import os
 import shutil

@@ -4,8 +4,6 @@ The script writes its pid to descriptor 9, reads a line, and writes one back as 
 supervisor dies first, it reads nothing and launches nothing.
 """
 
-from __future__ import annotations
-
 import socket
 import struct
 import time

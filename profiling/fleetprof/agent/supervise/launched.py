@@ -1,22 +1,22 @@
 """The life of one app on one host: set up, hold at the gate, run, stop, tear down, fetch."""
 
-from __future__ import annotations
+from typing import TYPE_CHECKING
 
 from fleetprof.agent import files, loop
 from fleetprof.agent.processes.children import Child
 from fleetprof.agent.processes.procfs import Process
-from fleetprof.agent.supervise import callers, gate
+from fleetprof.agent.supervise import callers, gate, readiness
 from fleetprof.agent.supervise.context import HostContext
 from fleetprof.agent.supervise.peers import Peer
 from fleetprof.agent.supervise.sandbox import Sandbox
 from fleetprof.agent.supervise.workload import Workload
 from fleetprof.agent.tools.process import ToolProcess
+from fleetprof.protocol.causes import Reason
+from fleetprof.protocol.workloads import LaunchedSpec, Readiness
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from fleetprof.agent.supervise.stamps import Stamper
-    from fleetprof.protocol.causes import Reason
-    from fleetprof.protocol.workloads import LaunchedSpec, Readiness
+
 
 _GATE_SECONDS = 60
 _WRAPPER_SECONDS = 120
@@ -150,8 +150,6 @@ class Launched(Workload):
             self.journal.add({**self.result, "e": "exited"})
 
     def _await_ready(self, rule: Readiness) -> loop.Steps[None]:
-        from fleetprof.agent.supervise import readiness
-
         deadline, pause = loop.now() + rule["timeout"], 0.005
         log = readiness.Log(self.folder, rule["text"]) if rule["by"] == "log" else None
         while self._is_running() and not self.stopping:

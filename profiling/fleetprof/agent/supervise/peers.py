@@ -1,22 +1,16 @@
 """The supervisor's socket. It is abstract, so it needs no disk and shows on one host only."""
 
-from __future__ import annotations
-
 import socket
 import struct
 from collections.abc import Callable
+from typing import Any
 
 from fleetprof.agent.loop import Loop
 from fleetprof.agent.scratch import Scratch
 from fleetprof.protocol import VERSION, wire
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from fleetprof.protocol.commands import Command, Role
-    from fleetprof.protocol.onhost import FromStub, ToStub
-    from fleetprof.protocol.replies import Live, Reply
+from fleetprof.protocol.commands import Command, Role
+from fleetprof.protocol.onhost import FromStub, ToStub
+from fleetprof.protocol.replies import Live, Reply
 
 _LIVE_BACKLOG = 1 << 20
 
@@ -50,7 +44,7 @@ def connect(scratch: Scratch) -> socket.socket | None:
 class Peer:
     """A relay, or a launcher's rank. Nothing that it does can block the supervisor."""
 
-    def __init__(self, link: socket.socket, server: Server) -> None:
+    def __init__(self, link: socket.socket, server: "Server") -> None:
         self.link, self._server = link, server
         self.role: Role | None = None  # set once it follows the journal
         self.is_open = True

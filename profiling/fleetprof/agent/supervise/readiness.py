@@ -1,13 +1,11 @@
 """The proof that a service is ready. Each check gives None, or else what is missing."""
 
-from __future__ import annotations
-
 import os
 import re
 
 from fleetprof.agent import files
 from fleetprof.agent.processes import procfs
-from fleetprof.protocol.layout import TIMESTAMP
+from fleetprof.protocol import TIMESTAMP
 
 _LISTENING = b"0A"
 

@@ -3,45 +3,36 @@
 An earlier release may have written that, so only keys that every version has may be read here.
 """
 
-from __future__ import annotations
-
 import os
 import signal
 from contextlib import suppress
 
 from fleetprof.agent import files, loop
 from fleetprof.agent.processes import procfs
-from fleetprof.agent.supervise import workload
 from fleetprof.agent.supervise.context import HostContext
 from fleetprof.agent.supervise.sandbox import UNFINISHED, Sandbox
-from fleetprof.agent.tools import recording
-from fleetprof.agent.tools.runner import Runner, identity
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from fleetprof.protocol.events import Over, Recorded, ToolStarted
+from fleetprof.agent.tools.runner import Runner, identity, key_of
+from fleetprof.protocol import blanks
+from fleetprof.protocol.causes import Reason
+from fleetprof.protocol.events import Over, Recorded, ToolStarted
 
 
 def recover(host: HostContext) -> loop.Steps[None]:
     same_boot = host.scratch.is_of_this_boot()
+    reason: Reason = {"cause": "supervisor-killed" if same_boot else "rebooted"}
     units: dict[str, Over] = {}  # these two hold the events that the journal still lacks
     recordings: dict[object, Recorded] = {}
     tools: dict[object, ToolStarted] = {}
     for event in host.journal.events():
         if event["e"] == "unit":
-            lost = units[event["unit"]] = workload.blank_result(event["unit"])
-            lost["status"] = "lost"
-            lost["reason"] = {"cause": "supervisor-killed" if same_boot else "rebooted"}
+            units[event["unit"]] = blanks.done(event["unit"], "lost", reason)
         elif event["e"] == "exited":
             units[event["unit"]] = {**event, "e": "done"}
         elif event["e"] == "done":
             units.pop(event["unit"], None)
         elif event["e"] == "collector" or event["e"] == "recording":
-            unit, name, window = key = identity(event)
-            recordings[key] = recording.blank_result(
-                {"unit": unit, "collector": name, "window": window}
-            )
-            recordings[key]["status"] = "orphaned" if event["e"] == "recording" else "unused"
+            recordings[identity(event)] = result = blanks.recorded(key_of(event))
+            result["status"] = "orphaned" if event["e"] == "recording" else "unused"
         elif event["e"] == "recorded":
             recordings.pop(identity(event), None)
         if same_boot and (event["e"] == "collector" or event["e"] == "enrolled") and event["start"]:
@@ -61,7 +52,7 @@ def recover(host: HostContext) -> loop.Steps[None]:
     for name in files.names_in(notes):
         spec = files.read_record(f"{notes}/{name}")
         if spec:  # else it was cut short as it was written, before anything ran
-            done = units.get(spec["id"]) or workload.blank_result(spec["id"])
+            done = units.get(spec["id"]) or blanks.done(spec["id"])
             yield from Sandbox(host, spec).tear_down(done)
     for done in units.values():
         host.journal.add(done)
@@ -82,6 +73,5 @@ def _stop(runner: Runner, tool: ToolStarted, result: Recorded) -> loop.Steps[Non
         loop.FOREVER,
     )
     if result["status"] == "orphaned":
-        result.update(
-            {"status": "hung" if process.is_alive() else "ok", "waited": patience.seconds}
-        )
+        result["status"] = "hung" if process.is_alive() else "ok"
+        result["waited"] = patience.seconds

@@ -1,7 +1,5 @@
 """An app's working folder on a host, and the scripts that run there as the app's user."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 
@@ -10,11 +8,8 @@ from fleetprof.agent.errors import explain
 from fleetprof.agent.processes.children import Child
 from fleetprof.agent.supervise.context import HostContext
 from fleetprof.protocol import wire
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from fleetprof.protocol.events import Result
-    from fleetprof.protocol.workloads import LaunchedSpec
+from fleetprof.protocol.events import Result
+from fleetprof.protocol.workloads import LaunchedSpec
 
 # In the run's folder: the spec of each app that is owed a teardown or a fetch, for whoever takes
 # over. An earlier release may have written one, and left out the keys that had no value.

@@ -1,7 +1,5 @@
 """An app's output with the controller's time, in UTC, before each line."""
 
-from __future__ import annotations
-
 import os
 import time
 from contextlib import suppress

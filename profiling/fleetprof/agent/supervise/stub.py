@@ -1,7 +1,8 @@
-"""What a launcher starts in place of the app: `stub.sh JOB [RANK]`. It stands alone.
+"""What a launcher starts in place of the app: `stub.sh JOB [RANK]`.
 
 It asks this host's supervisor what to run, runs that as its child with the launcher's environment,
-and reports the exit code, which launchers tend to lose.
+and reports the exit code, which launchers tend to lose. With no loader there, spawn.py is run first
+in the same namespace.
 """
 
 from __future__ import annotations
@@ -9,7 +10,6 @@ from __future__ import annotations
 import fcntl
 import json
 import os
-import resource
 import signal
 import socket
 import sys
@@ -18,9 +18,8 @@ from contextlib import suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from fleetprof.agent.processes.spawn import become, login_environment
     from fleetprof.protocol.onhost import FromStub, Launch, ToStub
-
-_RLIMIT_LOCKS = 10
 
 
 def main(address: str, job: str, rank: str = "") -> int:
@@ -43,9 +42,10 @@ def main(address: str, job: str, rank: str = "") -> int:
     if order["e"] == "leave":
         return order["code"]
     fds.frombytes(rights[0][2])
+    env, given = _environment(order), dict(zip(order["fds"], fds))
     child = os.fork()
     if not child:
-        _become(order, dict(zip(order["fds"], fds)))
+        become(order["argv"], env, given, order["cwd"], order["tag"], order["user"], order["cpus"])
     for fd in fds:
         os.close(fd)
     # Launchers signal the whole group; we stay, to say how the app took it.
@@ -62,36 +62,12 @@ def main(address: str, job: str, rank: str = "") -> int:
     return code
 
 
-def _become(order: Launch, fds: dict[int, int]) -> None:
-    try:
-        with open("/proc/self/environ", "rb") as file:
-            entries = [entry.partition("=") for entry in os.fsdecode(file.read()).split("\0")]
-        env = {name: value for name, _, value in entries if name}
-        if env.get("PMI_FD", "") in map(str, fds):
-            env["PMI_FD"] = str(fcntl.fcntl(int(env["PMI_FD"]), fcntl.F_DUPFD, 10))
-        moved = {to: fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 10) for to, fd in fds.items()}
-        for to, fd in moved.items():
-            os.dup2(fd, to)
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(number, signal.SIG_DFL)
-        with suppress(ValueError, OSError):
-            hard = resource.getrlimit(_RLIMIT_LOCKS)[1]
-            resource.setrlimit(_RLIMIT_LOCKS, (order["tag"], hard))
-        if order["cpus"]:
-            os.sched_setaffinity(0, order["cpus"])
-        user = order["user"]
-        if user and user["uid"] != os.geteuid():
-            os.setgroups(user["groups"])
-            os.setgid(user["gid"])
-            os.setuid(user["uid"])
-        locale = order["locale"] if env.get("LC_ALL") == "C" else {}
-        whole = {k: v for k, v in {**env, **locale, **order["env"]}.items() if v is not None}
-        os.chdir(order["cwd"])
-        os.execve(order["argv"][0], order["argv"], whole)
-    except Exception as error:
-        os.write(2, os.fsencode(f"fleetprof: cannot start the app: {error}\n"))
-    finally:
-        os._exit(127)
+def _environment(order: Launch) -> dict[str, str]:
+    env = login_environment()
+    if env.get("PMI_FD", "") in map(str, order["fds"]):
+        env["PMI_FD"] = str(fcntl.fcntl(int(env["PMI_FD"]), fcntl.F_DUPFD, 10))
+    locale = order["locale"] if env.get("LC_ALL") == "C" else {}
+    return {k: v for k, v in {**env, **locale, **order["env"]}.items() if v is not None}
 
 
 if __name__ == "__main__":

@@ -1,30 +1,25 @@
 """The detached process that owns one run on one host."""
 
-from __future__ import annotations
-
 import os
 import signal
 import socket
 
 from fleetprof.agent import files, loop
 from fleetprof.agent.errors import Refusal, explain, traceback_of
-from fleetprof.agent.processes import census, keeper
+from fleetprof.agent.processes import census, keeper, spawn
 from fleetprof.agent.scratch import Scratch
 from fleetprof.agent.settings import held
+from fleetprof.agent.settings.capping import Cap
 from fleetprof.agent.supervise import callers, peers
 from fleetprof.agent.supervise.closing import close
 from fleetprof.agent.supervise.context import HostContext
 from fleetprof.agent.supervise.launched import Launched
-from fleetprof.agent.supervise.workload import Attached, Workload, blank_result
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from fleetprof.agent.settings.capping import Cap
-    from fleetprof.protocol import commands, onhost
-    from fleetprof.protocol.causes import Reason, Status
-    from fleetprof.protocol.events import Trouble
-    from fleetprof.protocol.requests import Login, Orders
-    from fleetprof.protocol.workloads import WorkloadSpec
+from fleetprof.agent.supervise.workload import Attached, Workload
+from fleetprof.protocol import blanks, commands, onhost
+from fleetprof.protocol.causes import Reason, Status
+from fleetprof.protocol.events import Trouble
+from fleetprof.protocol.requests import Login, Orders
+from fleetprof.protocol.workloads import WorkloadSpec
 
 _ORPHAN_SECONDS = 60
 _FULL_BYTES = 64 << 10
@@ -40,7 +35,7 @@ def detach(scratch: Scratch, lock: int, login: Login, orders: Orders, seen: int 
     def supervise(keeper_pid: int, is_retry: bool) -> None:
         try:
             # Its children then have the tag from the moment of their fork.
-            census.set_tag(scratch.about["tag"] << census.FAMILY_BITS)
+            spawn.set_tag(scratch.about["tag"] << census.FAMILY_BITS)
             supervisor = Supervisor(scratch, login, orders, listener, keeper_pid, seen or 0)
             supervisor.serve(recover=is_retry or seen is not None)
         except Exception as error:
@@ -296,7 +291,7 @@ class Supervisor:
         for spec in job["ranks"].values() if job else ():
             name, about = spec["id"], spec["about"]
             self._journal.add({"e": "unit", "unit": name, "background": False, "about": about})
-            self._journal.add({**blank_result(name), **message["result"]})
+            self._journal.add({**blanks.done(name), **message["result"]})
 
     def _answer_stub(self, peer: peers.Peer, message: onhost.Call) -> None:
         job = self._expected.get(message["job"])
@@ -309,8 +304,6 @@ class Supervisor:
             peer.send({"e": "leave", "code": 0 if job and job["hello"] else 1})
 
     def _renew_cap(self, lease: float) -> Cap:
-        from fleetprof.agent.settings.capping import Cap
-
         if self._cap is None:
             self._cap = Cap(self._host.scratch.name, self._host.orders["sysfs"], self._journal)
             self._loop.start(self._cap.lift_on_expiry())

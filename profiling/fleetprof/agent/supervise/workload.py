@@ -1,39 +1,18 @@
 """What is measured: the whole host, or a daemon that we only observe. launched.py adds apps."""
 
-from __future__ import annotations
-
 import os
 
 from fleetprof.agent import files, loop, samplers
 from fleetprof.agent.errors import Refusal, explain
-from fleetprof.agent.processes import procfs
+from fleetprof.agent.processes import procfs, target
 from fleetprof.agent.supervise.context import HostContext
 from fleetprof.agent.tools.process import ToolProcess
 from fleetprof.agent.tools.recording import Recording, Subject
 from fleetprof.agent.tools.windows import InParts, PerWindow
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from fleetprof.protocol.causes import Reason, Status
-    from fleetprof.protocol.commands import WindowName
-    from fleetprof.protocol.events import Over
-    from fleetprof.protocol.workloads import AttachedSpec, CollectorSpec, WorkloadSpec
-
-
-def blank_result(unit: str) -> Over:
-    return {
-        "e": "done",
-        "unit": unit,
-        "status": "ok",
-        "reason": None,
-        "exit": None,
-        "setup": None,
-        "start": None,
-        "end": None,
-        "command": None,
-        "note": None,
-        "unmatched": [],
-    }
+from fleetprof.protocol import blanks
+from fleetprof.protocol.causes import Reason, Status
+from fleetprof.protocol.commands import WindowName
+from fleetprof.protocol.workloads import AttachedSpec, CollectorSpec, WorkloadSpec
 
 
 class Workload(Subject):
@@ -43,7 +22,7 @@ class Workload(Subject):
         self.folder = host.scratch.data + "/" + self.id
         self.release_at: float | None = 0.0 if spec["auto"] else None
         self.quiet_until = 0.0  # once it is released, the agent does no work before then
-        self.result = blank_result(self.id)
+        self.result = blanks.done(self.id)
         self.recordings = [self._recording(one) for one in spec["collectors"]]
         self.open_windows: list[WindowName] = []
         self._measure_wanted = not spec["deferred"]
@@ -143,8 +122,6 @@ class Attached(Workload):
     spec: AttachedSpec
 
     def run(self) -> loop.Steps[None]:
-        from fleetprof.agent.processes import target
-
         self._process = target.find(self.spec["attach"])
         self.pid, self.is_attached = self._process.pid, True
         self.result["command"] = self._process.command()

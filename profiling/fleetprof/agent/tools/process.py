@@ -1,7 +1,5 @@
 """A collector that is a program: perf, VTune, pmrep, py-spy, or the user's own."""
 
-from __future__ import annotations
-
 import os
 import re
 import signal
@@ -13,10 +11,7 @@ from fleetprof.agent.processes import procfs
 from fleetprof.agent.processes.children import Child
 from fleetprof.agent.tools.recording import LiveFeed, Recording, Subject
 from fleetprof.agent.tools.runner import Runner
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from fleetprof.protocol.workloads import ToolSpec
+from fleetprof.protocol.workloads import ToolSpec
 
 _ARM_SECONDS = 60
 _ACK_SECONDS = 10

@@ -1,17 +1,12 @@
 """Turning raw recordings into files that can be read anywhere. It waits until all is measured."""
 
-from __future__ import annotations
-
 import os
 
 from fleetprof.agent import files, loop
 from fleetprof.agent.errors import explain
 from fleetprof.agent.journal import Journal
-from fleetprof.agent.tools.runner import Runner, identity
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from fleetprof.protocol.events import Event, ToolStarted
+from fleetprof.agent.tools.runner import Runner, identity, key_of
+from fleetprof.protocol.events import Event, ToolStarted
 
 _FOLD_SECONDS = 3600
 _FOLDED_BYTES = 250 << 20
@@ -34,16 +29,10 @@ def process_all(
             if runner.patience.hurry:
                 return
             del pending[identity(tool)]
+            words = files.tail(runner.log(tool)) if failure else None
+            key, shift = key_of(tool), lead if "fold" in tool["spec"]["steps"] else None
             journal.add(
-                {
-                    "e": "processed",
-                    "unit": tool["unit"],
-                    "collector": tool["collector"],
-                    "window": tool["window"],
-                    "lead": lead if "fold" in tool["spec"]["steps"] else None,
-                    "failure": failure,
-                    "words": files.tail(runner.log(tool)) if failure else None,
-                }
+                {**key, "e": "processed", "lead": shift, "failure": failure, "words": words}
             )
 
     workers = min(len(queue), len(os.sched_getaffinity(0)), _MOST_WORKERS)

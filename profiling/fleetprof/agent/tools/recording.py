@@ -1,21 +1,17 @@
 """One collector's recording of one workload, whether by a tool or by a sampler."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 
 from fleetprof.agent import loop
 from fleetprof.agent.journal import Journal
 from fleetprof.agent.processes.procfs import Process
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from fleetprof.protocol.causes import Reason, Status
-    from fleetprof.protocol.commands import WindowName
-    from fleetprof.protocol.events import OfRecording, Recorded
-    from fleetprof.protocol.replies import Live
-    from fleetprof.protocol.workloads import CollectorSpec
+from fleetprof.protocol import blanks
+from fleetprof.protocol.causes import Reason, Status
+from fleetprof.protocol.commands import WindowName
+from fleetprof.protocol.events import OfRecording
+from fleetprof.protocol.replies import Live
+from fleetprof.protocol.workloads import CollectorSpec
 
 
 class LiveFeed:
@@ -25,17 +21,7 @@ class LiveFeed:
         self._pace, self._publish, self._began = pace, publish, loop.now()
 
     def send(self, key: OfRecording, text: str, origin: float, since: float | None) -> None:
-        unit, name = key["unit"], key["collector"]
-        self._publish(
-            {
-                "e": "live",
-                "unit": unit,
-                "collector": name,
-                "text": text,
-                "origin": origin,
-                "since": since,
-            }
-        )
+        self._publish({**key, "e": "live", "text": text, "origin": origin, "since": since})
 
     def to_beat(self, interval: float) -> float:
         """Seconds to the last beat within `interval` of this one, or else to the next."""
@@ -67,22 +53,6 @@ class Subject:
         return 0.0
 
 
-def blank_result(key: OfRecording) -> Recorded:
-    return {
-        **key,
-        "e": "recorded",
-        "status": "ok",
-        "cpu": None,
-        "enabled": None,
-        "end": None,
-        "cut": None,
-        "exit": None,
-        "waited": None,
-        "words": "",
-        "notes": [],
-    }
-
-
 class Recording:
     """Armed before the app starts, enabled as it does, marked at a window's edges, then stopped."""
 
@@ -91,7 +61,7 @@ class Recording:
         self.key: OfRecording = {"unit": subject.id, "collector": spec["name"], "window": window}
         self.stopper: loop.Job | None = None
         self._required = spec["required"]
-        self._result = blank_result(self.key)
+        self._result = blanks.recorded(self.key)
 
     def arm(self) -> loop.Steps[None]:
         yield from ()

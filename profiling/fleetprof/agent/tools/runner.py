@@ -1,25 +1,23 @@
 """Running a collector's scripts. Those of a window's recording are in its workload's folder."""
 
-from __future__ import annotations
-
 from fleetprof.agent import files, loop
-from fleetprof.agent.patience import Patience
 from fleetprof.agent.processes import spawn
 from fleetprof.agent.processes.children import Child, Children
 from fleetprof.agent.scratch import Scratch
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from fleetprof.protocol.events import OfRecording
+from fleetprof.protocol.events import OfRecording
 
 
 def identity(key: OfRecording) -> tuple[str, str, str | None]:
     return key["unit"], key["collector"], key["window"]
 
 
+def key_of(event: OfRecording) -> OfRecording:
+    return {"unit": event["unit"], "collector": event["collector"], "window": event["window"]}
+
+
 class Runner:
     def __init__(
-        self, scratch: Scratch, children: Children, patience: Patience, env: dict[str, str]
+        self, scratch: Scratch, children: Children, patience: loop.Patience, env: dict[str, str]
     ) -> None:
         self.scratch, self.children, self.patience = scratch, children, patience
         self.shell, self._env = spawn.find_shell(env), spawn.tool_environment(env)

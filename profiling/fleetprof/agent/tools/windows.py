@@ -1,17 +1,12 @@
 """Tools that need a new process at the edges of windows."""
 
-from __future__ import annotations
-
 from fleetprof.agent import loop
 from fleetprof.agent.tools.process import ToolProcess
 from fleetprof.agent.tools.recording import Recording, Subject
 from fleetprof.agent.tools.runner import Runner
-from fleetprof.protocol.layout import PARTS
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from fleetprof.protocol.commands import WindowName
-    from fleetprof.protocol.workloads import ToolSpec
+from fleetprof.protocol import PARTS
+from fleetprof.protocol.commands import WindowName
+from fleetprof.protocol.workloads import ToolSpec
 
 _SPARES = 3  # enough to open two windows and close one without waiting
 

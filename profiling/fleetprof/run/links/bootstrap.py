@@ -76,12 +76,13 @@ def _too_old(version: str) -> LinkError:
 @functools.cache
 def _bundle(compiled: bool) -> bytes:
     root = Path(agent.__file__).parents[1]
-    shared = (root / f"protocol/{name}.py" for name in protocol.SHIPPED)
-    modules: dict[str, bytes | str] = {"fleetprof": ""}
-    for path in [*(root / "agent").rglob("*.py"), *shared]:
+    modules: dict[str, bytes | str | None] = {"fleetprof": ""}
+    for path in [*(root / "agent").rglob("*.py"), *(root / "protocol").glob("*.py")]:
         name = ".".join(path.relative_to(root.parent).with_suffix("").parts)
         name = name.removesuffix(".__init__")
-        if compiled:
+        if path.parent.name == "protocol" and path.stem not in protocol.SHIPPED:
+            modules[name] = None
+        elif compiled:
             loader = importlib.machinery.SourceFileLoader(name, str(path))
             modules[name] = marshal.dumps(loader.get_code(name))
         else:

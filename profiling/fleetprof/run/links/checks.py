@@ -14,8 +14,8 @@ from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.launchers import programs_of
 from fleetprof.plan.request import Request
 from fleetprof.plan.units import Planner
+from fleetprof.protocol import USUAL_WORKDIR
 from fleetprof.protocol.check import Malformed
-from fleetprof.protocol.layout import USUAL_WORKDIR
 from fleetprof.protocol.requests import Ran, Surveyed
 from fleetprof.run.links.session import Refused, Session
 from fleetprof.spec.host import Host

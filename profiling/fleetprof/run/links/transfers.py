@@ -6,8 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from fleetprof.plan.request import Request
-from fleetprof.protocol import transfer
-from fleetprof.protocol.layout import HOST_UNIT
+from fleetprof.protocol import HOST_UNIT, transfer
 from fleetprof.run.links.link import HostLink
 from fleetprof.run.links.session import Heard, Refused, Session
 

@@ -6,7 +6,8 @@ from fleetprof.plan import launchers
 from fleetprof.plan.quoting import Verbatim
 from fleetprof.plan.request import Round
 from fleetprof.plan.units import Placement, Planner
-from fleetprof.protocol.events import Over, result
+from fleetprof.protocol.blanks import result
+from fleetprof.protocol.events import Over
 from fleetprof.run.schedule.apps import Step, Workloads
 from fleetprof.run.schedule.context import OVER, RunContext
 

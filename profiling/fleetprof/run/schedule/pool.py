@@ -10,8 +10,9 @@ from fleetprof.errors import UsageError
 from fleetprof.plan import launchers, tasks
 from fleetprof.plan.request import Round
 from fleetprof.plan.units import Placement, Planner
+from fleetprof.protocol.blanks import result
 from fleetprof.protocol.causes import WORST_FIRST, Reason, Status
-from fleetprof.protocol.events import Over, Result, result
+from fleetprof.protocol.events import Over, Result
 from fleetprof.run.schedule.apps import Milestone, Step, none_awaited
 from fleetprof.run.schedule.context import Key, RunContext, Verdict
 from fleetprof.run.schedule.mpi import expect, unexpect

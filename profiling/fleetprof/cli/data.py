@@ -1,0 +1,128 @@
+"""`import`, `export` and `query`: data on its way in and out."""
+
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from fleetprof.cli.task import command, print_json, run_folder, tell
+from fleetprof.errors import UsageError
+from fleetprof.text import printable
+
+
+@command(
+    repeatable=["run"],
+    sql="DuckDB SQL over series, stacks, scalars, events and windows.",
+    run="A run's id, its tag, latest (the default) or all. May be repeated.",
+)
+def query(
+    sql: str = "", run: list[str] | None = None, out: str = "runs", json: bool = False
+) -> None:
+    """Ask a run's tables a question in SQL."""
+    from fleetprof.store.query import run_query
+
+    if not sql.strip():
+        raise UsageError('--sql: is missing. Try --sql "SELECT * FROM scalars".')
+    names, rows = run_query(_with_tables(Path(out), run or ["latest"]), sql)
+    if json:
+        print_json([dict(zip(names, row, strict=True)) for row in rows])
+    elif names:
+        _print_table(names, rows)
+
+
+def _with_tables(out: Path, wanted: list[str]) -> list[Path]:
+    from fleetprof.store.query import has_tables
+    from fleetprof.store.runs import find_run, list_runs
+
+    if "all" in wanted:
+        # A run that is still going, or was never collected, has no tables yet.
+        if folders := list(filter(has_tables, list_runs(out))):
+            return folders
+        raise UsageError(f"{out}: holds no finished run. Name the folder of runs with --out.")
+    folders = list(dict.fromkeys(find_run(out, name).resolve() for name in wanted))
+    for folder in folders:
+        if not has_tables(folder):
+            from fleetprof.store.load import load_run
+            from fleetprof.store.tables import write_tables
+
+            write_tables(load_run(folder))
+    return folders
+
+
+def _print_table(names: list[str], rows: list[list[Any]]) -> None:
+    lines = [list(map(_cell, row)) for row in [names, *rows]]
+    # One long stack must not push every other row's columns off the screen.
+    widths = [min(60, max(map(len, column))) for column in zip(*lines, strict=True)]
+    numeric = [any(type(row[at]) in (int, float) for row in rows) for at in range(len(names))]
+    for line in lines:
+        cells = zip(line, widths, numeric, strict=True)
+        print("  ".join(c.rjust(w) if right else c.ljust(w) for c, w, right in cells).rstrip())
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.6f}".rstrip("0").rstrip(".") if abs(value) >= 1 else f"{value:.6g}"
+    return "null" if value is None else printable(str(value)).replace("\n", "\\n")
+
+
+@command(
+    name="import",
+    repeatable=["file", "host"],
+    file="A file recorded elsewhere, or - for standard input. May be repeated.",
+    host="The host that the files are from: give it once, or once for each file.",
+    tag="A name for the run (default: $BUILD_TAG).",
+)
+def import_files(
+    file: list[str] | None = None,
+    host: list[str] | None = None,
+    tag: str = "",
+    out: str = "runs",
+    json: bool = False,
+) -> int:
+    """Make a run from files recorded elsewhere; the format is detected."""
+    from fleetprof.cli._conduct import conclude
+    from fleetprof.store.importing import import_run
+
+    label = tag or os.environ.get("BUILD_TAG") or None
+    return conclude(import_run(Path(out), file or [], host or [], label), False, json)
+
+
+@command(
+    format="folded, speedscope, pprof, perfetto or csv.",
+    to="The file to write, or - for standard output. For csv, also a folder.",
+    window="Only the window or round with this id.",
+    collector="Whose profile to take where an app has several: NAME, or NAME:EVENT.",
+)
+def export(
+    format: str = "",
+    to: str = "",
+    run: str = "latest",
+    host: str = "",
+    app: str = "",
+    window: str = "",
+    out: str = "runs",
+    json: bool = False,
+    collector: str = "",
+) -> None:
+    """Hand a run to other tools."""
+    from fleetprof import exports
+    from fleetprof.store.load import load_run
+
+    if format not in exports.WRITERS:
+        problem = f'"{format}" is unknown' if format else "is missing"
+        raise UsageError(f"--format: {problem}. Use one of {', '.join(exports.WRITERS)}.")
+    if not to or (to == "-" and json):
+        raise UsageError("--to: needs the name of the file to write.")
+    selection = exports.select(load_run(run_folder(out, run)), host, app, window, collector)
+    if to == "-":
+        with tempfile.NamedTemporaryFile() as file:
+            notes = exports.export(selection, format, Path(file.name))
+            shutil.copyfileobj(file, sys.stdout.buffer)
+    else:
+        notes = exports.export(selection, format, Path(to))
+    for note in notes:
+        tell(note, sys.stderr)
+    if json:
+        print_json({"run": selection.run.id, "format": format, "to": to, "notes": notes})
