@@ -7,11 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from fleetprof.formats.folded import folded
-from fleetprof.model.profiles import Profile
-from fleetprof.model.readings import Event, Reading
+from fleetprof.model.profiles import Frame, Profile
+from fleetprof.model.readings import Event, Reading, Scalar, Series
 from fleetprof.model.run import AppRecord, Capture, Execution, HostRecord, StoredRun, Window
-from fleetprof.model.series import Scalar, Series
-from fleetprof.model.stacks import Frame
 
 START = 1_700_000_000.0
 # Each stack's share of a sound host's time.
@@ -263,3 +261,8 @@ def _sampled(table, spent, start, seconds, interval, frequency, rng):
     columns = {"unit": "nanoseconds", "times": times, "samples": samples}
     profile = profile_from(table, rows, "cpu-clock", 1e-9, frames=kernel, **columns)
     return replace(profile, build_ids={"solver": "5f1c0de5"})
+
+
+def moved_to(profile, table):
+    ids = table.add_table(profile.table, profile.table.frames)
+    return replace(profile, table=table, stack=ids[profile.stack])

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from fleetprof.agent.stacks import fold
 from fleetprof.formats.folded import read_folded
 from fleetprof.formats.stacks import read_stacks
-from fleetprof.model.stacks import Frame
+from fleetprof.model.profiles import Frame
 from tests.synthetic import frames_of, names_of
 
 

@@ -4,12 +4,10 @@ import heapq
 import math
 import random
 
-from fleetprof.model.readings import Event, Reading
-from fleetprof.model.run import AppRecord, Capture, Execution, HostRecord, StoredRun
-from fleetprof.model.series import Scalar, Series
-from fleetprof.model.stacks import StackTable
-from fleetprof.store.tasks import Task
-from tests.synthetic import START, profile_from, synthetic_run, unit_of
+from fleetprof.model.profiles import StackTable
+from fleetprof.model.readings import Event, Reading, Scalar, Series
+from fleetprof.model.run import AppRecord, Capture, Execution, HostRecord, Stages, StoredRun
+from tests.synthetic import START, moved_to, profile_from, synthetic_run, unit_of
 
 
 def stacks(weights, times=None, seconds_per_weight=1.0, event="cpu-clock", **more):
@@ -28,7 +26,7 @@ def run_of(folder, profiles, seconds=None):
         if seconds:
             unit.start, unit.end = START, START + seconds
         unit.captures.append(
-            Capture("perf-record", Reading(profiles=[profile.moved_to(run.stacks)]))
+            Capture("perf-record", Reading(profiles=[moved_to(profile, run.stacks)]))
         )
         run.executions.append(unit)
     return run
@@ -54,9 +52,11 @@ def pool_run(count, hosts=3, slots=4):
         stop = now + 0.003 + (1.0 if task == 7 else rng.uniform(0.005, 0.015))
         status, code = ("failed", 7) if task == 3 else ("ok", 0)
         folder = run.folder / f"hosts/{host}/sweep/{task}"
-        unit = Task(host, "sweep", folder, status, None, code, now + 0.003, stop, f"./sim {task}")
+        unit = Execution(
+            host, "sweep", folder, status, None, code, now + 0.003, stop, f"./sim {task}"
+        )
         unit.task = str(task)
-        unit.stamp([START, now, now + 0.001, None, unit.start, stop, stop + 0.001])
+        unit.stages = Stages(START, now, now + 0.001, None, unit.start, stop, stop + 0.001)
         run.executions.append(unit)
         heapq.heappush(free, (stop + 0.001, host))
     return run

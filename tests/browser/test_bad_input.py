@@ -6,16 +6,14 @@ import pytest
 
 from fleetprof.analysis.compare import compare_runs
 from fleetprof.analysis.findings import Finding
-from fleetprof.model.readings import Event, Reading
-from fleetprof.model.run import AppRecord, Capture, HostRecord, StoredRun, Window
-from fleetprof.model.series import Scalar, Series
-from fleetprof.model.stacks import Frame
+from fleetprof.model.profiles import Frame
+from fleetprof.model.readings import Event, Reading, Scalar, Series
+from fleetprof.model.run import AppRecord, Capture, Execution, HostRecord, Stages, StoredRun, Window
 from fleetprof.report.page import write_comparison
-from fleetprof.store.tasks import Task
 from fleetprof.text import printable
 from tests.browser.reading import caption, chart, frame_at, keyed, rows
 from tests.browser.runs import run_of, stacks
-from tests.synthetic import START, synthetic_run, unit_of
+from tests.synthetic import START, moved_to, synthetic_run, unit_of
 
 ODD = "</script><!--<img src=x onerror=alert(1)><&>\"'{{ 7*7 }}\x1b[31m\0\u202e\udcff日本"
 SHOWN = printable(ODD)
@@ -33,11 +31,11 @@ def odd_run(folder):
     run.apps[ODD] = AppRecord(ODD)
     run.windows = [Window(ODD, ODD, START, START + 3)]
     series = Series(ODD, ODD, "gauge", [START + 1, START + 2], [1, 2])
-    captures = [Capture(ODD, Reading("ok", [ODD], [series], [profile.moved_to(run.stacks)]), 0.1)]
-    unit = Task(ODD, ODD, folder, "failed", ODD, 1, START, START + 4, ODD, captures=captures)
+    captures = [Capture(ODD, Reading("ok", [ODD], [series], [moved_to(profile, run.stacks)]), 0.1)]
+    unit = Execution(ODD, ODD, folder, "failed", ODD, 1, START, START + 4, ODD, captures=captures)
     run.executions.append(unit)
     unit.task = ODD
-    unit.stamp([None, None, START + 1, None, START + 2, START + 3, START + 4])
+    unit.stages = Stages(None, None, START + 1, None, START + 2, START + 3, START + 4)
     run.events.append(Event(START, "power.cap", {"percent": 50, "ok": False, "error": ODD}, ODD))
     (folder / "stdout").write_bytes(b"</pre></script>\x00\xff\x1b[0m\n")
     return run

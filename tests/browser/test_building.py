@@ -4,14 +4,16 @@ import math
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetprof.analysis.pools import Attempt, finished, lanes, pools_of, slots_in_use
+from fleetprof.analysis.pools import finished, held, lanes, pools_of, slots_in_use
 from fleetprof.errors import UsageError
+from fleetprof.model.run import Execution, Stages
 from fleetprof.report.page import logs, write_report
 from fleetprof.report.page.charts import keep_extremes
 from tests.browser.runs import pool_run, run_of, stacks
@@ -58,21 +60,20 @@ def test_logs_are_tails_and_links_are_not_followed(tmp_path):
     assert excerpt.cut
 
 
-def held(start, end):
-    return Attempt(f"{start}", "a", launched=START + start, done=START + end)
+def attempt(start, end):
+    stages = Stages(launched=START + start, done=START + end)
+    return Execution("a", "sweep", Path(), task=f"{start}", stages=stages)
 
 
 def test_slot_use_is_the_mean_over_each_interval():
-    attempts = [held(0, 4), held(0.5, 1.25), held(3, 4)]
+    attempts = [attempt(0, 4), attempt(0.5, 1.25), attempt(3, 4)]
     assert slots_in_use(attempts, (START, START + 4), 4).values == [1.5, 1.25, 1, 2]
-    assert lanes(attempt.held for attempt in attempts) == [0, 1, 1]
+    assert lanes(map(held, attempts)) == [0, 1, 1]
     assert finished(attempts).values[-1] == 3
 
 
 def again(task, seconds, **changes):
-    later = replace(task, **changes)
-    later.stamp([time and time + seconds for time in task.times()])
-    return later
+    return replace(task, stages=Stages(*(t and t + seconds for t in task.stages)), **changes)
 
 
 def test_a_task_counts_once_by_its_last_attempt():

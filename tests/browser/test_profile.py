@@ -9,7 +9,7 @@ from fleetprof.report.page import stacks as packing
 from fleetprof.report.page import write_comparison
 from tests.browser.reading import caption, click_frame, drag, frame_at, keyed, rows
 from tests.browser.runs import lose, run_of, stacks
-from tests.synthetic import START, add_waits, synthetic_run
+from tests.synthetic import START, add_waits, moved_to, synthetic_run
 
 TOP = "#top-functions"
 
@@ -100,7 +100,7 @@ def test_rounding_is_no_difference(show, tmp_path):
 
 
 def test_a_whole_host_profile_is_not_added_to_its_apps(show, run):
-    whole = Capture("perf-record", Reading(profiles=[solver(30).moved_to(run.stacks)]))
+    whole = Capture("perf-record", Reading(profiles=[moved_to(solver(30), run.stacks)]))
     run.executions.append(Execution("a", None, run.folder, captures=[whole]))
     page = show(run)
     assert caption(page) == "21.0 s in perf-record"

@@ -4,9 +4,8 @@ import pytest
 
 from fleetprof.analysis.compare import compare_runs, compare_variants, overhead
 from fleetprof.analysis.cost import cost
-from fleetprof.model.readings import Reading
-from fleetprof.model.run import Capture, Metric, Window
-from fleetprof.model.series import Series
+from fleetprof.model.readings import Reading, Series
+from fleetprof.model.run import AppMetric, Capture, Window
 from tests.synthetic import START, synthetic_pool, synthetic_run, unit_of
 
 SLOWER = {"*": {"compute_flux": 1.5}}
@@ -60,7 +59,7 @@ def test_warm_ups_are_left_out():
 def test_a_falling_throughput_is_slower_although_the_time_is_fixed():
     base, run = runs(slow={"*": {"*": 1.25}}, bounded=True)
     for one in (base, run):
-        one.apps["solver"].metrics.append(Metric("throughput", "higher"))
+        one.apps["solver"].metrics.append(AppMetric("throughput", "higher"))
     result = compare_runs(base, run)
     assert (result.verdict, result.decided_by) == ("slower", "solver: throughput")
     assert result.interval[0] < 1.25 < result.interval[1]
@@ -71,7 +70,7 @@ def test_a_falling_throughput_is_slower_although_the_time_is_fixed():
 def test_a_metric_that_rises_from_zero_is_a_regression():
     base, run = runs()
     for one, errors in ((base, 0.0), (run, 12.0)):
-        one.apps["solver"].metrics.append(Metric("errors", "lower"))
+        one.apps["solver"].metrics.append(AppMetric("errors", "lower"))
         for unit in one.executions:
             unit.metrics["errors"] = errors
     result = compare_runs(base, run)
@@ -196,7 +195,7 @@ def test_cost_adds_up_and_leaves_the_unmeasured_null():
 def test_a_metric_that_is_no_result_is_left_out(value):
     base, run = runs()
     for one in (base, run):
-        one.apps["solver"].metrics.append(Metric("latency", "lower"))
+        one.apps["solver"].metrics.append(AppMetric("latency", "lower"))
         for unit in one.executions:
             unit.metrics["latency"] = value if unit.round == "round-2" else 3.0
     assert change(compare_runs(base, run), "latency").ratio == pytest.approx(1)

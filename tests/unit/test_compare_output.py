@@ -9,7 +9,7 @@ from rich.console import Console
 
 from fleetprof.analysis.compare import compare_runs
 from fleetprof.cli import namespace
-from fleetprof.model.run import Metric
+from fleetprof.model.run import AppMetric
 from fleetprof.report.comparison import junit, markdown, show
 from tests.synthetic import synthetic_run
 
@@ -25,7 +25,7 @@ def odd():
     run = synthetic_run(2, rounds=4, work=work, seconds=1, seed=1, slow={"*": {ODD: 2}})
     run.tag = ODD
     for one in (base, run):
-        one.apps["solver"].metrics.append(Metric(ODD, "higher"))
+        one.apps["solver"].metrics.append(AppMetric(ODD, "higher"))
         for number, unit in enumerate(one.executions):
             unit.metrics[ODD] = 1.0 + number
     return compare_runs(base, run)

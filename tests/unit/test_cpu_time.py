@@ -4,9 +4,9 @@ import pytest
 
 from fleetprof.analysis.cpu_time import cpu_time, hottest
 from fleetprof.analysis.tally import Callers
+from fleetprof.model.profiles import Frame, StackTable
 from fleetprof.model.readings import Reading
 from fleetprof.model.run import Capture, Execution, Window
-from fleetprof.model.stacks import Frame, StackTable
 from tests.synthetic import START, profile_from, synthetic_run, unit_of
 
 TABLE = StackTable()

@@ -9,10 +9,9 @@ from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 
 from fleetprof.errors import UsageError
 from fleetprof.exports import export, select
-from fleetprof.model.readings import Reading
+from fleetprof.model.profiles import Frame
+from fleetprof.model.readings import Reading, Scalar, Series
 from fleetprof.model.run import Capture, Execution, Window
-from fleetprof.model.series import Scalar, Series
-from fleetprof.model.stacks import Frame
 from tests.synthetic import START, names_of, profile_from, profile_in, synthetic_run, unit_of
 
 FLUX = "solver;main;step;compute_flux"

@@ -5,10 +5,8 @@ from pathlib import Path
 import pytest
 
 from fleetprof.analysis.rules import RULES, counters, doubts, find, slow_host, slow_pool
-from fleetprof.model.notes import Note
-from fleetprof.model.readings import Reading
+from fleetprof.model.readings import Note, Reading, Scalar
 from fleetprof.model.run import Capture, StoredRun
-from fleetprof.model.series import Scalar
 from tests.synthetic import set_gauge, synthetic_run, unit_of
 
 DOCS = (Path(__file__).parents[2] / "docs/findings.md").read_text()

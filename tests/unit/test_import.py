@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from fleetprof.errors import UsageError
-from fleetprof.model.stacks import StackTable
+from fleetprof.model.profiles import StackTable
 from fleetprof.store.importing import imported_units, stage_files
 from tests.synthetic import names_of
 

@@ -6,8 +6,8 @@ import pytest
 from fleetprof.analysis.peers import app_groups
 from fleetprof.analysis.rules import find
 from fleetprof.analysis.tally import tallies
-from fleetprof.model.run import Metric, Window
-from fleetprof.model.series import Scalar
+from fleetprof.model.readings import Scalar
+from fleetprof.model.run import AppMetric, Window
 from tests.synthetic import (
     START,
     WAITS,
@@ -126,7 +126,7 @@ def test_without_a_profile_the_clock_names_the_host():
 
 def test_a_users_metric_names_the_host_when_the_time_is_fixed():
     run = synthetic_run(slow={"node4": {"*": 2}}, bounded=True)
-    run.apps["solver"].metrics.append(Metric("throughput", "higher"))
+    run.apps["solver"].metrics.append(AppMetric("throughput", "higher"))
     (finding,) = slow(run)
     assert (finding.host, finding.metric) == ("node4", "throughput")
 

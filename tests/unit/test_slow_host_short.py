@@ -6,9 +6,8 @@ from fleetprof.analysis.culprit import scatter
 from fleetprof.analysis.peers import app_groups
 from fleetprof.analysis.rules import find
 from fleetprof.analysis.tally import FunctionCost, tallies
-from fleetprof.model.readings import Reading
+from fleetprof.model.readings import Reading, Series
 from fleetprof.model.run import Capture
-from fleetprof.model.series import Series
 from tests.synthetic import START, profile_from, synthetic_run, unit_of
 
 FUNCTIONS = ["flux", "cells", "boundary", "output", "rendezvous"]

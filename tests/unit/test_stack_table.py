@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 from fleetprof.agent.stacks.table import Table, packed
 from fleetprof.formats import stacks as reader
 from fleetprof.formats.folded import folded, read_folded
-from fleetprof.model.profiles import Profile
-from fleetprof.model.stacks import Frame, StackTable
-from tests.synthetic import names_of
+from fleetprof.model.profiles import Frame, Profile, StackTable
+from tests.synthetic import moved_to, names_of
 
 FRAMES = st.sampled_from(["app", "main", "f", "g", "wörk", "a b"])
 STACKS = st.lists(st.lists(FRAMES, min_size=1, max_size=9).map(tuple), min_size=1, unique=True)
@@ -93,7 +92,7 @@ def test_an_outline_and_a_copy_hold_the_same_stacks(stacks):
     again = StackTable()
     ids = again.add_outline(again.add_frames(profile.table.frames)[frames], depths)
     assert list(folded(again, ids[positions[profile.stack]])) == names_of(profile)
-    assert names_of(profile.moved_to(again)) == list(map(";".join, stacks))
+    assert names_of(moved_to(profile, again)) == list(map(";".join, stacks))
     assert len(again) == len(profile.table)
 
 

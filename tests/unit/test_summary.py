@@ -7,11 +7,9 @@ import pytest
 from rich.console import Console
 
 from fleetprof.errors import PartialError, UsageError
-from fleetprof.model.notes import Note
-from fleetprof.model.readings import Reading
+from fleetprof.model.readings import Note, Reading, Scalar, Series
 from fleetprof.model.run import Capture, Window
 from fleetprof.model.selection import overlap
-from fleetprof.model.series import Scalar, Series
 from fleetprof.report import publish as publishing
 from fleetprof.report.page.counters import scopes
 from fleetprof.report.summary import summarise

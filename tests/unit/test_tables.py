@@ -2,10 +2,9 @@ import duckdb
 import pytest
 
 from fleetprof.errors import FleetprofError, UsageError
-from fleetprof.model.readings import Event, Reading
-from fleetprof.model.run import Capture, Execution, Metric, StoredRun, Window
-from fleetprof.model.series import Scalar, Series
-from fleetprof.model.stacks import StackTable
+from fleetprof.model.profiles import StackTable
+from fleetprof.model.readings import Event, Reading, Scalar, Series
+from fleetprof.model.run import AppMetric, Capture, Execution, StoredRun, Window
 from fleetprof.store.query import run_query
 from fleetprof.store.tables import TABLES, table_path, write_tables
 from tests.synthetic import START, profile_from, synthetic_run, unit_of
@@ -30,7 +29,7 @@ def run(tmp_path_factory):
     for host in run.hosts:
         energy = Series("energy", "J", "delta", times, [10, 20, 30, None], START)
         unit_of(run, host, None).captures.append(Capture("rapl", Reading(series=[energy])))
-    run.apps["solver"].metrics.append(Metric("throughput", "higher", "ops/s"))
+    run.apps["solver"].metrics.append(AppMetric("throughput", "higher", "ops/s"))
     unit_of(run, "node1").metrics = {"throughput": 12.5}
     odd = Reading(scalars=[Scalar(ODD, float("inf"), ""), Scalar("half \udc80", 1, "")])
     run.cluster.append(Capture("balance", odd))

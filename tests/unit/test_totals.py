@@ -4,9 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetprof.model.readings import Reading
+from fleetprof.model.readings import Reading, Series
 from fleetprof.model.run import Capture, Execution, Window
-from fleetprof.model.series import Series
 from fleetprof.store.totals import total, totals
 
 

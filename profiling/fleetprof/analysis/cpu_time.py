@@ -7,10 +7,9 @@ from functools import cached_property
 
 from fleetprof.analysis.spinning import spinning_calls
 from fleetprof.model.arrays import FloatArray, IntArray, np
-from fleetprof.model.profiles import Profile
+from fleetprof.model.profiles import Profile, StackTable
 from fleetprof.model.run import Execution, StoredRun, Window
 from fleetprof.model.selection import Selection, cpu_profiles, without_repeats
-from fleetprof.model.stacks import StackTable
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from heapq import heappop, heappush, nlargest
 from itertools import accumulate
+from operator import attrgetter
+from statistics import median
 
 from fleetprof.model.profiles import Span
-from fleetprof.model.run import StoredRun
-from fleetprof.model.series import Series
-from fleetprof.store.tasks import Task
+from fleetprof.model.readings import Series
+from fleetprof.model.run import Execution, StoredRun
 
 # Each stage runs from one event to another.
 STAGES = {
@@ -23,41 +24,10 @@ STAGES = {
 }
 
 
-@dataclass(slots=True)
-class Attempt:
-    """One try at a task."""
-
-    task: str
-    host: str
-    status: str = "ok"
-    exit: int | None = None
-    # The time of each event. Fields, since a dict for each of 100,000 tasks weighs 40 MB.
-    queued: float | None = None
-    scheduled: float | None = None
-    launched: float | None = None
-    setup: float | None = None
-    exec_start: float | None = None
-    exec_stop: float | None = None
-    done: float | None = None
-
-    def seconds(self, stage: str) -> float | None:
-        first, last = STAGES[stage]
-        start: float | None = getattr(self, first)
-        end: float | None = getattr(self, last)
-        return None if start is None or end is None else end - start
-
-    @property
-    def held(self) -> Span:
-        """When it had a slot. On a lost host, that is until it was last heard of."""
-        start = self.launched or 0.0
-        return start, max(start, self.done or self.exec_stop or self.exec_start or start)
-
-
-@dataclass(frozen=True, slots=True)
-class Spread:
-    median: float
-    p95: float
-    worst: float
+def held(attempt: Execution) -> Span:
+    """When it had a slot. On a lost host, that is until it was last heard of."""
+    start = attempt.stages.launched or 0.0
+    return start, max(start, attempt.stages.done or attempt.end or attempt.start or start)
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +46,7 @@ class Pool:
     app: str
     round: str | None
     slots: dict[str, int]
-    attempts: list[Attempt]  # in the order in which they were scheduled
+    attempts: list[Execution]  # in the order in which they were scheduled
 
     def outcomes(self) -> dict[str, int]:
         """How many tasks ended in each way, by their last attempts."""
@@ -85,25 +55,24 @@ class Pool:
     @cached_property
     def span(self) -> Span:
         """From the first launch to the last end."""
-        return min(a.held[0] for a in self.attempts), max(a.held[1] for a in self.attempts)
+        return min(held(a)[0] for a in self.attempts), max(held(a)[1] for a in self.attempts)
 
-    def spread(self, stage: str) -> Spread | None:
-        seconds = sorted(s for a in self.attempts if (s := a.seconds(stage)) is not None)
-        if not seconds:
+    def spread(self, stage: str) -> tuple[float, float, float] | None:
+        """The median, the 95th percentile and the worst."""
+        edges = map(attrgetter(*STAGES[stage]), (one.stages for one in self.attempts))
+        if not (seconds := sorted(end - start for start, end in edges if start and end)):
             return None
-        count = len(seconds)
-        median = (seconds[(count - 1) // 2] + seconds[count // 2]) / 2
-        return Spread(median, seconds[math.ceil(0.95 * count) - 1], seconds[-1])
+        return median(seconds), seconds[math.ceil(0.95 * len(seconds)) - 1], seconds[-1]
 
-    def slowest(self, count: int = 10) -> list[Attempt]:
-        ran = (attempt for attempt in self.attempts if attempt.seconds("running") is not None)
-        return nlargest(count, ran, key=lambda attempt: attempt.seconds("running") or 0.0)
+    def slowest(self, count: int = 10) -> list[Execution]:
+        ran = (attempt for attempt in self.attempts if attempt.seconds is not None)
+        return nlargest(count, ran, key=lambda attempt: attempt.seconds or 0.0)
 
     @cached_property
-    def by_host(self) -> dict[str, list[Attempt]]:
+    def by_host(self) -> dict[str, list[Execution]]:
         """The attempts on each host, the earliest first."""
-        hosts: dict[str, list[Attempt]] = {host: [] for host in self.slots}
-        for attempt in sorted(self.attempts, key=lambda attempt: attempt.held):
+        hosts: dict[str, list[Execution]] = {host: [] for host in self.slots}
+        for attempt in sorted(self.attempts, key=held):
             hosts.setdefault(attempt.host, []).append(attempt)
         return hosts
 
@@ -112,8 +81,8 @@ class Pool:
         uses = []
         for host, attempts in self.by_host.items():
             slots = self.slots.get(host)
-            held = sum(attempt.held[1] - attempt.held[0] for attempt in attempts)
-            use = held / (slots * (end - start)) if slots and end > start else None
+            taken = sum(last - first for first, last in map(held, attempts))
+            use = taken / (slots * (end - start)) if slots and end > start else None
             failed = sum(attempt.status != "ok" for attempt in attempts)
             uses.append(HostUse(host, slots, len(attempts), failed, use))
         return uses
@@ -124,23 +93,22 @@ def pools_of(run: StoredRun) -> list[Pool]:
     for event in run.events:
         if event.name == "pool":
             slots[event.app or ""][event.host or ""] = event.detail["slots"]
-    listed: defaultdict[tuple[str, str | None], list[Attempt]] = defaultdict(list)
-    tasks = (one for one in run.executions if isinstance(one, Task))
-    for one in sorted(tasks, key=lambda task: task.times()[1] or 0.0):
-        attempt = Attempt(one.task or "", one.host, one.status, one.exit, *one.times())
-        listed[one.app or "", one.round].append(attempt)
+    listed: defaultdict[tuple[str, str | None], list[Execution]] = defaultdict(list)
+    tasks = (one for one in run.executions if one.stages.launched)
+    for one in sorted(tasks, key=lambda task: task.stages.scheduled or 0.0):
+        listed[one.app or "", one.round].append(one)
     pools = [Pool(app, round_id, slots[app], some) for (app, round_id), some in listed.items()]
     apps = [pool.app for pool in pools]
     return sorted(pools, key=lambda pool: apps.index(pool.app))
 
 
-def slots_in_use(attempts: Iterable[Attempt], span: Span, intervals: int = 200) -> Series:
+def slots_in_use(attempts: Iterable[Execution], span: Span, intervals: int = 200) -> Series:
     """The mean number of slots that the attempts held, in equal intervals of the span."""
     first, width = span[0], (span[1] - span[0]) / intervals
     # A launch raises the level for the rest of its interval and all later ones; an end lowers it.
     steps = [0.0] * (intervals + 2)
     for attempt in attempts:
-        for time, sign in zip(attempt.held, (1, -1), strict=True):
+        for time, sign in zip(held(attempt), (1, -1), strict=True):
             index, part = divmod((time - first) / width, 1)
             steps[int(index)] += sign * (1 - part)
             steps[int(index) + 1] += sign * part
@@ -149,10 +117,10 @@ def slots_in_use(attempts: Iterable[Attempt], span: Span, intervals: int = 200) 
     return Series("slots in use", "", "gauge", times, list(levels), first)
 
 
-def finished(attempts: Iterable[Attempt]) -> Series:
+def finished(attempts: Iterable[Execution]) -> Series:
     """How many tasks had ended for good, over time."""
     last = {attempt.task: attempt for attempt in attempts}.values()
-    ends = sorted(attempt.done for attempt in last if attempt.done is not None)
+    ends = sorted(filter(None, (attempt.stages.done for attempt in last)))
     # A value covers the interval before its time, so the full count needs a point of its own.
     times = ends + ends[-1:]
     return Series("tasks finished", "", "gauge", times, list(range(len(times))))

@@ -10,9 +10,9 @@ from fleetprof.analysis.cpu_time import CpuTime, cpu_time
 from fleetprof.analysis.peers import repeated_name, sound
 from fleetprof.analysis.stats import usable
 from fleetprof.formats.counters import DERIVED
+from fleetprof.model.readings import Scalar
 from fleetprof.model.run import AppRecord, Execution, StoredRun, Window
 from fleetprof.model.selection import Selection, profiles_in, without_repeats
-from fleetprof.model.series import Scalar
 from fleetprof.store.totals import is_ratio, totals
 
 CPU_TIME = "sampled CPU time"

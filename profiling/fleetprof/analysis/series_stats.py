@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fleetprof.model.arrays import FloatArray
-from fleetprof.model.readings import Reading
+from fleetprof.model.readings import Reading, Series
 from fleetprof.model.run import Execution
-from fleetprof.model.series import Series
 from fleetprof.store.totals import measured
 
 

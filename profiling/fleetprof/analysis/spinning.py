@@ -4,7 +4,7 @@ import functools
 import re
 
 from fleetprof.model.arrays import IntArray
-from fleetprof.model.stacks import Frame, StackTable
+from fleetprof.model.profiles import Frame, StackTable
 
 # Frames that are known to spin. Guesses from a user's own names are in `sounds_like_waiting`.
 _SPINS = re.compile(

@@ -22,11 +22,8 @@ from fleetprof.collectors.resctrl import Resctrl
 from fleetprof.collectors.system import System
 from fleetprof.collectors.vtune import Vtune
 from fleetprof.errors import UsageError
-from fleetprof.model.notes import Note
-from fleetprof.model.profiles import Profile
-from fleetprof.model.readings import Reading
-from fleetprof.model.series import Metric, Row, Scalar, Series
-from fleetprof.model.stacks import Frame
+from fleetprof.model.profiles import Frame, Profile
+from fleetprof.model.readings import Metric, Note, Reading, Row, Scalar, Series
 from fleetprof.spec.model import CollectorOptions
 
 __all__ = ["Collector", "CollectorOptions", "Periodic", "Probe", "Records", "Unavailable", "Use"]

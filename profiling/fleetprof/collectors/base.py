@@ -8,9 +8,8 @@ from typing import Any, ClassVar, Literal, Protocol
 from fleetprof import text
 from fleetprof.formats.columns import gathered
 from fleetprof.formats.lines import Lines
-from fleetprof.model.readings import Reading
-from fleetprof.model.series import Metric, Row
-from fleetprof.model.stacks import StackTable
+from fleetprof.model.profiles import StackTable
+from fleetprof.model.readings import Metric, Reading, Row
 from fleetprof.protocol.workloads import CollectorSpec, Fallback, ToolSpec
 from fleetprof.spec.fields import Command, Period
 from fleetprof.spec.model import App, CollectorOptions

@@ -14,9 +14,7 @@ from fleetprof.formats.lines import Lines
 from fleetprof.formats.pcp import Parser, read_pcp_hosts, read_units
 from fleetprof.formats.pcp_rapl import PERFEVENT_POWER, power_of
 from fleetprof.formats.stamps import Clock
-from fleetprof.model.notes import Note
-from fleetprof.model.readings import Reading
-from fleetprof.model.series import ENERGY, POWER, Measured, Row
+from fleetprof.model.readings import ENERGY, POWER, Measured, Note, Reading, Row
 from fleetprof.protocol.workloads import CollectorSpec
 from fleetprof.spec import fields
 from fleetprof.spec.files import read_text

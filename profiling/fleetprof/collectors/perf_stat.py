@@ -10,8 +10,7 @@ from fleetprof.collectors.base import Decoder, Probe, Recorded, Records, Setting
 from fleetprof.collectors.perf import PerfCollector, find_perf, needs_counter, without_control
 from fleetprof.formats.counters import DERIVED, SOFTWARE_EVENTS, default_events, zen_width
 from fleetprof.formats.perf_stat import Parser, read_perf_stat
-from fleetprof.model.readings import Reading
-from fleetprof.model.series import Metric
+from fleetprof.model.readings import Metric, Reading
 from fleetprof.protocol.workloads import CollectorSpec
 from fleetprof.spec import fields
 from fleetprof.spec.model import CollectorOptions

@@ -2,7 +2,7 @@
 
 from fleetprof.collectors.base import Periodic
 from fleetprof.collectors.samples import Sample, Sampler, ratio
-from fleetprof.model.series import ENERGY, POWER, Measured
+from fleetprof.model.readings import ENERGY, POWER, Measured
 
 
 class Rapl(Sampler):

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from fleetprof.collectors.base import Periodic, Records
 from fleetprof.collectors.samples import Sample, Sampler, grown
-from fleetprof.model.readings import Reading
-from fleetprof.model.series import Measured, Metric
+from fleetprof.model.readings import Measured, Metric, Reading
 
 _METRICS = (
     Metric("llc_occupancy", "B", "gauge", ("domain",)),

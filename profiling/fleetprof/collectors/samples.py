@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, TypeAdapter
 
 from fleetprof.collectors.base import Collector, Decoder, Probe, Recorded, Render, Settings, Use
 from fleetprof.formats.lines import Lines
-from fleetprof.model.series import Measured, Row
+from fleetprof.model.readings import Measured, Row
 from fleetprof.protocol.workloads import CollectorSpec
 
 Sample = dict[str, Any]

@@ -2,7 +2,7 @@
 
 from fleetprof.collectors.base import Periodic, Probe, Records, Settings, Use
 from fleetprof.collectors.samples import Sample, Sampler, grown, ratio
-from fleetprof.model.series import Measured, Metric
+from fleetprof.model.readings import Measured, Metric
 
 _CPU = [Metric(f"cpu.{name}", "%") for name in ("busy", "user", "system", "iowait", "steal")]
 _BUSIEST, _OTHERS = Metric("cpu.busiest", "%"), Metric("cpu.others", "cores")

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from fleetprof.errors import UsageError
 from fleetprof.model.arrays import FloatArray, IntArray, np
-from fleetprof.model.profiles import Profile
+from fleetprof.model.profiles import Profile, StackTable
 from fleetprof.model.selection import Found, Selection, preferred, profiles_in, without_repeats
-from fleetprof.model.stacks import StackTable
 from fleetprof.text import by_outcome
 
 

@@ -8,9 +8,7 @@ from contextlib import suppress
 from itertools import groupby, islice
 
 from fleetprof.formats.lines import number
-from fleetprof.model.notes import Note
-from fleetprof.model.readings import Reading
-from fleetprof.model.series import Row, Series
+from fleetprof.model.readings import Note, Reading, Row, Series
 
 MISSING = frozenset(
     {"", "?", "-", "--", "~", "\u2013", "\u2014", "na", "n/a", "#n/a", "[n/a]", "nan", "-nan"}

@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from fleetprof.model.series import Measured, Metric, Scalar
+from fleetprof.model.readings import Measured, Metric, Scalar
 
 SOFTWARE_EVENTS = ("task-clock", "context-switches", "cpu-migrations", "page-faults")
 _ALIASES = {"cpu-cycles": "cycles", "branch-instructions": "branches"}

@@ -6,10 +6,8 @@ from pathlib import Path
 
 from fleetprof.formats.lines import Lines, number
 from fleetprof.model.arrays import IntArray, np
-from fleetprof.model.notes import Note
-from fleetprof.model.profiles import Kind, Profile
-from fleetprof.model.readings import Reading
-from fleetprof.model.stacks import Frame, StackTable
+from fleetprof.model.profiles import Frame, Kind, Profile, StackTable
+from fleetprof.model.readings import Note, Reading
 
 # What one file may describe, so that a damaged one cannot fill the memory.
 MOST_STACKS = 2_000_000

@@ -8,8 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from fleetprof.model.notes import Note
-from fleetprof.model.readings import Reading
+from fleetprof.model.readings import Note, Reading
 from fleetprof.text import as_text, count
 
 LONGEST_LINE = 1 << 20

@@ -10,9 +10,7 @@ from fleetprof.formats.columns import MISSING, distinct, gathered
 from fleetprof.formats.lines import Lines, number
 from fleetprof.formats.pcp_rapl import rapl_series
 from fleetprof.formats.stamps import STAMP, Clock, is_stamp
-from fleetprof.model.notes import Note
-from fleetprof.model.readings import Reading
-from fleetprof.model.series import Measured, Metric, Row, Series
+from fleetprof.model.readings import Measured, Metric, Note, Reading, Row, Series
 
 _NAME = r"(?P<metric>[A-Za-z]\w*(?:\.\w+)+)"
 _UNIT_AFTER = r"(?:\((?P<unit>[^()]*)\))?"

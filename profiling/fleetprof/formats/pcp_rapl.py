@@ -5,8 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
-from fleetprof.model.notes import Note
-from fleetprof.model.series import ENERGY, POWER, Metric, Series, Values
+from fleetprof.model.readings import ENERGY, POWER, Metric, Note, Series, Values
 
 # (the metric, joules for one count), best first. PCP declares all these units as "count".
 _FAMILIES = (

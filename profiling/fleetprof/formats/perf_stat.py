@@ -9,9 +9,7 @@ from pathlib import Path
 
 from fleetprof.formats.counters import ratios
 from fleetprof.formats.lines import Lines, number
-from fleetprof.model.notes import Note
-from fleetprof.model.readings import Reading
-from fleetprof.model.series import Measured, Metric, Row
+from fleetprof.model.readings import Measured, Metric, Note, Reading, Row
 
 _MOST_VALUES = 5_000_000
 _MOST_EVENTS = 5000

@@ -5,8 +5,8 @@ import tempfile
 from pathlib import Path
 
 from fleetprof.formats.folded import read_folded
+from fleetprof.model.profiles import Frame, StackTable
 from fleetprof.model.readings import Reading
-from fleetprof.model.stacks import Frame, StackTable
 
 # Its root frames are command lines, which may hold anything, even line breaks.
 _PROCESSES = re.compile(rb'^(process \d+:"[^\0]{0,131072}?"(;|(?= \d+$)))+', re.MULTILINE)

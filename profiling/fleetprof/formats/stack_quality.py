@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from fleetprof.model.arrays import IntArray, np
-from fleetprof.model.notes import Note
-from fleetprof.model.profiles import Profile
-from fleetprof.model.stacks import Frame
+from fleetprof.model.profiles import Frame, Profile
+from fleetprof.model.readings import Note
 
 # Fewer samples than this, as from a shell's start-up, are no evidence of anything.
 _FEWEST_SAMPLES = 20

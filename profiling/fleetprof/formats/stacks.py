@@ -16,10 +16,8 @@ from fleetprof.formats.folded import MOST_STACKS, MOST_TEXT_BYTES, read_folded
 from fleetprof.formats.lines import Lines
 from fleetprof.formats.stack_quality import doubts, share
 from fleetprof.model.arrays import IntArray, np
-from fleetprof.model.notes import Note
-from fleetprof.model.profiles import Profile
-from fleetprof.model.readings import Reading
-from fleetprof.model.stacks import Frame, StackTable
+from fleetprof.model.profiles import Frame, Profile, StackTable
+from fleetprof.model.readings import Note, Reading
 from fleetprof.text import count
 
 __all__ = ["read_folded", "read_stacks"]

@@ -9,9 +9,7 @@ from pathlib import Path
 from fleetprof.formats.columns import MISSING, distinct, gathered, number_reader, split_csv
 from fleetprof.formats.lines import Lines, number
 from fleetprof.formats.stamps import DATE, STAMP, Clock, is_stamp
-from fleetprof.model.notes import Note
-from fleetprof.model.readings import Reading
-from fleetprof.model.series import Measured, Metric, Row
+from fleetprof.model.readings import Measured, Metric, Note, Reading, Row
 
 _SAMPLE_ROWS = 200
 _TURN_ROWS = 5000  # enough to see the devices of a large host come round again

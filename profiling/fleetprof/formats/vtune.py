@@ -7,11 +7,8 @@ from pathlib import Path
 
 from fleetprof.formats.columns import MISSING, distinct, split_csv
 from fleetprof.formats.lines import Lines, number
-from fleetprof.model.notes import Note
-from fleetprof.model.profiles import Profile
-from fleetprof.model.readings import Reading
-from fleetprof.model.series import Scalar
-from fleetprof.model.stacks import Frame, StackTable
+from fleetprof.model.profiles import Frame, Profile, StackTable
+from fleetprof.model.readings import Note, Reading, Scalar
 
 _ROOT = "Total"
 _DEEPEST = 4096

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fleetprof.collectors.base import Collector, Recorded, Settings
 from fleetprof.formats.lines import Lines
-from fleetprof.model.series import Metric, spelt
+from fleetprof.model.readings import Metric, spelt
 
 Values = dict[str, float | None]
 

@@ -11,7 +11,7 @@ from fleetprof.errors import UsageError
 from fleetprof.formats.lines import Lines
 from fleetprof.formats.pcp import is_pcp, read_pcp_hosts
 from fleetprof.formats.table import is_timed_table, read_table
-from fleetprof.model.series import Series
+from fleetprof.model.readings import Series
 from fleetprof.spec.fields import Surroundings
 from fleetprof.spec.model import PowerCap
 from fleetprof.spec.problems import explain

@@ -1,17 +1,164 @@
-"""Sampled call stacks, and what their weights measure."""
+"""Sampled call stacks, over one table of frames and stacks for all profiles of a run.
 
-from collections.abc import Iterable, Mapping, Sequence
+Hosts that run one program have most stacks in common: 64 of them can name 200,000 stacks
+7 million times. With one id for each, the work on a stack is done once.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, get_args
+from itertools import pairwise
+from typing import Literal, NamedTuple, get_args
 
 from fleetprof.model.arrays import FloatArray, IntArray, np
-from fleetprof.model.stacks import Frame, StackTable
 
+EMPTY = 0  # the id of the stack with no frames, which is the parent of every root
 # Time on a CPU, time off it, both together, or anything else (page faults, unknown weights).
 Kind = Literal["cpu", "waits", "wall", "other"]
 Span = tuple[float, float]
 ALWAYS: Span = (float("-inf"), float("inf"))
 _SECONDS_IN = {"seconds": 1.0, "milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
+
+
+class Frame(NamedTuple):
+    """What is not known is None."""
+
+    function: str  # as users see it; in a stack's first frame, the name of the process
+    module: str | None = None  # the binary's file name
+    build_id: str | None = None
+    offset: int | None = None  # where the function begins in its binary
+    file: str | None = None
+    line: int | None = None
+    kernel: bool = False
+
+
+class StackTable:
+    """A call tree: each stack is its parent stack and one more frame. Equal stacks have one id.
+
+    Methods take whole arrays, and loop only over the levels of the tree.
+    """
+
+    def __init__(self) -> None:
+        self.frames: list[Frame] = []
+        self._frame_ids: dict[Frame, int] = {}
+        self._count = 1
+        self._parent, self._leaf = np.zeros(1, np.int32), np.zeros(1, np.int32)
+        # For each depth, its stacks' keys (parent << 32 | leaf) in order, and their ids.
+        self._levels: list[tuple[IntArray, IntArray]] = []
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    def leaf(self) -> IntArray:
+        """The id of each stack's last frame."""
+        return self._leaf[: self._count]
+
+    def add_frames(self, frames: Iterable[Frame]) -> IntArray:
+        known, ids = self._frame_ids, []
+        for frame in frames:
+            if (number := known.get(frame)) is None:
+                number = known[frame] = len(known)
+                self.frames.append(frame)
+            ids.append(number)
+        return np.array(ids, np.int32)
+
+    def add_paths(self, frames: IntArray, lengths: IntArray) -> IntArray:
+        """The ids of stacks whose frame ids stand in one row, each stack's root first."""
+        stacks = np.full(len(lengths), EMPTY, np.int32)
+        starts, deeper = lengths.cumsum() - lengths, np.arange(len(lengths))
+        for depth in range(lengths.max(initial=0)):
+            deeper = deeper[lengths[deeper] > depth]
+            stacks[deeper] = self._children(depth, stacks[deeper], frames[starts[deeper] + depth])
+        return stacks
+
+    def add_outline(self, frames: IntArray, depths: IntArray) -> IntArray:
+        """The id of the stack that ends at each entry of a tree, which is listed depth first."""
+        stacks = np.empty(len(frames), np.int32)
+        by_depth, above = depths.argsort(kind="stable"), None
+        for depth, (first, end) in enumerate(pairwise([0, *np.bincount(depths).cumsum()])):
+            level = by_depth[first:end]
+            parents = np.full(len(level), EMPTY)
+            if above is not None:  # an entry's parent is the last one before it, one level up
+                parents = stacks[above[above.searchsorted(level) - 1]]
+            stacks[level], above = self._children(depth, parents, frames[level]), level
+        return stacks
+
+    def add_table(self, other: "StackTable", frames: Iterable[Frame]) -> IntArray:
+        """The ids here of another table's stacks, with `frames` in place of its own."""
+        frame_ids, stacks = self.add_frames(frames), np.full(len(other), EMPTY, np.int32)
+        for depth, (level, parents) in enumerate(other._top_down()):
+            stacks[level] = self._children(depth, stacks[parents], frame_ids[other.leaf[level]])
+        return stacks
+
+    def _children(self, depth: int, parents: IntArray, frames: IntArray) -> IntArray:
+        if depth == len(self._levels):
+            # A last key above all others, so that every search lands on an entry.
+            self._levels.append((np.array([np.iinfo(np.int64).max]), np.zeros(1, np.int32)))
+        known, ids = self._levels[depth]
+        keys = parents.astype(np.int64) << 32 | frames
+        at = known.searchsorted(keys)
+        stacks, is_new = ids[at], known[at] != keys
+        if is_new.any():
+            new, which = np.unique(keys[is_new], return_inverse=True)
+            new_ids = np.arange(self._count, self._count + len(new))
+            self._count += len(new)
+            if self._count > len(self._leaf):
+                self._parent = np.resize(self._parent, 2 * self._count)
+                self._leaf = np.resize(self._leaf, 2 * self._count)
+            self._parent[new_ids], self._leaf[new_ids] = new >> 32, new & 0xFFFFFFFF
+            stacks[is_new], at = new_ids[which], known.searchsorted(new)
+            self._levels[depth] = np.insert(known, at, new), np.insert(ids, at, new_ids)
+        return np.asarray(stacks)
+
+    def _top_down(self) -> list[tuple[IntArray, IntArray]]:
+        """Each level's stacks and their parents, in order of parent and then of frame."""
+        return [(ids[:-1], keys[:-1] >> 32) for keys, ids in self._levels]
+
+    def walk(self, stacks: IntArray, roots: bool = True) -> Iterator[tuple[IntArray, IntArray]]:
+        """From leaves to roots: the positions in `stacks` that reach so far, and their frames.
+
+        Without `roots`, a stack's first frame is left out unless it is the only one.
+        """
+        positions = np.arange(len(stacks))
+        while len(stacks):
+            yield positions, self._leaf[stacks]
+            stacks = self._parent[stacks]
+            goes_on = (stacks if roots else self._parent[stacks]) != EMPTY
+            positions, stacks = positions[goes_on], stacks[goes_on]
+
+    def paths(self, stacks: IntArray) -> Iterator[list[int]]:
+        """The frame ids of each stack, root first."""
+        for first in range(0, len(stacks), 10_000):  # or they would all be in memory at once
+            some = stacks[first : first + 10_000]
+            steps = list(self.walk(some))
+            ends = np.bincount(np.concatenate([at for at, _ in steps])).cumsum()
+            row = np.empty(ends[-1], np.int32)
+            for back, (at, frames) in enumerate(steps, 1):
+                row[ends[at] - back] = frames
+            ids = row.tolist()
+            yield from (ids[start:end] for start, end in pairwise([0, *ends.tolist()]))
+
+    def outermost(self, is_marked: Sequence[bool]) -> IntArray:
+        """For each stack, the first marked frame below its root; -1 where there is none."""
+        marks = np.where(is_marked, np.arange(len(self.frames)), -1)
+        found = np.full(len(self), -1, np.int32)
+        for level, parents in self._top_down()[1:]:
+            found[level] = np.where(found[parents] < 0, marks[self._leaf[level]], found[parents])
+        return found
+
+    def outline(self) -> tuple[IntArray, IntArray, IntArray]:
+        """The frames and depths that `add_outline` takes, and each stack's position in them."""
+        levels, sizes = self._top_down(), np.ones(len(self), np.int32)
+        for level, parents in reversed(levels):
+            np.add.at(sizes, parents, sizes[level])
+        positions = np.full(len(self), -1, np.int32)
+        frames, depths = np.empty((2, len(self) - 1), np.uint32)
+        for depth, (level, parents) in enumerate(levels):
+            # A stack comes after its parent, and after all that lies below its earlier siblings.
+            before = sizes[level].cumsum() - sizes[level]
+            at = positions[parents] + 1 + before - before[parents.searchsorted(parents)]
+            positions[level], frames[at], depths[at] = at, self._leaf[level], depth
+        return frames, depths, positions
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -84,9 +231,3 @@ class Profile:
             time=self.time[rows],
             samples=self.samples[rows] if len(self.samples) else self.samples,
         )
-
-    def moved_to(self, table: StackTable) -> "Profile":
-        if table is self.table:
-            return self
-        ids = table.add_table(self.table, self.table.frames)
-        return replace(self, table=table, stack=ids[self.stack])

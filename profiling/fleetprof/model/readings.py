@@ -4,14 +4,111 @@ A reader gives times in seconds on its file's own clock. Loading a run moves the
 controller's clock, as Unix time.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from fleetprof.model.profiles import Profile
-from fleetprof.model.series import Scalar, Series
 
+# What a series or scalar is of: {"device": "sda"}, {"process": "rsync"}.
+Labels = Mapping[str, str]
+# A delta is an amount, and adds up over intervals; a gauge is a level or a rate, and averages.
+Kind = Literal["delta", "gauge"]
+Values = list[float | None]
+_DOTTED = ("zone", "domain", "process")
 CollectorStatus = Literal["ok", "skipped", "empty", "damaged", "failed"]
+
+
+def spelt(metric: str, labels: Labels) -> str:
+    """The name that users see: `energy.package-0`, `tps[sda]`."""
+    return metric + "".join(f".{v}" if k in _DOTTED else f"[{v}]" for k, v in labels.items())
+
+
+@dataclass(slots=True)
+class Series:
+    """One metric over time. Each value covers the interval that ends at its time."""
+
+    metric: str
+    unit: str
+    kind: Kind
+    times: list[float] = field(default_factory=list)
+    values: Values = field(default_factory=list)
+    start: float | None = None  # where the first interval begins
+    labels: Labels = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return spelt(self.metric, self.labels)
+
+
+@dataclass(frozen=True, slots=True)
+class Scalar:
+    metric: str
+    value: float | None
+    unit: str
+    labels: Labels = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return spelt(self.metric, self.labels)
+
+
+class Metric(NamedTuple):
+    """Something that a collector measures. Without `of`, one that has labels is their total."""
+
+    name: str
+    unit: str = ""
+    kind: Kind = "gauge"
+    labels: tuple[str, ...] = ()  # their names: ("device",)
+    things: tuple[str, ...] = ()  # their values: ("sda",)
+
+    def of(self, *things: str) -> "Metric":
+        return Metric(self.name, self.unit, self.kind, self.labels, things)
+
+    def labelled(self) -> Labels:
+        return dict(zip(self.labels, self.things, strict=False))
+
+    def series(self, times: list[float], values: Values, start: float | None = None) -> Series:
+        return Series(self.name, self.unit, self.kind, times, values, start, self.labelled())
+
+    def scalar(self, value: float | None) -> Scalar:
+        return Scalar(self.name, value, self.unit, self.labelled())
+
+
+Measured = dict[Metric, float | None]
+
+
+class Row(NamedTuple):
+    """All that was measured in the interval that ends at `time`; with None, in the whole run."""
+
+    time: float | None
+    values: Measured
+    start: float | None = None  # needed only in the first row
+
+
+ENERGY = Metric("energy", "J", "delta", ("zone",))
+POWER = Metric("power", "W", "gauge", ("zone",))
+
+
+class Note(str):
+    """A doubt about the data. It reads as a sentence; code goes by its `topic` and `remedy`.
+
+    Notes of one topic differ only in their figures, and are shown as one.
+    """
+
+    topic: str
+    problem: str
+    remedy: str | None
+
+    def __new__(cls, problem: str, remedy: str | None = None, topic: str = "") -> "Note":
+        note = super().__new__(cls, f"{problem}; {remedy}" if remedy else problem)
+        note.problem, note.remedy, note.topic = problem, remedy, topic or problem
+        return note
+
+    @classmethod
+    def of(cls, text: str) -> "Note":
+        """A plain sentence is its own topic, and has no remedy."""
+        return text if isinstance(text, Note) else cls(text)
 
 
 @dataclass(frozen=True, slots=True)

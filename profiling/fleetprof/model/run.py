@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+from fleetprof.model.profiles import StackTable
 from fleetprof.model.readings import Event, Reading
-from fleetprof.model.stacks import StackTable
-from fleetprof.protocol.causes import Cause
+from fleetprof.protocol.causes import Cause, Status
 
 RunStatus = Literal["ok", "failed", "partial", "interrupted", "running"]
 HostStatus = Literal["ok", "failed", "lost", "unreachable"]
-AppStatus = Literal["ok", "failed", "timeout", "killed", "lost"]
 POWER_CAP = "power-cap"
 
 
@@ -34,7 +33,7 @@ class HostRecord:
 
 
 @dataclass(frozen=True, slots=True)
-class Metric:
+class AppMetric:
     """A number that the user's pattern reads from an app's output."""
 
     name: str
@@ -46,7 +45,7 @@ class Metric:
 class AppRecord:
     name: str
     kind: Literal["command", "service", "attach", "mpi", "pool", "imported"] = "command"
-    metrics: list[Metric] = field(default_factory=list)
+    metrics: list[AppMetric] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -82,6 +81,18 @@ class Capture:
     window: str | None = None  # set where the collector records each window apart (VTune)
 
 
+class Stages(NamedTuple):
+    """When an attempt at a pool's task reached each; None if it did not."""
+
+    queued: float | None = None
+    scheduled: float | None = None
+    launched: float | None = None
+    setup: float | None = None
+    exec_start: float | None = None
+    exec_stop: float | None = None
+    done: float | None = None
+
+
 @dataclass(slots=True)
 class Execution:
     """One execution of an app on a host, or (app None) the whole host over the run."""
@@ -89,7 +100,7 @@ class Execution:
     host: str
     app: str | None
     folder: Path  # holds stdout, stderr, the scripts and the raw files
-    status: AppStatus = "ok"
+    status: Status = "ok"
     reason: str | None = None  # why the status is not ok
     exit: int | None = None
     start: float | None = None
@@ -102,6 +113,7 @@ class Execution:
     metrics: dict[str, float | None] = field(default_factory=dict)
     captures: list[Capture] = field(default_factory=list)
     cause: Cause | None = None  # `reason` as a value
+    stages: Stages = field(default=Stages())
 
     @property
     def seconds(self) -> float | None:

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fleetprof.analysis import wording
-from fleetprof.model.notes import Note
+from fleetprof.model.readings import Note
 from fleetprof.text import by_outcome, count, fold_hosts, printable
 
 Summary = dict[str, Any]

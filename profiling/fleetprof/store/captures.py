@@ -7,10 +7,9 @@ from pathlib import Path
 from fleetprof import collectors, debug
 from fleetprof.collectors.base import Collector, Recorded
 from fleetprof.collectors.own import Own
-from fleetprof.model.readings import Reading
+from fleetprof.model.profiles import StackTable
+from fleetprof.model.readings import Reading, Series
 from fleetprof.model.run import Capture, HostRecord
-from fleetprof.model.series import Series
-from fleetprof.model.stacks import StackTable
 from fleetprof.protocol import PARTS
 from fleetprof.protocol.events import Processed, Recording, RecordingResult, Unarmed
 from fleetprof.store.clocks import HostClock

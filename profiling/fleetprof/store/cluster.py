@@ -8,9 +8,8 @@ from statistics import fmean
 from typing import Any
 
 from fleetprof.model.arrays import IntArray, np
-from fleetprof.model.readings import Reading
+from fleetprof.model.readings import Reading, Scalar, Series
 from fleetprof.model.run import POWER_CAP, Capture, StoredRun
-from fleetprof.model.series import Scalar, Series
 from fleetprof.store.totals import total
 
 

@@ -25,9 +25,9 @@ from fleetprof.formats.perf_stat import read_perf_stat
 from fleetprof.formats.stacks import read_stacks
 from fleetprof.formats.table import read_table
 from fleetprof.formats.vtune import read_vtune_reports
+from fleetprof.model.profiles import StackTable
 from fleetprof.model.readings import Reading
 from fleetprof.model.run import Capture, Execution
-from fleetprof.model.stacks import StackTable
 from fleetprof.store.manifest import FORMAT, write_manifest
 from fleetprof.store.runs import new_run
 from fleetprof.store.totals import first_start

@@ -1,11 +1,13 @@
 """One host's journal, as executions, captures and events on the controller's clock."""
 
+import functools
 import sys
 from collections import defaultdict
+from pathlib import Path
 
 from fleetprof import debug
 from fleetprof.model.readings import Event, Reading
-from fleetprof.model.run import Capture, Execution, HostRecord, StoredRun
+from fleetprof.model.run import Capture, Execution, HostRecord, Stages, StoredRun
 from fleetprof.protocol import HOST_UNIT, blanks, events
 from fleetprof.protocol.causes import sentence
 from fleetprof.protocol.check import Malformed
@@ -15,8 +17,23 @@ from fleetprof.store.clocks import HostClock
 from fleetprof.store.log import as_event, journal_path, read_entries
 from fleetprof.store.manifest import Manifest
 from fleetprof.store.metrics import read_metrics
-from fleetprof.store.tasks import Task
 from fleetprof.text import count
+
+_shared = functools.lru_cache(64)(Path)
+
+
+class _Task(Execution):
+    """Its folder is made when asked for: a path weighs as much as all the rest of a task."""
+
+    __slots__ = ("_name", "_parent")
+
+    @property
+    def folder(self) -> Path:
+        return self._parent / self._name
+
+    @folder.setter
+    def folder(self, folder: Path) -> None:
+        self._parent, self._name = _shared(folder.parent), folder.name
 
 
 class HostJournal:
@@ -150,7 +167,7 @@ class HostJournal:
         is_uneventful = status == "ok" if role == "launcher" else status != "failed"
         if role == "aside" or (role and task is None and is_uneventful):
             return
-        execution = (Task if task is not None and about["rank"] is None else Execution)(
+        execution = (Execution if task is None else _Task)(
             self._host.name,
             app,
             self._folder / prepared["unit"],
@@ -169,11 +186,12 @@ class HostJournal:
             is_plain = reason["cause"] not in ("unlaunched", "other")  # those say it themselves
             if status == "killed" and execution.start is None and is_plain:
                 execution.reason = f"never started: {execution.reason}"
-        if isinstance(execution, Task):
+        if task is not None and about["rank"] is None:
             launched, setup = self._clock(prepared["t"]), self._clock.maybe(result["setup"])
             # The controller stamped these two. A clock's error must not put them after the launch.
-            sent = [time and min(time, launched) for time in (about["queued"], about["scheduled"])]
-            execution.stamp([*sent, launched, setup, execution.start, execution.end, done])
+            queued, sent = (t and min(t, launched) for t in (about["queued"], about["scheduled"]))
+            ran = execution.start, execution.end
+            execution.stages = Stages(queued, sent, launched, setup, *ran, done)
         self._run.executions.append(execution)
         if app and not role and (rules := self._apps[app]["metrics"]):
             patterns = {name: rule["pattern"] for name, rule in rules.items()}

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from fleetprof.model.readings import Event
-from fleetprof.model.run import AppRecord, Execution, HostRecord, Metric, StoredRun, Window
+from fleetprof.model.run import AppMetric, AppRecord, Execution, HostRecord, StoredRun, Window
 from fleetprof.protocol.events import leftovers
 from fleetprof.store import entries, outcome
 from fleetprof.store.clocks import HostClock
@@ -58,7 +58,7 @@ def _load_recorded(run: StoredRun, manifest: Manifest) -> None:
     log = Log(run.folder)
     for name, app in manifest["apps"].items():
         metrics = [
-            Metric(key, rule["better"], rule["unit"]) for key, rule in app["metrics"].items()
+            AppMetric(key, rule["better"], rule["unit"]) for key, rule in app["metrics"].items()
         ]
         run.apps[name] = AppRecord(name, app["kind"], metrics)
     journals = {name: _load_host(run, manifest, name, log) for name in manifest["hosts"]}

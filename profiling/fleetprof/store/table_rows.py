@@ -1,20 +1,21 @@
 """A run as the rows of its tables. A list in a row stands for one row for each of its items."""
 
+import heapq
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import groupby, pairwise
+from operator import attrgetter
 from typing import Any
 
 from numpy.typing import DTypeLike
 
 from fleetprof.formats.folded import folded
 from fleetprof.model.arrays import FloatArray, IntArray, np, run_starts
-from fleetprof.model.run import Capture, Execution, StoredRun, Window
+from fleetprof.model.readings import Event, Labels, Scalar, Series
+from fleetprof.model.run import Capture, Execution, Stages, StoredRun, Window
 from fleetprof.model.selection import profiles_in
-from fleetprof.model.series import Labels, Scalar, Series
-from fleetprof.store.tasks import events_of
 from fleetprof.store.totals import first_start, totals
 
 Row = dict[str, Any]
@@ -140,7 +141,8 @@ class Rows:
 
     def events(self) -> Iterator[Row]:
         # Not as lists: DuckDB takes 2,048 rows at a time, however long each is.
-        for event in events_of(self._run):
+        stages = (_reached(self._run, stage) for stage in Stages._fields)
+        for event in heapq.merge(self._run.events, *stages, key=attrgetter("time")):
             yield {
                 "host": event.host,
                 "app": event.app,
@@ -170,6 +172,15 @@ class Rows:
 
     def captures(self) -> Iterator[tuple[Execution, Capture]]:
         return ((one, capture) for one in self._executions for capture in one.captures)
+
+
+def _reached(run: StoredRun, stage: str) -> Iterator[Event]:
+    """Made one by one: as objects, the events of 100,000 tasks weigh 100 MB."""
+    time = attrgetter(f"stages.{stage}")
+    for task in sorted(filter(time, run.executions), key=time):
+        detail = {"task": task.task, "attempt": task.attempt}
+        detail |= {"round": task.round} if task.round else {}
+        yield Event(time(task), f"task.{stage}", detail, task.host, task.app)
 
 
 def place(execution: Execution, collector: str, window: str | None) -> Row:

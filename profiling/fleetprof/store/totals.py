@@ -9,9 +9,9 @@ import numpy as np
 from fleetprof.formats.counters import DERIVED, derive
 from fleetprof.model.arrays import FloatArray
 from fleetprof.model.profiles import ALWAYS, Span
+from fleetprof.model.readings import Scalar, Series
 from fleetprof.model.run import Capture, Execution, Window
 from fleetprof.model.selection import span_in
-from fleetprof.model.series import Scalar, Series
 
 _LONG = 50  # rows, beyond which NumPy is faster than a loop
 

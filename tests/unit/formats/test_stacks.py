@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from fleetprof.formats.folded import read_folded, write_folded
 from fleetprof.formats.py_spy import read_py_spy
-from fleetprof.model.stacks import Frame, StackTable
+from fleetprof.model.profiles import Frame, StackTable
 from tests.synthetic import names_of
 
 

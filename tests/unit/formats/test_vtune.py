@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from fleetprof.formats.vtune import read_vtune, read_vtune_reports
-from fleetprof.model.stacks import Frame
+from fleetprof.model.profiles import Frame
 from tests.synthetic import frames_of, names_of
 
 TOP_DOWN = """war:Column filter is ON.

@@ -4,9 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from fleetprof.model.readings import Reading
+from fleetprof.model.readings import Reading, Series
 from fleetprof.model.run import Capture, Execution, HostRecord, StoredRun
-from fleetprof.model.series import Series
 from fleetprof.store.cluster import add_cluster_metrics
 
 

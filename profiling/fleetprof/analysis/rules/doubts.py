@@ -7,7 +7,7 @@ from functools import partial
 from fleetprof.analysis.findings import Finding, Severity
 from fleetprof.analysis.peers import sound
 from fleetprof.analysis.wording import seconds
-from fleetprof.model.notes import Note
+from fleetprof.model.readings import Note
 from fleetprof.model.run import Execution, StoredRun
 from fleetprof.model.selection import cpu_profiles
 from fleetprof.text import by_outcome, count, fold_hosts

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from fleetprof.model.arrays import FloatArray
+from fleetprof.model.readings import Series
 from fleetprof.model.run import POWER_CAP, StoredRun
-from fleetprof.model.series import Series
 from fleetprof.report.page.packing import pack
 from fleetprof.text import printable
 

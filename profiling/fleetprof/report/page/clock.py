@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from fleetprof.model.run import StoredRun
-from fleetprof.store.tasks import Task
 
 # How far the axis may reach beyond the data to show phases. `collect` may come a day later.
 MARGIN = 0.08
@@ -67,8 +66,7 @@ def _measured_times(run: StoredRun) -> Iterator[float]:
     captures = list(run.cluster)
     for execution in run.executions:
         yield from (time for time in (execution.start, execution.end) if time is not None)
-        if isinstance(execution, Task):
-            yield from filter(None, execution.times()[2:])  # from its launch on
+        yield from filter(None, execution.stages[2:])  # from a task's launch on
         captures += execution.captures
     for capture in captures:
         for series in capture.reading.series:

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
+from fleetprof.model.readings import Scalar
 from fleetprof.model.run import Execution, StoredRun, Window
 from fleetprof.model.selection import Selection, measured_rounds
-from fleetprof.model.series import Scalar
 from fleetprof.report.page.stacks import is_whole
 from fleetprof.store.totals import totals
 

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 from fleetprof.analysis.samples import Side
 from fleetprof.analysis.spinning import spins
 from fleetprof.model.arrays import FloatArray, IntArray, np, run_starts
-from fleetprof.model.profiles import Profile
+from fleetprof.model.profiles import Frame, Profile, StackTable
 from fleetprof.model.run import Execution, StoredRun, Window
 from fleetprof.model.selection import Selection, overlap, profiles_in
-from fleetprof.model.stacks import Frame, StackTable
 from fleetprof.report.page.packing import pack
 from fleetprof.text import printable
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from fleetprof.analysis.cpu_time import cpu_time
-from fleetprof.analysis.pools import Attempt, Pool, finished, lanes, slots_in_use
+from fleetprof.analysis.pools import Pool, finished, held, lanes, slots_in_use
 from fleetprof.model.run import Execution, StoredRun
 from fleetprof.model.selection import Selection
 from fleetprof.report.page.charts import Panel, panel
@@ -46,7 +46,7 @@ def tiles(pool: Pool) -> list[tuple[str, str]]:
         shown.append(("Took", amount(end - start, "s")))
         shown.append(("Tasks a second", amount(ended / (end - start))))
     if latency := pool.spread("launch latency"):
-        shown.append(("Median launch latency", amount(latency.median, "s")))
+        shown.append(("Median launch latency", amount(latency[0], "s")))
     return shown
 
 
@@ -64,13 +64,13 @@ def panels(pool: Pool, origin: float) -> list[Panel]:
     return shown
 
 
-def _bars(app: str, by_host: dict[str, list[Attempt]], origin: float) -> Panel:
+def _bars(app: str, by_host: dict[str, list[Execution]], origin: float) -> Panel:
     bars: defaultdict[str, list[object]] = defaultdict(list)
     first_lane = 0
     for host, attempts in by_host.items():
-        slots = lanes(attempt.held for attempt in attempts)
+        slots = lanes(map(held, attempts))
         for attempt, slot in zip(attempts, slots, strict=True):
-            start, end = attempt.held
+            start, end = held(attempt)
             bars["names"].append(printable(f"task {attempt.task} on {host}: {attempt.status}"))
             bars["start"].append(round(start - origin, 6))
             bars["seconds"].append(round(end - start, 6))
