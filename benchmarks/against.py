@@ -32,7 +32,9 @@ def main() -> None:
         seconds = [one.seconds for one in runs]
         print(
             f"{side:<6} {median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f}), "
-            f"{median(one.megabytes for one in runs):.0f} MB"
+            f"{median(one.megabytes for one in runs):.1f} MB; CPU: "
+            f"controller {median(one.controller_cpu for one in runs):.2f} s, "
+            f"each host {1e3 * median(one.hosts_cpu for one in runs) / options.hosts:.0f} ms"
         )
 
 

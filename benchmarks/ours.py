@@ -16,6 +16,8 @@ FLEETPROF = Path(sys.executable).with_name("fleetprof")
 class Taken:
     seconds: float
     megabytes: float  # the controller's peak resident memory
+    controller_cpu: float  # seconds
+    hosts_cpu: float  # all else on the machine, which is their sshds and agents
     summary: dict
     folder: Path
 
@@ -32,14 +34,20 @@ def run(
     """`files` is the limit on open files."""
     shutil.rmtree(folder / "runs", ignore_errors=True)
     limit = ["prlimit", f"--nofile={files}:{files}"] if files else []
-    began = time.monotonic()
+    began, busy = time.monotonic(), _busy_seconds()
     with (folder / "log").open("w") as log:
         argv = [*limit, program, "run", "--json", *args]
         process = bed.start(argv, cwd=folder, stdout=subprocess.PIPE, stderr=log)
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.monotonic() - began
+    seconds, busy = time.monotonic() - began, _busy_seconds() - busy
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise RuntimeError(f"fleetprof failed:\n{(folder / 'log').read_text()}{output[-2000:]}")
-    return Taken(seconds, usage.ru_maxrss / 1024, json.loads(output), folder / "runs/latest")
+    own, latest = usage.ru_utime + usage.ru_stime, folder / "runs/latest"
+    return Taken(seconds, usage.ru_maxrss / 1024, own, busy - own, json.loads(output), latest)
+
+
+def _busy_seconds() -> float:
+    user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
+    return (user + nice + system) / os.sysconf("SC_CLK_TCK")

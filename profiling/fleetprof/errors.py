@@ -45,3 +45,7 @@ class PartialError(FleetprofError):
     """The run took place, but its results are not all here."""
 
     exit_code = ExitCode.PARTIAL
+
+
+def unwritable(path: object, error: OSError, flag: str) -> UsageError:
+    return UsageError(f"{path}: cannot be written: {error.strerror}. Change {flag}.")

@@ -12,7 +12,7 @@ from fleetprof.errors import CheckError, UsageError
 from fleetprof.live.handlers import Handler
 from fleetprof.plan.request import make_request
 from fleetprof.run.conductor import Conductor, Ended
-from fleetprof.run.progress import NoView
+from fleetprof.run.progress import View
 
 
 class Run:
@@ -121,4 +121,4 @@ def start(
         tag=tag,
         harnessed=True,
     )
-    return Run(Conductor(request, Path(out).absolute(), NoView(), handlers=handlers))
+    return Run(Conductor(request, Path(out).absolute(), View(), handlers=handlers))

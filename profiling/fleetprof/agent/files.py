@@ -3,9 +3,9 @@
 import errno
 import os
 from contextlib import suppress
-from typing import Any
 
 from fleetprof.protocol import wire
+from fleetprof.protocol.onhost import Json
 
 
 def read_bytes(path: str) -> bytes:
@@ -13,7 +13,7 @@ def read_bytes(path: str) -> bytes:
         return file.read()
 
 
-def read_record(path: str) -> Any:
+def read_record(path: str) -> Json:
     """A message that the agent saved. None if it was cut short as it wrote, or before."""
     try:
         return wire.decode(read_bytes(path))

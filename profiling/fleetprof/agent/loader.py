@@ -5,11 +5,11 @@ Python 3.6 runs this file as it is, so its annotations are quoted.
 
 import __future__
 
+import gc
 import marshal
 import sys
 from importlib.machinery import ModuleSpec
 from types import CodeType, ModuleType
-from typing import Any
 
 
 class _Declarations(ModuleType):
@@ -36,7 +36,7 @@ class Importer:
         tree = body if flags else _without_annotations(body)
         return compile(tree, f"{name}.py", "exec", flags)  # type: ignore[no-any-return]
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+    def find_spec(self, name: str, *_: object) -> "ModuleSpec | None":
         if name not in self._modules:
             return None
         is_package = any(other.startswith(name + ".") for other in self._modules)
@@ -49,7 +49,7 @@ class Importer:
         exec(self.code(module.__name__), module.__dict__)
 
 
-def _without_annotations(source: str) -> Any:
+def _without_annotations(source: str):  # type: ignore[no-untyped-def]  # an ast.Module
     import ast
 
     tree = ast.parse(source.replace("from __future__ import annotations", ""))
@@ -62,9 +62,11 @@ def _without_annotations(source: str) -> Any:
 
 
 def start(modules: "dict[str, bytes | str | None]") -> None:
+    gc.disable()  # importing makes no garbage
     sys.meta_path.insert(0, Importer(modules))
     from fleetprof.agent.link.relay import Relay
     from fleetprof.agent.link.requests import Requests
 
+    gc.enable()
     relay = Relay()
     relay.serve(Requests(relay).handle)

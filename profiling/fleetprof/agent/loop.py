@@ -2,12 +2,17 @@
 
 import select
 import time
-from typing import Any, Callable, Generator, Iterable, Tuple, TypeVar
+from collections.abc import Callable, Generator, Iterable
 
-T = TypeVar("T")
-Wait = Tuple[Callable[[], object], float]
-Steps = Generator[Wait, None, T]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import TypeVar
 
+    T = TypeVar("T")
+    Wait = tuple[Callable[[], object], float]
+    Steps = Generator[Wait, None, T]
+else:
+    Steps = list  # for annotations to subscript
 
 FOREVER = float("inf")
 now = time.monotonic
@@ -36,7 +41,7 @@ def poll(condition: Callable[[], object], seconds: float, slowest: float = 0.1) 
 
 
 class Job:
-    def __init__(self, steps: Steps[Any]) -> None:
+    def __init__(self, steps: Steps[object]) -> None:
         self.steps = steps
         self.wait: Wait = (bool, 0.0)
         self.done = False
@@ -62,11 +67,11 @@ class Loop:
         if self._handlers.pop(fd, None):
             self._poll.unregister(fd)
 
-    def start(self, steps: Steps[Any]) -> Job:
+    def start(self, steps: Steps[object]) -> Job:
         self._jobs.append(Job(steps))
         return self._jobs[-1]
 
-    def run_all(self, many: Iterable[Steps[Any]]) -> Steps[bool]:
+    def run_all(self, many: Iterable[Steps[object]]) -> Steps[bool]:
         return together([self.start(steps) for steps in many])
 
     def run(self, main: Job, before_waiting: Callable[[], None]) -> None:

@@ -5,12 +5,11 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 from fleetprof.agent import files
 from fleetprof.agent.errors import Refusal
 from fleetprof.protocol import PREFIX, USUAL_WORKDIR, VERSION, folder_name, wire
-from fleetprof.protocol.onhost import RunRecord
+from fleetprof.protocol.onhost import Json, RunRecord
 from fleetprof.protocol.requests import Identity
 
 
@@ -35,7 +34,7 @@ class Scratch:
         self.data, self.work = path + "/data", path + "/work"
         self.name = os.path.basename(path)
         # A folder with no record names no run, and nothing ever ran in it.
-        record: Any = {"run": "", "token": "", "boot": "", "root": False, "protocol": 1}
+        record: Json = {"run": "", "token": "", "boot": "", "root": False, "protocol": 1}
         record.update(files.read_record(path + "/run.json") or {})
         self.about: RunRecord = record
 

@@ -3,9 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, replace
 from statistics import fmean, geometric_mean
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from fleetprof.analysis.findings import rounded
 from fleetprof.analysis.samples import ByHost, HostKey, Quantity, Samples
@@ -20,8 +19,7 @@ Interval = tuple[float, float]
 Way = Literal["higher", "lower", "same", "inconclusive"]
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
+class Change(NamedTuple):
     """One quantity on both sides. The ratio is run / base, whichever way is better."""
 
     name: str
@@ -59,12 +57,13 @@ class Change:
     def as_json(self) -> dict[str, Any]:
         figures = {name: rounded(getattr(self, name)) for name in ("base", "run", "ratio")}
         return (
-            asdict(self) | figures | {"interval": self.interval and [*map(rounded, self.interval)]}
+            self._asdict()
+            | figures
+            | {"interval": self.interval and [*map(rounded, self.interval)]}
         )
 
 
-@dataclass(frozen=True, slots=True)
-class FunctionChange:
+class FunctionChange(NamedTuple):
     """A function's own CPU seconds in a mean round, summed over hosts."""
 
     function: str
@@ -82,8 +81,7 @@ class FunctionChange:
         }
 
 
-@dataclass(frozen=True, slots=True)
-class Pair:
+class Pair(NamedTuple):
     quantity: Quantity
     base: list[float]
     run: list[float]
@@ -103,7 +101,7 @@ def pairs_of(base: Samples, run: Samples, suffix: str = "") -> list[Pair]:
             _values(quantity, theirs, host_keys[1]),
         )
         if before and after and any(before + after):
-            pairs.append(Pair(replace(quantity, name=quantity.name + suffix), before, after))
+            pairs.append(Pair(quantity._replace(name=quantity.name + suffix), before, after))
     return pairs
 
 
@@ -139,7 +137,7 @@ def change_of(pair: Pair, confidence: float = 0.95) -> Change:
     described = quantity.name, quantity.kind, quantity.app, quantity.unit, quantity.better
     change = Change(*described, base, run, ratio, interval, way)
     if way in ("higher", "lower") and change.decides:
-        return replace(change, verdict="faster" if way == quantity.better else "slower")
+        return change._replace(verdict="faster" if way == quantity.better else "slower")
     return change
 
 

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from fleetprof.analysis.changes import (
     FEWEST_ROUNDS,
@@ -27,8 +26,7 @@ from fleetprof.text import by_outcome, count, fold_hosts
 _MOST_FUNCTIONS = 50
 
 
-@dataclass(frozen=True, slots=True)
-class Comparison:
+class Comparison(NamedTuple):
     base: Side
     run: Side
     verdict: Verdict
@@ -56,8 +54,7 @@ class Comparison:
         }
 
 
-@dataclass(frozen=True, slots=True)
-class _Choice:
+class _Choice(NamedTuple):
     """Some rounds of a run. A run that has none is the one round None."""
 
     run: StoredRun
@@ -79,7 +76,7 @@ def compare_runs(base: StoredRun, run: StoredRun) -> Comparison:
         _Choice.of(base, labels[0], measured_rounds(base)),
         _Choice.of(run, labels[1], measured_rounds(run)),
     )
-    return replace(comparison, notes=(*comparison.notes, *_differences(base, run)))
+    return comparison._replace(notes=(*comparison.notes, *_differences(base, run)))
 
 
 def compare_variants(run: StoredRun) -> list[Comparison]:
@@ -154,7 +151,7 @@ def _is(pair: Pair, change: Change | None) -> bool:
 
 
 def _variant(side: Side, choice: _Choice, variant: str | None) -> Side:
-    return replace(side, rounds=tuple(r for r in side.rounds if choice.rounds[r] == variant))
+    return side._replace(rounds=tuple(r for r in side.rounds if choice.rounds[r] == variant))
 
 
 def _lost_hosts(*runs: StoredRun) -> frozenset[str]:
@@ -183,7 +180,7 @@ def _completed(run: StoredRun, side: Side, notes: list[str]) -> Side:
     if spoiled:
         why = listed(list(dict.fromkeys(spoiled.values())), 2)
         notes.append(f"Left out {count(len(spoiled), 'round')} of {side.label} ({why}).")
-    return replace(side, rounds=tuple(name for name in side.rounds if name not in spoiled))
+    return side._replace(rounds=tuple(name for name in side.rounds if name not in spoiled))
 
 
 def _unsound(run: StoredRun, side: Side) -> list[str]:

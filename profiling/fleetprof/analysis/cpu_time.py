@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from fleetprof.analysis.spinning import spinning_calls
 from fleetprof.model.arrays import FloatArray, IntArray, np
@@ -78,8 +79,7 @@ def cpu_time(executions: Iterable[Execution], window: Window | None = None) -> C
     )
 
 
-@dataclass(frozen=True, slots=True)
-class HotFunction:
+class HotFunction(NamedTuple):
     function: str
     app: str | None  # None: from whole-host profiles
     seconds: float  # its own, over all hosts

@@ -10,6 +10,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist, median
+from typing import NamedTuple
 
 from fleetprof.analysis.stats import spread, t_tail
 from fleetprof.analysis.tally import LARGE, FunctionCost, Tally, median_variance
@@ -45,8 +46,7 @@ class PeerStats:
         return value >= factor * self.median and math.log(value / self.median) >= z * self.spread
 
 
-@dataclass(frozen=True, slots=True)
-class Excess:
+class Excess(NamedTuple):
     cost: FunctionCost | None  # None: all working time
     seconds: float
     usual: PeerStats

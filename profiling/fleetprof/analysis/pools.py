@@ -9,6 +9,7 @@ from heapq import heappop, heappush, nlargest
 from itertools import accumulate
 from operator import attrgetter
 from statistics import median
+from typing import NamedTuple
 
 from fleetprof.model.profiles import Span
 from fleetprof.model.readings import Series
@@ -30,8 +31,7 @@ def held(attempt: Execution) -> Span:
     return start, max(start, attempt.stages.done or attempt.end or attempt.start or start)
 
 
-@dataclass(frozen=True, slots=True)
-class HostUse:
+class HostUse(NamedTuple):
     host: str
     slots: int | None
     attempts: int

@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from fleetprof.analysis.cpu_time import CpuTime, cpu_time
 from fleetprof.analysis.peers import repeated_name, sound
@@ -19,8 +18,7 @@ CPU_TIME = "sampled CPU time"
 _LEVELS = {*DERIVED, "app.rss"}  # the gauges that are worth comparing
 
 
-@dataclass(frozen=True, slots=True)
-class Side:
+class Side(NamedTuple):
     """The rounds that stand for one side. A run without rounds is the one round None."""
 
     label: str  # a run's tag or id, a variant, or "with collectors"
@@ -37,8 +35,7 @@ class Side:
         return {"label": self.label, "run": self.run, "rounds": len(self.rounds)}
 
 
-@dataclass(frozen=True, slots=True)
-class Quantity:
+class Quantity(NamedTuple):
     name: str
     kind: Literal["runtime", "metric", "counter", "energy"]
     app: str | None
@@ -56,8 +53,7 @@ HostKey = str | None  # a host; None for a pool, whose tasks go to other hosts i
 ByHost = dict[HostKey, float]
 
 
-@dataclass(frozen=True, slots=True)
-class Samples:
+class Samples(NamedTuple):
     values: dict[Quantity, list[ByHost]]  # one entry for each round that measured it
     profiles: dict[tuple[str | None, HostKey], list[CpuTime]]  # by app and key; sound ones only
     host_keys: set[HostKey]

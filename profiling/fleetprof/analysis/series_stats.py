@@ -1,7 +1,8 @@
 """An execution's metrics by name, whichever collector recorded them."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +12,7 @@ from fleetprof.model.run import Execution
 from fleetprof.store.totals import measured
 
 
-@dataclass(frozen=True, slots=True)
-class SeriesStats:
+class SeriesStats(NamedTuple):
     """A series over the time that it was measured."""
 
     lengths: FloatArray  # of the intervals, in seconds

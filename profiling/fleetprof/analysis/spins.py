@@ -1,7 +1,7 @@
 """A program's own spin loops, which no list of names knows, found by how members differ."""
 
-from dataclasses import dataclass
 from statistics import median
+from typing import NamedTuple
 
 from fleetprof.analysis.peers import Member
 from fleetprof.analysis.series_stats import stats_of
@@ -13,8 +13,7 @@ _ERRATIC = 1.1
 _TICK = 0.01  # CPU time is rounded down to it
 
 
-@dataclass(frozen=True, slots=True)
-class Spins:
+class Spins(NamedTuple):
     functions: frozenset[str] = frozenset()
     # No loop was found and no member slept, so each used all the CPU time that it could get.
     flat_out: bool = False

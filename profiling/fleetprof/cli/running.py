@@ -114,7 +114,7 @@ def check(
     """Check that the hosts have what a run needs, and start nothing."""
     from fleetprof.plan.request import make_request
     from fleetprof.report.checks import show_checks, texts_at
-    from fleetprof.run.inspection import inspect
+    from fleetprof.run.conductor import inspect
     from fleetprof.run.streaming import check_sinks
 
     request = make_request(

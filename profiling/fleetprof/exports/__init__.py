@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from fleetprof.errors import UsageError
+from fleetprof.errors import UsageError, unwritable
 from fleetprof.exports.csv import write_csv
 from fleetprof.exports.folded import write_stacks
 from fleetprof.exports.perfetto import write_perfetto
@@ -49,4 +49,4 @@ def export(selection: Selection, format: str, path: Path) -> list[str]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise UsageError(f"{path}: cannot be written: {error.strerror}. Change --to.") from None
+        raise unwritable(path, error, "--to") from None

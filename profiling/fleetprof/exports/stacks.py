@@ -1,7 +1,7 @@
 """The profiles that an export takes, in one common unit."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from fleetprof.errors import UsageError
 from fleetprof.model.arrays import FloatArray, IntArray, np
@@ -10,8 +10,7 @@ from fleetprof.model.selection import Found, Selection, preferred, profiles_in, 
 from fleetprof.text import by_outcome
 
 
-@dataclass(frozen=True, slots=True)
-class Part:
+class Part(NamedTuple):
     """One app on one host, or (app None) the whole host. Each stack is there once."""
 
     host: str
@@ -21,8 +20,7 @@ class Part:
     samples: IntArray
 
 
-@dataclass(frozen=True, slots=True)
-class Exported:
+class Exported(NamedTuple):
     table: StackTable
     kind: str
     unit: str  # "nanoseconds", or the event that was counted

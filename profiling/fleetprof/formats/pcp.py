@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from fleetprof.formats.columns import MISSING, distinct, gathered
 from fleetprof.formats.lines import Lines, number
@@ -44,8 +44,7 @@ _SHORT_UNITS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class _Column:
+class _Column(NamedTuple):
     source: str
     metric: str
     instance: str = ""
@@ -212,7 +211,7 @@ class Parser:
                 return False
             is_units = all(_UNIT.fullmatch(cell) for cell in cells if cell)
             self.header = [
-                replace(one, unit=_short(cell)) if is_units else replace(one, instance=cell)
+                one._replace(unit=_short(cell)) if is_units else one._replace(instance=cell)
                 for one, cell in zip(self.header, cells, strict=True)
             ]
             return True
@@ -224,7 +223,7 @@ class Parser:
                 self._in_header = True
             if len(cells) >= len(self.header):
                 units = map(_short, cells[-len(self.header) :])
-                self.header = [replace(c, unit=u) for c, u in zip(self.header, units, strict=True)]
+                self.header = [c._replace(unit=u) for c, u in zip(self.header, units, strict=True)]
             return True
         is_numbering = self._numbered and cells[-1:] == [str(len(self.header))]
         is_divisors = cells[:1] == ["?"] and len(cells) > len(self.header)

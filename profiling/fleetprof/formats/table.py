@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import chain, groupby, islice, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from fleetprof.formats.columns import MISSING, distinct, gathered, number_reader, split_csv
 from fleetprof.formats.lines import Lines, number
@@ -189,8 +189,7 @@ def _headed(lines: Lines, delimiter: str) -> Iterator[Line]:
         lines.reject(1)
 
 
-@dataclass(frozen=True, slots=True)
-class _Layout:
+class _Layout(NamedTuple):
     time: int | None
     date: int | None
     scale: float

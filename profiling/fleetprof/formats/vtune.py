@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from fleetprof.formats.columns import MISSING, distinct, split_csv
 from fleetprof.formats.lines import Lines, number
@@ -36,8 +36,7 @@ _UNITS = (
 _INHERITING = re.compile(r"Idle|Poor|Ok|Ideal|Over")
 
 
-@dataclass(frozen=True, slots=True)
-class Header:
+class Header(NamedTuple):
     report: str  # summary, hotspots or top-down
     delimiter: str
     names: list[str]  # in lower case

@@ -1,7 +1,6 @@
 """Which collectors a host is to run, on which apps."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from fleetprof import collectors
 from fleetprof.collectors.base import Collector
@@ -10,8 +9,7 @@ from fleetprof.errors import UsageError
 from fleetprof.spec.model import Cluster, CollectorOptions, CollectorUse
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(NamedTuple):
     app: str | None
     collector: Collector
     options: CollectorOptions
@@ -34,14 +32,14 @@ def choices(cluster: Cluster, host: str) -> list[Choice]:
             if app and not choice.collector.host_wide:
                 on_apps.append(choice)
             elif name not in on_host or (choice.required and not on_host[name].required):
-                on_host[name] = replace(choice, app=None)
+                on_host[name] = choice._replace(app=None)
 
     apps = {name: app for name, app in cluster.apps.items() if host in app.hosts}
     add(None, cluster.collect, [one for one in defaults if one.host_wide or not cluster.apps])
     for name, app in apps.items():
         add(name, app.collect, [one for one in defaults if not one.host_wide])
     for one in (choice for choice in on_host.values() if choice.collector.follows_apps):
-        on_apps += [replace(one, app=name, required=False) for name in apps if not apps[name].pool]
+        on_apps += [one._replace(app=name, required=False) for name in apps if not apps[name].pool]
     if cap := cluster.power_cap:
         source = watts_source(cluster, cap.source)
         asked = on_host.get(source.name)

@@ -3,16 +3,15 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.quoting import Verbatim
 from fleetprof.plan.units import Placement, Planner, bare, launching
 from fleetprof.protocol.workloads import LaunchedSpec, Readiness
-from fleetprof.spec.host import Host
 from fleetprof.spec.model import App
 
+Hosts = Sequence[HostPlan]
 Layout = Sequence[tuple[HostPlan, int]]  # each host's number of ranks, in the ranks' order
 _DVM_SECONDS = 60
 # Its arguments are the job, then for each host the end of its ranks and its run's folder.
@@ -28,48 +27,34 @@ _CALL_IN_DVM = f"trap : INT TERM; {_CALL}; exit 0"
 _ALLOCATION = ("CONF", "JOB_ID", "JOBID", "NODELIST", "JOB_NODELIST", "TASKS_PER_NODE", "NNODES")
 
 
-def launcher_of(app: App) -> str | None:
-    if app.pool:
-        return app.pool.launcher or ("mpirun" if app.pool.ranks > 1 else None)
-    return app.mpi.launcher if app.mpi else None
-
-
-def dvm_uri_of(app: App) -> str | None:
-    job = app.mpi or app.pool
-    return job.dvm_uri if job else None
-
-
 def programs_of(app: App, host: str) -> list[str]:
     """The launcher's programs that this host needs."""
-    launcher, is_first = launcher_of(app), host == app.hosts[0]
+    launcher, is_first = app.launcher, host == app.hosts[0]
     if launcher == "prrte":
-        return (["prun"] if dvm_uri_of(app) else ["prte", "prun"]) if is_first else []
+        return (["prun"] if app.dvm_uri else ["prte", "prun"]) if is_first else []
     return [launcher] if launcher and (is_first or app.pool) else []
 
 
-def ranks_on(app: App, host: Host) -> int:
-    assert app.mpi
-    is_given = "ranks_per_host" in app.mpi.model_fields_set
-    return app.mpi.ranks_per_host if is_given else host.slots or 1
-
-
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     id: str
     ranks: dict[str, dict[str, LaunchedSpec]]  # by host, then by rank
     launcher: LaunchedSpec
 
+    def rank_keys(self) -> set[tuple[str, str]]:
+        return {(host, spec["id"]) for host, own in self.ranks.items() for spec in own.values()}
 
-def job(planner: Planner, place: Placement, at: HostPlan, layout: Layout, dvm: str | None) -> Job:
+
+def job(planner: Planner, place: Placement, at: HostPlan, hosts: Hosts, dvm: str | None) -> Job:
     """`place` is the job or task, and `at` the host on which its launcher runs."""
     app, ranks, first = planner.cluster.apps[place.app], {}, 0
+    layout = [(one, app.pool.ranks if app.pool else app.slots_on(one.host)) for one in hosts]
     for host_plan, count in layout:
         ranks[host_plan.host.name] = {
-            str(rank): planner.launched(replace(place, host=host_plan, rank=rank))
+            str(rank): planner.launched(place._replace(host=host_plan, rank=rank))
             for rank in range(first, first + count)
         }
         first += count
-    context = planner.context(at, place.round.variables | place.variables)
+    context = planner.context_of(place, at)
     with planner.blaming("apps", place.app, "mpi"):
         args = [planner.renderer.text(word, context) for word in app.mpi.args] if app.mpi else []
         command = _command(planner, place, at, layout, place.id, {"dvm": dvm, "args": args})
@@ -82,12 +67,11 @@ def job(planner: Planner, place: Placement, at: HostPlan, layout: Layout, dvm: s
     return Job(place.id, ranks, launcher)
 
 
-def dvm(planner: Planner, place: Placement, layout: Layout) -> LaunchedSpec:
+def dvm(planner: Planner, place: Placement, hosts: Hosts) -> LaunchedSpec:
     """A service that is PRRTE's distributed virtual machine. Its URI goes to `uri_file`."""
-    given = _hosts(layout) | {
-        "programs": place.host.programs,
-        "uri_file": uri_file(planner, place),
-    }
+    app = planner.cluster.apps[place.app]
+    layout = [(one, app.slots_on(one.host) * (app.pool.ranks if app.pool else 1)) for one in hosts]
+    given = _hosts(layout) | {"programs": place.host.programs, "uri_file": uri_file(planner, place)}
     with planner.blaming("apps", place.app):
         command = planner.renderer.script("launch/prte.sh", given)
     ready: Readiness = {"by": "log", "text": "DVM ready", "timeout": _DVM_SECONDS}
@@ -98,9 +82,9 @@ def uri_file(planner: Planner, place: Placement) -> str:
     return f"{place.host.folder(planner.run)}/dvm-{place.app}.uri"
 
 
-def greeting(planner: Planner, place: Placement, layout: Layout, uri: str) -> LaunchedSpec:
+def greeting(planner: Planner, place: Placement, hosts: Hosts, uri: str) -> LaunchedSpec:
     """One stub on each host. It proves the DVM, and shows each agent the daemon there."""
-    id, once = f"{place.app}/_greeting", [(host_plan, 1) for host_plan, _ in layout]
+    id, once = f"{place.app}/_greeting", [(host_plan, 1) for host_plan in hosts]
     with planner.blaming("apps", place.app):
         command = _command(planner, place, place.host, once, id, {"dvm": uri, "args": []})
     return _aside(place, id, command, _DVM_SECONDS)
@@ -132,7 +116,7 @@ def _hosts(layout: Layout, is_local: bool = False) -> dict[str, Any]:
 def _command(
     planner: Planner, place: Placement, at: HostPlan, layout: Layout, id: str, given: dict[str, Any]
 ) -> Verbatim:
-    name = launcher_of(planner.cluster.apps[place.app])
+    name = planner.cluster.apps[place.app].launcher
     script = _DISPATCH + (_CALL_IN_DVM if name == "prrte" else f"exec {_CALL}")
     stub, end = ["/bin/sh", "-c", script, "sh", id], 0
     for host_plan, count in layout:

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from fleetprof.plan import launchers, tasks
+from fleetprof.plan import launchers
 from fleetprof.plan.hosts import HostPlan, assumed
-from fleetprof.plan.quoting import Verbatim
 from fleetprof.plan.request import Round
 from fleetprof.plan.units import Placement, Planner
 from fleetprof.protocol.workloads import WorkloadSpec
@@ -37,17 +36,13 @@ def _workloads(
     planner: Planner, name: str, round: Round, host_plan: HostPlan, on_hosts: list[HostPlan]
 ) -> Iterator[tuple[str, WorkloadSpec]]:
     app, host = planner.cluster.apps[name], host_plan.host.name
-    place = Placement(name, host_plan, round)
-    layout = [(one, launchers.ranks_on(app, one.host)) for one in on_hosts] if app.mpi else []
-    if app.pool:
-        place = tasks.placed(name, app.pool, host_plan, round, 0)
-        layout = [(host_plan, app.pool.ranks)] if launchers.launcher_of(app) else []
-        yield host, tasks.task_workload(planner, place)
-    elif not app.mpi or host_plan is not on_hosts[0]:
-        yield host, planner.launched(place, Verbatim("")) if app.mpi else planner.workload(place)
-        return
-    if layout:
-        job = launchers.job(planner, place, host_plan, layout, "DVM-URI")
+    place = Placement(name, host_plan, round, 0 if app.pool else None)
+    is_head = bool(app.mpi) and host_plan is on_hosts[0]
+    if not is_head:
+        yield host, planner.workload(place)
+    if is_head or (app.pool and app.launcher):
+        hosts = on_hosts if is_head else [host_plan]
+        job = launchers.job(planner, place, host_plan, hosts, "DVM-URI")
         yield host, job.launcher
         for rank_host, ranks in job.ranks.items():
             yield rank_host, next(iter(ranks.values()))

@@ -13,7 +13,7 @@ from fleetprof.errors import UsageError
 from fleetprof.plan.names import window_folder
 from fleetprof.protocol import transfer
 from fleetprof.spec.load import load_cluster
-from fleetprof.spec.model import App, Cluster
+from fleetprof.spec.model import Cluster
 from fleetprof.spec.problems import Mistake, Problems
 from fleetprof.spec.units import parse_duration
 from fleetprof.spec.variables import parse_assignment, typed
@@ -52,7 +52,7 @@ class Request:
     def has_natural_end(self) -> bool:
         """Whether an app ends by itself, other than those that only prepare for a service."""
         apps = self.cluster.apps
-        preparing = [name for name, app in apps.items() if is_background(app)]
+        preparing = [name for name, app in apps.items() if app.is_background]
         for name in preparing:
             preparing += [other for other in apps[name].after if other not in preparing]
         return len(preparing) < len(apps)
@@ -69,11 +69,6 @@ class Request:
         longest = max((app.timeout or 0 for app in self.cluster.apps.values()), default=0)
         asked = max(self.seconds or 0, longest) * len(self.rounds)
         return self.cluster.timeout or DEFAULT_TIMEOUT + asked
-
-
-def is_background(app: App) -> bool:
-    """It has no end of its own: it is measured while the others run."""
-    return bool(app.ready or app.attach)
 
 
 def make_request(

@@ -3,15 +3,14 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from fleetprof.errors import UsageError
 from fleetprof.plan.collectors import PlannedCollectors, plan_collectors
 from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.quoting import Verbatim
-from fleetprof.plan.request import Request, Round, is_background
+from fleetprof.plan.request import Request, Round
 from fleetprof.plan.templates import Context, Renderer, TemplateError
 from fleetprof.protocol import HOST_UNIT
 from fleetprof.protocol.check import checked
@@ -36,8 +35,7 @@ _LAUNCHER_GRACE = 5.0
 _ULIMIT_FLAGS = dict(zip(ULIMITS, "vctdflqenumris", strict=True))
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(NamedTuple):
     """One execution of an app: where, in which round, and as which task or rank."""
 
     app: str
@@ -46,7 +44,6 @@ class Placement:
     task: int | None = None
     attempt: int = 1
     rank: int | None = None
-    variables: dict[str, Any] = field(default_factory=dict)
     profiled: bool = True
 
     @property
@@ -84,6 +81,12 @@ class Planner:
             "run": SimpleNamespace(id=self.run),
         }
 
+    def context_of(self, place: Placement, at: HostPlan | None = None) -> dict[str, Any]:
+        pool, variables = self.cluster.apps[place.app].pool, place.round.variables
+        if pool and place.task is not None:
+            variables = variables | {"item": pool.items[place.task] if pool.items else place.task}
+        return self.context(at or place.host, variables)
+
     @contextmanager
     def blaming(self, *path: str) -> Iterator[None]:
         try:
@@ -102,8 +105,9 @@ class Planner:
     def workload(self, place: Placement) -> AttachedSpec | LaunchedSpec:
         app = self.cluster.apps[place.app]
         if not app.attach:
-            return self.launched(place)
-        context = self.context(place.host, place.round.variables)
+            # With a launcher, ranks do the work, and this only sets up and tears down.
+            return self.launched(place, Verbatim("") if app.launcher else None)
+        context = self.context_of(place)
         base = self._base(place, context, is_app=True)[0]
         with self.blaming("apps", place.app, "attach"):
             return {**base, "kind": "attached", "attach": self.target(app, context)}
@@ -111,7 +115,7 @@ class Planner:
     def launched(self, place: Placement, launcher: Verbatim | None = None) -> LaunchedSpec:
         """`launcher` takes the place of the command, which ranks run. If empty, nothing runs."""
         app = self.cluster.apps[place.app]
-        context = self.context(place.host, place.round.variables | place.variables)
+        context = self.context_of(place)
         base, added = self._base(place, context, is_app=launcher is None)
         spec = launching(base, "/".join(filter(None, [place.app, place.sandbox])))
         spec["sudo"], spec["gated"] = app.sudo, not spec["auto"] or bool(spec["collectors"])
@@ -149,19 +153,17 @@ class Planner:
         """Also the variables that its collectors need in the app's environment."""
         app = self.cluster.apps[place.app]
         chosen = app.mpi.profile_ranks if app.mpi else None
-        is_profiled = (
-            place.profiled and place.round.profiled and (not chosen or place.rank in chosen)
-        )
-        planned = (
-            self._collectors(place.app, place.host, context)
-            if is_app and is_profiled
-            else PlannedCollectors()
-        )
-        base = bare(place.id, place.app, scripts=planned.scripts, background=is_background(app))
-        base["collectors"], base["auto"] = (
-            planned.specs,
-            place.task is not None or place.rank is not None,
-        )
+        planned = PlannedCollectors()
+        if (
+            is_app
+            and place.profiled
+            and place.round.profiled
+            and (not chosen or place.rank in chosen)
+        ):
+            planned = self._collectors(place.app, place.host, context)
+        base = bare(place.id, place.app, scripts=planned.scripts, background=app.is_background)
+        base["collectors"] = planned.specs
+        base["auto"] = place.task is not None or place.rank is not None
         base["about"].update({"round": place.round.id, "rank": place.rank, "task": place.task})
         base["about"].update({"attempt": place.attempt, "profiled": place.profiled})
         return base, planned.environment

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, get_args
 
 from pydantic import TypeAdapter, ValidationError
+from typing_extensions import TypeForm
 
 from fleetprof.protocol.events import Event
 from fleetprof.protocol.replies import Reply
@@ -25,7 +26,7 @@ _EVENTS, _REPLIES = tags(Event, "e"), tags(Reply, "e")
 _adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
-def checked(kind: type[T], data: object) -> T:
+def checked(kind: TypeForm[T], data: object) -> T:
     """A copy with the declared keys alone. Nothing is converted, but for ints to floats."""
     try:
         return _adapter(kind).validate_python(data, strict=True)  # type: ignore[no-any-return]

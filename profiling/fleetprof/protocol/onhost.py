@@ -1,10 +1,13 @@
 """Messages and records that never leave a host."""
 
-from typing import Literal
+from typing import Any, Literal, TypeAlias
 
 from typing_extensions import TypedDict
 
 from fleetprof.protocol.requests import Identity, Login
+
+# For the agent to annotate with, since importing `typing` would add 4 ms to each start.
+Json: TypeAlias = Any
 
 
 class RunRecord(Identity):

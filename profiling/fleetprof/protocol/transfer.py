@@ -1,22 +1,17 @@
 """Files as checksummed pieces. Both ends use this, in both directions."""
 
+import hashlib
 import os
 import stat
 from collections.abc import Iterator
-from typing import Any
 
 from fleetprof.protocol.replies import Piece
 
 _DEEPEST = 64
+_EMPTY = hashlib.sha256().hexdigest()
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
 _PIECE = 1 << 18  # small enough to stay in the CPU's cache from one copy to the next
 _LEAST_COST = 256  # bytes charged for any file, so that empty ones are not free
-
-
-def _sha256() -> Any:
-    from hashlib import sha256  # late, or the supervisor would inherit OpenSSL's memory
-
-    return sha256()
 
 
 def walk(path: str, name: str, follow: bool = False) -> Iterator[tuple[str, str, os.stat_result]]:
@@ -39,7 +34,7 @@ def pieces(path: str, name: str, status: os.stat_result) -> Iterator[tuple[Piece
     if stat.S_ISDIR(status.st_mode):
         yield {"e": "folder", "folder": name}, b""
         return
-    digest, left, mode = _sha256(), status.st_size, status.st_mode & 0o777
+    digest, left, mode = hashlib.sha256(), status.st_size, status.st_mode & 0o777
     with open(path, "rb", buffering=0) as file:
         while True:
             data = file.read(min(left, _PIECE))
@@ -52,11 +47,11 @@ def pieces(path: str, name: str, status: os.stat_result) -> Iterator[tuple[Piece
 
 
 def checksum(path: str) -> str:
-    digest = _sha256()
+    digest = hashlib.sha256()
     with open(path, "rb", buffering=0) as file:
         for data in iter(lambda: file.read(_PIECE), b""):
             digest.update(data)
-    return str(digest.hexdigest())
+    return digest.hexdigest()
 
 
 def is_inside(name: object) -> bool:
@@ -76,7 +71,7 @@ class Receiver:
         self._made = ""
         self._name: str | None = None
         self._fd = -1
-        self._digest = _sha256()
+        self._digest = hashlib.sha256()
 
     def take(self, piece: Piece, payload: bytes) -> bool:
         """Whether this piece completed a file."""
@@ -93,11 +88,11 @@ class Receiver:
         part = os.path.dirname(path) + "/.fleetprof-part"
         if self._name is None:
             self._make(os.path.dirname(name))
-            if not payload and piece["sha256"] == _sha256().hexdigest():  # it cannot be cut short
+            if not payload and piece["sha256"] == _EMPTY:  # it cannot be cut short
                 os.close(os.open(path, _NEW_FILE, 0o666))
                 return True
             self._fd = os.open(part, _NEW_FILE, 0o666)
-            self._name, self._digest = name, _sha256()
+            self._name, self._digest = name, hashlib.sha256()
         self._digest.update(payload)
         while payload:
             payload = payload[os.write(self._fd, payload) :]

@@ -6,7 +6,8 @@ Text crosses as the bytes that the system gave or is to get, whatever the locale
 import json
 import os
 from collections.abc import Mapping
-from typing import Any
+
+from fleetprof.protocol.onhost import Json
 
 LONGEST_LINE = 8 << 20
 LONGEST_PAYLOAD = 1 << 20
@@ -19,7 +20,7 @@ def encode(message: Mapping[str, object], payload: bytes = b"") -> bytes:
     return os.fsencode(_encode(dict(message))) + b"\n" + payload
 
 
-def decode(line: bytes) -> dict[str, Any]:
+def decode(line: bytes) -> dict[str, Json]:
     try:
         message = json.loads(os.fsdecode(line))
     except (ValueError, RecursionError):
@@ -35,12 +36,12 @@ class Decoder:
     def __init__(self) -> None:
         self._buffer = bytearray()
         self._searched = 0
-        self._header: dict[str, Any] | None = None
+        self._header: dict[str, Json] | None = None
 
     def feed(self, data: bytes) -> None:
         self._buffer += data
 
-    def take(self) -> tuple[dict[str, Any], bytes] | None:
+    def take(self) -> tuple[dict[str, Json], bytes] | None:
         buffer = self._buffer
         if self._header is None:
             end = buffer.find(b"\n", self._searched)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fleetprof.report.terminal import STYLES, make_console, plain, table
-from fleetprof.run.inspection import Results
+from fleetprof.run.conductor import Results
 from fleetprof.text import by_outcome, fold_hosts
 
 _WORST_FIRST = ("failed", "skipped", "note", "ok")

@@ -34,21 +34,15 @@ _MOST_HOST_ROWS = 16
 _POOL_LINE_SECONDS = 10
 
 
-@contextlib.contextmanager
-def watching(live: bool = True) -> Iterator[View]:
-    view = LiveView() if live and _is_foreground() and not debug.is_verbose() else Lines()
-    try:
-        yield view
-    finally:
-        view.close()
+def watching(live: bool = True) -> contextlib.closing[View]:
+    is_live = live and _is_foreground() and not debug.is_verbose()
+    return contextlib.closing(LiveView() if is_live else Lines())
 
 
 def _is_foreground() -> bool:
     try:
-        return (
-            os.environ.get("TERM") != "dumb" and os.tcgetpgrp(sys.stderr.fileno()) == os.getpgrp()
-        )
-    except (OSError, ValueError):
+        return os.environ.get("TERM") != "dumb" and os.tcgetpgrp(2) == os.getpgrp()
+    except OSError:
         return False
 
 
@@ -58,9 +52,7 @@ def _pool_text(name: str, done: int, total: int, began: float) -> str:
     return f"{name}: {done:,} of {total:,} tasks{estimate}"
 
 
-class Lines:
-    wants_gauges = False
-
+class Lines(View):
     def __init__(self) -> None:
         self._phase = ""
         self._told = time.monotonic()
@@ -77,9 +69,6 @@ class Lines:
     def say(self, text: str) -> None:
         with contextlib.suppress(OSError):  # a closed terminal must not stop the clean-up
             print(printable(text) + "\n", end="", file=sys.stderr, flush=True)  # as one write
-
-    def close(self) -> None:
-        pass
 
 
 class LiveView(Lines):
@@ -103,9 +92,8 @@ class LiveView(Lines):
         self._began = time.monotonic()
 
     def update(self, progress: Progress) -> None:
-        if (
-            progress.phase != self._phase or time.monotonic() - self._told > 0.25
-        ) and _is_foreground():
+        is_due = progress.phase != self._phase or time.monotonic() - self._told > 0.25
+        if is_due and _is_foreground():
             self._phase, self._told = progress.phase, time.monotonic()
             with contextlib.suppress(OSError):
                 self._live.start()
@@ -131,12 +119,8 @@ class LiveView(Lines):
         phases.append(f"   {time.monotonic() - self._began:.0f} s")
         hosts = Table.grid(padding=(0, 2))
         for row in _host_rows(progress):
-            hosts.add_row(
-                *(
-                    Text(printable(cell), "red" if row[1] in ("lost", "failed") else "")
-                    for cell in row
-                )
-            )
+            style = "red" if row[1] in ("lost", "failed") else ""
+            hosts.add_row(*(Text(printable(cell), style) for cell in row))
         bars = Table.grid(padding=(0, 2))
         for name, pool in progress.pools.items():
             bars.add_row(ProgressBar(pool[1], pool[0], width=30), Text(_pool_text(name, *pool)))
@@ -150,20 +134,14 @@ class LiveView(Lines):
 
 def _host_rows(progress: Progress) -> Iterator[tuple[str, str, str]]:
     groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
-    apart = (
-        progress.gauges and progress.phase == "measure" and len(progress.hosts) <= _MOST_HOST_ROWS
-    )
+    gauges = progress.gauges if progress.phase == "measure" else {}
+    apart = gauges and len(progress.hosts) <= _MOST_HOST_ROWS
     for host, state in progress.hosts.items():
         groups[host if apart else "", state].append(host)
     for (_, state), hosts in groups.items():
         parts = []
         for gauge, (form, digits) in _GAUGES.items():
-            values = [
-                value
-                for host in hosts
-                if (value := progress.gauges.get(host, {}).get(gauge)) is not None
-            ]
-            if values and progress.phase == "measure":
+            if values := [gauges[host][gauge] for host in hosts if gauge in gauges.get(host, ())]:
                 ends = (format(end, digits) for end in (min(values), max(values)))
                 parts.append(form.format(" to ".join(dict.fromkeys(ends))))
         yield fold_hosts(hosts), state, "  ".join(parts)

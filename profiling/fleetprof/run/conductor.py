@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from fleetprof import debug
-from fleetprof.errors import CheckError, InternalError, UsageError
+from fleetprof.errors import CheckError, InternalError, unwritable
 from fleetprof.live.handlers import Handler
 from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.preview import preview
@@ -19,7 +20,7 @@ from fleetprof.protocol.events import Event
 from fleetprof.protocol.requests import Identity, Orders
 from fleetprof.run.cleanup.finishing import bring_home, finish_all
 from fleetprof.run.control import Control
-from fleetprof.run.links.checks import Checked, check_host, cpu_list
+from fleetprof.run.links.checks import Checked, CheckResult, check_host, cpu_list
 from fleetprof.run.links.clock import now
 from fleetprof.run.links.fleet import Fleet, Listener
 from fleetprof.run.links.link import AgentAddress, HostLink, LinkEvent
@@ -30,14 +31,16 @@ from fleetprof.run.schedule.context import Record, RunContext, Say, Send, Verdic
 from fleetprof.run.schedule.scheduler import Scheduler
 from fleetprof.run.streaming import Streaming, check_sinks
 from fleetprof.store.control_socket import answering
+from fleetprof.store.entries import Outcome
 from fleetprof.store.log import RunLock
 from fleetprof.store.manifest import write_manifest
 from fleetprof.store.runs import new_run
 from fleetprof.text import by_outcome
 
+Results = dict[str, list[tuple[str, CheckResult, str]]]  # by host: topic, result, text
 
-@dataclass(frozen=True)
-class Ended:
+
+class Ended(NamedTuple):
     folder: Path
     interrupted: bool
     refusals: list[str]  # why no app was started
@@ -78,10 +81,8 @@ class Conductor:
             stack.callback(self.control.close)
             hosts = self._check()
             log = self._create(hosts)
-            context, planner = (
-                RunContext(hosts, now),
-                Planner(self._request, log.folder.name, self._checker.renderer),
-            )
+            context = RunContext(hosts, now)
+            planner = Planner(self._request, log.folder.name, self._checker.renderer)
             scheduler = Scheduler(context, planner, is_held_open)
             streaming = Streaming(context, planner, fleet, log, self._handlers)
             driver = _Driver(scheduler, context, fleet, log, self.control, on_measuring)
@@ -98,18 +99,11 @@ class Conductor:
                 verdict = driver.play()
                 finish_all(fleet, log, verdict, self._request.wait)
         refusals = [] if scheduler.any_released else by_outcome(scheduler.refusals)
-        interrupted, complete = bool(fleet.interrupts), verdict.status == "ok"
-        log.close(
-            {
-                "e": "outcome",
-                "interrupted": interrupted,
-                "complete": complete,
-                "failed": bool(refusals),
-            }
-        )
+        outcome: Outcome = {"e": "outcome", "interrupted": bool(fleet.interrupts)}
+        log.close({**outcome, "complete": verdict.status == "ok", "failed": bool(refusals)})
         if driver.bug:
             raise InternalError(driver.bug, "The run was stopped and collected; `report` shows it.")
-        return Ended(log.folder, interrupted, refusals)
+        return Ended(log.folder, outcome["interrupted"], refusals)
 
     def _work(self, link: HostLink) -> None:
         """The thread of one host."""
@@ -118,9 +112,7 @@ class Conductor:
         link.patience = cluster.reconnect
         link.connect()
         # Otherwise all collectors are armed before any app starts, which is then their proof.
-        thorough = any(
-            app.after or app.mpi or app.pool or app.setup for app in cluster.apps.values()
-        )
+        thorough = any(a.after or a.mpi or a.pool or a.setup for a in cluster.apps.values())
         checked = check_host(link.session, self._checker, host, thorough)
         self.fleet.call(lambda: self._on_checked(link.name, checked))
         link.await_signal(self._may_sync)
@@ -186,9 +178,7 @@ class Conductor:
             self.lock.acquire()
             write_manifest(folder, manifest)
         except OSError as error:
-            raise UsageError(
-                f"{folder}: cannot be written: {error.strerror}. Change --out."
-            ) from None
+            raise unwritable(folder, error, "--out") from None
         log = RunLog(self.fleet, folder, manifest)
         log.add({"e": "phase", "phase": "stage"})
         notes = ((host, text) for host, one in self._checked.items() for text in one.texts("note"))
@@ -261,3 +251,19 @@ class _Driver(Listener):
             self.control.close()
             if self.fleet.interrupts:
                 self.fleet.view.say("Stopping and collecting. Interrupt again to kill at once.")
+
+
+def inspect(request: Request) -> Results:
+    """The first phase by itself, and more thorough."""
+    planner, hosts = Planner(request), {host.name: host for host in request.cluster.hosts}
+    found: Results = {}
+
+    def work(link: HostLink) -> None:
+        link.connect()
+        host = hosts[link.name]
+        found[link.name] = check_host(link.session, planner, host, True, survey_tools=True).results
+
+    with fleet_for(planner, View()) as fleet:
+        fleet.start(work)
+        fleet.wait(lambda: not fleet.busy)
+    return {host: found.get(host) or [("reach", "failed", fleet.troubles[host])] for host in hosts}

@@ -1,7 +1,6 @@
 """What a run tells whoever watches it."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
 
 
 @dataclass
@@ -13,19 +12,13 @@ class Progress:
     gauges: dict[str, dict[str, float]] = field(default_factory=dict)  # cpu, ipc, watts
 
 
-class View(Protocol):
-    wants_gauges: bool
+class View:
+    """This one shows nothing."""
+
+    wants_gauges = False
 
     def update(self, progress: Progress) -> None: ...
 
     def say(self, text: str) -> None: ...
 
-
-class NoView:
-    wants_gauges = False
-
-    def update(self, progress: Progress) -> None:
-        pass
-
-    def say(self, text: str) -> None:
-        pass
+    def close(self) -> None: ...

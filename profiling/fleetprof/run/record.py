@@ -9,7 +9,6 @@ from fleetprof.errors import PartialError
 from fleetprof.plan.choices import Choice
 from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.request import Request
-from fleetprof.plan.tasks import task_count
 from fleetprof.protocol import wire
 from fleetprof.protocol.events import Event
 from fleetprof.run.links.clock import now
@@ -75,27 +74,22 @@ class RunLog(Listener):
 
     def on_link(self, event: LinkEvent) -> None:
         host, progress, say = event["host"], self._fleet.progress, self._fleet.view.say
-        match event["e"]:
-            case "transfer":
-                progress.hosts[host] = "collecting"
-                progress.transfers[host] = event["done"], event["total"]
-            case "collected":
-                progress.hosts[host] = "done"
-                self.add(event)
-            case "trouble":
-                self.add(event)
-                link = self._fleet.links[host]
-                if not event["lost"] and link.seen and not link.finished:
-                    self.add({"e": "unverified", "host": host})
-                say(f"{host}: {event['text']}")
-            case "silent" | "back":
-                self.add(event)
-                say(
-                    f"{host}: "
-                    + (f"{event['text']} Trying again." if "text" in event else "it is back.")
-                )
-            case "clock" | "removed":
-                self.add(event)
+        if event["e"] == "transfer":
+            progress.hosts[host] = "collecting"
+            progress.transfers[host] = event["done"], event["total"]
+        elif event["e"] not in ("caught_up", "followed", "dropped", "closed"):
+            self.add(event)
+        if event["e"] == "collected":
+            progress.hosts[host] = "done"
+        elif event["e"] == "trouble":
+            link = self._fleet.links[host]
+            if not event["lost"] and link.seen and not link.finished:
+                self.add({"e": "unverified", "host": host})
+            say(f"{host}: {event['text']}")
+        elif event["e"] == "silent":
+            say(f"{host}: {event['text']} Trying again.")
+        elif event["e"] == "back":
+            say(f"{host}: it is back.")
 
 
 def hide_secrets(request: Request) -> None:
@@ -161,24 +155,13 @@ def _planned(choice: Choice) -> PlannedCollector:
 def _app(app: App, secrets: set[str]) -> PlannedApp:
     ranks = app.mpi and app.mpi.profile_ranks
     return {
-        "kind": "attach"
-        if app.attach
-        else "pool"
-        if app.pool
-        else "mpi"
-        if app.mpi
-        else "service"
-        if app.ready
-        else "command",
+        "kind": app.kind,
         "run": debug.without_secrets(str(app.run), secrets) if app.run else None,
         "hosts": list(app.hosts),
         "after": app.after,
         "env": list(app.env),
         "timestamps": app.timestamps,
-        "metrics": {
-            name: {"pattern": rule.pattern, "better": rule.better, "unit": rule.unit}
-            for name, rule in app.metrics.items()
-        },
-        "tasks": task_count(app.pool) if app.pool else 0,
+        "metrics": app.model_dump(include={"metrics"})["metrics"],
+        "tasks": app.pool.size if app.pool else 0,
         "profile_ranks": list(ranks) if ranks else None,
     }

@@ -1,9 +1,8 @@
 """Which collectors run where: `collect` in a file, and `--collect`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -19,8 +18,7 @@ _MISPLACED = {
 }
 
 
-@dataclass(frozen=True)
-class Catalogue:
+class Catalogue(NamedTuple):
     """The collectors that a file may name."""
 
     installed: Mapping[str, type[CollectorOptions]]

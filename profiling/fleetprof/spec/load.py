@@ -1,7 +1,6 @@
 """From `--hosts` and its companion flags to a checked Cluster."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -147,7 +146,7 @@ def _checked(
         for name in own.keys() & {*catalogue.installed, "none"}:
             text = "a collector already has this name. Give yours another."
             problems.add(document.tell(Problem(("collectors", name), text)))
-    collect = replace(catalogue, folder=document.folder).read
+    collect = catalogue._replace(folder=document.folder).read
     context = Surroundings(document.folder, select, collect)
     file = declared.validated(ClusterFile, document.data, document, problems, context=context)
     return file or ClusterFile()

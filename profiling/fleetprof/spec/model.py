@@ -174,6 +174,10 @@ class Pool(Section):
 
     conflicts = staticmethod(rules.dvm)
 
+    @property
+    def size(self) -> int:
+        return self.count or len(self.items or ())
+
 
 def _with_items(pool: Pool, info: ValidationInfo) -> Pool:
     if not pool.file or not info.context:
@@ -220,6 +224,33 @@ class App(Section):
     pool: Annotated[Pool, AfterValidator(_with_items)] | None = None
 
     conflicts = staticmethod(rules.app)
+
+    @property
+    def kind(self) -> Literal["attach", "pool", "mpi", "service", "command"]:
+        if self.attach or self.ready:
+            return "attach" if self.attach else "service"
+        return "pool" if self.pool else "mpi" if self.mpi else "command"
+
+    @property
+    def launcher(self) -> str | None:
+        if self.pool:
+            return self.pool.launcher or ("mpirun" if self.pool.ranks > 1 else None)
+        return self.mpi.launcher if self.mpi else None
+
+    @property
+    def dvm_uri(self) -> str | None:
+        job = self.mpi or self.pool
+        return job.dvm_uri if job else None
+
+    def slots_on(self, host: Host) -> int:
+        """How many of its tasks, or of its ranks, run on a host at once."""
+        job, key = (self.pool, "slots") if self.pool else (self.mpi, "ranks_per_host")
+        return int(getattr(job, key)) if job and key in job.model_fields_set else host.slots or 1
+
+    @property
+    def is_background(self) -> bool:
+        """It has no end of its own: it is measured while the others run."""
+        return bool(self.ready or self.attach)
 
 
 class Tune(Section):

@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from fleetprof.errors import UsageError
+from fleetprof.errors import unwritable
 from fleetprof.shipped import shipped
 from fleetprof.spec.declared import entries_in
 from fleetprof.spec.problems import Problems
@@ -48,4 +48,4 @@ def write_starter(path: Path, hosts: str) -> None:
             with file.open("x", encoding="utf-8") as new:
                 new.write(text)
     except OSError as error:
-        raise UsageError(f"{file}: cannot be written: {error.strerror}. Check --to.") from None
+        raise unwritable(file, error, "--to") from None

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from fleetprof import collectors, debug
 from fleetprof.collectors.base import Collector, Recorded
@@ -38,8 +39,7 @@ class RecordingLog:
         return int(number) if folder == PARTS and number.isdecimal() else 0
 
 
-@dataclass(frozen=True)
-class CaptureReader:
+class CaptureReader(NamedTuple):
     """For the recordings of one host."""
 
     host: HostRecord

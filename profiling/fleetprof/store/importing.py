@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from fleetprof.agent.stacks.fold import fold_to_files
-from fleetprof.errors import UsageError
+from fleetprof.errors import UsageError, unwritable
 from fleetprof.formats.detect import detect
 from fleetprof.formats.folded import read_folded
 from fleetprof.formats.lines import as_utf8
@@ -52,7 +52,7 @@ def import_run(out: Path, files: list[str], hosts: list[str], tag: str | None) -
             folder = new_run(out)
             Path(staging, "hosts").replace(folder / "hosts")
     except OSError as error:
-        raise UsageError(f"{out}: cannot be written: {error.strerror}. Change --out.") from None
+        raise unwritable(out, error, "--out") from None
     manifest = {"format": FORMAT, "id": folder.name, "created": time.time(), "tag": tag}
     write_manifest(folder, manifest | {"command": sys.argv[1:], "imported": entries})
     return folder

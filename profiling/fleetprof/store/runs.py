@@ -6,7 +6,7 @@ import secrets
 import time
 from pathlib import Path
 
-from fleetprof.errors import FleetprofError, UsageError
+from fleetprof.errors import FleetprofError, UsageError, unwritable
 from fleetprof.spec.problems import closest
 from fleetprof.store.manifest import MANIFEST, read_header
 
@@ -18,7 +18,7 @@ def new_run(out: Path) -> Path:
     try:
         folder.mkdir(parents=True)
     except OSError as error:
-        raise UsageError(f"{out}: cannot be written: {error.strerror}. Change --out.") from None
+        raise unwritable(out, error, "--out") from None
     with contextlib.suppress(OSError):  # not every file system has links
         link = out / f".latest-{folder.name}"
         link.symlink_to(folder.name)

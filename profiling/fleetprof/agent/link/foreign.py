@@ -9,13 +9,13 @@ import select
 import signal
 import socket
 from contextlib import suppress
-from typing import Any
 
 from fleetprof.agent import files, journal
 from fleetprof.agent.processes import census, procfs
 from fleetprof.agent.scratch import Scratch
 from fleetprof.protocol import wire
 from fleetprof.protocol.commands import Command
+from fleetprof.protocol.onhost import Json
 
 _POLL_SECONDS = 0.1
 _LISTENING = "00010000"  # among the flags in /proc/net/unix
@@ -46,7 +46,7 @@ class _StandIn:
 
     def serve(self) -> None:
         decoder = wire.Decoder()
-        command: Any
+        command: Json
         with suppress(ConnectionError), self._link:
             for data in iter(lambda: self._link.recv(1 << 18), b""):
                 decoder.feed(data)

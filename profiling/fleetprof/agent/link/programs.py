@@ -10,6 +10,12 @@ PYTHON = [sys.executable, "-I", "-S", "-c"]
 _USUAL_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
 
 
+def _matching(pattern: str) -> list[str]:
+    from glob import glob
+
+    return sorted(glob(pattern), reverse=True)  # the latest version first
+
+
 class Programs:
     def __init__(self, environment: dict[str, str]) -> None:
         self._environment = environment
@@ -21,12 +27,11 @@ class Programs:
         return self._search(names, plain) or self._search(names, self._path_at_login())
 
     def _search(self, names: list[str], folders: list[str]) -> str | None:
-        import glob
         import shutil
 
         search = ":".join(folder for folder in folders if folder.startswith("/"))
         for name in names:
-            for one in sorted(glob.glob(name), reverse=True) if "*" in name else [name]:
+            for one in _matching(name) if "*" in name else [name]:
                 found = shutil.which(one, path=search)
                 if found:
                     if "/" not in one:

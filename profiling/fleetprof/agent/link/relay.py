@@ -6,18 +6,16 @@ import select
 import signal
 import socket
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Callable
 
 from fleetprof.agent.errors import explain, traceback_of
 from fleetprof.agent.processes.procfs import AGENT_NAME
 from fleetprof.protocol import wire
 from fleetprof.protocol.commands import Command
+from fleetprof.protocol.onhost import Json
 from fleetprof.protocol.replies import Refusal, Reply
 from fleetprof.protocol.requests import Request
-
-Handler = Callable[["Request | Command", bytes], None]
-
 
 _SILENCE_SECONDS = 20
 _BATCH_BYTES = 1 << 18
@@ -76,7 +74,7 @@ class Relay:
         elif quiet > 0.5:
             self._write(b"{}\n")
 
-    def serve(self, handle: Handler) -> None:
+    def serve(self, handle: Callable[[Request | Command, bytes], None]) -> None:
         # Slurm signals every process of a job, and the run's last events have yet to get out.
         for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM):
             signal.signal(number, lambda *_: None)
@@ -90,7 +88,7 @@ class Relay:
             self._pump(handle)
         os._exit(0)
 
-    def _pump(self, handle: Handler) -> None:
+    def _pump(self, handle: Callable[[Request | Command, bytes], None]) -> None:
         while True:
             self.flush()
             link = self._supervisor
@@ -108,8 +106,8 @@ class Relay:
             elif time.monotonic() - self._heard > _SILENCE_SECONDS:
                 return
 
-    def _take_messages(self, handle: Handler) -> None:
-        message: Any
+    def _take_messages(self, handle: Callable[[Request | Command, bytes], None]) -> None:
+        message: Json
         for message, payload in iter(self._decoder.take, None):
             try:
                 if message:  # an empty one is a heartbeat

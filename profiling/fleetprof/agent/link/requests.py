@@ -12,8 +12,12 @@ from fleetprof.agent.link.relay import Relay
 from fleetprof.agent.processes import spawn, target
 from fleetprof.agent.scratch import Scratch
 from fleetprof.agent.settings import powercap
-from fleetprof.protocol import folder_name, requests, transfer, wire
+from fleetprof.protocol import folder_name, requests, wire
 from fleetprof.protocol.commands import Command
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:  # OpenSSL is loaded late, or the supervisor would inherit its memory
+    from fleetprof.protocol.transfer import Receiver
 
 
 class Requests:
@@ -27,7 +31,7 @@ class Requests:
         }
         self._programs = Programs(self._login["env"])
         self._scratch: Scratch | None = None
-        self._receiver: transfer.Receiver | None = None
+        self._receiver: Receiver | None = None
         self._upload_error: Exception | None = None
 
     def handle(self, message: requests.Request | Command, payload: bytes) -> None:
@@ -112,6 +116,8 @@ class Requests:
         self._scratch = Scratch.create(workdir, about, (self._login["uid"], self._login["gid"]))
 
     def _upload(self, request: requests.Upload, payload: bytes) -> None:
+        from fleetprof.protocol import transfer
+
         if self._upload_error is None:
             try:
                 self._receiver = self._receiver or transfer.Receiver(self._run().work)
@@ -151,6 +157,8 @@ class Requests:
         return False
 
     def _fetch(self, have: dict[str, str]) -> list[str]:
+        from fleetprof.protocol import transfer
+
         unreadable, data = [], self._run().data
         self._relay.send({"e": "total", "size": files.tree_size(data)})
         for path, name, status in transfer.walk(data, ""):
@@ -165,6 +173,8 @@ class Requests:
         return unreadable[:20]
 
     def _read(self, name: str, offset: int) -> None:
+        from fleetprof.protocol import transfer
+
         if not transfer.is_inside(name):
             raise Refusal(f"{name} is not in the run's folder.")
         data = files.read_from(self._run().data + "/" + name, offset, 1 << 18)

@@ -1,5 +1,6 @@
 """Detaching a supervisor. Its parent, the keeper, only waits, and starts another if it dies."""
 
+import gc
 import os
 import signal
 from collections.abc import Callable, Collection
@@ -10,6 +11,7 @@ _ATTEMPTS = 3
 
 def detach(supervise: Callable[[int, bool], None], fds: Collection[int]) -> None:
     """Call `supervise(keeper's pid, is a retry)` in a daemon, which keeps `fds` and no others."""
+    getattr(gc, "freeze", int)()  # or each child's collector would copy all our pages; 3.7+
     first = os.fork()
     if first:
         os.waitpid(first, 0)

@@ -1,7 +1,5 @@
 """The life of one app on one host: set up, hold at the gate, run, stop, tear down, fetch."""
 
-from typing import TYPE_CHECKING
-
 from fleetprof.agent import files, loop
 from fleetprof.agent.processes.children import Child
 from fleetprof.agent.processes.procfs import Process
@@ -14,6 +12,7 @@ from fleetprof.agent.tools.process import ToolProcess
 from fleetprof.protocol.causes import Reason
 from fleetprof.protocol.workloads import LaunchedSpec, Readiness
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from fleetprof.agent.supervise.stamps import Stamper
 

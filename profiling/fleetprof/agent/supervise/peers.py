@@ -3,13 +3,12 @@
 import socket
 import struct
 from collections.abc import Callable
-from typing import Any
 
 from fleetprof.agent.loop import Loop
 from fleetprof.agent.scratch import Scratch
 from fleetprof.protocol import VERSION, wire
 from fleetprof.protocol.commands import Command, Role
-from fleetprof.protocol.onhost import FromStub, ToStub
+from fleetprof.protocol.onhost import FromStub, Json, ToStub
 from fleetprof.protocol.replies import Live, Reply
 
 _LIVE_BACKLOG = 1 << 20
@@ -78,7 +77,7 @@ class Peer:
         except OSError:
             data = b""
         self._decoder.feed(data)
-        message: Any
+        message: Json
         for message, _ in iter(self._decoder.take, None):
             self._server.on_message(self, message)
         if not data:

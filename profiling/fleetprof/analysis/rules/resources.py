@@ -1,7 +1,7 @@
 """Hosts that ran short of something: CPU, disk, memory, or a clean network."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from fleetprof.analysis.differences import busiest_stranger
 from fleetprof.analysis.findings import Finding, Severity
@@ -15,8 +15,7 @@ _LONG = 30.0  # seconds; a spell this long matters however long the run is
 _MOST_LINES = 6
 
 
-@dataclass(frozen=True, slots=True)
-class _Sign:
+class _Sign(NamedTuple):
     metric: str
     size: float  # 1 is just enough to mention
     text: str

@@ -1,8 +1,9 @@
 """Among the hosts or ranks of one app: which is slow, in which function, and by how much."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import median
+from typing import NamedTuple
 
 from fleetprof.analysis.culprit import (
     Excess,
@@ -42,8 +43,7 @@ _BY_THE_CLOCK = 1.4
 _BY_THE_CLOCK_ALONE = 1.5  # when CPU time does not bear it out, or there is only one peer
 
 
-@dataclass(frozen=True, slots=True)
-class _Setting:
+class _Setting(NamedTuple):
     run: StoredRun
     group: Group
     together: bool  # all ran equally long: a barrier, a fixed duration, a service or a window
@@ -131,7 +131,7 @@ def _gaps(setting: _Setting) -> dict[Member, list[MetricGap]]:
         crowd = PeerStats.of(list(known.values())) if len(members) > CROWD else None
         for member in members if len(members) > 1 else []:
             usual = crowd or PeerStats.of([known[peer] for peer in peers_of(member, members)])
-            gaps[member].append(replace(blank, value=known[member], usual=usual))
+            gaps[member].append(blank._replace(value=known[member], usual=usual))
     return gaps
 
 

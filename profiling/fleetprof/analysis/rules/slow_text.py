@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from fleetprof.analysis.culprit import Excess, PeerStats
 from fleetprof.analysis.findings import Finding
@@ -10,8 +10,7 @@ from fleetprof.analysis.peers import Group, Member, peers_of
 from fleetprof.analysis.wording import amount, factor, listed, seconds
 
 
-@dataclass(frozen=True, slots=True)
-class MetricGap:
+class MetricGap(NamedTuple):
     """A member's wall time (metric None) or a metric of the user's, beside its peers'."""
 
     metric: str | None
@@ -29,8 +28,7 @@ class MetricGap:
         return self.slowdown >= least and math.log(self.slowdown) >= 3.5 * self.usual.spread
 
 
-@dataclass(frozen=True, slots=True)
-class Evidence:
+class Evidence(NamedTuple):
     member: Member
     excess: Excess | None  # None: only `gap` shows it
     certain: bool = True  # False: it differs, but that need not be slowness

@@ -1,8 +1,7 @@
 """The page's time axis: seconds since measuring began."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from fleetprof.model.run import StoredRun
 
@@ -10,8 +9,7 @@ from fleetprof.model.run import StoredRun
 MARGIN = 0.08
 
 
-@dataclass(frozen=True, slots=True)
-class Clock:
+class Clock(NamedTuple):
     origin: float  # Unix time
     extent: tuple[float, float] | None  # from the origin; None if nothing has a time
 

@@ -3,8 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from statistics import fmean, median
+from typing import NamedTuple
 
 from fleetprof.model.readings import Scalar
 from fleetprof.model.run import Execution, StoredRun, Window
@@ -18,29 +18,25 @@ UNUSUAL = 1.25  # times the median, or the median over it
 TOP_DOWN = ("retiring", "bad_speculation", "frontend", "backend", "smt_contention")
 
 
-@dataclass(frozen=True, slots=True)
-class Cell:
+class Cell(NamedTuple):
     value: float | None
     mark: str = ""  # "more", "less" or "partial"
     place: str | None = None  # where the column does not say
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(NamedTuple):
     metric: str
     unit: str
     median: float | None
     cells: list[Cell]
 
 
-@dataclass(frozen=True, slots=True)
-class Bar:
+class Bar(NamedTuple):
     place: str
     values: list[float | None]
 
 
-@dataclass(frozen=True, slots=True)
-class Chart:
+class Chart(NamedTuple):
     title: str
     unit: str
     parts: list[str]
@@ -51,8 +47,7 @@ class Chart:
         return max(sum(filter(None, bar.values)) for bar in self.bars) or 1.0
 
 
-@dataclass(frozen=True, slots=True)
-class Table:
+class Table(NamedTuple):
     app: str | None
     columns: list[str]
     rows: list[Row]
@@ -63,8 +58,7 @@ class Table:
         return len(self.columns) > 1
 
 
-@dataclass(frozen=True, slots=True)
-class Scope:
+class Scope(NamedTuple):
     label: str
     window: str | None
     tables: list[Table]

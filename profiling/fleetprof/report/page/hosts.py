@@ -1,20 +1,18 @@
 """The hosts: what they are, where they differ, and how far their data can be trusted."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from fleetprof.model.run import StoredRun
 from fleetprof.report.page.numbers import amount
 
 
-@dataclass(frozen=True, slots=True)
-class Fact:
+class Fact(NamedTuple):
     name: str
     values: list[tuple[str | None, list[str]]]  # each with its hosts, the commonest first
 
 
-@dataclass(frozen=True, slots=True)
-class Doubt:
+class Doubt(NamedTuple):
     hosts: list[str]
     app: str | None
     collector: str

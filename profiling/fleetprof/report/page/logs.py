@@ -1,8 +1,8 @@
 """What was run, exactly, and the end of what it printed."""
 
-from dataclasses import dataclass
 from heapq import nsmallest
 from pathlib import Path
+from typing import NamedTuple
 
 from fleetprof.model.run import Execution, StoredRun
 
@@ -12,16 +12,14 @@ TAIL_LINES = 40
 SCRIPT_BYTES = 8192
 
 
-@dataclass(frozen=True, slots=True)
-class Excerpt:
+class Excerpt(NamedTuple):
     name: str
     text: str
     size: int  # of the whole file
     cut: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Log:
+class Log(NamedTuple):
     execution: Execution
     folder: str
     excerpts: list[Excerpt]  # the output's end, then the scripts

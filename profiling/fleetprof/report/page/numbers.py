@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from fleetprof.analysis.changes import Change
 
@@ -37,8 +37,7 @@ def times(ratio: float | None) -> str:
     return f"{ratio:.3f}\N{MULTIPLICATION SIGN}" if math.isfinite(ratio) else "\N{INFINITY}"
 
 
-@dataclass(frozen=True, slots=True)
-class RatioAxis:
+class RatioAxis(NamedTuple):
     """A logarithmic axis from 1 / reach to reach."""
 
     reach: float

@@ -1,7 +1,7 @@
 """Power capping: the cluster's draw against its thresholds, and what was done about it."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from fleetprof.model.readings import Reading
 from fleetprof.model.run import StoredRun
@@ -18,16 +18,14 @@ FIGURES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Action:
+class Action(NamedTuple):
     time: float
     host: str | None
     kind: str  # "cap", "release" or "failed"
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class Capping:
+class Capping(NamedTuple):
     tiles: list[tuple[str, str]]
     actions: list[Action]
 

@@ -3,7 +3,6 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import median
 from typing import Any, NamedTuple
@@ -33,8 +32,7 @@ class Label(NamedTuple):
     is_cpu_time: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Origin:
+class Origin(NamedTuple):
     """Where stacks came from: all that the reader can choose them by."""
 
     label: Label
@@ -49,8 +47,7 @@ class Origin:
     timed: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Source:
+class Source(NamedTuple):
     origin: Origin
     parts: list[Profile]  # several for a pool, one for each task
 
@@ -84,7 +81,7 @@ def sources_of(run: StoredRun, executions: Iterable[Execution]) -> list[Source]:
 def sources_of_side(run: StoredRun, side: Side, name: str) -> list[Source]:
     """One side of a comparison between runs, which have no time axis in common."""
     sources = sources_of(run, side.executions(run)) or sources_of(run, run.executions)
-    return [Source(replace(one.origin, variant=name, timed=False), one.parts) for one in sources]
+    return [Source(one.origin._replace(variant=name, timed=False), one.parts) for one in sources]
 
 
 def is_whole(run: StoredRun, execution: Execution) -> bool:
@@ -202,8 +199,7 @@ def _pack_rows(
     }
 
 
-@dataclass(frozen=True, slots=True)
-class Rows:
+class Rows(NamedTuple):
     """Bucket n begins at times[n], and holds the rows from ends[n - 1] up to ends[n]."""
 
     times: FloatArray

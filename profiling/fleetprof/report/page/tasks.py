@@ -1,8 +1,8 @@
 """Pools' tasks as charts, and MPI ranks as a table."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from statistics import fmean
+from typing import NamedTuple
 
 from fleetprof.analysis.cpu_time import cpu_time
 from fleetprof.analysis.pools import Pool, finished, held, lanes, slots_in_use
@@ -15,8 +15,7 @@ from fleetprof.text import printable
 MOST_BARS = 2000  # beyond this a task is thinner than a pixel, and the counts say more
 
 
-@dataclass(frozen=True, slots=True)
-class Rank:
+class Rank(NamedTuple):
     """Seconds are those of a mean round."""
 
     app: str | None

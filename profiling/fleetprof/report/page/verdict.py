@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from fleetprof.analysis.compare import Comparison
 from fleetprof.analysis.findings import Finding
@@ -22,8 +22,7 @@ ENDINGS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Link:
+class Link(NamedTuple):
     text: str
     section: str
     view: dict[str, object] | None = None  # what to choose in the profile; see js/state.js

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
 
 from fleetprof.errors import UsageError
@@ -10,7 +11,8 @@ from fleetprof.protocol.requests import RunOnHost, RunState
 from fleetprof.run.links.fleet import Fleet
 from fleetprof.run.links.link import AgentAddress, HostLink, addresses_in
 from fleetprof.run.links.session import Refused
-from fleetprof.run.progress import NoView
+from fleetprof.run.progress import View
+from fleetprof.run.schedule.context import Verdict
 from fleetprof.spec.host import Host
 from fleetprof.store.log import hosts_with
 from fleetprof.store.manifest import read_manifest
@@ -85,28 +87,20 @@ class RunFinder:
             for workdir in sorted(workdirs):
                 for about in link.session.ask({"op": "runs", "workdir": workdir}, list[RunOnHost]):
                     # Hosts may share a file system, and a host may have been called otherwise.
-                    is_here = about["host"] == name or (
-                        about["host"] not in names and about["is_here"]
+                    is_ours = (
+                        about["is_here"] if about["host"] not in names else about["host"] == name
                     )
-                    if is_here and (self.runs is None or about["run"] in self.runs):
-                        one = Found(
-                            name,
-                            about["run"],
-                            about["path"],
-                            about["state"],
-                            "controller" in about["roles"],
-                            about["processes"],
-                        )
+                    if is_ours and (self.runs is None or about["run"] in self.runs):
+                        state = about["state"], "controller" in about["roles"], about["processes"]
+                        one = Found(name, about["run"], about["path"], *state)
                         if found.setdefault((about["token"], one.path), one) is one and act:
                             _attempt(act, link, one)
 
-        with Fleet(self.addresses, NoView()) as fleet:
+        with Fleet(self.addresses, View()) as fleet:
             fleet.start(work)
             fleet.wait(lambda: not fleet.busy)
         troubles = {self.places[key][0]: text for key, text in fleet.troubles.items()}
-        return sorted(
-            found.values(), key=lambda one: (one.run, one.host)
-        ), troubles | self.unreadable
+        return sorted(found.values(), key=attrgetter("run", "host")), troubles | self.unreadable
 
 
 def _attempt(act: Callable[[HostLink, Found], None], link: HostLink, found: Found) -> None:
@@ -119,15 +113,7 @@ def _attempt(act: Callable[[HostLink, Found], None], link: HostLink, found: Foun
 
 def end(link: HostLink, found: Found, wait: float | None) -> None:
     if found.state in ("running", "abandoned") and link.reopen():
-        link.command(
-            {
-                "op": "finish",
-                "status": "killed",
-                "reason": {"cause": "kill-stragglers"},
-                "wait": wait,
-                "hurry": False,
-            }
-        )
+        link.command(Verdict("killed", {"cause": "kill-stragglers"}).finishing(wait))
         link.follow("killer", wait)
         found.done = "ended"
         if last := link.finished:

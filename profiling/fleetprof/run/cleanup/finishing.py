@@ -15,23 +15,18 @@ _HURRY_SECONDS = 3.0
 def finish_all(fleet: Fleet, log: RunLog, verdict: Verdict, wait: float | None) -> None:
     """End the run on every host, and wait for their results; a second interrupt kills at once."""
 
-    def finish(wait: float | None, hurry: bool) -> None:
-        status, reason = verdict
-        for link in fleet.links.values():
-            link.command(
-                {"op": "finish", "status": status, "reason": reason, "wait": wait, "hurry": hurry}
-            )
-
     def are_finished() -> bool:
         return all(fleet.links[host].finished for host in fleet.busy)
 
-    finish(wait, hurry=False)
+    for link in fleet.links.values():
+        link.command(verdict.finishing(wait))
     fleet.wait(lambda: are_finished() or fleet.interrupts > 1)
     if fleet.interrupts < 2:
         log.add({"e": "phase", "phase": "collect"})
         fleet.wait(lambda: not fleet.busy or fleet.interrupts > 1)
     if fleet.busy:
-        finish(None, hurry=True)
+        for link in fleet.links.values():
+            link.command(verdict.finishing(None, hurry=True))
         fleet.wait(are_finished, _HURRY_SECONDS)
         log.warn("the run was killed at once. `collect` fetches what was recorded.")
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from fleetprof.errors import UsageError
+from fleetprof.protocol.causes import Reason
 from fleetprof.protocol.events import Event, Prepared
 from fleetprof.run.cleanup.finishing import bring_home, finish_all
 from fleetprof.run.links.fleet import Fleet, Listener
@@ -74,10 +75,8 @@ def resume(folder: Path, view: View, wait: float | None, password: str | None) -
         fleet.start(work)
         fleet.wait(lambda: fleet.interrupts or watch.verdict or all(map(watch.is_idle, fleet.busy)))
         log.add({"e": "phase", "phase": "finish"})
-        orphaned = Verdict(
-            "killed", {"cause": "interrupted" if fleet.interrupts else "no-controller"}
-        )
-        finish_all(fleet, log, watch.verdict or orphaned, wait)
+        reason: Reason = {"cause": "interrupted" if fleet.interrupts else "no-controller"}
+        finish_all(fleet, log, watch.verdict or Verdict("killed", reason), wait)
     log.close({"e": "outcome", "interrupted": bool(fleet.interrupts) and not has_outcome})
     return bool(fleet.interrupts)
 
@@ -112,9 +111,8 @@ class _Watch(Listener):
                 self._running[host].add(event["unit"])
         elif event["e"] == "exited" and not self.verdict and "/task-" not in event["unit"]:
             if event["status"] in ("failed", "timeout"):
-                self.verdict = Verdict(
-                    "killed", {"cause": "unit-failed", "name": event["unit"], "host": host}
-                )
+                reason: Reason = {"cause": "unit-failed", "name": event["unit"], "host": host}
+                self.verdict = Verdict("killed", reason)
             elif self._ends_at_first_exit and "/" not in event["unit"]:
                 self.verdict = OVER
 

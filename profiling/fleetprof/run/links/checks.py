@@ -13,6 +13,7 @@ from fleetprof.collectors import Unavailable
 from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.launchers import programs_of
 from fleetprof.plan.request import Request
+from fleetprof.plan.templates import Context
 from fleetprof.plan.units import Planner
 from fleetprof.protocol import USUAL_WORKDIR
 from fleetprof.protocol.check import Malformed
@@ -25,6 +26,7 @@ from fleetprof.transports.stream import LinkError
 CheckResult = Literal["ok", "note", "skipped", "failed"]
 _LEAST_FREE = 1 << 20
 _AMPLE_FREE = 200 << 20
+_NO_CAP = "it has no RAPL limit that may be written. Set sudo: true."
 _PLAIN_WORD = re.compile(r"[\w./+-]+")
 _SHELL_WORD = re.compile(
     r"alias|bg|break|builtin|case|cd|command|continue|coproc|declare|echo|eval|exec|exit|export"
@@ -42,8 +44,8 @@ class Checked:
     def add(self, topic: str, level: CheckResult, text: str = "") -> None:
         self.results.append((topic, level, text))
 
-    def texts(self, *levels: CheckResult) -> list[str]:
-        return list(dict.fromkeys(text for _, level, text in self.results if level in levels))
+    def texts(self, level: CheckResult) -> list[str]:
+        return [text for _, its, text in self.results if its == level]
 
 
 class HostProbe:
@@ -60,7 +62,9 @@ class HostProbe:
 
     def which(self, *names: str) -> str | None:
         if names not in self._found:
-            self._found[names] = self._session.which(list(names))
+            self._found[names] = self._session.ask(
+                {"op": "which", "names": list(names)}, str | None
+            )
         return self._found[names]
 
     def run(self, *argv: str, seconds: float = 20) -> tuple[int | None, str]:
@@ -105,22 +109,19 @@ def check_host(
     probe = HostProbe(session, host, survey, thorough)
     if stray := set(cpu_list(host.collector_cpus)) - set(probe.allowed_cpus):
         checked.add("cpus", "failed", f"collector_cpus: there is no CPU {min(stray)} to use here.")
+    context = planner.context(checked.host_plan, request.rounds[0].variables)
     for name, app in apps.items():
-        _check_programs(probe, checked, planner, name, app)
+        _check_programs(probe, checked, name, app)
+        _check_command(probe, checked, planner, name, _first_word(planner, context, app))
         if app.attach and not app.after:
             try:
-                wanted = planner.target(
-                    app, planner.context(checked.host_plan, request.rounds[0].variables)
-                )
-                pid = session.ask({"op": "locate", "target": wanted}, int)
+                pid = session.ask({"op": "locate", "target": planner.target(app, context)}, int)
                 checked.add("attach", "ok", f"pid {pid}")
             except Refused as error:
                 checked.add("attach", "failed", f"{name}: {error}")
     _check_collectors(probe, checked, request)
     if request.cluster.power_cap and not session.ask({"op": "may_cap", "sysfs": host.sysfs}, bool):
-        checked.add(
-            "power cap", "note", "it has no RAPL limit that may be written. Set sudo: true."
-        )
+        checked.add("power cap", "note", _NO_CAP)
     used = {topic for topic, _, _ in checked.results}
     for name, collector in collectors.BUILT_IN.items() if survey_tools else ():
         try:
@@ -151,11 +152,7 @@ def _needs_root(request: Request, host: Host, apps: dict[str, App]) -> bool:
 
 
 def _check_space(
-    session: Session,
-    checked: Checked,
-    survey: Surveyed,
-    request: Request,
-    apps: dict[str, App],
+    session: Session, checked: Checked, survey: Surveyed, request: Request, apps: dict[str, App]
 ) -> None:
     shipped = [status for name in apps for _, _, status in request.shipped[name]]
     needed = _LEAST_FREE + sum(status.st_size for status in shipped)
@@ -186,68 +183,56 @@ def _check_space(
         checked.add("space", "ok", f"{room / 2**30:.1f} GB")
 
 
-def _check_programs(
-    probe: HostProbe, checked: Checked, planner: Planner, name: str, app: App
-) -> None:
-    host = checked.host_plan.host
+def _check_programs(probe: HostProbe, checked: Checked, name: str, app: App) -> None:
+    host, programs = checked.host_plan.host, checked.host_plan.programs
     wanted: dict[str, object] = {"numactl": app.numa, "taskset": app.cpus, "chrt": app.sched}
     wanted |= {"nice": app.nice is not None, "strace": app.strace is not None}
-    for program in [*(p for p, is_used in wanted.items() if is_used), *programs_of(app, host.name)]:
+    for program in [*filter(wanted.get, wanted), *programs_of(app, host.name)]:
         given = host.tools.get(program)
         # prte's companions, and a launcher's daemon, lie beside it.
-        beside = [
-            f"{os.path.dirname(path)}/{program}" for path in checked.host_plan.programs.values()
-        ]
+        beside = [f"{os.path.dirname(path)}/{program}" for path in programs.values()]
         if path := probe.which(*([given] if given else [*beside, program])):
-            checked.host_plan.programs[program] = path
+            programs[program] = path
             checked.add("programs", "ok")
         else:
             fix = "Install it" + ("." if program in wanted else f", or set tools.{program}.")
-            checked.add(
-                "programs", "failed", f"{name} needs {given or program}, which is missing. {fix}"
-            )
-    first = _first_word(planner, checked.host_plan, app)
+            text = f"{name} needs {given or program}, which is missing. {fix}"
+            checked.add("programs", "failed", text)
+
+
+def _check_command(
+    probe: HostProbe, checked: Checked, planner: Planner, name: str, first: str | None
+) -> None:
+    app = planner.cluster.apps[name]
     # Something earlier may yet make the program, or say where it is.
     if not first or app.setup or "PATH" in app.env:
         return
     if "/" in first and not first.startswith("/"):
-        shipped = {path.name for path in app.files} | {
-            path.partition("/")[0] for path in app.render
-        }
+        shipped = [path.name for path in app.files] + [n.partition("/")[0] for n in app.render]
         top = os.path.normpath(first).partition("/")[0]
         if top != ".." and top not in shipped and not any("{" in one for one in shipped):
             checked.add("programs", "failed", f"{name}: {first} is not shipped. Add it to files.")
     elif probe.which(first):
         checked.add("programs", "ok")
     elif all(planner.cluster.apps[other].ready for other in app.after):
-        checked.add(
-            "programs",
-            "failed",
-            f"{name}: {first} is not installed. Install it, or ship it with files.",
-        )
+        text = f"{name}: {first} is not installed. Install it, or ship it with files."
+        checked.add("programs", "failed", text)
 
 
-def _first_word(planner: Planner, host_plan: HostPlan, app: App) -> str | None:
-    if not app.run:
-        return None
-    if app.pool and "{" in "".join(
-        app.run[:1] if isinstance(app.run, list) else app.run.split()[:1]
-    ):
+def _first_word(planner: Planner, context: Context, app: App) -> str | None:
+    words = app.run if isinstance(app.run, list) else (app.run or "").split()
+    if not app.run or (app.pool and "{" in words[0]):
         return None
     if isinstance(app.run, list):
-        context = planner.context(host_plan, planner.request.rounds[0].variables)
-        return planner.renderer.text(app.run[0], context)
+        return planner.renderer.text(words[0], context)
     try:
         first, *rest = shlex.split(app.run.partition("{{")[0] + "\0", comments=False)
     except ValueError:
         return None
     first = first if rest or "{{" in app.run else first.removesuffix("\0")
     is_guarded = "||" in app.run or (rest and rest[0].startswith("("))
-    return (
-        first
-        if _PLAIN_WORD.fullmatch(first) and not _SHELL_WORD.fullmatch(first) and not is_guarded
-        else None
-    )
+    is_program = _PLAIN_WORD.fullmatch(first) and not _SHELL_WORD.fullmatch(first)
+    return first if is_program and not is_guarded else None
 
 
 def _check_collectors(probe: HostProbe, checked: Checked, request: Request) -> None:
@@ -256,9 +241,8 @@ def _check_collectors(probe: HostProbe, checked: Checked, request: Request) -> N
     for choice, why in host_plan.skipped:
         checked.add(choice.collector.name, "failed" if choice.required else "skipped", why)
     for choice, _ in host_plan.collectors:
-        checked.add(
-            choice.collector.name, "ok", probe.versions.get(choice.collector.version_of, "")
-        )
+        version = probe.versions.get(choice.collector.version_of, "")
+        checked.add(choice.collector.name, "ok", version)
     users = [c for c, settings in host_plan.collectors if c.collector.uses_counters(settings)]
     # The kernel switches counters with threads, so those on different apps do not compete.
     # The default collectors are made to run together.

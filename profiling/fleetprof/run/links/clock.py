@@ -32,14 +32,7 @@ def from_pong(host: str, pong: Pong) -> Clock:
     error = (received - pong["sent"]) / 2
     middle = received - error
     shift, offset = middle - pong["t"], pong["wall"] - (time.time() - error)
-    return {
-        "e": "clock",
-        "t": middle,
-        "host": host,
-        "shift": shift,
-        "error": error,
-        "offset": offset,
-    }
+    return Clock(e="clock", t=middle, host=host, shift=shift, error=error, offset=offset)
 
 
 def improves(newer: Clock, earlier: Clock) -> bool:

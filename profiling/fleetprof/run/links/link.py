@@ -5,9 +5,8 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from fleetprof import debug
 from fleetprof.protocol import VERSION, wire
@@ -15,7 +14,7 @@ from fleetprof.protocol.check import Malformed
 from fleetprof.protocol.commands import Command, Role
 from fleetprof.protocol.events import Event, Finished
 from fleetprof.protocol.replies import Live
-from fleetprof.protocol.requests import Opened
+from fleetprof.protocol.requests import Open, Opened
 from fleetprof.run.links import clock
 from fleetprof.run.links.session import CONNECT_SECONDS, Heard, Refused, Session
 from fleetprof.spec.host import Host, Route
@@ -60,8 +59,7 @@ Posted = (
 )
 
 
-@dataclass(frozen=True)
-class AgentAddress:
+class AgentAddress(NamedTuple):
     route: Route
     python: str | None
     password: str | None
@@ -152,18 +150,20 @@ class HostLink:
 
     def reopen(self) -> Opened | None:
         """Take up the run's folder on a new connection. None: it is not there."""
-        if found := self.session.open_run(self._folder):
+        request: Open = {"op": "open", "path": self._folder}
+        if found := self.session.ask(request, Opened | None):
             self._has_same_boot, self._version = found["same_boot"], found["protocol"]
             if found["needs_root"]:
                 self.session.elevate(self._address.password)
-                self.session.open_run(self._folder)
+                self.session.do(request)
         return found
 
-    def persist(self, step: Callable[[], None], resume: Callable[[], object]) -> None:
+    def persist(self, step: Callable[[], object], resume: Callable[[], object]) -> None:
         """Do a step that is safe to repeat, through lost connections."""
         for _ in range(100):
             try:
-                return step()
+                step()
+                return
             except LinkError as error:
                 if error.final or self._abandoned.is_set():
                     raise

@@ -47,5 +47,5 @@ def _session(folder: Path, host: str) -> Session:
     address = addresses_in(manifest, None)[host]
     atexit.register((connector := Connector([address.route])).close)
     session = Session.open(connector, address.route, address.python)
-    session.open_run(manifest["hosts"][host]["folder"])
+    session.do({"op": "open", "path": manifest["hosts"][host]["folder"]})
     return session

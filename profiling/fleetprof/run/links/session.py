@@ -8,10 +8,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, TypedDict, TypeVar
 
+from typing_extensions import TypeForm
+
 from fleetprof import debug
 from fleetprof.protocol import check, wire
 from fleetprof.protocol.replies import Reply
-from fleetprof.protocol.requests import Elevated, Opened, Request
+from fleetprof.protocol.requests import Elevated, Request
 from fleetprof.run.links import bootstrap
 from fleetprof.spec.host import Route
 from fleetprof.transports.connector import Connector
@@ -38,13 +40,6 @@ class Line(TypedDict):
 
 Heard = Reply | Line
 OnOther = Callable[[Heard, bytes], None]
-
-
-def _checked(kind: type[T], answer: object) -> T:
-    try:
-        return check.checked(kind, answer)
-    except check.Malformed as error:
-        raise Refused(f"its agent's answer cannot be read: {error}.") from None
 
 
 def _is_swamped() -> bool:
@@ -86,17 +81,12 @@ class Session:
         self._decoder, self._heard = wire.Decoder(), time.monotonic()
 
     def elevate(self, password: str | None) -> None:
-        answer = self.ask(
-            {"op": "elevate", "stage": bootstrap.STAGE, "password": password}, Elevated
-        )
+        request: Request = {"op": "elevate", "stage": bootstrap.STAGE, "password": password}
+        answer = self.ask(request, Elevated)
         if answer["wants_password"] and password is not None:
             self._stream.write(password.encode(errors="surrogateescape") + b"\n")
         self._handshake()
         self.do({"op": "serve_for", "login": answer["login"]})
-
-    def open_run(self, path: str) -> Opened | None:
-        answer = self._answer({"op": "open", "path": path})
-        return None if answer is None else _checked(Opened, answer)
 
     def send(self, request: Request, payload: bytes = b"") -> None:
         self.send_encoded(wire.encode(request, payload))
@@ -150,17 +140,13 @@ class Session:
                     return None
         return taken
 
-    def ask(self, request: Request, kind: type[T], on_other: OnOther | None = None) -> T:
-        return _checked(kind, self._answer(request, on_other))
+    def ask(self, request: Request, kind: TypeForm[T], on_other: OnOther | None = None) -> T:
+        try:
+            return check.checked(kind, self.do(request, on_other))
+        except check.Malformed as error:
+            raise Refused(f"its agent's answer cannot be read: {error}.") from None
 
-    def do(self, request: Request, on_other: OnOther | None = None) -> None:
-        self._answer(request, on_other)
-
-    def which(self, names: list[str]) -> str | None:
-        answer = self._answer({"op": "which", "names": names})
-        return None if answer is None else _checked(str, answer)
-
-    def _answer(self, request: Request, on_other: OnOther | None = None) -> object:
+    def do(self, request: Request, on_other: OnOther | None = None) -> object:
         debug.log.debug("asking: %s", request["op"])
         self.send(request)
         deadline = time.monotonic() + _ANSWER_SECONDS

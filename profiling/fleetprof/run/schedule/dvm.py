@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 
-from fleetprof.plan import launchers, tasks
+from fleetprof.plan import launchers
 from fleetprof.plan.request import Round
 from fleetprof.plan.units import Placement, Planner
 from fleetprof.protocol.causes import sentence
-from fleetprof.run.schedule.apps import Step, Workloads
-from fleetprof.run.schedule.context import RunContext, Steps
+from fleetprof.run.schedule.context import RunContext, Step, Steps, Workloads
 
 _ECHO_SECONDS = 3.0
 
@@ -29,7 +28,7 @@ class Dvms(Workloads):
     def start(self) -> Steps[list[tuple[str, str]]]:
         """Ends once each DVM has run something on each of its hosts, or with why one has not."""
         for name, app in self._planner.cluster.apps.items():
-            is_wanted = launchers.launcher_of(app) == "prrte" and not self._is_cut_short()
+            is_wanted = app.launcher == "prrte" and not self._is_cut_short()
             if is_wanted and (problem := (yield from self._start(name))):
                 return [(app.hosts[0], f"{name}: {problem}")]
         return []
@@ -37,44 +36,27 @@ class Dvms(Workloads):
     def _start(self, name: str) -> Steps[str | None]:
         context, planner = self._context, self._planner
         app = planner.cluster.apps[name]
-        head, pool = app.hosts[0], app.pool
+        head = app.hosts[0]
         if head not in context.hosts:
             return "the DVM needs this host."
         place = Placement(name, context.hosts[head], Round())
-        layout = [
-            (
-                one,
-                pool.ranks * tasks.slots_on(pool, one.host)
-                if pool
-                else launchers.ranks_on(app, one.host),
-            )
-            for one in filter(None, map(context.hosts.get, app.hosts))
-        ]
-        if given := launchers.dvm_uri_of(app):
+        hosts = [context.hosts[host] for host in app.hosts if host in context.hosts]
+        if given := app.dvm_uri:
             with planner.blaming("apps", name):
                 uri = planner.renderer.text(given, planner.context(place.host))
             uri = f"file:{uri}" if uri.startswith("/") else uri
         else:
             uri = f"file:{launchers.uri_file(planner, place)}"
-            self.add(head, launchers.dvm(planner, place, layout))
+            self.add(head, launchers.dvm(planner, place, hosts))
             yield lambda: self.have("ready") or self._is_cut_short()
             if self._is_cut_short():
                 return None
             if self.failure:
                 return f"the DVM did not start ({self._why}). See {name}/_dvm/stderr in the run."
-        greeting = launchers.greeting(planner, place, layout, uri)
+        greeting = launchers.greeting(planner, place, hosts, uri)
         self.unready = context.hosts.keys() & app.hosts
         for host in self.unready:
-            context.send(
-                host,
-                {
-                    "op": "expect",
-                    "job": greeting["id"],
-                    "ranks": {},
-                    "adopt": not given,
-                    "hello": True,
-                },
-            )
+            context.expect(host, greeting["id"], {}, adopt=not given)
         yield lambda: not self.unready or self._is_cut_short()
         if self._is_cut_short():
             return None

@@ -1,30 +1,18 @@
 """One MPI job across an app's hosts."""
 
-from dataclasses import replace
-
 from fleetprof.plan import launchers
-from fleetprof.plan.quoting import Verbatim
 from fleetprof.plan.request import Round
 from fleetprof.plan.units import Placement, Planner
 from fleetprof.protocol.blanks import result
+from fleetprof.protocol.causes import Reason
 from fleetprof.protocol.events import Over
-from fleetprof.run.schedule.apps import Step, Workloads
-from fleetprof.run.schedule.context import OVER, RunContext
-
-
-def expect(context: RunContext, job: launchers.Job, adopt: bool) -> None:
-    for host, ranks in job.ranks.items():
-        context.send(
-            host, {"op": "expect", "job": job.id, "ranks": ranks, "adopt": adopt, "hello": False}
-        )
+from fleetprof.run.schedule.context import OVER, RunContext, Step, Workloads
 
 
 def unexpect(context: RunContext, job: launchers.Job, launcher: Over) -> None:
     """The launcher has ended: ranks that it did not start get their result, whatever its own."""
-    is_ok = launcher["status"] == "ok"
-    unstarted = result(
-        "failed" if is_ok else "killed", {"cause": "unlaunched", "name": launcher["unit"]}
-    )
+    reason: Reason = {"cause": "unlaunched", "name": launcher["unit"]}
+    unstarted = result("failed" if launcher["status"] == "ok" else "killed", reason)
     for host in job.ranks:
         context.send(host, {"op": "unexpect", "job": job.id, "result": unstarted})
 
@@ -41,16 +29,14 @@ class MpiJob(Workloads):
         self._has_launcher_ended = False
         hosts = [context.hosts[host] for host in app.hosts]
         place = Placement(name, hosts[0], round)
-        layout = [(one, launchers.ranks_on(app, one.host)) for one in hosts]
-        self._job = job = launchers.job(planner, place, hosts[0], layout, dvm)
+        self._job = job = launchers.job(planner, place, hosts[0], hosts, dvm)
         # Each host takes commands in order, so it expects its ranks before its workload is armed.
-        expect(context, job, adopt=launchers.launcher_of(app) == "mpirun")
+        for host, ranks in job.ranks.items():
+            context.expect(host, job.id, ranks, adopt=app.launcher == "mpirun")
         self.add(self._head, job.launcher)
         for one in hosts[1:]:
-            self.add(one.host.name, planner.launched(replace(place, host=one), Verbatim("")))
-        self._ranks = {
-            (host, spec["id"]) for host, ranks in job.ranks.items() for spec in ranks.values()
-        }
+            self.add(one.host.name, planner.workload(Placement(name, one, round)))
+        self._ranks = job.rank_keys()
         self.awaited["exited"] |= self._ranks
         self.awaited["done"] |= self._ranks
 

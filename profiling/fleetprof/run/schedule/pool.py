@@ -4,18 +4,19 @@ So a task that was sent may have started, and one that was not sent certainly ha
 """
 
 from collections import Counter, deque
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from posixpath import dirname
 
 from fleetprof.errors import UsageError
-from fleetprof.plan import launchers, tasks
+from fleetprof.plan import launchers
 from fleetprof.plan.request import Round
 from fleetprof.plan.units import Placement, Planner
 from fleetprof.protocol.blanks import result
 from fleetprof.protocol.causes import WORST_FIRST, Reason, Status
+from fleetprof.protocol.commands import Command
 from fleetprof.protocol.events import Over, Result
-from fleetprof.run.schedule.apps import Milestone, Step, none_awaited
-from fleetprof.run.schedule.context import Key, RunContext, Verdict
-from fleetprof.run.schedule.mpi import expect, unexpect
+from fleetprof.run.schedule.context import Key, Milestone, RunContext, Step, Verdict, none_awaited
+from fleetprof.run.schedule.mpi import unexpect
 
 # On each host. Two perfs for every one of many short tasks would cost more than the tasks do.
 _PROFILED_BY_DEFAULT = 3
@@ -39,8 +40,8 @@ class Pool:
         self._context, self._planner, self._round, self._dvm = context, planner, round, dvm
         self.name, self._app = name, planner.cluster.apps[name]
         assert self._app.pool
-        self._pool, self._launcher = self._app.pool, launchers.launcher_of(self._app)
-        self.total, self.finished, self.began = tasks.task_count(self._pool), 0, 0.0
+        self._pool, self._launcher = self._app.pool, self._app.launcher
+        self.total, self.finished, self.began = self._pool.size, 0, 0.0
         self.awaited = none_awaited()  # tasks wait at no gate
         self.failure: Reason | None = None
         self.any_exited = False
@@ -54,7 +55,7 @@ class Pool:
 
     def start(self) -> None:
         hosts = filter(None, map(self._context.hosts.get, self._app.hosts))
-        self._free = {one.host.name: tasks.slots_on(self._pool, one.host) for one in hosts}
+        self._free = {one.host.name: self._app.slots_on(one.host) for one in hosts}
         self.began, self._is_sending = self._context.now(), True
         self._context.record({"e": "pool", "app": self.name, "slots": dict(self._free)})
         self._fill()
@@ -89,12 +90,12 @@ class Pool:
             if task not in self._cancelled:
                 break
         context = self._context
-        place = tasks.placed(self.name, self._pool, context.hosts[host], self._round, task, attempt)
+        place = Placement(self.name, context.hosts[host], self._round, task, attempt)
         self._sent[host] += 1
         if self._app.collect is None and self._sent[host] > _PROFILED_BY_DEFAULT:
-            place = replace(place, profiled=False)
+            place = place._replace(profiled=False)
         try:
-            spec = tasks.task_workload(self._planner, place)
+            spec = self._planner.workload(place)
         except UsageError as error:
             context.record({"e": "warning", "text": f"task {task}: {error}"})
             context.record({"e": "failure"})
@@ -112,10 +113,8 @@ class Pool:
                 self._end(attempt, event["status"])
             elif event["e"] == "started" and self._launcher and not attempt.job:
                 self._expect_ranks(attempt)
-        elif event["e"] == "done" and (
-            attempt := self._running.get(event["unit"].rpartition("/")[0])
-        ):
-            self._on_part_done(attempt, host, event)
+        elif event["e"] == "done" and (whole := self._running.get(dirname(event["unit"]))):
+            self._on_part_done(whole, host, event)
 
     def _launch_host(self, attempt: _Attempt) -> str:
         # A DVM takes requests only on the host where it was started.
@@ -123,23 +122,20 @@ class Pool:
 
     def _expect_ranks(self, attempt: _Attempt) -> None:
         if at := self._context.hosts.get(self._launch_host(attempt)):
-            layout = [(attempt.place.host, self._pool.ranks)]
+            place, host = attempt.place, attempt.host
             try:
-                attempt.job = launchers.job(self._planner, attempt.place, at, layout, self._dvm)
+                attempt.job = job = launchers.job(self._planner, place, at, [place.host], self._dvm)
             except UsageError as error:  # a template that fails only for this item
                 self._conclude(attempt, result("failed", {"cause": "other", "words": str(error)}))
                 return
-            expect(self._context, attempt.job, adopt=False)
+            self._context.expect(host, job.id, job.ranks[host], adopt=False)
 
     def on_expecting(self, task: str) -> None:
         """The task's host is ready for its ranks, so their launcher may start."""
         attempt = self._running.get(task)
         if attempt and attempt.job and self._is_sending and not attempt.is_cancelled:
             job, at = attempt.job, self._launch_host(attempt)
-            attempt.parts = {
-                (attempt.host, spec["id"]) for spec in job.ranks[attempt.host].values()
-            }
-            attempt.parts.add((at, job.launcher["id"]))
+            attempt.parts = {(at, job.launcher["id"]), *job.rank_keys()}
             self._context.send(at, {"op": "prepare", "workload": job.launcher})
 
     def _on_part_done(self, attempt: _Attempt, host: str, event: Over) -> None:
@@ -163,9 +159,8 @@ class Pool:
             self._conclude(attempt, whole)
 
     def _conclude(self, attempt: _Attempt, whole: Result) -> None:
-        self._context.send(
-            attempt.host, {"op": "conclude", "unit": attempt.place.id, "result": whole}
-        )
+        command: Command = {"op": "conclude", "unit": attempt.place.id, "result": whole}
+        self._context.send(attempt.host, command)
 
     def _end(self, attempt: _Attempt, status: Status) -> None:
         place = attempt.place

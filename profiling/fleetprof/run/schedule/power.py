@@ -2,6 +2,7 @@
 
 from fleetprof.live.policy import RELEASED, Action, Meter, Policy
 from fleetprof.live.samples import Sample
+from fleetprof.protocol.commands import Cap
 from fleetprof.protocol.events import Capped
 from fleetprof.run.schedule.context import RunContext, Say
 from fleetprof.spec.model import PowerCap
@@ -45,25 +46,16 @@ class PowerControl:
         if actions:
             self._orders += 1
             host, percent = actions[0]
-            self._context.send(
-                host,
-                {
-                    "op": "cap",
-                    "percent": percent,
-                    "action": self._orders,
-                    "lease": self._rule.lease,
-                },
-            )
+            cap = Cap(op="cap", percent=percent, action=self._orders, lease=self._rule.lease)
+            self._context.send(host, cap)
 
     def on_capped(self, host: str, event: Capped) -> None:
         if event["action"] is None and not event["error"]:  # its lease ran out
             self._policy.commit(Action(host, RELEASED))
         elif event["action"] == self._orders and self._trying:
-            if event["error"]:
+            if error := event["error"]:
                 if self._trying[0] not in self._failed:
-                    self._context.actions.append(
-                        Say(f"{host}: a power cap failed: {event['error']}")
-                    )
+                    self._context.actions.append(Say(f"{host}: a power cap failed: {error}"))
                 self._failed[self._trying[0]] = self._samples
                 self._try([one for one in self._trying[1:] if one.host in self._meters])
             else:

@@ -2,11 +2,19 @@
 
 from collections.abc import Callable, Mapping
 
-from fleetprof.plan.request import Round, is_background
+from fleetprof.plan.request import Round
 from fleetprof.plan.units import Placement, Planner
 from fleetprof.protocol.causes import Reason
-from fleetprof.run.schedule.apps import AppRun, Work, Workloads
-from fleetprof.run.schedule.context import OVER, Key, RunContext, Steps, Verdict, by_host
+from fleetprof.run.schedule.context import (
+    AppRun,
+    Key,
+    RunContext,
+    Steps,
+    Verdict,
+    Work,
+    Workloads,
+    by_host,
+)
 from fleetprof.run.schedule.mpi import MpiJob
 from fleetprof.run.schedule.pool import Pool
 
@@ -30,6 +38,7 @@ class RoundRun:
         self._context, self._planner, self._round = context, planner, round
         self._whole_hosts, self._dvms, self._is_cut_short = whole_hosts, dvms, is_cut_short
         self._request, self._apps = planner.request, planner.cluster.apps
+        self._services = {name for name, app in self._apps.items() if app.is_background}
         self.prepared: dict[str, AppRun] = {}
         # From the start, since a task may be cancelled before its pool is due.
         self.pools = {
@@ -43,9 +52,8 @@ class RoundRun:
 
     @property
     def failure(self) -> Reason | None:
-        return next(
-            filter(None, (one.work.failure for one in self.prepared.values())), self._stranded
-        )
+        failures = (one.work.failure for one in self.prepared.values())
+        return next(filter(None, failures), self._stranded)
 
     def play(
         self, is_held_open: Callable[[], bool], on_measuring: Callable[[], None]
@@ -66,9 +74,7 @@ class RoundRun:
 
     def stop(self, verdict: Verdict) -> None:
         for one in self.prepared.values():
-            one.work.stop(
-                OVER._replace(reason=verdict.reason) if is_background(one.app) else verdict
-            )
+            one.work.stop(verdict._replace(status="ok") if one.app.is_background else verdict)
 
     def is_done(self) -> bool:
         return all(one.work.have("done") for one in self.prepared.values())
@@ -88,32 +94,23 @@ class RoundRun:
         request, prepared = self._request, self.prepared
         if request.seconds is not None and self._context.now() >= self.began + request.seconds:
             return True
-        if request.cluster.until == "first-exit" and any(
-            one.work.any_exited for one in prepared.values()
-        ):
+        any_exited = any(one.work.any_exited for one in prepared.values())
+        if any_exited and request.cluster.until == "first-exit":
             return True
-        awaited = (
-            name
-            for name, app in self._apps.items()
-            if not (is_background(app) and request.has_natural_end)
-        )
+        awaited = self._apps.keys() - (self._services if request.has_natural_end else ())
         have_ended = all(name in prepared and prepared[name].has_ended() for name in awaited)
         return bool(self._apps) and have_ended and not is_held_open()
 
     def _are_services_up(self) -> bool:
         """Until they are, what runs only prepares for them, and the round's time has not begun."""
-        services = (name for name, app in self._apps.items() if is_background(app))
-        return all(name in self.prepared and self.prepared[name].is_released for name in services)
+        return self._services <= {name for name, one in self.prepared.items() if one.is_released}
 
     def _held(self) -> list[AppRun]:
         return [one for one in self.prepared.values() if not one.is_released]
 
     def _unmeasured(self) -> list[AppRun]:
-        return [
-            one
-            for one in self.prepared.values()
-            if one.app.ready and one.is_released and not one.is_measured
-        ]
+        released = (one for one in self.prepared.values() if one.is_released)
+        return [one for one in released if one.app.ready and not one.is_measured]
 
     def _can_prepare(self) -> str | None:
         free = {name for name, one in self.prepared.items() if one.lets_others_start()}
@@ -163,12 +160,8 @@ class RoundRun:
             service.is_measured = True
             for host, units in by_host(service.work.awaited["measuring"]).items():
                 context.send(host, {"op": "measure", "units": units})
-        yield (
-            lambda: (
-                self._must_stop()
-                or (hosts.have("started") and all(one.work.have("measuring") for one in services))
-            )
-        )
+        yield lambda: self._must_stop() or hosts.have("started")
+        yield lambda: self._must_stop() or all(one.work.have("measuring") for one in services)
         if self._must_stop():
             return False
         instant = yield from self._release(self._held())

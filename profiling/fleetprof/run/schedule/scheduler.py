@@ -2,13 +2,22 @@
 
 from collections.abc import Callable
 
+from fleetprof.collectors.base import Collector
 from fleetprof.errors import UsageError
 from fleetprof.plan.request import Round
 from fleetprof.plan.units import Planner
 from fleetprof.protocol.causes import Reason
 from fleetprof.protocol.events import Event, Unarmed
-from fleetprof.run.schedule.apps import Step, Work, Workloads
-from fleetprof.run.schedule.context import OVER, Action, RunContext, Steps, Verdict
+from fleetprof.run.schedule.context import (
+    OVER,
+    Action,
+    RunContext,
+    Step,
+    Steps,
+    Verdict,
+    Work,
+    Workloads,
+)
 from fleetprof.run.schedule.dvm import Dvms
 from fleetprof.run.schedule.pool import Pool
 from fleetprof.run.schedule.rounds import RoundRun
@@ -114,10 +123,8 @@ class Scheduler:
 
     def _diagnosis(self, host: str, event: Unarmed) -> str:
         planned = self._context.hosts[host]
-        named = (
-            c.collector for c, _ in planned.collectors if c.collector.name == event["collector"]
-        )
-        return next((one.diagnose(event["words"], planned.facts) for one in named), event["words"])
+        named = {choice.collector.name: choice.collector for choice, _ in planned.collectors}
+        return named.get(event["collector"], Collector()).diagnose(event["words"], planned.facts)
 
     def _is_cut_short(self) -> bool:
         return bool(

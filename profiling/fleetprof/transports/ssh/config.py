@@ -7,10 +7,9 @@ import re
 import subprocess
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel
@@ -40,8 +39,7 @@ class Destination(Ssh, frozen=True):
     ssh_args: tuple[str, ...] = ()  # from an Ansible inventory
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     route: Destination
     options: Mapping[str, Sequence[str]]  # as `ssh -G` prints them
     jump: "Settings | None" = None  # the hop just before this one
@@ -132,7 +130,7 @@ class Resolver:
         settings = Settings(route, self._answers[route])
         if chain := settings.get("proxyjump"):
             jump = self.settings(_last_hop(settings.expand(chain), route), hops + 1)
-            return replace(settings, jump=jump)
+            return settings._replace(jump=jump)
         return settings
 
 

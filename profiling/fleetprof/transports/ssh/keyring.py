@@ -8,9 +8,8 @@ import re
 import socket
 import termios
 import threading
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from paramiko import ECDSAKey, Ed25519Key, PasswordRequiredException, PKey, RSAKey, SSHException
 from paramiko.agent import AgentSSH
@@ -19,8 +18,7 @@ from fleetprof.debug import log
 from fleetprof.transports.ssh.config import Settings
 
 
-@dataclass(frozen=True)
-class Keys:
+class Keys(NamedTuple):
     usable: list[PKey]  # in the order to try them
     locked: list[str]  # files that need a passphrase
     foreign: bool  # some keys are beyond paramiko; ssh can use them, or say what is wrong

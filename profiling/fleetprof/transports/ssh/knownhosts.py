@@ -4,16 +4,15 @@ import base64
 import hmac
 import os
 import threading
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from fleetprof.transports.ssh import causes
 from fleetprof.transports.ssh.config import Settings, matches
 from fleetprof.transports.stream import LinkError
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     file: str
     marker: str  # "", "@revoked" or "@cert-authority"
     key_type: str
