@@ -9,7 +9,7 @@ from fleetprof.cli.task import command
 
 
 @command(only="The measures to take, such as whole,skew (default: all).", rounds="Default: 3.")
-def bench(context, only="", rounds="3"):
+def bench(only="", rounds="3"):
     """Time fleetprof and its peers on the same test hosts. Needs root."""
     argv = [sys.executable, "-m", "benchmarks.suite", "--only", only, "--rounds", rounds]
     return subprocess.run(argv, cwd=Path(__file__).parent).returncode
