@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fleetprof.agent.settings import capping, held
+from fleetprof.agent.settings import held, powercap
 
 
 class Host:
@@ -21,7 +21,7 @@ class Host:
             if most is not None:
                 (zone / "constraint_0_max_power_uw").write_text(f"{most * 10**6}\n")
         journal = SimpleNamespace(add=lambda event: self.errors.append(event["error"]))
-        self.cap = capping.Cap("run", str(folder), journal)
+        self.cap = powercap.Cap("run", str(folder), journal)
 
     def set(self, percent):
         self.cap.set(percent, 1)

@@ -1,5 +1,15 @@
 """What the agent makes of requests and commands."""
 
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from fleetprof import protocol
+from fleetprof.run.links import bootstrap
+
 
 def test_a_command_that_is_sent_twice_is_obeyed_once(supervised, tmp_path):
     script = f"echo ran >> {tmp_path}/log"
@@ -41,3 +51,37 @@ def test_what_a_host_lacks_is_no_bug(agent, tmp_path):
         assert words in refusal["text"]
         assert "traceback" not in refusal
     assert agent.ask("may_cap", sysfs=str(tmp_path))["answer"] is False
+
+
+@pytest.mark.parametrize("is_oldest", [False, True], ids=["bytecode", "3.6"])
+def test_every_module_loads_on_a_host(request, is_oldest):
+    """Some are imported only after a fault, where no other test would notice."""
+    python = request.getfixturevalue("python36") if is_oldest else sys.executable
+    load = bootstrap.STAGE.replace(
+        "start(m)", "sys.meta_path.insert(0,Importer(m));[__import__(name) for name in m]"
+    )
+    bundle = bootstrap._bundle(compiled=not is_oldest)
+    subprocess.run([python, "-I", "-S", "-c", load], input=bundle, check=True)
+
+
+def test_the_agent_uses_declarations_only_to_annotate():
+    """On a host, each is only a stand-in."""
+    source, misused = Path(protocol.__file__).parents[1], []
+    shipped = [source / f"protocol/{name}.py" for name in protocol.SHIPPED]
+    declarations = {file.stem for file in source.glob("protocol/*.py")} - {*protocol.SHIPPED}
+    for file in [*source.rglob("agent/**/*.py"), *shipped]:
+        nodes = list(ast.walk(ast.parse(file.read_text())))
+        declared = {
+            alias.name
+            for node in nodes
+            if isinstance(node, ast.ImportFrom) and "protocol" in node.module
+            for alias in node.names
+            if declarations & {alias.name, node.module.rpartition(".")[2]}
+        }
+        hints = (
+            getattr(node, field, None) for node in nodes for field in ("annotation", "returns")
+        )
+        in_hints = {id(node) for hint in filter(None, hints) for node in ast.walk(hint)}
+        names = (node for node in nodes if isinstance(node, ast.Name) and id(node) not in in_hints)
+        misused += [f"{file.name}: {node.id}" for node in names if node.id in declared]
+    assert misused == []

@@ -5,8 +5,7 @@ from fleetprof.errors import FleetprofError, UsageError
 from fleetprof.model.profiles import StackTable
 from fleetprof.model.readings import Event, Reading, Scalar, Series
 from fleetprof.model.run import AppMetric, Capture, Execution, StoredRun, Window
-from fleetprof.store.query import run_query
-from fleetprof.store.tables import TABLES, table_path, write_tables
+from fleetprof.store.tables import TABLES, run_query, table_path, write_tables
 from tests.synthetic import START, profile_from, synthetic_run, unit_of
 
 ODD = "a'b\"c\\,\n\0é {x} =1"

@@ -21,7 +21,7 @@ def query(
     sql: str = "", run: list[str] | None = None, out: str = "runs", json: bool = False
 ) -> None:
     """Ask a run's tables a question in SQL."""
-    from fleetprof.store.query import run_query
+    from fleetprof.store.tables import run_query
 
     if not sql.strip():
         raise UsageError('--sql: is missing. Try --sql "SELECT * FROM scalars".')
@@ -33,8 +33,8 @@ def query(
 
 
 def _with_tables(out: Path, wanted: list[str]) -> list[Path]:
-    from fleetprof.store.query import has_tables
     from fleetprof.store.runs import find_run, list_runs
+    from fleetprof.store.tables import has_tables
 
     if "all" in wanted:
         # A run that is still going, or was never collected, has no tables yet.

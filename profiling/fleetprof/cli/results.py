@@ -116,7 +116,7 @@ def logs(
 ) -> None:
     """Print the apps' output, also of a run that is still going."""
     from fleetprof.model.selection import Selection
-    from fleetprof.run.links.output import pieces
+    from fleetprof.run.links.transfers import output_of
     from fleetprof.spec.problems import suggest
     from fleetprof.store.load import load_run
 
@@ -134,7 +134,7 @@ def logs(
     for unit in units:
         for name in [stream] if stream else ("stdout", "stderr"):
             decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
-            for index, data in enumerate(pieces(loaded, unit, name)):
+            for index, data in enumerate(output_of(loaded, unit, name)):
                 if not index and not (stream and len(units) == 1):
                     tell(f"==> {unit.folder.relative_to(folder / 'hosts')}/{name}")
                 sys.stdout.write(printable(decoder.decode(data)))

@@ -6,8 +6,7 @@ from pathlib import Path
 import duckdb
 
 from fleetprof.model.selection import Selection
-from fleetprof.store.query import has_tables, open_tables
-from fleetprof.store.tables import TABLES, literal, write_tables
+from fleetprof.store.tables import TABLES, has_tables, literal, open_tables, write_tables
 from fleetprof.text import FORMULA
 
 

@@ -199,7 +199,7 @@ class Fetch(TypedDict):
 
 
 class Read(TypedDict):
-    """A piece of the file comes first, unless the offset is at its end."""
+    """-> int, the size of the piece that is the answer's payload"""
 
     op: Literal["read"]
     name: str

@@ -13,8 +13,8 @@ from fleetprof.model.run import Capture, Execution, HostRecord, StoredRun
 from fleetprof.model.selection import Selection
 from fleetprof.protocol.causes import WORST_FIRST
 from fleetprof.store import outcome
-from fleetprof.store.blame import counts
 from fleetprof.store.manifest import FORMAT
+from fleetprof.store.outcome import is_fault
 from fleetprof.store.totals import is_ratio, totals
 
 Summary = dict[str, Any]
@@ -90,7 +90,7 @@ def _host(
 
 def _app(run: StoredRun, name: str, executions: list[Execution], selection: Selection) -> Summary:
     def blame(execution: Execution) -> tuple[int, bool, float]:
-        status = execution.status if counts(execution) else "ok"
+        status = execution.status if is_fault(execution) else "ok"
         return WORST_FIRST.index(status), execution.exit is None, execution.end or 0
 
     worst = min(executions, key=blame)
@@ -110,9 +110,9 @@ def _app(run: StoredRun, name: str, executions: list[Execution], selection: Sele
         values = [value for one in measured if (value := one.metrics.get(metric.name)) is not None]
         metrics[metric.name] = rounded(fmean(values), 12) if values else None
     app: Summary = {
-        "status": worst.status if counts(worst) else "ok",
+        "status": worst.status if is_fault(worst) else "ok",
         "exit": worst.exit,
-        "reason": worst.reason if counts(worst) else None,
+        "reason": worst.reason if is_fault(worst) else None,
         "seconds": rounded(fmean(spans)) if spans else None,
         "metrics": metrics,
         "collectors": _collectors(executions, selection),

@@ -33,7 +33,7 @@ from fleetprof.run.streaming import Streaming, check_sinks
 from fleetprof.store.control_socket import answering
 from fleetprof.store.entries import Outcome
 from fleetprof.store.log import RunLock
-from fleetprof.store.manifest import write_manifest
+from fleetprof.store.manifest import MANIFEST, write_json
 from fleetprof.store.runs import new_run
 from fleetprof.text import by_outcome
 
@@ -176,7 +176,7 @@ class Conductor:
         try:
             self.lock = RunLock(folder)
             self.lock.acquire()
-            write_manifest(folder, manifest)
+            write_json(folder / MANIFEST, manifest)
         except OSError as error:
             raise unwritable(folder, error, "--out") from None
         log = RunLog(self.fleet, folder, manifest)

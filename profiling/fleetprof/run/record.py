@@ -6,8 +6,7 @@ from pathlib import Path
 
 from fleetprof import __version__, debug
 from fleetprof.errors import PartialError
-from fleetprof.plan.choices import Choice
-from fleetprof.plan.hosts import HostPlan
+from fleetprof.plan.hosts import Choice, HostPlan
 from fleetprof.plan.request import Request
 from fleetprof.protocol import wire
 from fleetprof.protocol.events import Event
@@ -20,11 +19,12 @@ from fleetprof.store.entries import HostEntry, Outcome, RunEntry
 from fleetprof.store.log import Appender, hosts_with, log_path
 from fleetprof.store.manifest import (
     FORMAT,
+    MANIFEST,
     Manifest,
     PlannedApp,
     PlannedCollector,
     PlannedHost,
-    write_manifest,
+    write_json,
 )
 
 _SECRET = re.compile(r"pass|secret|token|key|credential|auth", re.IGNORECASE)
@@ -61,7 +61,7 @@ class RunLog(Listener):
         try:
             for host in hosts_with(self.folder, "collected") & self.manifest["hosts"].keys():
                 self.manifest["hosts"][host]["checksums"] = checksums(self.folder / "hosts" / host)
-            write_manifest(self.folder, self.manifest)
+            write_json(self.folder / MANIFEST, self.manifest)
         except OSError as error:
             raise PartialError(
                 f"{self.folder} cannot be written: {error.strerror}. Make room, then run `collect`."

@@ -11,7 +11,7 @@ from fleetprof.live.handlers import Branch, Chain, Handler
 from fleetprof.live.merge import Merger
 from fleetprof.live.samples import Sample, Stream
 from fleetprof.live.sinks import Csv, JsonLines
-from fleetprof.plan.choices import watts_source
+from fleetprof.plan.hosts import watts_source
 from fleetprof.plan.units import Planner
 from fleetprof.protocol import HOST_UNIT
 from fleetprof.protocol.events import Event

@@ -1,20 +1,52 @@
-"""Reading one recording, and judging it by how it ended as well as by what it holds."""
+"""Reading one recording onto the controller's clock, and judging it by how it ended."""
 
+from bisect import bisect_right
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from fleetprof import collectors, debug
 from fleetprof.collectors.base import Collector, Recorded
 from fleetprof.collectors.own import Own
+from fleetprof.model.arrays import np
 from fleetprof.model.profiles import StackTable
 from fleetprof.model.readings import Reading, Series
 from fleetprof.model.run import Capture, HostRecord
 from fleetprof.protocol import PARTS
 from fleetprof.protocol.events import Processed, Recording, RecordingResult, Unarmed
-from fleetprof.store.clocks import HostClock
+from fleetprof.store.entries import Clock
 from fleetprof.store.manifest import PlannedCollector
+
+
+class HostClock:
+    """From a host's monotonic time to the controller's.
+
+    Between two measurements, the difference of the clocks is taken to drift evenly.
+    """
+
+    def __init__(self, syncs: list[Clock]) -> None:
+        points = sorted((sync["t"] - sync["shift"], sync["shift"]) for sync in syncs)
+        self._times, self._shifts = map(list[float], zip(*points or [(0.0, 0.0)], strict=True))
+
+    def __call__(self, time: float) -> float:
+        after = bisect_right(self._times, time)
+        if after in (0, len(self._times)):
+            return time + self._shifts[max(0, after - 1)]
+        (start, end), (first, last) = (
+            c[after - 1 : after + 1] for c in (self._times, self._shifts)
+        )
+        return time + first + (last - first) * (time - start) / (end - start)
+
+    def maybe(self, time: float | None) -> float | None:
+        return None if time is None else self(time)
+
+    def move(self, reading: Reading) -> Reading:
+        reading.profiles = [
+            replace(one, time=one.time + np.interp(one.time, self._times, self._shifts))
+            for one in reading.profiles
+        ]
+        return reading.move_series(self)
 
 
 @dataclass
@@ -52,23 +84,15 @@ class CaptureReader(NamedTuple):
     ) -> list[Capture]:
         """One collector's recordings of one execution, in the order in which they began."""
         logs = sorted(logs, key=lambda log: log.part)
-        captures = [
-            Capture(
-                planned["name"],
-                self._reading(planned, log, folder),
-                log.ended and log.ended["cpu"],
-                log.window,
-            )
-            for log in logs
-        ]
+        captures = []
+        for log in logs:
+            reading, cpu = self._reading(planned, log, folder), log.ended and log.ended["cpu"]
+            captures.append(Capture(planned["name"], reading, cpu, log.window))
         if not any(log.part for log in logs):
             return captures
-        cuts = [log.ended and log.ended["cut"] for log in logs]
-        return [
-            _joined(
-                captures, [cut and self.edges.get((cut["window"], cut["begins"])) for cut in cuts]
-            )
-        ]
+        cuts = (log.ended and log.ended["cut"] for log in logs)
+        edges = [cut and self.edges.get((cut["window"], cut["begins"])) for cut in cuts]
+        return [_joined(captures, edges)]
 
     def _reading(self, planned: PlannedCollector, log: RecordingLog, folder: Path) -> Reading:
         name, settings = planned["name"], planned.get("settings", {})
@@ -150,9 +174,7 @@ def _joined(parts: list[Capture], cuts: list[float | None]) -> Capture:
     edge = None
     for part, cut in zip(parts, cuts, strict=True):
         for more in part.reading.series:
-            fresh = Series(
-                more.metric, more.unit, more.kind, start=edge or more.start, labels=more.labels
-            )
+            fresh = replace(more, times=[], values=[], start=edge or more.start)
             series = by_metric.setdefault(more.name, fresh)
             # One tool takes over from another just outside the window. Moving that moment onto
             # the window's edge puts each interval wholly inside or outside it.

@@ -59,12 +59,9 @@ def answering(folder: Path, obey: Callable[[ControlRequest], str]) -> Iterator[N
 
     def answer(link: socket.socket) -> None:
         with link, contextlib.suppress(OSError, ValueError, Malformed):
+            request = tagged(_VERBS, json.loads(link.makefile("rb").readline()), "verb")
             try:
-                reply = {
-                    "answer": obey(
-                        tagged(_VERBS, json.loads(link.makefile("rb").readline()), "verb")
-                    )
-                }
+                reply = {"answer": obey(request)}
             except FleetprofError as error:
                 reply = {"error": str(error)}
             link.sendall(json.dumps(reply).encode())

@@ -21,11 +21,7 @@ def write_extracts(run: StoredRun) -> None:
         if windows and execution.task is None and run.hosts[execution.host].complete:
             for window in windows:
                 start, end = window.span(execution.host)
-                if (
-                    execution.start is not None
-                    and execution.start < end
-                    and (execution.end or end) > start
-                ):
+                if execution.start and execution.start < end and (execution.end or end) > start:
                     _write_window(run, execution, window)
 
 
@@ -41,18 +37,13 @@ def _write_window(run: StoredRun, execution: Execution, window: Window) -> None:
         if capture.window is None:
             _write_capture(folder, capture, window.span(execution.host))
     id = str(execution.folder.relative_to(run.folder / "hosts" / execution.host))
-    for name, (first, last) in zip(
-        ("stdout", "stderr"), window.output.get((execution.host, id), ()), strict=False
-    ):
-        if (execution.folder / name).exists():
-            with (
-                (execution.folder / name).open("rb") as source,
-                (folder / name).open("wb") as target,
-            ):
+    spans = window.output.get((execution.host, id), ())
+    for name, (first, last) in zip(("stdout", "stderr"), spans, strict=False):
+        if (path := execution.folder / name).exists():
+            end = path.stat().st_size if last is None else last
+            with path.open("rb") as source, (folder / name).open("wb") as target:
                 source.seek(first)
-                while data := source.read(
-                    _PIECE if last is None else max(0, min(_PIECE, last - source.tell()))
-                ):
+                while data := source.read(max(0, min(_PIECE, end - source.tell()))):
                     target.write(data)
 
 

@@ -28,7 +28,7 @@ from fleetprof.formats.vtune import read_vtune_reports
 from fleetprof.model.profiles import StackTable
 from fleetprof.model.readings import Reading
 from fleetprof.model.run import Capture, Execution
-from fleetprof.store.manifest import FORMAT, write_manifest
+from fleetprof.store.manifest import FORMAT, MANIFEST, write_json
 from fleetprof.store.runs import new_run
 from fleetprof.store.totals import first_start
 
@@ -54,7 +54,7 @@ def import_run(out: Path, files: list[str], hosts: list[str], tag: str | None) -
     except OSError as error:
         raise unwritable(out, error, "--out") from None
     manifest = {"format": FORMAT, "id": folder.name, "created": time.time(), "tag": tag}
-    write_manifest(folder, manifest | {"command": sys.argv[1:], "imported": entries})
+    write_json(folder / MANIFEST, manifest | {"command": sys.argv[1:], "imported": entries})
     return folder
 
 
@@ -92,11 +92,8 @@ def stage_files(folder: Path, files: Sequence[str], hosts: Sequence[str] = ()) -
         entries.append(entry)
     if problems:
         raise UsageError(*problems)
-    readings = [
-        one.reading
-        for execution in imported_units(folder, entries, StackTable())
-        for one in execution.captures
-    ]
+    executions = imported_units(folder, entries, StackTable())
+    readings = [capture.reading for one in executions for capture in one.captures]
     if not any(one.has_data for one in readings):
         notes = [note for reading in readings for note in reading.notes]
         raise UsageError(f"{', '.join(files)}: nothing to import.", *notes)
@@ -201,21 +198,16 @@ def _read_perf_script(path: Path, stem: Path, table: StackTable) -> Reading:
 
 def _align(executions: list[Execution]) -> None:
     """Files with dates keep them. Others begin with the earliest of those, or the first file."""
-    timed = [
-        (one, capture.reading, span)
-        for one in executions
-        for capture in one.captures
-        if (span := _span(capture.reading))
-    ]
+    readings = ((one, capture.reading) for one in executions for capture in one.captures)
+    timed = [(one, reading, span) for one, reading in readings if (span := _span(reading))]
     starts = [start for _, _, (start, _) in timed]
     for execution, reading, (start, end) in timed:
         anchor = min((one for one in starts if one >= _EARLIEST_DATE), default=starts[0])
         shift = anchor - start if start < _EARLIEST_DATE else 0.0
         reading.move_series(partial(operator.add, shift)).shift_profiles(shift)
-        execution.start = (
-            start + shift if execution.start is None else min(execution.start, start + shift)
-        )
-        execution.end = end + shift if execution.end is None else max(execution.end, end + shift)
+        start, end = start + shift, end + shift
+        execution.start = start if execution.start is None else min(execution.start, start)
+        execution.end = end if execution.end is None else max(execution.end, end)
 
 
 def _span(reading: Reading) -> tuple[float, float] | None:

@@ -12,13 +12,13 @@ from fleetprof.protocol import HOST_UNIT, blanks, events
 from fleetprof.protocol.causes import sentence
 from fleetprof.protocol.check import Malformed
 from fleetprof.protocol.transfer import is_inside
-from fleetprof.store.captures import CaptureReader, RecordingLog
-from fleetprof.store.clocks import HostClock
+from fleetprof.store.captures import CaptureReader, HostClock, RecordingLog
 from fleetprof.store.log import as_event, journal_path, read_entries
 from fleetprof.store.manifest import Manifest
 from fleetprof.store.metrics import read_metrics
 from fleetprof.text import count
 
+_NEVER_BEGAN = "it recorded nothing: no window was opened, or no process was of its kind."
 _shared = functools.lru_cache(64)(Path)
 
 
@@ -100,8 +100,8 @@ class HostJournal:
         elif event["e"] == "ready":
             self._event(event["t"], "ready", event["unit"], {})
         elif event["e"] == "problem" or event["e"] == "refused":
-            report = f" Please report it, with the run's {debug.FILE}." * ("traceback" in event)
-            self.problems.append(event["text"] + report)
+            report = f" Please report it, with the run's {debug.FILE}."
+            self.problems.append(event["text"] + (report if event.get("traceback") else ""))
         elif event["e"] == "ended":
             self._note_killed(event)
         elif event["e"] == "enrolled":
@@ -137,18 +137,13 @@ class HostJournal:
         strays = [one for one in processes if one["pid"] not in self._launchers]
         if strays and not event["unit"]:
             left = ", ".join(one["command"][:40] for one in strays[:3])
-            self.warnings.append(
-                f"ended {number - len(processes) + len(strays)} left running: {left}"
-            )
+            number -= len(processes) - len(strays)
+            self.warnings.append(f"ended {number} left running: {left}")
 
     def _note_cap(self, event: events.Capped) -> None:
         error = event["error"]
-        self._event(
-            event["t"],
-            "power.cap",
-            None,
-            {"percent": event["percent"], "ok": not error, "error": error},
-        )
+        detail: dict[str, object] = {"percent": event["percent"], "ok": not error, "error": error}
+        self._event(event["t"], "power.cap", None, detail)
         if error:
             self.warnings.append(f"a power cap failed: {error}")
         elif event["action"] is None:
@@ -159,10 +154,8 @@ class HostJournal:
         app, role, task = about["app"] and sys.intern(about["app"]), about["role"], about["task"]
         if result["note"]:
             self.warnings.append(f"{app}: {result['note']}")
-        if result["unmatched"] and status == "ok":
-            self.warnings.append(
-                f"{app}: fetch brought nothing for {', '.join(result['unmatched'])}"
-            )
+        if (unmatched := ", ".join(result["unmatched"])) and status == "ok":
+            self.warnings.append(f"{app}: fetch brought nothing for {unmatched}")
         # An MPI job is its ranks. Beside them, a launcher would pass for a slow one.
         is_uneventful = status == "ok" if role == "launcher" else status != "failed"
         if role == "aside" or (role and task is None and is_uneventful):
@@ -193,11 +186,8 @@ class HostJournal:
             ran = execution.start, execution.end
             execution.stages = Stages(queued, sent, launched, setup, *ran, done)
         self._run.executions.append(execution)
-        if app and not role and (rules := self._apps[app]["metrics"]):
-            patterns = {name: rule["pattern"] for name, rule in rules.items()}
-            execution.metrics = read_metrics(
-                execution.folder, patterns, self._apps[app]["timestamps"]
-            )
+        if app and not role and self._apps[app]["metrics"]:
+            execution.metrics = read_metrics(execution.folder, self._apps[app])
         ranks = app and self._apps[app]["profile_ranks"]
         is_profiled = about["profiled"] and self._profiled.get(about["round"], True) and not role
         is_planned = any(one["app"] == app for one in self._planned)
@@ -215,7 +205,4 @@ class HostJournal:
                 if "skipped" in planned:
                     captures.append(Capture(name, Reading("skipped", [planned["skipped"]])))
                 elif not logs and execution.start is not None:
-                    note = (
-                        "it recorded nothing: no window was opened, or no process was of its kind."
-                    )
-                    captures.append(Capture(name, Reading("empty", [note])))
+                    captures.append(Capture(name, Reading("empty", [_NEVER_BEGAN])))

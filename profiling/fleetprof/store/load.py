@@ -3,7 +3,6 @@
 import contextlib
 import gc
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from itertools import zip_longest
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from fleetprof.model.readings import Event
 from fleetprof.model.run import AppMetric, AppRecord, Execution, HostRecord, StoredRun, Window
 from fleetprof.protocol.events import leftovers
 from fleetprof.store import entries, outcome
-from fleetprof.store.clocks import HostClock
+from fleetprof.store.captures import HostClock
 from fleetprof.store.cluster import add_cluster_metrics
 from fleetprof.store.journals import HostJournal
 from fleetprof.store.log import Log
@@ -23,24 +22,15 @@ def load_run(folder: Path) -> StoredRun:
     header, manifest = read_header(folder), read_manifest(folder)
     run = StoredRun(header["id"], folder, header["created"], tag=header["tag"])
     run.command = header["command"]
-    with _without_collecting():
+    with contextlib.ExitStack() as stack:
+        if gc.isenabled():  # nothing that is read is garbage, yet it would be scanned many times
+            gc.disable()
+            stack.callback(gc.enable)
         if manifest:
             _load_recorded(run, manifest)
         else:
             _load_imported(run, header)
     return run
-
-
-@contextlib.contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Nothing that is read is garbage, but the collector would look through it again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _load_imported(run: StoredRun, manifest: Header) -> None:
@@ -57,30 +47,24 @@ def _load_imported(run: StoredRun, manifest: Header) -> None:
 def _load_recorded(run: StoredRun, manifest: Manifest) -> None:
     log = Log(run.folder)
     for name, app in manifest["apps"].items():
-        metrics = [
-            AppMetric(key, rule["better"], rule["unit"]) for key, rule in app["metrics"].items()
-        ]
+        metrics = [AppMetric(key, m["better"], m["unit"]) for key, m in app["metrics"].items()]
         run.apps[name] = AppRecord(name, app["kind"], metrics)
     journals = {name: _load_host(run, manifest, name, log) for name in manifest["hosts"]}
     _forget_neighbours(run, manifest)
     _add_unstarted(run, manifest, log)
     run.windows = _windows(run, log, journals)
-    run.events += [
-        Event(entry["t"], "phase", {"phase": entry["phase"]}) for entry in log.all(entries.Phase)
-    ]
+    for phase in log.all(entries.Phase):
+        run.events.append(Event(phase["t"], "phase", {"phase": phase["phase"]}))
     for pool in log.all(entries.PoolBegun):
-        slots = pool["slots"].items()
-        run.events += [
-            Event(pool["t"], "pool", {"slots": n}, host, pool["app"]) for host, n in slots
-        ]
+        for host, slots in pool["slots"].items():
+            run.events.append(Event(pool["t"], "pool", {"slots": slots}, host, pool["app"]))
     run.events.sort(key=lambda event: event.time)
     run.start_skew_ms = _skew(log.all(entries.Wave), journals)
     told = ((host, text) for host, one in journals.items() for text in one.warnings)
     run.warnings += [entry["text"] for entry in log.all(entries.Warned)] + by_outcome(told)[:100]
     add_cluster_metrics(run, manifest["power_cap"])
-    run.warnings += [
-        f"{one['app']}: task {one['task']} was cancelled." for one in log.all(entries.TaskCancelled)
-    ]
+    for one in log.all(entries.TaskCancelled):
+        run.warnings.append(f"{one['app']}: task {one['task']} was cancelled.")
     outcome.judge(run, manifest, log, [one.ending for one in journals.values() if one.ending])
     if run.status == "ok" and _was_cut_short(run, manifest, journals):
         run.status = "interrupted"
@@ -92,7 +76,7 @@ def _load_host(run: StoredRun, manifest: Manifest, name: str, log: Log) -> HostJ
     if syncs := log.all(entries.Clock, name):
         record.clock_offset_ms = round(1e3 * syncs[0]["offset"], 4)
         record.clock_error_ms = round(1e3 * syncs[0]["error"], 4)
-    journal = HostJournal(run, manifest, record, HostClock(list(map(dict, syncs))))
+    journal = HostJournal(run, manifest, record, HostClock(syncs))
     record.complete = bool(log.all(entries.Collected, name))
     journal.read()
     changes = log.all(entries.HostChange, name)
@@ -190,9 +174,7 @@ def _skew(waves: list[entries.Wave], journals: dict[str, HostJournal]) -> float 
     """The widest spread among apps that were released together."""
     spreads = []
     for wave in waves:
-        starts = [
-            journals[host].starts.get(unit) for host, ids in wave["units"].items() for unit in ids
-        ]
-        if known := [start for start in starts if start is not None]:
+        starts = (journals[h].starts.get(unit) for h, ids in wave["units"].items() for unit in ids)
+        if known := list(filter(None, starts)):
             spreads.append(max(known) - min(known))
     return round(1e3 * max(spreads), 3) if spreads else None

@@ -14,7 +14,6 @@ from fleetprof.protocol.events import Event
 from fleetprof.store import format1
 from fleetprof.store.entries import HostEntry, RunEntry
 
-Entry = dict[str, Any]
 T = TypeVar("T")
 _ENTRIES = check.tags(RunEntry | HostEntry, "e")
 
@@ -27,7 +26,7 @@ def journal_path(folder: Path, host: str) -> Path:
     return folder / "hosts" / host / HOST_UNIT / "journal.jsonl"
 
 
-def read_entries(path: Path) -> Iterator[Entry]:
+def read_entries(path: Path) -> Iterator[dict[str, Any]]:
     """A line that was cut short or damaged is left out."""
     with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
         for line in file:
@@ -93,24 +92,18 @@ class RunLock:
     """Held by the one process that may write to a run: its controller, or a `collect`."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = log_path(folder)
-        self._fd: int | None = None
+        self._fd = os.open(log_path(folder), os.O_RDWR | os.O_CREAT, 0o666)
 
     def acquire(self) -> bool:
-        fd = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
         try:
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            os.close(fd)
             return False
-        self._fd = fd
         return True
 
     def release(self) -> None:
-        if self._fd is not None:
-            fcntl.flock(self._fd, fcntl.LOCK_UN)  # a forked child may share the descriptor
-            os.close(self._fd)
-            self._fd = None
+        fcntl.flock(self._fd, fcntl.LOCK_UN)  # a forked child may share the descriptor
+        os.close(self._fd)
 
 
 def has_controller(folder: Path) -> bool:

@@ -1,7 +1,6 @@
 """`manifest.json`: what was asked, of which hosts, and the checksums of what came back."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, NotRequired, TypeVar
 
@@ -92,10 +91,6 @@ def write_json(path: Path, document: object) -> None:
         part.replace(path)
     finally:
         part.unlink(missing_ok=True)
-
-
-def write_manifest(folder: Path, manifest: Mapping[str, object]) -> None:
-    write_json(folder / MANIFEST, manifest)
 
 
 def read_header(folder: Path) -> Header:

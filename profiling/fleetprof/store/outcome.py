@@ -1,33 +1,28 @@
-"""How a run went, from how its parts did."""
+"""How a run went: which parts failed, and which were only ended because of something else."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
+from operator import attrgetter
 
 from fleetprof.errors import ExitCode
 from fleetprof.model.run import Execution, StoredRun
-from fleetprof.protocol import causes
 from fleetprof.protocol.events import Ending
-from fleetprof.store.blame import counts, reclassify
-from fleetprof.store.entries import Outcome, TaskCancelled, TaskUnsent
+from fleetprof.store.entries import Outcome, Phase, TaskCancelled, TaskUnsent
 from fleetprof.store.log import Log
 from fleetprof.store.manifest import Manifest
 
-WORST_FIRST = causes.WORST_FIRST
+_BAD = {"failed", "timeout"}
+_KILLED = (128 + 9, 128 + 15)
+_SIGNAL_SECONDS = 3.0
 
 
 def final_units(units: Iterable[Execution]) -> list[Execution]:
     """Without the attempts at a task that a later one replaced."""
     units = list(units)
-    last = {
-        (u.app, u.round, u.task): u.attempt for u in sorted(units, key=_attempt) if u.attempt > 1
-    }
-    return [
-        unit for unit in units if last.get((unit.app, unit.round, unit.task), 1) == unit.attempt
-    ]
-
-
-def _attempt(unit: Execution) -> int:
-    return unit.attempt
+    retries = sorted((one for one in units if one.attempt > 1), key=attrgetter("attempt"))
+    last = {_job(one)[:3]: one.attempt for one in retries}
+    return [one for one in units if last.get(_job(one)[:3], 1) == one.attempt]
 
 
 def has_gaps(run: StoredRun) -> bool:
@@ -37,35 +32,34 @@ def has_gaps(run: StoredRun) -> bool:
 
 def judge(run: StoredRun, manifest: Manifest, log: Log, endings: list[Ending]) -> None:
     outcomes = log.all(Outcome)
-    reclassify(run, log, endings)
+    is_interrupted = any(entry["interrupted"] for entry in outcomes)
+    if is_interrupted or any(one["reason"]["cause"] == "terminated" for one in endings):
+        _reclassify_terminated(run, log.all(Phase))
+    _follow_their_jobs(run)
+    _reclassify_stopped(run)
+    _reclassify_echoes(run)
     units = [unit for unit in final_units(run.executions) if unit.app]
-    statuses = {unit.status for unit in units if counts(unit)}
+    statuses = {unit.status for unit in units if is_fault(unit)}
     hosts = run.hosts.values()
     is_partial = has_gaps(run) or any(host.status != "ok" or not host.complete for host in hosts)
     is_short = _note_shortfall(run, manifest, units, log.all(TaskCancelled))
     for unit in units:
-        if unit.status in ("failed", "timeout") and run.hosts[unit.host].status == "ok":
+        if unit.status in _BAD and run.hosts[unit.host].status == "ok":
             run.hosts[unit.host].status = "failed"
     timed_out = any(ending["status"] == "timeout" for ending in endings)
     if not outcomes:
         run.status = "running"
-    elif any(entry["interrupted"] for entry in outcomes):
+    elif is_interrupted:
         run.status = "interrupted"
-    elif (
-        statuses & {"failed", "timeout"}
-        or timed_out
-        or outcomes[0].get("failed")
-        or log.all(TaskUnsent)
-    ):
+    elif statuses & _BAD or timed_out or outcomes[0].get("failed") or log.all(TaskUnsent):
         run.status = "failed"
     elif is_partial or "lost" in statuses:
         run.status = "partial"
     elif "killed" in statuses or (is_short and not outcomes[0].get("complete")):
         run.status = "interrupted"
     if timed_out:
-        run.warnings.insert(
-            0, f"the run reached its timeout of {manifest['timeout']:g} s. Raise `timeout`."
-        )
+        seconds = manifest["timeout"]
+        run.warnings.insert(0, f"the run reached its timeout of {seconds:g} s. Raise `timeout`.")
 
 
 def _note_shortfall(
@@ -87,9 +81,61 @@ def exit_code(run: StoredRun) -> ExitCode:
     """For a command that was not itself interrupted."""
     if any(host.clean is False for host in run.hosts.values()):
         return ExitCode.NOT_CLEAN
-    has_failed = any(
-        u.status in ("failed", "timeout") for u in final_units(run.executions) if u.app
-    )
+    has_failed = any(one.status in _BAD for one in final_units(run.executions) if one.app)
     if run.status == "failed" or has_failed:
         return ExitCode.APP_FAILED
     return ExitCode.OK if run.status == "ok" else ExitCode.PARTIAL
+
+
+def is_fault(unit: Execution) -> bool:
+    """A task that the user cancelled is no fault of the run's."""
+    return unit.status != "killed" or unit.cause != "cancelled"
+
+
+def _reclassify_terminated(run: StoredRun, phases: list[Phase]) -> None:
+    """Slurm signals the apps when it signals us, so they may end before we stop them."""
+    told = min((one["t"] for one in phases if one["phase"] == "finish"), default=math.inf)
+    for unit in run.executions:
+        is_late = unit.end is not None and unit.end > told - _SIGNAL_SECONDS
+        if unit.status == "failed" and unit.exit in _KILLED and is_late:
+            unit.status, unit.cause, unit.reason = "killed", "terminated", "the run was terminated"
+
+
+def _job(unit: Execution) -> tuple[object, ...]:
+    return unit.app, unit.round, unit.task, unit.attempt
+
+
+def _follow_their_jobs(run: StoredRun) -> None:
+    """Ranks that ended because their job timed out, or was cancelled, share its outcome."""
+    unwell = [unit for unit in run.executions if unit.status != "ok"]
+    jobs = {
+        _job(u): u for u in unwell if u.rank is None and (u.status == "timeout" or not is_fault(u))
+    }
+    for unit in unwell:
+        was_ended = unit.status == "killed" or unit.exit in _KILLED
+        if unit.rank is not None and was_ended and (job := jobs.get(_job(unit))):
+            unit.status, unit.cause, unit.reason = job.status, job.cause, job.reason
+
+
+def _reclassify_stopped(run: StoredRun) -> None:
+    """A launcher takes it for a failure when we stop a rank whose time is up, and ends the rest."""
+    ranks = (one for one in run.executions if one.rank is not None)
+    stopped = {_job(rank) for rank in ranks if rank.status == "ok" and rank.exit is None}
+    for unit in run.executions if stopped else ():
+        if unit.status == "failed" and unit.exit in _KILLED and _job(unit) in stopped:
+            unit.status, unit.cause, unit.reason, unit.exit = "ok", None, None, None
+
+
+def _reclassify_echoes(run: StoredRun) -> None:
+    """When a rank fails, its launcher kills the others and fails too. The first is to blame."""
+    culprits: dict[tuple[object, ...], Execution] = {}
+    failed = [unit for unit in run.executions if unit.status == "failed"]
+    for unit in sorted(failed, key=lambda unit: (unit.exit in _KILLED, unit.end or 0)):
+        if unit.rank is not None and unit.exit is not None:
+            culprits.setdefault(_job(unit), unit)
+    for unit in failed:
+        first = culprits.get(_job(unit), unit)
+        is_echo = unit.task is None if unit.rank is None else unit.exit in (*_KILLED, None)
+        if is_echo and first is not unit:
+            unit.status, unit.cause = "killed", "rank-failed"
+            unit.reason = f"rank {first.rank} failed on {first.host}"

@@ -7,8 +7,8 @@ import time
 from fleetprof.agent import files, journal, scratch
 from fleetprof.agent.errors import Refusal
 from fleetprof.agent.link import attaching, survey
-from fleetprof.agent.link.programs import PYTHON, Programs
 from fleetprof.agent.link.relay import Relay
+from fleetprof.agent.link.survey import PYTHON, Programs
 from fleetprof.agent.processes import spawn, target
 from fleetprof.agent.scratch import Scratch
 from fleetprof.agent.settings import powercap
@@ -74,7 +74,8 @@ class Requests:
         elif message["op"] == "fetch":
             answer = self._fetch(message["have"])
         elif message["op"] == "read":
-            self._read(message["name"], message["offset"])
+            data = self._read(message["name"], message["offset"])
+            return self._relay.send({"e": "answer", "answer": len(data)}, data)
         elif message["op"] == "remove":
             self._remove()
         else:
@@ -172,14 +173,12 @@ class Requests:
                 unreadable.append(name)
         return unreadable[:20]
 
-    def _read(self, name: str, offset: int) -> None:
+    def _read(self, name: str, offset: int) -> bytes:
         from fleetprof.protocol import transfer
 
         if not transfer.is_inside(name):
             raise Refusal(f"{name} is not in the run's folder.")
-        data = files.read_from(self._run().data + "/" + name, offset, 1 << 18)
-        if data:
-            self._relay.send({"e": "file", "file": name, "sha256": None, "mode": 0o644}, data)
+        return files.read_from(self._run().data + "/" + name, offset, 1 << 18)
 
     def _remove(self) -> None:
         if self._scratch is None:

@@ -1,9 +1,13 @@
-"""RAPL zones under /sys/class/powercap."""
+"""RAPL zones under /sys/class/powercap, and a cap on their packages."""
 
+import errno
 import os
+from contextlib import suppress
 
-from fleetprof.agent import files
-from fleetprof.agent.errors import Refusal
+from fleetprof.agent import files, loop
+from fleetprof.agent.errors import Refusal, explain
+from fleetprof.agent.journal import Journal
+from fleetprof.agent.settings import held
 
 LIMIT = "/constraint_0_power_limit_uw"
 
@@ -40,13 +44,85 @@ def readable_zones(sysfs: str) -> dict[str, str]:
 
 
 def packages(sysfs: str) -> list[str]:
-    return [
-        path
-        for name, path in zones(sysfs).items()
-        if name.startswith("package") and "." not in name
-    ]
+    found = zones(sysfs).items()
+    return [path for name, path in found if name.startswith("package") and "." not in name]
 
 
 def may_cap(sysfs: str) -> bool:
     limits = [path + LIMIT for path in packages(sysfs) if os.path.exists(path + LIMIT)]
     return bool(limits) and all(os.access(path, os.W_OK) for path in limits)
+
+
+def _verify(path: str, wanted: int) -> None:
+    # The hardware rounds a limit to its own unit, at most a watt.
+    found = files.peek_number(path)
+    if found is None or abs(found - wanted) > 1e6:
+        raise Refusal(f"the limit stayed at {files.peek_text(path)} uW; the BIOS may lock it")
+
+
+class Cap:
+    """It is a lease: unless renewed, the host lifts it by itself."""
+
+    def __init__(self, holder: str, sysfs: str, journal: Journal) -> None:
+        self._holder, self._sysfs, self._journal = holder, sysfs, journal
+        self._saved: dict[str, int] = {}
+        self._percent = 100.0
+        self._expires = loop.FOREVER
+
+    def renew(self, seconds: float) -> None:
+        self._expires = loop.now() + seconds
+
+    def end(self) -> None:
+        """The run is ending, and nobody will renew the lease."""
+        self._expires = loop.FOREVER
+        with suppress(OSError, Refusal):  # tried again, and reported, as the run finishes
+            self._release()
+
+    def set(self, percent: float, action: int | None) -> None:
+        error, before = None, self._percent
+        try:
+            self._apply(percent)
+        except (OSError, Refusal) as failure:
+            # ENODATA is how a limit that the BIOS has locked refuses.
+            is_locked = getattr(failure, "errno", None) == errno.ENODATA
+            error = "the limit is locked by the BIOS" if is_locked else explain(failure)
+            with suppress(OSError, Refusal):
+                self._apply(before)  # no package stays capped alone
+        self._journal.add({"e": "cap", "action": action, "percent": percent, "error": error})
+
+    def _apply(self, percent: float) -> None:
+        if percent >= 100:
+            self._release()
+        else:
+            self._limit(percent)
+        self._percent = percent
+
+    def _limit(self, percent: float) -> None:
+        if not packages(self._sysfs):
+            raise Refusal("there is no RAPL package to cap")
+        for package in packages(self._sysfs):
+            path = package + LIMIT
+            saved = self._saved.get(path) or files.peek_number(path)
+            if not saved:
+                raise Refusal(f"{path} cannot be read")
+            self._saved[path] = saved
+            full = files.peek_number(package + "/constraint_0_max_power_uw") or saved
+            wanted = min(saved, int(full * percent / 100))
+            held.hold(self._holder, path, str(wanted))
+            _verify(path, wanted)
+
+    def _release(self) -> None:
+        for path in list(self._saved):
+            failures = held.release(self._holder, path)[1]
+            if failures:
+                raise Refusal(failures[0])
+            _verify(path, self._saved[path])
+            del self._saved[path]
+
+    def lift_on_expiry(self) -> loop.Steps[None]:
+        while True:
+            yield from loop.until(lambda: self._percent < 100)
+            yield from loop.sleep(min(1, self._expires - loop.now()))
+            if self._percent < 100 and loop.now() >= self._expires:
+                self.set(100, None)
+                yield from loop.sleep(1)

@@ -7,15 +7,11 @@ from fleetprof.agent.supervise import callers, gate, readiness
 from fleetprof.agent.supervise.context import HostContext
 from fleetprof.agent.supervise.peers import Peer
 from fleetprof.agent.supervise.sandbox import Sandbox
+from fleetprof.agent.supervise.stamps import Stamper
 from fleetprof.agent.supervise.workload import Workload
 from fleetprof.agent.tools.process import ToolProcess
 from fleetprof.protocol.causes import Reason
 from fleetprof.protocol.workloads import LaunchedSpec, Readiness
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from fleetprof.agent.supervise.stamps import Stamper
-
 
 _GATE_SECONDS = 60
 _WRAPPER_SECONDS = 120
@@ -95,8 +91,6 @@ class Launched(Workload):
     def _output(self, name: str) -> int:
         if self.spec["clock_shift"] is None:
             return files.appender(f"{self.folder}/{name}")
-        from fleetprof.agent.supervise.stamps import Stamper
-
         self._stampers.append(Stamper(self.loop, f"{self.folder}/{name}", self.spec["clock_shift"]))
         return self._stampers[-1].their_fd
 
@@ -117,10 +111,8 @@ class Launched(Workload):
         held.close()
         if held.passed is None:
             yield from loop.until(child.has_ended, 1)
-            words = files.tail(self.folder + "/stderr").replace("\n", " ")
-            self.fail(
-                {"cause": "launch-failed", "words": words or "its script never reached the gate"}
-            )
+            words = files.tail(self.folder + "/stderr") or "its script never reached the gate"
+            self.fail({"cause": "launch-failed", "words": words.replace("\n", " ")})
         return held.passed
 
     def _watch(self, child: Child, start: float) -> loop.Steps[None]:
@@ -165,9 +157,8 @@ class Launched(Workload):
                 self.journal.add({"e": "ready", "unit": self.id})
                 return
             if loop.now() >= deadline:
-                self.stop(
-                    "failed", {"cause": "not-ready", "seconds": rule["timeout"], "words": missing}
-                )
+                late: Reason = {"cause": "not-ready", "seconds": rule["timeout"], "words": missing}
+                self.stop("failed", late)
             yield from loop.until(lambda: self.stopping, pause)
             pause = min(1.3 * pause, 0.25)
 

@@ -3,7 +3,6 @@
 import os
 import time
 from contextlib import suppress
-from datetime import datetime, timezone
 
 from fleetprof.agent import files
 from fleetprof.agent.loop import Loop
@@ -26,6 +25,8 @@ class Stamper:
         if not data:
             self._close()
             return
+        from datetime import datetime, timezone
+
         moment = datetime.fromtimestamp(time.monotonic() + self._shift, timezone.utc)
         stamp = moment.isoformat(timespec="microseconds").replace("+00:00", "Z ").encode()
         text = data[:-1].replace(b"\n", b"\n" + stamp) + data[-1:]

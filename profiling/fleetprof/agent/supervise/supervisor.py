@@ -9,7 +9,7 @@ from fleetprof.agent.errors import Refusal, explain, traceback_of
 from fleetprof.agent.processes import census, keeper, spawn
 from fleetprof.agent.scratch import Scratch
 from fleetprof.agent.settings import held
-from fleetprof.agent.settings.capping import Cap
+from fleetprof.agent.settings.powercap import Cap
 from fleetprof.agent.supervise import callers, peers
 from fleetprof.agent.supervise.closing import close
 from fleetprof.agent.supervise.context import HostContext
@@ -17,7 +17,6 @@ from fleetprof.agent.supervise.launched import Launched
 from fleetprof.agent.supervise.workload import Attached, Workload
 from fleetprof.protocol import blanks, commands, onhost
 from fleetprof.protocol.causes import Reason, Status
-from fleetprof.protocol.events import Trouble
 from fleetprof.protocol.requests import Login, Orders
 from fleetprof.protocol.workloads import WorkloadSpec
 
@@ -66,7 +65,7 @@ class Supervisor:
         self._expected: dict[str, commands.Expect] = {}
         self._windows: list[commands.WindowName] = []
         self._last_mark: loop.Job | None = None
-        self._cap: Cap | None = None
+        self._cap = Cap(scratch.name, orders["sysfs"], self._journal)
         self._ending: tuple[Status, Reason] | None = None
         self._done_bytes = 0
         self._problems: set[str] = set()
@@ -103,6 +102,7 @@ class Supervisor:
             self._journal.add({"e": "refused", "text": explain(error)})
             self._end("killed", {"cause": "tune-failed"})
         self._journal.add({"e": "begun"})
+        self._loop.start(self._cap.lift_on_expiry())
         deadline, attended = loop.now() + orders["timeout"], loop.now()
         while not (yield from loop.until(lambda: self._ending, min(2, deadline - loop.now()))):
             specs = (workload.spec for workload in self._workloads.values())
@@ -132,17 +132,13 @@ class Supervisor:
     def _problem(self, text: str, traceback: str = "") -> None:
         if text not in self._problems:
             self._problems.add(text)
-            problem: Trouble = {"e": "problem", "text": text}
-            if traceback:
-                problem["traceback"] = traceback
-            self._journal.add(problem)
+            self._journal.add({"e": "problem", "text": text, "traceback": traceback})
 
     def _end(self, status: Status, reason: Reason) -> None:
         if self._ending is None:
             self._ending = (status, reason)
             self._journal.add({"e": "ending", "status": status, "reason": reason})
-            if self._cap:
-                self._cap.end()
+            self._cap.end()
             for unit in self._workloads.values():
                 # A service that is stopped in good order has done what it was there for.
                 is_fine = status == "ok" or unit.spec["background"]
@@ -214,11 +210,11 @@ class Supervisor:
         elif command["op"] == "unexpect":
             self._unexpect(command)
         elif command["op"] == "cap":
-            cap = self._renew_cap(command["lease"])
+            self._cap.renew(command["lease"])
             if not self._ending:
-                cap.set(command["percent"], command["action"])
+                self._cap.set(command["percent"], command["action"])
         elif command["op"] == "renew":
-            self._renew_cap(command["lease"])
+            self._cap.renew(command["lease"])
         else:
             self._finish(command)
 
@@ -302,13 +298,6 @@ class Supervisor:
             units[0].caller = peer
         else:
             peer.send({"e": "leave", "code": 0 if job and job["hello"] else 1})
-
-    def _renew_cap(self, lease: float) -> Cap:
-        if self._cap is None:
-            self._cap = Cap(self._host.scratch.name, self._host.orders["sysfs"], self._journal)
-            self._loop.start(self._cap.lift_on_expiry())
-        self._cap.renew(lease)
-        return self._cap
 
     def _finish(self, message: commands.Finish) -> None:
         if message["wait"] is not None:

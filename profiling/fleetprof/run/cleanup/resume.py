@@ -24,8 +24,8 @@ from fleetprof.store.manifest import read_manifest
 
 def await_controller(folder: Path, view: View) -> RunLock:
     """The run's lock, once its own controller, if it has one, is through."""
-    lock = RunLock(folder)
     try:
+        lock = RunLock(folder)
         for tries in itertools.count():
             if lock.acquire():
                 break

@@ -1,20 +1,29 @@
-"""Shipping an app's files to a host, and bringing its results home."""
+"""Shipping an app's files to a host, and reading or fetching its results from there."""
 
+import atexit
+import functools
 import os
 import time
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from fleetprof.errors import CheckError
+from fleetprof.model.run import Execution, StoredRun
 from fleetprof.plan.request import Request
 from fleetprof.protocol import HOST_UNIT, transfer
-from fleetprof.run.links.link import HostLink
+from fleetprof.run.links.link import HostLink, addresses_in
 from fleetprof.run.links.session import Heard, Refused, Session
+from fleetprof.store.manifest import read_manifest
+from fleetprof.transports.connector import Connector
+from fleetprof.transports.stream import LinkError
 
 CHECKSUMS = f"{HOST_UNIT}/checksums.txt"
 _WORTH_KEEPING = 1 << 20
 _LARGE = 6 << 20
 _MOST_INLINE = 2000
 _MOST_FSYNCS = 500
+_PIECE = 1 << 18
 
 
 def ship(session: Session, host: str, request: Request) -> None:
@@ -130,3 +139,32 @@ def _no_room(error: OSError) -> Refused:
     return Refused(
         f"its results cannot be stored: {error.strerror}. `collect` can fetch them later."
     )
+
+
+def output_of(run: StoredRun, execution: Execution, stream: str) -> Iterator[bytes]:
+    """From the collected files, or from a host on which it still lies."""
+    host, path = execution.host, execution.folder / stream
+    if run.hosts[host].complete:
+        if path.is_file():
+            with path.open("rb") as file:
+                yield from iter(lambda: file.read(_PIECE), b"")
+        return
+    name, offset = str(path.relative_to(run.folder / "hosts" / host)), 0
+    try:
+        session = _session(run.folder, host)
+        while session.ask({"op": "read", "name": name, "offset": offset}, int):
+            offset += len(session.payload)
+            yield session.payload
+    except (LinkError, Refused) as error:
+        raise CheckError(f"{host}: {error}") from None
+
+
+@functools.cache
+def _session(folder: Path, host: str) -> Session:
+    manifest = read_manifest(folder)
+    assert manifest  # an imported run is complete
+    address = addresses_in(manifest, None)[host]
+    atexit.register((connector := Connector([address.route])).close)
+    session = Session.open(connector, address.route, address.python)
+    session.do({"op": "open", "path": manifest["hosts"][host]["folder"]})
+    return session
