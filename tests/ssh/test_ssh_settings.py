@@ -214,6 +214,14 @@ def test_fabric_reads_hashed_known_hosts(bed, without_ssh):
     assert output(bed, Route("node1")) == "in"
 
 
+def test_fabric_records_a_hashed_name_that_ssh_reads(bed):
+    (known := bed.ssh_dir / "known_hosts").unlink()
+    configure(bed, "HashKnownHosts yes")
+    assert output(bed, ssh_route("node1", "fabric", host_keys="accept-new")) == "in"
+    assert known.read_text().startswith("|1|")
+    assert bed.run(["ssh", "-oStrictHostKeyChecking=yes", "node1", "true"]).returncode == 0
+
+
 @both_transports
 def test_a_new_host_key_is_taken_only_when_asked(bed, transport):
     (bed.ssh_dir / "known_hosts").unlink()

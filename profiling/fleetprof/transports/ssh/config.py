@@ -42,24 +42,15 @@ class Destination(Ssh, frozen=True):
 class Settings(NamedTuple):
     route: Destination
     options: Mapping[str, Sequence[str]]  # as `ssh -G` prints them
+    hostname: str
+    port: int
+    user: str
     jump: "Settings | None" = None  # the hop just before this one
 
     def get(self, name: str) -> str:
         """An option's value; "" if it is unset or off."""
         value = self.options.get(name, [""])[0]
         return "" if value in ("none", "no", "false") else value
-
-    @property
-    def hostname(self) -> str:
-        return self.options["hostname"][0]
-
-    @property
-    def port(self) -> int:
-        return int(self.options["port"][0])
-
-    @property
-    def user(self) -> str:
-        return self.options["user"][0]
 
     @property
     def accepts_new_key(self) -> bool:
@@ -109,7 +100,7 @@ class Resolver:
 
     def __init__(self, expected: Sequence[Destination]) -> None:
         self._turns: dict[Destination, threading.Lock] = {}
-        self._answers: dict[Destination, dict[str, list[str]]] = {}
+        self._answers: dict[Destination, Settings] = {}
         # Starting now lets the calls run while the controller is still importing paramiko.
         for first in range(min(len(expected), _ASKED_AHEAD_AT_ONCE)):
             share = expected[first::_ASKED_AHEAD_AT_ONCE]
@@ -127,7 +118,7 @@ class Resolver:
         with self._turns.setdefault(route, threading.Lock()):
             if route not in self._answers:
                 self._answers[route] = _ask_ssh(route)
-        settings = Settings(route, self._answers[route])
+        settings = self._answers[route]
         if chain := settings.get("proxyjump"):
             jump = self.settings(_last_hop(settings.expand(chain), route), hops + 1)
             return settings._replace(jump=jump)
@@ -147,7 +138,7 @@ def matches(name: str, patterns: Sequence[str]) -> bool:
     return bool(hits) and not any(pattern.startswith("!") for pattern in hits)
 
 
-def _ask_ssh(route: Destination) -> dict[str, list[str]]:
+def _ask_ssh(route: Destination) -> Settings:
     jump = ["-J", route.jump] if route.jump else []
     try:
         done = subprocess.run(
@@ -169,7 +160,8 @@ def _ask_ssh(route: Destination) -> dict[str, list[str]]:
         options.setdefault(name, []).append(value)
     if done.returncode or "hostname" not in options:
         raise LinkError(f"ssh rejects its settings: {said_last(done.stderr)}", final=True)
-    return options
+    hostname, port, user = (options[name][0] for name in ("hostname", "port", "user"))
+    return Settings(route, options, hostname, int(port), user)
 
 
 def _not_through_itself(route: Destination) -> Destination:

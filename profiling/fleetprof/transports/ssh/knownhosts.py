@@ -1,11 +1,14 @@
 """OpenSSH's known_hosts files: hashed names, patterns and markers. Each is read once."""
 
 import base64
+import functools
 import hmac
 import os
 import threading
 from pathlib import Path
 from typing import NamedTuple
+
+from paramiko import HostKeys
 
 from fleetprof.transports.ssh import causes
 from fleetprof.transports.ssh.config import Settings, matches
@@ -64,7 +67,7 @@ class KnownHosts:
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._files: dict[str, _File] = {}
+        self._file = functools.cache(_File)
 
     def entries(self, settings: Settings, name: str | None = None) -> list[Entry]:
         paths = settings.paths("userknownhostsfile") + settings.paths("globalknownhostsfile")
@@ -86,13 +89,11 @@ class KnownHosts:
                 raise causes.changed_key(known[0].file)
             if not settings.accepts_new_key:
                 raise causes.unknown_key()
+            name = _name(settings)
+            if settings.get("hashknownhosts"):
+                name = HostKeys.hash_host(name)
             for path in settings.paths("userknownhostsfile")[:1]:
-                self._record(path, f"{_name_to_record(settings)} {key_type} {key}\n")
-
-    def _file(self, path: str) -> _File:
-        if path not in self._files:
-            self._files[path] = _File(path)
-        return self._files[path]
+                self._record(path, f"{name} {key_type} {key}\n")
 
     def _record(self, path: str, line: str) -> None:
         self._file(path).learn(line)
@@ -115,11 +116,3 @@ def _name(settings: Settings) -> str:
         return alias.lower()
     host = settings.hostname.lower()
     return host if settings.port == 22 else f"[{host}]:{settings.port}"
-
-
-def _name_to_record(settings: Settings) -> str:
-    if not settings.get("hashknownhosts"):
-        return _name(settings)
-    salt = os.urandom(20)
-    digest = hmac.digest(salt, _name(settings).encode(), "sha1")
-    return f"|1|{base64.b64encode(salt).decode()}|{base64.b64encode(digest).decode()}"
