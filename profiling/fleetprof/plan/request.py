@@ -12,11 +12,11 @@ from fleetprof import collectors
 from fleetprof.errors import UsageError
 from fleetprof.plan.names import window_folder
 from fleetprof.protocol import transfer
+from fleetprof.spec.fields import parse_duration
 from fleetprof.spec.load import load_cluster
 from fleetprof.spec.model import Cluster
 from fleetprof.spec.problems import Mistake, Problems
-from fleetprof.spec.units import parse_duration
-from fleetprof.spec.variables import parse_assignment, typed
+from fleetprof.spec.templating import parse_assignment, typed
 
 DEFAULT_DURATION = 10.0
 DEFAULT_TIMEOUT = 3600.0

@@ -11,19 +11,23 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WithJsonSchema
 
 from fleetprof.errors import UsageError
-from fleetprof.spec import variables
 from fleetprof.spec.document import Quoted, is_null
 from fleetprof.spec.files import read_bytes
 from fleetprof.spec.problems import Mistake, Problem, closest, quote, refusal, suggest
-from fleetprof.spec.templating import is_template, syntax_error
-from fleetprof.spec.units import NUMBER_OR_TEXT, Duration
+from fleetprof.spec.templating import SWITCHES, check_name, is_template, syntax_error, typed
 
 SCALAR = {"type": ["string", "number", "boolean"]}
 ONE_OR_MORE = WithJsonSchema({"anyOf": [SCALAR, {"type": "array", "items": SCALAR}]})
+NUMBER_OR_TEXT = WithJsonSchema({"type": ["number", "string"]})
 ULIMITS = (
     *("as", "core", "cpu", "data", "fsize", "memlock", "msgqueue", "nice"),
     *("nofile", "nproc", "rss", "rtprio", "sigpending", "stack"),
 )
+_NUMBER = r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)"
+_NUMBER_LIST = r"[0-9]{1,6}(-[0-9]{1,6})?(,[0-9]{1,6}(-[0-9]{1,6})?)*"
+_SECONDS = {"us": 1e-6, "ms": 1e-3, "min": 60, "sec": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_PART = rf"{_NUMBER} *({'|'.join(_SECONDS)}) *"
+_LONGEST = 3650 * 86400
 
 
 class Surroundings(NamedTuple):
@@ -129,7 +133,7 @@ def _inside(text: str) -> str:
 
 
 def _local_path(path: Path, info: ValidationInfo) -> Path:
-    if not isinstance(info.context, Surroundings):
+    if not info.context:
         return path
     return Path(os.path.abspath(info.context.folder / os.path.expanduser(path)))
 
@@ -160,7 +164,7 @@ def _template_file(path: Path, info: ValidationInfo) -> Path:
 
 
 def _shipped_files(patterns: list[Path], info: ValidationInfo) -> list[Path]:
-    if not isinstance(info.context, Surroundings):
+    if not info.context:
         return patterns
     by_name: dict[str, Path] = {}
     problems = []
@@ -182,14 +186,14 @@ def _shipped_files(patterns: list[Path], info: ValidationInfo) -> list[Path]:
     return list(by_name.values())
 
 
-def typed_value(value: Any) -> Any:
+def _typed_value(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: typed_value(item) for key, item in value.items()}
+        return {key: _typed_value(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [typed_value(item) for item in value]
+        return [_typed_value(item) for item in value]
     if isinstance(value, Quoted):
         return str(value)
-    return variables.typed(value) if type(value) is str else value
+    return typed(value) if type(value) is str else value
 
 
 def _ulimit_name(name: str) -> str:
@@ -216,9 +220,9 @@ def _ranks(value: Any) -> Any:
 def _switch_or_arguments(value: Any) -> Any:
     if not isinstance(value, str | bool):
         return value
-    if (word := str(value).lower()) in ("true", "yes", "on"):
-        return []
-    return None if word in ("false", "no", "off") else _words(value)
+    if (word := str(value).lower()) in SWITCHES:
+        return [] if SWITCHES[word] else None
+    return _words(value)
 
 
 def _words(value: Any) -> Any:
@@ -230,6 +234,32 @@ def _words(value: Any) -> Any:
     except ValueError:
         pass
     raise Mistake(f"{quote(value)} cannot be split into words. Write a list like [-a, b].")
+
+
+def parse_duration(text: object) -> float:
+    """Seconds in `90`, `90s`, `1m30s`, `500ms` or `1h`."""
+    written = f"{text:.9f}" if isinstance(text, float) else str(text).strip().lower()
+    if re.fullmatch(_NUMBER, written):
+        seconds = float(written)
+    elif re.fullmatch(f"(?:{_PART})+", written):
+        seconds = sum(float(n) * _SECONDS[unit] for n, unit in re.findall(_PART, written))
+    else:
+        raise Mistake(
+            f"{quote(text)} is not a duration. Write it like 90, 90s, 1m30s, 500ms or 1h."
+        )
+    if seconds > _LONGEST:
+        raise Mistake(f"{quote(text)} is more than ten years. Write a shorter duration.")
+    return round(seconds, 9)
+
+
+def parse_size(text: object) -> int:
+    """Bytes in `4096`, `512K`, `10GiB` (powers of 1024) or `10GB` (powers of 1000)."""
+    match = re.fullmatch(rf"{_NUMBER} *(?:([kmgt])(i?b?)|b)?", str(text).strip().lower())
+    if not match or float(match[1]) > 2**63:
+        raise Mistake(f"{quote(text)} is not a size. Write it like 4096, 512K, 100MB or 10GiB.")
+    number, prefix, rest = match.groups()
+    base = 1000 if rest == "b" else 1024
+    return round(float(number) * float(base ** " kmgt".index(prefix or " ")))
 
 
 def _positive(seconds: float) -> float:
@@ -246,8 +276,6 @@ def _no_null(value: Any) -> Any:
     return _filled("") if is_null(value) else value
 
 
-_NUMBER_LIST = r"[0-9]{1,6}(-[0-9]{1,6})?(,[0-9]{1,6}(-[0-9]{1,6})?)*"
-
 Filled = Annotated[str, AfterValidator(_filled)]
 Template = Annotated[str, AfterValidator(_template)]
 FilledTemplate = Annotated[Filled, AfterValidator(_template)]
@@ -259,6 +287,8 @@ SwitchOrArguments = Annotated[
     list[Template] | None, BeforeValidator(_switch_or_arguments), ONE_OR_MORE
 ]
 Count = Annotated[int, Field(ge=1, le=10**8)]
+Duration = Annotated[float, BeforeValidator(parse_duration), NUMBER_OR_TEXT]
+Size = Annotated[int, BeforeValidator(parse_size), NUMBER_OR_TEXT]
 Period = Annotated[Duration, AfterValidator(_positive)]
 Percent = Annotated[float, Field(gt=0, lt=100, allow_inf_nan=False), _unit("%"), NUMBER_OR_TEXT]
 Watts = Annotated[float, Field(ge=0, allow_inf_nan=False), _unit("W"), NUMBER_OR_TEXT]
@@ -293,5 +323,5 @@ ShippedFiles = Annotated[
     AfterValidator(_shipped_files),
     ONE_OR_MORE,
 ]
-Value = Annotated[Any, BeforeValidator(typed_value)]
-Variables = dict[Annotated[str, AfterValidator(variables.check_name)], Value]
+Value = Annotated[Any, BeforeValidator(_typed_value)]
+Variables = dict[Annotated[str, AfterValidator(check_name)], Value]

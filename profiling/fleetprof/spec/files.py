@@ -20,9 +20,9 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     return content
 
 
-def decode(content: bytes, path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     try:
-        text = as_text(io.BufferedReader(io.BytesIO(content)), "strict").read()
+        text = as_text(io.BufferedReader(io.BytesIO(read_bytes(path, limit))), "strict").read()
     except UnicodeDecodeError as error:
         line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
         raise UsageError(
@@ -33,7 +33,3 @@ def decode(content: bytes, path: Path) -> str:
         raise UsageError(f"{path}:{line}: holds a NUL byte, so is not text. Is it the right file?")
     # Ctrl-Z ends files that DOS tools have joined.
     return text.lstrip("\ufeff").removesuffix("\x1a")
-
-
-def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
-    return decode(read_bytes(path, limit), path)

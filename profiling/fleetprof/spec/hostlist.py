@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 from fleetprof.errors import UsageError
 from fleetprof.spec import ranges
+from fleetprof.spec.host import Entry, Roster, distinct, endpoint, entry_of
 from fleetprof.spec.problems import Mistake, Problems, quote, suggest
-from fleetprof.spec.roster import Entry, Roster, distinct, endpoint, entry_at, local_entry
 
 MOST_SLOTS = 1024  # in `host:N`; a greater N is a port
 _SSH_PORT = 22
@@ -59,13 +58,10 @@ def _line(place: str, text: str) -> list[tuple[Entry, int | None]]:
         )
     found: list[tuple[Entry, int | None]] = []
     for word in ranges.expand(hosts):
-        if entry := local_entry(place, word):
-            found.append((replace(entry, settings=entry.settings | options), None))
-            continue
-        target = endpoint(word)
-        doubtful = not ("slots" in options or "user" in target or "]" in word)
-        number = target.pop("port", None) if doubtful else None
-        found.append((entry_at(place, target | options), number))
+        entry = entry_of(place, word)
+        doubtful = not ("slots" in options or "user" in entry.settings or "]" in word)
+        found.append((entry, entry.settings.pop("port", None) if doubtful else None))
+        entry.settings.update(options)
     return found
 
 
@@ -87,14 +83,11 @@ def _options(text: str) -> dict[str, Any]:
 
 def _numbers_settled(found: list[tuple[Entry, int | None]]) -> list[Entry]:
     counts_slots = any(n and n <= MOST_SLOTS and n != _SSH_PORT for _, n in found)
-    entries = []
     for entry, number in found:
         if number:
             is_port = number > MOST_SLOTS or (number == _SSH_PORT and not counts_slots)
-            key = "port" if is_port and "port" not in entry.settings else "slots"
-            entry = replace(entry, settings=entry.settings | {key: number})
-        entries.append(entry)
-    return entries
+            entry.settings["port" if is_port and "port" not in entry.settings else "slots"] = number
+    return [entry for entry, _ in found]
 
 
 def _summed(entries: list[Entry]) -> list[Entry]:
@@ -102,8 +95,8 @@ def _summed(entries: list[Entry]) -> list[Entry]:
     unique: dict[tuple[Any, ...], Entry] = {}
     for entry in entries:
         key = (entry.name, entry.settings.get("port"), entry.settings.get("user"))
-        if first := unique.get(key):
+        first = unique.setdefault(key, entry)
+        if first is not entry:
             slots = first.settings.get("slots", 1) + entry.settings.get("slots", 1)
-            entry = replace(first, settings=first.settings | {"slots": slots})
-        unique[key] = entry
+            first.settings["slots"] = slots
     return list(unique.values())

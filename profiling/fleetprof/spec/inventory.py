@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from fleetprof.errors import UsageError
-from fleetprof.spec import ranges, variables
+from fleetprof.spec import ranges, templating
+from fleetprof.spec.host import Entry, Roster, checked_address, distinct, endpoint, folder_name
 from fleetprof.spec.problems import Mistake, Problems, quote
-from fleetprof.spec.roster import Entry, Roster, checked_address, distinct, endpoint, folder_name
 from fleetprof.transports import registry
 
 PATIENCE = 120  # seconds; a dynamic inventory may ask a slow cloud
@@ -191,9 +191,9 @@ def _settings(name: str, given: dict[str, Any], path: Path) -> dict[str, Any]:
     if python and not re.fullmatch("auto(_legacy)?(_silent)?", python):
         settings["tools"] = {"python": python}
     settings["vars"] = {
-        key: variables.typed(value) if isinstance(value, str) else value
+        key: templating.typed(value) if isinstance(value, str) else value
         for key, value in given.items()
-        if key not in variables.RESERVED and not _SECRET.match(key) and not _is_vaulted(value)
+        if key not in templating.RESERVED and not _SECRET.match(key) and not _is_vaulted(value)
     }
     return settings
 

@@ -1,23 +1,21 @@
 """From `--hosts` and its companion flags to a checked Cluster."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from fleetprof.errors import UsageError
-from fleetprof.spec import collecting, declared, rules, source
+from fleetprof.spec import collecting, layout, ranges, rules, source
 from fleetprof.spec.document import Document, dotted, is_null
 from fleetprof.spec.fields import Surroundings
-from fleetprof.spec.host import Host
-from fleetprof.spec.layout import ClusterFile, HostSettings
-from fleetprof.spec.model import App, Cluster, CollectorOptions
+from fleetprof.spec.host import Host, Roster, host_of, overlay
+from fleetprof.spec.model import App, Cluster, CollectorOptions, RunSettings
 from fleetprof.spec.problems import KeyPath, Problem, Problems
-from fleetprof.spec.roster import Roster, host_of, overlay
-from fleetprof.spec.templating import literal
-from fleetprof.spec.variables import parse_assignment, typed
+from fleetprof.spec.templating import literal, parse_assignment, typed
 from fleetprof.text import fold_hosts
 
-_RUN_KEYS = set(ClusterFile.model_fields) - {*HostSettings.model_fields, "hosts", "groups"}
+_RUN_KEYS = set(RunSettings.model_fields) - {"hosts", "groups"}
 
 
 def load_cluster(
@@ -40,11 +38,11 @@ def load_cluster(
     names = [entry.name for entry in roster.entries]
     groups = {"all": names} | roster.groups
     for document in documents if complete else ():
-        declared.add_groups(document, names, groups, problems)
+        layout.add_groups(document, names, groups, problems)
 
     def select(written: Any) -> tuple[str, ...]:
         # If a host could not be read, every selection that names it would be reported too.
-        return tuple(declared.selection(written, names, groups)) if complete else ()
+        return tuple(ranges.select(written, names, groups)) if complete else ()
 
     folder = documents[-1].folder if documents else Path.cwd()
     catalogue = collecting.Catalogue(collectors, _own_scopes(documents), folder)
@@ -70,14 +68,14 @@ def load_cluster(
     keys["collectors"] = {name: own for file in files for name, own in file.collectors.items()}
     if command:
         keys["apps"] = {"main": App(run=[literal(word) for word in command])}
-    where = _locator(documents, bool(command))
+    where = functools.partial(_where, documents, bool(command))
     keys["apps"] = _limited(keys.get("apps", {}), names, kept, where)
     if wanted is not None:
         keys["collect"], keys["apps"] = collecting.assign(
             wanted, catalogue, keys.get("collect"), keys["apps"]
         )
-    defaults = overlay(roster.defaults, *map(declared.settings_of, files))
-    return Cluster(
+    defaults = overlay(roster.defaults, *map(layout.settings_of, files))
+    return Cluster.model_construct(
         hosts=tuple(
             host_of(entry.name, index, overlay(defaults, entry.settings, {"vars": overrides}))
             for index, entry in enumerate(roster.entries)
@@ -107,7 +105,7 @@ def _open(
         opened = source.open_hosts(hosts, jobs, problems)
         if isinstance(opened, Document):
             documents = [opened, *jobs]
-            opened = declared.declared_hosts(documents, problems)
+            opened = layout.declared_hosts(documents, problems)
         roster = opened
     complete = len(problems) == before
     if jobs and "hosts" in jobs[0].data:
@@ -137,7 +135,7 @@ def _checked(
     select: Callable[[Any], tuple[str, ...]],
     catalogue: collecting.Catalogue,
     problems: Problems,
-) -> ClusterFile:
+) -> layout.ClusterFile:
     for text in document.problems:
         problems.add(text)
     for problem in rules.order(document.data.get("apps")):
@@ -148,22 +146,19 @@ def _checked(
             problems.add(document.tell(Problem(("collectors", name), text)))
     collect = catalogue._replace(folder=document.folder).read
     context = Surroundings(document.folder, select, collect)
-    file = declared.validated(ClusterFile, document.data, document, problems, context=context)
-    return file or ClusterFile()
+    file = layout.validated(layout.ClusterFile, document.data, document, problems, context=context)
+    return file or layout.ClusterFile()
 
 
-def _locator(documents: list[Document], has_command: bool) -> Callable[[KeyPath], str]:
-    def where(path: KeyPath) -> str:
-        if has_command and path[:1] == ("apps",):
-            return "the command after --"
-        # The last file that has the key is the one whose value counts.
-        for depth in (2, 1):
-            for document in reversed(documents):
-                if _holds(document.data, path[:depth]):
-                    return document.where(path)
-        return dotted(path)
-
-    return where
+def _where(documents: list[Document], has_command: bool, path: KeyPath) -> str:
+    if has_command and path[:1] == ("apps",):
+        return "the command after --"
+    # The last file that has the key is the one whose value counts.
+    for depth in (2, 1):
+        for document in reversed(documents):
+            if _holds(document.data, path[:depth]):
+                return document.where(path)
+    return dotted(path)
 
 
 def _holds(data: Any, path: KeyPath) -> bool:

@@ -1,7 +1,7 @@
 """A cluster as the user declared it. Durations are seconds, sizes bytes, paths absolute."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -25,8 +25,8 @@ from fleetprof.spec.fields import Command as Command
 from fleetprof.spec.fields import Count, Filled, FilledTemplate, Period, Template
 from fleetprof.spec.files import read_text
 from fleetprof.spec.host import Host
-from fleetprof.spec.problems import Problem, explain, refusal
-from fleetprof.spec.variables import typed
+from fleetprof.spec.problems import KeyPath, Problem, explain, refusal
+from fleetprof.spec.templating import typed
 
 MAX_POOL_FILE_BYTES = 64 * 2**20
 
@@ -86,18 +86,14 @@ class CollectorUse:
 
 
 def _collect(scope: str) -> PlainValidator:
-    def read(uses: Any, info: ValidationInfo) -> Any:
-        if isinstance(info.context, fields.Surroundings):
-            return info.context.collect(uses, scope)
-        return uses
-
-    return PlainValidator(read)
+    return PlainValidator(lambda uses, info: info.context.collect(uses, scope))
 
 
 def _select(hosts: Any, info: ValidationInfo) -> Any:
-    return info.context.select(hosts) if isinstance(info.context, fields.Surroundings) else hosts
+    return info.context.select(hosts) if info.context else hosts
 
 
+Name = Annotated[str, AfterValidator(rules.app_name)]
 HostCollect = Annotated[list[CollectorUse] | None, _collect("host"), WithJsonSchema({})]
 AppCollect = Annotated[list[CollectorUse] | None, _collect("app"), WithJsonSchema({})]
 Selection = Annotated[tuple[str, ...], BeforeValidator(_select), fields.ONE_OR_MORE]
@@ -289,21 +285,33 @@ class PowerCap(Section):
     conflicts = staticmethod(rules.power_cap)
 
 
-@dataclass(frozen=True)
-class Cluster:
-    hosts: tuple[Host, ...]  # in declared order, after --limit
-    folder: Path  # relative paths and the user's templates/ are found from here
-    # ("apps", "db", "run") -> "cluster.yml:12: apps.db.run"
-    where: Callable[[tuple[str | int, ...]], str]
-    groups: dict[str, list[str]] = field(default_factory=dict)  # before --limit; has "all"
-    apps: dict[str, App] = field(default_factory=dict)
-    timeout: float | None = None  # None: the default
+def _one_sink(value: Any) -> Any:
+    return [value] if isinstance(value, dict) else value
+
+
+class RunSettings(Section):
+    """What the top of a file sets for the run as a whole."""
+
+    # Hosts and groups are read first, by themselves, since the rest refers to them.
+    hosts: Any = None
+    groups: Any = None
+    apps: dict[Name, App] = {}
+    timeout: Period | None = None  # None: the default
     until: Literal["all-exit", "first-exit"] = "all-exit"
     skip_unreachable: bool = False
-    reconnect: float = 15  # how long a lost host is retried
-    max_bytes: int = 10 * 2**30  # what one host may record and send
-    tune: Tune = field(default_factory=Tune)
-    collect: list[CollectorUse] | None = None  # None: the defaults
-    collectors: dict[str, OwnCollector] = field(default_factory=dict)
-    sinks: list[Sink] = field(default_factory=list)
+    reconnect: fields.Duration = 15  # how long a lost host is retried
+    max_bytes: Annotated[fields.Size, Field(gt=0)] = 10 * 2**30  # what one host may record and send
+    tune: Tune = Field(default_factory=Tune)
+    collect: HostCollect = None  # None: the defaults
+    collectors: dict[Name, OwnCollector] = {}
+    sinks: Annotated[list[Sink], BeforeValidator(_one_sink)] = []
     power_cap: PowerCap | None = None
+
+
+class Cluster(RunSettings):
+    """The files and the flags, merged. Its parts are checked already."""
+
+    hosts: tuple[Host, ...]  # in declared order, after --limit
+    groups: dict[str, list[str]]  # before --limit; has "all"
+    folder: Path  # relative paths and the user's templates/ are found from here
+    where: Callable[[KeyPath], str]  # ("apps", "db", "run") -> "cluster.yml:12: apps.db.run"

@@ -5,6 +5,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 from fleetprof.spec.problems import Mistake, closest, quote, suggest
 from fleetprof.text import fold_hosts
@@ -46,8 +47,14 @@ def expand(text: str, resolve: Callable[[str], Iterable[str]] | None = None) -> 
     return list(names)
 
 
-def select(text: str, hosts: Sequence[str], groups: Mapping[str, Sequence[str]]) -> list[str]:
-    """The hosts that a range of host names, group names and wildcards picks, in declared order."""
+def select(written: Any, hosts: Sequence[str], groups: Mapping[str, Sequence[str]]) -> list[str]:
+    """The hosts that ranges of host names, group names and wildcards pick, in declared order."""
+    parts = written if isinstance(written, list) else [written]
+    if not all(isinstance(part, str) for part in parts):
+        raise Mistake('expected hosts or groups. Write it like "node[1-3]" or [a, b].')
+    if not "".join(parts).strip():
+        raise Mistake("selects no host. Name hosts or groups, or write all.")
+    text = ",".join(parts)
     known = set(hosts)
     unknown: list[str] = []
 

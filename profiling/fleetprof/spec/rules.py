@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from fleetprof.spec.document import is_null
+from fleetprof.spec.fields import parse_duration
 from fleetprof.spec.problems import MOST_TOLD, Mistake, Problem, closest, quote, suggest
-from fleetprof.spec.units import parse_duration
 
 Given = Mapping[str, Any]
 NEEDS_SPACE = "YAML needs a space after the colon. Add one."

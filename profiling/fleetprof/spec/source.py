@@ -7,13 +7,13 @@ from typing import Any
 
 from fleetprof.errors import UsageError
 from fleetprof.shipped import shipped
-from fleetprof.spec import declared, hostlist
+from fleetprof.spec import hostlist
 from fleetprof.spec.document import Document, is_null, parse
 from fleetprof.spec.files import read_text
+from fleetprof.spec.host import Roster
 from fleetprof.spec.inventory import read_inventory, read_inventory_text
-from fleetprof.spec.layout import ClusterFile, with_sections
+from fleetprof.spec.layout import ClusterFile, found_by, with_sections
 from fleetprof.spec.problems import Problems, closest, quote
-from fleetprof.spec.roster import Roster
 from fleetprof.transports import registry
 
 DEMO = "demo"
@@ -34,7 +34,7 @@ def open_hosts(hosts: str, jobs: list[Document], problems: Problems) -> Document
             f"{registry.hosts_words()} or {DEMO}."
         )
     if transport := registry.finder(hosts):
-        return declared.found_by(transport, f"--hosts {hosts}", jobs, problems)
+        return found_by(transport, f"--hosts {hosts}", jobs, problems)
     if path := _find(hosts):
         return _open(path, problems)
     if hosts == DEMO:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from fleetprof.errors import unwritable
 from fleetprof.shipped import shipped
-from fleetprof.spec.declared import entries_in
+from fleetprof.spec.host import distinct
+from fleetprof.spec.layout import entries_in
 from fleetprof.spec.problems import Problems
-from fleetprof.spec.roster import distinct
 from fleetprof.spec.source import DEMO
 from fleetprof.transports import registry
 

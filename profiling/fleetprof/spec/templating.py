@@ -1,13 +1,18 @@
-"""The template syntax that every part uses, and its check at load."""
+"""Templates: the syntax that every part uses, its check at load, and their variables."""
 
+import math
 import re
-from typing import Any
+from typing import Any, Self
 
-from fleetprof.spec.problems import Problem
+from fleetprof.errors import UsageError
+from fleetprof.spec.problems import Mistake, Problem
 
 # Jinja's own comments open with `{#`, which bash uses in `${#array[@]}`.
 SYNTAX: dict[str, Any] = {"comment_start_string": "{##", "comment_end_string": "##}"}
+RESERVED = ("host", "groups", "run", "item", "vars")
+SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
+_LONGEST_NUMBER = 100
 _MARKUP = re.compile(r"\{(\{|%|##)")
 _SPELLED = {ord("{"): '{{ "{" }}', ord("\r"): r'{{ "\r" }}', ord("\n"): r'{{ "\n" }}'}
 
@@ -38,3 +43,73 @@ def syntax_error(text: str) -> Problem | None:
     except (RecursionError, ValueError):
         return Problem((), "bad template: an expression is too deep or too long. Simplify it.", 1)
     return None
+
+
+class _Written:
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)  # type: ignore[call-arg]
+        number.text = text
+        return number
+
+    def __getnewargs__(self) -> tuple[Any]:
+        return (self.text,)
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+class _WrittenInt(_Written, int):
+    pass
+
+
+class _WrittenFloat(_Written, float):
+    pass
+
+
+class _Switch(str):
+    def __bool__(self) -> bool:
+        return SWITCHES[self.lower()]
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self) is other if isinstance(other, bool) else super().__eq__(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+
+def typed(text: str) -> str | int | float:
+    """A value whose str() is `text`: `007` also counts as 7, and `no` is also false."""
+    if len(text) > _LONGEST_NUMBER:
+        return text
+    if re.fullmatch(r"[-+]?[0-9]+", text):
+        return int(text) if str(int(text)) == text else _WrittenInt(text)
+    if re.fullmatch(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", text):
+        if not math.isfinite(number := float(text)):
+            return text
+        return number if str(number) == text else _WrittenFloat(text)
+    return _Switch(text) if text.lower() in SWITCHES else text
+
+
+def check_name(name: str) -> str:
+    if name in RESERVED:
+        raise Mistake(f'templates already have a "{name}". Give the variable another name.')
+    if not name.isidentifier():
+        raise Mistake(
+            f'"{name}" cannot name a variable. Use letters, digits and _, and no digit first.'
+        )
+    return name
+
+
+def parse_assignment(assignment: str, flag: str = "--var") -> tuple[str, str]:
+    """The name and the untyped text of `k=v`."""
+    name, equals, text = assignment.partition("=")
+    if not equals:
+        raise UsageError(f'{flag}: "{assignment}" has no value. Write it like {flag} threads=4.')
+    try:
+        return check_name(name.strip()), text
+    except Mistake as error:
+        raise UsageError(f"{flag}: {error}") from None

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from fleetprof.errors import UsageError
+from fleetprof.spec.fields import Duration
 from fleetprof.spec.load import load_cluster
 from fleetprof.spec.model import CollectorOptions
-from fleetprof.spec.units import Duration
 
 
 class Meter(CollectorOptions):

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 
 from fleetprof.errors import UsageError
 from fleetprof.spec import layout, model, ranges
-from fleetprof.spec.templating import SYNTAX, literal
-from fleetprof.spec.variables import typed
+from fleetprof.spec.templating import SYNTAX, literal, typed
 from fleetprof.transports.ssh.config import Ssh
 from fleetprof.transports.ssh.openssh import command_line
 
