@@ -2,11 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection
 from statistics import fmean, geometric_mean
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from fleetprof.analysis.findings import rounded
 from fleetprof.analysis.samples import ByHost, HostKey, Quantity, Samples
 from fleetprof.analysis.stats import difference_interval, ratio_interval
 
@@ -54,31 +52,14 @@ class Change(NamedTuple):
     def title(self) -> str:
         return self.name if self.app is None else f"{self.app}: {self.name}"
 
-    def as_json(self) -> dict[str, Any]:
-        figures = {name: rounded(getattr(self, name)) for name in ("base", "run", "ratio")}
-        return (
-            self._asdict()
-            | figures
-            | {"interval": self.interval and [*map(rounded, self.interval)]}
-        )
-
 
 class FunctionChange(NamedTuple):
     """A function's own CPU seconds in a mean round, summed over hosts."""
 
     function: str
+    seconds_delta: float
     base_seconds: float
     run_seconds: float
-
-    @property
-    def seconds_delta(self) -> float:
-        return self.run_seconds - self.base_seconds
-
-    def as_json(self) -> dict[str, Any]:
-        figures = ("seconds_delta", "base_seconds", "run_seconds")
-        return {"function": self.function} | {
-            name: rounded(getattr(self, name)) for name in figures
-        }
 
 
 class Pair(NamedTuple):
@@ -93,13 +74,10 @@ def pairs_of(base: Samples, run: Samples, suffix: str = "") -> list[Pair]:
     for quantity, ours in base.values.items():
         if (theirs := run.values.get(quantity)) is None:
             continue
-        host_keys = [set[HostKey]().union(*rounds) for rounds in (ours, theirs)]
-        if base.host_keys == run.host_keys and host_keys[0] & host_keys[1]:
-            host_keys = [host_keys[0] & host_keys[1]] * 2
-        before, after = (
-            _values(quantity, ours, host_keys[0]),
-            _values(quantity, theirs, host_keys[1]),
-        )
+        our_keys, their_keys = set[HostKey]().union(*ours), set[HostKey]().union(*theirs)
+        if base.host_keys == run.host_keys and our_keys & their_keys:
+            our_keys = their_keys = our_keys & their_keys
+        before, after = _values(quantity, ours, our_keys), _values(quantity, theirs, their_keys)
         if before and after and any(before + after):
             pairs.append(Pair(quantity._replace(name=quantity.name + suffix), before, after))
     return pairs
@@ -147,24 +125,21 @@ def function_changes(sides: list[tuple[Samples, Samples]]) -> list[FunctionChang
     for base, run in sides:
         if not base.profiles or not run.profiles:
             continue
-        shared = (
-            base.profiles.keys() & run.profiles.keys() if base.host_keys == run.host_keys else None
-        )
+        same_hosts = base.host_keys == run.host_keys
+        shared = base.profiles.keys() & run.profiles.keys() if same_hosts else None
         for column, side in enumerate((base, run)):
             for key, profiles in side.profiles.items():
                 for profile in profiles if not shared or key in shared else ():
                     for function, own in profile.own.items():
                         seconds[function][column] += own / len(profiles) / len(sides)
-    changes = [FunctionChange(function, *both) for function, both in seconds.items()]
+    changes = [FunctionChange(name, new - old, old, new) for name, (old, new) in seconds.items()]
     return sorted(changes, key=lambda change: (-abs(change.seconds_delta), change.function))
 
 
-def _values(
-    quantity: Quantity, rounds: list[ByHost], host_keys: Collection[HostKey]
-) -> list[float]:
+def _values(quantity: Quantity, rounds: list[ByHost], host_keys: set[HostKey]) -> list[float]:
     """A round that lacks a host would have a smaller sum, and is left out."""
     return [
-        quantity.combine([values[key] for key in host_keys])
+        quantity.over_hosts([values[key] for key in host_keys])
         for values in rounds
         if all(key in values for key in host_keys)
     ]

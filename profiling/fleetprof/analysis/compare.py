@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import product
 from typing import Any, NamedTuple
 
 from fleetprof.analysis.changes import (
@@ -16,56 +17,31 @@ from fleetprof.analysis.changes import (
     pairs_of,
 )
 from fleetprof.analysis.differences import build_ids, fact_differences
-from fleetprof.analysis.findings import rounded
+from fleetprof.analysis.findings import for_json
 from fleetprof.analysis.samples import CPU_TIME, Side, samples_of
 from fleetprof.analysis.wording import amount, listed, percent_change
-from fleetprof.model.run import StoredRun, Window
-from fleetprof.model.selection import measured_rounds
+from fleetprof.model.run import StoredRun
+from fleetprof.model.selection import captures_of, grouped, measured_rounds, unmended
 from fleetprof.text import by_outcome, count, fold_hosts
 
 _MOST_FUNCTIONS = 50
 
 
 class Comparison(NamedTuple):
+    verdict: Verdict
+    # Of the quantity that decided the verdict, turned so that above 1 is always slower.
+    ratio: float | None
+    interval: Interval | None
+    decided_by: str | None  # that quantity's title
+    text: str  # the verdict as one sentence
     base: Side
     run: Side
-    verdict: Verdict
-    text: str  # the verdict as one sentence
-    # Of the quantity that decided the verdict, turned so that above 1 is always slower.
-    ratio: float | None = None
-    interval: Interval | None = None
-    decided_by: str | None = None  # that quantity's title
-    changes: tuple[Change, ...] = ()
-    functions: tuple[FunctionChange, ...] = ()  # the largest change first
-    notes: tuple[str, ...] = ()  # what was left out, and what differs between the sides
+    changes: tuple[Change, ...]
+    functions: tuple[FunctionChange, ...]  # the largest change first
+    notes: tuple[str, ...]  # what was left out, and what differs between the sides
 
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "verdict": self.verdict,
-            "ratio": rounded(self.ratio),
-            "interval": self.interval and list(map(rounded, self.interval)),
-            "decided_by": self.decided_by,
-            "text": self.text,
-            "base": self.base.as_json(),
-            "run": self.run.as_json(),
-            "changes": [change.as_json() for change in self.changes],
-            "functions": [function.as_json() for function in self.functions],
-            "notes": list(self.notes),
-        }
-
-
-class _Choice(NamedTuple):
-    """Some rounds of a run. A run that has none is the one round None."""
-
-    run: StoredRun
-    label: str
-    rounds: dict[str | None, str | None]  # id -> variant
-
-    @classmethod
-    def of(cls, run: StoredRun, label: str, windows: list[Window]) -> "_Choice":
-        if not any(window.is_round for window in run.windows):
-            return cls(run, label, {None: None})
-        return cls(run, label, {window.id: window.variant for window in windows})
+    def as_json(self) -> Any:
+        return for_json(self._asdict() | {"base": self.base.as_json(), "run": self.run.as_json()})
 
 
 def compare_runs(base: StoredRun, run: StoredRun) -> Comparison:
@@ -73,19 +49,16 @@ def compare_runs(base: StoredRun, run: StoredRun) -> Comparison:
     if labels[0] == labels[1]:
         labels = [base.id, run.id]
     comparison = _compare(
-        _Choice.of(base, labels[0], measured_rounds(base)),
-        _Choice.of(run, labels[1], measured_rounds(run)),
+        Side.of(base, labels[0], measured_rounds(base)),
+        Side.of(run, labels[1], measured_rounds(run)),
     )
     return comparison._replace(notes=(*comparison.notes, *_differences(base, run)))
 
 
 def compare_variants(run: StoredRun) -> list[Comparison]:
     """Each variant of a sweep against the first."""
-    variants: dict[str, dict[str | None, str | None]] = {}
-    for window in measured_rounds(run):
-        if window.variant is not None:
-            variants.setdefault(window.variant, {})[window.id] = None
-    sides = [_Choice(run, variant, rounds) for variant, rounds in variants.items()]
+    variants = grouped(measured_rounds(run), lambda window: window.variant)
+    sides = [Side.of(run, name, rounds) for name, rounds in variants.items() if name is not None]
     return [_compare(sides[0], side) for side in sides[1:]]
 
 
@@ -95,46 +68,38 @@ def overhead(run: StoredRun) -> Comparison | None:
     if not bare or not profiled:
         return None
     return _compare(
-        _Choice.of(run, "without collectors", bare),
-        _Choice.of(run, "with collectors", profiled),
+        Side.of(run, "without collectors", bare),
+        Side.of(run, "with collectors", profiled),
         names=("The workload with collectors", "the one without"),
     )
 
 
-def _compare(base: _Choice, run: _Choice, names: tuple[str, str] | None = None) -> Comparison:
+def _compare(base: Side, run: Side, names: tuple[str, str] | None = None) -> Comparison:
     notes: list[str] = []
     without = _lost_hosts(base.run, run.run)
     if without:
         notes.append(f"Left out on both sides, as lost or not reached: {fold_hosts(without)}.")
-    variants = [list(dict.fromkeys(choice.rounds.values())) for choice in (base, run)]
-    matched = [(ours, theirs) for ours in variants[0] for theirs in variants[1]]
+    matched = list(product(base.variants, run.variants))
     if len(matched) > 1:
         matched = [(ours, theirs) for ours, theirs in matched if ours == theirs]
-        if alone := sorted(name for name in {*variants[0]} ^ {*variants[1]} if name):
+        if alone := sorted(name for name in {*base.variants} ^ {*run.variants} if name):
             notes.append(f"Left out, as only one side ran them: {listed(alone)}.")
-    sides = []
-    for column, choice in enumerate((base, run)):
-        wanted = {pair[column] for pair in matched}
-        rounds = [name for name, variant in choice.rounds.items() if variant in wanted]
-        side = Side(choice.label, choice.run.id, tuple(rounds), without)
-        sides.append(_completed(choice.run, side, notes))
+    base = _completed(base._replace(without=without).only({ours for ours, _ in matched}), notes)
+    run = _completed(run._replace(without=without).only({theirs for _, theirs in matched}), notes)
     samples, pairs = [], []
     for ours, theirs in matched:
-        both = (
-            samples_of(base.run, _variant(sides[0], base, ours)),
-            samples_of(run.run, _variant(sides[1], run, theirs)),
-        )
+        both = samples_of(base.only([ours])), samples_of(run.only([theirs]))
         samples.append(both)
         pairs += pairs_of(*both, suffix=f" with {ours}" if len(matched) > 1 else "")
     changes = changes_of(pairs)
     if (deciding := sum(change.decides and bool(change.interval) for change in changes)) > 1:
         notes.append(f"The {deciding} intervals that decide are widened to hold together at 95%.")
-    notes += _unsound(base.run, sides[0]) + _unsound(run.run, sides[1])
+    notes += _unsound(base) + _unsound(run)
     verdict, decider = _verdict(changes)
     fewest = min((min(len(p.base), len(p.run)) for p in pairs if _is(p, decider)), default=0)
     return Comparison(
-        base=sides[0],
-        run=sides[1],
+        base=base,
+        run=run,
         verdict=verdict,
         text=_sentence(verdict, decider, *(names or (run.label, base.label)), fewest),
         ratio=decider.slowdown if decider else None,
@@ -150,10 +115,6 @@ def _is(pair: Pair, change: Change | None) -> bool:
     return bool(change and (pair.quantity.app, pair.quantity.name) == (change.app, change.name))
 
 
-def _variant(side: Side, choice: _Choice, variant: str | None) -> Side:
-    return side._replace(rounds=tuple(r for r in side.rounds if choice.rounds[r] == variant))
-
-
 def _lost_hosts(*runs: StoredRun) -> frozenset[str]:
     """Unless that leaves nothing; then the rounds before the loss still count."""
     lost = {name for run in runs for name in run.lost_hosts}
@@ -163,35 +124,26 @@ def _lost_hosts(*runs: StoredRun) -> frozenset[str]:
     return frozenset(lost if all(left) else ())
 
 
-def _completed(run: StoredRun, side: Side, notes: list[str]) -> Side:
+def _completed(side: Side, notes: list[str]) -> Side:
     """Without the rounds in which an app did not finish: a crash would pass for a speed-up."""
     # In a run that went well, apps are killed by `until: first-exit`, and tasks are tried again.
-    lost = any(host.status == "lost" for host in run.hosts.values())
-    went_well = run.status == "ok" or (run.status == "partial" and not lost)
-    executions = [] if went_well else side.executions(run)
-    mended = {
-        (one.app, one.round, one.task) for one in executions if one.task and one.status == "ok"
-    }
-    spoiled = {
-        one.round: f"{one.app} on {one.host}: {one.status}"
-        for one in executions
-        if one.status != "ok" and (one.app, one.round, one.task) not in mended
-    }
+    lost = any(host.status == "lost" for host in side.run.hosts.values())
+    went_well = side.run.status == "ok" or (side.run.status == "partial" and not lost)
+    unwell = [] if went_well else unmended(side.executions)
+    spoiled = {one.round: f"{one.app} on {one.host}: {one.status}" for one in unwell}
     if spoiled:
         why = listed(list(dict.fromkeys(spoiled.values())), 2)
         notes.append(f"Left out {count(len(spoiled), 'round')} of {side.label} ({why}).")
     return side._replace(rounds=tuple(name for name in side.rounds if name not in spoiled))
 
 
-def _unsound(run: StoredRun, side: Side) -> list[str]:
-    outcomes = (
+def _unsound(side: Side) -> list[str]:
+    return by_outcome(
         (one.host, f"left out {capture.collector} of {side.label} where it is {status}.")
-        for one in side.executions(run)
-        for capture in one.captures
+        for one, capture in captures_of(side.executions)
         if (status := capture.reading.status) == "damaged"
         or (status == "empty" and one.task is None)
     )
-    return by_outcome(outcomes)
 
 
 def _verdict(changes: list[Change]) -> tuple[Verdict, Change | None]:
@@ -251,12 +203,7 @@ def _differences(base: StoredRun, run: StoredRun) -> Iterator[str]:
         for difference in fact_differences(host.facts, [base.hosts[name].facts])
     )[:8]
     collectors = [
-        {
-            c.collector
-            for execution in one.executions
-            for c in execution.captures
-            if c.reading.status != "skipped"
-        }
+        {c.collector for _, c in captures_of(one.executions) if c.reading.status != "skipped"}
         for one in (base, run)
     ]
     if alone := sorted(collectors[0] ^ collectors[1]):

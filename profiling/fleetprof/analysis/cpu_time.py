@@ -10,7 +10,7 @@ from fleetprof.analysis.spinning import spinning_calls
 from fleetprof.model.arrays import FloatArray, IntArray, np
 from fleetprof.model.profiles import Profile, StackTable
 from fleetprof.model.run import Execution, StoredRun, Window
-from fleetprof.model.selection import Selection, cpu_profiles, without_repeats
+from fleetprof.model.selection import Selection, cpu_profiles, grouped, without_repeats
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +89,7 @@ class HotFunction(NamedTuple):
 
 def hottest(run: StoredRun, n: int = 5) -> list[HotFunction]:
     """Over the measured rounds. All of an app's spinning is one entry."""
-    by_app: defaultdict[str | None, list[Execution]] = defaultdict(list)
-    for execution in without_repeats(Selection(run).executions):
-        by_app[execution.app].append(execution)
+    by_app = grouped(without_repeats(Selection(run).executions), lambda one: one.app)
     hot = []
     for app, executions in by_app.items():
         time = cpu_time(executions)

@@ -70,18 +70,14 @@ class Peers:
         self.resolution = median(tally.resolution for tally in tallies)
         self.working = PeerStats.of([tally.working for tally in tallies], self.resolution)
         self.median_of = functools.cache(self._median_of)
-        self._known: dict[FunctionCost, tuple[PeerStats, PeerStats]] = {}
+        self.seconds_and_odds = functools.cache(self._seconds_and_odds)
 
     def _median_of(self, cost: FunctionCost) -> float:
         return median([tally.seconds.get(cost, 0.0) for tally in self.tallies])
 
-    def seconds_and_odds(self, cost: FunctionCost) -> tuple[PeerStats, PeerStats]:
-        if cost not in self._known:
-            self._known[cost] = (
-                PeerStats.of([tally.of(cost) for tally in self.tallies], self.resolution),
-                PeerStats.of([_odds(tally, cost) for tally in self.tallies]),
-            )
-        return self._known[cost]
+    def _seconds_and_odds(self, cost: FunctionCost) -> tuple[PeerStats, PeerStats]:
+        seconds = PeerStats.of([tally.of(cost) for tally in self.tallies], self.resolution)
+        return seconds, PeerStats.of([_odds(tally, cost) for tally in self.tallies])
 
     def excess(self, tally: Tally, cost: FunctionCost) -> Excess:
         return Excess(cost, tally.of(cost), self.seconds_and_odds(cost)[0])
@@ -246,9 +242,8 @@ def _innermost(scored: list[tuple[float, Excess]], tally: Tally, peers: Peers) -
         if score < 0.6 * top or _depth(excess) <= _depth(best):
             continue
         usual = max(best.usual.median - excess.usual.median, 0.0)
-        besides = Excess(
-            None, max(best.seconds - excess.seconds, 0.0), PeerStats(usual, usual, 0, 1)
-        )
+        seconds = max(best.seconds - excess.seconds, 0.0)
+        besides = Excess(None, seconds, PeerStats(usual, usual, 0, 1))
         if besides.extra < growth / 2 * usual or _z(besides, tally, peers) < 2:
             inner.append(excess)
     return max(inner, key=lambda excess: (_depth(excess), excess.extra, _name(excess)))

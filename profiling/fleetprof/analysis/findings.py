@@ -33,9 +33,20 @@ class Finding:
             object.__setattr__(self, "host", self.hosts[0])
 
     def as_json(self) -> dict[str, Any]:
-        fields = {name: value for name, value in asdict(self).items() if name != "weight"}
-        lists = {"hosts": list(self.hosts), "evidence": list(self.evidence)}
-        return fields | lists | {"ratio": rounded(self.ratio, 4)}
+        fields: dict[str, Any] = for_json(asdict(self) | {"ratio": rounded(self.ratio, 4)})
+        del fields["weight"]
+        return fields
+
+
+def for_json(value: Any) -> Any:
+    """Records as objects, other tuples as lists, and every number rounded."""
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {name: for_json(field) for name, field in value.items()}
+    if isinstance(value, tuple):
+        return [for_json(item) for item in value]
+    return rounded(value) if isinstance(value, float) else value
 
 
 def rounded(value: float | None, figures: int = 6) -> float | None:

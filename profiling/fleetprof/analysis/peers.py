@@ -1,6 +1,5 @@
 """Who can be compared with whom: the hosts, or ranks, that ran one app in the same way."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +8,7 @@ from statistics import median
 from fleetprof.analysis.cpu_time import CpuTime, cpu_time
 from fleetprof.analysis.stats import usable
 from fleetprof.model.run import AppRecord, Execution, StoredRun, Window
-from fleetprof.model.selection import Selection
+from fleetprof.model.selection import Selection, grouped
 
 CROWD = 32  # among more members than this, one median of them all serves for each
 # Windows that differ only in these labels are repeats of one another.
@@ -49,12 +48,11 @@ class Group:
     @property
     def where(self) -> str:
         """The end of a sentence about the group."""
-        parts = [f", with {self.variant}"] if self.variant else []
+        text = f", with {self.variant}" if self.variant else ""
         if self.windows:
-            window = self.windows[0]
-            name = window.id if len(self.windows) == 1 else repeated_name(window)
-            parts.append(f", in window {name}")
-        return "".join(parts)
+            first, *repeats = self.windows
+            text += f", in window {repeated_name(first) if repeats else first.id}"
+        return text
 
 
 def peers_of(member: Member, members: list[Member]) -> list[Member]:
@@ -69,23 +67,20 @@ def app_groups(run: StoredRun) -> Iterator[Group]:
     """One group for each app and variant. Pools share out unequal work, and are not among them."""
     selection = Selection(run, without=run.lost_hosts)
     for (app, variant), executions in selection.by_app_and_variant().items():
-        members = _members(_finished([one for one in executions if one.task is None]))
+        members = _members([one for one in executions if one.task is None])
         if len(members) > 1:
             yield Group(run.apps.get(app, AppRecord(app)), members, variant)
 
 
 def host_group(run: StoredRun) -> Group:
     executions = Selection(run, without=run.lost_hosts).executions
-    return Group(None, _members(_finished([one for one in executions if one.app is None])))
+    return Group(None, _members([one for one in executions if one.app is None]))
 
 
 def window_groups(run: StoredRun, group: Group) -> Iterator[Group]:
     """The group again for each window that a harness opened, repeats of it taken together."""
-    repeats: defaultdict[str, list[Window]] = defaultdict(list)
-    for window in run.windows:
-        if not window.is_round:
-            repeats[repeated_name(window)].append(window)
-    for windows in repeats.values():
+    opened = (window for window in run.windows if not window.is_round)
+    for windows in grouped(opened, repeated_name).values():
         members = []
         for member in group.members:
             cut = [cpu_time(map(sound, member.executions), window) for window in windows]
@@ -113,17 +108,11 @@ def _finished(executions: list[Execution]) -> list[Execution]:
 
 
 def _members(executions: list[Execution]) -> list[Member]:
-    by_member: defaultdict[tuple[str, int | None], list[Execution]] = defaultdict(list)
-    profiled: defaultdict[tuple[str, int | None], list[CpuTime]] = defaultdict(list)
-    for execution in executions:
-        by_member[execution.host, execution.rank].append(execution)
-        if (profile := cpu_time([sound(execution)])).seconds:
-            profiled[execution.host, execution.rank].append(profile)
     members = []
-    for (host, rank), own in by_member.items():
+    for (host, rank), own in grouped(_finished(executions), lambda e: (e.host, e.rank)).items():
+        profiles = [profile for one in own if (profile := cpu_time([sound(one)])).seconds]
         times = [one.seconds for one in own if one.seconds]
-        wall = median(times) if times else None
-        members.append(Member(host, rank, own, profiled[host, rank], wall))
+        members.append(Member(host, rank, own, profiles, median(times) if times else None))
     return _from_one_start(members)
 
 
@@ -144,11 +133,7 @@ def _from_one_start(members: list[Member]) -> list[Member]:
         median((one.end or 0.0) - first[one.round] for one in member.executions)
         for member in members
     ]
-    if (
-        not ends
-        or not nearly_equal(ends)
-        or nearly_equal([member.wall or 0.0 for member in members])
-    ):
+    if not ends or not nearly_equal(ends) or nearly_equal([m.wall or 0.0 for m in members]):
         return members
     return [replace(member, wall=end) for member, end in zip(members, ends, strict=True)]
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from fleetprof.model.profiles import Span
 from fleetprof.model.readings import Series
 from fleetprof.model.run import Execution, StoredRun
+from fleetprof.model.selection import grouped
 
 # Each stage runs from one event to another.
 STAGES = {
@@ -71,10 +72,8 @@ class Pool:
     @cached_property
     def by_host(self) -> dict[str, list[Execution]]:
         """The attempts on each host, the earliest first."""
-        hosts: dict[str, list[Execution]] = {host: [] for host in self.slots}
-        for attempt in sorted(self.attempts, key=held):
-            hosts.setdefault(attempt.host, []).append(attempt)
-        return hosts
+        hosts = grouped(sorted(self.attempts, key=held), lambda attempt: attempt.host)
+        return {host: hosts[host] for host in [*self.slots, *hosts]}
 
     def slot_use(self) -> list[HostUse]:
         start, end = self.span
@@ -93,10 +92,9 @@ def pools_of(run: StoredRun) -> list[Pool]:
     for event in run.events:
         if event.name == "pool":
             slots[event.app or ""][event.host or ""] = event.detail["slots"]
-    listed: defaultdict[tuple[str, str | None], list[Execution]] = defaultdict(list)
-    tasks = (one for one in run.executions if one.stages.launched)
-    for one in sorted(tasks, key=lambda task: task.stages.scheduled or 0.0):
-        listed[one.app or "", one.round].append(one)
+    tasks = [one for one in run.executions if one.stages.launched]
+    tasks.sort(key=lambda task: task.stages.scheduled or 0.0)
+    listed = grouped(tasks, lambda task: (task.app or "", task.round))
     pools = [Pool(app, round_id, slots[app], some) for (app, round_id), some in listed.items()]
     apps = [pool.app for pool in pools]
     return sorted(pools, key=lambda pool: apps.index(pool.app))

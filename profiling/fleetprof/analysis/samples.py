@@ -1,7 +1,7 @@
 """What each round of a side measured: the values that a comparison takes as its samples."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
@@ -11,7 +11,14 @@ from fleetprof.analysis.stats import usable
 from fleetprof.formats.counters import DERIVED
 from fleetprof.model.readings import Scalar
 from fleetprof.model.run import AppRecord, Execution, StoredRun, Window
-from fleetprof.model.selection import Selection, profiles_in, without_repeats
+from fleetprof.model.selection import (
+    Selection,
+    captures_of,
+    elapsed,
+    grouped,
+    profiles_in,
+    without_repeats,
+)
 from fleetprof.store.totals import is_ratio, totals
 
 CPU_TIME = "sampled CPU time"
@@ -21,18 +28,31 @@ _LEVELS = {*DERIVED, "app.rss"}  # the gauges that are worth comparing
 class Side(NamedTuple):
     """The rounds that stand for one side. A run without rounds is the one round None."""
 
+    run: StoredRun
     label: str  # a run's tag or id, a variant, or "with collectors"
-    run: str  # the run's id
     rounds: tuple[str | None, ...]  # windows' ids
     without: frozenset[str] = frozenset()  # hosts that are left out, since a side lost them
 
-    def executions(self, run: StoredRun) -> list[Execution]:
+    @classmethod
+    def of(cls, run: StoredRun, label: str, rounds: list[Window]) -> "Side":
+        return cls(run, label, tuple(window.id for window in rounds) if run.variants else (None,))
+
+    @property
+    def executions(self) -> list[Execution]:
         """The apps' executions in these rounds."""
-        selection = Selection(run, rounds=set(self.rounds), without=self.without)
+        selection = Selection(self.run, rounds=set(self.rounds), without=self.without)
         return [one for one in selection.executions if one.app is not None]
 
+    @property
+    def variants(self) -> list[str | None]:
+        return list(dict.fromkeys(map(self.run.variants.get, self.rounds)))
+
+    def only(self, variants: Collection[str | None]) -> "Side":
+        variant_of = self.run.variants.get
+        return self._replace(rounds=tuple(r for r in self.rounds if variant_of(r) in variants))
+
     def as_json(self) -> dict[str, Any]:
-        return {"label": self.label, "run": self.run, "rounds": len(self.rounds)}
+        return {"label": self.label, "run": self.run.id, "rounds": len(self.rounds)}
 
 
 class Quantity(NamedTuple):
@@ -41,12 +61,7 @@ class Quantity(NamedTuple):
     app: str | None
     unit: str
     better: Literal["higher", "lower"] | None = None
-    over_hosts: Literal["sum", "mean", "max"] = "sum"
-
-    def combine(self, values: list[float]) -> float:
-        if self.over_hosts == "mean":
-            return fmean(values)
-        return max(values) if self.over_hosts == "max" else sum(values)
+    over_hosts: Callable[[list[float]], float] = sum
 
 
 HostKey = str | None  # a host; None for a pool, whose tasks go to other hosts in every round
@@ -59,20 +74,19 @@ class Samples(NamedTuple):
     host_keys: set[HostKey]
 
 
-def samples_of(run: StoredRun, side: Side) -> Samples:
+def samples_of(side: Side) -> Samples:
+    run, by_round = side.run, grouped(side.executions, lambda one: one.round)
     windows = {window.id: window for window in run.windows}
-    by_round: dict[str | None, list[Execution]] = {name: [] for name in side.rounds}
-    for execution in side.executions(run):
-        by_round[execution.round].append(execution)
     hosts = [one for one in run.executions if one.app is None and one.host not in side.without]
     values: defaultdict[Quantity, list[ByHost]] = defaultdict(list)
     profiles: defaultdict[tuple[str | None, HostKey], list[CpuTime]] = defaultdict(list)
     host_keys: set[HostKey] = set()
-    for name, executions in by_round.items():
+    for name in side.rounds:
+        executions = by_round[name] + hosts
         window = None if name is None else windows[name]
         measured: defaultdict[Quantity, ByHost] = defaultdict(dict)
-        counted = {id(one) for one in without_repeats(executions + hosts)}
-        for (app, key), own in _by_host(executions + hosts).items():
+        counted = {id(one) for one in without_repeats(executions)}
+        for (app, key), own in grouped(executions, _app_and_key).items():
             host_keys.add(key)
             record = None if app is None else run.apps.get(app, AppRecord(app))
             for quantity, value in _measure(record, own, window):
@@ -90,11 +104,8 @@ def samples_of(run: StoredRun, side: Side) -> Samples:
     return Samples(dict(values), dict(profiles), host_keys)
 
 
-def _by_host(executions: list[Execution]) -> dict[tuple[str | None, HostKey], list[Execution]]:
-    found: defaultdict[tuple[str | None, HostKey], list[Execution]] = defaultdict(list)
-    for execution in executions:
-        found[execution.app, execution.host if execution.task is None else None].append(execution)
-    return found
+def _app_and_key(execution: Execution) -> tuple[str | None, HostKey]:
+    return execution.app, execution.host if execution.task is None else None
 
 
 def _profile(executions: list[Execution], window: Window | None) -> CpuTime | None:
@@ -111,42 +122,33 @@ def _measure(
     app: AppRecord | None, executions: list[Execution], window: Window | None
 ) -> Iterator[tuple[Quantity, float]]:
     if app is not None:
-        starts = [one.start for one in executions if one.start is not None]
-        ends = [one.end for one in executions if one.end is not None]
         # A service runs for as long as the others do, and an imported file for as long as it was
         # recorded.
-        if starts and ends and app.kind in ("command", "mpi", "pool"):
-            runtime = Quantity("runtime", "runtime", app.name, "s", "lower", "max")
-            yield runtime, max(ends) - min(starts)
+        if app.kind in ("command", "mpi", "pool") and (seconds := elapsed(executions)) is not None:
+            yield Quantity("runtime", "runtime", app.name, "s", "lower", max), seconds
         for metric in app.metrics:
-            read = [value for one in executions if usable(value := one.metrics.get(metric.name))]
-            if read:
-                own = Quantity(metric.name, "metric", app.name, metric.unit, metric.better, "mean")
+            if read := [v for one in executions if usable(v := one.metrics.get(metric.name))]:
+                own = Quantity(metric.name, "metric", app.name, metric.unit, metric.better, fmean)
                 yield own, fmean(read)
     for quantity, values in _counters(executions, window).items():
-        yield quantity, quantity.combine(values)
+        yield quantity, quantity.over_hosts(values)
 
 
 def _counters(executions: list[Execution], window: Window | None) -> dict[Quantity, list[float]]:
-    broken = {
-        capture.collector
-        for one in executions
-        for capture in one.captures
-        if capture.reading.status in ("damaged", "failed")
-    }
+    captures = list(captures_of(executions))
+    broken = {c.collector for _, c in captures if c.reading.status in ("damaged", "failed")}
     found: defaultdict[Quantity, list[float]] = defaultdict(list)
-    for execution in executions:
-        for capture in execution.captures:
-            reading = capture.reading
-            if reading.status != "ok" or capture.collector in broken:
-                continue
-            wanted = {s.name for s in reading.series if s.kind == "delta" or s.name in _LEVELS}
-            # A whole host's scalars cover the run, and no one round.
-            if execution.app is not None or window is None:
-                wanted |= {s.name for s in reading.scalars if "process" not in s.labels}
-            for total in totals(execution, capture, window) if wanted else ():
-                if total.name in wanted and usable(total.value):
-                    found[_counter(total, execution.app)].append(total.value)
+    for execution, capture in captures:
+        reading = capture.reading
+        if reading.status != "ok" or capture.collector in broken:
+            continue
+        wanted = {s.name for s in reading.series if s.kind == "delta" or s.name in _LEVELS}
+        # A whole host's scalars cover the run, and no one round.
+        if execution.app is not None or window is None:
+            wanted |= {s.name for s in reading.scalars if "process" not in s.labels}
+        for total in totals(execution, capture, window) if wanted else ():
+            if total.name in wanted and usable(total.value):
+                found[_counter(total, execution.app)].append(total.value)
     return found
 
 
@@ -154,7 +156,7 @@ def _counter(total: Scalar, app: str | None) -> Quantity:
     if total.metric == "energy":
         return Quantity(total.name, "energy", app, total.unit, "lower")
     is_level = is_ratio(total) or total.metric in _LEVELS
-    return Quantity(total.name, "counter", app, total.unit, None, "mean" if is_level else "sum")
+    return Quantity(total.name, "counter", app, total.unit, None, fmean if is_level else sum)
 
 
 def _window_times(run: StoredRun) -> dict[Quantity, list[ByHost]]:

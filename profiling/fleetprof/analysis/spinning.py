@@ -26,13 +26,14 @@ _MPI_LIBRARY = re.compile(
 )
 # In a rank, these too are the library's progress loop.
 _POLLS = re.compile(r"(?:\w*_)?(?:e?poll|ppoll|epoll_p?wait|epoll_dispatch)|event_base_loop")
+# A symbol's version, or the compiler's `.part.0`.
 _SUFFIX = re.compile(r"(?:@.*|(?:\.(?:part|isra|constprop|cold|localalias)[.\d]*)+)$")
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _WAITING_WORDS = frozenset({"wait", "waiting", "busywait", "spin", "spinwait", "barrier", "idle"})
 
 
 def spins(frame: Frame, in_mpi: bool) -> bool:
-    name, module = _bare(frame.function), frame.module or ""
+    name, module = _SUFFIX.sub("", frame.function), frame.module or ""
     if _SPINS.fullmatch(name) or any(map(_MPI_LIBRARY.match, (module, frame.function.lstrip("[")))):
         return True
     return in_mpi and bool(module.startswith("libevent") or _POLLS.fullmatch(name))
@@ -52,8 +53,3 @@ def _spinning_calls(table: StackTable, size: int, in_mpi: bool) -> IntArray:
 def sounds_like_waiting(function: str) -> bool:
     """Whether a name such as `wait_for_peers` suggests a user's own busy-wait."""
     return any(word.lower() in _WAITING_WORDS for word in _WORDS.findall(function))
-
-
-def _bare(function: str) -> str:
-    """Without a symbol version, or the compiler's `.part.0`."""
-    return _SUFFIX.sub("", function)

@@ -60,9 +60,8 @@ def _nobody_paused(members: list[Member]) -> bool:
 def _threads_awake(member: Member) -> float:
     shares = []
     for execution in member.executions:
-        running, queued = (
-            stats_of([execution], name) for name in ("app.cpu_time", "app.queue_time")
-        )
+        running = stats_of([execution], "app.cpu_time")
+        queued = stats_of([execution], "app.queue_time")
         if running is None or queued is None:
             return 0.0
         shares.append((running.sum + queued.sum + _TICK) / running.seconds)

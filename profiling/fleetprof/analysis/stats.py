@@ -1,7 +1,7 @@
 """The few statistics that are needed. SciPy, which takes 0.8 s to import, checks them in tests."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import NormalDist, fmean, median, variance
 from typing import TypeGuard
 
@@ -9,6 +9,16 @@ from typing import TypeGuard
 def usable(value: float | None) -> TypeGuard[float]:
     """Not NaN, nor the largest or smallest double, which programs print for "no result"."""
     return value is not None and (value == 0 or 1e-100 < abs(value) < 1e100)
+
+
+def sum_of_known(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return sum(known) if known else None
+
+
+def mean_of_known(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
 
 
 def ratio_interval(

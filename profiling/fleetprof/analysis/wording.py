@@ -1,4 +1,4 @@
-"""IntArray and lists as they read in a sentence."""
+"""Numbers and lists as they read in a sentence."""
 
 import math
 from collections.abc import Sequence
@@ -22,7 +22,9 @@ def percent_change(ratio: float) -> str:
 def amount(value: float, unit: str = "") -> str:
     """Three or four figures, with a prefix where the number is large."""
     if unit == "s":
-        return f"{value:.3f} s" if 0.1 <= abs(value) < 10 else _small_or_long(value)
+        if 0 < abs(value) < 0.1:
+            return f"{value * 1000:.3g} ms"
+        return f"{value:.3f} s" if 0 < abs(value) < 10 else seconds(value)
     if unit == "%":
         return f"{value:.{0 if abs(value) >= 10 else 1}f}%"
     step, prefixes = (1024, ["Ki", "Mi", "Gi", "Ti"]) if unit in ("B", "B/s") else (1000, [*"kMGT"])
@@ -38,7 +40,3 @@ def listed(items: Sequence[str], most: int = 4) -> str:
     """`a, b and c`, or `a, b, c, d and 7 more`."""
     shown = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else list(items)
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
-
-
-def _small_or_long(value: float) -> str:
-    return f"{value * 1000:.3g} ms" if 0 < abs(value) < 0.1 else seconds(value)

@@ -50,7 +50,7 @@ def compare(
     page = Path(html) if html else folders[1] / f"compare-{folders[0].name}.html"
     written = True
     try:
-        _write("--html", page, lambda path: write_comparison(before, after, result, path))
+        _write("--html", page, lambda path: write_comparison(result, path))
     except UsageError as error:
         if html:
             raise

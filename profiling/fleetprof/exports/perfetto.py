@@ -12,7 +12,7 @@ from fleetprof.analysis.pools import lanes
 from fleetprof.errors import UsageError
 from fleetprof.exports.protobuf import double, integer, message, string
 from fleetprof.model.run import Capture, Execution, StoredRun
-from fleetprof.model.selection import Selection
+from fleetprof.model.selection import Selection, grouped
 from fleetprof.store.totals import first_start
 
 # The fields of TracePacket, and the types of TrackEvent.
@@ -42,38 +42,19 @@ class Track:
 
 def tracks(selection: Selection) -> list[Track]:
     run = selection.run
-    by_host: dict[str, list[Execution]] = {}
     # A trace shows all that happened, warm-ups too.
     every_round = {execution.round for execution in run.executions}
-    for execution in replace(selection, rounds=every_round).executions:
-        by_host.setdefault(execution.host, []).append(execution)
+    by_host = grouped(replace(selection, rounds=every_round).executions, lambda one: one.host)
     found = []
     phases = _phases(run)
     for host in [selection.host] if selection.host else run.hosts:
         found += _lanes(host, "phases", phases)
         windows = (Slice(one.name, *one.span(host), one.labels) for one in run.windows)
         found += _lanes(host, "windows", windows)
-        apps: dict[str, list[Slice]] = {}
-        for execution in by_host.get(host, ()):
-            if (
-                execution.app is not None
-                and execution.start is not None
-                and execution.end is not None
-            ):
-                details = {
-                    "status": execution.status,
-                    "exit": execution.exit,
-                    "command": execution.command,
-                }
-                known = {key: str(value) for key, value in details.items() if value is not None}
-                apps.setdefault(execution.app, []).append(
-                    Slice(_name(execution), execution.start, execution.end, known)
-                )
-        for app, slices in apps.items():
-            found += _lanes(host, app, slices)
-        found += _counters(
-            host, [(_name(one), c) for one in by_host.get(host, ()) for c in one.captures]
-        )
+        timed = (one for one in by_host[host] if one.app and one.seconds is not None)
+        for app, executions in grouped(timed, lambda one: one.app or "").items():
+            found += _lanes(host, app, map(_slice, executions))
+        found += _counters(host, [(_name(one), c) for one in by_host[host] for c in one.captures])
     if not selection.host:
         found += _counters(CLUSTER, [(capture.collector, capture) for capture in run.cluster])
     if selection.window:
@@ -84,6 +65,12 @@ def tracks(selection: Selection) -> list[Track]:
 def _name(execution: Execution) -> str:
     rank = None if execution.rank is None else f"rank {execution.rank}"
     return " ".join(filter(None, (execution.app, rank, execution.task)))
+
+
+def _slice(execution: Execution) -> Slice:
+    details = {"status": execution.status, "exit": execution.exit, "command": execution.command}
+    known = {key: str(value) for key, value in details.items() if value is not None}
+    return Slice(_name(execution), execution.start or 0.0, execution.end or 0.0, known)
 
 
 def _phases(run: StoredRun) -> list[Slice]:
@@ -109,9 +96,8 @@ def _counters(group: str, captures: list[tuple[str, Capture]]) -> Iterator[Track
             if not series.times:
                 continue
             name = f"{owner} {series.name}".strip()
-            track = found.setdefault(
-                (capture.collector, name), Track(group, name, unit=series.unit)
-            )
+            blank = Track(group, name, unit=series.unit)
+            track = found.setdefault((capture.collector, name), blank)
             # A viewer holds a value until the next, whereas ours covers the time before it.
             starts = [first_start(series), *series.times]
             track.steps.extend(

@@ -1,12 +1,18 @@
 """The profiles that an export takes, in one common unit."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from fleetprof.errors import UsageError
 from fleetprof.model.arrays import FloatArray, IntArray, np
 from fleetprof.model.profiles import Profile, StackTable
-from fleetprof.model.selection import Found, Selection, preferred, profiles_in, without_repeats
+from fleetprof.model.selection import (
+    Found,
+    Selection,
+    grouped,
+    preferred,
+    profiles_in,
+    without_repeats,
+)
 from fleetprof.text import by_outcome
 
 
@@ -65,16 +71,15 @@ def exported(selection: Selection, *, as_recorded: bool = False) -> Exported:
 def _choose(selection: Selection) -> tuple[list[Found], list[str]]:
     """One profile of each execution, no second twice; and notes on the others."""
     wanted = selection.collector
-    by_execution: dict[int, list[Found]] = {}
-    for one in profiles_in(selection.executions, selection.window):
-        by_execution.setdefault(id(one.execution), []).append(one)
+    everything = profiles_in(selection.executions, selection.window)
+    by_execution = grouped(everything, lambda one: id(one.execution))
     chosen = {
         key: preferred([one for one in own if wanted in (None, *_names(one))])
         for key, own in by_execution.items()
     }
     found = [one for own in chosen.values() for one in own]
     if by_execution and not found:
-        has = dict.fromkeys(name for own in by_execution.values() for name in _offered(own))
+        has = dict.fromkeys(_offered(one) for own in by_execution.values() for one in own)
         raise UsageError(f'--collector: no profile there is from "{wanted}". Use {", ".join(has)}.')
     # An app's profile stands in for its host's only if both measure the same.
     counted = {
@@ -86,10 +91,9 @@ def _choose(selection: Selection) -> tuple[list[Found], list[str]]:
     }
     left_out = []
     for key in [key for key in chosen if key in counted and wanted is None]:
-        own, taken = by_execution[key], chosen[key][0]
-        names = list(_offered(own))
-        name = names[[one is taken for one in own].index(True)]
-        if others := [other for other in dict.fromkeys(names) if other != name]:
+        taken = chosen[key][0]
+        name, names = _offered(taken), dict.fromkeys(map(_offered, by_execution[key]))
+        if others := [other for other in names if other != name]:
             text = f"of {taken.execution.app or 'the whole host'}, {name} is exported and not "
             text += f"{', '.join(others)}. Choose with --collector {others[0]}."
             left_out.append((taken.execution.host, text))
@@ -100,11 +104,10 @@ def _names(one: Found) -> tuple[str, str]:
     return one.capture.collector, f"{one.capture.collector}:{one.profile.event}"
 
 
-def _offered(found: list[Found]) -> Iterator[str]:
-    """What to call each: its collector, and its event too where the collector has several."""
-    for one in found:
-        short, long = _names(one)
-        yield long if len(one.capture.reading.profiles) > 1 else short
+def _offered(one: Found) -> str:
+    """What to call it: its collector, and its event too where the collector has several."""
+    short, long = _names(one)
+    return long if len(one.capture.reading.profiles) > 1 else short
 
 
 def _measure(profile: Profile) -> tuple[str, float | None]:

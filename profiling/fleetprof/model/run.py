@@ -119,6 +119,11 @@ class Execution:
     def seconds(self) -> float | None:
         return None if self.start is None or self.end is None else self.end - self.start
 
+    @property
+    def app_rank(self) -> int | None:
+        """Its rank in an MPI app. The ranks of a pool's tasks come and go, and are not followed."""
+        return self.rank if self.task is None else None
+
 
 @dataclass(slots=True)
 class StoredRun:
@@ -142,6 +147,11 @@ class StoredRun:
     @property
     def lost_hosts(self) -> set[str]:
         return {name for name, host in self.hosts.items() if host.is_lost}
+
+    @property
+    def variants(self) -> dict[str | None, str | None]:
+        """Of each round, by its id."""
+        return {window.id: window.variant for window in self.windows if window.is_round}
 
     @property
     def phases(self) -> list[tuple[float, str]]:

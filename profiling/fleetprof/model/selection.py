@@ -1,12 +1,41 @@
 """Which hosts, rounds and windows count. Every view of a run asks here, so that all agree."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from fleetprof.model.profiles import ALWAYS, Profile, Span
 from fleetprof.model.run import Capture, Execution, StoredRun, Window
+
+_Item = TypeVar("_Item")
+_Key = TypeVar("_Key")
+
+
+def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> defaultdict[_Key, list[_Item]]:
+    """The groups, and the items in each, keep the order in which they came."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def captures_of(executions: Iterable[Execution]) -> Iterator[tuple[Execution, Capture]]:
+    return ((execution, capture) for execution in executions for capture in execution.captures)
+
+
+def elapsed(executions: Sequence[Execution]) -> float | None:
+    """Seconds from the first start to the last end."""
+    starts = [one.start for one in executions if one.start is not None]
+    ends = [one.end for one in executions if one.end is not None]
+    return max(ends) - min(starts) if starts and ends else None
+
+
+def unmended(executions: Sequence[Execution]) -> list[Execution]:
+    """Those that did not end well, but for tasks that succeeded when they were tried again."""
+    mended = {(e.app, e.round, e.task) for e in executions if e.task and e.status == "ok"}
+    return [e for e in executions if e.status != "ok" and (e.app, e.round, e.task) not in mended]
 
 
 def measured_rounds(run: StoredRun, profiled: bool = True) -> list[Window]:
@@ -40,17 +69,12 @@ class Selection:
         return self.window is not None or execution.round not in self._unmeasured
 
     @cached_property
-    def _unmeasured(self) -> set[str]:
-        rounds = {window.id for window in self.run.windows if window.is_round}
-        return rounds - {window.id for window in measured_rounds(self.run)}
+    def _unmeasured(self) -> set[str | None]:
+        return set(self.run.variants) - {window.id for window in measured_rounds(self.run)}
 
     def by_app_and_variant(self) -> dict[tuple[str, str | None], list[Execution]]:
-        variants = {window.id: window.variant for window in self.run.windows if window.is_round}
-        found: dict[tuple[str, str | None], list[Execution]] = {}
-        for one in self.executions:
-            if one.app is not None:
-                found.setdefault((one.app, variants.get(one.round or "")), []).append(one)
-        return found
+        of_apps, variants = (one for one in self.executions if one.app), self.run.variants
+        return grouped(of_apps, lambda one: (one.app or "", variants.get(one.round)))
 
 
 def overlap(
@@ -84,12 +108,11 @@ class Found(NamedTuple):
 
 def profiles_in(executions: Iterable[Execution], window: Window | None = None) -> Iterator[Found]:
     """Every profile that has a part in the window, cut to that part."""
-    for execution in executions:
-        for capture in execution.captures:
-            for profile in capture.reading.profiles:
-                span = span_in(window, execution, capture, timed=len(profile.time) > 0)
-                if span and len(profile.weight):
-                    yield Found(execution, capture, profile.within(span))
+    for execution, capture in captures_of(executions):
+        for profile in capture.reading.profiles:
+            span = span_in(window, execution, capture, timed=len(profile.time) > 0)
+            if span and len(profile.weight):
+                yield Found(execution, capture, profile.within(span))
 
 
 def preferred(found: list[Found]) -> list[Found]:

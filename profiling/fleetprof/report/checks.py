@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from fleetprof.model.selection import grouped
 from fleetprof.report.terminal import STYLES, make_console, plain, table
 from fleetprof.run.conductor import Results
 from fleetprof.text import by_outcome, fold_hosts
@@ -12,9 +13,7 @@ _WORDS = {"failed": "FAILED", "skipped": "no", "note": "note", "ok": "ok"}
 
 def show_checks(results: Results, other_failures: list[str]) -> None:
     topics = list(dict.fromkeys(topic for found in results.values() for topic, _, _ in found))
-    groups: dict[tuple[tuple[str, str], ...], list[str]] = {}
-    for host, found in results.items():
-        groups.setdefault(tuple(_cell(found, topic) for topic in topics), []).append(host)
+    groups = grouped(results, lambda host: tuple(_cell(results[host], topic) for topic in topics))
     console = make_console()
     rows = [
         [fold_hosts(hosts), *(plain(*cell) for cell in cells)] for cells, hosts in groups.items()

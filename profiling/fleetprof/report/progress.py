@@ -4,11 +4,11 @@ import contextlib
 import os
 import sys
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from fleetprof import debug
+from fleetprof.model.selection import grouped
 from fleetprof.run.progress import Progress, View
 from fleetprof.text import fold_hosts, printable
 
@@ -133,11 +133,9 @@ class LiveView(Lines):
 
 
 def _host_rows(progress: Progress) -> Iterator[tuple[str, str, str]]:
-    groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     gauges = progress.gauges if progress.phase == "measure" else {}
     apart = gauges and len(progress.hosts) <= _MOST_HOST_ROWS
-    for host, state in progress.hosts.items():
-        groups[host if apart else "", state].append(host)
+    groups = grouped(progress.hosts, lambda host: (host if apart else "", progress.hosts[host]))
     for (_, state), hosts in groups.items():
         parts = []
         for gauge, (form, digits) in _GAUGES.items():

@@ -2,15 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from statistics import fmean
 from typing import Any
 
 from fleetprof.analysis.compare import Comparison
 from fleetprof.analysis.cost import cost
 from fleetprof.analysis.cpu_time import hottest
-from fleetprof.analysis.findings import Finding, rounded
-from fleetprof.model.run import Capture, Execution, HostRecord, StoredRun
-from fleetprof.model.selection import Selection
+from fleetprof.analysis.findings import Finding, for_json, rounded
+from fleetprof.analysis.stats import mean_of_known, sum_of_known
+from fleetprof.model.run import AppRecord, Capture, Execution, HostRecord, StoredRun
+from fleetprof.model.selection import Selection, captures_of, elapsed, grouped
 from fleetprof.protocol.causes import WORST_FIRST
 from fleetprof.store import outcome
 from fleetprof.store.manifest import FORMAT
@@ -28,11 +28,7 @@ def summarise(
     comparisons: Sequence[Comparison],
     overhead: Comparison | None,
 ) -> Summary:
-    by_host: defaultdict[str, defaultdict[str | None, list[Execution]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
-    for execution in outcome.final_units(run.executions):
-        by_host[execution.host][execution.app].append(execution)
+    by_host = grouped(outcome.final_units(run.executions), lambda one: one.host)
     selection = Selection(run)
     return {
         "format": FORMAT,
@@ -42,21 +38,14 @@ def summarise(
         "exit": int(outcome.exit_code(run)) if run.status != "running" else None,
         "folder": str(run.folder.resolve()),
         "start_skew_ms": run.start_skew_ms,
-        "hosts": {
-            name: _host(run, host, by_host[name], selection) for name, host in run.hosts.items()
-        },
+        "hosts": {name: _host(host, by_host[name], selection) for name, host in run.hosts.items()},
         "windows": [
             {"id": w.id, "name": w.name, "labels": w.labels, "seconds": rounded(w.end - w.start)}
             for w in run.windows
         ],
         "findings": [finding.as_json() for finding in findings],
         "hottest": [
-            {
-                "function": f.function,
-                "app": f.app,
-                "seconds": rounded(f.seconds),
-                "share": rounded(f.share),
-            }
+            for_json({"function": f.function, "app": f.app, "seconds": f.seconds, "share": f.share})
             for f in hottest(run)
         ],
         "comparisons": [comparison.as_json() for comparison in comparisons],
@@ -67,28 +56,21 @@ def summarise(
     }
 
 
-def _host(
-    run: StoredRun,
-    host: HostRecord,
-    executions: dict[str | None, list[Execution]],
-    selection: Selection,
-) -> Summary:
+def _host(host: HostRecord, executions: list[Execution], selection: Selection) -> Summary:
+    by_app = grouped(executions, lambda one: one.app)
+    apps = [app for app in selection.run.apps.values() if app.name in by_app]
     return {
         "status": host.status,
         "error": host.error,
         "clean": host.clean,
         "clock_offset_ms": host.clock_offset_ms,
         "clock_error_ms": host.clock_error_ms,
-        "collectors": _collectors(executions.get(None, []), selection),
-        "apps": {
-            name: _app(run, name, executions[name], selection)
-            for name in run.apps
-            if name in executions
-        },
+        "collectors": _collectors(by_app[None], selection),
+        "apps": {app.name: _app(app, by_app[app.name], selection) for app in apps},
     }
 
 
-def _app(run: StoredRun, name: str, executions: list[Execution], selection: Selection) -> Summary:
+def _app(record: AppRecord, executions: list[Execution], selection: Selection) -> Summary:
     def blame(execution: Execution) -> tuple[int, bool, float]:
         status = execution.status if is_fault(execution) else "ok"
         return WORST_FIRST.index(status), execution.exit is None, execution.end or 0
@@ -97,32 +79,25 @@ def _app(run: StoredRun, name: str, executions: list[Execution], selection: Sele
     measured = list(filter(selection.takes, executions)) or executions
     # One that was cut short would pull the means down.
     measured = [one for one in measured if one.status == "ok"] or measured
-    rounds: defaultdict[str | None, list[Execution]] = defaultdict(list)
-    for execution in measured:
-        if execution.start is not None and execution.end is not None:
-            rounds[execution.round].append(execution)
-    spans = [
-        max(one.end or 0 for one in some) - min(one.start or 0 for one in some)
-        for some in rounds.values()
-    ]
-    metrics = {}
-    for metric in run.apps[name].metrics:
-        values = [value for one in measured if (value := one.metrics.get(metric.name)) is not None]
-        metrics[metric.name] = rounded(fmean(values), 12) if values else None
+    rounds = grouped((one for one in measured if one.seconds is not None), lambda one: one.round)
+    metrics = {
+        metric.name: rounded(mean_of_known(one.metrics.get(metric.name) for one in measured), 12)
+        for metric in record.metrics
+    }
     app: Summary = {
         "status": worst.status if is_fault(worst) else "ok",
         "exit": worst.exit,
         "reason": worst.reason if is_fault(worst) else None,
-        "seconds": rounded(fmean(spans)) if spans else None,
+        "seconds": rounded(mean_of_known(map(elapsed, rounds.values()))),
         "metrics": metrics,
         "collectors": _collectors(executions, selection),
     }
-    if run.apps[name].kind == "mpi":
+    if record.kind == "mpi":
         ranks = sorted((one for one in executions if one.rank is not None), key=blame, reverse=True)
         app["ranks"] = {
             str(one.rank): _outcome(one) for one in sorted(ranks, key=lambda one: one.rank or 0)
         }
-    if run.apps[name].kind == "pool":
+    if record.kind == "pool":
         tasks = [one for one in executions if one.rank is None]
         app["tasks"] = dict(Counter(one.status for one in tasks))
         bad = [one for one in tasks if one.status != "ok"][:_MOST_FAILURES]
@@ -140,30 +115,25 @@ def _outcome(execution: Execution) -> Summary:
 
 
 def _collectors(executions: list[Execution], selection: Selection) -> Summary:
-    captures: defaultdict[str, list[tuple[Execution, Capture]]] = defaultdict(list)
-    for execution in executions:
-        for capture in execution.captures:
-            captures[capture.collector].append((execution, capture))
+    captures = grouped(captures_of(executions), lambda pair: pair[1].collector)
     return {name: _collector(some, selection) for name, some in captures.items()}
 
 
 def _collector(captures: list[tuple[Execution, Capture]], selection: Selection) -> Summary:
     readings = [capture.reading for _, capture in captures]
-    counted = [p.sample_count or 0 for r in readings for p in r.profiles if len(p.samples)]
-    costs = [capture.cpu_seconds for _, capture in captures if capture.cpu_seconds is not None]
     status = min((reading.status for reading in readings), key=_COLLECTOR_WORST_FIRST.index)
     notes = dict.fromkeys(note for one in readings if one.status == status for note in one.notes)
     return {
         "status": status,
-        "samples": sum(counted) if counted else None,
-        "cpu_seconds": rounded(sum(costs)) if costs else None,
+        "samples": sum_of_known(p.sample_count for one in readings for p in one.profiles),
+        "cpu_seconds": rounded(sum_of_known(capture.cpu_seconds for _, capture in captures)),
         "notes": list(notes)[:5],
         "totals": _totals([pair for pair in captures if selection.takes(pair[0])]),
     }
 
 
 def _totals(captures: list[tuple[Execution, Capture]]) -> dict[str, float | None]:
-    """Of a mean round. FloatArray add up over ranks and tasks, and levels are averaged."""
+    """Of a mean round. Amounts add up over ranks and tasks, and levels are averaged."""
     values: defaultdict[str, list[float]] = defaultdict(list)
     levels = set()
     for execution, capture in captures:

@@ -1,6 +1,6 @@
 """The short summary that ends a run. Text from hosts is never read as markup."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,6 @@ STYLES = {
 }
 _SEVERITY_STYLES = {"critical": "bold red", "warning": "yellow", "info": ""}
 _COUNTERS = ("task-clock", "ipc", "cache.miss_rate", "context-switches", "page-faults", "energy")
-_SHOWN_ELSEWHERE = ("data",)
 _MOST_LINES = 12
 
 
@@ -61,16 +60,12 @@ def show_summary(summary: Summary, console: Console | None = None) -> None:
     hosts, skew = summary["hosts"], summary["start_skew_ms"]
     about = count(len(hosts), "host")
     about += f", start skew {skew:.1f} ms" if skew is not None and len(hosts) > 1 else ""
-    console.print(
-        Text.assemble(
-            plain(f"Run {summary['id']}: ", "bold"), status_text(summary["status"]), f" ({about})"
-        )
-    )
+    title = plain(f"Run {summary['id']}: ", "bold")
+    console.print(Text.assemble(title, status_text(summary["status"]), f" ({about})"))
     if rows := list(_app_rows(hosts)):
-        console.print(
-            Padding(table(("app", "hosts", "status", "time", ""), rows), (1, 0, 0, 2), expand=False)
-        )
-    findings = [one for one in summary["findings"] if one["kind"] not in _SHOWN_ELSEWHERE]
+        apps = table(("app", "hosts", "status", "time", ""), rows)
+        console.print(Padding(apps, (1, 0, 0, 2), expand=False))
+    findings = [one for one in summary["findings"] if one["kind"] != "data"]  # see Warnings
     _section(console, "Findings", _finding_lines(findings))
     compared = [*summary["comparisons"], *filter(None, [summary["overhead"]])]
     _section(console, "Comparisons", [plain(one["text"]) for one in compared])
@@ -102,11 +97,8 @@ def _app_rows(hosts: Summary) -> Iterator[tuple[object, ...]]:
         for name, app in about["apps"].items():
             groups[name, app["status"], app["reason"] or ""][host] = app
     for (name, status, reason), apps in sorted(groups.items(), key=lambda group: group[0][0]):
-        details = [reason]
-        for kind in dict.fromkeys(kind for app in apps.values() for kind in app.get("tasks", ())):
-            details.append(
-                f"{sum(app['tasks'].get(kind, 0) for app in apps.values()):,} tasks {kind}"
-            )
+        tasks = sum((Counter(app.get("tasks")) for app in apps.values()), Counter[str]())
+        details = [reason, *(f"{number:,} tasks {kind}" for kind, number in tasks.items())]
         for metric in next(iter(apps.values()))["metrics"]:
             values = [app["metrics"][metric] for app in apps.values()]
             details.append(f"{metric} {_span(values, '')}")
@@ -146,21 +138,17 @@ def _collectors(hosts: Summary) -> Iterator[tuple[str, str | None, str, Summary]
 
 
 def _counter_lines(hosts: Summary) -> Iterator[Text]:
-    values: defaultdict[str, defaultdict[str, list[float | None]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
+    values: defaultdict[str, dict[str, list[float | None]]] = defaultdict(dict)
     for _, app, _, collector in _collectors(hosts):
         for metric, value in collector.get("totals", {}).items():
             if value is not None and metric.partition(":")[0] in _COUNTERS:
-                is_clock = metric.startswith("task-clock")
-                values[app or "hosts"]["CPU" if is_clock else metric].append(
-                    value / 1e3 if is_clock else value
-                )
+                if metric.startswith("task-clock"):
+                    metric, value = "CPU", value / 1e3
+                values[app or "hosts"].setdefault(metric, []).append(value)
     units = {"CPU": "s", "energy": "J", "cache.miss_rate": "%"}
     for app, metrics in values.items():
-        yield plain(
-            f"{app}: " + ", ".join(f"{m} {_span(v, units.get(m, ''))}" for m, v in metrics.items())
-        )
+        figures = (f"{name} {_span(own, units.get(name, ''))}" for name, own in metrics.items())
+        yield plain(f"{app}: {', '.join(figures)}")
 
 
 def _power_lines(cap: Summary | None) -> Iterator[Text]:
@@ -177,12 +165,9 @@ def _power_lines(cap: Summary | None) -> Iterator[Text]:
 
 def _warnings(summary: Summary) -> list[str]:
     hosts = summary["hosts"]
-    told = [
-        (host, f"{about['status']}: {about['error']}")
-        for host, about in hosts.items()
-        if about["error"]
-    ]
-    lines = by_outcome(told)
+    lines = by_outcome(
+        (host, f"{one['status']}: {one['error']}") for host, one in hosts.items() if one["error"]
+    )
     if any(about["status"] == "lost" for about in hosts.values()):
         lines.append("Once it answers again, `collect` completes the run.")
     labels: defaultdict[tuple[str, str], list[str]] = defaultdict(list)

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.wording import amount
 from fleetprof.formats.counters import DERIVED, derive
-from fleetprof.model.run import Execution, StoredRun
-from fleetprof.model.selection import Selection
+from fleetprof.model.run import StoredRun
+from fleetprof.model.selection import Selection, captures_of
 from fleetprof.store.totals import totals
 from fleetprof.text import fold_hosts
 
@@ -83,26 +83,22 @@ def _cache_misses(app: str | None, hosts: dict[str, Counts]) -> Iterator[Finding
 def _counts(run: StoredRun) -> dict[str | None, dict[str, Counts]]:
     """By app and host: counts summed over ranks, rounds and tasks, and the ratios of the sums."""
     sums: defaultdict[str | None, dict[str, Counts]] = defaultdict(dict)
-    for execution in Selection(run).executions:
-        for metric, value in _counted(execution):
-            counts = sums[execution.app].setdefault(execution.host, {})
-            counts[metric] = value + (0 if metric in DERIVED else counts.get(metric, 0))
+    for execution, capture in captures_of(Selection(run).executions):
+        reading = capture.reading
+        names = {one.name for one in reading.series} | {one.name for one in reading.scalars}
+        if reading.status != "ok" or not any(name in DERIVED or "cycles" in name for name in names):
+            continue
+        for total in totals(execution, capture):
+            if total.value is not None and math.isfinite(total.value):
+                counts = sums[execution.app].setdefault(execution.host, {})
+                before = 0 if total.name in DERIVED else counts.get(total.name, 0)
+                counts[total.name] = before + total.value
     for hosts in sums.values():
         for counts in hosts.values():
             counts.update({r.name: r.value for r in derive(counts) if r.value is not None})
     if len(sums) > 1:
         sums.pop(None, None)  # a whole host would say again what its apps said
     return sums
-
-
-def _counted(execution: Execution) -> Iterator[tuple[str, float]]:
-    for capture in execution.captures:
-        reading = capture.reading
-        names = {one.name for one in reading.series} | {one.name for one in reading.scalars}
-        if reading.status == "ok" and any(name in DERIVED or "cycles" in name for name in names):
-            for total in totals(execution, capture):
-                if total.value is not None and math.isfinite(total.value):
-                    yield total.name, total.value
 
 
 def _event(counts: Counts, event: str) -> float | None:

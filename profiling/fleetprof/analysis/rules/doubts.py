@@ -9,7 +9,7 @@ from fleetprof.analysis.peers import sound
 from fleetprof.analysis.wording import seconds
 from fleetprof.model.readings import Note
 from fleetprof.model.run import Execution, StoredRun
-from fleetprof.model.selection import cpu_profiles
+from fleetprof.model.selection import captures_of, cpu_profiles, grouped, unmended
 from fleetprof.text import by_outcome, count, fold_hosts
 
 _FEW_SAMPLES = 100
@@ -51,27 +51,12 @@ def missing_hosts(run: StoredRun) -> Iterator[Finding]:
 
 
 def failed_apps(run: StoredRun) -> Iterator[Finding]:
-    failed: defaultdict[tuple[str, str], list[Execution]] = defaultdict(list)
-    # A task that succeeded when it was tried again has not failed.
-    mended = {
-        (one.app, one.round, one.task) for one in run.executions if one.task and one.status == "ok"
-    }
-    for execution in run.executions:
-        if (
-            execution.app
-            and execution.status in _ENDINGS
-            and (execution.app, execution.round, execution.task) not in mended
-        ):
-            failed[execution.app, execution.status].append(execution)
-    for (app, status), executions in failed.items():
+    failed = (one for one in unmended(run.executions) if one.app and one.status in _ENDINGS)
+    for (app, status), executions in grouped(failed, lambda one: (one.app, one.status)).items():
         hosts = tuple(dict.fromkeys(one.host for one in executions))
         tasks = {(one.round, one.task) for one in executions if one.task is not None}
         who = f"{count(len(tasks), 'task')} of {app}" if tasks else app
-        reasons = (
-            (one.host, one.reason or f"exit {one.exit}")
-            for one in executions
-            if one.reason or one.exit
-        )
+        reasons = ((e.host, e.reason or f"exit {e.exit}") for e in executions if e.reason or e.exit)
         yield Finding(
             kind=f"app-{status}",
             severity="warning",
@@ -87,14 +72,13 @@ def failed_apps(run: StoredRun) -> Iterator[Finding]:
 def unsound_captures(run: StoredRun) -> Iterator[Finding]:
     found: defaultdict[tuple[str | None, str, str], list[tuple[str, str]]] = defaultdict(list)
     recorded = set()
-    for execution in _reached(run):
-        for capture in execution.captures:
-            reading = capture.reading
-            if reading.status == "ok":
-                recorded.add((execution.app, capture.collector, execution.task is not None))
-            else:
-                notes = found[execution.app, capture.collector, reading.status]
-                notes += [(execution.host, note) for note in reading.notes or [""]]
+    for execution, capture in captures_of(_reached(run)):
+        reading = capture.reading
+        if reading.status == "ok":
+            recorded.add((execution.app, capture.collector, execution.task is not None))
+        else:
+            notes = found[execution.app, capture.collector, reading.status]
+            notes += [(execution.host, note) for note in reading.notes or [""]]
     for (app, collector, status), notes in found.items():
         if status == "empty" and (app, collector, True) in recorded:
             continue  # some of a pool's tasks end before their first sample
@@ -115,12 +99,9 @@ def unsound_captures(run: StoredRun) -> Iterator[Finding]:
 def collectors_notes(run: StoredRun) -> Iterator[Finding]:
     """A reader's own doubts. Those of one topic are one finding."""
     found: defaultdict[tuple[str | None, str, str], dict[str, Note]] = defaultdict(dict)
-    for execution in _reached(run):
-        for capture in execution.captures:
-            for note in map(
-                Note.of, capture.reading.notes if capture.reading.status == "ok" else ()
-            ):
-                found[execution.app, capture.collector, note.topic].setdefault(execution.host, note)
+    for execution, capture in captures_of(_reached(run)):
+        for note in map(Note.of, capture.reading.notes if capture.reading.status == "ok" else ()):
+            found[execution.app, capture.collector, note.topic].setdefault(execution.host, note)
     for (app, collector, _), notes in found.items():
         host, note = next(iter(notes.items()))
         doubt, remedy = note.problem.rstrip("."), (note.remedy or "").rstrip(".")

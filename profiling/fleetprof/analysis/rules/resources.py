@@ -23,7 +23,7 @@ class _Sign(NamedTuple):
 
 def cpu_saturated(run: StoredRun) -> Iterator[Finding]:
     def sign(host: Execution) -> _Sign | None:
-        busy = _spell(host, "cpu.busy", "CPU use", 90, "%", share=0.5)
+        busy = _spell(host, "cpu.busy", "CPU use", 90, share=0.5)
         pressure = _mean(host, "pressure.cpu")
         if busy is None or pressure is None:
             return busy
@@ -37,7 +37,7 @@ def cpu_saturated(run: StoredRun) -> Iterator[Finding]:
 
 def cpu_stolen(run: StoredRun) -> Iterator[Finding]:
     def sign(host: Execution) -> _Sign | None:
-        return _spell(host, "cpu.steal", "steal", 10, "%")
+        return _spell(host, "cpu.steal", "steal", 10)
 
     step = "Times from there are inflated. Use dedicated cores, or compare more rounds."
     return _finding(run, "cpu-steal", "warning", "lost CPU time to the hypervisor", sign, step)
@@ -63,9 +63,9 @@ def io_wait(run: StoredRun) -> Iterator[Finding]:
     def sign(host: Execution) -> _Sign | None:
         # One blocked thread on 64 cores is 1.6% of I/O wait, so the other two signs are needed.
         return (
-            _spell(host, "cpu.iowait", "I/O wait", 10, "%")
-            or _spell(host, "pressure.io", "I/O pressure", 20, "%")
-            or _spell(host, "disk.busy", "the busiest disk's use", 90, "%")
+            _spell(host, "cpu.iowait", "I/O wait", 10)
+            or _spell(host, "pressure.io", "I/O pressure", 20)
+            or _spell(host, "disk.busy", "the busiest disk's use", 90)
         )
 
     step = "Look at disk.read and disk.write; strace: true shows which calls block."
@@ -74,8 +74,8 @@ def io_wait(run: StoredRun) -> Iterator[Finding]:
 
 def memory_pressure(run: StoredRun) -> Iterator[Finding]:
     def sign(host: Execution) -> _Sign | None:
-        stalled = _spell(host, "pressure.memory", "memory pressure", 10, "%", share=0.1)
-        return stalled or _spell(host, "mem.percent", "memory use", 95, "%", share=0)
+        stalled = _spell(host, "pressure.memory", "memory pressure", 10, share=0.1)
+        return stalled or _spell(host, "mem.percent", "memory use", 95, share=0)
 
     step = "Look at app.rss over time; shrink the working set, or run fewer processes there."
     return _finding(run, "memory-pressure", "warning", "ran short of memory", sign, step)
@@ -97,7 +97,7 @@ def swapping(run: StoredRun) -> Iterator[Finding]:
 
 def quota_throttling(run: StoredRun) -> Iterator[Finding]:
     def sign(host: Execution) -> _Sign | None:
-        return _spell(host, "throttle.cgroup", "throttling", 5, "%", share=0.1)
+        return _spell(host, "throttle.cgroup", "throttling", 5, share=0.1)
 
     step = "Raise the cgroup's cpu.max, or run no more threads than it allows."
     return _finding(run, "throttling", "warning", "hit a cgroup's CPU quota", sign, step)
@@ -156,9 +156,9 @@ def _finding(
 
 
 def _spell(
-    host: Execution, metric: str, name: str, limit: float, unit: str, share: float = 0.25
+    host: Execution, metric: str, name: str, limit: float, share: float = 0.25
 ) -> _Sign | None:
-    """A level held for a share of the run, or for long. A mean would hide a bad phase."""
+    """A percentage held for a share of the run, or for long. A mean would hide a bad phase."""
     level = _level(host, metric)
     if level is None:
         return None
@@ -166,8 +166,8 @@ def _spell(
     if held < max(_SHORTEST, min(share * level.seconds, _LONG)):
         return None
     text = (
-        f"{name} was {limit:g}{unit} or more for {seconds(held)} of {seconds(level.seconds)}"
-        f" (mean {amount(level.mean, unit)}, peak {amount(level.peak, unit)})"
+        f"{name} was {limit:g}% or more for {seconds(held)} of {seconds(level.seconds)}"
+        f" (mean {amount(level.mean, '%')}, peak {amount(level.peak, '%')})"
     )
     return _Sign(metric, 1 + level.mean / limit, text)
 

@@ -33,6 +33,7 @@ from fleetprof.analysis.spins import Spins, own_busy_waits
 from fleetprof.analysis.stats import z_threshold
 from fleetprof.analysis.tally import Tally, tallies
 from fleetprof.model.run import StoredRun
+from fleetprof.model.selection import grouped
 
 _RISK = 0.004  # of blaming an innocent host because of sampling, over all tests of one group
 _TESTS_PER_MEMBER = 4
@@ -66,11 +67,9 @@ def slow_hosts(run: StoredRun) -> Iterator[Finding]:
 
 
 def one_for_each_host(found: list[Finding]) -> Iterator[Finding]:
-    by_host: dict[str | None, list[Finding]] = {}
-    for finding in sorted(found, key=lambda f: (f.kind != "slow-host", bool(f.window), -f.weight)):
-        by_host.setdefault(finding.host, []).append(finding)
+    ordered = sorted(found, key=lambda f: (f.kind != "slow-host", bool(f.window), -f.weight))
     seen = set()
-    for first, *more in by_host.values():
+    for first, *more in grouped(ordered, lambda finding: finding.host).values():
         if first.kind != "slow-host" and first.hosts in seen:
             continue
         seen.add(first.hosts)
@@ -93,10 +92,9 @@ def _in_group(run: StoredRun, group: Group, tests: int) -> Iterator[Finding]:
         spins = own_busy_waits(profiled)
     z = z_threshold(_RISK, tests * len(group.members) * _TESTS_PER_MEMBER)
     setting = _Setting(run, group, together, on_demand, spins, z)
-    tally_of = (
-        {t.member: t for t in tallies(profiled, spins.functions)} if len(profiled) > 1 else {}
-    )
-    everyone = Peers(list(tally_of.values())) if len(tally_of) > CROWD else None
+    tallied = tallies(profiled, spins.functions) if len(profiled) > 1 else []
+    tally_of = {tally.member: tally for tally in tallied}
+    everyone = Peers(tallied) if len(tallied) > CROWD else None
     gaps = _gaps(setting)
     for member in group.members:
         evidence = None
@@ -106,9 +104,7 @@ def _in_group(run: StoredRun, group: Group, tests: int) -> Iterator[Finding]:
         if evidence is None or not evidence.certain:
             evidence = _by_the_clock(member, gaps[member], tally is not None) or evidence
         if evidence is not None:
-            others = [
-                one for peer in peers_of(member, group.members) for one in peer.executions[:1]
-            ]
+            others = [peer.executions[0] for peer in peers_of(member, group.members)]
             yield describe(evidence, group, differences(run, member.executions, others))
 
 
@@ -118,20 +114,16 @@ def _gaps(setting: _Setting) -> dict[Member, list[MetricGap]]:
     gaps: dict[Member, list[MetricGap]] = {member: [] for member in group.members}
     if group.app is None or group.windows:
         return gaps
-    blanks = [] if setting.on_demand else [MetricGap(None, "s", False, 0, PeerStats(0, 0, 0, 0))]
-    blanks += [
-        MetricGap(metric.name, metric.unit, metric.better == "higher", 0, PeerStats(0, 0, 0, 0))
-        for metric in group.app.metrics
-        if metric.better
-    ]
-    for blank in blanks:
-        values = {m: m.metric(blank.metric) if blank.metric else _active(m) for m in group.members}
+    measures: list[tuple[str | None, str, bool]] = [] if setting.on_demand else [(None, "s", False)]
+    measures += [(m.name, m.unit, m.better == "higher") for m in group.app.metrics if m.better]
+    for metric, unit, higher_is_better in measures:
+        values = {m: m.metric(metric) if metric else _active(m) for m in group.members}
         known = {member: value for member, value in values.items() if value and value > 0}
         members = list(known)
         crowd = PeerStats.of(list(known.values())) if len(members) > CROWD else None
         for member in members if len(members) > 1 else []:
             usual = crowd or PeerStats.of([known[peer] for peer in peers_of(member, members)])
-            gaps[member].append(blank._replace(value=known[member], usual=usual))
+            gaps[member].append(MetricGap(metric, unit, higher_is_better, known[member], usual))
     return gaps
 
 
@@ -177,8 +169,8 @@ def _by_profile(
     if setting.group.app is None and excess.extra < 0.1 * (member.wall or 0):
         return None  # between nearly idle hosts, a large ratio is still little time
     largest = [] if excess.shares else largest_own(tally, peers)
-    if one is None and largest and _is_nearly_everything(largest[0], excess):
-        excess = largest[0]
+    if one is None and largest and largest[0].extra >= 0.8 * excess.extra:
+        excess = largest[0]  # it is nearly all of the extra time
     equally_long = setting.together or (flat_out and one is None)
     certain = confirmed or not equally_long or _certain(setting, tally, peers, one, awaited)
     spins = sorted(setting.spins.functions)
@@ -213,9 +205,8 @@ def _had_cpu_to_spare(run: StoredRun, tally: Tally, growth: float) -> bool:
     member = tally.member
     if tally.working >= 0.8 * (member.wall or 0):
         return False
-    busy = stats_of(
-        [one for one in run.executions if one.host == member.host and one.app is None], "cpu.busy"
-    )
+    whole_host = [one for one in run.executions if one.host == member.host and one.app is None]
+    busy = stats_of(whole_host, "cpu.busy")
     return growth >= 1.75 or (busy is not None and busy.mean < 80)
 
 
@@ -229,7 +220,3 @@ def _rest_is_slow_too(one: Excess, whole: Excess) -> bool:
     usual = whole.usual.median - one.usual.median
     rest = (whole.seconds - one.seconds) / usual if usual > 0 else 0.0
     return rest >= _ACROSS_THE_BOARD and one.ratio is not None and one.ratio / rest < rest
-
-
-def _is_nearly_everything(own: Excess, whole: Excess) -> bool:
-    return own.extra >= 0.8 * whole.extra

@@ -2,7 +2,6 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
 
@@ -11,7 +10,7 @@ from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.stats import z_threshold
 from fleetprof.analysis.wording import factor, listed, seconds
 from fleetprof.model.run import Execution, StoredRun
-from fleetprof.model.selection import Selection
+from fleetprof.model.selection import Selection, grouped
 from fleetprof.text import count
 
 _FEWEST_TASKS = 8
@@ -22,15 +21,9 @@ _TRIFLE = 0.02  # seconds; the time to start a process varies by this much
 def slow_pool_hosts(run: StoredRun) -> Iterator[Finding]:
     selection = Selection(run, without=run.lost_hosts)
     for (app, variant), executions in selection.by_app_and_variant().items():
-        hosts: defaultdict[str, list[Execution]] = defaultdict(list)
-        for one in executions:
-            if one.task is not None and one.status == "ok" and one.seconds:
-                hosts[one.host].append(one)
-        busy = {
-            host: executions
-            for host, executions in hosts.items()
-            if len(executions) >= _FEWEST_TASKS
-        }
+        tasks = (e for e in executions if e.task is not None and e.status == "ok" and e.seconds)
+        hosts = grouped(tasks, lambda task: task.host)
+        busy = {host: own for host, own in hosts.items() if len(own) >= _FEWEST_TASKS}
         if len(busy) > 1:
             yield from _in_pool(run, app, variant, busy)
 

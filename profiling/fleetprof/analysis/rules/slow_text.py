@@ -79,10 +79,8 @@ def _against(usual: PeerStats, shown: str, member: Member, group: Group) -> str:
     others = [m for m in peers_of(member, group.members) if m is not member]
     if len(others) > 1:
         return f"against {shown} on the only other one measured"
-    other = others[0]
-    return f"against {shown} " + (
-        f"on {other.host}" if other.rank is None else f"in rank {other.rank}"
-    )
+    where = f"on {others[0].host}" if others[0].rank is None else f"in rank {others[0].rank}"
+    return f"against {shown} {where}"
 
 
 def _cpu(excess: Excess, member: Member, group: Group) -> str:
@@ -100,11 +98,8 @@ def _gap(gap: MetricGap, member: Member, group: Group) -> str:
         name = "wall time" if member.rank is None or not member.profiles else "time outside MPI"
         own, usual = seconds(gap.value), seconds(gap.usual.median)
     else:
-        name, own, usual = (
-            gap.metric,
-            amount(gap.value, gap.unit),
-            amount(gap.usual.median, gap.unit),
-        )
+        name = gap.metric
+        own, usual = amount(gap.value, gap.unit), amount(gap.usual.median, gap.unit)
     ratio = factor(gap.value / gap.usual.median)
     return f"{name} {own} {_against(gap.usual, usual, member, group)} ({ratio})"
 
@@ -120,11 +115,8 @@ def _lines(evidence: Evidence, group: Group, differences: list[str]) -> Iterator
         if gap is not evidence.gap:
             yield f"On {member.host}, {_gap(gap, member, group)}."
     if evidence.peers_waited is not None:
-        where = (
-            f"in {listed(evidence.spins)}, which looks like waiting"
-            if evidence.spins
-            else "waiting"
-        )
+        loops = listed(evidence.spins)
+        where = f"in {loops}, which looks like waiting" if evidence.spins else "waiting"
         yield f"The others spent a median of {seconds(evidence.peers_waited)} of CPU time {where}."
     elif excess and not any(gap.slowdown >= 1.1 for gap in evidence.gaps):
         yield "It ran no longer than the others, so check that it was not given more work."

@@ -12,7 +12,7 @@ from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.pools import pools_of
 from fleetprof.model.run import StoredRun
 from fleetprof.report.page import charts, counters, hosts, logs, power, stacks, tasks, verdict
-from fleetprof.report.page.clock import clock_of, phases, windows
+from fleetprof.report.page.clock import time_axis
 from fleetprof.report.page.document import write_page
 
 
@@ -20,23 +20,17 @@ def write_report(
     run: StoredRun, findings: Sequence[Finding], path: Path, comparisons: Sequence[Comparison] = ()
 ) -> None:
     """The page of one run. `comparisons` are between its own rounds: a sweep's, or --overhead."""
-    clock, pools = clock_of(run), pools_of(run)
-    profile = stacks.pack_profile(stacks.sources_of(run, run.executions), clock.origin, run.windows)
+    origin, axis = time_axis(run)
+    pools, capping = pools_of(run), power.capping(run, origin)
+    profile = stacks.pack_profile(stacks.sources_of(run, run.executions), origin, run.windows)
     panels = {
-        "timeline": charts.timeline(run, clock.origin),
-        "power": power.power_panels(run, clock.origin),
-        "cluster": charts.cluster(run, clock.origin),
-        **{f"pool-{n}": tasks.panels(pool, clock.origin) for n, pool in enumerate(pools)},
+        "timeline": charts.timeline(run, origin),
+        "power": capping.panels if capping else [],
+        "cluster": charts.cluster(run, origin),
+        **{f"pool-{n}": tasks.panels(pool, origin) for n, pool in enumerate(pools)},
     }
-    views = verdict.Views.of(profile, panels["timeline"])
-    data = {
-        "hosts": list(run.hosts),
-        "extent": clock.extent,
-        "phases": phases(run, clock),
-        "windows": windows(run, clock.origin),
-        "charts": panels,
-        "profile": profile,
-    }
+    views = verdict.Views(profile, panels["timeline"])
+    data = {"hosts": list(run.hosts), **axis, "charts": panels, "profile": profile}
     write_page(
         path,
         "run.html",
@@ -51,7 +45,7 @@ def write_report(
         pools=pools,
         pool_tiles=tasks.tiles,
         ranks=tasks.ranks(run),
-        power=power.capping(run, clock.origin),
+        power=capping,
         counters=counters.scopes(run),
         hosts=sorted(run.hosts.values(), key=lambda host: host.status == "ok"),
         facts=hosts.facts(run),
@@ -61,15 +55,13 @@ def write_report(
     )
 
 
-def write_comparison(base: StoredRun, run: StoredRun, comparison: Comparison, path: Path) -> None:
+def write_comparison(comparison: Comparison, path: Path) -> None:
     """The page of one run against another."""
     base_name, run_name = comparison.base.label, comparison.run.label
     if base_name == run_name:
         base_name += " (base)"
-    sources = [
-        *stacks.sources_of_side(base, comparison.base, base_name),
-        *stacks.sources_of_side(run, comparison.run, run_name),
-    ]
+    sources = stacks.sources_of_side(comparison.base, base_name)
+    sources += stacks.sources_of_side(comparison.run, run_name)
     data: dict[str, object] = {
         "windows": [],
         "charts": {},
@@ -77,4 +69,4 @@ def write_comparison(base: StoredRun, run: StoredRun, comparison: Comparison, pa
         "two_runs": True,
         "opening_view": {"variant": run_name, "against": f"variant:{base_name}"},
     }
-    write_page(path, "comparison.html", data, base=base, run=run, comparison=comparison)
+    write_page(path, "comparison.html", data, comparison=comparison)

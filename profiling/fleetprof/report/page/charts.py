@@ -11,6 +11,7 @@ import numpy as np
 from fleetprof.model.arrays import FloatArray
 from fleetprof.model.readings import Series
 from fleetprof.model.run import POWER_CAP, StoredRun
+from fleetprof.model.selection import captures_of
 from fleetprof.report.page.packing import pack
 from fleetprof.text import printable
 
@@ -25,13 +26,11 @@ OPEN_PANELS = 3
 
 def timeline(run: StoredRun, origin: float) -> list[Panel]:
     metrics: dict[tuple[str | None, str, str], dict[str, list[Series]]] = defaultdict(dict)
-    for execution in run.executions:
-        by_rank = execution.rank is not None and execution.task is None
-        line = f"{execution.host} rank {execution.rank}" if by_rank else execution.host
-        for capture in execution.captures:
-            for series in filter(_has_values, capture.reading.series):
-                lines = metrics[execution.app, capture.collector, series.name]
-                lines.setdefault(line, []).append(series)
+    for execution, capture in captures_of(run.executions):
+        host, rank = execution.host, execution.app_rank
+        for series in filter(_has_values, capture.reading.series):
+            lines = metrics[execution.app, capture.collector, series.name]
+            lines.setdefault(host if rank is None else f"{host} rank {rank}", []).append(series)
     fewest, most = POINTS_IN_LINE
     limit = min(most, max(fewest, POINTS_IN_PAGE // (sum(map(len, metrics.values())) or 1)))
     panels = [
@@ -71,14 +70,8 @@ def panel(
             times, values = keep_extremes(times, values, limit)
         all_times.append(times - origin)
         all_values.append(values)
-        described.append(
-            {
-                "name": printable(name),
-                "count": len(times),
-                "scattered": scattered,
-                "thinned": thinned,
-            }
-        )
+        drawn = {"count": len(times), "scattered": scattered, "thinned": thinned}
+        described.append({"name": printable(name), **drawn})
     return {
         "metric": printable(first.name),
         "unit": printable(f"{first.unit}/s" if first.kind == "delta" else first.unit),
@@ -118,10 +111,8 @@ def _joined(pieces: Sequence[Series]) -> tuple[FloatArray, FloatArray, bool]:
         order = order[~np.isnan(values[order])]
         return times[order], values[order], True
     if gaps := list(accumulate(len(own) for own, _ in drawn[:-1])):
-        times, values = (
-            np.insert(times, gaps, times[np.add(gaps, -1)]),
-            np.insert(values, gaps, np.nan),
-        )
+        times = np.insert(times, gaps, times[np.add(gaps, -1)])
+        values = np.insert(values, gaps, np.nan)
     return times, values, False
 
 

@@ -1,7 +1,8 @@
 """The page's time axis: seconds since measuring began."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any
 
 from fleetprof.model.run import StoredRun
 
@@ -9,37 +10,27 @@ from fleetprof.model.run import StoredRun
 MARGIN = 0.08
 
 
-class Clock(NamedTuple):
-    origin: float  # Unix time
-    extent: tuple[float, float] | None  # from the origin; None if nothing has a time
-
-
-def clock_of(run: StoredRun) -> Clock:
+def time_axis(run: StoredRun) -> tuple[float, dict[str, Any]]:
+    """Its origin as Unix time, and what lies on it. It has no extent if nothing has a time."""
     times = list(_measured_times(run))
     if not times:
-        return Clock(run.created, None)
+        return run.created, {"extent": None, "phases": [], "windows": []}
     first, last = min(times), max(times)
     margin = (last - first) * MARGIN or 0.5
     starts = run.phases
     origin = next((time for time, name in starts if name == "measure"), first)
     before = margin if first == last or any(time < first for time, _ in starts) else 0.0
     after = margin if first == last or starts else 0.0
-    return Clock(origin, (first - before - origin, last + after - origin))
-
-
-def phases(run: StoredRun, clock: Clock) -> list[dict[str, Any]]:
-    if clock.extent is None:
-        return []
-    starts = [(time - clock.origin, name) for time, name in run.phases]
-    ends = [*(time for time, _ in starts[1:]), clock.extent[1]]
-    return [
-        {"name": name, "span": (start, end)}
-        for (start, name), end in zip(starts, ends, strict=False)
+    phases = [
+        {"name": name, "span": (start - origin, end - origin)}
+        for (start, name), (end, _) in pairwise([*starts, (last + after, "")])
         if end > start
     ]
+    extent = first - before - origin, last + after - origin
+    return origin, {"extent": extent, "phases": phases, "windows": _windows(run, origin)}
 
 
-def windows(run: StoredRun, origin: float) -> list[dict[str, Any]]:
+def _windows(run: StoredRun, origin: float) -> list[dict[str, Any]]:
     parents = {window.id: window.parent for window in run.windows}
 
     def depth(parent: str | None) -> int:

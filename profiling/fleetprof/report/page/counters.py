@@ -31,20 +31,15 @@ class Row(NamedTuple):
     cells: list[Cell]
 
 
-class Bar(NamedTuple):
-    place: str
-    values: list[float | None]
-
-
 class Chart(NamedTuple):
     title: str
     unit: str
     parts: list[str]
-    bars: list[Bar]
+    bars: dict[str, list[float | None]]  # for each place, a value for each part
 
     @property
     def full(self) -> float:
-        return max(sum(filter(None, bar.values)) for bar in self.bars) or 1.0
+        return max(sum(filter(None, bar)) for bar in self.bars.values()) or 1.0
 
 
 class Table(NamedTuple):
@@ -87,8 +82,8 @@ def _tables(
         lambda: defaultdict(lambda: defaultdict(list))
     )
     for execution in executions:
-        by_rank = execution.rank is not None and execution.task is None
-        place = f"rank {execution.rank} · {execution.host}" if by_rank else execution.host
+        host, rank = execution.host, execution.app_rank
+        place = host if rank is None else f"rank {rank} · {host}"
         whole = is_whole(run, execution)
         for window in windows:
             for scalar, sound in _scalars(run, execution, window):
@@ -105,8 +100,8 @@ def _scalars(
             yield Scalar("wall time", execution.seconds, "s"), execution.status == "ok"
         declared = run.apps[execution.app].metrics if execution.app in run.apps else []
         for name, value in execution.metrics.items():
-            measure = next((metric.unit for metric in declared if metric.name == name), "")
-            yield Scalar(name, value, measure), execution.status == "ok"
+            unit = next((metric.unit for metric in declared if metric.name == name), "")
+            yield Scalar(name, value, unit), execution.status == "ok"
     for capture in execution.captures:
         for scalar in totals(execution, capture, window):
             # Foreign processes differ from host to host, and would be a row each.
@@ -121,10 +116,12 @@ def _table(app: str | None, readings: Readings) -> Table:
         for key, metric in readings.items()
     }
     rows = [_row(*key, cells[key], places) for key in cells]
-    by_metric = {metric: by_place for (metric, _), by_place in cells.items()}
+    # perf marks what it counted without privilege: `topdown.backend:u`.
+    plain = {metric.partition(":")[0]: by_place for (metric, _), by_place in cells.items()}
+    shares = {p.replace("_", " "): plain.get(f"topdown.{p}") for p in TOP_DOWN}
     charts = [
-        _chart("Top-down shares", "%", {p: f"topdown.{p}" for p in TOP_DOWN}, by_metric, places),
-        _chart("Energy", "J", {"packages and DRAM": "energy"}, by_metric, places),
+        _chart("Top-down shares", "%", shares, places),
+        _chart("Energy", "J", {"packages and DRAM": plain.get("energy")}, places),
     ]
     columns = places if len(places) <= MOST_COLUMNS else ["Lowest", "Highest"]
     return Table(app, columns, rows, [chart for chart in charts if chart.bars])
@@ -161,19 +158,13 @@ def _row(metric: str, unit: str, cells: dict[str, Cell], places: list[str]) -> R
 
 
 def _chart(
-    title: str,
-    unit: str,
-    parts: dict[str, str],
-    cells: dict[str, dict[str, Cell]],
-    places: list[str],
+    title: str, unit: str, parts: dict[str, dict[str, Cell] | None], places: list[str]
 ) -> Chart:
-    # perf marks what it counted without privilege: `topdown.backend:u`.
-    plain = {metric.partition(":")[0]: by_place for metric, by_place in cells.items()}
-    columns = {name.replace("_", " "): plain[m] for name, m in parts.items() if m in plain}
-    bars = []
+    columns = {name: cells for name, cells in parts.items() if cells}
+    bars = {}
     for place in places:
         own = [column.get(place, Cell(None)) for column in columns.values()]
         if any(cell.value for cell in own):
             label = f"{place} (partial)" if any(cell.mark for cell in own) else place
-            bars.append(Bar(label, [cell.value for cell in own]))
+            bars[label] = [cell.value for cell in own]
     return Chart(title, unit, list(columns), bars)

@@ -1,10 +1,12 @@
 """Fills a template, and inlines the styles, scripts and data, so that the page needs no network."""
 
 import functools
+import io
 import json
 import os
 import re
 import shlex
+import shutil
 from datetime import UTC, datetime
 from importlib.util import find_spec
 from pathlib import Path
@@ -33,25 +35,24 @@ SCRIPTS = (
 
 def write_page(path: Path, template: str, data: dict[str, Any], **context: object) -> None:
     folder = shipped("templates") / "report"
-    page = (
-        _environment()
-        .get_template(template)
-        .render(
-            data=data,
-            data_json=Markup(_script_safe_json(data)),
-            styles=_joined([folder / "css" / f"{name}.css" for name in STYLES]),
-            scripts=_joined([folder / "js" / f"{name}.js" for name in SCRIPTS]),
-            plotly=Markup(PLOTLY_GOES_HERE),
-            **context,
-        )
+    layout = _environment().get_template(template)
+    page = layout.render(
+        data=data,
+        data_json=Markup(_script_safe_json(data)),
+        styles=_joined([folder / "css" / f"{name}.css" for name in STYLES]),
+        scripts=_joined([folder / "js" / f"{name}.js" for name in SCRIPTS]),
+        plotly=Markup(PLOTLY_GOES_HERE),
+        **context,
     )
     before, _, after = page.encode().partition(PLOTLY_GOES_HERE.encode())
-    plotly = _plotly().read_bytes() if any(data["charts"].values()) else b""
+    plotly = _plotly().open("rb") if any(data["charts"].values()) else io.BytesIO()
     # A full disk or Ctrl-C must not leave half a page in place of a whole one.
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        with partial.open("wb") as file:
-            file.writelines([before, plotly, after])
+        with plotly, partial.open("wb") as file:
+            file.write(before)
+            shutil.copyfileobj(plotly, file)
+            file.write(after)
         partial.replace(path)
     except OSError as error:
         raise UsageError(f"{path}: cannot write the report: {error.strerror}.") from error
@@ -71,8 +72,9 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(version=__version__, stages=STAGES, axis_for=numbers.axis_for)
+    environment.globals.update(version=__version__, stages=STAGES, axis_reach=numbers.axis_reach)
     environment.filters.update(
+        along_axis=numbers.along_axis,
         amount=numbers.amount,
         change=numbers.change,
         times=numbers.times,

@@ -45,38 +45,26 @@ def executions(run: StoredRun) -> list[Log]:
 
 
 def _execution(run: StoredRun, execution: Execution) -> Log:
-    inside = execution.folder.is_relative_to(run.folder)
-    output = [_tail(execution.folder / name) for name in ("stdout", "stderr")]
-    scripts = [_head(path) for path in sorted(execution.folder.glob("*.sh"))]
-    return Log(
-        execution,
-        str(execution.folder.relative_to(run.folder) if inside else execution.folder),
-        [excerpt for excerpt in [*output, *scripts] if excerpt],
-    )
+    folder = execution.folder
+    output = [_excerpt(folder / name, TAIL_BYTES, from_end=True) for name in ("stdout", "stderr")]
+    scripts = [_excerpt(path, SCRIPT_BYTES) for path in sorted(folder.glob("*.sh"))]
+    shown = folder.relative_to(run.folder) if folder.is_relative_to(run.folder) else folder
+    return Log(execution, str(shown), [excerpt for excerpt in [*output, *scripts] if excerpt])
 
 
-def _tail(path: Path) -> Excerpt | None:
-    text, size = _read(path, TAIL_BYTES, from_end=True)
-    lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
-    if size > TAIL_BYTES and len(lines) > 1:
-        del lines[0]  # it begins in the middle
-    cut = size > TAIL_BYTES or len(lines) > TAIL_LINES
-    return Excerpt(path.name, "\n".join(lines[-TAIL_LINES:]), size, cut) if size else None
-
-
-def _head(path: Path) -> Excerpt | None:
-    text, size = _read(path, SCRIPT_BYTES, from_end=False)
-    return Excerpt(path.name, text, size, size > SCRIPT_BYTES) if size else None
-
-
-def _read(path: Path, limit: int, from_end: bool) -> tuple[str, int]:
-    """Some of a file, and its size. A link is not followed: the page gets passed around."""
+def _excerpt(path: Path, limit: int, from_end: bool = False) -> Excerpt | None:
+    """A link is not followed: the page gets passed around."""
     try:
-        if path.is_symlink() or not path.is_file():
-            return "", 0
-        size = path.stat().st_size
+        if path.is_symlink() or not path.is_file() or not (size := path.stat().st_size):
+            return None
         with path.open("rb") as file:
             file.seek(max(0, size - limit) if from_end else 0)
-            return file.read(limit).decode(errors="backslashreplace"), size
+            text, cut = file.read(limit).decode(errors="backslashreplace"), size > limit
     except OSError:
-        return "", 0
+        return None
+    if from_end:
+        lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+        if cut and len(lines) > 1:
+            del lines[0]  # it begins in the middle
+        text, cut = "\n".join(lines[-TAIL_LINES:]), cut or len(lines) > TAIL_LINES
+    return Excerpt(path.name, text, size, cut)

@@ -1,8 +1,7 @@
-"""IntArray as people read them. templates/report/js/numbers.js does the same in the browser."""
+"""Numbers as people read them. templates/report/js/numbers.js does the same in the browser."""
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from fleetprof.analysis.changes import Change
 
@@ -37,17 +36,12 @@ def times(ratio: float | None) -> str:
     return f"{ratio:.3f}\N{MULTIPLICATION SIGN}" if math.isfinite(ratio) else "\N{INFINITY}"
 
 
-class RatioAxis(NamedTuple):
-    """A logarithmic axis from 1 / reach to reach."""
-
-    reach: float
-
-    def percent(self, ratio: float) -> float:
-        inside = min(self.reach, max(1 / self.reach, ratio))
-        return round(50 + 50 * math.log(inside, self.reach), 1)
+def along_axis(ratio: float, reach: float) -> float:
+    """Its place, in percent, on a logarithmic axis from 1 / reach to reach."""
+    return round(50 + 50 * math.log(min(reach, max(1 / reach, ratio)), reach), 1)
 
 
-def axis_for(changes: Iterable[Change]) -> RatioAxis:
+def axis_reach(changes: Iterable[Change]) -> float:
     """Wide enough for what decides a verdict. A wild counter must not squeeze the rest."""
     ends = [
         end
@@ -56,7 +50,7 @@ def axis_for(changes: Iterable[Change]) -> RatioAxis:
         for end in change.interval or [change.ratio]
     ]
     fitting = (r for r in (1.1, 1.25, 1.5, 2.0) if all(1 / r <= end <= r for end in ends))
-    return RatioAxis(next(fitting, 4.0))
+    return next(fitting, 4.0)
 
 
 def _three_digits(value: float) -> str:

@@ -28,6 +28,7 @@ class Action(NamedTuple):
 class Capping(NamedTuple):
     tiles: list[tuple[str, str]]
     actions: list[Action]
+    panels: list[Panel]
 
 
 def capping(run: StoredRun, origin: float) -> Capping | None:
@@ -37,11 +38,10 @@ def capping(run: StoredRun, origin: float) -> Capping | None:
     order = list(FIGURES)
     scalars = sorted(reading.scalars, key=lambda s: (*order, s.name).index(s.name))
     tiles = [(FIGURES.get(s.name, s.name), amount(s.value, s.unit)) for s in scalars]
-    return Capping(tiles, actions)
+    return Capping(tiles, actions, _panels(reading, actions, origin))
 
 
-def power_panels(run: StoredRun, origin: float) -> list[Panel]:
-    reading = run.power_cap or Reading()
+def _panels(reading: Reading, actions: list[Action], origin: float) -> list[Panel]:
     lines = {series.name: [series] for series in reading.series if series.times}
     if not lines:
         return []
@@ -51,12 +51,8 @@ def power_panels(run: StoredRun, origin: float) -> list[Panel]:
         if scalar.name in ("high", "low") and scalar.value and math.isfinite(scalar.value)
     }
     marks = [
-        {
-            "time": action.time,
-            "kind": action.kind,
-            "text": printable(f"{action.host}: {action.text}"),
-        }
-        for action in _actions(run, origin)
+        {"time": time, "kind": kind, "text": printable(f"{host}: {text}")}
+        for time, host, kind, text in actions
     ]
     return [panel("cluster", lines, origin) | {"levels": levels, "marks": marks}]
 

@@ -12,7 +12,7 @@ from fleetprof.analysis.spinning import spins
 from fleetprof.model.arrays import FloatArray, IntArray, np, run_starts
 from fleetprof.model.profiles import Frame, Profile, StackTable
 from fleetprof.model.run import Execution, StoredRun, Window
-from fleetprof.model.selection import Selection, overlap, profiles_in
+from fleetprof.model.selection import Selection, grouped, overlap, profiles_in
 from fleetprof.report.page.packing import pack
 from fleetprof.text import printable
 
@@ -47,15 +47,12 @@ class Origin(NamedTuple):
     timed: bool
 
 
-class Source(NamedTuple):
-    origin: Origin
-    parts: list[Profile]  # several for a pool, one for each task
+Source = tuple[Origin, list[Profile]]  # several for a pool, one for each task
 
 
 def sources_of(run: StoredRun, executions: Iterable[Execution]) -> list[Source]:
-    variants = {window.id: window.variant for window in run.windows}
-    grouped: dict[Origin, list[Profile]] = defaultdict(list)
-    measured = Selection(run)
+    sources: dict[Origin, list[Profile]] = defaultdict(list)
+    measured, variants = Selection(run), run.variants
     for execution, capture, profile in profiles_in(executions):
         name, is_time = capture.collector, profile.seconds_per_weight is not None
         if is_time and profile.kind != "cpu":
@@ -66,22 +63,22 @@ def sources_of(run: StoredRun, executions: Iterable[Execution]) -> list[Source]:
             label=Label(name, "s" if is_time else "", profile.is_cpu_time),
             host=execution.host,
             app=execution.app,
-            rank=execution.rank if execution.task is None else None,
+            rank=execution.app_rank,
             round=execution.round,
             window=capture.window,
-            variant=variants.get(execution.round or ""),
+            variant=variants.get(execution.round),
             measured=measured.takes(execution),
             whole=capture.reading.status == "ok" and is_whole(run, execution),
             timed=len(profile.time) > 0,
         )
-        grouped[origin].append(profile)
-    return [Source(origin, parts) for origin, parts in grouped.items()]
+        sources[origin].append(profile)
+    return list(sources.items())
 
 
-def sources_of_side(run: StoredRun, side: Side, name: str) -> list[Source]:
+def sources_of_side(side: Side, name: str) -> list[Source]:
     """One side of a comparison between runs, which have no time axis in common."""
-    sources = sources_of(run, side.executions(run)) or sources_of(run, run.executions)
-    return [Source(one.origin._replace(variant=name, timed=False), one.parts) for one in sources]
+    sources = sources_of(side.run, side.executions) or sources_of(side.run, side.run.executions)
+    return [(origin._replace(variant=name, timed=False), parts) for origin, parts in sources]
 
 
 def is_whole(run: StoredRun, execution: Execution) -> bool:
@@ -95,19 +92,19 @@ def pack_profile(
 ) -> dict[str, Any] | None:
     if not sources:
         return None
-    parts = [part for source in sources for part in source.parts]
-    in_mpi = any(source.origin.rank is not None for source in sources)
-    tree, numbers = _pack_tree(parts, in_mpi)
+    origins = [origin for origin, _ in sources]
+    parts = [part for _, own in sources for part in own]
+    tree, numbers = _pack_tree(parts, in_mpi=any(origin.rank is not None for origin in origins))
     # CPU time first, and otherwise as the collectors were listed.
-    labels = sorted(dict.fromkeys(s.origin.label for s in sources), key=lambda k: not k.is_cpu_time)
+    labels = sorted(dict.fromkeys(one.label for one in origins), key=lambda k: not k.is_cpu_time)
     share = min(1.0, ROWS_IN_PAGE / sum(len(part.weight) for part in parts))
     described, rows = _pack_rows(sources, numbers, windows, zero, share)
     if (size := len(rows["row_stack"]) + len(rows["row_weight"])) > ROW_BYTES_IN_PAGE:
         share *= 0.9 * ROW_BYTES_IN_PAGE / size
         described, rows = _pack_rows(sources, numbers, windows, zero, share)
-    with_apps = {(s.origin.label, s.origin.host) for s in sources if s.origin.app is not None}
+    with_apps = {(one.label, one.host) for one in origins if one.app is not None}
     placings: dict[tuple[str | None, str | None, bool], int] = {}
-    for origin, entry in zip((source.origin for source in sources), described, strict=True):
+    for origin, entry in zip(origins, described, strict=True):
         shown = ("host", "app", "rank", "round", "variant", "measured", "whole", "timed")
         entry |= {name: getattr(origin, name) for name in shown}
         entry["kind"] = labels.index(origin.label)
@@ -136,9 +133,7 @@ def _pack_tree(
     Functions go by name, or a differential graph could not match two builds of a binary.
     """
     tables = list(dict.fromkeys(part.table for part in parts))
-    namesakes: defaultdict[str, list[Frame]] = defaultdict(list)
-    for frame in (frame for table in tables for frame in table.frames):
-        namesakes[frame.function].append(frame)
+    namesakes = grouped((frame for t in tables for frame in t.frames), lambda frame: frame.function)
     names, by_name = sorted(namesakes), StackTable()
     by_name.add_frames(map(Frame, names))
     ids = {t: by_name.add_table(t, (Frame(f.function) for f in t.frames)) for t in tables}
@@ -176,10 +171,10 @@ def _pack_rows(
     row_stack, row_weight = array("I"), array("f")
     bucket_time, bucket_end = array("d"), array("I")
     described, resampled = [], False
-    for source in sources:
-        rows = rows_of(source.parts, numbers[source.parts[0].table], source.origin.timed)
+    for origin, parts in sources:
+        rows = rows_of(parts, numbers[parts[0].table], origin.timed)
         if share < 1:
-            edges = [edge for window in windows for edge in window.span(source.origin.host)]
+            edges = [edge for window in windows for edge in window.span(origin.host)]
             rows = thinned(rows, int(len(rows.stack) * share), edges)
             resampled |= rows.resampled
         steps = np.diff(rows.times).tolist()

@@ -1,13 +1,13 @@
 """Pools' tasks as charts, and MPI ranks as a table."""
 
 from collections import defaultdict
-from statistics import fmean
 from typing import NamedTuple
 
 from fleetprof.analysis.cpu_time import cpu_time
 from fleetprof.analysis.pools import Pool, finished, held, lanes, slots_in_use
+from fleetprof.analysis.stats import mean_of_known
 from fleetprof.model.run import Execution, StoredRun
-from fleetprof.model.selection import Selection
+from fleetprof.model.selection import Selection, grouped
 from fleetprof.report.page.charts import Panel, panel
 from fleetprof.report.page.numbers import amount
 from fleetprof.text import printable
@@ -18,11 +18,7 @@ MOST_BARS = 2000  # beyond this a task is thinner than a pixel, and the counts s
 class Rank(NamedTuple):
     """Seconds are those of a mean round."""
 
-    app: str | None
-    rank: int
-    host: str
-    status: str
-    exit: int | None
+    worst: Execution  # of its rounds
     seconds: float | None
     working: float | None  # None: not profiled
     spinning: float | None
@@ -86,26 +82,19 @@ def _bars(app: str, by_host: dict[str, list[Execution]], origin: float) -> Panel
 
 
 def ranks(run: StoredRun) -> list[Rank]:
-    grouped: defaultdict[tuple[str, int, str], list[Execution]] = defaultdict(list)
-    for execution in Selection(run).executions:
-        if execution.rank is not None and execution.task is None:
-            grouped[execution.app or "", execution.rank, execution.host].append(execution)
-    return [_rank(rank, executions) for (_, rank, _), executions in sorted(grouped.items())]
+    of_ranks = (one for one in Selection(run).executions if one.app_rank is not None)
+    by_rank = grouped(of_ranks, lambda one: (one.app, one.rank, one.host))
+    return [_rank(by_rank[key]) for key in sorted(by_rank)]
 
 
-def _rank(rank: int, executions: list[Execution]) -> Rank:
+def _rank(executions: list[Execution]) -> Rank:
     worst = next((one for one in executions if one.status != "ok"), executions[0])
     # A round that was cut short would make the rank look quick.
     executions = [one for one in executions if one.status == "ok"] or executions
-    seconds = [one.seconds for one in executions if one.seconds is not None]
     times = [time for one in executions if (time := cpu_time([one])).seconds]
     return Rank(
-        app=worst.app,
-        rank=rank,
-        host=worst.host,
-        status=worst.status,
-        exit=worst.exit,
-        seconds=fmean(seconds) if seconds else None,
-        working=fmean(time.working_seconds for time in times) if times else None,
-        spinning=fmean(time.spinning_seconds for time in times) if times else None,
+        worst,
+        seconds=mean_of_known(one.seconds for one in executions),
+        working=mean_of_known(time.working_seconds for time in times),
+        spinning=mean_of_known(time.spinning_seconds for time in times),
     )

@@ -1,14 +1,12 @@
 """The top of the page: the run in a few figures, and links from findings to their evidence."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from fleetprof.analysis.compare import Comparison
 from fleetprof.analysis.findings import Finding
 from fleetprof.model.run import StoredRun
-from fleetprof.model.selection import measured_rounds, profiles_in
+from fleetprof.model.selection import captures_of, elapsed, measured_rounds, profiles_in
 from fleetprof.report.page.charts import Panel
 from fleetprof.report.page.numbers import amount
 from fleetprof.text import by_outcome, printable
@@ -29,20 +27,13 @@ class Link(NamedTuple):
     metric: str | None = None  # what to chart
 
 
-@dataclass(frozen=True)
 class Views:
     """What the page has that a finding can point at."""
 
-    sources: list[dict[str, Any]]  # of the profile
-    metrics: set[str]
-
-    @classmethod
-    def of(cls, profile: dict[str, Any] | None, timeline: list[Panel]) -> "Views":
-        return cls(profile["sources"] if profile else [], {panel["metric"] for panel in timeline})
-
-    @cached_property
-    def several_places(self) -> bool:
-        return len({(source["host"], source["rank"]) for source in self.sources}) > 1
+    def __init__(self, profile: dict[str, Any] | None, timeline: list[Panel]) -> None:
+        self.sources = profile["sources"] if profile else []
+        self.metrics = {panel["metric"] for panel in timeline}
+        self.several_places = len({(one["host"], one["rank"]) for one in self.sources}) > 1
 
     def links(self, finding: Finding) -> list[Link]:
         links = []
@@ -106,8 +97,7 @@ def headline(run: StoredRun, findings: Sequence[Finding], comparisons: Sequence[
         return next((c for c in comparisons if c.verdict in MOVED), comparisons[0]).text
     if findings and findings[0].severity == "warning":
         return findings[0].text
-    readings = (capture.reading for one in run.executions for capture in one.captures)
-    if not any(each.has_data for each in readings):
+    if not any(capture.reading.has_data for _, capture in captures_of(run.executions)):
         return "The run ended well. No collector recorded anything."
     return "Nothing stands out."
 
@@ -128,10 +118,8 @@ def tiles(run: StoredRun) -> list[tuple[str, str]]:
     good = sum(host.status == "ok" for host in run.hosts.values())
     shown = [("Hosts", f"{good}" if good == len(run.hosts) else f"{good} of {len(run.hosts)} ok")]
     executions = [one for one in run.executions if one.app is not None] or run.executions
-    starts = [one.start for one in executions if one.start is not None]
-    ends = [one.end for one in executions if one.end is not None]
-    if starts and ends:
-        shown.append(("Duration", amount(max(ends) - min(starts), "s")))
+    if (seconds := elapsed(executions)) is not None:
+        shown.append(("Duration", amount(seconds, "s")))
     if rounds := len(measured_rounds(run)):
         shown.append(("Rounds", str(rounds)))
     if samples := sum(one.profile.sample_count or 0 for one in profiles_in(run.executions)):
