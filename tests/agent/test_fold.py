@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from fleetprof.agent.stacks import fold
 from fleetprof.formats.folded import read_folded
 from fleetprof.formats.stacks import read_stacks
-from fleetprof.model.profiles import Frame
+from fleetprof.model.profiles import Frame, StackTable
 from tests.synthetic import frames_of, names_of
 
 
@@ -25,7 +25,7 @@ def sample(*frames, comm="app", time=1.0, period=1000, event="cpu-clock"):
 
 def folded(folder, text, edges=(), limit=1 << 26):
     fold.fold_to_files(io.BytesIO(text.encode()), str(folder / "perf"), edges, limit)
-    return read_stacks(folder / "perf")
+    return read_stacks(folder / "perf", StackTable())
 
 
 def weights(reading, event=0):
@@ -144,7 +144,7 @@ def test_a_damaged_table_falls_back_to_the_folded_text(tmp_path):
     folded(tmp_path, sample("main") * 4)
     table = tmp_path / "perf.stacks"
     table.write_bytes(table.read_bytes()[:-9])
-    reading = read_stacks(tmp_path / "perf", frequency=100)
+    reading = read_stacks(tmp_path / "perf", StackTable(), frequency=100)
     assert (reading.status, weights(reading)) == ("damaged", {"app;main": 4})
 
 
@@ -189,7 +189,7 @@ def test_folding_conserves_weight_and_samples(tmp_path_factory, samples, limit, 
         stacks = folded(folder, text.replace("\n", newline) + "\n", [2500], limit).profiles[0]
     assert sum(stacks.weight) == sum(period for *_, period in samples)
     assert sum(stacks.samples) == len(samples)
-    assert sum(read_folded(folder / "perf.folded").profiles[0].weight) == len(samples)
+    assert sum(read_folded(folder / "perf.folded", StackTable()).profiles[0].weight) == len(samples)
 
 
 def test_the_size_limit_costs_callers_and_not_samples(tmp_path):

@@ -80,9 +80,9 @@ def test_profiles_from_other_formats_share_the_ids(tmp_path):
 def test_stacks_that_would_fill_the_memory_are_refused(tmp_path, monkeypatch, write):
     monkeypatch.setattr(reader, "MOST_TEXT_BYTES", 5000)
     write(tmp_path / "perf", [["x" * 100] * 100])
-    assert reader.read_stacks(tmp_path / "perf").status == "damaged"
+    assert reader.read_stacks(tmp_path / "perf", StackTable()).status == "damaged"
     write(tmp_path / "perf", [["x" * 100, *"y" * 99]])
-    assert reader.read_stacks(tmp_path / "perf").status == "ok"
+    assert reader.read_stacks(tmp_path / "perf", StackTable()).status == "ok"
 
 
 @given(STACKS)

@@ -33,6 +33,6 @@ class Own(Collector):
         settings = recorded.settings
         path = recorded.folder / (settings["file"] or f"{self.name}.{settings['output']}")
         if settings["output"] == "folded":
-            return read_folded(path, table=recorded.stacks)
+            return read_folded(path, recorded.stacks)
         start = recorded.origin + recorded.wall
         return recorded.from_wall(read_table(path, start=start, units=settings["units"]))

@@ -112,16 +112,11 @@ class PerfRecord(perf.PerfCollector):
         return settings["has_pmu"] and perf.needs_counter(settings["event"] or "cycles")
 
     def read(self, recorded: Recorded) -> Reading:
-        reading = read_stacks(
-            recorded.folder / self.name, recorded.settings["frequency"], recorded.stacks
-        )
-        asked = recorded.settings["event"]
+        settings = recorded.settings
+        reading = read_stacks(recorded.folder / self.name, recorded.stacks, settings["frequency"])
         # perf says nothing when it falls back.
-        if (
-            asked
-            and perf.needs_counter(asked)
-            and any("clock" in one.event for one in reading.profiles)
-        ):
+        is_timed = any("clock" in one.event for one in reading.profiles)
+        if is_timed and (asked := settings["event"]) and perf.needs_counter(asked):
             reading.notes.append(f"this host cannot sample {asked}, so CPU time was sampled.")
         return reading
 

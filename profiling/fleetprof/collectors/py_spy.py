@@ -13,7 +13,7 @@ from fleetprof.collectors.base import (
     Use,
     retry,
 )
-from fleetprof.formats.py_spy import read_py_spy
+from fleetprof.formats.folded import read_py_spy
 from fleetprof.model.readings import Reading
 from fleetprof.protocol.workloads import CollectorSpec
 from fleetprof.spec import fields
@@ -62,4 +62,4 @@ class PySpy(Collector):
         return super().diagnose(words, facts)
 
     def read(self, recorded: Recorded) -> Reading:
-        return read_py_spy(recorded.folder, 1 / recorded.settings["rate"], recorded.stacks)
+        return read_py_spy(recorded.folder, recorded.stacks, 1 / recorded.settings["rate"])

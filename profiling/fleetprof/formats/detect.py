@@ -49,26 +49,20 @@ def detect(path: Path, shown: str | None = None) -> Format:
     for magic, advice in _BINARY.items():
         if start.startswith(magic):
             raise UsageError(f"{name}: {advice}")
+    with_comments = list(islice(Lines(path), _HEAD_LINES))
     # `perf script --header` can begin with thousands of comments.
-    comments: list[str] = []
-    head: list[str] = []
-    for line in islice(Lines(path), 100 * _HEAD_LINES):
-        if not line.startswith("#"):
-            head.append(line)
-        if len(comments) < _HEAD_LINES:
-            comments.append(line)
-        if len(head) == _HEAD_LINES:
-            break
-    if not comments:
+    data = (line for line in islice(Lines(path), 100 * _HEAD_LINES) if not line.startswith("#"))
+    head = list(islice(data, _HEAD_LINES))
+    if not with_comments:
         raise UsageError(f"{name}: is empty.")
     if any(re.match(r" +Metric\t", line) for line in head[:3]):
         raise UsageError(f"{name}: is pmdumptext's rounded table. Record with `-m -u`, not `-i`.")
-    if found := _format_of(head, comments):
+    if found := _format_of(head, with_comments):
         return found
     for sign, advice in _OTHER_TEXT.items():
-        if any(sign in line for line in comments):
+        if any(sign in line for line in with_comments):
             raise UsageError(f"{name}: {advice}")
-    what = "is binary" if "\0" in "".join(comments) else "is in an unknown format"
+    what = "is binary" if "\0" in "".join(with_comments) else "is in an unknown format"
     raise UsageError(f"{name}: {what}. Give {_KNOWN}.")
 
 

@@ -1,7 +1,9 @@
-"""FlameGraph's folded text: `root;caller;leaf WEIGHT`."""
+"""Folded stacks, as FlameGraph's tools and py-spy write them: `root;caller;leaf WEIGHT`."""
 
+import re
+import tempfile
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from fleetprof.formats.lines import Lines, number
@@ -12,9 +14,13 @@ from fleetprof.model.readings import Note, Reading
 # What one file may describe, so that a damaged one cannot fill the memory.
 MOST_STACKS = 2_000_000
 MOST_TEXT_BYTES = 2 << 30
+_MOST_PY_SPY_BYTES = 256 << 20
+# py-spy's root frames are command lines, which may hold anything, even line breaks.
+_PROCESSES = re.compile(rb'^(process \d+:"[^\0]{0,131072}?"(;|(?= \d+$)))+', re.MULTILINE)
+_PLACE = re.compile(r".*? \((.+?)(?::(\d{1,9}))?\)")
 
 
-def marked_frame(text: str) -> Frame:
+def _marked_frame(text: str) -> Frame:
     """FlameGraph marks the kernel's frames with `_[k]`, and a JIT's with `_[j]`."""
     if text.endswith(("_[k]", "_[j]")):
         return Frame(text[:-4], kernel=text.endswith("_[k]"))
@@ -23,11 +29,10 @@ def marked_frame(text: str) -> Frame:
 
 def read_folded(
     path: Path,
+    table: StackTable,
     seconds_per_weight: float | None = None,
-    table: StackTable | None = None,
-    *,
     event: str = "samples",
-    frame_of: Callable[[str], Frame] = marked_frame,
+    frame_of: Callable[[str], Frame] = _marked_frame,
 ) -> Reading:
     """With `seconds_per_weight`, the weights count samples of CPU time; else they have no unit."""
     lines = Lines(path)
@@ -49,7 +54,6 @@ def read_folded(
         weights[stack] = weights.get(stack, 0) + weight
     reading = Reading()
     if any(weights.values()):
-        table = StackTable() if table is None else table
         stacks, places = np.unique(_add(weights, table, frame_of), return_inverse=True)
         sums = np.bincount(places, list(weights.values())).astype(float)
         are_counts = seconds_per_weight and (sums % 1 == 0).all() and sums.max() < 2**32
@@ -72,6 +76,25 @@ def _add(stacks: Iterable[str], table: StackTable, frame_of: Callable[[str], Fra
     return table.add_paths(ids[np.asarray(frames)], np.asarray(lengths))
 
 
+def read_py_spy(folder: Path, table: StackTable, seconds: float) -> Reading:
+    raw = folder / "py-spy.folded"
+    paths = [raw, *folder.glob("py-spy.*.folded")]
+    with tempfile.TemporaryDirectory() as scratch:
+        if raw.exists() and sum(path.stat().st_size for path in paths) <= _MOST_PY_SPY_BYTES:
+            text, raw = b"".join(map(Path.read_bytes, paths)), Path(scratch, raw.name)
+            # A pid in the root frame would keep equal stacks of different hosts apart.
+            raw.write_bytes(_PROCESSES.sub(lambda match: b"python" + match[2], text))
+        return read_folded(raw, table, seconds, event="py-spy", frame_of=_python_frame)
+
+
+def _python_frame(text: str) -> Frame:
+    """`work (app.py:12)` keeps its whole name: many files have a `run` or a `<module>`."""
+    place = _PLACE.fullmatch(text)
+    if place is None:
+        return Frame(text)
+    return Frame(text, file=place[1], line=int(place[2] or 0) or None)
+
+
 def folded(table: StackTable, stacks: IntArray) -> Iterator[str]:
     """Each stack as `root;caller;leaf`."""
 
@@ -83,10 +106,10 @@ def folded(table: StackTable, stacks: IntArray) -> Iterator[str]:
     return (";".join(map(name, path)) for path in table.paths(stacks))
 
 
-def write_folded(path: Path, weights: Mapping[str, float] | Iterable[tuple[str, float]]) -> None:
+def write_folded(path: Path, weights: Iterable[tuple[str, float]]) -> None:
     """Write stacks as FlameGraph's tools do: sorted, each once, whole weights without a point."""
     summed: dict[str, float] = {}
-    for name, weight in weights.items() if isinstance(weights, Mapping) else weights:
+    for name, weight in weights:
         summed[name] = summed.get(name, 0) + weight
     with path.open("w", encoding="utf-8", errors="replace", newline="\n") as file:
         for name in sorted(summed):

@@ -1,12 +1,13 @@
 """What Performance Co-Pilot's `pmdumptext` and `pmrep` print."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from itertools import islice, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from fleetprof.formats.columns import MISSING, distinct, gathered
+from fleetprof.formats.columns import MISSING, gathered
 from fleetprof.formats.lines import Lines, number
 from fleetprof.formats.pcp_rapl import rapl_series
 from fleetprof.formats.stamps import STAMP, Clock, is_stamp
@@ -101,7 +102,7 @@ def read_units(path: Path) -> dict[str, str]:
 
 def is_pcp(head: list[str]) -> bool:
     """Do these first lines of a file look like either tool's?"""
-    for line in islice(head, 50):
+    for line in head[:50]:
         if _CTIME.match(line):
             return True
         header = _header(line, _delimiter(line))
@@ -205,9 +206,9 @@ class Parser:
         if self._ends and self._in_header:
             cells = [line[a:b].strip() for a, b in pairwise([0, *self._ends])][-len(self.header) :]
             words = line.split()
-            if all(_is_value(word) or is_stamp(word) for word in words) and (
-                is_stamp(words[0]) or not self._lacks_instances()
-            ):
+            are_data = all(_is_value(word) or is_stamp(word) for word in words)
+            lacks_instances = len({column.name for column in self.header}) < len(self.header)
+            if are_data and (is_stamp(words[0]) or not lacks_instances):
                 return False
             is_units = all(_UNIT.fullmatch(cell) for cell in cells if cell)
             self.header = [
@@ -228,9 +229,6 @@ class Parser:
         is_numbering = self._numbered and cells[-1:] == [str(len(self.header))]
         is_divisors = cells[:1] == ["?"] and len(cells) > len(self.header)
         return self._in_header and bool(is_numbering or is_divisors)
-
-    def _lacks_instances(self) -> bool:
-        return len({column.name for column in self.header}) < len(self.header)
 
     def _row(self, line: str, lines: Lines) -> Row | None:
         delimiter = self._delimiter or _delimiter(line)
@@ -272,12 +270,12 @@ class Parser:
     def _end_header(self, header: list[_Column], delimiter: str, notes: list[str]) -> None:
         self.header, self._delimiter, self._in_header, self._numbered = header, delimiter, False, []
         self._metrics = []
-        for one, unique in zip(
-            header, distinct(f"{c.source}\n{c.name}" for c in header), strict=True
-        ):
+        seen: Counter[tuple[str, str]] = Counter()
+        for one in header:
             name, labels = one.metric, {"host": one.source, "instance": one.instance}
-            if (numbered := unique.partition("\n")[2]) != one.name:  # a repeated heading
-                name, labels["instance"] = numbered, ""
+            seen[one.source, one.name] += 1
+            if (times := seen[one.source, one.name]) > 1:  # a repeated heading
+                name, labels["instance"] = f"{one.name}#{times}", ""
             labels = {label: value for label, value in labels.items() if value}
             unit = one.unit or self._units.get(one.metric, "")
             self._metrics.append(Metric(name, unit, labels=tuple(labels)).of(*labels.values()))

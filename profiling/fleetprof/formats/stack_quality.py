@@ -74,10 +74,9 @@ def _pick(profile: Profile) -> tuple[IntArray, list[int], bool]:
 
 
 def _runtime(modules: set[str]) -> str:
-    return next(
-        (name for name, own in (("jvm", _JVM), ("node", _NODE)) if any(map(own.match, modules))),
-        "jit",
-    )
+    if any(map(_JVM.match, modules)):
+        return "jvm"
+    return "node" if any(map(_NODE.match, modules)) else "jit"
 
 
 def _faults(frames: list[Frame], runtime: str) -> Iterator[tuple[str, str | None]]:

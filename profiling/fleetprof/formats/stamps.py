@@ -1,8 +1,8 @@
 """Timestamps, as monitoring tools and spreadsheets write them."""
 
-import calendar
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from fleetprof.formats.lines import number
@@ -81,15 +81,12 @@ class Clock:
         self._last = float(time + min(starts, key=lambda start: abs(start - last)))
         return self._last
 
-    def _midnights(self, date: str, year: str | None) -> list[int]:
+    def _midnights(self, date: str, year: str | None) -> list[float]:
         """When the date begins: in several years, if it names none."""
         numbers = re.findall(r"\d+", date) + ([year] if year else [])
         if named := re.search(_MONTH, date, re.I):
-            day, month, years = (
-                numbers[0],
-                str(_MONTHS.index(named[0][:3].lower()) + 1),
-                numbers[1:],
-            )
+            day, years = numbers[0], numbers[1:]
+            month = str(_MONTHS.index(named[0][:3].lower()) + 1)
         elif len(numbers[0]) == 4:
             day, month, years = numbers[2], numbers[1], numbers[:1]
         else:
@@ -98,10 +95,9 @@ class Clock:
         # 1972 is a leap year, so every date exists in it.
         around = 1972 if self._last is None else datetime.fromtimestamp(self._last, UTC).year
         nearby = [around] if self._last is None else [around - 1, around, around + 1]
-        return [
-            calendar.timegm((one, int(month), int(day), 0, 0, 0))
-            for one in [int(one) + (2000 if len(one) < 3 else 0) for one in years] or nearby
-            if 1900 < one < 3000
-            and 1 <= int(month) <= 12
-            and 1 <= int(day) <= calendar.monthrange(one, int(month))[1]
-        ]
+        starts = []
+        for one in [int(one) + (2000 if len(one) < 3 else 0) for one in years] or nearby:
+            if 1900 < one < 3000:
+                with suppress(ValueError):  # no such date
+                    starts.append(datetime(one, int(month), int(day), tzinfo=UTC).timestamp())
+        return starts

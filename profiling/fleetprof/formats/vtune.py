@@ -59,28 +59,23 @@ def header_of(line: str) -> Header | None:
     return None
 
 
-def read_vtune(path: Path, table: StackTable | None = None) -> Reading:
+def read_vtune(path: Path, table: StackTable) -> Reading:
     """Any one report. Stacks begin with `Total`, and weigh milliseconds of CPU."""
     lines = Lines(path)
     remaining = iter(lines)
     header = next(filter(None, map(header_of, remaining)), None)
     reading = Reading()
-    if header is None:
-        if lines.number:
-            problem = "has no header of a summary, hotspots or top-down report"
-            return Reading(
-                "damaged", [Note(f"{path.name} {problem}", "report again with -format csv.")]
-            )
-    elif header.report == "summary":
+    if header and header.report == "summary":
         reading.scalars = _summary(remaining, header, lines)
-    else:
-        reading.profiles = _profiles(
-            remaining, header, lines, StackTable() if table is None else table
-        )
+    elif header:
+        reading.profiles = _profiles(remaining, header, lines, table)
+    elif lines.number:
+        problem = f"{path.name} has no header of a summary, hotspots or top-down report"
+        return Reading("damaged", [Note(problem, "report again with -format csv.")])
     return lines.judge(reading)
 
 
-def read_vtune_reports(paths: Iterable[Path], table: StackTable | None = None) -> Reading:
+def read_vtune_reports(paths: Iterable[Path], table: StackTable) -> Reading:
     """The reports of one result, as one reading. The deepest stacks stand for the rest."""
     readings = [read_vtune(path, table) for path in paths]
     profiled = [reading for reading in readings if reading.profiles]
@@ -181,13 +176,13 @@ def _summary(remaining: Iterator[str], header: Header, lines: Lines) -> list[Sca
         if about_platform and level:
             continue
         if len(values) > 1:
-            if not table or not any(_value(cell)[0] is not None for cell in values):
-                table = [] if any(_value(cell)[0] is not None for cell in values) else values
-                if not table:
-                    lines.reject()
-                continue
-            for heading, cell in zip(table, values, strict=False):
-                if (value := _value(cell)[0]) is not None:
+            numbers = [_value(cell)[0] for cell in values]
+            if all(value is None for value in numbers):
+                table = values
+            elif not table:
+                lines.reject()
+            for heading, value in zip(table, numbers, strict=False):
+                if value is not None:
                     found.append(Scalar(f"{heading}[{name}]", value, _unit(heading)))
             continue
         table = []

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -55,7 +56,7 @@ def read_trace(name: str | None, out: Path) -> Trace:
 
 
 def _from_file(path: Path) -> dict[str, Series]:
-    head = [line for line, _ in zip(Lines(path), range(100), strict=False)]
+    head = list(islice(Lines(path), 100))
     columns: dict[str, Series] = {}
     notes = []
     # A CSV whose hosts have dotted names looks like PCP's, but names no source or instance.

@@ -11,6 +11,7 @@ from fleetprof.formats.pcp import read_pcp_hosts
 from fleetprof.formats.perf_stat import read_perf_stat
 from fleetprof.formats.table import read_table
 from fleetprof.formats.vtune import read_vtune
+from fleetprof.model.profiles import StackTable
 
 FILES = [
     ("perf-script", "# header\napp 7 1.000000: 10 cycles:\n\t4f main+0x1 (/app)\n\n"),
@@ -71,8 +72,8 @@ def test_no_damage_makes_a_reader_raise(tmp_path_factory, sample, edits):
     path.write_text(text)
     with suppress(UsageError):
         detect(path)
-    readers = (read_perf_stat, read_folded, read_table, read_vtune)
-    for reading in [*read_pcp_hosts(path).values(), *(read(path) for read in readers)]:
+    readings = [read_perf_stat(path), read_table(path), *read_pcp_hosts(path).values()]
+    for reading in [*readings, read_folded(path, StackTable()), read_vtune(path, StackTable())]:
         assert reading.status == "ok" or reading.notes
         for series in reading.series:
             assert len(series.times) == len(series.values)

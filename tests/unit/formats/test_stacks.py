@@ -1,8 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleetprof.formats.folded import read_folded, write_folded
-from fleetprof.formats.py_spy import read_py_spy
+from fleetprof.formats.folded import read_folded, read_py_spy, write_folded
 from fleetprof.model.profiles import Frame, StackTable
 from tests.synthetic import names_of
 
@@ -12,7 +11,9 @@ def weights(reading):
 
 
 def test_folded_lines_are_summed_and_lose_their_marks(file):
-    reading = read_folded(file("a;b c;sys_[k] 2\r\n\nno weight\na;b c;sys_[k] 3\na;jit_[j] 0.5\n"))
+    reading = read_folded(
+        file("a;b c;sys_[k] 2\r\n\nno weight\na;b c;sys_[k] 3\na;jit_[j] 0.5\n"), StackTable()
+    )
     assert weights(reading) == {"a;b c;sys": 5, "a;jit": 0.5}
     assert {frame.function for frame in reading.profiles[0].table.frames if frame.kernel} == {"sys"}
     assert reading.notes == ["input.txt has 1 unreadable line, the first at line 3."]
@@ -21,7 +22,7 @@ def test_folded_lines_are_summed_and_lose_their_marks(file):
 def test_python_frames_have_their_file_and_line(tmp_path):
     text = 'process 7:"python a.py";<module> (a.py);work (lib (2)/b.py:12) 3\n'
     (tmp_path / "py-spy.folded").write_text(text)
-    (profile,) = read_py_spy(tmp_path, 0.01, StackTable()).profiles
+    (profile,) = read_py_spy(tmp_path, StackTable(), 0.01).profiles
     assert (profile.is_cpu_time, profile.sample_count) == (True, 3)
     assert profile.table.frames == [
         Frame("python"),
@@ -35,4 +36,6 @@ def test_python_frames_have_their_file_and_line(tmp_path):
 def test_writing_and_reading_conserves_weight(tmp_path_factory, rows):
     path = tmp_path_factory.getbasetemp() / "round-trip.folded"
     write_folded(path, rows)
-    assert sum(read_folded(path).profiles[0].weight) == sum(weight for _, weight in rows)
+    assert sum(read_folded(path, StackTable()).profiles[0].weight) == sum(
+        weight for _, weight in rows
+    )

@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
-from fleetprof.formats.vtune import read_vtune, read_vtune_reports
-from fleetprof.model.profiles import Frame
+from fleetprof.formats.vtune import read_vtune_reports
+from fleetprof.model.profiles import Frame, StackTable
 from tests.synthetic import frames_of, names_of
 
 TOP_DOWN = """war:Column filter is ON.
@@ -43,6 +43,10 @@ b"
 """
 
 
+def read(*paths):
+    return read_vtune_reports(paths, StackTable())
+
+
 def weights(reading):
     summed = Counter()
     for name, weight in zip(names_of(reading.profiles[0]), reading.profiles[0].weight, strict=True):
@@ -61,7 +65,7 @@ def weights(reading):
     ],
 )
 def test_top_down_becomes_stacks_of_self_time(file, text):
-    reading = read_vtune(file(text))
+    reading = read(file(text))
     assert (weights(reading), reading.notes) == (WEIGHTS, [])
     assert reading.profiles[0].seconds_per_weight == 0.001
     frames = frames_of(reading.profiles[0])
@@ -71,34 +75,34 @@ def test_top_down_becomes_stacks_of_self_time(file, text):
 
 def test_frames_keep_their_binary_file_and_address(file):
     head = "Function,CPU Time,Module,Source File,Start Address\n"
-    (profile,) = read_vtune(file(f"{head}f,1,a.so,f.c,0x4f0\nf,2,b.so,[Unknown],0\n")).profiles
+    (profile,) = read(file(f"{head}f,1,a.so,f.c,0x4f0\nf,2,b.so,[Unknown],0\n")).profiles
     leaves = [profile.table.frames[leaf] for leaf in profile.table.leaf[profile.stack]]
     assert leaves == [Frame("f", "a.so", offset=0x4F0, file="f.c"), Frame("f", "b.so")]
 
 
 def test_columns_are_found_by_name(file):
     text = 'CPU Time:Self,Function Stack\n0,Total\n1, main\n2,  "f<a, b>"\n'
-    assert weights(read_vtune(file(text))) == {"Total;main": 1000, "Total;main;f<a, b>": 2000}
+    assert weights(read(file(text))) == {"Total;main": 1000, "Total;main;f<a, b>": 2000}
 
 
 def test_a_bad_time_keeps_its_row_as_a_caller(file):
-    reading = read_vtune(file(TOP_DOWN.replace("0.25", "soon")))
+    reading = read(file(TOP_DOWN.replace("0.25", "soon")))
     assert weights(reading) == {name: ms for name, ms in WEIGHTS.items() if name != "Total;main"}
     assert "1 unreadable line, the first at line 4" in reading.notes[0]
 
 
 def test_total_percentages_alone_give_shares_and_no_seconds(file):
-    reading = read_vtune(file("Function Stack,CPU Time:Total\nTotal,100\n main,100\n  f,70\n"))
+    reading = read(file("Function Stack,CPU Time:Total\nTotal,100\n main,100\n  f,70\n"))
     assert weights(reading) == {"Total;main": 30, "Total;main;f": 70}
     assert reading.profiles[0].seconds_per_weight is None
 
 
 def test_hotspots_are_flat(file):
-    assert weights(read_vtune(file(HOTSPOTS))) == {"Total;relax": 2000, "Total;save": 250}
+    assert weights(read(file(HOTSPOTS))) == {"Total;relax": 2000, "Total;save": 250}
 
 
 def test_summary_becomes_scalars(file):
-    reading = read_vtune(file(SUMMARY))
+    reading = read(file(SUMMARY))
     assert {one.metric: (one.value, one.unit) for one in reading.scalars} == {
         "Elapsed Time": (2.5, "s"),
         "CPU Time": (2, "s"),
@@ -120,11 +124,11 @@ def test_summary_becomes_scalars(file):
 
 
 def test_reports_of_one_result_are_not_added_up(file):
-    reading = read_vtune_reports([file(HOTSPOTS, "a"), file(TOP_DOWN, "b"), file(SUMMARY, "c")])
+    reading = read(file(HOTSPOTS, "a"), file(TOP_DOWN, "b"), file(SUMMARY, "c"))
     assert (weights(reading), reading.scalars[0].value) == (WEIGHTS, 2.5)
 
 
 def test_a_damaged_report_costs_only_itself(file):
-    reading = read_vtune_reports([file("war:Column filter is ON.\n", "a"), file(HOTSPOTS, "b")])
+    reading = read(file("war:Column filter is ON.\n", "a"), file(HOTSPOTS, "b"))
     assert (reading.status, sum(reading.profiles[0].weight)) == ("damaged", 2250)
     assert reading.notes[0].startswith("a has no header")
