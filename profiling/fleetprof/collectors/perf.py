@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from fleetprof.collectors.base import Collector, Probe, Render, Unavailable, retry
-from fleetprof.protocol.workloads import Fallback
+from fleetprof.collectors.base import Collector, Probe, Render, Settings, Unavailable, retry
+from fleetprof.protocol.workloads import Fallback, ToolSpec
 from fleetprof.text import last_words
 
 _OTHER_KERNELS = ("/usr/lib/linux-tools/*/perf", "/usr/lib/linux-tools-*/perf", "/usr/bin/perf_*")
@@ -29,15 +29,14 @@ def needs_counter(event: str) -> bool:
 
 def find_perf(host: Probe) -> tuple[str, list[str]]:
     """Its path, and notes on how it was found."""
-    given = host.tools.get("perf")
-    path = host.which(given, f"{given}/perf", f"{given}/bin/perf") if given else host.which("perf")
-    path = path or (None if given else host.which(*_OTHER_KERNELS))
+    if given := host.tools.get("perf"):
+        path = host.which(given, f"{given}/perf", f"{given}/bin/perf")
+        problem = f"tools.perf: {given} is not a program. Correct the path."
+    else:
+        path = host.which("perf") or host.which(*_OTHER_KERNELS)
+        problem = f"perf is not installed. {_INSTALL}"
     if not path:
-        raise Unavailable(
-            f"tools.perf: {given} is not a program. Correct the path."
-            if given
-            else f"perf is not installed. {_INSTALL}"
-        )
+        raise Unavailable(problem)
     code, words = host.run(path, "--version")
     notes = []
     if code != 0 and re.search(r"not found for kernel|is not installed|exec: .*not found", words):
@@ -58,6 +57,23 @@ def find_perf(host: Probe) -> tuple[str, list[str]]:
 
 class PerfCollector(Collector):
     version_of = "perf"
+
+    def perf_tool(self, settings: Settings, render: Render, *fallbacks: Fallback) -> ToolSpec:
+        """A perf that is armed by `--control`, which those older than 5.9 lack."""
+        without_control: Fallback = {
+            **retry(TOO_OLD),
+            "script": render(control=False),
+            "armed": {"by": "descriptor", "text": "perf_event"},
+            "notes": [
+                "this perf is too old for --control, so it also records a service's start, "
+                "and a window's counts are estimates."
+            ],
+        }
+        return {
+            **self.tool(settings),
+            "armed": {"by": "control", "text": ""},
+            "fallbacks": [without_control, *fallbacks, retry("No such process")],
+        }
 
     def last_words(self, words: str) -> str:
         return last_words(re.sub(r"(?m)^Events (en|dis)abled$", "", words))
@@ -90,16 +106,3 @@ def _not_allowed(paranoid: str) -> str:
         f"perf is not allowed to measure this: {hosts}other users' processes need root, "
         "and a container needs CAP_PERFMON. Set sudo: true."
     )
-
-
-def without_control(render: Render) -> Fallback:
-    """The fallback for a perf older than 5.9."""
-    return {
-        **retry(TOO_OLD),
-        "script": render(control=False),
-        "armed": {"by": "descriptor", "text": "perf_event"},
-        "notes": [
-            "this perf is too old for --control, so it also records a service's start, "
-            "and a window's counts are estimates."
-        ],
-    }

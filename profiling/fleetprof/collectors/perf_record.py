@@ -96,13 +96,10 @@ class PerfRecord(perf.PerfCollector):
             **retry("perf_event_paranoid setting"),
             "env": {"FLEETPROF_UNPRIVILEGED": "1"},
         }
-        again = retry("No such process")
         return {
-            **self.tool(settings),
-            "armed": {"by": "control", "text": ""},
+            **self.perf_tool(settings, render, own_frames, *smaller),
             "steps": ["fold"],
             "discard": [] if settings["keep_data"] else ["perf.data"],
-            "fallbacks": [perf.without_control(render), own_frames, *smaller, again],
         }
 
     def environment(self, settings: Settings) -> dict[str, str]:

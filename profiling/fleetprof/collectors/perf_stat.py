@@ -1,13 +1,13 @@
 """`perf-stat`: counts for each interval. `tsc`: wall cycles, by the same tool."""
 
 import re
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Final
 
 from pydantic import BeforeValidator, Field
 
 from fleetprof.collectors import base
 from fleetprof.collectors.base import Decoder, Probe, Recorded, Records, Settings, Unavailable, Use
-from fleetprof.collectors.perf import PerfCollector, find_perf, needs_counter, without_control
+from fleetprof.collectors.perf import PerfCollector, find_perf, needs_counter
 from fleetprof.formats.counters import DERIVED, SOFTWARE_EVENTS, default_events, zen_width
 from fleetprof.formats.perf_stat import Parser, read_perf_stat
 from fleetprof.model.readings import Metric, Reading
@@ -84,13 +84,8 @@ class PerfStat(PerfCollector):
         return kept
 
     def describe(self, settings: Settings, render: base.Render) -> CollectorSpec:
-        return {
-            **self.tool(settings),
-            "armed": {"by": "control", "text": ""},
-            "mode": "in-parts" if settings.get("harnessed") else "continuous",
-            "stdout": None,
-            "fallbacks": [without_control(render), base.retry("No such process")],
-        }
+        mode: Final = "in-parts" if settings.get("harnessed") else "continuous"
+        return {**self.perf_tool(settings, render), "mode": mode, "stdout": None}
 
     def uses_counters(self, settings: Settings) -> bool:
         return any(map(needs_counter, settings["events"]))

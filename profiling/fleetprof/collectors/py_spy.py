@@ -3,16 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fleetprof.collectors.base import (
-    Collector,
-    Probe,
-    Recorded,
-    Render,
-    Settings,
-    Unavailable,
-    Use,
-    retry,
-)
+from fleetprof.collectors import base
+from fleetprof.collectors.base import Probe, Recorded, Render, Settings, Unavailable, Use, retry
 from fleetprof.formats.folded import read_py_spy
 from fleetprof.model.readings import Reading
 from fleetprof.protocol.workloads import CollectorSpec
@@ -28,7 +20,7 @@ class Options(CollectorOptions):
     args: fields.Arguments = []
 
 
-class PySpy(Collector):
+class PySpy(base.Collector):
     name = version_of = "py-spy"
     options = Options
 
