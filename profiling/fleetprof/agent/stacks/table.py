@@ -52,8 +52,6 @@ def packed(number: int) -> bytes:
 
 
 class Bucket:
-    __slots__ = ("first", "samples", "stack", "weight")
-
     def __init__(self, first: float) -> None:
         self.first = first
         self.stack = array("I")
@@ -244,14 +242,14 @@ class Table:
         while totals:
             stack, count = totals.popitem()
             text = ";".join(map(names.__getitem__, array("I", stack)))
-            line = (text + " " + str(count) + "\n").encode()
+            line = f"{text} {count}\n".encode()
             if len(line) + 40 > room:
                 left_out += count
             else:
                 room -= len(line)
                 yield line
         if left_out:
-            yield (TRUNCATED + " " + str(left_out) + "\n").encode()
+            yield f"{TRUNCATED} {left_out}\n".encode()
 
 
 def _little_endian(column: array[Any]) -> bytes:
