@@ -28,7 +28,7 @@ class Handler:
         """After the last message."""
 
 
-class Chain:
+class Chain(Handler):
     """`offer` never waits: what does not fit the queue is dropped, and counted."""
 
     def __init__(self, handlers: Sequence[Handler], run: str, name: str | None = None) -> None:
@@ -46,6 +46,13 @@ class Chain:
         # An app's start is told once, and its records make no sense without it.
         if self._queue.qsize() < (2 * BACKLOG if message.get("kind") == "start" else BACKLOG):
             self._queue.put(message)
+
+    def message(self, message: Message) -> Message:
+        """As a handler in another chain it takes copies, so one sink cannot hold up another."""
+        if message.get("kind") != "sample":
+            # A handler that builds a record anew need not say what it is.
+            self.offer({"kind": "record"} | message)
+        return message
 
     def close(self, seconds: float = _PARTING_SECONDS) -> list[str]:
         """Returns what went wrong."""
@@ -93,16 +100,3 @@ class Chain:
             count, first = self._errors.get(name, (0, text))
             self._errors[name] = count + 1, first
             return given[0] if given else None
-
-
-class Branch(Handler):
-    """Copies messages to a chain of their own, so that one sink cannot hold up another."""
-
-    def __init__(self, chain: Chain) -> None:
-        self._chain = chain
-
-    def message(self, message: Message) -> Message:
-        if message.get("kind") != "sample":
-            # A handler that builds a record anew need not say what it is.
-            self._chain.offer({"kind": "record"} | message)
-        return message

@@ -8,6 +8,8 @@ from collections import deque
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+import pika
+
 from fleetprof.live.handlers import Handler, Message
 from fleetprof.live.sinks import as_json
 from fleetprof.spec.model import RabbitSink
@@ -16,7 +18,10 @@ _BACKLOG = 50_000
 _MOST_UNCONFIRMED = 2000
 _PARTING_SECONDS = 5.0
 _LONGEST_NAME = 255
-_PERSISTENT = 2
+# It takes effect in queues that their user has declared durable.
+_PERSISTENT = pika.BasicProperties(delivery_mode=2)
+
+logging.getLogger("pika").setLevel(logging.CRITICAL + 1)
 
 
 class _Letter(NamedTuple):
@@ -26,9 +31,6 @@ class _Letter(NamedTuple):
 
 
 def _parameters(url: str) -> Any:
-    import pika
-
-    logging.getLogger("pika").setLevel(logging.CRITICAL + 1)
     # Else a part of the password would be taken for the host or the port, and be shown.
     if url.count("@") > urlsplit(url).netloc.count("@") and ":" in urlsplit(url).netloc:
         raise ValueError
@@ -39,10 +41,6 @@ def _parameters(url: str) -> Any:
 
 def problem_with(sink: RabbitSink) -> str | None:
     """No text here repeats the URL, which may hold a password."""
-    try:
-        import pika
-    except ImportError:
-        return "the rabbitmq sink needs pika. Install fleetprof[rabbitmq]."
     try:
         parameters = _parameters(sink.url)
     except Exception:
@@ -64,25 +62,24 @@ def problem_with(sink: RabbitSink) -> str | None:
 
 
 def _try_to_connect(parameters: Any) -> BaseException | None:
-    import pika
-
     failures: list[BaseException] = []
+    trial = _connection(parameters, lambda connection: connection.close(), failures.append)
+    with contextlib.closing(trial.ioloop):
+        trial.ioloop.start()
+    return failures[0] if failures else None
 
-    def on_failure(connection: Any, error: BaseException) -> None:
-        failures.append(error)
+
+def _connection(parameters: Any, on_open: Any, on_failure: Any = lambda error: None) -> Any:
+    """One whose loop stops when it closes, or cannot be opened."""
+
+    def stop(connection: Any, _: object) -> None:
         connection.ioloop.stop()
 
-    connection: Any = pika.SelectConnection(
-        parameters,
-        on_open_callback=lambda connection: connection.close(),
-        on_open_error_callback=on_failure,
-        on_close_callback=lambda *_: connection.ioloop.stop(),
-    )
-    try:
-        connection.ioloop.start()
-    finally:
-        connection.ioloop.close()
-    return failures[0] if failures else None
+    def on_open_error(connection: Any, error: BaseException) -> None:
+        on_failure(error)
+        connection.ioloop.stop()
+
+    return pika.SelectConnection(parameters, on_open, on_open_error, stop)
 
 
 class RabbitMq(Handler):
@@ -103,10 +100,6 @@ class RabbitMq(Handler):
         self._thread = threading.Thread(target=self._stay_connected, daemon=True)
 
     def start(self, run: str) -> None:
-        import pika
-
-        # It takes effect in queues that their user has declared durable.
-        self._properties = pika.BasicProperties(delivery_mode=_PERSISTENT)
         self._thread.start()
 
     def message(self, message: Message) -> Message:
@@ -152,21 +145,11 @@ class RabbitMq(Handler):
             self._connection.ioloop.add_callback_threadsafe(step)
 
     def _stay_connected(self) -> None:
-        import pika
-
-        def stop(connection: Any, _: object) -> None:
-            connection.ioloop.stop()
-
         def open_channel(connection: Any) -> None:
             connection.channel(on_open_callback=self._on_channel)
 
         while not self._has_ended.is_set():
-            self._connection = connection = pika.SelectConnection(
-                _parameters(self._sink.url),
-                on_open_callback=open_channel,
-                on_open_error_callback=stop,
-                on_close_callback=stop,
-            )
+            self._connection = connection = _connection(_parameters(self._sink.url), open_channel)
             with contextlib.suppress(pika.exceptions.AMQPError):  # used just as it closed
                 connection.ioloop.start()
             self._connection = self._channel = self._declaring = None
@@ -206,7 +189,7 @@ class RabbitMq(Handler):
             elif len(self._unconfirmed) < _MOST_UNCONFIRMED:
                 self._sent += 1
                 self._unconfirmed[self._sent] = self._outbox.popleft()
-                channel.basic_publish(exchange, key, body.encode(), self._properties)
+                channel.basic_publish(exchange, key, body.encode(), _PERSISTENT)
             else:
                 return
 

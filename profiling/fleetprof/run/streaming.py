@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 from fleetprof import collectors
 from fleetprof.collectors import Collector
-from fleetprof.live import rabbitmq
-from fleetprof.live.handlers import Branch, Chain, Handler
+from fleetprof.live.handlers import Chain, Handler
 from fleetprof.live.merge import Merger
 from fleetprof.live.samples import Sample, Stream
 from fleetprof.live.sinks import Csv, JsonLines
@@ -30,22 +29,28 @@ _GAUGES = {"cpu.busy": "cpu", "ipc": "ipc", "power": "watts"}
 
 
 def check_sinks(cluster: Cluster) -> list[str]:
-    problems = []
-    for index, sink in enumerate(cluster.sinks):
-        problem = sink.rabbitmq and rabbitmq.problem_with(sink.rabbitmq)
-        if path := sink.jsonl or sink.csv:
-            is_writable = not path.is_dir() and os.access(
-                path if path.exists() else path.parent, os.W_OK
-            )
-            problem = None if is_writable else f"{path} cannot be written. Make its folder first."
-        if problem:
-            problems.append(f"{cluster.where(('sinks', index))}: {problem}")
-    return problems
+    problems = enumerate(map(_problem_with, cluster.sinks))
+    return [f"{cluster.where(('sinks', index))}: {text}" for index, text in problems if text]
+
+
+def _problem_with(sink: Sink) -> str | None:
+    if sink.rabbitmq:
+        try:
+            from fleetprof.live.rabbitmq import problem_with
+        except ImportError:
+            return "the rabbitmq sink needs pika. Install fleetprof[rabbitmq]."
+        return problem_with(sink.rabbitmq)
+    path = sink.jsonl or sink.csv
+    if path and (path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK)):
+        return f"{path} cannot be written. Make its folder first."
+    return None
 
 
 def _handler_for(sink: Sink) -> tuple[str, Handler]:
     if sink.rabbitmq:
-        return "rabbitmq", rabbitmq.RabbitMq(sink.rabbitmq)
+        from fleetprof.live.rabbitmq import RabbitMq
+
+        return "rabbitmq", RabbitMq(sink.rabbitmq)
     if sink.jsonl:
         return "jsonl", JsonLines(sink.jsonl)
     assert sink.csv
@@ -90,7 +95,7 @@ class Streaming(Listener):
         if self._is_consumed:
             run, named = self._run, map(_handler_for, self._cluster.sinks)
             sinks = [Chain([handler], run, f"the {name} sink") for name, handler in named]
-            self._chains = [Chain([*self._handlers, *map(Branch, sinks)], run), *sinks]
+            self._chains = [Chain([*self._handlers, *sinks], run), *sinks]
 
     def __exit__(self, *error: object) -> None:
         for host, units in self._units.items():

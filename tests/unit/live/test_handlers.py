@@ -4,7 +4,7 @@ import csv
 import sys
 import threading
 
-from fleetprof.live.handlers import Branch, Chain, Handler
+from fleetprof.live.handlers import Chain, Handler
 from fleetprof.live.sinks import Csv
 
 
@@ -27,7 +27,7 @@ def test_a_sink_that_hangs_holds_up_no_other_and_its_drops_are_counted():
     never, seen = threading.Event(), []
     stuck = Chain([Calls(lambda _: never.wait())], "run", "the stuck sink")
     fine = Chain([Calls(seen.append)], "run")
-    chain = Chain([Branch(stuck), Branch(fine)], "run")
+    chain = Chain([stuck, fine], "run")
     for number in range(3):
         chain.offer({"kind": "record", "n": number})
     assert chain.close() == fine.close() == []
