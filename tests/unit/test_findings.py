@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from fleetprof.analysis.rules import RULES, counters, doubts, find, slow_host, slow_pool
 from fleetprof.model.readings import Note, Reading, Scalar
 from fleetprof.model.run import Capture, StoredRun
-from tests.synthetic import set_gauge, synthetic_run, unit_of
+from tests.synthetic import set_gauge, synthetic_pool, synthetic_run, unit_of
 
 DOCS = (Path(__file__).parents[2] / "docs/findings.md").read_text()
 
@@ -180,6 +181,16 @@ def test_a_failed_app_is_named_and_not_compared():
         "solver failed on node[1-2]",
         ("node[1-2]: exit 7",),
     )
+
+
+def test_a_task_is_mended_by_another_attempt_and_not_by_one_of_its_ranks():
+    run = synthetic_pool(tasks=4)
+    task = run.executions[0]
+    run.executions.append(replace(task, rank=0))
+    task.status, task.exit = "failed", 7
+    assert only(run).text == "1 task of sweep failed on node1"
+    run.executions.append(replace(task, attempt=2, status="ok", exit=0))
+    assert find(run) == []
 
 
 def test_a_thin_profile_is_doubted():

@@ -1,6 +1,7 @@
 import errno
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from fleetprof.model.readings import Note, Reading, Scalar, Series
 from fleetprof.model.run import Capture, Window
 from fleetprof.model.selection import overlap
 from fleetprof.report import publish as publishing
+from fleetprof.report.page import write_report
 from fleetprof.report.page.counters import scopes
 from fleetprof.report.summary import summarise
 from fleetprof.report.terminal import show_summary
@@ -27,6 +29,15 @@ def test_the_page_and_the_summary_agree_under_overhead():
     shown = {row.metric: row.median for row in scopes(run)[0].tables[0].rows}
     assert shown["wall time"] == pytest.approx(app["seconds"], rel=1e-5)
     assert shown["speed"] == pytest.approx(app["metrics"]["speed"])
+
+
+def test_the_largest_double_in_every_round_does_not_cost_the_report(tmp_path):
+    run = load_run(STORED / "format-1-overhead")
+    for execution in run.executions:
+        execution.metrics = dict.fromkeys(execution.metrics, sys.float_info.max)
+    app = summarise(run, (), (), None)["hosts"]["node1"]["apps"]["work"]
+    assert app["metrics"]["speed"] is None and app["seconds"] > 0
+    write_report(run, (), tmp_path / "report.html")
 
 
 def test_any_collector_has_totals_and_levels_are_not_added_over_ranks():

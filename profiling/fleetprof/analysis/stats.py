@@ -18,7 +18,7 @@ def sum_of_known(values: Iterable[float | None]) -> float | None:
 
 def mean_of_known(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
-    return fmean(known) if known else None
+    return sum(known) / len(known) if known else None  # `fmean` raises where the sum overflows
 
 
 def ratio_interval(

@@ -34,7 +34,8 @@ def elapsed(executions: Sequence[Execution]) -> float | None:
 
 def unmended(executions: Sequence[Execution]) -> list[Execution]:
     """Those that did not end well, but for tasks that succeeded when they were tried again."""
-    mended = {(e.app, e.round, e.task) for e in executions if e.task and e.status == "ok"}
+    tasks = (e for e in executions if e.task and e.rank is None)  # a failed one has ok ranks too
+    mended = {(e.app, e.round, e.task) for e in tasks if e.status == "ok"}
     return [e for e in executions if e.status != "ok" and (e.app, e.round, e.task) not in mended]
 
 

@@ -3,9 +3,10 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from statistics import fmean, median
+from statistics import median
 from typing import NamedTuple
 
+from fleetprof.analysis.stats import mean_of_known
 from fleetprof.model.readings import Scalar
 from fleetprof.model.run import Execution, StoredRun, Window
 from fleetprof.model.selection import Selection, measured_rounds
@@ -131,8 +132,8 @@ def _mean(readings: list[tuple[float | None, bool]]) -> Cell:
     """Of the sound executions; of the others only where there is none."""
     known = [(value, ok) for value, ok in readings if value is not None and math.isfinite(value)]
     if sound := [value for value, ok in known if ok]:
-        return Cell(fmean(sound))
-    return Cell(fmean(value for value, _ in known), "partial") if known else Cell(None)
+        return Cell(mean_of_known(sound))
+    return Cell(mean_of_known(value for value, _ in known), "partial") if known else Cell(None)
 
 
 def _row(metric: str, unit: str, cells: dict[str, Cell], places: list[str]) -> Row:
