@@ -1,16 +1,52 @@
 """CPU seconds by function, for any executions and any window, with spinning set apart."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from fleetprof.analysis.spinning import spinning_calls
 from fleetprof.model.arrays import FloatArray, IntArray, np
-from fleetprof.model.profiles import Profile, StackTable
+from fleetprof.model.profiles import Frame, Profile, StackTable
 from fleetprof.model.run import Execution, StoredRun, Window
 from fleetprof.model.selection import Selection, cpu_profiles, grouped, without_repeats
+
+# Frames that are known to spin: to burn CPU while they wait. `spins.py` guesses at a user's own.
+_SPINS = re.compile(
+    r"""
+      P?MPIX?_[A-Z][a-z_0-9]* | p?mpi_[a-z_]+_(?:f08_?)? | (?:ompi|opal|orte|mca)_\w+
+    | MPI(?:R|C|D|DI|DU)_\w+ | uc[pt]_\w*progress\w* | psm2?_\w*(?:poll|wait)\w*
+    | gomp_\w*(?:wait|spin)\w* | GOMP_barrier | __kmp_\w*(?:wait|barrier|yield)\w*
+    | \w*sched_yield | _*pthread_(?:spin_lock|barrier_wait) | SpinPause | runtime\.(?:proc|os)yield
+    | cuda(?:Device|Stream|Event)Synchronize | cu(?:Ctx|Stream|Event)Synchronize
+    | do_idle | cpu_idle | cpu_startup_entry | cpuidle_\w+ | default_idle | intel_idle
+    | (?:pv_)?native_safe_halt
+    """,
+    re.VERBOSE,
+)
+# MPI libraries are built without frame pointers, so their stacks seldom reach an MPI_ call.
+_MPI_LIBRARY = re.compile(
+    r"(?:libmpi\w*|libopen-(?:pal|rte)|libuc[pts]\w*|libfabric|libpsm\w*|libpmix|(?:lib)?mca_\w+)"
+    r"[.-]"
+)
+# In a rank, these too are the library's progress loop.
+_POLLS = re.compile(r"(?:\w*_)?(?:e?poll|ppoll|epoll_p?wait|epoll_dispatch)|event_base_loop")
+# A symbol's version, or the compiler's `.part.0`.
+_SUFFIX = re.compile(r"(?:@.*|(?:\.(?:part|isra|constprop|cold|localalias)[.\d]*)+)$")
+
+
+def spins(frame: Frame, in_mpi: bool) -> bool:
+    name, module = _SUFFIX.sub("", frame.function), frame.module or ""
+    if _SPINS.fullmatch(name) or any(map(_MPI_LIBRARY.match, (module, frame.function.lstrip("[")))):
+        return True
+    return in_mpi and bool(module.startswith("libevent") or _POLLS.fullmatch(name))
+
+
+@lru_cache(maxsize=4)
+def _spinning_calls(table: StackTable, size: int, in_mpi: bool) -> IntArray:
+    """Each stack's outermost frame that spins, or -1. A table can grow, so `size` is in the key."""
+    return table.outermost([spins(frame, in_mpi) for frame in table.frames])
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +62,8 @@ class CpuTime:
     def _rows(self) -> Iterator[tuple[IntArray, FloatArray, IntArray]]:
         for profile, in_mpi in self.parts:
             seconds = profile.weight * (profile.seconds_per_weight or 0.0)
-            yield profile.stack, seconds, spinning_calls(profile.table, in_mpi)[profile.stack]
+            calls = _spinning_calls(profile.table, len(profile.table), in_mpi)
+            yield profile.stack, seconds, calls[profile.stack]
 
     def working_rows(self) -> Iterator[tuple[IntArray, FloatArray]]:
         """Stacks and their seconds, which are 0 where a stack spins."""

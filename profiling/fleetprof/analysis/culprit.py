@@ -79,9 +79,6 @@ class Peers:
         seconds = PeerStats.of([tally.of(cost) for tally in self.tallies], self.resolution)
         return seconds, PeerStats.of([_odds(tally, cost) for tally in self.tallies])
 
-    def excess(self, tally: Tally, cost: FunctionCost) -> Excess:
-        return Excess(cost, tally.of(cost), self.seconds_and_odds(cost)[0])
-
 
 def overall(tally: Tally, peers: Peers, factor: float, z: float) -> Excess | None:
     excess = Excess(None, tally.working, peers.working)
@@ -165,7 +162,8 @@ def _rest_is_in_proportion(tally: Tally, peers: Peers, slow: FunctionCost) -> bo
 
 def largest_own(tally: Tally, peers: Peers) -> list[Excess]:
     """The functions with the most extra time of their own, the largest first."""
-    found = [peers.excess(tally, cost) for cost in tally.seconds if cost.depth is None]
+    own = (cost for cost in tally.seconds if cost.depth is None)
+    found = [Excess(cost, tally.of(cost), peers.seconds_and_odds(cost)[0]) for cost in own]
     found = [excess for excess in found if excess.extra >= LARGE * peers.working.median]
     return sorted(found, key=lambda excess: (-excess.extra, _name(excess)))
 

@@ -1,16 +1,18 @@
 """A program's own spin loops, which no list of names knows, found by how members differ."""
 
+import re
 from statistics import median
 from typing import NamedTuple
 
 from fleetprof.analysis.peers import Member
 from fleetprof.analysis.series_stats import stats_of
-from fleetprof.analysis.spinning import sounds_like_waiting
 from fleetprof.analysis.tally import LARGE
 
 _Spent = dict[str, list[float]]  # a function's own seconds in each member
 _ERRATIC = 1.1
 _TICK = 0.01  # CPU time is rounded down to it
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_WAITING_WORDS = frozenset({"wait", "waiting", "busywait", "spin", "spinwait", "barrier", "idle"})
 
 
 class Spins(NamedTuple):
@@ -19,6 +21,11 @@ class Spins(NamedTuple):
     flat_out: bool = False
     # There seems to be a loop, but it cannot be told from a slow function.
     hidden: bool = False
+
+
+def sounds_like_waiting(function: str) -> bool:
+    """Whether a name such as `wait_for_peers` suggests a user's own busy-wait."""
+    return any(word.lower() in _WAITING_WORDS for word in _WORDS.findall(function))
 
 
 def own_busy_waits(members: list[Member]) -> Spins:

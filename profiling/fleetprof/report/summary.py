@@ -146,10 +146,8 @@ def _totals(captures: list[tuple[Execution, Capture]]) -> dict[str, float | None
             levels |= {scalar.name} if is_ratio(scalar) else set()
     rounds = len({one.round for one, _ in captures})
     return {
-        metric: rounded(sum(some) / (len(some) if metric in levels else rounds), 12)
-        if some
-        else None
-        for metric, some in values.items()
+        name: rounded(sum(some) / (len(some) if name in levels else rounds), 12) if some else None
+        for name, some in values.items()
     }
 
 

@@ -1,6 +1,7 @@
 """Hosts that ran short of something: CPU, disk, memory, or a clean network."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from fleetprof.analysis.differences import busiest_stranger
@@ -36,9 +37,7 @@ def cpu_saturated(run: StoredRun) -> Iterator[Finding]:
 
 
 def cpu_stolen(run: StoredRun) -> Iterator[Finding]:
-    def sign(host: Execution) -> _Sign | None:
-        return _spell(host, "cpu.steal", "steal", 10)
-
+    sign = partial(_spell, metric="cpu.steal", name="steal", limit=10)
     step = "Times from there are inflated. Use dedicated cores, or compare more rounds."
     return _finding(run, "cpu-steal", "warning", "lost CPU time to the hypervisor", sign, step)
 
@@ -96,9 +95,7 @@ def swapping(run: StoredRun) -> Iterator[Finding]:
 
 
 def quota_throttling(run: StoredRun) -> Iterator[Finding]:
-    def sign(host: Execution) -> _Sign | None:
-        return _spell(host, "throttle.cgroup", "throttling", 5, share=0.1)
-
+    sign = partial(_spell, metric="throttle.cgroup", name="throttling", limit=5, share=0.1)
     step = "Raise the cgroup's cpu.max, or run no more threads than it allows."
     return _finding(run, "throttling", "warning", "hit a cgroup's CPU quota", sign, step)
 

@@ -28,8 +28,7 @@ from fleetprof.analysis.peers import (
 )
 from fleetprof.analysis.rules.slow_text import Evidence, MetricGap, describe
 from fleetprof.analysis.series_stats import stats_of
-from fleetprof.analysis.spinning import sounds_like_waiting
-from fleetprof.analysis.spins import Spins, own_busy_waits
+from fleetprof.analysis.spins import Spins, own_busy_waits, sounds_like_waiting
 from fleetprof.analysis.stats import z_threshold
 from fleetprof.analysis.tally import Tally, tallies
 from fleetprof.model.run import StoredRun

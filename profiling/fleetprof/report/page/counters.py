@@ -73,23 +73,21 @@ def scopes(run: StoredRun) -> list[Scope]:
 
 
 # (metric, unit) -> place -> a value and whether it is sound, for each execution
-Readings = defaultdict[tuple[str, str], defaultdict[str, list[tuple[float | None, bool]]]]
+Readings = dict[tuple[str, str], dict[str, list[tuple[float | None, bool]]]]
 
 
 def _tables(
     run: StoredRun, executions: Sequence[Execution], windows: Sequence[Window | None]
 ) -> list[Table]:
-    apps: defaultdict[str | None, Readings] = defaultdict(
-        lambda: defaultdict(lambda: defaultdict(list))
-    )
+    apps: defaultdict[str | None, Readings] = defaultdict(lambda: defaultdict(dict))
     for execution in executions:
         host, rank = execution.host, execution.app_rank
         place = host if rank is None else f"rank {rank} · {host}"
         whole = is_whole(run, execution)
         for window in windows:
             for scalar, sound in _scalars(run, execution, window):
-                readings = apps[execution.app][scalar.name, scalar.unit][place]
-                readings.append((scalar.value, sound and whole))
+                places = apps[execution.app][scalar.name, scalar.unit]
+                places.setdefault(place, []).append((scalar.value, sound and whole))
     return [_table(app, apps[app]) for app in sorted(apps, key=lambda app: app is None)]
 
 

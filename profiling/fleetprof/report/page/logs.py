@@ -26,13 +26,11 @@ class Log(NamedTuple):
 
     @property
     def title(self) -> str:
-        execution = self.execution
-        task = None if execution.task is None else f"task {execution.task}"
-        again = f"attempt {execution.attempt}" if execution.attempt > 1 else None
-        rank = None if execution.rank is None else f"rank {execution.rank}"
-        return " · ".join(
-            filter(None, [execution.host, execution.app, execution.round, task, again, rank])
-        )
+        one = self.execution
+        task = None if one.task is None else f"task {one.task}"
+        again = f"attempt {one.attempt}" if one.attempt > 1 else None
+        rank = None if one.rank is None else f"rank {one.rank}"
+        return " · ".join(filter(None, [one.host, one.app, one.round, task, again, rank]))
 
 
 def executions(run: StoredRun) -> list[Log]:
