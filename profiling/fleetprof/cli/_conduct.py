@@ -1,6 +1,7 @@
 """Carrying out `run`, in this process or in one that outlives the command."""
 
 import contextlib
+import gc
 import importlib
 import os
 import signal
@@ -38,6 +39,7 @@ def show(summary: dict[str, object], json: bool) -> None:
 
 
 def _finish(ended: Ended, json: bool) -> int:
+    gc.collect()  # the hosts' connections, whose memory the report can use
     if not ended.refusals:
         return conclude(ended.folder, ended.interrupted, json)
     from fleetprof.report.publish import publish
