@@ -11,6 +11,7 @@ from types import NoneType
 from typing import Any
 
 from fleetprof.agent.stacks.table import COLUMNS, MAGIC
+from fleetprof.formats import stacks_v1
 from fleetprof.formats.folded import MOST_STACKS, MOST_TEXT_BYTES, read_folded
 from fleetprof.formats.lines import Lines
 from fleetprof.formats.stack_quality import doubts, share
@@ -19,8 +20,6 @@ from fleetprof.model.profiles import Frame, Profile, StackTable
 from fleetprof.model.readings import Note, Reading
 from fleetprof.text import count
 
-# Runs of format 1 hold version 1, so it must stay readable for ever.
-_V1_MAGIC, _V1_COLUMNS = b"fleetprof-stacks 1\n", COLUMNS[4:]
 _LARGEST_FILE = 256 << 20
 _LARGEST_HEADER = 64 << 20
 _CLOCKS = ("cpu-clock", "task-clock")
@@ -64,13 +63,13 @@ def _decode(path: Path, table: StackTable, build_ids: dict[str, str]) -> tuple[H
     """The header and columns; `stack_id` has the table's id for each of the file's stacks."""
     with path.open("rb") as file:
         data = file.read(min(path.stat().st_size, _LARGEST_FILE))
-    view, is_v1 = memoryview(data), data.startswith(_V1_MAGIC)
+    view, is_v1 = memoryview(data), data.startswith(stacks_v1.MAGIC)
     is_known = is_v1 or data.startswith(MAGIC)
     if not is_known or crc32(view[:-4]).to_bytes(4, "little") != data[-4:]:
         raise ValueError("checksum")
     start, end = data.index(b"\n", len(MAGIC), _LARGEST_HEADER) + 1, len(data) - 4
     header, columns = json.loads(data[len(MAGIC) : start]), {}
-    for name, code, length in reversed(_V1_COLUMNS if is_v1 else COLUMNS):
+    for name, code, length in reversed(stacks_v1.COLUMNS if is_v1 else COLUMNS):
         size = header[length] * np.dtype(code).itemsize
         if not 0 <= size <= end - start:
             raise ValueError("column size")
@@ -78,9 +77,9 @@ def _decode(path: Path, table: StackTable, build_ids: dict[str, str]) -> tuple[H
         columns[name] = np.frombuffer(view[end - size : end], f"<{code}").astype(code)
         end -= size
     if is_v1:
-        header = _v1_upgraded(header)
+        header = stacks_v1.upgraded(header)
         by_module = {_module(binary): build_id for binary, build_id in build_ids.items()}
-        frames, lengths = _v1_paths(view[start:end])
+        frames, lengths = stacks_v1.paths(view[start:end])
         ids = table.add_frames(_frames(header["frames"], by_module))
         columns["stack_id"] = table.add_paths(ids[frames], lengths)
     else:
@@ -97,33 +96,6 @@ def _decode(path: Path, table: StackTable, build_ids: dict[str, str]) -> tuple[H
     ):
         raise ValueError("too many stacks, or too long")
     return header, columns
-
-
-def _v1_upgraded(header: Header) -> Header:
-    """The header as version 2 spells it. Only one event was kept, and no source line."""
-    functions, binaries, kernel = zip(*header["frames"], strict=True)
-    unknown = [None] * len(functions)
-    frames = {"function": functions, "binary": binaries, "kernel": kernel}
-    return header | {
-        "frames": frames | {"file": unknown, "line": unknown},
-        "events": [{"name": header["event"], "has_periods": header["has_periods"]}],
-        "dropped_events": header["other_events"],
-    }
-
-
-def _v1_paths(body: memoryview) -> tuple[IntArray, IntArray]:
-    """All stacks' frames in one row, each stack's root first; and the length of each.
-
-    The file has UTF-8 text: character n is frame n - 1, leaf first, and NUL ends a stack.
-    """
-    text = str(body, "utf-8", "surrogatepass")
-    codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
-    ends = np.flatnonzero(codes == 0)
-    lengths = np.diff(ends, prepend=-1) - 1
-    if not lengths.all():
-        raise ValueError("a stack without frames")
-    backwards = np.repeat(2 * ends - lengths - 1, lengths) - np.flatnonzero(codes)
-    return codes[backwards] - 1, lengths
 
 
 def _frames(columns: Mapping[str, list[Any]], build_ids: Mapping[str, str]) -> Iterator[Frame]:
