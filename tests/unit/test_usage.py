@@ -127,3 +127,9 @@ def test_a_mistake_in_a_folder_whose_name_is_not_utf_8(fleetprof, tmp_path, key)
     done = fleetprof("run", "--hosts=caf\udce9/c.yml")
     assert done.returncode == 1
     assert "caf\\udce9/x does not exist." in done.stderr
+
+
+def test_a_letter_that_the_terminal_lacks_is_spelt_out(fleetprof, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    done = fleetprof("run", "--hosts", "local", "--dry", "--", "echo", "naïve")
+    assert (done.returncode, "na\\xefve" in done.stdout) == (0, True)

@@ -6,6 +6,7 @@ import functools
 import gc
 import getpass
 import inspect
+import io
 import json
 import os
 import sys
@@ -57,6 +58,8 @@ def command(
             gc.set_threshold(50_000, 20, 20)
             atexit.register(gc.freeze)
             debug.be_verbose(verbose)
+            if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a host's letters
+                sys.stdout.reconfigure(errors="backslashreplace")
             if code := reporting_errors(lambda: call(context, flags), flags.get("json", False)):
                 raise Exit(code=code)
 

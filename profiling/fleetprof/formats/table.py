@@ -30,7 +30,7 @@ _ID = re.compile(
     re.I,
 )
 _DEVICES = ("IFACE", "DEV", "FILESYSTEM", "MOUNTPOINT", "TTY")
-_WHOLE_NUMBER = re.compile(r"all|-?\d+")
+_WHOLE_NUMBER = re.compile(r"(all|-?\d+)(?:[.,]0+)?")  # pandas and spreadsheets write 1.0
 _AT_ONCE = 0.05  # seconds between rows of one moment
 _WHOLE = ("all", "-1")
 _SADF = ("hostname", "interval")
@@ -76,7 +76,8 @@ def _rows(lines: Lines, start: float | None, units: Mapping[str, str]) -> Iterat
             time = (start or 0.0) + index if layout.time is None else layout.seconds(cells, clock)
             # vmstat's first row is the average since boot.
             since_boot = index == 0 and header[:3] == ("r", "b", "swpd")
-            key = ",".join(cells[at] for at in layout.keys if cells[at] not in _WHOLE)
+            parts = (_plain(cells[at]) for at in layout.keys)
+            key = ",".join(part for part in parts if part not in _WHOLE)
             values: Measured = {}
             is_sound = time is not None
             for at, (column, unit) in layout.values.items():
@@ -90,6 +91,11 @@ def _rows(lines: Lines, start: float | None, units: Mapping[str, str]) -> Iterat
                 lines.reject(line)
             if time is not None:
                 yield Row(time, values)
+
+
+def _plain(key: str) -> str:
+    whole = _WHOLE_NUMBER.fullmatch(key)
+    return whole[1] if whole else key
 
 
 def is_timed_table(head: list[str]) -> bool:
@@ -245,7 +251,7 @@ def _layout(header: Header, rows: list[list[str]]) -> _Layout:
         if header[at] in _DEVICES or at in in_turn:
             return True
         if at in ids:
-            return lowered[at] in _KEYS and (repeats or is_sadf or columns[at][0] in _WHOLE)
+            return lowered[at] in _KEYS and (repeats or is_sadf or _plain(columns[at][0]) in _WHOLE)
         if at not in texts or not repeats or header[at] == "unit":
             return False
         # Beside a device that is stamped by itself, a text that changes is only its state.

@@ -161,6 +161,12 @@ def test_devices_stay_apart_however_their_rows_are_stamped(file, how):
     assert (reading.series[1].metric, reading.series[1].labels) == ("power.draw", {"device": busy})
 
 
+def test_a_device_number_may_have_a_decimal_point(file):
+    plain, resaved = (values(read_table(file(gpus(ids=ids)))) for ids in ("01", ["0.0", "1.0"]))
+    assert resaved == plain
+    assert resaved["power.draw[1]"] == [50] * 4
+
+
 def test_a_device_may_miss_a_turn(file):
     text = gpus(ticks=20, order=lambda tick, ids: ids[:1] if tick == 7 else ids)
     assert values(read_table(file(text)))["power.draw[1]"] == [50] * 19
