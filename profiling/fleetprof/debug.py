@@ -43,8 +43,8 @@ class _Log(logging.Handler):
     def flush(self) -> None:
         """Called now and then, and by `logging` at exit. A full disk must not stop a run."""
         if self.path and self.unsaved and self.lock:
-            with self.lock, contextlib.suppress(OSError), self.path.open("a") as file:
-                file.writelines(self.unsaved)
+            with self.lock, contextlib.suppress(OSError), self.path.open("ab") as file:
+                file.writelines(map(str.encode, self.unsaved))
                 file.flush()
                 self.unsaved.clear()
 
@@ -76,11 +76,15 @@ def keep_in(folder: Path | None) -> None:
     flush()
 
 
+def scrubbed(text: str) -> str:
+    """The words of an unexpected error, fit to be printed and stored."""
+    return without_secrets(text, _handler.secrets)[:300]
+
+
 def our_bug(error: BaseException) -> str:
     """Log the traceback, and give the sentence that owns up to it."""
     log.error("unexpected error", exc_info=error)
-    what = without_secrets(repr(error), _handler.secrets)[:300]
-    return f"fleetprof has a bug: {what}. Please report it, with {saved_log()}."
+    return f"fleetprof has a bug: {scrubbed(repr(error))}. Please report it, with {saved_log()}."
 
 
 def saved_log() -> str:
@@ -89,7 +93,7 @@ def saved_log() -> str:
     if _handler.path and not _handler.unsaved:
         return str(_handler.path)
     try:
-        _temporary().write_text("".join(list(_handler.unsaved)))
+        _temporary().write_text("".join(list(_handler.unsaved)), "utf-8")
     except OSError:
         return "what --verbose prints"
     return str(_temporary())

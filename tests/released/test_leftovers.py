@@ -49,15 +49,16 @@ def release(tmp_path_factory):
 
 
 @pytest.fixture
-def controller(project, release, split, need):
+def controller(project, release, split, need, request):
     """The release's, with its app under way. The test must end that run and undo its setting."""
     need("root", "perf")
     bed, before = project.bed, project.bed.on("node1", SOMAXCONN).stdout
     project.write(CLUSTER)
     argv = [sys.executable, "-c", MAIN, "run", "--json", "--hosts=cluster.yml"]
+    argv += getattr(request, "param", [])
     process = bed.start(argv, cwd=project.folder, env={"PYTHONPATH": str(release)})
-    wait_for(lambda: bed.path("node1", "/tmp/started").exists() or process.poll() is not None, 60)
-    assert process.poll() is None, process.communicate()
+    wait_for(lambda: bed.path("node1", "/tmp/started").exists() or process.poll(), 60)
+    assert not process.poll(), process.communicate()
     assert bed.on("node1", SOMAXCONN).stdout == "555\n"
     yield process
     after = bed.on("node1", SOMAXCONN).stdout
@@ -185,3 +186,19 @@ def test_a_run_whose_controller_is_alive_is_spared(project, controller):
     output, errors = controller.communicate(timeout=120)
     assert controller.returncode == 0, errors
     assert_collected(project, json.loads(output))
+
+
+@pytest.mark.parametrize(
+    ("controller", "flags"),
+    [(["--detach"], []), ([], ["--run=latest"])],
+    indirect=["controller"],
+    ids=["detached", "named"],
+)
+def test_a_run_is_ended_although_its_controller_is_alive(project, controller, flags):
+    (found,) = project.json("kill-stragglers", *flags)["runs"]
+    assert (found["done"], found["problems"]) == ("ended", [])
+    assert not is_running(project)
+    controller.communicate(timeout=120)
+    summary = project.json("collect", exit=4)
+    assert app_of(summary)["status"] == "killed"
+    assert_collected(project, summary)

@@ -107,6 +107,18 @@ def test_a_bug_in_a_plug_in_is_told_as_its_own(project, env, name):
     assert name == "bad-settings" or "the needle is bent" in error
 
 
+def test_a_secret_in_a_plug_ins_exception_is_neither_shown_nor_stored(project, env):
+    cluster = """
+        hosts: node1
+        collect: [bad-check: {optional: true}]
+        apps: {work: {run: "true", env: {DB_PASSWORD: needle}, collect: none}}
+    """
+    summary = project.run(cluster, env=env)
+    assert "the *** is bent" in notes(summary, "node1", None, "bad-check")
+    files = [path for path in project.latest.rglob("*") if path.is_file()]
+    assert [path for path in files if b"needle is bent" in path.read_bytes()] == []
+
+
 def test_a_bug_in_a_built_in_collector_is_ours(project, tmp_path):
     project.write(BREAK_A_BUILT_IN, "site/sitecustomize.py")
     env = {"PYTHONPATH": str(tmp_path / "site")}
@@ -125,5 +137,6 @@ def test_a_bug_in_a_decoder_costs_neither_the_host_nor_other_collectors(project,
     summary = project.run(cluster, env=env, exit=4)
     (warning,) = summary["warnings"]
     assert "the collector bad-decoder has a bug: ValueError" in warning
+    assert "Traceback" in traceback_of(notes(summary, "node1", "work", "bad-decoder"))
     assert summary["hosts"]["node1"]["apps"]["work"]["status"] == "ok"
     assert "app.rss" in (project.folder / "live.jsonl").read_text()

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from fleetprof import debug
+from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.rules import RULES, counters, doubts, find, slow_host, slow_pool
 from fleetprof.model.readings import Note, Reading, Scalar
 from fleetprof.model.run import Capture, StoredRun
@@ -221,3 +223,23 @@ def test_a_rule_that_raises_is_reported_and_the_others_still_run():
     slow, error = find(synthetic_run(slow={"node2": {"compute_flux": 2}}), [broken, *RULES])
     assert slow.host == "node2"
     assert "broken" in error.text and error.evidence == ("ZeroDivisionError: oops",)
+
+
+def test_a_bug_in_a_rule_is_ours_and_costs_no_other_finding(tmp_path):
+    def broken(run):
+        raise KeyError("amqp://user:hunter2@broker/")
+
+    def sound(run):
+        yield Finding("data", "info", "All is well", "Nothing.")
+
+    debug.keep_in(tmp_path)
+    try:
+        bug, other = find(StoredRun("run", tmp_path, 0), [broken, sound])
+    finally:
+        debug.keep_in(None)
+    log = (tmp_path / "debug.log").read_text()
+    assert (bug.kind, other.text) == ("rule-error", "All is well")
+    assert "fleetprof has a bug: KeyError" in bug.text
+    assert str(tmp_path / "debug.log") in bug.text
+    assert "in broken" in log
+    assert "hunter2" not in bug.text + log

@@ -13,9 +13,13 @@ from fleetprof.protocol.events import Event
 _AHEAD = 64 << 10
 
 
-def lines(folder: str, offset: int = 0) -> Iterator[bytes]:
+def lines(folder: str) -> Iterator[bytes]:
+    return lines_in(folder + "/journal", 0)
+
+
+def lines_in(path: str, offset: int) -> Iterator[bytes]:
     """Up to the first that is torn, or still being written."""
-    with suppress(FileNotFoundError), open(folder + "/journal", "rb") as file:
+    with suppress(FileNotFoundError), open(path, "rb") as file:
         file.seek(offset)
         for line in file:
             if not line.endswith(b"\n") or b"\0" in line:

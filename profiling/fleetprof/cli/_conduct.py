@@ -15,6 +15,7 @@ from fleetprof.errors import CheckError, ExitCode
 from fleetprof.plan.request import Request
 from fleetprof.report.progress import watching
 from fleetprof.run.conductor import Conductor, Ended
+from fleetprof.store.log import DETACHED_LOG
 from fleetprof.store.manifest import write_json
 
 
@@ -85,7 +86,7 @@ def detached(request: Request, out: Path, json: bool) -> int:
             print(f"Run {folder.name} is measuring. `collect` finishes it.")
         sys.stdout.flush()
         os.setsid()
-        log = os.open(folder / "controller.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        log = os.open(folder / DETACHED_LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
         for fd, target in enumerate([os.open(os.devnull, os.O_RDONLY), log, log]):
             os.dup2(target, fd)
         with contextlib.suppress(BrokenPipeError):

@@ -30,6 +30,7 @@ def kill_stragglers(
     """End what unfinished runs left, restore settings, and verify. Data stays collectable."""
     from fleetprof.plan.request import flag_seconds
     from fleetprof.run.cleanup.finder import end
+    from fleetprof.store.log import DETACHED_LOG
 
     seconds = flag_seconds("--wait", wait)
 
@@ -44,6 +45,7 @@ def kill_stragglers(
             found.done = "would be ended"
 
     finder = _finder(run, hosts, limit, Path(out), sudo_password(ask_sudo))
+    finder.detached = {log.parent.name for log in Path(out).glob(f"*/{DETACHED_LOG}")}
     found, troubles = finder.visit(act)
     nothing = "Nothing is running." if finder.addresses else _unrecorded(out)
     return _tell([one for one in found if one.done or one.problems], troubles, nothing, json)

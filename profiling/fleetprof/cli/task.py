@@ -54,7 +54,7 @@ def command(
 
         @functools.wraps(body)
         def guarded(context: Context, /, *, verbose: bool = False, **flags: Any) -> None:
-            # A task imports much and frees little: collecting would take a sixth of its time.
+            # A task imports much and frees little: looking for garbage would take 1/6 of its time.
             gc.set_threshold(50_000, 20, 20)
             atexit.register(gc.freeze)
             debug.be_verbose(verbose)

@@ -62,8 +62,8 @@ def blame(collector: Collector, error: Exception) -> str:
         return f"in the collector {collector.name}, {debug.our_bug(error)}"
     debug.log.error("in the collector %s", collector.name, exc_info=error)
     return (
-        f"the collector {collector.name} has a bug: {repr(error)[:300]}. Mend or report it in "
-        f"its package, {collector.package}; the traceback is in {debug.saved_log()}."
+        f"the collector {collector.name} has a bug: {debug.scrubbed(repr(error))}. Mend or "
+        f"report it in its package, {collector.package}; the traceback is in {debug.saved_log()}."
     )
 
 

@@ -4,7 +4,7 @@ The modules in SHIPPED go to the hosts, and keep to Python 3.6 and the standard 
 rest, the agent may take only types.
 """
 
-# Raise it with any change to a message. A supervisor outlives its controller, and so an upgrade.
+# Raise it when a message changes between releases: a supervisor can outlive an upgrade.
 VERSION = 2
 SHIPPED = ("__init__", "blanks", "transfer", "wire")
 # A run elsewhere leaves a link here, so that it is found without its cluster file.

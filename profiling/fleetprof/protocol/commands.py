@@ -8,8 +8,9 @@ from fleetprof.protocol.causes import Reason, Status
 from fleetprof.protocol.events import Result
 from fleetprof.protocol.workloads import LaunchedSpec, WorkloadSpec
 
-# Who follows the journal. `kill-stragglers` spares a run that has a "controller".
-Role = Literal["controller", "detached", "killer"]
+# Who follows the journal. `kill-stragglers` spares a run that has a "controller". A supervisor of
+# another version cannot be asked, so its followers are "unknown".
+Role = Literal["controller", "detached", "killer", "unknown"]
 
 
 class _Command(TypedDict):

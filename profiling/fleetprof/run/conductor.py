@@ -111,7 +111,7 @@ class Conductor:
         host = next(host for host in cluster.hosts if host.name == link.name)
         link.patience = cluster.reconnect
         link.connect()
-        # Otherwise all collectors are armed before any app starts, which is then their proof.
+        # Where an app may run before all collectors are armed, they get a trial recording first.
         thorough = any(a.after or a.mpi or a.pool or a.setup for a in cluster.apps.values())
         checked = check_host(link.session, self._checker, host, thorough)
         self.fleet.call(lambda: self._on_checked(link.name, checked))

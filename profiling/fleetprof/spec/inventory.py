@@ -5,7 +5,6 @@ import functools
 import json
 import os
 import re
-import shlex
 import shutil
 import signal
 import subprocess
@@ -169,19 +168,15 @@ def _settings(name: str, given: dict[str, Any], path: Path) -> dict[str, Any]:
 
     own = {"inventory_hostname": name, "inventory_dir": str(path.absolute().parent)}
     settings: dict[str, Any] = {"address": checked_address(setting("ssh_host", "host") or name)}
-    ssh = settings.setdefault("ssh", {})
     if port := setting("ssh_port", "port"):
         settings["port"] = endpoint(f"ansible_port:{port}")["port"]
     if user := setting("ssh_user", "user"):
         settings["user"] = endpoint(f"{user}@{settings['address']}".replace(":", "_"))["user"]
-    if key := setting("ssh_private_key_file", "private_key_file"):
-        ssh["key"] = _key_file(key, path)
-    common, extra = setting("ssh_common_args"), setting("ssh_extra_args")
     try:
-        if arguments := shlex.split(common) + shlex.split(extra):
-            ssh["ssh_args"] = arguments
+        for one in registry.every():
+            settings |= {one.section: one.from_ansible(setting, path.parent)} if one.section else {}
     except ValueError as error:
-        raise Mistake(f"its SSH arguments: {str(error).rstrip('.')}. Check them.") from None
+        raise Mistake(str(error)) from None
     # The default is left unset, so that a job file can still choose another transport.
     connection = setting("connection").rpartition(".")[2]
     if connection and (transport := _transport(connection)) != registry.DEFAULT:
@@ -218,10 +213,3 @@ def _filled_in(key: str, given: dict[str, Any]) -> str:
     if "{{" in text or "{%" in text or "__ansible_vault" in text:
         raise Mistake(f"{key} holds what only a playbook can work out. Write the value itself.")
     return text
-
-
-def _key_file(key: str, path: Path) -> str:
-    """Ansible starts from the current folder; people also mean the inventory's."""
-    key = os.path.expanduser(key)
-    beside = path.parent / key
-    return os.path.abspath(beside if not os.path.exists(key) and os.path.exists(beside) else key)

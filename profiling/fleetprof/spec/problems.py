@@ -20,6 +20,7 @@ class Problem(NamedTuple):
     path: KeyPath
     text: str
     line: int = 0  # within a value of several lines, from 1
+    lacks: str | int | None = None  # a key that is not there, or is misspelt
 
 
 class Problems:
@@ -105,7 +106,8 @@ def explain(error: ValidationError, data: Any) -> list[Problem]:
         path = _written_path(detail, data)
         # Each arm of a union reports an error. One about the value says more than "wrong type".
         if path not in found or not detail["type"].endswith("_type"):
-            found[path] = Problem(path, _sentence(detail))
+            lacks = path[-1] if detail["type"] == "missing" else None
+            found[path] = Problem(path, _sentence(detail), lacks=lacks)
     return [*ours, *found.values()]
 
 

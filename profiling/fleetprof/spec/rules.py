@@ -43,7 +43,7 @@ def unknown_keys(data: Given, keys: Sequence[str]) -> Iterator[Problem]:
             # What follows the colon may be a password.
             yield Problem((key.partition(":")[0],), NEEDS_SPACE)
         elif meant := _meant(key, keys):
-            yield Problem((key,), f'unknown key. Did you mean "{meant}"?')
+            yield Problem((key,), f'unknown key. Did you mean "{meant}"?', lacks=meant)
         elif data[key] == "":
             fix = "If it belongs to the value before the comma, put that whole value in quotes."
             yield Problem((key,), f"unknown key. {fix}")
@@ -72,13 +72,8 @@ def exactly_one(data: Given, choices: Sequence[str], keys: Sequence[str]) -> Ite
 
 def fresh(found: list[Problem], told: list[Problem]) -> list[Problem]:
     """Drop "is missing" for a key whose misspelling is reported already."""
-    texts = {problem.text for problem in told}
-    return [
-        problem
-        for problem in found
-        if not problem.text.startswith("is missing")
-        or f'unknown key. Did you mean "{problem.path[-1]}"?' not in texts
-    ]
+    misspelt = {problem.lacks for problem in told if problem.lacks}
+    return [problem for problem in found if problem.lacks not in misspelt]
 
 
 def app(keys: Given) -> Iterator[Problem]:

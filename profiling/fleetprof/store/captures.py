@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from fleetprof import collectors, debug
+from fleetprof import collectors
 from fleetprof.collectors.base import Collector, Recorded
 from fleetprof.collectors.own import Own
 from fleetprof.model.arrays import np
@@ -119,9 +119,8 @@ class CaptureReader(NamedTuple):
 def _read(collector: Collector, recorded: Recorded, log: RecordingLog) -> Reading:
     try:
         reading = collector.read(recorded)
-    except Exception as error:  # a damaged file, or a plug-in's fault, costs only itself
-        debug.log.error("%s cannot read %s", collector.name, recorded.folder, exc_info=error)
-        return Reading("damaged", [f"its files cannot be read: {error!r}."])
+    except Exception as error:  # readers report damage themselves, so this is a bug
+        return Reading("damaged", [collectors.blame(collector, error)])
     if log.ended:
         for series in reading.series:
             _trim(series, log.ended["enabled"], log.ended["end"])

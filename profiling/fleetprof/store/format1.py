@@ -1,7 +1,8 @@
-"""Journals of format 1, as today's events. Nothing else knows their keys and sentences.
+"""Journals of format 1, as today's events. Nothing else knows their sentences or old keys.
 
 Their manifest and controller's log need no change. A journal may also hold events of today's
-form, added by the agent that finished the run after an upgrade.
+form, added by the agent that finished the run after an upgrade. That agent reads only keys that
+both formats have.
 """
 
 from typing import Any

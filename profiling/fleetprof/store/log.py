@@ -14,6 +14,7 @@ from fleetprof.protocol.events import Event
 from fleetprof.store import format1
 from fleetprof.store.entries import HostEntry, RunEntry
 
+DETACHED_LOG = "controller.log"  # what a controller prints once it has left its terminal
 T = TypeVar("T")
 _ENTRIES = check.tags(RunEntry | HostEntry, "e")
 

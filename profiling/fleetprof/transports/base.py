@@ -1,8 +1,9 @@
 """What a transport declares, and the route that leads through one to a host."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, Field
@@ -71,6 +72,11 @@ class Transport:
     def find_hosts(cls, options: Mapping[str, Any]) -> Found:
         """Raises UsageError."""
         raise NotImplementedError
+
+    @classmethod
+    def from_ansible(cls, setting: Callable[..., str], folder: Path) -> dict[str, Any]:
+        """A host's options, from the first that is set of `setting`'s `ansible_` variables."""
+        return {}
 
     def open(self, route: Route, argv: Sequence[str], timeout: float) -> Stream:
         """Start `argv` on the host. Called from many threads at once. Raises LinkError."""

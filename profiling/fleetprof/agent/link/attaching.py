@@ -94,7 +94,7 @@ def _state(run: Scratch) -> tuple[RunState, list[Role]]:
     if journal.is_complete(run.path):
         return "finished", []
     if _has_foreign_supervisor(run):
-        return "running", ["controller"] if foreign.is_followed(run) else []
+        return "running", ["unknown"] if foreign.is_followed(run) else []
     if run.is_locked():
         return "elsewhere", []
     return "abandoned" if run.has_started() else "staging", []

@@ -43,11 +43,13 @@ class _StandIn:
     def __init__(self, run: Scratch, link: socket.socket) -> None:
         self._run, self._link = run, link
         self._offset = self._seen = 0
+        # Held open, since the run's own controller may remove it before we have read the end.
+        self._journal = os.open(run.path + "/journal", os.O_RDONLY)
 
     def serve(self) -> None:
         decoder = wire.Decoder()
         command: Json
-        with suppress(ConnectionError), self._link:
+        with suppress(ConnectionError), self._link, open(self._journal):
             for data in iter(lambda: self._link.recv(1 << 18), b""):
                 decoder.feed(data)
                 for command, _ in iter(decoder.take, None):
@@ -72,7 +74,7 @@ class _StandIn:
             self._link.sendall(wire.encode({"e": "ack", "ack": command["ack"]}))
 
     def _send_new_lines(self) -> None:
-        for line in journal.lines(self._run.path, self._offset):
+        for line in journal.lines_in(f"/proc/self/fd/{self._journal}", self._offset):
             self._offset += len(line)
             if journal.number(line) > self._seen:
                 self._link.sendall(line)

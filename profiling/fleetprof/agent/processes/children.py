@@ -60,13 +60,14 @@ class Children:
         cwd: str,
         user: Login | None = None,
         cpus: list[int] | None = None,
+        is_task: bool = False,
     ) -> Child:
         """`fds` maps the child's descriptors to ours, which are then closed. Input is /dev/null."""
         family = self.census.new_family()
         tag = self.census.tag(family)
         try:
             env = {**env, "PWD": cwd, MARKER: str(tag)}
-            is_plain_task = "FLEETPROF_TASK_ID" in env and not (user or cpus)
+            is_plain_task = is_task and not (user or cpus)
             pid = (is_plain_task and spawn.without_fork(argv, env, fds, cwd, tag)) or os.fork()
             if not pid:
                 os.setsid()
@@ -147,7 +148,8 @@ class Children:
 
         Whatever outlives a child of ours becomes our child, so no orphan means no survivor.
         """
-        # Now and then say True all the same: the census must forget a pid before it is reused.
+        # True makes the caller take a census. That is needed twice a second in any case, so that
+        # the census forgets a pid before the kernel gives it to another process.
         if not self._sees_orphans or time.monotonic() - self._counted > _CENSUS_SECONDS:
             self._counted = time.monotonic()
             return True

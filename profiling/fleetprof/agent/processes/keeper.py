@@ -11,7 +11,8 @@ _ATTEMPTS = 3
 
 def detach(supervise: Callable[[int, bool], None], fds: Collection[int]) -> None:
     """Call `supervise(keeper's pid, is a retry)` in a daemon, which keeps `fds` and no others."""
-    getattr(gc, "freeze", int)()  # or each child's collector would copy all our pages; 3.7+
+    if hasattr(gc, "freeze"):  # or a search for garbage would copy all our pages into each child
+        gc.freeze()
     first = os.fork()
     if first:
         os.waitpid(first, 0)

@@ -50,7 +50,8 @@ class Sandbox:
         host, login = self._host, self._host.login
         user = None if self.spec["sudo"] or login["uid"] == os.geteuid() else login
         env = {**login["env"], **self.spec["env"]}
-        child = host.children.start(self.command(name), env, fds, self.cwd, user, host.app_cpus)
+        argv, is_task = self.command(name), self.spec["about"].get("task") is not None
+        child = host.children.start(argv, env, fds, self.cwd, user, host.app_cpus, is_task)
         self.families.add(child.family)
         return child
 

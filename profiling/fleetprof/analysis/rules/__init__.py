@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from fleetprof import debug
 from fleetprof.analysis.findings import SEVERITIES, Finding
 from fleetprof.analysis.rules import counters, doubts, resources, slow_host, slow_pool
 from fleetprof.model.run import StoredRun
@@ -31,7 +32,7 @@ def _guarded(rule: Rule, run: StoredRun) -> Iterator[Finding]:
         yield Finding(
             kind="rule-error",
             severity="warning",
-            text=f"The rule {rule.__name__} stopped early, so findings may be missing",
-            evidence=(f"{type(error).__name__}: {error}",),
-            next_step="Report this as a bug; `report` redoes the findings from the raw files.",
+            text=f"The rule {rule.__name__} stopped early, since {debug.our_bug(error)}",
+            evidence=(debug.scrubbed(f"{type(error).__name__}: {error}"),),
+            next_step="Some findings may be missing. Once that is mended, `report` redoes them.",
         )

@@ -115,7 +115,7 @@ def pack_profile(
     return {
         "kinds": [{"name": printable(label.name), "unit": label.unit} for label in labels],
         "sources": described,
-        # For each placing, the windows that its sources lie in, and how.
+        # Sources of one round and window share a "placing": the windows they lie in, and how.
         "overlaps": [
             [(window.id, how) for window in windows if (how := overlap(window, *placing))]
             for placing in placings

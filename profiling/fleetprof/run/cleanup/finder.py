@@ -41,6 +41,7 @@ class RunFinder:
     places: dict[str, tuple[str, set[str]]] = field(default_factory=dict)  # the host, its workdirs
     runs: set[str] | None = None
     unreadable: dict[str, str] = field(default_factory=dict)
+    detached: set[str] = field(default_factory=set)  # runs that are known here to be so
 
     def _add(self, name: str, address: AgentAddress, workdir: str) -> None:
         # Two runs may use one name for different machines.
@@ -74,6 +75,10 @@ class RunFinder:
         finder.runs = ids
         return finder
 
+    def _has_controller(self, about: RunOnHost) -> bool:
+        may_have = "unknown" in about["roles"] and about["run"] not in self.detached
+        return "controller" in about["roles"] or may_have
+
     def visit(
         self, act: Callable[[HostLink, Found], None] | None = None
     ) -> tuple[list[Found], dict[str, str]]:
@@ -91,7 +96,7 @@ class RunFinder:
                         about["is_here"] if about["host"] not in names else about["host"] == name
                     )
                     if is_ours and (self.runs is None or about["run"] in self.runs):
-                        state = about["state"], "controller" in about["roles"], about["processes"]
+                        state = about["state"], self._has_controller(about), about["processes"]
                         one = Found(name, about["run"], about["path"], *state)
                         if found.setdefault((about["token"], one.path), one) is one and act:
                             _attempt(act, link, one)

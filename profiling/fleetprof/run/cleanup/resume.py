@@ -86,7 +86,7 @@ class _Watch(Listener):
 
     def __init__(self, ends_at_first_exit: bool) -> None:
         self._ends_at_first_exit = ends_at_first_exit
-        self.verdict: Verdict | None = None  # with which the controller would have stopped
+        self.verdict: Verdict | None = None  # set once a live controller would end the run
         self._prepared: dict[tuple[str, str], Prepared] = {}
         self._running = defaultdict[str, set[str]](set)
         self._caught_up: set[str] = set()

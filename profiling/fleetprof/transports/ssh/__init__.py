@@ -1,10 +1,14 @@
 """The two SSH transports. They share their options, and `fabric` can fall back on `openssh`."""
 
 import contextlib
+import os
 import random
+import shlex
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
 from fleetprof.debug import log
 from fleetprof.transports import LinkError, Route, Stream, Transport
@@ -50,6 +54,21 @@ class OpenSsh(Transport):
         self._destinations = {route: Destination(**route.stored()) for route in routes}
         self._resolver = Resolver(list(self._destinations.values()))
         self._closed = threading.Event()
+
+    @classmethod
+    def from_ansible(cls, setting: Callable[..., str], folder: Path) -> dict[str, Any]:
+        options: dict[str, Any] = {}
+        if key := os.path.expanduser(setting("ssh_private_key_file", "private_key_file")):
+            # Ansible starts from the current folder; people also mean the inventory's.
+            is_beside = not os.path.exists(key) and os.path.exists(folder / key)
+            options["key"] = os.path.abspath(folder / key if is_beside else key)
+        common, extra = setting("ssh_common_args"), setting("ssh_extra_args")
+        try:
+            if arguments := shlex.split(common) + shlex.split(extra):
+                options["ssh_args"] = arguments
+        except ValueError as error:
+            raise ValueError(f"its SSH arguments: {str(error).rstrip('.')}. Check them.") from None
+        return options
 
     def open(self, route: Route, argv: Sequence[str], timeout: float) -> Stream:
         settings = self._resolver.settings(self._destinations[route])
