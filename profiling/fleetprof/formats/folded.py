@@ -97,13 +97,11 @@ def _python_frame(text: str) -> Frame:
 
 def folded(table: StackTable, stacks: IntArray) -> Iterator[str]:
     """Each stack as `root;caller;leaf`."""
-
-    class Names(dict[int, str]):
-        def __missing__(self, frame: int) -> str:
-            return self.setdefault(frame, table.frames[frame].function.replace(";", ":"))
-
-    name = Names().__getitem__
-    return (";".join(map(name, path)) for path in table.paths(stacks))
+    for row, spans in table.paths_in_rows(stacks):
+        known, used = np.empty(len(table.frames), object), np.flatnonzero(np.bincount(row))
+        known[used] = [table.frames[frame].function.replace(";", ":") for frame in used.tolist()]
+        names = known[row].tolist()
+        yield from (";".join(names[start:end]) for start, end in spans)
 
 
 def write_folded(path: Path, weights: Iterable[tuple[str, float]]) -> None:

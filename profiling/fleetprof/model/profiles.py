@@ -128,6 +128,14 @@ class StackTable:
 
     def paths(self, stacks: IntArray) -> Iterator[list[int]]:
         """The frame ids of each stack, root first."""
+        for row, spans in self.paths_in_rows(stacks):
+            ids = row.tolist()
+            yield from (ids[start:end] for start, end in spans)
+
+    def paths_in_rows(
+        self, stacks: IntArray
+    ) -> Iterator[tuple[IntArray, Iterator[tuple[int, int]]]]:
+        """The frame ids of many stacks in one row, and where in it each stack lies."""
         for first in range(0, len(stacks), 10_000):  # or they would all be in memory at once
             some = stacks[first : first + 10_000]
             steps = list(self.walk(some))
@@ -135,8 +143,7 @@ class StackTable:
             row = np.empty(ends[-1], np.int32)
             for back, (at, frames) in enumerate(steps, 1):
                 row[ends[at] - back] = frames
-            ids = row.tolist()
-            yield from (ids[start:end] for start, end in pairwise([0, *ends.tolist()]))
+            yield row, pairwise([0, *ends.tolist()])
 
     def outermost(self, is_marked: Sequence[bool]) -> IntArray:
         """For each stack, the first marked frame below its root; -1 where there is none."""

@@ -33,9 +33,8 @@ class HostClock:
         after = bisect_right(self._times, time)
         if after in (0, len(self._times)):
             return time + self._shifts[max(0, after - 1)]
-        (start, end), (first, last) = (
-            c[after - 1 : after + 1] for c in (self._times, self._shifts)
-        )
+        start, end = self._times[after - 1], self._times[after]
+        first, last = self._shifts[after - 1], self._shifts[after]
         return time + first + (last - first) * (time - start) / (end - start)
 
     def maybe(self, time: float | None) -> float | None:

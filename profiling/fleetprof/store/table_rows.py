@@ -5,7 +5,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 from operator import attrgetter
 from typing import Any
 
@@ -19,6 +19,7 @@ from fleetprof.model.selection import profiles_in
 from fleetprof.store.totals import first_start, totals
 
 Row = dict[str, Any]
+_STACKS_IN_A_ROW = 32
 
 
 class WindowIndex:
@@ -227,11 +228,18 @@ class StackRows:
         return int(self._counts.sum())
 
     def names(self) -> Iterator[Row]:
-        if self._profiles:
-            table, used = self._profiles[0].table, np.flatnonzero(self._counts)
-            leaves = (table.frames[frame].function for frame in table.leaf[used].tolist())
-            for number, stack, leaf in zip(used.tolist(), folded(table, used), leaves, strict=True):
-                yield {"id": number, "stack": stack, "function": leaf}
+        """Several stacks to a row, since encoding a row costs more than its text does."""
+        if not self._profiles:
+            return
+        table, used = self._profiles[0].table, np.flatnonzero(self._counts)
+        texts = folded(table, used)
+        for first in range(0, len(used), _STACKS_IN_A_ROW):
+            some = used[first : first + _STACKS_IN_A_ROW]
+            yield {
+                "id": some.tolist(),
+                "stack": list(islice(texts, len(some))),
+                "function": [table.frames[frame].function for frame in table.leaf[some].tolist()],
+            }
 
     def buckets(self) -> Iterator[Row]:
         number = 0

@@ -33,7 +33,7 @@ _COLUMNS = {
     "buckets": _PLACE
     | {"event": "TEXT", "scale": "DOUBLE", "counted": "BOOLEAN"}
     | {"bucket": "INTEGER[]", "time": "DOUBLE[]", "window": "TEXT[]"},
-    "stack_names": {"id": "INTEGER", "stack": "TEXT", "function": "TEXT"},
+    "stack_names": {"id": "INTEGER[]", "stack": "TEXT[]", "function": "TEXT[]"},
     "scalars": _PLACE
     | {"metric": "TEXT[]", "value": "DOUBLE[]", "unit": "TEXT[]", "device": "TEXT[]"},
     "events": _WHERE | {"time": "DOUBLE", "name": "TEXT", "detail": "JSON"},
@@ -50,7 +50,8 @@ _SELECT = {
         JOIN (SELECT * EXCLUDE (bucket, time, "window"),
                   unnest(bucket) AS bucket, unnest(time) AS time, unnest("window") AS "window"
               FROM {{buckets}}) USING (bucket)
-        JOIN {{stack_names}} USING (id)""",
+        JOIN (SELECT unnest(id) AS id, unnest(stack) AS stack, unnest(function) AS function
+              FROM {{stack_names}}) USING (id)""",
     "scalars": f"""SELECT {_FIRST}, metric, {_VALUE}, unit, rank, task, device
         FROM (SELECT * EXCLUDE (metric, value, unit, device), unnest(device) AS device,
                   unnest(metric) AS metric, unnest(value) AS value, unnest(unit) AS unit

@@ -89,7 +89,8 @@ def without_fork(
 ) -> int | None:
     """Copying Python costs more than a short task does. None: fork has to do it, or to say why not.
 
-    posix_spawn sets neither a folder nor a limit, so the child inherits ours for the moment.
+    `benchmarks.pool` shows the gain. posix_spawn sets neither a folder nor a limit, so the child
+    inherits ours for the moment.
     """
     if sys.version_info[1] < 8 or set(fds) != {1, 2} or min(fds.values()) < 3:
         return None
