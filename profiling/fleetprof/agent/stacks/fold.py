@@ -50,7 +50,9 @@ def fold_to_files(
             else:
                 folder.read_lines(lines[:-1])
             rest = lines[-1][:_CHUNK_BYTES]
-    return table.write(stem, folder.finish(rest))
+    facts = folder.finish(rest)
+    del folder  # writing takes the most memory, and can reuse that of its caches
+    return table.write(stem, facts)
 
 
 def is_sample_header(line: bytes) -> bool:

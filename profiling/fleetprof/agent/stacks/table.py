@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     # function, the binary's path, is it the kernel's, file, line
     Frame = tuple[str, str, bool, str | None, int | None]
+    Part = bytes | memoryview
 
 MAGIC = b"fleetprof-stacks 2\n"
 # (name, array type, the header's field that gives its length)
@@ -196,7 +197,7 @@ class Table:
         _write(stem + ".folded", self._folded(counts, room))
         return facts
 
-    def _parts(self, facts: dict[str, Any], buckets: list[Bucket]) -> Iterator[bytes]:
+    def _parts(self, facts: dict[str, Any], buckets: list[Bucket]) -> Iterator[Part]:
         tree = self._tree()
         frames = dict(zip(("function", "binary", "kernel", "file", "line"), zip(*self._frames)))
         sizes = {"nodes": len(tree[0]), "buckets": len(buckets), "rows": self._rows}
@@ -252,14 +253,14 @@ class Table:
             yield f"{TRUNCATED} {left_out}\n".encode()
 
 
-def _little_endian(column: array[Any]) -> bytes:
+def _little_endian(column: array[Any]) -> memoryview:
     if sys.byteorder == "big":
         column = column[:]
         column.byteswap()
-    return column.tobytes()
+    return memoryview(column)  # not a copy: the tree's columns take tens of MB
 
 
-def _with_crc(parts: Iterable[bytes]) -> Iterator[bytes]:
+def _with_crc(parts: Iterable[Part]) -> Iterator[Part]:
     crc = 0
     for part in parts:
         crc = crc32(part, crc)
@@ -267,7 +268,7 @@ def _with_crc(parts: Iterable[bytes]) -> Iterator[bytes]:
     yield crc.to_bytes(4, "little")
 
 
-def _write(path: str, parts: Iterable[bytes]) -> int:
+def _write(path: str, parts: Iterable[Part]) -> int:
     with open(path + ".part", "wb") as file:
         file.writelines(parts)
         size = file.tell()
