@@ -66,17 +66,18 @@ def answering(folder: Path, obey: Callable[[ControlRequest], str]) -> Iterator[N
                 reply = {"error": str(error)}
             link.sendall(json.dumps(reply).encode())
 
-    def serve() -> None:
-        with contextlib.suppress(OSError):
+    def serve(own: socket.socket) -> None:
+        # Its own descriptor, so that no other thread frees the number while it is in use.
+        with own, contextlib.suppress(OSError):
             while True:
-                threading.Thread(target=answer, args=(listener.accept()[0],), daemon=True).start()
+                threading.Thread(target=answer, args=(own.accept()[0],), daemon=True).start()
 
     with socket.socket(socket.AF_UNIX) as listener:
         with _address(folder) as address:
             listener.bind(address)
         (folder / _SOCKET).chmod(0o600)
         listener.listen()
-        threading.Thread(target=serve, daemon=True).start()
+        threading.Thread(target=serve, args=(listener.dup(),), daemon=True).start()
         try:
             yield
         finally:

@@ -16,6 +16,7 @@ from paramiko.agent import AgentSSH
 
 from fleetprof.debug import log
 from fleetprof.transports.ssh.config import Settings
+from fleetprof.transports.ssh.wire import SharedSocket
 
 
 class Keys(NamedTuple):
@@ -30,11 +31,11 @@ class _Agent(AgentSSH):
     def __init__(self, path: str) -> None:
         super().__init__()
         self._turn = threading.Lock()
-        self.socket = socket.socket(socket.AF_UNIX)
-        self.socket.settimeout(30)  # an agent may be waiting for its user's consent
+        sock = socket.socket(socket.AF_UNIX)
+        self.socket = SharedSocket(sock, 30)  # an agent may be waiting for its user's consent
         self.broken = False
         try:
-            self.socket.connect(path)
+            sock.connect(path)
             self._connect(self.socket)  # type: ignore[attr-defined]
         except OSError:
             self.socket.close()  # a stale SSH_AUTH_SOCK, which ssh too passes over

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import socket
+import threading
 import time
 
 from paramiko import Channel
@@ -23,6 +24,34 @@ _TCP_OPTIONS = {
 }
 
 
+class SharedSocket:
+    """A socket that one thread may close while others use it.
+
+    A closed descriptor's number goes to the next file that is opened, and a call still under way
+    would then act on that file. So `close` wakes such calls, and waits for them to return.
+    """
+
+    def __init__(self, sock: socket.socket, timeout: float) -> None:
+        self._sock = sock
+        sock.settimeout(timeout)
+        # Re-entrant, since a paramiko channel sends when the garbage collector takes it.
+        self._reading, self._writing = threading.RLock(), threading.RLock()
+
+    def recv(self, size: int) -> bytes:
+        with self._reading:
+            return self._sock.recv(size)
+
+    def send(self, data: bytes) -> int:
+        with self._writing:
+            return self._sock.send(data)
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._sock.shutdown(socket.SHUT_RDWR)
+        with self._reading, self._writing:
+            self._sock.close()
+
+
 class _Proxy(ProcessStream):
     """paramiko's own ProxyCommand uses select, which fails above descriptor 1023."""
 
@@ -37,11 +66,11 @@ class _Proxy(ProcessStream):
 class Wire:
     """A socket as paramiko sees it, which reads ahead and gives up on a peer that takes nothing."""
 
-    def __init__(self, carrier: socket.socket | Channel | _Proxy) -> None:
+    def __init__(self, carrier: SharedSocket | Channel | _Proxy) -> None:
         self._carrier = carrier
         self._ahead, self._taken = b"", 0
         self._closed = False  # paramiko reads this
-        if not isinstance(carrier, _Proxy):
+        if isinstance(carrier, Channel):
             carrier.settimeout(STALL_SECONDS)
 
     def settimeout(self, seconds: float) -> None:
@@ -65,9 +94,6 @@ class Wire:
         if self._closed:
             return
         self._closed = True
-        if isinstance(self._carrier, socket.socket):
-            with contextlib.suppress(OSError):
-                self._carrier.shutdown(socket.SHUT_RDWR)
         with contextlib.suppress(OSError, EOFError):
             self._carrier.close()
 
@@ -96,7 +122,7 @@ def dial(settings: Settings, deadline: float) -> Wire:
                 for name, value in _TCP_OPTIONS.items():
                     if hasattr(socket, name):
                         sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
-                return Wire(sock.dup())
+                return Wire(SharedSocket(sock.dup(), STALL_SECONDS))
         except OSError as error:
             reason = error.strerror or "connection timed out"
     raise causes.unreachable(settings.port, reason)
