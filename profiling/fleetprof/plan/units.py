@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from fleetprof.errors import UsageError
-from fleetprof.plan.collectors import PlannedCollectors, plan_collectors
+from fleetprof.plan.collectors import add_collectors
 from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.quoting import Verbatim
 from fleetprof.plan.request import Request, Round
@@ -97,9 +97,8 @@ class Planner:
     def whole_host(self, host: HostPlan) -> HostSpec:
         # With no app, the host ends the run by itself if the controller is gone.
         duration = None if self.cluster.apps else self.request.seconds
-        planned = self._collectors(None, host, self.context(host))
-        base = bare(HOST_UNIT, None, scripts=planned.scripts, background=not duration)
-        base["collectors"] = planned.specs
+        base = bare(HOST_UNIT, None, scripts={}, background=not duration)
+        self._add_collectors(base, host, self.context(host))
         return {**base, "kind": "host", "duration": duration, "idle": bool(self.cluster.apps)}
 
     def workload(self, place: Placement) -> AttachedSpec | LaunchedSpec:
@@ -152,25 +151,24 @@ class Planner:
     ) -> tuple[Workload, dict[str, str]]:
         """Also the variables that its collectors need in the app's environment."""
         app = self.cluster.apps[place.app]
+        base = bare(place.id, place.app, scripts={}, background=app.is_background)
+        base["auto"] = place.task is not None or place.rank is not None
+        base["about"].update({"round": place.round.id, "rank": place.rank, "task": place.task})
+        base["about"].update({"attempt": place.attempt, "profiled": place.profiled})
         chosen = app.mpi.profile_ranks if app.mpi else None
-        planned = PlannedCollectors()
         if (
             is_app
             and place.profiled
             and place.round.profiled
             and (not chosen or place.rank in chosen)
         ):
-            planned = self._collectors(place.app, place.host, context)
-        base = bare(place.id, place.app, scripts=planned.scripts, background=app.is_background)
-        base["collectors"] = planned.specs
-        base["auto"] = place.task is not None or place.rank is not None
-        base["about"].update({"round": place.round.id, "rank": place.rank, "task": place.task})
-        base["about"].update({"attempt": place.attempt, "profiled": place.profiled})
-        return base, planned.environment
+            return base, self._add_collectors(base, place.host, context)
+        return base, {}
 
-    def _collectors(self, app: str | None, host: HostPlan, context: Context) -> PlannedCollectors:
+    def _add_collectors(self, base: Workload, host: HostPlan, context: Context) -> dict[str, str]:
+        app = base["about"]["app"]
         with self.blaming(*(("apps", app) if app else ()), "collect"):
-            return plan_collectors(self.request, self.renderer, host, app, context, self.run)
+            return add_collectors(base, self.request, self.renderer, host, context, self.run)
 
     def _add_launch(
         self, spec: LaunchedSpec, place: Placement, context: Context, launcher: Verbatim | None
