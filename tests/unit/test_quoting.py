@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleetprof.plan.templates import Renderer, TemplateError
+from fleetprof.plan.templates import Renderer
+from fleetprof.spec.problems import Mistake
 
 NASTY = st.text(st.sampled_from(list("'\"\\`$(){}[];&|<>#!*?~ \n\taé=")), max_size=12)
 PLACES = [
@@ -59,5 +60,5 @@ def test_raw_and_lists(renderer):
     ],
 )
 def test_what_cannot_be_safe_is_refused(renderer, template, value, words):
-    with pytest.raises(TemplateError, match=words):
+    with pytest.raises(Mistake, match=words):
         renderer.command(template, {"value": value})

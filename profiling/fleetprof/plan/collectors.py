@@ -5,8 +5,9 @@ from functools import partial
 from fleetprof.collectors.base import Collector
 from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.request import Request
-from fleetprof.plan.templates import Context, Renderer, TemplateError
+from fleetprof.plan.templates import Context, Renderer
 from fleetprof.protocol.workloads import Workload
+from fleetprof.spec.problems import Mistake
 
 _UNSEEN = "# What this script holds, and whether it runs, depends on the real host.\n"
 
@@ -39,7 +40,7 @@ def add_collectors(
                 scripts[f"{collector.name}.sh"] = _script(renderer, collector, given)
                 for name in (f"{collector.name}.{step}.sh" for step in spec["steps"]):
                     scripts[name] = renderer.script(f"collectors/{name}", given)
-        except TemplateError:
+        except Mistake:
             # A plug-in's settings may have been made from the pretended host's empty answers.
             if not (host.is_pretended and collector.package):
                 raise

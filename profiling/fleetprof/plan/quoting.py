@@ -6,12 +6,10 @@ import shlex
 from collections.abc import Sequence
 from enum import Enum, auto
 
+from fleetprof.spec.problems import Mistake
+
 HOLE = "\0"  # stands for a value; no command line can hold one
 _HEREDOC = re.compile(r"<<<|<<-?[ \t]*(\\?)(['\"]?)([\w.-]+)\2")  # <<< only looks like one
-
-
-class Unquotable(Exception):
-    """No quoting keeps this value text where it stands."""
 
 
 class _In(Enum):
@@ -79,10 +77,10 @@ def _quoted(words: list[str], around: Sequence[_Open]) -> str:
         text = text.replace("\n", " ")
     elif place is _In.ARITHMETIC:
         if not re.fullmatch(r"[-+]?[\w.]+", text):
-            raise Unquotable(f"{text!r} is not a number, so it cannot stand in $(( ))")
+            raise Mistake(f"{text!r} is not a number, so it cannot stand in $(( ))")
     elif place in (_In.HEREDOC, _In.QUOTED_HEREDOC):
         if end in map(str.strip, text.split("\n")):
-            raise Unquotable(f"a value would end the here-document {end}")
+            raise Mistake(f"a value would end the here-document {end}")
         text = _escaped(text, "$`") if place is _In.HEREDOC else text
     else:
         text = shlex.join(words)
@@ -107,7 +105,7 @@ def _places_in(text: str) -> list[tuple[_Open, ...]]:
             step = {_In.COMMENT: 0, _In.ARITHMETIC: 2}.get(place, 1)
         elif text[at] == "\\" and (place in _OPENINGS or place is _In.DOLLAR_QUOTES):
             if text[at + 1 : at + 2] == HOLE:
-                raise Unquotable("a backslash stands right before a value. Remove or double it")
+                raise Mistake("a backslash stands right before a value. Remove or double it")
             step = 2
         elif place in _OPENINGS and (opening := _OPENINGS[place].match(text, at)):
             stack.append(_OPENED_BY[opening[0]])

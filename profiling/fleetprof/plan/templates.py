@@ -10,19 +10,15 @@ from typing import Any
 import jinja2
 
 from fleetprof.debug import log
-from fleetprof.plan.quoting import HOLE, Unquotable, Value, Verbatim, fill
+from fleetprof.plan.quoting import HOLE, Value, Verbatim, fill
 from fleetprof.shipped import shipped
 from fleetprof.spec.fields import Command
-from fleetprof.spec.problems import suggest
+from fleetprof.spec.problems import Mistake, suggest
 from fleetprof.spec.templating import SYNTAX, is_template
 
 Context = Mapping[str, Any]
 _MARK = re.compile(f"{HOLE}(\\d+){HOLE}")
 _NO_NUL = "no command or variable can hold a NUL"
-
-
-class TemplateError(Exception):
-    """What is wrong, with the fix. The caller knows where."""
 
 
 class Renderer:
@@ -62,9 +58,9 @@ class Renderer:
         try:
             template = source or self._script.get_template(f"{name}.j2")
         except jinja2.TemplateSyntaxError as error:
-            raise TemplateError(f"{error.filename}:{error.lineno}: {error.message}") from None
+            raise Mistake(f"{error.filename}:{error.lineno}: {error.message}") from None
         except jinja2.TemplateNotFound:
-            raise TemplateError(f"templates/{name}.j2 does not exist. Write it.") from None
+            raise Mistake(f"templates/{name}.j2 does not exist. Write it.") from None
         return self._render(self._script, template, context)
 
     def _render(
@@ -76,22 +72,19 @@ class Renderer:
         try:
             template = self._compile(environment, source) if isinstance(source, str) else source
             text = template.render(context)
+            numbers = [int(number) for number in _MARK.findall(text)]
+            if HOLE in _MARK.sub("", text) or max(numbers, default=-1) >= len(values):
+                raise Mistake(_NO_NUL)
+            return fill(_MARK.sub(HOLE, text), [values[n] for n in numbers]) if numbers else text
         except jinja2.UndefinedError as error:
             name = re.fullmatch(r"'(\w+)' is undefined", str(error))
             hint = suggest(name[1], context) if name else ""
-            raise TemplateError(
+            raise Mistake(
                 f"{place}{error}. {hint if 'mean' in hint else 'Set it under vars, or with --var.'}"
             ) from None
         except Exception as error:  # a template can call anything
             log.exception("a template failed")
-            raise TemplateError(f"{place}the template failed: {error}.") from None
-        numbers = [int(number) for number in _MARK.findall(text)]
-        try:
-            if HOLE in _MARK.sub("", text) or max(numbers, default=-1) >= len(values):
-                raise Unquotable(_NO_NUL)
-            return fill(_MARK.sub(HOLE, text), [values[n] for n in numbers]) if numbers else text
-        except Unquotable as error:
-            raise TemplateError(f"{place}the template failed: {error}.") from None
+            raise Mistake(f"{place}the template failed: {error}.") from None
 
     @jinja2.pass_context  # or Jinja would mark constants once, as it compiles
     def _mark(self, _: object, value: Any) -> str:
@@ -100,7 +93,7 @@ class Renderer:
         if not isinstance(value, Verbatim):
             value = [str(item) for item in (value if isinstance(value, list | tuple) else [value])]
             if any(HOLE in word for word in value):
-                raise Unquotable(_NO_NUL)
+                raise Mistake(_NO_NUL)
         self._local.values.append(value)
         return f"{HOLE}{len(self._local.values) - 1}{HOLE}"
 

@@ -11,7 +11,7 @@ from fleetprof.plan.collectors import add_collectors
 from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.quoting import Verbatim
 from fleetprof.plan.request import Request, Round
-from fleetprof.plan.templates import Context, Renderer, TemplateError
+from fleetprof.plan.templates import Context, Renderer
 from fleetprof.protocol import HOST_UNIT
 from fleetprof.protocol.check import checked
 from fleetprof.protocol.workloads import (
@@ -25,7 +25,7 @@ from fleetprof.protocol.workloads import (
 )
 from fleetprof.spec.fields import ULIMITS
 from fleetprof.spec.model import App
-from fleetprof.spec.problems import Problems
+from fleetprof.spec.problems import Mistake, Problems
 
 GATE = Verbatim(
     '[ -z "${FLEETPROF_OWNER-}" ] || '
@@ -91,7 +91,7 @@ class Planner:
     def blaming(self, *path: str) -> Iterator[None]:
         try:
             yield
-        except TemplateError as error:
+        except Mistake as error:
             raise UsageError(f"{self.cluster.where(path)}: {error}") from None
 
     def whole_host(self, host: HostPlan) -> HostSpec:
@@ -143,7 +143,7 @@ class Planner:
         ((by, template),) = app.attach.model_dump(exclude_none=True).items()
         text = self.renderer.text(template, context)
         if by == "pid" and not text.isdigit():
-            raise TemplateError(f'"{text}" is not a process id. Give a number.')
+            raise Mistake(f'"{text}" is not a process id. Give a number.')
         return checked(Target, {"by": by, "text": text})
 
     def _base(
@@ -184,7 +184,7 @@ class Planner:
             given = {**context, **options, "gate": gate, "command": command}
             spec["scripts"]["launch.sh"] = script = self.renderer.script("launch/app.sh", given)
             if gate not in script:
-                raise TemplateError(
+                raise Mistake(
                     "templates/launch/app.sh.j2 lacks {{ gate }}. Put it before the command."
                 )
         if app.timestamps:
@@ -281,11 +281,11 @@ def launching(base: Workload, cwd: str) -> LaunchedSpec:
 def _readiness(port: str | None, log: str | None, timeout: float) -> Readiness:
     if port is not None:
         if not port.isdigit() or not 0 < int(port) < 65536:
-            raise TemplateError(f'"{port}" is not a port. Give a number from 1 to 65535.')
+            raise Mistake(f'"{port}" is not a port. Give a number from 1 to 65535.')
         return {"by": "port", "text": port, "timeout": timeout}
     if log is None:
         return {"by": "command", "text": "", "timeout": timeout}
     try:
         return {"by": "log", "text": re.compile(log).pattern, "timeout": timeout}
     except re.error as error:
-        raise TemplateError(f"bad regular expression: {error}. Escape the value.") from None
+        raise Mistake(f"bad regular expression: {error}. Escape the value.") from None
