@@ -133,3 +133,20 @@ def test_a_letter_that_the_terminal_lacks_is_spelt_out(fleetprof, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     done = fleetprof("run", "--hosts", "local", "--dry", "--", "echo", "naïve")
     assert (done.returncode, "na\\xefve" in done.stdout) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("app", "value", "words"),
+    [
+        ("run: x, ready: {port: '{{ v }}'}", "²", 'ready: "²" is not a port'),
+        ("run: x, ready: {port: '{{ v }}'}", "65536", 'ready: "65536" is not a port'),
+        ("run: x, ready: {log: '{{ v }}'}", "(", "ready: bad regular expression"),
+        ("run: x, ready: {log: '{{ v }}'}", "a{99999999999}", "ready: bad regular expression"),
+        ("attach: {pid: '{{ v }}'}", "²", 'attach: "²" is not a process id'),
+    ],
+)
+def test_a_value_is_checked_once_it_is_rendered(fleetprof, tmp_path, app, value, words):
+    (tmp_path / "c.yml").write_text(f"hosts: local\napps: {{a: {{{app}}}}}")
+    done = fleetprof("run", "--hosts=c.yml", f"--var=v={value}", "--dry")
+    assert done.returncode == 1
+    assert f"c.yml:2: apps.a.{words}" in done.stderr

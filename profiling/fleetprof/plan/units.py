@@ -1,6 +1,5 @@
 """What a host's agent is to run: workloads, with their scripts and collectors."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -23,7 +22,7 @@ from fleetprof.protocol.workloads import (
     Target,
     Workload,
 )
-from fleetprof.spec.fields import ULIMITS
+from fleetprof.spec.fields import ULIMITS, checked_pattern, checked_port
 from fleetprof.spec.model import App
 from fleetprof.spec.problems import Mistake, Problems
 
@@ -142,7 +141,7 @@ class Planner:
         assert app.attach
         ((by, template),) = app.attach.model_dump(exclude_none=True).items()
         text = self.renderer.text(template, context)
-        if by == "pid" and not text.isdigit():
+        if by == "pid" and not text.isdecimal():
             raise Mistake(f'"{text}" is not a process id. Give a number.')
         return checked(Target, {"by": by, "text": text})
 
@@ -280,12 +279,7 @@ def launching(base: Workload, cwd: str) -> LaunchedSpec:
 
 def _readiness(port: str | None, log: str | None, timeout: float) -> Readiness:
     if port is not None:
-        if not port.isdigit() or not 0 < int(port) < 65536:
-            raise Mistake(f'"{port}" is not a port. Give a number from 1 to 65535.')
-        return {"by": "port", "text": port, "timeout": timeout}
-    if log is None:
-        return {"by": "command", "text": "", "timeout": timeout}
-    try:
-        return {"by": "log", "text": re.compile(log).pattern, "timeout": timeout}
-    except re.error as error:
-        raise Mistake(f"bad regular expression: {error}. Escape the value.") from None
+        return {"by": "port", "text": checked_port(port), "timeout": timeout}
+    if log is not None:
+        return {"by": "log", "text": checked_pattern(log), "timeout": timeout}
+    return {"by": "command", "text": "", "timeout": timeout}

@@ -95,29 +95,28 @@ def _joined(value: Any) -> Any:
     return value
 
 
-def _port(text: str) -> str:
-    if not is_template(text) and not (re.fullmatch("[0-9]{1,5}", text) and 0 < int(text) < 65536):
+def checked_port(text: str) -> str:
+    if not re.fullmatch("[0-9]{1,5}", text) or not 0 < int(text) < 65536:
         raise Mistake(f"{quote(text)} is not a port. Write a number from 1 to 65535.")
     return text
 
 
-def _compiled(text: str) -> re.Pattern[str]:
+def checked_pattern(text: str) -> str:
     try:
-        return re.compile(text)
+        return re.compile(text).pattern
     except (re.error, RecursionError, OverflowError) as error:
         raise Mistake(
             f"bad regular expression: {error}. Put \\ before a sign that stands for itself."
         ) from None
 
 
-def _log_pattern(text: str) -> str:
-    if not is_template(text):
-        _compiled(text)
-    return text
+def _unless_template(check: Callable[[str], str]) -> AfterValidator:
+    """The planner checks a template once it is rendered."""
+    return AfterValidator(lambda text: text if is_template(text) else check(text))
 
 
 def _metric_pattern(text: str) -> str:
-    if (groups := _compiled(text).groups) != 1:
+    if (groups := re.compile(checked_pattern(text)).groups) != 1:
         raise Mistake(
             f"the pattern has {groups} groups. Put ( ) around the number, "
             "and write any other group as (?: )."
@@ -292,8 +291,8 @@ Size = Annotated[int, BeforeValidator(parse_size), NUMBER_OR_TEXT]
 Period = Annotated[Duration, AfterValidator(_positive)]
 Percent = Annotated[float, Field(gt=0, lt=100, allow_inf_nan=False), _unit("%"), NUMBER_OR_TEXT]
 Watts = Annotated[float, Field(ge=0, allow_inf_nan=False), _unit("W"), NUMBER_OR_TEXT]
-PortTemplate = Annotated[FilledTemplate, AfterValidator(_port)]
-LogPattern = Annotated[FilledTemplate, AfterValidator(_log_pattern)]
+PortTemplate = Annotated[FilledTemplate, _unless_template(checked_port)]
+LogPattern = Annotated[FilledTemplate, _unless_template(checked_pattern)]
 MetricPattern = Annotated[str, AfterValidator(_metric_pattern)]
 Pid = Annotated[str, matching("[1-9][0-9]{0,9}", "a process id", "4242", templates=True)]
 _Joined = Annotated[str, BeforeValidator(_joined), ONE_OR_MORE]
