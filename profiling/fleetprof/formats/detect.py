@@ -38,14 +38,10 @@ _FRAME = re.compile(r"\s*[0-9a-f]{1,16} \S.*\(.*\)\s*$|\t *[0-9a-f]{1,16} \S")
 _FOLDED = re.compile(r"(.*\S)\s+\d+(?:[.,]\d+)*(?:[eE][-+]?\d+)?")
 
 
-def detect(path: Path, shown: str | None = None) -> Format:
-    """Raises UsageError, naming the file as `shown`, if it is in no format that can be read."""
-    name = shown or str(path)
-    try:
-        with path.open("rb") as file:
-            start = file.read(512)
-    except OSError as error:
-        raise UsageError(f"{name}: cannot be read: {error.strerror}.") from None
+def detect(path: Path, name: str) -> Format:
+    """Raises UsageError, calling the file `name`, if it is in no format that can be read."""
+    with path.open("rb") as file:
+        start = file.read(512)
     for magic, advice in _BINARY.items():
         if start.startswith(magic):
             raise UsageError(f"{name}: {advice}")

@@ -36,9 +36,9 @@ FILES = [
 
 @pytest.mark.parametrize(("name", "text"), FILES)
 def test_formats_are_told_by_content(file, name, text):
-    assert detect(file(text)) == name
+    assert detect(file(text), "input.txt") == name
     for encoding in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "utf-32-le"):
-        assert detect(file(text.replace("\n", "\r\n"), encoding=encoding)) == name
+        assert detect(file(text.replace("\n", "\r\n"), encoding=encoding), "input.txt") == name
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_formats_are_told_by_content(file, name, text):
 )
 def test_other_files_are_refused_by_name(file, content, advice):
     with pytest.raises(UsageError, match=rf"input\.txt: .*{advice}"):
-        detect(file(content))
+        detect(file(content), "input.txt")
 
 
 PIECES = st.sampled_from([*'\n\n,;\t "?#0:-[]/', "1e999", "9" * 30, "\0", "²", "time", "99:99"])
@@ -71,7 +71,7 @@ def test_no_damage_makes_a_reader_raise(tmp_path_factory, sample, edits):
     path = tmp_path_factory.getbasetemp() / "damaged"
     path.write_text(text)
     with suppress(UsageError):
-        detect(path)
+        detect(path, path.name)
     readings = [read_perf_stat(path), read_table(path), *read_pcp_hosts(path).values()]
     for reading in [*readings, read_folded(path, StackTable()), read_vtune(path, StackTable())]:
         assert reading.status == "ok" or reading.notes
