@@ -53,9 +53,6 @@ class _Written:
         number.text = text
         return number
 
-    def __getnewargs__(self) -> tuple[Any]:
-        return (self.text,)
-
     def __repr__(self) -> str:
         return self.text
 
