@@ -106,7 +106,7 @@ def make_request(
             raise UsageError("--duration: is no time at all. Give a longer one.")
     with problems.gathering():
         patience = flag_seconds("--wait", wait)
-    with problems.gathering():
+    with problems.gathering("--sweep"):
         rounds = _rounds(repeat, warmup, sweep, overhead)
     problems.raise_any()
     if rounds[0].id and not cluster.apps:
@@ -159,7 +159,7 @@ def _rounds(
         name, text = parse_assignment(assignment, "--sweep")
         axes[name] = list(dict.fromkeys(value.strip() for value in text.split(",")))
         if "" in axes[name]:
-            raise UsageError(f"--sweep: {name} has an empty value. Write it like {name}=1,2,4.")
+            raise Mistake(f"{name} has an empty value. Write it like {name}=1,2,4.")
     if overhead and axes:
         raise UsageError("--overhead cannot go with --sweep. Measure one variant, set with --var.")
     if repeats == 1 and not (warmups or axes or overhead):

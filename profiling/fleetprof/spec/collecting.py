@@ -10,7 +10,7 @@ from fleetprof.errors import UsageError
 from fleetprof.spec.document import is_null
 from fleetprof.spec.fields import Surroundings
 from fleetprof.spec.model import App, CollectorOptions, CollectorUse
-from fleetprof.spec.problems import KeyPath, Problem, explain, quote, refusal, suggest
+from fleetprof.spec.problems import KeyPath, Problem, Problems, explain, quote, refusal, suggest
 
 _MISPLACED = {
     "host": "measures whole hosts. Move it to the collect at the top of the file.",
@@ -78,12 +78,11 @@ def _mentions(written: Any, problems: list[Problem]) -> list[tuple[KeyPath, str,
     return found
 
 
-def flagged(flag: str, catalogue: Catalogue, has_apps: bool) -> list[str]:
+def flagged(flag: str, catalogue: Catalogue, has_apps: bool, problems: Problems) -> list[str]:
     """The names in `--collect`."""
     names = list(dict.fromkeys(flag.replace(",", " ").split()))
     if not names:
-        raise UsageError("--collect: is empty. Name collectors, like system,perf-stat, or none.")
-    problems = []
+        problems.add("--collect: is empty. Name collectors, like system,perf-stat, or none.")
     for name in [] if names == ["none"] else names:
         try:
             if name == "none":
@@ -91,9 +90,7 @@ def flagged(flag: str, catalogue: Catalogue, has_apps: bool) -> list[str]:
             if catalogue.scope(name) == "app" and not has_apps:
                 raise ValueError(f"{name} measures an app. Give a command after --, or a --job.")
         except ValueError as error:
-            problems.append(f"--collect: {error}")
-    if problems:
-        raise UsageError(*problems)
+            problems.add(f"--collect: {error}")
     return [name for name in names if name != "none"]
 
 

@@ -49,8 +49,8 @@ def load_cluster(
     files = [_checked(document, select, catalogue, problems) for document in documents]
     overrides = {}
     for assignment in variables:
-        with problems.gathering():
-            name, text = parse_assignment(assignment)
+        with problems.gathering("--var"):
+            name, text = parse_assignment(assignment, "--var")
             overrides[name] = typed(text)
     kept, wanted = set(names), None
     with problems.gathering("--limit"):
@@ -58,8 +58,7 @@ def load_cluster(
     if collect is not None:
         # A file that could not be read may well have apps.
         has_apps = bool(command or problems) or any(d.data.get("apps") for d in documents)
-        with problems.gathering():
-            wanted = collecting.flagged(collect, catalogue, has_apps)
+        wanted = collecting.flagged(collect, catalogue, has_apps, problems)
     if command and not command[0]:
         problems.add("--: the program's name is empty. Check the variables in your command line.")
     problems.raise_any()

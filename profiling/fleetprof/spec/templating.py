@@ -4,7 +4,6 @@ import math
 import re
 from typing import Any, Self
 
-from fleetprof.errors import UsageError
 from fleetprof.spec.problems import Mistake, Problem
 
 # Jinja's own comments open with `{#`, which bash uses in `${#array[@]}`.
@@ -101,12 +100,9 @@ def check_name(name: str) -> str:
     return name
 
 
-def parse_assignment(assignment: str, flag: str = "--var") -> tuple[str, str]:
+def parse_assignment(assignment: str, flag: str) -> tuple[str, str]:
     """The name and the untyped text of `k=v`."""
     name, equals, text = assignment.partition("=")
     if not equals:
-        raise UsageError(f'{flag}: "{assignment}" has no value. Write it like {flag} threads=4.')
-    try:
-        return check_name(name.strip()), text
-    except Mistake as error:
-        raise UsageError(f"{flag}: {error}") from None
+        raise Mistake(f'"{assignment}" has no value. Write it like {flag} threads=4.')
+    return check_name(name.strip()), text
