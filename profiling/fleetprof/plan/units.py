@@ -229,8 +229,7 @@ class Planner:
 
     def _add_surroundings(self, spec: LaunchedSpec, place: Placement, context: Context) -> None:
         app, renderer = self.cluster.apps[place.app], self.renderer
-        has_launch = "launch.sh" in spec["scripts"]
-        ready = app.ready if has_launch else None
+        ready = app.ready
         steps = {"setup": app.setup, "teardown": app.teardown, "ready": ready and ready.command}
         for name, command in steps.items():
             if command:
