@@ -173,7 +173,7 @@ def test_an_interrupt_at_any_moment_starts_nothing_more(clusters, kind):
         cluster.play(until=lambda cluster=cluster, moment=moment: cluster.time > moment)
         before, cluster.scheduler.interrupts = len(cluster.sent), 1
         assert cluster.play() == ("killed", {"cause": "interrupted"})
-        assert not {"prepare", "release"} & {c["op"] for _, c in cluster.sent[before:]}
+        assert not {"prepare", "release", "sweep"} & {c["op"] for _, c in cluster.sent[before:]}
 
 
 def test_a_duration_counts_from_when_the_services_are_up(clusters):

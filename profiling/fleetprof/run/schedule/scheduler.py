@@ -160,6 +160,8 @@ class Scheduler:
             problems = yield from self._dvms.start()
             self.refusals += problems
         for index, round in enumerate(self._request.rounds):
+            if self._is_cut_short():
+                break
             if index or drop_caches:  # no round starts beside what an earlier one left running
                 self._unsettled = set(context.hosts)
                 for name in context.hosts:
