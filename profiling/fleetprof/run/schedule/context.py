@@ -21,6 +21,14 @@ Step = Reached | Started | Over  # the events that tell of one
 _MILESTONES: tuple[Milestone, ...] = get_args(Milestone)
 
 
+def unless(is_called_off: Callable[[], object], steps: Steps[None]) -> Steps[None]:
+    """Take these steps, but none after a wait during which they are called off."""
+    for is_met in steps:
+        yield lambda: is_called_off() or is_met()  # noqa: B023 (not asked once we go on)
+        if is_called_off():
+            return
+
+
 class Send(NamedTuple):
     host: str
     command: Command

@@ -1,7 +1,5 @@
 """PRRTE's virtual machines: one for each app that asks for it, for all rounds."""
 
-from collections.abc import Callable
-
 from fleetprof.plan import launchers
 from fleetprof.plan.request import Round
 from fleetprof.plan.units import Placement, Planner
@@ -14,11 +12,9 @@ _ECHO_SECONDS = 3.0
 class Dvms(Workloads):
     """Ours is a service, and ends with the run like any other. The user's is only used."""
 
-    def __init__(
-        self, context: RunContext, planner: Planner, is_cut_short: Callable[[], bool]
-    ) -> None:
+    def __init__(self, context: RunContext, planner: Planner) -> None:
         super().__init__(context)
-        self._planner, self._is_cut_short = planner, is_cut_short
+        self._planner = planner
         self.uris: dict[str, str] = {}  # by app
         # The hosts that have yet to say that they expect a greeting, and that it came.
         self.unready: set[str] = set()
@@ -28,8 +24,7 @@ class Dvms(Workloads):
     def start(self) -> Steps[list[tuple[str, str]]]:
         """Ends once each DVM has run something on each of its hosts, or with why one has not."""
         for name, app in self._planner.cluster.apps.items():
-            is_wanted = app.launcher == "prrte" and not self._is_cut_short()
-            if is_wanted and (problem := (yield from self._start(name))):
+            if app.launcher == "prrte" and (problem := (yield from self._start(name))):
                 return [(app.hosts[0], f"{name}: {problem}")]
         return []
 
@@ -48,29 +43,25 @@ class Dvms(Workloads):
         else:
             uri = f"file:{launchers.uri_file(planner, place)}"
             self.add(head, launchers.dvm(planner, place, hosts))
-            yield lambda: self.have("ready") or self._is_cut_short()
-            if self._is_cut_short():
-                return None
+            yield lambda: self.have("ready")
             if self.failure:
                 return f"the DVM did not start ({self._why}). See {name}/_dvm/stderr in the run."
         greeting = launchers.greeting(planner, place, hosts, uri)
         self.unready = context.hosts.keys() & app.hosts
         for host in self.unready:
             context.expect(host, greeting["id"], {}, adopt=not given)
-        yield lambda: not self.unready or self._is_cut_short()
-        if self._is_cut_short():
-            return None
+        yield lambda: not self.unready
         if head not in context.hosts:
             return "the DVM needs this host."
         self.ungreeted = context.hosts.keys() & app.hosts
         self.add(head, greeting)
-        yield lambda: (head, greeting["id"]) not in self.awaited["done"] or self._is_cut_short()
+        yield lambda: (head, greeting["id"]) not in self.awaited["done"]
         self.uris[name] = uri
         if not self.failure:
             # prun may exit 0 whatever happened, so only the hosts' own word counts.
             deadline = context.now() + _ECHO_SECONDS
-            yield lambda: not self.ungreeted or self._is_cut_short() or context.now() > deadline
-            if not self.ungreeted or self._is_cut_short():
+            yield lambda: not self.ungreeted or context.now() > deadline
+            if not self.ungreeted:
                 return None
             self._why = f"it started nothing on {', '.join(sorted(self.ungreeted))}"
         return (

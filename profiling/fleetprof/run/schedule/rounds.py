@@ -33,10 +33,9 @@ class RoundRun:
         round: Round,
         whole_hosts: Workloads,
         dvms: Mapping[str, str],
-        is_cut_short: Callable[[], bool],
     ) -> None:
         self._context, self._planner, self._round = context, planner, round
-        self._whole_hosts, self._dvms, self._is_cut_short = whole_hosts, dvms, is_cut_short
+        self._whole_hosts, self._dvms = whole_hosts, dvms
         self._request, self._apps = planner.request, planner.cluster.apps
         self._services = {name for name, app in self._apps.items() if app.is_background}
         self.prepared: dict[str, AppRun] = {}
@@ -68,9 +67,8 @@ class RoundRun:
             elif services := [one for one in self._held() if one.app.ready]:
                 yield from self._release(services)
             elif (yield from self._measure_and_release()):
-                yield lambda: self._is_under_way() or self._must_stop()
-                if not self._must_stop():
-                    on_measuring()
+                yield self._is_under_way
+                on_measuring()
 
     def stop(self, verdict: Verdict) -> None:
         for one in self.prepared.values():
@@ -79,16 +77,11 @@ class RoundRun:
     def is_done(self) -> bool:
         return all(one.work.have("done") for one in self.prepared.values())
 
-    def _must_stop(self) -> bool:
-        return bool(self.failure) or self._is_cut_short()
-
     def _is_under_way(self) -> bool:
         released = (one.work for one in self.prepared.values() if one.is_released)
         return all(work.have("started") for work in (self._whole_hosts, *released))
 
     def _is_over(self, is_held_open: Callable[[], bool]) -> bool:
-        if self._must_stop():
-            return True
         if self.began is None:
             return False
         request, prepared = self._request, self.prepared
@@ -160,10 +153,8 @@ class RoundRun:
             service.is_measured = True
             for host, units in by_host(service.work.awaited["measuring"]).items():
                 context.send(host, {"op": "measure", "units": units})
-        yield lambda: self._must_stop() or hosts.have("started")
-        yield lambda: self._must_stop() or all(one.work.have("measuring") for one in services)
-        if self._must_stop():
-            return False
+        yield lambda: hosts.have("started")
+        yield lambda: all(one.work.have("measuring") for one in services)
         instant = yield from self._release(self._held())
         if self.began is not None or not self._are_services_up():
             return False

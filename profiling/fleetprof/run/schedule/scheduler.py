@@ -17,6 +17,7 @@ from fleetprof.run.schedule.context import (
     Verdict,
     Work,
     Workloads,
+    unless,
 )
 from fleetprof.run.schedule.dvm import Dvms
 from fleetprof.run.schedule.pool import Pool
@@ -34,7 +35,7 @@ class Scheduler:
         self._context, self._planner, self._request = context, planner, planner.request
         self._is_held_open, self._is_told_to_stop = is_held_open, False
         self._whole_hosts = Workloads(context)
-        self._dvms = Dvms(context, planner, self._is_cut_short)
+        self._dvms = Dvms(context, planner)
         self._round: RoundRun | None = None
         self._unsettled = set(context.hosts)
         self._steps = self._run()
@@ -133,11 +134,11 @@ class Scheduler:
 
     def _run(self) -> Steps[Verdict]:
         try:
-            failure = yield from self._play()
+            yield from unless(self._is_cut_short, self._play())
         except UsageError as error:  # a template that fails only for a later round
             self._context.record({"e": "warning", "text": str(error)})
             self.refusals.append(("controller", str(error)))
-            failure = None
+        failure = self._round.failure if self._round else None
         if not failure and self.interrupts:
             failure = {"cause": "interrupted"}
         elif not failure and (self.refusals or not self._context.hosts):
@@ -151,30 +152,22 @@ class Scheduler:
             yield lambda: last.is_done() or self.interrupts > 1 or self._context.now() > deadline
         return verdict
 
-    def _play(self) -> Steps[Reason | None]:
+    def _play(self) -> Steps[None]:
         context, drop_caches = self._context, self._request.cluster.tune.drop_caches
-        yield self._are_settled
-        if not self._is_cut_short():
-            for name, host in context.hosts.items():
-                self._whole_hosts.add(name, self._planner.whole_host(host))
-            problems = yield from self._dvms.start()
+        yield lambda: not self._unsettled
+        for name, host in context.hosts.items():
+            self._whole_hosts.add(name, self._planner.whole_host(host))
+        if problems := (yield from self._dvms.start()):
             self.refusals += problems
+            return
         for index, round in enumerate(self._request.rounds):
-            if self._is_cut_short():
-                break
             if index or drop_caches:  # no round starts beside what an earlier one left running
                 self._unsettled = set(context.hosts)
                 for name in context.hosts:
                     context.send(name, {"op": "sweep", "drop_caches": drop_caches})
-                yield self._are_settled
-            if self._is_cut_short():
-                break
-            if failure := (yield from self._play_round(round)):
-                return failure
-        return None
-
-    def _are_settled(self) -> bool:
-        return not self._unsettled or self._is_cut_short()
+                yield lambda: not self._unsettled
+            if (yield from self._play_round(round)):
+                return
 
     def _play_round(self, round: Round) -> Steps[Reason | None]:
         context, is_last = self._context, round is self._request.rounds[-1]
@@ -190,12 +183,13 @@ class Scheduler:
                 }
             )
         playing = self._round = RoundRun(
-            context, self._planner, round, self._whole_hosts, self._dvms.uris, self._is_cut_short
+            context, self._planner, round, self._whole_hosts, self._dvms.uris
         )
-        yield from playing.play(lambda: is_last and self._is_held_open, self._on_measuring)
-        if not is_last and not playing.failure and not self._is_cut_short():
+        steps = playing.play(lambda: is_last and self._is_held_open, self._on_measuring)
+        yield from unless(lambda: playing.failure, steps)
+        if not is_last and not playing.failure:
             playing.stop(OVER)
-            yield lambda: playing.is_done() or self._is_cut_short()
+            yield playing.is_done
         return playing.failure
 
     def _on_measuring(self) -> None:
