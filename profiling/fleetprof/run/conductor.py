@@ -81,10 +81,10 @@ class Conductor:
             stack.callback(self.control.close)
             hosts = self._check()
             log = self._create(hosts)
-            context = RunContext(hosts, now)
             planner = Planner(self._request, log.folder.name, self._checker.renderer)
-            scheduler = Scheduler(context, planner, is_held_open)
-            streaming = Streaming(context, planner, fleet, log, self._handlers)
+            context = RunContext(planner, hosts, now)
+            scheduler = Scheduler(context, is_held_open)
+            streaming = Streaming(context, fleet, log, self._handlers)
             driver = _Driver(scheduler, context, fleet, log, self.control, on_measuring)
             fleet.listeners += [driver, streaming]
             self._begun.set_result((log, streaming.pace))

@@ -11,7 +11,6 @@ from fleetprof.live.merge import Merger
 from fleetprof.live.samples import Sample, Stream
 from fleetprof.live.sinks import Csv, JsonLines
 from fleetprof.plan.hosts import watts_source
-from fleetprof.plan.units import Planner
 from fleetprof.protocol import HOST_UNIT
 from fleetprof.protocol.events import Event
 from fleetprof.protocol.replies import Live
@@ -71,14 +70,10 @@ class _Live:
 
 class Streaming(Listener):
     def __init__(
-        self,
-        context: RunContext,
-        planner: Planner,
-        fleet: Fleet,
-        log: RunLog,
-        handlers: Sequence[Handler],
+        self, context: RunContext, fleet: Fleet, log: RunLog, handlers: Sequence[Handler]
     ) -> None:
-        self._cluster, self._run, self._handlers = planner.cluster, planner.run, handlers
+        self._cluster, self._run = context.planner.cluster, context.planner.run
+        self._handlers = handlers
         self._fleet, self._log, self._gauges = fleet, log, fleet.progress.gauges
         self._host_plans, self._clocks = dict(context.hosts), context.clocks
         self._units: dict[str, dict[str, _Live]] = {host: {} for host in context.hosts}

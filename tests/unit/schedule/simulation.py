@@ -116,10 +116,10 @@ class Cluster:
         plans = {host.name: assumed(planner.request, host) for host in planner.cluster.hosts}
         for plan in plans.values():
             plan.programs = {name: name for name in ("mpirun", "prte", "prun")}
-        context = RunContext(plans, lambda: self.time)
+        context = RunContext(planner, plans, lambda: self.time)
         self.shifts = {name: self.random.uniform(-1e4, 1e4) for name in plans}
         context.clocks = {name: {"shift": by, "error": 0.001} for name, by in self.shifts.items()}
-        self.scheduler = Scheduler(context, planner)
+        self.scheduler = Scheduler(context)
         self.hosts = {name: Host(name, self) for name in plans}
         self.sent, self.log = [], defaultdict(list)
         self.started, self.failed, self.lost, self.ready = [], [], [], set()

@@ -1,10 +1,11 @@
-"""What the parts of the scheduler share: the hosts, the time, things to do, and awaited work."""
+"""What the parts of the scheduler share: the plan, hosts, time, things to do, and awaited work."""
 
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol, TypeVar, get_args
 
 from fleetprof.plan.hosts import HostPlan
+from fleetprof.plan.units import Planner
 from fleetprof.protocol.causes import Reason, Status
 from fleetprof.protocol.commands import Command, Expect, Finish
 from fleetprof.protocol.events import Over, Reached, Started
@@ -60,9 +61,11 @@ OVER = Verdict("ok", {"cause": "over"})
 
 @dataclass
 class RunContext:
+    planner: Planner
     hosts: dict[str, HostPlan]  # those that still take part
     now: Callable[[], float]
     clocks: dict[str, Clock] = field(default_factory=dict)
+    dvm_uris: dict[str, str] = field(default_factory=dict)  # by app
     actions: list[Action] = field(default_factory=list)
 
     def send(self, host: str, command: Command) -> None:

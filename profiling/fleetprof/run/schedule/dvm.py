@@ -2,7 +2,7 @@
 
 from fleetprof.plan import launchers
 from fleetprof.plan.request import Round
-from fleetprof.plan.units import Placement, Planner
+from fleetprof.plan.units import Placement
 from fleetprof.protocol.causes import sentence
 from fleetprof.run.schedule.context import RunContext, Step, Steps, Workloads
 
@@ -12,10 +12,8 @@ _ECHO_SECONDS = 3.0
 class Dvms(Workloads):
     """Ours is a service, and ends with the run like any other. The user's is only used."""
 
-    def __init__(self, context: RunContext, planner: Planner) -> None:
+    def __init__(self, context: RunContext) -> None:
         super().__init__(context)
-        self._planner = planner
-        self.uris: dict[str, str] = {}  # by app
         # The hosts that have yet to say that they expect a greeting, and that it came.
         self.unready: set[str] = set()
         self.ungreeted: set[str] = set()
@@ -23,13 +21,13 @@ class Dvms(Workloads):
 
     def start(self) -> Steps[list[tuple[str, str]]]:
         """Ends once each DVM has run something on each of its hosts, or with why one has not."""
-        for name, app in self._planner.cluster.apps.items():
+        for name, app in self._context.planner.cluster.apps.items():
             if app.launcher == "prrte" and (problem := (yield from self._start(name))):
                 return [(app.hosts[0], f"{name}: {problem}")]
         return []
 
     def _start(self, name: str) -> Steps[str | None]:
-        context, planner = self._context, self._planner
+        context, planner = self._context, self._context.planner
         app = planner.cluster.apps[name]
         head = app.hosts[0]
         if head not in context.hosts:
@@ -56,7 +54,7 @@ class Dvms(Workloads):
         self.ungreeted = context.hosts.keys() & app.hosts
         self.add(head, greeting)
         yield lambda: (head, greeting["id"]) not in self.awaited["done"]
-        self.uris[name] = uri
+        context.dvm_uris[name] = uri
         if not self.failure:
             # prun may exit 0 whatever happened, so only the hosts' own word counts.
             deadline = context.now() + _ECHO_SECONDS

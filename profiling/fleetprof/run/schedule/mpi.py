@@ -2,7 +2,7 @@
 
 from fleetprof.plan import launchers
 from fleetprof.plan.request import Round
-from fleetprof.plan.units import Placement, Planner
+from fleetprof.plan.units import Placement
 from fleetprof.protocol.blanks import result
 from fleetprof.protocol.causes import Reason
 from fleetprof.protocol.events import Over
@@ -20,16 +20,14 @@ def unexpect(context: RunContext, job: launchers.Job, launcher: Over) -> None:
 class MpiJob(Workloads):
     """The first host's workload is the launcher. The others' only set up and tear down."""
 
-    def __init__(
-        self, context: RunContext, planner: Planner, name: str, round: Round, dvm: str | None
-    ) -> None:
+    def __init__(self, context: RunContext, name: str, round: Round) -> None:
         super().__init__(context)
-        app = planner.cluster.apps[name]
+        planner, app = context.planner, context.planner.cluster.apps[name]
         self._name, (self._head, *self._others) = name, app.hosts
         self._has_launcher_ended = False
         hosts = [context.hosts[host] for host in app.hosts]
         place = Placement(name, hosts[0], round)
-        self._job = job = launchers.job(planner, place, hosts[0], hosts, dvm)
+        self._job = job = launchers.job(planner, place, hosts[0], hosts, context.dvm_uris.get(name))
         # Each host takes commands in order, so it expects its ranks before its workload is armed.
         for host, ranks in job.ranks.items():
             context.expect(host, job.id, ranks, adopt=app.launcher == "mpirun")

@@ -10,7 +10,7 @@ from posixpath import dirname
 from fleetprof.errors import UsageError
 from fleetprof.plan import launchers
 from fleetprof.plan.request import Round
-from fleetprof.plan.units import Placement, Planner
+from fleetprof.plan.units import Placement
 from fleetprof.protocol.blanks import result
 from fleetprof.protocol.causes import WORST_FIRST, Reason, Status
 from fleetprof.protocol.commands import Command
@@ -34,11 +34,9 @@ class _Attempt:
 
 
 class Pool:
-    def __init__(
-        self, context: RunContext, planner: Planner, name: str, round: Round, dvm: str | None
-    ) -> None:
-        self._context, self._planner, self._round, self._dvm = context, planner, round, dvm
-        self.name, self._app = name, planner.cluster.apps[name]
+    def __init__(self, context: RunContext, name: str, round: Round) -> None:
+        self._context, self._planner, self._round = context, context.planner, round
+        self.name, self._app = name, context.planner.cluster.apps[name]
         assert self._app.pool
         self._pool, self._launcher = self._app.pool, self._app.launcher
         self.total, self.finished, self.began = self._pool.size, 0, 0.0
@@ -122,9 +120,9 @@ class Pool:
 
     def _expect_ranks(self, attempt: _Attempt) -> None:
         if at := self._context.hosts.get(self._launch_host(attempt)):
-            place, host = attempt.place, attempt.host
+            place, host, dvm = attempt.place, attempt.host, self._context.dvm_uris.get(self.name)
             try:
-                attempt.job = job = launchers.job(self._planner, place, at, [place.host], self._dvm)
+                attempt.job = job = launchers.job(self._planner, place, at, [place.host], dvm)
             except UsageError as error:  # a template that fails only for this item
                 self._conclude(attempt, result("failed", {"cause": "other", "words": str(error)}))
                 return

@@ -1,9 +1,9 @@
 """The order of one round: services start and prove ready, then the rest go at one instant."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from fleetprof.plan.request import Round
-from fleetprof.plan.units import Placement, Planner
+from fleetprof.plan.units import Placement
 from fleetprof.protocol.causes import Reason
 from fleetprof.run.schedule.context import (
     AppRun,
@@ -26,24 +26,14 @@ _LONGEST_QUIET = 0.25
 
 
 class RoundRun:
-    def __init__(
-        self,
-        context: RunContext,
-        planner: Planner,
-        round: Round,
-        whole_hosts: Workloads,
-        dvms: Mapping[str, str],
-    ) -> None:
-        self._context, self._planner, self._round = context, planner, round
-        self._whole_hosts, self._dvms = whole_hosts, dvms
-        self._request, self._apps = planner.request, planner.cluster.apps
+    def __init__(self, context: RunContext, round: Round, whole_hosts: Workloads) -> None:
+        self._context, self._round, self._whole_hosts = context, round, whole_hosts
+        self._request, self._apps = context.planner.request, context.planner.cluster.apps
         self._services = {name for name, app in self._apps.items() if app.is_background}
         self.prepared: dict[str, AppRun] = {}
         # From the start, since a task may be cancelled before its pool is due.
         self.pools = {
-            name: Pool(context, planner, name, round, dvms.get(name))
-            for name, app in self._apps.items()
-            if app.pool
+            name: Pool(context, name, round) for name, app in self._apps.items() if app.pool
         }
         self.began: float | None = None  # when measuring did
         self.any_released = False
@@ -120,7 +110,7 @@ class RoundRun:
         return bool(is_due) and all(one.work.have("ready") for one in unmeasured)
 
     def _prepare(self, name: str) -> None:
-        context, planner, app = self._context, self._planner, self._apps[name]
+        context, planner, app = self._context, self._context.planner, self._apps[name]
         for other in app.after:
             if not context.hosts.keys() & self._apps[other].hosts:
                 self._stranded = {"cause": "host-lost", "name": other, "host": "all its hosts"}
@@ -132,7 +122,7 @@ class RoundRun:
             if lost := [host for host in app.hosts if host not in context.hosts]:
                 self._stranded = {"cause": "host-lost", "name": name, "host": lost[0]}
                 return
-            work = MpiJob(context, planner, name, self._round, self._dvms.get(name))
+            work = MpiJob(context, name, self._round)
         else:
             work = Workloads(context)
             for host in filter(context.hosts.__contains__, app.hosts):

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from fleetprof.collectors.base import Collector
 from fleetprof.errors import UsageError
 from fleetprof.plan.request import Round
-from fleetprof.plan.units import Planner
 from fleetprof.protocol.causes import Reason
 from fleetprof.protocol.events import Event, Unarmed
 from fleetprof.run.schedule.context import (
@@ -30,12 +29,12 @@ _DVM_JOB_SECONDS = 15.0
 class Scheduler:
     """Tell it what happens, then call `advance` until that gives nothing more to do."""
 
-    def __init__(self, context: RunContext, planner: Planner, is_held_open: bool = False) -> None:
+    def __init__(self, context: RunContext, is_held_open: bool = False) -> None:
         """`is_held_open`: the run goes on when its apps have ended, until it is concluded."""
-        self._context, self._planner, self._request = context, planner, planner.request
+        self._context, self._request = context, context.planner.request
         self._is_held_open, self._is_told_to_stop = is_held_open, False
         self._whole_hosts = Workloads(context)
-        self._dvms = Dvms(context, planner)
+        self._dvms = Dvms(context)
         self._round: RoundRun | None = None
         self._unsettled = set(context.hosts)
         self._steps = self._run()
@@ -146,7 +145,7 @@ class Scheduler:
         verdict = Verdict("killed", failure) if failure else OVER
         self.windows.end_all()
         self._context.record({"e": "phase", "phase": "finish"})
-        if (last := self._round) and self._dvms.uris:  # its jobs end before a DVM does
+        if (last := self._round) and self._context.dvm_uris:  # its jobs end before a DVM does
             last.stop(verdict)
             deadline = self._context.now() + _DVM_JOB_SECONDS
             yield lambda: last.is_done() or self.interrupts > 1 or self._context.now() > deadline
@@ -156,7 +155,7 @@ class Scheduler:
         context, drop_caches = self._context, self._request.cluster.tune.drop_caches
         yield lambda: not self._unsettled
         for name, host in context.hosts.items():
-            self._whole_hosts.add(name, self._planner.whole_host(host))
+            self._whole_hosts.add(name, context.planner.whole_host(host))
         if problems := (yield from self._dvms.start()):
             self.refusals += problems
             return
@@ -182,9 +181,7 @@ class Scheduler:
                     "profiled": round.profiled,
                 }
             )
-        playing = self._round = RoundRun(
-            context, self._planner, round, self._whole_hosts, self._dvms.uris
-        )
+        playing = self._round = RoundRun(context, round, self._whole_hosts)
         steps = playing.play(lambda: is_last and self._is_held_open, self._on_measuring)
         yield from unless(lambda: playing.failure, steps)
         if not is_last and not playing.failure:
