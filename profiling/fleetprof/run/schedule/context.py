@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol, TypeVar, get_args
+from typing import Literal, NamedTuple, TypeVar, get_args
 
 from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.units import Planner
@@ -92,32 +92,12 @@ def by_host(keys: Iterable[Key]) -> dict[str, list[str]]:
     return grouped
 
 
-class Work(Protocol):
-    """What an app runs: a workload on each host, an MPI job, or a pool of tasks."""
-
-    failure: Reason | None
-    any_exited: bool
-    awaited: dict[Milestone, set[Key]]
-
-    def have(self, milestone: Milestone) -> bool: ...
-
-    def on_step(self, host: str, event: Step) -> None: ...
-
-    def on_gone(self, host: str) -> None: ...
-
-    def stop(self, verdict: Verdict) -> None: ...
-
-
-def none_awaited() -> dict[Milestone, set[Key]]:
-    return {milestone: set() for milestone in _MILESTONES}
-
-
 class Workloads:
     """Some workloads, and which of them have yet to reach each milestone."""
 
     def __init__(self, context: RunContext) -> None:
         self._context = context
-        self.awaited = none_awaited()
+        self.awaited = {milestone: set[Key]() for milestone in _MILESTONES}
         self.failure: Reason | None = None
         self.any_exited = False
 
@@ -154,7 +134,7 @@ class AppRun:
     """An app that has been prepared."""
 
     app: App
-    work: Work
+    work: Workloads  # one on each host, an MPI job, or a pool of tasks
     is_released: bool = False
     is_measured: bool = False
 

@@ -15,7 +15,7 @@ from fleetprof.protocol.blanks import result
 from fleetprof.protocol.causes import WORST_FIRST, Reason, Status
 from fleetprof.protocol.commands import Command
 from fleetprof.protocol.events import Over, Result
-from fleetprof.run.schedule.context import Key, Milestone, RunContext, Step, Verdict, none_awaited
+from fleetprof.run.schedule.context import Key, Milestone, RunContext, Step, Verdict, Workloads
 from fleetprof.run.schedule.mpi import unexpect
 
 # On each host. Two perfs for every one of many short tasks would cost more than the tasks do.
@@ -33,16 +33,16 @@ class _Attempt:
     results: list[Over] = field(default_factory=list)
 
 
-class Pool:
+class Pool(Workloads):
+    """Tasks wait at no gate, so it tracks them itself, and none is ever `awaited`."""
+
     def __init__(self, context: RunContext, name: str, round: Round) -> None:
-        self._context, self._planner, self._round = context, context.planner, round
+        super().__init__(context)
+        self._planner, self._round = context.planner, round
         self.name, self._app = name, context.planner.cluster.apps[name]
         assert self._app.pool
         self._pool, self._launcher = self._app.pool, self._app.launcher
         self.total, self.finished, self.began = self._pool.size, 0, 0.0
-        self.awaited = none_awaited()  # tasks wait at no gate
-        self.failure: Reason | None = None
-        self.any_exited = False
         self._next = self._failed = 0
         self._again: deque[tuple[int, int, float]] = deque()  # task, attempt, when it was queued
         self._cancelled: set[int] = set()

@@ -11,7 +11,6 @@ from fleetprof.run.schedule.context import (
     RunContext,
     Steps,
     Verdict,
-    Work,
     Workloads,
     by_host,
 )
@@ -115,7 +114,7 @@ class RoundRun:
             if not context.hosts.keys() & self._apps[other].hosts:
                 self._stranded = {"cause": "host-lost", "name": other, "host": "all its hosts"}
                 return
-        work: Work
+        work: Workloads
         if app.pool:
             work = self.pools[name]
         elif app.mpi:

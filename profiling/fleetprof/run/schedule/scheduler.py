@@ -14,7 +14,6 @@ from fleetprof.run.schedule.context import (
     Step,
     Steps,
     Verdict,
-    Work,
     Workloads,
     unless,
 )
@@ -97,8 +96,7 @@ class Scheduler:
         if self._context.hosts.pop(host, None):
             self._unsettled.discard(host)
             prepared = self._round.prepared.values() if self._round else ()
-            works: list[Work] = [self._whole_hosts, self._dvms, *(one.work for one in prepared)]
-            for work in works:
+            for work in (self._whole_hosts, self._dvms, *(one.work for one in prepared)):
                 work.on_gone(host)
 
     def conclude(self, stop_apps: bool) -> None:
