@@ -36,19 +36,15 @@ class RunLog(Listener):
 
     def __init__(self, fleet: Fleet, folder: Path, manifest: Manifest) -> None:
         self.folder, self.manifest, self._fleet = folder, manifest, fleet
-        self._file = Appender(log_path(folder))
+        self.file = Appender(log_path(folder))
         fleet.listeners.append(self)
         debug.keep_in(folder)
         debug.log.debug("fleetprof %s, Python %s, run %s", __version__, sys.version, folder.name)
 
-    @property
-    def error(self) -> OSError | None:
-        return self._file.error
-
     def add(self, entry: RunEntry | HostEntry) -> None:
         debug.log.debug("%s", entry)
-        self._file.add(wire.encode({"t": now(), **entry}))
-        self._file.flush()
+        self.file.add(wire.encode({"t": now(), **entry}))
+        self.file.flush()
         if entry["e"] == "phase":
             self._fleet.progress.phase = entry["phase"]
             self._fleet.view.update(self._fleet.progress)

@@ -132,9 +132,9 @@ class Streaming(Listener):
             return
         if event["e"] == "cap" and self._power:
             self._power.on_capped(host, event)
-            gauges = self._gauges.setdefault(host, {})
+            gauges, caps = self._gauges.setdefault(host, {}), self._power.policy.caps
             gauges.pop("cap", None)
-            gauges |= {"cap": self._power.caps[host]} if host in self._power.caps else {}
+            gauges |= {"cap": caps[host]} if host in caps else {}
         elif event["e"] == "unit" and not event["about"]["role"]:
             units[event["unit"]] = _Live(event["about"]["app"])
         elif event["e"] == "recording" and (unit := units.get(event["unit"])):

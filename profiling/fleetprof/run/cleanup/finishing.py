@@ -40,8 +40,8 @@ def bring_home(link: HostLink, fleet: Fleet, log: RunLog) -> None:
     noted = threading.Event()
     fleet.call(noted.set)
     link.await_signal(noted)
-    if log.error:
-        raise Refused(f"the run's log cannot be written: {log.error.strerror}.")
+    if error := log.file.error:
+        raise Refused(f"the run's log cannot be written: {error.strerror}.")
     if link.is_clean:
         link.persist(lambda: link.session.do({"op": "remove"}), link.reopen)
         link.post({"e": "removed", "host": link.name})

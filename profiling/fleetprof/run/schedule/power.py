@@ -16,7 +16,7 @@ class PowerControl:
     def __init__(self, context: RunContext, rule: PowerCap) -> None:
         self._context, self._rule = context, rule
         self._meters = {host: Meter(rule.interval) for host in context.hosts}
-        self._policy = Policy(list(context.hosts), rule)
+        self.policy = Policy(list(context.hosts), rule)
         self._fresh: dict[str, Sample] = {}
         self._trying: list[Action] = []  # the first has been sent
         self._failed: dict[Action, int] = {}  # at which sample
@@ -35,7 +35,7 @@ class PowerControl:
         if len(self._fresh) < len(self._meters):
             return
         watts = {host: one.values["power"] for host, one in self._fresh.items()}
-        actions, self._fresh = self._policy.observe(watts), {}
+        actions, self._fresh = self.policy.observe(watts), {}
         self._samples += 1
         if not self._trying:
             lately = self._samples - _RETRY_SAMPLES
@@ -51,7 +51,7 @@ class PowerControl:
 
     def on_capped(self, host: str, event: Capped) -> None:
         if event["action"] is None and not event["error"]:  # its lease ran out
-            self._policy.commit(Action(host, RELEASED))
+            self.policy.commit(Action(host, RELEASED))
         elif event["action"] == self._orders and self._trying:
             if error := event["error"]:
                 if self._trying[0] not in self._failed:
@@ -59,21 +59,17 @@ class PowerControl:
                 self._failed[self._trying[0]] = self._samples
                 self._try([one for one in self._trying[1:] if one.host in self._meters])
             else:
-                self._policy.commit(self._trying[0])
+                self.policy.commit(self._trying[0])
                 self._trying = []
-
-    @property
-    def caps(self) -> dict[str, float]:
-        return self._policy.caps
 
     def tick(self) -> None:
         for host in self._meters.keys() - self._context.hosts.keys():
             del self._meters[host]
             self._fresh.pop(host, None)
-            self._policy.forget(host)
+            self.policy.forget(host)
             if self._trying and self._trying[0].host == host:
                 self._trying = []
         if self._context.now() - self._renewed > min(1.0, self._rule.lease / 4):
             self._renewed = self._context.now()
-            for host in self._policy.caps:
+            for host in self.policy.caps:
                 self._context.send(host, {"op": "renew", "lease": self._rule.lease})
