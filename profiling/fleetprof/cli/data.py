@@ -34,7 +34,7 @@ def query(
 
 def _with_tables(out: Path, wanted: list[str]) -> list[Path]:
     from fleetprof.store.runs import find_run, list_runs
-    from fleetprof.store.tables import has_tables
+    from fleetprof.store.tables import has_tables, write_tables
 
     if "all" in wanted:
         # A run that is still going, or was never collected, has no tables yet.
@@ -45,7 +45,6 @@ def _with_tables(out: Path, wanted: list[str]) -> list[Path]:
     for folder in folders:
         if not has_tables(folder):
             from fleetprof.store.load import load_run
-            from fleetprof.store.tables import write_tables
 
             write_tables(load_run(folder))
     return folders

@@ -86,9 +86,9 @@ class Policy:
 
     def forget(self, host: str) -> None:
         """A host has left the run. Earlier totals counted it, so they no longer compare."""
-        if self._watts.pop(host, None) is not None:
-            self.caps.pop(host, None)
-            self._totals.clear()
+        del self._watts[host]
+        self.caps.pop(host, None)
+        self._totals.clear()
 
 
 def replay(

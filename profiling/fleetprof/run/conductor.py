@@ -4,7 +4,6 @@ import contextlib
 import secrets
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -72,7 +71,7 @@ class Conductor:
         # What the hosts' threads hand over, and the two steps that they take together.
         self._checked: dict[str, Checked] = {}
         self._may_sync, self._may_stage = threading.Event(), threading.Event()
-        self._begun: Future[tuple[RunLog, float | None]] = Future()
+        self._begun: tuple[RunLog, float | None]  # set before `_may_sync` is
 
     def run(self, on_measuring: Callable[[Path], None], is_held_open: bool = False) -> Ended:
         """The run's lock stays held, for whoever goes on to publish it."""
@@ -87,7 +86,7 @@ class Conductor:
             streaming = Streaming(context, fleet, log, self._handlers)
             driver = _Driver(scheduler, context, fleet, log, self.control, on_measuring)
             fleet.listeners += [driver, streaming]
-            self._begun.set_result((log, streaming.pace))
+            self._begun = log, streaming.pace
             self._may_sync.set()  # clocks are compared while nothing else is going on
             fleet.wait(lambda: fleet.busy <= context.clocks.keys())
             self._may_stage.set()
@@ -116,7 +115,7 @@ class Conductor:
         checked = check_host(link.session, self._checker, host, thorough)
         self.fleet.call(lambda: self._on_checked(link.name, checked))
         link.await_signal(self._may_sync)
-        (log, pace), plan = self._begun.result(), checked.host_plan
+        (log, pace), plan = self._begun, checked.host_plan
         link.keep_journal(log.folder, log.manifest)
 
         def resume() -> None:

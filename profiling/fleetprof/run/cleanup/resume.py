@@ -22,8 +22,8 @@ from fleetprof.store.log import Log, RunLock, hosts_with
 from fleetprof.store.manifest import read_manifest
 
 
-def await_controller(folder: Path, view: View) -> RunLock:
-    """The run's lock, once its own controller, if it has one, is through."""
+def await_controller(folder: Path, view: View) -> None:
+    """Take the run's lock for good, once its own controller, if it has one, is through."""
     try:
         lock = RunLock(folder)
         for tries in itertools.count():
@@ -37,7 +37,6 @@ def await_controller(folder: Path, view: View) -> RunLock:
             time.sleep(0.05)
     except OSError as error:
         raise UsageError(f"{folder} cannot be written: {error.strerror}.") from None
-    return lock
 
 
 def resume(folder: Path, view: View, wait: float | None, password: str | None) -> bool:

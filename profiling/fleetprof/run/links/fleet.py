@@ -1,6 +1,7 @@
 """All links, and the one queue through which they reach the thread that owns the state."""
 
 import contextlib
+import math
 import queue
 import signal
 import threading
@@ -40,7 +41,7 @@ class Listener:
         """Ten times a second."""
 
 
-class Fleet:
+class Fleet(contextlib.AbstractContextManager["Fleet"]):
     def __init__(self, addresses: Mapping[str, AgentAddress], view: View) -> None:
         self._connector = Connector([address.route for address in addresses.values()])
         self._queue = queue.SimpleQueue[Callable[[], None] | Posted]()
@@ -57,9 +58,6 @@ class Fleet:
         self.clock_sync = ClockSync()
         self._ticked = 0.0
         self._is_closed = False
-
-    def __enter__(self) -> "Fleet":
-        return self
 
     def __exit__(self, *error: object) -> None:
         self._is_closed = True
@@ -120,9 +118,9 @@ class Fleet:
             for number, handler in previous.items():
                 signal.signal(number, handler)
 
-    def wait(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
+    def wait(self, condition: Callable[[], object], seconds: float = math.inf) -> None:
         """Take in what the links post, until the condition holds."""
-        deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
+        deadline = time.monotonic() + seconds
         while True:
             holds = bool(condition())
             self.flush()
@@ -134,7 +132,7 @@ class Fleet:
                 debug.flush()
                 self.view.update(self.progress)
             if holds or now >= deadline:
-                return holds
+                return
             with contextlib.suppress(queue.Empty):
                 item = self._queue.get(timeout=min(_TICK_SECONDS, deadline - now))
                 if len(self.links) > _MANY and not callable(item) and item[0] == "live":
