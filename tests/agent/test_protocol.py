@@ -64,6 +64,20 @@ def test_every_module_loads_on_a_host(request, is_oldest):
     subprocess.run([python, "-I", "-S", "-c", load], input=bundle, check=True)
 
 
+def test_a_run_without_collectors_loads_none_of_their_modules():
+    load = bootstrap.STAGE.replace(
+        "start(m)",
+        "sys.meta_path.insert(0,Importer(m));"
+        "import fleetprof.agent.link.requests,fleetprof.agent.supervise.supervisor;"
+        "print(*sys.modules)",
+    )
+    argv, bundle = [sys.executable, "-I", "-S", "-c", load], bootstrap._bundle(compiled=True)
+    loaded = set(subprocess.check_output(argv, input=bundle, timeout=60).decode().split())
+    ours = {f"fleetprof.agent.{name}" for name in ("samplers", "stacks", "tools.windows")}
+    assert "fleetprof.agent.supervise.launched" in loaded
+    assert not loaded & {*ours, "hashlib", "shutil", "subprocess", "typing"}
+
+
 def test_the_agent_uses_declarations_only_to_annotate():
     """On a host, each is only a stand-in."""
     source, misused = Path(protocol.__file__).parents[1], []

@@ -2,13 +2,12 @@
 
 import os
 
-from fleetprof.agent import files, loop, samplers
+from fleetprof.agent import files, loop
 from fleetprof.agent.errors import Refusal, explain
 from fleetprof.agent.processes import procfs, target
 from fleetprof.agent.supervise.context import HostContext
 from fleetprof.agent.tools.process import ToolProcess
 from fleetprof.agent.tools.recording import Recording, Subject
-from fleetprof.agent.tools.windows import InParts, PerWindow
 from fleetprof.protocol import blanks
 from fleetprof.protocol.causes import Reason, Status
 from fleetprof.protocol.commands import WindowName
@@ -30,11 +29,15 @@ class Workload(Subject):
     def _recording(self, spec: CollectorSpec) -> Recording:
         host = self.host
         if spec["kind"] == "sampler":
+            from fleetprof.agent import samplers
+
             sampler = samplers.named(spec["sampler"])
             return sampler(self, spec, host.scratch, host.census, host.orders["sysfs"])
-        if spec["mode"] == "per-window":
-            return PerWindow(self, spec, host.tools)
-        return (InParts if spec["mode"] == "in-parts" else ToolProcess)(self, spec, host.tools)
+        if spec["mode"] in ("continuous", "wrapping"):
+            return ToolProcess(self, spec, host.tools)
+        from fleetprof.agent.tools.windows import InParts, PerWindow
+
+        return (InParts if spec["mode"] == "in-parts" else PerWindow)(self, spec, host.tools)
 
     def life(self) -> loop.Steps[None]:
         about, background = self.spec["about"], self.spec["background"]
