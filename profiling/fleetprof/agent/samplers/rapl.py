@@ -1,6 +1,9 @@
 """Energy counters, with the value at which each wraps."""
 
+import os
+
 from fleetprof.agent import files
+from fleetprof.agent.errors import Refusal
 from fleetprof.agent.samplers.sampling import Sampler
 from fleetprof.agent.settings import powercap
 
@@ -8,10 +11,17 @@ from fleetprof.agent.settings import powercap
 class Rapl(Sampler):
     @staticmethod
     def check(sysfs: str) -> None:
-        powercap.readable_zones(sysfs)
+        zones = powercap.zones(sysfs)
+        if not zones:
+            raise Refusal(
+                f"there are no RAPL zones in {sysfs}/class/powercap. "
+                "Load the intel_rapl_msr module; virtual machines have none."
+            )
+        if not any(os.access(path + "/energy_uj", os.R_OK) for path in zones.values()):
+            raise Refusal("only root may read RAPL's energy_uj. Set sudo: true for this host.")
 
     def open(self) -> None:
-        self._zones = powercap.readable_zones(self.sysfs)
+        self._zones = powercap.zones(self.sysfs)
         self._ranges = self._each("max_energy_range_uj")
 
     def read(self) -> dict[str, object]:

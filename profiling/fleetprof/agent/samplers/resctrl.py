@@ -23,7 +23,6 @@ class Resctrl(Sampler):
             raise Refusal("only root may make resctrl groups. Set sudo: true for this host.")
 
     def open(self) -> None:
-        self.check(self.sysfs)
         name = f"{self.scratch.name}-{self.subject.id.replace('/', '-')}"
         self._group = f"{self.sysfs}{_GROUPS}/{name[:249]}"
         self._joined: set[str] = set()

@@ -44,6 +44,7 @@ class Sampler(Recording):
         try:
             name = f"{self.subject.id}/{self.key['collector']}.jsonl"
             self._fd = files.appender(f"{self.scratch.data}/{name}")
+            self.check(self.sysfs)
             self.open()
             self._is_open = True
             self._note_armed(None)

@@ -31,18 +31,6 @@ def zones(sysfs: str) -> dict[str, str]:
     return found
 
 
-def readable_zones(sysfs: str) -> dict[str, str]:
-    found = zones(sysfs)
-    if not found:
-        raise Refusal(
-            f"there are no RAPL zones in {sysfs}/class/powercap. "
-            "Load the intel_rapl_msr module; virtual machines have none."
-        )
-    if not any(os.access(path + "/energy_uj", os.R_OK) for path in found.values()):
-        raise Refusal("only root may read RAPL's energy_uj. Set sudo: true for this host.")
-    return found
-
-
 def packages(sysfs: str) -> list[str]:
     found = zones(sysfs).items()
     return [path for name, path in found if name.startswith("package") and "." not in name]
