@@ -10,6 +10,7 @@ from fleetprof.agent.scratch import Scratch
 from fleetprof.agent.supervise.peers import Server
 from fleetprof.agent.tools.recording import LiveFeed
 from fleetprof.agent.tools.runner import Runner
+from fleetprof.protocol.commands import WindowName
 from fleetprof.protocol.requests import Login, Orders
 
 
@@ -25,6 +26,7 @@ class HostContext:
         self.census = Census(scratch.about["tag"], (keeper, os.getpid()))
         self.children = Children(self.census, self.journal, self.patience)
         self.tools = Runner(scratch, self.children, self.patience, login["env"])
+        self.open_windows: list[WindowName] = []
         self.app_cpus: list[int] | None = None
         if orders["collector_cpus"]:
             allowed = os.sched_getaffinity(0)

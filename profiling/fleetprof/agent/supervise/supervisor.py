@@ -63,10 +63,9 @@ class Supervisor:
         self._workloads: dict[str, Workload] = {}
         self._obeyed: dict[str, int] = {}  # the number of each sender's last command
         self._expected: dict[str, commands.Expect] = {}
-        self._windows: list[commands.WindowName] = []
         self._last_mark: loop.Job | None = None
         self._cap = Cap(scratch.name, orders["sysfs"], self._journal)
-        self._ending: tuple[Status, Reason] | None = None
+        self._ending: Reason | None = None
         self._done_bytes = 0
         self._problems: set[str] = set()
 
@@ -91,7 +90,7 @@ class Supervisor:
     def _recover(self) -> loop.Steps[None]:
         from fleetprof.agent.supervise import recovery
 
-        self._ending = ("lost", {"cause": "supervisor-killed"})
+        self._ending = {"cause": "supervisor-killed"}
         return recovery.recover(self._host)
 
     def _run(self) -> loop.Steps[None]:
@@ -136,7 +135,7 @@ class Supervisor:
 
     def _end(self, status: Status, reason: Reason) -> None:
         if self._ending is None:
-            self._ending = (status, reason)
+            self._ending = reason
             self._journal.add({"e": "ending", "status": status, "reason": reason})
             self._cap.end()
             for unit in self._workloads.values():
@@ -169,13 +168,12 @@ class Supervisor:
             self._on_error(error)
 
     def _obey_once(self, peer: peers.Peer, command: commands.Command) -> None:
-        sender, number = command.get("sender"), command.get("ack")
-        if number is not None:
+        if "ack" in command:
+            sender, number = command["sender"], command["ack"]
             peer.send({"e": "ack", "ack": number})
-            if sender is not None:
-                if number <= self._obeyed.get(sender, -1):
-                    return
-                self._obeyed[sender] = number
+            if number <= self._obeyed.get(sender, -1):
+                return
+            self._obeyed[sender] = number
         self._obey(peer, command)
 
     def _obey(self, peer: peers.Peer, command: commands.Command) -> None:
@@ -224,9 +222,8 @@ class Supervisor:
         else:
             unit = (Attached if spec["kind"] == "attached" else Workload)(self._host, spec)
         if self._ending:
-            unit.stop("killed", self._ending[1])
+            unit.stop("killed", self._ending)
         else:
-            unit.open_windows = self._windows
             self._workloads[unit.id] = unit
             self._loop.start(self._live_out(unit))
         return unit
@@ -264,8 +261,8 @@ class Supervisor:
     def _mark(self, message: commands.Mark, previous: loop.Job | None) -> loop.Steps[None]:
         yield from loop.together([previous] if previous else [])
         window, begins, at = message["window"], message["begins"], loop.now()
-        self._windows[:] = [one for one in self._windows if one["id"] != window["id"]]
-        self._windows.extend([window] if begins else [])
+        others = [one for one in self._host.open_windows if one["id"] != window["id"]]
+        self._host.open_windows = [*others, window] if begins else others
         units = list(self._workloads.values())
         for unit in () if begins else units:
             unit.stamp(at)

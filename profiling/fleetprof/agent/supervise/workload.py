@@ -23,7 +23,6 @@ class Workload(Subject):
         self.quiet_until = 0.0  # once it is released, the agent does no work before then
         self.result = blanks.done(self.id)
         self.recordings = [self._recording(one) for one in spec["collectors"]]
-        self.open_windows: list[WindowName] = []
         self._measure_wanted = not spec["deferred"]
 
     def _recording(self, spec: CollectorSpec) -> Recording:
@@ -103,7 +102,7 @@ class Workload(Subject):
         if self._measure_wanted and not self.is_measuring and self.result["end"] is None:
             self.is_measuring = True
             yield from self.loop.run_all(one.enable() for one in self.recordings)
-            for window in self.open_windows[:]:
+            for window in self.host.open_windows:
                 yield from self.mark(window, True)
 
     def mark(self, window: WindowName, begins: bool) -> loop.Steps[None]:
