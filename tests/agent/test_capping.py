@@ -30,7 +30,7 @@ class Host:
 
 @pytest.fixture(autouse=True)
 def private_undo_record(tmp_path, monkeypatch):
-    monkeypatch.setattr(held, "USUAL_WORKDIR", str(tmp_path))
+    monkeypatch.setattr(held, "_ROOT", str(tmp_path / "fleetprof-settings"))
 
 
 def test_a_percentage_is_of_the_maximum_or_else_of_the_saved_limit_and_never_raises(tmp_path):

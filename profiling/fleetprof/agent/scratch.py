@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from fleetprof.agent import files
 from fleetprof.agent.errors import Refusal
-from fleetprof.protocol import PREFIX, USUAL_WORKDIR, VERSION, folder_name, wire
+from fleetprof.protocol import PREFIX, USUAL_WORKDIR, VERSION, wire
 from fleetprof.protocol.onhost import Json, RunRecord
 from fleetprof.protocol.requests import Identity
 
@@ -33,15 +33,14 @@ class Scratch:
         self.path, self.uid, self.gid = path, owner, status.st_gid
         self.data, self.work = path + "/data", path + "/work"
         self.name = os.path.basename(path)
+        self._link = USUAL_WORKDIR + "/" + self.name
         # A folder with no record names no run, and nothing ever ran in it.
         record: Json = {"run": "", "token": "", "boot": "", "root": False, "protocol": 1}
         record.update(files.read_record(path + "/run.json") or {})
         self.about: RunRecord = record
 
     @classmethod
-    def create(cls, workdir: str, about: Identity, owner: tuple[int, int]) -> "Scratch":
-        name = folder_name(about["run"], about["host"])
-        path = os.path.join(workdir, name)
+    def create(cls, path: str, about: Identity, owner: tuple[int, int]) -> "Scratch":
         os.mkdir(path, 0o700)
         if owner[0] != os.geteuid():
             os.chown(path, *owner)
@@ -51,10 +50,10 @@ class Scratch:
         scratch.hand_over(path + "/run.json")
         for folder in (scratch.data, scratch.work, path + "/staging"):
             scratch.make(folder)
-        if os.path.realpath(workdir) != os.path.realpath(USUAL_WORKDIR):
+        if os.path.realpath(os.path.dirname(path)) != os.path.realpath(USUAL_WORKDIR):
             with suppress(OSError):
-                os.symlink(path, USUAL_WORKDIR + "/" + name)
-                scratch.hand_over(USUAL_WORKDIR + "/" + name)
+                os.symlink(path, scratch._link)
+                scratch.hand_over(scratch._link)
         return scratch
 
     def make(self, folder: str) -> None:
@@ -108,9 +107,8 @@ class Scratch:
             if name != "run.json":
                 files.remove(self.path + "/" + name)
         files.remove(self.path)
-        link = USUAL_WORKDIR + "/" + self.name
-        if os.path.islink(link) and os.readlink(link) == self.path:
-            os.unlink(link)
+        if os.path.islink(self._link) and os.readlink(self._link) == self.path:
+            os.unlink(self._link)
 
 
 def find(workdir: str, owner: int) -> Iterator[Scratch]:

@@ -114,7 +114,7 @@ class Requests:
             if run.has_started():
                 return
             run.remove()
-        self._scratch = Scratch.create(workdir, about, (self._login["uid"], self._login["gid"]))
+        self._scratch = Scratch.create(path, about, (self._login["uid"], self._login["gid"]))
 
     def _upload(self, request: requests.Upload, payload: bytes) -> None:
         from fleetprof.protocol import transfer

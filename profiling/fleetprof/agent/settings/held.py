@@ -17,23 +17,21 @@ from fleetprof.protocol.events import Setting
 from fleetprof.protocol.onhost import HeldSetting
 from fleetprof.protocol.requests import Tuning
 
-
-def _root() -> str:
-    return f"{USUAL_WORKDIR}/{PREFIX}settings-{os.geteuid()}"
+_ROOT = f"{USUAL_WORKDIR}/{PREFIX}settings-{os.geteuid()}"
 
 
 def _lock() -> int:
     while True:
         with suppress(FileExistsError):
-            os.mkdir(_root(), 0o700)
+            os.mkdir(_ROOT, 0o700)
         try:
-            lock = os.open(_root(), os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+            lock = os.open(_ROOT, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         except FileNotFoundError:
             continue
         status = os.fstat(lock)
         if status.st_uid != os.geteuid() or status.st_mode & 0o077:
             os.close(lock)
-            raise Refusal(f"{_root()} is not private to this user. Remove it.")
+            raise Refusal(f"{_ROOT} is not private to this user. Remove it.")
         fcntl.flock(lock, fcntl.LOCK_EX)
         if os.fstat(lock).st_nlink:  # else the last holder removed it meanwhile
             return lock
@@ -45,7 +43,7 @@ def _record() -> Iterator[dict[str, HeldSetting]]:
     """The held settings by their folders, under the lock."""
     lock = _lock()
     try:
-        folders = (f"{_root()}/{name}" for name in os.listdir(_root()))
+        folders = (f"{_ROOT}/{name}" for name in os.listdir(_ROOT))
         held = {folder: files.read_record(folder + "/setting") for folder in folders}
         for torn in [folder for folder in held if held[folder] is None]:
             files.remove(torn)
@@ -53,7 +51,7 @@ def _record() -> Iterator[dict[str, HeldSetting]]:
         yield held
     finally:
         with suppress(OSError):
-            os.rmdir(_root())  # if it is empty
+            os.rmdir(_ROOT)  # if it is empty
         os.close(lock)
 
 
@@ -74,7 +72,7 @@ def hold(holder: str, path: str, value: str) -> None:
     from hashlib import sha256
 
     boot = scratch.boot()
-    folder = _root() + "/" + sha256(os.fsencode(boot + os.path.realpath(path))).hexdigest()[:20]
+    folder = _ROOT + "/" + sha256(os.fsencode(boot + os.path.realpath(path))).hexdigest()[:20]
     with _record() as held:
         others = [other for other in _holders(folder) if other != holder]
         if others and not _holds(path, value):
@@ -93,7 +91,7 @@ def hold(holder: str, path: str, value: str) -> None:
 
 def release(holder: str, only: str | None = None) -> tuple[list[Setting], list[str]]:
     """Let go of all settings, or of one path. Returns those put back, and the failures."""
-    if not os.path.isdir(_root()):
+    if not os.path.isdir(_ROOT):
         return [], []
     restored: list[Setting] = []
     failures = []
