@@ -170,5 +170,5 @@ class Collector:
         return {}
 
 
-def retry(when: str, tries: int = 1) -> Fallback:
-    return {"when": when, "tries": tries, "env": {}, "script": None, "armed": None, "notes": []}
+def retry(when: str) -> Fallback:
+    return {"when": when, "env": {}, "script": None, "armed": None, "notes": []}

@@ -45,7 +45,7 @@ class PySpy(base.Collector):
             "windows": settings["windows"],
             "late": r"/(lib)?python[\d.]*\w?(\.so[\d.]*)?( \(deleted\))?\n",
             "armed": {"by": "log", "text": "Sampling process"},
-            "fallbacks": [retry("Failed to (find|get|open)", 5)],  # Python is still starting
+            "fallbacks": [retry("Failed to (find|get|open)")] * 5,  # Python is still starting
         }
 
     def diagnose(self, words: str, facts: Mapping[str, Any]) -> str:

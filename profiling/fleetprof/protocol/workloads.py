@@ -19,10 +19,9 @@ class Sign(TypedDict):
 
 
 class Fallback(TypedDict):
-    """What to change when a tool does not start, and its log matches `when`."""
+    """What to change when a tool does not start, and its log matches `when`. It is used once."""
 
     when: str
-    tries: int
     env: dict[str, str]
     script: str | None
     armed: Sign | None

@@ -96,7 +96,7 @@ class ToolProcess(Recording):
 
     def _start(self, pid: int | None = None) -> loop.Steps[None]:
         self._is_starting = True
-        fallbacks = [one for one in self.spec["fallbacks"] for _ in range(one["tries"])]
+        fallbacks = list(self.spec["fallbacks"])
         try:
             while True:
                 self._spawn(pid or self.subject.pid)
