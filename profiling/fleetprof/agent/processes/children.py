@@ -2,7 +2,6 @@
 
 import os
 import signal
-import time
 from collections.abc import Callable, Sequence
 
 from fleetprof.agent import files, loop
@@ -11,7 +10,6 @@ from fleetprof.agent.journal import Journal
 from fleetprof.agent.processes import keeper, spawn
 from fleetprof.agent.processes.census import MARKER, Census
 from fleetprof.agent.processes.procfs import Process
-from fleetprof.agent.processes.spawn import set_tag
 from fleetprof.protocol.events import ProcessName
 from fleetprof.protocol.requests import Login
 
@@ -88,7 +86,7 @@ class Children:
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             os.setsid()
-            set_tag(self.census.tag(family))
+            spawn.set_tag(self.census.tag(family))
             os.dup2(keep, 0)
             os.closerange(3, 1 + max(map(int, os.listdir("/proc/self/fd"))))
             work()
@@ -129,7 +127,7 @@ class Children:
     def _note_end(self, ended: os.waitid_result) -> bool:
         child = self._unreaped.get(ended.si_pid)
         if child and child.code is None:
-            child.ended = time.monotonic()
+            child.ended = loop.now()
             child.code = ended.si_status + (0 if ended.si_code == os.CLD_EXITED else 128)
         if child and child.keep_zombie:
             return False
@@ -150,8 +148,8 @@ class Children:
         """
         # True makes the caller take a census. That is needed twice a second in any case, so that
         # the census forgets a pid before the kernel gives it to another process.
-        if not self._sees_orphans or time.monotonic() - self._counted > _CENSUS_SECONDS:
-            self._counted = time.monotonic()
+        if not self._sees_orphans or loop.now() - self._counted > _CENSUS_SECONDS:
+            self._counted = loop.now()
             return True
         children = map(self._unreaped.get, map(int, files.peek(self._own_children).split()))
         return any(child is None or child.family in families for child in children)
@@ -161,10 +159,10 @@ class Children:
     ) -> loop.Steps[list[ProcessName]]:
         """TERM, wait, KILL and verify; None is the whole run. Returns those that live on."""
         seen: dict[tuple[int, int], ProcessName] = {}
-        began, pause = time.monotonic(), 0.001
+        began, pause = loop.now(), 0.001
         while True:
             living = self.census.living(families)
-            waited = time.monotonic() - began
+            waited = loop.now() - began
             is_overdue = self._patience.hurry or waited >= _GRACE_SECONDS
             if not living or waited > _GRACE_SECONDS + _KILL_SECONDS:
                 break
