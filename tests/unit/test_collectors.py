@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from fleetprof import collectors
 from fleetprof.collectors import Unavailable, Use
 from fleetprof.collectors.perf import needs_counter
+from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.names import window_folder
+from fleetprof.plan.request import make_request
 from fleetprof.spec.model import App
 
 VTUNE = {"/opt/intel/oneapi/vtune/2025.1/bin64/vtune": (0, "VTune"), "bash": (0, "VTune 2025.1")}
@@ -67,6 +69,29 @@ def test_sampling_keeps_to_the_kernels_limit():
 def test_little_lockable_memory_is_found_by_the_check(limit, pages):
     settings = check("perf-record", Host({"perf": (0, ""), "/bin/sh": (0, limit)}, {"cpus": 4}))
     assert (settings["pages"], bool(settings["notes"])) == (pages, bool(pages))
+
+
+@pytest.mark.parametrize(
+    ("job", "perfs", "pages"),
+    [
+        ("", 1, 16),
+        ("mpi: {}", 20, 2),
+        ("mpi: {ranks_per_host: 4}", 4, 8),
+        ("pool: {count: 99}", 20, 2),
+        ("pool: {count: 99, slots: 4, ranks: 5, launcher: mpirun}", 20, 2),
+    ],
+)
+def test_lockable_memory_is_shared_by_all_ranks_and_tasks(tmp_path, job, perfs, pages):
+    (tmp_path / "hostfile").write_text("node1 slots=20\n")
+    (tmp_path / "job.yml").write_text(f"apps:\n  app:\n    run: x\n    {job}")
+    request = make_request(
+        str(tmp_path / "hostfile"), job=str(tmp_path / "job.yml"), collect="perf-record"
+    )
+    plan = HostPlan(request.cluster.hosts[0], "/tmp")
+    plan.check_collectors(request, Host({"perf": (0, ""), "/bin/sh": (0, "64")}, {"cpus": 4}))
+    ((_, settings),) = plan.collectors
+    assert settings["pages"] == pages
+    assert perfs * (settings["pages"] + 1) <= 129  # what the kernel lets a user lock for a CPU
 
 
 def test_only_hardware_events_take_a_counter():

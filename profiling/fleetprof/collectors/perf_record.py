@@ -126,8 +126,6 @@ def _may_lock_enough(host: Probe) -> bool:
 
 def _fair_pages(use: Use) -> int:
     """The kernel lets a user lock 129 pages a CPU for all perfs, and the first would take all."""
-    app = use.app
-    perfs = app.mpi.ranks_per_host if app and app.mpi else app.pool.slots if app and app.pool else 1
     # Room for other apps too, unless each sample holds a copy of the stack.
-    perfs += 0 if use.options.call_graph == "dwarf" else 6
+    perfs = use.copies + (0 if use.options.call_graph == "dwarf" else 6)
     return 1 << max(1, 129 // perfs - 1).bit_length() - 1

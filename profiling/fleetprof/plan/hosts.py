@@ -89,8 +89,9 @@ class HostPlan:
     ) -> None:
         """`host_faults` are the probe's own errors, for which no collector is to blame."""
         for choice in choices(request.cluster, self.host.name):
-            collector = choice.collector
-            use = Use(choice.options, request.cluster.apps.get(choice.app or ""), request.harnessed)
+            collector, app = choice.collector, request.cluster.apps.get(choice.app or "")
+            copies = app.copies_on(self.host) if app else 1
+            use = Use(choice.options, app, request.harnessed, copies)
             try:
                 settings = collector.check(use, probe)
                 # Tried here, where a failure costs only this collector and no app has started.

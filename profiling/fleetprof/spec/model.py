@@ -243,6 +243,12 @@ class App(Section):
         job, key = (self.pool, "slots") if self.pool else (self.mpi, "ranks_per_host")
         return int(getattr(job, key)) if job and key in job.model_fields_set else host.slots or 1
 
+    def copies_on(self, host: Host) -> int:
+        """How many times its command runs on a host at once."""
+        if self.pool:
+            return self.slots_on(host) * self.pool.ranks
+        return self.slots_on(host) if self.mpi else 1
+
     @property
     def is_background(self) -> bool:
         """It has no end of its own: it is measured while the others run."""
