@@ -55,6 +55,16 @@ def test_a_damaged_file_costs_only_itself(tmp_path):
     assert collectors["perf-stat"]["status"] == "ok"
 
 
+def test_a_whole_host_that_names_an_unknown_app_costs_only_that_event(tmp_path):
+    folder = shutil.copytree(STORED / "format-1", tmp_path / "run")
+    event = {"e": "unit", "n": 999, "t": 1.0, "unit": "_host", "background": True, "app": "odd"}
+    with (folder / "hosts/node1/_host/journal.jsonl").open("a") as journal:
+        journal.write(json.dumps(event) + "\n")
+    host = publish(folder)["hosts"]["node1"]
+    assert host["error"] == "1 event of its journal cannot be read."
+    assert host["apps"]["work"]["status"] == "ok"
+
+
 def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "manifest.json").write_text(json.dumps({"format": FORMAT + 1}))
     with pytest.raises(UsageError, match="Upgrade fleetprof"):

@@ -72,7 +72,7 @@ class HostJournal:
     def _take(self, event: events.Event) -> None:
         if event["e"] == "unit":
             name, app = event["unit"], event["about"]["app"]
-            if not is_inside(name) or (name != HOST_UNIT and app not in self._apps):
+            if not is_inside(name) or app not in ([None] if name == HOST_UNIT else self._apps):
                 raise Malformed("the run has no such unit")
             unknown = blanks.result("lost", {"cause": "other", "words": "no end is known"})
             self._open[name] = event, unknown
