@@ -39,8 +39,7 @@ def differences(
     peers = [name for name in dict.fromkeys(one.host for one in others) if name != host]
     if not peers:
         return []
-    facts = [run.hosts[name].facts for name in peers if name in run.hosts]
-    found = list(fact_differences(run.hosts[host].facts, facts)) if host in run.hosts else []
+    found = list(fact_differences(run.hosts[host].facts, [run.hosts[name].facts for name in peers]))
     found += _binaries(executions, others)
     commands = {one.command for one in others}
     same_work = executions[0].task is None and executions[0].command and None not in commands
@@ -66,15 +65,15 @@ def fact_differences(own: Mapping[str, Any], others: Sequence[Mapping[str, Any]]
             yield f"{_FACTS.get(key, key.replace('.', ' ', 1))} is {own[key]}, against {usual}"
 
 
-def busiest_stranger(executions: Sequence[Execution]) -> tuple[str, float] | None:
-    """The name and CPU seconds of the busiest process that is not the run's."""
+def busiest_stranger(executions: Sequence[Execution]) -> str | None:
+    """The name of the busiest process that is not the run's."""
     strangers = [
         (scalar.labels["process"], scalar.value)
         for reading in sound_readings(executions)
         for scalar in reading.scalars
         if scalar.metric == "other" and "process" in scalar.labels and scalar.value
     ]
-    return max(strangers, key=lambda stranger: stranger[1], default=None)
+    return max(strangers, key=lambda stranger: stranger[1])[0] if strangers else None
 
 
 def build_ids(executions: Sequence[Execution]) -> dict[str, str]:
@@ -101,5 +100,5 @@ def _loads(run: StoredRun, host: str, peers: list[str]) -> Iterator[str]:
         if theirs and own.mean >= 1.5 * median(theirs) + margin:
             mine, usual = (wording.amount(round(v, 2), unit) for v in (own.mean, median(theirs)))
             stranger = busiest_stranger(whole[host]) if metric == "cpu.others" else None
-            who = f" (most of all {stranger[0]})" if stranger else ""
+            who = f" (most of all {stranger})" if stranger else ""
             yield f"{name} is {mine}{who}, against {usual}"

@@ -69,7 +69,7 @@ def app_groups(run: StoredRun) -> Iterator[Group]:
     for (app, variant), executions in selection.by_app_and_variant().items():
         members = _members([one for one in executions if one.task is None])
         if len(members) > 1:
-            yield Group(run.apps.get(app, AppRecord(app)), members, variant)
+            yield Group(run.apps[app], members, variant)
 
 
 def host_group(run: StoredRun) -> Group:

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
 from fleetprof.analysis.cpu_time import CpuTime, cpu_time
-from fleetprof.analysis.peers import repeated_name, sound
+from fleetprof.analysis.peers import repeated_name
 from fleetprof.analysis.stats import usable
 from fleetprof.formats.counters import DERIVED
 from fleetprof.model.readings import Scalar
@@ -88,7 +88,7 @@ def samples_of(side: Side) -> Samples:
         counted = {id(one) for one in without_repeats(executions)}
         for (app, key), own in grouped(executions, _app_and_key).items():
             host_keys.add(key)
-            record = None if app is None else run.apps.get(app, AppRecord(app))
+            record = None if app is None else run.apps[app]
             for quantity, value in _measure(record, own, window):
                 measured[quantity][key] = value
             if profile := _profile([one for one in own if id(one) in counted], window):
@@ -114,7 +114,7 @@ def _profile(executions: list[Execution], window: Window | None) -> CpuTime | No
         f.profile.is_cpu_time and f.capture.reading.status != "ok" for f in profiles_in(executions)
     ):
         return None
-    profile = cpu_time(map(sound, executions), window)
+    profile = cpu_time(executions, window)
     return profile if profile.seconds else None
 
 

@@ -45,13 +45,13 @@ def cpu_stolen(run: StoredRun) -> Iterator[Finding]:
 def other_processes(run: StoredRun) -> Iterator[Finding]:
     def sign(host: Execution) -> _Sign | None:
         cores = _mean(host, "cpu.others")
-        cpus = run.hosts[host.host].facts.get("cpus") if host.host in run.hosts else None
+        cpus = run.hosts[host.host].facts.get("cpus")
         limit = max(0.5, 0.1 * cpus) if isinstance(cpus, int) else 0.5
         # With no app, other processes are the very thing that is profiled.
         if not run.apps or cores is None or cores < limit:
             return None
         stranger = busiest_stranger([host])
-        who = f", most of all {stranger[0]}" if stranger else ""
+        who = f", most of all {stranger}" if stranger else ""
         return _Sign("cpu.others", cores / limit, f"they used {cores:.1f} cores{who}")
 
     step = "Stop them, or keep the app apart from them with cpus:."

@@ -83,8 +83,7 @@ def sources_of_side(side: Side, name: str) -> list[Source]:
 
 def is_whole(run: StoredRun, execution: Execution) -> bool:
     """Whether it was recorded to its end."""
-    host = run.hosts.get(execution.host)
-    return execution.status != "lost" and not (host and host.is_lost)
+    return execution.status != "lost" and not run.hosts[execution.host].is_lost
 
 
 def pack_profile(
