@@ -73,9 +73,10 @@ def test_odd_text_stays_text_in_a_comparison_of_a_run_with_itself(open_page, tmp
 def test_a_run_with_no_data_says_so(show, tmp_path, status):
     run = StoredRun("bare", tmp_path, START, status)
     run.hosts["a"] = HostRecord("a", "unreachable", "connection refused")
-    page = show(run, [])
+    page = show(run)
     assert page.inner_text(".about .badge") == status
-    assert page.inner_text(".findings .claim") == "a: unreachable: connection refused"
+    assert "a was not reached" in page.inner_text("#verdict")
+    assert page.inner_text(".findings .evidence") == "a: connection refused"
     assert page.inner_text("#profile .empty") == "No stacks were sampled."
     assert (tmp_path / "report.html").stat().st_size < 200_000
 

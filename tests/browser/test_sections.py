@@ -1,6 +1,7 @@
 """The timeline, counters, hosts, pools, ranks and power."""
 
 from fleetprof.analysis.findings import Finding
+from fleetprof.analysis.rules.doubts import missing_hosts
 from fleetprof.report.page.numbers import amount
 from tests.browser.reading import caption, chart, drag, keyed, rows, tiles
 from tests.browser.runs import capped_run, lose, pool_run
@@ -44,9 +45,10 @@ def test_hosts_show_what_differs_and_who_was_lost(show):
     for host, level in zip(run.hosts, (10, 20, 30, 99), strict=True):
         set_gauge(run, host, "cpu.busy", level)
     lose(run, "node4")
-    page = show(run, [])
+    page = show(run, list(missing_hosts(run)))
     assert page.inner_text("h1") == "The run's data is partial."
-    assert page.inner_text(".findings .claim") == "node4: lost: no heartbeat for 15 s"
+    assert page.inner_text(".findings .claim") == "node4 was lost, and left out of comparisons"
+    assert page.inner_text(".findings .evidence") == "node4: no heartbeat for 15 s"
     assert tiles(page, "#verdict")["Hosts"] == "3 of 4 ok"
     assert rows(page, ".hosts")[0][:2] == ["node4", "lost"]
     assert rows(page, ".differs, .facts")[0] == [

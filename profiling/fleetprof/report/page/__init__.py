@@ -37,7 +37,7 @@ def write_report(
         data,
         run=run,
         headline=verdict.headline(run, findings, comparisons),
-        troubles=verdict.troubles(run, findings),
+        troubles=run.warnings,
         several_places=views.several_places,
         findings=[(finding, views.links(finding)) for finding in findings],
         tiles=verdict.tiles(run),

@@ -33,11 +33,10 @@ class Capping(NamedTuple):
 
 def capping(run: StoredRun, origin: float) -> Capping | None:
     reading, actions = run.power_cap or Reading(), _actions(run, origin)
-    if not (reading.scalars or reading.series or actions):
+    if not (reading.has_data or actions):
         return None
-    order = list(FIGURES)
-    scalars = sorted(reading.scalars, key=lambda s: (*order, s.name).index(s.name))
-    tiles = [(FIGURES.get(s.name, s.name), amount(s.value, s.unit)) for s in scalars]
+    shown = {scalar.name: amount(scalar.value, scalar.unit) for scalar in reading.scalars}
+    tiles = [(label, shown[name]) for name, label in FIGURES.items() if name in shown]
     return Capping(tiles, actions, _panels(reading, actions, origin))
 
 
@@ -59,7 +58,7 @@ def _panels(reading: Reading, actions: list[Action], origin: float) -> list[Pane
 
 def _actions(run: StoredRun, origin: float) -> list[Action]:
     actions, caps = [], dict[str | None, float]()
-    for event in sorted((e for e in run.events if e.name == "power.cap"), key=lambda e: e.time):
+    for event in (e for e in run.events if e.name == "power.cap"):
         percent = event.detail["percent"]
         if percent >= 100:
             kind, text = "release", "released"
@@ -67,9 +66,9 @@ def _actions(run: StoredRun, origin: float) -> list[Action]:
             kind, text = "release", f"eased to {percent:g}%"
         else:
             kind, text = "cap", f"capped to {percent:g}%"
-        if event.detail.get("ok", True):
+        if event.detail["ok"]:
             caps[event.host] = percent
         else:
-            kind, text = "failed", f"not {text}: {event.detail.get('error') or 'no reason given'}"
+            kind, text = "failed", f"not {text}: {event.detail['error']}"
         actions.append(Action(event.time - origin, event.host, kind, text))
     return actions

@@ -9,7 +9,7 @@ from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import captures_of, elapsed, measured_rounds, profiles_in
 from fleetprof.report.page.charts import Panel
 from fleetprof.report.page.numbers import amount
-from fleetprof.text import by_outcome, printable
+from fleetprof.text import printable
 
 MOVED = ("slower", "faster")
 ENDINGS = {
@@ -100,17 +100,6 @@ def headline(run: StoredRun, findings: Sequence[Finding], comparisons: Sequence[
     if not any(capture.reading.has_data for _, capture in captures_of(run.executions)):
         return "The run ended well. No collector recorded anything."
     return "Nothing stands out."
-
-
-def troubles(run: StoredRun, findings: Sequence[Finding]) -> list[str]:
-    """What went wrong with the run and no finding speaks of."""
-    named = {host for finding in findings if finding.kind == "data" for host in finding.hosts}
-    gone = by_outcome(
-        (host.name, ": ".join(filter(None, [host.status, host.error])))
-        for host in run.hosts.values()
-        if host.is_lost and host.name not in named
-    )
-    return gone + run.warnings
 
 
 def tiles(run: StoredRun) -> list[tuple[str, str]]:
