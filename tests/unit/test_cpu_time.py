@@ -70,7 +70,4 @@ def test_a_window_takes_its_own_part():
 
 def test_an_apps_spinning_is_one_hot_entry():
     hot = hottest(synthetic_run(3, ranks=1, wait="mpi", slow={0: {"*": 4}}), 2)
-    assert [(h.function, h.spinning) for h in hot] == [
-        ("waiting in MPI", True),
-        ("compute_flux", False),
-    ]
+    assert [h.function for h in hot] == ["waiting in MPI", "compute_flux"]

@@ -121,7 +121,6 @@ class HotFunction(NamedTuple):
     app: str | None  # None: from whole-host profiles
     seconds: float  # its own, over all hosts
     share: float  # of its app's sampled CPU time, spinning included; 0 to 1
-    spinning: bool = False
 
 
 def hottest(run: StoredRun, n: int = 5) -> list[HotFunction]:
@@ -135,5 +134,5 @@ def hottest(run: StoredRun, n: int = 5) -> list[HotFunction]:
         if app is not None and (spun := time.spinning_seconds):
             in_mpi = executions[0].rank is not None
             where = "MPI" if in_mpi else max(time.spinning, key=time.spinning.__getitem__)
-            hot.append(HotFunction(f"waiting in {where}", app, spun, spun / time.seconds, True))
+            hot.append(HotFunction(f"waiting in {where}", app, spun, spun / time.seconds))
     return sorted(hot, key=lambda entry: (-entry.seconds, entry.function))[:n]

@@ -12,9 +12,8 @@ from fleetprof.analysis.stats import mean_of_known, sum_of_known
 from fleetprof.model.run import AppRecord, Capture, Execution, HostRecord, StoredRun
 from fleetprof.model.selection import Selection, captures_of, elapsed, grouped
 from fleetprof.protocol.causes import WORST_FIRST
-from fleetprof.store import outcome
 from fleetprof.store.manifest import FORMAT
-from fleetprof.store.outcome import is_fault
+from fleetprof.store.outcome import exit_code, final_units, is_fault
 from fleetprof.store.totals import is_ratio, totals
 
 Summary = dict[str, Any]
@@ -28,14 +27,14 @@ def summarise(
     comparisons: Sequence[Comparison],
     overhead: Comparison | None,
 ) -> Summary:
-    by_host = grouped(outcome.final_units(run.executions), lambda one: one.host)
+    by_host = grouped(final_units(run.executions), lambda one: one.host)
     selection = Selection(run)
     return {
         "format": FORMAT,
         "id": run.id,
         "tag": run.tag,
         "status": run.status,
-        "exit": int(outcome.exit_code(run)) if run.status != "running" else None,
+        "exit": int(exit_code(run)) if run.status != "running" else None,
         "folder": str(run.folder.resolve()),
         "start_skew_ms": run.start_skew_ms,
         "hosts": {name: _host(host, by_host[name], selection) for name, host in run.hosts.items()},
@@ -44,10 +43,7 @@ def summarise(
             for w in run.windows
         ],
         "findings": [finding.as_json() for finding in findings],
-        "hottest": [
-            for_json({"function": f.function, "app": f.app, "seconds": f.seconds, "share": f.share})
-            for f in hottest(run)
-        ],
+        "hottest": [for_json(function) for function in hottest(run)],
         "comparisons": [comparison.as_json() for comparison in comparisons],
         "overhead": overhead and overhead.as_json(),
         "cost": cost(run),
