@@ -1,11 +1,9 @@
-import io
 import json
 from xml.etree import ElementTree
 
 import pytest
 from invoke.program import Program
 from markdown_it import MarkdownIt
-from rich.console import Console
 
 from fleetprof.analysis.compare import compare_runs
 from fleetprof.cli import namespace
@@ -31,11 +29,11 @@ def odd():
     return compare_runs(base, run)
 
 
-def test_the_terminal_shows_names_as_text(odd):
-    screen = io.StringIO()
-    show(odd, Console(file=screen, width=200))
-    assert screen.getvalue().count(SPELLED) == 3
-    assert "\x1b" not in screen.getvalue() and "is slower than" in screen.getvalue()
+def test_the_terminal_shows_names_as_text(odd, capsys):
+    show(odd)
+    screen = capsys.readouterr().out
+    assert screen.count(SPELLED) == 3
+    assert "\x1b" not in screen and "is slower than" in screen
 
 
 def test_markdown_renders_names_as_text(odd):

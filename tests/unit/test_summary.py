@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from rich.console import Console
 
 from fleetprof.errors import PartialError, UsageError
 from fleetprof.model.readings import Note, Reading, Scalar, Series
@@ -55,14 +54,14 @@ def test_any_collector_has_totals_and_levels_are_not_added_over_ranks():
     assert app["collectors"]["gpu"]["totals"] == totals
 
 
-def test_notes_of_one_topic_are_one_warning():
-    run, console = synthetic_run(2), Console(record=True, width=200)
+def test_notes_of_one_topic_are_one_warning(capsys):
+    run = synthetic_run(2)
     for host, lost in (("node1", 3), ("node2", 5)):
         note = Note(f"perf lost {lost} samples", "lower `frequency`.", "lost")
         unit_of(run, host).captures[0].reading.notes.append(note)
-    show_summary(summarise(run, (), (), None), console)
+    show_summary(summarise(run, (), (), None))
     line = "node[1-2]: perf-record: perf lost 3 samples; lower `frequency`. (Figures of node1.)"
-    assert line in console.export_text()
+    assert line in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

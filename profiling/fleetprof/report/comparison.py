@@ -19,8 +19,8 @@ _COLOURS = {"slower": "red", "faster": "green", "inconclusive": "yellow"}
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~#!$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 
 
-def show(comparison: Comparison, console: Console | None = None) -> None:
-    console = console or make_console()
+def show(comparison: Comparison) -> None:
+    console = make_console()
     style = f"bold {_COLOURS.get(comparison.verdict, '')}"
     console.print(plain(comparison.text, style), soft_wrap=True)
     # Counters that did not surely move would bury those that did.

@@ -55,8 +55,8 @@ def make_console() -> Console:
     return console if console.is_terminal else _Console(highlight=False, width=400)
 
 
-def show_summary(summary: Summary, console: Console | None = None) -> None:
-    console = console or make_console()
+def show_summary(summary: Summary) -> None:
+    console = make_console()
     hosts, skew = summary["hosts"], summary["start_skew_ms"]
     about = count(len(hosts), "host")
     about += f", start skew {skew:.1f} ms" if skew is not None and len(hosts) > 1 else ""
