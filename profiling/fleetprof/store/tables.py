@@ -132,9 +132,6 @@ def _stage(path: Path, rows: Iterable[Row], columns: dict[str, str]) -> str:
     with path.open("w", encoding="utf-8", errors="replace") as file:
         for row in rows:
             longest = max(longest, file.write(_encode(row) + "\n"))
-    if not longest:
-        nulls = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in columns.items())
-        return f"(SELECT {nulls} WHERE false)"
     return (
         f"read_json({file_literal(path)}, format = 'newline_delimited', columns = {columns}, "
         f"hive_partitioning = false, maximum_object_size = {max(4 * longest, 1 << 20)})"
