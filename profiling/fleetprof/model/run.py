@@ -138,7 +138,7 @@ class StoredRun:
     apps: dict[str, AppRecord] = field(default_factory=dict)
     executions: list[Execution] = field(default_factory=list)
     stacks: StackTable = field(default_factory=StackTable)  # of all its profiles
-    windows: list[Window] = field(default_factory=list)
+    windows: list[Window] = field(default_factory=list)  # each after its parent
     events: list[Event] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     # Metrics of the cluster as a whole, by their source: "balance", or POWER_CAP.

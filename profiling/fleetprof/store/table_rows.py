@@ -152,19 +152,14 @@ class Rows:
                 "name": event.name,
                 "detail": event.detail,
             }
-        by_id = {window.id: window for window in self._run.windows}
+        labels: dict[str | None, dict[str, str]] = {}  # with those of the windows around each
         for window in self._run.windows:
-            labels, outer = window.labels, window
-            for _ in by_id:
-                if outer.parent not in by_id:
-                    break
-                outer = by_id[outer.parent]
-                labels = outer.labels | labels
+            labels[window.id] = labels.get(window.parent, {}) | window.labels
             detail = {
                 "name": window.name,
                 "end": window.end,
                 "parent": window.parent,
-                "labels": labels,
+                "labels": labels[window.id],
                 "is_round": window.is_round,
                 "variant": window.variant,
                 "warmup": window.warmup,

@@ -31,11 +31,9 @@ def time_axis(run: StoredRun) -> tuple[float, dict[str, Any]]:
 
 
 def _windows(run: StoredRun, origin: float) -> list[dict[str, Any]]:
-    parents = {window.id: window.parent for window in run.windows}
-
-    def depth(parent: str | None) -> int:
-        return 0 if parent is None else 1 + depth(parents.get(parent))
-
+    depths: dict[str | None, int] = {None: -1}
+    for window in run.windows:
+        depths[window.id] = depths.get(window.parent, 0) + 1
     return [
         {
             "id": window.id,
@@ -43,7 +41,7 @@ def _windows(run: StoredRun, origin: float) -> list[dict[str, Any]]:
                 filter(None, [window.id, window.variant, "warm-up" if window.warmup else None])
             ),
             "round": window.is_round,
-            "depth": depth(window.parent),
+            "depth": depths[window.id],
             "span": (window.start - origin, window.end - origin),
             "spans": {host: (a - origin, b - origin) for host, (a, b) in window.spans.items()},
         }
