@@ -10,6 +10,7 @@ from typing import Any
 from fleetprof.model.arrays import IntArray, np
 from fleetprof.model.readings import Reading, Scalar, Series
 from fleetprof.model.run import POWER_CAP, Capture, StoredRun
+from fleetprof.model.selection import captures_of
 from fleetprof.store.totals import total
 
 
@@ -22,11 +23,10 @@ def add_cluster_metrics(run: StoredRun, power_cap: Mapping[str, Any] | None) -> 
 
 def host_series(run: StoredRun, metric: str) -> dict[str, Series]:
     found: dict[str, Series] = {}
-    for execution in run.executions:
-        for capture in execution.captures if execution.app is None else ():
-            for series in capture.reading.series:
-                if series.name == metric and series.times:
-                    found.setdefault(execution.host, series)
+    for execution, capture in captures_of(one for one in run.executions if one.app is None):
+        for series in capture.reading.series:
+            if series.name == metric and series.times:
+                found.setdefault(execution.host, series)
     return {host: found[host] for host in run.hosts if host in found}
 
 

@@ -2,12 +2,13 @@
 
 import contextlib
 import gc
-from collections import Counter, defaultdict
+from collections import Counter
 from itertools import zip_longest
 from pathlib import Path
 
 from fleetprof.model.readings import Event
 from fleetprof.model.run import AppMetric, AppRecord, Execution, HostRecord, StoredRun, Window
+from fleetprof.model.selection import grouped
 from fleetprof.protocol.events import leftovers
 from fleetprof.store import entries, outcome
 from fleetprof.store.captures import HostClock
@@ -134,10 +135,8 @@ def _was_cut_short(run: StoredRun, manifest: Manifest, journals: dict[str, HostJ
 
 def _windows(run: StoredRun, log: Log, journals: dict[str, HostJournal]) -> list[Window]:
     windows = []
-    by_round: defaultdict[str | None, list[Execution]] = defaultdict(list)
-    for unit in run.executions:
-        if unit.app and unit.start is not None and unit.end is not None:
-            by_round[unit.round].append(unit)
+    timed = (unit for unit in run.executions if unit.app and unit.seconds is not None)
+    by_round = grouped(timed, lambda unit: unit.round)
     for entry in log.all(entries.RoundBegun):
         units = by_round[entry["id"]]
         measured = [u for u in units if run.apps[u.app or ""].kind != "service"] or units

@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
 from operator import attrgetter
 
 from fleetprof.errors import ExitCode
@@ -17,9 +16,8 @@ _KILLED = (128 + 9, 128 + 15)
 _SIGNAL_SECONDS = 3.0
 
 
-def final_units(units: Iterable[Execution]) -> list[Execution]:
+def final_units(units: list[Execution]) -> list[Execution]:
     """Without the attempts at a task that a later one replaced."""
-    units = list(units)
     retries = sorted((one for one in units if one.attempt > 1), key=attrgetter("attempt"))
     last = {_job(one)[:3]: one.attempt for one in retries}
     return [one for one in units if last.get(_job(one)[:3], 1) == one.attempt]

@@ -15,7 +15,7 @@ from fleetprof.formats.folded import folded
 from fleetprof.model.arrays import FloatArray, IntArray, np, run_starts
 from fleetprof.model.readings import Event, Labels, Scalar, Series
 from fleetprof.model.run import Capture, Execution, Stages, StoredRun, Window
-from fleetprof.model.selection import profiles_in
+from fleetprof.model.selection import captures_of, profiles_in
 from fleetprof.store.totals import first_start, totals
 
 Row = dict[str, Any]
@@ -79,7 +79,7 @@ class Rows:
         self._executions = [*run.executions, Execution("", None, run.folder, captures=run.cluster)]
 
     def series(self) -> Iterator[Row]:
-        for execution, capture in self.captures():
+        for execution, capture in captures_of(self._executions):
             clock, stretches = None, []
             for series in capture.reading.series:
                 # Most series of a capture share their times.
@@ -165,9 +165,6 @@ class Rows:
                 "warmup": window.warmup,
             }
             yield {"window": window.id, "time": window.start, "name": "window", "detail": detail}
-
-    def captures(self) -> Iterator[tuple[Execution, Capture]]:
-        return ((one, capture) for one in self._executions for capture in one.captures)
 
 
 def _reached(run: StoredRun, stage: str) -> Iterator[Event]:
