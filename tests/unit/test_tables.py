@@ -4,7 +4,7 @@ import pytest
 from fleetprof.errors import FleetprofError, UsageError
 from fleetprof.model.profiles import StackTable
 from fleetprof.model.readings import Event, Reading, Scalar, Series
-from fleetprof.model.run import AppMetric, Capture, Execution, StoredRun, Window
+from fleetprof.model.run import AppMetric, AppRecord, Capture, Execution, StoredRun, Window
 from fleetprof.store.tables import TABLES, run_query, table_path, write_tables
 from tests.synthetic import START, profile_from, synthetic_run, unit_of
 
@@ -132,6 +132,7 @@ def test_stacks_without_times_or_counts_have_nulls(tmp_path):
     run = StoredRun(
         "r", tmp_path, START, executions=[Execution("n1", "app", tmp_path, captures=[capture])]
     )
+    run.apps["app"] = AppRecord("app", "imported")
     write_tables(run)
     sql = "SELECT stack, weight, time, samples, seconds FROM stacks"
     assert rows(run, sql) == [["a;b", 2.5, None, None, None]]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from fleetprof.model.profiles import StackTable
-from fleetprof.model.readings import Event, Reading
+from fleetprof.model.readings import Event, Reading, Scalar
 from fleetprof.protocol.causes import Cause, Status
 
 RunStatus = Literal["ok", "failed", "partial", "interrupted", "running"]
@@ -143,6 +143,11 @@ class StoredRun:
     warnings: list[str] = field(default_factory=list)
     # Metrics of the cluster as a whole, by their source: "balance", or POWER_CAP.
     cluster: list[Capture] = field(default_factory=list)
+
+    def metrics_of(self, execution: Execution) -> list[Scalar]:
+        """What the user's patterns read from its output, with their units."""
+        declared = self.apps[execution.app].metrics if execution.app and execution.metrics else []
+        return [Scalar(one.name, execution.metrics[one.name], one.unit) for one in declared]
 
     @property
     def lost_hosts(self) -> set[str]:

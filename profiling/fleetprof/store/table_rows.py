@@ -120,17 +120,10 @@ class Rows:
                     }
 
     def _scalars(self, execution: Execution) -> Iterator[tuple[str, str | None, list[Scalar]]]:
-        app = self._run.apps.get(execution.app or "")
-        if execution.app is not None and not (app and app.kind == "imported"):
+        if execution.app is not None and self._run.apps[execution.app].kind != "imported":
             own = [Scalar("runtime", execution.seconds, "s"), Scalar("exit", execution.exit, "")]
             yield "app", execution.round, own
-        if execution.metrics:
-            units = {metric.name: metric.unit for metric in app.metrics} if app else {}
-            read = [
-                Scalar(name, value, units.get(name, ""))
-                for name, value in execution.metrics.items()
-            ]
-            yield "metrics", execution.round, read
+            yield "metrics", execution.round, self._run.metrics_of(execution)
         for capture in execution.captures:
             whole = capture.window or execution.round
             yield capture.collector, whole, totals(execution, capture)

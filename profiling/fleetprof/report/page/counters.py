@@ -97,10 +97,8 @@ def _scalars(
     if execution.app is not None and (window is None or window.id == execution.round):
         if execution.seconds is not None:
             yield Scalar("wall time", execution.seconds, "s"), execution.status == "ok"
-        declared = run.apps[execution.app].metrics if execution.app in run.apps else []
-        for name, value in execution.metrics.items():
-            unit = next((metric.unit for metric in declared if metric.name == name), "")
-            yield Scalar(name, value, unit), execution.status == "ok"
+        for scalar in run.metrics_of(execution):
+            yield scalar, execution.status == "ok"
     for capture in execution.captures:
         for scalar in totals(execution, capture, window):
             # Foreign processes differ from host to host, and would be a row each.
