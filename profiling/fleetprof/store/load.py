@@ -66,9 +66,8 @@ def _load_recorded(run: StoredRun, manifest: Manifest) -> None:
     add_cluster_metrics(run, manifest["power_cap"])
     for one in log.all(entries.TaskCancelled):
         run.warnings.append(f"{one['app']}: task {one['task']} was cancelled.")
-    outcome.judge(run, manifest, log, [one.ending for one in journals.values() if one.ending])
-    if run.status == "ok" and _was_cut_short(run, manifest, journals):
-        run.status = "interrupted"
+    endings = {host: one.ending for host, one in journals.items() if one.ending}
+    outcome.judge(run, manifest, log, endings)
 
 
 def _load_host(run: StoredRun, manifest: Manifest, name: str, log: Log) -> HostJournal:
@@ -119,18 +118,6 @@ def _add_unstarted(run: StoredRun, manifest: Manifest, log: Log) -> None:
                 unit = Execution(host, name, folder, "killed", "never started", round=last_round)
                 unit.status = "killed" if run.hosts[host].complete else "lost"
                 run.executions.append(unit)
-
-
-def _was_cut_short(run: StoredRun, manifest: Manifest, journals: dict[str, HostJournal]) -> bool:
-    """For a run in which no app's own end would show it."""
-    if manifest["has_natural_end"]:
-        return False
-    endings = {host: one.ending for host, one in journals.items() if one.ending}
-    killed = {host for host, ending in endings.items() if ending["status"] == "killed"}
-    if manifest["seconds"] is None:
-        return any(endings[host]["reason"]["cause"] == "kill-stragglers" for host in killed)
-    last = {unit.host: unit.seconds or 0 for unit in run.executions if unit.app is None}
-    return any(last.get(host, 0) < manifest["seconds"] * len(manifest["rounds"]) for host in killed)
 
 
 def _windows(run: StoredRun, log: Log, journals: dict[str, HostJournal]) -> list[Window]:

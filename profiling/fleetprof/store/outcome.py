@@ -28,10 +28,10 @@ def has_gaps(run: StoredRun) -> bool:
     return any(reading.status in ("failed", "damaged") for reading in readings)
 
 
-def judge(run: StoredRun, manifest: Manifest, log: Log, endings: list[Ending]) -> None:
+def judge(run: StoredRun, manifest: Manifest, log: Log, endings: dict[str, Ending]) -> None:
     outcomes = log.all(Outcome)
     is_interrupted = any(entry["interrupted"] for entry in outcomes)
-    if is_interrupted or any(one["reason"]["cause"] == "terminated" for one in endings):
+    if is_interrupted or any(one["reason"]["cause"] == "terminated" for one in endings.values()):
         _reclassify_terminated(run, log.all(Phase))
     _follow_their_jobs(run)
     _reclassify_stopped(run)
@@ -44,7 +44,8 @@ def judge(run: StoredRun, manifest: Manifest, log: Log, endings: list[Ending]) -
     for unit in units:
         if unit.status in _BAD and run.hosts[unit.host].status == "ok":
             run.hosts[unit.host].status = "failed"
-    timed_out = any(ending["status"] == "timeout" for ending in endings)
+    is_unfinished = is_short and outcomes and not outcomes[0].get("complete")
+    timed_out = any(ending["status"] == "timeout" for ending in endings.values())
     if not outcomes:
         run.status = "running"
     elif is_interrupted:
@@ -53,11 +54,22 @@ def judge(run: StoredRun, manifest: Manifest, log: Log, endings: list[Ending]) -
         run.status = "failed"
     elif is_partial or "lost" in statuses:
         run.status = "partial"
-    elif "killed" in statuses or (is_short and not outcomes[0].get("complete")):
+    elif "killed" in statuses or is_unfinished or _was_cut_short(run, manifest, endings):
         run.status = "interrupted"
     if timed_out:
         seconds = manifest["timeout"]
         run.warnings.insert(0, f"the run reached its timeout of {seconds:g} s. Raise `timeout`.")
+
+
+def _was_cut_short(run: StoredRun, manifest: Manifest, endings: dict[str, Ending]) -> bool:
+    """For a run in which no app's own end would show it."""
+    if manifest["has_natural_end"]:
+        return False
+    killed = {host for host, ending in endings.items() if ending["status"] == "killed"}
+    if manifest["seconds"] is None:
+        return any(endings[host]["reason"]["cause"] == "kill-stragglers" for host in killed)
+    last = {unit.host: unit.seconds or 0 for unit in run.executions if unit.app is None}
+    return any(last.get(host, 0) < manifest["seconds"] * len(manifest["rounds"]) for host in killed)
 
 
 def _note_shortfall(
