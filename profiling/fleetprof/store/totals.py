@@ -23,7 +23,15 @@ def totals(execution: Execution, capture: Capture, window: Window | None = None)
     """
     if (span := span_in(window, execution, capture)) is None:
         return []
-    return _totals(capture, span) + (capture.reading.scalars if span == ALWAYS else [])
+    series = [one for one in capture.reading.series if span == ALWAYS or any(_intervals(one, span))]
+    values = {one.name: total(one, span) for one in series}
+    # A mean of ratios would weigh an idle interval like a busy one.
+    if any(one.name in DERIVED for one in series):
+        counts = {one.name: values[one.name] for one in series if one.kind == "delta"}
+        for ratio in derive(counts, capture.reading.slots_per_cycle):
+            values[ratio.name] = ratio.value
+    summed = [Scalar(one.metric, values[one.name], one.unit, one.labels) for one in series]
+    return summed + (capture.reading.scalars if span == ALWAYS else [])
 
 
 def is_ratio(scalar: Scalar) -> bool:
@@ -61,17 +69,6 @@ def measured(series: Series) -> tuple[FloatArray, FloatArray]:
     values = np.array(series.values, float)
     is_known = np.isfinite(values)
     return (times[1:] - times[:-1])[is_known], values[is_known]
-
-
-def _totals(capture: Capture, span: Span) -> list[Scalar]:
-    series = [one for one in capture.reading.series if span == ALWAYS or any(_intervals(one, span))]
-    values = {one.name: total(one, span) for one in series}
-    # A mean of ratios would weigh an idle interval like a busy one.
-    if any(one.name in DERIVED for one in series):
-        counts = {one.name: values[one.name] for one in series if one.kind == "delta"}
-        for ratio in derive(counts, capture.reading.slots_per_cycle):
-            values[ratio.name] = ratio.value
-    return [Scalar(one.metric, values[one.name], one.unit, one.labels) for one in series]
 
 
 def _intervals(series: Series, span: Span) -> Iterator[tuple[float | None, float, float]]:
