@@ -60,6 +60,11 @@ class Broker:
         self._process.wait()
         wait_for(lambda: not self._is_listening())
 
+    def await_stored(self, name: str) -> None:
+        """It may answer a declaration seconds before it writes it, and then lose it in `stop`."""
+        search = ["grep", "-rqsF", name, self._folder / "data"]
+        wait_for(lambda: subprocess.run(search).returncode == 0)
+
     @contextlib.contextmanager
     def channel(self) -> Iterator:
         import pika

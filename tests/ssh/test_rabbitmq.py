@@ -85,7 +85,8 @@ def test_named_durable_destinations_get_every_record_across_a_restart(project, b
         channel.exchange_declare("metrics", "fanout", durable=True)
         for queue in ("starts", "all"):
             channel.queue_declare(queue, durable=True)
-        channel.queue_bind("all", "metrics")
+        channel.queue_bind("all", "metrics", routing_key="declared-last")
+    broker.await_stored("declared-last")
     controller = project.start(CLUSTER % (URL, "queue: starts, exchange: metrics"), "--json")
     await_records(project, 10)
     broker.stop()
