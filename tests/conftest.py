@@ -9,6 +9,8 @@ from tests.bed import TOOLS, Bed, Unavailable, has_namespaces
 from tests.bed.machine import SYSTEM_PATH
 from tests.project import Project, compile_program
 
+os.environ.pop("FORCE_COLOR", None)  # tests read plain text
+
 
 def _need(*names: str) -> str | None:
     found = None
