@@ -77,19 +77,19 @@ def test_little_lockable_memory_is_found_by_the_check(limit, pages):
         ("", 1, 16),
         ("mpi: {}", 20, 2),
         ("mpi: {ranks_per_host: 4}", 4, 8),
-        ("pool: {count: 99}", 20, 2),
-        ("pool: {count: 99, slots: 4, ranks: 5, launcher: mpirun}", 20, 2),
+        ("mpi: {profile_ranks: '0'}", 1, 16),
+        ("pool: {count: 99}", 3, 8),
+        ("pool: {count: 99}, collect: [perf-record]", 20, 2),
+        ("pool: {count: 99, slots: 3, ranks: 7, launcher: mpirun}", 21, 2),
     ],
 )
-def test_lockable_memory_is_shared_by_all_ranks_and_tasks(tmp_path, job, perfs, pages):
+def test_lockable_memory_is_shared_by_the_recorded_ranks_and_tasks(tmp_path, job, perfs, pages):
     (tmp_path / "hostfile").write_text("node1 slots=20\n")
-    (tmp_path / "job.yml").write_text(f"apps:\n  app:\n    run: x\n    {job}")
-    request = make_request(
-        str(tmp_path / "hostfile"), job=str(tmp_path / "job.yml"), collect="perf-record"
-    )
+    (tmp_path / "job.yml").write_text(f"collect: []\napps: {{app: {{run: x, {job}}}}}")
+    request = make_request(str(tmp_path / "hostfile"), job=str(tmp_path / "job.yml"))
     plan = HostPlan(request.cluster.hosts[0], "/tmp")
     plan.check_collectors(request, Host({"perf": (0, ""), "/bin/sh": (0, "64")}, {"cpus": 4}))
-    ((_, settings),) = plan.collectors
+    (settings,) = (one for use, one in plan.collectors if use.collector.name == "perf-record")
     assert settings["pages"] == pages
     assert perfs * (settings["pages"] + 1) <= 129  # what the kernel lets a user lock for a CPU
 

@@ -60,7 +60,7 @@ class Use:
     options: Any
     app: App | None
     harnessed: bool = False  # a harness may open windows
-    copies: int = 1  # of the app's command on this host at once, each with its own recording
+    copies: int = 1  # of the app's command that are recorded on this host at once
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,7 @@ class HostPlan:
         """`host_faults` are the probe's own errors, for which no collector is to blame."""
         for choice in choices(request.cluster, self.host.name):
             collector, app = choice.collector, request.cluster.apps.get(choice.app or "")
-            copies = app.copies_on(self.host) if app else 1
+            copies = app.recorded_on(self.host) if app else 1
             use = Use(choice.options, app, request.harnessed, copies)
             try:
                 settings = collector.check(use, probe)

@@ -70,7 +70,7 @@ def job(planner: Planner, place: Placement, at: HostPlan, hosts: Hosts, dvm: str
 def dvm(planner: Planner, place: Placement, hosts: Hosts) -> LaunchedSpec:
     """A service that is PRRTE's distributed virtual machine. Its URI goes to `uri_file`."""
     app = planner.cluster.apps[place.app]
-    layout = [(one, app.copies_on(one.host)) for one in hosts]
+    layout = [(one, app.slots_on(one.host) * (app.pool.ranks if app.pool else 1)) for one in hosts]
     given = _hosts(layout) | {"programs": place.host.programs, "uri_file": uri_file(planner, place)}
     with planner.blaming("apps", place.app):
         command = planner.renderer.script("launch/prte.sh", given)

@@ -29,6 +29,8 @@ from fleetprof.spec.problems import KeyPath, Problem, explain, refusal
 from fleetprof.spec.templating import typed
 
 MAX_POOL_FILE_BYTES = 64 * 2**20
+# On each host. Two perfs for every one of many short tasks would cost more than the tasks do.
+TASKS_PROFILED_BY_DEFAULT = 3
 
 
 class Section(BaseModel):
@@ -243,11 +245,15 @@ class App(Section):
         job, key = (self.pool, "slots") if self.pool else (self.mpi, "ranks_per_host")
         return int(getattr(job, key)) if job and key in job.model_fields_set else host.slots or 1
 
-    def copies_on(self, host: Host) -> int:
-        """How many times its command runs on a host at once."""
+    def recorded_on(self, host: Host) -> int:
+        """The most copies of its command that a collector records on a host at once."""
+        slots = self.slots_on(host)
         if self.pool:
-            return self.slots_on(host) * self.pool.ranks
-        return self.slots_on(host) if self.mpi else 1
+            tasks = min(slots, TASKS_PROFILED_BY_DEFAULT) if self.collect is None else slots
+            return tasks * self.pool.ranks
+        if self.mpi:
+            return min(slots, len(self.mpi.profile_ranks or range(slots)))
+        return 1
 
     @property
     def is_background(self) -> bool:

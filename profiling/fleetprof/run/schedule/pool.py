@@ -17,9 +17,7 @@ from fleetprof.protocol.commands import Command
 from fleetprof.protocol.events import Over, Result
 from fleetprof.run.schedule.context import Key, Milestone, RunContext, Step, Verdict, Workloads
 from fleetprof.run.schedule.mpi import unexpect
-
-# On each host. Two perfs for every one of many short tasks would cost more than the tasks do.
-_PROFILED_BY_DEFAULT = 3
+from fleetprof.spec.model import TASKS_PROFILED_BY_DEFAULT
 
 
 @dataclass(slots=True)
@@ -90,7 +88,7 @@ class Pool(Workloads):
         context = self._context
         place = Placement(self.name, context.hosts[host], self._round, task, attempt)
         self._sent[host] += 1
-        if self._app.collect is None and self._sent[host] > _PROFILED_BY_DEFAULT:
+        if self._app.collect is None and self._sent[host] > TASKS_PROFILED_BY_DEFAULT:
             place = place._replace(profiled=False)
         try:
             spec = self._planner.workload(place)
