@@ -46,7 +46,8 @@ class Importer:
         return _Declarations(spec.name) if self._modules[spec.name] is None else None
 
     def exec_module(self, module: ModuleType) -> None:
-        exec(self.code(module.__name__), module.__dict__)
+        if self._modules[module.__name__]:  # a first `compile`, even of nothing, takes milliseconds
+            exec(self.code(module.__name__), module.__dict__)
 
 
 def _without_annotations(source: str):  # type: ignore[no-untyped-def]  # an ast.Module
