@@ -16,7 +16,7 @@ class Process:
     pid: int
     parent: int
     name: str
-    argv: tuple[str, ...]
+    argv: tuple[str, ...]  # ("",) during an exec, when `name` is already the new one
 
 
 def living(proc: Path = Path("/proc")) -> list[Process]:

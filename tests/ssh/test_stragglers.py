@@ -35,11 +35,11 @@ def started(project, *hosts, marker="/tmp/started"):
 def test_every_way_to_escape_is_caught_and_a_look_alike_lives(project):
     user = project.bed.user(sudo="nopasswd")
     project.bed.on("node1", "setsid sleep 6010 >/dev/null 2>&1 </dev/null &")
-    alike = wait_for(lambda: [p for p in project.bed.processes("node1") if p.name == "sleep"])
+    alike = wait_for(lambda: [p for p in project.bed.processes("node1") if p.argv[0] == "sleep"])
     summary = project.run(ESCAPES % (user, ""))
     assert summary["status"] == "ok"
     assert any("left running" in warning for warning in summary["warnings"])
-    wait_for(lambda: project.bed.processes("node1") == alike)
+    wait_for(lambda: [p.pid for p in project.bed.processes("node1")] == [alike[0].pid])
     project.bed.kill("node1", alike[0].pid, 9)
 
 
@@ -162,7 +162,7 @@ def test_after_a_reboot_reused_pids_are_not_ours(project, need):
     bed.reboot("node3")
     start = "setsid sleep 6000 >/dev/null 2>&1 </dev/null &"
     bed.on("node3", f"echo {highest - 30} >/proc/sys/kernel/ns_last_pid; {start * 40}", check=False)
-    wait_for(lambda: [process.name for process in bed.processes("node3")] == ["sleep"] * 40)
+    wait_for(lambda: [process.argv[0] for process in bed.processes("node3")] == ["sleep"] * 40)
     strangers = bed.processes("node3")
     assert old & {process.pid for process in strangers}
     project.fleetprof("kill-stragglers")
