@@ -61,6 +61,13 @@ def test_stacks_tables_and_faults_that_cost_only_themselves(project):
     assert "no-such-tool is not installed" in notes(summary, "node1", None, "absent")
 
 
+def test_a_collector_of_the_whole_host_is_given_no_pids(project):
+    project.write('echo "main;pids[$FLEETPROF_PID$FLEETPROF_PIDS] 1"; sleep 99', "pids.sh")
+    cluster = "hosts: node1\ncollectors: {pids: {template: pids.sh, output: folded}}\ncollect: pids"
+    project.run(cluster, "--duration=0.3")
+    assert project.query("select stack from stacks") == [{"stack": "main;pids[]"}]
+
+
 def test_devices_that_are_stamped_apart_stay_apart_when_recorded_and_when_imported(project):
     project.write(
         """

@@ -4,14 +4,15 @@ An earlier release may have written that, so only keys that every version has ma
 """
 
 import os
-import signal
 from contextlib import suppress
+from functools import partial
 
 from fleetprof.agent import files, loop
 from fleetprof.agent.processes import procfs
 from fleetprof.agent.supervise.context import HostContext
 from fleetprof.agent.supervise.sandbox import UNFINISHED, Sandbox
 from fleetprof.agent.tools.runner import Runner, identity, key_of
+from fleetprof.agent.tools.stopping import signal_tool
 from fleetprof.protocol import blanks
 from fleetprof.protocol.causes import Reason
 from fleetprof.protocol.events import Over, Recorded, ToolStarted
@@ -66,7 +67,8 @@ def _stop(runner: Runner, tool: ToolStarted, result: Recorded) -> loop.Steps[Non
         if "stop" in (tool["spec"]["steps"] or ()):
             yield from runner.run(tool, ".stop.sh", tool["env"])
         else:
-            os.killpg(process.pid, signal.Signals["SIG" + tool["spec"]["stop"]])
+            to_group = partial(os.killpg, process.pid)
+            yield from signal_tool(process.pid, tool["spec"]["stop"], to_group)
     began = loop.now()
     yield from loop.poll(
         lambda: not process.is_alive() or patience.hurry or loop.now() - began > patience.seconds,

@@ -11,6 +11,7 @@ from fleetprof.agent.processes import procfs
 from fleetprof.agent.processes.children import Child
 from fleetprof.agent.tools.recording import LiveFeed, Recording, Subject
 from fleetprof.agent.tools.runner import Runner
+from fleetprof.agent.tools.stopping import signal_tool
 from fleetprof.protocol.workloads import ToolSpec
 
 _ARM_SECONDS = 60
@@ -141,7 +142,7 @@ class ToolProcess(Recording):
         is_under_way = self.subject.is_attached or self.subject.has_started
         self._env.update(
             FLEETPROF_PID=str(pid or ""),
-            FLEETPROF_PIDS=",".join(map(str, living if is_under_way else [pid])),
+            FLEETPROF_PIDS=",".join(map(str, living)) if is_under_way else str(pid or ""),
             FLEETPROF_UNIT=self.subject.id,
         )
         self._child = child = self._runner.start(self.key, ".sh", self._env, fds)
@@ -288,7 +289,7 @@ class ToolProcess(Recording):
                 child.signal(signal.SIGINT)
             self._has_stopped = True
         else:
-            child.signal(signal.Signals["SIG" + self.spec["stop"]])
+            yield from signal_tool(child.pid, self.spec["stop"], child.signal)
 
     def _run_stop_script(self) -> loop.Steps[None]:
         try:
