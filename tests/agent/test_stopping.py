@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import time
 from functools import partial
 from pathlib import Path
 
@@ -78,9 +79,13 @@ def test_a_script_that_runs_no_command_is_stopped_too():
         assert stop(shell, partial(os.killpg, shell.pid)) == -signal.SIGINT
 
 
-def test_a_program_is_not_frozen():
-    sent = []
-    with script("exec sh -c 'echo ready; read -r _'") as shell:
-        shell.stdout.readline()
-        stop(shell, lambda number: (sent.append(number), os.killpg(shell.pid, number)))
-    assert sent == [signal.SIGINT]
+@pytest.mark.parametrize("text", ["exec {}", "{}; exit", "{} | while read -r x; do echo $x; done"])
+def test_a_tool_that_handles_the_signal_is_never_paused(text, tmp_path):
+    """One that traces the app would hold the app still too."""
+    (tmp_path / "tool").write_text(
+        f"trap ': >{tmp_path}/continued' CONT; trap exit INT; echo ready; while :; do :; done"
+    )
+    with script(text.format(f"sh {tmp_path}/tool")) as shell:
+        assert shell.stdout.readline() == b"ready\n"
+        stop(shell, lambda number: (time.sleep(0.1), os.killpg(shell.pid, number)))
+    assert not (tmp_path / "continued").exists()

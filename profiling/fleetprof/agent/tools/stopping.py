@@ -7,6 +7,7 @@ with its loop. So a script is frozen first, and interrupted while its commands a
 import os
 import signal
 from collections.abc import Callable
+from contextlib import suppress
 
 from fleetprof.agent import files, loop
 
@@ -15,26 +16,52 @@ _FREEZE_SECONDS = 0.05
 
 
 def signal_tool(pid: int, name: str, to_group: Callable[[int], None]) -> loop.Steps[None]:
-    if name != "INT" or not _is_bash(pid):
-        to_group(signal.Signals["SIG" + name])
-        return
-    for _ in range(_TRIES):
-        to_group(signal.SIGSTOP)
-        if (yield from loop.poll(lambda: _is_frozen_in_command(pid), _FREEZE_SECONDS)):
+    frozen: list[int] = []
+    for _ in range(_TRIES if name == "INT" and _is_bash(pid) else 0):
+        if (yield from _freeze(pid, frozen)):
             break
-        to_group(signal.SIGCONT)
+        _thaw(frozen)
         yield from loop.sleep(0.002)
-    to_group(signal.SIGINT)
-    to_group(signal.SIGCONT)
+    try:
+        to_group(signal.Signals["SIG" + name])
+    finally:
+        _thaw(frozen)
 
 
-def _is_frozen_in_command(pid: int) -> bool:
-    if files.peek(f"/proc/{pid}/stat").rpartition(b") ")[2][:1] != b"T":
-        return False
+def _freeze(pid: int, frozen: list[int]) -> loop.Steps[bool]:
+    """Whether it is a living command, or a bash that waits only for such."""
+    if _handles_sigint(pid) and not _is_bash(pid):
+        return _state(pid) != b"Z"  # left running, since it may be holding the app by ptrace
+    with suppress(OSError):
+        os.kill(pid, signal.SIGSTOP)
+        frozen.append(pid)
+        yield from loop.poll(lambda: _state(pid) in (b"T", b"Z"), _FREEZE_SECONDS)
+    if _state(pid) != b"T" or not _is_bash(pid):
+        return _state(pid) == b"T"
     children = files.peek(f"/proc/{pid}/task/{pid}/children").split()
-    return not _is_bash(pid) or (
-        bool(children) and all(map(_is_frozen_in_command, map(int, children)))
-    )
+    for child in children:
+        if not (yield from _freeze(int(child), frozen)):
+            return False
+    return bool(children)
+
+
+def _thaw(frozen: list[int]) -> None:
+    while frozen:  # children first: a pid is not reused while its parent is frozen
+        with suppress(OSError):
+            os.kill(frozen.pop(), signal.SIGCONT)
+
+
+def _stat(pid: int) -> list[bytes]:
+    return files.peek(f"/proc/{pid}/stat").rpartition(b") ")[2].split() or [b"Z"]
+
+
+def _state(pid: int) -> bytes:
+    return _stat(pid)[0]
+
+
+def _handles_sigint(pid: int) -> bool:
+    ignored_and_caught = _stat(pid)[30:32]
+    return any(int(mask) & 1 << signal.SIGINT - 1 for mask in ignored_and_caught)
 
 
 def _is_bash(pid: int) -> bool:
