@@ -6,12 +6,13 @@ import pty
 import socket
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import paramiko
 import pytest
 
 from fleetprof.spec.host import Route
-from fleetprof.transports.ssh import openssh
+from fleetprof.transports.ssh import causes, openssh
 from tests.bed import Bed, wait_for
 from tests.bed.logins import make_key
 from tests.ssh.links import (
@@ -290,6 +291,21 @@ def test_hosts_that_cannot_be_reached(bed, transport, need):
 def test_a_wrong_configuration_is_quoted(bed, transport, line, words):
     configure(bed, "Host node1", line)
     assert words in str(refusal(bed, Route("node1", transport)))
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        b"kex_exchange_identification: Connection closed by remote host\r\n",
+        b"banner exchange: Connection to UNKNOWN port 65535: Broken pipe\r\n",
+    ],
+)
+def test_a_hang_up_is_the_same_before_and_after_sshs_banner(ending):
+    def explained(proxy, stderr):
+        return openssh.explain(SimpleNamespace(get={"proxycommand": proxy}.get), 255, stderr)
+
+    assert str(explained("tunnel", b"no tunnel\n" + ending)) == "ProxyCommand failed: no tunnel"
+    assert isinstance(explained("", ending), causes.Dropped)  # and so is tried again
 
 
 @both_transports

@@ -107,8 +107,10 @@ def explain(settings: Settings, status: int | None, stderr: bytes) -> LinkError:
         return causes.silent(settings.port)
     if found := re.search(r"Unable to negotiate .*?: (no matching .*? found)", text):
         return LinkError(f"{found[1]}. Allow one of the host's in ~/.ssh/config.", final=True)
-    if "kex_exchange_identification" in text:
-        said = said_last(re.sub(rb"(kex_exchange_id|Connection (closed|reset)).*", b"", stderr))
+    # The words differ with whether ssh had sent its banner when the peer hung up.
+    if re.search(r"kex_exchange_identification|banner exchange: .*Broken pipe", text):
+        own_words = rb"(kex_exchange_id|banner exchange:|Connection (closed|reset)).*"
+        said = said_last(re.sub(own_words, b"", stderr))
         if settings.get("proxycommand") and said:
             return LinkError(f"ProxyCommand failed: {said}")
         return causes.Dropped()
