@@ -12,16 +12,29 @@ _TICKS = os.sysconf("SC_CLK_TCK")
 
 
 class Process:
-    __slots__ = ("cpu", "name", "own_cpu", "parent", "pid", "rss", "start", "threads", "zombie")
+    __slots__ = (
+        "cpu",
+        "handled",
+        "name",
+        "own_cpu",
+        "parent",
+        "pid",
+        "rss",
+        "start",
+        "state",
+        "threads",
+        "zombie",
+    )
 
     def __init__(self, pid: int, text: bytes) -> None:
         head, _, rest = text.rpartition(b") ")
         fields = rest.split()
         self.pid, self.parent, self.start = pid, int(fields[1]), int(fields[19])
         self.name = os.fsdecode(head.partition(b"(")[2])
-        self.threads = int(fields[17])
+        self.state, self.threads = fields[0], int(fields[17])
+        self.handled = int(fields[30]) | int(fields[31])  # a mask of signals ignored or caught
         # A main thread that has exited shows as a zombie while its other threads run on.
-        self.zombie = fields[0] in (b"Z", b"X") and self.threads <= 1
+        self.zombie = self.state in (b"Z", b"X") and self.threads <= 1
         self.own_cpu = (int(fields[11]) + int(fields[12])) / _TICKS
         self.cpu = self.own_cpu + (int(fields[13]) + int(fields[14])) / _TICKS
         self.rss = int(fields[21]) * resource.getpagesize()
@@ -39,6 +52,12 @@ def look_up(pid: int) -> Process | None:
         return Process(pid, files.peek(f"/proc/{pid}/stat"))
     except (ValueError, IndexError):
         return None
+
+
+def state(pid: int) -> bytes:
+    """The letter that ps shows. One that has gone counts as a zombie."""
+    process = look_up(pid)
+    return process.state if process else b"Z"
 
 
 def look_up_all(pids: Iterable[int]) -> list[Process]:

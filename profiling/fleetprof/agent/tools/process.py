@@ -184,7 +184,7 @@ class ToolProcess(Recording):
             return bool(re.search(sign["text"], self._words()))
         if sign["by"] == "file":
             return files.size(f"{self._folder}/{sign['text']}") > 0
-        is_waiting = files.peek(f"/proc/{self._child.pid}/stat").rpartition(b") ")[2][:1] == b"S"
+        is_waiting = procfs.state(self._child.pid) == b"S"
         if sign["by"] == "descriptor":
             # An old perf opens its events long before it enables them, and only then rests.
             with suppress(PermissionError):

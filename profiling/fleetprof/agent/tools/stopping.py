@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from fleetprof.agent import files, loop
+from fleetprof.agent.processes import procfs
 
 _TRIES = 10
 _FREEZE_SECONDS = 0.05
@@ -31,13 +32,13 @@ def signal_tool(pid: int, name: str, to_group: Callable[[int], None]) -> loop.St
 def _freeze(pid: int, frozen: list[int]) -> loop.Steps[bool]:
     """Whether it is a living command, or a bash that waits only for such."""
     if _handles_sigint(pid) and not _is_bash(pid):
-        return _state(pid) != b"Z"  # left running, since it may be holding the app by ptrace
+        return procfs.state(pid) != b"Z"  # left running, since it may be holding the app by ptrace
     with suppress(OSError):
         os.kill(pid, signal.SIGSTOP)
         frozen.append(pid)
-        yield from loop.poll(lambda: _state(pid) in (b"T", b"Z"), _FREEZE_SECONDS)
-    if _state(pid) != b"T" or not _is_bash(pid):
-        return _state(pid) == b"T"
+        yield from loop.poll(lambda: procfs.state(pid) in (b"T", b"Z"), _FREEZE_SECONDS)
+    if procfs.state(pid) != b"T" or not _is_bash(pid):
+        return procfs.state(pid) == b"T"
     children = files.peek(f"/proc/{pid}/task/{pid}/children").split()
     for child in children:
         if not (yield from _freeze(int(child), frozen)):
@@ -51,17 +52,9 @@ def _thaw(frozen: list[int]) -> None:
             os.kill(frozen.pop(), signal.SIGCONT)
 
 
-def _stat(pid: int) -> list[bytes]:
-    return files.peek(f"/proc/{pid}/stat").rpartition(b") ")[2].split() or [b"Z"]
-
-
-def _state(pid: int) -> bytes:
-    return _stat(pid)[0]
-
-
 def _handles_sigint(pid: int) -> bool:
-    ignored_and_caught = _stat(pid)[30:32]
-    return any(int(mask) & 1 << signal.SIGINT - 1 for mask in ignored_and_caught)
+    process = procfs.look_up(pid)
+    return bool(process and process.handled & 1 << signal.SIGINT - 1)
 
 
 def _is_bash(pid: int) -> bool:
