@@ -14,10 +14,10 @@ Cause = Literal[
     "tasks-failed", "rank-failed", "launcher-ended", "unlaunched",
     # The host ended the run.
     "no-controller", "terminated", "run-timeout", "no-room", "tune-failed", "agent-bug",
-    "supervisor-killed", "rebooted",
+    "supervisor-killed", "supervisor-stuck", "rebooted", "lease-over",
     # It ended by itself.
     "exited", "exited-unready", "exited-needed", "timeout", "setup-failed", "setup-timeout",
-    "not-ready", "launch-failed", "not-wrapped", "other",
+    "not-ready", "launch-failed", "not-wrapped", "vanished", "other",
 ]
 # fmt: on
 
@@ -52,7 +52,9 @@ _SENTENCES: dict[Cause, str] = {
     "tune-failed": "a setting could not be changed",
     "agent-bug": "the agent failed",
     "supervisor-killed": "its supervisor was killed",
+    "supervisor-stuck": "its supervisor stopped answering",
     "rebooted": "the host was restarted",
+    "lease-over": "its controller was gone for {seconds:g} s",
     "exited": "exited {code}{signal}",
     "exited-unready": "exited {code}{signal} before it was ready",
     "exited-needed": "exited {code}{signal} while it was needed",
@@ -62,6 +64,7 @@ _SENTENCES: dict[Cause, str] = {
     "not-ready": "not ready after {seconds:g} s",
     "launch-failed": "could not be launched",
     "not-wrapped": "{name} did not launch it",
+    "vanished": "the attached process ended after {seconds:.1f} s",
     "other": "",
 }
 

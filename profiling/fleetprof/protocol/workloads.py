@@ -129,7 +129,7 @@ class LaunchedSpec(Workload):
     ready: Readiness | None
     rendered: dict[str, str]
     links: list[str]  # to shipped files, from a task's own folder
-    fetch: list[str]
+    fetch: list[str] | None  # None: whatever its command wrote
     sweep: bool  # end what it leaves behind as soon as it is done
 
 
