@@ -48,12 +48,19 @@ class ToolProcess(Recording):
     def families(self) -> set[int]:
         return {self._child.family} if self._child else set()
 
+    def cut_short(self, why: str) -> None:
+        if self.spec["mode"] == "wrapping":
+            return  # it would take the app along
+        if self._child and self._is_enabled:
+            super().cut_short(why)
+        self.stop()
+
     def arm(self) -> loop.Steps[None]:
         if self._child is None and not self.spec["late"]:
             yield from self._start()
 
     def enable(self) -> loop.Steps[None]:
-        if self._is_enabled:
+        if self._is_enabled or self.stopper:
             return
         if self.spec["late"]:
             waiting = self.loop.start(self._start_late(self.spec["late"]))

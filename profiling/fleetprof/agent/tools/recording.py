@@ -80,6 +80,13 @@ class Recording:
         self.stopper = self.stopper or self.loop.start(self._stop())
         return self.stopper
 
+    def cut_short(self, why: str) -> None:
+        """Stop for good while the app goes on. What it has is kept, and is `damaged` for `why`."""
+        if not self.stopper:
+            if self._result["status"] == "ok":
+                self._result.update({"status": "died", "words": why})
+            self.stop()
+
     def has_let_go(self) -> bool:
         """Whether it has stopped looking at the app, though it may still be writing."""
         return bool(self.stopper and self.stopper.done)

@@ -25,6 +25,11 @@ class _Succession(Recording):
     def _stop(self) -> loop.Steps[None]:
         yield from loop.together([one.stop() for one in self._processes])
 
+    def cut_short(self, why: str) -> None:
+        for one in self._processes:
+            one.cut_short(why)
+        self.stop()
+
     def has_let_go(self) -> bool:
         return all(one.has_let_go() for one in self._processes)
 
@@ -57,7 +62,7 @@ class PerWindow(_Succession):
             self._current = None
             current.stop()
             yield from self._runner.patience.until(current.has_let_go)
-        if begins and self.subject.is_measuring:
+        if begins and self.subject.is_measuring and not self.stopper:
             self._current = current = self._add(self._spec, window["id"])
             yield from current.arm()
             yield from current.enable()
