@@ -4,7 +4,7 @@ A reader gives times in seconds on its file's own clock. Loading a run moves the
 controller's clock, as Unix time.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -16,7 +16,13 @@ Labels = Mapping[str, str]
 Kind = Literal["delta", "gauge"]
 Values = list[float | None]
 _DOTTED = ("zone", "domain", "process")
-CollectorStatus = Literal["ok", "skipped", "empty", "damaged", "failed"]
+CollectorStatus = Literal["ok", "skipped", "empty", "damaged", "failed", "running"]
+# An estimate was shared out by time, or scaled up. A partial number lacks some of what it is of.
+Quality = Literal["exact", "estimated", "partial"]
+
+
+def worst(qualities: Iterable[Quality]) -> Quality:
+    return max(qualities, key=("exact", "estimated", "partial").index, default="exact")
 
 
 def spelt(metric: str, labels: Labels) -> str:
@@ -47,6 +53,7 @@ class Scalar:
     value: float | None
     unit: str
     labels: Labels = field(default_factory=dict)
+    quality: Quality = "exact"
 
     @property
     def name(self) -> str:
@@ -132,6 +139,9 @@ class Reading:
     # CSV files for the app's folder, by name: a header, then rows.
     sheets: dict[str, list[Sequence[object]]] = field(default_factory=dict)
     slots_per_cycle: int | None = None  # of the CPU's pipeline, where no counter gives them
+    # Its tool is silent while the app is off the CPU, so a gap, or no data at all, is no loss.
+    silent_when_idle: bool = False
+    estimated: set[str] = field(default_factory=set)  # the names of metrics that were scaled up
 
     @property
     def has_data(self) -> bool:
