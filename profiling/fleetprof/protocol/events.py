@@ -24,7 +24,8 @@ class Result(TypedDict):
     setup: float | None
     start: float | None
     end: float | None
-    command: str | None  # of an attached process
+    cpu: NotRequired[float]  # seconds that a task's processes used, whether profiled or not
+    command: str | None  # the name of an attached process; never its arguments
     note: str | None
     unmatched: list[str]  # patterns of `fetch`
 
