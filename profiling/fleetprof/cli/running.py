@@ -25,7 +25,9 @@ def _after_dashes() -> list[str]:
 
 
 @command(
-    repeatable=["var", "sweep"],
+    repeatable=["var", "sweep", "fetch"],
+    fetch="Bring home only the files that match, or none (default: what the apps wrote). "
+    "May be repeated.",
     duration="Stop after this long (default: when the apps end; with none, 10s).",
     repeat="Run the apps this many times.",
     warmup="Runs to make first, and leave out of the results.",
@@ -41,6 +43,7 @@ def run(
     job: str | None = None,
     limit: str | None = None,
     collect: str | None = None,
+    fetch: list[str] | None = None,
     duration: str | None = None,
     var: list[str] | None = None,
     repeat: str | None = None,
@@ -65,6 +68,7 @@ def run(
         variables=var or (),
         command=_after_dashes(),
         collect=collect,
+        fetch=fetch or (),
         duration=duration,
         wait=wait,
         repeat=repeat,

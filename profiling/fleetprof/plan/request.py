@@ -12,14 +12,14 @@ from fleetprof import collectors
 from fleetprof.errors import UsageError
 from fleetprof.plan.names import window_folder
 from fleetprof.protocol import transfer
-from fleetprof.spec.fields import parse_duration
+from fleetprof.spec.fields import checked_inside, fetch_patterns, parse_duration
 from fleetprof.spec.load import load_cluster
 from fleetprof.spec.model import Cluster
 from fleetprof.spec.problems import Mistake, Problems
-from fleetprof.spec.templating import parse_assignment, typed
+from fleetprof.spec.templating import literal, parse_assignment, typed
 
 DEFAULT_DURATION = 10.0
-DEFAULT_TIMEOUT = 3600.0
+DEFAULT_LEASE = 3600.0
 DEFAULT_WAIT = 120.0
 _MOST_ROUNDS = 10_000
 Shipped = tuple[str, str, os.stat_result]  # its path here, its name there, and its status
@@ -66,9 +66,10 @@ class Request:
 
     @property
     def timeout(self) -> float:
+        """Unless the user set it, it is a lease, which runs only once the controller is gone."""
         longest = max((app.timeout or 0 for app in self.cluster.apps.values()), default=0)
         asked = max(self.seconds or 0, longest) * len(self.rounds)
-        return self.cluster.timeout or DEFAULT_TIMEOUT + asked
+        return self.cluster.timeout or DEFAULT_LEASE + asked
 
 
 def make_request(
@@ -79,6 +80,7 @@ def make_request(
     variables: Sequence[str] = (),
     command: Sequence[str] = (),
     collect: str | None = None,
+    fetch: Sequence[str] = (),
     duration: str | None = None,
     wait: str | None = None,
     repeat: str | None = None,
@@ -108,12 +110,32 @@ def make_request(
         patience = flag_seconds("--wait", wait)
     with problems.gathering("--sweep"):
         rounds = _rounds(repeat, warmup, sweep, overhead)
+    with problems.gathering("--fetch"):
+        patterns = _flagged_patterns(fetch)
     problems.raise_any()
+    if fetch:
+        cluster = _fetching(cluster, patterns)
     if rounds[0].id and not cluster.apps:
         raise UsageError("--repeat, --sweep and --overhead need an app. Give a command after --.")
     patience = DEFAULT_WAIT if patience is None else patience
     tag = tag or os.environ.get("BUILD_TAG") or None
     return Request(cluster, rounds, seconds, patience, tag, harnessed, _shipped(cluster))
+
+
+def _flagged_patterns(fetch: Sequence[str]) -> list[str]:
+    return [literal(checked_inside(pattern)) for pattern in fetch_patterns(list(fetch))]
+
+
+def _fetching(cluster: Cluster, patterns: list[str]) -> Cluster:
+    """The flag adds to an app's own patterns, so that it loses nothing. `none` replaces them."""
+    if not any(app.run for app in cluster.apps.values()):
+        raise UsageError("--fetch needs an app that is started. Give a command after --.")
+    apps = {
+        name: app.model_copy(update={"fetch": patterns and [*(app.fetch or ()), *patterns]})
+        for name, app in cluster.apps.items()
+        if app.run
+    }
+    return cluster.model_copy(update={"apps": cluster.apps | apps})
 
 
 def _shipped(cluster: Cluster) -> dict[str, list[Shipped]]:

@@ -22,7 +22,7 @@ from fleetprof.protocol.workloads import (
     Target,
     Workload,
 )
-from fleetprof.spec.fields import ULIMITS, checked_pattern, checked_port
+from fleetprof.spec.fields import ULIMITS, checked_inside, checked_pattern, checked_port
 from fleetprof.spec.model import App
 from fleetprof.spec.problems import Mistake, Problems
 
@@ -248,9 +248,10 @@ class Planner:
                     renderer.text(name, context): renderer.file(path, context)
                     for name, path in app.render.items()
                 }
-        if app.fetch:
-            with self.blaming("apps", place.app, "fetch"):
-                spec["fetch"] = [renderer.text(pattern, context) for pattern in app.fetch]
+        with self.blaming("apps", place.app, "fetch"):
+            spec["fetch"] = app.fetch and [
+                checked_inside(renderer.text(pattern, context)) for pattern in app.fetch
+            ]
         if place.task is not None:
             spec["links"] = [path.name for path in app.files if path.name not in app.render]
             spec["sweep"] = True

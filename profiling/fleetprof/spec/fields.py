@@ -124,11 +124,19 @@ def _metric_pattern(text: str) -> str:
     return text
 
 
-def _inside(text: str) -> str:
+def checked_inside(text: str) -> str:
     path = PurePosixPath(text)
     if path.is_absolute() or ".." in path.parts or not path.parts:
         raise Mistake(f"{quote(text)} is not inside the app's folder. Write a relative path.")
     return text
+
+
+def fetch_patterns(value: Any) -> Any:
+    if value in ("none", ["none"]):
+        return []
+    if isinstance(value, list) and "none" in value:
+        raise Mistake("none cannot go with patterns. For a file of that name, write ./none.")
+    return listed(value)
 
 
 def _local_path(path: Path, info: ValidationInfo) -> Path:
@@ -311,8 +319,8 @@ UlimitValue = Annotated[
 SysctlName = Annotated[
     str, matching(r"\w[\w:@-]*([./][\w:@-]+)+", "a sysctl's name", "kernel.nmi_watchdog")
 ]
-InsideApp = Annotated[Template, AfterValidator(_inside)]
-Patterns = Annotated[list[InsideApp], BeforeValidator(listed), ONE_OR_MORE]
+InsideApp = Annotated[Template, AfterValidator(checked_inside)]
+Patterns = Annotated[list[InsideApp], BeforeValidator(fetch_patterns), ONE_OR_MORE]
 LocalPath = Annotated[Path, BeforeValidator(_no_null), AfterValidator(_local_path)]
 LocalFile = Annotated[LocalPath, AfterValidator(_local_file)]
 TemplateFile = Annotated[LocalFile, AfterValidator(_template_file)]

@@ -215,7 +215,7 @@ class App(Section):
     timeout: Period | None = None
     collect: AppCollect = None  # None: the defaults
     metrics: dict[Filled, MetricRule] = {}
-    fetch: fields.Patterns = []
+    fetch: fields.Patterns | None = None  # None: what its command wrote
     # It is a field of the comma-separated announcement that sinks get.
     type: Annotated[str, fields.matching(r"[\w.-]+", "one word", "fg or bg")] = "fg"
     mpi: Mpi | None = None
@@ -308,7 +308,7 @@ class RunSettings(Section):
     hosts: Any = None
     groups: Any = None
     apps: dict[Name, App] = {}
-    timeout: Period | None = None  # None: the default
+    timeout: Period | None = None  # None: only the lease bounds the run
     until: Literal["all-exit", "first-exit"] = "all-exit"
     skip_unreachable: bool = False
     reconnect: fields.Duration = 15  # how long a lost host is retried
