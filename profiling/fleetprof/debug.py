@@ -3,38 +3,30 @@
 import contextlib
 import functools
 import logging
-import re
 import sys
 import tempfile
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable
 from pathlib import Path
 
+from fleetprof.secrecy import without_named
 from fleetprof.text import printable
 
 FILE = "debug.log"
-_URL_PASSWORD = re.compile(r"(?<=://)([^/\s:@]*):[^/\s]*@")
-_SHORTEST_SECRET = 4  # hiding "1" or "on" everywhere would garble the text, and show what it is
 _MOST_HELD = 20_000  # lines, until there is a run's folder to put them in
-
-
-def without_secrets(text: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, "***") if len(secret) >= _SHORTEST_SECRET else text
-    return _URL_PASSWORD.sub(r"\1:***@", text)
 
 
 class _Log(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self.formatter = logging.Formatter("%(asctime)s %(threadName)s %(module)s: %(message)s")
-        self.secrets: set[str] = set()
+        self.masks: list[Callable[[str], str]] = [without_named]
         self.is_verbose = False
         self.path: Path | None = None
         self.unsaved: deque[str] = deque(maxlen=_MOST_HELD)
 
     def emit(self, record: logging.LogRecord) -> None:
-        line = printable(without_secrets(self.format(record), self.secrets)) + "\n"
+        line = printable(masked(self.format(record))) + "\n"
         self.unsaved.append(line)
         if self.is_verbose:
             with contextlib.suppress(OSError):
@@ -65,8 +57,13 @@ def is_verbose() -> bool:
     return _handler.is_verbose
 
 
-def hide(*secrets: str) -> None:
-    _handler.secrets.update(secrets)
+def hide(mask: Callable[[str], str]) -> None:
+    _handler.masks.insert(0, mask)
+
+
+def masked(text: str) -> str:
+    """Without any secret that this process knows of."""
+    return functools.reduce(lambda so_far, mask: mask(so_far), _handler.masks, text)
 
 
 def keep_in(folder: Path | None) -> None:
@@ -78,7 +75,7 @@ def keep_in(folder: Path | None) -> None:
 
 def scrubbed(text: str) -> str:
     """The words of an unexpected error, fit to be printed and stored."""
-    return without_secrets(text, _handler.secrets)[:300]
+    return masked(text)[:300]
 
 
 def our_bug(error: BaseException) -> str:

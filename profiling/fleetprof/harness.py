@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,10 @@ from fleetprof.live.handlers import Handler
 from fleetprof.plan.request import make_request
 from fleetprof.run.conductor import Conductor, Ended
 from fleetprof.run.progress import View
+from fleetprof.store.control_socket import ControlRequest
+
+# The windows that this thread, or this asyncio task, is inside.
+_WITHIN: ContextVar[tuple[object, ...]] = ContextVar("windows", default=())
 
 
 class Run:
@@ -24,6 +30,9 @@ class Run:
         self._thread = threading.Thread(target=self._conduct, name="fleetprof", daemon=True)
         self._ended: Ended | BaseException | None = None
         self._has_windows = False
+        self._open: list[object] = []
+        self._lock = threading.Lock()
+        self._lost: set[str] = set()
         self.id = ""
         self.folder = Path()
         self.summary: dict[str, Any] = {}
@@ -54,13 +63,34 @@ class Run:
     def window(self, name: str = "window", /, **labels: object) -> Iterator[None]:
         """Its block begins once every host is recording. Windows may nest."""
         texts = {key: str(value) for key, value in labels.items()}
-        id = self._conductor.control.ask({"verb": "begin", "name": str(name), "labels": texts})
-        self._has_windows = True
+        mine, outer = object(), _WITHIN.get()
+        with self._lock:
+            if self._open and self._open[-1] not in outer:
+                raise UsageError(
+                    f'window "{name}" would lie within one that another thread or task has open. '
+                    "Open windows from one thread, around the work of all."
+                )
+            self._open.append(mine)
+        _WITHIN.set((*outer, mine))
         try:
-            yield
+            id = self._ask({"verb": "begin", "name": str(name), "labels": texts})
+            self._has_windows = True
+            try:
+                yield
+            finally:
+                with contextlib.suppress(UsageError):  # the run's end has closed it
+                    self._ask({"verb": "end", "id": id})
         finally:
-            with contextlib.suppress(UsageError):  # the run's end has closed it
-                self._conductor.control.ask({"verb": "end", "id": id})
+            _WITHIN.set(tuple(one for one in _WITHIN.get() if one is not mine))
+            with self._lock:
+                self._open.remove(mine)
+
+    def _ask(self, request: ControlRequest) -> str:
+        answer = self._conductor.control.ask(request)
+        if not self._lost.issuperset(answer.lost):
+            self._lost.update(answer.lost)
+            print(answer.warning(), file=sys.stderr)
+        return answer.text
 
     def _conduct(self) -> None:
         def on_measuring(folder: Path) -> None:

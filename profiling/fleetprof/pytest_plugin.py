@@ -28,6 +28,12 @@ def fleetprof_run(request: pytest.FixtureRequest) -> Iterator["Run | None"]:
     with start(hosts, out=request.config.getoption("--fleetprof-out")) as run:
         request.config.stash[_RUN] = run
         yield run
+    if run.summary["exit"]:
+        pytest.fail(f"fleetprof: {_verdict(run)}", pytrace=False)
+
+
+def _verdict(run: "Run") -> str:
+    return f"{run.summary.get('status')}, {run.folder}/report.html"
 
 
 @pytest.fixture
@@ -46,6 +52,4 @@ def pytest_terminal_summary(
     terminalreporter: pytest.TerminalReporter, config: pytest.Config
 ) -> None:
     if run := config.stash.get(_RUN, None):
-        terminalreporter.write_line(
-            f"fleetprof: {run.summary.get('status')}, {run.folder}/report.html"
-        )
+        terminalreporter.write_line(f"fleetprof: {_verdict(run)}")

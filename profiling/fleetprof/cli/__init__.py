@@ -4,12 +4,11 @@ import importlib
 import pkgutil
 
 from invoke.collection import Collection
-from invoke.exceptions import Exit
 from invoke.program import Program
 from invoke.tasks import Task
 
 from fleetprof import __version__
-from fleetprof.cli.task import flush_output
+from fleetprof.cli._output import guarded_output
 
 
 def namespace() -> Collection:
@@ -28,12 +27,8 @@ def namespace() -> Collection:
 class _Program(Program):
     def parse_cleanup(self) -> None:
         """Here Invoke prints help and lists, of which `| head` takes only the start."""
-        try:
+        with guarded_output():
             super().parse_cleanup()
-        except BrokenPipeError:
-            raise Exit from None
-        finally:
-            flush_output()
 
 
 def main() -> None:

@@ -30,13 +30,12 @@ def conclude(folder: Path, interrupted: bool, json: bool) -> int:
 
 
 def show(summary: dict[str, object], json: bool) -> None:
-    with contextlib.suppress(OSError):  # after a hang-up, the exit code is all that is left to give
-        if json:
-            print_json(summary)
-        else:
-            from fleetprof.report.terminal import show_summary
+    if json:
+        print_json(summary)
+    else:
+        from fleetprof.report.terminal import show_summary
 
-            show_summary(summary)
+        show_summary(summary)
 
 
 def _finish(ended: Ended, json: bool) -> int:

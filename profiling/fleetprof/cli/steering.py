@@ -1,5 +1,6 @@
 """`begin`, `end` and `cancel`: requests to a run that is under way."""
 
+import sys
 from typing import TYPE_CHECKING
 
 from fleetprof.cli.task import command, print_json, run_folder, tell
@@ -13,10 +14,12 @@ def _ask(out: str, run: str, json: bool, key: str, request: "ControlRequest") ->
     from fleetprof.store.control_socket import ask_controller
 
     answer = ask_controller(run_folder(out, run), request)
+    if answer.lost:
+        tell(answer.warning(), sys.stderr)
     if json:
-        print_json({key: answer})
+        print_json({key: answer.text, **({"lost": answer.lost} if answer.lost else {})})
     else:
-        tell(answer)
+        tell(answer.text)
 
 
 @command(repeatable=["label"], label="A label, as name=value. May be repeated.")

@@ -1,14 +1,11 @@
 """The one wrapper that makes a function an Invoke task, and turns errors into exit codes."""
 
 import atexit
-import contextlib
 import functools
 import gc
 import getpass
 import inspect
-import io
 import json
-import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -19,6 +16,7 @@ from invoke.exceptions import Exit
 from invoke.tasks import Task
 
 from fleetprof import debug
+from fleetprof.cli._output import guarded_output
 from fleetprof.errors import ExitCode, FleetprofError, InternalError, UsageError
 from fleetprof.text import printable
 
@@ -58,8 +56,6 @@ def command(
             gc.set_threshold(50_000, 20, 20)
             atexit.register(gc.freeze)
             debug.be_verbose(verbose)
-            if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a host's letters
-                sys.stdout.reconfigure(errors="backslashreplace")
             if code := reporting_errors(lambda: call(context, flags), flags.get("json", False)):
                 raise Exit(code=code)
 
@@ -75,32 +71,27 @@ def command(
 
 def reporting_errors(work: Callable[[], int], json: bool) -> int:
     """The exit code, which a reader that has seen enough, such as `| head`, does not change."""
-    code: int = ExitCode.OK
-    with contextlib.suppress(BrokenPipeError):
+    with guarded_output() as output:
         try:
             code = work()
-        except (BrokenPipeError, Exit):
+        except Exit:
             raise
         except Exception as error:
             debug.log.debug("the task ends with: %s", error)
             if not isinstance(error, FleetprofError):
                 error = InternalError(debug.our_bug(error))
-            code = error.exit_code
-            tell(str(error), sys.stderr)
+            code, problems = error.exit_code, list(map(debug.masked, error.problems))
+            tell("\n".join(problems), sys.stderr)
             if json:
-                print_json({"status": "failed", "exit": code, "errors": error.problems})
+                print_json({"status": "failed", "exit": code, "errors": problems})
         except KeyboardInterrupt:
             code = ExitCode.INTERRUPTED
-    flush_output()
+        sys.stdout.flush()
+        if output.failure:
+            why = f"standard output is cut short: {output.failure.strerror}. Send it elsewhere."
+            tell(why, sys.stderr)
+            code = code or ExitCode.PARTIAL
     return int(code)
-
-
-def flush_output() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        try:
-            stream.flush()
-        except OSError:  # Python would fail again as it flushes at exit
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def sudo_password(is_wanted: bool) -> str | None:
@@ -118,8 +109,7 @@ def run_folder(out: str, run: str) -> Path:
 
 
 def print_json(document: object) -> None:
-    with contextlib.suppress(BrokenPipeError):
-        print(json.dumps(document, indent=2, allow_nan=False))
+    print(json.dumps(document, indent=2, allow_nan=False))
 
 
 def tell(text: str, file: TextIO | None = None) -> None:

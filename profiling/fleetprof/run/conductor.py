@@ -33,6 +33,7 @@ from fleetprof.store.control_socket import answering
 from fleetprof.store.entries import Outcome
 from fleetprof.store.log import RunLock
 from fleetprof.store.manifest import MANIFEST, write_json
+from fleetprof.store.masks import keep_private
 from fleetprof.store.runs import new_run
 from fleetprof.text import by_outcome
 
@@ -46,7 +47,7 @@ class Ended(NamedTuple):
 
 
 def fleet_for(planner: Planner, view: View) -> Fleet:
-    hide_secrets(request := planner.request)
+    request = planner.request
     preview(planner)  # every template's mistakes, before any host is touched
     hosts = request.cluster.hosts
     return Fleet({host.name: AgentAddress.of(host, request.password) for host in hosts}, view)
@@ -64,7 +65,7 @@ class Conductor:
         debug.keep_in(None)
         self._request, self._cluster, self._out = request, request.cluster, out
         self._is_detached, self._handlers = is_detached, handlers
-        self._checker = Planner(request)
+        self._mask, self._checker = hide_secrets(request), Planner(request)
         self.fleet = fleet_for(self._checker, view)
         self.control = Control(lambda: self.fleet.call(lambda: None))
         self.lock: RunLock | None = None
@@ -132,6 +133,7 @@ class Conductor:
         }
         orders: Orders = {
             "timeout": request.timeout,
+            "is_lease": cluster.timeout is None,
             "wait": request.wait,
             "max_bytes": cluster.max_bytes,
             "sysfs": host.sysfs,
@@ -171,10 +173,11 @@ class Conductor:
 
     def _create(self, hosts: dict[str, HostPlan]) -> RunLog:
         folder = new_run(self._out)
-        manifest = describe(self._request, folder.name, hosts, self.fleet.troubles)
+        manifest = describe(self._request, folder.name, hosts, self.fleet.troubles, self._mask)
         try:
             self.lock = RunLock(folder)
             self.lock.acquire()
+            keep_private(folder, self._mask)
             write_json(folder / MANIFEST, manifest)
         except OSError as error:
             raise unwritable(folder, error, "--out") from None
@@ -215,6 +218,8 @@ class _Driver(Listener):
             self.context.clocks[event["host"]] = event
             if plan := self.context.hosts.get(event["host"]):
                 plan.clock_shift = event["shift"]
+        elif event["e"] == "answered":
+            self.scheduler.windows.on_answer(event["host"])
         elif event["e"] == "trouble":
             self.scheduler.on_trouble(event["host"], event["text"], event["lost"])
         elif event["e"] in ("followed", "closed"):
@@ -234,7 +239,7 @@ class _Driver(Listener):
                     case Send(host, command):
                         self.fleet.links[host].command(command)
                     case Say(text):
-                        self.fleet.view.say(text)
+                        self.fleet.view.say(debug.masked(text))
                     case Record():
                         self._record(action)
             self.fleet.flush()
@@ -256,11 +261,13 @@ def inspect(request: Request) -> Results:
     """The first phase by itself, and more thorough."""
     planner, hosts = Planner(request), {host.name: host for host in request.cluster.hosts}
     found: Results = {}
+    hide_secrets(request)
 
     def work(link: HostLink) -> None:
         link.connect()
         host = hosts[link.name]
-        found[link.name] = check_host(link.session, planner, host, True, survey_tools=True).results
+        results = check_host(link.session, planner, host, True, survey_tools=True).results
+        found[link.name] = [(topic, level, debug.masked(text)) for topic, level, text in results]
 
     with fleet_for(planner, View()) as fleet:
         fleet.start(work)

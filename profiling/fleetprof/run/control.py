@@ -6,7 +6,7 @@ from concurrent.futures import Future
 
 from fleetprof.errors import FleetprofError, UsageError
 from fleetprof.run.schedule.scheduler import Scheduler
-from fleetprof.store.control_socket import ControlRequest
+from fleetprof.store.control_socket import Answer, ControlRequest
 
 _OVER = "the run is over, so it takes no more requests."
 
@@ -15,13 +15,13 @@ class Control:
     def __init__(self, wake: Callable[[], None]) -> None:
         """`wake` has the thread that owns the scheduler call `serve`."""
         self._wake, self._lock = wake, threading.Lock()
-        self._asked: list[tuple[ControlRequest, Future[str]]] = []
-        self._stamping: list[tuple[str, bool, Future[str]]] = []
+        self._asked: list[tuple[ControlRequest, Future[Answer]]] = []
+        self._stamping: list[tuple[str, bool, Future[Answer]]] = []
         self._is_over = False
 
-    def ask(self, request: ControlRequest) -> str:
+    def ask(self, request: ControlRequest) -> Answer:
         """From any thread but the scheduler's. Raises UsageError."""
-        answer: Future[str] = Future()
+        answer: Future[Answer] = Future()
         with self._lock:
             if self._is_over:
                 raise UsageError(_OVER)
@@ -38,7 +38,7 @@ class Control:
             del self._asked[0]
         for entry in [one for one in self._stamping if scheduler.windows.is_stamped(*one[:2])]:
             self._stamping.remove(entry)
-            entry[2].set_result(entry[0])
+            entry[2].set_result(Answer(entry[0], scheduler.windows.absent))
 
     def close(self) -> None:
         with self._lock:
@@ -47,7 +47,7 @@ class Control:
             while waiting:
                 waiting.pop()[-1].set_exception(UsageError(_OVER))
 
-    def _obey(self, scheduler: Scheduler, request: ControlRequest, answer: Future[str]) -> None:
+    def _obey(self, scheduler: Scheduler, request: ControlRequest, answer: Future[Answer]) -> None:
         if request["verb"] == "begin":
             if not scheduler.has_measured:
                 raise UsageError("the run is not measuring yet. Wait for `run --detach` to return.")
@@ -56,7 +56,7 @@ class Control:
         elif request["verb"] == "end":
             self._stamping.append((scheduler.windows.end(request["id"]), False, answer))
         elif request["verb"] == "cancel":
-            answer.set_result(scheduler.cancel(request["task"], request["app"]))
+            answer.set_result(Answer(scheduler.cancel(request["task"], request["app"])))
         else:
             scheduler.conclude(request["stop_apps"])
-            answer.set_result("")
+            answer.set_result(Answer(""))

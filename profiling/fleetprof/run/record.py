@@ -1,20 +1,23 @@
 """What the controller writes down as a run goes: the manifest, and its own log."""
 
-import re
+import shlex
 import sys
 from pathlib import Path
+from typing import Any
 
 from fleetprof import __version__, debug
 from fleetprof.errors import PartialError
 from fleetprof.plan.hosts import Choice, HostPlan
 from fleetprof.plan.request import Request
+from fleetprof.plan.secrets import Variables, find_secrets
 from fleetprof.protocol import wire
 from fleetprof.protocol.events import Event
 from fleetprof.run.links.clock import now
 from fleetprof.run.links.fleet import Fleet, Listener
 from fleetprof.run.links.link import LinkEvent
 from fleetprof.run.links.transfers import checksums
-from fleetprof.spec.model import App, Cluster
+from fleetprof.secrecy import MASK
+from fleetprof.spec.model import App
 from fleetprof.store.entries import HostEntry, Outcome, RunEntry
 from fleetprof.store.log import Appender, hosts_with, log_path
 from fleetprof.store.manifest import (
@@ -26,8 +29,8 @@ from fleetprof.store.manifest import (
     PlannedHost,
     write_json,
 )
+from fleetprof.store.masks import Mask, settle
 
-_SECRET = re.compile(r"pass|secret|token|key|credential|auth", re.IGNORECASE)
 _ACTIVITIES = {"unit": "preparing", "started": "running", "ending": "finishing"}
 
 
@@ -38,12 +41,17 @@ class RunLog(Listener):
         self.folder, self.manifest, self._fleet = folder, manifest, fleet
         self.file = Appender(log_path(folder))
         fleet.listeners.append(self)
+        if (mask := Mask.read(folder)).prints:
+            debug.hide(mask.text)
         debug.keep_in(folder)
         debug.log.debug("fleetprof %s, Python %s, run %s", __version__, sys.version, folder.name)
 
     def add(self, entry: RunEntry | HostEntry) -> None:
         debug.log.debug("%s", entry)
-        self.file.add(wire.encode({"t": now(), **entry}))
+        line: dict[str, Any] = {"t": now(), **entry}
+        if "text" in line:
+            line["text"] = debug.masked(line["text"])
+        self.file.add(wire.encode(line))
         self.file.flush()
         if entry["e"] == "phase":
             self._fleet.progress.phase = entry["phase"]
@@ -58,6 +66,8 @@ class RunLog(Listener):
             for host in hosts_with(self.folder, "collected") & self.manifest["hosts"].keys():
                 self.manifest["hosts"][host]["checksums"] = checksums(self.folder / "hosts" / host)
             write_json(self.folder / MANIFEST, self.manifest)
+            reached = {k for k, host in self.manifest["hosts"].items() if "unreachable" not in host}
+            settle(self.folder, is_whole=reached <= hosts_with(self.folder, "removed"))
         except OSError as error:
             raise PartialError(
                 f"{self.folder} cannot be written: {error.strerror}. Make room, then run `collect`."
@@ -73,7 +83,7 @@ class RunLog(Listener):
         if event["e"] == "transfer":
             progress.hosts[host] = "collecting"
             progress.transfers[host] = event["done"], event["total"]
-        elif event["e"] not in ("caught_up", "followed", "dropped", "closed"):
+        elif event["e"] not in ("answered", "caught_up", "followed", "dropped", "closed"):
             self.add(event)
         if event["e"] == "collected":
             progress.hosts[host] = "done"
@@ -81,30 +91,30 @@ class RunLog(Listener):
             link = self._fleet.links[host]
             if not event["lost"] and link.seen and not link.finished:
                 self.add({"e": "unverified", "host": host})
-            say(f"{host}: {event['text']}")
+            say(debug.masked(f"{host}: {event['text']}"))
         elif event["e"] == "silent":
             say(f"{host}: {event['text']} Trying again.")
         elif event["e"] == "back":
             say(f"{host}: it is back.")
 
 
-def hide_secrets(request: Request) -> None:
-    """From the debug log. Any of an app's variables may be one."""
-    values = (value for app in request.cluster.apps.values() for value in app.env.values())
-    debug.hide(request.password or "", *values, *_secrets(request.cluster))
-
-
-def _secrets(cluster: Cluster) -> set[str]:
-    named = [*(host.vars for host in cluster.hosts), *(app.env for app in cluster.apps.values())]
-    return {str(value) for one in named for name, value in one.items() if _SECRET.search(name)}
+def hide_secrets(request: Request) -> Mask:
+    """From the debug log and from errors. The mask that is returned is the one to store."""
+    swept = (one.variables for one in request.rounds)
+    found = find_secrets(request.cluster, swept, shlex.join(sys.argv[1:]))
+    mask = Mask.of(found.certain, found.possible)
+    for one in (mask, Mask.of([request.password or ""])):
+        if one.prints:
+            debug.hide(one.text)
+    return mask
 
 
 def describe(
-    request: Request, run: str, plans: dict[str, HostPlan], unreachable: dict[str, str]
+    request: Request, run: str, plans: dict[str, HostPlan], unreachable: dict[str, str], mask: Mask
 ) -> Manifest:
-    cluster, secrets = request.cluster, _secrets(request.cluster)
+    cluster, variables = request.cluster, Variables(request.cluster)
     hosts = {
-        host.name: _host(plans.get(host.name) or HostPlan(host, host.workdir), run, secrets)
+        host.name: _host(plans.get(host.name) or HostPlan(host, host.workdir), run, variables, mask)
         for host in cluster.hosts
     }
     for name, why in unreachable.items():
@@ -115,7 +125,7 @@ def describe(
         "id": run,
         "created": now(),
         "tag": request.tag,
-        "command": [debug.without_secrets(word, secrets) for word in sys.argv[1:]],
+        "command": _command(sys.argv[1:], variables, mask),
         "timeout": request.timeout,
         "seconds": request.seconds,
         "until": cluster.until,
@@ -125,22 +135,42 @@ def describe(
         "tune": cluster.tune.model_dump(exclude_defaults=True),
         "power_cap": cluster.power_cap.model_dump() if cluster.power_cap else None,
         "rounds": [{"id": one.id, "profiled": one.profiled} for one in request.rounds],
-        "apps": {name: _app(app, secrets) for name, app in cluster.apps.items()},
+        "apps": {name: _app(app, mask) for name, app in cluster.apps.items()},
         "hosts": hosts,
     }
 
 
-def _host(plan: HostPlan, run: str, secrets: set[str]) -> PlannedHost:
-    shown = ((name, value) for name, value in plan.host.vars.items() if not _SECRET.search(name))
-    used: list[PlannedCollector] = [{**_planned(c), "settings": s} for c, s in plan.collectors]
+def _command(words: list[str], variables: Variables, mask: Mask) -> list[str]:
+    """A variable that the manifest leaves out is hidden here too, however short it is."""
+    shown = []
+    for before, word in zip(["", *words], words, strict=False):
+        flag, (name, _, value) = "", word.partition("=")
+        if name in ("--var", "--sweep"):
+            before, flag, (name, _, value) = name, f"{name}=", value.partition("=")
+        is_hidden = before == "--var" and variables.shown(value, (name,)) is None
+        if is_hidden or (before == "--sweep" and variables.is_secret((name,), value)):
+            word = f"{flag}{name}={MASK}"
+        shown.append(mask.text(word))
+    return shown
+
+
+def _host(plan: HostPlan, run: str, variables: Variables, mask: Mask) -> PlannedHost:
+    shown = {name: variables.shown(value, (name,)) for name, value in plan.host.vars.items()}
+    # A collector reads its settings again, so a mere word that `env` also has must stay.
+    sure = mask.only(one for one in mask.prints if not one.is_word)
+    used: list[PlannedCollector] = [
+        {**_planned(choice), "settings": sure.within(settings)}
+        for choice, settings in plan.collectors
+    ]
     return {
         "route": plan.host.route.stored(),
         "python": plan.host.tools.get("python"),
         "folder": plan.folder(run),
         "facts": plan.facts,
         "kernel_id": plan.kernel_id,
-        "vars": {name: debug.without_secrets(str(value), secrets) for name, value in shown},
-        "collectors": used + [{**_planned(c), "skipped": why} for c, why in plan.skipped],
+        "vars": {name: mask.text(str(one)) for name, one in shown.items() if one is not None},
+        "collectors": used
+        + [{**_planned(c), "skipped": mask.text(why)} for c, why in plan.skipped],
     }
 
 
@@ -148,11 +178,11 @@ def _planned(choice: Choice) -> PlannedCollector:
     return {"name": choice.collector.name, "app": choice.app, "required": choice.required}
 
 
-def _app(app: App, secrets: set[str]) -> PlannedApp:
+def _app(app: App, mask: Mask) -> PlannedApp:
     ranks = app.mpi and app.mpi.profile_ranks
     return {
         "kind": app.kind,
-        "run": debug.without_secrets(str(app.run), secrets) if app.run else None,
+        "run": mask.text(str(app.run)) if app.run else None,
         "hosts": list(app.hosts),
         "after": app.after,
         "env": list(app.env),

@@ -5,14 +5,15 @@ import json
 import os
 import socket
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from typing_extensions import TypedDict
 
 from fleetprof.errors import FleetprofError, UsageError
 from fleetprof.protocol.check import Malformed, tagged, tags
+from fleetprof.text import fold_hosts
 
 
 class Begin(TypedDict):
@@ -37,6 +38,14 @@ class Conclude(TypedDict):
     stop_apps: bool
 
 
+class Answer(NamedTuple):
+    text: str  # a window's id, or what became of a task
+    lost: Sequence[str] = ()  # the hosts that did not see this edge of the window
+
+    def warning(self) -> str:
+        return f"{fold_hosts(self.lost)}: is lost, so its share of {self.text} is only an estimate."
+
+
 ControlRequest = Begin | End | Cancel | Conclude
 _VERBS = tags(ControlRequest, "verb")
 _SOCKET = "control.sock"
@@ -54,14 +63,14 @@ def _address(folder: Path) -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def answering(folder: Path, obey: Callable[[ControlRequest], str]) -> Iterator[None]:
+def answering(folder: Path, obey: Callable[[ControlRequest], Answer]) -> Iterator[None]:
     """`obey` gets each request, in a thread of its own."""
 
     def answer(link: socket.socket) -> None:
         with link, contextlib.suppress(OSError, ValueError, Malformed):
             request = tagged(_VERBS, json.loads(link.makefile("rb").readline()), "verb")
             try:
-                reply = {"answer": obey(request)}
+                reply: dict[str, object] = dict(zip(("answer", "lost"), obey(request), strict=True))
             except FleetprofError as error:
                 reply = {"error": str(error)}
             link.sendall(json.dumps(reply).encode())
@@ -90,7 +99,7 @@ def remove_socket(folder: Path) -> None:
     (folder / _SOCKET).unlink(missing_ok=True)
 
 
-def ask_controller(folder: Path, request: ControlRequest) -> str:
+def ask_controller(folder: Path, request: ControlRequest) -> Answer:
     with socket.socket(socket.AF_UNIX) as link:
         try:
             with _address(folder) as address:
@@ -103,4 +112,4 @@ def ask_controller(folder: Path, request: ControlRequest) -> str:
             ) from None
     if "error" in reply:
         raise UsageError(reply["error"])
-    return str(reply["answer"])
+    return Answer(reply["answer"], reply.get("lost", ()))

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fleetprof.model.run import Execution, StoredRun
+from fleetprof.secrecy import without_named
+from fleetprof.store.masks import Mask
 
 MOST_EXECUTIONS = 200
 TAIL_BYTES = 4096
@@ -39,27 +41,31 @@ def executions(run: StoredRun) -> list[Log]:
     chosen = nsmallest(
         MOST_EXECUTIONS, of_apps, key=lambda e: (e.status == "ok", e.task is not None)
     )
-    return [_execution(run, one) for one in chosen]
+    mask = Mask.read(run.folder)
+    return [_execution(run, one, mask) for one in chosen]
 
 
-def _execution(run: StoredRun, execution: Execution) -> Log:
+def _execution(run: StoredRun, execution: Execution, mask: Mask) -> Log:
     folder = execution.folder
-    output = [_excerpt(folder / name, TAIL_BYTES, from_end=True) for name in ("stdout", "stderr")]
-    scripts = [_excerpt(path, SCRIPT_BYTES) for path in sorted(folder.glob("*.sh"))]
+    output = [_excerpt(folder / name, TAIL_BYTES, mask, True) for name in ("stdout", "stderr")]
+    scripts = [_excerpt(path, SCRIPT_BYTES, mask, False) for path in sorted(folder.glob("*.sh"))]
     shown = folder.relative_to(run.folder) if folder.is_relative_to(run.folder) else folder
     return Log(execution, str(shown), [excerpt for excerpt in [*output, *scripts] if excerpt])
 
 
-def _excerpt(path: Path, limit: int, from_end: bool = False) -> Excerpt | None:
+def _excerpt(path: Path, limit: int, mask: Mask, from_end: bool) -> Excerpt | None:
     """A link is not followed: the page gets passed around."""
     try:
         if path.is_symlink() or not path.is_file() or not (size := path.stat().st_size):
             return None
         with path.open("rb") as file:
-            file.seek(max(0, size - limit) if from_end else 0)
-            text, cut = file.read(limit).decode(errors="backslashreplace"), size > limit
+            # With margins, since a secret that is cut in two would not be known.
+            start = max(0, size - limit) if from_end else 0
+            before = start - file.seek(max(0, start - mask.longest))
+            data = mask.part(file.read(before + limit + mask.longest), before, before + limit)
     except OSError:
         return None
+    text, cut = without_named(data.decode(errors="backslashreplace")), size > limit
     if from_end:
         lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
         if cut and len(lines) > 1:
