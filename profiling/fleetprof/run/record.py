@@ -162,6 +162,7 @@ def _host(plan: HostPlan, run: str, variables: Variables, mask: Mask) -> Planned
         {**_planned(choice), "settings": sure.within(settings)}
         for choice, settings in plan.collectors
     ]
+    used += [{**_planned(choice), "skipped": mask.text(why)} for choice, why in plan.skipped]
     return {
         "route": plan.host.route.stored(),
         "python": plan.host.tools.get("python"),
@@ -169,8 +170,7 @@ def _host(plan: HostPlan, run: str, variables: Variables, mask: Mask) -> Planned
         "facts": plan.facts,
         "kernel_id": plan.kernel_id,
         "vars": {name: mask.text(str(one)) for name, one in shown.items() if one is not None},
-        "collectors": used
-        + [{**_planned(c), "skipped": mask.text(why)} for c, why in plan.skipped],
+        "collectors": used,
     }
 
 
