@@ -15,19 +15,8 @@ CHECKOUT = Path(__file__).parents[2]
 SOURCE = CHECKOUT / "profiling"
 ORDER = (
     *("errors", "text", "secrecy", "shipped", "debug", "protocol", "model", "agent", "transports"),
-    *(
-        "spec",
-        "formats",
-        "collectors",
-        "plan",
-        "store",
-        "live",
-        "run",
-        "analysis",
-        "exports",
-        "report",
-    ),
-    *("harness", "pytest_plugin", "cli"),
+    *("spec", "formats", "collectors", "plan", "store", "live", "run", "analysis", "exports"),
+    *("report", "harness", "pytest_plugin", "cli"),
 )
 
 

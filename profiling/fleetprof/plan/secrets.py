@@ -57,6 +57,18 @@ class Variables:
         return None if self.feeds_env_alone(path) or self.is_secret(path, str(value)) else value
 
 
+def sweep_labels(cluster: Cluster, axes: Mapping[str, list[str]]) -> dict[str, dict[str, str]]:
+    """For each swept variable, the label of each value: itself, or `hidden-1` and so on."""
+    variables, labels = Variables(cluster), {}
+    for name, values in axes.items():
+        is_hidden = any(
+            variables.is_secret((name,), value) or secrecy.without_named(value) != value
+            for value in values
+        )
+        labels[name] = {v: f"hidden-{n}" if is_hidden else v for n, v in enumerate(values, 1)}
+    return labels
+
+
 def find_secrets(cluster: Cluster, swept: Iterable[Mapping[str, Any]], typed: str) -> Secrets:
     """`swept` has each round's variables, and `typed` is the command line."""
     found, variables = Secrets(), Variables(cluster)
