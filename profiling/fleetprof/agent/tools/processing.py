@@ -89,7 +89,9 @@ def _fold(runner: Runner, tool: ToolStarted, edges: list[float]) -> loop.Steps[s
     yield from loop.until(
         lambda: runner.patience.hurry or (reader.has_ended() and folder.has_ended()), _FOLD_SECONDS
     )
-    if reader.code is None or folder.code is None:
-        yield from runner.children.end({reader.family, folder.family})
+    is_late = reader.code is None or folder.code is None
+    # perf script leaves its addr2line behind, which is no straggler of the app's.
+    yield from runner.children.end({reader.family, folder.family}, tool["unit"])
+    if is_late:
         return "folding its stacks took too long"
     return "its stacks could not be folded" if reader.code or folder.code else None
