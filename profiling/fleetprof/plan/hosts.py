@@ -77,6 +77,9 @@ class HostPlan:
     collectors: list[tuple[Choice, Settings]] = field(default_factory=list)
     skipped: list[tuple[Choice, str]] = field(default_factory=list)
     programs: dict[str, str] = field(default_factory=dict)  # launchers' paths, by name
+    has_bash: bool = True
+    is_hydra: bool = False  # its mpirun is MPICH's or Intel's
+    libstdbuf: str | None = None  # preloaded, it makes C programs buffer by line
     kernel_id: str = ""  # equal for hosts that are one machine
     clock_shift: float = 0.0
     is_pretended: bool = False
@@ -107,7 +110,7 @@ class HostPlan:
 
 def assumed(request: Request, host: Host) -> HostPlan:
     """A host that has not been asked, and is taken to have everything."""
-    host_plan = HostPlan(host, host.workdir, is_pretended=True)
+    host_plan = HostPlan(host, host.workdir, is_pretended=True, libstdbuf="LIBSTDBUF")
     host_plan.check_collectors(request, _Pretended(host.tools))
     return host_plan
 
