@@ -8,15 +8,18 @@ WRAPPER = """#!/bin/sh
 echo "WARNING: perf not found for kernel 6.8.0-41" >&2
 exit 2
 """
+# Options are read from left to right, and refused in the words of tools/lib/subcmd/parse-options.c.
 OLD = """#!/bin/bash
+refuse() { printf " Error: %s\\n\\n Usage: perf $1 [<options>]\\n" "$2" >&2; exit 129; }
 for word; do
-  case $word in --control | --no-bpf-event)
-    printf "  Error: unknown option \\`%s'\\n\\n Usage: perf $1 [<options>]\\n" "${word#--}" >&2
-    exit 129
-  esac
+  case $last$word in -D-*) refuse "$1" "switch \\`D' expects an unsigned numerical value" ;; esac
+  case $word in UNKNOWN) refuse "$1" "unknown option \\`${word#--}'" ;; esac
+  last=$word
 done
 exec perf "$@"
 """
+# perf 5.4 and 4.15
+LACKS = {"node1": "--control", "node2": "--control | --no-bpf-event | --show-lost-events"}
 PARANOID = """#!/bin/sh
 [ "$1" = --version ] && exec perf "$@"
 echo "Error:
@@ -52,11 +55,13 @@ def test_a_perf_that_cannot_work_is_skipped_with_its_cause_or_fails_if_named(pro
 
 
 def test_a_perf_too_old_for_control_still_records_from_the_start(project, split):
-    install(project, "node1", "/tmp/old/perf", OLD)
-    summary = project.run(f"hosts: node1\ntools: {{perf: /tmp/old}}\n{WORK}")
-    assert all("too old for --control" in notes(summary, "node1", "work", name) for name in BOTH)
-    assert collector(summary, "node1", "work", "perf-stat")["totals"]["task-clock"] >= 290
-    assert project.leaves("node1", "work/perf-record.folded")["heavy"] > 80
+    for host, options in LACKS.items():
+        install(project, host, "/tmp/old/perf", OLD.replace("UNKNOWN", options))
+    summary = project.run(f"hosts: node[1-2]\ntools: {{perf: /tmp/old}}\n{WORK}")
+    for host in LACKS:
+        assert all("too old for --control" in notes(summary, host, "work", name) for name in BOTH)
+        assert collector(summary, host, "work", "perf-stat")["totals"]["task-clock"] >= 290
+        assert project.leaves(host, "work/perf-record.folded")["heavy"] > 80
 
 
 def test_a_user_with_little_locked_memory_and_few_files(project, split):

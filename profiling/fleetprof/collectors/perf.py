@@ -18,7 +18,11 @@ _INSTALL = "Install linux-perf (Debian), linux-tools (Ubuntu) or perf, or set to
 _PARANOID = "sysctl.kernel.perf_event_paranoid"
 # --user-callchains is tried only after a refusal, and an old perf does not know it.
 _REFUSED = r"perf_event_paranoid|[Pp]ermission|not permitted|Access to perf|option .user-callchains"
-TOO_OLD = r"unknown option|[Uu]nknown switch|expects a numerical|invalid option|unrecognized option"
+# Before --control, the value of -D was unsigned, and that is what such a perf complains of first.
+TOO_OLD = (
+    r"unknown option|[Uu]nknown switch|expects an? (unsigned )?numerical"
+    r"|invalid option|unrecognized option"
+)
 
 
 def needs_counter(event: str) -> bool:

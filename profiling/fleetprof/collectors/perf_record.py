@@ -14,8 +14,10 @@ from fleetprof.spec.model import CollectorOptions
 _RUNTIMES = {
     "node": {"NODE_OPTIONS": "--perf-basic-prof --interpreted-frames-native-stack"},
     "jvm": {
+        # A JVM before 17 would not start with the last flag, but for the first.
         "JAVA_TOOL_OPTIONS": (
-            "-XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"
+            "-XX:+IgnoreUnrecognizedVMOptions -XX:+PreserveFramePointer "
+            "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"
         )
     },
 }
@@ -26,6 +28,8 @@ _ATTACHED = {
         "and once you have run `jcmd PID Compiler.perfmap`."
     ),
 }
+# perf's flags that name an event, or that sample branches, which no software event can.
+_CHOOSES_EVENT = re.compile(r"-[ag]*[ebj]|--(event|pfm-events|branch-(any|filter))(=|$)")
 _LOCKS_LITTLE = "perf may lock little memory here, so its buffers are small and may lose samples."
 # Through a pipe, so that the trial leaves no file behind.
 _TRIAL = (
@@ -51,8 +55,9 @@ class PerfRecord(perf.PerfCollector):
     def check(self, use: Use, host: Probe) -> Settings:
         path, notes = perf.find_perf(host)
         options, target = use.options, [] if use.app else ["-a"]
+        event = _event(options)
         if host.thorough:
-            arguments = [*target, *(["-e", options.event] if options.event else [])]
+            arguments = [*target, *(["-e", event] if event else [])]
             words = host.run("/bin/sh", "-c", _TRIAL, "sh", path, "--no-bpf-event", *arguments)[1]
             if re.search(perf.TOO_OLD, words):
                 words = host.run("/bin/sh", "-c", _TRIAL, "sh", path, *arguments)[1]
@@ -77,6 +82,7 @@ class PerfRecord(perf.PerfCollector):
             options.model_dump(),
             perf=path,
             control=True,
+            event=event,
             target=target,
             frequency=frequency,
             runtime=options.runtime if is_launched else None,
@@ -111,11 +117,18 @@ class PerfRecord(perf.PerfCollector):
     def read(self, recorded: Recorded) -> Reading:
         settings = recorded.settings
         reading = read_stacks(recorded.folder / self.name, recorded.stacks, settings["frequency"])
+        reading.silent_when_idle = True
         # perf says nothing when it falls back.
         is_timed = any("clock" in one.event for one in reading.profiles)
         if is_timed and (asked := settings["event"]) and perf.needs_counter(asked):
             reading.notes.append(f"this host cannot sample {asked}, so CPU time was sampled.")
         return reading
+
+
+def _event(options: Options) -> str | None:
+    """perf's own default is cycles, whose samples stand for no fixed stretch of CPU time."""
+    is_chosen = options.call_graph == "lbr" or any(map(_CHOOSES_EVENT.match, options.args))
+    return options.event or (None if is_chosen else "cpu-clock")
 
 
 def _may_lock_enough(host: Probe) -> bool:

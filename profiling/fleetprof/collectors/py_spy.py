@@ -54,4 +54,6 @@ class PySpy(base.Collector):
         return super().diagnose(words, facts)
 
     def read(self, recorded: Recorded) -> Reading:
-        return read_py_spy(recorded.folder, recorded.stacks, 1 / recorded.settings["rate"])
+        reading = read_py_spy(recorded.folder, recorded.stacks, 1 / recorded.settings["rate"])
+        reading.silent_when_idle = True
+        return reading

@@ -126,6 +126,8 @@ def read_perf_stat(path: Path, parser: "Parser | None" = None) -> Reading:
     rows = list(parser.rows(lines))
     events = parser.events
     reading = Reading(notes=list(_notes(events)), slots_per_cycle=parser.zen_width)
+    reading.silent_when_idle = True
+    reading.estimated = {name for name, event in events.items() if event.least_running < 99}
     metrics: Measured = dict.fromkeys(event.metric for event in events.values())
     for row in rows:
         metrics |= row.values  # a ratio may first appear in any interval
