@@ -45,9 +45,11 @@ class Transfer(TypedDict):
 
 
 class Passed(TypedDict):
-    """The journal has come so far, or in full; a live sample was left out; the thread has ended."""
+    """The supervisor is there; the journal has come so far, or in full; a live sample was left
+    out; the thread has ended.
+    """
 
-    e: Literal["caught_up", "followed", "dropped", "closed"]
+    e: Literal["answered", "caught_up", "followed", "dropped", "closed"]
     host: str
 
 
@@ -269,6 +271,8 @@ class HostLink:
             self._post(("live", self.name, heard))
         elif heard["e"] == "caught_up" or heard["e"] == "dropped":
             self.post({"e": heard["e"], "host": self.name})
+        elif heard["e"] == "roles":
+            self.post({"e": "answered", "host": self.name})
         elif heard["e"] == "pong" and self._clock and self._has_same_boot:
             newer = clock.from_pong(self.name, heard)
             if clock.improves(newer, self._clock):
