@@ -1,14 +1,12 @@
 """Starting a command on a host, by whichever transport its route names."""
 
-import contextlib
 import errno
-import resource
 import threading
 import weakref
 from collections.abc import Sequence
 
 from fleetprof.debug import log
-from fleetprof.transports import LinkError, Route, Stream, Transport, registry
+from fleetprof.transports import LinkError, Route, Stream, Transport, open_files, registry
 from fleetprof.transports.stream import closed
 
 _FILES_PER_HOST = 8  # a child's pipes while it starts, and the files being collected
@@ -19,7 +17,7 @@ class Connector:
     """Make it before a live display starts: a transport may ask for a key's passphrase."""
 
     def __init__(self, routes: Sequence[Route]) -> None:
-        _allow_open_files(256 + _FILES_PER_HOST * len(routes))
+        open_files.allow(256 + _FILES_PER_HOST * len(routes))
         self._lock = threading.Lock()
         self._streams: weakref.WeakSet[Stream] = weakref.WeakSet()
         self._is_closed = False
@@ -67,12 +65,3 @@ class Connector:
             if error.errno not in _EXHAUSTED:
                 raise
             raise LinkError(f"the controller cannot connect: {error}. Check its ulimit.") from None
-
-
-def _allow_open_files(count: int) -> None:
-    # No higher than is needed, since apps on local hosts inherit it.
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft != resource.RLIM_INFINITY and soft < count:
-        most = count if hard == resource.RLIM_INFINITY else min(count, hard)
-        with contextlib.suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fleetprof.transports import Found, ProcessStream, Route, Stream, Transport
+from fleetprof.transports.open_files import as_started
 
 
 class Local(Transport):
@@ -16,7 +17,7 @@ class Local(Transport):
         return Found("local")
 
     def open(self, route: Route, argv: Sequence[str], timeout: float) -> Stream:
-        return ProcessStream(argv)
+        return ProcessStream(as_started(argv))
 
 
 TRANSPORTS = (Local,)
