@@ -39,6 +39,15 @@ class Route:
         transport = registry.named(self.transport)
         return bool(transport and transport.is_local)
 
+    @property
+    def logs_in(self) -> bool:
+        transport = registry.named(self.transport)
+        return bool(transport and transport.logs_in)
+
+    def granted_cpus(self) -> int | None:
+        transport = registry.named(self.transport)
+        return transport.granted_cpus(self) if transport else None
+
     def stored(self) -> dict[str, Any]:
         """For the manifest, from which `collect` and `kill-stragglers` reach the host again."""
         return {"address": self.address, "transport": self.transport, **self.options}
@@ -64,6 +73,7 @@ class Transport:
     hosts_word: ClassVar[str | None] = None  # `--hosts WORD` and `hosts: WORD` call `find_hosts`
     ansible_connections: ClassVar[tuple[str, ...]] = ()
     is_local: ClassVar[bool] = False  # its hosts are the controller's own machine
+    logs_in: ClassVar[bool] = False  # a stream is a new login, whose profile has not been read
 
     def __init__(self, routes: Sequence[Route]) -> None:
         """Called before any live display, so it may prompt."""
@@ -77,6 +87,11 @@ class Transport:
     def from_ansible(cls, setting: Callable[..., str], folder: Path) -> dict[str, Any]:
         """A host's options, from the first that is set of `setting`'s `ansible_` variables."""
         return {}
+
+    @classmethod
+    def granted_cpus(cls, route: Route) -> int | None:
+        """How many CPUs a scheduler has set aside there, all of which a command should get."""
+        return None
 
     def open(self, route: Route, argv: Sequence[str], timeout: float) -> Stream:
         """Start `argv` on the host. Called from many threads at once. Raises LinkError."""

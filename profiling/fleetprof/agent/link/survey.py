@@ -6,6 +6,7 @@ import sys
 
 from fleetprof.agent import files, scratch
 from fleetprof.agent.errors import Refusal
+from fleetprof.agent.link import login
 from fleetprof.agent.processes import spawn
 from fleetprof.protocol.requests import Surveyed
 
@@ -28,7 +29,6 @@ _SYSCTLS = (
 )
 _PMUS = "/sys/bus/event_source/devices"
 PYTHON = [sys.executable, "-I", "-S", "-c"]
-_USUAL_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
 
 
 def _fields(text: str, sign: str) -> dict[str, str]:
@@ -73,6 +73,7 @@ def survey(workdir: str) -> Surveyed:
         "free_bytes": files.free_bytes(workdir) if is_writable else None,
         "noexec": is_folder and bool(os.statvfs(workdir).f_flag & os.ST_NOEXEC),
         "allowed_cpus": sorted(os.sched_getaffinity(0)),
+        "ends_at_logout": login.is_own() and login.is_killed_at_logout(),
         "pmu_events": [
             f"{p}/{name}" for p in pmus for name in files.names_in(f"{_PMUS}/{p}/events")
         ],
@@ -86,43 +87,30 @@ def _matching(pattern: str) -> list[str]:
 
 
 class Programs:
-    def __init__(self, environment: dict[str, str]) -> None:
-        self._environment = environment
-        self._login_path: list[str] | None = None
+    """`is_settled`: the environment has its whole PATH. Root must not run the user's profile."""
+
+    def __init__(self, environment: dict[str, str], is_settled: bool = False) -> None:
+        self._environment, self._is_settled = environment, is_settled
+
+    def settle_path(self) -> None:
+        """Give the environment the PATH that every script gets, and every search uses."""
+        if not self._is_settled:
+            self._environment["PATH"] = login.whole_path(self._environment)
+            self._is_settled = True
 
     def find(self, names: list[str]) -> str | None:
         """The first of some names, paths or patterns that is a program."""
-        plain = [*self._environment.get("PATH", "").split(":"), *_USUAL_PATH]
-        return self._search(names, plain) or self._search(names, self._path_at_login())
-
-    def _search(self, names: list[str], folders: list[str]) -> str | None:
         import shutil
 
+        self.settle_path()
+        folders = self._environment["PATH"].split(":")
         search = ":".join(folder for folder in folders if folder.startswith("/"))
         for name in names:
             for one in _matching(name) if "*" in name else [name]:
                 found = shutil.which(one, path=search)
                 if found:
-                    if "/" not in one:
-                        self._add_to_path(os.path.dirname(found))
                     return found
         return None
-
-    def _add_to_path(self, folder: str) -> None:
-        """So that the run's scripts find the program too."""
-        path = self._environment.get("PATH", "")
-        if folder not in path.split(":"):
-            self._environment["PATH"] = f"{path}:{folder}" if path else folder
-
-    def _path_at_login(self) -> list[str]:
-        """Modules and version managers extend PATH only in a login shell."""
-        if self._login_path is None:
-            # The command goes to its input, since tcsh takes -l only as its sole argument.
-            argv = [self._environment.get("SHELL") or "/bin/sh", "-l"]
-            output = spawn.capture(argv, self._environment, 5, b"/usr/bin/env\n")[1]
-            lines = [line for line in output.splitlines() if line.startswith("PATH=")]
-            self._login_path = lines[-1][5:].split(":") if lines else []
-        return self._login_path
 
     def sudo(self, password: str | None) -> list[str]:
         """A prefix that has been seen to run Python as root. With -S, it reads the password."""
@@ -131,12 +119,19 @@ class Programs:
             raise Refusal("sudo is not installed. Log in as root, or install it.")
         argv, env = [sudo, "-n"], spawn.tool_environment(self._environment)
         code, words = spawn.capture([*argv, *PYTHON, ""], env, 20)
-        if code and "password" in words:
-            if password is None:
-                raise Refusal("sudo wants a password. Add --ask-sudo, or allow it with NOPASSWD.")
+        if code and password is not None:
             argv = [sudo, "-S", "-k", "-p", ""]
             code, words = spawn.capture([*argv, *PYTHON, ""], env, 20, os.fsencode(password + "\n"))
         if code != 0:
-            words = " ".join(words.split())[-200:]
-            raise Refusal("sudo refused: " + (words or "it gave no answer"))
+            raise Refusal(_why_sudo_refused(" ".join(words.split()), password is not None))
         return argv
+
+
+def _why_sudo_refused(words: str, has_password: bool) -> str:
+    if "must have a tty" in words:
+        return "sudo wants a terminal. Ask for `Defaults:USER !requiretty` in the host's sudoers."
+    if not has_password and ("password" in words or "authentication is required" in words):
+        return "sudo wants a password. Add --ask-sudo, or allow it with NOPASSWD."
+    if "try again" in words:
+        return "sudo refused the password. Check it: one serves for all hosts."
+    return "sudo refused: " + (words[-200:] or "it gave no answer")

@@ -22,7 +22,36 @@ if TYPE_CHECKING:
 # Those that Python or a login may have left ignored. A handler ends with exec; ignoring does not.
 _IGNORED = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
 RLIMIT_LOCKS = 10
-_LOGIN_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+# A Python built on old headers refuses the last one, RLIMIT_RTTIME, which sudo leaves alone.
+_LIMITS = [number for number in range(15) if number != RLIMIT_LOCKS]
+_login_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+_login_umask: int | None = None  # None: it is our own
+
+
+def own_login() -> Login:
+    umask = os.umask(0o077)
+    os.umask(umask)
+    return {
+        "uid": os.getuid(),
+        "gid": os.getgid(),
+        "groups": os.getgroups(),
+        "env": login_environment(),
+        "umask": umask,
+        "limits": [list(resource.getrlimit(number)) for number in _LIMITS],
+    }
+
+
+def adopt(login: Login) -> None:
+    """sudo has given us root's limits and umask. All that we start is to have the login's."""
+    global _login_files, _login_umask
+    for number, (soft, hard) in zip(_LIMITS, login["limits"]):
+        try:
+            resource.setrlimit(number, (soft, hard))
+        except (ValueError, OSError):  # in a container, even root may not raise a hard limit
+            most = resource.getrlimit(number)[1]
+            resource.setrlimit(number, (soft if 0 <= soft < most else most, most))
+    # Root's own files must not become as open as the login's may be.
+    _login_files, _login_umask = resource.getrlimit(resource.RLIMIT_NOFILE)[0], login["umask"]
 
 
 def allow_open_files(count: int | None = None) -> None:
@@ -66,7 +95,9 @@ def become(
         moved = {to: fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 10) for to, fd in fds.items()}
         for to, fd in moved.items():
             os.dup2(fd, to)
-        allow_open_files(_LOGIN_FILES)
+        allow_open_files(_login_files)
+        if _login_umask is not None:
+            os.umask(_login_umask)
         for number in _IGNORED:
             signal.signal(number, signal.SIG_DFL)
         set_tag(tag)
@@ -97,9 +128,10 @@ def without_fork(
     actions: list[tuple[Any, ...]] = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDWR, 0)]
     actions += [(os.POSIX_SPAWN_DUP2, fd, to) for to, fd in fds.items()]
     own_tag = resource.getrlimit(RLIMIT_LOCKS)[0]
+    own_umask = None if _login_umask is None else os.umask(_login_umask)
     try:
         os.chdir(cwd)
-        allow_open_files(_LOGIN_FILES)
+        allow_open_files(_login_files)
         set_tag(tag)
         return os.posix_spawn(
             argv[0], list(argv), env, file_actions=actions, setsid=True, setsigdef=_IGNORED
@@ -107,6 +139,8 @@ def without_fork(
     except (OSError, ValueError, NotImplementedError):
         return None
     finally:
+        if own_umask is not None:
+            os.umask(own_umask)
         set_tag(own_tag)
         allow_open_files()
         os.chdir("/")

@@ -13,7 +13,7 @@ from fleetprof import agent, protocol
 from fleetprof.transports.stream import LinkError, Stream
 
 _PYTHONS = ("python3", "/usr/bin/python3", "/usr/libexec/platform-python", "python")
-_TRY = 'for p in "$@"; do command -v "$p" >/dev/null && exec "$p" -I -S -c "$s"; done; '
+_TRY = 'for p in "$@"; do command -v "$p" >/dev/null && exec "$p" -I -S -c "$s" $w; done; '
 _FIND_PYTHON = (
     f"s=$1; shift; {_TRY}"
     'PATH=$(echo /usr/bin/env | "${SHELL:-sh}" -l 2>/dev/null | sed -n "s/^PATH=//p"); '
@@ -39,8 +39,9 @@ _MOST_CHATTER = 1 << 20
 _bundling = threading.Lock()
 
 
-def command(python: str | None) -> list[str]:
-    return ["/bin/sh", "-c", _FIND_PYTHON, "sh", STAGE, *([python] if python else _PYTHONS)]
+def command(python: str | None, is_login: bool = False) -> list[str]:
+    script = f"w={'login' if is_login else ''}; {_FIND_PYTHON}"
+    return ["/bin/sh", "-c", script, "sh", STAGE, *([python] if python else _PYTHONS)]
 
 
 def handshake(stream: Stream, seconds: float, python: str | None) -> None:

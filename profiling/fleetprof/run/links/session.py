@@ -68,7 +68,8 @@ class Session:
         seconds: float = CONNECT_SECONDS,
     ) -> "Session":
         python = python or (sys.executable if route.is_local else None)
-        session = cls(connector.open(route, bootstrap.command(python), timeout=seconds), python)
+        argv = bootstrap.command(python, route.logs_in)
+        session = cls(connector.open(route, argv, timeout=seconds), python)
         try:
             session._handshake()
         except LinkError:

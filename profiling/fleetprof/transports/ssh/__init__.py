@@ -49,6 +49,7 @@ class OpenSsh(Transport):
     name = "openssh"
     section = "ssh"
     options = Ssh
+    logs_in = True
 
     def __init__(self, routes: Sequence[Route]) -> None:
         self._destinations = {route: Destination(**route.stored()) for route in routes}
