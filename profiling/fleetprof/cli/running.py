@@ -90,12 +90,14 @@ def run(
 def _show_scripts(request: "Request", json: bool) -> None:
     from fleetprof.plan.preview import preview
     from fleetprof.plan.units import Planner
+    from fleetprof.run.record import hide_secrets
 
     found: dict[tuple[str, str], list[str]] = {}
+    mask = hide_secrets(request)
     for host, unit in preview(Planner(request)):
         rendered = unit["rendered"] if unit["kind"] == "launched" else {}
         for name, text in (unit["scripts"] | rendered).items():
-            found.setdefault((f"{unit['id']}/{name}", text), []).append(host)
+            found.setdefault((f"{unit['id']}/{name}", mask.text(text)), []).append(host)
     if json:
         print_json(
             [{"hosts": hosts, "file": name, "text": text} for (name, text), hosts in found.items()]

@@ -11,6 +11,7 @@ from typing import Any
 from fleetprof import collectors
 from fleetprof.errors import UsageError
 from fleetprof.plan.names import window_folder
+from fleetprof.plan.secrets import sweep_labels
 from fleetprof.protocol import transfer
 from fleetprof.spec.fields import checked_inside, fetch_patterns, parse_duration
 from fleetprof.spec.load import load_cluster
@@ -91,7 +92,7 @@ def make_request(
     harnessed: bool = False,
 ) -> Request:
     """Raises a UsageError that lists every problem."""
-    problems = Problems()
+    problems, cluster = Problems(), None
     with problems.gathering():
         cluster = load_cluster(
             hosts or "",
@@ -109,10 +110,11 @@ def make_request(
     with problems.gathering():
         patience = flag_seconds("--wait", wait)
     with problems.gathering("--sweep"):
-        rounds = _rounds(repeat, warmup, sweep, overhead)
+        rounds = _rounds(cluster, repeat, warmup, sweep, overhead)
     with problems.gathering("--fetch"):
         patterns = _flagged_patterns(fetch)
     problems.raise_any()
+    assert cluster
     if fetch:
         cluster = _fetching(cluster, patterns)
     if rounds[0].id and not cluster.apps:
@@ -172,7 +174,11 @@ def _count(flag: str, text: str | None, least: int, default: int) -> int:
 
 
 def _rounds(
-    repeat: str | None, warmup: str | None, sweep: Sequence[str], overhead: bool
+    cluster: Cluster | None,
+    repeat: str | None,
+    warmup: str | None,
+    sweep: Sequence[str],
+    overhead: bool,
 ) -> tuple[Round, ...]:
     repeats = _count("--repeat", repeat, 1, 5 if overhead else 1)
     warmups = _count("--warmup", warmup, 0, 0)
@@ -189,20 +195,23 @@ def _rounds(
     variants = list(itertools.islice(itertools.product(*axes.values()), _MOST_ROUNDS + 1))
     if len(variants) * (repeats + warmups) > _MOST_ROUNDS:
         raise UsageError(f"--repeat and --sweep make over {_MOST_ROUNDS:,} rounds. Ask for fewer.")
-    rounds = []
+    if cluster is None:  # its own mistakes are about to be told
+        return ()
+    rounds, shown = [], sweep_labels(cluster, axes)
     for turn in range(-warmups, repeats):
         name, number = ("warmup", turn + warmups + 1) if turn < 0 else ("repeat", turn + 1)
         sides = list(itertools.product(variants, (True, False) if overhead else (True,)))
         # Every other turn runs backwards, so that a steady drift favours no side.
         for values, profiled in sides[:: -1 if turn > 0 and turn % 2 else 1]:
             chosen = dict(zip(axes, values, strict=True))
-            labels = chosen | ({} if profiled else {"collectors": "none"})
+            named = {key: shown[key][value] for key, value in chosen.items()}
+            labels = named | ({} if profiled else {"collectors": "none"})
             rounds.append(
                 Round(
                     window_folder(f"{name}-{number}", labels, is_round=True),
                     labels | {name: str(number)},
                     {key: typed(value) for key, value in chosen.items()},
-                    ",".join(f"{key}={value}" for key, value in chosen.items()) or None,
+                    ",".join(f"{key}={value}" for key, value in named.items()) or None,
                     warmup=turn < 0,
                     profiled=profiled,
                 )
