@@ -45,7 +45,7 @@ class Run:
             self._conductor.fleet.interrupt()
             self._finish()
             raise
-        if self._ended is not None:
+        if not self.id:
             self._finish()
             raise CheckError(f"run {self.id} ended before it measured anything; see {self.folder}.")
         return self

@@ -3,29 +3,37 @@
 import pytest
 
 from tests import faults
+from tests.project import compile_program
+
+
+@pytest.fixture(scope="module")
+def ranks(tmp_path_factory, need):
+    return compile_program("ranks", tmp_path_factory.mktemp("mpi"), need("mpirun", "mpicc"))
 
 
 @pytest.mark.parametrize(
-    ("phase", "fault", "exits"),
+    ("plan", "exits"),
     [
-        ("measure", "SIGINT", {130}),
-        ("ready", "SIGTERM", {130}),
-        ("setup", "SIGHUP", {130}),
-        ("stage", "SIGKILL", {-9}),
-        ("measure", "SIGKILL", {-9}),
-        ("measure", "relay", {0}),
-        ("measure", "supervisor", {0, 4}),
-        ("teardown", "agent", {0, 4}),
-        ("measure", "collector", {0, 4}),
-        ("finish", "drop", {0}),
-        ("measure", "unplug", {4}),
-        ("measure", "host-disk", {4}),
-        ("finish", "controller-disk", {0, 4}),
+        ("apps measure SIGINT", {130}),
+        ("apps ready SIGTERM", {130}),
+        ("mpi setup SIGHUP", {130}),
+        ("apps stage SIGKILL", {-9}),
+        ("pool measure SIGKILL drop", {-9}),
+        ("windows measure SIGKILL SIGKILL", {-9}),
+        ("windows measure relay", {0}),
+        ("mpi measure supervisor", {0, 3, 4}),
+        ("pool measure stopped-supervisor", {0, 4}),
+        ("apps teardown agent", {0, 4}),
+        ("apps measure collector", {0, 4}),
+        ("apps finish drop", {0}),
+        ("apps measure unplug", {4}),
+        ("apps measure host-disk", {3, 4}),
+        ("apps finish controller-disk controller-disk", {0, 4}),
     ],
 )
-def test_the_promise_holds(project, need, phase, fault, exits):
+def test_the_promise_holds(project, need, ranks, plan, exits):
     need("root", "perf")
     try:
-        assert faults.Round(project, 1, phase, fault).play() in exits
+        assert faults.Round(project, 1, faults.Plan(*plan.split()), ranks).play() in exits
     finally:
         project.bed.reset()

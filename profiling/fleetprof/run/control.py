@@ -31,6 +31,8 @@ class Control:
 
     def serve(self, scheduler: Scheduler) -> None:
         while self._asked:
+            if self._asked[0][0]["verb"] == "begin" and not scheduler.windows.has_heard_from_all():
+                break
             try:
                 self._obey(scheduler, *self._asked[0])
             except FleetprofError as error:

@@ -17,6 +17,7 @@ from urllib.parse import quote, quote_plus
 from fleetprof import secrecy
 from fleetprof.errors import UsageError
 from fleetprof.model.arrays import np
+from fleetprof.model.readings import Note
 from fleetprof.model.run import StoredRun
 
 MASKS = "masks.json"
@@ -208,6 +209,13 @@ def _files(top: Path) -> Iterator[Path]:
                 yield Path(entry)
 
 
+def _masked_note(text: str, mask: Mask) -> str:
+    if mask.text(text) == text:
+        return text
+    note = Note.of(text)
+    return Note(mask.text(note.problem), mask.within(note.remedy), mask.text(note.topic))
+
+
 def mask_run(run: StoredRun) -> None:
     """All the text in it that came from an app, a tool or a command line."""
     mask = Mask.read(run.folder)
@@ -220,7 +228,7 @@ def mask_run(run: StoredRun) -> None:
         one.command = one.command and masked(one.command)
         one.reason = one.reason and masked(one.reason)
         for capture in one.captures:
-            capture.reading.notes = list(map(masked, capture.reading.notes))
+            capture.reading.notes = [_masked_note(note, mask) for note in capture.reading.notes]
     for event in run.events:
         if event.name == "ended":
             event.detail.update(mask.within(event.detail))

@@ -1,0 +1,50 @@
+"""The faults themselves."""
+
+import contextlib
+import signal
+
+SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGKILL")
+KILLS = ("relay", "supervisor", "agent", "collector")
+STOPS = ("stopped-supervisor", "stopped-agent")
+FAULTS = (*SIGNALS, *KILLS, *STOPS, "drop", "unplug", "host-disk", "controller-disk")
+# After these, data is still on a host, so that a `collect` has work in which to be struck.
+LEAVE_DATA = ("SIGKILL", "unplug", "controller-disk")
+SECOND_FAULTS = (
+    *("SIGINT", "SIGKILL", "relay", "agent", "stopped-agent"),
+    *("drop", "unplug", "controller-disk"),
+)
+
+
+def strike(bed, fault, victim, controller, runs):
+    """Whether there was anything to strike."""
+    if controller.poll() is not None:
+        return False
+    if fault in SIGNALS:
+        controller.send_signal(getattr(signal, fault))
+    elif fault == "drop":
+        bed.drop(victim)
+    elif fault == "unplug":
+        bed.cut(victim)
+    elif fault.endswith("disk"):
+        place = runs if fault == "controller-disk" else bed.path(victim, "/var/tmp/disk")
+        with (place / "filler").open("ab", buffering=0) as filler, contextlib.suppress(OSError):
+            filler.write(bytes(256 << 20))
+    else:
+        targets = _targets(bed.processes(victim), fault.removeprefix("stopped-"))
+        for process in targets:
+            bed.kill(victim, process.pid, signal.SIGSTOP if fault in STOPS else signal.SIGKILL)
+        return bool(targets)
+    return True
+
+
+def _targets(everyone, which):
+    agents = [process for process in everyone if process.name == "fleetprof"]
+    keepers = [process for process in agents if process.parent == 1]
+    supervisors = [p for p in agents if p.parent in {keeper.pid for keeper in keepers}]
+    inner = {process.pid for process in agents}
+    return {
+        "relay": [p for p in agents if p not in keepers and p.parent not in inner],
+        "supervisor": supervisors,
+        "agent": keepers + supervisors,
+        "collector": [process for process in everyone if process.name == "perf"],
+    }[which]
