@@ -33,6 +33,15 @@ class Reason(TypedDict):
     words: NotRequired[str]  # what a program or the system said; never searched
 
 
+class Due(TypedDict):
+    """A timeout: when it falls on the host's clock, and how its workload is then to end."""
+
+    at: float
+    unit: str | None  # None: the whole run
+    status: Status
+    reason: Reason
+
+
 _SENTENCES: dict[Cause, str] = {
     "over": "the run is over",
     "interrupted": "the run was interrupted",

@@ -1,6 +1,6 @@
 """What a host is to run and measure. A workload's id, its `unit`, is also its folder."""
 
-from typing import Literal
+from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -109,6 +109,7 @@ class Target(TypedDict):
 class AttachedSpec(Workload):
     kind: Literal["attached"]
     attach: Target
+    may_end: NotRequired[bool]  # its end ends the round, and so is no fault
 
 
 class Readiness(TypedDict):

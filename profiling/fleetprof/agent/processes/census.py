@@ -15,6 +15,7 @@ from fleetprof.agent.processes.procfs import AGENT_NAME, Process, all_pids, look
 MARKER = "FLEETPROF_OWNER"
 FAMILY_BITS = 22
 _FAMILY_MASK = (1 << FAMILY_BITS) - 1
+SCRIBES = _FAMILY_MASK  # a family that is part of the agent, and is not ended with the rest
 
 
 def _tag_of(pid: int) -> int | None:
@@ -37,11 +38,12 @@ class Census:
         self._agents = set(agents)
         self._ledger: dict[int, tuple[int, int]] = {}  # pid -> (start time, family)
         self._families: dict[int, int | None] = {}  # None: not ours
+        self._children: dict[int, int] = {}  # until they are reaped
         self._born = 0
         self.observed: set[int] = set()  # attached processes, which are measured but not ours
 
     def new_family(self) -> int:
-        self._born = self._born % _FAMILY_MASK + 1
+        self._born = self._born % (SCRIBES - 1) + 1
         return self._born
 
     def tag(self, family: int) -> int:
@@ -50,13 +52,21 @@ class Census:
     def enrol(self, pid: int, family: int, start: int | None = None) -> None:
         """Without a start time `pid` must be our child, whose pid cannot pass to another."""
         if start is None:
-            self._families[pid] = family
+            self._families[pid] = self._children[pid] = family
         else:
             self._ledger[pid] = (start, family)
             self._families.clear()
 
-    def family_of(self, pid: int) -> int | None:
-        return self._families.get(pid)
+    def strike_off(self, pid: int) -> int | None:
+        """The family of a zombie that we are about to reap, which no census may have seen."""
+        family = self._families[pid] if pid in self._families else self._examine(pid, False)
+        self._children.pop(pid, None)
+        self._families.pop(pid, None)
+        return family
+
+    def scribes(self) -> list[Process]:
+        self.take()
+        return look_up_all(pid for pid, its in self._families.items() if its == SCRIBES)
 
     def take(self, thorough: bool = False) -> dict[int, int]:
         """The family of each of our processes. Only new pids are examined, unless `thorough`."""
@@ -66,7 +76,8 @@ class Census:
         for pid in present:
             if pid not in self._families:
                 self._examine(pid, thorough)
-        return {pid: family for pid, family in self._families.items() if family is not None}
+        found = self._families.items()
+        return {pid: its for pid, its in found if its is not None and its != SCRIBES}
 
     def members(self, family: int) -> list[Process]:
         return look_up_all(pid for pid, its in self.take().items() if its == family)
@@ -81,7 +92,10 @@ class Census:
         return [process for process in look_up_all(found) if not process.zombie]
 
     def _examine(self, pid: int, thorough: bool) -> int | None:
-        self._families[pid] = family = None
+        # Just after its fork, a child still has our own tag.
+        self._families[pid] = family = self._children.get(pid)
+        if family is not None:
+            return family
         process = None if pid in self._agents else look_up(pid)
         if process is None:
             return None

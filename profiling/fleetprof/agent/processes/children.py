@@ -66,7 +66,7 @@ class Children:
         try:
             env = {**env, "PWD": cwd, MARKER: str(tag)}
             is_plain_task = is_task and not (user or cpus)
-            pid = (is_plain_task and spawn.without_fork(argv, env, fds, cwd, tag)) or os.fork()
+            pid = (is_plain_task and spawn.without_fork(argv, env, fds, cwd, tag)) or _fork()
             if not pid:
                 os.setsid()
                 spawn.become(argv, env, fds, cwd, tag, user, cpus)
@@ -75,16 +75,14 @@ class Children:
             for fd in set(fds.values()):
                 os.close(fd)
 
-    def fork(self, work: Callable[[], None], keep: int, log: str) -> Child:
+    def fork(self, work: Callable[[], None], keep: int, log: str, family: int = 0) -> Child:
         """Do slow work in a copy of this process, which keeps only the descriptor `keep`."""
-        family = self.census.new_family()
-        pid = os.fork()
+        family = family or self.census.new_family()
+        pid = _fork()
         if pid:
             os.close(keep)
             return self._keep(pid, family)
         try:
-            signal.set_wakeup_fd(-1)
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
             os.setsid()
             spawn.set_tag(self.census.tag(family))
             os.dup2(keep, 0)
@@ -119,7 +117,6 @@ class Children:
                 self._note_end(ended)
 
     def let_go(self, child: Child) -> None:
-        self.reaped_cpu.pop(child.family, None)
         if child.keep_zombie:
             child.keep_zombie = False
             self.notice_ends()
@@ -131,9 +128,9 @@ class Children:
             child.code = ended.si_status + (0 if ended.si_code == os.CLD_EXITED else 128)
         if child and child.keep_zombie:
             return False
+        family = self.census.strike_off(ended.si_pid)
         usage = os.wait4(ended.si_pid, 0)[2]
         cpu = usage.ru_utime + usage.ru_stime
-        family = child.family if child else self.census.family_of(ended.si_pid)
         if family is not None and family in self.reaped_cpu:
             self.reaped_cpu[family] += cpu
         if child:
@@ -180,6 +177,19 @@ class Children:
             listed = list(seen.values())[:_MOST_LISTED]
             self._journal.add({"e": "ended", "unit": unit, "count": len(seen), "processes": listed})
         return [_describe(process) for process in living[:_MOST_LISTED]]
+
+
+def _fork() -> int:
+    """A TERM for the child must not meet our handler there, which would report it as ours."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    try:
+        pid = os.fork()
+        if not pid:
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        return pid
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _describe(process: Process) -> ProcessName:

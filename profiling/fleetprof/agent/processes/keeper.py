@@ -1,16 +1,18 @@
-"""Detaching a supervisor. Its parent, the keeper, only waits, and starts another if it dies."""
+"""Detaching a supervisor. Its parent, the keeper, starts another if it dies or is stuck."""
 
 import gc
 import os
 import signal
 from collections.abc import Callable, Collection
 
+from fleetprof.agent.processes.pulse import LOOK_SECONDS, Pulse
+
 _PR_SET_CHILD_SUBREAPER = 36
 _ATTEMPTS = 3
 
 
-def detach(supervise: Callable[[int, bool], None], fds: Collection[int]) -> None:
-    """Call `supervise(keeper's pid, is a retry)` in a daemon, which keeps `fds` and no others."""
+def detach(supervise: Callable[[int, Pulse, bool], None], fds: Collection[int]) -> None:
+    """Call `supervise(keeper's pid, pulse, is a retry)` in a daemon, which keeps only `fds`."""
     if hasattr(gc, "freeze"):  # or a search for garbage would copy all our pages into each child
         gc.freeze()
     first = os.fork()
@@ -39,27 +41,33 @@ def _leave_connection(kept: Collection[int]) -> None:
         os.dup2(null, fd)
 
 
-def _keep(supervise: Callable[[int, bool], None]) -> None:
+def _keep(supervise: Callable[[int, Pulse, bool], None]) -> None:
     become_subreaper()
-    keeper = os.getpid()
+    keeper, pulse = os.getpid(), Pulse()
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
     for attempt in range(_ATTEMPTS):
+        pulse.rest()
         supervisor = os.fork()
         if not supervisor:
             try:
-                supervise(keeper, attempt > 0)
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+                supervise(keeper, pulse, attempt > 0)
                 if os.getppid() == keeper:
                     os.kill(keeper, signal.SIGCONT)  # were it stopped, it would stay behind
                 os._exit(0)
             finally:
                 os._exit(1)
-        if _await(supervisor) == 0:
+        if _await(supervisor, pulse) == 0:
             return
 
 
-def _await(supervisor: int) -> int:
+def _await(supervisor: int, pulse: Pulse) -> int:
     while True:
-        pid, status = os.waitpid(-1, os.WUNTRACED)
-        if pid == supervisor and os.WIFSTOPPED(status):
+        pid, status = os.waitpid(-1, os.WUNTRACED | os.WNOHANG)
+        is_quiet = not pid and not signal.sigtimedwait([signal.SIGCHLD], LOOK_SECONDS)
+        if is_quiet and pulse.is_stuck(supervisor):
+            os.kill(supervisor, signal.SIGKILL)
+        elif pid == supervisor and os.WIFSTOPPED(status):
             os.kill(pid, signal.SIGCONT)  # stopped, it would enforce no timeout
         elif pid == supervisor:
             return status

@@ -73,10 +73,17 @@ def all_pids() -> list[int]:
 
 
 def with_descendants(root: int) -> list[Process]:
+    return with_kin(look_up_all([root]))
+
+
+def with_kin(known: list[Process]) -> list[Process]:
+    """Those of `known` that are still there, in their order, and then their other descendants."""
+    everyone = {process.pid: process for process in look_up_all(all_pids() if known else ())}
+    still = (one for one in known if one.pid in everyone)
+    tree = [everyone.pop(one.pid) for one in still if everyone[one.pid].start == one.start]
     children: dict[int, list[Process]] = {}
-    for process in look_up_all(all_pids()):
+    for process in everyone.values():
         children.setdefault(process.parent, []).append(process)
-    tree = look_up_all([root])
     for process in tree:
         tree.extend(children.pop(process.pid, ()))
     return tree

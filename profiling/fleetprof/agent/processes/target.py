@@ -56,4 +56,5 @@ def _is_called(process: Process, name: str) -> bool:
 
 
 def _list(found: list[Process]) -> str:
-    return ", ".join(f"{process.pid} ({process.command()[:60]})" for process in found[:10])
+    """Without their arguments, which may hold passwords."""
+    return ", ".join(f"{process.pid} ({process.name})" for process in found[:10])

@@ -20,10 +20,12 @@ def _after(text: bytes, key: bytes) -> int | None:
 
 class System(Sampler):
     def open(self) -> None:
+        block = self.sysfs + "/block"
         self._disks = {
             name.encode()
-            for name in files.names_in("/sys/block")
-            if not name.startswith(_NOT_DISKS)
+            for name in files.names_in(block)
+            # A hidden one is a path to an NVMe disk that counts the same traffic.
+            if not name.startswith(_NOT_DISKS) and not files.peek_number(f"{block}/{name}/hidden")
         }
         self._links = [
             name.encode()
@@ -113,7 +115,7 @@ class System(Sampler):
         return {
             (process.pid, process.start): (process.name, process.own_cpu)
             for process in procfs.look_up_all(procfs.all_pids())
-            if process.pid not in ours and process.name != procfs.AGENT_NAME
+            if process.pid not in ours and not process.name.startswith(procfs.AGENT_NAME)
         }
 
     def close(self) -> dict[str, object]:

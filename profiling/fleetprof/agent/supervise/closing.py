@@ -14,7 +14,9 @@ _OF_UNITS = ("unit", "started", "done")  # of which a pool has very many
 
 def close(host: HostContext) -> loop.Steps[None]:
     usage = resource.getrusage(resource.RUSAGE_SELF)
+    cpu = usage.ru_utime + usage.ru_stime + host.output.cpu()
     yield from host.children.end(None)
+    yield from host.output.close()
     try:
         restored, failures = held.release(host.scratch.name)
     except (OSError, Refusal) as error:
@@ -40,6 +42,6 @@ def close(host: HostContext) -> loop.Steps[None]:
             "restored": restored,
             "failures": failures,
             "complete": is_processed and not (left or failures or is_owed),
-            "cpu": round(usage.ru_utime + usage.ru_stime, 4),
+            "cpu": round(cpu, 4),
         }
     )

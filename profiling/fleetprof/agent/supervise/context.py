@@ -7,7 +7,9 @@ from fleetprof.agent.journal import Journal
 from fleetprof.agent.processes.census import Census
 from fleetprof.agent.processes.children import Children
 from fleetprof.agent.scratch import Scratch
+from fleetprof.agent.supervise.output import Output
 from fleetprof.agent.supervise.peers import Server
+from fleetprof.agent.supervise.room import Room
 from fleetprof.agent.tools.recording import LiveFeed
 from fleetprof.agent.tools.runner import Runner
 from fleetprof.protocol.commands import WindowName
@@ -25,6 +27,8 @@ class HostContext:
         self.patience = loop.Patience(orders["wait"])
         self.census = Census(scratch.about["tag"], (keeper, os.getpid()))
         self.children = Children(self.census, self.journal, self.patience)
+        self.output = Output(scratch.data, self.loop, self.children, self.journal)
+        self.room = Room(scratch.path, orders["max_bytes"])
         self.tools = Runner(scratch, self.children, self.patience, login["env"])
         self.open_windows: list[WindowName] = []
         self.app_cpus: list[int] | None = None

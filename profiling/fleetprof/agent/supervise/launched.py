@@ -1,16 +1,18 @@
 """The life of one app on one host: set up, hold at the gate, run, stop, tear down, fetch."""
 
+import signal
+
 from fleetprof.agent import files, loop
+from fleetprof.agent.processes import procfs
 from fleetprof.agent.processes.children import Child
 from fleetprof.agent.processes.procfs import Process
 from fleetprof.agent.supervise import callers, gate, readiness
 from fleetprof.agent.supervise.context import HostContext
 from fleetprof.agent.supervise.peers import Peer
 from fleetprof.agent.supervise.sandbox import Sandbox
-from fleetprof.agent.supervise.stamps import Stamper
 from fleetprof.agent.supervise.workload import Workload
 from fleetprof.agent.tools.process import ToolProcess
-from fleetprof.protocol.causes import Reason
+from fleetprof.protocol.causes import Due, Reason, Status
 from fleetprof.protocol.workloads import LaunchedSpec, Readiness
 
 _GATE_SECONDS = 60
@@ -28,7 +30,6 @@ class Launched(Workload):
         self._sandbox = Sandbox(host, spec)
         self._is_ready = False
         self._child: Child | None = None
-        self._stampers: list[Stamper] = []
 
     def run(self) -> loop.Steps[None]:
         self._sandbox.make()
@@ -50,7 +51,9 @@ class Launched(Workload):
     def _set_up(self) -> loop.Steps[None]:
         self.result["setup"] = loop.now()
         seconds = self.spec["timeout"] or loop.FOREVER
+        self.due = self._due(loop.now() + seconds, "failed", {"cause": "setup-timeout"})
         code = yield from self._sandbox.run("setup", seconds, lambda: self.stopping)
+        self.due = None
         if code != 0 and not self.stopping:
             words = files.tail(self.folder + "/setup.log").rpartition("\n")[2]
             self.result["exit"] = None if self.spec["about"]["task"] is None else code
@@ -80,19 +83,19 @@ class Launched(Workload):
         else:
             child = self._sandbox.start("launch", fds)
         self._child, self.pid = child, child.pid
-        if self.recordings:
-            child.keep_zombie = True
-            self.host.children.reaped_cpu[child.family] = 0.0
+        child.keep_zombie = bool(self.recordings)
+        self.host.children.reaped_cpu[child.family] = 0.0
         start = (yield from self._pass_gate(held, child)) if held else began
         if start is not None:
             self.note_start(start)
             yield from self._watch(child, start)
 
     def _output(self, name: str) -> int:
-        if self.spec["clock_shift"] is None:
-            return files.appender(f"{self.folder}/{name}")
-        self._stampers.append(Stamper(self.loop, f"{self.folder}/{name}", self.spec["clock_shift"]))
-        return self._stampers[-1].their_fd
+        return self.host.output.open(f"{self.folder}/{name}", self.spec["clock_shift"])
+
+    def _due(self, at: float, status: Status, reason: Reason) -> Due | None:
+        is_ever = at < loop.FOREVER
+        return {"at": at, "unit": self.id, "status": status, "reason": reason} if is_ever else None
 
     def is_called_off(self) -> bool:
         return bool(self.stopping or (self._child and self._child.has_ended()))
@@ -111,6 +114,7 @@ class Launched(Workload):
         held.close()
         if held.passed is None:
             yield from loop.until(child.has_ended, 1)
+            yield from self.host.output.flush()
             words = files.tail(self.folder + "/stderr") or "its script never reached the gate"
             self.fail({"cause": "launch-failed", "words": words.replace("\n", " ")})
         return held.passed
@@ -119,16 +123,19 @@ class Launched(Workload):
         timeout = self.spec["timeout"] or loop.FOREVER
         lifetime = self.spec["lifetime"] or loop.FOREVER
         deadline = start + min(timeout, lifetime)
+        late: Reason = {"cause": "timeout", "seconds": timeout}
         if self.spec["ready"]:
-            yield from self._await_ready(self.spec["ready"])
+            yield from self._await_ready(self.spec["ready"], start + timeout)
+        self.due = self._due(start + timeout, "timeout", late)
         yield from loop.until(self.is_called_off, deadline - loop.now())
         # A service that has put itself in the background lives as long as its children do.
         while self._is_running() and not self.stopping and loop.now() < deadline:
             yield from loop.until(lambda: self.stopping, min(0.25, deadline - loop.now()))
+        self.due = None
         if self._is_running():
             if lifetime < timeout:
                 self.stop("ok", {"cause": "over"})
-            self.stop("timeout", {"cause": "timeout", "seconds": timeout})
+            self.stop("timeout", late)
             self.result["end"] = loop.now()
             self._note_stop()
         else:
@@ -136,39 +143,50 @@ class Launched(Workload):
             self.result["end"] = loop.now() if was_daemon else child.ended
             self.result["exit"], self.has_exited = child.code, True
             if self.spec["ready"] or child.code:
+                yield from self.host.output.flush()
                 self.fail(self._why_it_ended(child.code or 0))
         if self.spec["about"]["task"] is None:
             self.journal.add({**self.result, "e": "exited"})
 
-    def _await_ready(self, rule: Readiness) -> loop.Steps[None]:
-        deadline, pause = loop.now() + rule["timeout"], 0.005
-        log = readiness.Log(self.folder, rule["text"]) if rule["by"] == "log" else None
-        while self._is_running() and not self.stopping:
+    def _await_ready(self, rule: Readiness, last_moment: float) -> loop.Steps[None]:
+        began, pause, log = loop.now(), 0.005, None
+        deadline = began + rule["timeout"]
+        late: Reason = {"cause": "not-ready", "seconds": rule["timeout"]}
+        self.due = self._due(deadline, "failed", late)
+        if rule["by"] == "log":
+            log = readiness.Log(self.host.children, self.folder, rule["text"], rule["timeout"])
+
+        def has_news() -> object:
+            return self.stopping or (log and log.searcher.has_ended())
+
+        while self._is_running() and not self.stopping and loop.now() < last_moment:
             if rule["by"] == "port":
                 missing = readiness.port_missing(int(rule["text"]), self.tree())
             elif log:
                 missing = log.missing()
             else:
-                left = deadline - loop.now()
+                left = min(deadline, last_moment) - loop.now()
                 code = yield from self._sandbox.run("ready", left, lambda: self.stopping)
                 missing = None if code == 0 else "its ready command still fails"
             if missing is None:
                 self._is_ready = True
                 self.journal.add({"e": "ready", "unit": self.id})
-                return
-            if loop.now() >= deadline:
-                late: Reason = {"cause": "not-ready", "seconds": rule["timeout"], "words": missing}
-                self.stop("failed", late)
-            yield from loop.until(lambda: self.stopping, pause)
+                break
+            if loop.now() >= deadline or (log and log.searcher.has_ended()):
+                waited = min(rule["timeout"], round(loop.now() - began, 1))
+                seconds = rule["timeout"] if loop.now() >= deadline else waited
+                self.stop("failed", {**late, "seconds": seconds, "words": missing})
+            yield from loop.until(has_news, pause)
             pause = min(1.3 * pause, 0.25)
+        if log:
+            log.searcher.signal(signal.SIGKILL)
+            yield from loop.until(log.searcher.has_ended, 5)
 
     def _note_stop(self) -> None:
         if self.stopping and self.stopping[0] != "ok":
             self.fail(self.stopping[1], self.stopping[0])
 
     def _why_it_ended(self, code: int) -> Reason:
-        for stamper in self._stampers:
-            stamper.drain()
         # Open MPI ends its messages with a line of dashes.
         last = files.tail(self.folder + "/stderr").rstrip("-\n").rpartition("\n")[2]
         words = last.replace(self.folder + "/", "")
@@ -208,11 +226,24 @@ class Launched(Workload):
                     self.result["exit"] = child.code
             children.let_go(child)
         if self.caller:
+            # The stub reaps it, but not before it is told to leave.
+            ended = procfs.look_up(child.pid) if child else None
+            if child and ended and self.caller.is_open:
+                child.cpu = ended.cpu
+                children.reaped_cpu[child.family] += ended.cpu
             self.caller.send({"e": "leave", "code": 1})
         yield from loop.together(flushing)
+        yield from self.host.output.flush()
+        yield from self.host.room.settle(self.folder)
         if sandbox.is_made:
             yield from sandbox.tear_down(self.result)
         if self.spec["sweep"] and (self.caller or children.may_live_on(sandbox.families)):
             yield from children.end(sandbox.families, self.id)
-        for stamper in self._stampers:
-            stamper.drain()
+            yield from self.host.output.flush()
+            children.notice_ends()
+        if child:
+            # What it has left running has used time too.
+            left = [] if self.spec["sweep"] else self.tree()
+            used = children.reaped_cpu.pop(child.family)
+            if child.cpu is not None:
+                self.result["cpu"] = round(used + sum(p.cpu for p in left if p.pid != child.pid), 6)

@@ -9,18 +9,21 @@ from functools import partial
 
 from fleetprof.agent import files, loop
 from fleetprof.agent.processes import procfs
+from fleetprof.agent.processes.pulse import Pulse
 from fleetprof.agent.supervise.context import HostContext
 from fleetprof.agent.supervise.sandbox import UNFINISHED, Sandbox
 from fleetprof.agent.tools.runner import Runner, identity, key_of
 from fleetprof.agent.tools.stopping import signal_tool
 from fleetprof.protocol import blanks
-from fleetprof.protocol.causes import Reason
+from fleetprof.protocol.causes import Due, Reason
 from fleetprof.protocol.events import Over, Recorded, ToolStarted
 
 
-def recover(host: HostContext) -> loop.Steps[None]:
+def recover(host: HostContext, pulse: Pulse) -> loop.Steps[None]:
     same_boot = host.scratch.is_of_this_boot()
     reason: Reason = {"cause": "supervisor-killed" if same_boot else "rebooted"}
+    if pulse.was_stuck:
+        reason = {"cause": "supervisor-stuck"}
     units: dict[str, Over] = {}  # these two hold the events that the journal still lacks
     recordings: dict[object, Recorded] = {}
     tools: dict[object, ToolStarted] = {}
@@ -42,13 +45,17 @@ def recover(host: HostContext) -> loop.Steps[None]:
                 tools[identity(event)] = event
     if units:
         why = "its supervisor was killed" if same_boot else "the host was restarted"
+        why = "its supervisor stopped answering" if pulse.was_stuck else why
         host.journal.add({"e": "problem", "text": f"the run was cut short: {why}."})
+        if pulse.missed:
+            _enforce(pulse.missed, host, units)
     yield from host.loop.run_all(
         _stop(host.tools, tools[key], result) for key, result in recordings.items() if key in tools
     )
     for result in recordings.values():
         host.journal.add(result)
     yield from host.children.end(None)
+    yield from host.output.close()
     notes = f"{host.scratch.path}/{UNFINISHED}"
     for name in files.names_in(notes):
         spec = files.read_record(f"{notes}/{name}")
@@ -57,6 +64,15 @@ def recover(host: HostContext) -> loop.Steps[None]:
             yield from Sandbox(host, spec).tear_down(done)
     for done in units.values():
         host.journal.add(done)
+
+
+def _enforce(due: Due, host: HostContext, units: dict[str, Over]) -> None:
+    """Give the outcome that the stuck supervisor should have given."""
+    if due["unit"] is None:
+        host.journal.add({"e": "ending", "status": due["status"], "reason": due["reason"]})
+    for name, done in units.items():
+        if due["unit"] in (None, name) and done["status"] == "lost":
+            done.update({"status": due["status"], "reason": due["reason"]})
 
 
 def _stop(runner: Runner, tool: ToolStarted, result: Recorded) -> loop.Steps[None]:

@@ -3,10 +3,12 @@
 import os
 import signal
 import socket
+from collections.abc import Callable
 
 from fleetprof.agent import files, loop
 from fleetprof.agent.errors import Refusal, explain, traceback_of
 from fleetprof.agent.processes import census, keeper, spawn
+from fleetprof.agent.processes.pulse import Pulse
 from fleetprof.agent.scratch import Scratch
 from fleetprof.agent.settings import held
 from fleetprof.agent.settings.powercap import Cap
@@ -16,12 +18,12 @@ from fleetprof.agent.supervise.context import HostContext
 from fleetprof.agent.supervise.launched import Launched
 from fleetprof.agent.supervise.workload import Attached, Workload
 from fleetprof.protocol import blanks, commands, onhost
-from fleetprof.protocol.causes import Reason, Status
+from fleetprof.protocol.causes import Due, Reason, Status
 from fleetprof.protocol.requests import Login, Orders
 from fleetprof.protocol.workloads import WorkloadSpec
 
 _ORPHAN_SECONDS = 60
-_FULL_BYTES = 64 << 10
+_TICK_SECONDS = 1
 _LINGER_SECONDS = 5
 
 
@@ -31,12 +33,12 @@ def detach(scratch: Scratch, lock: int, login: Login, orders: Orders, seen: int 
     `seen` is None for a new run. To recover one, it is the last event that the controller has.
     """
 
-    def supervise(keeper_pid: int, is_retry: bool) -> None:
+    def supervise(keeper_pid: int, pulse: Pulse, is_retry: bool) -> None:
         try:
             # Its children then have the tag from the moment of their fork.
             spawn.set_tag(scratch.about["tag"] << census.FAMILY_BITS)
             supervisor = Supervisor(scratch, login, orders, listener, keeper_pid, seen or 0)
-            supervisor.serve(recover=is_retry or seen is not None)
+            supervisor.serve(pulse, recover=is_retry or seen is not None)
         except Exception as error:
             failure = explain(error) + "\0" + traceback_of(error)
             files.write(scratch.path + "/failure", os.fsencode(failure))
@@ -66,32 +68,44 @@ class Supervisor:
         self._last_mark: loop.Job | None = None
         self._cap = Cap(scratch.name, orders["sysfs"], self._journal)
         self._ending: Reason | None = None
-        self._done_bytes = 0
+        self._due: Due | None = None
+        self._is_watched = False
         self._problems: set[str] = set()
 
-    def serve(self, recover: bool) -> None:
+    def serve(self, pulse: Pulse, recover: bool) -> None:
         wake, alarm = os.pipe()
         os.set_blocking(alarm, False)
         signal.set_wakeup_fd(alarm)
         for number in (signal.SIGCHLD, signal.SIGTERM):
             signal.signal(number, lambda *_: None)
         self._loop.watch(wake, lambda: self._on_signals(os.read(wake, 4096)))
-        self._loop.run(self._loop.start(self._life(recover)), self._server.flush)
 
-    def _life(self, recover: bool) -> loop.Steps[None]:
+        def before_waiting() -> None:
+            self._server.flush()
+            if self._is_watched:
+                dues = filter(None, [self._due, *(one.due for one in self._workloads.values())])
+                pulse.beat(min(dues, key=lambda due: due["at"], default=None))
+
+        self._loop.run(self._loop.start(self._life(pulse, recover)), before_waiting)
+
+    def _life(self, pulse: Pulse, recover: bool) -> loop.Steps[None]:
+        # Clearing up is not watched, since whoever took over would have to do the same.
+        self._is_watched = not recover
         # As a job of its own, so that the run is closed even after an error there.
-        yield from self._loop.run_all([self._recover() if recover else self._run()])
+        yield from self._loop.run_all([self._recover(pulse) if recover else self._run()])
+        self._is_watched = False
+        pulse.rest()
         yield from close(self._host)
         self._server.flush()
         yield from loop.until(
             lambda: not any(peer.unsent for peer in self._server.peers), _LINGER_SECONDS
         )
 
-    def _recover(self) -> loop.Steps[None]:
+    def _recover(self, pulse: Pulse) -> loop.Steps[None]:
         from fleetprof.agent.supervise import recovery
 
         self._ending = {"cause": "supervisor-killed"}
-        return recovery.recover(self._host)
+        return recovery.recover(self._host, pulse)
 
     def _run(self) -> loop.Steps[None]:
         orders = self._host.orders
@@ -102,31 +116,41 @@ class Supervisor:
             self._end("killed", {"cause": "tune-failed"})
         self._journal.add({"e": "begun"})
         self._loop.start(self._cap.lift_on_expiry())
-        deadline, attended = loop.now() + orders["timeout"], loop.now()
-        while not (yield from loop.until(lambda: self._ending, min(2, deadline - loop.now()))):
-            specs = (workload.spec for workload in self._workloads.values())
-            if self._server.roles() or any(s["kind"] != "host" or not s["idle"] for s in specs):
+        self._loop.start(self._host.room.watch(self._on_full))
+        seconds, is_lease = orders["timeout"], orders.get("is_lease")
+        late: Reason = {"cause": "lease-over" if is_lease else "run-timeout", "seconds": seconds}
+        deadline, attended = loop.now() + seconds, loop.now()
+        while not self._ending:
+            roles, specs = self._server.roles(), (one.spec for one in self._workloads.values())
+            if roles or any(spec["kind"] != "host" or not spec["idle"] for spec in specs):
                 attended = loop.now()
+            is_led = is_lease and ("controller" in roles or "detached" in roles)
+            if is_led:
+                deadline = loop.now() + _TICK_SECONDS + seconds
+            due: Due = {"at": deadline, "unit": None, "status": "timeout", "reason": late}
+            self._due = None if is_led else due
             if loop.now() >= deadline:
-                self._end("timeout", {"cause": "run-timeout", "seconds": orders["timeout"]})
+                self._end("timeout", late)
             elif loop.now() - attended > _ORPHAN_SECONDS:
                 self._end("killed", {"cause": "no-controller"})
-            elif not self._has_room():
-                self._end("killed", {"cause": "no-room"})
-        self._has_room()  # a disk that filled since the last look is reported too
-        yield from loop.until(lambda: not self._workloads)
+            yield from self._tick(lambda: self._ending, deadline - loop.now())
+        self._due = None
+        while self._workloads:
+            yield from self._tick(lambda: not self._workloads)
+        trouble = self._host.room.trouble()  # a disk that filled since the last look
+        if trouble:
+            self._problem(trouble)
 
-    def _has_room(self) -> bool:
-        path, most = self._host.scratch.path, self._host.orders["max_bytes"]
-        used = self._done_bytes + sum(files.tree_size(w.folder) for w in self._workloads.values())
-        if files.free_bytes(path) < _FULL_BYTES:
-            where = os.path.dirname(path)
-            self._problem(f"{where} is full, so files may be cut short. Set another workdir.")
-        elif used > most:
-            self._problem(f"the run recorded over {most} bytes. Raise max_bytes.")
-        else:
-            return True
-        return False
+    def _tick(
+        self, is_over: Callable[[], object], seconds: float = loop.FOREVER
+    ) -> loop.Steps[bool]:
+        """Each return to the loop is a beat for the keeper."""
+        self._host.output.wake()
+        return loop.until(is_over, min(_TICK_SECONDS, seconds))
+
+    def _on_full(self, trouble: str) -> None:
+        self._problem(trouble)
+        self._end("killed", {"cause": "no-room"})
 
     def _problem(self, text: str, traceback: str = "") -> None:
         if text not in self._problems:
@@ -231,7 +255,6 @@ class Supervisor:
     def _live_out(self, unit: Workload) -> loop.Steps[None]:
         try:
             yield from unit.life()
-            self._done_bytes += files.tree_size(unit.folder)
         finally:
             del self._workloads[unit.id]
 
@@ -267,6 +290,7 @@ class Supervisor:
         for unit in () if begins else units:
             unit.stamp(at)
         yield from self._loop.run_all(unit.mark(window, begins) for unit in units)
+        yield from self._host.output.flush()
         sizes = {
             unit.id: [files.size(f"{unit.folder}/{name}") for name in ("stdout", "stderr")]
             for unit in units

@@ -9,7 +9,7 @@ from fleetprof.agent.supervise.context import HostContext
 from fleetprof.agent.tools.process import ToolProcess
 from fleetprof.agent.tools.recording import Recording, Subject
 from fleetprof.protocol import blanks
-from fleetprof.protocol.causes import Reason, Status
+from fleetprof.protocol.causes import Due, Reason, Status
 from fleetprof.protocol.commands import WindowName
 from fleetprof.protocol.workloads import AttachedSpec, CollectorSpec, WorkloadSpec
 
@@ -23,6 +23,7 @@ class Workload(Subject):
         self.quiet_until = 0.0  # once it is released, the agent does no work before then
         self.result = blanks.done(self.id)
         self.recordings = [self._recording(one) for one in spec["collectors"]]
+        self.due: Due | None = None
         self._measure_wanted = not spec["deferred"]
 
     def _recording(self, spec: CollectorSpec) -> Recording:
@@ -41,6 +42,7 @@ class Workload(Subject):
     def life(self) -> loop.Steps[None]:
         about, background = self.spec["about"], self.spec["background"]
         self.journal.add({"e": "unit", "unit": self.id, "background": background, "about": about})
+        self.host.room.admit(self.folder, self.spec["collectors"], self._cut_recordings)
         try:
             self.host.scratch.make(self.folder)
             for name, text in self.spec["scripts"].items():
@@ -68,6 +70,7 @@ class Workload(Subject):
 
     def wrap_up(self) -> loop.Steps[None]:
         yield from loop.together(self.stop_recordings())
+        yield from self.host.room.settle(self.folder)
 
     def families(self) -> set[int]:
         return {family for recording in self.recordings for family in recording.families()}
@@ -113,6 +116,10 @@ class Workload(Subject):
         for recording in self.recordings if self.is_measuring else ():
             recording.stamp(at)
 
+    def _cut_recordings(self, why: str) -> None:
+        for recording in self.recordings if self.is_measuring else ():
+            recording.cut_short(why)
+
     def stop_recordings(self) -> list[loop.Job]:
         self.is_measuring = False
         return [recording.stop() for recording in self.recordings]
@@ -125,17 +132,20 @@ class Attached(Workload):
 
     def run(self) -> loop.Steps[None]:
         self._process = target.find(self.spec["attach"])
+        self._members = [self._process]
         self.pid, self.is_attached = self._process.pid, True
-        self.result["command"] = self._process.command()
+        self.result["command"] = self._process.name  # its arguments may hold a password
         yield from super().run()
 
     def observe(self) -> loop.Steps[None]:
+        began = loop.now()
         while not self.stopping and self._process.is_alive():
-            yield from loop.until(lambda: self.stopping, 0.5)
-        if not self.stopping:
-            self.result["note"] = "the attached process ended during the run"
+            yield from loop.until(lambda: self.stopping, 0.25)
+        if not self._process.is_alive() and not self.spec.get("may_end"):
+            self.fail({"cause": "vanished", "seconds": loop.now() - began}, "lost")
 
     def tree(self) -> list[procfs.Process]:
-        tree = procfs.with_descendants(self._process.pid) if self._process.is_alive() else []
-        self.host.census.observed.update(process.pid for process in tree)
-        return tree
+        # A child whose parent has ended is no descendant any more, but is still the daemon's.
+        self._members = procfs.with_kin(self._members)
+        self.host.census.observed.update(process.pid for process in self._members)
+        return self._members
