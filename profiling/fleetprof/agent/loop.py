@@ -122,6 +122,7 @@ class Patience:
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds  # for collectors to flush
+        self.is_firm = False  # a SIGKILL is coming, so a tool's progress earns it no more time
         self.hurry = False  # a second Ctrl-C: kill at once, and leave the rest to `collect`
 
     def until(self, condition: Callable[[], object], least: float = 0) -> Steps[bool]:

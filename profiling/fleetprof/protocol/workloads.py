@@ -4,7 +4,8 @@ from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-Step = Literal["stop", "fold", "report"]  # each has a script, `<collector>.<step>.sh`
+# Each has a script, `<collector>.<step>.sh`. With `resume`, a service's tool gets FLEETPROF_PAUSED.
+Step = Literal["pause", "resume", "stop", "fold", "report"]
 
 
 class Sign(TypedDict):
@@ -50,6 +51,8 @@ class ToolSpec(Cleanup):
     armed: Sign
     stopped: str | None  # a pattern in its log that says it has let go of the app
     late: str | None  # start it only once a process maps a file that matches
+    one_process: bool  # it sees no children that were there before it attached
+    exclusive: bool  # only one such tool can record on a host at a time
     stdout: str | None  # the file for its output
     tail: str | None  # a file to stream live
     interval: float  # at which that file grows

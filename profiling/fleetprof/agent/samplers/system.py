@@ -10,6 +10,7 @@ from fleetprof.agent.samplers.sampling import Sampler
 
 # Their traffic is counted on the disks beneath them, or is no disk traffic at all.
 _NOT_DISKS = ("loop", "ram", "zram", "dm-", "md", "sr", "fd")
+_BLOCK, _DISKSTATS = "/sys/block", "/proc/diskstats"
 _SECTOR = 512
 
 
@@ -20,12 +21,11 @@ def _after(text: bytes, key: bytes) -> int | None:
 
 class System(Sampler):
     def open(self) -> None:
-        block = self.sysfs + "/block"
         self._disks = {
             name.encode()
-            for name in files.names_in(block)
+            for name in files.names_in(_BLOCK)
             # A hidden one is a path to an NVMe disk that counts the same traffic.
-            if not name.startswith(_NOT_DISKS) and not files.peek_number(f"{block}/{name}/hidden")
+            if not name.startswith(_NOT_DISKS) and not files.peek_number(f"{_BLOCK}/{name}/hidden")
         }
         self._links = [
             name.encode()
@@ -79,7 +79,7 @@ class System(Sampler):
             sample[name] = pages and pages * resource.getpagesize()
 
     def _storage(self, sample: dict[str, object]) -> None:
-        rows = [line.split() for line in files.peek("/proc/diskstats").splitlines()]
+        rows = [line.split() for line in files.peek(_DISKSTATS).splitlines()]
         rows = [row for row in rows if row[2] in self._disks]
         if rows:
             sample["read"] = _SECTOR * sum(int(row[5]) for row in rows)

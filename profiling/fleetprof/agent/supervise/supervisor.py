@@ -175,6 +175,7 @@ class Supervisor:
         if signal.SIGTERM in numbers:
             # Slurm, or a shutdown. KILL follows, usually after 30 s.
             self._host.patience.seconds = min(self._host.patience.seconds, 10)
+            self._host.patience.is_firm = True
             self._end("killed", {"cause": "terminated"})
         self._host.children.notice_ends()
 
