@@ -13,6 +13,7 @@ from fleetprof.run.links import bootstrap
 
 ORDERS = {
     "timeout": 60,
+    "is_lease": False,
     "wait": 5,
     "max_bytes": 1 << 30,
     "sysfs": "/sys",

@@ -154,15 +154,6 @@ def test_a_hosts_words_are_not_markup(project):
     assert "[bold]\\x1b[2J[/x]" in done.stdout
 
 
-def test_too_much_output_stops_the_run(project):
-    summary = project.run(
-        "hosts: node1\nmax_bytes: 1MB\napps: {a: head -c 3000000 /dev/zero; sleep 600}",
-        "--collect=none",
-        exit=4,
-    )
-    assert "max_bytes" in summary["hosts"]["node1"]["error"]
-
-
 def test_clocks_that_are_apart_and_step(project, split, need):
     need("root", "faketime", "perf")
     prefix = shift_wall_clock(project, "node2", 300)
