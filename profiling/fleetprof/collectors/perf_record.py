@@ -116,7 +116,10 @@ class PerfRecord(perf.PerfCollector):
 
     def read(self, recorded: Recorded) -> Reading:
         settings = recorded.settings
-        reading = read_stacks(recorded.folder / self.name, recorded.stacks, settings["frequency"])
+        # Only a clock's samples come at a steady pace.
+        event = settings["event"] or ("cycles" if settings.get("has_pmu") else "cpu-clock")
+        frequency = settings["frequency"] if "-clock" in event else None
+        reading = read_stacks(recorded.folder / self.name, recorded.stacks, frequency)
         reading.silent_when_idle = True
         # perf says nothing when it falls back.
         is_timed = any("clock" in one.event for one in reading.profiles)

@@ -9,8 +9,9 @@ from fleetprof.collectors import base
 from fleetprof.collectors.base import Decoder, Probe, Recorded, Records, Settings, Unavailable, Use
 from fleetprof.collectors.perf import PerfCollector, find_perf, needs_counter
 from fleetprof.formats.counters import DERIVED, SOFTWARE_EVENTS, default_events, zen_width
-from fleetprof.formats.perf_stat import Parser, read_perf_stat
-from fleetprof.model.readings import Metric, Reading
+from fleetprof.formats.perf_counts import Setup
+from fleetprof.formats.perf_stat import OWN_METRICS, Parser, read_perf_stat
+from fleetprof.model.readings import Metric, Note, Reading
 from fleetprof.protocol.workloads import CollectorSpec
 from fleetprof.spec import fields
 from fleetprof.spec.model import CollectorOptions
@@ -47,14 +48,22 @@ class PerfStat(PerfCollector):
         perf, notes = find_perf(host)
         cpu = (host.facts.get(f"cpu_{key}", "") for key in ("vendor", "family", "model_number"))
         width, target = zen_width(*cpu), [] if use.app else ["-a"]
-        events = use.options.events or default_events(host.pmu_events, bool(width))
+        has_siblings = host.facts.get("smt") not in ("off", "forceoff", "notsupported")
+        has_core_slots = Setup(width, not target, has_siblings).has_core_slots
+        events = use.options.events or default_events(host.pmu_events, bool(width), has_core_slots)
+        if not has_core_slots and any("topdown-total-slots" in event for event in events):
+            notes.append(
+                "with SMT this CPU counts slots for whole cores, so an app has no top-down. "
+                "Collect perf-stat on the host."
+            )
         if events == list(SOFTWARE_EVENTS) and not use.options.events:
             notes.append("this CPU shows no hardware counters, so there is no IPC or top-down.")
         if host.thorough or events != list(SOFTWARE_EVENTS):
             events = self._usable(host, perf, target, events, notes)
         harnessed = use.harnessed and not (use.app and use.app.pool)
         found = {"perf": perf, "events": events, "target": target, "control": True, "notes": notes}
-        return dict(use.options.model_dump(), **found, harnessed=harnessed, zen_width=width)
+        found |= {"zen_width": width, "has_siblings": has_siblings}
+        return dict(use.options.model_dump(), **found, harnessed=harnessed)
 
     def _usable(
         self, host: Probe, perf: str, target: list[str], events: list[str], notes: list[str]
@@ -91,13 +100,19 @@ class PerfStat(PerfCollector):
         return any(map(needs_counter, settings["events"]))
 
     def _parser(self, recorded: Recorded) -> Parser:
-        return Parser(recorded.settings.get("zen_width"), recorded.origin, self._renamed)
+        given = recorded.settings.get
+        on_threads = not given("target")
+        setup = Setup(given("zen_width"), on_threads, bool(given("has_siblings")), self._renamed)
+        return Parser(setup, recorded.origin)
 
     def decoder(self, recorded: Recorded) -> Decoder:
         return self._parser(recorded).rows
 
     def read(self, recorded: Recorded) -> Reading:
-        return read_perf_stat(recorded.folder / f"{self.name}.csv", self._parser(recorded))
+        reading = read_perf_stat(recorded.folder / f"{self.name}.csv", self._parser(recorded))
+        if not recorded.settings.get("args"):  # then nobody asked for them
+            reading.notes = [one for one in reading.notes if Note.of(one).topic != OWN_METRICS]
+        return reading
 
 
 class Tsc(PerfStat):

@@ -1,15 +1,19 @@
 """`py-spy`: the stacks of Python code."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from fleetprof.collectors import base
-from fleetprof.collectors.base import Probe, Recorded, Render, Settings, Unavailable, Use, retry
-from fleetprof.formats.folded import read_py_spy
+from fleetprof.collectors.base import Probe, Recorded, Render, Settings, Unavailable, Use
+from fleetprof.formats.py_spy import Sampled, read_py_spy
 from fleetprof.model.readings import Reading
 from fleetprof.protocol.workloads import CollectorSpec
 from fleetprof.spec import fields
 from fleetprof.spec.model import CollectorOptions
+
+_INTERPRETER = r"/(lib)?python[0-9.]*[a-z]?(\.so[0-9.]*)?( \(deleted\))?"  # in /proc/PID/maps
+_COMPLAINT = re.compile(r"Failed to profile python from process \d+: (.*)")
 
 
 class Options(CollectorOptions):
@@ -33,27 +37,36 @@ class PySpy(base.Collector):
         if not host.is_root and host.facts.get("sysctl.kernel.yama.ptrace_scope", "0") != "0":
             raise Unavailable(self.diagnose("Permission", host.facts))
         host.version("py-spy", host.run(path, "--version")[1].strip().removeprefix("py-spy ")[:60])
-        # Otherwise py-spy pauses the process for each sample.
-        return dict(
-            use.options.model_dump(), path=path, nonblocking=bool(use.app and use.app.attach)
-        )
+        # Otherwise py-spy pauses the process for each sample, which it cannot do beside strace.
+        nonblocking = bool(use.app and (use.app.attach or use.app.strace is not None))
+        found = {"path": path, "nonblocking": nonblocking, "interpreter": f"{_INTERPRETER}$"}
+        return dict(use.options.model_dump(), **found)
 
     def describe(self, settings: Settings, render: Render) -> CollectorSpec:
         return {
             **self.tool(settings),
             "mode": "per-window",
             "windows": settings["windows"],
-            "late": r"/(lib)?python[\d.]*\w?(\.so[\d.]*)?( \(deleted\))?\n",
-            "armed": {"by": "log", "text": "Sampling process"},
-            "fallbacks": [retry("Failed to (find|get|open)")] * 5,  # Python is still starting
+            "late": _INTERPRETER + r"\n",
+            "armed": {"by": "log", "text": "Sampling process|Waiting for another"},
         }
 
     def diagnose(self, words: str, facts: Mapping[str, Any]) -> str:
-        if "Permission" in words:
+        # To follow subprocesses, it only warns of the cause, and then says that there is no Python.
+        if re.search("Permission|not permitted|Failed to (get process executable|open)", words):
             return "py-spy may not read other processes. Set sudo: true, or tune ptrace_scope to 0."
-        return super().diagnose(words, facts)
+        if "Failed to suspend" in words:
+            return (
+                "py-spy may not pause the app, as when a debugger holds it. "
+                "Use `py-spy: {args: --nonblocking}`."
+            )
+        # It says this of every shell too.
+        causes = _COMPLAINT.findall(words)
+        causes.sort(key=lambda cause: "find python version" in cause)
+        return f"py-spy cannot attach: {causes[0]}" if causes else super().diagnose(words, facts)
 
     def read(self, recorded: Recorded) -> Reading:
-        reading = read_py_spy(recorded.folder, recorded.stacks, 1 / recorded.settings["rate"])
-        reading.silent_when_idle = True
-        return reading
+        flags = set(recorded.settings.get("args", ()))
+        sampled: Sampled = "gil" if flags & {"-g", "--gil"} else "active"
+        sampled = "idle" if flags & {"-i", "--idle"} else sampled
+        return read_py_spy(recorded.folder, recorded.stacks, 1 / recorded.settings["rate"], sampled)

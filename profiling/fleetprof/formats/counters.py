@@ -1,6 +1,7 @@
 """Hardware counters: which to ask for, and the ratios that follow from their counts."""
 
 import functools
+import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
@@ -47,16 +48,20 @@ def zen_width(vendor: str, family: str, model: str) -> int | None:
     return None if vendor != "AuthenticAMD" else 6 if is_zen4 else 8 if family == "26" else None
 
 
-def default_events(available: Collection[str], has_zen_top_down: bool = False) -> list[str]:
+def default_events(
+    available: Collection[str], has_zen_top_down: bool = False, has_core_slots: bool = True
+) -> list[str]:
     """Arguments for `perf stat -e`, from the names under /sys/bus/event_source/devices/*/events.
 
     A name is `pmu/event` or just `event`. Both sides of a ratio share a group, so that
-    multiplexing counts them over the same time.
+    multiplexing counts them over the same time. Without `has_core_slots`, the top-down events
+    that count for a whole core are left out.
     """
     by_pmu: dict[str, set[str]] = {}
     for entry in available:
         pmu, _, name = entry.strip("/").rpartition("/")
-        by_pmu.setdefault(pmu, set()).add(_ALIASES.get(name, name))
+        if has_core_slots or name not in _SLOTS:
+            by_pmu.setdefault(pmu, set()).add(_ALIASES.get(name, name))
     events: list[str] = list(SOFTWARE_EVENTS)
     if hybrid := [pmu for pmu in _HYBRID if pmu in by_pmu]:
         # A group cannot span both kinds of core.
@@ -109,13 +114,26 @@ def _inputs(names: tuple[str, ...]) -> list[dict[str, dict[str, str]]]:
     ]
 
 
-def ratios(counts: Mapping[str, float], width: int | None = None) -> Measured:
+def partners(names: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Those of these events that are the two sides of a ratio."""
+    for pmus in _inputs(tuple(names)):
+        for own in pmus.values():
+            for _, part, whole, _ in _RATIOS:
+                if part in own and whole in own:
+                    yield own[part], own[whole]
+
+
+def ratios(
+    counts: Mapping[str, float], width: int | None = None, has_core_slots: bool = True
+) -> Measured:
     """The ratios that these counts allow. `width` is the CPU's `zen_width`."""
     found: Measured = {}
     for pmus in _inputs(tuple(counts)):
         sums: dict[Metric, tuple[float, float]] = {}
         for pmu, names in pmus.items():
             own = {event: counts[name] for event, name in names.items()}
+            if not has_core_slots:
+                own.pop(_SLOTS[0], None)
             for metric, part, whole in _fractions(own, width):
                 before = sums.get(metric, (0.0, 0.0))
                 sums[metric] = (before[0] + part, before[1] + whole)
@@ -127,9 +145,20 @@ def ratios(counts: Mapping[str, float], width: int | None = None) -> Measured:
     return found
 
 
-def derive(counts: Mapping[str, float | None], width: int | None = None) -> list[Scalar]:
+def follow_from(events: Iterable[str], some: Collection[str]) -> set[str]:
+    """The names of those ratios of these events that need one of `some`."""
+    counts = dict.fromkeys(events, 1.0)
+    # NaN spreads to all that is computed from it.
+    spoilt = ratios(counts | {name: math.nan for name in some if name in counts})
+    sound = {metric for metric, value in spoilt.items() if not math.isnan(value or 0)}
+    return {metric.name for metric in ratios(counts).keys() - sound}
+
+
+def derive(
+    counts: Mapping[str, float | None], width: int | None = None, has_core_slots: bool = True
+) -> list[Scalar]:
     known = {name: count for name, count in counts.items() if count is not None}
-    return [metric.scalar(value) for metric, value in ratios(known, width).items()]
+    return [metric.scalar(value) for metric, value in ratios(known, width, has_core_slots).items()]
 
 
 def _fractions(

@@ -1,98 +1,105 @@
 """Folded stacks, as FlameGraph's tools and py-spy write them: `root;caller;leaf WEIGHT`."""
 
 import re
-import tempfile
 from array import array
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from fleetprof.agent.stacks.table import DEEPEST_STACK, TRUNCATED
+from fleetprof.formats.frame_marks import marked_frame
 from fleetprof.formats.lines import Lines, number
 from fleetprof.model.arrays import IntArray, np
 from fleetprof.model.profiles import Frame, Kind, Profile, StackTable
 from fleetprof.model.readings import Note, Reading
+from fleetprof.text import count
 
 # What one file may describe, so that a damaged one cannot fill the memory.
 MOST_STACKS = 2_000_000
 MOST_TEXT_BYTES = 2 << 30
-_MOST_PY_SPY_BYTES = 256 << 20
-# py-spy's root frames are command lines, which may hold anything, even line breaks.
-_PROCESSES = re.compile(rb'^(process \d+:"[^\0]{0,131072}?"(;|(?= \d+$)))+', re.MULTILINE)
-_PLACE = re.compile(r".*? \((.+?)(?::(\d{1,9}))?\)")
+_SECOND_WEIGHT = re.compile(r"\s\d+(\.\d+)?$")
 
 
-def _marked_frame(text: str) -> Frame:
-    """FlameGraph marks the kernel's frames with `_[k]`, and a JIT's with `_[j]`."""
-    if text.endswith(("_[k]", "_[j]")):
-        return Frame(text[:-4], kernel=text.endswith("_[k]"))
-    return Frame(text)
+class Stacks:
+    """Weights by the text of their stacks. Past a limit a stack loses frames, and no weight."""
 
+    def __init__(self) -> None:
+        self.weights: dict[str, float] = {}
+        self._room = MOST_TEXT_BYTES
+        self._surplus = self._deep = self._respelt = 0
 
-def read_folded(
-    path: Path,
-    table: StackTable,
-    seconds_per_weight: float | None = None,
-    event: str = "samples",
-    frame_of: Callable[[str], Frame] = _marked_frame,
-) -> Reading:
-    """With `seconds_per_weight`, the weights count samples of CPU time; else they have no unit."""
-    lines = Lines(path)
-    weights: dict[str, float] = {}
-    room = MOST_TEXT_BYTES
-    for line in lines:
+    def add_line(self, line: str, lines: Lines) -> None:
+        if line.startswith("# "):  # not `#<Class:Job>`, which is Ruby's
+            return
         parts = line.strip().rsplit(None, 1)
         weight = number(parts[-1], decimal_comma=False)
         # py-spy writes a bare count for the samples in which no Python code ran.
         stack = parts[0] if len(parts) == 2 else "[unknown]" if line.startswith(" ") else None
-        if stack is None or weight is None or not 0 <= weight < 1e30:
-            if not line.startswith("#"):
-                lines.reject()
-            continue
-        if stack not in weights:
-            room -= len(stack)
-            if room < 0 or len(weights) >= MOST_STACKS:
-                stack = "[truncated]"
-        weights[stack] = weights.get(stack, 0) + weight
-    reading = Reading()
+        if stack is not None and weight is not None and 0 <= weight < 1e30:
+            self.add(stack, weight)
+        elif not line.startswith("#") or ";" in line:
+            lines.reject()
+
+    def add(self, stack: str, weight: float) -> str:
+        """Returns the stack as it is kept."""
+        if len(stack) > DEEPEST_STACK and stack.count(";") >= DEEPEST_STACK:
+            stack = f"{stack.partition(';')[0]};{TRUNCATED};{stack.rpartition(';')[2]}"
+            self._deep += 1
+        if stack not in self.weights:
+            self._room -= len(stack)
+            if self._room < 0 or len(self.weights) >= MOST_STACKS:
+                stack = TRUNCATED
+                self._surplus += 1
+        self.weights[stack] = self.weights.get(stack, 0) + weight
+        return stack
+
+    def ids(self, table: StackTable, frame_of: Callable[[str], Frame]) -> IntArray:
+        texts: dict[str, int] = {}
+        frames, lengths = array("i"), array("q")
+        for stack in self.weights:
+            if ";-;" in stack:  # bcc's -d puts this between the user's frames and the kernel's
+                user, _, kernel = stack.partition(";-;")
+                stack = f"{user};{kernel.replace(';', '_[k];')}_[k]"
+            frames.extend([texts.setdefault(text, len(texts)) for text in stack.split(";")])
+            lengths.append(stack.count(";") + 1)
+        records = list(map(frame_of, texts))
+        spellings = Counter((frame.function, frame.kernel) for frame in records)
+        self._respelt = sum(n > 1 for n in spellings.values())
+        return table.add_paths(table.add_frames(records)[np.asarray(frames)], np.asarray(lengths))
+
+    def notes(self, name: str) -> Iterator[Note]:
+        if self._surplus:
+            some = count(self._surplus, "line")
+            yield Note(f"{name} has too many stacks: {some} are summed as {TRUNCATED}.")
+        if self._deep:
+            some = f"{count(self._deep, 'stack')} of over {DEEPEST_STACK:,} frames"
+            yield Note(f"{name} has {some}, of which only the root and the leaf are kept.")
+        if self._respelt:
+            some = count(self._respelt, "function")
+            yield Note(f"{name} has {some} under several marks, lines or offsets; each is summed.")
+
+
+def read_folded(path: Path, table: StackTable, seconds_per_weight: float | None = None) -> Reading:
+    """With `seconds_per_weight`, the weights count samples of CPU time; else they have no unit."""
+    lines, found = Lines(path), Stacks()
+    for line in lines:
+        found.add_line(line, lines)
+    reading, weights = Reading(), found.weights
+    if len(weights) > 1 and all(_SECOND_WEIGHT.search(stack[-40:]) for stack in weights):
+        problem = f"{path.name} has two weights on each line, as difffolded.pl writes"
+        return Reading("damaged", [Note(problem, "import the two profiles that it was made from.")])
     if any(weights.values()):
-        stacks, places = np.unique(_add(weights, table, frame_of), return_inverse=True)
+        stacks, places = np.unique(found.ids(table, marked_frame), return_inverse=True)
         sums = np.bincount(places, list(weights.values())).astype(float)
         are_counts = seconds_per_weight and (sums % 1 == 0).all() and sums.max() < 2**32
         samples = sums.astype(np.uint32) if are_counts else np.empty(0, np.uint32)
         kind: Kind = "cpu" if seconds_per_weight else "other"
         columns = stacks, sums, np.empty(0), samples
-        reading.profiles = [Profile(table, kind, event, "samples", seconds_per_weight, *columns)]
-    if room < 0 or len(weights) > MOST_STACKS:
-        reading.notes.append(Note(f"{path.name} has too many stacks: the last are [truncated]."))
+        reading.profiles = [
+            Profile(table, kind, "samples", "samples", seconds_per_weight, *columns)
+        ]
+    reading.notes += found.notes(path.name)
     return lines.judge(reading)
-
-
-def _add(stacks: Iterable[str], table: StackTable, frame_of: Callable[[str], Frame]) -> IntArray:
-    texts: dict[str, int] = {}
-    frames, lengths = array("i"), array("q")
-    for stack in stacks:
-        frames.extend([texts.setdefault(text, len(texts)) for text in stack.split(";")])
-        lengths.append(stack.count(";") + 1)
-    ids = table.add_frames(map(frame_of, texts))
-    return table.add_paths(ids[np.asarray(frames)], np.asarray(lengths))
-
-
-def read_py_spy(folder: Path, table: StackTable, seconds: float) -> Reading:
-    raw = folder / "py-spy.folded"
-    paths = [raw, *folder.glob("py-spy.*.folded")]
-    with tempfile.TemporaryDirectory() as scratch:
-        if raw.exists() and sum(path.stat().st_size for path in paths) <= _MOST_PY_SPY_BYTES:
-            text, raw = b"".join(map(Path.read_bytes, paths)), Path(scratch, raw.name)
-            # A pid in the root frame would keep equal stacks of different hosts apart.
-            raw.write_bytes(_PROCESSES.sub(lambda match: b"python" + match[2], text))
-        return read_folded(raw, table, seconds, event="py-spy", frame_of=_python_frame)
-
-
-def _python_frame(text: str) -> Frame:
-    """`work (app.py:12)` keeps its whole name: many files have a `run` or a `<module>`."""
-    place = _PLACE.fullmatch(text)
-    if place is None:
-        return Frame(text)
-    return Frame(text, file=place[1], line=int(place[2] or 0) or None)
 
 
 def folded(table: StackTable, stacks: IntArray) -> Iterator[str]:

@@ -2,33 +2,37 @@
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
 
-from fleetprof.formats.counters import ratios
+from fleetprof.formats.counters import follow_from
 from fleetprof.formats.lines import Lines, number
-from fleetprof.model.readings import Measured, Metric, Note, Reading, Row
+from fleetprof.formats.perf_counts import CLOCK, Count, Setup, Tally, listed
+from fleetprof.model.readings import Metric, Note, Reading, Row, Values
+from fleetprof.text import count
 
 _MOST_VALUES = 5_000_000
 _MOST_EVENTS = 5000
-_MOST_SOURCES = 500_000
-_NOT_SUPPORTED = "<not supported>"
-_SEVERAL = "{} holds several recordings; only the first is read."
+_MOST_ROWS_AT_ONCE = 500_000
+OWN_METRICS = "perf's metrics"  # a note's topic
 _DELIMITERS = (";", ",", "\t", "|", " ", ":")
-# These are counted by the kernel's code, so a user-only count is always 0.
-_KERNEL_ONLY = ("context-switches", "cs", "cpu-migrations", "migrations")
-# Each CPU, thread or cgroup reports the same wall time.
-_NOT_ADDITIVE = {"duration_time", "user_time", "system_time"}
-_USER_ONLY = re.compile(r"(.+?)(?::|(?<=/))[pPGHSDIWe]*u[pPGHSDIWe]*")
-_STAMPED = re.compile(r" *\d+[.,]\d{9}\D")
+_LIKE_A_ROW = re.compile(r" *\d+[.,]\d{9}\D|.*([,;\t|])\d+\1\d+[.,]\d\d(\1|$)")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_METRIC_NAME = re.compile(r"[^\W\d_][^,;\t|]+")
+# What perf adds to any count, and follows from those that are read.
+_PLAIN_METRIC = re.compile(r"utilized|sec$|[GM]Hz|per.cycle|per insn|of all |cycles idle|null")
 _JSON_COMMA = re.compile(r'(" : "?-?\d+),(\d)')
 _JSON_NAN = re.compile(r'(?<=" : )-?(nan|inf)\b')
-_JSON_CELLS = ("interval", "source", "counter-value", "unit", "event", "cgroup", "pcnt-running")
+_JSON_CELLS = (
+    *("interval", "source", "counter-value", "unit", "event", "cgroup"),
+    *("variance", "event-runtime", "pcnt-running", "metric-unit"),
+)
 _JSON_IDS = ("cpu", "core", "die", "socket", "node", "cluster", "cache", "thread")
 
-# Time, source (the CPU, socket or thread of a split count), value, unit, event, cgroup, percent.
+# Time, source (the CPU, socket or thread of a split count), value, unit, event, cgroup, variance,
+# runtime, percent, and a metric that perf derived.
 Cells = tuple[str, ...]
 
 
@@ -52,36 +56,37 @@ class _Csv:
             rf"(?P<value>\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?|<not (?:counted|supported)>){d}"
             rf"(?P<unit>(?:[^\W\d]{cell}{{0,30}})?){d}"
             rf"(?P<event>[\w.-]++/[^/]*/\w*|\w*[^\W\d]{cell}*(?::[a-zA-Z_]\w*)*)"
-            rf"(?:{d}(?P<cgroup>{cell}*))??(?:{d}\d+[.,]\d+%)?"
-            rf"{d}\d+{d}(?P<percent>\d+(?:[.,]\d\d?)?)(?:{d}.*| *)"
+            rf"(?:{d}(?P<cgroup>{cell}*))??(?:{d}(?P<variance>\d+(?:[.,]\d+)?)%)?"
+            rf"{d}(?P<runtime>\d+){d}(?P<percent>\d+(?:[.,]\d\d?)?)(?:{d}(?P<metric>.*)| *)"
         )
         # The rows that the perf-stat collector records, in a pattern that is twice as fast.
         self._usual = re.compile(
             rf" *+([0-9]++\.[0-9]{{9}}){d}()([0-9]++\.?[0-9]*+(?<!\.)){d}([a-z]{{0,9}}+){d}"
-            rf"([a-z][a-z_-]*+(?::u)?+){d}()[0-9]++{d}([0-9]++\.[0-9][0-9]){d}"
+            rf"([a-z][a-z_-]*+(?::u)?+){d}()()([0-9]++){d}([0-9]++\.[0-9][0-9]){d}(.*)"
         )
-        self._metric_only = re.compile(rf"{time}{source}(?:\d+{d})?(?:{d}){{3}}.*")
+        self._metric_only = re.compile(rf"{time}{source}(?:\d+{d})?(?:{d}){{3}}(?P<metric>.*)")
 
     def parse(self, line: str) -> Cells | None:
         match = len(line) < 2000 and (self._usual.match(line) or self._row.fullmatch(line))
         return match.groups("") if match else None
 
-    def is_metric(self, line: str) -> bool:
-        return bool(self._metric_only.fullmatch(line[:2000]))
+    def metric(self, line: str) -> str | None:
+        """That of a row which has nothing else."""
+        match = self._metric_only.fullmatch(line[:2000])
+        return match["metric"] if match else None
 
 
 class _Json:
     def parse(self, line: str) -> Cells | None:
         fields = defaultdict(str, self._fields(line))
-        fields["source"] = " ".join(fields[key] for key in _JSON_IDS)
+        fields["source"] = " ".join(filter(None, (fields[key] for key in _JSON_IDS)))
         is_row = fields["event"] and fields["counter-value"]
         return tuple(fields[key] for key in _JSON_CELLS) if is_row else None
 
-    def is_metric(self, line: str) -> bool:
+    def metric(self, line: str) -> str | None:
         fields = self._fields(line)
-        return line.strip() in ("[", "]") or (
-            "metric-value" in fields and "counter-value" not in fields
-        )
+        is_metric = "metric-value" in fields and "counter-value" not in fields
+        return fields.get("metric-unit", "") if is_metric or line.strip() in ("[", "]") else None
 
     def _fields(self, line: str) -> dict[str, str]:
         line = _JSON_NAN.sub("null", _JSON_COMMA.sub(r"\1.\2", line.strip().rstrip(",")))
@@ -111,142 +116,205 @@ def layout_of(line: str) -> _Csv | _Json | None:
     return None
 
 
-@dataclass(slots=True)
-class _Event:
-    metric: Metric
-    is_hidden: bool  # perf prints 0 where it may not count
-    is_supported: bool = False
-    is_counted: bool = False
-    least_running: float = 100.0
-
-
 def read_perf_stat(path: Path, parser: "Parser | None" = None) -> Reading:
-    """Series if perf printed intervals, otherwise scalars. Split counts (`-A`, ...) are summed."""
-    lines, parser = Lines(path), parser or Parser()
-    rows = list(parser.rows(lines))
-    events = parser.events
-    reading = Reading(notes=list(_notes(events)), slots_per_cycle=parser.zen_width)
-    reading.silent_when_idle = True
-    reading.estimated = {name for name, event in events.items() if event.least_running < 99}
-    metrics: Measured = dict.fromkeys(event.metric for event in events.values())
-    for row in rows:
-        metrics |= row.values  # a ratio may first appear in any interval
-    times = [row.time for row in rows if row.time is not None]
-    for metric in metrics:
-        values = [row.values.get(metric) for row in rows]
-        if times:
-            reading.series.append(metric.series(times.copy(), values, parser.origin))
-        else:
-            reading.scalars.append(metric.scalar(values[0]))
-    if not events and lines.number > 2:
+    """Series if perf printed intervals, otherwise scalars.
+
+    Of a file that is too large, a collector's `parser` gives the beginning; an import, nothing.
+    """
+    is_import = parser is None
+    lines, parser = Lines(path), parser or Parser(length=_length(path))
+    recordings = defaultdict[Tally, _Columns](_Columns)
+    for row in parser.rows(lines):
+        recordings[parser.tally].add(row)
+    if is_import and parser.is_too_large:
+        return Reading("damaged", [_too_large(path.name)])
+    reading = Reading(slots_per_cycle=parser.setup.zen_width, silent_when_idle=True)
+    for tally, columns in recordings.items():
+        reading.notes += [*tally.notes(), *columns.drop_equal_repeats(tally.repeats)]
+        reading.estimated |= {*(scaled := tally.estimated())}
+        reading.estimated |= follow_from((name for name, _ in tally.events), scaled)
+        for metric, values in columns.values.items():
+            if columns.times:
+                reading.series.append(metric.series(columns.times.copy(), values, parser.origin))
+            else:
+                reading.scalars.append(metric.scalar(values[0]))
+    reading.notes = list(dict.fromkeys([*reading.notes, *parser.notes(path.name)]))
+    events = [event for tally in recordings for event in tally.events.values()]
+    if not events and lines.number > 2 and not parser.is_too_large:
         lines.reject(1)
-    if events and not any(one.is_counted and not one.is_hidden for one in events.values()):
+    if parser.is_too_large:
+        reading.status = "damaged"
+    elif events and not any(one.is_counted and not one.is_hidden for one in events):
         reading.status = "empty"
     return lines.judge(reading)
 
 
+def _length(path: Path) -> int:
+    """Its lines, if they could be too many."""
+    with suppress(OSError), path.open("rb") as file:
+        if path.stat().st_size > 10 * _MOST_VALUES:
+            return sum(chunk.count(b"\n") for chunk in iter(lambda: file.read(1 << 20), b""))
+    return 0
+
+
+def _too_large(name: str) -> Note:
+    return Note(
+        f"{name} is too large to be read whole: the most is {_MOST_EVENTS:,} events, "
+        f"{_MOST_VALUES:,} counts, and {_MOST_ROWS_AT_ONCE:,} rows in an interval",
+        "split it, or record fewer events or at a longer interval.",
+    )
+
+
+class _Columns:
+    def __init__(self) -> None:
+        self.times: list[float] = []
+        self.values: dict[Metric, Values] = {}
+
+    def add(self, row: Row) -> None:
+        for metric in row.values:
+            if metric not in self.values:  # a ratio may first appear in any interval
+                self.values[metric] = [None] * len(self.times)
+        for metric, values in self.values.items():
+            values.append(row.values.get(metric))
+        if row.time is not None:
+            self.times.append(row.time)
+
+    def drop_equal_repeats(self, repeats: dict[str, str]) -> Iterator[str]:
+        equal, other = [], []
+        for metric in [metric for metric in self.values if metric.name in repeats]:
+            if self.values[metric] == self.values.get(metric._replace(name=repeats[metric.name])):
+                del self.values[metric]
+                equal.append(metric.name)
+            else:
+                other.append(metric.name)
+        if equal:
+            some = count(len(equal), "repeated event")
+            yield f"Left out, as equal to a namesake: {some} ({listed(equal)})."
+        if other:
+            yield Note(
+                f"Events that are named more than once are numbered: {listed(other)}",
+                "ratios are of those without a number.",
+            )
+
+
 class Parser:
-    def __init__(
-        self, zen_width: int | None = None, origin: float = 0.0, renamed: Metric | None = None
-    ) -> None:
-        """perf counts its times from `origin`. `renamed` takes the place of a lone event."""
-        self.zen_width, self.origin, self._renamed = zen_width, origin, renamed
-        self.events: dict[str, _Event] = {}
+    def __init__(self, setup: Setup | None = None, origin: float = 0.0, length: int = 0) -> None:
+        """perf counts its times from `origin`. `length` is the file's, in lines."""
+        self.setup, self.origin, self._length = setup or Setup(), origin, length
+        self.tally = Tally(self.setup, 1)  # of the recording that is being read
+        self.is_too_large = False
         self._layout: _Csv | _Json | None = None
+        self._recordings = 1
+        self._earlier_events = self._totals = self._rounded = 0
+        self._variance: float | None = None
+        self._metrics: Counter[str] = Counter()
 
     def rows(self, lines: Lines) -> Iterator[Row]:
         """One for each interval, with its ratios, or else one for the whole run."""
-        events, intervals = self.events, 0
+        total = 0
+        for end, counts in self._intervals(lines):
+            values, events = self.tally.measured(counts), len(self.tally.events)
+            total += events
+            expected = total * self._length / lines.number if lines.number > 10_000 else 0
+            if max(total, expected) > _MOST_VALUES or self._earlier_events + events > _MOST_EVENTS:
+                self.is_too_large = True
+                return
+            yield Row(None if end is None else end + self.origin, values, self.origin)
+
+    def _intervals(self, lines: Lines) -> Iterator[tuple[float | None, list[Count]]]:
         stamp, time, end = "", None, None
-        counts: dict[str, float] = {}
-        whole = sums = counts
-        seen: set[tuple[str, ...]] = set()
+        counts: list[Count] = []
+        has_restarted, names = False, set[str]()
         for line in lines:
             cells = (self._layout and self._layout.parse(line)) or self._unusual(line, lines)
             if not cells:
-                if line.startswith(("# started on", '"# started on')) and events:
-                    lines.notes.append(_SEVERAL.format(lines.path.name))
-                    break
+                has_restarted |= bool(counts) and line.startswith(("# started on", '"# started on'))
                 continue
-            text, source, amount, unit, name, cgroup, percent = cells
-            value = None if amount[0] == "<" else number(amount)
-            if value is None and amount[0] != "<":
+            if cells[0] != stamp:
+                stamp, time = cells[0], number(cells[0])
+            if time is None and end is not None and not has_restarted:
+                self._totals += 1  # of --summary
+                continue
+            if (row := self._count(cells)) is None:
                 lines.reject()
                 continue
-            if text != stamp:
-                stamp, time = text, number(text)
-                if time is not None and end is not None and time < end:
-                    lines.notes.append(_SEVERAL.format(lines.path.name))
-                    break
-                if time is not None and time != end:
-                    if end is not None:
-                        yield self._row(end, counts)
-                    end, counts, seen, intervals = time, {}, set(), intervals + 1
-                sums = whole if time is None else counts
-            event = events.get(name) or self._new_event(name, unit)
-            if len(events) * intervals > _MOST_VALUES or len(events) > _MOST_EVENTS:
-                lines.notes.append(f"{lines.path.name} is too large; only its beginning is read.")
-                break
-            event.is_supported |= amount != _NOT_SUPPORTED
-            # An event named twice, as in two groups, is one count and not two.
-            key = (text, name) if name in _NOT_ADDITIVE else (text, name, source, cgroup)
-            if value is not None and key not in seen and len(seen) < _MOST_SOURCES:
-                seen.add(key)
-                sums[name], event.is_counted = sums.get(name, 0) + value, True
-                if percent != "100.00" and (share := number(percent) or 100) < event.least_running:
-                    event.least_running = share
-        yield self._row(end, counts)
+            if counts and (has_restarted or time != end):
+                yield end, counts
+                counts = []
+                if has_restarted or end is None or (time or 0) < end:
+                    self._recordings += 1
+                    self._earlier_events += len(self.tally.events)
+                    self.tally, has_restarted = Tally(self.setup, self._recordings), False
+            end = time
+            counts.append(row)
+            names.add(row.event)
+            if len(counts) > _MOST_ROWS_AT_ONCE or len(names) > _MOST_EVENTS:
+                self.is_too_large = True
+                return
+        if counts:
+            yield end, counts
+
+    def _count(self, cells: Cells) -> Count | None:
+        _, source, amount, unit, event, cgroup, variance, runtime, percent, metric = cells
+        value, nanoseconds = None, number(runtime) or 0
+        if amount[0] != "<":
+            if (value := number(amount)) is None:
+                return None
+            if unit in ("", "ns") and "-clock" in event and CLOCK.match(event):
+                # With no unit, perf before 4.19 means milliseconds, and 6.17 nanoseconds.
+                is_fine = value > nanoseconds / 1000 if nanoseconds else value.is_integer()
+                value, unit = value / 1e6 if unit or is_fine else value, "msec"
+            elif not unit and not amount.isdigit() and _THOUSANDS.fullmatch(amount):
+                value = round(1000 * value)  # by a spreadsheet: a count has no fractions
+            self._rounded += "E+" in amount or "e+" in amount
+        elif unit in ("", "ns") and CLOCK.match(event):
+            unit = "msec"
+        if variance:
+            self._variance = max(self._variance or 0, number(variance) or 0)
+        if metric and not metric.endswith(("sec", "utilized")):
+            self._note_metric(metric)
+        share = 100.0 if percent in ("100.00", "") else number(percent) or 0
+        is_supported = amount != "<not supported>"
+        return Count(event, value, unit, source, cgroup, nanoseconds, share, is_supported)
+
+    def _note_metric(self, text: str) -> None:
+        if (name := _METRIC_NAME.search(text)) and not _PLAIN_METRIC.search(name[0]):
+            is_listed = name[0] in self._metrics or len(self._metrics) < _MOST_EVENTS
+            self._metrics[name[0] if is_listed else "others"] += 1
 
     def _unusual(self, line: str, lines: Lines) -> Cells | None:
         """The first row, a quoted one, or a line that is none."""
-        if (line := unquoted(line)).startswith(("#", "Events enabled", "Events disabled")):
+        if (line := unquoted(line)).startswith(("# ", "Events enabled", "Events disabled")):
             return None
-        # Whatever precedes the first row is a preamble, such as the command.
         layout = self._layout = self._layout or layout_of(line)
         if layout and (cells := layout.parse(line)):
             return cells
-        if not lines.ended or (not layout.is_metric(line) if layout else _STAMPED.match(line)):
+        if layout and lines.ended and (metric := layout.metric(line)) is not None:
+            self._note_metric(metric)
+        # Whatever precedes the first row is a preamble, such as the command.
+        elif (layout and line[:1] != "#") or not lines.ended or _LIKE_A_ROW.match(line[:2000]):
             lines.reject()
         return None
 
-    def _new_event(self, name: str, unit: str) -> _Event:
-        is_hidden = bool((user := _USER_ONLY.fullmatch(name)) and user[1] in _KERNEL_ONLY)
-        metric = self._renamed or Metric(name, unit, "delta")
-        return self.events.setdefault(name, _Event(metric, is_hidden))
-
-    def _row(self, end: float | None, counts: dict[str, float]) -> Row:
-        values: Measured = {
-            event.metric: None if event.is_hidden else counts.get(name)
-            for name, event in self.events.items()
-        }
-        values |= ratios(counts, self.zen_width)
-        return Row(None if end is None else end + self.origin, values, self.origin)
-
-
-def _notes(events: dict[str, _Event]) -> Iterator[str]:
-    counted = [name for name, event in events.items() if event.is_counted]
-    if names := [name for name, event in events.items() if not event.is_supported]:
-        yield f"Not supported here, as in most virtual machines: {_listed(names)}."
-    if names := [name for name, one in events.items() if one.is_supported and not one.is_counted]:
-        if counted:
+    def notes(self, name: str) -> Iterator[str]:
+        if self.is_too_large:
+            yield _too_large(name)
+        if self._recordings > 1:
             yield Note(
-                f"Never counted: {_listed(names)}", "ask for fewer events, or smaller groups."
+                f"{name} holds {self._recordings} recordings. The later ones are named as in "
+                "`cycles[recording 2]`, and have no ratios",
+                "to compare them, import each from a file of its own.",
             )
-        else:
-            yield "Nothing was counted: the app did not run while perf watched."
-    # On a hybrid CPU the percentage is also the time spent on that kind of core.
-    if names := [name for name, event in events.items() if event.least_running < 99]:
-        least = min(events[name].least_running for name in names)
-        problem = f"Multiplexed, so estimated from as little as {least:.0f}% of the time"
-        yield Note(f"{problem}: {_listed(names)}", "ask for fewer events.", "multiplexed")
-    counted = [name for name in counted if name not in _NOT_ADDITIVE]
-    if counted and all(map(_USER_ONLY.fullmatch, counted)):
-        yield Note(
-            "Only user mode was counted (`:u`)",
-            "for the kernel's share and context switches, "
-            "use `sudo` or set kernel.perf_event_paranoid to 1.",
-        )
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
+        if self._totals:
+            yield f"Left out, since the intervals are read: {count(self._totals, 'row')} of totals."
+        if self._variance is not None:
+            error = f"with a standard error of up to {self._variance:g}%"
+            yield f"The counts are means of several runs (`-r`), {error}."
+        if self._rounded:
+            some = count(self._rounded, "count")
+            yield Note(f"A spreadsheet has rounded {some}", "import the file that perf wrote.")
+        if self._metrics:
+            some = f"{count(self._metrics.total(), 'value')} of {listed(self._metrics)}"
+            yield Note(
+                f"Only counts are read, and not perf's own metrics: {some}.", None, OWN_METRICS
+            )

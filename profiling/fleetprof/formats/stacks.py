@@ -23,13 +23,18 @@ from fleetprof.text import count
 _LARGEST_FILE = 256 << 20
 _LARGEST_HEADER = 64 << 20
 _CLOCKS = ("cpu-clock", "task-clock")
-_CYCLES = ("cycles", "cpu-cycles", "ref-cycles")
+_CYCLES = re.compile(r"(cpu/)?(cpu[-_]|ref-)?cycles(/\w*)?")
 _BUILD_ID = re.compile(r"([0-9a-f]{8,128}) +(\S.*?)(?: \(deleted\))?$")
 _FRAME_TYPES: dict[str, set[type]] = {
     "function": {str},
     "file": {str, NoneType},
     "line": {int, NoneType},
 }
+
+NO_SECONDS = Note(
+    "Its samples cannot be told in seconds, so there are no hottest functions",
+    "record with the event `cpu-clock`.",
+)
 
 Header = dict[str, Any]
 Columns = dict[str, IntArray]
@@ -38,7 +43,7 @@ Columns = dict[str, IntArray]
 def read_stacks(stem: Path, table: StackTable, frequency: float | None = None) -> Reading:
     """Read `<stem>.stacks`, or failing that `<stem>.folded`, and judge what it holds.
 
-    The sampling `frequency` lets a profile of cycles be told in seconds.
+    A sample of a clock that has no period stands for 1/`frequency` seconds.
     """
     path = Path(f"{stem}.stacks")
     listed = filter(None, map(_BUILD_ID.match, Lines(Path(f"{stem}.buildids"))))
@@ -130,6 +135,7 @@ def _profiles(
     ):
         raise ValueError("rows")
     time = np.repeat(starts, columns["bucket_rows"])
+    names = [event["name"] for event in header["events"]]
     for number, event in enumerate(header["events"]):
         is_alone = len(header["events"]) == 1
         rows = slice(None) if is_alone else columns["stack_event"][stack] == number
@@ -137,17 +143,18 @@ def _profiles(
         if not samples.any():
             continue
         unit, scale = "count" if event["has_periods"] else "samples", None
-        is_cpu = name in _CLOCKS + _CYCLES
+        is_cpu = name in _CLOCKS or bool(_CYCLES.fullmatch(name))
         if is_cpu and event["has_periods"]:
             unit = "nanoseconds" if name in _CLOCKS else "cycles"
         if unit == "nanoseconds":
             scale = 1e-9
-        elif is_cpu and frequency and 0 < frequency < 1e9 and (total := weight[rows].sum()):
-            # perf adjusts the period so that each sample stands for 1/frequency seconds of CPU.
-            scale = float(samples.sum(dtype=np.int64) / frequency / total)
+        elif name in _CLOCKS and frequency and 0 < frequency < 1e9:
+            scale = 1 / frequency
+        if (modes := str(event.get("modes", ""))) and names.count(name) > 1:
+            name = f"{name}:{modes}"
         times = time[rows] if header["has_times"] else np.empty(0)
         own = columns["stack_id"][stack[rows]], weight[rows], times, samples
-        yield Profile(table, "cpu" if is_cpu else "other", name, unit, scale, *own)
+        yield Profile(table, "cpu" if is_cpu else "other", name, unit, scale, *own, modes=modes)
 
 
 def _judge(header: Header, profiles: list[Profile]) -> Reading:
@@ -157,6 +164,8 @@ def _judge(header: Header, profiles: list[Profile]) -> Reading:
         return Reading("empty", [Note("No samples: the app used too little CPU to be sampled.")])
     if profiles:
         notes += doubts(min(profiles, key=lambda profile: not profile.is_cpu_time))
+    if not any(p.is_cpu_time for p in profiles) and any(p.kind == "cpu" for p in profiles):
+        notes.append(NO_SECONDS)
     is_damaged = header["cut_short"] or not samples
     return Reading("damaged" if is_damaged else "ok", [*notes], profiles=profiles)
 
@@ -172,6 +181,10 @@ def _losses(header: Header, samples: int) -> Iterator[Note]:
     if (lost := int(header["lost"])) > 0:
         problem = f"perf lost {count(lost, 'sample')} ({share(lost / (lost + samples))})"
         yield Note(problem, "lower `frequency`.", "lost samples")
+    if (recordings := int(header.get("recordings", 0))) > 1:
+        yield Note(
+            f"The file holds {recordings} recordings, which are summed", "import them apart."
+        )
     if samples and (dropped := header["dropped_events"]):
         problem = f"{count(int(sum(dropped.values())), 'sample')} of {', '.join(dropped)[:200]}"
         yield Note(f"Not folded: {problem}", "give each event a file of its own.", "events")

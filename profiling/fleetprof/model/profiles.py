@@ -185,6 +185,7 @@ class Profile:
     time: FloatArray  # where the bucket begins; empty if the source has no times
     samples: IntArray  # empty if the source has only weights
     build_ids: Mapping[str, str] = field(default_factory=dict)  # of its binaries, by file name
+    modes: str = ""  # those of perf's `u`, `k` and `h` to which the event was limited
 
     @classmethod
     def of(

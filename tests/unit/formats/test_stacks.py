@@ -1,7 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleetprof.formats.folded import read_folded, read_py_spy, write_folded
+from fleetprof.formats.folded import read_folded, write_folded
+from fleetprof.formats.py_spy import read_py_spy
 from fleetprof.model.profiles import Frame, StackTable
 from tests.synthetic import names_of
 

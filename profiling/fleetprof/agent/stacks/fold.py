@@ -18,8 +18,10 @@ _UNTIMED = re.compile(rb"( {0,32}\S.{0,63}?" + _TASK + rb") +(?=(?:\d+ +)?[A-Za-
 _WHAT = re.compile(rb" *(?:(\d{1,19})(?: +|$))?(?:(\S+):(?: +|$))?")
 _LOST = re.compile(rb" *PERF_RECORD_LOST\w*.*?lost\D{0,12}(\d{1,18})")
 _FREQUENCY = re.compile(rb"# event : .*sample_freq \} = (\d{1,9}),.* freq = 1")
-# A hybrid CPU records one event under a name for each kind of core.
-_EVENT_DRESSING = re.compile(r"^cpu_(?:core|atom)/([^/:,]+).*|:[ukhpPGHSDIWeb]+$")
+# A CPU's event may bear its PMU's name, and a hybrid CPU has one PMU for each kind of core.
+_OF_PMU = re.compile(r"(?:cpu(?:_\w+)?|armv\d\w*|apple_\w+|software)/([\w.-]+)(?![\w.=-])(.*)")
+_TERMS = re.compile(r"([\w.-]+)(/(?:[\w-]+=[^/]*)?/.*)")
+_MODIFIERS = re.compile(r"[:/]([ukhpPGHSDIWeb]+)/?$")
 
 
 def fold_to_files(
@@ -59,15 +61,25 @@ def is_sample_header(line: bytes) -> bool:
     return bool(_TIMED.match(line) or _UNTIMED.match(line))
 
 
+def _plain_event(text: str) -> tuple[str, str]:
+    """Its name, and the modes to which it was limited: `cpu/cycles/Pu` is `cycles` and `u`."""
+    given = _MODIFIERS.search(text)
+    modes = "".join(mode for mode in "ukh" if given and mode in given.group(1))
+    dressed = _OF_PMU.match(text) or _TERMS.match(text)
+    if dressed and "event=" not in text:
+        return dressed.group(1), modes
+    return text[: given.start() + ("/" in text)] if given else text, modes
+
+
 class _Folder:
     def __init__(self, table: Table) -> None:
         self._table = table
-        self._event_ids: dict[str, bytes] = {}
+        self._event_ids: dict[tuple[str, str], bytes] = {}
         self._with_periods: set[bytes] = set()
         self._dropped = 0
         self._frequency: int | None = None
         self._has_times = False
-        self._lost = 0
+        self._lost = self._recordings = 0
         self._unreadable = 0
         # Most text has been seen before: these map it to what it meant then.
         self._threads: dict[bytes, bytes] = {}
@@ -195,6 +207,7 @@ class _Folder:
     def _read_header(self, line: bytes) -> bool:
         timed = _TIMED.match(line)
         if line.startswith(b"#") and not (timed and _WHO.match(timed.group(1))):
+            self._recordings += line.startswith(b"# captured on")
             frequency = _FREQUENCY.match(line)
             if frequency and self._frequency is None:
                 self._frequency = int(frequency.group(1))
@@ -242,8 +255,7 @@ class _Folder:
             if len(self._events) >= _MOST_EVENTS:
                 self._dropped += 1
                 return b""
-            text = raw[:200].decode("utf-8", "replace")
-            name = _EVENT_DRESSING.sub(lambda match: match.group(1) or "", text)
+            name = _plain_event(raw[:200].decode("utf-8", "replace"))
             self._events[raw] = self._event_ids.setdefault(name, packed(len(self._event_ids)))
         return self._events[raw]
 
@@ -292,12 +304,13 @@ class _Folder:
         self._flush()
         return {
             "events": [
-                {"name": name, "has_periods": event in self._with_periods}
-                for name, event in self._event_ids.items()
+                {"name": name, "modes": modes, "has_periods": event in self._with_periods}
+                for (name, modes), event in self._event_ids.items()
             ],
             "dropped_events": {"further events": self._dropped} if self._dropped else {},
             "frequency": self._frequency,
             "has_times": self._has_times,
+            "recordings": self._recordings,
             "lost": self._lost,
             "unreadable": self._unreadable,
             "cut_short": cut,

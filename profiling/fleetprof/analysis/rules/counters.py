@@ -95,7 +95,9 @@ def _counts(run: StoredRun) -> dict[str | None, dict[str, Counts]]:
                 counts[total.name] = before + total.value
     for hosts in sums.values():
         for counts in hosts.values():
-            counts.update({r.name: r.value for r in derive(counts) if r.value is not None})
+            # Where the reader gave no top-down, the slots were not this app's own.
+            ratios = derive(counts, has_core_slots="topdown.retiring" in counts)
+            counts.update({one.name: one.value for one in ratios if one.value is not None})
     if len(sums) > 1:
         sums.pop(None, None)  # a whole host would say again what its apps said
     return sums
