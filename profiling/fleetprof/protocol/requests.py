@@ -32,6 +32,7 @@ class Surveyed(TypedDict):
     free_bytes: int | None  # None: it cannot be written to
     noexec: bool
     allowed_cpus: list[int]
+    ends_at_logout: bool  # logind kills all that a closed connection leaves
     pmu_events: list[str]
 
 
@@ -82,6 +83,8 @@ class Login(TypedDict):
     gid: int
     groups: list[int]
     env: dict[str, str]
+    umask: int
+    limits: list[list[int]]  # soft and hard
 
 
 class Elevate(TypedDict):

@@ -23,12 +23,7 @@ if TYPE_CHECKING:  # OpenSSL is loaded late, or the supervisor would inherit its
 class Requests:
     def __init__(self, relay: Relay) -> None:
         self._relay = relay
-        self._login: requests.Login = {
-            "uid": os.getuid(),
-            "gid": os.getgid(),
-            "groups": os.getgroups(),
-            "env": spawn.login_environment(),
-        }
+        self._login = spawn.own_login()
         self._programs = Programs(self._login["env"])
         self._scratch: Scratch | None = None
         self._receiver: Receiver | None = None
@@ -59,7 +54,9 @@ class Requests:
         elif message["op"] == "elevate":
             self._elevate(message)
         elif message["op"] == "serve_for":
-            self._login, self._programs = message["login"], Programs(message["login"]["env"])
+            self._login = message["login"]
+            self._programs = Programs(self._login["env"], is_settled=True)
+            spawn.adopt(self._login)
         elif message["op"] == "create":
             self._create(message["workdir"], message["identity"])
         elif message["op"] == "start":
@@ -130,6 +127,7 @@ class Requests:
         if self._upload_error:
             raise self._upload_error
         self._run().hand_over(self._run().work)
+        self._programs.settle_path()
         attaching.start(self._run(), self._login, orders)
 
     def _open(self, path: str) -> requests.Opened | None:
