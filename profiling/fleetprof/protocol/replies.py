@@ -77,5 +77,15 @@ class EmptyFolder(TypedDict):
     folder: str
 
 
+# Why something is not sent. After the first three, the host still has data that is not at home.
+Obstacle = Literal[
+    "too-large",
+    "unreadable",
+    "deep",
+    "overwritten",  # by a later round, with no room for a copy
+    "hollow",  # too deep, but nothing but folders
+    "outside",  # a link that leaves the app's folder
+    "special",  # a pipe, socket or device
+]
 Piece = FilePiece | EmptyFolder
 Reply = Answer | Refusal | Ack | Pong | Notice | Roles | Live | Total | Kept | Piece

@@ -135,6 +135,7 @@ class Orders(TypedDict):
     """What holds for the whole run on one host."""
 
     timeout: float
+    is_lease: bool  # the timeout runs only while no controller follows the run
     wait: float
     max_bytes: int
     sysfs: str

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from fleetprof.protocol.replies import Piece
 
 _DEEPEST = 64
+DEEPEST, LONGEST_NAME = 200, 2048
 _EMPTY = hashlib.sha256().hexdigest()
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
 _PIECE = 1 << 18  # small enough to stay in the CPU's cache from one copy to the next

@@ -20,6 +20,7 @@ from fleetprof.protocol.requests import Attach, Login, Orders, RunOnHost, RunSta
 # A supervisor that only clears up runs nothing, so none of these matter but `wait`.
 _RECOVERY: Orders = {
     "timeout": 0,
+    "is_lease": False,
     "wait": 120,
     "max_bytes": 0,
     "sysfs": "/sys",
