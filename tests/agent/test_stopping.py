@@ -31,9 +31,14 @@ def script(text):
 def stop(shell, to_group):
     errors = []
     jobs = loop.Loop(errors.append)
-    jobs.run(jobs.start(signal_tool(shell.pid, "INT", to_group)), lambda: None)
+
+    def steps():
+        yield from signal_tool(shell.pid, "INT", to_group, jobs)
+        yield from loop.poll(lambda: shell.poll() is not None, 20)
+
+    jobs.run(jobs.start(steps()), lambda: None)
     assert errors == []
-    return shell.wait(20)
+    return shell.poll()
 
 
 def state(pid):
@@ -71,6 +76,25 @@ def test_a_script_may_finish_its_work_after_one_signal():
         assert stop(shell, lambda number: (sent.append(number), os.killpg(shell.pid, number))) == 0
         assert shell.stdout.read() == b"flushed\nreported\n"
     assert sent.count(signal.SIGINT) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("while :; do TOOL; done", -signal.SIGTERM),
+        ("for ((i = 0; ; i++)); do TOOL file-$i; sleep 0.01; done", -signal.SIGTERM),
+        ("while :; do (TOOL; :); done", -signal.SIGTERM),
+        ("(while :; do TOOL; done); exit 7", 7),
+        ("TOOL; sh -c 'trap : INT; sleep 0.3'; exit 7", 7),
+    ],
+    ids=["loop", "counting", "subshell", "work after the loop", "no loop"],
+)
+def test_a_loop_around_a_command_that_handles_the_signal_ends(text, code):
+    """As sar does."""
+    tool = "sh -c 'trap \"exit 0\" INT; echo ready; read -r _'"
+    with script(text.replace("TOOL", tool)) as shell:
+        assert shell.stdout.readline() == b"ready\n"
+        assert stop(shell, partial(os.killpg, shell.pid)) == code
 
 
 def test_a_script_that_runs_no_command_is_stopped_too():
