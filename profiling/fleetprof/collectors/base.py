@@ -137,6 +137,8 @@ class Collector:
             "stop": self.stop,
             "stopped": None,
             "late": None,
+            "one_process": False,
+            "exclusive": False,
             "stdout": self.live_file,
             "tail": self.live_file,
             "interval": float(settings.get("interval", 1)) if self.live_file else 1.0,

@@ -6,11 +6,12 @@ from pathlib import PurePosixPath
 from typing import Any, Literal
 
 from fleetprof.collectors.base import Collector, Probe, Recorded, Render, Settings, Unavailable, Use
+from fleetprof.collectors.vtune_trial import TRIAL_SECONDS, trial
 from fleetprof.formats.vtune import read_vtune_reports
 from fleetprof.model.readings import Reading
 from fleetprof.protocol.workloads import CollectorSpec
 from fleetprof.spec import fields
-from fleetprof.spec.model import CollectorOptions
+from fleetprof.spec.model import App, CollectorOptions
 from fleetprof.text import last_words
 
 _INSIDE = ("bin64/vtune", "bin/vtune", "vtune", "vtune/latest/bin64/vtune", "latest/bin64/vtune")
@@ -30,6 +31,10 @@ _VERSION = (
     'set --; . "$s" >/dev/null 2>&1; echo "env=$s"; break; fi; done; "$v" --version'
 )
 _BY_PTRACE = ("hotspots", "threading", "memory-consumption", "concurrency", "locksandwaits")
+# The knob that puts such an analysis on the CPU's counters instead.
+_MODE_KNOBS = {"hotspots": "sampling-mode", "threading": "sampling-and-waits"}
+_MANAGED = re.compile(r"\b(python[\d.]*|java|dotnet)\b|\.py\b")
+_PTRACE_SCOPE = "kernel.yama.ptrace_scope"
 REPORTS = ("summary", "hotspots", "top-down")
 
 
@@ -52,15 +57,17 @@ class Vtune(Collector):
     def check(self, use: Use, host: Probe) -> Settings:
         path, script = find_vtune(host)
         options, app, notes = use.options, use.app, []
-        by_ptrace = options.analysis in _BY_PTRACE and options.knobs.get("sampling-mode") != "hw"
+        knob = _MODE_KNOBS.get(options.analysis)
+        for other in set(_MODE_KNOBS.values()) & options.knobs.keys() - {knob} if knob else ():
+            raise Unavailable(f"{options.analysis} has no knob {other}. Write {knob}.")
+        by_ptrace = options.analysis in _BY_PTRACE and options.knobs.get(knob) != "hw"
         if by_ptrace and app is None:
+            fix = f"Add knobs: {{{knob}: hw}}." if knob else "Choose another analysis."
+            raise Unavailable(f"a whole host needs hardware sampling. {fix}")
+        if by_ptrace and (scope := host.facts.get(f"sysctl.{_PTRACE_SCOPE}", "0")) != "0":
             raise Unavailable(
-                "a whole host needs hardware sampling. Add knobs: {sampling-mode: hw}."
-            )
-        if by_ptrace and (scope := host.facts.get("sysctl.kernel.yama.ptrace_scope", "0")) != "0":
-            raise Unavailable(
-                f"kernel.yama.ptrace_scope is {scope}, and VTune needs 0. "
-                "Add tune: {sysctl: {kernel.yama.ptrace_scope: 0}}."
+                f"{_PTRACE_SCOPE} is {scope}, and VTune needs 0. "
+                f"Add tune: {{sysctl: {{{_PTRACE_SCOPE}: 0}}}}."
             )
         if not by_ptrace and host.facts.get("sysctl.kernel.nmi_watchdog", "0") != "0":
             notes.append(
@@ -69,17 +76,36 @@ class Vtune(Collector):
         can_launch = app and app.run and not (app.mpi or app.pool)
         if options.mode == "launch" and not can_launch:
             raise Unavailable("VTune can launch only a plain app. Use mode: attach.")
-        is_plain = can_launch and app and not app.ready and not use.harnessed
+        is_plain = can_launch and app and not (app.ready or use.harnessed or _is_managed(app))
         mode = options.mode or ("launch" if is_plain else "attach")
-        return dict(
+        settings = dict(
             options.model_dump(),
             path=path,
             script=script,
             mode=mode if app else "system",
             by_ptrace=by_ptrace,
+            defaults=_defaults(path, mode == "launch", options.args),
             reports=REPORTS,
             notes=notes,
         )
+        # A process that is not ours must not be the first on which `stop` is tried.
+        if host.thorough or (app and app.attach):
+            self._try(host, settings)
+        return settings
+
+    def _try(self, host: Probe, settings: Settings) -> None:
+        outcome, words = trial(host, settings)
+        if outcome == "killed":
+            raise Unavailable(
+                "in a trial, this VTune ended the process that it had attached to. "
+                "Use another version, or mode: launch."
+            )
+        if outcome == "late":
+            raise Unavailable(
+                f"VTune did not finish a trial in {TRIAL_SECONDS} s. Run its vtune-self-checker.sh."
+            )
+        if outcome != "reported" and not _awaits_tune(host, words):
+            raise Unavailable(f"VTune failed in a trial: {_error(words)}")
 
     def describe(self, settings: Settings, render: Render) -> CollectorSpec:
         return {
@@ -88,7 +114,9 @@ class Vtune(Collector):
             "windows": settings["windows"],
             "armed": {"by": "log", "text": "Collection started"},
             "stopped": "Collection (stopped|detached|failed)",
-            "steps": ["stop", "report"],
+            "steps": ["pause", "resume", "stop", "report"],
+            "one_process": True,
+            "exclusive": not settings["by_ptrace"],
         }
 
     def uses_counters(self, settings: Settings) -> bool:
@@ -97,14 +125,54 @@ class Vtune(Collector):
         return not settings["by_ptrace"] or (settings["analysis"] == "hotspots" and has_insights)
 
     def diagnose(self, words: str, facts: Mapping[str, Any]) -> str:
-        errors = re.findall(r"(?:Fatal error|Error): *(.*)", words)
-        return "VTune did not start: " + (errors[0][:300] if errors else last_words(words))
+        return "VTune did not start: " + _error(words)
 
     def read(self, recorded: Recorded) -> Reading:
         paths = [recorded.folder / f"vtune-{report}.csv" for report in REPORTS]
         if not (present := [path for path in paths if path.exists()]):
             return Reading("empty", ["VTune wrote no report; see vtune.log."])
-        return read_vtune_reports(present, recorded.stacks)
+        reading = read_vtune_reports(present, recorded.stacks)
+        log = recorded.folder / "vtune.log"
+        said = log.read_text(errors="replace") if log.exists() else ""
+        if limit := re.search(r"data limit of (\d+ MB) is reached", said):
+            reading.status = "damaged"
+            reading.notes.append(
+                f"VTune stopped recording at its data limit of {limit[1]}. Raise -data-limit."
+            )
+        return reading
+
+
+def _is_managed(app: App) -> bool:
+    """Whether VTune is to name the functions of a runtime, which it cannot if it launches it."""
+    return bool(_MANAGED.search(app.run if isinstance(app.run, str) else " ".join(app.run or ())))
+
+
+def _defaults(path: str, launches: bool, args: list[str]) -> list[str]:
+    """Our options, but for those that the user gives."""
+    # Left to itself it stops recording at 1,000 MB or less, and thins a large result's samples.
+    ours = {"data-limit": "0"}
+    if not path.endswith("amplxe-cl"):  # whose early versions lack the option
+        ours["finalization-mode"] = "full"
+    if launches:
+        # The app's parent is then a Python of ours, and VTune aborts in those it does not know.
+        ours["mrte-mode"] = "native"
+    given = {word.lstrip("-").partition("=")[0] for word in args}
+    return [f"-{name}={value}" for name, value in ours.items() if name not in given]
+
+
+def _error(words: str) -> str:
+    errors = re.findall(r"(?:Fatal error|Error): *(.*)", words)
+    return errors[0][:300] if errors else last_words(words)
+
+
+def _awaits_tune(host: Probe, words: str) -> bool:
+    """Whether VTune asks for a setting that `tune` is about to change."""
+    for name in (_PTRACE_SCOPE, "kernel.perf_event_paranoid"):
+        if name.rpartition(".")[2] in words:
+            code, now = host.run("/bin/cat", "/proc/sys/" + name.replace(".", "/"))
+            wanted = host.facts.get(f"sysctl.{name}")
+            return wanted is not None and (code, now.strip()) != (0, wanted)
+    return False
 
 
 def find_vtune(host: Probe) -> tuple[str, str | None]:

@@ -9,13 +9,16 @@ from fleetprof.agent import files, loop
 from fleetprof.agent.errors import explain
 from fleetprof.agent.processes import procfs
 from fleetprof.agent.processes.children import Child
+from fleetprof.agent.tools.aiming import Aim
 from fleetprof.agent.tools.recording import LiveFeed, Recording, Subject
 from fleetprof.agent.tools.runner import Runner
 from fleetprof.agent.tools.stopping import signal_tool
-from fleetprof.protocol.workloads import ToolSpec
+from fleetprof.protocol.workloads import Step, ToolSpec
 
 _ARM_SECONDS = 60
 _ACK_SECONDS = 10
+_APP_END_SECONDS = 20  # longer than ending an app can take
+_WRAPPER_END_SECONDS = 3  # after that, it is following something that the app left behind
 _RETIRE_SECONDS = 0.25  # so that ending a process does not hold up a window's opening
 _CONTROL_FD, _ACK_FD, _KEEP_OPEN_FD = 3, 4, 5
 
@@ -33,8 +36,9 @@ class ToolProcess(Recording):
         self._control = self._replies = -1
         self._asked = self._acked = 0
         self._is_armed = self._is_enabled = self._has_stopped = False
-        self._is_starting = self._is_watching = False
+        self._is_starting = self._is_watching = self._said_stopped = False
         self._env: dict[str, str] = {}
+        self._aim: Aim | None = None
 
     def has_ended(self) -> bool:
         return self._child is None or self._child.has_ended()
@@ -49,11 +53,13 @@ class ToolProcess(Recording):
         return {self._child.family} if self._child else set()
 
     def cut_short(self, why: str) -> None:
-        if self.spec["mode"] == "wrapping":
-            return  # it would take the app along
-        if self._child and self._is_enabled:
-            super().cut_short(why)
-        self.stop()
+        if self.spec["mode"] != "wrapping":
+            if self._child and self._is_enabled:
+                super().cut_short(why)
+            self.stop()
+        elif self._is_armed and self._result["status"] == "ok" and not self.stopper:
+            self._result.update({"status": "died", "words": why})
+            self.loop.start(self._run_step("pause"))  # stopped, it would take the app along
 
     def arm(self) -> loop.Steps[None]:
         if self._child is None and not self.spec["late"]:
@@ -66,6 +72,9 @@ class ToolProcess(Recording):
             waiting = self.loop.start(self._start_late(self.spec["late"]))
             if self.key["window"] or self.subject.has_started:
                 yield from loop.until(lambda: waiting.done or self._is_watching, _ARM_SECONDS)
+        elif self._is_armed and "FLEETPROF_PAUSED" in self._env:
+            if not (yield from self._run_step("resume")):
+                self._result.update({"status": "died", "words": "it could not be resumed."})
         elif self._is_armed and (yield from self._command("enable")):
             self._result["enabled"] = loop.now()
         self._is_enabled = True
@@ -103,8 +112,18 @@ class ToolProcess(Recording):
             yield from self._start(self.subject.pid if found[0] in below else found[0])
 
     def _start(self, pid: int | None = None) -> loop.Steps[None]:
+        if self.spec["exclusive"] and not self._take_turn():
+            return
         self._is_starting = True
-        fallbacks = list(self.spec["fallbacks"])
+        subject, fallbacks = self.subject, list(self.spec["fallbacks"])
+        is_under_way = subject.is_attached or subject.has_started
+        if self.spec["one_process"] and is_under_way:
+            living = [one for one in subject.tree() if not one.zombie]
+            if living:
+                self._aim = Aim(living, subject.start_up)
+                pid = self._aim.target.pid
+        elif "resume" in self.spec["steps"] and subject.is_deferred and not self.key["window"]:
+            self._env["FLEETPROF_PAUSED"] = "1"
         try:
             while True:
                 self._spawn(pid or self.subject.pid)
@@ -132,9 +151,32 @@ class ToolProcess(Recording):
                 words = f"it exited {self._child.code} without a word."
             self._note_unarmed(words)
 
+    def _take_turn(self) -> bool:
+        rival = self._runner.sole
+        if (
+            rival is None
+            or rival.has_let_go()
+            or (isinstance(rival, ToolProcess) and rival._is_over())
+        ):
+            self._runner.sole = self
+            return True
+        # One of an app's ranks or tasks stands for the others.
+        self._required &= rival.subject.id.split("/")[0] != self.subject.id.split("/")[0]
+        self._note_unarmed(
+            f"a host allows one such recording at a time, and {rival.subject.id} has it."
+        )
+        return False
+
+    def _is_over(self) -> bool:
+        """Whether it has ended, or has said that it records no more."""
+        if self.spec["stopped"] and not self._said_stopped:
+            self._said_stopped = bool(re.search(self.spec["stopped"], self._words()))
+        return self._said_stopped or self.has_ended()
+
     def _spawn(self, pid: int | None) -> None:
         self._close_control()
         self._runner.scratch.make(self._folder)
+        self._said_stopped = False
         self._log_start, self._spawned = files.size(self._log), loop.now()
         output = self.spec["stdout"]
         fds = {1: files.appender(f"{self._folder}/{output}")} if output else {}
@@ -260,13 +302,15 @@ class ToolProcess(Recording):
             return
         process = procfs.look_up(child.pid)
         self._result["end"] = self._result["end"] or loop.now()
+        if self._aim and self._is_armed:
+            self._result["notes"] += self._aim.missed(self.subject.tree())
         if self._is_armed and child.code and self.spec["mode"] != "wrapping":
             self._result.update(
                 {"status": "died", "exit": child.code, "words": self._words()[-1500:]}
             )
         elif not child.has_ended():
             yield from self._ask_to_stop(child)
-        if not (yield from self._patience.until(child.has_ended)) and self._is_armed:
+        if not (yield from self._await_end(child)) and self._is_armed:
             self._result.update({"status": "hung", "waited": self._patience.seconds})
         elif child.code == 128 + signal.SIGKILL and self._result["status"] == "ok":
             self._result.update({"status": "died", "exit": child.code})
@@ -279,27 +323,58 @@ class ToolProcess(Recording):
         self._result["cpu"] = child.cpu if is_exact else process.cpu if process else None
         self.journal.add(self._result)
 
-    def _ask_to_stop(self, child: Child) -> loop.Steps[None]:
-        if self.spec["mode"] == "wrapping" and self.subject.has_exited:
-            self._has_stopped = True  # it finishes by itself once the stub has left
-            return
-        if self._is_armed and "stop" in self.spec["steps"]:
-            stopping = self.loop.start(self._run_stop_script())
-            pattern = self.spec["stopped"] or "$^"
+    def _await_end(self, child: Child) -> loop.Steps[bool]:
+        # In a tool that has not shown that it obeys, progress may be no more than recording.
+        if self.spec["armed"]["by"] != "control":
+            if not self.spec["stopped"]:
+                return (yield from self._patience.until(child.has_ended))
+            began = loop.now()
             yield from loop.poll(
                 lambda: (
-                    child.has_ended() or self._patience.hurry or re.search(pattern, self._words())
+                    self._is_over()
+                    or self._patience.hurry
+                    or loop.now() - began >= self._patience.seconds
                 ),
-                min(self._patience.seconds, _ACK_SECONDS),
+                loop.FOREVER,
+                slowest=0.02,
             )
-            if stopping.done and not child.has_ended() and not re.search(pattern, self._words()):
+            if not self._is_over():
+                return False
+        return (yield from self._runner.await_work(self.key, [child], 0))
+
+    def _ask_to_stop(self, child: Child) -> loop.Steps[None]:
+        def has_obeyed() -> bool:
+            return self._is_over() or self._patience.hurry
+
+        if self.spec["mode"] == "wrapping" and self.subject.has_started:
+            # Stopping it would kill the app, which is to end in good order. It then ends too.
+            if not self.subject.has_exited:
+                yield from self._run_step("pause")
+            self._has_stopped = True
+            yield from loop.poll(
+                lambda: has_obeyed() or self.subject.has_exited or self._is_app_gone(),
+                _APP_END_SECONDS,
+            )
+            if (yield from loop.poll(has_obeyed, _WRAPPER_END_SECONDS)):
+                return
+        if self._is_armed and "stop" in self.spec["steps"]:
+            stopping = self.loop.start(self._run_step("stop"))
+            seconds = min(self._patience.seconds, _ACK_SECONDS)
+            if not (yield from loop.poll(has_obeyed, seconds)) and stopping.done:
                 child.signal(signal.SIGINT)
             self._has_stopped = True
         else:
-            yield from signal_tool(child.pid, self.spec["stop"], child.signal)
+            yield from signal_tool(child.pid, self.spec["stop"], child.signal, self.loop)
 
-    def _run_stop_script(self) -> loop.Steps[None]:
+    def _is_app_gone(self) -> bool:
+        return all(process.zombie for process in self.subject.tree())
+
+    def _run_step(self, step: Step) -> loop.Steps[bool]:
         try:
-            yield from self._runner.run(self.key, ".stop.sh", self._env)
+            is_known = step in self.spec["steps"]
+            return (
+                is_known and (yield from self._runner.run(self.key, f".{step}.sh", self._env)) == 0
+            )
         except OSError as error:
             self._result["notes"].append(explain(error))
+            return False

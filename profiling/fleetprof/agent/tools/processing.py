@@ -8,7 +8,7 @@ from fleetprof.agent.journal import Journal
 from fleetprof.agent.tools.runner import Runner, identity, key_of
 from fleetprof.protocol.events import Event, ToolStarted
 
-_FOLD_SECONDS = 3600
+_FOLD_IDLE_SECONDS = 60  # at the least, whatever --wait is
 _FOLDED_BYTES = 250 << 20
 _MOST_WORKERS = 8
 _NOTHING_RECORDED = ("unarmed", "unused", "hung")
@@ -67,7 +67,7 @@ def _process(runner: Runner, tool: ToolStarted, edges: list[float]) -> loop.Step
         if "report" in tool["spec"]["steps"] and not runner.patience.hurry:
             code = yield from runner.run(tool, ".report.sh", tool["env"])
             if code != 0 and not failure:
-                failure = "its reports took too long" if code is None else "its reports failed"
+                failure = "its reports " + ("made no more progress" if code is None else "failed")
         # After a failure the raw file goes home, so that nothing is lost.
         for raw in () if failure or runner.patience.hurry else tool["spec"]["discard"] or ():
             files.remove(f"{runner.folder(tool)}/{raw}")
@@ -86,12 +86,9 @@ def _fold(runner: Runner, tool: ToolStarted, edges: list[float]) -> loop.Steps[s
     source, sink = os.pipe()
     reader = runner.start(tool, ".fold.sh", {}, {1: sink})
     folder = runner.children.fork(fold, source, runner.log(tool))
-    yield from loop.until(
-        lambda: runner.patience.hurry or (reader.has_ended() and folder.has_ended()), _FOLD_SECONDS
-    )
-    is_late = reader.code is None or folder.code is None
+    has_ended = yield from runner.await_work(tool, [reader, folder], _FOLD_IDLE_SECONDS)
     # perf script leaves its addr2line behind, which is no straggler of the app's.
     yield from runner.children.end({reader.family, folder.family}, tool["unit"])
-    if is_late:
-        return "folding its stacks took too long"
+    if not has_ended:
+        return "folding its stacks made no more progress"
     return "its stacks could not be folded" if reader.code or folder.code else None

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from fleetprof.agent import loop
 from fleetprof.agent.journal import Journal
 from fleetprof.agent.processes.procfs import Process
-from fleetprof.protocol import blanks
+from fleetprof.protocol import HOST_UNIT, blanks
 from fleetprof.protocol.causes import Reason, Status
 from fleetprof.protocol.commands import WindowName
 from fleetprof.protocol.events import OfRecording
@@ -39,8 +39,14 @@ class Subject:
         self.pid: int | None = None
         self.is_attached = False  # it ran before we came
         self.is_measured_from_gate = False  # it does nothing until its recordings are enabled
+        self.start_up: dict[int, float] = {}  # each pid's CPU time when measuring began
         self.has_started = self.has_exited = self.is_measuring = False
         self.stopping: tuple[Status, Reason] | None = None  # how it is to end, once told to
+
+    @property
+    def is_deferred(self) -> bool:
+        """It is a service that we start, whose start-up is left out."""
+        return not (self.is_measured_from_gate or self.is_attached or self.id == HOST_UNIT)
 
     def is_called_off(self) -> bool:
         return bool(self.stopping)

@@ -4,7 +4,11 @@ from fleetprof.agent import files, loop
 from fleetprof.agent.processes import spawn
 from fleetprof.agent.processes.children import Child, Children
 from fleetprof.agent.scratch import Scratch
+from fleetprof.agent.tools.progress import while_working
+from fleetprof.agent.tools.recording import Recording
 from fleetprof.protocol.events import OfRecording
+
+_LEAST_SECONDS = 5
 
 
 def identity(key: OfRecording) -> tuple[str, str, str | None]:
@@ -21,6 +25,7 @@ class Runner:
     ) -> None:
         self.scratch, self.children, self.patience = scratch, children, patience
         self.shell, self._env = spawn.find_shell(env), spawn.tool_environment(env)
+        self.sole: Recording | None = None  # the last exclusive tool to start
 
     def folder(self, key: OfRecording) -> str:
         return "/".join(filter(None, [self.scratch.data, key["unit"], key["window"]]))
@@ -42,9 +47,21 @@ class Runner:
         )
 
     def run(self, key: OfRecording, suffix: str, env: dict[str, str]) -> loop.Steps[int | None]:
-        """Its exit code; None if it had to be ended after the time allowed for flushing."""
+        """Its exit code; None if it had to be ended, as it made no progress."""
         child = self.start(key, suffix, env, {})
-        if not (yield from self.patience.until(child.has_ended, least=5)):
+        if not (yield from self.await_work(key, [child], _LEAST_SECONDS)):
             yield from self.children.end({child.family})
             return None
         return child.code
+
+    def await_work(self, key: OfRecording, workers: list[Child], least: float) -> loop.Steps[bool]:
+        """Whether they all ended."""
+        return while_working(
+            lambda: all(child.has_ended() for child in workers),
+            lambda: [
+                one for child in workers for one in self.children.census.members(child.family)
+            ],
+            self.log(key),
+            self.patience,
+            least,
+        )

@@ -48,6 +48,8 @@ class PerWindow(_Succession):
             yield from self._current.arm()
 
     def enable(self) -> loop.Steps[None]:
+        if self._spec["one_process"] and self.subject.is_deferred:
+            self.subject.start_up = {one.pid: one.cpu for one in self.subject.tree()}
         if self._current:
             yield from self._current.enable()
 
