@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import math
 import os
 import shutil
 import subprocess
@@ -179,6 +180,8 @@ def read_perfetto(path):
             continue
         event = packet.track_event
         track = tracks[event.track_uuid]
+        if math.isnan(event.double_counter_value):  # where a counter ends
+            continue
         figures = found[tracks[track.parent_uuid].process.process_name][track.name]
         figures[0] += 1
         figures[1] += event.double_counter_value + signs.get(event.type, 0) * packet.timestamp / 1e9

@@ -1,5 +1,6 @@
 import csv
 import json
+import math
 import re
 import subprocess
 from collections import Counter
@@ -138,7 +139,9 @@ def test_perfetto_has_phases_apps_windows_and_counters_for_each_host(run):
         assert ends - begins == pytest.approx(unit_of(run, host).seconds, abs=1e-5)
         assert events[host, "windows"][0][1].debug_annotations[0].string_value == "tpch"
     steps = [(time, event.double_counter_value) for time, event in events["node2", "power"]]
-    assert steps == [(0.6, 50), (2.6, 70)]
+    # A viewer holds each value until the next, so a gap and the end each need an event.
+    known = [(time, None if math.isnan(value) else value) for time, value in steps]
+    assert known == [(0.6, 50), (1.6, None), (2.6, 70), (3.6, None)]
 
 
 def test_tasks_that_overlap_get_tracks_of_their_own(run):

@@ -90,14 +90,15 @@ def assert_holds(now, then):
 
 def in_this_process(*args):
     (script,) = entry_points(group="console_scripts", name="fleetprof")
-    output, threshold, exit = io.StringIO(), gc.get_threshold(), 0
+    output, threshold, exit = io.TextIOWrapper(io.BytesIO()), gc.get_threshold(), 0
     with mock.patch("sys.argv", ["fleetprof", *map(str, args)]), contextlib.redirect_stdout(output):
         try:
             script.load()()
         except SystemExit as error:
             exit = error.code or 0
     gc.set_threshold(*threshold)
-    return exit, output.getvalue()
+    output.seek(0)
+    return exit, output.read()
 
 
 @pytest.fixture(scope="module", params=RUNS)

@@ -41,7 +41,13 @@ def test_the_columns_are_those_promised(run):
     fixed = ["run", "host", "app", "collector", "window", "time", "metric", "value", "unit"]
     assert run_query([run.folder], "FROM series")[0] == [*fixed, "rank", "task", "device"]
     fixed.remove("time")
-    assert run_query([run.folder], "FROM scalars")[0] == [*fixed, "rank", "task", "device"]
+    assert run_query([run.folder], "FROM scalars")[0] == [
+        *fixed,
+        "rank",
+        "task",
+        "device",
+        "quality",
+    ]
     events = ["run", "host", "app", "window", "time", "name", "detail"]
     assert run_query([run.folder], "FROM events")[0] == events
     assert {path.name for path in (run.folder / "tables").iterdir()} == {

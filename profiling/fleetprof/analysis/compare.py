@@ -18,13 +18,16 @@ from fleetprof.analysis.changes import (
 )
 from fleetprof.analysis.differences import build_ids, fact_differences
 from fleetprof.analysis.findings import for_json
-from fleetprof.analysis.samples import CPU_TIME, Side, samples_of
+from fleetprof.analysis.samples import CPU_TIME, Samples, Side, samples_of
 from fleetprof.analysis.wording import amount, listed, percent_change
 from fleetprof.model.run import StoredRun
-from fleetprof.model.selection import captures_of, grouped, measured_rounds, unmended
+from fleetprof.model.selection import Selection, captures_of, grouped, measured_rounds, unmended
+from fleetprof.store.gaps import caveats
 from fleetprof.text import by_outcome, count, fold_hosts
 
+SAME_RUN = "A run is compared with itself. Check --base and --run."
 _MOST_FUNCTIONS = 50
+_MOST_CAVEATS = 8
 
 
 class Comparison(NamedTuple):
@@ -52,7 +55,11 @@ def compare_runs(base: StoredRun, run: StoredRun) -> Comparison:
         Side.of(base, labels[0], measured_rounds(base)),
         Side.of(run, labels[1], measured_rounds(run)),
     )
-    return comparison._replace(notes=(*comparison.notes, *_differences(base, run)))
+    notes = [*comparison.notes, *_differences(base, run)]
+    for label, one in zip(labels, (base, run), strict=True):
+        notes += [f"{label}: {text}" for text in caveats(Selection(one))[:_MOST_CAVEATS]]
+    notes += [SAME_RUN] if base.id == run.id else []
+    return comparison._replace(notes=tuple(dict.fromkeys(notes)))
 
 
 def compare_variants(run: StoredRun) -> list[Comparison]:
@@ -95,6 +102,7 @@ def _compare(base: Side, run: Side, names: tuple[str, str] | None = None) -> Com
     if (deciding := sum(change.decides and bool(change.interval) for change in changes)) > 1:
         notes.append(f"The {deciding} intervals that decide are widened to hold together at 95%.")
     notes += _unsound(base) + _unsound(run)
+    notes += _inexact([one for both in samples for one in both])
     verdict, decider = _verdict(changes)
     fewest = min((min(len(p.base), len(p.run)) for p in pairs if _is(p, decider)), default=0)
     return Comparison(
@@ -118,6 +126,7 @@ def _is(pair: Pair, change: Change | None) -> bool:
 def _lost_hosts(*runs: StoredRun) -> frozenset[str]:
     """Unless that leaves nothing; then the rounds before the loss still count."""
     lost = {name for run in runs for name in run.lost_hosts}
+    lost |= {one.host for run in runs for one in run.executions if one.app and run.overran(one)}
     left = [
         {one.host for one in r.executions if one.app is not None or not r.apps} - lost for r in runs
     ]
@@ -127,7 +136,7 @@ def _lost_hosts(*runs: StoredRun) -> frozenset[str]:
 def _completed(side: Side, notes: list[str]) -> Side:
     """Without the rounds in which an app did not finish: a crash would pass for a speed-up."""
     # In a run that went well, apps are killed by `until: first-exit`, and tasks are tried again.
-    lost = any(host.status == "lost" for host in side.run.hosts.values())
+    lost = any(host.status == "lost" or host.lost_at for host in side.run.hosts.values())
     went_well = side.run.status == "ok" or (side.run.status == "partial" and not lost)
     unwell = [] if went_well else unmended(side.executions)
     spoiled = {one.round: f"{one.app} on {one.host}: {one.status}" for one in unwell}
@@ -144,6 +153,13 @@ def _unsound(side: Side) -> list[str]:
         if (status := capture.reading.status) == "damaged"
         or (status == "empty" and one.task is None)
     )
+
+
+def _inexact(samples: list[Samples]) -> Iterator[str]:
+    if names := sorted({name for one in samples for name in one.inexact["partial"]}):
+        yield f"Left out where a part of it was not measured: {listed(names)}."
+    if names := sorted({name for one in samples for name in one.inexact["estimated"]}):
+        yield f"Estimated, not counted: {listed(names)}."
 
 
 def _verdict(changes: list[Change]) -> tuple[Verdict, Change | None]:

@@ -9,8 +9,16 @@ from typing import NamedTuple
 
 from fleetprof.model.arrays import FloatArray, IntArray, np
 from fleetprof.model.profiles import Frame, Profile, StackTable
+from fleetprof.model.readings import Quality
 from fleetprof.model.run import Execution, StoredRun, Window
-from fleetprof.model.selection import Selection, cpu_profiles, grouped, without_repeats
+from fleetprof.model.selection import (
+    Selection,
+    captures_of,
+    cpu_profiles,
+    grouped,
+    profiles_in,
+    without_repeats,
+)
 
 # Frames that are known to spin: to burn CPU while they wait. `spins.py` guesses at a user's own.
 _SPINS = re.compile(
@@ -121,11 +129,13 @@ class HotFunction(NamedTuple):
     app: str | None  # None: from whole-host profiles
     seconds: float  # its own, over all hosts
     share: float  # of its app's sampled CPU time, spinning included; 0 to 1
+    quality: Quality = "exact"  # partial: a host, some tasks or a part of a file is not in it
 
 
 def hottest(run: StoredRun, n: int = 5) -> list[HotFunction]:
     """Over the measured rounds. All of an app's spinning is one entry."""
-    by_app = grouped(without_repeats(Selection(run).executions), lambda one: one.app)
+    measured = Selection(run).executions
+    by_app = grouped(without_repeats(measured), lambda one: one.app)
     hot = []
     for app, executions in by_app.items():
         time = cpu_time(executions)
@@ -135,4 +145,18 @@ def hottest(run: StoredRun, n: int = 5) -> list[HotFunction]:
             in_mpi = executions[0].rank is not None
             where = "MPI" if in_mpi else max(time.spinning, key=time.spinning.__getitem__)
             hot.append(HotFunction(f"waiting in {where}", app, spun, spun / time.seconds))
-    return sorted(hot, key=lambda entry: (-entry.seconds, entry.function))[:n]
+    hot = sorted(hot, key=lambda entry: (-entry.seconds, entry.function))[:n]
+    partial = _partly_profiled(measured)
+    return [one._replace(quality="partial") if one.app in partial else one for one in hot]
+
+
+def _partly_profiled(executions: list[Execution]) -> set[str | None]:
+    """The apps whose CPU profile lacks a part."""
+    timed = (one for one in profiles_in(executions) if one.profile.is_cpu_time)
+    profilers = {one.capture.collector for one in timed}
+    return {one.app for one in executions if one.status in ("lost", "running")} | {
+        one.app
+        for one, capture in captures_of(executions)
+        if capture.collector in profilers
+        and (capture.tasks or capture.reading.status in ("damaged", "failed"))
+    }

@@ -11,6 +11,7 @@ from fleetprof.model.run import AppRecord, Execution, StoredRun, Window
 from fleetprof.model.selection import Selection, grouped
 
 CROWD = 32  # among more members than this, one median of them all serves for each
+_TOGETHER = 0.1  # of their time, within which executions count as stopped together
 # Windows that differ only in these labels are repeats of one another.
 _COUNTING_LABELS = frozenset({"i", "iter", "iteration", "repeat", "rep", "round", "run", "trial"})
 
@@ -67,14 +68,14 @@ def app_groups(run: StoredRun) -> Iterator[Group]:
     """One group for each app and variant. Pools share out unequal work, and are not among them."""
     selection = Selection(run, without=run.lost_hosts)
     for (app, variant), executions in selection.by_app_and_variant().items():
-        members = _members([one for one in executions if one.task is None])
+        members = _members(run, [one for one in executions if one.task is None])
         if len(members) > 1:
             yield Group(run.apps[app], members, variant)
 
 
 def host_group(run: StoredRun) -> Group:
     executions = Selection(run, without=run.lost_hosts).executions
-    return Group(None, _members([one for one in executions if one.app is None]))
+    return Group(None, _members(run, [one for one in executions if one.app is None]))
 
 
 def window_groups(run: StoredRun, group: Group) -> Iterator[Group]:
@@ -99,6 +100,8 @@ def _finished(executions: list[Execution]) -> list[Execution]:
     """Those that ended well, and those that were stopped only after the others had ended."""
     times = [one.seconds or 0.0 for one in executions if one.status == "ok"]
     usual = 0.9 * median(times) if times else 0.0
+    if not times:
+        return _stopped_together(executions)
     return [
         one
         for one in executions
@@ -107,9 +110,16 @@ def _finished(executions: list[Execution]) -> list[Execution]:
     ]
 
 
-def _members(executions: list[Execution]) -> list[Member]:
-    members = []
-    for (host, rank), own in grouped(_finished(executions), lambda e: (e.host, e.rank)).items():
+def _stopped_together(executions: list[Execution]) -> list[Execution]:
+    """When none ended by itself, one that was stopped later only ran, or waited, for longer."""
+    stopped = [one for one in executions if one.status in ("timeout", "killed") and one.seconds]
+    usual = median(one.seconds or 0.0 for one in stopped) if stopped else 0.0
+    return [one for one in stopped if abs((one.seconds or 0.0) - usual) <= _TOGETHER * usual]
+
+
+def _members(run: StoredRun, executions: list[Execution]) -> list[Member]:
+    members, finished = [], _finished([one for one in executions if not run.overran(one)])
+    for (host, rank), own in grouped(finished, lambda one: (one.host, one.rank)).items():
         profiles = [profile for one in own if (profile := cpu_time([sound(one)])).seconds]
         times = [one.seconds for one in own if one.seconds]
         members.append(Member(host, rank, own, profiles, median(times) if times else None))

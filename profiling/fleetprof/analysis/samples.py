@@ -9,11 +9,12 @@ from fleetprof.analysis.cpu_time import CpuTime, cpu_time
 from fleetprof.analysis.peers import repeated_name
 from fleetprof.analysis.stats import usable
 from fleetprof.formats.counters import DERIVED
-from fleetprof.model.readings import Scalar
+from fleetprof.model.readings import Quality, Scalar
 from fleetprof.model.run import AppRecord, Execution, StoredRun, Window
 from fleetprof.model.selection import (
     Selection,
     captures_of,
+    cpu_seconds_of,
     elapsed,
     grouped,
     profiles_in,
@@ -66,12 +67,14 @@ class Quantity(NamedTuple):
 
 HostKey = str | None  # a host; None for a pool, whose tasks go to other hosts in every round
 ByHost = dict[HostKey, float]
+Inexact = defaultdict[Quality, set[str]]  # the names of quantities
 
 
 class Samples(NamedTuple):
     values: dict[Quantity, list[ByHost]]  # one entry for each round that measured it
     profiles: dict[tuple[str | None, HostKey], list[CpuTime]]  # by app and key; sound ones only
     host_keys: set[HostKey]
+    inexact: Inexact
 
 
 def samples_of(side: Side) -> Samples:
@@ -81,6 +84,7 @@ def samples_of(side: Side) -> Samples:
     values: defaultdict[Quantity, list[ByHost]] = defaultdict(list)
     profiles: defaultdict[tuple[str | None, HostKey], list[CpuTime]] = defaultdict(list)
     host_keys: set[HostKey] = set()
+    inexact: Inexact = defaultdict(set)
     for name in side.rounds:
         executions = by_round[name] + hosts
         window = None if name is None else windows[name]
@@ -89,7 +93,7 @@ def samples_of(side: Side) -> Samples:
         for (app, key), own in grouped(executions, _app_and_key).items():
             host_keys.add(key)
             record = None if app is None else run.apps[app]
-            for quantity, value in _measure(record, own, window):
+            for quantity, value in _measure(record, own, window, inexact):
                 measured[quantity][key] = value
             if profile := _profile([one for one in own if id(one) in counted], window):
                 profiles[app, key].append(profile)
@@ -101,7 +105,7 @@ def samples_of(side: Side) -> Samples:
             values[quantity].append(by_host)
     if None in side.rounds:
         values.update(_window_times(run))
-    return Samples(dict(values), dict(profiles), host_keys)
+    return Samples(dict(values), dict(profiles), host_keys, inexact)
 
 
 def _app_and_key(execution: Execution) -> tuple[str | None, HostKey]:
@@ -109,9 +113,10 @@ def _app_and_key(execution: Execution) -> tuple[str | None, HostKey]:
 
 
 def _profile(executions: list[Execution], window: Window | None) -> CpuTime | None:
-    """None if any part is damaged: the missing samples would pass for a speed-up."""
+    """None if any part is damaged or unrecorded: the missing samples would pass for a speed-up."""
     if any(
-        f.profile.is_cpu_time and f.capture.reading.status != "ok" for f in profiles_in(executions)
+        f.profile.is_cpu_time and (f.capture.reading.status != "ok" or f.capture.tasks)
+        for f in profiles_in(executions)
     ):
         return None
     profile = cpu_time(executions, window)
@@ -119,7 +124,7 @@ def _profile(executions: list[Execution], window: Window | None) -> CpuTime | No
 
 
 def _measure(
-    app: AppRecord | None, executions: list[Execution], window: Window | None
+    app: AppRecord | None, executions: list[Execution], window: Window | None, inexact: Inexact
 ) -> Iterator[tuple[Quantity, float]]:
     if app is not None:
         # A service runs for as long as the others do, and an imported file for as long as it was
@@ -130,14 +135,20 @@ def _measure(
             if read := [v for one in executions if usable(v := one.metrics.get(metric.name))]:
                 own = Quantity(metric.name, "metric", app.name, metric.unit, metric.better, fmean)
                 yield own, fmean(read)
-    for quantity, values in _counters(executions, window).items():
+        if app.kind == "pool" and (used := cpu_seconds_of(executions)) is not None:
+            yield Quantity("CPU time", "counter", app.name, "s"), used
+    for quantity, values in _counters(executions, window, inexact).items():
         yield quantity, quantity.over_hosts(values)
 
 
-def _counters(executions: list[Execution], window: Window | None) -> dict[Quantity, list[float]]:
+def _counters(
+    executions: list[Execution], window: Window | None, inexact: Inexact
+) -> dict[Quantity, list[float]]:
     captures = list(captures_of(executions))
     broken = {c.collector for _, c in captures if c.reading.status in ("damaged", "failed")}
+    broken |= {capture.collector for _, capture in captures if capture.tasks}
     found: defaultdict[Quantity, list[float]] = defaultdict(list)
+    holed = set()
     for execution, capture in captures:
         reading = capture.reading
         if reading.status != "ok" or capture.collector in broken:
@@ -148,8 +159,10 @@ def _counters(executions: list[Execution], window: Window | None) -> dict[Quanti
             wanted |= {s.name for s in reading.scalars if "process" not in s.labels}
         for total in totals(execution, capture, window) if wanted else ():
             if total.name in wanted and usable(total.value):
-                found[_counter(total, execution.app)].append(total.value)
-    return found
+                found[quantity := _counter(total, execution.app)].append(total.value)
+                inexact[total.quality].add(total.name)
+                holed |= {quantity} if total.quality == "partial" else set()
+    return {quantity: values for quantity, values in found.items() if quantity not in holed}
 
 
 def _counter(total: Scalar, app: str | None) -> Quantity:

@@ -1,7 +1,8 @@
 """Numbers and lists as they read in a sentence."""
 
 import math
-from collections.abc import Sequence
+
+from fleetprof.model.wording import listed as listed
 
 
 def seconds(value: float) -> str:
@@ -34,9 +35,3 @@ def amount(value: float, unit: str = "") -> str:
         return f"{value:,.0f} {unit}"
     power = min(int(math.log(abs(value), step)), len(prefixes))
     return f"{value / step**power:.4g} {prefixes[power - 1]}{unit}"
-
-
-def listed(items: Sequence[str], most: int = 4) -> str:
-    """`a, b and c`, or `a, b, c, d and 7 more`."""
-    shown = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else list(items)
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

@@ -35,7 +35,7 @@ def compare(
         raise UsageError("compare needs --base ID. `runs` lists the ids and tags.")
     limit = None if fail_above is None else _limit(fail_above)
 
-    from fleetprof.analysis.compare import compare_runs
+    from fleetprof.analysis.compare import SAME_RUN, compare_runs
     from fleetprof.report import comparison
     from fleetprof.report.page import write_comparison
     from fleetprof.store.load import load_run
@@ -43,6 +43,8 @@ def compare(
     folders = [run_folder(out, name) for name in (base, run)]
     before, after = map(load_run, folders)
     result = compare_runs(before, after)
+    if before.id == after.id:
+        tell(SAME_RUN, sys.stderr)
     if markdown:
         _write("--markdown", Path(markdown), comparison.markdown(result))
     if junit:

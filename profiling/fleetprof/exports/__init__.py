@@ -11,6 +11,7 @@ from fleetprof.exports.pprof import write_pprof
 from fleetprof.exports.speedscope import write_speedscope
 from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import Selection
+from fleetprof.store.gaps import caveats
 
 # Each writes the selection to the path, and returns notes on what it left out.
 WRITERS: dict[str, Callable[[Selection, Path], list[str]]] = {
@@ -45,7 +46,7 @@ def export(selection: Selection, format: str, path: Path) -> list[str]:
         raise UsageError(f"--collector: chooses a profile, so it does not apply to {format}.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        return WRITERS[format](selection, path)
+        return [*caveats(selection), *WRITERS[format](selection, path)]
     except BrokenPipeError:
         raise
     except OSError as error:

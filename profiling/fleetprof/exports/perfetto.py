@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,15 @@ from fleetprof.errors import UsageError
 from fleetprof.exports.protobuf import double, integer, message, string
 from fleetprof.model.run import Capture, Execution, StoredRun
 from fleetprof.model.selection import Selection, grouped
+from fleetprof.store.gaps import caveats
 from fleetprof.store.totals import first_start
 
 # The fields of TracePacket, and the types of TrackEvent.
 _TIMESTAMP, _SEQUENCE, _TRACK_EVENT, _TRACK_DESCRIPTOR = 8, 10, 11, 60
 _BEGIN, _END, _COUNTER = 1, 2, 4
 CLUSTER = "(cluster)"
+# A viewer holds a value until the next. Perfetto reads this one as null, and draws nothing.
+_GAP = math.nan
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,15 +101,17 @@ def _counters(group: str, captures: list[tuple[str, Capture]]) -> Iterator[Track
             name = f"{owner} {series.name}".strip()
             blank = Track(group, name, unit=series.unit)
             track = found.setdefault((capture.collector, name), blank)
-            # A viewer holds a value until the next, whereas ours covers the time before it.
-            starts = [first_start(series), *series.times]
-            track.steps.extend(
-                (start, value)
-                for start, value in zip(starts, series.values, strict=False)
-                if value is not None and math.isfinite(value)
-            )
+            # A viewer's value covers the time after it, whereas ours covers the time before.
+            starts, values = [first_start(series), *series.times], [*series.values, None]
+            is_measuring = False
+            for start, value in zip(starts, values, strict=True):
+                if is_known := value is not None and math.isfinite(value):
+                    track.steps.append((start, value or 0.0))
+                elif is_measuring:
+                    track.steps.append((start, _GAP))
+                is_measuring = is_known
     for track in found.values():
-        track.steps.sort()
+        track.steps.sort(key=lambda step: (step[0], step[1] is not _GAP))
         yield track
 
 
@@ -118,6 +123,8 @@ def _cut(track: Track, start: float, end: float) -> Track:
     ]
     before = [(start, value) for time, value in track.steps if time <= start]
     steps = before[-1:] + [step for step in track.steps if start < step[0] < end]
+    steps = [*dropwhile(lambda step: step[1] is _GAP, steps)]
+    steps += [(end, _GAP)] if steps and steps[-1][1] is not _GAP else []
     return Track(track.group, track.name, slices, steps, track.unit)
 
 
@@ -129,6 +136,8 @@ def write_perfetto(selection: Selection, path: Path) -> list[str]:
         )
     # Viewers show times as they are, so they count from the first.
     origin = min(track.steps[0][0] if track.steps else track.slices[0].start for track in found)
+    last = max(track.steps[-1][0] if track.steps else track.slices[-1].end for track in found)
+    found += _lanes(CLUSTER, "caveats", (Slice(one, origin, last) for one in caveats(selection)))
     groups = {name: pid for pid, name in enumerate(dict.fromkeys(t.group for t in found), 1)}
     if path.suffix == ".json":
         document = {"traceEvents": list(_events(found, groups, origin))}
@@ -179,5 +188,5 @@ def _events(found: list[Track], groups: dict[str, int], origin: float) -> Iterat
             when = {"ts": micros(one.start), "dur": max(0, micros(one.end) - micros(one.start))}
             yield {"ph": "X", "name": one.name, **on, **when, "args": one.details}
         for time, value in track.steps:
-            args = {track.unit or "value": value}
+            args = {track.unit or "value": "NaN" if value is _GAP else value}  # JSON has none
             yield {"ph": "C", "name": track.name, **on, "ts": micros(time), "args": args}

@@ -8,20 +8,22 @@ from pathlib import Path
 from fleetprof.exports.protobuf import integer, message, string, varint
 from fleetprof.exports.stacks import Exported, exported
 from fleetprof.model.selection import Selection
+from fleetprof.store.gaps import caveats
 
 # The fields of Profile.
 _SAMPLE_TYPE, _SAMPLE, _MAPPING, _LOCATION, _FUNCTION, _STRING, _TIME = 1, 2, 3, 4, 5, 6, 9
+_COMMENT = 13
 _LARGEST = (1 << 63) - 1
 
 
 def write_pprof(selection: Selection, path: Path) -> list[str]:
     found = exported(selection)
-    body = b"".join(_profile(found, selection.run.created))
+    body = b"".join(_profile(found, selection.run.created, caveats(selection)))
     path.write_bytes(gzip.compress(body, compresslevel=6, mtime=0))
     return found.notes
 
 
-def _profile(found: Exported, created: float) -> Iterator[bytes]:
+def _profile(found: Exported, created: float, comments: list[str]) -> Iterator[bytes]:
     strings = {"": 0}
     frames: dict[int, int] = {}
 
@@ -57,5 +59,6 @@ def _profile(found: Exported, created: float) -> Iterator[bytes]:
     for (name, build_id), number in binaries.items():
         has_functions = integer(7, 1)  # or pprof would look for the binary to name them
         yield message(_MAPPING, integer(1, number), text(5, name), text(6, build_id), has_functions)
+    yield from (text(_COMMENT, comment) for comment in comments)
     yield integer(_TIME, round(created * 1e9))
     yield from (string(_STRING, value) for value in strings)

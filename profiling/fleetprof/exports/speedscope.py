@@ -6,6 +6,7 @@ from pathlib import Path
 from fleetprof import __version__
 from fleetprof.exports.stacks import exported
 from fleetprof.model.selection import Selection
+from fleetprof.store.gaps import caveats
 
 
 def write_speedscope(selection: Selection, path: Path) -> list[str]:
@@ -40,7 +41,7 @@ def write_speedscope(selection: Selection, path: Path) -> list[str]:
     described = (zip(("name", "file", "line"), frame, strict=True) for frame in frames)
     document = {
         "$schema": "https://www.speedscope.app/file-format-schema.json",
-        "name": selection.run.id,
+        "name": " | ".join([selection.run.id, *caveats(selection)]),
         "exporter": f"fleetprof@{__version__}",
         "activeProfileIndex": 0,
         "shared": {"frames": [{k: v for k, v in one if v is not None} for one in described]},

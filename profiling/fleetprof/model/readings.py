@@ -41,6 +41,8 @@ class Series:
     values: Values = field(default_factory=list)
     start: float | None = None  # where the first interval begins
     labels: Labels = field(default_factory=dict)
+    # Each None only ends a pause, such as a host's restart, and is no row of the tool's.
+    has_pauses: bool = False
 
     @property
     def name(self) -> str:
@@ -90,7 +92,7 @@ class Row(NamedTuple):
 
     time: float | None
     values: Measured
-    start: float | None = None  # needed only in the first row
+    start: float | None = None  # needed only in the first row, and after a pause
 
 
 ENERGY = Metric("energy", "J", "delta", ("zone",))

@@ -25,6 +25,8 @@ class HostRecord:
     agent_cpu_seconds: float | None = None
     clean: bool | None = None  # None: the host could not be asked
     complete: bool = True  # all that it recorded is here
+    lost_at: float | None = None  # when it fell silent, if the run then went on without it
+    flaws: list[str] = field(default_factory=list)  # raw files that are not as they came
 
     @property
     def is_lost(self) -> bool:
@@ -61,6 +63,7 @@ class Window:
     spans: dict[str, tuple[float, float]] = field(default_factory=dict)  # as each host stamped it
     # (host, an execution's folder) -> the bytes of its stdout and stderr that fall in the window
     output: dict[tuple[str, str], list[tuple[int, int | None]]] = field(default_factory=dict)
+    unseen_by: tuple[str, ...] = ()  # hosts that measured, but did not stamp both of its edges
     is_round: bool = False
     # The rest describe rounds.
     variant: str | None = None  # "threads=4" in a sweep
@@ -79,6 +82,10 @@ class Capture:
     reading: Reading
     cpu_seconds: float | None = None  # the collector's own cost while it recorded
     window: str | None = None  # set where the collector records each window apart (VTune)
+    required: bool = False  # it was asked for by name
+    began: bool = True  # False if the collector never had anything to record
+    holed: tuple[str, ...] = ()  # the metrics whose totals lack an interval
+    tasks: tuple[int, int] | None = None  # where it recorded only so many of so many tasks
 
 
 class Stages(NamedTuple):
@@ -100,7 +107,7 @@ class Execution:
     host: str
     app: str | None
     folder: Path  # holds stdout, stderr, the scripts and the raw files
-    status: Status = "ok"
+    status: Status | Literal["running"] = "ok"
     reason: str | None = None  # why the status is not ok
     exit: int | None = None
     start: float | None = None
@@ -114,6 +121,7 @@ class Execution:
     captures: list[Capture] = field(default_factory=list)
     cause: Cause | None = None  # `reason` as a value
     stages: Stages = field(default=Stages())
+    cpu_seconds: float | None = None  # of all its processes, whether or not it was recorded
 
     @property
     def seconds(self) -> float | None:
@@ -148,6 +156,12 @@ class StoredRun:
         """What the user's patterns read from its output, with their units."""
         declared = self.apps[execution.app].metrics if execution.app and execution.metrics else []
         return [Scalar(one.name, execution.metrics[one.name], one.unit) for one in declared]
+
+    def overran(self, execution: Execution) -> bool:
+        """Whether it was stopped later than its peers, since its host could not be told to."""
+        lost_at = self.hosts[execution.host].lost_at
+        was_stopped = execution.exit is None or execution.status != "ok"
+        return lost_at is not None and was_stopped and (execution.end or lost_at) >= lost_at
 
     @property
     def lost_hosts(self) -> set[str]:

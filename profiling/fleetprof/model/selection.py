@@ -32,6 +32,17 @@ def elapsed(executions: Sequence[Execution]) -> float | None:
     return max(ends) - min(starts) if starts and ends else None
 
 
+def cpu_seconds_of(executions: Sequence[Execution]) -> float | None:
+    """Of all that started, or else None. A task that has ranks is its ranks."""
+    jobs = {(one.round, one.task) for one in executions if one.rank is not None}
+    used = [
+        one.cpu_seconds
+        for one in executions
+        if one.start is not None and (one.rank is not None or (one.round, one.task) not in jobs)
+    ]
+    return sum(filter(None, used)) if used and None not in used else None
+
+
 def unmended(executions: Sequence[Execution]) -> list[Execution]:
     """Those that did not end well, but for tasks that succeeded when they were tried again."""
     tasks = (e for e in executions if e.task and e.rank is None)  # a failed one has ok ranks too

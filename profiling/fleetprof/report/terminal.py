@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fleetprof.analysis import wording
-from fleetprof.model.readings import Note
+from fleetprof.model.readings import Note, Quality, worst
 from fleetprof.text import by_outcome, count, fold_hosts, printable
 
 Summary = dict[str, Any]
@@ -101,7 +101,8 @@ def _app_rows(hosts: Summary) -> Iterator[tuple[object, ...]]:
         details = [reason, *(f"{number:,} tasks {kind}" for kind, number in tasks.items())]
         for metric in next(iter(apps.values()))["metrics"]:
             values = [app["metrics"][metric] for app in apps.values()]
-            details.append(f"{metric} {_span(values, '')}")
+            marks = [app["inexact"].get(metric, "exact") for app in apps.values()]
+            details.append(f"{metric} {_marked(list(zip(values, marks, strict=True)), '')}")
         seconds = _span([app["seconds"] for app in apps.values()], "s")
         yield name, fold_hosts(apps), status_text(status), seconds, ", ".join(filter(None, details))
 
@@ -114,6 +115,13 @@ def _span(values: list[float | None], unit: str) -> str:
     return low if low == high else f"{low} to {high}"
 
 
+def _marked(figures: list[tuple[float | None, Quality]], unit: str) -> str:
+    """The range over hosts. It is partial too if one of them has no figure."""
+    values, qualities = zip(*figures, strict=True)
+    quality = "partial" if None in values and set(values) != {None} else worst(qualities)
+    return _span(list(values), unit) + ("" if quality == "exact" else f" ({quality})")
+
+
 def _finding_lines(findings: list[Summary]) -> Iterator[Text]:
     for finding in findings:
         yield plain(finding["text"], _SEVERITY_STYLES[finding["severity"]])
@@ -122,7 +130,8 @@ def _finding_lines(findings: list[Summary]) -> Iterator[Text]:
 
 
 def _hot_line(hot: Summary) -> Text:
-    where = f"  ({hot['app']})" if hot["app"] else ""
+    about = ", ".join(filter(None, [hot["app"], hot["quality"] != "exact" and hot["quality"]]))
+    where = f"  ({about})" if about else ""
     return Text.assemble(
         f"{hot['share']:>6.1%} {wording.seconds(hot['seconds']):>9}  ",
         plain(hot["function"][:100]),
@@ -138,16 +147,23 @@ def _collectors(hosts: Summary) -> Iterator[tuple[str, str | None, str, Summary]
 
 
 def _counter_lines(hosts: Summary) -> Iterator[Text]:
-    values: defaultdict[str, dict[str, list[float | None]]] = defaultdict(dict)
+    values: defaultdict[str, dict[str, list[tuple[float | None, Quality]]]] = defaultdict(dict)
+    for about in hosts.values():
+        for name, pool in about["apps"].items():
+            if pool.get("cpu_seconds") is not None:
+                values[name].setdefault("CPU", []).append((pool["cpu_seconds"], "exact"))
+    pools = set(values)
     for _, app, _, collector in _collectors(hosts):
-        for metric, value in collector.get("totals", {}).items():
+        for metric, value in collector["totals"].items():
             if value is not None and metric.partition(":")[0] in _COUNTERS:
+                quality = collector["inexact"].get(metric, "exact")
                 if metric.startswith("task-clock"):
                     metric, value = "CPU", value / 1e3
-                values[app or "hosts"].setdefault(metric, []).append(value)
+                if metric != "CPU" or app not in pools:
+                    values[app or "hosts"].setdefault(metric, []).append((value, quality))
     units = {"CPU": "s", "energy": "J", "cache.miss_rate": "%"}
     for app, metrics in values.items():
-        figures = (f"{name} {_span(own, units.get(name, ''))}" for name, own in metrics.items())
+        figures = (f"{name} {_marked(own, units.get(name, ''))}" for name, own in metrics.items())
         yield plain(f"{app}: {', '.join(figures)}")
 
 
@@ -158,7 +174,10 @@ def _power_lines(cap: Summary | None) -> Iterator[Text]:
             "power.peak": ("peak", "W"),
             "power.p95": ("95th percentile", "W"),
         }
-        figures = [f"{label} {_span([cap.get(key)], unit)}" for key, (label, unit) in names.items()]
+        figures = [
+            f"{label} {_marked([(cap.get(key), cap['inexact'].get(key, 'exact'))], unit)}"
+            for key, (label, unit) in names.items()
+        ]
         actions = count(sum(action["ok"] for action in cap["actions"]), "action")
         yield plain(", ".join([*figures, actions]))
 

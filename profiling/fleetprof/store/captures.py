@@ -1,7 +1,7 @@
 """Reading one recording onto the controller's clock, and judging it by how it ended."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -11,12 +11,13 @@ from fleetprof.collectors.base import Collector, Recorded
 from fleetprof.collectors.own import Own
 from fleetprof.model.arrays import np
 from fleetprof.model.profiles import StackTable
-from fleetprof.model.readings import Reading, Series
+from fleetprof.model.readings import Note, Reading, Series
 from fleetprof.model.run import Capture, HostRecord
 from fleetprof.protocol import PARTS
 from fleetprof.protocol.events import Processed, Recording, RecordingResult, Unarmed
 from fleetprof.store.entries import Clock
 from fleetprof.store.manifest import PlannedCollector
+from fleetprof.store.sums import Flaws
 
 
 class HostClock:
@@ -77,6 +78,8 @@ class CaptureReader(NamedTuple):
     clock: HostClock
     edges: Mapping[tuple[str, bool], float]  # the times at which windows began and ended there
     stacks: StackTable
+    flaws: Flaws
+    is_live: bool  # the run goes on, and so does the host
 
     def read(
         self, planned: PlannedCollector, logs: list[RecordingLog], folder: Path
@@ -87,6 +90,7 @@ class CaptureReader(NamedTuple):
         for log in logs:
             reading, cpu = self._reading(planned, log, folder), log.ended and log.ended["cpu"]
             captures.append(Capture(planned["name"], reading, cpu, log.window))
+            captures[-1].required, captures[-1].began = planned["required"], log.status != "unused"
         if not any(log.part for log in logs):
             return captures
         cuts = (log.ended and log.ended["cut"] for log in logs)
@@ -103,6 +107,8 @@ class CaptureReader(NamedTuple):
             return Reading("failed" if log.unarmed["required"] else "skipped", [why])
         if log.status == "unused":
             return Reading("empty", [f"the app ended before {name} could record it."])
+        if self.is_live:
+            return Reading("running")
         if not self.host.complete:
             return Reading("failed", ["its files are still on the host. Run `collect`."])
         origin, wall = (log.began["origin"], log.began["wall"]) if log.began else (None, 0.0)
@@ -110,9 +116,22 @@ class CaptureReader(NamedTuple):
             folder / (log.window or ""), settings, origin or log.first, wall, self.stacks
         )
         reading = self.clock.move(_read(collector, recorded, log))
+        if flaws := self.flaws.below(recorded.folder, _data_of(collector, settings.get("file"))):
+            remedy = "restore it from a copy of the run."
+            reading.status = "damaged"
+            reading.notes = [*(Note(flaw, remedy) for flaw in flaws), *reading.notes]
         reading.sheets = collector.sheets(reading)
         reading.notes += [*settings.get("notes", ()), *(log.ended["notes"] if log.ended else ())]
         return reading
+
+
+def _data_of(collector: Collector, file: object) -> Callable[[str], bool]:
+    """Whether a file in a recording's folder holds what the collector measured."""
+    stems = tuple(collector.name + sign for sign in ".-")
+    return lambda name: (
+        name in (collector.live_file, file)
+        or (name.startswith(stems) and "/" not in name and not name.endswith((".sh", ".log")))
+    )
 
 
 def _read(collector: Collector, recorded: Recorded, log: RecordingLog) -> Reading:
@@ -189,11 +208,17 @@ def _joined(parts: list[Capture], cuts: list[float | None]) -> Capture:
     lost = [one for one in readings if one.status in ("damaged", "failed")]
     good = next((one for one in readings if one.status == "ok"), readings[0])
     notes = [note for one in (*lost, good) for note in one.notes]
+    topics = {Note.of(note).topic for note in notes}
+    later = {Note.of(note).topic: note for one in readings if one.estimated for note in one.notes}
+    notes += [note for topic, note in later.items() if topic not in topics]
     unarmed = (one for one in readings[1:] if one.status == "skipped")
     notes += [f"some windows' counts are estimates: {one.notes[0]}" for one in unarmed]
     whole = Reading("damaged" if lost else good.status, list(dict.fromkeys(notes)))
     whole.series, whole.slots_per_cycle = list(by_metric.values()), good.slots_per_cycle
-    return Capture(parts[0].collector, whole, sum(part.cpu_seconds or 0 for part in parts) or None)
+    whole.silent_when_idle = any(one.silent_when_idle for one in readings)
+    whole.estimated = {name for one in readings for name in one.estimated}
+    cost = sum(part.cpu_seconds or 0 for part in parts) or None
+    return replace(parts[0], reading=whole, cpu_seconds=cost, window=None)
 
 
 def _append(series: Series, time: float, value: float | None) -> None:

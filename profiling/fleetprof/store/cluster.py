@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from fleetprof.model.arrays import IntArray, np
-from fleetprof.model.readings import Reading, Scalar, Series
+from fleetprof.model.readings import Quality, Reading, Scalar, Series
 from fleetprof.model.run import POWER_CAP, Capture, StoredRun
 from fleetprof.model.selection import captures_of
 from fleetprof.store.totals import total
@@ -118,10 +118,15 @@ def _power(run: StoredRun, power_cap: Mapping[str, Any]) -> Reading:
         Series("power.mean", "W", "gauge", edges[1:], means, edges[0]),
     ]
     known.sort()
-    joules = [total(series) for series in host_series(run, "energy").values()]
+    energies = list(host_series(run, "energy").values())
+    joules = [total(series) for series in energies]
+    energy = sum(filter(None, joules)) if joules and None not in joules else None
+    of_power: Quality = "exact" if len(by_host) == len(run.hosts) else "partial"
+    has_holes = any(None in one.values for one in energies) or len(energies) < len(run.hosts)
+    p95 = known[math.ceil(0.95 * len(known)) - 1] if known else None
     reading.scalars += [
-        Scalar("energy", sum(filter(None, joules)) if joules and None not in joules else None, "J"),
-        Scalar("power.peak", known[-1] if known else None, "W"),
-        Scalar("power.p95", known[math.ceil(0.95 * len(known)) - 1] if known else None, "W"),
+        Scalar("energy", energy, "J", quality="partial" if has_holes and energy else "exact"),
+        Scalar("power.peak", known[-1] if known else None, "W", quality=of_power),
+        Scalar("power.p95", p95, "W", quality=of_power),
     ]
     return reading

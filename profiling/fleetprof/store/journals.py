@@ -8,14 +8,16 @@ from pathlib import Path
 from fleetprof import debug
 from fleetprof.model.readings import Event, Reading
 from fleetprof.model.run import Capture, Execution, HostRecord, Stages, StoredRun
+from fleetprof.model.wording import listed
 from fleetprof.protocol import HOST_UNIT, blanks, events
 from fleetprof.protocol.causes import sentence
 from fleetprof.protocol.check import Malformed
 from fleetprof.protocol.transfer import is_inside
 from fleetprof.store.captures import CaptureReader, HostClock, RecordingLog
+from fleetprof.store.cycles import tell_in_seconds
 from fleetprof.store.log import as_event, journal_path, read_entries
 from fleetprof.store.manifest import Manifest
-from fleetprof.store.metrics import read_metrics
+from fleetprof.store.sums import Flaws
 from fleetprof.text import count
 
 _NEVER_BEGAN = "it recorded nothing: no window was opened, or no process was of its kind."
@@ -48,6 +50,10 @@ class HostJournal:
         self._with_captures: list[tuple[str, Execution]] = []
         self._profiled = {round["id"]: round["profiled"] for round in manifest["rounds"]}
         self._launchers: set[int] = set()  # their daemons and our stubs, which no app left behind
+        self.flaws = Flaws()
+        if host.complete:
+            self.flaws.check(self._folder, manifest["hosts"][host.name].get("checksums", {}))
+        self.with_metrics: list[Execution] = []
         self.starts: dict[str, float] = {}
         self.marks: dict[tuple[str, bool], events.Marked] = {}
         self.warnings: list[str] = []
@@ -55,9 +61,11 @@ class HostJournal:
         self.finished: events.Finished | None = None
         self.ending: events.Ending | None = None
 
-    def read(self) -> None:
-        unreadable = 0
+    def read(self, is_live: bool) -> None:
+        """`is_live`: a controller still follows the host, so what has no end yet is running."""
+        unreadable, numbers = 0, []
         for line in read_entries(journal_path(self._run.folder, self._host.name)):
+            numbers.append(line.get("n"))
             try:
                 self._take(as_event(line, self._format))
             except Malformed as error:
@@ -65,9 +73,25 @@ class HostJournal:
                 unreadable += 1
         if unreadable:
             self.problems.append(f"{count(unreadable, 'event')} of its journal cannot be read.")
+        self._note_flaws(numbers)
+        closed = len(self._run.executions)
         for prepared, result in self._open.values():
             self._close(prepared, result, None)
-        self._add_captures()
+        for one in self._run.executions[closed:] if is_live else ():
+            if one.status == "lost" and one.end is None:
+                one.status, one.cause, one.reason = "running", None, None
+        self._add_captures(is_live)
+
+    def _note_flaws(self, numbers: list[object]) -> None:
+        # The journal has no sum. But its events are numbered, and a host's files come after them.
+        known = {number for number in numbers if isinstance(number, int)}
+        is_whole = self.finished and len(known) >= max(known, default=0)
+        if self._host.complete and not is_whole:
+            self.flaws.found[f"{HOST_UNIT}/journal.jsonl"] = "lacks some of its events"
+        if flaws := self.flaws.found:
+            self._host.flaws = list(flaws)
+            said = listed([f"{name} {flaw}" for name, flaw in flaws.items()])
+            self.warnings.append(f"{said}. Restore the host's folder from a copy of the run.")
 
     def _take(self, event: events.Event) -> None:
         if event["e"] == "unit":
@@ -173,6 +197,7 @@ class HostJournal:
             rank=about["rank"],
             task=None if task is None else str(task),
             attempt=about["attempt"],
+            cpu_seconds=result.get("cpu"),
         )
         if status != "ok" and (reason := result["reason"]):
             execution.cause, execution.reason = reason["cause"], sentence(reason)
@@ -187,16 +212,19 @@ class HostJournal:
             execution.stages = Stages(queued, sent, launched, setup, *ran, done)
         self._run.executions.append(execution)
         if app and not role and self._apps[app]["metrics"]:
-            execution.metrics = read_metrics(execution.folder, self._apps[app])
+            execution.metrics = dict.fromkeys(self._apps[app]["metrics"])
+            self.with_metrics += [execution] if self._host.complete else []
         ranks = app and self._apps[app]["profile_ranks"]
         is_profiled = about["profiled"] and self._profiled.get(about["round"], True) and not role
         is_planned = any(one["app"] == app for one in self._planned)
         if is_profiled and is_planned and (not ranks or about["rank"] in ranks):
             self._with_captures.append((prepared["unit"], execution))
 
-    def _add_captures(self) -> None:
+    def _add_captures(self, is_live: bool) -> None:
         edges = {key: mark["at"] for key, mark in self.marks.items()}
-        reader = CaptureReader(self._host, self._clock, edges, self._run.stacks)
+        reader = CaptureReader(
+            self._host, self._clock, edges, self._run.stacks, self.flaws, is_live
+        )
         for unit, execution in self._with_captures:
             for planned in (one for one in self._planned if one["app"] == execution.app):
                 name, captures = planned["name"], execution.captures
@@ -205,4 +233,7 @@ class HostJournal:
                 if "skipped" in planned:
                     captures.append(Capture(name, Reading("skipped", [planned["skipped"]])))
                 elif not logs and execution.start is not None:
-                    captures.append(Capture(name, Reading("empty", [_NEVER_BEGAN])))
+                    reading = Reading("running") if is_live else Reading("empty", [_NEVER_BEGAN])
+                    required = planned["required"]
+                    captures.append(Capture(name, reading, required=required, began=False))
+            tell_in_seconds(execution)

@@ -13,10 +13,16 @@ from fleetprof.protocol.events import leftovers
 from fleetprof.store import entries, outcome
 from fleetprof.store.captures import HostClock
 from fleetprof.store.cluster import add_cluster_metrics
+from fleetprof.store.gaps import note_gaps
 from fleetprof.store.journals import HostJournal
-from fleetprof.store.log import Log
+from fleetprof.store.log import Log, has_controller
 from fleetprof.store.manifest import Header, Manifest, read_header, read_manifest
+from fleetprof.store.masks import mask_run
+from fleetprof.store.metrics import read_metrics
 from fleetprof.text import by_outcome
+
+# A stamp this long after a window was closed is of a message that was held up, and not of the edge.
+_LATE_SECONDS = 2.0
 
 
 def load_run(folder: Path) -> StoredRun:
@@ -31,6 +37,7 @@ def load_run(folder: Path) -> StoredRun:
             _load_recorded(run, manifest)
         else:
             _load_imported(run, header)
+        mask_run(run)
     return run
 
 
@@ -42,6 +49,7 @@ def _load_imported(run: StoredRun, manifest: Header) -> None:
         run.hosts.setdefault(unit.host, HostRecord(unit.host))
         if unit.app:
             run.apps.setdefault(unit.app, AppRecord(unit.app, "imported"))
+    note_gaps(run)
     run.status = "partial" if outcome.has_gaps(run) else "ok"
 
 
@@ -50,7 +58,8 @@ def _load_recorded(run: StoredRun, manifest: Manifest) -> None:
     for name, app in manifest["apps"].items():
         metrics = [AppMetric(key, m["better"], m["unit"]) for key, m in app["metrics"].items()]
         run.apps[name] = AppRecord(name, app["kind"], metrics)
-    journals = {name: _load_host(run, manifest, name, log) for name in manifest["hosts"]}
+    is_live = not log.all(entries.Outcome) and has_controller(run.folder)
+    journals = {name: _load_host(run, manifest, name, log, is_live) for name in manifest["hosts"]}
     _forget_neighbours(run, manifest)
     _add_unstarted(run, manifest, log)
     run.windows = _windows(run, log, journals)
@@ -63,6 +72,9 @@ def _load_recorded(run: StoredRun, manifest: Manifest) -> None:
     run.start_skew_ms = _skew(log.all(entries.Wave), journals)
     told = ((host, text) for host, one in journals.items() for text in one.warnings)
     run.warnings += [entry["text"] for entry in log.all(entries.Warned)] + by_outcome(told)[:100]
+    outputs = ((one, host.flaws) for host in journals.values() for one in host.with_metrics)
+    run.warnings += read_metrics(outputs, manifest["apps"])
+    note_gaps(run)
     add_cluster_metrics(run, manifest["power_cap"])
     for one in log.all(entries.TaskCancelled):
         run.warnings.append(f"{one['app']}: task {one['task']} was cancelled.")
@@ -70,16 +82,19 @@ def _load_recorded(run: StoredRun, manifest: Manifest) -> None:
     outcome.judge(run, manifest, log, endings)
 
 
-def _load_host(run: StoredRun, manifest: Manifest, name: str, log: Log) -> HostJournal:
+def _load_host(
+    run: StoredRun, manifest: Manifest, name: str, log: Log, is_live: bool
+) -> HostJournal:
     planned = manifest["hosts"][name]
     record = run.hosts[name] = HostRecord(name, facts=planned["facts"])
     if syncs := log.all(entries.Clock, name):
         record.clock_offset_ms = round(1e3 * syncs[0]["offset"], 4)
         record.clock_error_ms = round(1e3 * syncs[0]["error"], 4)
-    journal = HostJournal(run, manifest, record, HostClock(syncs))
     record.complete = bool(log.all(entries.Collected, name))
-    journal.read()
     changes = log.all(entries.HostChange, name)
+    record.lost_at = _lost_at(log, name)
+    journal = HostJournal(run, manifest, record, HostClock(syncs))
+    journal.read(is_live and not record.complete and not log.all(entries.HostTrouble, name))
     last_trouble = [] if record.complete else log.all(entries.HostTrouble, name)[-1:]
     troubles = [entry["text"] for entry in last_trouble]
     troubles += leftovers(journal.finished) if journal.finished else []
@@ -96,6 +111,18 @@ def _load_host(run: StoredRun, manifest: Manifest, name: str, log: Log) -> HostJ
         Event(e["t"], "host." + e["e"], {}, name) for e in changes if e["e"] in ("silent", "back")
     ]
     return journal
+
+
+def _lost_at(log: Log, host: str) -> float | None:
+    """When the silence began that the run's controller gave up on. A `collect` does not count."""
+    ends = [one["t"] for one in log.all(entries.Outcome)]
+    ends += [one["t"] for one in log.all(entries.Phase) if one["phase"] == "wait"]
+    troubles = (one for one in log.all(entries.HostTrouble, host) if one["lost"])
+    given_up = next((one["t"] for one in troubles if not ends or one["t"] < min(ends)), None)
+    if given_up is None:
+        return None
+    changes = [one for one in log.all(entries.HostChange, host) if one["t"] <= given_up]
+    return changes[-1]["t"] if changes and changes[-1]["e"] == "silent" else given_up
 
 
 def _forget_neighbours(run: StoredRun, manifest: Manifest) -> None:
@@ -136,13 +163,27 @@ def _windows(run: StoredRun, log: Log, journals: dict[str, HostJournal]) -> list
     last = max((unit.end for unit in run.executions if unit.end is not None), default=0.0)
     closed = {entry["id"]: entry["t"] for entry in log.all(entries.WindowEnded)}
     begun = log.all(entries.WindowBegun)
-    return windows + [_window(one, closed.get(one["id"], last), journals) for one in begun]
+    for journal in journals.values():
+        for id, time in closed.items():
+            for edge in ((id, True), (id, False)):
+                if edge in journal.marks and journal.marks[edge]["at"] > time + _LATE_SECONDS:
+                    del journal.marks[edge]
+    measuring = [name for name, host in run.hosts.items() if host.complete]
+    for one in begun:
+        windows.append(window := _window(one, closed.get(one["id"], last), journals))
+        edges = (True, False) if window.id in closed else (True,)
+        window.unseen_by = tuple(
+            host
+            for host in measuring
+            if not all((window.id, begins) in journals[host].marks for begins in edges)
+        )
+    return windows
 
 
 def _window(entry: entries.WindowBegun, closed: float, journals: dict[str, HostJournal]) -> Window:
     """`closed` is its end on a host that did not stamp one."""
-    id = entry["id"]
-    window = Window(id, entry["name"], entry["t"], entry["t"], entry["labels"], entry["parent"])
+    id, end = entry["id"], max(entry["t"], closed)
+    window = Window(id, entry["name"], entry["t"], end, entry["labels"], entry["parent"])
     for host, journal in journals.items():
         if begun := journal.marks.get((id, True)):
             ended = journal.marks.get((id, False))

@@ -6,10 +6,13 @@ from operator import attrgetter
 
 from fleetprof.errors import ExitCode
 from fleetprof.model.run import Execution, StoredRun
+from fleetprof.protocol.causes import sentence
 from fleetprof.protocol.events import Ending
 from fleetprof.store.entries import Outcome, Phase, TaskCancelled, TaskUnsent
+from fleetprof.store.gaps import silent_collectors
 from fleetprof.store.log import Log
 from fleetprof.store.manifest import Manifest
+from fleetprof.text import by_outcome
 
 _BAD = {"failed", "timeout"}
 _KILLED = (128 + 9, 128 + 15)
@@ -25,7 +28,8 @@ def final_units(units: list[Execution]) -> list[Execution]:
 
 def has_gaps(run: StoredRun) -> bool:
     readings = (capture.reading for unit in run.executions for capture in unit.captures)
-    return any(reading.status in ("failed", "damaged") for reading in readings)
+    has_flaws = any(host.flaws for host in run.hosts.values())
+    return has_flaws or any(reading.status in ("failed", "damaged") for reading in readings)
 
 
 def judge(run: StoredRun, manifest: Manifest, log: Log, endings: dict[str, Ending]) -> None:
@@ -33,6 +37,7 @@ def judge(run: StoredRun, manifest: Manifest, log: Log, endings: dict[str, Endin
     is_interrupted = any(entry["interrupted"] for entry in outcomes)
     if is_interrupted or any(one["reason"]["cause"] == "terminated" for one in endings.values()):
         _reclassify_terminated(run, log.all(Phase))
+    overrun = _reclassify_overrun(run, endings)
     _follow_their_jobs(run)
     _reclassify_stopped(run)
     _reclassify_echoes(run)
@@ -40,12 +45,17 @@ def judge(run: StoredRun, manifest: Manifest, log: Log, endings: dict[str, Endin
     statuses = {unit.status for unit in units if is_fault(unit)}
     hosts = run.hosts.values()
     is_partial = has_gaps(run) or any(host.status != "ok" or not host.complete for host in hosts)
+    is_partial |= bool(overrun or silent_collectors(run))
     is_short = _note_shortfall(run, manifest, units, log.all(TaskCancelled))
     for unit in units:
         if unit.status in _BAD and run.hosts[unit.host].status == "ok":
             run.hosts[unit.host].status = "failed"
     is_unfinished = is_short and outcomes and not outcomes[0].get("complete")
-    timed_out = any(ending["status"] == "timeout" for ending in endings.values())
+    timed_out = {
+        host: ending["reason"]
+        for host, ending in endings.items()
+        if ending["status"] == "timeout" and host not in overrun
+    }
     if not outcomes:
         run.status = "running"
     elif is_interrupted:
@@ -56,7 +66,12 @@ def judge(run: StoredRun, manifest: Manifest, log: Log, endings: dict[str, Endin
         run.status = "partial"
     elif "killed" in statuses or is_unfinished or _was_cut_short(run, manifest, endings):
         run.status = "interrupted"
-    if timed_out:
+    leases = {host: why for host, why in timed_out.items() if why["cause"] == "lease-over"}
+    run.warnings[:0] = by_outcome(
+        (host, f"it ended the run: {sentence(why)}. Set `timeout` to allow longer.")
+        for host, why in leases.items()
+    )
+    if timed_out.keys() - leases.keys():
         seconds = manifest["timeout"]
         run.warnings.insert(0, f"the run reached its timeout of {seconds:g} s. Raise `timeout`.")
 
@@ -109,6 +124,21 @@ def _reclassify_terminated(run: StoredRun, phases: list[Phase]) -> None:
         is_late = unit.end is not None and unit.end > told - _SIGNAL_SECONDS
         if unit.status == "failed" and unit.exit in _KILLED and is_late:
             unit.status, unit.cause, unit.reason = "killed", "terminated", "the run was terminated"
+
+
+def _reclassify_overrun(run: StoredRun, endings: dict[str, Ending]) -> set[str]:
+    """A lost host ends the run by itself, late. Returns the hosts that did so."""
+    unattended = ("run-timeout", "lease-over", "no-controller")
+    hosts = {
+        host
+        for host, ending in endings.items()
+        if run.hosts[host].lost_at and ending["reason"]["cause"] in unattended
+    }
+    for unit in run.executions if hosts else ():
+        if unit.host in hosts and unit.cause in unattended:
+            unit.status, unit.cause = "killed", "host-lost"
+            unit.reason = "its host was lost, and ended it later"
+    return hosts
 
 
 def _job(unit: Execution) -> tuple[object, ...]:

@@ -4,7 +4,9 @@ import contextlib
 import os
 import secrets
 import time
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from fleetprof.errors import FleetprofError, UsageError, unwritable
 from fleetprof.spec.problems import closest
@@ -20,21 +22,46 @@ def new_run(out: Path) -> Path:
     except OSError as error:
         raise unwritable(out, error, "--out") from None
     with contextlib.suppress(OSError):  # not every file system has links
+        _set_aside(out / "latest")
         link = out / f".latest-{folder.name}"
         link.symlink_to(folder.name)
         link.replace(out / "latest")
     return folder
 
 
+def _set_aside(latest: Path) -> None:
+    """`zip -r` and `cp -rL` make a folder of the link. It may be the only copy of its run."""
+    if latest.is_dir() and not latest.is_symlink():
+        place = latest.with_name(Path(_about(latest).id).name)
+        latest.rename(f"{place}-copy-{secrets.token_hex(3)}" if place.exists() else place)
+
+
 def list_runs(out: Path) -> list[Path]:
     """The oldest first."""
     found = [path.parent for path in out.glob(f"*/{MANIFEST}") if not path.parent.is_symlink()]
-    return sorted(found, key=lambda folder: (_about(folder)[0], folder.name))
+    return list(_by_id(found).values())
+
+
+def once_each(folders: Iterable[Path]) -> list[Path]:
+    """Without further copies of a run."""
+    kept = set(_by_id(folders := list(dict.fromkeys(folders))).values())
+    return [folder for folder in folders if folder in kept]
+
+
+def _by_id(folders: Iterable[Path]) -> dict[str, Path]:
+    """The oldest first. Of several copies, the one that is named by the id stands."""
+    about = {folder: _about(folder) for folder in folders}
+    found: dict[str, Path] = {}
+    for folder in sorted(about, key=lambda one: (about[one].created, one.name)):
+        id = about[folder].id
+        found[id] = folder if folder.name == id else found.get(id, folder)
+    return found
 
 
 def find_run(out: Path, id: str | None) -> Path:
     id = id or "latest"
-    for folder in (out / id, Path(id)):
+    is_stale = id == "latest" and not (out / id).is_symlink()
+    for folder in () if is_stale else (out / id, Path(id)):
         if (folder / MANIFEST).is_file() and (folder.parent == out or os.sep in id):
             return folder.resolve() if folder.is_symlink() else folder
     runs = list_runs(out)
@@ -42,17 +69,23 @@ def find_run(out: Path, id: str | None) -> Path:
         raise UsageError(f"there is no run in {out}. Make one with `run`, or change --out.")
     if id == "latest":
         return runs[-1]
-    tags = {_about(folder)[1]: folder for folder in runs}
+    tags = {name: folder for folder in runs for name in _about(folder)[1:]}
     if id in tags:
         return tags[id]
-    close = closest(id, [*filter(None, tags), *(folder.name for folder in runs)])
+    close = closest(id, list(filter(None, tags)))
     hint = f'Did you mean "{close}"?' if close else "`runs` lists them."
     raise UsageError(f'no run in {out} has the id or tag "{id}". {hint}')
 
 
-def _about(folder: Path) -> tuple[float, str | None]:
+class _About(NamedTuple):
+    created: float
+    id: str
+    tag: str | None
+
+
+def _about(folder: Path) -> _About:
     try:
         manifest = read_header(folder)
     except FleetprofError:
-        return 0.0, None
-    return manifest["created"], manifest["tag"]
+        return _About(0.0, folder.name, None)
+    return _About(manifest["created"], manifest["id"], manifest["tag"])

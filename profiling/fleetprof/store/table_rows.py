@@ -87,12 +87,16 @@ class Rows:
                     clock = (series.start, series.times)
                     stretches = list(self._stretches(execution, capture, series))
                 for window, rows in stretches:
+                    times, values = series.times[rows], series.values[rows]
+                    if series.has_pauses:
+                        times = [t for t, v in zip(times, values, strict=True) if v is not None]
+                        values = [value for value in values if value is not None]
                     yield place(execution, capture.collector, window) | {
                         "metric": series.name,
                         "unit": series.unit,
                         "device": _device(series.labels),
-                        "time": series.times[rows],
-                        "value": series.values[rows],
+                        "time": times,
+                        "value": values,
                     }
 
     def _stretches(
@@ -117,11 +121,14 @@ class Rows:
                         "value": [scalar.value for scalar in scalars],
                         "unit": [scalar.unit for scalar in scalars],
                         "device": [_device(scalar.labels) for scalar in scalars],
+                        "quality": [None if s.value is None else s.quality for s in scalars],
                     }
 
     def _scalars(self, execution: Execution) -> Iterator[tuple[str, str | None, list[Scalar]]]:
         if execution.app is not None and self._run.apps[execution.app].kind != "imported":
             own = [Scalar("runtime", execution.seconds, "s"), Scalar("exit", execution.exit, "")]
+            if execution.cpu_seconds is not None:
+                own.append(Scalar("cpu_time", execution.cpu_seconds, "s"))
             yield "app", execution.round, own
             yield "metrics", execution.round, self._run.metrics_of(execution)
         for capture in execution.captures:

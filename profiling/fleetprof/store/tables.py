@@ -19,6 +19,9 @@ import duckdb
 from fleetprof.errors import FleetprofError, UsageError
 from fleetprof.formats.columns import distinct
 from fleetprof.model.run import StoredRun
+from fleetprof.model.selection import Selection
+from fleetprof.store.gaps import caveats
+from fleetprof.store.runs import once_each
 from fleetprof.store.table_rows import Points, Row, Rows, StackRows
 
 TABLES = ("series", "stacks", "scalars", "events")
@@ -35,7 +38,8 @@ _COLUMNS = {
     | {"bucket": "INTEGER[]", "time": "DOUBLE[]", "window": "TEXT[]"},
     "stack_names": {"id": "INTEGER[]", "stack": "TEXT[]", "function": "TEXT[]"},
     "scalars": _PLACE
-    | {"metric": "TEXT[]", "value": "DOUBLE[]", "unit": "TEXT[]", "device": "TEXT[]"},
+    | {"metric": "TEXT[]", "value": "DOUBLE[]", "unit": "TEXT[]"}
+    | {"device": "TEXT[]", "quality": "TEXT[]"},
     "events": _WHERE | {"time": "DOUBLE", "name": "TEXT", "detail": "JSON"},
 }
 _FIRST = '{run} AS run, host, app, collector, "window"'
@@ -52,8 +56,9 @@ _SELECT = {
               FROM {{buckets}}) USING (bucket)
         JOIN (SELECT unnest(id) AS id, unnest(stack) AS stack, unnest(function) AS function
               FROM {{stack_names}}) USING (id)""",
-    "scalars": f"""SELECT {_FIRST}, metric, {_VALUE}, unit, rank, task, device
-        FROM (SELECT * EXCLUDE (metric, value, unit, device), unnest(device) AS device,
+    "scalars": f"""SELECT {_FIRST}, metric, {_VALUE}, unit, rank, task, device, quality
+        FROM (SELECT * EXCLUDE (metric, value, unit, device, quality),
+                  unnest(device) AS device, unnest(quality) AS quality,
                   unnest(metric) AS metric, unnest(value) AS value, unnest(unit) AS unit
               FROM {{scalars}})""",
     "events": "SELECT {run} AS run, * FROM {events}",
@@ -67,6 +72,10 @@ _WINDOWS = """CREATE VIEW windows AS SELECT
     (detail->'labels')::MAP(TEXT, TEXT) AS labels, (detail->>'is_round')::BOOLEAN AS is_round,
     detail->>'variant' AS variant, (detail->>'warmup')::BOOLEAN AS warmup
 FROM events WHERE events.name = 'window'"""
+# They are in each file's own metadata, so that they go wherever the file does.
+_CAVEATS = """CREATE VIEW caveats AS
+SELECT unnest(from_json(decode(value), '[{{"run": "TEXT", "text": "TEXT"}}]'), recursive := true)
+FROM parquet_kv_metadata([{files}]) WHERE decode(key) = 'caveats'"""
 # Strings, quoted names and comments are matched so as to be skipped.
 _BARE_WINDOW = re.compile(
     r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|\b(window)\b(?!\s+\w+\s+as\s*\()""", re.I | re.S
@@ -88,6 +97,7 @@ def write_tables(run: StoredRun) -> None:
     }
     staged |= {"buckets": stacks.buckets(), "stack_names": stacks.names()}
     target = run.folder / "tables"
+    said = [{"run": run.id, "text": text} for text in caveats(Selection(run))]
     has_many_executions = len(run.executions) > _MANY_EXECUTIONS
     if is_large := has_many_executions or len(stacks) > _MANY_ROWS:
         gc.collect()
@@ -112,7 +122,8 @@ def write_tables(run: StoredRun) -> None:
                 if is_large:
                     _return_free_memory()
                 select = _SELECT[table].format(run=literal(run.id), order=order, **sources)
-                database.execute(f"COPY ({select}) TO {literal(scratch / table)} ({_FORMAT})")
+                options = f"{_FORMAT}, KV_METADATA {{caveats: {literal(json.dumps(said))}}}"
+                database.execute(f"COPY ({select}) TO {literal(scratch / table)} ({options})")
                 (scratch / table).replace(table_path(run.folder, table))
     except (OSError, duckdb.IOException) as error:
         raise FleetprofError(
@@ -161,6 +172,7 @@ def has_tables(folder: Path) -> bool:
 @contextlib.contextmanager
 def open_tables(folders: Sequence[Path]) -> Iterator[duckdb.DuckDBPyConnection]:
     """A database whose views are the tables of these runs, one after another."""
+    folders = once_each(folders)
     with connect() as database:
         for table in TABLES:
             files = ", ".join(file_literal(table_path(folder, table)) for folder in folders)
@@ -170,7 +182,14 @@ def open_tables(folders: Sequence[Path]) -> Iterator[duckdb.DuckDBPyConnection]:
             except duckdb.Error as error:
                 raise UsageError(f"{error}\nRebuild that run's tables with `report`.") from None
         database.execute(_WINDOWS)
+        database.execute(_CAVEATS.format(files=files))
         yield database
+
+
+def caveats_in(folders: Sequence[Path]) -> list[str]:
+    """What these runs' tables lack, a line for each."""
+    with open_tables(folders) as database:
+        return [f"{run}: {text}" for run, text in database.sql("FROM caveats").fetchall()]
 
 
 def run_query(folders: Sequence[Path], sql: str) -> tuple[list[str], list[list[Any]]]:
@@ -190,9 +209,7 @@ def run_query(folders: Sequence[Path], sql: str) -> tuple[list[str], list[list[A
             rows = (result.project(columns) if "::" in columns else result).fetchall()
         except duckdb.Error as error:
             tables = ", ".join(TABLES)
-            hint = (
-                f"The tables are {tables} and windows; `DESCRIBE series` lists a table's columns."
-            )
+            hint = f"The tables are {tables}, windows and caveats; `DESCRIBE NAME` lists columns."
             raise UsageError(f"--sql: {error}", hint) from None
         return distinct(result.columns), [list(map(_plain, row)) for row in rows]
 

@@ -9,11 +9,13 @@ import numpy as np
 from fleetprof.formats.counters import DERIVED, derive
 from fleetprof.model.arrays import FloatArray
 from fleetprof.model.profiles import ALWAYS, Span
-from fleetprof.model.readings import Scalar, Series
+from fleetprof.model.readings import Quality, Reading, Scalar, Series, worst
 from fleetprof.model.run import Capture, Execution, Window
 from fleetprof.model.selection import span_in
 
+Interval = tuple[float | None, float, float]  # its value, its length, and how much is in a span
 _LONG = 50  # rows, beyond which NumPy is faster than a loop
+_INSTANT = 1e-5  # seconds; times are stored to a microsecond, so less than this is rounding
 
 
 def totals(execution: Execution, capture: Capture, window: Window | None = None) -> list[Scalar]:
@@ -23,15 +25,56 @@ def totals(execution: Execution, capture: Capture, window: Window | None = None)
     """
     if (span := span_in(window, execution, capture)) is None:
         return []
-    series = [one for one in capture.reading.series if span == ALWAYS or any(_intervals(one, span))]
-    values = {one.name: total(one, span) for one in series}
-    # A mean of ratios would weigh an idle interval like a busy one.
-    if any(one.name in DERIVED for one in series):
-        counts = {one.name: values[one.name] for one in series if one.kind == "delta"}
-        for ratio in derive(counts, capture.reading.slots_per_cycle):
-            values[ratio.name] = ratio.value
-    summed = [Scalar(one.metric, values[one.name], one.unit, one.labels) for one in series]
-    return summed + (capture.reading.scalars if span == ALWAYS else [])
+    reading, found = capture.reading, []
+    is_cut_short = reading.status == "damaged" or execution.status == "lost"
+    at_best: Quality = "partial" if is_cut_short else "exact"
+    if window and span != ALWAYS and execution.host in window.unseen_by and not is_cut_short:
+        at_best = "estimated"
+    for series in reading.series:
+        if span == ALWAYS:
+            value, rows = total(series), [*_gaps(series)]
+        elif rows := [*_intervals(series, span)]:
+            value = _total(series, rows)
+        else:
+            continue
+        quality = _quality(reading, series, rows, at_best)
+        found.append(Scalar(series.metric, value, series.unit, series.labels, quality))
+    if any(one.metric in DERIVED for one in found):
+        found = _with_ratios(found, reading)
+    for one in reading.scalars if span == ALWAYS else ():
+        scaled: Quality = "estimated" if one.name in reading.estimated else "exact"
+        quality = worst([one.quality, at_best, scaled])
+        found.append(Scalar(one.metric, one.value, one.unit, one.labels, quality))
+    return found
+
+
+def _quality(reading: Reading, series: Series, rows: list[Interval], at_best: Quality) -> Quality:
+    """Of an amount or a rate. A level is only ever known at instants, and has no holes."""
+    is_amount, quality = series.kind == "delta", at_best
+    is_silence = reading.silent_when_idle or series.has_pauses
+    if is_amount or series.unit == "W" or series.unit.endswith("/s"):
+        for value, length, inside in rows:
+            if value is None and inside > _INSTANT and not is_silence:
+                return "partial"
+            if value and _INSTANT < inside < length - _INSTANT and quality == "exact":
+                quality = "estimated"
+    is_scaled = reading.estimated and series.name in reading.estimated
+    return "estimated" if is_scaled and quality == "exact" else quality
+
+
+def _with_ratios(found: list[Scalar], reading: Reading) -> list[Scalar]:
+    """A mean of ratios would weigh an idle interval like a busy one."""
+    amounts = {one.name for one in reading.series if one.kind == "delta"}
+    counts = [one for one in found if one.name in amounts]
+    derived = derive({one.name: one.value for one in counts}, reading.slots_per_cycle)
+    ratios = {one.name: one.value for one in derived}
+    quality = worst(one.quality for one in counts if one.value is not None)
+    return [
+        Scalar(one.metric, ratios[one.name], one.unit, one.labels, quality)
+        if one.name in ratios
+        else one
+        for one in found
+    ]
 
 
 def is_ratio(scalar: Scalar) -> bool:
@@ -46,9 +89,13 @@ def total(series: Series, span: Span = ALWAYS) -> float | None:
         if len(lengths) and lengths.min() > 0:
             is_delta = series.kind == "delta"
             return float(values.sum() if is_delta else (values * lengths).sum() / lengths.sum())
+    return _total(series, [*_intervals(series, span)])
+
+
+def _total(series: Series, rows: list[Interval]) -> float | None:
     amount = seconds = 0.0
     instants = []
-    for value, length, inside in _intervals(series, span):
+    for value, length, inside in rows:
         if value is None or not math.isfinite(value):
             continue
         if length <= 0:
@@ -71,8 +118,13 @@ def measured(series: Series) -> tuple[FloatArray, FloatArray]:
     return (times[1:] - times[:-1])[is_known], values[is_known]
 
 
-def _intervals(series: Series, span: Span) -> Iterator[tuple[float | None, float, float]]:
-    """(value, the interval's length, the part of it within the span) for those that meet it."""
+def _gaps(series: Series) -> Iterator[Interval]:
+    if None in series.values:
+        yield from (row for row in _intervals(series, ALWAYS) if row[0] is None)
+
+
+def _intervals(series: Series, span: Span) -> Iterator[Interval]:
+    """Those that meet the span."""
     times = series.times
     start, end = span
     for row in range(bisect_right(times, start), min(len(times), bisect_left(times, end) + 1)):

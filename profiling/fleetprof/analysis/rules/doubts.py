@@ -20,7 +20,7 @@ _CAPTURES: dict[str, tuple[Severity, str, str]] = {
     "damaged": (
         "warning",
         "is damaged and left out of comparisons",
-        "Try `collect`, which fetches again; if the file was cut short on the host, run again.",
+        "Restore the file from a copy of the run; if it was cut short on the host, run again.",
     ),
     "empty": ("warning", "recorded nothing", "Check that the app ran long enough, and used CPU."),
     "skipped": ("info", "was skipped", "`check` says what the host lacks, and how to get it."),
@@ -76,7 +76,7 @@ def unsound_captures(run: StoredRun) -> Iterator[Finding]:
         reading = capture.reading
         if reading.status == "ok":
             recorded.add((execution.app, capture.collector, execution.task is not None))
-        else:
+        elif reading.status != "running":
             notes = found[execution.app, capture.collector, reading.status]
             notes += [(execution.host, note) for note in reading.notes or [""]]
     for (app, collector, status), notes in found.items():

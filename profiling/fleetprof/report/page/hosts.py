@@ -36,6 +36,6 @@ def doubts(run: StoredRun) -> dict[Outcome, dict[str, None]]:
     for host, app, captures in [*places, ("cluster", None, run.cluster)]:
         for capture in captures:
             reading = capture.reading
-            if reading.status != "ok" or reading.notes:
+            if reading.status not in ("ok", "running") or reading.notes:
                 hosts[app, capture.collector, reading.status, tuple(reading.notes)][host] = None
     return hosts

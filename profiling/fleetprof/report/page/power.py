@@ -35,7 +35,10 @@ def capping(run: StoredRun, origin: float) -> Capping | None:
     reading, actions = run.power_cap or Reading(), _actions(run, origin)
     if not (reading.has_data or actions):
         return None
-    shown = {scalar.name: amount(scalar.value, scalar.unit) for scalar in reading.scalars}
+    shown = {
+        one.name: amount(one.value, one.unit) + f" ({one.quality})" * (one.quality != "exact")
+        for one in reading.scalars
+    }
     tiles = [(label, shown[name]) for name, label in FIGURES.items() if name in shown]
     return Capping(tiles, actions, _panels(reading, actions, origin))
 

@@ -2,8 +2,8 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -68,7 +68,7 @@ def sources_of(run: StoredRun, executions: Iterable[Execution]) -> list[Source]:
             window=capture.window,
             variant=variants.get(execution.round),
             measured=measured.takes(execution),
-            whole=capture.reading.status == "ok" and is_whole(run, execution),
+            whole=capture.reading.status == "ok" and not capture.tasks and is_whole(run, execution),
             timed=len(profile.time) > 0,
         )
         sources[origin].append(profile)
@@ -83,7 +83,9 @@ def sources_of_side(side: Side, name: str) -> list[Source]:
 
 def is_whole(run: StoredRun, execution: Execution) -> bool:
     """Whether it was recorded to its end."""
-    return execution.status != "lost" and not run.hosts[execution.host].is_lost
+    return execution.status not in ("lost", "running") and not (
+        run.hosts[execution.host].is_lost or run.overran(execution)
+    )
 
 
 def pack_profile(
@@ -115,13 +117,23 @@ def pack_profile(
         "kinds": [{"name": printable(label.name), "unit": label.unit} for label in labels],
         "sources": described,
         # Sources of one round and window share a "placing": the windows they lie in, and how.
-        "overlaps": [
-            [(window.id, how) for window in windows if (how := overlap(window, *placing))]
-            for placing in placings
-        ],
+        "overlaps": list(_overlaps(windows, placings)),
         **rows,
         **tree,
     }
+
+
+def _overlaps(
+    windows: Sequence[Window], placings: Iterable[tuple[str | None, str | None, bool]]
+) -> Iterator[list[tuple[str, str]]]:
+    by_id, opened = {one.id: one for one in windows}, [one for one in windows if not one.is_round]
+    for round, recorded_for, timed in placings:
+        # Trying every window for every round would take time in the square of their number.
+        around = accumulate((recorded_for or "").split("/"), "{}/{}".format)
+        near = [by_id[id] for id in (round, *around) if id in by_id]
+        if recorded_for is None:
+            near += windows if round is None else opened
+        yield [(one.id, how) for one in near if (how := overlap(one, round, recorded_for, timed))]
 
 
 def _pack_tree(
