@@ -49,10 +49,11 @@ class Outlet(io.RawIOBase):
 def guarded_output() -> Iterator[Outlet]:
     """Gives that of standard output."""
     outlet = Outlet(sys.stdout)
-    with (
-        outlet.as_text() as output,
-        Outlet(sys.stderr).as_text() as errors,
-        contextlib.redirect_stdout(output),
-        contextlib.redirect_stderr(errors),
-    ):
+    with contextlib.ExitStack() as stack:
+        # A caller's StringIO, or a notebook's stream, takes no bytes and does not fail.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            stack.enter_context(contextlib.redirect_stdout(stack.enter_context(outlet.as_text())))
+        if isinstance(sys.stderr, io.TextIOWrapper):
+            errors = stack.enter_context(Outlet(sys.stderr).as_text())
+            stack.enter_context(contextlib.redirect_stderr(errors))
         yield outlet
