@@ -1,5 +1,6 @@
 """Exit codes, and the errors that end a command."""
 
+import errno
 from enum import IntEnum
 
 
@@ -49,3 +50,19 @@ class PartialError(FleetprofError):
 
 def unwritable(path: object, error: OSError, flag: str) -> UsageError:
     return UsageError(f"{path}: cannot be written: {error.strerror}. Change {flag}.")
+
+
+def unstorable(error: OSError, task: str = "collect") -> str:
+    """Why a run's folder takes no more, and what to do before `task` is run again."""
+    if isinstance(error, FileNotFoundError):
+        return (
+            "the run's folder has been moved or deleted. Give its new place to "
+            "`collect --out`, or run `collect --hosts`."
+        )
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        remedy = "Make room"
+    elif error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        remedy = "Make the folder writable, or copy the run to one that is"
+    else:
+        remedy = "Mend that"
+    return f"{error.strerror}. {remedy}, then run `{task}`."
