@@ -15,6 +15,7 @@ class Process:
     __slots__ = (
         "cpu",
         "handled",
+        "ignored",
         "name",
         "own_cpu",
         "parent",
@@ -32,7 +33,8 @@ class Process:
         self.pid, self.parent, self.start = pid, int(fields[1]), int(fields[19])
         self.name = os.fsdecode(head.partition(b"(")[2])
         self.state, self.threads = fields[0], int(fields[17])
-        self.handled = int(fields[30]) | int(fields[31])  # a mask of signals ignored or caught
+        self.ignored = int(fields[30])  # a mask of signals
+        self.handled = self.ignored | int(fields[31])  # ignored or caught
         # A main thread that has exited shows as a zombie while its other threads run on.
         self.zombie = self.state in (b"Z", b"X") and self.threads <= 1
         self.own_cpu = (int(fields[11]) + int(fields[12])) / _TICKS

@@ -23,6 +23,7 @@ class Sampler(Recording):
         self._interval = spec["interval"]
         self._fd: int | None = None
         self._is_open = False
+        self.is_on_beat = False  # if not, something is waiting for this sample
         self._cost = 0.0
         self._result["status"] = "unused"
 
@@ -71,7 +72,9 @@ class Sampler(Recording):
             due += self._interval * (1 + max(0, (loop.now() - due) // self._interval))
             if (yield from loop.until(lambda: self.stopper, due - loop.now())):
                 return
+            self.is_on_beat = True
             self.stamp(round(loop.now(), 6))
+            self.is_on_beat = False
 
     def _write(self, sample: dict[str, object]) -> None:
         assert self._fd is not None

@@ -6,8 +6,8 @@ from fleetprof.agent import loop
 from fleetprof.agent.journal import Journal
 from fleetprof.agent.processes.census import Census
 from fleetprof.agent.processes.children import Children
+from fleetprof.agent.processes.output import Output
 from fleetprof.agent.scratch import Scratch
-from fleetprof.agent.supervise.output import Output
 from fleetprof.agent.supervise.peers import Server
 from fleetprof.agent.supervise.room import Room
 from fleetprof.agent.tools.recording import LiveFeed

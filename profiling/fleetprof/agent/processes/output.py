@@ -12,7 +12,7 @@ from fleetprof.agent.journal import Journal
 from fleetprof.agent.processes import procfs
 from fleetprof.agent.processes.census import SCRIBES
 from fleetprof.agent.processes.children import Child, Children
-from fleetprof.agent.supervise.scribe import LEAVE, Scribe
+from fleetprof.agent.processes.scribe import LEAVE, Scribe
 from fleetprof.protocol import wire
 
 _FLUSH_SECONDS = 30
