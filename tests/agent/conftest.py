@@ -65,11 +65,11 @@ class Agent:
         self.ask("start", orders=ORDERS)
         assert self.ask("attach", seen=0, role="controller", wait=None)["answer"] is True
 
-    def prepare(self, name, script, collectors=(), **fields):
+    def prepare(self, name, script, collectors=(), spec=(), task=None, **fields):
         workload = {
             "kind": "launched",
             "id": name,
-            "about": ABOUT | {"app": name, "attempt": 1, "profiled": True},
+            "about": ABOUT | {"app": name, "attempt": 1, "profiled": True, "task": task},
             "scripts": {"launch.sh": script},
             "collectors": list(collectors),
             "cwd": name,
@@ -78,7 +78,7 @@ class Agent:
             **dict.fromkeys(("timeout", "lifetime", "clock_shift", "ready")),
             **{"env": {}, "rendered": {}, "links": [], "fetch": []},
         }
-        self.send("prepare", workload=workload, **fields)
+        self.send("prepare", workload=workload | dict(spec), **fields)
 
     def finish(self):
         self.send("finish", status="ok", reason={"cause": "over"}, wait=None, hurry=False)

@@ -11,10 +11,6 @@ _NEGLIGIBLE_SHARE = 0.02
 _CPU_SHARE, _MOST_SAVED_SECONDS = 0.005, 0.2
 _PSS = re.compile(rb"^Pss: +(\d+)", re.MULTILINE)
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    _Key = tuple[int, int]
-
 
 class Memory:
     """To learn what is shared, the kernel walks every page table, so that has a budget of time."""
@@ -22,9 +18,11 @@ class Memory:
     def __init__(self) -> None:
         self._file = "smaps_rollup" if os.path.exists("/proc/self/smaps_rollup") else "smaps"
         self._budget, self._topped_up = _MOST_SAVED_SECONDS, time.monotonic()
-        self._shared: dict[_Key, int] = {}  # by how much each one's RSS exceeds its share
-        self._walked: dict[_Key, int] = {}  # the same, of a walk that is under way
-        self._walking: set[_Key] = set()
+        self._shared: dict[
+            tuple[int, int], int
+        ] = {}  # by how much each one's RSS exceeds its share
+        self._walked: dict[tuple[int, int], int] = {}  # the same, of a walk that is under way
+        self._walking: set[tuple[int, int]] = set()
         self.is_exact = True
 
     def read(self, living: list[Process], seconds: float) -> int | None:
@@ -38,7 +36,9 @@ class Memory:
             return None
         return max(largest, sum(max(0, sizes[key] - self._shared[key]) for key in sizes))
 
-    def _walk(self, living: list[Process], sizes: dict[_Key, int], seconds: float) -> None:
+    def _walk(
+        self, living: list[Process], sizes: dict[tuple[int, int], int], seconds: float
+    ) -> None:
         now, began = time.monotonic(), time.process_time()
         self._budget = min(_MOST_SAVED_SECONDS, self._budget + _CPU_SHARE * (now - self._topped_up))
         self._topped_up = now

@@ -19,14 +19,30 @@ def _after(text: bytes, key: bytes) -> int | None:
     return int(text[at + len(key) : at + len(key) + 40].split(None, 1)[0]) if at >= 0 else None
 
 
+def disks() -> set[bytes]:
+    """A hidden one is a path to an NVMe disk, which counts the same traffic."""
+    return {
+        name.encode()
+        for name in files.names_in(_BLOCK)
+        if not name.startswith(_NOT_DISKS) and not files.peek_number(f"{_BLOCK}/{name}/hidden")
+    }
+
+
+def storage(names: set[bytes]) -> dict[str, object]:
+    rows = [line.split() for line in files.peek(_DISKSTATS).splitlines()]
+    rows = [row for row in rows if row[2] in names]
+    if not rows:
+        return {}
+    return {
+        "read": _SECTOR * sum(int(row[5]) for row in rows),
+        "written": _SECTOR * sum(int(row[9]) for row in rows),
+        "disk_ms": {row[2].decode(): int(row[12]) for row in rows},
+    }
+
+
 class System(Sampler):
     def open(self) -> None:
-        self._disks = {
-            name.encode()
-            for name in files.names_in(_BLOCK)
-            # A hidden one is a path to an NVMe disk that counts the same traffic.
-            if not name.startswith(_NOT_DISKS) and not files.peek_number(f"{_BLOCK}/{name}/hidden")
-        }
+        self._disks = disks()
         self._links = [
             name.encode()
             for name in files.names_in("/sys/class/net")
@@ -79,12 +95,7 @@ class System(Sampler):
             sample[name] = pages and pages * resource.getpagesize()
 
     def _storage(self, sample: dict[str, object]) -> None:
-        rows = [line.split() for line in files.peek(_DISKSTATS).splitlines()]
-        rows = [row for row in rows if row[2] in self._disks]
-        if rows:
-            sample["read"] = _SECTOR * sum(int(row[5]) for row in rows)
-            sample["written"] = _SECTOR * sum(int(row[9]) for row in rows)
-            sample["disk_ms"] = {row[2].decode(): int(row[12]) for row in rows}
+        sample.update(storage(self._disks))
 
     def _network(self, sample: dict[str, object]) -> None:
         lines = files.peek("/proc/net/dev").splitlines()[2:]
