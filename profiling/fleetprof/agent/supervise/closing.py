@@ -16,7 +16,6 @@ def close(host: HostContext) -> loop.Steps[None]:
     usage = resource.getrusage(resource.RUSAGE_SELF)
     cpu = usage.ru_utime + usage.ru_stime + host.output.cpu()
     yield from host.children.end(None)
-    yield from host.output.close()
     try:
         restored, failures = held.release(host.scratch.name)
     except (OSError, Refusal) as error:
@@ -29,6 +28,7 @@ def close(host: HostContext) -> loop.Steps[None]:
             failures.append("a group is left: " + explain(error))
     is_processed = yield from process_all(events, host.tools, host.journal, host.loop)
     left = yield from host.children.end(None)
+    yield from host.output.close()
     try:
         host.scratch.hand_over(host.scratch.path)
     except OSError as error:
