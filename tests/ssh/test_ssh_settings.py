@@ -30,7 +30,7 @@ from tests.ssh.links import (
 @pytest.fixture
 def without_ssh(monkeypatch):
     """Shows that `fabric` did the work itself."""
-    monkeypatch.delattr(openssh, "connect")
+    monkeypatch.delattr(openssh.Program, "connect")
 
 
 def lock_key(bed):

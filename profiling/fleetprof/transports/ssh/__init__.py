@@ -6,7 +6,7 @@ import random
 import shlex
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,34 +14,9 @@ from fleetprof.debug import log
 from fleetprof.transports import LinkError, Route, Stream, Transport
 from fleetprof.transports.ssh import causes, openssh
 from fleetprof.transports.ssh.config import Destination, Resolver, Settings, Ssh
+from fleetprof.transports.ssh.logins import FirstLogins, LoginThrottle
 
 _RETRY_PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6)
-
-
-class LoginThrottle:
-    """Keeps the logins under way at one server below sshd's default MaxStartups, which is 10."""
-
-    _WIDTH = 8
-    _PATIENCE = 3.0
-
-    def __init__(self) -> None:
-        self._places = threading.Semaphore(self._WIDTH)
-        self._last_login = 0.0
-
-    @contextlib.contextmanager
-    def turn(self) -> Iterator[None]:
-        # When no login succeeds, all go ahead: dead hosts must not keep live ones waiting.
-        while not (placed := self._places.acquire(timeout=self._PATIENCE)):
-            if time.monotonic() - self._last_login > self._PATIENCE:
-                break
-        try:
-            yield
-            self._last_login = time.monotonic()
-        finally:
-            if placed:
-                self._places.release()
-
-
 _throttles: dict[Hashable, LoginThrottle] = {}  # one for each server, shared by both transports
 
 
@@ -55,6 +30,8 @@ class OpenSsh(Transport):
         self._destinations = {route: Destination(**route.stored()) for route in routes}
         self._resolver = Resolver(list(self._destinations.values()))
         self._closed = threading.Event()
+        self._ssh = openssh.Program()
+        self._hosts, self._jump_hosts = FirstLogins(), FirstLogins()
 
     @classmethod
     def from_ansible(cls, setting: Callable[..., str], folder: Path) -> dict[str, Any]:
@@ -73,11 +50,30 @@ class OpenSsh(Transport):
 
     def open(self, route: Route, argv: Sequence[str], timeout: float) -> Stream:
         settings = self._resolver.settings(self._destinations[route])
-        # ssh logs in to the first jump host anew for every host behind it.
-        return self._log_in(settings.hops[0], timeout, lambda t: openssh.connect(settings, argv, t))
+        with self._hosts.turn(settings):
+            return self._open(settings, argv, timeout)
 
     def close(self) -> None:
         self._closed.set()
+        self._ssh.close()
+
+    def _open(self, host: Settings, argv: Sequence[str], timeout: float) -> Stream:
+        # ssh logs in to each jump host anew for every host behind it.
+        if len(self._destinations) > 1:
+            self._try_jump_hosts(host, timeout)
+        return self._log_in(host.hops[0], timeout, lambda t: self._ssh.connect(host, argv, t))
+
+    def _try_jump_hosts(self, host: Settings, timeout: float) -> None:
+        jump = host.jump
+        if not jump or host.has_master or jump.has_master:
+            return
+        self._try_jump_hosts(jump, timeout)
+        try:
+            with self._jump_hosts.turn(jump) as is_first:
+                if is_first:
+                    self._log_in(jump.hops[0], timeout, lambda t: self._ssh.log_in(jump, t)).close()
+        except LinkError as error:
+            raise causes.at_jump_host(jump.route.address, error) from None
 
     def _log_in(self, at: Settings, timeout: float, connect: Callable[[float], Stream]) -> Stream:
         """Time spent in line for a server that is letting others in is not part of `timeout`."""
@@ -105,13 +101,12 @@ class Fabric(OpenSsh):
         from fleetprof.transports.ssh.fabric import Client  # paramiko is slow to import
 
         self._client = Client()
-        self._handed_over: set[Route] = set()
+        self._handed_over: set[Hashable] = set()
         with contextlib.suppress(LinkError):  # `open` meets it again, and reports it
             self._client.prepare(self._resolver.settings(self._destinations[routes[0]]))
 
-    def open(self, route: Route, argv: Sequence[str], timeout: float) -> Stream:
-        host = self._resolver.settings(self._destinations[route])
-        while route not in self._handed_over:
+    def _open(self, host: Settings, argv: Sequence[str], timeout: float) -> Stream:
+        while host.login not in self._handed_over:
             try:
                 return self._log_in(host, timeout, lambda t: self._client.connect(host, argv, t))
             except causes.Locked as locked:
@@ -119,9 +114,9 @@ class Fabric(OpenSsh):
                     remedy = f"{locked.paths[0]} needs its passphrase: load it with ssh-add."
                     raise causes.refused_login(locked.user, remedy) from None
             except causes.NeedsOpenssh as need:
-                log.debug("%s: handed to ssh, because of %s", route.address, need)
-                self._handed_over.add(route)
-        return super().open(route, argv, timeout)
+                log.debug("%s: handed to ssh, because of %s", host.route.address, need)
+                self._handed_over.add(host.login)
+        return super()._open(host, argv, timeout)
 
     def close(self) -> None:
         super().close()

@@ -24,8 +24,13 @@ class Dropped(LinkError):
     def __init__(self) -> None:
         super().__init__(
             "the connection was closed before the login. "
-            "Check that this port is sshd's, and its MaxStartups and access rules."
+            "Check that this port is sshd's, and its MaxStartups and access rules. After refused "
+            "logins, PerSourcePenalties shuts an address out for up to 10 minutes."
         )
+
+
+class WantsDialogue(LinkError):
+    """The server insists on a keyboard-interactive step, which may or may not ask anything."""
 
 
 def unknown_name() -> LinkError:
@@ -51,6 +56,14 @@ def refused_login(user: str, detail: str = "") -> LinkError:
     return LinkError(f"login refused for user {printable(user)}. {remedy}", final=True)
 
 
+def wants_answers(user: str) -> LinkError:
+    return WantsDialogue(
+        f"login refused for user {printable(user)}. The server asks for a password or a code: "
+        "log in once with ControlMaster and ControlPersist set.",
+        final=True,
+    )
+
+
 def unknown_key() -> LinkError:
     return LinkError(
         "unknown host key. Log in once with ssh to check and record it, "
@@ -74,4 +87,4 @@ def revoked_key() -> LinkError:
 def at_jump_host(name: str, error: LinkError) -> LinkError:
     if isinstance(error, Dropped):
         return error
-    return LinkError(f"jump host {printable(name)}: {error}", final=error.final)
+    return type(error)(f"jump host {printable(name)}: {error}", final=error.final)

@@ -6,7 +6,7 @@ import pwd
 import re
 import subprocess
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
@@ -19,7 +19,6 @@ from fleetprof.transports.stream import LinkError, said_last
 
 _MAX_HOPS = 8
 _ASKED_AHEAD_AT_ONCE = 8
-_CHEAPEST = {"kexalgorithms": ("curve25519",), "ciphers": ("aes128-gcm",)}
 Jump = Annotated[str, written_like(r"[^\s-]\S*", "a jump host", "user@bastion:22,inner")]
 
 
@@ -63,6 +62,16 @@ class Settings(NamedTuple):
         """The jump hosts in order, then the host."""
         return [*self.jump.hops, self] if self.jump else [self]
 
+    @property
+    def login(self) -> Hashable:
+        """Equal for the aliases of one account."""
+        options = [(k, *map(self.expand, v)) for k, v in self.options.items() if k != "host"]
+        return (*options, self.accepts_new_key, self.jump and self.jump.login)
+
+    @property
+    def has_master(self) -> bool:
+        return os.path.exists(self.get("controlpath"))
+
     def paths(self, name: str) -> list[str]:
         values = self.options.get(name, [])
         if name.endswith("knownhostsfile"):  # several on a line, with no quotes around spaces
@@ -90,9 +99,12 @@ class Settings(NamedTuple):
         return re.sub("%(.)", lambda match: tokens.get(match[1], match[0]), text)
 
     def algorithms(self, name: str, *preferred: str) -> list[str]:
-        """Those that the configuration allows, with the preferred or the cheapest in front."""
-        first = preferred or _CHEAPEST.get(name, ())
-        return sorted(self.get(name).split(","), key=lambda each: not each.startswith(first))
+        """Those that the configuration allows, in its order but with the preferred in front."""
+        return sorted(self.get(name).split(","), key=lambda each: not each.startswith(preferred))
+
+    @property
+    def ciphers(self) -> list[str]:
+        return self.algorithms("ciphers", "aes128-gcm")  # the fastest, where a CPU has AES
 
 
 class Resolver:
@@ -113,7 +125,10 @@ class Resolver:
 
     def settings(self, route: Destination, hops: int = 0) -> Settings:
         if hops > _MAX_HOPS:
-            raise LinkError("the jump hosts form a loop. Check ProxyJump.", final=True)
+            raise LinkError(
+                f"there are over {_MAX_HOPS} jump hosts, or they form a loop. Check ProxyJump.",
+                final=True,
+            )
         route = _not_through_itself(route)
         with self._turns.setdefault(route, threading.Lock()):
             if route not in self._answers:

@@ -173,18 +173,19 @@ class _Login(paramiko.MissingHostKeyPolicy):
 
     def __init__(self, settings: Settings, known: KnownHosts, keys: Keys, deadline: float) -> None:
         self._settings, self._known, self._keys, self._deadline = settings, known, keys, deadline
+        self._recorded = known.entries(settings)
 
     def transport(self, wire: Any, **options: Any) -> paramiko.Transport:
         settings = self._settings
         transport = paramiko.Transport(wire, **options)
         left = self._deadline - time.monotonic() + 1  # so that the watchdog fires first
         transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = left
-        recorded = [entry.key_type for entry in self._known.entries(settings) if not entry.marker]
+        recorded = [entry.key_type for entry in self._recorded if not entry.marker]
         first = ["rsa-sha2" if kind == "ssh-rsa" else kind for kind in recorded]
         ours = transport.get_security_options()
         for name, allowed in (
             ("kex", settings.algorithms("kexalgorithms")),
-            ("ciphers", settings.algorithms("ciphers")),
+            ("ciphers", settings.ciphers),
             ("digests", settings.algorithms("macs")),
             ("key_types", settings.algorithms("hostkeyalgorithms", *first)),
         ):
@@ -195,32 +196,43 @@ class _Login(paramiko.MissingHostKeyPolicy):
 
     def missing_host_key(self, client: Any, hostname: str, key: paramiko.PKey) -> None:
         # paramiko is given no host keys, so it asks about every one.
-        self._known.verify(self._settings, key.get_name(), key.get_base64())
+        settings, kind = self._settings, key.get_name()
+        self._known.refresh(settings)  # SSSD's ProxyCommand records the key as it connects
+        added = [entry for entry in self._known.entries(settings) if entry not in self._recorded]
+        if added and kind not in [entry.key_type for entry in added if not entry.marker]:
+            raise NeedsOpenssh("a host key that was recorded after its type was chosen")
+        self._known.verify(settings, kind, key.get_base64())
 
     def authenticate(self, transport: paramiko.Transport) -> None:
         settings, keys = self._settings, self._keys
+        offered: Sequence[str] = ()
         for key in keys.usable if settings.get("pubkeyauthentication") else ():
             with contextlib.suppress(paramiko.SSHException):
-                transport.auth_publickey(settings.user, key)
+                offered = transport.auth_publickey(settings.user, key)  # the steps that remain
             if transport.is_authenticated():
                 return
             if not transport.is_active():
                 if key is keys.usable[0]:
                     raise EOFError
                 raise NeedsOpenssh("more keys than MaxAuthTries")  # ssh may pick better
-        offered: Sequence[str] = ()
+            if offered and "publickey" not in offered:
+                break
         try:
-            transport.auth_none(settings.user)  # which some servers take, Tailscale's for one
+            if not offered:
+                transport.auth_none(settings.user)  # which some servers take, Tailscale's for one
         except paramiko.BadAuthenticationType as refusal:
             offered = refusal.allowed_types
         except paramiko.SSHException:
             pass
+        if "keyboard-interactive" in offered and "publickey" not in offered:
+            self._pass_dialogue(transport)
         if transport.is_authenticated():
             return
         if time.monotonic() >= self._deadline:
             raise TimeoutError
         if (
             keys.foreign
+            or (_allows_sha1(settings) and any(key.name == "ssh-rsa" for key in keys.usable))
             or ("gssapi-with-mic" in offered and settings.get("gssapiauthentication"))
             or ("hostbased" in offered and settings.get("hostbasedauthentication"))
         ):
@@ -228,6 +240,23 @@ class _Login(paramiko.MissingHostKeyPolicy):
         if keys.locked:
             raise Locked(settings.user, keys.locked)
         raise causes.refused_login(settings.user)
+
+    def _pass_dialogue(self, transport: paramiko.Transport) -> None:
+        """A question gets no answer at all, since a wrong one can lock an account."""
+
+        def answer(title: str, instructions: str, questions: list[tuple[str, bool]]) -> list[str]:
+            if questions:
+                raise causes.wants_answers(self._settings.user)
+            return []
+
+        with contextlib.suppress(paramiko.AuthenticationException):
+            transport.auth_interactive(self._settings.user, answer)
+
+
+def _allows_sha1(settings: Settings) -> bool:
+    """Very old servers take RSA keys in no other way, and paramiko 5 has dropped it."""
+    kinds = settings.get("pubkeyacceptedalgorithms") or settings.get("pubkeyacceptedkeytypes")
+    return "ssh-rsa" in kinds.split(",")
 
 
 class _ChannelStream:

@@ -1,7 +1,6 @@
-"""OpenSSH's known_hosts files: hashed names, patterns and markers. Each is read once."""
+"""OpenSSH's known_hosts files: hashed names, patterns and markers."""
 
 import base64
-import functools
 import hmac
 import os
 import threading
@@ -24,7 +23,7 @@ class Entry(NamedTuple):
 
 class _File:
     def __init__(self, path: str) -> None:
-        self._path = path
+        self._path, self.version = path, _version(path)
         self._plain: dict[str, list[Entry]] = {}
         self._hashed: list[tuple[bytes, bytes, Entry]] = []
         self._patterns: list[tuple[list[str], Entry]] = []
@@ -67,12 +66,19 @@ class KnownHosts:
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._file = functools.cache(_File)
+        self._files: dict[str, _File] = {}
 
     def entries(self, settings: Settings, name: str | None = None) -> list[Entry]:
-        paths = settings.paths("userknownhostsfile") + settings.paths("globalknownhostsfile")
         with self._lock:
-            return [e for path in paths for e in self._file(path).about(name or _name(settings))]
+            files = map(self._file, _paths(settings))
+            return [entry for file in files for entry in file.about(name or _name(settings))]
+
+    def refresh(self, settings: Settings) -> None:
+        """Forget the files that have changed since they were read."""
+        with self._lock:
+            for path in _paths(settings):
+                if self._file(path).version != _version(path):
+                    del self._files[path]
 
     def verify(self, settings: Settings, key_type: str, key: str) -> None:
         """Return only if this is the host's key, or is its first and may be recorded."""
@@ -95,6 +101,11 @@ class KnownHosts:
             for path in settings.paths("userknownhostsfile")[:1]:
                 self._record(path, f"{name} {key_type} {key}\n")
 
+    def _file(self, path: str) -> _File:
+        if path not in self._files:
+            self._files[path] = _File(path)
+        return self._files[path]
+
     def _record(self, path: str, line: str) -> None:
         self._file(path).learn(line)
         try:
@@ -103,12 +114,25 @@ class KnownHosts:
                 size = file.seek(0, os.SEEK_END)
                 unfinished = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
                 file.write(("\n" + line if unfinished else line).encode())
+            self._file(path).version = _version(path)
         except OSError as error:
             raise LinkError(
                 f"cannot record the new host key in {path}: {error.strerror}. "
                 "Set UserKnownHostsFile to a file that you can write.",
                 final=True,
             ) from None
+
+
+def _paths(settings: Settings) -> list[str]:
+    return settings.paths("userknownhostsfile") + settings.paths("globalknownhostsfile")
+
+
+def _version(path: str) -> tuple[int, ...]:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _name(settings: Settings) -> str:
