@@ -1,5 +1,6 @@
 """Large stored runs for the report benchmark: real ones, with made-up profiles put in."""
 
+import hashlib
 import json
 import random
 import shutil
@@ -68,6 +69,20 @@ def with_profiles(source: Path, target: Path, seconds: int, stacks: int, frequen
         shares = [share * (slowed if ";compute_flux" in s else 1) for s, share in work.items()]
         drawn = rng.choices(list(work), cum_weights=list(accumulate(shares)), k=seconds * frequency)
         _fold(drawn, start, frequency, host / "solver/perf-record")
+    sum_again(target)
+
+
+def sum_again(run: Path) -> None:
+    """Or the files that were put in would count as damaged."""
+    manifest = json.loads((run / "manifest.json").read_text())
+    for name, host in manifest["hosts"].items():
+        root, sums = run / "hosts" / name, {}
+        listing = root / "_host/checksums.txt"
+        for file in (line[66:] for line in listing.read_text().splitlines()):
+            sums[file] = hashlib.sha256((root / file).read_bytes()).hexdigest()
+        listing.write_text("".join(f"{digest}  {file}\n" for file, digest in sums.items()))
+        host["checksums"] = {}
+    (run / "manifest.json").write_text(json.dumps(manifest))
 
 
 def _fold(samples: list[str], start: float, frequency: int, stem: Path) -> None:

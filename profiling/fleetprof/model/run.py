@@ -27,6 +27,7 @@ class HostRecord:
     complete: bool = True  # all that it recorded is here
     lost_at: float | None = None  # when it fell silent, if the run then went on without it
     flaws: list[str] = field(default_factory=list)  # raw files that are not as they came
+    is_gone: bool = False  # the host has no copy of the run any more
 
     @property
     def is_lost(self) -> bool:

@@ -109,6 +109,8 @@ class CaptureReader(NamedTuple):
             return Reading("empty", [f"the app ended before {name} could record it."])
         if self.is_live:
             return Reading("running")
+        if not self.host.complete and self.host.is_gone:
+            return Reading("failed", ["its files never came home."])
         if not self.host.complete:
             return Reading("failed", ["its files are still on the host. Run `collect`."])
         origin, wall = (log.began["origin"], log.began["wall"]) if log.began else (None, 0.0)

@@ -4,6 +4,8 @@ from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+from fleetprof.protocol.replies import Obstacle
+
 PhaseName = Literal["check", "stage", "measure", "wait", "finish", "collect"]
 
 
@@ -92,15 +94,30 @@ class HostTrouble(_Entry):
     lost: bool
 
 
+class LeftBehind(TypedDict):
+    """The files that did not come home for one reason."""
+
+    why: Obstacle
+    is_asked: bool  # they are our own data, or `fetch` names them
+    count: int
+    size: int
+    names: list[str]  # the first few
+
+
 class Collected(_Entry):
     e: Literal["collected"]
     host: str
     files: int
     size: int
+    whole: NotRequired[int]  # the limit that would let all of it through
+    left: NotRequired[list[LeftBehind]]
+    unmatched: NotRequired[dict[str, list[str]]]  # by app, the patterns that gave nothing
 
 
 class HostChange(_Entry):
-    e: Literal["silent", "back", "removed", "unverified"]
+    """Its copy of the run may be slow in `removing`, stay `unremoved`, or be `gone` unfetched."""
+
+    e: Literal["silent", "back", "unverified", "removing", "removed", "unremoved", "gone"]
     host: str
     text: NotRequired[str]
 

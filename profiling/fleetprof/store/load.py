@@ -14,6 +14,7 @@ from fleetprof.store import entries, outcome
 from fleetprof.store.captures import HostClock
 from fleetprof.store.cluster import add_cluster_metrics
 from fleetprof.store.gaps import note_gaps
+from fleetprof.store.homecoming import homecoming
 from fleetprof.store.journals import HostJournal
 from fleetprof.store.log import Log, has_controller
 from fleetprof.store.manifest import Header, Manifest, read_header, read_manifest
@@ -95,11 +96,16 @@ def _load_host(
     record.lost_at = _lost_at(log, name)
     journal = HostJournal(run, manifest, record, HostClock(syncs))
     journal.read(is_live and not record.complete and not log.all(entries.HostTrouble, name))
+    record.is_gone = any(one["e"] in ("gone", "removed") for one in changes)
     last_trouble = [] if record.complete else log.all(entries.HostTrouble, name)[-1:]
     troubles = [entry["text"] for entry in last_trouble]
     troubles += leftovers(journal.finished) if journal.finished else []
     if any(one["e"] == "unverified" for one in changes) and not journal.finished:
         record.clean = False
+    home = homecoming(log, name, planned["folder"])
+    journal.warnings += home.warnings
+    troubles += home.problems
+    record.clean = record.clean and home.is_clean
     record.error = " ".join(troubles + journal.problems) or None
     if "unreachable" in planned:
         record.status, record.error = "unreachable", planned["unreachable"]
@@ -116,6 +122,7 @@ def _load_host(
 def _lost_at(log: Log, host: str) -> float | None:
     """When the silence began that the run's controller gave up on. A `collect` does not count."""
     ends = [one["t"] for one in log.all(entries.Outcome)]
+    ends += [one["t"] for one in log.all(entries.Collected, host)]
     ends += [one["t"] for one in log.all(entries.Phase) if one["phase"] == "wait"]
     troubles = (one for one in log.all(entries.HostTrouble, host) if one["lost"])
     given_up = next((one["t"] for one in troubles if not ends or one["t"] < min(ends)), None)

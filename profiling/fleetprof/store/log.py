@@ -116,5 +116,7 @@ def has_controller(folder: Path) -> bool:
     return False
 
 
-def hosts_with(folder: Path, event: Literal["clock", "collected", "removed"]) -> set[str]:
+def hosts_with(
+    folder: Path, event: Literal["clock", "collected", "removing", "removed"]
+) -> set[str]:
     return {str(line.get("host")) for line in read_entries(log_path(folder)) if line["e"] == event}
