@@ -53,7 +53,7 @@ def piece(name, data=b"x"):
 
 
 @pytest.mark.parametrize(
-    "name", ["../x", "a/../../x", "/x", "", "a\0", "link/x", 7, "a/" * 99 + "x"]
+    "name", ["../x", "a/../../x", "/x", "", "a\0", "link/x", 7, "a/" * 999 + "x"]
 )
 def test_nothing_is_written_outside_the_folder(tmp_path, name):
     (root := tmp_path / "root").mkdir()
@@ -71,6 +71,7 @@ def test_a_file_gets_its_name_only_when_whole_and_within_the_limit(tmp_path):
     assert receiver.take(*piece("good"))
     with pytest.raises(ValueError, match="max_bytes"):
         receiver.take(*piece("large", bytes(1000)))
+    receiver.abandon()
     assert os.listdir(tmp_path) == ["good"]
     assert (tmp_path / "good").stat().st_mode & 0o7777 == 0o755
 
@@ -85,6 +86,7 @@ def test_a_tree_crosses_without_its_links(tmp_path):
     for found in transfer.walk(str(source), ""):
         for message in transfer.pieces(*found):
             receiver.take(*message)
+    receiver.abandon()
     assert sorted(os.listdir(target)) == ["empty", "large"]
     assert (target / "large").read_bytes() == data
 

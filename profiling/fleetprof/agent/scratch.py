@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from fleetprof.agent import files
 from fleetprof.agent.errors import Refusal
+from fleetprof.agent.processes import procfs
 from fleetprof.protocol import PREFIX, USUAL_WORKDIR, VERSION, wire
 from fleetprof.protocol.onhost import Json, RunRecord
 from fleetprof.protocol.requests import Identity
@@ -67,15 +68,21 @@ class Scratch:
         self.hand_over(folder)
 
     def hand_over(self, path: str) -> None:
+        for _ in self.handing_over(path):
+            pass
+
+    def handing_over(self, path: str) -> Iterator[None]:
         """Under sudo, give what root made to the user, who collects and removes it."""
-        if self.uid != os.geteuid():
-            os.chown(path, self.uid, self.gid, follow_symlinks=False)
-            if files.is_folder(path) and not os.path.ismount(path):
-                for name in files.names_in(path):
-                    inside = path + "/" + name
-                    # A hard link may be to a file that is not the run's.
-                    if os.path.isdir(inside) or os.lstat(inside).st_nlink == 1:
-                        self.hand_over(inside)
+        if self.uid == os.geteuid():
+            return
+        os.chown(path, self.uid, self.gid, follow_symlinks=False)
+        device = os.lstat(path).st_dev
+        for fd, name, status in files.below(path) if files.is_folder(path) else ():
+            # A hard link may be to a file that is not the run's.
+            is_ours = stat.S_ISDIR(status.st_mode) or status.st_nlink == 1
+            if is_ours and status.st_dev == device:
+                os.chown(name, self.uid, self.gid, dir_fd=fd, follow_symlinks=False)
+            yield None
 
     def lock(self) -> int | None:
         """The lock that a supervisor holds all its life; None if one does."""
@@ -95,6 +102,13 @@ class Scratch:
             return True
         return False
 
+    def note_agents(self, keeper: int) -> None:
+        """For the supervisor to call, so that it can be dislodged if it stops answering."""
+        both = procfs.look_up_all([os.getpid(), keeper])
+        noted = {role: (p.pid, p.start) for role, p in zip(("supervisor", "keeper"), both)}
+        with suppress(OSError):  # a full disk must not keep a run from being ended
+            files.write(self.path + "/agents", wire.encode(noted))
+
     def has_started(self) -> bool:
         return os.path.exists(self.path + "/journal")
 
@@ -102,7 +116,9 @@ class Scratch:
         return self.about["boot"] == boot()
 
     def remove(self) -> None:
-        # run.json goes last, so that a removal cut short can be recognised and repeated.
+        # The journal goes first, so that nobody takes the rest for a whole run. run.json goes last,
+        # so that a removal cut short can be recognised and repeated.
+        files.remove(self.path + "/journal")
         for name in files.names_in(self.path):
             if name != "run.json":
                 files.remove(self.path + "/" + name)

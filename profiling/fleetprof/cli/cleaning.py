@@ -1,7 +1,6 @@
 """`kill-stragglers` and `clean`."""
 
-import contextlib
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +12,7 @@ if TYPE_CHECKING:
     from fleetprof.run.cleanup.finder import Found, RunFinder
     from fleetprof.run.links.link import HostLink
 
-_SPARED = "left alone, since its controller is alive; name it with --run"
+SPARED = "left alone, since its controller is alive; name it with --run"
 
 
 @command(name="kill-stragglers", dry="List what would be ended.")
@@ -30,13 +29,15 @@ def kill_stragglers(
     """End what unfinished runs left, restore settings, and verify. Data stays collectable."""
     from fleetprof.plan.request import flag_seconds
     from fleetprof.run.cleanup.finder import end
-    from fleetprof.store.log import DETACHED_LOG
+    from fleetprof.store.manifest import MANIFEST
 
     seconds = flag_seconds("--wait", wait)
 
     def act(link: "HostLink", found: "Found") -> None:
-        if found.has_controller and not run:
-            found.done = _SPARED
+        # Under a shared login, a run that is not recorded here may be a colleague's.
+        is_anothers = found.is_followed and not (Path(out) / found.run / MANIFEST).exists()
+        if (found.has_controller or is_anothers) and not run:
+            found.done = SPARED
         elif found.state == "elsewhere":
             found.problems.append("it runs on another host that shares this folder; name that one.")
         elif not dry:
@@ -44,8 +45,7 @@ def kill_stragglers(
         elif found.state in ("running", "abandoned"):
             found.done = "would be ended"
 
-    finder = _finder(run, hosts, limit, Path(out), sudo_password(ask_sudo))
-    finder.detached = {log.parent.name for log in Path(out).glob(f"*/{DETACHED_LOG}")}
+    finder = find_runs(run, hosts, limit, Path(out), sudo_password(ask_sudo))
     found, troubles = finder.visit(act)
     nothing = "Nothing is running." if finder.addresses else _unrecorded(out)
     return _tell([one for one in found if one.done or one.problems], troubles, nothing, json)
@@ -64,6 +64,7 @@ def clean(
 ) -> int:
     """Remove the folders that ended runs left on the hosts."""
     from fleetprof.run.cleanup.finder import remove
+    from fleetprof.run.cleanup.removal import note_removed
     from fleetprof.store.log import hosts_with
 
     def act(link: "HostLink", found: "Found") -> None:
@@ -72,14 +73,18 @@ def clean(
         if found.has_controller or found.state in ("running", "abandoned", "elsewhere"):
             found.done = "kept, since it has not ended; run kill-stragglers first"
         elif not (is_safe or force):
-            found.done = "kept, since it has not been collected; run collect, or add --force"
+            how = "collect" if local.exists() else "collect --hosts"
+            found.done = f"kept, since it has not been collected; run {how}, or add --force"
         elif dry:
             found.done = "would be removed"
         else:
             remove(link, found)
 
-    finder = _finder(run, hosts, limit, Path(out), sudo_password(ask_sudo))
+    finder = find_runs(run, hosts, limit, Path(out), sudo_password(ask_sudo))
     found, troubles = finder.visit(act)
+    for one in found:
+        if one.done == "removed":
+            note_removed(Path(out) / one.run, one.host)
     nothing = "Nothing is left." if finder.addresses else _unrecorded(out)
     return _tell(found, troubles, nothing, json)
 
@@ -88,7 +93,7 @@ def _unrecorded(out: str) -> str:
     return f"No unfinished run is recorded in {out}. To search the hosts, give --hosts."
 
 
-def _finder(
+def find_runs(
     run: str | None, hosts: str | None, limit: str | None, out: Path, password: str | None
 ) -> "RunFinder":
     from fleetprof.run.cleanup.finder import RunFinder
@@ -97,7 +102,8 @@ def _finder(
     if not hosts:
         if limit:
             raise UsageError("--limit chooses among --hosts. Give that too.")
-        return RunFinder.of_runs([find_run(out, run)] if run else list_runs(out), password)
+        finder = RunFinder.of_runs([find_run(out, run)] if run else list_runs(out), password)
+        return replace(finder, out=out)
     from fleetprof.spec.load import load_hosts
 
     try:
@@ -105,7 +111,7 @@ def _finder(
     except UsageError:
         if run == "latest":
             raise  # any other may be the id of a run that was started elsewhere
-    return RunFinder.of_hosts(load_hosts(hosts, limit), run, password)
+    return replace(RunFinder.of_hosts(load_hosts(hosts, limit), run, password), out=out)
 
 
 def _tell(found: list["Found"], troubles: dict[str, str], otherwise: str, json: bool) -> int:
@@ -115,12 +121,11 @@ def _tell(found: list["Found"], troubles: dict[str, str], otherwise: str, json: 
         lines = []
         for one in found:
             lines.append(f"{one.host}: run {one.run} {one.done or 'could not be dealt with'}")
-            if one.done != _SPARED:
+            if one.done != SPARED:
                 lines += [f"  {p['pid']:>7}  {p['command'][:100]}" for p in one.processes]
             lines += [f"  restored {each['path']} to {each['value']}" for each in one.restored]
             lines += [f"  PROBLEM: {text}" for text in one.problems]
-        with contextlib.suppress(BrokenPipeError):
-            tell("\n".join(lines + by_outcome(troubles.items()) or [otherwise]))
+        tell("\n".join(lines + by_outcome(troubles.items()) or [otherwise]))
     if any(one.problems for one in found):
         return ExitCode.NOT_CLEAN
     return ExitCode.CHECK_FAILED if troubles else ExitCode.OK

@@ -8,13 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from fleetprof.cli.task import command, print_json, run_folder, sudo_password, tell
-from fleetprof.errors import FleetprofError, UsageError
+from fleetprof.errors import CheckError, ExitCode, FleetprofError, UsageError
 from fleetprof.text import by_outcome, fold_hosts, printable
 
 
-@command()
+@command(
+    run="A run's id, its tag, or latest. With --hosts, the default is all that they hold.",
+    hosts="Also find runs that --out does not record, on these hosts.",
+    max_bytes="How much to fetch from each host, in place of the run's limits.",
+)
 def collect(
-    run: str = "latest",
+    run: str | None = None,
+    hosts: str | None = None,
+    limit: str | None = None,
+    max_bytes: str | None = None,
     wait: str | None = None,
     ask_sudo: bool = False,
     out: str = "runs",
@@ -24,14 +31,67 @@ def collect(
     from fleetprof.cli._conduct import conclude
     from fleetprof.plan.request import flag_seconds
     from fleetprof.report.progress import watching
+    from fleetprof.report.publish import publish
+    from fleetprof.run.cleanup.removal import finish_removal
     from fleetprof.run.cleanup.resume import await_controller, resume
 
-    folder, seconds = run_folder(out, run), flag_seconds("--wait", wait)
+    seconds, most = flag_seconds("--wait", wait), _flag_bytes(max_bytes)
     password = sudo_password(ask_sudo)
-    with watching() as view:
-        await_controller(folder, view)
-        interrupted = resume(folder, view, seconds, password)
-    return conclude(folder, interrupted, json)
+    if hosts or limit:
+        folders, codes = _found_on_hosts(run, hosts, limit, out, password)
+    else:
+        folders, codes = [run_folder(out, run or "latest")], set()
+    for folder in folders:
+        with watching() as view:
+            await_controller(folder, view)
+            resumed = resume(folder, view, seconds, password, most)
+        if not resumed.interrupted:
+            finish_removal(folder, password, publish)
+        if json and folder != folders[-1] and not resumed.interrupted:
+            codes.add(publish(folder)["exit"] or 0)  # the one document is the newest run's
+        else:
+            codes.add(conclude(folder, resumed.interrupted, json))
+        if resumed.interrupted:
+            return ExitCode.INTERRUPTED
+        if resumed.is_troubled:
+            codes.add(ExitCode.PARTIAL)
+    worst_first = (ExitCode.NOT_CLEAN, ExitCode.APP_FAILED, ExitCode.PARTIAL)
+    return next((code for code in worst_first if code in codes), max(codes))
+
+
+def _flag_bytes(text: str | None) -> int | None:
+    from fleetprof.spec.fields import parse_size
+    from fleetprof.spec.problems import Mistake
+
+    try:
+        size = None if text is None else parse_size(text)
+    except Mistake as error:
+        raise UsageError(f"--max-bytes: {error}") from None
+    if size == 0:
+        raise UsageError("--max-bytes: nothing fits in 0 bytes. Write it like --max-bytes 10GiB.")
+    return size
+
+
+def _found_on_hosts(
+    run: str | None, hosts: str | None, limit: str | None, out: str, password: str | None
+) -> tuple[list[Path], set[int]]:
+    """The runs' local folders, and the exit code that the search calls for, if any."""
+    from fleetprof.cli.cleaning import SPARED, find_runs
+    from fleetprof.run.cleanup.adopting import adopt
+
+    folders, spared, troubles = adopt(find_runs(run, hosts, limit, Path(out), password), Path(out))
+    lines = by_outcome([*((one.host, f"run {one.run} {SPARED}") for one in spared), *troubles])
+    if not folders:
+        if lines:
+            raise (CheckError if troubles else UsageError)(*lines)
+        try:
+            folders = [run_folder(out, run or "latest")]  # it has been collected already
+        except UsageError:
+            what = f'no run "{run}"' if run else "no run of this login's"
+            raise UsageError(f"these hosts hold {what}, and nor does {out}.") from None
+    for line in lines:
+        tell(line, sys.stderr)
+    return folders, {ExitCode.PARTIAL} if troubles else set()
 
 
 @command()
@@ -119,8 +179,10 @@ def logs(
     from fleetprof.run.links.transfers import output_of
     from fleetprof.spec.problems import suggest
     from fleetprof.store.load import load_run
+    from fleetprof.store.masks import Mask
 
     loaded = load_run(folder := run_folder(out, run))
+    mask = Mask.read(folder)
     choices = {
         "host": (host, [*loaded.hosts]),
         "app": (app, [*loaded.apps]),
@@ -134,7 +196,7 @@ def logs(
     for unit in units:
         for name in [stream] if stream else ("stdout", "stderr"):
             decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
-            for index, data in enumerate(output_of(loaded, unit, name)):
+            for index, data in enumerate(mask.stream(output_of(loaded, unit, name))):
                 if not index and not (stream and len(units) == 1):
                     tell(f"==> {unit.folder.relative_to(folder / 'hosts')}/{name}")
                 sys.stdout.write(printable(decoder.decode(data)))

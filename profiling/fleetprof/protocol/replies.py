@@ -72,9 +72,18 @@ class FilePiece(TypedDict):
     mode: int
 
 
-class EmptyFolder(TypedDict):
+class Folder(TypedDict):
+    """It comes before its contents, or else the receiver makes it as it would any other."""
+
     e: Literal["folder"]
     folder: str
+    mode: int
+
+
+class Link(TypedDict):
+    e: Literal["link"]
+    link: str
+    target: str  # relative, and within the same app's folder
 
 
 # Why something is not sent. After the first three, the host still has data that is not at home.
@@ -87,5 +96,18 @@ Obstacle = Literal[
     "outside",  # a link that leaves the app's folder
     "special",  # a pipe, socket or device
 ]
-Piece = FilePiece | EmptyFolder
-Reply = Answer | Refusal | Ack | Pong | Notice | Roles | Live | Total | Kept | Piece
+
+
+class Left(TypedDict):
+    """It is not sent."""
+
+    e: Literal["left"]
+    file: str
+    why: Obstacle
+    size: int
+    target: str  # of a link
+    is_asked: bool  # it is our own data, or a pattern of `fetch` matches it
+
+
+Piece = FilePiece | Folder | Link
+Reply = Answer | Refusal | Ack | Pong | Notice | Roles | Live | Total | Kept | Left | Piece

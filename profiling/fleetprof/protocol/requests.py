@@ -159,6 +159,7 @@ class Open(TypedDict):
 class Opened(TypedDict):
     needs_root: bool
     same_boot: bool
+    has_journal: bool  # if not, it never started, or its removal has begun
     # Of the agent that made the folder. The supervisor of another version is never spoken to:
     # its journal is read from the file, and `finish` becomes a signal.
     protocol: int
@@ -195,11 +196,25 @@ class RunOnHost(TypedDict):
     processes: list[ProcessName]
 
 
+class Allowance(TypedDict):
+    """In bytes. Of each sort, the smallest files go first."""
+
+    total: int  # our own data takes its share first
+    asked: int  # then what patterns of `fetch` match
+    unasked: int  # then what the other apps wrote
+
+
 class Fetch(TypedDict):
-    """-> list[str], the unreadable files. A `Total` and the files come first."""
+    """-> Fetched. A `Total` comes first, and then the files."""
 
     op: Literal["fetch"]
     have: dict[str, str]  # checksums, by name
+    allowance: Allowance
+
+
+class Fetched(TypedDict):
+    unmatched: dict[str, list[str]]  # by app, the patterns that gave nothing
+    needs_root: bool  # to read what another user owns
 
 
 class Read(TypedDict):
@@ -211,9 +226,41 @@ class Read(TypedDict):
 
 
 class Remove(TypedDict):
+    """-> Removal. After `seconds` the answer comes anyway, and the work goes on."""
+
     op: Literal["remove"]
+    seconds: float
+
+
+Removal = Literal["done", "going", "needs-root"]
+
+
+class Dislodge(TypedDict):
+    """-> Dislodged. Wake a stopped supervisor or keeper. If neither is, kill the supervisor."""
+
+    op: Literal["dislodge"]
+    may_kill: bool
+
+
+Dislodged = Literal["woken", "killed", "untouched", "needs-root"]
+
+
+class Copy(TypedDict):
+    """The payload is a part of the host's copy of the run's record. It gets no answer."""
+
+    op: Literal["copy"]
+    offset: int
+
+
+class ReadCopy(TypedDict):
+    """-> int, as for `Read`"""
+
+    op: Literal["read_copy"]
+    offset: int
 
 
 Request = (
-    Ping | Survey | Which | RunProgram | Locate | TrySampler | MayCap | Elevate | ServeFor
-) | (Create | Upload | Start | Open | Attach | ListRuns | Fetch | Read | Remove)
+    (Ping | Survey | Which | RunProgram | Locate | TrySampler | MayCap | Elevate | ServeFor)
+    | (Create | Upload | Start | Open | Attach | ListRuns | Fetch | Read | Remove)
+    | (Dislodge | Copy | ReadCopy)
+)

@@ -1,18 +1,28 @@
 """Files as checksummed pieces. Both ends use this, in both directions."""
 
-import hashlib
+import errno
 import os
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 
 from fleetprof.protocol.replies import Piece
 
-_DEEPEST = 64
-DEEPEST, LONGEST_NAME = 200, 2048
-_EMPTY = hashlib.sha256().hexdigest()
-_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from hashlib import _Hash
+
+DEEPEST, LONGEST_NAME = 200, 2048  # folders and bytes in the name of an app's file
+_OUR_FOLDERS, _OUR_BYTES = 8, 1024  # what we may put before that name
+_PART = ".part"  # a private folder for the file on its way. Beside it are only apps' folders.
 _PIECE = 1 << 18  # small enough to stay in the CPU's cache from one copy to the next
-_LEAST_COST = 256  # bytes charged for any file, so that empty ones are not free
+LEAST_COST = 256  # bytes charged for any file, so that empty ones are not free
+
+
+def _sha256() -> "_Hash":
+    import hashlib  # late, or every supervisor would carry OpenSSL
+
+    return hashlib.sha256()
 
 
 def walk(path: str, name: str, follow: bool = False) -> Iterator[tuple[str, str, os.stat_result]]:
@@ -23,7 +33,9 @@ def walk(path: str, name: str, follow: bool = False) -> Iterator[tuple[str, str,
         return
     if stat.S_ISREG(status.st_mode):
         yield path, name, status
-    elif stat.S_ISDIR(status.st_mode) and name.count("/") < _DEEPEST - 1:
+    elif stat.S_ISDIR(status.st_mode):
+        if name and not is_inside(name):
+            raise OSError(errno.ENAMETOOLONG, f"It is over {DEEPEST} folders deep", path)
         inside = sorted(os.listdir(path))
         if name and not inside:
             yield path, name, status
@@ -32,10 +44,15 @@ def walk(path: str, name: str, follow: bool = False) -> Iterator[tuple[str, str,
 
 
 def pieces(path: str, name: str, status: os.stat_result) -> Iterator[tuple[Piece, bytes]]:
+    mode = status.st_mode & 0o777
     if stat.S_ISDIR(status.st_mode):
-        yield {"e": "folder", "folder": name}, b""
-        return
-    digest, left, mode = hashlib.sha256(), status.st_size, status.st_mode & 0o777
+        yield {"e": "folder", "folder": name, "mode": mode}, b""
+    else:
+        yield from file_pieces(path, name, status.st_size, mode)
+
+
+def file_pieces(path: str, name: str, size: int, mode: int) -> Iterator[tuple[Piece, bytes]]:
+    digest, left = _sha256(), size
     with open(path, "rb", buffering=0) as file:
         while True:
             data = file.read(min(left, _PIECE))
@@ -48,52 +65,83 @@ def pieces(path: str, name: str, status: os.stat_result) -> Iterator[tuple[Piece
 
 
 def checksum(path: str) -> str:
-    digest = hashlib.sha256()
+    digest = _sha256()
     with open(path, "rb", buffering=0) as file:
         for data in iter(lambda: file.read(_PIECE), b""):
             digest.update(data)
     return digest.hexdigest()
 
 
+def is_too_deep(name: str) -> bool:
+    return name.count("/") >= DEEPEST or len(os.fsencode(name)) > LONGEST_NAME
+
+
 def is_inside(name: object) -> bool:
-    if not isinstance(name, str) or "\0" in name or name.count("/") >= _DEEPEST:
+    if not isinstance(name, str) or "\0" in name or len(name) > LONGEST_NAME + _OUR_BYTES:
         return False
-    return not {"", ".", ".."}.intersection(name.split("/"))
+    parts = name.split("/")
+    return len(parts) <= DEEPEST + _OUR_FOLDERS and not {"", ".", ".."}.intersection(parts)
+
+
+def stays_inside(link: str, target: str) -> bool:
+    """It climbs through real folders, not out of the top one, and then only descends.
+
+    Any link that it passes on the way down is of the same kind, so no chain of them gets out.
+    """
+    parts = [] if target == "." else target.split("/")
+    climbs = parts.count("..")
+    rest = "/".join(parts[climbs:])
+    return climbs < link.count("/") and (climbs == len(parts) or is_inside(rest))
 
 
 class Receiver:
     """Writes pieces below `root`. A file gets its name only once its checksum holds.
 
-    The sender is not trusted: a bad name, checksum or total raises ValueError.
+    Others may never do more with a file than they could at its source. Its owner gets at least
+    the rights `own`. The sender is not trusted: a bad name, checksum or total raises ValueError.
     """
 
-    def __init__(self, root: str, limit: float = float("inf")) -> None:
-        self._root, self._room = root, limit
+    def __init__(self, root: str, limit: float = float("inf"), own: int = 0o400) -> None:
+        self._root, self._room, self._own = root, limit, own
+        self._part = f"{root}/{_PART}/file"
+        self._has_part = False
         self._made = ""
         self._name: str | None = None
         self._fd = -1
-        self._digest = hashlib.sha256()
+        self._digest = _sha256()
+        self.abandon()  # what a receiver that was killed has left
 
     def take(self, piece: Piece, payload: bytes) -> bool:
         """Whether this piece completed a file."""
-        name = piece["file"] if piece["e"] == "file" else piece["folder"]
-        if not is_inside(name) or self._name not in (None, name):
+        if piece["e"] == "file":
+            name = piece["file"]
+        else:
+            name = piece["folder"] if piece["e"] == "folder" else piece["link"]
+        is_safe = is_inside(name) and name.partition("/")[0] != _PART
+        if not is_safe or self._name not in (None, name):
             raise ValueError(f"a file has the unsafe name {str(name)[:200]!r}")
-        self._room -= max(len(payload), _LEAST_COST)
+        self._room -= max(len(payload), LEAST_COST)
         if self._room < 0:
             raise ValueError("the files are larger than max_bytes allows")
-        if piece["e"] == "folder":
-            self._make(name)
-            return False
         path = self._root + "/" + name
-        part = os.path.dirname(path) + "/.fleetprof-part"
+        self._make(os.path.dirname(name))
+        if piece["e"] == "folder":
+            self._make_one(path, piece["mode"] & 0o777 | 0o700)
+            return False
+        if piece["e"] == "link":
+            if not stays_inside(name, piece["target"]):
+                raise ValueError(f"the link {name} leads out of its app's folder")
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+            os.symlink(piece["target"], path)
+            return False
         if self._name is None:
-            self._make(os.path.dirname(name))
-            if not payload and piece["sha256"] == _EMPTY:  # it cannot be cut short
-                os.close(os.open(path, _NEW_FILE, 0o666))
-                return True
-            self._fd = os.open(part, _NEW_FILE, 0o666)
-            self._name, self._digest = name, hashlib.sha256()
+            if not self._has_part:
+                os.mkdir(os.path.dirname(self._part), 0o700)
+                self._has_part = True
+            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+            self._fd = os.open(self._part, flags, piece["mode"] & 0o777 | self._own)
+            self._name, self._digest = name, _sha256()
         self._digest.update(payload)
         while payload:
             payload = payload[os.write(self._fd, payload) :]
@@ -101,28 +149,38 @@ class Receiver:
             return False
         if piece["sha256"] != self._digest.hexdigest():
             raise ValueError(f"{name} does not match its checksum")
-        if piece["mode"] & 0o100:
-            os.fchmod(self._fd, 0o755)
         self._name = None
         os.close(self._fd)
-        os.replace(part, path)
+        os.replace(self._part, path)
         return True
 
     def abandon(self) -> None:
         if self._name is not None:
-            folder, self._name = os.path.dirname(self._root + "/" + self._name), None
+            self._name = None
             os.close(self._fd)
-            os.unlink(folder + "/.fleetprof-part")
+        with suppress(FileNotFoundError):
+            os.unlink(self._part)
+        with suppress(FileNotFoundError):
+            os.rmdir(os.path.dirname(self._part))
+        self._has_part = False
 
     def _make(self, folder: str) -> None:
-        if folder == self._made:
-            return
-        path = self._root
-        for part in filter(None, folder.split("/")):
-            path += "/" + part
-            try:
-                os.mkdir(path)
-            except FileExistsError:
-                if not stat.S_ISDIR(os.lstat(path).st_mode):
-                    raise ValueError(f"{folder} is not a plain folder") from None
-        self._made = folder
+        if folder != self._made:
+            # Folders are never replaced, so those that it shares with the last one are still plain.
+            shared = os.path.commonpath([folder, self._made])
+            path = os.path.join(self._root, shared)
+            for part in filter(None, folder[len(shared) :].split("/")):
+                path = os.path.join(path, part)
+                self._make_one(path, 0o777)
+            self._made = folder
+
+    def _make_one(self, path: str, mode: int) -> None:
+        try:
+            os.mkdir(path, mode)
+        except FileExistsError:
+            found = os.lstat(path).st_mode
+            if not stat.S_ISDIR(found):
+                raise ValueError(f"{path[len(self._root) + 1 :]} is not a plain folder") from None
+            if found & 0o777 & ~mode:
+                with suppress(PermissionError):  # not every file system has modes
+                    os.chmod(path, found & (mode | stat.S_ISGID))

@@ -1,6 +1,7 @@
 """Reaching a run's supervisor, or starting one: for a new run, or to clear up an abandoned one."""
 
 import os
+import select
 import signal
 import socket
 import time
@@ -9,14 +10,15 @@ from contextlib import suppress
 from fleetprof.agent import files, journal
 from fleetprof.agent.errors import Refusal
 from fleetprof.agent.link import foreign
-from fleetprof.agent.processes import census
+from fleetprof.agent.processes import census, procfs
 from fleetprof.agent.processes.procfs import AGENT_NAME
 from fleetprof.agent.scratch import Scratch
 from fleetprof.agent.supervise import peers
 from fleetprof.protocol import VERSION, wire
 from fleetprof.protocol.commands import Role
-from fleetprof.protocol.requests import Attach, Login, Orders, RunOnHost, RunState
+from fleetprof.protocol.requests import Attach, Dislodged, Login, Orders, RunOnHost, RunState
 
+_ANSWER_SECONDS = 4
 # A supervisor that only clears up runs nothing, so none of these matter but `wait`.
 _RECOVERY: Orders = {
     "timeout": 0,
@@ -75,6 +77,26 @@ def _has_foreign_supervisor(run: Scratch) -> bool:
     return run.about["protocol"] != VERSION and run.is_of_this_boot() and run.is_locked()
 
 
+def dislodge(run: Scratch, may_kill: bool) -> Dislodged:
+    noted = files.read_record(run.path + "/agents") if run.is_of_this_boot() else None
+    living = {}
+    for role, (pid, start) in (noted or {}).items():
+        process = procfs.look_up(pid)
+        if process and process.start == start:
+            living[role] = process
+    stopped = [process for process in living.values() if process.state == b"T"]
+    try:
+        with suppress(ProcessLookupError):
+            for process in stopped:
+                os.kill(process.pid, signal.SIGCONT)
+            if may_kill and not stopped and "supervisor" in living:
+                os.kill(living["supervisor"].pid, signal.SIGKILL)
+                return "killed"
+    except PermissionError:
+        return "needs-root"
+    return "woken" if stopped else "untouched"
+
+
 def needs_root(run: Scratch) -> bool:
     """To take over from root's supervisor, or to signal it."""
     is_denied = run.about["root"] and os.geteuid() != 0
@@ -85,13 +107,13 @@ def _state(run: Scratch) -> tuple[RunState, list[Role]]:
     link = peers.connect(run)
     if link:
         with suppress(OSError, ValueError), link:
-            try:
-                link.settimeout(5)
-                link.sendall(wire.encode({"op": "roles"}))
+            link.sendall(wire.encode({"op": "roles"}))
+            if not select.select([link], [], [], 1)[0]:
+                with suppress(PermissionError):  # somebody may have stopped it
+                    census.signal_supervisor(run.about["tag"], signal.SIGCONT)
+            if select.select([link], [], [], _ANSWER_SECONDS)[0]:
                 return "running", wire.decode(link.recv(65536))["roles"]
-            except socket.timeout:  # it is busy, or somebody has stopped it
-                census.signal_supervisor(run.about["tag"], signal.SIGCONT)
-                return "running", []
+            return "running", ["unknown"] if foreign.is_followed(run) else []
     if journal.is_complete(run.path):
         return "finished", []
     if _has_foreign_supervisor(run):

@@ -25,7 +25,8 @@ def is_followed(run: Scratch) -> bool:
     """Whether its socket has more connections than there are stubs to account for them."""
     token = run.about["token"]
     rows = (line.split() for line in files.peek_text("/proc/net/unix").splitlines())
-    connections = sum(token in row[-1] and row[3] != _LISTENING for row in rows)
+    # One that has not been accepted has no inode.
+    connections = sum(token in row[-1] and row[3] != _LISTENING and row[6] != "0" for row in rows)
     stubs = sum(run.path + "/stub.code" in procfs.arguments(pid) for pid in procfs.all_pids())
     return connections > stubs
 

@@ -3,10 +3,11 @@
 import os
 import signal
 import time
+from contextlib import suppress
 
 from fleetprof.agent import files, journal, scratch
 from fleetprof.agent.errors import Refusal
-from fleetprof.agent.link import attaching, survey
+from fleetprof.agent.link import attaching, removing, survey
 from fleetprof.agent.link.relay import Relay
 from fleetprof.agent.link.survey import PYTHON, Programs
 from fleetprof.agent.processes import spawn, target
@@ -14,10 +15,9 @@ from fleetprof.agent.scratch import Scratch
 from fleetprof.agent.settings import powercap
 from fleetprof.protocol import folder_name, requests, wire
 from fleetprof.protocol.commands import Command
+from fleetprof.protocol.transfer import Receiver, is_inside
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:  # OpenSSL is loaded late, or the supervisor would inherit its memory
-    from fleetprof.protocol.transfer import Receiver
+_COPY = "record"  # of the manifest and the controller's log
 
 
 class Requests:
@@ -28,6 +28,7 @@ class Requests:
         self._scratch: Scratch | None = None
         self._receiver: Receiver | None = None
         self._upload_error: Exception | None = None
+        self._removal: removing.Removal | None = None
 
     def handle(self, message: requests.Request | Command, payload: bytes) -> None:
         answer: object = None
@@ -37,6 +38,8 @@ class Requests:
             return self._relay.flush()
         if message["op"] == "upload":
             return self._upload(message, payload)
+        if message["op"] == "copy":
+            return self._copy(message["offset"], payload)
         if message["op"] == "survey":
             answer = survey.survey(self._expand(message["workdir"]))
         elif message["op"] == "which":
@@ -69,12 +72,19 @@ class Requests:
             found = scratch.find(self._expand(message["workdir"]), self._login["uid"])
             answer = [attaching.describe(run) for run in found]
         elif message["op"] == "fetch":
-            answer = self._fetch(message["have"])
+            from fleetprof.agent.link.sending import Sending
+
+            answer = Sending(self._run(), self._relay, message).send_all()
         elif message["op"] == "read":
-            data = self._read(message["name"], message["offset"])
-            return self._relay.send({"e": "answer", "answer": len(data)}, data)
+            if not is_inside(message["name"]):
+                raise Refusal(f"{message['name']} is not in the run's folder.")
+            return self._read("data/" + message["name"], message["offset"])
+        elif message["op"] == "read_copy":
+            return self._read(_COPY, message["offset"])
+        elif message["op"] == "dislodge":
+            answer = attaching.dislodge(self._run(), message["may_kill"])
         elif message["op"] == "remove":
-            self._remove()
+            answer = self._remove(message["seconds"])
         else:
             return self._relay.pass_down(message)
         return self._relay.send({"e": "answer", "answer": answer})
@@ -114,11 +124,9 @@ class Requests:
         self._scratch = Scratch.create(path, about, (self._login["uid"], self._login["gid"]))
 
     def _upload(self, request: requests.Upload, payload: bytes) -> None:
-        from fleetprof.protocol import transfer
-
         if self._upload_error is None:
             try:
-                self._receiver = self._receiver or transfer.Receiver(self._run().work)
+                self._receiver = self._receiver or Receiver(self._run().work, own=0o600)
                 self._receiver.take(request["piece"], payload)
             except Exception as error:
                 self._upload_error = Refusal(str(error)) if isinstance(error, ValueError) else error
@@ -126,6 +134,8 @@ class Requests:
     def _start(self, orders: requests.Orders) -> None:
         if self._upload_error:
             raise self._upload_error
+        if self._receiver:
+            self._receiver.abandon()
         self._run().hand_over(self._run().work)
         self._programs.settle_path()
         attaching.start(self._run(), self._login, orders)
@@ -139,6 +149,7 @@ class Requests:
         return {
             "needs_root": attaching.needs_root(run),
             "same_boot": run.is_of_this_boot(),
+            "has_journal": run.has_started(),
             "protocol": run.about["protocol"],
         }
 
@@ -155,37 +166,22 @@ class Requests:
         self._relay.send({"e": "detached"})
         return False
 
-    def _fetch(self, have: dict[str, str]) -> list[str]:
-        from fleetprof.protocol import transfer
+    def _read(self, name: str, offset: int) -> None:
+        data = files.read_from(self._run().path + "/" + name, offset, 1 << 18)
+        self._relay.send({"e": "answer", "answer": len(data)}, data)
 
-        unreadable, data = [], self._run().data
-        self._relay.send({"e": "total", "size": files.tree_size(data)})
-        for path, name, status in transfer.walk(data, ""):
-            try:
-                if name in have and transfer.checksum(path) == have[name]:
-                    self._relay.send({"e": "kept", "file": name})
-                    continue
-                for piece, payload in transfer.pieces(path, name, status):
-                    self._relay.send(piece, payload)
-            except PermissionError:
-                unreadable.append(name)
-        return unreadable[:20]
+    def _copy(self, offset: int, data: bytes) -> None:
+        path = self._run().path + "/" + _COPY
+        with suppress(OSError):  # the run does not depend on it
+            fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+            with open(fd, "wb") as file:
+                file.seek(offset)
+                file.write(data)
+            self._run().hand_over(path)
 
-    def _read(self, name: str, offset: int) -> bytes:
-        from fleetprof.protocol import transfer
-
-        if not transfer.is_inside(name):
-            raise Refusal(f"{name} is not in the run's folder.")
-        return files.read_from(self._run().data + "/" + name, offset, 1 << 18)
-
-    def _remove(self) -> None:
+    def _remove(self, seconds: float) -> requests.Removal:
         if self._scratch is None:
-            return
-        # A supervisor that has just said "finished" may need a moment to go.
-        deadline = time.monotonic() + 10
-        while self._scratch.lock() is None:
-            if time.monotonic() > deadline:
-                raise Refusal("the run is still going. End it with kill-stragglers first.")
-            time.sleep(0.002)
-        self._scratch.remove()
-        self._scratch = None
+            return "done"
+        if self._removal is None or self._removal.run is not self._scratch:
+            self._removal = removing.Removal(self._scratch)
+        return self._removal.outcome(seconds)

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from fleetprof.agent import files, loop
 from fleetprof.agent.errors import explain
 from fleetprof.agent.processes.children import Child
+from fleetprof.agent.supervise import fetch
 from fleetprof.agent.supervise.context import HostContext
 from fleetprof.protocol import wire
 from fleetprof.protocol.events import Result
 from fleetprof.protocol.workloads import LaunchedSpec
 
-# In the run's folder: the spec of each app that is owed a teardown or a fetch, for whoever takes
-# over. An earlier release may have written one, and left out the keys that had no value.
+# In the run's folder: the spec of each app that is owed a teardown, for whoever takes over.
+# An earlier release may have written one, and left out the keys that had no value.
 UNFINISHED = "unfinished"
 _TEARDOWN_SECONDS = 600
 
@@ -25,7 +26,7 @@ class Sandbox:
         self.families: set[int] = set()
         self.is_made = False
         self._note = f"{host.scratch.path}/{UNFINISHED}/{spec['id'].replace('/', '%')}"
-        self._is_owed = "teardown.sh" in spec["scripts"] or spec.get("fetch")
+        self._is_owed = "teardown.sh" in spec["scripts"]
 
     def make(self) -> None:
         scratch = self._host.scratch
@@ -42,6 +43,15 @@ class Sandbox:
         if self._is_owed:
             scratch.make(os.path.dirname(self._note))
             files.write(self._note, wire.encode(self.spec), 0o600)
+        if self.spec["fetch"]:
+            fetch.claim_matches(scratch, self.spec)
+        elif self.spec["fetch"] is None and self.spec["about"]["task"] is not None:
+            fetch.claim_pool(scratch, self.spec)
+
+    def note_contents(self) -> loop.Steps[None]:
+        """Just before the command, so that what it writes can be told from what was there."""
+        if self.spec["fetch"] is None:
+            yield from fetch.claim_changes(self._host.scratch, self.spec)
 
     def command(self, name: str) -> list[str]:
         return [*self._host.tools.shell, f"{self.results}/{name}.sh"]
@@ -69,22 +79,18 @@ class Sandbox:
 
     def tear_down(self, result: Result) -> loop.Steps[None]:
         """In a hurry the note is left, so that whoever attaches next does this."""
-        if self._host.patience.hurry or not self._is_owed:
+        if self._host.patience.hurry or not (self._is_owed or self.spec.get("fetch")):
             return
         try:
-            if "teardown.sh" in self.spec["scripts"]:
+            if self.spec.get("fetch") and not self.is_made:  # an earlier release claimed nothing
+                fetch.claim_matches(self._host.scratch, self.spec)
+            if self._is_owed:
                 code = yield from self.run("teardown", _TEARDOWN_SECONDS, lambda: False)
                 if code is None and self._host.patience.hurry:
                     return
                 if code != 0:
                     how = "was cut short" if code is None else f"exited {code}"
                     result["note"] = f"teardown {how}; see teardown.log"
-            if self.spec.get("fetch"):
-                from fleetprof.agent.supervise.fetch import gather
-
-                about = self.spec["about"]
-                may_change = about.get("round") is not None or about.get("task") is not None
-                result["unmatched"] = gather(self.cwd, self.spec["fetch"], self.results, may_change)
             files.remove(self._note)
         except OSError as error:
             self._host.journal.add({"e": "problem", "text": f"{self.spec['id']}: {explain(error)}"})

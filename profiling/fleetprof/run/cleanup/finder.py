@@ -8,14 +8,15 @@ from pathlib import Path
 from fleetprof.errors import UsageError
 from fleetprof.protocol.events import ProcessName, Setting, leftovers
 from fleetprof.protocol.requests import RunOnHost, RunState
+from fleetprof.run.cleanup.removal import remove_copy
 from fleetprof.run.links.fleet import Fleet
 from fleetprof.run.links.link import AgentAddress, HostLink, addresses_in
 from fleetprof.run.links.session import Refused
 from fleetprof.run.progress import View
 from fleetprof.run.schedule.context import Verdict
 from fleetprof.spec.host import Host
-from fleetprof.store.log import hosts_with
-from fleetprof.store.manifest import read_manifest
+from fleetprof.store.log import DETACHED_LOG, has_controller, hosts_with
+from fleetprof.store.manifest import MANIFEST, read_manifest
 
 
 @dataclass
@@ -26,7 +27,8 @@ class Found:
     run: str
     path: str
     state: RunState
-    has_controller: bool
+    has_controller: bool  # one in the foreground
+    is_followed: bool  # by that, or by a detached one
     processes: list[ProcessName]
     done: str = ""  # what was done to it, in a few words
     restored: list[Setting] = field(default_factory=list)
@@ -41,7 +43,7 @@ class RunFinder:
     places: dict[str, tuple[str, set[str]]] = field(default_factory=dict)  # the host, its workdirs
     runs: set[str] | None = None
     unreadable: dict[str, str] = field(default_factory=dict)
-    detached: set[str] = field(default_factory=set)  # runs that are known here to be so
+    out: Path | None = None  # where the runs of this user's are recorded
 
     def _add(self, name: str, address: AgentAddress, workdir: str) -> None:
         # Two runs may use one name for different machines.
@@ -75,9 +77,13 @@ class RunFinder:
         finder.runs = ids
         return finder
 
-    def _has_controller(self, about: RunOnHost) -> bool:
-        may_have = "unknown" in about["roles"] and about["run"] not in self.detached
-        return "controller" in about["roles"] or may_have
+    def _followers(self, about: RunOnHost) -> tuple[bool, bool]:
+        """Whether it has a controller in the foreground, and whether it has any."""
+        roles, local = set(about["roles"]), self.out and self.out / about["run"]
+        if "unknown" in roles and local and (local / MANIFEST).exists():
+            is_alive = has_controller(local)
+            return is_alive and not (local / DETACHED_LOG).exists(), is_alive
+        return bool(roles & {"controller", "unknown"}), bool(roles - {"killer"})
 
     def visit(
         self, act: Callable[[HostLink, Found], None] | None = None
@@ -96,7 +102,7 @@ class RunFinder:
                         about["is_here"] if about["host"] not in names else about["host"] == name
                     )
                     if is_ours and (self.runs is None or about["run"] in self.runs):
-                        state = about["state"], self._has_controller(about), about["processes"]
+                        state = about["state"], *self._followers(about), about["processes"]
                         one = Found(name, about["run"], about["path"], *state)
                         if found.setdefault((about["token"], one.path), one) is one and act:
                             _attempt(act, link, one)
@@ -128,5 +134,8 @@ def end(link: HostLink, found: Found, wait: float | None) -> None:
 
 def remove(link: HostLink, found: Found) -> None:
     if link.reopen():
-        link.session.do({"op": "remove"})
-        found.done = "removed"
+        outcome = remove_copy(link, is_brief=False)
+        if outcome["e"] == "removed":
+            found.done = "removed"
+        else:
+            found.problems.append(outcome["text"])

@@ -1,13 +1,19 @@
 """The last two phases, which `run` and `collect` share."""
 
+import os
 import threading
 
+from fleetprof.errors import unstorable
+from fleetprof.protocol.requests import Allowance
+from fleetprof.run.cleanup.removal import remove_copy
+from fleetprof.run.links.download import collect, usual_allowance
 from fleetprof.run.links.fleet import Fleet
 from fleetprof.run.links.link import HostLink
 from fleetprof.run.links.session import Refused
-from fleetprof.run.links.transfers import collect
 from fleetprof.run.record import RunLog
 from fleetprof.run.schedule.context import Verdict
+from fleetprof.store.homecoming import holds_more
+from fleetprof.store.log import log_path
 
 _HURRY_SECONDS = 3.0
 
@@ -31,17 +37,23 @@ def finish_all(fleet: Fleet, log: RunLog, verdict: Verdict, wait: float | None) 
         log.warn("the run was killed at once. `collect` fetches what was recorded.")
 
 
-def bring_home(link: HostLink, fleet: Fleet, log: RunLog) -> None:
+def bring_home(
+    link: HostLink, fleet: Fleet, log: RunLog, allowance: Allowance | None = None
+) -> None:
     """Fetch, verify, and only then remove the run from the host. For the host's own thread."""
     link.post({"e": "followed", "host": link.name})
     if not link.is_clean and fleet.interrupts > 1:
         return  # killed at once, with stacks yet to be folded
-    collect(link, log.folder, log.manifest["max_bytes"])
+    collected = collect(link, log.folder, allowance or usual_allowance(log.manifest["max_bytes"]))
     noted = threading.Event()
     fleet.call(noted.set)
     link.await_signal(noted)
-    if error := log.file.error:
-        raise Refused(f"the run's log cannot be written: {error.strerror}.")
-    if link.is_clean:
-        link.persist(lambda: link.session.do({"op": "remove"}), link.reopen)
-        link.post({"e": "removed", "host": link.name})
+    try:
+        if log.file.error:
+            raise log.file.error
+        with log_path(log.folder).open("rb") as file:
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise Refused(f"the run's log cannot be written: {unstorable(error)}") from None
+    if link.is_clean and not holds_more(collected):
+        link.post(remove_copy(link, is_brief=True))

@@ -5,21 +5,26 @@ import itertools
 import time
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 from fleetprof.errors import UsageError
 from fleetprof.protocol.causes import Reason
 from fleetprof.protocol.events import Event, Prepared
+from fleetprof.protocol.requests import Allowance
 from fleetprof.run.cleanup.finishing import bring_home, finish_all
+from fleetprof.run.cleanup.removal import remove_copy
 from fleetprof.run.links.fleet import Fleet, Listener
-from fleetprof.run.links.link import HostLink, LinkEvent, addresses_in
+from fleetprof.run.links.link import GONE, HostLink, LinkEvent, addresses_in
 from fleetprof.run.links.session import Refused
 from fleetprof.run.progress import View
 from fleetprof.run.record import RunLog
 from fleetprof.run.schedule.context import OVER, Verdict
 from fleetprof.store.control_socket import ask_controller, remove_socket
-from fleetprof.store.entries import Outcome
+from fleetprof.store.entries import Collected, Outcome
 from fleetprof.store.log import Log, RunLock, hosts_with
-from fleetprof.store.manifest import read_manifest
+from fleetprof.store.manifest import Manifest, read_manifest
+
+_HUNG_SECONDS = 15.0
 
 
 def await_controller(folder: Path, view: View) -> None:
@@ -39,33 +44,46 @@ def await_controller(folder: Path, view: View) -> None:
         raise UsageError(f"{folder} cannot be written: {error.strerror}.") from None
 
 
-def resume(folder: Path, view: View, wait: float | None, password: str | None) -> bool:
-    """Whether we were interrupted. The caller holds the run's lock."""
+class Resumed(NamedTuple):
+    interrupted: bool = False
+    is_troubled: bool = False  # some host did not do what was asked of it this time
+
+
+def resume(
+    folder: Path, view: View, wait: float | None, password: str | None, max_bytes: int | None = None
+) -> Resumed:
+    """The caller holds the run's lock."""
     if not (manifest := read_manifest(folder)):
-        return False
+        return Resumed()
     removed, has_outcome = hosts_with(folder, "removed"), bool(Log(folder).all(Outcome))
-    addresses = {h: one for h, one in addresses_in(manifest, password).items() if h not in removed}
-    if has_outcome and not addresses:
-        return False
-    remove_socket(folder)
     collected, synced = hosts_with(folder, "collected"), hosts_with(folder, "clock")
+    addresses = {h: one for h, one in addresses_in(manifest, password).items() if h not in removed}
+    if not addresses and _is_closed(folder, manifest):
+        return Resumed()
+    remove_socket(folder)
+    allowance: Allowance | None = None
+    if max_bytes:
+        allowance = {"total": max_bytes, "asked": max_bytes, "unasked": max_bytes}
 
     def work(link: HostLink) -> None:
         link.patience = manifest["reconnect"]
+        link.hung_seconds = _HUNG_SECONDS
         link.keep_journal(folder, manifest)
         link.connect()
-        if not (found := link.reopen()):
+        found = link.reopen()
+        if not found or not found["has_journal"]:
             if link.name not in collected:
                 if link.seen:
                     link.seen = 0  # nothing can be running there, so nothing is unverified
-                    raise Refused("the run's folder is gone from this host.")
+                    link.post({"e": "gone", "host": link.name})
+                    raise Refused(GONE)
                 link.post({"e": "collected", "host": link.name, "files": 0, "size": 0})
-            link.post({"e": "removed", "host": link.name})
+            link.post(remove_copy(link, is_brief=True))
             return
         if found["same_boot"] or link.name not in synced:
             link.synchronise(fleet.clock_sync)
         link.follow("controller", wait)
-        bring_home(link, fleet, log)
+        bring_home(link, fleet, log, allowance)
 
     with Fleet(addresses, view) as fleet, fleet.catching_signals():
         log, watch = RunLog(fleet, folder, manifest), _Watch(manifest["until"] == "first-exit")
@@ -77,7 +95,18 @@ def resume(folder: Path, view: View, wait: float | None, password: str | None) -
         reason: Reason = {"cause": "interrupted" if fleet.interrupts else "no-controller"}
         finish_all(fleet, log, watch.verdict or Verdict("killed", reason), wait)
     log.close({"e": "outcome", "interrupted": bool(fleet.interrupts) and not has_outcome})
-    return bool(fleet.interrupts)
+    return Resumed(bool(fleet.interrupts), bool(fleet.troubles))
+
+
+def _is_closed(folder: Path, manifest: Manifest) -> bool:
+    """Whether the last command to fetch anything lived to put its checksums in the manifest."""
+    log = Log(folder)
+    closed = max((one["t"] for one in log.all(Outcome)), default=None)
+    return closed is not None and all(
+        one["t"] <= closed and "checksums" in planned
+        for host, planned in manifest["hosts"].items()
+        for one in log.all(Collected, host)
+    )
 
 
 class _Watch(Listener):

@@ -16,6 +16,7 @@ from fleetprof.run.links.clock import ClockSync
 from fleetprof.run.links.link import Abandoned, AgentAddress, HostLink, LinkEvent, Posted
 from fleetprof.run.links.session import Refused
 from fleetprof.run.progress import Progress, View
+from fleetprof.store.entries import HostEntry, RunEntry
 from fleetprof.transports.connector import Connector
 from fleetprof.transports.stream import LinkError
 
@@ -140,6 +141,16 @@ class Fleet(contextlib.AbstractContextManager["Fleet"]):
                 self._take(item)
                 for _ in range(500):
                     self._take(self._queue.get_nowait())
+
+    def copy_to_hosts(self, line: bytes, entry: RunEntry | HostEntry) -> None:
+        """A line of the controller's log. Of those about a host, only its clock matters there."""
+        if "host" not in entry:
+            links = list(self.links.values())
+        else:
+            links = [self.links[entry["host"]]] if entry["e"] == "clock" else []
+        for link in links:
+            if link.copier:
+                link.copier.lines.append(line)
 
     def flush(self) -> None:
         for link in self.links.values():

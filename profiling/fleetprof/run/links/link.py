@@ -14,8 +14,9 @@ from fleetprof.protocol.check import Malformed
 from fleetprof.protocol.commands import Command, Role
 from fleetprof.protocol.events import Event, Finished
 from fleetprof.protocol.replies import Live
-from fleetprof.protocol.requests import Open, Opened
+from fleetprof.protocol.requests import Dislodge, Dislodged, Open, Opened
 from fleetprof.run.links import clock
+from fleetprof.run.links.copies import Copier
 from fleetprof.run.links.session import CONNECT_SECONDS, Heard, Refused, Session
 from fleetprof.spec.host import Host, Route
 from fleetprof.store.entries import Clock, HostEntry
@@ -24,8 +25,11 @@ from fleetprof.store.manifest import Manifest
 from fleetprof.transports.connector import Connector
 from fleetprof.transports.stream import LinkError
 
+GONE = "the run's folder is gone from this host."
 _RESYNC_SECONDS = 15.0
-_HUNG_SECONDS = 600.0
+# A supervisor that has not answered for this long is woken, in case somebody has stopped it. Once
+# it has been told to finish it is killed then too, and otherwise after `hung_seconds`.
+_UNANSWERED_SECONDS = 8.0
 _MOST_REATTACHES = 5
 _LONGEST_EVENT = 1 << 20
 _SPARE_JOURNAL_BYTES = 1 << 26
@@ -84,7 +88,7 @@ class HostLink:
     def __init__(
         self, name: str, address: AgentAddress, connector: Connector, post: Callable[[Posted], None]
     ) -> None:
-        self.name, self._address, self._connector, self._post = name, address, connector, post
+        self.name, self.address, self._connector, self._post = name, address, connector, post
         self._session: Session | None = None
         self._unacked: deque[Command] = deque()
         self._unsent: list[Command] = []
@@ -94,8 +98,13 @@ class HostLink:
         self._lock = threading.Lock()
         self._abandoned = threading.Event()
         self._clock: Clock | None = None
-        self._folder, self._version, self._journal_room = "", VERSION, float("inf")
+        self.folder, self._version, self._journal_room = "", VERSION, float("inf")
         self.patience = 15.0  # for a lost host to come back
+        self.hung_seconds = 120.0
+        self.copier: Copier | None = None
+        self._is_finishing = False
+        self._answered = 0.0  # when the supervisor last owed us no answer
+        self._kills = 0
         self.journal: Appender | None = None
         self.seen = 0
         self.finished: Finished | None = None  # if that is the last event so far
@@ -119,11 +128,14 @@ class HostLink:
 
     def turn_to(self, folder: str) -> None:
         """From now on it is about the run in this folder on the host."""
-        self._folder, self.seen, self.finished = folder, 0, None
+        self.folder, self.seen, self.finished = folder, 0, None
+        self._is_finishing, self._kills = False, 0
+        self._unacked.clear()
+        self._unsent.clear()
 
     def keep_journal(self, run: Path, manifest: Manifest) -> None:
         """Go on with the copy in a run's local folder. What that holds is posted again."""
-        self.turn_to(manifest["hosts"][self.name]["folder"])
+        self.folder = manifest["hosts"][self.name]["folder"]
         self._version = manifest["format"]
         self._journal_room = manifest["max_bytes"] + _SPARE_JOURNAL_BYTES
         for line in read_entries(path := journal_path(run, self.name)):
@@ -133,7 +145,7 @@ class HostLink:
     def connect(self, seconds: float = CONNECT_SECONDS) -> None:
         self.hang_up()
         with _connecting:
-            route, python = self._address.route, self._address.python
+            route, python = self.address.route, self.address.python
             self._session = Session.open(self._connector, route, python, seconds)
 
     def await_signal(self, signal: threading.Event) -> None:
@@ -152,13 +164,27 @@ class HostLink:
 
     def reopen(self) -> Opened | None:
         """Take up the run's folder on a new connection. None: it is not there."""
-        request: Open = {"op": "open", "path": self._folder}
+        request: Open = {"op": "open", "path": self.folder}
         if found := self.session.ask(request, Opened | None):
             self._has_same_boot, self._version = found["same_boot"], found["protocol"]
             if found["needs_root"]:
-                self.session.elevate(self._address.password)
+                self.session.elevate(self.address.password)
                 self.session.do(request)
         return found
+
+    def resume(self) -> None:
+        if not self.reopen():
+            raise Refused(GONE)
+
+    def become_root(self) -> bool:
+        """Go on under sudo, if that may be had."""
+        try:
+            self.session.elevate(self.address.password)
+        except Refused as error:
+            debug.log.debug("no sudo: %s", error)
+            return False
+        self.reopen()
+        return True
 
     def persist(self, step: Callable[[], object], resume: Callable[[], object]) -> None:
         """Do a step that is safe to repeat, through lost connections."""
@@ -195,58 +221,94 @@ class HostLink:
             self._count += 1
             command["sender"], command["ack"] = self._sender, self._count
             self._unsent.append(command)
+            self._is_finishing |= command["op"] == "finish"
 
     def flush(self) -> None:
-        if not self._unsent:
+        if not (self._unsent or (self.copier and self.copier.is_behind())):
             return
         with self._lock:
-            if not self._unsent or not self._is_following or not self._session:
+            if not self._is_following or not self._session:
                 return
             batch, self._unsent = self._unsent, []
             self._unacked += batch
+            copies = self.copier.messages() if self.copier else ()
             try:
-                self._session.send_encoded(b"".join(map(wire.encode, batch)))
+                self._session.send_encoded(b"".join([*copies, *map(wire.encode, batch)]))
             except LinkError:
                 self._session.close()  # which the reader notices
 
     def follow(self, role: Role, wait: float | None = None) -> None:
         """Pass on the journal until the run has finished on this host."""
-        self.persist(lambda: self._follow(role, wait), self._resume)
+        self._answered = time.monotonic()
+        self.persist(lambda: self._follow(role, wait), self._return)
 
-    def _resume(self) -> None:
-        if not self.reopen():
-            raise Refused("the run's folder is gone from this host.")
+    def _return(self) -> None:
+        self.resume()
+        self._answered = time.monotonic()  # the silence was the link's
 
     def _follow(self, role: Role, wait: float | None) -> None:
+        deaths = 0
         try:
-            for _ in range(_MOST_REATTACHES):
-                if self._attach_once(role, wait):
+            while deaths < _MOST_REATTACHES:
+                outcome = self._attach_once(role, wait)
+                self._is_following = False
+                if outcome == "over":
                     return
-                self._resume()  # the supervisor has died; attaching again starts its recovery
+                if outcome == "unanswered":
+                    deaths += self._dislodge()
+                else:
+                    deaths += 1
+                    self._return()  # attaching again starts its recovery
         finally:
             self._is_following = False
             if self.journal:
                 self.journal.flush()
-        raise Refused("its supervisor keeps dying, so the clean-up cannot be verified.")
+        raise Refused(
+            "its supervisor keeps dying or hanging, so the clean-up cannot be verified. "
+            "Is a file system stuck?"
+        )
 
-    def _attach_once(self, role: Role, wait: float | None) -> bool:
-        session, pinged = self.session, time.monotonic()
+    def _dislodge(self) -> bool:
+        """Whether the supervisor was to be killed. The one that takes over gets twice as long."""
+        allowed = _UNANSWERED_SECONDS if self._is_finishing else self.hung_seconds
+        may_kill = time.monotonic() - self._answered >= allowed * 2**self._kills
+        self.connect()  # the relay may be stuck as it writes to the supervisor
+        self.resume()
+        request: Dislodge = {"op": "dislodge", "may_kill": may_kill}
+        if (done := self.session.ask(request, Dislodged)) == "needs-root":
+            self.session.elevate(self.address.password)
+            self.resume()
+            done = self.session.ask(request, Dislodged)
+        debug.log.debug("its supervisor does not answer; dislodging it: %s", done)
+        if may_kill:
+            self._kills += 1
+            self._answered = time.monotonic()
+        return may_kill
+
+    def _attach_once(self, role: Role, wait: float | None) -> Literal["over", "died", "unanswered"]:
+        session = self.session
+        began = pinged = called = time.monotonic()
         session.send({"op": "attach", "seen": self.seen, "role": role, "wait": wait})
         with self._lock:
             self._unsent, self._is_following = [*self._unacked, *self._unsent], True
             self._unacked.clear()
+            if self.copier:
+                self.copier.rewind()
         self.flush()
         is_answered = is_over = is_supervised = is_caught_up = False
-        answered = pinged
         while not (is_answered and is_over):
+            owes_answer = bool(self._unacked) or not is_caught_up
             heard = session.take() or self._await_message(session)
+            now = time.monotonic()
+            if not owes_answer or (heard and heard["e"] in ("line", "ack", "caught_up")):
+                self._answered = now
             if heard is None:
-                pass
+                if is_supervised and now - max(began, self._answered) > _UNANSWERED_SECONDS:
+                    return "unanswered"
             elif heard["e"] == "line":
                 self._take_line(heard["line"])
                 is_over |= bool(self.finished) and (is_caught_up or self.is_clean)
             elif heard["e"] == "ack":
-                answered = time.monotonic()
                 with self._lock:
                     while self._unacked and self._unacked[0]["ack"] <= heard["ack"]:
                         self._unacked.popleft()
@@ -256,15 +318,15 @@ class HostLink:
                 is_caught_up |= heard["e"] == "caught_up"
                 is_over |= heard["e"] == "detached"
                 self._pass_on(heard)
-            if time.monotonic() - pinged > _RESYNC_SECONDS:
-                pinged = time.monotonic()
-                if pinged - answered > _HUNG_SECONDS:
-                    raise Refused("its supervisor has hung for 10 minutes. Is a file system stuck?")
+            if now - pinged > _RESYNC_SECONDS:
+                pinged = now
                 clock.ping(session)
+            if now - called > (1.0 if self._is_finishing else _RESYNC_SECONDS) and not is_over:
+                called = now
                 self.command({"op": "roles"})  # for its acknowledgement
                 self.flush()
         # With no supervisor and no event, the run was never started here.
-        return bool(self.finished) or not (self.seen or is_supervised)
+        return "over" if self.finished or not (self.seen or is_supervised) else "died"
 
     def _pass_on(self, heard: Heard) -> None:
         if heard["e"] == "live":
