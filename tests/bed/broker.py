@@ -7,13 +7,21 @@ from pathlib import Path
 from urllib.parse import quote
 
 from tests.bed.bed import Bed
-from tests.bed.machine import Unavailable, program
+from tests.bed.machine import TOOLS, Unavailable, program
 from tests.bed.processes import wait_for
 
 PASSWORD = "hunter2/of@the-broker"
 URL = f"amqp://tester:{quote(PASSWORD, safe='')}@127.0.0.1/"
-# The `rabbitmq-server` on the PATH changes to the system's user and folders.
-_SERVER = "/usr/lib/rabbitmq/bin/rabbitmq-server"
+_PROGRAMS = TOOLS / "rabbitmq/bin"
+_SETTINGS = f"""
+default_user = tester
+default_pass = {PASSWORD}
+default_permissions.configure = ^(?!reserved).*
+default_permissions.read = .*
+default_permissions.write = .*
+# As it is from RabbitMQ 4.3 on.
+deprecated_features.permit.transient_nonexcl_queues = false
+"""
 # It ends with whoever started it, and its own PID namespace takes Erlang's helpers along.
 _CONTAINED = ("setpriv", "--pdeathsig", "KILL", "unshare", "--pid", "--fork", "--kill-child")
 
@@ -24,10 +32,14 @@ class Broker:
     def __init__(self, bed: Bed, folder: Path) -> None:
         if not bed.isolated:
             raise Unavailable("needs root, to keep the broker's ports in a namespace")
-        self._bed, self._folder, self._server = bed, folder, program(_SERVER)
+        self._bed, self._folder, self._server = (
+            bed,
+            folder,
+            program(str(_PROGRAMS / "rabbitmq-server")),
+        )
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "plugins").write_text("[].\n")
-        (folder / "rabbitmq.conf").write_text(f"default_user = tester\ndefault_pass = {PASSWORD}\n")
+        (folder / "rabbitmq.conf").write_text(_SETTINGS)
 
     def __enter__(self) -> "Broker":
         self.start()
@@ -48,7 +60,8 @@ class Broker:
             # Erlang's schedulers spin while they wait, on cores that the hosts need.
             "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "+sbwt none +sbwtdcpu none +sbwtdio none",
         }
-        argv = [*_CONTAINED, "env", f"HOME={folder}", self._server]
+        argv = [*_CONTAINED, "env", f"HOME={folder}", f"PATH={_PROGRAMS}:/usr/bin:/bin"]
+        argv.append(self._server)
         with log.open("w") as output:
             self._process = self._bed.start(argv, env=env, stdout=output, stderr=subprocess.STDOUT)
         wait_for(lambda: self._process.poll() is not None or self._is_listening(), 90)

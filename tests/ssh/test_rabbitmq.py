@@ -76,6 +76,8 @@ def test_apps_are_announced_and_each_has_a_queue_of_records(project, broker):
             published = [json.loads(text) for _, text in drain(channel, key)]
             assert published == [one for one in written if key_of(one) == key]
             assert any(one["task-clock"] for one in published)
+            # The broker would refuse this if it had been declared in any other way.
+            channel.queue_declare(key, durable=True, arguments={"x-expires": 86_400_000})
     files = [path for path in project.latest.rglob("*") if path.is_file()]
     assert [path for path in files if b"hunter2" in path.read_bytes()] == []
 
@@ -104,11 +106,29 @@ def test_named_durable_destinations_get_every_record_across_a_restart(project, b
 
 def test_what_the_broker_refuses_is_counted(project, broker):
     with broker.channel() as channel:
-        channel.queue_declare("full", arguments={"x-max-length": 1, "x-overflow": "reject-publish"})
+        channel.queue_declare(
+            "full", durable=True, arguments={"x-max-length": 1, "x-overflow": "reject-publish"}
+        )
     controller = project.start(CLUSTER % (URL, "queue: full"), "--json")
     await_records(project, 4)
     (warning,) = finish(project, controller)["warnings"]
     assert "the rabbitmq sink failed: the broker did not confirm 2 messages" in warning
+
+
+def test_records_that_no_queue_takes_are_counted(project):
+    controller = project.start(CLUSTER % (URL, "queue: apart, exchange: unbound"), "--json")
+    await_records(project, 4)
+    (warning,) = finish(project, controller)["warnings"]
+    count = len(records(project.folder / "live.jsonl"))
+    assert f"{count} messages were dropped" in warning
+    assert "Bind one to the exchange unbound" in warning
+
+
+@pytest.mark.parametrize("key", ["queue", "exchange"])
+def test_a_name_that_may_not_be_declared_fails_the_checks(project, key):
+    project.write(CLUSTER % (URL, f"{key}: reserved"))
+    done = project.fleetprof("run", "--hosts", "cluster.yml", exit=2)
+    assert f"access to {key} 'reserved'" in " ".join(done.stderr.split())
 
 
 @pytest.mark.parametrize(

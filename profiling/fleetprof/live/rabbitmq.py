@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -17,8 +18,11 @@ from fleetprof.spec.model import RabbitSink
 _BACKLOG = 50_000
 _MOST_UNCONFIRMED = 2000
 _PARTING_SECONDS = 5.0
+_TRIAL_SECONDS = 20
 _LONGEST_NAME = 255
-# It takes effect in queues that their user has declared durable.
+_EXPIRY_SECONDS = 24 * 3600  # of an app's queue that nobody uses
+_RENEW_SECONDS = 3600  # publishing does not count as a use, but declaring does
+_DECLARED_OTHERWISE = 406
 _PERSISTENT = pika.BasicProperties(delivery_mode=2)
 
 logging.getLogger("pika").setLevel(logging.CRITICAL + 1)
@@ -48,7 +52,7 @@ def problem_with(sink: RabbitSink) -> str | None:
     if max(len(sink.queue.encode()), len(sink.exchange.encode())) > _LONGEST_NAME:
         return f"a queue's or an exchange's name may have {_LONGEST_NAME} bytes. Shorten it."
     broker = f"the broker {parameters.host}:{parameters.port}"
-    failure = _try_to_connect(parameters)
+    failure, complaint = _try(parameters, sink)
     refusals = (
         pika.exceptions.ProbableAuthenticationError,
         pika.exceptions.ProbableAccessDeniedError,
@@ -58,15 +62,67 @@ def problem_with(sink: RabbitSink) -> str | None:
         failure = cause
     if isinstance(failure, refusals):
         return f"{broker} refused the login. Check the user, password and virtual host."
-    return f"{broker} cannot be reached. Start it, or remove the sink." if failure else None
+    if failure:
+        return f"{broker} cannot be reached. Start it, or remove the sink."
+    if complaint:
+        return f"{broker} said: {complaint}. Declare it yourself, or allow this user to."
+    return None
 
 
-def _try_to_connect(parameters: Any) -> BaseException | None:
+def _try(parameters: Any, sink: RabbitSink) -> tuple[BaseException | None, str]:
+    """Declare the sink's queue and exchange. Why no connection came about, or what was refused."""
     failures: list[BaseException] = []
-    trial = _connection(parameters, lambda connection: connection.close(), failures.append)
+    complaints: list[str] = []
+    places = [("", sink.queue), *([(sink.exchange, "")] if sink.exchange else [])]
+
+    def declare_next(complaint: str = "") -> None:
+        complaints.append(complaint)
+        if places and not complaint:
+            _declare(trial, *places.pop(), None, declare_next)
+        elif trial.is_open:
+            trial.close()
+
+    def give_up() -> None:
+        failures.append(TimeoutError())
+        trial.ioloop.stop()
+
+    trial = _connection(parameters, lambda _: declare_next(), failures.append)
+    trial.ioloop.call_later(_TRIAL_SECONDS, give_up)
     with contextlib.closing(trial.ioloop):
         trial.ioloop.start()
-    return failures[0] if failures else None
+    return failures[0] if failures else None, "".join(complaints)
+
+
+def _declare(
+    connection: Any, exchange: str, queue: str, expiry: int | None, then: Callable[[str], None]
+) -> None:
+    """Make the exchange, or else the queue, unless it is there. `then` gets any complaint.
+
+    Each try has a channel of its own, since the broker answers no by closing it.
+    """
+
+    def attempt(passive: bool, complaint: str = "") -> None:
+        def on_closed(_: object, reason: Any) -> None:
+            code = getattr(reason, "reply_code", 0)
+            if code <= 200 or code == _DECLARED_OTHERWISE:
+                then("")
+            elif passive or not connection.is_open:
+                then(complaint or reason.reply_text)
+            else:
+                attempt(True, reason.reply_text)  # this user may use it, though not make it
+
+        def on_open(channel: Any) -> None:
+            channel.add_on_close_callback(on_closed)
+            how = {"passive": passive, "durable": True, "callback": lambda _: channel.close()}
+            if exchange:
+                channel.exchange_declare(exchange, "topic", **how)
+            else:
+                arguments = expiry and {"x-expires": 1000 * expiry}
+                channel.queue_declare(queue, arguments=arguments, **how)
+
+        connection.channel(on_open_callback=on_open)
+
+    attempt(False)
 
 
 def _connection(parameters: Any, on_open: Any, on_failure: Any = lambda error: None) -> Any:
@@ -89,11 +145,12 @@ class RabbitMq(Handler):
         self._sink = sink
         self._outbox: deque[_Letter] = deque()
         self._unconfirmed: dict[int, _Letter] = {}
-        self._declared: set[tuple[str, str]] = set()
+        self._declared: dict[tuple[str, str], float] = {}  # until when that holds
         self._declaring: tuple[str, str] | None = None
         self._connection: Any = None
         self._channel: Any = None
         self._sent = self._accepted = self._confirmed = self._refused = self._overflow = 0
+        self._unrouted = 0
         self._complaint = ""
         self._is_woken = False
         self._has_ended = threading.Event()
@@ -133,11 +190,16 @@ class RabbitMq(Handler):
         self._has_ended.set()
         self._from_its_thread(self._hang_up)
         self._thread.join(1)
+        losses = []
         if lost := self._overflow + self._accepted - self._confirmed:
+            losses.append(f"the broker did not confirm {lost:,} messages.")
+        if self._unrouted:
+            exchange = self._sink.exchange
+            fix = f" Bind one to the exchange {exchange} before the run." if exchange else ""
+            losses.append(f"{self._unrouted:,} messages were dropped, as no queue took them.{fix}")
+        if losses:
             why = f" It said: {self._complaint}" if self._complaint else ""
-            raise ConnectionError(
-                f"the broker did not confirm {lost:,} messages. The stored data is whole.{why}"
-            )
+            raise ConnectionError(f"{' '.join(losses)} The stored data is whole.{why}")
 
     def _from_its_thread(self, step: Any) -> None:
         # Between connections there is none to wake; the next one starts by publishing.
@@ -155,7 +217,7 @@ class RabbitMq(Handler):
             self._connection = self._channel = self._declaring = None
             connection.ioloop.close()
             self._outbox.extendleft(reversed(self._unconfirmed.values()))
-            self._unconfirmed, self._declared, self._sent = {}, set(), 0
+            self._unconfirmed, self._declared, self._sent = {}, {}, 0
             self._has_ended.wait(0.25)
 
     def _on_channel(self, channel: Any) -> None:
@@ -168,7 +230,11 @@ class RabbitMq(Handler):
                 self._complaint = reason.reply_text
             self._hang_up()
 
+        def on_returned(*_: object) -> None:
+            self._unrouted += 1  # it is confirmed all the same
+
         channel.add_on_close_callback(on_closed)
+        channel.add_on_return_callback(on_returned)
         channel.confirm_delivery(self._on_confirm, on_confirming)
 
     def _hang_up(self) -> None:
@@ -182,35 +248,29 @@ class RabbitMq(Handler):
             exchange, key, body = self._outbox[0]
             # The default exchange drops what has no queue of its name.
             needed = (exchange, "" if exchange else key)
-            if needed not in self._declared:
+            if self._declared.get(needed, 0) < time.monotonic():
                 self._declare(needed)
             elif body is None:
                 self._outbox.popleft()
             elif len(self._unconfirmed) < _MOST_UNCONFIRMED:
                 self._sent += 1
                 self._unconfirmed[self._sent] = self._outbox.popleft()
-                channel.basic_publish(exchange, key, body.encode(), _PERSISTENT)
+                channel.basic_publish(exchange, key, body.encode(), _PERSISTENT, mandatory=True)
             else:
                 return
 
     def _declare(self, needed: tuple[str, str]) -> None:
-        """On a channel of its own, which the broker closes if another has declared it otherwise."""
         exchange, queue = self._declaring = needed
 
-        def on_closed(*_: object) -> None:
-            self._declared.add(needed)
+        def then(complaint: str) -> None:
+            self._complaint = complaint or self._complaint
+            self._declared[needed] = time.monotonic() + _RENEW_SECONDS
             self._declaring = None
             if self._connection.is_open:
                 self._publish()
 
-        def on_open(channel: Any) -> None:
-            channel.add_on_close_callback(on_closed)
-            if exchange:
-                channel.exchange_declare(exchange, "topic", callback=lambda _: channel.close())
-            else:
-                channel.queue_declare(queue, callback=lambda _: channel.close())
-
-        self._connection.channel(on_open_callback=on_open)
+        expiry = None if queue == self._sink.queue else _EXPIRY_SECONDS
+        _declare(self._connection, exchange, queue, expiry, then)
 
     def _on_confirm(self, frame: Any) -> None:
         last = frame.method.delivery_tag
