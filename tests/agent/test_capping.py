@@ -55,3 +55,21 @@ def test_a_locked_package_is_reported_and_no_other_stays_capped(tmp_path, monkey
     assert host.set(50) == [200, 200]
     assert "BIOS" in host.errors[0]
     assert not list(tmp_path.glob("fleetprof-*"))
+
+
+def test_a_limit_that_is_switched_off_is_on_while_it_caps(tmp_path):
+    host = Host(tmp_path, (200, 100))
+    switch = host.paths[0].with_name("enabled")
+    switch.write_text("0\n")
+    assert powercap.may_cap(str(tmp_path))
+    assert (host.set(50), switch.read_text()) == ([50], "1\n")
+    assert (host.set(100), switch.read_text()) == ([200], "0\n")
+    assert host.errors == [None] * 2
+
+
+def test_a_limit_that_stays_switched_off_is_a_failed_cap(tmp_path, monkeypatch):
+    host, put = Host(tmp_path, (200, 100)), held._put
+    host.paths[0].with_name("enabled").write_text("0\n")
+    monkeypatch.setattr(held, "_put", lambda path, value: "enabled" in path or put(path, value))
+    assert host.set(50) == [200]
+    assert "cannot be switched on" in host.errors[0]

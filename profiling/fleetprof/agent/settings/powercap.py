@@ -10,6 +10,7 @@ from fleetprof.agent.journal import Journal
 from fleetprof.agent.settings import held
 
 LIMIT = "/constraint_0_power_limit_uw"
+_SWITCH = "/enabled"  # 0 if the limit has no effect, and also if the BIOS has locked it
 
 
 def zones(sysfs: str) -> dict[str, str]:
@@ -37,8 +38,22 @@ def packages(sysfs: str) -> list[str]:
 
 
 def may_cap(sysfs: str) -> bool:
-    limits = [path + LIMIT for path in packages(sysfs) if os.path.exists(path + LIMIT)]
-    return bool(limits) and all(os.access(path, os.W_OK) for path in limits)
+    limited = [path for path in packages(sysfs) if os.path.exists(path + LIMIT)]
+    return bool(limited) and all(map(_may_limit, limited))
+
+
+def _may_limit(package: str) -> bool:
+    if files.peek_number(package + _SWITCH) != 0:
+        return os.access(package + LIMIT, os.W_OK)
+    try:
+        # Only a write tells a lock from a limit that is switched off. This one changes nothing.
+        with open(package + LIMIT, "r+b", buffering=0) as file:
+            limit = file.read()
+            file.seek(0)
+            file.write(limit)
+    except OSError:
+        return False
+    return os.access(package + _SWITCH, os.W_OK)
 
 
 def _verify(path: str, wanted: int) -> None:
@@ -54,6 +69,7 @@ class Cap:
     def __init__(self, holder: str, sysfs: str, journal: Journal) -> None:
         self._holder, self._sysfs, self._journal = holder, sysfs, journal
         self._saved: dict[str, int] = {}
+        self._switched: set[str] = set()
         self._percent = 100.0
         self._expires = loop.FOREVER
 
@@ -98,14 +114,28 @@ class Cap:
             wanted = min(saved, int(full * percent / 100))
             held.hold(self._holder, path, str(wanted))
             _verify(path, wanted)
+            self._switch_on(package + _SWITCH)
+
+    def _switch_on(self, path: str) -> None:
+        if files.peek_number(path) == 0:
+            self._switched.add(path)
+            held.hold(self._holder, path, "1")
+            if files.peek_number(path) != 1:
+                raise Refusal("the limit cannot be switched on; the BIOS may lock it")
 
     def _release(self) -> None:
+        for path in list(self._switched):
+            self._let_go(path)
+            self._switched.remove(path)
         for path in list(self._saved):
-            failures = held.release(self._holder, path)[1]
-            if failures:
-                raise Refusal(failures[0])
+            self._let_go(path)
             _verify(path, self._saved[path])
             del self._saved[path]
+
+    def _let_go(self, path: str) -> None:
+        failures = held.release(self._holder, path)[1]
+        if failures:
+            raise Refusal(failures[0])
 
     def lift_on_expiry(self) -> loop.Steps[None]:
         while True:
