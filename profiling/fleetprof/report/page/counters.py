@@ -2,14 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from itertools import product
 from statistics import median
 from typing import NamedTuple
 
 from fleetprof.analysis.stats import mean_of_known
-from fleetprof.model.readings import Scalar
+from fleetprof.model.readings import Quality, Scalar, worst
 from fleetprof.model.run import Execution, StoredRun, Window
-from fleetprof.model.selection import Selection, measured_rounds
+from fleetprof.model.selection import Selection, grouped, measured_rounds
 from fleetprof.report.page.stacks import is_whole
 from fleetprof.store.totals import totals
 
@@ -21,7 +22,7 @@ TOP_DOWN = ("retiring", "bad_speculation", "frontend", "backend", "smt_contentio
 
 class Cell(NamedTuple):
     value: float | None
-    mark: str = ""  # "more", "less" or "partial"
+    mark: str = ""  # "partial"; or "more" or "less", "estimated", or both
     place: str | None = None  # where the column does not say
 
 
@@ -63,31 +64,30 @@ class Scope(NamedTuple):
 def scopes(run: StoredRun) -> list[Scope]:
     """The whole run, each variant of a sweep, and the first windows."""
     measured = Selection(run).executions
-    found = [Scope("Whole run", None, _tables(run, measured, [None]))]
-    for variant in dict.fromkeys(window.variant for window in run.windows if window.variant):
-        rounds = [window for window in measured_rounds(run) if window.variant == variant]
-        found.append(Scope(variant, None, _tables(run, measured, rounds)))
+    found = [Scope("Whole run", None, _tables(run, product(measured, [None])))]
+    by_round = grouped(measured, lambda one: one.round)
+    for variant, rounds in grouped(measured_rounds(run), lambda one: one.variant).items():
+        if variant:
+            parts = [(one, each) for each in rounds for one in by_round[each.id] + by_round[None]]
+            found.append(Scope(variant, None, _tables(run, parts)))
     for window in sorted(run.windows, key=lambda each: each.is_round)[:MOST_WINDOWS]:
-        found.append(Scope(window.id, window.id, _tables(run, run.executions, [window])))
+        found.append(Scope(window.id, window.id, _tables(run, product(run.executions, [window]))))
     return [scope for scope in found if scope.tables]
 
 
-# (metric, unit) -> place -> a value and whether it is sound, for each execution
-Readings = dict[tuple[str, str], dict[str, list[tuple[float | None, bool]]]]
+# (metric, unit) -> place -> a value and its quality, for each execution
+Readings = dict[tuple[str, str], dict[str, list[tuple[float | None, Quality]]]]
 
 
-def _tables(
-    run: StoredRun, executions: Sequence[Execution], windows: Sequence[Window | None]
-) -> list[Table]:
+def _tables(run: StoredRun, parts: Iterable[tuple[Execution, Window | None]]) -> list[Table]:
     apps: defaultdict[str | None, Readings] = defaultdict(lambda: defaultdict(dict))
-    for execution in executions:
+    for execution, window in parts:
         host, rank = execution.host, execution.app_rank
         place = host if rank is None else f"rank {rank} · {host}"
         whole = is_whole(run, execution)
-        for window in windows:
-            for scalar, sound in _scalars(run, execution, window):
-                places = apps[execution.app][scalar.name, scalar.unit]
-                places.setdefault(place, []).append((scalar.value, sound and whole))
+        for scalar, sound in _scalars(run, execution, window):
+            own = apps[execution.app][scalar.name, scalar.unit].setdefault(place, [])
+            own.append((scalar.value, scalar.quality if sound and whole else "partial"))
     return [_table(app, apps[app]) for app in sorted(apps, key=lambda app: app is None)]
 
 
@@ -103,7 +103,7 @@ def _scalars(
         for scalar in totals(execution, capture, window):
             # Foreign processes differ from host to host, and would be a row each.
             if "process" not in scalar.labels:
-                yield scalar, capture.reading.status == "ok"
+                yield scalar, capture.reading.status == "ok" and not capture.tasks
 
 
 def _table(app: str | None, readings: Readings) -> Table:
@@ -124,16 +124,20 @@ def _table(app: str | None, readings: Readings) -> Table:
     return Table(app, columns, rows, [chart for chart in charts if chart.bars])
 
 
-def _mean(readings: list[tuple[float | None, bool]]) -> Cell:
+def _mean(readings: list[tuple[float | None, Quality]]) -> Cell:
     """Of the sound executions; of the others only where there is none."""
-    known = [(value, ok) for value, ok in readings if value is not None and math.isfinite(value)]
-    if sound := [value for value, ok in known if ok]:
-        return Cell(mean_of_known(sound))
-    return Cell(mean_of_known(value for value, _ in known), "partial") if known else Cell(None)
+    known = [(value, how) for value, how in readings if value is not None and math.isfinite(value)]
+    taken = [(value, how) for value, how in known if how != "partial"] or known
+    quality = worst(how for _, how in taken)
+    return Cell(mean_of_known(value for value, _ in taken), "" if quality == "exact" else quality)
 
 
 def _row(metric: str, unit: str, cells: dict[str, Cell], places: list[str]) -> Row:
-    sound = {p: cell.value for p, cell in cells.items() if cell.value is not None and not cell.mark}
+    sound = {
+        p: cell.value
+        for p, cell in cells.items()
+        if cell.value is not None and cell.mark != "partial"
+    }
     middle = median(sound.values()) if sound else None
 
     def marked(place: str, named: bool = False) -> Cell:
@@ -143,7 +147,8 @@ def _row(metric: str, unit: str, cells: dict[str, Cell], places: list[str]) -> R
         # 0.2% against 0.1% is double, and means nothing.
         matters = len(sound) > 2 and (unit != "%" or abs(value - middle) >= 2)
         mark = "more" if value > middle * UNUSUAL else "less" if value * UNUSUAL < middle else ""
-        return Cell(value, mark if matters and middle >= 0 else "", place if named else None)
+        marks = filter(None, [mark if matters and middle >= 0 else "", cells[place].mark])
+        return Cell(value, " ".join(marks), place if named else None)
 
     if len(places) <= MOST_COLUMNS:
         return Row(metric, unit, middle, [marked(place) for place in places])
@@ -162,6 +167,7 @@ def _chart(
     for place in places:
         own = [column.get(place, Cell(None)) for column in columns.values()]
         if any(cell.value for cell in own):
-            label = f"{place} (partial)" if any(cell.mark for cell in own) else place
+            mark = max(cell.mark for cell in own)  # "partial" sorts last
+            label = f"{place} ({mark})" if mark else place
             bars[label] = [cell.value for cell in own]
     return Chart(title, unit, list(columns), bars)
