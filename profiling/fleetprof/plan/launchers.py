@@ -125,6 +125,5 @@ def _command(
     # A host may not know its own address, and mpirun would then log in to it.
     is_local = name == "mpirun" and len(layout) == 1
     given = given | _hosts(layout, is_local) | {"programs": at.programs, "stub": stub}
-    return Verbatim(
-        planner.renderer.script(f"launch/{'prun' if name == 'prrte' else name}.sh", given)
-    )
+    template = "prun" if name == "prrte" else "hydra" if name == "mpirun" and at.is_hydra else name
+    return Verbatim(planner.renderer.script(f"launch/{template}.sh", given))

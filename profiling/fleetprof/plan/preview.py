@@ -21,8 +21,10 @@ def preview(planner: Planner) -> list[tuple[str, WorkloadSpec]]:
     for host, host_plan in host_plans.items():
         with problems.gathering():
             found.append((host, planner.whole_host(host_plan)))
-    variants = {round.variant: round for round in reversed(request.rounds) if round.profiled}
-    for round in sorted(variants.values(), key=request.rounds.index):
+    variants: dict[str | None, Round] = {}
+    for round in (round for round in request.rounds if round.profiled):
+        variants.setdefault(round.variant, round)
+    for round in variants.values():
         for name, app in request.cluster.apps.items():
             on_hosts = [host_plans[host] for host in app.hosts]
             for host_plan in on_hosts:

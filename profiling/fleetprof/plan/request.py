@@ -15,7 +15,7 @@ from fleetprof.plan.secrets import sweep_labels
 from fleetprof.protocol import transfer
 from fleetprof.spec.fields import checked_inside, fetch_patterns, parse_duration
 from fleetprof.spec.load import load_cluster
-from fleetprof.spec.model import Cluster
+from fleetprof.spec.model import MAX_TASKS, App, Cluster
 from fleetprof.spec.problems import Mistake, Problems
 from fleetprof.spec.templating import literal, parse_assignment, typed
 
@@ -23,6 +23,7 @@ DEFAULT_DURATION = 10.0
 DEFAULT_LEASE = 3600.0
 DEFAULT_WAIT = 120.0
 _MOST_ROUNDS = 10_000
+_MOST_RANKS = 65_536  # of one app, at once
 Shipped = tuple[str, str, os.stat_result]  # its path here, its name there, and its status
 
 
@@ -64,6 +65,12 @@ class Request:
         if self.duration or self.has_natural_end or self.harnessed:
             return self.duration
         return DEFAULT_DURATION
+
+    def buffers_by_line(self, app: App) -> bool:
+        """What an app has buffered is lost if we stop it, and unseen by `ready.log` and stamps."""
+        cluster = self.cluster
+        has_limit = app.timeout or cluster.timeout or self.seconds or self.harnessed
+        return bool(app.timestamps or app.ready or has_limit or cluster.until == "first-exit")
 
     @property
     def timeout(self) -> float:
@@ -119,6 +126,7 @@ def make_request(
         cluster = _fetching(cluster, patterns)
     if rounds[0].id and not cluster.apps:
         raise UsageError("--repeat, --sweep and --overhead need an app. Give a command after --.")
+    _refuse_huge_jobs(cluster, len(rounds))
     patience = DEFAULT_WAIT if patience is None else patience
     tag = tag or os.environ.get("BUILD_TAG") or None
     return Request(cluster, rounds, seconds, patience, tag, harnessed, _shipped(cluster))
@@ -138,6 +146,21 @@ def _fetching(cluster: Cluster, patterns: list[str]) -> Cluster:
         if app.run
     }
     return cluster.model_copy(update={"apps": cluster.apps | apps})
+
+
+def _refuse_huge_jobs(cluster: Cluster, rounds: int) -> None:
+    """The controller keeps a record of each task and rank."""
+    hosts = {host.name: host for host in cluster.hosts}
+    for name, app in cluster.apps.items():
+        where = cluster.where(("apps", name, "pool" if app.pool else "mpi"))
+        if app.pool and app.pool.size * rounds > MAX_TASKS:
+            raise UsageError(
+                f"{where}: makes more than {MAX_TASKS:,} tasks in all. Give each task more work."
+            )
+        if app.launcher:
+            slots = sum(app.slots_on(hosts[host]) for host in app.hosts)
+            if slots * (app.pool.ranks if app.pool else 1) > _MOST_RANKS:
+                raise UsageError(f"{where}: makes more than {_MOST_RANKS:,} ranks. Ask for fewer.")
 
 
 def _shipped(cluster: Cluster) -> dict[str, list[Shipped]]:
@@ -193,7 +216,7 @@ def _rounds(
     if repeats == 1 and not (warmups or axes or overhead):
         return (Round(),)
     variants = list(itertools.islice(itertools.product(*axes.values()), _MOST_ROUNDS + 1))
-    if len(variants) * (repeats + warmups) > _MOST_ROUNDS:
+    if len(variants) * (repeats + warmups) * (2 if overhead else 1) > _MOST_ROUNDS:
         raise UsageError(f"--repeat and --sweep make over {_MOST_ROUNDS:,} rounds. Ask for fewer.")
     if cluster is None:  # its own mistakes are about to be told
         return ()

@@ -1,30 +1,52 @@
-"""Rendering: the user's `templates/` override ours, and a value in shell text is quoted."""
+"""Rendering: the user's `templates/` override ours, and a value in shell text stays one word."""
 
 import functools
 import re
+import secrets
+import shlex
 import threading
+import traceback
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn, Self
 
 import jinja2
 
 from fleetprof.debug import log
-from fleetprof.plan.quoting import HOLE, Value, Verbatim, fill
+from fleetprof.plan.failures import Role, exposing
+from fleetprof.plan.quoting import Filled, Value, Verbatim, fill, shown
+from fleetprof.plan.rereading import script_in
+from fleetprof.plan.syntax import HOLE, In, parse
 from fleetprof.shipped import shipped
+from fleetprof.spec import bounds
 from fleetprof.spec.fields import Command
-from fleetprof.spec.problems import Mistake, suggest
-from fleetprof.spec.templating import SYNTAX, is_template
+from fleetprof.spec.problems import Mistake, quote, suggest
+from fleetprof.spec.templating import SYNTAX, is_literal, is_template
 
 Context = Mapping[str, Any]
 _MARK = re.compile(f"{HOLE}(\\d+){HOLE}")
 _NO_NUL = "no command or variable can hold a NUL"
+_ODD_SPACE = re.compile("[\xa0\u2000-\u200b\u202f\u205f\u2060\u3000\ufeff]")
+# A script is read without its command, which has been judged by itself.
+_COMMAND = f"command_{secrets.token_hex(8)}"
+
+
+class Rendered(Verbatim):
+    """A command. In a script, the lines that it needs go to the top, before the gate."""
+
+    filled: Filled
+    shown: str
+
+    def __new__(cls, filled: Filled, shown: str) -> Self:
+        command = super().__new__(cls, "".join(filled))
+        command.filled, command.shown = filled, shown
+        return command
 
 
 class Renderer:
     def __init__(self, folder: Path) -> None:
         loader = jinja2.FileSystemLoader([folder / "templates", shipped("templates")])
-        self._plain = jinja2.Environment(
+        self._plain = bounds.Bounded(
             loader=loader, undefined=jinja2.StrictUndefined, auto_reload=False, **SYNTAX
         )
         self._plain.filters["raw"] = _raw
@@ -35,23 +57,52 @@ class Renderer:
         )
         self._local = threading.local()
         self._compile = functools.cache(jinja2.Environment.from_string)
+        self._too_costly: dict[str | jinja2.Template, str] = {}  # not tried again for each host
 
     def text(self, template: str, context: Context) -> str:
         if not is_template(template):
             return template
-        return self._render(self._plain, template, context)
+        return self._render(self._plain, template, context)[0]
 
     def file(self, path: Path, context: Context) -> str:
         source = path.read_bytes().decode(errors="surrogateescape")
-        return self._render(self._file, source, context) if is_template(source) else source
+        if not is_template(source):
+            return source
+        return self._render(self._file, source, context, path)[0]
 
-    def command(self, command: Command, context: Context) -> Verbatim:
-        """Shell text for a string, or for a list that is an exact argv."""
-        if isinstance(command, str):
-            is_plain = not is_template(command)
-            return Verbatim(command if is_plain else self._render(self._shell, command, context))
+    def command(
+        self, command: Command, context: Context, role: Role | None = None, has_bash: bool = True
+    ) -> Rendered:
+        """Shell text for a string, or for an exact argv. With a role, no failure in it is lost."""
+        if not isinstance(command, str):
+            return self._argv(command, context)
+        text, values = command, list[Value]()
+        if is_template(command):
+            text, values = self._render(self._shell, command, context)
+        _refuse_odd_spaces(text)
+        head, edits = exposing(text, role, has_bash) if role else ("", [])
+        filled = fill(text, values, edits)
+        return Rendered(Filled(head + filled.head, filled.body), shown(text, values))
+
+    def _argv(self, command: list[str], context: Context) -> Rendered:
         words = [self.text(word, context) for word in command]
-        return Verbatim(fill(f"exec {HOLE}", [words]))
+        readable = shlex.join(words)
+        script = script_in(words) if not all(map(is_literal, command)) else range(0)
+        for at in (at for at in script if not is_literal(command[at])):
+            text, values = self._render(self._shell, command[at], context)
+            if len(script) > 1:
+                # No variable can be set in the midst of a script, and `text` may be a mere word.
+                words[at] = shlex.quote(words[at]) if text == HOLE else self._quoted(text, values)
+            elif text.strip() != HOLE:
+                words[at] = "".join(fill(text, values))
+        return Rendered(Filled("", f"exec {shlex.join(words)}"), readable)
+
+    @staticmethod
+    def _quoted(text: str, values: list[Value]) -> str:
+        head, body = fill(text, values)
+        if head:
+            raise Mistake("a value cannot be quoted in a script of several words. Make them one")
+        return body
 
     def script(self, name: str, context: Context, source: str | None = None) -> str:
         """A shell script from `templates/<name>.j2`, or from `source`."""
@@ -61,30 +112,61 @@ class Renderer:
             raise Mistake(f"{error.filename}:{error.lineno}: {error.message}") from None
         except jinja2.TemplateNotFound:
             raise Mistake(f"templates/{name}.j2 does not exist. Write it.") from None
-        return self._render(self._script, template, context)
+        head, body = fill(*self._render(self._script, template, context), stem="_setting")
+        if _COMMAND in body:
+            head += context["command"].filled.head
+            body = body.replace(_COMMAND, context["command"].filled.body)
+        first = body.find("\n") + 1 if body.startswith("#!") else 0
+        return body[:first] + head + body[first:]
 
     def _render(
-        self, environment: jinja2.Environment, source: str | jinja2.Template, context: Context
-    ) -> str:
-        values: list[Value] = []
-        self._local.values = values
-        place = "" if isinstance(source, str) else f"{source.filename}: "
+        self,
+        environment: jinja2.Environment,
+        source: str | jinja2.Template,
+        context: Context,
+        path: Path | None = None,
+    ) -> tuple[str, list[Value]]:
+        """The text, with a HOLE for each value that is yet to be put in it."""
+        if source in self._too_costly:
+            raise Mistake(self._too_costly[source])
+        marked: list[Value | Verbatim] = []
+        self._local.marked = marked
         try:
             template = self._compile(environment, source) if isinstance(source, str) else source
-            text = template.render(context)
-            numbers = [int(number) for number in _MARK.findall(text)]
-            if HOLE in _MARK.sub("", text) or max(numbers, default=-1) >= len(values):
-                raise Mistake(_NO_NUL)
-            return fill(_MARK.sub(HOLE, text), [values[n] for n in numbers]) if numbers else text
-        except jinja2.UndefinedError as error:
+            first, *rest = _MARK.split(bounds.render(template, context))
+        except Exception as error:  # a template can call anything
+            self._refuse(error, source, context, path)
+        parts, values = [first], list[Value]()
+        for number, after in zip(map(int, rest[::2]), rest[1::2], strict=True):
+            value = marked[number] if number < len(marked) else Verbatim(HOLE)
+            if isinstance(value, Verbatim):
+                parts += [_COMMAND if isinstance(value, Rendered) else value, after]
+            else:
+                parts += [HOLE, after]
+                values.append(value)
+        if (text := "".join(parts)).count(HOLE) != len(values):
+            raise Mistake(_NO_NUL)
+        return text, values
+
+    def _refuse(
+        self, error: Exception, source: str | jinja2.Template, context: Context, path: Path | None
+    ) -> NoReturn:
+        place = _place_of(error, source, path)
+        if isinstance(error, jinja2.UndefinedError):
             name = re.fullmatch(r"'(\w+)' is undefined", str(error))
             hint = suggest(name[1], context) if name else ""
-            raise Mistake(
-                f"{place}{error}. {hint if 'mean' in hint else 'Set it under vars, or with --var.'}"
-            ) from None
-        except Exception as error:  # a template can call anything
-            log.exception("a template failed")
-            raise Mistake(f"{place}the template failed: {error}.") from None
+            fix = hint if "mean" in hint else "Set it under vars, or with --var."
+            raise Mistake(f"{place}{error}. {fix}") from None
+        if isinstance(error, bounds.TooCostly | RecursionError | MemoryError):
+            why = "it goes too deep" if isinstance(error, RecursionError) else str(error)
+            text = (
+                f"{place}the template was stopped: {why or 'it ran out of memory'}. "
+                "Make it smaller, or leave the work to the command."
+            )
+            raise Mistake(self._too_costly.setdefault(source, text)) from None
+        log.exception("a template failed")
+        why = str(error) or type(error).__name__
+        raise Mistake(f"{place}the template failed: {why}.") from None
 
     @jinja2.pass_context  # or Jinja would mark constants once, as it compiles
     def _mark(self, _: object, value: Any) -> str:
@@ -94,9 +176,34 @@ class Renderer:
             value = [str(item) for item in (value if isinstance(value, list | tuple) else [value])]
             if any(HOLE in word for word in value):
                 raise Mistake(_NO_NUL)
-        self._local.values.append(value)
-        return f"{HOLE}{len(self._local.values) - 1}{HOLE}"
+        self._local.marked.append(value)
+        return f"{HOLE}{len(self._local.marked) - 1}{HOLE}"
 
 
 def _raw(value: Any) -> Verbatim:
     return Verbatim(" ".join(map(str, value)) if isinstance(value, list | tuple) else value)
+
+
+def _place_of(error: Exception, source: str | jinja2.Template, path: Path | None) -> str:
+    """Jinja gives the frames of a template its name and its lines."""
+    frames = traceback.walk_tb(error.__traceback__)
+    own = [(f.f_code.co_filename, n) for f, n in frames if "__jinja_exception__" in f.f_globals]
+    name, line = own[-1] if own else ("<template>", 1)
+    if name != "<template>" or path or not isinstance(source, str):
+        file = name if name != "<template>" else path or getattr(source, "filename", "")
+        return f"{file}:{line}: "
+    return f"in its line {line}: " if "\n" in source.strip() else ""
+
+
+def _refuse_odd_spaces(text: str) -> None:
+    """One that came with pasted text looks like a space, but joins the words around it."""
+    if not (spaces := list(_ODD_SPACE.finditer(text))):
+        return
+    parsed = parse(_ODD_SPACE.sub(HOLE, text))
+    for space in (one for one in spaces if parsed.holes[one.start()].place is In.CODE):
+        before = text[: space.start()].rpartition("\n")[2].replace(HOLE, "...")[-30:]
+        raise Mistake(
+            f"a no-break or other special space (U+{ord(space[0]):04X}) "
+            f"{f'follows {quote(before)}' if before else 'starts a line'}, and the shell does not "
+            "take it for a space. Use a plain one, or put it in quotes."
+        )

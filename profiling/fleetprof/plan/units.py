@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from fleetprof.errors import UsageError
 from fleetprof.plan.collectors import add_collectors
+from fleetprof.plan.failures import Role
 from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.quoting import Verbatim
 from fleetprof.plan.request import Request, Round
-from fleetprof.plan.templates import Context, Renderer
+from fleetprof.plan.templates import Context, Rendered, Renderer
 from fleetprof.protocol import HOST_UNIT
 from fleetprof.protocol.check import checked
 from fleetprof.protocol.workloads import (
@@ -22,7 +23,7 @@ from fleetprof.protocol.workloads import (
     Target,
     Workload,
 )
-from fleetprof.spec.fields import ULIMITS, checked_inside, checked_pattern, checked_port
+from fleetprof.spec.fields import ULIMITS, Command, checked_inside, checked_pattern, checked_port
 from fleetprof.spec.model import App
 from fleetprof.spec.problems import Mistake, Problems
 
@@ -31,7 +32,8 @@ GATE = Verbatim(
     "{ echo $$ >&9 && read -r _ <&9 && echo >&9 && exec 9>&-; } || exit 125"
 )
 _LAUNCHER_GRACE = 5.0
-_ULIMIT_FLAGS = dict(zip(ULIMITS, "vctdflqenumris", strict=True))
+ULIMIT_FLAGS = dict(zip(ULIMITS, "vctdflqenumris", strict=True))
+_IN_BLOCKS = ("core", "fsize")  # of 1024 bytes in bash, and of 512 in sh
 
 
 class Placement(NamedTuple):
@@ -172,13 +174,16 @@ class Planner:
     def _add_launch(
         self, spec: LaunchedSpec, place: Placement, context: Context, launcher: Verbatim | None
     ) -> None:
-        app = self.cluster.apps[place.app]
+        app, host = self.cluster.apps[place.app], place.host
         assert app.run
         with self.blaming("apps", place.app, "run"):
-            command = launcher or self.renderer.command(app.run, context)
-        spec["about"]["command"] = command.removeprefix("exec ").strip()[:2000]
+            command = launcher or self.renderer.command(app.run, context, "launch", host.has_bash)
+        shown = command.shown if isinstance(command, Rendered) else command
+        spec["about"]["command"] = shown.removeprefix("exec ").strip()[:2000]
         with self.blaming("apps", place.app):
-            options = self._launch_options(App(run="-") if launcher else app, context)
+            options = self._launch_options(App(run="-") if launcher else app, context, host)
+            is_by_line = not launcher and self.request.buffers_by_line(app)
+            options["libstdbuf"] = host.libstdbuf if is_by_line else None
             gate = GATE if spec["gated"] else Verbatim("")
             given = {**context, **options, "gate": gate, "command": command}
             spec["scripts"]["launch.sh"] = script = self.renderer.script("launch/app.sh", given)
@@ -189,14 +194,18 @@ class Planner:
         if app.timestamps:
             spec["clock_shift"] = place.host.clock_shift
 
-    def _launch_options(self, app: App, context: Context) -> dict[str, Any]:
+    def _launch_options(self, app: App, context: Context, host: HostPlan) -> dict[str, Any]:
         def text(template: str | None) -> str | None:
             return template and self.renderer.text(template, context)
 
+        def limit(name: str) -> tuple[str, str]:
+            value = self.renderer.text(app.ulimit[name], context)
+            if name in _IN_BLOCKS and value.isdecimal() and not host.has_bash:
+                value = str(2 * int(value))
+            return f"-{ULIMIT_FLAGS[name]}", value
+
         return {
-            "ulimits": [
-                (f"-{_ULIMIT_FLAGS[name]}", text(limit)) for name, limit in app.ulimit.items()
-            ],
+            "ulimits": list(map(limit, app.ulimit)),
             "numa": app.numa and {"cpu": text(app.numa.cpu), "memory": text(app.numa.memory)},
             "cpus": text(app.cpus),
             "nice": app.nice,
@@ -218,7 +227,7 @@ class Planner:
             "RANK": place.rank,
         }
         env = {f"FLEETPROF_{name}": str(value) for name, value in ours.items() if value is not None}
-        if app.timestamps:
+        if self.request.buffers_by_line(app):
             env["PYTHONUNBUFFERED"] = "1"
         for name, template in app.env.items():
             with self.blaming("apps", place.app, "env", name):
@@ -230,11 +239,13 @@ class Planner:
     def _add_surroundings(self, spec: LaunchedSpec, place: Placement, context: Context) -> None:
         app, renderer = self.cluster.apps[place.app], self.renderer
         ready = app.ready
-        steps = {"setup": app.setup, "teardown": app.teardown, "ready": ready and ready.command}
+        steps: dict[Role, Command | None] = {"setup": app.setup, "teardown": app.teardown}
+        steps["ready"] = ready.command if ready else None
         for name, command in steps.items():
             if command:
                 with self.blaming("apps", place.app, name):
-                    given = {**context, "command": renderer.command(command, context)}
+                    rendered = renderer.command(command, context, name, place.host.has_bash)
+                    given = {**context, "command": rendered}
                     spec["scripts"][f"{name}.sh"] = renderer.script("launch/step.sh", given)
         if ready:
             with self.blaming("apps", place.app, "ready"):

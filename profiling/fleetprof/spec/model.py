@@ -29,6 +29,7 @@ from fleetprof.spec.problems import KeyPath, Problem, explain, refusal
 from fleetprof.spec.templating import typed
 
 MAX_POOL_FILE_BYTES = 64 * 2**20
+MAX_TASKS = 1_000_000  # of one pool, over all rounds
 # On each host. Two perfs for every one of many short tasks would cost more than the tasks do.
 TASKS_PROFILED_BY_DEFAULT = 3
 
@@ -181,9 +182,13 @@ def _with_items(pool: Pool, info: ValidationInfo) -> Pool:
     if not pool.file or not info.context:
         return pool
     try:
-        lines = map(str.strip, read_text(pool.file, MAX_POOL_FILE_BYTES).split("\n"))
+        text = read_text(pool.file, MAX_POOL_FILE_BYTES)
     except UsageError as error:
         raise refusal([Problem(("file",), str(error))]) from None
+    if text.count("\n") > MAX_TASKS:
+        why = f"{pool.file} has more than {MAX_TASKS:,} lines. Give each task more work."
+        raise refusal([Problem(("file",), why)])
+    lines = map(str.strip, text.split("\n"))
     items = [typed(line) for line in lines if line and not line.startswith("#")]
     if not items:
         raise refusal([Problem(("file",), f"{pool.file} has no tasks. Write one on each line.")])

@@ -27,6 +27,13 @@ def literal(text: str) -> str:
     return text
 
 
+def is_literal(template: str) -> bool:
+    """Whether it has no markup, or only what `literal` writes."""
+    for spelled in _SPELLED.values():
+        template = template.replace(spelled, " ")
+    return not is_template(template)
+
+
 def syntax_error(text: str) -> Problem | None:
     if not is_template(text):
         return None

@@ -14,10 +14,11 @@ from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.launchers import programs_of
 from fleetprof.plan.request import Request
 from fleetprof.plan.templates import Context
-from fleetprof.plan.units import Planner
+from fleetprof.plan.units import ULIMIT_FLAGS, Planner
 from fleetprof.protocol import USUAL_WORKDIR
 from fleetprof.protocol.check import Malformed
 from fleetprof.protocol.requests import Ran, Surveyed
+from fleetprof.run.links.confinement import confinements
 from fleetprof.run.links.session import Refused, Session
 from fleetprof.spec.host import Host
 from fleetprof.spec.model import App
@@ -26,7 +27,12 @@ from fleetprof.transports.stream import LinkError
 CheckResult = Literal["ok", "note", "skipped", "failed"]
 _LEAST_FREE = 1 << 20
 _AMPLE_FREE = 200 << 20
-_NO_CAP = "it has no RAPL limit that may be written. Set sudo: true."
+_NO_CAP = "it has no RAPL limit that may be written. Set sudo: true, or remove power_cap."
+# Old uutils' stdbuf unpacks its library for one command only. The GNU one may be beside it.
+_FIND_LIBSTDBUF = (
+    "for s in stdbuf gnustdbuf; do l=$($s -oL printenv LD_PRELOAD 2>/dev/null); l=${l##*:}; "
+    '[ -f "$l" ] && echo "$l" && break; done'
+)
 _PLAIN_WORD = re.compile(r"[\w./+-]+")
 _SHELL_WORD = re.compile(
     r"alias|bg|break|builtin|case|cd|command|continue|coproc|declare|echo|eval|exec|exit|export"
@@ -95,6 +101,8 @@ def check_host(
     checked.host_plan.kernel_id = survey["boot"].partition(" ")[0][:40]
     checked.add("reach", "ok")
     checked.add("python", "ok", str(survey["facts"].get("python")))
+    for confinement in confinements(host.route, survey, request.harnessed):
+        checked.add(*confinement)
     if _needs_root(request, host, apps) and not survey["is_root"]:
         try:
             session.elevate(request.password)
@@ -110,6 +118,7 @@ def check_host(
     if stray := set(cpu_list(host.collector_cpus)) - set(probe.allowed_cpus):
         checked.add("cpus", "failed", f"collector_cpus: there is no CPU {min(stray)} to use here.")
     context = planner.context(checked.host_plan, request.rounds[0].variables)
+    _check_shell(probe, checked, request, apps)
     for name, app in apps.items():
         _check_programs(probe, checked, name, app)
         _check_command(probe, checked, planner, name, _first_word(planner, context, app))
@@ -121,7 +130,7 @@ def check_host(
                 checked.add("attach", "failed", f"{name}: {error}")
     _check_collectors(probe, checked, request)
     if request.cluster.power_cap and not session.ask({"op": "may_cap", "sysfs": host.sysfs}, bool):
-        checked.add("power cap", "note", _NO_CAP)
+        checked.add("power cap", "failed", _NO_CAP)
     used = {topic for topic, _, _ in checked.results}
     for name, collector in collectors.BUILT_IN.items() if survey_tools else ():
         try:
@@ -183,6 +192,22 @@ def _check_space(
         checked.add("space", "ok", f"{room / 2**30:.1f} GB")
 
 
+def _check_shell(
+    probe: HostProbe, checked: Checked, request: Request, apps: dict[str, App]
+) -> None:
+    host_plan = checked.host_plan
+    started = {name: app for name, app in apps.items() if app.run}
+    host_plan.has_bash = not started or bool(probe.which("bash"))
+    if any(map(request.buffers_by_line, started.values())):
+        code, output = probe.run("/bin/sh", "-c", _FIND_LIBSTDBUF)
+        host_plan.libstdbuf = output.splitlines()[-1] if code == 0 and output else None
+    for name, app in () if host_plan.has_bash else started.items():
+        for limit in app.ulimit:
+            if probe.run("/bin/sh", "-c", f"ulimit -{ULIMIT_FLAGS[limit]}")[0] != 0:
+                text = f"{name}: this host's sh cannot set ulimit.{limit}. Install bash."
+                checked.add("programs", "failed", text)
+
+
 def _check_programs(probe: HostProbe, checked: Checked, name: str, app: App) -> None:
     host, programs = checked.host_plan.host, checked.host_plan.programs
     wanted: dict[str, object] = {"numactl": app.numa, "taskset": app.cpus, "chrt": app.sched}
@@ -194,6 +219,9 @@ def _check_programs(probe: HostProbe, checked: Checked, name: str, app: App) -> 
         if path := probe.which(*([given] if given else [*beside, program])):
             programs[program] = path
             checked.add("programs", "ok")
+            if program == "mpirun":
+                version = probe.run(path, "--version")[1]
+                checked.host_plan.is_hydra = bool(re.search(r"HYDRA|Intel\(R\) MPI", version))
         else:
             fix = "Install it" + ("." if program in wanted else f", or set tools.{program}.")
             text = f"{name} needs {given or program}, which is missing. {fix}"

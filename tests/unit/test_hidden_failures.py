@@ -1,0 +1,88 @@
+"""A failure in a pipeline or on an earlier line is the command's. Real shells are the judges."""
+
+import subprocess
+
+import pytest
+
+from fleetprof.plan.templates import Renderer
+
+NINE = "sh -c 'exit 9'"
+
+
+@pytest.fixture(scope="module")
+def renderer(tmp_path_factory):
+    return Renderer(tmp_path_factory.mktemp("templates"))
+
+
+@pytest.fixture
+def run(renderer, tmp_path):
+    def run(command, shell="bash", role="launch"):
+        script = tmp_path / f"{role}.sh"
+        script.write_text(renderer.command(command, {}, role, shell == "bash"))
+        with (tmp_path / "stderr").open("a") as errors:
+            done = subprocess.run([shell, script], stdout=subprocess.PIPE, stderr=errors, text=True)
+        assert {path.name for path in tmp_path.iterdir()} == {script.name, "stderr"}
+        return done.returncode, done.stdout
+
+    return run
+
+
+@pytest.mark.parametrize("shell", ["bash", "dash"])
+@pytest.mark.parametrize(
+    ("command", "code", "printed"),
+    [
+        (f"{NINE} | cat", 9, ""),
+        (f"{NINE} | yes | head -1", 9, "y\n"),
+        (f"{NINE} | sh -c 'exit 3'", 3, ""),
+        (f"{NINE} | cat && echo on", 9, ""),
+        (f"{NINE} | cat || echo caught", 0, "caught\n"),
+        (f"x=$({NINE} | cat)", 9, ""),
+        (f"f() {{ {NINE} | cat; }}; f", 9, ""),
+        (f"for i in 1; do {NINE}; done | cat # a | b", 9, ""),
+        (f"{NINE} <<EOF | cat\na | b\nEOF\n", 9, ""),
+        (f"{NINE} |\n  cat\necho on", 9, ""),
+        (f"{NINE}\necho on", 9, ""),
+        (f"for i in 1 2; do\n  {NINE}\n  echo on\ndone", 9, ""),
+        ("yes | head -1", 0, "y\n"),
+        ("yes | head -1 && echo on", 0, "y\non\n"),
+        ("x=$(yes | head -1)\necho $x\nyes | cat | head -1", 0, "y\ny\n"),
+        ("if yes | grep -q y; then echo found; fi", 0, "found\n"),
+        (f"! {NINE} | grep -q y", 0, ""),
+        ("case a in a | b) echo 'a | b';; esac", 0, "a | b\n"),
+        (f"{NINE} || true\necho on", 0, "on\n"),
+        (f"set +e\n{NINE}\necho on", 0, "on\n"),
+        (f"{NINE}\necho $?", 0, "9\n"),
+        (f"{NINE}; echo on\n", 0, "on\n"),
+    ],
+)
+def test_the_status(run, need, shell, command, code, printed):
+    need(shell)
+    assert run(command, shell) == (code, printed)
+
+
+def test_a_pipeline_in_the_background_keeps_its_process_id(run):
+    code, printed = run("true | sh -c 'echo $$' & wait; echo $!")
+    assert (code, len(set(printed.split()))) == (0, 1)
+
+
+def test_a_command_that_reads_its_own_pipelines_is_left_to_it(run):
+    assert run(f"{NINE} | cat\necho ${{PIPESTATUS[0]}}") == (0, "9\n")
+
+
+def test_a_teardown_runs_every_line_and_still_fails(run):
+    assert run(f"{NINE} | cat\necho on", role="teardown") == (9, "on\n")
+
+
+def test_so_does_a_command_with_a_trap(run):
+    assert run(f"trap 'false; echo end' EXIT\n{NINE}\necho on") == (9, "on\nend\n")
+
+
+def test_a_line_that_fails_without_a_word_is_named(run, tmp_path):
+    assert run("echo a\ngrep -q x /dev/null\necho b") == (1, "a\n")
+    line = (tmp_path / "launch.sh").read_text().splitlines().index("grep -q x /dev/null") + 1
+    assert (tmp_path / "stderr").read_text().startswith(f"line {line} of launch.sh failed")
+
+
+def test_a_programs_own_words_stay_last(run, tmp_path):
+    assert run("sh -c 'echo no input >&2; exit 2' | cat") == (2, "")
+    assert (tmp_path / "stderr").read_text() == "no input\n"
