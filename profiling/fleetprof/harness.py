@@ -13,6 +13,7 @@ from fleetprof import debug
 from fleetprof.errors import CheckError, UsageError
 from fleetprof.live.handlers import Handler
 from fleetprof.plan.request import make_request
+from fleetprof.run.cleanup.removal import finish_removal
 from fleetprof.run.conductor import Conductor, Ended
 from fleetprof.run.progress import View
 from fleetprof.store.control_socket import ControlRequest
@@ -117,6 +118,8 @@ class Run:
             if isinstance(self._ended, BaseException):
                 raise self._ended
             self.id, self.folder = self._ended.folder.name, self._ended.folder
+            if not interrupt:
+                finish_removal(self.folder, None, publish)
             self.summary = publish(self.folder)
         finally:
             debug.keep_in(None)

@@ -14,6 +14,7 @@ from fleetprof.cli.task import print_json, reporting_errors
 from fleetprof.errors import CheckError, ExitCode
 from fleetprof.plan.request import Request
 from fleetprof.report.progress import watching
+from fleetprof.run.cleanup.removal import finish_removal
 from fleetprof.run.conductor import Conductor, Ended
 from fleetprof.store.log import DETACHED_LOG
 from fleetprof.store.manifest import write_json
@@ -38,12 +39,14 @@ def show(summary: dict[str, object], json: bool) -> None:
         show_summary(summary)
 
 
-def _finish(ended: Ended, json: bool) -> int:
-    gc.collect()  # the hosts' connections, whose memory the report can use
-    if not ended.refusals:
-        return conclude(ended.folder, ended.interrupted, json)
+def _finish(ended: Ended, request: Request, json: bool) -> int:
     from fleetprof.report.publish import publish
 
+    gc.collect()  # the hosts' connections, whose memory the report can use
+    if not ended.interrupted:
+        finish_removal(ended.folder, request.password, publish)
+    if not ended.refusals:
+        return conclude(ended.folder, ended.interrupted, json)
     if (code := publish(ended.folder)["exit"]) == ExitCode.NOT_CLEAN:
         return int(code)
     raise CheckError(*ended.refusals)
@@ -59,7 +62,7 @@ def in_foreground(request: Request, out: Path, json: bool) -> int:
 
     with watching() as view:
         ended = Conductor(request, out, view).run(load_ahead)
-    return _finish(ended, json)
+    return _finish(ended, request, json)
 
 
 def detached(request: Request, out: Path, json: bool) -> int:
@@ -94,6 +97,6 @@ def detached(request: Request, out: Path, json: bool) -> int:
     def conduct() -> int:
         with watching(live=False) as view:
             ended = Conductor(request, out.absolute(), view, is_detached=True).run(leave)
-        return _finish(ended, json)
+        return _finish(ended, request, json)
 
     sys.exit(reporting_errors(conduct, json))

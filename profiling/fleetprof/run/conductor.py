@@ -21,6 +21,7 @@ from fleetprof.run.cleanup.finishing import bring_home, finish_all
 from fleetprof.run.control import Control
 from fleetprof.run.links.checks import Checked, CheckResult, check_host, cpu_list
 from fleetprof.run.links.clock import now
+from fleetprof.run.links.copies import Copier
 from fleetprof.run.links.fleet import Fleet, Listener
 from fleetprof.run.links.link import AgentAddress, HostLink, LinkEvent
 from fleetprof.run.links.transfers import ship
@@ -181,6 +182,8 @@ class Conductor:
             write_json(folder / MANIFEST, manifest)
         except OSError as error:
             raise unwritable(folder, error, "--out") from None
+        for name in hosts:
+            self.fleet.links[name].copier = Copier(folder, manifest, name)
         log = RunLog(self.fleet, folder, manifest)
         log.add({"e": "phase", "phase": "stage"})
         notes = ((host, text) for host, one in self._checked.items() for text in one.texts("note"))

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from fleetprof import __version__, debug
-from fleetprof.errors import PartialError
+from fleetprof.errors import PartialError, unstorable
 from fleetprof.plan.hosts import Choice, HostPlan
 from fleetprof.plan.request import Request
 from fleetprof.plan.secrets import Variables, find_secrets
 from fleetprof.protocol import wire
 from fleetprof.protocol.events import Event
 from fleetprof.run.links.clock import now
+from fleetprof.run.links.download import checksums
 from fleetprof.run.links.fleet import Fleet, Listener
 from fleetprof.run.links.link import LinkEvent
-from fleetprof.run.links.transfers import checksums
 from fleetprof.secrecy import MASK
 from fleetprof.spec.model import App
 from fleetprof.store.entries import HostEntry, Outcome, RunEntry
@@ -51,7 +51,8 @@ class RunLog(Listener):
         line: dict[str, Any] = {"t": now(), **entry}
         if "text" in line:
             line["text"] = debug.masked(line["text"])
-        self.file.add(wire.encode(line))
+        self.file.add(data := wire.encode(line))
+        self._fleet.copy_to_hosts(data, entry)
         self.file.flush()
         if entry["e"] == "phase":
             self._fleet.progress.phase = entry["phase"]
@@ -61,7 +62,6 @@ class RunLog(Listener):
         self.add({"e": "warning", "text": text})
 
     def close(self, outcome: Outcome) -> None:
-        self.add(outcome)
         try:
             for host in hosts_with(self.folder, "collected") & self.manifest["hosts"].keys():
                 self.manifest["hosts"][host]["checksums"] = checksums(self.folder / "hosts" / host)
@@ -69,9 +69,9 @@ class RunLog(Listener):
             reached = {k for k, host in self.manifest["hosts"].items() if "unreachable" not in host}
             settle(self.folder, is_whole=reached <= hosts_with(self.folder, "removed"))
         except OSError as error:
-            raise PartialError(
-                f"{self.folder} cannot be written: {error.strerror}. Make room, then run `collect`."
-            ) from None
+            raise PartialError(f"{self.folder} cannot be written: {unstorable(error)}") from None
+        finally:
+            self.add(outcome)  # last, so that `collect` does the above if we are killed before
 
     def on_event(self, host: str, event: Event) -> None:
         is_task = event["e"] == "unit" and event["about"]["task"] is not None
