@@ -93,10 +93,10 @@ def _load_host(
         record.clock_error_ms = round(1e3 * syncs[0]["error"], 4)
     record.complete = bool(log.all(entries.Collected, name))
     changes = log.all(entries.HostChange, name)
+    record.is_gone = any(one["e"] in ("gone", "removed") for one in changes)
     record.lost_at = _lost_at(log, name)
     journal = HostJournal(run, manifest, record, HostClock(syncs))
     journal.read(is_live and not record.complete and not log.all(entries.HostTrouble, name))
-    record.is_gone = any(one["e"] in ("gone", "removed") for one in changes)
     last_trouble = [] if record.complete else log.all(entries.HostTrouble, name)[-1:]
     troubles = [entry["text"] for entry in last_trouble]
     troubles += leftovers(journal.finished) if journal.finished else []
