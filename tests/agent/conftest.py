@@ -58,11 +58,11 @@ class Agent:
         self.send(op, **fields)
         return self.expect("answer", "refusal")
 
-    def start_run(self, workdir):
+    def start_run(self, workdir, **orders):
         identity = {"run": secrets.token_hex(4), "host": "here", "hostname": "here"}
         identity |= {"token": secrets.token_hex(8), "tag": 1 << 39 | secrets.randbits(39)}
         self.ask("create", workdir=str(workdir), identity=identity)
-        self.ask("start", orders=ORDERS)
+        self.ask("start", orders=ORDERS | orders)
         assert self.ask("attach", seen=0, role="controller", wait=None)["answer"] is True
 
     def prepare(self, name, script, collectors=(), spec=(), task=None, **fields):
