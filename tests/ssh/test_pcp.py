@@ -64,6 +64,30 @@ def test_metrics_by_list_and_from_a_config_with_and_without_pmcd(project, need):
     assert found["node1", "pmcd.numagents"][0] == pytest.approx(2)
 
 
+def test_later_instances_appear_and_the_users_pmrep_conf_scales_nothing(project, need):
+    need("root", "pmrep")
+    project.bed.on("node1", r"printf '[options]\nspace_scale = MB\n' >~/.pmrep.conf")
+    project.run(
+        """
+        hosts: node1
+        collect: [pcp: {metrics: [mem.physmem, network.interface.mtu], interval: 100ms}]
+        apps:
+          late:
+            run: |
+              ip link add late mtu 1234 type veth peer name later
+              trap 'ip link del late; rm ~/.pmrep.conf' EXIT
+              until grep -qs ,1234 ../_host/pcp.csv; do sleep 0.1; done
+            timeout: 60s
+            collect: none
+        """
+    )
+    rows = project.query("select metric, value, unit from scalars where collector = 'pcp'")
+    found = {row["metric"]: (row["value"], row["unit"]) for row in rows}
+    with open("/proc/meminfo") as file:
+        assert found["mem.physmem"] == (pytest.approx(int(file.readline().split()[1])), "KiB")
+    assert found["network.interface.mtu[late]"][0] == pytest.approx(1234)
+
+
 def test_pcps_rapl_metrics_become_watts(project, need):
     need("root")
     install(project, "node1", "/tmp/pcp/pmrep", PMREP)

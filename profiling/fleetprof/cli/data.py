@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +72,7 @@ def _cell(value: Any) -> str:
     repeatable=["file", "host"],
     file="A file recorded elsewhere, or - for standard input. May be repeated.",
     host="The host that the files are from: give it once, or once for each file.",
+    sockets="One CPU of each socket, such as 0,8, for PCP's RAPL metrics of several CPUs.",
     tag="A name for the run (default: $BUILD_TAG).",
 )
 def import_files(
@@ -79,13 +81,25 @@ def import_files(
     tag: str = "",
     out: str = "runs",
     json: bool = False,
+    sockets: str = "",
 ) -> int:
     """Make a run from files recorded elsewhere; the format is detected."""
     from fleetprof.cli._conduct import conclude
     from fleetprof.store.importing import import_run
 
     label = tag or os.environ.get("BUILD_TAG") or None
-    return conclude(import_run(Path(out), file or [], host or [], label), False, json)
+    cpus = [cpu.strip() for cpu in sockets.split(",")] if sockets else []
+    if not all(cpu.isdecimal() for cpu in cpus):
+        raise UsageError(
+            f'--sockets: "{sockets}" is no list of CPUs. Name one of each socket: 0,8.'
+        )
+    with suppress(MemoryError):  # which holds the rows until it is let go
+        folder = import_run(Path(out), file or [], host or [], label, list(map(int, cpus)))
+        return conclude(folder, False, json)
+    raise UsageError(
+        f"{', '.join(file or [])}: too large for the memory that is free or allowed here. "
+        "Split it, or raise `ulimit -v`."
+    )
 
 
 @command(

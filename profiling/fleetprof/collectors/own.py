@@ -2,8 +2,10 @@
 
 from fleetprof.collectors.base import Collector, Probe, Recorded, Render, Settings, Unavailable, Use
 from fleetprof.formats.folded import read_folded
+from fleetprof.formats.lines import SUMMARIES
+from fleetprof.formats.stamps import UNDATED
 from fleetprof.formats.table import read_table
-from fleetprof.model.readings import Reading
+from fleetprof.model.readings import Note, Reading
 from fleetprof.protocol.workloads import CollectorSpec
 from fleetprof.spec.model import Command, OwnCollector
 
@@ -35,4 +37,8 @@ class Own(Collector):
         if settings["output"] == "folded":
             return read_folded(path, recorded.stacks)
         start = recorded.origin + recorded.wall
-        return recorded.from_wall(read_table(path, start=start, units=settings["units"]))
+        reading = read_table(path, start=start, units=settings["units"])
+        # We know the date, and a tool's closing averages say nothing that its rows do not.
+        routine = (UNDATED, SUMMARIES)
+        reading.notes = [note for note in reading.notes if Note.of(note).topic not in routine]
+        return recorded.from_wall(reading)

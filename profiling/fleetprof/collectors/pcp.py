@@ -1,7 +1,7 @@
 """`pcp`: any metrics of Performance Co-Pilot, through pmrep, with or without pmcd."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -30,6 +30,9 @@ _DEFAULT = (
 _METRIC = re.compile(
     r"(?:[^\s\[]+:)?(?P<name>[A-Za-z]\w*(?:\.\w+)*)\s*(?:\[(?P<instances>.*)\])?"
     r"(?:\s+(?P<divisor>(?=[\d.]*[1-9])\d*\.?\d+(?:[eE][-+]?\d+)?))?"
+)
+_SOCKETS = (
+    "cd /sys/devices/system/cpu && grep -H . cpu*/topology/physical_package_id | sed 's,/.*:,:,'"
 )
 _INSTANCE = re.compile(r'"([^"]*)"|\'([^\']*)\'|([^,\s]+)')
 
@@ -91,25 +94,33 @@ class Pcp(base.Collector):
             wanted[match["name"]] = so_far + instances if instances and so_far is not None else None
             if match["divisor"]:
                 divisors[match["name"]] = float(match["divisor"])
-        return dict(options.model_dump(mode="json"), pmrep=pmrep, metrics=wanted, divisors=divisors)
+        settings = dict(options.model_dump(mode="json"), pmrep=pmrep, metrics=wanted)
+        # Live watts need the sockets before any file has come home.
+        is_rapl = any(name.startswith("perfevent") for name in wanted)
+        sockets = _sockets(host.run("/bin/sh", "-c", _SOCKETS)[1].split()) if is_rapl else {}
+        return settings | {"divisors": divisors, "sockets": list(sockets.items())}
 
     def describe(self, settings: Settings, render: Render) -> CollectorSpec:
         return {**self.tool(settings), "armed": {"by": "file", "text": "pcp.csv"}}
 
     def decoder(self, recorded: Recorded) -> Decoder:
         parser, most_zones = Parser({}, Clock(), None), 0
+        sockets = dict(recorded.settings.get("sockets", ()))
+        before, then = dict[tuple[str, str], float | None](), 0.0  # for running totals
 
         def decode(lines: Lines) -> Iterator[Row]:
-            nonlocal most_zones
+            nonlocal most_zones, before, then
             for time, values, _ in parser.rows(lines):
                 found: Measured = {}
                 rates = {}
                 for metric, value in values.items():
                     key = (metric.name, metric.labelled().get("instance", ""))
-                    rates[key] = [value]
+                    rates[key] = [before.get(key), value]
                     if divisor := _divisor(recorded.settings, *key):
                         found[metric] = value and value / divisor
-                watts = {power: one[0] for power, one in power_of(rates, [0], {}).items()}
+                powers = power_of(rates, [then, time or 0], sockets)
+                watts = {power: pair[1] for power, pair in powers.items()}
+                before, then = {key: pair[1] for key, pair in rates.items()}, time or 0
                 # With a zone missing, the host's total would pass for a smaller one.
                 most_zones = max(most_zones, len(watts))
                 found |= watts if len(watts) == most_zones else {POWER: None}
@@ -119,8 +130,7 @@ class Pcp(base.Collector):
 
     def read(self, recorded: Recorded) -> Reading:
         folder = recorded.folder
-        cpus = (re.search(r"cpu(\d+)/\S*:(\d+)$", line) for line in Lines(folder / "pcp.sockets"))
-        sockets = {int(match[1]): int(match[2]) for match in cpus if match}
+        sockets = _sockets(Lines(folder / "pcp.sockets"))
         units = read_units(folder / "pcp.units")
         reading, *_ = read_pcp_hosts(folder / "pcp.csv", None, units, sockets).values()
         every, reading.series = reading.series, []
@@ -135,6 +145,11 @@ class Pcp(base.Collector):
             if units and not any(f"{known}.".startswith(f"{name}.") for known in units)
         ]
         return recorded.from_wall(reading)
+
+
+def _sockets(lines: Iterable[str]) -> dict[int, int]:
+    cpus = (re.search(r"cpu(\d+)\S*:(\d+)$", line) for line in lines)
+    return {int(match[1]): int(match[2]) for match in cpus if match}
 
 
 def _divisor(settings: Settings, metric: str, instance: str) -> float | None:

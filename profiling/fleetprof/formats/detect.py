@@ -10,7 +10,7 @@ from fleetprof.errors import UsageError
 from fleetprof.formats.lines import Lines
 from fleetprof.formats.pcp import is_pcp
 from fleetprof.formats.perf_stat import layout_of, unquoted
-from fleetprof.formats.table import is_timed_table
+from fleetprof.formats.table import is_timed_table, why_no_table
 from fleetprof.formats.vtune import header_of
 
 Format = Literal["perf-script", "folded", "perf-stat", "vtune", "pcp", "table"]
@@ -21,10 +21,18 @@ _KNOWN = (
     "output, or a table with a time column"
 )
 _UNPACK = "is an archive. Unpack it, and import the files in it."
+_SADF = "Import the output of `sadf -d FILE -- -A`."
+_SA_FILE = f"is sysstat's binary data. {_SADF}"
+_PCP_ARCHIVE = "is a PCP archive. Import the output of `pmrep -a FILE -o csv METRIC...`."
 _BINARY = {
     b"PERFILE2": "is perf's binary data. Import the output of `perf script -i FILE`, run on the "
     "host that recorded it.",
     b"PK\x03\x04": "is a zip file or a spreadsheet. Unpack it, or save it as CSV.",
+    b"\xd0\xcf\x11\xe0": "is a spreadsheet. Save it as CSV.",
+    b"\x96\xd5\x75\x21": _SA_FILE,
+    b"\xd5\x96\x21\x75": _SA_FILE,
+    b"\0\0\0\x84\x50\x05\x26": _PCP_ARCHIVE,
+    b"\0\0\x03\x28\x50\x05\x26": _PCP_ARCHIVE,
     b"\x1f\x8b": _UNPACK,
     b"\x28\xb5\x2f\xfd": _UNPACK,
     b"\xfd7zXZ": _UNPACK,
@@ -34,6 +42,18 @@ _OTHER_TEXT = {
     "# Overhead": "is a perf report. Import the output of `perf script`.",
     "speedscope.app": "is a speedscope profile. Import the file that it was made from.",
 }
+# Forms of a known tool's output that would pass for another, and be misread.
+_MISLEADING = {
+    r"disk- -+reads": "is from `vmstat -d`, whose counts run since boot. Record with `sar -d`.",
+    r" +Metric\t": "is pmdumptext's rounded table. Record with `-m -u`, not `-i`.",
+    r"# hostname;interval;timestamp;.*\[\.\.\.\]": "is from `sadf -h`, whose header does not "
+    "name every column. Leave out `-h`.",
+    r'\s*(\{"sysstat":|<sysstat\b|<!DOCTYPE sysstat)': f"is sysstat's JSON or XML. {_SADF}",
+    r" +\w+( +([a-z]\.)+\w+)+ *$": "is pmrep's table with a row for each instance. Record with "
+    "`pmrep -o csv`.",
+    r'Time,"[^"]*","\{': "has pmrep's labels among its columns. Record without `-m`.",
+}
+_SADF_PLAIN = re.compile(r"\S+\t-?\d+\t[-\d: ]+(?:UTC)?\t(?:LINUX-RESTART|\S+\t\S+\t[\d.,]+$)")
 _FRAME = re.compile(r"\s*[0-9a-f]{1,16} \S.*\(.*\)\s*$|\t *[0-9a-f]{1,16} \S")
 _FOLDED = re.compile(r"(.*\S)\s+\d+(?:[.,]\d+)*(?:[eE][-+]?\d+)?")
 
@@ -51,14 +71,20 @@ def detect(path: Path, name: str) -> Format:
     head = list(islice(data, _HEAD_LINES))
     if not with_comments:
         raise UsageError(f"{name}: is empty.")
-    if any(re.match(r" +Metric\t", line) for line in head[:3]):
-        raise UsageError(f"{name}: is pmdumptext's rounded table. Record with `-m -u`, not `-i`.")
+    if _SADF_PLAIN.match(with_comments[0][:2000]):
+        raise UsageError(f"{name}: is sadf's output without a header. {_SADF}")
+    for sign, advice in _MISLEADING.items():
+        if any(re.match(sign, line[:2000]) for line in with_comments[:12]):
+            raise UsageError(f"{name}: {advice}")
     if found := _format_of(head, with_comments):
         return found
     for sign, advice in _OTHER_TEXT.items():
         if any(sign in line for line in with_comments):
             raise UsageError(f"{name}: {advice}")
-    what = "is binary" if "\0" in "".join(with_comments) else "is in an unknown format"
+    is_binary = "\0" in "".join(with_comments)
+    if not is_binary and (cause := why_no_table(with_comments)):
+        raise UsageError(f"{name}: {cause}")
+    what = "is binary" if is_binary else "is in an unknown format"
     raise UsageError(f"{name}: {what}. Give {_KNOWN}.")
 
 

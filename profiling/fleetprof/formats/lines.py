@@ -12,7 +12,11 @@ from fleetprof.model.readings import Note, Reading
 from fleetprof.text import as_text, count
 
 LONGEST_LINE = 1 << 20
+SUMMARIES = "summaries"  # the topic of a note on rows that other rows make needless
+# East Asian input methods type these forms of ASCII, and typographers this minus.
+_NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {0x3000: 0x20, 0x2212: 0x2D}
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,. '\u00a0\u202f\u2019])\d{3}(?:\1\d{3})*([.,]\d+)?")
+_IN_LAKHS = re.compile(r"[-+]?[1-9]\d?(?:,\d\d)+,\d{3}(?:\.\d+)?")
 
 
 @contextmanager
@@ -33,6 +37,7 @@ class Lines:
         self.number = 0
         self.ended = True  # False while the current line lacks its newline
         self.unreadable = self._first_unreadable = 0
+        self._left_out: dict[tuple[str, str], list[int]] = {}  # how many, and the first
         self._cut_short = False
         self._error: str | None = None
 
@@ -61,9 +66,16 @@ class Lines:
         number = number or self.number
         self._first_unreadable = min(self._first_unreadable or number, number)
 
+    def leave_out(self, what: str, topic: str = "", number: int | None = None) -> None:
+        """Count a line that is understood, but has no place in the tables: "of averages"."""
+        self._left_out.setdefault((what, topic), [0, number or self.number])[0] += 1
+
     def judge(self, reading: Reading) -> Reading:
         """Add what was wrong with the file itself to the reading made from it."""
         name, notes = self.path.name, [*reading.notes, *dict.fromkeys(self.notes)]
+        for (what, topic), (lines, first) in self._left_out.items():
+            problem = f"{name} has {count(lines, 'line')} {what}, the first at line {first}"
+            notes.append(Note(f"{problem}; such lines are left out.", topic=topic or what))
         if self._error:
             notes.append(f"{name} cannot be read: {self._error}.")
         if self._cut_short:
@@ -80,17 +92,29 @@ class Lines:
         return reading
 
 
+def uncoloured(line: str) -> str:
+    """Without a terminal's colour codes, as from sysstat under S_COLORS=always."""
+    return re.sub(r"\x1b\[[\d;]*m", "", line) if "\x1b" in line else line
+
+
+def narrow(text: str) -> str:
+    """With full-width digits and marks as ASCII's."""
+    return text if text.isascii() else text.translate(_NARROW)
+
+
 def number(text: str, decimal_comma: bool = True) -> float | None:
     """A finite number, or None. `1,234` is 1.234 with `decimal_comma`, and otherwise 1234."""
     try:
         value = float(text)
     except ValueError:
-        text = text.strip().replace("\u2212", "-")
+        text = narrow(text).strip()
         grouped = _GROUPED.fullmatch(text)
         if grouped and not (
             decimal_comma and text.count(",") == 1 and grouped[1] == "," and not grouped[2]
         ):
             text = text.replace(grouped[1], "")
+        elif _IN_LAKHS.fullmatch(text):
+            text = text.replace(",", "")
         try:
             value = float(text.replace(",", "."))
         except ValueError:

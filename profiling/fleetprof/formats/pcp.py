@@ -3,57 +3,39 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
-from typing import NamedTuple
 
-from fleetprof.formats.columns import MISSING, gathered
-from fleetprof.formats.lines import Lines, number
+from fleetprof.formats.columns import MISSING, Numbers, decimal_mark
+from fleetprof.formats.gathering import by_host, gathered
+from fleetprof.formats.lines import Lines, narrow, number
+from fleetprof.formats.pcp_headings import (
+    UNIT,
+    WORD,
+    Column,
+    column_of,
+    delimiter_of,
+    header_of,
+    short_unit,
+    split_cells,
+    unquoted,
+)
 from fleetprof.formats.pcp_rapl import rapl_series
-from fleetprof.formats.stamps import STAMP, Clock, is_stamp
-from fleetprof.model.readings import Measured, Metric, Note, Reading, Row, Series
+from fleetprof.formats.stamps import STAMP, Clock, are_serial, is_stamp
+from fleetprof.model.readings import Measured, Metric, Note, Reading, Row
 
-_NAME = r"(?P<metric>[A-Za-z]\w*(?:\.\w+)+)"
-_UNIT_AFTER = r"(?:\((?P<unit>[^()]*)\))?"
-# `host:metric["instance"]`, `local::metric` or `archive/metric`.
-_HEADING = re.compile(
-    rf"(?:(?P<source>[^\[\"]*)[:/])?{_NAME}(?:\[\"?(?P<instance>.*?)\"?\])?{_UNIT_AFTER}"
+# The legends of `pmdumptext -M` and of `pmrep -g`.
+_NUMBERED = re.compile(
+    rf"\[ *(?P<place>\d+)\] +(?:- )?(?P<name>\S.*?)(?: - (?P<unit>{UNIT.pattern}))?\s*"
 )
-_DASHED = re.compile(rf"(?P<source>){_NAME}-(?P<instance>.+?){_UNIT_AFTER}")  # older pmrep
-_NUMBERED = re.compile(r"\[ *\d+\] +(\S.*)")  # pmdumptext -M
-_UNIT_WORD = (
-    r"(?:none|util|count|[KMGTPE]?i?(?:byte|B)|(?:nano|micro|milli)?sec(?:ond)?|[mun]?s|min|hour)"
+_SETTING = re.compile(
+    r" *(archive|host|timezone|start|end|metrics|samples|interval|duration): (.*)"
 )
-_UNIT = re.compile(rf"/? ?{_UNIT_WORD}(?: x 10\^-?\d+|\^\d| ?/ ?{_UNIT_WORD})*")
-_WORD = re.compile(rf"{STAMP}(?!\S)|{_UNIT.pattern}(?!\S)|(?:\"[^\"]*\"|\[[^\[\]]*\]|\S)+")
+_WITH_HOST = re.compile(r'"?Host"?([\t,;|])"?Interval"?\1(?="?Time)')  # pmrep -k
 _CTIME = re.compile(
     r"[A-Z][a-z]{2} [A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d[\t,; |]+(?:\?|-?\d+\.\d{3})"
 )
 _SCALED = re.compile(r"(-?\d+\.\d\d)([KMGT])")  # pmdumptext -F and -i
-_SHORT_UNITS = {
-    "none": "",
-    "byte": "B",
-    "Kbyte": "KiB",
-    "Mbyte": "MiB",
-    "Gbyte": "GiB",
-    "Tbyte": "TiB",
-    "nanosec": "ns",
-    "microsec": "us",
-    "millisec": "ms",
-    "sec": "s",
-    "second": "s",
-}
-
-
-class _Column(NamedTuple):
-    source: str
-    metric: str
-    instance: str = ""
-    unit: str = ""
-
-    @property
-    def name(self) -> str:
-        return f"{self.metric}[{self.instance}]" if self.instance else self.metric
 
 
 def read_pcp_hosts(
@@ -66,24 +48,29 @@ def read_pcp_hosts(
 
     `start` is as for `read_table`; `units` as from `read_units`; `packages` maps CPUs to sockets.
     """
+    head = list(islice(Lines(path), 5000))
+    stamps = [found[0] for line in head if (found := re.search(STAMP, line[:100]))]
+    # A spreadsheet may have saved the file again, with dates and numbers in its own way.
+    rows = [list(map(unquoted, split_cells(line, delimiter_of(line))[:100])) for line in head[:50]]
+    is_serial = (
+        head[:1] != [] and "time" in head[0][:6].lower() and are_serial([r[0] for r in rows if r])
+    )
+    mark = decimal_mark(cell for row in rows for cell in row if number(cell) is not None)
     # `-f` takes any format, so stamps that cannot be read are no reason to give up.
-    for clock in (Clock(start), None):
-        lines, parser = Lines(path), Parser(units or {}, clock, start)
+    for clock in (Clock(start, stamps, is_serial=is_serial), None):
+        lines, parser = Lines(path), Parser(units or {}, clock, start, mark)
         whole = gathered(parser.rows(lines), path.name)
         if parser.count:
             break
-    if not parser.header and lines.number > 1:
+    if not (parser.header or parser.count) and lines.number > 1:
         lines.reject(1)
-    hosts: dict[str, list[Series]] = {}
-    for one in whole.series:
-        one.labels = labels = dict(one.labels)
-        hosts.setdefault(labels.pop("host", ""), []).append(one)
-    readings = {
-        host: Reading(notes=[*whole.notes], series=hosts.get(host, [])) for host in hosts or [""]
-    }
+    if parser.header and not parser.count:
+        lines.notes.append(f"{path.name} has no rows, only a header.")
+    lines.notes += filter(None, [parser.numbers.doubt])
+    lines.notes += clock.notes(path.name) if clock else []
+    readings = by_host(lines.judge(whole))
     for reading in readings.values():
         reading.series += rapl_series(reading.series, packages, reading.notes)
-        lines.judge(reading)
     return readings
 
 
@@ -95,7 +82,7 @@ def read_units(path: Path) -> dict[str, str]:
         if not line[0].isspace():
             metric = line.split()[0]
         elif match := re.search(r"Semantics: (\w+) +Units: (.*)", line):
-            unit = _short(match[2])
+            unit = short_unit(match[2])
             units[metric] = f"{unit or 1}/s" if match[1] == "counter" else unit
     return units
 
@@ -103,9 +90,14 @@ def read_units(path: Path) -> dict[str, str]:
 def is_pcp(head: list[str]) -> bool:
     """Do these first lines of a file look like either tool's?"""
     for line in head[:50]:
-        if _CTIME.match(line):
+        numbered = _NUMBERED.fullmatch(line[:2000])
+        if (
+            _CTIME.match(line)
+            or _WITH_HOST.match(line)
+            or (numbered and column_of(numbered["name"]))
+        ):
             return True
-        header = _header(line, _delimiter(line))
+        header = header_of(line, delimiter_of(line))
         # Any CSV can have dots in its headings; PCP's are deep, quoted or from a named source.
         if header and (
             line.startswith(('Time,"', "Time\t"))
@@ -116,58 +108,23 @@ def is_pcp(head: list[str]) -> bool:
     return False
 
 
-def _short(unit: str) -> str:
-    words = re.sub(r"[A-Za-z]+", lambda word: _SHORT_UNITS.get(word[0], word[0]), unit.strip())
-    return re.sub(r"^/", "1/", re.sub(r" ?/ ?", "/", words))
-
-
-def _delimiter(line: str) -> str:
-    bare = re.sub(r'"[^"]*"|\[[^\[\]]*\]', "", line[:100_000])
-    if re.search(r"\d,\d+ +\S", bare) and ", " not in bare and not re.search("[\t;|]", bare):
-        return " "
-    return next((delimiter for delimiter in "\t;|," if delimiter in bare), " ")
-
-
-def _split(line: str, delimiter: str) -> list[str]:
-    if delimiter == " ":
-        return _WORD.findall(line)
-    if '"' not in line and "[" not in line:
-        return [cell.strip() for cell in line.split(delimiter)]
-    # pmdumptext quotes only the instance, in the middle of its cell.
-    cell = rf'((?:"[^"]*"|\[[^\[\]]*\]|[^{delimiter}])*+)[{delimiter}]'
-    return [found.strip() for found in re.findall(cell, line + delimiter)]
-
-
-def _unquoted(cell: str) -> str:
-    return cell[1:-1].replace('""', '"').strip() if cell[:1] == cell[-1:] == '"' else cell
-
-
-def _header(line: str, delimiter: str) -> list[_Column]:
-    if len(line) > 4096 and not re.search(r"[A-Za-z]\.\w", line[:4096]):
-        return []
-    cells = [_unquoted(cell) for cell in _split(line, delimiter) if cell]
-    header = []
-    for cell in cells[1:] if cells and cells[0].lower() == "time" else cells:
-        match = len(cell) < 1000 and (_HEADING.fullmatch(cell) or _DASHED.fullmatch(cell))
-        # In `filesys.free-/srv/a.b`, what precedes the last slash is no archive.
-        if match and re.search(r"\.\w+-.*/", cell) and "[" not in cell and cell[0].isalpha():
-            match = _DASHED.fullmatch(cell) or match
-        if not match:
-            return []
-        source = (match["source"] or "").rstrip(":").rpartition("/")[2]
-        unit = _short(match["unit"] or "")
-        header.append(_Column(source, match["metric"], match["instance"] or "", unit))
-    return header
-
-
 class Parser:
-    def __init__(self, units: Mapping[str, str], clock: Clock | None, start: float | None) -> None:
-        self.header: list[_Column] = []
+    def __init__(
+        self,
+        units: Mapping[str, str],
+        clock: Clock | None,
+        start: float | None,
+        mark: str | None = None,
+    ) -> None:
+        self.header: list[Column] = []
         self.count = 0  # of rows
         self._units, self._clock, self._start = units, clock, start
+        self._mark, self.numbers = mark, Numbers([], "", mark, "")
         self._delimiter = ""
         self._in_header = self._stamped = False
-        self._numbered: list[str] = []
+        self._numbered = False  # a legend names the columns
+        self._host = self._host_ends = ""  # the latter is the delimiter, if each row names its host
+        self._time: float | None = None
         self._ends: list[int] = []  # where each heading ends, in pmrep's aligned table
         self._metrics: list[Metric] = []
 
@@ -175,67 +132,102 @@ class Parser:
         for line in lines:
             if line.startswith("#") or not line.strip(' \t,;|"'):
                 continue
-            line = line.replace("\u00a0", " ")
+            line = self._without_host(narrow(line).replace("\u00a0", " "))
             row = self._row(line, lines) if self._metrics and not self._in_header else None
-            if not row and self._take_header(line):
+            if not row and (self._take_header(line) or self._take_setting(line)):
                 continue
             if row := row or self._row(line, lines):
                 yield row
-            elif self.header:
+            elif _is_blank(line):
+                continue
+            elif self.header or self.count:
                 lines.reject()
+                if line.startswith("Time"):  # the rows below it are not of the columns above it
+                    self._begin([], "")
+            elif re.search(r"\d", line):
+                lines.leave_out("above the header")
+
+    def _without_host(self, line: str) -> str:
+        if match := _WITH_HOST.match(line):
+            self._host_ends = match[1]
+            return line[match.end() :]
+        if not self._host_ends or line.count(self._host_ends) < 2:
+            return line
+        host, _, line = line.split(self._host_ends, 2)
+        if unquoted(host) != self._host:
+            self._host, self._in_header = unquoted(host), True
+        return line
+
+    def _take_setting(self, line: str) -> bool:
+        """What `pmrep -x` prints first."""
+        match = _SETTING.fullmatch(line)
+        if match and match[1] == "host":
+            self._host = match[2].partition(",")[0]
+        elif match and match[1] == "start" and self._clock:
+            self._clock.read(match[2])
+        return bool(match)
 
     def _take_header(self, line: str) -> bool:
-        if match := _NUMBERED.fullmatch(line):
-            self._numbered.append(match[1])
-            named = self.header if len(self._numbered) > 1 else []
-            named += _header(match[1], "\t") or [_Column("", match[1])]
+        if len(line) < 2000 and (match := _NUMBERED.fullmatch(line)):
+            column = column_of(match["name"]) or Column("", match["name"])
+            named = self.header if self._numbered and match["place"] != "1" else []
+            # With -m a second line has the column's labels.
+            if int(match["place"]) != len(named):
+                named.append(column._replace(unit=short_unit(match["unit"] or "") or column.unit))
             self._begin(named, "")
-        elif header := _header(line, delimiter := _delimiter(line)):
+            self._numbered = True
+        elif header := header_of(line, delimiter := delimiter_of(line)):
             self._begin(header, delimiter if len(header) > 1 or "Time" in line else "")
-            if line.startswith(" ") and delimiter == " ":
-                self._ends = [word.end() for word in _WORD.finditer(line)]
+            if line.startswith(" "):
+                words = WORD.finditer(line.replace(delimiter, " "))
+                self._ends = [word.end() for word in words]
         else:
             return self._take_subheader(line)
         return True
 
-    def _begin(self, header: list[_Column], delimiter: str) -> None:
+    def _begin(self, header: list[Column], delimiter: str) -> None:
         self.header, self._delimiter, self._ends, self._in_header = header, delimiter, [], True
 
     def _take_subheader(self, line: str) -> bool:
         """The rows of instances, divisors, column numbers and units that can follow the names."""
         if self._ends and self._in_header:
+            line = line.replace(self._delimiter or " ", " ")
             cells = [line[a:b].strip() for a, b in pairwise([0, *self._ends])][-len(self.header) :]
-            words = line.split()
+            words = split_cells(line, " ")
             are_data = all(_is_value(word) or is_stamp(word) for word in words)
             lacks_instances = len({column.name for column in self.header}) < len(self.header)
-            if are_data and (is_stamp(words[0]) or not lacks_instances):
-                return False
-            is_units = all(_UNIT.fullmatch(cell) for cell in cells if cell)
+            if not words or is_stamp(words[0]) or (are_data and not lacks_instances):
+                return not words
+            is_units = all(UNIT.fullmatch(cell) for cell in cells if cell)
             self.header = [
-                one._replace(unit=_short(cell)) if is_units else one._replace(instance=cell)
+                one._replace(unit=short_unit(cell)) if is_units else one._replace(instance=cell)
                 for one, cell in zip(self.header, cells, strict=True)
             ]
             return True
-        cells = _split(line.rstrip(" \t,;|"), self._delimiter or _delimiter(line))
-        cells = list(map(_unquoted, cells))
-        if cells and all(map(_UNIT.fullmatch, cells)):
+        cells = split_cells(line.rstrip(" \t,;|"), self._delimiter or delimiter_of(line))
+        cells = list(map(unquoted, cells))
+        if cells and all(map(UNIT.fullmatch, cells)):
             if not self._in_header:
                 self.header = _unnamed(len(cells) - (cells[0] == "none" and len(cells) > 1))
                 self._in_header = True
             if len(cells) >= len(self.header):
-                units = map(_short, cells[-len(self.header) :])
+                units = map(short_unit, cells[-len(self.header) :])
                 self.header = [c._replace(unit=u) for c, u in zip(self.header, units, strict=True)]
             return True
-        is_numbering = self._numbered and cells[-1:] == [str(len(self.header))]
+        is_numbering = self._numbered and cells[-len(self.header) :] == [
+            str(n + 1) for n in range(len(self.header))
+        ]
+        if is_numbering:
+            self._numbered = False
         is_divisors = cells[:1] == ["?"] and len(cells) > len(self.header)
         return self._in_header and bool(is_numbering or is_divisors)
 
     def _row(self, line: str, lines: Lines) -> Row | None:
-        delimiter = self._delimiter or _delimiter(line)
-        cells = _split(line, delimiter)
+        delimiter = self._delimiter or delimiter_of(line)
+        cells = split_cells(line, delimiter)
         header = self.header
         if not header:
-            if len(cells) < 2 or not is_stamp(cells[0]):
+            if len(cells) < 2 or not is_stamp(cells[0]) or self.count or _is_blank(line):
                 return None
             header = _unnamed(len(cells) - 1)
         while len(cells) > len(header) + 1 and not cells[-1]:
@@ -247,7 +239,7 @@ class Parser:
             return None
         is_first = self._in_header or not self._metrics
         if stamps and self._clock:
-            time = self._clock.read(_unquoted(stamps[-1]))
+            time = self._clock.read(unquoted(stamps[-1]))
         else:
             time = (self._start or 0.0) + self.count if all(map(_is_value, values)) else None
         if time is None or (not is_first and bool(stamps) != self._stamped):
@@ -259,20 +251,28 @@ class Parser:
         self.count, self._stamped = self.count + 1, bool(stamps)
         found: Measured = {}
         for metric, cell in zip(self._metrics, values, strict=True):
-            value = _number(cell)
-            is_string = cell.startswith('"') and _unquoted(cell).lower() not in MISSING
+            is_plain = self._mark != "," and "," not in cell
+            value = _number(cell) if is_plain else self.numbers.read(unquoted(cell))
+            is_string = cell.startswith('"') and unquoted(cell).lower() not in MISSING
             if value is not None or not is_string:
                 found[metric] = value
         if None in found.values() and not all(map(_is_value, values)):
             lines.reject(lines.number)
-        return Row(time, found)
+        # Columns that a new header brings did not exist before the row above.
+        since, self._time = self._time if is_first else None, time
+        return Row(time, found, since if since is not None and since < time else None)
 
-    def _end_header(self, header: list[_Column], delimiter: str, notes: list[str]) -> None:
-        self.header, self._delimiter, self._in_header, self._numbered = header, delimiter, False, []
+    def _end_header(self, header: list[Column], delimiter: str, notes: list[str]) -> None:
+        self.header, self._delimiter, self._in_header, self._numbered = (
+            header,
+            delimiter,
+            False,
+            False,
+        )
         self._metrics = []
         seen: Counter[tuple[str, str]] = Counter()
         for one in header:
-            name, labels = one.metric, {"host": one.source, "instance": one.instance}
+            name, labels = one.metric, {"host": one.source or self._host, "instance": one.instance}
             seen[one.source, one.name] += 1
             if (times := seen[one.source, one.name]) > 1:  # a repeated heading
                 name, labels["instance"] = f"{one.name}#{times}", ""
@@ -287,12 +287,19 @@ class Parser:
             )
 
 
-def _unnamed(count: int) -> list[_Column]:
-    return [_Column("", f"column{n + 1}") for n in range(count)]
+def _unnamed(count: int) -> list[Column]:
+    return [Column("", f"column{n + 1}") for n in range(count)]
+
+
+def _is_blank(line: str) -> bool:
+    """A stamp alone, as pmrep prints it while no metric has an instance."""
+    first, *rest = split_cells(line, delimiter_of(line)) or [""]
+    is_time = is_stamp(first) or (number(first) or 0) > 1e9
+    return (is_time or first == "N/A") and all(cell.lower() in MISSING for cell in rest)
 
 
 def _number(cell: str) -> float | None:
-    value = number(_unquoted(cell))
+    value = number(unquoted(cell))
     if value is None and (scaled := _SCALED.fullmatch(cell)):
         return float(scaled[1]) * 1000.0 ** ("KMGT".index(scaled[2]) + 1)
     return value

@@ -1,308 +1,229 @@
-"""Series from a table with a header: CSV in any dialect, `sadf -d`, `sar`, `vmstat` and so on."""
+"""Series from a table with a header: CSV in any dialect, `vmstat`, sysstat's reports and so on."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, groupby, islice, pairwise
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from fleetprof.formats.columns import MISSING, distinct, gathered, number_reader, split_csv
-from fleetprof.formats.lines import Lines, number
-from fleetprof.formats.stamps import DATE, STAMP, Clock, is_stamp
+from fleetprof.formats import sysstat
+from fleetprof.formats.columns import MISSING, Numbers, decimal_mark, is_quantity
+from fleetprof.formats.gathering import by_host, gathered
+from fleetprof.formats.layout import SAMPLE_ROWS, Layout, burst_size, layout_of
+from fleetprof.formats.lines import SUMMARIES, Lines
+from fleetprof.formats.records import (
+    TIME,
+    Header,
+    Record,
+    fitted,
+    header_of,
+    is_header,
+    records,
+    split_lines,
+)
+from fleetprof.formats.stamps import STAMP, Clock
 from fleetprof.model.readings import Measured, Metric, Note, Reading, Row
+from fleetprof.text import count
 
-_SAMPLE_ROWS = 200
 _TURN_ROWS = 5000  # enough to see the devices of a large host come round again
 _DELIMITERS = ("\t", ";", "|", ",", " ")
-_WORD = re.compile(rf"{STAMP}(?!\S)|\"[^\"]*\"|\S+")
-_TIME = re.compile(
-    r"(?:t|ts|time|time[ _]?stamp|date[ _]?time|date|epoch|unix[ _]?time|elapsed|seconds)"
-    r"(?:[ _]*[(\[]?(s|sec|seconds|ms|us|ns|min|utc)[)\]]?)?",
-    re.I,
-)
-_SECONDS = {"ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0}
-_UNIT = re.compile(r"(.+?)(?: ?\(([^()]{1,20})\)| \[([^\[\]]{1,20})\])")
-_SUFFIX = re.compile(r"(?<=\d) ?(?:%|[kKMG]?(?:W|J|i?B|Hz)|[mun]?s)$")
-# Columns that say what a row is about, although they may hold numbers.
-_KEYS = ("cpu", "core", "node", "socket", "gpu", "index", "intr", "pid", "tid", "uid", "domain")
-_ID = re.compile(
-    r"(.*[\W_])?(id|idx|index|number|serial|dev|device|disk|port|rank|slot|worker|channel|sensor)",
-    re.I,
-)
-_DEVICES = ("IFACE", "DEV", "FILESYSTEM", "MOUNTPOINT", "TTY")
-_WHOLE_NUMBER = re.compile(r"(all|-?\d+)(?:[.,]0+)?")  # pandas and spreadsheets write 1.0
-_AT_ONCE = 0.05  # seconds between rows of one moment
-_WHOLE = ("all", "-1")
-_SADF = ("hostname", "interval")
-_FOOTERS = ("average", "summary", "total", "sum", "mean", "minimum", "maximum", "last")
+_COLUMNS_TRIED = 500  # to tell the delimiter
+_VMSTAT = ("r", "b", "swpd")
 
-Header = tuple[str, ...]
-Line = tuple[Header, int, list[str]]  # with its number
+
+def read_table_hosts(
+    path: Path, start: float | None = None, units: Mapping[str, str] | None = None
+) -> dict[str, Reading]:
+    """For each host that the file names, or else for "": a gauge for each column and device.
+
+    `start` is the Unix time at which the tool began. It dates bare times of day, and rows with no
+    time at all follow it.
+    """
+    lines, head = Lines(path), list(islice(Lines(path), SAMPLE_ROWS))
+    if sysstat.is_report(head):
+        rows = sysstat.Report(lines, start).rows()
+    else:
+        rows = _Table(lines, _shape(head).delimiter, start).rows()
+    whole = gathered(rows, path.name)
+    for series in whole.series:
+        series.unit = (units or {}).get(series.metric, series.unit)
+    return by_host(lines.judge(whole))
 
 
 def read_table(
     path: Path, start: float | None = None, units: Mapping[str, str] | None = None
 ) -> Reading:
-    """A gauge for each column of numbers, and for each device if the rows are about several.
+    """As one reading, in which several hosts are told apart as devices are."""
+    hosts = read_table_hosts(path, start, units)
+    for host, reading in hosts.items() if len(hosts) > 1 else ():
+        for series in reading.series:
+            series.labels = {"device": ",".join(filter(None, [host, *series.labels.values()]))}
+    whole = next(iter(hosts.values()))
+    whole.series = [series for reading in hosts.values() for series in reading.series]
+    return whole
 
-    `start` is the Unix time at which the tool began. It dates bare times of day, and rows with no
-    time at all follow it.
-    """
-    lines = Lines(path)
-    return lines.judge(gathered(_rows(lines, start, units or {}), path.name))
 
+class _Table:
+    def __init__(self, lines: Lines, delimiter: str, start: float | None) -> None:
+        self._lines, self._name = lines, lines.path.name
+        self._delimiter, self._start = delimiter, start
+        self._untimed: Counter[Header] = Counter()  # rows so far
+        self._others: Counter[str] = Counter()  # the numbers in each column that is left out
 
-def _rows(lines: Lines, start: float | None, units: Mapping[str, str]) -> Iterator[Row]:
-    name, notes = lines.path.name, lines.notes
-    delimiter = _delimiter(list(islice(Lines(lines.path), _SAMPLE_ROWS)))
-    untimed: dict[Header, int] = {}
-    for header, block in groupby(_headed(lines, delimiter), lambda line: line[0]):
+    def rows(self) -> Iterator[Row]:
+        found = records(self._lines, self._delimiter)
+        for is_sadf, part in groupby(found, lambda record: sysstat.is_sadf(record[0])):
+            if is_sadf:
+                yield from sysstat.sadf_rows(part, self._lines, self._start)
+                continue
+            for header, block in groupby(part, lambda record: record[0]):
+                yield from self._block(header, block)
+        if self._others:
+            names = (
+                f"{name} ({count(n, 'number')})" if n else name for name, n in self._others.items()
+            )
+            problem = f"{self._name} has columns of text or times, which are left out"
+            self._lines.notes.append(Note(f"{problem}: {', '.join(names)}.", topic="text columns"))
+
+    def _block(self, header: Header, block: Iterator[Record]) -> Iterator[Row]:
         ahead = list(islice(block, _TURN_ROWS))
-        layout = _layout(header, [cells for _, _, cells in ahead])
-        sample = [cells for _, _, cells in ahead[:_SAMPLE_ROWS]]
-        clock = Clock(start, map(layout.stamp, sample))
+        rows = [cells for _, _, cells in ahead]
+        layout = layout_of(header, rows)
+        clock = Clock(self._start, map(layout.stamp, rows), layout.zone, layout.is_serial)
+        self._doubt_times(layout, rows[:SAMPLE_ROWS])
+        samples = {at: [cells[at] for cells in rows[:SAMPLE_ROWS]] for at in layout.values}
+        clocked = [] if layout.time is None else [cells[layout.time] for cells in rows[:20]]
+        mark = decimal_mark(chain(filter(is_quantity, clocked), *samples.values()))
+        readers: dict[tuple[int, str], Numbers] = {}
+        columns: dict[tuple[str, str], list[tuple[int, Metric, Numbers]]] = {}
+        for _, line, cells in chain(ahead, block):
+            index = self._untimed[header]
+            self._untimed[header] += 1
+            time = (
+                (self._start or 0.0) + index
+                if layout.time is None
+                else layout.seconds(cells, clock)
+            )
+            if time is None:
+                self._lines.reject(line)
+                continue
+            host, key = "" if layout.host is None else cells[layout.host], layout.key(cells)
+            if (host, key) not in columns:
+                columns[host, key] = []
+                for at, (name, unit) in layout.values.items():
+                    labels = {"host": host, "device": key}
+                    # In the long form, one column holds the values of many metrics.
+                    is_long, sample = bool(key) and name.lower() == "value", samples[at]
+                    if name.lower() == "value" and layout.unit is not None:
+                        unit = cells[layout.unit]
+                    if is_long:
+                        name, labels["device"], sample = key, "", [cells[at]]
+                    if (own := (at, name)) not in readers:
+                        readers[own] = Numbers(sample, unit, mark, self._delimiter)
+                    labels = {label: thing for label, thing in labels.items() if thing}
+                    metric = Metric(name, readers[own].unit, labels=tuple(labels))
+                    columns[host, key].append((at, metric.of(*labels.values()), readers[own]))
+            values: Measured = {
+                metric: one.read(cells[at]) for at, metric, one in columns[host, key]
+            }
+            if None in values.values() and any(
+                values[metric] is None and cells[at].lower() not in MISSING
+                for at, metric, _ in columns[host, key]
+            ):
+                self._lines.reject(line)
+            for at, name in layout.others.items():
+                if cells[at]:
+                    self._others[name] += is_quantity(cells[at])
+            if index == 0 and header[:3] == _VMSTAT:
+                self._lines.leave_out("of averages since boot", SUMMARIES, line)
+                values = dict.fromkeys(values)
+            yield Row(time, values)
+        self._lines.notes += clock.notes(self._name)
+        self._lines.notes += [one.doubt for one in readers.values() if one.doubt][:1]
+
+    def _doubt_times(self, layout: Layout, sample: list[list[str]]) -> None:
+        name, notes, stamps = self._name, self._lines.notes, list(map(layout.stamp, sample))
         if layout.time is None:
             notes.append(f"{name} has no time column; rows are taken as 1 s apart.")
-        elif not layout.keys and (size := _burst_size(_gaps(map(layout.stamp, sample)))):
+        elif not layout.keys and layout.host is None and (size := burst_size(stamps)):
             problem = f"{name} has {size} rows for each moment, which are read as one device's"
             notes.append(Note(problem, "if they are of several, add a column `index`.", "devices"))
-        if clock.guessed_order:
-            problem = f"In {name}, the day and month of {layout.stamp(sample[0])} could be swapped"
-            notes.append(Note(problem, "write dates as YYYY-MM-DD.", "date order"))
-        numbers = (_SUFFIX.sub("", cells[at]) for cells in sample for at in layout.values)
-        read = number_reader(numbers, delimiter, notes)
-        for _, line, cells in chain(ahead, block):
-            index = untimed[header] = untimed.get(header, -1) + 1
-            time = (start or 0.0) + index if layout.time is None else layout.seconds(cells, clock)
-            # vmstat's first row is the average since boot.
-            since_boot = index == 0 and header[:3] == ("r", "b", "swpd")
-            parts = (_plain(cells[at]) for at in layout.keys)
-            key = ",".join(part for part in parts if part not in _WHOLE)
-            values: Measured = {}
-            is_sound = time is not None
-            for at, (column, unit) in layout.values.items():
-                value = None if since_boot else read(_SUFFIX.sub("", cells[at]))
-                is_sound &= since_boot or value is not None or cells[at].lower() in MISSING
-                metric = Metric(column, units.get(column, unit), labels=("device",))
-                if key:
-                    metric = metric._replace(name=key) if column == "value" else metric.of(key)
-                values[metric] = value
-            if not is_sound:
-                lines.reject(line)
-            if time is not None:
-                yield Row(time, values)
 
 
-def _plain(key: str) -> str:
-    whole = _WHOLE_NUMBER.fullmatch(key)
-    return whole[1] if whole else key
+class _Shape(NamedTuple):
+    """What one delimiter makes of a file's first lines."""
+
+    is_timed: bool
+    numbers: int
+    names_time: bool
+    width: int
+    delimiter: str
+    header: Header
+    rows: list[list[str]]
+
+
+def _shape(head: list[str]) -> _Shape:
+    shapes = [_shape_by(head, one) for one in _DELIMITERS]
+    # Cells hold spaces, so those part them only where nothing else makes a table.
+    return max(
+        shapes, key=lambda one: (one.is_timed, one.is_timed and one.delimiter != " ", one[:4])
+    )
+
+
+def _shape_by(head: list[str], delimiter: str) -> _Shape:
+    header: Header = ()
+    rows: list[list[str]] = []
+    above: list[list[str]] = []
+    for _, cells, is_comment in split_lines(enumerate(head), delimiter):
+        if is_header(cells):
+            above += [] if rows else [cells[:_COLUMNS_TRIED]]
+            continue
+        cells = cells[:_COLUMNS_TRIED]
+        if not rows and not is_comment:
+            header = header_of(cells, above, ())
+        if header and not is_comment and sysstat.is_sadf(header):
+            return _Shape(True, len(head) * len(header), True, len(header), delimiter, header, [])
+        if header and not is_comment and (row := fitted(cells + [""] * len(header), len(header))):
+            rows.append(row)
+    header = header or tuple(above[-1] if above else ())
+    names_time = any(map(TIME.fullmatch, header))
+    if not rows:
+        return _Shape(False, 0, names_time, len(header), delimiter, header, rows)
+    layout = layout_of(header, rows)
+    numbers = sum(is_quantity(row[at]) for row in rows for at in layout.values)
+    is_timed = layout.time is not None and bool(layout.values)
+    return _Shape(is_timed, numbers, names_time, len(header), delimiter, header, rows)
 
 
 def is_timed_table(head: list[str]) -> bool:
     """Do these first lines of a file hold a header, a time column and numbers?"""
-    return _fit(head, _delimiter(head))[0]
+    return sysstat.is_report(head) or _shape(head).is_timed
 
 
-def _split(line: str, delimiter: str) -> list[str]:
-    line = line.removeprefix("#").replace("\u2212", "-")
-    if delimiter != " ":
-        return split_csv(line, delimiter)
-    if re.match(r"\s*date\s+time\s", line, re.I):
-        line = line.lstrip()[4:]
-    return [word.strip('"') for word in _WORD.findall(line)]
-
-
-def _is_header(cells: list[str], delimiter: str) -> bool:
-    if _TIME.fullmatch(cells[0]):
-        return True
-    # sar stamps its headers too.
-    names = cells[1:] if delimiter == " " and is_stamp(cells[0]) else cells
-    return not any(map(_is_datum, names)) and any(name.lower() not in MISSING for name in names)
-
-
-def _is_datum(cell: str) -> bool:
-    return number(_SUFFIX.sub("", cell)) is not None or is_stamp(cell)
-
-
-def _delimiter(head: list[str]) -> str:
-    return max(_DELIMITERS, key=lambda delimiter: _fit(head, delimiter))
-
-
-def _fit(head: list[str], delimiter: str) -> tuple[bool, int]:
-    """Whether this delimiter finds a time column, and how many numbers."""
-    header: list[str] = []
-    rows: list[list[str]] = []
-    for line in head:
-        cells = _split(line[:20_000], delimiter)
-        if not any(cells):
-            continue
-        if _is_header(cells, delimiter):
-            header = header if rows else cells
-        elif header and (fitted := _fitted(cells, len(header))):
-            rows.append(fitted)
-    if not rows:
-        return False, 0
-    layout = _layout(tuple(header), rows)
-    return layout.time is not None and bool(layout.values), len(rows) * len(layout.values)
-
-
-def _fitted(cells: list[str], width: int) -> list[str] | None:
-    return cells[:width] if len(cells) >= width and not any(cells[width:]) else None
-
-
-def _headed(lines: Lines, delimiter: str) -> Iterator[Line]:
-    header: Header = ()
-    pending: list[tuple[int, list[str]]] = []
-    preamble: set[Header] = set()
-    for line in lines:
-        cells = _split(line, delimiter)
-        if not any(cells) or cells[0].lower().rstrip(":") in _FOOTERS or "LINUX-RESTART" in line:
-            continue
-        if _is_header(cells, delimiter):
-            while not cells[-1]:
-                cells.pop()
-            if is_stamp(cells[0]):
-                cells[0] = "time"
-            pending = [*pending[-20:], (0 if line.startswith("#") else lines.number, cells)]
-            continue
-        if line.startswith("#"):
-            continue
-        # Of the lines of words above a row, its header is the last that is as wide.
-        fitting = [tuple(names) for _, names in pending if _fitted(cells, len(names))]
-        timed = [names for names in fitting if any(map(_TIME.fullmatch, names))]
-        if not header:
-            preamble.update(tuple(names) for _, names in pending)
-        if timed or (fitting and not any(map(_TIME.fullmatch, header))):
-            header = (timed or fitting)[-1]
-        for line_number, names in pending:
-            if line_number and tuple(names) != header and tuple(names) not in preamble:
-                lines.reject(line_number)
-        if header:
-            pending.clear()
-            if fitted := _fitted(cells, len(header)):
-                yield header, lines.number, fitted
-            elif (
-                delimiter != " "
-                and lines.ended
-                and 1 < len(cells) < len(header)
-                and any(map(_TIME.fullmatch, header[:1]))
-            ):
-                # Some writers leave out the empty cells that end a row.
-                yield header, lines.number, cells + [""] * (len(header) - len(cells))
-            else:
-                lines.reject()
-    if not header and lines.number > 1:
-        lines.reject(1)
-
-
-class _Layout(NamedTuple):
-    time: int | None
-    date: int | None
-    scale: float
-    keys: list[int]
-    values: dict[int, tuple[str, str]]  # the name and the unit, by place
-
-    def stamp(self, cells: list[str]) -> str:
-        return " ".join(cells[at] for at in (self.date, self.time) if at is not None)
-
-    def seconds(self, cells: list[str], clock: Clock) -> float | None:
-        stamp = self.stamp(cells)
-        if self.scale != 1 and (amount := number(stamp)) is not None:
-            return amount * self.scale
-        return clock.read(stamp)
-
-
-def _layout(header: Header, rows: list[list[str]]) -> _Layout:
-    columns = [
-        [cell for cell in column if cell.lower() not in MISSING]
-        for column in zip(*rows[:_SAMPLE_ROWS], strict=True)
-    ]
-    stamped = [at for at, column in enumerate(columns) if _mostly(map(is_stamp, column))]
-    dates = [at for at in stamped if DATE.fullmatch(columns[at][0])]
-    named = [
-        at
-        for at, name in enumerate(header)
-        if _TIME.fullmatch(name) and _mostly(map(_is_datum, columns[at]))
-    ]
-    time = next(chain((at for at in stamped if at not in dates), named, dates), None)
-    date = dates[0] if dates and time in stamped and time not in dates else None
-    unit = time is not None and _TIME.fullmatch(header[time])
-    scale = _SECONDS.get((unit[1] or "").lower(), 1.0) if unit else 1.0
-    stamps = [] if time is None else [row[time] for row in rows[:_SAMPLE_ROWS]]
-    lowered = [name.lower().lstrip("# ") for name in header]
-    is_sadf = {"interval", "timestamp"} <= set(lowered)
-    rest = [
-        at
-        for at, name in enumerate(header)
-        if name and at != time and at not in stamped and not (is_sadf and lowered[at] in _SADF)
-    ]
-    texts = [at for at in rest if 4 * sum(map(_is_datum, columns[at])) < len(columns[at])]
-    ids = [at for at in rest if columns[at] and all(map(_WHOLE_NUMBER.fullmatch, columns[at]))]
-    # nvidia-smi, and any script that asks one device after another, stamps each row anew.
-    in_turn = [
-        at
-        for at in texts + [at for at in ids if lowered[at] in _KEYS or _ID.fullmatch(header[at])]
-        if stamps and header[at] != "unit" and _takes_turns([row[at] for row in rows], stamps)
-    ]
-    is_staggered = bool(in_turn) and 2 * len(set(stamps)) > len(stamps) + 1
-    repeats = len(set(stamps)) < len(stamps) or bool(in_turn)
-
-    def is_key(at: int) -> bool:
-        if header[at] in _DEVICES or at in in_turn:
-            return True
-        if at in ids:
-            return lowered[at] in _KEYS and (repeats or is_sadf or _plain(columns[at][0]) in _WHOLE)
-        if at not in texts or not repeats or header[at] == "unit":
-            return False
-        # Beside a device that is stamped by itself, a text that changes is only its state.
-        pairs = {(row[at], *(row[one] for one in in_turn)) for row in rows}
-        is_state = len(pairs) > len({pair[1:] for pair in pairs}) and is_staggered
-        return len(set(columns[at])) > 1 and not is_state
-
-    keys, names = list(filter(is_key, rest)), distinct(header)
-    measures = {at: _name_and_unit(names[at]) for at in rest if at not in keys + texts}
-    apart = zip(measures, distinct(name for name, _ in measures.values()), strict=True)
-    values = {at: (name, measures[at][1]) for at, name in apart}
-    return _Layout(time, date, scale, keys, values)
-
-
-def _takes_turns(column: list[str], stamps: list[str]) -> bool:
-    """Whether the same few things come round again and again, in any order."""
-    turns: list[set[str]] = [set()]
-    for cell in column:
-        if cell in turns[-1]:
-            turns.append(set())
-        turns[-1].add(cell)
-    first, again = len(turns[0]), sum(len(one & other) for one, other in pairwise(turns))
-    if len(column) < 3 * first:  # too short to tell a cycle from a counter, or from chance
-        return 1 < first <= 16 and max(_gaps(stamps[:first]), default=1) < _AT_ONCE
-    return len(column) >= 1.75 * len(turns) and again >= 0.9 * (len(column) - first)
-
-
-def _gaps(stamps: Iterable[str]) -> list[float]:
-    times = [time for time in map(Clock().read, stamps) if time is not None]
-    return [abs(after - before) for before, after in pairwise(times)]
-
-
-def _burst_size(gaps: list[float]) -> int | None:
-    """How many rows come hard upon each other each time, if that is always the same few."""
-    pause = max(gaps, default=0) / 10
-    ends = [at for at, gap in enumerate(gaps) if gap > pause]
-    sizes = {after - before for before, after in pairwise([-1, *ends])}
-    is_regular = len(ends) > 1 and len(sizes) == 1 and any(0 < gap < pause for gap in gaps)
-    return sizes.pop() if is_regular else None
-
-
-def _mostly(truths: Iterable[bool]) -> bool:
-    found = list(truths)
-    return any(found) and 2 * sum(found) >= len(found)
-
-
-def _name_and_unit(heading: str) -> tuple[str, str]:
-    if match := _UNIT.fullmatch(heading):
-        return match[1], match[2] or match[3]
-    if heading.startswith("%") or heading.endswith("%"):
-        return heading, "%"
-    if heading.endswith("/s"):
-        return heading, "kB/s" if heading.endswith("kB/s") else "1/s"
-    return heading, "kB" if heading.startswith("kb") else ""
+def why_no_table(head: list[str]) -> str | None:
+    """What keeps a file from being read that is, by its first lines, meant as a table."""
+    shape = _shape(head)
+    if shape.header[:3] == _VMSTAT:
+        return "has no times. Record with `vmstat -t`."
+    if not shape.names_time and any(
+        re.match(rf"\s*{STAMP}[\t,;| ]+-?\d", line) for line in head[:1]
+    ):
+        return "has no header. Add a first line that names the columns."
+    if shape.width < 2 or (shape.delimiter == " " and not shape.names_time):
+        return None
+    if shape.names_time and len([line for line in head if line.strip(' \t,;|"')]) == 1:
+        return "has no rows, only a header. Import it once something is recorded."
+    if shape.names_time and shape.rows:
+        at = next(at for at, name in enumerate(shape.header) if TIME.fullmatch(name))
+        if layout_of(shape.header, shape.rows).time is not None:
+            return "has no column of numbers beside its times."
+        return (
+            f'"{shape.rows[0][at][:60]}", in the column {shape.header[at]}, is no known form of '
+            "time. Write times as YYYY-MM-DD HH:MM:SS, or in seconds."
+        )
+    if shape.names_time:
+        return "has no rows of numbers that fit its header."
+    if shape.numbers:
+        return "has no time column. Add one of dates and times, or call one of seconds `time`."
+    return None

@@ -10,45 +10,51 @@ import tempfile
 import time
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fleetprof.agent.stacks.fold import fold_to_files
 from fleetprof.errors import UsageError, unwritable
-from fleetprof.formats.detect import detect
+from fleetprof.formats.columns import distinct
+from fleetprof.formats.detect import Format, detect
 from fleetprof.formats.folded import read_folded
+from fleetprof.formats.gathering import TOO_LARGE
 from fleetprof.formats.lines import as_utf8
 from fleetprof.formats.pcp import read_pcp_hosts
 from fleetprof.formats.perf_stat import read_perf_stat
 from fleetprof.formats.stacks import read_stacks
-from fleetprof.formats.table import read_table
+from fleetprof.formats.table import read_table_hosts
 from fleetprof.formats.vtune import read_vtune_reports
 from fleetprof.model.profiles import StackTable
-from fleetprof.model.readings import Reading
+from fleetprof.model.readings import Note, Reading
 from fleetprof.model.run import Capture, Execution
 from fleetprof.store.manifest import FORMAT, MANIFEST, write_json
 from fleetprof.store.runs import new_run
 from fleetprof.store.totals import first_start
 
 # file (below the run's folder), source (as typed), format, host, app, modified (Unix time),
-# and for perf script, stem (where its folded stacks are).
+# for perf script, stem (where its folded stacks are), and for PCP, sockets (a CPU of each).
 Entry = dict[str, Any]
 
 UNNAMED = "imported"
+MOST_TABLE_BYTES = 100_000_000  # tables are held in memory; stacks are folded as they are read
+_TABLES = ("pcp", "table")
 _FOLD_BYTES = 250 << 20
 _EARLIEST_DATE = 1e9
 _RESERVED = re.compile(rf"[-.]|perf-record|{UNNAMED}|std(out|err)$")
 _HOST = re.compile(r"\w[\w.:@+-]{0,199}")
 
 
-def import_run(out: Path, files: list[str], hosts: list[str], tag: str | None) -> Path:
+def import_run(
+    out: Path, files: list[str], hosts: list[str], tag: str | None, sockets: Sequence[int] = ()
+) -> Path:
     try:
         out.mkdir(parents=True, exist_ok=True)
         # Staged apart, so that a refused file leaves no run behind.
         with tempfile.TemporaryDirectory(dir=out, prefix=".import-") as staging:
-            entries = stage_files(Path(staging), files, hosts)
+            entries = stage_files(Path(staging), files, hosts, sockets)
             folder = new_run(out)
             Path(staging, "hosts").replace(folder / "hosts")
     except OSError as error:
@@ -58,7 +64,9 @@ def import_run(out: Path, files: list[str], hosts: list[str], tag: str | None) -
     return folder
 
 
-def stage_files(folder: Path, files: Sequence[str], hosts: Sequence[str] = ()) -> list[Entry]:
+def stage_files(
+    folder: Path, files: Sequence[str], hosts: Sequence[str] = (), sockets: Sequence[int] = ()
+) -> list[Entry]:
     """Copy the files to `folder/hosts/`, and return the manifest's entries for them.
 
     `hosts` has no name, one for all files, or one for each. The file `-` is standard input.
@@ -70,13 +78,14 @@ def stage_files(folder: Path, files: Sequence[str], hosts: Sequence[str] = ()) -
     for place, source in enumerate(files):
         copy = folder / "incoming"
         try:
-            modified = _copy(source, copy)
-            found = detect(copy, source)
+            found, modified = _copy(source, copy)
         except UsageError as error:
             problems += error.problems
             continue
         host = hosts[place % len(hosts)] if hosts else None
         entry: Entry = {"source": source, "format": found, "host": host, "modified": modified}
+        if sockets and found == "pcp":
+            entry["sockets"] = list(sockets)
         entry["app"] = _app(entry, entries)
         home = Path("hosts", host or UNNAMED, entry["app"] or "")
         (folder / home).mkdir(parents=True, exist_ok=True)
@@ -94,8 +103,10 @@ def stage_files(folder: Path, files: Sequence[str], hosts: Sequence[str] = ()) -
         raise UsageError(*problems)
     executions = imported_units(folder, entries, StackTable())
     readings = [capture.reading for one in executions for capture in one.captures]
+    notes = dict.fromkeys(Note.of(note) for reading in readings for note in reading.notes)
+    if excess := [note for note in notes if note.topic == TOO_LARGE]:
+        raise UsageError(*(f"{note.problem.partition(',')[0]}; {note.remedy}" for note in excess))
     if not any(one.has_data for one in readings):
-        notes = [note for reading in readings for note in reading.notes]
         raise UsageError(f"{', '.join(files)}: nothing to import.", *notes)
     return entries
 
@@ -113,30 +124,37 @@ def _check(files: Sequence[str], hosts: Sequence[str]) -> Iterator[str]:
             yield f'--host: "{host}" is no host name. Use letters, digits, dots and dashes.'
 
 
-def _copy(source: str, copy: Path) -> float:
-    """The source may be a pipe, so it is read only once. Returns when it was written."""
+def _copy(source: str, copy: Path) -> tuple[Format, float]:
+    """The source may be a pipe, so it is read only once. Returns also when it was written."""
     try:
-        with nullcontext(sys.stdin.buffer) if source == "-" else open(source, "rb") as file:
-            modified = os.fstat(file.fileno()).st_mtime
-            with copy.open("wb") as target:
-                shutil.copyfileobj(file, target)
-        with copy.open("rb") as packed:
-            if packed.read(2) == b"\x1f\x8b":
-                packed.seek(0)
-                copy.unlink()
-                with gzip.open(packed) as file_in, copy.open("wb") as target:
-                    shutil.copyfileobj(file_in, target)
+        with ExitStack() as stack:
+            raw = stack.enter_context(
+                open(0 if source == "-" else source, "rb", closefd=source != "-")
+            )
+            is_packed = raw.peek(2)[:2] == b"\x1f\x8b"
+            file = stack.enter_context(gzip.open(raw)) if is_packed else raw
+            target = stack.enter_context(copy.open("wb"))
+            while target.tell() <= MOST_TABLE_BYTES and (chunk := file.read(1 << 20)):
+                target.write(chunk)
+            target.flush()
+            found = detect(copy, source)
+            if found in _TABLES and target.tell() > MOST_TABLE_BYTES:
+                raise UsageError(
+                    f"{source}: is a table of more than {MOST_TABLE_BYTES // 10**6} MB. "
+                    "Split it, or record less."
+                )
+            shutil.copyfileobj(file, target)
+            return found, os.fstat(raw.fileno()).st_mtime
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise UsageError(f"{source}: is a damaged gzip file. Unpack what is left of it.") from None
     except IsADirectoryError:
         raise UsageError(f"{source}: is a folder. Name the files in it.") from None
     except OSError as error:
         raise UsageError(f"{source}: cannot be imported: {error.strerror}.") from None
-    return modified
 
 
 def _app(entry: Entry, earlier: list[Entry]) -> str | None:
-    if entry["format"] in ("pcp", "table"):
+    if entry["format"] in _TABLES:
         return None
     # Files of two kinds need not be of one program, so a second kind gets an app of its own.
     kinds = [e["format"] for e in [*earlier, entry] if e["host"] == entry["host"]]
@@ -154,6 +172,8 @@ def imported_units(folder: Path, entries: list[Entry], table: StackTable) -> lis
             execution = executions.setdefault(
                 (host, entry["app"]), Execution(host, entry["app"], home)
             )
+            if entry["format"] in _TABLES:
+                _doubt_overlap(reading, execution, entry["source"])
             execution.captures.append(Capture(collector, reading))
     _align(list(executions.values()))
     return list(executions.values())
@@ -171,12 +191,10 @@ def _read(
         case "perf-stat":
             yield host, read_perf_stat(path)
         case "table":
-            yield host, read_table(path, start=entry["modified"])
+            yield from _named(read_table_hosts(path, entry["modified"]), entry)
         case "pcp":
-            readings = read_pcp_hosts(path, start=entry["modified"])
-            for named, reading in readings.items():
-                own = _HOST.fullmatch(named) and (len(readings) > 1 or not entry["host"])
-                yield named if own else host, reading
+            sockets = {cpu: socket for socket, cpu in enumerate(entry.get("sockets", ()))}
+            yield from _named(read_pcp_hosts(path, entry["modified"], None, sockets), entry)
         case "vtune":
             # A host's reports show one result in several ways, and must not be added up.
             reports = [e for e in entries if (e["format"], e["host"]) == ("vtune", entry["host"])]
@@ -184,6 +202,30 @@ def _read(
                 yield host, read_vtune_reports([folder / one["file"] for one in reports], table)
         case other:
             yield host, Reading("failed", [f"{path.name} is in the unknown format {other}."])
+
+
+def _named(readings: dict[str, Reading], entry: Entry) -> Iterator[tuple[str, Reading]]:
+    """`--host` names a file's one host. Several keep their own names, or they would be merged."""
+    given = entry["host"]
+    names = (re.sub(r"[^\w.:@+-]|^\W", "_", name[:200]) or given or UNNAMED for name in readings)
+    for name, reading in zip(distinct(names), readings.values(), strict=True):
+        if given and len(readings) > 1:
+            reading.notes.append(f"{entry['source']} names several hosts, so --host is not used.")
+        yield given if given and len(readings) == 1 else name.replace("#", "-"), reading
+
+
+def _doubt_overlap(reading: Reading, execution: Execution, source: str) -> None:
+    spans = {
+        one.name: (one.times[0], one.times[-1])
+        for capture in execution.captures
+        for one in capture.reading.series
+    }
+    for one in reading.series:
+        if (span := spans.get(one.name)) and one.times[0] <= span[1] and span[0] <= one.times[-1]:
+            problem = f"{source} and an earlier file both have {one.name} for the same time"
+            remedy = "if they are of two hosts, give --host for each file."
+            reading.notes.append(Note(problem, remedy, "overlap"))
+            return
 
 
 def _read_perf_script(path: Path, stem: Path, table: StackTable) -> Reading:

@@ -39,7 +39,9 @@ def test_layouts_read_alike(file, text):
     reading = read_pcp(file(text), start=1709294400)
     assert values(reading) == {"disk.dev.read[sd a,1]": [None, 1.5], "mem.util.free": [9, 8]}
     assert reading.series[0].times == [1709294400, 1709294402]
-    assert (reading.status, reading.notes) == ("ok", [])
+    assert reading.status == "ok"
+    is_dated = "2024-03-01" in text or "1709294400" in text
+    assert [note.topic for note in reading.notes] == ([] if is_dated else ["undated"])
 
 
 def test_rows_without_times_follow_the_start(file):
@@ -135,6 +137,7 @@ def test_power_is_packages_and_dram_once_each(file):
             "denki.rapl.sysfs[0-package-0]": steady(40),
             "denki.rapl.sysfs[0-psys]": steady(120),
         },
+        packages={0: 0, 8: 1},
     )
     assert (found["power"], found["energy"]) == ([None, 85, 85], [None, 170, 170])
     assert (found["power.package-1"][1], found["energy.core-0"][1]) == (40, 60)
@@ -160,3 +163,75 @@ def test_cpus_of_one_socket_count_once(file):
 def test_a_missing_zone_makes_the_total_unknown(file):
     columns = {f"{PKG}[cpu0]": steady(40 * JOULE), f"{DRAM}[cpu0]": ["", JOULE, ""]}
     assert rapl(file, columns)["power"] == [None, 41, None]
+
+
+def test_several_cpus_give_no_total_without_their_sockets(file):
+    header = ",".join(f'"{PKG}-cpu{n}"' for n in range(8))
+    path = file(f"Time,{header}\n1{f',{40 * JOULE}' * 8}\n")
+    reading = read_pcp(path)
+    assert {"power", "energy"}.isdisjoint(values(reading))
+    assert values(reading)["power.package-cpu7"] == [40]
+    assert "--sockets" in reading.notes[0].remedy
+    assert values(read_pcp(path, packages={0: 0, 4: 1}))["power"] == [80]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [{"denki.rapl-0-package-0": steady(45)}, {"denki.rapl.raw-package-0": [1200, 1290, 1380]}],
+)
+def test_denki_of_any_version_gives_watts(file, column):
+    assert rapl(file, column)["power"] == [None, 45, 45]
+
+
+def test_a_zone_that_pmrep_names_late_has_all_its_energy(file):
+    text = (
+        'Time,"a.b"\n0,1\n'
+        'Time,"a.b","denki.rapl-0-package-0","denki.rapl-0-dram"\n2,1,40,5\n'
+        'Time,"a.b","denki.rapl-0-package-0"\n4,1,40\n'
+    )
+    assert values(read_pcp(file(text)))["energy"] == [90, None]
+
+
+def test_pmreps_legend_names_the_columns(file):
+    text = (
+        "12:00:00       N/A\n\n"
+        '[ 1] - kernel.all.load["1 minute"] - none\n[ 2] - mem.util.free - Kbyte\n\n'
+        "                 1         2\n12:00:01     1.000         2\n\n"
+        "[ 1] - mem.util.free - Kbyte\n\n                 1\n12:00:02         1\n"
+    )
+    assert [(one.name, one.unit, one.values) for one in read_pcp(file(text)).series] == [
+        ("kernel.all.load[1 minute]", "", [1]),
+        ("mem.util.free", "KiB", [2, 1]),
+    ]
+
+
+@pytest.mark.parametrize(
+    "instance",
+    ["000002 (kthreadd)", "000003 (sec)", "7 /bin/a.py[1]", "8 sshd:a.b", "9 " + "x" * 2000],
+)
+def test_an_instance_is_never_a_unit_or_a_host(file, instance):
+    hosts = read_pcp_hosts(file(f'Time,"proc.memory.rss-{instance}"\n1,2\n'))
+    assert [(one.name, one.unit) for one in hosts[""].series] == [
+        (f"proc.memory.rss[{instance}]", "")
+    ]
+
+
+def test_rows_below_an_unreadable_header_are_not_the_earlier_columns(file):
+    reading = read_pcp(file('Time,"a.b"\n1,5\nTime,"??"\n2,6\n3,7\n'))
+    assert values(reading) == {"a.b": [5]}
+    assert "3 unreadable lines" in reading.notes[0]
+
+
+def test_pmrep_may_name_its_host_in_each_row(file):
+    header = 'Host,Interval,Time,"a.b"\n'
+    text = f"{header}n1,0,2024-03-01 14:00:00 UTC+2,5\n{header}n2,0,2024-03-01 12:00:00 UTC+0,6\n"
+    assert {
+        host: (one.series[0].times, one.series[0].values, one.notes)
+        for host, one in read_pcp_hosts(file(text)).items()
+    } == {"n1": ([1709294400], [5], []), "n2": ([1709294400], [6], [])}
+
+
+def test_a_spreadsheet_may_have_saved_it_again(file):
+    reading = read_pcp(file('Time,a.b,a.c\n45352.5,0.25,"832,728"\n45352.50001157,0.5,7\n'))
+    assert values(reading) == {"a.b": [0.25, 0.5], "a.c": [832728, 7]}
+    assert reading.series[0].times == [1709294400, 1709294401]

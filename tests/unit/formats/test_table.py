@@ -18,7 +18,7 @@ def values(reading):
         "time;a;b\r\n1;0,5;1.200\r\n2;N/A;7\r\n",
         "time\ta\tb\n1\t0.5\t1,200\n2\t?\t7",
         '\ufeff"time","a","b"\n"1","0,5","1200"\n"2","","7"\n',
-        "Power log, rack 4\n\ntime,a,b,\n1,0.5,1200,\n,,,\n2,nan,7,\nTotal,0.5,1207,\n",
+        "Power log, rack 4\n\ntime,a,b,\n1,0.5,1200,\n,,,\n2,nan,7,\n",
         "# time a b\n 1   0.5  1200\n# paused\n 2   -  7\n",
         "a|b|Time (ms)\n0.5|1200|1000\nnull|7|2000\n",
         "time,a,b\n2,,7\n1,0.5,1200\n",
@@ -211,7 +211,8 @@ def test_sar_stamps_its_headers_and_adds_averages(file):
         "11:59:59 AM  CPU  %user\n12:00:00 PM  all  7.00\nAverage:  all  7.00\n"
     )
     reading = read_table(file(text), start=NOON)
-    assert (values(reading), reading.series[0].times, reading.notes) == ({"%user": [7]}, [NOON], [])
+    assert (values(reading), reading.series[0].times) == ({"%user": [7]}, [NOON])
+    assert [note.topic for note in reading.notes] == ["summaries"]
 
 
 def test_real_vmstat_has_no_times_and_a_first_row_since_boot(file, need):
@@ -219,5 +220,58 @@ def test_real_vmstat_has_no_times_and_a_first_row_since_boot(file, need):
     reading = read_table(file(once * 2), start=NOON)
     free = next(series for series in reading.series if series.metric == "free")
     assert free.times == [NOON, NOON + 1]
-    assert reading.notes == ["input.txt has no time column; rows are taken as 1 s apart."]
+    assert reading.notes[0] == "input.txt has no time column; rows are taken as 1 s apart."
+    assert "1 line of averages since boot" in reading.notes[1]
     assert free.values == [None, float(once.splitlines()[2].split()[3])]
+
+
+def test_a_quoted_cell_may_hold_lines_and_an_open_quote_spoils_only_its_own(file):
+    text = 'time,"the\nphase",a\n1,"warm\n\n2,up",5\n2,"open,6\n3,"steady",7\n4,12" disk,8\n'
+    reading = read_table(file(text))
+    assert values(reading) == {"a": [5, None, 7, 8]}
+    assert "left out: the phase" in reading.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "unit", "expected"),
+    [
+        ("time,a\n1,900 ms\n2,1.5 s\n3,4 W\n", "ms", [900, 1500, None]),
+        ("time,a [KiB]\n1,2 MiB\n2,3\n", "KiB", [2048, 3]),
+        ("time;a\n1;\uff11\uff12\uff0e\uff15\n2;\u22123\n", "", [12.5, -3]),
+        ("time;a;b\n1;1.250;0.5\n2;1.5;0,5\n", "", [1.25, 1.5]),
+        ("time\tstate\ta\n1\twarm up\t5\n2\tsteady\t6\n", "", [5, 6]),
+    ],
+)
+def test_a_column_has_one_unit_however_its_cells_are_spelt(file, text, unit, expected):
+    series = read_table(file(text)).series[0]
+    assert (series.metric, series.unit, series.values) == ("a", unit, expected)
+
+
+def test_a_doubtful_number_is_admitted_however_late_it_comes(file):
+    text = "time\ta\n" + "".join(f"{n}\t7\n" for n in range(300)) + "300\t1,250\n"
+    assert [note.topic for note in read_table(file(text)).notes] == ["decimal mark"]
+
+
+def test_the_long_form_has_a_unit_for_each_metric(file):
+    reading = read_table(file("time,metric,value,unit\n1,heat,5,J\n2,load,6,%\n4,load,7,%\n"))
+    assert [(one.name, one.unit, one.values) for one in reading.series] == [
+        ("heat", "J", [5]),
+        ("load", "%", [6, 7]),
+    ]
+
+
+def test_a_device_called_total_is_no_footer(file):
+    reading = read_table(file("disk,time,a\nsda,1,5\ntotal,1,9\nTotal,,14\n"))
+    assert values(reading) == {"a[sda]": [5], "a[total]": [9]}
+    assert "1 line of totals" in reading.notes[0]
+
+
+def test_devices_stay_apart_in_a_table_that_is_sorted_by_them(file):
+    rows = "".join(f"{time},{gpu},{gpu}\n" for gpu in (0, 1) for time in range(300))
+    assert values(read_table(file(f"time,gpu,a\n{rows}"))) == {"a[0]": [0] * 300, "a[1]": [1] * 300}
+
+
+def test_a_collectors_table_of_several_hosts_keeps_them_apart(file):
+    text = "time,host,a,a,a#2\n1,n1,1,2,3\n1,n2,5,6,7\n"
+    found = values(read_table(file(text)))
+    assert [found[f"{name}[n2]"] for name in ("a", "a#2", "a#2#2")] == [[5], [6], [7]]

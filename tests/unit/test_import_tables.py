@@ -1,0 +1,87 @@
+"""Tables through the `import` task: their hosts, their pauses, and their limits."""
+
+import gzip
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from fleetprof.errors import UsageError
+from fleetprof.formats import gathering
+from fleetprof.model.profiles import StackTable
+from fleetprof.store import importing
+
+SADF = "# hostname;interval;timestamp;%user\n"
+
+
+def hosts_of(folder, *texts, hosts=()):
+    files = [folder / f"{n}.csv" for n in range(len(texts))]
+    for path, text in zip(files, texts, strict=True):
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    entries = importing.stage_files(folder, list(map(str, files)), hosts)
+    units = importing.imported_units(folder, entries, StackTable())
+    return {unit.host: [capture.reading for capture in unit.captures] for unit in units}
+
+
+@pytest.mark.parametrize(
+    ("named", "given", "expected"),
+    [
+        (["a"], [], ["a"]),
+        (["a"], ["mine"], ["mine"]),
+        (["a", "b"], ["mine"], ["a", "b"]),
+        (["rack 1", "rack/1"], [], ["rack_1", "rack_1-2"]),
+    ],
+)
+def test_the_hosts_of_a_file_are_never_merged(tmp_path, named, given, expected):
+    text = SADF + "".join(f"{host};1;1700000000;{n}\n" for n, host in enumerate(named))
+    found = hosts_of(tmp_path, text, hosts=given)
+    assert {host: one[0].series[0].values for host, one in found.items()} == {
+        host: [n] for n, host in enumerate(expected)
+    }
+
+
+def test_two_files_of_one_metric_and_time_are_doubted(tmp_path):
+    first, second = hosts_of(tmp_path, *["time,a\n1700000000,5\n"] * 2)["imported"]
+    assert (first.notes, [note.topic for note in second.notes]) == ([], ["overlap"])
+
+
+@pytest.mark.parametrize(
+    ("module", "limit", "message"),
+    [
+        (importing, "MOST_TABLE_BYTES", "a table of more than"),
+        (gathering, "MOST_VALUES", "more than 40 values; split it"),
+        (gathering, "MOST_SERIES", "more than 40 series; split it"),
+    ],
+)
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_table_past_a_limit_is_refused(tmp_path, monkeypatch, module, limit, message, pack):
+    monkeypatch.setattr(module, limit, 40)
+    text = "time,gpu,a\n" + "".join(f"1,{gpu},5\n" for gpu in range(41))
+    with pytest.raises(UsageError, match=message):
+        hosts_of(tmp_path, pack(text.encode()))
+
+
+def imported(folder, text, sql, *flags):
+    def task(*args, input=None):
+        argv = [Path(sys.executable).with_name("fleetprof"), *args]
+        return subprocess.run(
+            argv, cwd=folder, input=input, text=True, capture_output=True, check=True
+        )
+
+    task("import", "--file", "-", *flags, input=text)
+    return [row["value"] for row in json.loads(task("query", "--json", "--sql", sql).stdout)]
+
+
+def test_a_pause_is_no_row_and_has_no_weight(tmp_path):
+    text = f"{SADF}a;10;1700000010;10\na;-1;1700050000;LINUX-RESTART\na;10;1700050020;50\n"
+    sql = "select value from series union all select value from scalars order by 1"
+    assert imported(tmp_path, text, sql) == [10, 30, 50]
+
+
+def test_sockets_give_the_cpus_of_rapl_a_total(tmp_path):
+    names = (f'"perfevent.hwcounters.RAPL_PACKAGE_ENERGY.value-cpu{n}"' for n in range(4))
+    text = f"Time,{','.join(names)}\n1700000000,40000,40000,30000,30000\n"
+    sql = "select value from series where metric = 'power'"
+    assert imported(tmp_path, text, sql, "--sockets", "0,2") == [70]
