@@ -22,11 +22,14 @@ def query(
     sql: str = "", run: list[str] | None = None, out: str = "runs", json: bool = False
 ) -> None:
     """Ask a run's tables a question in SQL."""
-    from fleetprof.store.tables import run_query
+    from fleetprof.store.tables import caveats_in, run_query
 
     if not sql.strip():
         raise UsageError('--sql: is missing. Try --sql "SELECT * FROM scalars".')
-    names, rows = run_query(_with_tables(Path(out), run or ["latest"]), sql)
+    folders = _with_tables(Path(out), run or ["latest"])
+    names, rows = run_query(folders, sql)
+    for caveat in caveats_in(folders):
+        tell(caveat, sys.stderr)
     if json:
         print_json([dict(zip(names, row, strict=True)) for row in rows])
     elif names:
