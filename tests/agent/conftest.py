@@ -102,4 +102,4 @@ def supervised(agent, tmp_path):
     yield agent
     if not any(message["e"] == "finished" for message in agent.heard):
         agent.finish()
-    assert agent.ask("remove") == {"e": "answer", "answer": None}
+    assert agent.ask("remove", seconds=60) == {"e": "answer", "answer": "done"}

@@ -6,6 +6,7 @@ from fleetprof.agent import files, loop
 from fleetprof.agent.errors import Refusal, explain
 from fleetprof.agent.settings import held
 from fleetprof.agent.supervise.context import HostContext
+from fleetprof.agent.supervise.fetch import paced
 from fleetprof.agent.supervise.sandbox import UNFINISHED
 from fleetprof.agent.tools.processing import process_all
 
@@ -30,7 +31,7 @@ def close(host: HostContext) -> loop.Steps[None]:
     left = yield from host.children.end(None)
     yield from host.output.close()
     try:
-        host.scratch.hand_over(host.scratch.path)
+        yield from paced(host.scratch.handing_over(host.scratch.path))
     except OSError as error:
         host.journal.add({"e": "problem", "text": explain(error)})
     # A teardown that a second Ctrl-C cut short is for the next attach to run.

@@ -35,6 +35,7 @@ class Launched(Workload):
         self._sandbox.make()
         if "setup.sh" in self.spec["scripts"]:
             yield from self._set_up()
+        yield from self._sandbox.note_contents()
         if self.stopping:
             self.fail(self.stopping[1], "killed")
         for one in self.recordings if self.result["status"] == "ok" else ():

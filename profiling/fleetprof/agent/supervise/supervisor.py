@@ -12,7 +12,7 @@ from fleetprof.agent.processes.pulse import Pulse
 from fleetprof.agent.scratch import Scratch
 from fleetprof.agent.settings import held
 from fleetprof.agent.settings.powercap import Cap
-from fleetprof.agent.supervise import callers, peers
+from fleetprof.agent.supervise import callers, fetch, peers
 from fleetprof.agent.supervise.closing import close
 from fleetprof.agent.supervise.context import HostContext
 from fleetprof.agent.supervise.launched import Launched
@@ -37,6 +37,7 @@ def detach(scratch: Scratch, lock: int, login: Login, orders: Orders, seen: int 
         try:
             # Its children then have the tag from the moment of their fork.
             spawn.set_tag(scratch.about["tag"] << census.FAMILY_BITS)
+            scratch.note_agents(keeper_pid)
             supervisor = Supervisor(scratch, login, orders, listener, keeper_pid, seen or 0)
             supervisor.serve(pulse, recover=is_retry or seen is not None)
         except Exception as error:
@@ -275,6 +276,7 @@ class Supervisor:
         kept = {family for unit in self._workloads.values() for family in unit.families()}
         present = set(self._host.census.take(thorough=True).values())
         yield from self._host.children.end(present - kept)
+        yield from fetch.set_aside(self._host.scratch, self._host.orders["max_bytes"])
         if drop_caches:
             try:
                 held.drop_caches()
