@@ -69,12 +69,13 @@ class Sandbox:
         self, name: str, seconds: float, is_stopped: Callable[[], object]
     ) -> loop.Steps[int | None]:
         """The exit code of `<name>.sh`. None: it had to be ended."""
-        log = files.appender(f"{self.results}/{name}.log")
+        log = self._host.output.open(f"{self.results}/{name}.log")
         child, patience = self.start(name, {1: log, 2: log}), self._host.patience
         yield from loop.until(lambda: child.has_ended() or patience.hurry or is_stopped(), seconds)
         code = child.code
         if code is None:
             yield from self._host.children.end({child.family}, self.spec["id"])
+        yield from self._host.output.flush()
         return code
 
     def tear_down(self, result: Result) -> loop.Steps[None]:

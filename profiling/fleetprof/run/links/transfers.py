@@ -56,6 +56,3 @@ def _session(folder: Path, host: str) -> Session:
     session = Session.open(connector, address.route, address.python)
     session.do({"op": "open", "path": manifest["hosts"][host]["folder"]})
     return session
-
-
-from fleetprof.run.links.download import checksums as checksums  # noqa: E402, F401
