@@ -102,7 +102,8 @@ def _templates(cluster: Cluster) -> Iterator[str]:
     for app in cluster.apps.values():
         for command in (app.run, app.setup, app.teardown):
             yield " ".join(command) if isinstance(command, list) else command or ""
-        rest = app.model_dump(exclude={"env", "pool", "metrics", "run", "setup", "teardown"})
+        apart = {"env", "pool", "metrics", "run", "setup", "teardown"}
+        rest = app.model_dump(exclude=apart, serialize_as_any=True, warnings=False)
         yield from (text for _, text in _leaves(rest, ()))
 
 
