@@ -77,11 +77,13 @@ def test_extrema_caps_the_hottest_first_and_releases_in_reverse(project, package
 def test_progressive_passes_over_a_locked_limit_and_the_end_restores_all(project, packages):
     bed, limit = project.bed, packages[1].zone / "constraint_0_power_limit_uw"
     locked = f"{SYSFS}/{limit.relative_to(bed.path('node2', SYSFS))}"
-    bed.on("node2", ["mount", "--bind", "-o", "ro", locked, locked])
+    # After the check, which refuses a limit that is locked already.
+    lock = f"setup: '[ $FLEETPROF_HOST != node2 ] || mount --bind -o ro {locked} {locked}', "
+    cluster = CLUSTER.replace("collect: []", f"{lock}collect: []")
     try:
         # The source ticks faster than the policy, which must add its samples up.
         rule = "policy: progressive, high: 300, low: 100, interval: 250ms"
-        controller = project.start(CLUSTER % rule + "collect: [rapl: {interval: 50ms}]", "--json")
+        controller = project.start(cluster % rule + "collect: [rapl: {interval: 50ms}]", "--json")
         await_limits(packages, 12.5, SAVED, 12.5)
         summary = finish(project, controller)
     finally:
@@ -93,6 +95,16 @@ def test_progressive_passes_over_a_locked_limit_and_the_end_restores_all(project
     assert any("node2" in text and "power cap failed" in text for text in summary["warnings"])
     assert [one.limit for one in packages] == [SAVED] * 3
     assert not any(map(project.scratch, bed.names))
+
+
+def test_a_limit_that_cannot_be_written_fails_the_check(project, packages):
+    locked = f"{SYSFS}/class/powercap/intel-rapl:0/constraint_0_power_limit_uw"
+    project.bed.on("node2", ["mount", "--bind", "-o", "ro", locked, locked])
+    try:
+        summary = project.run(CLUSTER % "policy: extrema, high: 150, low: 100", exit=2)
+    finally:
+        project.bed.on("node2", ["umount", "--lazy", locked])
+    assert any("node2" in text and "no RAPL limit" in text for text in summary["errors"])
 
 
 def test_hosts_lift_their_caps_when_the_controller_is_frozen_or_killed(project, packages):

@@ -99,9 +99,11 @@ def test_a_huge_loop_is_exit_1_under_a_memory_limit(tmp_path):
         ("{run: a, pool: {count: 600000}}", {"repeat": "2"}, "1,000,000 tasks"),
         ("{run: a, pool: {count: 9, slots: 9999, ranks: 9999}}", {}, "65,536 ranks"),
         ("{run: a, mpi: {ranks_per_host: 40000}}", {}, "65,536 ranks"),
+        (f"'{'{{ a }}' * 20_000}'", {}, "50,000 names and signs"),
     ],
+    ids=lambda value: str(value)[:50],
 )
-def test_too_many_rounds_tasks_or_ranks_are_refused(tmp_path, app, flags, words):
+def test_what_is_past_a_limit_is_refused(tmp_path, app, flags, words):
     (tmp_path / "c.yml").write_text(f"hosts: node[1-2]\napps:\n  a: {app}\n")
     with pytest.raises(UsageError, match=words):
         make_request(str(tmp_path / "c.yml"), **flags)

@@ -1,5 +1,6 @@
 """Templates: the syntax that every part uses, its check at load, and their variables."""
 
+import itertools
 import math
 import re
 from typing import Any, Self
@@ -12,6 +13,7 @@ RESERVED = ("host", "groups", "run", "item", "vars")
 SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 _LONGEST_NUMBER = 100
+_MOST_TOKENS = 50_000  # compiling them takes seconds
 _MARKUP = re.compile(r"\{(\{|%|##)")
 _SPELLED = {ord("{"): '{{ "{" }}', ord("\r"): r'{{ "\r" }}', ord("\n"): r'{{ "\n" }}'}
 
@@ -39,8 +41,13 @@ def syntax_error(text: str) -> Problem | None:
         return None
     import jinja2
 
+    environment = jinja2.Environment(**SYNTAX)
     try:
-        jinja2.Environment(**SYNTAX).parse(text)
+        beyond = itertools.islice(environment.lex(text), _MOST_TOKENS, None)
+        if (token := next(beyond, None)) and not is_literal(text):
+            why = f"the template has more than {_MOST_TOKENS:,} names and signs. Use a loop."
+            return Problem((), why, token[0])
+        environment.parse(text)
     except jinja2.TemplateSyntaxError as error:
         fix = "Mend it, or put {% raw %} and {% endraw %} around what is not a template."
         return Problem(

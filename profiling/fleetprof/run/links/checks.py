@@ -26,7 +26,6 @@ from fleetprof.transports.stream import LinkError
 
 CheckResult = Literal["ok", "note", "skipped", "failed"]
 _LEAST_FREE = 1 << 20
-_AMPLE_FREE = 200 << 20
 _NO_CAP = "it has no RAPL limit that may be written. Set sudo: true, or remove power_cap."
 # Old uutils' stdbuf unpacks its library for one command only. The GNU one may be beside it.
 _FIND_LIBSTDBUF = (
@@ -183,13 +182,12 @@ def _check_space(
         checked.add("space", "failed", f"{asked} {why}. Set workdir.")
         return
     room = survey["free_bytes"] or 0
-    free = f"{survey['workdir']} has only {room / 2**20:.1f} MB free."
     if room < needed:
+        free = f"{survey['workdir']} has only {room / 2**20:.1f} MB free."
         checked.add("space", "failed", f"{free} Free some space, or set workdir.")
-    elif room < needed + _AMPLE_FREE:
-        checked.add("space", "note", f"{free} A long profile may not fit; set workdir.")
     else:
-        checked.add("space", "ok", f"{room / 2**30:.1f} GB")
+        free = f"{room / 2**30:.1f} GB" if room >> 30 else f"{room / 2**20:.0f} MB"
+        checked.add("space", "ok", free)
 
 
 def _check_shell(
