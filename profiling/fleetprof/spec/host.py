@@ -3,7 +3,7 @@
 import ipaddress
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -27,10 +27,22 @@ class Entry:
 
 
 @dataclass(frozen=True)
+class Job:
+    """What a source must know to work out variables that are templates themselves."""
+
+    hosts: Collection[str]  # after --limit
+    words: Collection[str]  # all that stand in the job's templates
+    defaults: dict[str, Any]  # its `vars`
+    overrides: dict[str, Any]  # --var
+
+
+@dataclass(frozen=True)
 class Roster:
     entries: list[Entry]
     groups: dict[str, list[str]] = field(default_factory=dict)
     defaults: dict[str, Any] = field(default_factory=dict)  # that a cluster or job file overrides
+    # Each host's settings by its name, where those in `entries` have had to wait for the job.
+    settle: Callable[[Job, Problems], dict[str, dict[str, Any]]] | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,13 @@ class Host:
     collector_cpus: str | None = None
     sudo: bool = False  # run the agent and the collectors as root
     slots: int | None = None  # from a host list
+    secrets: frozenset[str] = frozenset()  # variables that came from a vault
+    # From a round's variables, those of an inventory that are built on them or have no value.
+    derive: Callable[[Mapping[str, Any]], dict[str, Any]] | None = field(default=None, repr=False)
+
+    def variables(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """As templates see them, beside those that a round or a task gives."""
+        return {**self.vars, **(self.derive(given) if self.derive else {}), **given}
 
 
 def endpoint(text: str) -> dict[str, Any]:

@@ -1,172 +1,187 @@
-"""Ansible inventories, read by Ansible itself: its parser is the only true one, and is GPL."""
+"""Ansible inventories: their hosts and groups, and how each host is reached."""
 
 import contextlib
 import functools
-import json
-import os
+import math
 import re
-import shutil
-import signal
-import subprocess
-import sys
-import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from fleetprof.errors import UsageError
 from fleetprof.spec import ranges, templating
-from fleetprof.spec.host import Entry, Roster, checked_address, distinct, endpoint, folder_name
+from fleetprof.spec.ansible import Source
+from fleetprof.spec.files import read_text
+from fleetprof.spec.host import Entry, Job, Roster, checked_address, distinct, endpoint, folder_name
+from fleetprof.spec.inventory_values import PASSWORD, Unknown, Values
 from fleetprof.spec.problems import Mistake, Problems, quote
 from fleetprof.transports import registry
 
-PATIENCE = 120  # seconds; a dynamic inventory may ask a slow cloud
-_SECRET = re.compile(r"ansible_\w*(pass|password|passphrase|private_key)$")
-_RANGE = re.compile(r"\[([0-9]{0,18}):([0-9]{1,18})(?::([1-9][0-9]{0,17}))?\]")
+Setting = Callable[..., str]
+_RANGE = re.compile(r"\[([0-9]{0,18}|[a-z]):([0-9]{1,18}|[a-z])(?::([1-9][0-9]{0,17}))?\]", re.I)
+_NO_PATTERN = re.compile(r"\{\{.*?(\}\}|$)|=\S*|(^|\s)[#;].*")
+_QUOTED = re.compile(r""""[^"]*"|'[^']*'|(^|\s)#.*|^ *;.*""")
+_ODD = "[\xa0\u2000-\u200b\u202f\u3000]"
+# Where only a plain space can be meant: in YAML, before a value starts; in INI, before a name.
+_ODD_SPACE = {
+    ".yml": re.compile(rf"(^ *-?|^[^:]*:|[{{,] *[\w.-]*:?) *{_ODD}"),
+    ".ini": re.compile(rf"^[^=]*{_ODD}|{_ODD}\w{{1,100}}="),
+}
+# The names in `ansible-config dump` of the settings that stand in for an `ansible_` variable.
+_CONFIGURED = {
+    "user": "remote_user",
+    "port": "port",
+    "private_key_file": "DEFAULT_PRIVATE_KEY_FILE",
+    "host_key_checking": "host_key_checking",
+    "connection": "DEFAULT_TRANSPORT",
+    "python_interpreter": "INTERPRETER_PYTHON",
+}
+_ARGUMENTS = ("ssh_args", "ssh_common_args", "ssh_extra_args")
 
 
 def read_inventory(path: Path, problems: Problems) -> Roster:
-    """An inventory that Ansible can open where it is: a script or a folder."""
-    return _roster(_listing(path, path, ""), path, problems)
+    """An inventory that Ansible can open where it is: a script, a folder or a vault."""
+    texts = {}
+    for file in sorted(path.iterdir()) if path.is_dir() else ():
+        with contextlib.suppress(UsageError):  # Ansible passes over such a file, or names it
+            texts[file] = read_text(file) if file.is_file() else ""
+    _refuse_huge_ranges(texts)
+    return _roster(Source(path), problems)
 
 
 def read_inventory_text(text: str, suffix: str, path: Path, problems: Problems) -> Roster:
-    """Ansible gets a copy: it takes no BOM, no UTF-16 and no pipe, and goes by the suffix."""
-    _refuse_huge_ranges(text, path)
-    with tempfile.TemporaryDirectory(prefix="fleetprof-") as folder:
-        copy = Path(folder, path.name if path.suffix == suffix else path.name + suffix)
-        copy.write_text(text, encoding="utf-8")
-        for name in ("group_vars", "host_vars"):
-            if (beside := path.absolute().parent / name).is_dir():
-                (copy.parent / name).symlink_to(beside)
-        # An inventory plug-in's settings may name files beside them, so they are read in place.
-        source = path if re.search(r"^plugin *:", text, re.MULTILINE) else copy
-        return _roster(_listing(source, path, text), path, problems)
+    _refuse_huge_ranges({path: text})
+    for number, line in enumerate(text.split("\n"), 1) if not text.isascii() else ():
+        if _ODD_SPACE[suffix].search(_QUOTED.sub("", line)):
+            raise UsageError(
+                f"{path}:{number}: holds a no-break or other special space, which Ansible takes "
+                "for part of a word. Use a plain one."
+            )
+    return _roster(Source(path, text, suffix), problems)
 
 
-def _refuse_huge_ranges(text: str, path: Path) -> None:
-    for number, line in enumerate(text.split("\n"), 1):
-        count = 1
-        pattern = re.match(r"\s*([^\s#;=]*)", line)
-        for first, last, step in _RANGE.findall(pattern[1] if pattern else ""):
-            count *= max(1, (int(last) - int(first or 0)) // int(step or 1) + 1)
-            if count > ranges.MAX_HOSTS:
-                raise UsageError(f"{path}:{number}: {ranges.TOO_MANY}")
+def _refuse_huge_ranges(texts: Mapping[Path, str]) -> None:
+    """Ansible would take minutes to spell them out."""
+    seen, total = set(), 0
+    for path, text in texts.items():
+        for number, line in enumerate(text.split("\n"), 1):
+            for word in re.split(r"[\s,]", _NO_PATTERN.sub("", line)) if "[" in line else ():
+                if word not in seen and (found := _RANGE.findall(word)):
+                    seen.add(word)  # a host may be in many groups
+                    total += math.prod(_length(*one) for one in found[:20])
+                if total > ranges.MAX_HOSTS:
+                    raise UsageError(f"{path}:{number}: {ranges.TOO_MANY}")
 
 
-def _listing(source: Path, path: Path, text: str) -> dict[str, Any]:
-    # The extra installs it beside our Python, in a folder that pipx keeps off PATH.
-    search = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
-    if not (program := shutil.which("ansible-inventory", path=search)):
-        raise UsageError(
-            f"{path}: is an Ansible inventory, and ansible-inventory is not installed. "
-            "Install ansible-core, or fleetprof[ansible]."
-        )
-    env = os.environ | {
-        "ANSIBLE_INVENTORY_UNPARSED_FAILED": "true",
-        "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true",
-        "ANSIBLE_INVENTORY_EXPORT": "false",
-        "ANSIBLE_NOCOLOR": "true",
-        "ANSIBLE_VERBOSITY": "0",
-        "LC_ALL": "C.UTF-8" if sys.platform == "linux" else "en_US.UTF-8",
-    }
-    argv, pipe = [program, "--list", "--inventory", str(source.absolute())], subprocess.PIPE
-    try:
-        child = subprocess.Popen(
-            argv, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=env, process_group=0
-        )
-    except OSError as error:
-        raise UsageError(f"{program}: cannot be run: {error.strerror}. Install it again.") from None
-    try:
-        output, errors = child.communicate(timeout=PATIENCE)
-    except subprocess.TimeoutExpired:
-        raise UsageError(
-            f"{path}: ansible-inventory gave no answer in {PATIENCE} s. "
-            "Save its output with --list --yaml, and give that file."
-        ) from None
-    finally:
-        if child.returncode is None:  # the group, so that a hung script does not outlive us
-            os.killpg(child.pid, signal.SIGKILL)
-            child.wait()
-    with contextlib.suppress(json.JSONDecodeError, UnicodeError):
-        listing = json.loads(output, object_hook=lambda keys: keys.get("__ansible_unsafe", keys))
-        if not child.returncode and isinstance(listing, dict):
-            return listing
-    said = errors.decode(errors="replace").replace(str(source.absolute()), str(path))
-    raise UsageError(_complaint(said, path, text))
+def _length(first: str, last: str, step: str) -> int:
+    low, high = (int(end or "0", 36 if end.isalpha() else 10) for end in (first, last))
+    return max(1, (high - low) // int(step or 1) + 1)
 
 
-def _complaint(said: str, path: Path, text: str) -> str:
-    """Ansible tries each of its plug-ins in turn, and tells why each one failed."""
-    messages = [" ".join(part.split()) for part in re.split(r"\[(?:WARNING|ERROR)\]:|ERROR!", said)]
-    failures = [
-        match[1]
-        for message in messages
-        if (match := re.search(r"Failed to parse .*? plugin[:.] (.*)", message))
-        and "no root 'plugin' key" not in message
-    ]
-    reason = (failures or [message for message in messages if message] or ["it gave no reason"])[0]
-    # Newer versions go on to quote the file, which may hold passwords.
-    reason = re.split(r" Origin: | The offending line| Failed to parse inventory with", reason)[0]
-    reason = reason.removeprefix("Failed to parse inventory: ")
-    told = re.search(rf"{re.escape(str(path))}:([0-9]+)", said)
-    line = told[1] if told else _line_quoted(reason, text)
-    reason = re.sub(rf"{re.escape(str(path))}:[0-9]+: ", "", reason)
-    return (
-        f"{path}{f':{line}' if line else ''}: Ansible cannot read this inventory: "
-        f"{reason[:400].rstrip('.')}. See more with: ansible-inventory --list -i {path}"
-    )
-
-
-def _line_quoted(reason: str, text: str) -> int | None:
-    """Newer versions give no line for an INI file, but quote a section or a word of it."""
-    quoted = re.search(r"Section (\[\S+\])|got: (\S+)", reason)
-    word = quoted and (quoted[1] or quoted[2])
-    lines = [number for number, line in enumerate(text.split("\n"), 1) if word in line.split()]
-    return lines[0] if len(lines) == 1 else None
-
-
-def _roster(listing: dict[str, Any], path: Path, problems: Problems) -> Roster:
-    all_variables = listing.pop("_meta", {}).get("hostvars", {})
-    members = _members(listing)
-    names = members.get("all", [])
-    if not names:
+def _roster(source: Source, problems: Problems) -> Roster:
+    with ThreadPoolExecutor(1) as beside:
+        asking = beside.submit(source.configured)
+        listing, configured = source.listing(), asking.result()
+    all_variables, path = listing.pop("_meta", {}).get("hostvars", {}), source.given
+    groups = _members(listing)
+    if not (names := groups.get("all", [])):
         raise UsageError(f"{path}: this inventory has no hosts. Add some, or uncomment them.")
     if len(names) > ranges.MAX_HOSTS:
         raise UsageError(f"{path}: {ranges.TOO_MANY}")
-    entries = []
-    for name in names:
-        with problems.gathering(f"{path}: {name}"):
-            settings = _settings(name, all_variables.get(name, {}), path)
-            entries.append(Entry(folder_name(name), str(path), settings, named=True))
-    index = {name: position for position, name in enumerate(names)}
-    groups = {
-        group: [folder_name(name) for name in sorted(hosts, key=index.__getitem__)]
-        for group, hosts in members.items()
-        if hosts or group != "ungrouped"
-    }
-    return Roster(distinct(entries, problems), groups)
+    usual = {f"ansible_{k}": configured[its] for k, its in _CONFIGURED.items() if its in configured}
+    defaults: dict[str, Any] = {}
+    with problems.gathering("ansible.cfg"):
+        defaults = _defaults(_reader(usual), source.folder)
+    arguments = {f"ansible_{key}": configured[key] for key in _ARGUMENTS if key in configured}
+
+    groups_of: dict[str, list[str]] = {name: [] for name in names}
+    for group in sorted(groups.keys() - {"all"}):
+        for name in groups[group]:
+            groups_of[name].append(group)
+
+    def settings(job: Job, problems: Problems) -> dict[str, dict[str, Any]]:
+        listed = {name: all_variables.get(name, {}) for name in names}
+        kept = [name for name in names if folder_name(name) in job.hosts]
+        values = Values(source, listed, job.defaults, job.overrides)
+        values.want(kept, {*job.words, *_connection_variables(source.folder)})
+        found = {}
+        for name in kept:
+            with problems.gathering(f"{path}: {name}"):
+                own = values.of(name) | job.overrides
+                way = _way(name, _reader(arguments | own), source.folder, defaults)
+                implied = _implied(name, groups_of[name], source.folder) | usual
+                implied = {k: v for k, v in implied.items() if k in job.words}
+                found[folder_name(name)] = way | _variables(name, implied | own, values)
+        return found
+
+    entries = [Entry(folder_name(name), str(path), named=True) for name in names]
+    return Roster(
+        distinct(entries, problems),
+        {
+            group: [*map(folder_name, hosts)]
+            for group, hosts in groups.items()
+            if hosts or group != "ungrouped"
+        },
+        defaults,
+        settings,
+    )
 
 
 def _members(listing: dict[str, Any]) -> dict[str, list[str]]:
-    """Each group's hosts, with those of its children. An empty group is listed only as a child."""
+    """Each group's hosts in Ansible's order: its own, its children's, then their children's."""
 
-    @functools.cache
-    def hosts(group: str) -> list[str]:
-        about = listing.get(group, {})
-        inherited = (host for child in about.get("children", []) for host in hosts(child))
-        return list(dict.fromkeys([*about.get("hosts", []), *inherited]))
+    def hosts(top: str) -> list[str]:
+        groups, seen = [top], {top}
+        for group in groups:
+            children = [c for c in listing.get(group, {}).get("children", []) if c not in seen]
+            groups += children
+            seen.update(children)
+        return list(dict.fromkeys(h for g in groups for h in listing.get(g, {}).get("hosts", [])))
 
+    # An empty group is listed only as a child.
     children = [child for group in listing.values() for child in group.get("children", [])]
-    return {group: hosts(group) for group in [*listing, *children]}
+    return {group: hosts(group) for group in dict.fromkeys([*listing, *children])}
 
 
-def _settings(name: str, given: dict[str, Any], path: Path) -> dict[str, Any]:
+def _implied(name: str, groups: list[str], folder: Path) -> dict[str, Any]:
+    """What a play has without being told."""
+    is_numeric = re.fullmatch("[0-9.]+|.*:.*", name)
+    return {
+        "ansible_host": name,
+        "group_names": groups,
+        "inventory_dir": str(folder),
+        "inventory_hostname": name,
+        "inventory_hostname_short": name if is_numeric else name.partition(".")[0],
+    }
+
+
+def _reader(variables: Mapping[str, Any]) -> Setting:
     def setting(*keys: str) -> str:
         """The first of these `ansible_` variables that is set."""
-        key = next((k for key in keys if given.get(k := f"ansible_{key}") not in (None, "")), None)
-        return _filled_in(key, given | own) if key else ""
+        for key in keys:
+            if isinstance(value := variables.get(f"ansible_{key}", ""), Unknown):
+                raise Mistake(value)
+            if value != "":
+                return str(value)
+        return ""
 
-    own = {"inventory_hostname": name, "inventory_dir": str(path.absolute().parent)}
+    return setting
+
+
+def _connection_variables(folder: Path) -> Iterable[str]:
+    """All that `_way` asks for."""
+    names: list[str] = []
+
+    def note(*keys: str) -> str:
+        names.extend(f"ansible_{key}" for key in keys)
+        return ""
+
+    _way("host", note, folder, {})
+    return names
+
+
+def _way(name: str, setting: Setting, folder: Path, defaults: dict[str, Any]) -> dict[str, Any]:
     settings: dict[str, Any] = {"address": checked_address(setting("ssh_host", "host") or name)}
     if port := setting("ssh_port", "port"):
         settings["port"] = endpoint(f"ansible_port:{port}")["port"]
@@ -174,22 +189,27 @@ def _settings(name: str, given: dict[str, Any], path: Path) -> dict[str, Any]:
         settings["user"] = endpoint(f"{user}@{settings['address']}".replace(":", "_"))["user"]
     try:
         for one in registry.every():
-            settings |= {one.section: one.from_ansible(setting, path.parent)} if one.section else {}
+            settings |= {one.section: one.from_ansible(setting, folder)} if one.section else {}
     except ValueError as error:
         raise Mistake(str(error)) from None
-    # The default is left unset, so that a job file can still choose another transport.
+    # The usual one is left unset, so that a job file can still choose another transport.
+    usual = defaults.get("transport", registry.DEFAULT)
     connection = setting("connection").rpartition(".")[2]
-    if connection and (transport := _transport(connection)) != registry.DEFAULT:
+    if connection and (transport := _transport(connection)) != usual:
         settings["transport"] = transport
-    own["ansible_playbook_python"] = sys.executable
     python = setting("python_interpreter").removeprefix("/usr/bin/env ")
     if python and not re.fullmatch("auto(_legacy)?(_silent)?", python):
         settings["tools"] = {"python": python}
-    settings["vars"] = {
-        key: templating.typed(value) if isinstance(value, str) else value
-        for key, value in given.items()
-        if key not in templating.RESERVED and not _SECRET.match(key) and not _is_vaulted(value)
-    }
+    return settings
+
+
+def _defaults(setting: Setting, folder: Path) -> dict[str, Any]:
+    """The user and port go among the transports' options, where a job file overrules them."""
+    settings = _way("host", setting, folder, {})
+    login = {key: settings.pop(key) for key in ("address", "user", "port") if key in settings}
+    for one in registry.every():
+        if one.section:
+            settings[one.section] |= {k: login[k] for k in login.keys() & one.options.model_fields}
     return settings
 
 
@@ -201,15 +221,26 @@ def _transport(connection: str) -> str:
     raise Mistake(f"ansible_connection {quote(connection)} is not supported. Use {known}.")
 
 
-def _is_vaulted(value: Any) -> bool:
-    return isinstance(value, dict) and "__ansible_vault" in value
+def _variables(name: str, own: dict[str, Any], values: Values) -> dict[str, Any]:
+    def offered(variables: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            key: value
+            for key, value in variables.items()
+            if key not in templating.RESERVED and not PASSWORD.match(key)
+        }
+
+    own = offered(own)
+    unknown = {key: own.pop(key) for key, value in [*own.items()] if isinstance(value, Unknown)}
+
+    def derive(given: Mapping[str, Any]) -> dict[str, Any]:
+        found = unknown | offered(values.swept(name, given))
+        return {k: _undefined(v) if isinstance(v, Unknown) else v for k, v in found.items()}
+
+    return {"vars": own, "derive": derive, "secrets": values.secrets}
 
 
-def _filled_in(key: str, given: dict[str, Any]) -> str:
-    """ansible-inventory leaves templates as they are. Fill in those that only name a variable."""
-    text = str(given[key])
-    for _ in range(5):
-        text = re.sub(r"\{\{ *(\w+) *\}\}", lambda m: str(given.get(m[1], m[0])), text)[:10_000]
-    if "{{" in text or "{%" in text or "__ansible_vault" in text:
-        raise Mistake(f"{key} holds what only a playbook can work out. Write the value itself.")
-    return text
+@functools.cache
+def _undefined(why: Unknown) -> object:
+    import jinja2
+
+    return jinja2.StrictUndefined(hint=why)

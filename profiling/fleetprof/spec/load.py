@@ -1,7 +1,9 @@
 """From `--hosts` and its companion flags to a checked Cluster."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,8 @@ from fleetprof.errors import UsageError
 from fleetprof.spec import collecting, layout, ranges, rules, source
 from fleetprof.spec.document import Document, dotted, is_null
 from fleetprof.spec.fields import Surroundings
-from fleetprof.spec.host import Host, Roster, host_of, overlay
+from fleetprof.spec.files import MAX_FILE_BYTES
+from fleetprof.spec.host import Host, Job, Roster, host_of, overlay
 from fleetprof.spec.model import App, Cluster, CollectorOptions, RunSettings
 from fleetprof.spec.problems import KeyPath, Problem, Problems
 from fleetprof.spec.templating import literal, parse_assignment, typed
@@ -74,11 +77,16 @@ def load_cluster(
             wanted, catalogue, keys.get("collect"), keys["apps"]
         )
     defaults = overlay(roster.defaults, *map(layout.settings_of, files))
+    own = {entry.name: entry.settings for entry in roster.entries}
+    if roster.settle:
+        words = _template_words(documents, keys["apps"], folder) if not only_hosts else set()
+        own = roster.settle(Job(kept, words, defaults.get("vars", {}), overrides), problems)
+        problems.raise_any()
     return Cluster.model_construct(
         hosts=tuple(
-            host_of(entry.name, index, overlay(defaults, entry.settings, {"vars": overrides}))
-            for index, entry in enumerate(roster.entries)
-            if entry.name in kept
+            host_of(name, index, overlay(defaults, own[name], {"vars": overrides}))
+            for index, name in enumerate(names)
+            if name in kept
         ),
         folder=folder,
         where=where,
@@ -118,6 +126,26 @@ def _open(
             document.data.pop("apps", None)
         replaced = replaced or has_apps
     return roster, documents, complete
+
+
+def _template_words(documents: list[Document], apps: dict[str, App], folder: Path) -> set[str]:
+    """Among them is the name of every variable that the job uses."""
+    files = [path for app in apps.values() for path in app.render.values()]
+    files += filter(Path.is_file, (folder / "templates").rglob("*"))
+    texts = [text for document in documents for text in _texts(document.data)]
+    for file in files:
+        with contextlib.suppress(OSError), file.open("rb") as opened:  # rendering will name it
+            texts.append(opened.read(MAX_FILE_BYTES).decode(errors="replace"))
+    code = (one for text in texts for one in re.findall(r"(?s)\{[{%].*?(?:[}%]\}|\Z)", text))
+    return set(re.findall(r"\w+", " ".join(code)))
+
+
+def _texts(data: Any) -> Iterator[str]:
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, dict | list):
+        for child in data.values() if isinstance(data, dict) else data:
+            yield from _texts(child)
 
 
 def _own_scopes(documents: list[Document]) -> dict[str, str]:

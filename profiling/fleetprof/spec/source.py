@@ -8,6 +8,7 @@ from typing import Any
 from fleetprof.errors import UsageError
 from fleetprof.shipped import shipped
 from fleetprof.spec import hostlist
+from fleetprof.spec.ansible import VAULT_HEADER
 from fleetprof.spec.document import Document, is_null, parse
 from fleetprof.spec.files import read_text
 from fleetprof.spec.host import Roster
@@ -111,6 +112,8 @@ def _open(path: Path, problems: Problems) -> Document | Roster:
     if path.is_dir() or _is_program(path):
         return read_inventory(path, problems)
     text = read_text(path)
+    if text.startswith(VAULT_HEADER):
+        return read_inventory(path, problems)
     if text.startswith("#!") and path.suffix.lower() not in _YAML_SUFFIXES:
         raise UsageError(f"{path}: is a script that may not be run. Allow it: chmod +x {path}")
     lines = [(f"{path}:{number}", line) for number, line in enumerate(text.split("\n"), 1)]

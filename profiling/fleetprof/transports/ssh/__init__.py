@@ -40,12 +40,19 @@ class OpenSsh(Transport):
             # Ansible starts from the current folder; people also mean the inventory's.
             is_beside = not os.path.exists(key) and os.path.exists(folder / key)
             options["key"] = os.path.abspath(folder / key if is_beside else key)
-        common, extra = setting("ssh_common_args"), setting("ssh_extra_args")
+        if checking := setting("ssh_host_key_checking", "host_key_checking").lower():
+            is_off = checking in ("false", "no", "off", "0")
+            options["host_keys"] = "accept-new" if is_off else "strict"
+        texts = [setting(name) for name in ("ssh_args", "ssh_common_args", "ssh_extra_args")]
         try:
-            if arguments := shlex.split(common) + shlex.split(extra):
-                options["ssh_args"] = arguments
+            words = [word for text in texts for word in shlex.split(text)]
         except ValueError as error:
             raise ValueError(f"its SSH arguments: {str(error).rstrip('.')}. Check them.") from None
+        if words:  # `collect` may be run from another folder
+            options["ssh_args"] = [
+                os.path.abspath(word) if flag in ("-F", "-i") and os.path.exists(word) else word
+                for flag, word in zip(["", *words], words, strict=False)
+            ]
         return options
 
     def open(self, route: Route, argv: Sequence[str], timeout: float) -> Stream:
