@@ -76,7 +76,7 @@ def test_later_instances_appear_and_the_users_pmrep_conf_scales_nothing(project,
             run: |
               ip link add late mtu 1234 type veth peer name later
               trap 'ip link del late; rm ~/.pmrep.conf' EXIT
-              until grep -qs ,1234 ../_host/pcp.csv; do sleep 0.1; done
+              until grep -rqs --include=pcp.csv ,1234 ../..; do sleep 0.1; done
             timeout: 60s
             collect: none
         """
