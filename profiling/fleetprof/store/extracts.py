@@ -48,6 +48,7 @@ def _write_window(run: StoredRun, execution: Execution, window: Window, mask: Ma
     for name, (first, last) in zip(("stdout", "stderr"), spans, strict=False):
         if (path := execution.folder / name).exists():
             status = path.stat()
+            (folder / name).unlink(missing_ok=True)
             opener = partial(os.open, mode=status.st_mode & 0o666 | 0o200)
             with open(folder / name, "wb", opener=opener) as target:
                 pieces = _pieces(path, first, status.st_size if last is None else last)
@@ -86,6 +87,7 @@ def _rows_within(series: Series, start: float, end: float) -> Iterator[tuple[obj
 
 
 def _write_csv(path: Path, header: Iterable[object], rows: Iterable[Iterable[object]]) -> None:
+    path.unlink(missing_ok=True)  # ext4 waits for the disk when a file is overwritten
     with path.open("w", newline="", errors="backslashreplace") as file:
         writer = csv.writer(file)
         writer.writerow(header)

@@ -3,9 +3,10 @@
 import heapq
 from array import array
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
-from itertools import groupby, islice, pairwise
+from itertools import compress, count, islice, pairwise
 from operator import attrgetter
 from typing import Any
 
@@ -50,6 +51,7 @@ class Points:
 
     def __init__(self) -> None:
         self._lengths, self._times, self._values = array("q"), array("d"), array("d")
+        self._windows = array("i")
 
     def __len__(self) -> int:
         return len(self._times)
@@ -59,6 +61,7 @@ class Points:
         for line, row in enumerate(series):
             self._lengths.append(len(row["time"]))
             self._times.fromlist(row.pop("time"))
+            self._windows.fromlist(row.pop("window"))
             self._values.frombytes(np.array(row.pop("value"), float).tobytes())
             yield row | {"line": line}
 
@@ -68,6 +71,7 @@ class Points:
             "line": np.repeat(np.arange(len(self._lengths), dtype=np.int32), self._lengths),
             "time": np.asarray(self._times),
             "value": np.asarray(self._values),
+            "number": np.asarray(self._windows),
         }
 
 
@@ -75,42 +79,39 @@ class Rows:
     def __init__(self, run: StoredRun) -> None:
         self._run = run
         self.index = cache(partial(WindowIndex, run.windows))
+        self._window_numbers = defaultdict[str | None, int](count().__next__)
         # The cluster's own metrics belong to no host.
         self._executions = [*run.executions, Execution("", None, run.folder, captures=run.cluster)]
 
     def series(self) -> Iterator[Row]:
         for execution, capture in captures_of(self._executions):
-            clock, stretches = None, []
-            for series in capture.reading.series:
+            clock, windows = None, []
+            for series in (one for one in capture.reading.series if one.times):
                 # Most series of a capture share their times.
                 if clock != (series.start, series.times):
                     clock = (series.start, series.times)
-                    stretches = list(self._stretches(execution, capture, series))
-                for window, rows in stretches:
-                    times, values = series.times[rows], series.values[rows]
-                    if series.has_pauses:
-                        times = [t for t, v in zip(times, values, strict=True) if v is not None]
-                        values = [value for value in values if value is not None]
-                    yield place(execution, capture.collector, window) | {
-                        "metric": series.name,
-                        "unit": series.unit,
-                        "device": _device(series.labels),
-                        "time": times,
-                        "value": values,
-                    }
+                    windows = self._windows_of(execution, capture, series)
+                points: dict[str, list[Any]] = {"time": series.times, "value": series.values}
+                points["window"] = windows
+                if series.has_pauses:
+                    is_row = [value is not None for value in series.values]
+                    points = {name: [*compress(own, is_row)] for name, own in points.items()}
+                about: Row = {"metric": series.name, "unit": series.unit}
+                about |= place(execution, capture.collector, None)
+                yield about | {"device": _device(series.labels)} | points
 
-    def _stretches(
-        self, execution: Execution, capture: Capture, series: Series
-    ) -> Iterator[tuple[str | None, slice]]:
-        if not series.times:
-            return
-        index = self.index(execution.host)
+    def _windows_of(self, execution: Execution, capture: Capture, series: Series) -> list[int]:
+        """The number of each row's window."""
+        index, numbers = self.index(execution.host), self._window_numbers
         if capture.window or not index.edges:
-            yield capture.window or execution.round, slice(None)
-            return
+            return [numbers[capture.window or execution.round]] * len(series.times)
         # A sample taken as a window closes comes just after it, but its interval lies within.
         intervals = pairwise([first_start(series), *series.times])
-        yield from _runs([index.innermost((a + b) / 2) or execution.round for a, b in intervals])
+        return [numbers[index.innermost((a + b) / 2) or execution.round] for a, b in intervals]
+
+    def window_names(self) -> Iterator[Row]:
+        """Of the numbers that `series` has given."""
+        yield from ({"number": n, "window": id} for id, n in self._window_numbers.items())
 
     def scalars(self) -> Iterator[Row]:
         for execution in self._executions:
@@ -190,15 +191,6 @@ def place(execution: Execution, collector: str, window: str | None) -> Row:
 def _device(labels: Labels) -> str | None:
     """Which piece of the host a value is of: a disk, a GPU, a RAPL zone, a PCP instance."""
     return next((value for label, value in labels.items() if label != "process"), None)
-
-
-def _runs(keys: Any) -> Iterator[tuple[Any, slice]]:
-    """Each stretch of equal keys."""
-    start = 0
-    for key, equal in groupby(keys):
-        end = start + len(list(equal))
-        yield key, slice(start, end)
-        start = end
 
 
 class StackRows:

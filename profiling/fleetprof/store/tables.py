@@ -33,6 +33,7 @@ _WHERE = {"host": "TEXT", "app": "TEXT", "window": "TEXT"}
 _PLACE = _WHERE | {"collector": "TEXT", "rank": "INTEGER", "task": "TEXT"}
 _COLUMNS = {
     "series": _PLACE | {"metric": "TEXT", "unit": "TEXT", "device": "TEXT", "line": "INTEGER"},
+    "window_names": {"number": "INTEGER", "window": "TEXT"},
     "buckets": _PLACE
     | {"event": "TEXT", "scale": "DOUBLE", "counted": "BOOLEAN"}
     | {"bucket": "INTEGER[]", "time": "DOUBLE[]", "window": "TEXT[]"},
@@ -46,7 +47,9 @@ _FIRST = '{run} AS run, host, app, collector, "window"'
 _VALUE = "CASE WHEN isfinite(value) THEN value END AS value"
 _SELECT = {
     "series": f"""SELECT {_FIRST}, time, metric, {_VALUE}, unit, rank, task, device
-        FROM points JOIN {{series}} USING (line) {{order}}""",
+        FROM points
+        JOIN (SELECT * EXCLUDE ("window") FROM {{series}}) USING (line)
+        JOIN {{window_names}} USING (number) {{order}}""",
     "stacks": f"""SELECT {_FIRST}, time, stack, function, event,
             CASE WHEN counted THEN samples::BIGINT END AS samples, weight::DOUBLE AS weight,
             weight * scale AS seconds, rank, task
@@ -92,6 +95,7 @@ def write_tables(run: StoredRun) -> None:
     points, stacks = Points(), StackRows(run.executions, rows.index)
     staged = {
         "series": points.lines(rows.series()),
+        "window_names": rows.window_names(),
         "scalars": rows.scalars(),
         "events": rows.events(),
     }
