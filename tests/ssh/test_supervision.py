@@ -133,7 +133,7 @@ def test_a_daemon_that_goes_away_makes_the_run_partial(project):
 def test_recordings_give_way_and_the_app_finishes(project, need, limit):
     need("root")
     project.bed.disk("node1", "/var/tmp/disk", size="20m")
-    size = {"max_bytes": "2M", "disk": "19M"}[limit]
+    size = {"max_bytes": "2M", "disk": "15M"}[limit]
     summary = project.run(
         f"""
         hosts: [{{name: node1, workdir: /var/tmp/disk}}]
@@ -161,10 +161,10 @@ def test_endless_output_is_ended_before_the_disk_is_full(project, need):
     summary = project.run(
         """
         hosts: [{name: node1, workdir: /var/tmp/disk}]
-        apps: {a: head -c 19500K /dev/zero; sleep 600}
+        apps: {a: head -c 18M /dev/zero; sleep 600}
         """,
         "--collect=none",
         exit=4,
     )
     assert "nearly filled" in summary["hosts"]["node1"]["error"]
-    assert project.path("node1", "a/stdout").stat().st_size == 19500 << 10
+    assert project.path("node1", "a/stdout").stat().st_size > 15_000_000

@@ -7,11 +7,11 @@ from contextlib import suppress
 from fleetprof.agent import files, loop
 from fleetprof.protocol.workloads import CollectorSpec
 
-_RESERVE_BYTES, _RESERVE_SHARE = 1 << 30, 0.1
+_RESERVE_SHARE, _LEAST_RESERVE, _MOST_RESERVE = 0.1, 16 << 20, 1 << 30
 _FULL_BYTES = 64 << 10
 _RUNAWAY_BYTES = 1 << 30  # of output, beyond max_bytes
 _FASTEST_FILL = 2 << 30  # bytes a second
-_SHORTEST_REST, _LONGEST_REST = 0.1, 2.0
+_SHORTEST_REST, _LONGEST_REST = 0.02, 2.0
 _SLICE_SECONDS = 0.005
 _OUTPUT = ("stdout", "stderr", "setup.log", "teardown.log", "ready.log")
 _OTHER_UNITS = ("rank-", "task-")
@@ -21,8 +21,8 @@ class _Share:
     def __init__(self, collectors: list[CollectorSpec], cut: Callable[[str], None]) -> None:
         self.is_recorded, self.cut = bool(collectors), cut
         tools = (one for one in collectors if one["kind"] == "tool")
-        self.skipped = {*_OUTPUT, *(name for tool in tools for name in tool["discard"])}
-        self.output = self.recorded = 0
+        self.unsent = {name for tool in tools for name in tool["discard"]}
+        self.output = self.recorded = self.raw = 0
 
 
 class Room:
@@ -31,11 +31,12 @@ class Room:
     def __init__(self, folder: str, max_bytes: int) -> None:
         self._folder, self._max_bytes = folder, max_bytes
         disk = os.statvfs(folder)
+        share = _RESERVE_SHARE * disk.f_blocks * disk.f_frsize
         # A disk that was nearly full before we came still has room for a small run.
-        shares = _RESERVE_SHARE * disk.f_blocks, disk.f_bavail / 2
-        self._reserve = min(_RESERVE_BYTES, int(min(shares) * disk.f_frsize))
+        most = min(_MOST_RESERVE, disk.f_bavail * disk.f_frsize / 2)
+        self._reserve = min(max(share, _LEAST_RESERVE), most)
         self._shares: dict[str, _Share] = {}  # by folder
-        self._output = self._recorded = 0
+        self._output = self._recorded = self._raw = 0
 
     def admit(
         self, folder: str, collectors: list[CollectorSpec], cut: Callable[[str], None]
@@ -44,21 +45,21 @@ class Room:
         self._shares[folder] = _Share(collectors, cut)
 
     def settle(self, folder: str) -> loop.Steps[None]:
-        """Weigh it a last time. What is fetched into it later has a limit of its own."""
+        """Weigh it a last time."""
         if folder in self._shares:
             yield from self._weigh(folder, self._shares.pop(folder))
 
     def watch(self, on_full: Callable[[str], None]) -> loop.Steps[None]:
         due = 0.0
         while True:
-            if loop.now() >= due:
+            free = files.free_bytes(self._folder)
+            if loop.now() >= due or self._trouble(free):
                 began = loop.now()
                 for folder in list(self._shares):
                     if folder in self._shares:
                         yield from self._weigh(folder, self._shares[folder])
                 due = loop.now() + max(1, 100 * (loop.now() - began))
-            free = files.free_bytes(self._folder)
-            shortage, trouble = self._shortage(free), self.trouble()
+            shortage, trouble = self._shortage(free), self._trouble(free)
             if shortage:
                 for share in self._shares.values():
                     share.cut(shortage)
@@ -75,34 +76,48 @@ class Room:
             return f"{where} is nearly full. Free some space, or set another workdir."
         return None
 
-    def trouble(self) -> str | None:
+    def _is_filled_by_tools(self) -> bool:
+        """A tool can fill a small disk between two looks, which must not cost the apps."""
+        return self._recorded + self._raw > max(self._reserve, self._output)
+
+    def _trouble(self, free: int) -> str | None:
         """Why the run cannot go on."""
-        free, where = files.free_bytes(self._folder), os.path.dirname(self._folder)
-        if free < _FULL_BYTES:
-            return f"{where} is full, so files may be cut short. Set another workdir."
-        if free < self._reserve / 2 < self._output:
-            return f"its apps' output has nearly filled {where}. Set another workdir."
         if self._output > self._max_bytes + _RUNAWAY_BYTES:
             return "its apps' output is over 1 GiB more than max_bytes allows. Raise max_bytes."
-        return None
+        if self._is_filled_by_tools():
+            return None
+        if _FULL_BYTES <= free < self._reserve / 2 < self._output:
+            where = os.path.dirname(self._folder)
+            return f"its apps' output has nearly filled {where}. Set another workdir."
+        return self.fullness()
+
+    def fullness(self) -> str | None:
+        if files.free_bytes(self._folder) >= _FULL_BYTES:
+            return None
+        where = os.path.dirname(self._folder)
+        return f"{where} is full, so files may be cut short. Set another workdir."
 
     def _weigh(self, folder: str, share: _Share) -> loop.Steps[None]:
-        """In slices, since a tool may make any tree. What is never sent does not count."""
+        """In slices, since a tool may make any tree."""
         output = sum(files.size(f"{folder}/{name}") for name in _OUTPUT)
-        recorded, folders = 0, [folder] if share.is_recorded else []
+        sizes = {False: 0, True: 0}  # by whether it is raw, and never sent
+        folders = [(folder, False)] if share.is_recorded else []
         pause = loop.now() + _SLICE_SECONDS
         while folders:
+            path, is_inside_raw = folders.pop()
             with suppress(OSError):
-                for entry in os.scandir(folders.pop()):
-                    if entry.name in share.skipped or entry.name.startswith(_OTHER_UNITS):
+                for entry in os.scandir(path):
+                    if entry.name in _OUTPUT or entry.name.startswith(_OTHER_UNITS):
                         continue
+                    is_raw = is_inside_raw or entry.name in share.unsent
                     if entry.is_dir(follow_symlinks=False):
-                        folders.append(entry.path)
+                        folders.append((entry.path, is_raw))
                     else:
-                        recorded += entry.stat(follow_symlinks=False).st_size
+                        sizes[is_raw] += entry.stat(follow_symlinks=False).st_size
                     if loop.now() > pause:
                         yield from loop.sleep(0)
                         pause = loop.now() + _SLICE_SECONDS
         self._output += output - share.output
-        self._recorded += recorded - share.recorded
-        share.output, share.recorded = output, recorded
+        self._recorded += sizes[False] - share.recorded
+        self._raw += sizes[True] - share.raw
+        share.output, share.recorded, share.raw = output, sizes[False], sizes[True]

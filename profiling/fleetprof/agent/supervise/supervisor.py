@@ -118,7 +118,7 @@ class Supervisor:
         self._journal.add({"e": "begun"})
         self._loop.start(self._cap.lift_on_expiry())
         self._loop.start(self._host.room.watch(self._on_full))
-        seconds, is_lease = orders["timeout"], orders.get("is_lease")
+        seconds, is_lease = orders["timeout"], orders["is_lease"]
         late: Reason = {"cause": "lease-over" if is_lease else "run-timeout", "seconds": seconds}
         deadline, attended = loop.now() + seconds, loop.now()
         while not self._ending:
@@ -138,7 +138,7 @@ class Supervisor:
         self._due = None
         while self._workloads:
             yield from self._tick(lambda: not self._workloads)
-        trouble = self._host.room.trouble()  # a disk that filled since the last look
+        trouble = self._host.room.fullness()  # a disk that filled since the last look
         if trouble:
             self._problem(trouble)
 
