@@ -128,6 +128,7 @@ class ToolProcess(Recording):
             while True:
                 self._spawn(pid or self.subject.pid)
                 yield from self._await_armed()
+                yield from self._runner.output.flush()
                 words = self._words()
                 fallback = next((f for f in fallbacks if re.search(f["when"], words)), None)
                 if self._is_armed or not fallback or not self.has_ended() or self.stopper:
@@ -179,7 +180,7 @@ class ToolProcess(Recording):
         self._said_stopped = False
         self._log_start, self._spawned = files.size(self._log), loop.now()
         output = self.spec["stdout"]
-        fds = {1: files.appender(f"{self._folder}/{output}")} if output else {}
+        fds = {1: self._runner.output.open(f"{self._folder}/{output}")} if output else {}
         if self.spec["armed"]["by"] == "control":
             fds[_CONTROL_FD], self._control = os.pipe()
             # perf record quits, and leaves no readable file, if that pipe closes with our death.
@@ -223,6 +224,9 @@ class ToolProcess(Recording):
 
             yield from loop.poll(has_shown, _ARM_SECONDS, slowest=0.02)
             self._origin = loop.now()
+            if not self._is_armed and self.has_ended():
+                yield from self._runner.output.flush()  # its sign may be on its way to the file
+                has_shown()
         if not self._is_armed:
             yield from loop.until(self.has_ended, 1)
 
@@ -281,6 +285,8 @@ class ToolProcess(Recording):
         path, offset = f"{self._folder}/{self.spec['tail']}", 0
         while True:
             is_last = self.has_ended()
+            if is_last:
+                yield from self._runner.output.flush()
             data = files.read_from(path, offset, 1 << 18)
             data = data[: data.rfind(b"\n") + 1]
             offset += len(data)
@@ -295,6 +301,8 @@ class ToolProcess(Recording):
 
     def _stop(self) -> loop.Steps[None]:
         yield from loop.until(lambda: not self._is_starting or self._patience.hurry)
+        if self.has_ended():
+            yield from self._runner.output.flush()  # its last words
         child = self._child
         if child is None:
             if self._result["status"] != "ok":

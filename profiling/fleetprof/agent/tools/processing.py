@@ -29,6 +29,7 @@ def process_all(
             if runner.patience.hurry:
                 return
             del pending[identity(tool)]
+            yield from runner.output.flush()
             words = files.tail(runner.log(tool)) if failure else None
             key, shift = key_of(tool), lead if "fold" in tool["spec"]["steps"] else None
             journal.add(

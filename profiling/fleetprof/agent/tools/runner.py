@@ -1,8 +1,9 @@
 """Running a collector's scripts. Those of a window's recording are in its workload's folder."""
 
-from fleetprof.agent import files, loop
+from fleetprof.agent import loop
 from fleetprof.agent.processes import spawn
 from fleetprof.agent.processes.children import Child, Children
+from fleetprof.agent.processes.output import Output
 from fleetprof.agent.scratch import Scratch
 from fleetprof.agent.tools.progress import while_working
 from fleetprof.agent.tools.recording import Recording
@@ -20,6 +21,8 @@ def key_of(event: OfRecording) -> OfRecording:
 
 
 class Runner:
+    output: Output  # the host's context sets it
+
     def __init__(
         self, scratch: Scratch, children: Children, patience: loop.Patience, env: dict[str, str]
     ) -> None:
@@ -40,7 +43,7 @@ class Runner:
         self, key: OfRecording, suffix: str, env: dict[str, str], fds: dict[int, int]
     ) -> Child:
         """Its errors go to the log, and so does its output unless `fds` has another place."""
-        log = files.appender(self.log(key))
+        log = self.output.open(self.log(key))
         argv = [*self.shell, self.script(key, suffix)]
         return self.children.start(
             argv, {**self._env, **env}, {1: log, 2: log, **fds}, self.folder(key)
@@ -52,6 +55,7 @@ class Runner:
         if not (yield from self.await_work(key, [child], _LEAST_SECONDS)):
             yield from self.children.end({child.family})
             return None
+        yield from self.output.flush()
         return child.code
 
     def await_work(self, key: OfRecording, workers: list[Child], least: float) -> loop.Steps[bool]:
