@@ -131,7 +131,7 @@ class Vtune(Collector):
         paths = [recorded.folder / f"vtune-{report}.csv" for report in REPORTS]
         if not (present := [path for path in paths if path.exists()]):
             return Reading("empty", ["VTune wrote no report; see vtune.log."])
-        reading = read_vtune_reports(present, recorded.stacks)
+        reading = read_vtune_reports(present, recorded.stacks, names_columns=False)
         log = recorded.folder / "vtune.log"
         said = log.read_text(errors="replace") if log.exists() else ""
         if limit := re.search(r"data limit of (\d+ MB) is reached", said):

@@ -1,16 +1,21 @@
 """VTune's CSV reports: summary as scalars, hotspots and top-down as stacks."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from fleetprof.formats.columns import MISSING, distinct, split_csv
+from fleetprof.formats.columns import MISSING, Numbers, distinct, split_csv
 from fleetprof.formats.lines import Lines, number
 from fleetprof.model.profiles import Frame, Profile, StackTable
 from fleetprof.model.readings import Note, Reading, Scalar
+from fleetprof.text import count
 
+_Stack = tuple[Frame, ...]
 _ROOT = "Total"
+_UNKNOWN = Frame("[unknown]")
 _DEEPEST = 4096
 _FIRST_COLUMNS = {
     "hierarchy level": "summary",
@@ -21,7 +26,11 @@ _FIRST_COLUMNS = {
 }
 _SELF = ("cpu time:self", "cpu time", "cpu time:effective time:self", "cpu time:effective time")
 _TICKS = ("clockticks:self", "clockticks")
+_MAY_HEAD = re.compile("cpu time|clockticks|metric value", re.IGNORECASE)
+# Beside the amount: what goes into a frame, and what follows from the amounts.
+_READ = {*_FIRST_COLUMNS, "module", "source file", "source line", "start address", "cpu time:total"}
 _PERCENT = re.compile(r"([\d.,]+) ?%(?: .*)?")
+_FIGURE = re.compile(r"-?\d[\d.,]*(?: .*|[a-zA-Z%]*)")  # and no name, such as 7z.so
 _SHARES = {
     "Retiring": "topdown.retiring",
     "Bad Speculation": "topdown.bad_speculation",
@@ -59,89 +68,201 @@ def header_of(line: str) -> Header | None:
     return None
 
 
-def read_vtune(path: Path, table: StackTable) -> Reading:
-    """Any one report. Stacks begin with `Total`, and weigh milliseconds of CPU."""
-    lines = Lines(path)
-    remaining = iter(lines)
-    header = next(filter(None, map(header_of, remaining)), None)
-    reading = Reading()
-    if header and header.report == "summary":
-        reading.scalars = _summary(remaining, header, lines)
-    elif header:
-        reading.profiles = _profiles(remaining, header, lines, table)
-    elif lines.number:
-        problem = f"{path.name} has no header of a summary, hotspots or top-down report"
-        return Reading("damaged", [Note(problem, "report again with -format csv.")])
-    return lines.judge(reading)
+class _Report(NamedTuple):
+    header: Header
+    place: str  # for people
+    reading: Reading
 
 
-def read_vtune_reports(paths: Iterable[Path], table: StackTable) -> Reading:
-    """The reports of one result, as one reading. The deepest stacks stand for the rest."""
-    readings = [read_vtune(path, table) for path in paths]
-    profiled = [reading for reading in readings if reading.profiles]
+class _Row(NamedTuple):
+    line: int
+    indent: int
+    frame: Frame
+    amount: str
+
+
+def read_vtune_reports(
+    paths: Iterable[Path], table: StackTable, names_columns: bool = True
+) -> Reading:
+    """The reports of one result, as one reading. The deepest stacks stand for the rest.
+
+    Stacks begin with `Total`, and weigh milliseconds of CPU. `names_columns`: note the columns
+    of numbers that are not read.
+    """
+    files = [_read_file(path, table, names_columns) for path in paths]
+    statuses = {whole.status for whole, _ in files}
+    reports = [report for _, its in files for report in its]
+    notes = [note for whole, _ in files for note in whole.notes]
+    profiled = [report for report in reports if report.reading.profiles]
     best = max(
-        profiled, key=lambda one: (one.status == "ok", _depth(one.profiles[0])), default=None
+        profiled,
+        key=lambda one: (one.reading.status == "ok", _depth(one.reading.profiles[0])),
+        default=None,
     )
-    statuses = {reading.status for reading in readings}
+    summaries = [report for report in reports if report.reading.scalars]
+    others = [one for one in profiled if best and one is not best and not _agree(one, best)]
+    for other in [*others, *summaries[1:]]:
+        kept = best if best and other.reading.profiles else summaries[0]
+        problem = f"{other.place} is left out: it is not of the same result as {kept.place}"
+        notes.append(Note(problem, "import it by itself."))
     return Reading(
         "damaged" if "damaged" in statuses else "ok" if "ok" in statuses else "empty",
-        [note for reading in readings for note in reading.notes],
-        profiles=best.profiles if best else [],
-        scalars=[scalar for reading in readings for scalar in reading.scalars],
+        notes,
+        profiles=best.reading.profiles if best else [],
+        scalars=summaries[0].reading.scalars if summaries else [],
     )
+
+
+def _agree(one: _Report, other: _Report) -> bool:
+    """Whether they can be two views of one result."""
+    first, second = one.reading.profiles[0], other.reading.profiles[0]
+    return (
+        one.header.report != other.header.report
+        and first.unit == second.unit
+        and math.isclose(first.weight.sum(), second.weight.sum(), rel_tol=0.01)
+    )
+
+
+def _read_file(path: Path, table: StackTable, names_columns: bool) -> tuple[Reading, list[_Report]]:
+    """How the file is as a whole, and its reports."""
+    lines = Lines(path)
+    sections = _Sections(lines)
+    reports = []
+    while header := sections.header:
+        place = f"the report at line {lines.number} of {path.name}" if reports else path.name
+        reading = Reading()
+        if header.report == "summary":
+            reading.scalars = _summary(sections.body(), header, lines)
+        else:
+            rows = _rows(sections.body(), header, lines, names_columns)
+            reading.profiles = _profiles(rows, header, lines, table)
+        reports.append(_Report(header, place, reading))
+    if lines.number and not reports:
+        problem = f"{path.name} has no header of a summary, hotspots or top-down report"
+        return Reading("damaged", [Note(problem, "report again with -format csv.")]), []
+    filled = next((one.reading for one in reports if one.reading.has_data), Reading())
+    whole = lines.judge(replace(filled))
+    for report in reports:
+        report.reading.status = whole.status
+    return whole, reports
+
+
+class _Sections:
+    """A file's lines, from one header to the next."""
+
+    def __init__(self, lines: Lines) -> None:
+        self._remaining = iter(lines)
+        self._lines = lines
+        self.header = next(filter(None, map(header_of, self._remaining)), None)
+
+    def body(self) -> Iterator[str]:
+        current, self.header = self.header, None
+        for line in self._remaining:
+            if line.startswith(("vtune: ", "amplxe: ", "war:")):
+                continue
+            # A summary's own tables have headings too, after a level.
+            header = _MAY_HEAD.search(line) and not line[0].isdigit() and header_of(line)
+            if not header:
+                yield line
+            elif header == current and header.report == "hotspots":
+                name = self._lines.path.name
+                self._lines.notes.append(f"{name} repeats its header; its parts are added up.")
+            else:
+                self.header = header
+                return
 
 
 def _depth(profile: Profile) -> int:
     return max(map(len, profile.table.paths(profile.stack)))
 
 
-def _profiles(
-    remaining: Iterator[str], header: Header, lines: Lines, table: StackTable
-) -> list[Profile]:
-    function = header.place(*_FIRST_COLUMNS) or 0
-    timed = header.place(*_SELF)
+def _amount_column(header: Header) -> int:
     own = header.place(*_SELF, *_TICKS)
-    amount = header.names.index("cpu time:total") if own is None else own
-    weights: dict[tuple[Frame, ...], float] = {}
-    path: list[tuple[int, tuple[Frame, ...]]] = []  # the callers' indents and stacks
-    gap = header.delimiter
+    return header.names.index("cpu time:total") if own is None else own
+
+
+def _rows(body: Iterator[str], header: Header, lines: Lines, names_columns: bool) -> list[_Row]:
+    function, amount = header.place(*_FIRST_COLUMNS) or 0, _amount_column(header)
+    gap, rows = header.delimiter, []
+    others = (at for at, name in enumerate(header.names) if name not in _READ and at != amount)
+    unread = dict.fromkeys(others if names_columns else (), False)  # whether each holds numbers
     indented = re.compile(rf'(?:(?:"[^"]*"|[^{gap}])*+[{gap}]){{{function}}}([ "]*)')
-    for line in remaining:
+    for line in body:
         # The indent stands before the opening quote; a spreadsheet moves it inside.
         indent = match[1].count(" ") if (match := indented.match(line)) else 0
         cells = split_csv(line.lstrip(" "), header.delimiter)
-        is_message = line.startswith(("vtune: ", "amplxe: ", "war:"))
-        if not any(cells) or is_message or cells[0].lower() == header.names[0]:
+        if not any(cells):
             continue
         cut = not lines.ended and len(cells) < len(header.names)
         if len(cells) <= max(function, amount) or any(cells[len(header.names) :]) or cut:
             lines.reject()
+            rows.append(
+                _Row(lines.number, indent, _UNKNOWN, "")
+            )  # those below it are not another's
             continue
-        name = cells[function].replace(";", ":") or "[unknown]"
-        if header.report == "hotspots" and name == _ROOT:
+        name = cells[function].replace(";", ":") or _UNKNOWN.function
+        frame = _frame(name, dict(zip(header.names, cells, strict=False)))
+        if header.report == "hotspots" and name == _ROOT and not frame.module:
             continue  # a sum that a spreadsheet added
-        while path and (header.report == "hotspots" or path[-1][0] >= indent):
-            path.pop()
-        caller = path[-1][1] if path else () if name == _ROOT else (Frame(_ROOT),)
-        stack = (*caller, _frame(name, dict(zip(header.names, cells, strict=False))))
-        if len(path) < _DEEPEST:
-            path.append((indent, stack))
-        value = number(cells[amount].rstrip("s%"))
+        rows.append(_Row(lines.number, indent, frame, cells[amount]))
+        for at in unread:
+            unread[at] = unread[at] or (at < len(cells) and bool(_value(cells[at])[0]))
+    if names := [header.names[at] for at in sorted(unread) if unread[at]]:
+        shown = ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
+        some = count(len(names), "column")
+        lines.notes.append(f"{lines.path.name} has {some} of numbers left out: {shown}.")
+    return rows
+
+
+def _profiles(rows: list[_Row], header: Header, lines: Lines, table: StackTable) -> list[Profile]:
+    is_timed = header.place(*_SELF) is not None
+    is_share = header.place(*_SELF, *_TICKS) is None  # and includes the callees' too
+    written_in = "s" if is_timed else "%" if is_share else ""
+    numbers = Numbers([row.amount for row in rows], written_in, None, header.delimiter)
+    weights: dict[_Stack, float] = {}
+    for row, (stack, caller) in zip(rows, _stacks(rows, header, lines), strict=True):
+        value = numbers.read(row.amount)
         if value is None or not 0 <= value < 1e30:
-            # The row still names the caller of those below it.
-            if cells[amount].lower() not in MISSING:
-                lines.reject()
-            continue
-        if value:
+            if row.amount.lower() not in MISSING:
+                lines.reject(row.line)
+        elif value:
             weights[stack] = weights.get(stack, 0) + value
-            if own is None and caller in weights:
+            if is_share and caller in weights:
                 weights[caller] -= value
-    scale = 1 if timed is None else 1000
+    lines.notes += filter(None, [numbers.doubt])
+    scale = 1000 if is_timed else 1
     weights = {stack: round(value * scale, 9) for stack, value in weights.items() if value > 1e-9}
-    event = "cpu-time" if timed is not None else "percent" if own is None else "cycles"
-    unit = event if timed is None else "milliseconds"
+    event = "cpu-time" if is_timed else "percent" if is_share else "cycles"
+    unit = "milliseconds" if is_timed else event
     profile = Profile.of(table, weights, weights.values(), kind="cpu", unit=unit, event=event)
     return [profile] if weights else []
+
+
+def _stacks(rows: list[_Row], header: Header, lines: Lines) -> list[tuple[_Stack, _Stack]]:
+    """Each row's stack, and that of the nearest row above it in the tree."""
+    root, found, gaps = (Frame(_ROOT),), list[tuple[_Stack, _Stack]](), []
+    if header.report == "hotspots":
+        return [((*root, row.frame), ()) for row in rows]
+    path: list[tuple[int, _Stack]] = []  # the callers' indents and stacks
+    for row in rows:
+        while path and path[-1][0] >= row.indent:
+            path.pop()
+        is_root = not path and row.frame.function == _ROOT
+        above, caller = path[-1] if path else (0, () if is_root else root)
+        # A level is one space, so any other step means that rows or spaces have been lost.
+        is_sound = is_root or row.indent == above + 1
+        stack = (*caller, row.frame) if is_sound else (*caller, _UNKNOWN, row.frame)
+        gaps += [] if is_sound else [row.line]
+        found.append((stack, caller))
+        if len(path) < _DEEPEST:
+            path.append((row.indent, stack))
+    if gaps:
+        problem = (
+            f"{lines.path.name} has {count(len(gaps), 'row')} whose caller is missing and is shown "
+            f"as {_UNKNOWN.function}, the first at line {gaps[0]}"
+        )
+        lines.notes.append(Note(problem, "report again, and keep every row and its indent."))
+    return found
 
 
 def _frame(function: str, row: dict[str, str]) -> Frame:
@@ -169,7 +290,7 @@ def _summary(remaining: Iterator[str], header: Header, lines: Lines) -> list[Sca
         about_platform = bool(parents) and parents[0][1] == "Collection and Platform Info"
         if len(cells) < 2 or not re.fullmatch(r"[0-9]{1,3}", cells[0]):
             # The command line is not quoted, and can hold anything.
-            if cells and not about_platform and not line.startswith(("vtune: ", "amplxe: ")):
+            if cells and not about_platform:
                 lines.reject()
             continue
         level, name, values = int(cells[0]), cells[1], cells[2:]
@@ -177,10 +298,15 @@ def _summary(remaining: Iterator[str], header: Header, lines: Lines) -> list[Sca
             continue
         if len(values) > 1:
             numbers = [_value(cell)[0] for cell in values]
-            if all(value is None for value in numbers):
-                table = values
-            elif not table:
+            pairs = zip(values, numbers, strict=True)
+            if any(value is None and _FIGURE.fullmatch(cell) for cell, value in pairs):
                 lines.reject()
+            elif any(value is not None for value in numbers):
+                if len(values) > len(table):
+                    lines.reject()
+                    continue
+            elif not MISSING & {cell.lower() for cell in values}:
+                table = values
             for heading, value in zip(table, numbers, strict=False):
                 if value is not None:
                     found.append(Scalar(f"{heading}[{name}]", value, _unit(heading)))
@@ -189,6 +315,8 @@ def _summary(remaining: Iterator[str], header: Header, lines: Lines) -> list[Sca
         while parents and parents[-1][0] >= level:
             parents.pop()
         value, unit = _value(values[0]) if values else (None, "")
+        if value is None and values and _FIGURE.fullmatch(values[0]):
+            lines.reject()
         above = parents[-1][2] if parents else ""
         is_core = name.endswith("-core)")
         inherits = above == "%" or is_core or _INHERITING.fullmatch(name)
@@ -219,3 +347,7 @@ def _value(cell: str) -> tuple[float | None, str]:
 
 def _unit(name: str) -> str:
     return next((unit for pattern, unit in _UNITS if pattern.match(name)), "")
+
+
+def read_vtune(path: Path, table: StackTable) -> Reading:
+    return read_vtune_reports([path], table)

@@ -1,4 +1,5 @@
 from collections import Counter
+from random import Random
 
 import pytest
 
@@ -132,3 +133,84 @@ def test_a_damaged_report_costs_only_itself(file):
     reading = read(file("war:Column filter is ON.\n", "a"), file(HOTSPOTS, "b"))
     assert (reading.status, sum(reading.profiles[0].weight)) == ("damaged", 2250)
     assert reading.notes[0].startswith("a has no header")
+
+
+@pytest.mark.parametrize(
+    ("rows", "stacks", "told"),
+    [
+        ("    deep,1\n   other,2", ["main;[unknown];deep", "main;[unknown];other"], "2 rows whose"),
+        ("deep,1\nother,2", ["[unknown];deep", "[unknown];other"], "first at line 4"),
+        ("  a,1\n  b<c,d>,0\n   e,2", ["main;a", "main;[unknown];e"], "1 unreadable line"),
+    ],
+    ids=["skipped levels", "trimmed indents", "unreadable caller"],
+)
+def test_a_lost_caller_is_unknown_and_not_another(file, rows, stacks, told):
+    reading = read(file(f"Function Stack,CPU Time:Self\nTotal,0\n main,0\n{rows}\n"))
+    assert weights(reading) == {f"Total;{stacks[0]}": 1000, f"Total;{stacks[1]}": 2000}
+    assert told in reading.notes[0]
+
+
+def test_reports_in_one_file_are_read_each_by_its_own_header(file):
+    same = "Function\tModule\tCPU Time\nrelax\tsolver\t2\n"
+    reading = read(file(SUMMARY + same + TOP_DOWN))
+    assert (weights(reading), reading.scalars[0].value, reading.notes) == (WEIGHTS, 2.5, [])
+
+
+@pytest.mark.parametrize("text", [TOP_DOWN, SUMMARY])
+def test_a_second_result_is_named(file, text):
+    one, both = read(file(text, "a")), read(file(text, "a"), file(text, "b"))
+    assert (both.scalars, len(both.profiles)) == (one.scalars, len(one.profiles))
+    assert both.notes[0].startswith("b is left out")
+    assert "the report at line" in read(file(text * 2)).notes[0]
+
+
+def test_numbers_that_are_not_read_are_named(file):
+    reading = read(file("Function,CPU Time,Wait Time,Module\nTotal,1,2,a.so\nf,5%,0,a.so\n"))
+    assert weights(reading) == {"Total;Total": 1000}
+    assert "1 column of numbers left out: wait time" in reading.notes[0]
+    assert "1 unreadable line, the first at line 3" in reading.notes[1]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_every_time_is_under_its_own_callers_or_counted(file, seed):
+    random = Random(seed)
+    for _ in range(50):
+        gap, mark = random.choice([",.", "\t.", ";,", "\t,"])
+        lines, path, truth, spoilt = [f"Total{gap}0"], ["Total"], {}, 0
+        for at in range(random.randint(1, 25)):
+            name = random.choice(["f{}", "f<{}, 2>", "{}", "Function {}", "é{}"]).format(at)
+            path = [*path[: random.randint(1, len(path))], name]
+            ms, indent = random.randint(1, 10**7), " " * (len(path) - 1)
+            cell = f"{ms / 1000:.6f}".replace(".", mark)
+            fate = random.choices(["whole", "garbled", "split"], [8, 1, 1])[0]
+            cell = {"whole": cell, "garbled": "#" + cell, "split": cell + gap + "1"}[fate]
+            lines.append(indent + (f'"{name}"' if "," in name else name) + gap + cell)
+            spoilt += fate != "whole"
+            truth |= {name: (path, ms)} if fate == "whole" else {}
+        reading = read(file("\n".join([f"Function Stack{gap}CPU Time:Self", *lines, ""])))
+        found = weights(reading) if truth else {}
+        assert len(found) == len(truth)
+        for stack, weight in found.items():
+            path, ms = truth[stack.rpartition(";")[2]]
+            assert weight == pytest.approx(ms)
+            assert all(a in (b, "[unknown]") for a, b in zip(stack.split(";"), path, strict=True))
+        assert (f"has {spoilt} unreadable" in " ".join(reading.notes)) == bool(spoilt)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_every_number_of_a_summary_is_a_scalar_or_counted(file, seed):
+    random = Random(seed)
+    for _ in range(50):
+        lines, whole, spoilt = ["Hierarchy Level,Metric Name,Metric Value"], [], 0
+        for value in random.sample(range(1, 10**6), 12):
+            start = f"{random.randint(0, 3)},{random.choice(['Other', 'CPU Time', 'f'])}"
+            table = f"0,Top\n0,Function,Module,CPU Time\n0,g,a.so,N/A\n{start},a.so,{value}"
+            good = [f"{start},{value}", f"{start},{value}s", f"{start},{value}%", table]
+            bad = [f"{start},{value} GHz", f"f,{value}", f"0,Top\n{start},{value},5", table + ",5"]
+            lines.append(random.choice(good + bad))
+            whole += [value] if lines[-1] in good else []
+            spoilt += lines[-1] in bad
+        reading = read(file("\n".join([*lines, ""])))
+        assert [one.value for one in reading.scalars if one.value] == whole
+        assert len({one.metric for one in reading.scalars}) == len(reading.scalars)
+        assert (f"has {spoilt} unreadable" in " ".join(reading.notes)) == bool(spoilt)
