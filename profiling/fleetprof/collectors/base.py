@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
 from fleetprof import text
-from fleetprof.formats.columns import gathered
+from fleetprof.formats.gathering import gathered
 from fleetprof.formats.lines import Lines
 from fleetprof.model.profiles import StackTable
 from fleetprof.model.readings import Metric, Reading, Row

@@ -65,6 +65,11 @@ def _from_file(path: Path) -> dict[str, Series]:
         for host, reading in read_pcp_hosts(path).items():
             if power := next((one for one in reading.series if one.name == "power"), None):
                 columns[host or path.stem] = power
+            elif any(one.name.startswith("power.") for one in reading.series):
+                raise UsageError(
+                    f"{path}: {host or 'it'} has no total power. Import it, and replay that run.",
+                    *dict.fromkeys(reading.notes),
+                )
             notes += reading.notes
             if host or any(one.labels for one in reading.series):
                 may_be_table = False
@@ -74,7 +79,8 @@ def _from_file(path: Path) -> dict[str, Series]:
     if not columns:
         raise UsageError(
             f"{path}: holds no watts. Give pmdumptext's RAPL metrics with their header (-m -l), "
-            "or a CSV with a time column and one column for each host."
+            "or a CSV with a time column and one column for each host.",
+            *dict.fromkeys(notes),
         )
     for host, series in columns.items():
         if all(value is None for value in series.values):
