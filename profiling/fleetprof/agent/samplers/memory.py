@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import time
 
 from fleetprof.agent import files
@@ -23,6 +24,7 @@ class Memory:
         ] = {}  # by how much each one's RSS exceeds its share
         self._walked: dict[tuple[int, int], int] = {}  # the same, of a walk that is under way
         self._walking: set[tuple[int, int]] = set()
+        self._mapped = 0  # at the last walk
         self.is_exact = True
 
     def read(self, living: list[Process], seconds: float) -> int | None:
@@ -31,21 +33,28 @@ class Memory:
         total, largest = sum(sizes.values()), max(sizes.values())
         if total - largest <= _NEGLIGIBLE_SHARE * largest:
             return total
-        self._walk(living, sizes, seconds)
-        if self._shared.keys() != sizes.keys():  # a fork or an exit changes everyone's share
+        # A fork, an exit or a first touch of shared memory changes everyone's share.
+        mapped = sum(map(_mapped, living))
+        has_grown = abs(mapped - self._mapped) > _NEGLIGIBLE_SHARE * largest
+        is_void = has_grown or self._shared.keys() != sizes.keys()
+        # Most of the budget is kept for that.
+        may_walk = self._top_up() > (0 if is_void else 0.9 * _MOST_SAVED_SECONDS)
+        if may_walk and self._walk(living, sizes, seconds):
+            self._mapped, is_void = mapped, False
+        if is_void:
             return None
         return max(largest, sum(max(0, sizes[key] - self._shared[key]) for key in sizes))
 
+    def _top_up(self) -> float:
+        was, self._topped_up = self._topped_up, time.monotonic()
+        self._budget = min(_MOST_SAVED_SECONDS, self._budget + _CPU_SHARE * (self._topped_up - was))
+        return self._budget
+
     def _walk(
         self, living: list[Process], sizes: dict[tuple[int, int], int], seconds: float
-    ) -> None:
-        now, began = time.monotonic(), time.process_time()
-        self._budget = min(_MOST_SAVED_SECONDS, self._budget + _CPU_SHARE * (now - self._topped_up))
-        self._topped_up = now
-        # Half of the budget is kept for when the processes change, and the last walk is void.
-        least = _MOST_SAVED_SECONDS / 2 if self._shared.keys() == sizes.keys() else 0
-        if self._budget <= least:
-            return
+    ) -> bool:
+        """Whether it got to the end. If not, the next call goes on from here."""
+        began = time.process_time()
         if self._walking != sizes.keys():
             self._walking, self._walked = set(sizes), {}
         for process in living:
@@ -53,8 +62,10 @@ class Memory:
             if key not in self._walked and time.process_time() - began < seconds:
                 self._walked[key] = sizes[key] - self._share_of(process, sizes[key])
         self._budget -= time.process_time() - began
-        if len(self._walked) == len(sizes):
-            self._shared, self._walked = self._walked, {}
+        if len(self._walked) < len(sizes):
+            return False
+        self._shared, self._walked = self._walked, {}
+        return True
 
     def _share_of(self, process: Process, resident: int) -> int:
         try:
@@ -77,3 +88,9 @@ def _folder(process: Process) -> str:
 def _resident(process: Process) -> int:
     text = files.peek(_folder(process) + "/stat") if process.state == b"Z" else b""
     return Process(process.pid, text).rss if text else process.rss
+
+
+def _mapped(process: Process) -> int:
+    """Its resident bytes of files and shared memory."""
+    pages = files.peek(_folder(process) + "/statm").split()[2:3]
+    return int(pages[0]) * resource.getpagesize() if pages else 0
