@@ -211,3 +211,12 @@ def test_a_whole_host_and_the_warning_on_competing_counters(project, need):
     )
     assert "perf-stat and vtune compete" in " ".join(summary["warnings"])
     assert collector(summary, "node1", None, "vtune")["status"] == "ok"
+
+
+def test_with_no_room_it_is_paused_and_the_app_that_it_launched_goes_on(project):
+    install_vtune(project, mb_per_second=5)
+    app = "until grep -qs pause /var/tmp/fleetprof-*/data/a/vtune/state; do sleep 0.1; done"
+    cluster = f"{ONE_HOST}max_bytes: 10MiB\napps: {{a: '{app}; echo whole'}}"
+    summary = project.run(cluster, "--collect=vtune", exit=4)
+    assert collector(summary, "node1", "a", "vtune")["status"] == "damaged"
+    assert project.text("node1", "a/stdout") == "whole\n"
