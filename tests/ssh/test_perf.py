@@ -122,3 +122,11 @@ def test_wall_cycles_tick_while_the_app_sleeps(project):
     found = scalars(project, "app = 'a'", "metric")
     assert rows[0]["n"] >= 4
     assert 0.5e9 < found["wall_cycle"] / found["runtime"] < 7e9
+
+
+def test_a_helper_of_perf_script_is_no_straggler_of_the_app(project, split):
+    helper = '[ "$4" = perf.data ] && { sleep 99 >/dev/null 2>&1 & }'  # as its addr2line lingers
+    install(project, "node1", "/tmp/perf", f'#!/bin/sh\n{helper}\nexec perf "$@"\n')
+    summary = project.run(f"hosts: node1\ntools: {{perf: /tmp/perf}}\n{WORK}")
+    assert not any("left running" in warning for warning in summary["warnings"])
+    assert "-e cpu-clock" in project.text("node1", "work/perf-record.sh")
