@@ -61,10 +61,7 @@ def test_it_samples_beside_strace(project, need):
 def test_being_kept_out_is_named(project):
     as_nobody = '#!/bin/sh\nexec setpriv --reuid 65534 /tmp/py-spy "$@"\n'
     install(project, "node1", "/tmp/kept-out", as_nobody)
-    # It works until py-spy has given up.
-    wait = "while 'No python' not in open('py-spy.log').read(): time.sleep(0.1)"
-    project.write(f"import time\nopen('py-spy.log', 'a')\n{wait}\ntime.sleep(1)\n", "wait.py")
-    cluster = f"{HOSTS}apps: {{a: {{run: python3 wait.py, files: wait.py, collect: py-spy}}}}"
-    summary = project.run(cluster.replace("/tmp/py-spy", "/tmp/kept-out"), exit=None)
+    app = "run: python3 spin.py 1.5, files: spin.py, collect: py-spy"
+    summary = project.run(f"{HOSTS.replace('/py-spy', '/kept-out')}apps: {{a: {{{app}}}}}", exit=4)
     assert collector(summary, "node1", "a", "py-spy")["status"] == "failed"
     assert "may not read other processes" in notes(summary, "node1", "a", "py-spy")

@@ -13,7 +13,7 @@ from fleetprof.spec import fields
 from fleetprof.spec.model import CollectorOptions
 
 _INTERPRETER = r"/(lib)?python[0-9.]*[a-z]?(\.so[0-9.]*)?( \(deleted\))?"  # in /proc/PID/maps
-_COMPLAINT = re.compile(r"Failed to profile python from process \d+: (.*)")
+_COMPLAINT = re.compile(r"Failed to profile python from process (\d+): (.*)")
 
 
 class Options(CollectorOptions):
@@ -52,18 +52,19 @@ class PySpy(base.Collector):
         }
 
     def diagnose(self, words: str, facts: Mapping[str, Any]) -> str:
-        # To follow subprocesses, it only warns of the cause, and then says that there is no Python.
-        if re.search("Permission|not permitted|Failed to (get process executable|open)", words):
+        # To follow subprocesses, it only warns of the cause, as it does of each shell.
+        pids = words.partition("The interpreters are:")[2].split()
+        cause = next((text for pid, text in _COMPLAINT.findall(words) if pid in pids), "")
+        if "Permission" in words or re.search("executable name|Failed to open", cause):
             return "py-spy may not read other processes. Set sudo: true, or tune ptrace_scope to 0."
-        if "Failed to suspend" in words:
+        if "Failed to suspend" in cause:
             return (
                 "py-spy may not pause the app, as when a debugger holds it. "
                 "Use `py-spy: {args: --nonblocking}`."
             )
-        # It says this of every shell too.
-        causes = _COMPLAINT.findall(words)
-        causes.sort(key=lambda cause: "find python version" in cause)
-        return f"py-spy cannot attach: {causes[0]}" if causes else super().diagnose(words, facts)
+        if cause:
+            return f"py-spy cannot read this Python ({cause}). Try a newer py-spy."
+        return super().diagnose(words.partition("The interpreters are:")[0], facts)
 
     def read(self, recorded: Recorded) -> Reading:
         flags = set(recorded.settings.get("args", ()))

@@ -12,7 +12,7 @@ _PLACES = [
     re.compile(rf"[^(]+ \((?P<file>.+?)(?:{_LINE})?\)"),  # py-spy
     re.compile(rf".+? - (?P<file>\S.*?){_LINE}"),  # rbspy
     re.compile(rf"(?P<file>[^:]+\.py|<[^:]+>):[^:]+{_LINE}"),  # Austin
-    re.compile(rf"[\w$/.]+[./][\w$<>]+{_LINE}(?P<file>)"),  # async-profiler
+    re.compile(rf"[\w$/.]+\.(?!\d)[\w$<>]+{_LINE}(?P<file>)"),  # async-profiler
 ]
 _LONGEST = 4096  # a pattern's time grows faster than the text
 

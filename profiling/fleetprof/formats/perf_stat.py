@@ -17,9 +17,10 @@ _MOST_VALUES = 5_000_000
 _MOST_EVENTS = 5000
 _MOST_ROWS_AT_ONCE = 500_000
 OWN_METRICS = "perf's metrics"  # a note's topic
-_DELIMITERS = (";", ",", "\t", "|", " ", ":")
+_DELIMITERS = (";", ",", "\t", "|", " ", "::", ":")
 _LIKE_A_ROW = re.compile(r" *\d+[.,]\d{9}\D|.*([,;\t|])\d+\1\d+[.,]\d\d(\1|$)")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_QUOTED_NUMBER = re.compile(r'(?<![^,])"([1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?)"(?=,)')
 _METRIC_NAME = re.compile(r"[^\W\d_][^,;\t|]+")
 # What perf adds to any count, and follows from those that are read.
 _PLAIN_METRIC = re.compile(r"utilized|sec$|[GM]Hz|per.cycle|per insn|of all |cycles idle|null")
@@ -47,17 +48,22 @@ class _Csv:
         d = re.escape(delimiter)
         cell = f"[^{d}]" if len(delimiter) == 1 else f"(?:(?!{d}).)"  # the first is far faster
         time = rf" *(?:(?P<time>\d+[.,]\d{{9}}|\d+\.\d+(?={d}[^a-z{d[-1]}])|summary){d})?"
+        # A spreadsheet may have grouped the digits, or given an exponent.
+        marks, point = (f"[{some.replace(delimiter, '')}]" for some in (",. \u00a0\u202f'", ".,"))
+        grouped = rf"[1-9]\d{{0,2}}(?:{marks}\d{{3}})+(?:{point}\d+)?"
+        exponent = r"(?:[eE][-+]?\d+)?"
         source = (
             # A core or socket is followed by its number of CPUs, which is no part of the value.
             rf"(?:(?P<source>CPU\d+|[SN]\d+(?:-[A-Z]+\d+)*{d}\d+|.{{1,64}}?-\d+){d})??"
         )
         self._row = re.compile(
             rf"{time}{source}"
-            rf"(?P<value>\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?|<not (?:counted|supported)>){d}"
+            rf"(?P<value>\d+(?:[.,]\d+)?{exponent}|{grouped}|<not (?:counted|supported)>){d}"
             rf"(?P<unit>(?:[^\W\d]{cell}{{0,30}})?){d}"
             rf"(?P<event>[\w.-]++/[^/]*/\w*|\w*[^\W\d]{cell}*(?::[a-zA-Z_]\w*)*)"
             rf"(?:{d}(?P<cgroup>{cell}*))??(?:{d}(?P<variance>\d+(?:[.,]\d+)?)%)?"
-            rf"{d}(?P<runtime>\d+){d}(?P<percent>\d+(?:[.,]\d\d?)?)(?:{d}(?P<metric>.*)| *)"
+            rf"{d}(?P<runtime>\d+(?:{point}\d+)?{exponent}|{grouped})"
+            rf"{d}(?P<percent>\d+(?:[.,]\d\d?)?)(?:{d}(?P<metric>.*)| *)"
         )
         # The rows that the perf-stat collector records, in a pattern that is twice as fast.
         self._usual = re.compile(
@@ -100,8 +106,9 @@ class _Json:
 
 
 def unquoted(line: str) -> str:
-    """perf quotes nothing, but a spreadsheet may have quoted every cell."""
-    return line.replace('"', "") if line.startswith('"') else line
+    """perf quotes nothing, but a spreadsheet may have quoted every cell, or those with commas."""
+    line = _QUOTED_NUMBER.sub(lambda match: match[1].replace(",", ""), line)
+    return line if line.lstrip().startswith("{") else line.replace('"', "")
 
 
 def layout_of(line: str) -> _Csv | _Json | None:
@@ -264,8 +271,10 @@ class Parser:
                 # With no unit, perf before 4.19 means milliseconds, and 6.17 nanoseconds.
                 is_fine = value > nanoseconds / 1000 if nanoseconds else value.is_integer()
                 value, unit = value / 1e6 if unit or is_fine else value, "msec"
-            elif not unit and not amount.isdigit() and _THOUSANDS.fullmatch(amount):
-                value = round(1000 * value)  # by a spreadsheet: a count has no fractions
+            elif not amount.isdigit() and _THOUSANDS.fullmatch(amount):
+                # A plain count has no fractions, and a row has one decimal mark.
+                is_grouped = not unit or {amount[-4], percent[-3:-2]} == {".", ","}
+                value = round(1000 * value) if is_grouped else value
             self._rounded += "E+" in amount or "e+" in amount
         elif unit in ("", "ns") and CLOCK.match(event):
             unit = "msec"

@@ -40,6 +40,19 @@ def test_a_clock_is_in_milliseconds_whatever_perf_printed(file, text):
     assert (clock.value, clock.unit) == (2500, "msec")
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"1,900",msec,task-clock,"1,900,000,000",100.00\n"8,849",,cs,"1,900,000,000",100.00\n',
+        "1.900;msec;task-clock;1.900.000.000;100,00\n8.849;;cs;1.900.000.000;100,00\n",
+        "1 900,00;msec;task-clock;1 900 000 000;100\n8 849;;cs;1 900 000 000;100\n",
+        "1900,msec,task-clock,1.9E+09,100\n8849.0,,cs,1900000000.0,100\n",
+    ],
+)
+def test_numbers_as_spreadsheets_save_them(file, text):
+    assert found(read_perf_stat(file(text))) == {"task-clock": 1900, "cs": 8849}
+
+
 def cores(big, little, clock, time=1):
     """Each is (runtime, percent). The big cores have an IPC of 3, and the little ones of 0.5."""
     text = row(f"{clock / 1e6:.2f}", "task-clock", clock, time=time, unit="msec")

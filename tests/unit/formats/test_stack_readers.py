@@ -77,7 +77,7 @@ def test_past_a_limit_stacks_lose_frames_and_no_weight(file, monkeypatch):
 
 
 def test_every_sample_of_generated_perf_script_goes_to_its_event(tmp_path):
-    events = {"cpu-clock:pppH": "cpu-clock", "cpu/cycles/P": "cycles", "a:b": "a:b"}
+    events = {"cpu-clock:pppH": "cpu-clock", "cpu/cycles/P": "cycles", "irq:entry": "irq:entry"}
     for seed in range(60):
         draw, expected, text, noise, lost = random.Random(seed), Counter(), "", 0, 0
         for n in range(draw.randint(1, 40)):
@@ -90,7 +90,8 @@ def test_every_sample_of_generated_perf_script_goes_to_its_event(tmp_path):
                 text, noise = text + "Warning: 3 out of order events\n", noise + 1
             if draw.random() < 0.1:
                 text, lost = text + "app 42 1.000000: PERF_RECORD_LOST lost 2\n", lost + 2
-        reading = folded(tmp_path, text.replace("\n", draw.choice(["\n", "\r\n"])))
+        reading = folded(tmp_path, text.replace("\n", draw.choice(["\n", "\r\n", "\r"])))
+        assert not any("cut short" in note for note in reading.notes)
         assert {one.event: one.weight.sum() for one in reading.profiles} == expected, text
         assert (counted(reading, "unreadable"), counted(reading, r"samples \(")) == (noise, lost)
 

@@ -52,7 +52,7 @@ def fold_to_files(
             else:
                 folder.read_lines(lines[:-1])
             rest = lines[-1][:_CHUNK_BYTES]
-    facts = folder.finish(rest)
+    facts = folder.finish(rest.replace(b"\r", b"\n"))
     del folder  # writing takes the most memory, and can reuse that of its caches
     return table.write(stem, facts)
 
