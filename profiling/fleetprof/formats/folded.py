@@ -9,6 +9,7 @@ from pathlib import Path
 from fleetprof.agent.stacks.table import DEEPEST_STACK, TRUNCATED
 from fleetprof.formats.frame_marks import marked_frame
 from fleetprof.formats.lines import Lines, number
+from fleetprof.formats.sizes import count_lines
 from fleetprof.model.arrays import IntArray, np
 from fleetprof.model.profiles import Frame, Kind, Profile, StackTable
 from fleetprof.model.readings import Note, Reading
@@ -21,12 +22,11 @@ _SECOND_WEIGHT = re.compile(r"\s\d+(\.\d+)?$")
 
 
 class Stacks:
-    """Weights by the text of their stacks. Past a limit a stack loses frames, and no weight."""
+    """Weights by the text of their stacks. One that is too deep loses frames, and no weight."""
 
     def __init__(self) -> None:
         self.weights: dict[str, float] = {}
-        self._room = MOST_TEXT_BYTES
-        self._surplus = self._deep = self._respelt = 0
+        self._deep = self._respelt = 0
 
     def add_line(self, line: str, lines: Lines) -> None:
         if line.startswith("# "):  # not `#<Class:Job>`, which is Ruby's
@@ -45,11 +45,6 @@ class Stacks:
         if len(stack) > DEEPEST_STACK and stack.count(";") >= DEEPEST_STACK:
             stack = f"{stack.partition(';')[0]};{TRUNCATED};{stack.rpartition(';')[2]}"
             self._deep += 1
-        if stack not in self.weights:
-            self._room -= len(stack)
-            if self._room < 0 or len(self.weights) >= MOST_STACKS:
-                stack = TRUNCATED
-                self._surplus += 1
         self.weights[stack] = self.weights.get(stack, 0) + weight
         return stack
 
@@ -68,9 +63,6 @@ class Stacks:
         return table.add_paths(table.add_frames(records)[np.asarray(frames)], np.asarray(lengths))
 
     def notes(self, name: str) -> Iterator[Note]:
-        if self._surplus:
-            some = count(self._surplus, "line")
-            yield Note(f"{name} has too many stacks: {some} are summed as {TRUNCATED}.")
         if self._deep:
             some = f"{count(self._deep, 'stack')} of over {DEEPEST_STACK:,} frames"
             yield Note(f"{name} has {some}, of which only the root and the leaf are kept.")
@@ -79,8 +71,21 @@ class Stacks:
             yield Note(f"{name} has {some} under several marks, lines or offsets; each is summed.")
 
 
+def refusal(*paths: Path) -> Reading | None:
+    """For files that are together past a limit."""
+    present = [path for path in paths if path.is_file()]
+    size = sum(path.stat().st_size for path in present)
+    if size <= MOST_TEXT_BYTES and sum(count_lines(p, MOST_STACKS) for p in present) <= MOST_STACKS:
+        return None
+    most = f"{MOST_STACKS:,} lines and {MOST_TEXT_BYTES >> 30} GiB"
+    problem = f"{paths[0].name} is too large: the most is {most}"
+    return Reading("damaged", [Note(problem, "split it, or record for less time.")])
+
+
 def read_folded(path: Path, table: StackTable, seconds_per_weight: float | None = None) -> Reading:
     """With `seconds_per_weight`, the weights count samples of CPU time; else they have no unit."""
+    if refused := refusal(path):
+        return refused
     lines, found = Lines(path), Stacks()
     for line in lines:
         found.add_line(line, lines)

@@ -4,12 +4,12 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from fleetprof.formats.counters import follow_from
 from fleetprof.formats.lines import Lines, number
 from fleetprof.formats.perf_counts import CLOCK, Count, Setup, Tally, listed
+from fleetprof.formats.sizes import count_lines
 from fleetprof.model.readings import Metric, Note, Reading, Row, Values
 from fleetprof.text import count
 
@@ -129,7 +129,7 @@ def read_perf_stat(path: Path, parser: "Parser | None" = None) -> Reading:
     Of a file that is too large, a collector's `parser` gives the beginning; an import, nothing.
     """
     is_import = parser is None
-    lines, parser = Lines(path), parser or Parser(length=_length(path))
+    lines, parser = Lines(path), parser or Parser(length=count_lines(path))
     recordings = defaultdict[Tally, _Columns](_Columns)
     for row in parser.rows(lines):
         recordings[parser.tally].add(row)
@@ -154,14 +154,6 @@ def read_perf_stat(path: Path, parser: "Parser | None" = None) -> Reading:
     elif events and not any(one.is_counted and not one.is_hidden for one in events):
         reading.status = "empty"
     return lines.judge(reading)
-
-
-def _length(path: Path) -> int:
-    """Its lines, if they could be too many."""
-    with suppress(OSError), path.open("rb") as file:
-        if path.stat().st_size > 10 * _MOST_VALUES:
-            return sum(chunk.count(b"\n") for chunk in iter(lambda: file.read(1 << 20), b""))
-    return 0
 
 
 def _too_large(name: str) -> Note:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from fleetprof.formats.folded import Stacks
+from fleetprof.formats.folded import Stacks, refusal
 from fleetprof.formats.lines import Lines
 from fleetprof.model.arrays import np
 from fleetprof.model.profiles import Frame, Kind, Profile, StackTable
@@ -40,6 +40,8 @@ def read_py_spy(
     """`seconds` pass between two samples."""
     by_process = defaultdict[str, Stacks](Stacks)
     listing, paths = folder / "py-spy.cpu", sorted(folder.glob("py-spy*.folded"))
+    if refused := refusal(*paths):
+        return refused
     files = [Lines(path) for path in paths or ([] if listing.exists() else [folder / _FIRST])]
     for lines in files:
         for pid, line in _records(lines):

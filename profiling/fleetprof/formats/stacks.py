@@ -33,7 +33,7 @@ _FRAME_TYPES: dict[str, set[type]] = {
 
 NO_SECONDS = Note(
     "Its samples cannot be told in seconds, so there are no hottest functions",
-    "record with the event `cpu-clock`.",
+    "sample the event `cpu-clock`, and keep its periods.",
 )
 
 Header = dict[str, Any]

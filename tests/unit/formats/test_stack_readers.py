@@ -7,8 +7,7 @@ from collections import Counter
 import pytest
 
 from fleetprof.analysis.cpu_time import cpu_time
-from fleetprof.formats import folded as folded_format
-from fleetprof.formats.folded import read_folded
+from fleetprof.formats.folded import MOST_STACKS, read_folded
 from fleetprof.formats.py_spy import read_py_spy
 from fleetprof.formats.stacks import NO_SECONDS
 from fleetprof.model.profiles import StackTable
@@ -69,11 +68,14 @@ def test_a_differential_profile_is_not_read(file):
     assert not reading.has_data and "two weights" in reading.notes[0]
 
 
-def test_past_a_limit_stacks_lose_frames_and_no_weight(file, monkeypatch):
-    monkeypatch.setattr(folded_format, "MOST_STACKS", 1)
-    reading = read_folded(file("a;" + "b;" * 100_000 + "c 5\nd 2\ne 1\n"), StackTable())
-    assert weights(reading) == {"a;[truncated];c": 5, "[truncated]": 3}
-    assert (counted(reading, "lines are summed"), counted(reading, "stack of over")) == (2, 1)
+def test_a_stack_that_is_too_deep_loses_frames_and_no_weight(file):
+    reading = read_folded(file("a;" + "b;" * 100_000 + "c 5\n"), StackTable())
+    assert (weights(reading), counted(reading, "stack of over")) == ({"a;[truncated];c": 5}, 1)
+
+
+def test_too_many_lines_are_refused(file):
+    reading = read_folded(file("a 1\n" * (MOST_STACKS + 1)), StackTable())
+    assert not reading.has_data and "the most is 2,000,000 lines" in reading.notes[0]
 
 
 def test_every_sample_of_generated_perf_script_goes_to_its_event(tmp_path):
