@@ -163,9 +163,8 @@ class ToolProcess(Recording):
             return True
         # One of an app's ranks or tasks stands for the others.
         self._required &= rival.subject.id.split("/")[0] != self.subject.id.split("/")[0]
-        self._note_unarmed(
-            f"a host allows one such recording at a time, and {rival.subject.id} has it."
-        )
+        why = f"a host allows one such recording at a time, and {rival.subject.id} has it."
+        self._note_unarmed(why + (" Record them in separate runs." if self._required else ""))
         return False
 
     def _is_over(self) -> bool:
