@@ -23,7 +23,7 @@ from fleetprof.text import printable
 _COMMON_HELP = {
     "out": "The folder that holds the runs (default: runs).",
     "run": "A run's id, its tag, or latest.",
-    "wait": "How long collectors may take to flush and report (default: 2m).",
+    "wait": "How long a collector may take to stop, or go without progress (default: 2m).",
     "ask_sudo": "Ask once for the hosts' sudo password, or read it from standard input.",
     "json": "Print one JSON document, and nothing else, on standard output.",
     "verbose": "Print the debug log on standard error.",

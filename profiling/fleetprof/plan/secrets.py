@@ -33,9 +33,12 @@ class Variables:
             (name, path) for app in apps for name, text in app.env.items() for path in _used(text)
         }
         self._elsewhere = {path for text in _templates(cluster) for path in _used(text)}
+        self._vaulted = {name for names in {h.secrets for h in cluster.hosts} for name in names}
 
     def is_secret(self, path: Path, value: str) -> bool:
         """By its own name, a parent's, or that of a variable of `env` that it goes into."""
+        if path[0] in self._vaulted and not secrecy.is_quantity(value):
+            return True
         fed = (name for name, used in self._in_env if _holds(used, path))
         parents = (name for name in path[:-1] if secrecy.is_secret(name, "0"))
         own = next(name for name in reversed(path) if not name.isdigit())
@@ -48,7 +51,7 @@ class Variables:
 
     def shown(self, value: Any, path: Path) -> Any:
         """Without what the manifest leaves out; None if that is all of it."""
-        if secrecy.is_suspect(path[-1]):
+        if secrecy.is_suspect(path[-1]) or path[0] in self._vaulted:
             return None
         if isinstance(value, Mapping | list | tuple):
             kept = {k: self.shown(one, (*path, str(k))) for k, one in _children(value)}
