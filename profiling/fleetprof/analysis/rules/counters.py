@@ -109,6 +109,7 @@ def _event(counts: Counts, event: str) -> float | None:
         value
         for name, value in counts.items()
         if event in name.replace(":", "/").replace("cpu-cycles", "cycles").split("/")
+        and not set(name) & set("#[")  # a repeat, a cgroup or a later recording
     ]
     return sum(found) if found else None
 
