@@ -232,7 +232,7 @@ class _Login(paramiko.MissingHostKeyPolicy):
             raise TimeoutError
         if (
             keys.foreign
-            or (_allows_sha1(settings) and any(key.name == "ssh-rsa" for key in keys.usable))
+            or (_allows_sha1(settings) and any(key.get_name() == "ssh-rsa" for key in keys.usable))
             or ("gssapi-with-mic" in offered and settings.get("gssapiauthentication"))
             or ("hostbased" in offered and settings.get("hostbasedauthentication"))
         ):
