@@ -1,7 +1,7 @@
 """Lists of hosts in the forms of pdsh and MPI, in a file or on the command line."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 from fleetprof.errors import UsageError
@@ -20,8 +20,11 @@ OPTION_NAMES = (*_OPTIONS, *_IGNORED)
 OPTION = re.compile(r"(?<!\S)([\w-]+) *= *(\S*)")
 
 
-def read_list(lines: Iterable[tuple[str, str]], source: str, problems: Problems) -> Roster:
+def read_list(lines: Sequence[tuple[str, str]], source: str, problems: Problems) -> Roster:
     """The hosts on (place, text) lines."""
+    bare = (re.sub(r"#.*|^\s*;.*|=\s*\S*", "", text) for _, text in lines)
+    if (index := ranges.first_too_many(bare)) is not None:
+        raise UsageError(f"{lines[index][0]}: {ranges.TOO_MANY}")
     found: list[tuple[Entry, int | None]] = []
     before = len(problems)
     for place, text in lines:

@@ -20,12 +20,13 @@ from fleetprof.transports import registry
 
 Setting = Callable[..., str]
 _RANGE = re.compile(r"\[([0-9]{0,18}|[a-z]):([0-9]{1,18}|[a-z])(?::([1-9][0-9]{0,17}))?\]", re.I)
+_ONE_HOST = re.compile(r"^ *([\w.-]{1,60})(?::? *$| +\w+=)")
 _NO_PATTERN = re.compile(r"\{\{.*?(\}\}|$)|=\S*|(^|\s)[#;].*")
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'|(^|\s)#.*|^ *;.*""")
 _ODD = "[\xa0\u2000-\u200b\u202f\u3000]"
 # Where only a plain space can be meant: in YAML, before a value starts; in INI, before a name.
 _ODD_SPACE = {
-    ".yml": re.compile(rf"(^ *-?|^[^:]*:|[{{,] *[\w.-]*:?) *{_ODD}"),
+    ".yml": re.compile(rf"(^ *+-?|^[^:]*:|[{{,] *+[\w.-]*+:?) *+{_ODD}"),
     ".ini": re.compile(rf"^[^=]*{_ODD}|{_ODD}\w{{1,100}}="),
 }
 # The names in `ansible-config dump` of the settings that stand in for an `ansible_` variable.
@@ -66,10 +67,11 @@ def _refuse_huge_ranges(texts: Mapping[Path, str]) -> None:
     seen, total = set(), 0
     for path, text in texts.items():
         for number, line in enumerate(text.split("\n"), 1):
-            for word in re.split(r"[\s,]", _NO_PATTERN.sub("", line)) if "[" in line else ():
-                if word not in seen and (found := _RANGE.findall(word)):
+            words = re.split(r"[\s,]", _NO_PATTERN.sub("", line)) if "[" in line else []
+            for word in [*filter(_RANGE.search, words), *_ONE_HOST.findall(line)]:
+                if word not in seen:
                     seen.add(word)  # a host may be in many groups
-                    total += math.prod(_length(*one) for one in found[:20])
+                    total += math.prod(_length(*one) for one in _RANGE.findall(word)[:20])
                 if total > ranges.MAX_HOSTS:
                     raise UsageError(f"{path}:{number}: {ranges.TOO_MANY}")
 

@@ -139,7 +139,10 @@ def declared_hosts(documents: Sequence[Document], problems: Problems) -> Roster:
         return found_by(transport, place, documents, problems)
     entries: list[Entry] = []
     is_list = isinstance(written, list)
-    for index, item in enumerate(written if is_list else [written]):
+    items = written if is_list else [written]
+    if ranges.first_too_many(item for item in items if isinstance(item, str)) is not None:
+        raise UsageError(f"{place}: {ranges.TOO_MANY}")
+    for index, item in enumerate(items):
         path: KeyPath = ("hosts", index) if is_list else ("hosts",)
         with problems.gathering(document.where(path)):
             entries += _entries(item, path, document, problems)

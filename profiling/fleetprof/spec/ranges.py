@@ -13,9 +13,11 @@ from fleetprof.text import fold_hosts
 MAX_HOSTS = 65_536
 TOO_MANY = f"more than {MAX_HOSTS:,} hosts. Check the range for a slip, or split the run."
 
-_TERM = re.compile(r"([,\s!&^]*)((?:[^,\s!&^\[\]]|\[[^\[\]]*\])+)")
+_NAMES = re.compile(r"(?:[^,\s!&^\[\]]++|\[[^\[\]]*\])++")
+_TERM = re.compile(rf"([,\s!&^]*+)({_NAMES.pattern})")
 # Brackets that hold two colons are an IPv6 address, not a range.
 _BRACKETS = re.compile(r"\[([^\]:]*(?::[^\]:]*)?)\]")
+_PIECE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18})(?:/([1-9][0-9]{0,17}))?)?")
 _LONGEST_TERM = 100_000
 _MOST_STEPS = 16 * MAX_HOSTS
 
@@ -45,6 +47,29 @@ def expand(text: str, resolve: Callable[[str], Iterable[str]] | None = None) -> 
         if len(names) > MAX_HOSTS or steps > _MOST_STEPS:
             raise Mistake(TOO_MANY)
     return list(names)
+
+
+def first_too_many(texts: Iterable[str]) -> int | None:
+    """The index of the text at which the hosts are plainly too many, without spelling them out."""
+    sizes: dict[str, int] = {}
+    total = 0
+    for index, text in enumerate(texts):
+        if re.search("[!&^]", text):
+            continue
+        for term in _NAMES.findall(text):
+            parts = _BRACKETS.split(term.rpartition("@")[2].partition(":")[0])
+            stem, size = "[]".join(parts[::2]), math.prod(map(_least_size, parts[1:40:2]))
+            # Ranges of one stem may overlap, so only the greatest counts.
+            if size > (before := sizes.get(stem, 0)):
+                sizes[stem], total = size, total + size - before
+            if total > MAX_HOSTS:
+                return index
+    return None
+
+
+def _least_size(inside: str) -> int:
+    found = (_PIECE.fullmatch(piece) for piece in inside.split(","))
+    return max([1, *((int(m[2] or 0) - int(m[1])) // int(m[3] or 1) + 1 for m in found if m)])
 
 
 def select(written: Any, hosts: Sequence[str], groups: Mapping[str, Sequence[str]]) -> list[str]:
@@ -123,7 +148,7 @@ def _numbers(inside: str) -> list[str]:
         wrong = (
             f"{quote(f'[{inside}]')} is not a range of numbers. Write it like [1-3,7] or [01-16]."
         )
-        match = re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18})(?:/([1-9][0-9]{0,17}))?)?", piece)
+        match = _PIECE.fullmatch(piece)
         if not match:
             raise Mistake(wrong)
         first, last, step = int(match[1]), int(match[2] or match[1]), int(match[3] or 1)
