@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +14,7 @@ from fleetprof.model.readings import Reading, Series
 from fleetprof.model.run import Capture, Window
 from fleetprof.model.selection import Selection
 from fleetprof.report.page import counters
+from fleetprof.report.publish import summary_so_far
 from fleetprof.report.summary import summarise
 from fleetprof.report.terminal import show_summary
 from fleetprof.store.gaps import note_gaps
@@ -128,3 +131,18 @@ def test_a_service_that_could_not_be_stopped_in_time_is_not_slow():
     assert blamed(run) == ["node3"]  # it ended by itself, so its time is its own
     unit_of(run, "node3").exit = None
     assert blamed(run) == []
+
+
+def test_a_host_that_was_lost_and_then_timed_out_is_still_said_to_be_lost(tmp_path):
+    folder = shutil.copytree(
+        Path(__file__).parents[1] / "stored/format-1-run-timeout", tmp_path / "r"
+    )
+    log = folder / "controller.jsonl"
+    lines = log.read_text().splitlines()
+    time = next(one["t"] for one in map(json.loads, lines) if one.get("phase") == "measure")
+    lost = {"t": time, "e": "trouble", "host": "node1", "text": "no answer", "lost": True}
+    log.write_text("\n".join([json.dumps(lost), *lines]))
+    summary = summary_so_far(folder)
+    assert (summary["status"], summary["exit"]) == ("partial", 4)
+    said = " ".join(summary["warnings"])
+    assert "node1: it was lost" in said and "timeout" not in said

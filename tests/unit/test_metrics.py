@@ -121,3 +121,11 @@ def test_a_pattern_that_needs_too_much_memory_is_given_up(tmp_path):
 def test_timestamps_are_no_part_of_the_output(tmp_path):
     case = (r"^(\d+)", "2026-01-02T03:04:05.000006Z 17\n")
     assert read_all(tmp_path, [case], timestamps=True) == [(17, "")]
+
+
+def test_one_rank_may_print_for_all(tmp_path):
+    (tmp_path / "stdout").write_text("5 ops/s")
+    ranks = [Execution(f"node{n}", "a", tmp_path / ("x" * n), rank=n) for n in range(2)]
+    apps = {"a": {"metrics": {"m": {"pattern": DOCS}}, "timestamps": False}}
+    assert read_metrics(((one, Flaws()) for one in ranks), apps) == []
+    assert [one.metrics["m"] for one in ranks] == [5, None]

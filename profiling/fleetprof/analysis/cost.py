@@ -31,7 +31,8 @@ def cost(run: StoredRun) -> dict[str, Any]:
         {name: sum_of_known(entry["collectors"].get(name) for entry in entries) for name in names},
         mean_of_known(entry["percent_of_core"] for entry in entries),
     )
-    return overall | {"hosts": hosts}
+    known = {host.agent_cpu_seconds is not None for host in run.hosts.values()}
+    return overall | {"quality": "partial" if len(known) > 1 else "exact", "hosts": hosts}
 
 
 def _entry(

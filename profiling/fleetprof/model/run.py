@@ -129,6 +129,11 @@ class Execution:
         return None if self.start is None or self.end is None else self.end - self.start
 
     @property
+    def job(self) -> tuple[str | None, ...]:
+        """Equal for the ranks of one MPI job, and otherwise its own."""
+        return self.app, self.round, self.task, self.host if self.rank is None else None
+
+    @property
     def app_rank(self) -> int | None:
         """Its rank in an MPI app. The ranks of a pool's tasks come and go, and are not followed."""
         return self.rank if self.task is None else None

@@ -7,7 +7,7 @@ import numpy as np
 
 from fleetprof.analysis.compare import compare_variants, overhead
 from fleetprof.analysis.rules import find
-from fleetprof.errors import FleetprofError, PartialError
+from fleetprof.errors import FleetprofError, PartialError, unstorable
 from fleetprof.report.page import write_report
 from fleetprof.report.summary import Summary, summarise
 from fleetprof.store.extracts import write_extracts
@@ -28,19 +28,19 @@ def publish(folder: Path) -> Summary:
         write_extracts(run)
         write_report(run, findings, folder / "report.html", [*variants, *filter(None, [slowdown])])
         write_tables(run)
-    except (OSError, FleetprofError) as error:
-        raise PartialError(*_problems(folder, error)) from error
+    except OSError as error:
+        raise PartialError(_unwritten(folder, error)) from error
+    except FleetprofError as error:
+        cause = error.__cause__
+        problems = [_unwritten(folder, cause)] if isinstance(cause, OSError) else error.problems
+        raise PartialError(*problems) from error
     return summary
 
 
-def _problems(folder: Path, error: OSError | FleetprofError) -> tuple[str, ...]:
-    cause = error if isinstance(error, OSError) else error.__cause__
-    if isinstance(cause, OSError) and cause.errno in _NO_ROOM:
-        advice = "Make room, then run `collect`."
-        return (f"{folder}: the report cannot be written: {cause.strerror}. {advice}",)
-    if isinstance(error, OSError):
-        return (f"{error.filename or folder}: {error.strerror}. Mend that, then run `report`.",)
-    return error.problems
+def _unwritten(folder: Path, error: OSError) -> str:
+    # A disk that is full may have kept a host's files from coming, too.
+    task = "collect" if error.errno in _NO_ROOM else "report"
+    return f"{error.filename or folder}: the report cannot be written: {unstorable(error, task)}"
 
 
 def summary_so_far(folder: Path) -> Summary:

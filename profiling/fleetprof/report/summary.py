@@ -117,11 +117,12 @@ def _app(record: AppRecord, executions: list[Execution], selection: Selection) -
 
 
 def _metrics_with_holes(record: AppRecord, executions: list[Execution]) -> dict[str, Quality]:
-    """Those that some rounds, ranks or tasks gave, and others did not."""
+    """Those that some rounds or tasks gave, and others did not."""
+    jobs = grouped((one for one in executions if one.metrics), lambda one: one.job).values()
     return {
         metric.name: "partial"
         for metric in record.metrics
-        if len({one.metrics[metric.name] is None for one in executions if one.metrics}) > 1
+        if len({all(one.metrics[metric.name] is None for one in job) for job in jobs}) > 1
     }
 
 

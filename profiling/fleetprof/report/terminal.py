@@ -100,9 +100,12 @@ def _app_rows(hosts: Summary) -> Iterator[tuple[object, ...]]:
         tasks = sum((Counter(app.get("tasks")) for app in apps.values()), Counter[str]())
         details = [reason, *(f"{number:,} tasks {kind}" for kind, number in tasks.items())]
         for metric in next(iter(apps.values()))["metrics"]:
-            values = [app["metrics"][metric] for app in apps.values()]
-            marks = [app["inexact"].get(metric, "exact") for app in apps.values()]
-            details.append(f"{metric} {_marked(list(zip(values, marks, strict=True)), '')}")
+            figures = [
+                (app["metrics"][metric], app["inexact"].get(metric, "exact"))
+                for app in apps.values()
+                if app["metrics"][metric] is not None or "ranks" not in app  # one rank may print
+            ]
+            details.append(f"{metric} {_marked(figures, '')}")
         seconds = _span([app["seconds"] for app in apps.values()], "s")
         yield name, fold_hosts(apps), status_text(status), seconds, ", ".join(filter(None, details))
 
@@ -117,9 +120,9 @@ def _span(values: list[float | None], unit: str) -> str:
 
 def _marked(figures: list[tuple[float | None, Quality]], unit: str) -> str:
     """The range over hosts. It is partial too if one of them has no figure."""
-    values, qualities = zip(*figures, strict=True)
+    values, qualities = [value for value, _ in figures], [quality for _, quality in figures]
     quality = "partial" if None in values and set(values) != {None} else worst(qualities)
-    return _span(list(values), unit) + ("" if quality == "exact" else f" ({quality})")
+    return _span(values, unit) + ("" if quality == "exact" else f" ({quality})")
 
 
 def _finding_lines(findings: list[Summary]) -> Iterator[Text]:

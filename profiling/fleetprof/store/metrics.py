@@ -45,15 +45,21 @@ def read_metrics(
         }
         for one, _, app in executions
     ]
-    said: dict[tuple[str, str | None, str, str], str] = {}
+    notes: list[tuple[Execution, str, Note]] = []
+    given = set()  # of a job's ranks, often only one prints
     for (execution, flaws, app), finds in zip(executions, _search(job), strict=True):
         is_flawed = flaws.found and flaws.below(execution.folder, ("stdout", "stderr").__contains__)
         for (name, metric), found in zip(app["metrics"].items(), finds, strict=True):
             value, note = value_of("unreadable" if is_flawed else found, metric["pattern"])
             execution.metrics[name] = value
-            if note and (note is not _NO_MATCH or execution.status == "ok"):
-                text = f"{execution.app}: the metric {name} {note}"
-                said.setdefault((execution.host, execution.app, name, note.topic), text)
+            notes += [(execution, name, note)] if note else []
+            given |= {(execution.job, name)} if found else set()
+    said: dict[tuple[str, str | None, str, str], str] = {}
+    for execution, name, note in notes:
+        is_excused = execution.status != "ok" or (execution.job, name) in given
+        if note is not _NO_MATCH or not is_excused:
+            text = f"{execution.app}: the metric {name} {note}"
+            said.setdefault((execution.host, execution.app, name, note.topic), text)
     return by_outcome((host, text) for (host, *_), text in said.items())
 
 

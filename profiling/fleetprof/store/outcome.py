@@ -128,17 +128,17 @@ def _reclassify_terminated(run: StoredRun, phases: list[Phase]) -> None:
 
 def _reclassify_overrun(run: StoredRun, endings: dict[str, Ending]) -> set[str]:
     """A lost host ends the run by itself, late. Returns the hosts that did so."""
-    unattended = ("run-timeout", "lease-over", "no-controller")
     hosts = {
-        host
+        host: (ending["status"], ending["reason"]["cause"])
         for host, ending in endings.items()
-        if run.hosts[host].lost_at and ending["reason"]["cause"] in unattended
+        if run.hosts[host].lost_at
+        and (ending["status"] == "timeout" or ending["reason"]["cause"] == "no-controller")
     }
     for unit in run.executions if hosts else ():
-        if unit.host in hosts and unit.cause in unattended:
+        if hosts.get(unit.host) == (unit.status, unit.cause):
             unit.status, unit.cause = "killed", "host-lost"
             unit.reason = "its host was lost, and ended it later"
-    return hosts
+    return set(hosts)
 
 
 def _job(unit: Execution) -> tuple[object, ...]:
