@@ -63,6 +63,12 @@ def test_a_table_past_a_limit_is_refused(tmp_path, monkeypatch, module, limit, m
         hosts_of(tmp_path, pack(text.encode()))
 
 
+def test_too_many_values_are_known_by_the_first_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(importing, "MOST_VALUES", 10_000)
+    with pytest.raises(UsageError, match="more than 10,000 values, by its first rows"):
+        hosts_of(tmp_path, "time,a,b\n" + "".join(f"{n},1,2\n" for n in range(10_000)))
+
+
 def imported(folder, text, sql, *flags):
     def task(*args, input=None):
         argv = [Path(sys.executable).with_name("fleetprof"), *args]

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 
-from fleetprof.formats.gathering import gathered as gathered
 from fleetprof.formats.lines import number
 from fleetprof.model.readings import Note
 

@@ -67,8 +67,7 @@ def gathered(rows: Iterable[Row], name: str) -> Reading:
             break
     if excess:
         reading.status = "damaged"
-        problem = f"{name} has more than {excess}, and the rest are not read"
-        reading.notes.append(Note(problem, "split it, or record less.", TOO_LARGE))
+        reading.notes += too_large(f"{name} has more than {excess}"), "The rest are not read."
     for key, marks in pauses.items():
         found[key].has_pauses = found[key].values.count(None) == marks
     tally: Counter[str] = Counter()
@@ -81,6 +80,10 @@ def gathered(rows: Iterable[Row], name: str) -> Reading:
         if tally[kind]
     ]
     return reading
+
+
+def too_large(problem: str) -> Note:
+    return Note(problem, "split it, or record less.", TOO_LARGE)
 
 
 def _with_pauses(block: list[Row]) -> tuple[list[Row], int]:

@@ -39,7 +39,8 @@ def is_report(head: list[str]) -> bool:
     return False
 
 
-def is_sadf(header: Sequence[str]) -> bool:
+@lru_cache(16)
+def is_sadf(header: Names) -> bool:
     return [name.lstrip("# ").lower() for name in header[:3]] == [
         "hostname",
         "interval",

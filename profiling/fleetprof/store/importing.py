@@ -20,7 +20,7 @@ from fleetprof.errors import UsageError, unwritable
 from fleetprof.formats.columns import distinct
 from fleetprof.formats.detect import Format, detect
 from fleetprof.formats.folded import read_folded
-from fleetprof.formats.gathering import TOO_LARGE
+from fleetprof.formats.gathering import MOST_VALUES, TOO_LARGE, too_large
 from fleetprof.formats.lines import as_utf8
 from fleetprof.formats.pcp import read_pcp_hosts
 from fleetprof.formats.perf_stat import read_perf_stat
@@ -40,6 +40,7 @@ Entry = dict[str, Any]
 
 UNNAMED = "imported"
 MOST_TABLE_BYTES = 100_000_000  # tables are held in memory; stacks are folded as they are read
+_SAMPLE_BYTES = 1 << 15
 _TABLES = ("pcp", "table")
 _FOLD_BYTES = 250 << 20
 _EARLIEST_DATE = 1e9
@@ -105,7 +106,7 @@ def stage_files(
     readings = [capture.reading for one in executions for capture in one.captures]
     notes = dict.fromkeys(Note.of(note) for reading in readings for note in reading.notes)
     if excess := [note for note in notes if note.topic == TOO_LARGE]:
-        raise UsageError(*(f"{note.problem.partition(',')[0]}; {note.remedy}" for note in excess))
+        raise UsageError(*excess)
     if not any(one.has_data for one in readings):
         raise UsageError(f"{', '.join(files)}: nothing to import.", *notes)
     return entries
@@ -138,11 +139,8 @@ def _copy(source: str, copy: Path) -> tuple[Format, float]:
                 target.write(chunk)
             target.flush()
             found = detect(copy, source)
-            if found in _TABLES and target.tell() > MOST_TABLE_BYTES:
-                raise UsageError(
-                    f"{source}: is a table of more than {MOST_TABLE_BYTES // 10**6} MB. "
-                    "Split it, or record less."
-                )
+            if found in _TABLES and (excess := _excess(copy, found)):
+                raise UsageError(too_large(f"{source}: {excess}"))
             shutil.copyfileobj(file, target)
             return found, os.fstat(raw.fileno()).st_mtime
     except (gzip.BadGzipFile, EOFError, zlib.error):
@@ -151,6 +149,24 @@ def _copy(source: str, copy: Path) -> tuple[Format, float]:
         raise UsageError(f"{source}: is a folder. Name the files in it.") from None
     except OSError as error:
         raise UsageError(f"{source}: cannot be imported: {error.strerror}.") from None
+
+
+def _excess(table: Path, found: Format) -> str | None:
+    """What is too much in it, if that can be told without reading it all."""
+    size = table.stat().st_size
+    if size > MOST_TABLE_BYTES:
+        return f"is a table of more than {MOST_TABLE_BYTES // 10**6} MB"
+    if size < 2 * MOST_VALUES:
+        return None
+    sample = table.with_name("sample")
+    with table.open("rb") as file:
+        sample.write_bytes(file.read(_SAMPLE_BYTES))
+    hosts = (read_pcp_hosts if found == "pcp" else read_table_hosts)(sample)
+    sample.unlink()
+    values = sum(len(one.values) for reading in hosts.values() for one in reading.series)
+    # Later rows may be longer, so a file near the limit is read to the end.
+    is_past = values * size / _SAMPLE_BYTES > 1.2 * MOST_VALUES
+    return f"has more than {MOST_VALUES:,} values, by its first rows" if is_past else None
 
 
 def _app(entry: Entry, earlier: list[Entry]) -> str | None:

@@ -10,7 +10,7 @@ from fleetprof.formats.folded import read_folded
 from fleetprof.formats.pcp import read_pcp_hosts
 from fleetprof.formats.perf_stat import read_perf_stat
 from fleetprof.formats.table import read_table
-from fleetprof.formats.vtune import read_vtune
+from fleetprof.formats.vtune import read_vtune_reports
 from fleetprof.model.profiles import StackTable
 
 FILES = [
@@ -80,7 +80,11 @@ def test_no_damage_makes_a_reader_raise(tmp_path_factory, sample, edits):
     with suppress(UsageError):
         detect(path, path.name)
     readings = [read_perf_stat(path), read_table(path), *read_pcp_hosts(path).values()]
-    for reading in [*readings, read_folded(path, StackTable()), read_vtune(path, StackTable())]:
+    for reading in [
+        *readings,
+        read_folded(path, StackTable()),
+        read_vtune_reports([path], StackTable()),
+    ]:
         assert reading.status == "ok" or reading.notes
         for series in reading.series:
             assert len(series.times) == len(series.values)
