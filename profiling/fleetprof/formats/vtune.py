@@ -183,7 +183,7 @@ def _amount_column(header: Header) -> int:
 
 def _rows(body: Iterator[str], header: Header, lines: Lines, names_columns: bool) -> list[_Row]:
     function, amount = header.place(*_FIRST_COLUMNS) or 0, _amount_column(header)
-    gap, rows = header.delimiter, []
+    gap, rows, awaits_root = header.delimiter, [], header.report == "top-down"
     others = (at for at, name in enumerate(header.names) if name not in _READ and at != amount)
     unread = dict.fromkeys(others if names_columns else (), False)  # whether each holds numbers
     indented = re.compile(rf'(?:(?:"[^"]*"|[^{gap}])*+[{gap}]){{{function}}}([ "]*)')
@@ -193,6 +193,7 @@ def _rows(body: Iterator[str], header: Header, lines: Lines, names_columns: bool
         cells = split_csv(line.lstrip(" "), header.delimiter)
         if not any(cells):
             continue
+        cells = _rejoined(cells, function)
         cut = not lines.ended and len(cells) < len(header.names)
         if len(cells) <= max(function, amount) or any(cells[len(header.names) :]) or cut:
             lines.reject()
@@ -202,8 +203,10 @@ def _rows(body: Iterator[str], header: Header, lines: Lines, names_columns: bool
             continue
         name = cells[function].replace(";", ":") or _UNKNOWN.function
         frame = _frame(name, dict(zip(header.names, cells, strict=False)))
-        if header.report == "hotspots" and name == _ROOT and not frame.module:
-            continue  # a sum that a spreadsheet added
+        if name == _ROOT and not (indent or frame.module):
+            if not awaits_root:
+                continue  # a sum that a spreadsheet added
+            awaits_root = False
         rows.append(_Row(lines.number, indent, frame, cells[amount]))
         for at in unread:
             unread[at] = unread[at] or (at < len(cells) and bool(_value(cells[at])[0]))
@@ -212,6 +215,15 @@ def _rows(body: Iterator[str], header: Header, lines: Lines, names_columns: bool
         some = count(len(names), "column")
         lines.notes.append(f"{lines.path.name} has {some} of numbers left out: {shown}.")
     return rows
+
+
+def _rejoined(cells: list[str], at: int) -> list[str]:
+    """A spreadsheet does not see a quote after an indent, and splits the name at its commas."""
+    if cells[at:] and cells[at].startswith('"'):
+        for end in range(at, len(cells)):
+            if cells[end].endswith('"'):
+                return [*cells[:at], ", ".join(cells[at : end + 1])[1:-1], *cells[end + 1 :]]
+    return cells
 
 
 def _profiles(rows: list[_Row], header: Header, lines: Lines, table: StackTable) -> list[Profile]:
@@ -223,7 +235,7 @@ def _profiles(rows: list[_Row], header: Header, lines: Lines, table: StackTable)
     for row, (stack, caller) in zip(rows, _stacks(rows, header, lines), strict=True):
         value = numbers.read(row.amount)
         if value is None or not 0 <= value < 1e30:
-            if row.amount.lower() not in MISSING:
+            if row.frame is not _UNKNOWN:  # else it has been counted
                 lines.reject(row.line)
         elif value:
             weights[stack] = weights.get(stack, 0) + value
@@ -288,12 +300,12 @@ def _summary(remaining: Iterator[str], header: Header, lines: Lines) -> list[Sca
         while cells and not cells[-1]:
             cells.pop()
         about_platform = bool(parents) and parents[0][1] == "Collection and Platform Info"
-        if len(cells) < 2 or not re.fullmatch(r"[0-9]{1,3}", cells[0]):
+        if len(cells) < 2 or not re.fullmatch(r"[0-9]{1,3}(\.0+)?", cells[0]):
             # The command line is not quoted, and can hold anything.
             if cells and not about_platform:
                 lines.reject()
             continue
-        level, name, values = int(cells[0]), cells[1], cells[2:]
+        level, name, values = int(float(cells[0])), cells[1], cells[2:]
         if about_platform and level:
             continue
         if len(values) > 1:
@@ -315,7 +327,7 @@ def _summary(remaining: Iterator[str], header: Header, lines: Lines) -> list[Sca
         while parents and parents[-1][0] >= level:
             parents.pop()
         value, unit = _value(values[0]) if values else (None, "")
-        if value is None and values and _FIGURE.fullmatch(values[0]):
+        if value is None and values and re.search(r"\d", values[0]):
             lines.reject()
         above = parents[-1][2] if parents else ""
         is_core = name.endswith("-core)")

@@ -63,6 +63,8 @@ def weights(reading):
         TOP_DOWN.replace(",", "\t").replace("\t 3", ", 3"),
         TOP_DOWN.replace(",", "|").replace("| 3", ", 3").replace("0.", "0,").replace(".5", ",5"),
         TOP_DOWN.replace('  "relax', '"  relax'),
+        TOP_DOWN.replace('  "relax<float, 3>"', '"  ""relax<float"," 3>"""'),
+        TOP_DOWN + "Total,312.5,2.0,\n",
     ],
 )
 def test_top_down_becomes_stacks_of_self_time(file, text):
@@ -86,8 +88,9 @@ def test_columns_are_found_by_name(file):
     assert weights(read(file(text))) == {"Total;main": 1000, "Total;main;f<a, b>": 2000}
 
 
-def test_a_bad_time_keeps_its_row_as_a_caller(file):
-    reading = read(file(TOP_DOWN.replace("0.25", "soon")))
+@pytest.mark.parametrize("time", ["soon", "", "NaN"])
+def test_a_bad_time_keeps_its_row_as_a_caller(file, time):
+    reading = read(file(TOP_DOWN.replace("0.25", time)))
     assert weights(reading) == {name: ms for name, ms in WEIGHTS.items() if name != "Total;main"}
     assert "1 unreadable line, the first at line 4" in reading.notes[0]
 
