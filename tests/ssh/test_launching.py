@@ -75,7 +75,7 @@ def test_what_we_stop_has_lost_no_line(project, need):
           plain: {run: ./plain, files: plain, ready: {log: ^up}}
           checked: {run: ./checked, files: checked, ready: {log: ^up}}
           python:
-            run: [python3, -c, "import os, time; print('up'); open('/tmp/up', 'w'); time.sleep(600)"]
+            run: [python3, -c, "import time; print('up'); open('/tmp/up', 'w'); time.sleep(600)"]
           ender: {run: "until [ -e /tmp/up ]; do sleep 0.05; done", after: [plain, checked]}
         until: first-exit
     """

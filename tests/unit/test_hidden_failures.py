@@ -80,7 +80,7 @@ def test_so_does_a_command_with_a_trap(run):
 def test_a_line_that_fails_without_a_word_is_named(run, tmp_path):
     assert run("echo a\ngrep -q x /dev/null\necho b") == (1, "a\n")
     line = (tmp_path / "launch.sh").read_text().splitlines().index("grep -q x /dev/null") + 1
-    assert (tmp_path / "stderr").read_text().startswith(f"line {line} of launch.sh failed")
+    assert (tmp_path / "stderr").read_text().count(f"line {line} of launch.sh failed") == 1
 
 
 def test_a_programs_own_words_stay_last(run, tmp_path):

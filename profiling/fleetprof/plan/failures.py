@@ -25,7 +25,7 @@ _PIPED_IN_SH = (
 # grep and test fail without a word. What a program did say is the better reason, so it stays last.
 _EXPLAIN = (
     "trap '[[ %s-s %s ]] || "
-    """echo "line $LINENO of ${0##*/} failed. If it may, add || true" >&2' ERR\n"""
+    """echo "a command on line $LINENO of ${0##*/} failed. If it may, add || true" >&2' ERR\n"""
 )
 
 

@@ -190,7 +190,8 @@ def _place_of(error: Exception, source: str | jinja2.Template, path: Path | None
     own = [(f.f_code.co_filename, n) for f, n in frames if "__jinja_exception__" in f.f_globals]
     name, line = own[-1] if own else ("<template>", 1)
     if name != "<template>" or path or not isinstance(source, str):
-        file = name if name != "<template>" else path or getattr(source, "filename", "")
+        own_file = path if isinstance(source, str) else source.filename
+        file = own_file if name == "<template>" else name
         return f"{file}:{line}: "
     return f"in its line {line}: " if "\n" in source.strip() else ""
 

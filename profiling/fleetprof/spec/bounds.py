@@ -19,7 +19,7 @@ from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
-MOST_STEPS = 500_000
+MOST_STEPS = 250_000
 MOST_SECONDS = 0.5  # of CPU, so that a busy machine refuses nothing more
 MOST_CHARACTERS = 16 * 2**20  # in the result, or in any one value
 _MOST_MADE = 8 * MOST_CHARACTERS
@@ -118,7 +118,7 @@ def _widths(text: Any, given: Iterable[Any]) -> int:
     given = [one for part in given for one in (part.values() if type(part) is dict else [part])]
     numbers = [int(digits[:18]) for digits in re.findall(r"[%:][^%:\s\d]{0,3}(\d+)", text)]
     numbers += [int(digits[:18]) for digits in re.findall(r"\.(\d+)[a-zA-Z}]", text)]
-    fields = text.count("%") + text.count("{")
+    fields: int = text.count("%") + text.count("{")
     if re.search(r"%[^%\s]{0,3}\*|:[^{}]{0,9}\{", text):  # the width is an argument
         numbers += [fields * abs(one) for one in given if isinstance(one, int)]
     return sum(numbers) + fields * max(map(_weight, given), default=0)

@@ -26,7 +26,7 @@ from fleetprof.transports.stream import LinkError
 
 CheckResult = Literal["ok", "note", "skipped", "failed"]
 _LEAST_FREE = 1 << 20
-_NO_CAP = "it has no RAPL limit that may be written. Set sudo: true, or remove power_cap."
+_NO_CAP = "it has no RAPL limit that may be written. Set sudo: true, and unlock it in the BIOS."
 # Old uutils' stdbuf unpacks its library for one command only. The GNU one may be beside it.
 _FIND_LIBSTDBUF = (
     "for s in stdbuf gnustdbuf; do l=$($s -oL printenv LD_PRELOAD 2>/dev/null); l=${l##*:}; "
