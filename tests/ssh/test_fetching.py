@@ -236,7 +236,7 @@ def test_a_run_with_no_local_record_is_collected_from_its_hosts(project, need):
     assert (summary["status"], summary["tag"]) == ("ok", "mine")
     rows = project.query("select host, value from scalars where metric = 'ops' order by 1, 2")
     assert [row["value"] for row in rows] == [1, 2, 1, 2]
-    (folder,) = (project.folder / "runs").glob("2*")
+    folder = project.latest
     assert len(list(folder.glob("hosts/*/a/*/out"))) == 4
     assert "HUSH" not in project.fleetprof("logs").stdout
     assert (folder / "report.html").exists()
@@ -304,4 +304,30 @@ def test_the_report_is_written_before_a_slow_removal_ends(project):
         said = controller.communicate()[1]
     assert (controller.returncode, clean()) == (0, True)
     assert "Trying again" not in said
+    assert not project.scratch("node1")
+
+
+def test_a_detached_run_whose_record_was_deleted_is_taken_over_by_name(project):
+    id = project.run("hosts: node1", "--collect=system", "--detach")["id"]
+    project.fleetprof("begin", "--name=q1")
+    project.fleetprof("end")
+    shutil.rmtree(project.folder / "runs")
+    assert "--hosts" in project.fleetprof("collect", exit=1).stderr
+    assert project.json("collect", "--hosts=node1", f"--run={id}")["status"] == "ok"
+    assert project.path("node1", "_host/q1/system.csv").exists()
+    assert not project.scratch("node1")
+
+
+def test_files_come_home_under_sudo_from_the_oldest_python(project, python36):
+    cluster = f"""
+        hosts: {project.bed.user(sudo="nopasswd")}@node1
+        tools: {{python: {python36}}}
+        apps:
+          a: {{run: 'umask 077; mkdir -p d; echo 1 >d/f; ln -sfn d l', sudo: true, setup: touch s}}
+          b: {{run: 'mkdir -p d/e; echo 2 >d/e/f', fetch: '**/f'}}
+    """
+    run(project, cluster, "--repeat=2")
+    for name in ("repeat-1", "repeat-2"):
+        assert project.text("node1", f"a/{name}/l/f") == "1\n"
+        assert fetched(project.path("node1", f"b/{name}")) == {"d/e/f": "2\n"}
     assert not project.scratch("node1")

@@ -34,11 +34,17 @@ def collect(
     from fleetprof.report.publish import publish
     from fleetprof.run.cleanup.removal import finish_removal
     from fleetprof.run.cleanup.resume import await_controller, resume
+    from fleetprof.store.runs import list_runs
 
     seconds, most = flag_seconds("--wait", wait), _flag_bytes(max_bytes)
     password = sudo_password(ask_sudo)
     if hosts or limit:
         folders, codes = _found_on_hosts(run, hosts, limit, out, password)
+    elif run in (None, "latest") and not list_runs(Path(out)):
+        raise UsageError(
+            f"there is no run in {out}. Change --out, or give --hosts to fetch runs that have no "
+            "record here."
+        )
     else:
         folders, codes = [run_folder(out, run or "latest")], set()
     for folder in folders:

@@ -1,5 +1,6 @@
 """The thread that talks to one host. It does I/O only, and posts what it hears to the fleet."""
 
+import contextlib
 import secrets
 import threading
 import time
@@ -20,7 +21,7 @@ from fleetprof.run.links.copies import Copier
 from fleetprof.run.links.session import CONNECT_SECONDS, Heard, Refused, Session
 from fleetprof.spec.host import Host, Route
 from fleetprof.store.entries import Clock, HostEntry
-from fleetprof.store.log import Appender, as_event, journal_path, read_entries
+from fleetprof.store.log import Appender, as_event, journal_path, log_path, read_entries
 from fleetprof.store.manifest import Manifest
 from fleetprof.transports.connector import Connector
 from fleetprof.transports.stream import LinkError
@@ -106,6 +107,7 @@ class HostLink:
         self._answered = 0.0  # when the supervisor last owed us no answer
         self._kills = 0
         self.journal: Appender | None = None
+        self._record: tuple[Path, int] | None = None  # the run's log, and its inode
         self.seen = 0
         self.finished: Finished | None = None  # if that is the last event so far
 
@@ -141,6 +143,14 @@ class HostLink:
         for line in read_entries(path := journal_path(run, self.name)):
             self._take_line(line)
         self.journal = Appender(path)
+        self._record = log_path(run), log_path(run).stat().st_ino
+
+    def _flush_journal(self) -> None:
+        if self.journal and self._record:
+            with contextlib.suppress(OSError):
+                if self._record[0].stat().st_ino != self._record[1]:
+                    raise Refused("its record was deleted, and another command has taken over.")
+            self.journal.flush()
 
     def connect(self, seconds: float = CONNECT_SECONDS) -> None:
         self.hang_up()
@@ -261,8 +271,7 @@ class HostLink:
                     self._return()  # attaching again starts its recovery
         finally:
             self._is_following = False
-            if self.journal:
-                self.journal.flush()
+            self._flush_journal()
         raise Refused(
             "its supervisor keeps dying or hanging, so the clean-up cannot be verified. "
             "Is a file system stuck?"
@@ -271,7 +280,7 @@ class HostLink:
     def _dislodge(self) -> bool:
         """Whether the supervisor was to be killed. The one that takes over gets twice as long."""
         allowed = _UNANSWERED_SECONDS if self._is_finishing else self.hung_seconds
-        may_kill = time.monotonic() - self._answered >= allowed * 2**self._kills
+        may_kill: bool = time.monotonic() - self._answered >= allowed * 2**self._kills
         self.connect()  # the relay may be stuck as it writes to the supervisor
         self.resume()
         request: Dislodge = {"op": "dislodge", "may_kill": may_kill}
@@ -342,8 +351,7 @@ class HostLink:
                 self.post(newer)
 
     def _await_message(self, session: Session) -> Heard | None:
-        if self.journal:
-            self.journal.flush()
+        self._flush_journal()
         return session.receive(1.0)
 
     def _take_line(self, line: dict[str, Any]) -> None:
