@@ -35,10 +35,10 @@ def stop_job(project):
         project.bed.path(host, "/var/tmp/stop").touch()
 
 
-def finish(project, controller):
+def finish(project, controller, exit=0):
     stop_job(project)
     output, errors = controller.communicate(timeout=60)
-    assert controller.returncode == 0, errors
+    assert controller.returncode == exit, errors
     return json.loads(output)
 
 
@@ -85,10 +85,11 @@ def test_progressive_passes_over_a_locked_limit_and_the_end_restores_all(project
         rule = "policy: progressive, high: 300, low: 100, interval: 250ms"
         controller = project.start(cluster % rule + "collect: [rapl: {interval: 50ms}]", "--json")
         await_limits(packages, 12.5, SAVED, 12.5)
-        summary = finish(project, controller)
+        summary = finish(project, controller, exit=4)
     finally:
         bed.on("node2", ["umount", "--lazy", locked])
 
+    assert summary["status"] == "partial"
     assert actions(summary)[:3] == [("node2", "failed"), ("node3", 50), ("node1", 50)]
     for host in ("node1", "node3"):
         assert [percent for name, percent in actions(summary) if name == host] == [50, 25, 12.5]

@@ -74,7 +74,7 @@ class Planner:
         self, host_plan: HostPlan, variables: dict[str, Any] | None = None
     ) -> dict[str, Any]:
         host = host_plan.host
-        known = host.vars | (variables or {})
+        known = host.variables(variables or {})
         return known | {
             "vars": known,
             "host": SimpleNamespace(name=host.name, address=host.route.address, index=host.index),
