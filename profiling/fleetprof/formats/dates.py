@@ -42,7 +42,9 @@ def midnights(date: str, order: str, near: float | None) -> list[float]:
     return [start.timestamp() for start in starts]
 
 
-def date_order(dates: Iterable[str], near: float | None) -> tuple[str, str | None]:
+def date_order(
+    dates: Iterable[str], near: float | None, has_decimal_comma: bool = False
+) -> tuple[str, str | None]:
     """The likeliest order of one file's dates, and a date that another order would read otherwise.
 
     `near` is a Unix time at which the file may have been written.
@@ -53,6 +55,8 @@ def date_order(dates: Iterable[str], near: float | None) -> tuple[str, str | Non
     # No country puts the month first between dots.
     mark = next(iter(found.values()))[2]
     orders = {"/": ["mdy", "dmy"], "-": ["dmy", "mdy"], ".": ["dmy"]}[mark]
+    if has_decimal_comma:  # nor do those that write a decimal comma
+        orders.sort()
     days = {
         order: [day for date in found for day in midnights(date, order, near)]
         for order in [*orders, "ymd"]

@@ -17,7 +17,7 @@ _SECONDS = {"ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3
 # Columns that say what a row is about, although they may hold numbers.
 _KEYS = (
     *("cpu", "core", "node", "socket", "gpu", "index", "intr", "pid", "tid", "uid", "domain"),
-    *("run", "trial", "round"),
+    *("host", "run", "trial", "round"),
 )
 _ID = re.compile(
     r"(.*[\W_])?(id|idx|index|number|serial|dev|device|disk|port|rank|slot|worker|channel|sensor)",
@@ -109,6 +109,8 @@ def _time_columns(
         for at, name in enumerate(header)
         if TIME.fullmatch(name) and _mostly(map(is_datum, columns[at]))
     ]
+    # Beside Unix time, a column `time` is how long something took.
+    named.sort(key=lambda at: (number(columns[at][0]) or 0) < 1e9)
     clocks = [at for at in stamped if at not in dates]
     # A start or a duration may stand before the column that is called the time.
     time = next(chain((at for at in clocks if at in named), clocks, named, dates), None)

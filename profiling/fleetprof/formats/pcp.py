@@ -57,7 +57,7 @@ def read_pcp_hosts(
     )
     mark = decimal_mark(cell for row in rows for cell in row if number(cell) is not None)
     # `-f` takes any format, so stamps that cannot be read are no reason to give up.
-    for clock in (Clock(start, stamps, is_serial=is_serial), None):
+    for clock in (Clock(start, stamps, is_serial=is_serial, mark=mark), None):
         lines, parser = Lines(path), Parser(units or {}, clock, start, mark)
         whole = gathered(parser.rows(lines), path.name)
         if parser.count:

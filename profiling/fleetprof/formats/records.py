@@ -4,6 +4,7 @@ import csv
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ TIME = re.compile(
 )
 MOST_LINES_IN_ROW = 50
 _WORD = re.compile(rf"{STAMP}(?!\S)|\"[^\"]*\"|\S+")
+_COMPACT_DATE = re.compile(r"^(20\d\d)([01]\d)([0-3]\d)$")  # a number, but for its heading
 _FOOTER = re.compile(r"(average|avg|summary|total|sum|mean|median|min(imum)?|max(imum)?|last):?")
 
 Header = tuple[str, ...]
@@ -112,6 +114,8 @@ def records(lines: Lines, delimiter: str) -> Iterator[Record]:
             continue
         _reject_words(lines, words, preamble | {header} if words else preamble)
         words.clear()
+        if (at := _date_column(header)) is not None and at < len(cells):
+            cells[at] = _COMPACT_DATE.sub(r"\1-\2-\3", cells[at])
         is_cut = not lines.ended and number == lines.number
         if is_sadf(header) and len(cells) > 3:
             yield header, number, cells[: max(len(_names(cells)), 4)]
@@ -126,6 +130,11 @@ def records(lines: Lines, delimiter: str) -> Iterator[Record]:
         _reject_words(lines, words, preamble | {header})
     elif lines.number > 1:
         lines.reject(1)
+
+
+@lru_cache(16)
+def _date_column(header: Header) -> int | None:
+    return next((at for at, name in enumerate(header) if name.lower() == "date"), None)
 
 
 def _is_timed(header: Header) -> bool:

@@ -80,7 +80,7 @@ class Clock:
     """Reads a file's stamps, in order, as seconds. A stamp without a zone is in `zone`, or UTC.
 
     `near` is a Unix time close to the first stamp; it supplies a missing date or year.
-    `doubts` gathers what had to be assumed.
+    `mark` is the decimal mark of the file's numbers. `doubts` gathers what had to be assumed.
     """
 
     def __init__(
@@ -89,6 +89,7 @@ class Clock:
         sample: Iterable[str] = (),
         zone: str = "",
         is_serial: bool = False,
+        mark: str | None = None,
     ) -> None:
         self.doubts: dict[str, Note] = {}
         self._near, self._is_serial = near, is_serial
@@ -100,7 +101,7 @@ class Clock:
         self._is_dated = False
         dates = (match["date"] for match in map(_parts, dict.fromkeys(sample)) if match)
         self._own_east = self._east(zone, None) or 0
-        self._order, self._doubtful = date_order(filter(None, dates), near)
+        self._order, self._doubtful = date_order(filter(None, dates), near, mark == ",")
 
     def resume(self, time: float) -> None:
         """Take the first time of day to follow this one, which is of a known date."""

@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import islice
 
-from fleetprof.formats.columns import MISSING, name_and_unit
+from fleetprof.formats.columns import MISSING, decimal_mark, name_and_unit
 from fleetprof.formats.lines import SUMMARIES, Lines, narrow, number, uncoloured
 from fleetprof.formats.stamps import LONGEST_STEP_BACK, STAMP, UNDATED, Clock, is_date
 from fleetprof.model.readings import Measured, Metric, Note, Row
@@ -30,13 +31,13 @@ Names = tuple[str, ...]
 
 def is_report(head: list[str]) -> bool:
     """Do these first lines hold sysstat's banner, or a header that is stamped as sar's are?"""
-    for line in head[:20]:
-        stamped = _STAMPED.fullmatch(line[:2000])
-        words = (stamped["rest"] or "").split() if stamped else []
-        is_header = len(words) > 1 and _are_names(words) and re.search(r"%\w|/s|kb|-sz", line)
-        if is_header or _BANNER.fullmatch(line[:2000]):
-            return True
-    return False
+    if any(_BANNER.fullmatch(line[:2000]) for line in head[:20]):
+        return True
+    stamped = [_STAMPED.fullmatch(line) for line in head[:2]]
+    rows = [match["rest"].split() for match in stamped if match and match["rest"]]
+    if len(rows) < 2 or len(rows[0]) > len(rows[1]):
+        return False
+    return _are_names(rows[0]) and not _are_names(rows[1])
 
 
 @lru_cache(16)
@@ -155,6 +156,13 @@ class Report:
 
     def __init__(self, lines: Lines, near: float | None) -> None:
         self._lines, self._near = lines, near
+        # One banner's date may settle the order of day and month in the others.
+        banners = (_BANNER.fullmatch(line[:2000]) for line in Lines(lines.path))
+        dates = [banner["date"] for banner in banners if banner]
+        words = " ".join(islice(Lines(lines.path), 20)).split()
+        mark = decimal_mark(word for word in words if number(word) is not None)
+        self._calendar = Clock(near, dates, mark=mark)
+        self._length = 0  # of the row before
         self._begin("", None)
 
     def _begin(self, host: str, day: float | None) -> None:
@@ -170,7 +178,12 @@ class Report:
     def rows(self) -> Iterator[Row]:
         lines = self._lines
         for line in filter(str.strip, map(narrow, map(uncoloured, lines))):
-            if banner := _BANNER.fullmatch(line[:2000]):
+            # Numbers are aligned to the right, so a last row that is short has lost digits.
+            is_cut = not lines.ended and len(line) < self._length and line[-1] in "0123456789.,"
+            self._length = len(line) if line[-1].isdigit() else 0
+            if is_cut:
+                lines.reject()
+            elif banner := _BANNER.fullmatch(line[:2000]):
                 self._take_banner(banner["host"], banner["date"])
             elif stamped := _STAMPED.fullmatch(_DOTTED.sub(r"\1:\2:\3", line)):
                 if row := self._stamped(stamped["stamp"], (stamped["rest"] or "").split()):
@@ -189,7 +202,7 @@ class Report:
 
     def _take_banner(self, host: str, date: str) -> None:
         self._take_doubts()
-        clock, name = Clock(self._near, [date]), self._lines.path.name
+        clock, name = self._calendar, self._lines.path.name
         day = clock.read(date) if is_date(date) else None
         remedy = "record with S_TIME_FORMAT=ISO, or import the output of `sadf -d`."
         self._lines.notes += [

@@ -90,11 +90,11 @@ class _Table:
         ahead = list(islice(block, _TURN_ROWS))
         rows = [cells for _, _, cells in ahead]
         layout = layout_of(header, rows)
-        clock = Clock(self._start, map(layout.stamp, rows), layout.zone, layout.is_serial)
         self._doubt_times(layout, rows[:SAMPLE_ROWS])
         samples = {at: [cells[at] for cells in rows[:SAMPLE_ROWS]] for at in layout.values}
         clocked = [] if layout.time is None else [cells[layout.time] for cells in rows[:20]]
         mark = decimal_mark(chain(filter(is_quantity, clocked), *samples.values()))
+        clock = Clock(self._start, map(layout.stamp, rows), layout.zone, layout.is_serial, mark)
         readers: dict[tuple[int, str], Numbers] = {}
         columns: dict[tuple[str, str], list[tuple[int, Metric, Numbers]]] = {}
         for _, line, cells in chain(ahead, block):

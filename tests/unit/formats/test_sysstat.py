@@ -105,3 +105,19 @@ def test_each_section_runs_past_midnight_by_itself(file):
     section = "00:00:00 {}\n12:00:00 1\n23:50:00 2\n00:00:00 3\nAverage: 2\n\n".format
     found = points(read_table(file(BANNER + section("proc/s") + section("tps"))))
     assert found["tps"] == found["proc/s"] == {DAY + 43200: 1, DAY + 85800: 2, DAY + 86400: 3}
+
+
+@pytest.mark.parametrize(("second", "value"), [("13/03/2024", "1.00"), ("02/03/2024", "1,00")])
+def test_another_banner_or_a_decimal_comma_puts_the_day_first(file, second, value):
+    report = BANNER.replace("2024-03-14", "{}") + f"00:00:00 tps\n00:00:01 {value}\n"
+    reading = read_table(file(report.format("02/03/2024") + report.format(second)))
+    assert reading.series[0].times[0] == DAY - 12 * 86400 + 1
+
+
+def test_a_number_that_is_cut_is_left_out(file):
+    reading = read_table(file(f"{BANNER}00:00:00     tps\n00:00:01   20.00\n00:00:02  12"))
+    assert (reading.status, reading.series[0].values) == ("damaged", [20])
+
+
+def test_a_stamped_header_needs_no_banner(file):
+    assert points(read_table(file("00:00:00 a b\n00:00:01 5 6\n"))) == {"a": {1: 5}, "b": {1: 6}}

@@ -145,3 +145,10 @@ def test_stamps_that_lost_their_seconds_are_spread_over_the_minute(file):
     reading = read(file, ["2024-03-14 12:00"] * 2 + ["2024-03-14 12:01"])
     assert reading.series[0].times == [NOON, NOON + 30, NOON + 60]
     assert topics(reading) == ["rows spread"]
+
+
+@pytest.mark.parametrize(
+    ("heading", "stamp"), [("time;timestamp", f"0.5;{NOON}"), ("date;time", "20240314;12:00")]
+)
+def test_the_column_that_tells_the_date_is_the_time(file, heading, stamp):
+    assert read(file, [stamp], heading).series[-1].times == [NOON]
