@@ -70,4 +70,5 @@ class PySpy(base.Collector):
         flags = set(recorded.settings.get("args", ()))
         sampled: Sampled = "gil" if flags & {"-g", "--gil"} else "active"
         sampled = "idle" if flags & {"-i", "--idle"} else sampled
-        return read_py_spy(recorded.folder, recorded.stacks, 1 / recorded.settings["rate"], sampled)
+        seconds, is_format_1 = 1 / recorded.settings["rate"], "interpreter" not in recorded.settings
+        return read_py_spy(recorded.folder, recorded.stacks, seconds, sampled, is_format_1)

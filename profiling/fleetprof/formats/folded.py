@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fleetprof.agent.stacks.table import DEEPEST_STACK, TRUNCATED
 from fleetprof.formats.frame_marks import marked_frame
+from fleetprof.formats.gathering import TOO_LARGE
 from fleetprof.formats.lines import Lines, number
 from fleetprof.formats.sizes import count_lines
 from fleetprof.model.arrays import IntArray, np
@@ -79,7 +80,7 @@ def refusal(*paths: Path) -> Reading | None:
         return None
     most = f"{MOST_STACKS:,} lines and {MOST_TEXT_BYTES >> 30} GiB"
     problem = f"{paths[0].name} is too large: the most is {most}"
-    return Reading("damaged", [Note(problem, "split it, or record for less time.")])
+    return Reading("damaged", [Note(problem, "split it, or record for less time.", TOO_LARGE)])
 
 
 def read_folded(path: Path, table: StackTable, seconds_per_weight: float | None = None) -> Reading:

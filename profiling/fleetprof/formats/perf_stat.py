@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fleetprof.formats.counters import follow_from
+from fleetprof.formats.gathering import TOO_LARGE
 from fleetprof.formats.lines import Lines, number
 from fleetprof.formats.perf_counts import CLOCK, Count, Setup, Tally, listed
 from fleetprof.formats.sizes import count_lines
@@ -161,6 +162,7 @@ def _too_large(name: str) -> Note:
         f"{name} is too large to be read whole: the most is {_MOST_EVENTS:,} events, "
         f"{_MOST_VALUES:,} counts, and {_MOST_ROWS_AT_ONCE:,} rows in an interval",
         "split it, or record fewer events or at a longer interval.",
+        TOO_LARGE,
     )
 
 

@@ -35,9 +35,13 @@ Sampled = Literal["active", "gil", "idle"]
 
 
 def read_py_spy(
-    folder: Path, table: StackTable, seconds: float, sampled: Sampled = "active"
+    folder: Path,
+    table: StackTable,
+    seconds: float,
+    sampled: Sampled = "active",
+    is_format_1: bool = False,
 ) -> Reading:
-    """`seconds` pass between two samples."""
+    """`seconds` pass between samples. A run of format 1 has no CPU times, and keeps its seconds."""
     by_process = defaultdict[str, Stacks](Stacks)
     listing, paths = folder / "py-spy.cpu", sorted(folder.glob("py-spy*.folded"))
     if refused := refusal(*paths):
@@ -61,7 +65,7 @@ def read_py_spy(
         sums = np.bincount(places, list(weights.values())).astype(float)
         kind: Kind = "wall" if sampled == "idle" else "cpu"
         scale: float | None = seconds
-        if kind == "cpu" and not running and listing.exists():
+        if kind == "cpu" and not running and not is_format_1:
             kind, scale = "other", None
             reading.notes.append(
                 "No CPU time was measured, so its samples are not told in seconds."

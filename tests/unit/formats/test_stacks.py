@@ -23,6 +23,7 @@ def test_folded_lines_are_summed_and_lose_their_marks(file):
 def test_python_frames_have_their_file_and_line(tmp_path):
     text = 'process 7:"python a.py";<module> (a.py);work (lib (2)/b.py:12) 3\n'
     (tmp_path / "py-spy.folded").write_text(text)
+    (tmp_path / "py-spy.cpu").write_text("7 3\n")
     (profile,) = read_py_spy(tmp_path, StackTable(), 0.01).profiles
     assert (profile.is_cpu_time, profile.sample_count) == (True, 3)
     assert profile.table.frames == [
