@@ -148,7 +148,7 @@ class Values:
 
         # Even so, Ansible loads the connection's plug-in, and opens its passwords.
         idle: dict[str, Any] = dict.fromkeys(n for n in self._mentions if n.startswith("ansible_"))
-        idle |= {"ansible_connection": "local", "ansible_become": False}
+        idle |= {"ansible_connection": "ansible.builtin.local", "ansible_become": False}
         alone = [task(name) | {"ignore_errors": True} for name in self._asked]
         return {
             "hosts": self._hosts,
