@@ -17,7 +17,7 @@ from pathlib import Path
 import fleetprof
 from benchmarks.report_runs import with_hosts
 
-SIZES = {"windows": 1000, "rounds": 100, "variants": 30, "tasks": 500, "hosts": 50, "samples": 500}
+SIZES = {"windows": 1000, "rounds": 30, "variants": 20, "tasks": 200, "hosts": 50, "samples": 300}
 COMMAND = Path(sys.executable).with_name("fleetprof")
 
 
@@ -46,7 +46,8 @@ def record(kind: str, size: int, out: Path) -> None:
         return
     runs = out / "one" if kind == "hosts" else out
     argv = [COMMAND, "run", "--hosts", file, "--out", runs, *flags]
-    subprocess.run(argv, check=True, stdout=subprocess.DEVNULL)
+    if (done := subprocess.run(argv, capture_output=True, text=True)).returncode:
+        sys.exit(done.stderr + done.stdout)
     if kind == "hosts":
         with_hosts(runs / "latest", out / "latest", size)
 

@@ -40,7 +40,7 @@ def publish(folder: Path) -> Summary:
 def _unwritten(folder: Path, error: OSError) -> str:
     # A disk that is full may have kept a host's files from coming, too.
     task = "collect" if error.errno in _NO_ROOM else "report"
-    return f"{error.filename or folder}: the report cannot be written: {unstorable(error, task)}"
+    return f"the report cannot be written: {error.filename or folder}: {unstorable(error, task)}"
 
 
 def summary_so_far(folder: Path) -> Summary:

@@ -129,6 +129,10 @@ def write_tables(run: StoredRun) -> None:
                 options = f"{_FORMAT}, KV_METADATA {{caveats: {literal(json.dumps(said))}}}"
                 database.execute(f"COPY ({select}) TO {literal(scratch / table)} ({options})")
                 (scratch / table).replace(table_path(run.folder, table))
+    except duckdb.OutOfMemoryException as error:
+        raise FleetprofError(
+            f"{target}: there is too little memory to write it. Allow more, then run `report`."
+        ) from error
     except (OSError, duckdb.IOException) as error:
         raise FleetprofError(
             f"{target}: cannot be written: {error}. Mend that, then run `report`."
