@@ -8,7 +8,7 @@ from fleetprof.plan.syntax import HOLE, Hole, Parsed, Stage, Word
 _SHELLS = ("sh", "bash", "dash", "ash", "ksh", "zsh")
 _TAKE_A_SCRIPT = (*_SHELLS, "su", "runuser", "sg", "flock", "script")  # after -c
 _JOIN_THEIR_WORDS = ("eval", "trap", "ssh", "watch")
-_DECLARATIONS = ("declare", "typeset", "local", "readonly", "export")
+_DECLARATION = re.compile("declare|typeset|local|readonly|export")
 _WRAPPERS = (
     *("builtin", "command", "exec", "env", "nice", "nohup", "numactl", "setsid", "sshpass"),
     *("stdbuf", "sudo", "taskset", "time", "timeout", "xargs"),
@@ -83,6 +83,8 @@ def evaluated(parsed: Parsed) -> Iterator[Hole]:
     """The values that `let` or `declare -i` takes as arithmetic, or `declare -a` as an array."""
     for stage in (stage for pipeline in parsed.pipelines for stage in pipeline.stages):
         name, *rest = [word.text for word in stage.words] or [""]
-        is_typed = name in _DECLARATIONS and any(re.match(r"-\w*[iaAn]", word) for word in rest)
+        is_typed = _DECLARATION.fullmatch(name) and any(
+            re.match(r"-\w*[iaAn]", word) for word in rest
+        )
         if name == "let" or is_typed:
             yield from (hole for word in stage.words for hole in word.holes)

@@ -110,7 +110,8 @@ class Planner:
         context = self.context_of(place)
         base = self._base(place, context, is_app=True)[0]
         with self.blaming("apps", place.app, "attach"):
-            return {**base, "kind": "attached", "attach": self.target(app, context)}
+            target, may_end = self.target(app, context), self.cluster.until == "first-exit"
+        return {**base, "kind": "attached", "attach": target, "may_end": may_end}
 
     def launched(self, place: Placement, launcher: Verbatim | None = None) -> LaunchedSpec:
         """`launcher` takes the place of the command, which ranks run. If empty, nothing runs."""
