@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -65,7 +66,12 @@ def compare_runs(base: StoredRun, run: StoredRun) -> Comparison:
 def compare_variants(run: StoredRun) -> list[Comparison]:
     """Each variant of a sweep against the first."""
     variants = grouped(measured_rounds(run), lambda window: window.variant)
-    sides = [Side.of(run, name, rounds) for name, rounds in variants.items() if name is not None]
+    by_round, sides = grouped(run.executions, lambda one: one.round), []
+    for name, rounds in variants.items():
+        if name is not None:
+            # Only its own part of the run, or each variant would go through all the others.
+            own = [one for id in (None, *(w.id for w in rounds)) for one in by_round[id]]
+            sides.append(Side.of(replace(run, executions=own, windows=rounds), name, rounds))
     return [_compare(sides[0], side) for side in sides[1:]]
 
 
