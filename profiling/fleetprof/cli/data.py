@@ -87,7 +87,6 @@ def import_files(
     sockets: str = "",
 ) -> int:
     """Make a run from files recorded elsewhere; the format is detected."""
-    from fleetprof.cli._conduct import conclude
     from fleetprof.store.importing import import_run
 
     label = tag or os.environ.get("BUILD_TAG") or None
@@ -98,6 +97,8 @@ def import_files(
         )
     with suppress(MemoryError):  # which holds the rows until it is let go
         folder = import_run(Path(out), file or [], host or [], label, list(map(int, cpus)))
+        from fleetprof.cli._conduct import conclude  # slow to load, and no refusal needs it
+
         return conclude(folder, False, json)
     raise UsageError(
         f"{', '.join(file or [])}: too large for the memory that is free or allowed here. "
