@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import time
 
 SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGKILL")
 KILLS = ("relay", "supervisor", "agent", "collector")
@@ -30,7 +31,10 @@ def strike(bed, fault, victim, controller, runs):
         with (place / "filler").open("ab", buffering=0) as filler, contextlib.suppress(OSError):
             filler.write(bytes(256 << 20))
     else:
-        targets = _targets(bed.processes(victim), fault.removeprefix("stopped-"))
+        # In an early phase, the target may be yet to start.
+        which = fault.removeprefix("stopped-")
+        while not (targets := _targets(bed.processes(victim), which)) and controller.poll() is None:
+            time.sleep(0.02)
         for process in targets:
             bed.kill(victim, process.pid, signal.SIGSTOP if fault in STOPS else signal.SIGKILL)
         return bool(targets)
