@@ -7,10 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from fleetprof.formats.columns import MISSING, Numbers, distinct, split_csv
+from fleetprof.formats.columns import Numbers, split_csv
 from fleetprof.formats.lines import Lines, number
+from fleetprof.formats.vtune_summary import read_summary, value_of
 from fleetprof.model.profiles import Frame, Profile, StackTable
-from fleetprof.model.readings import Note, Reading, Scalar
+from fleetprof.model.readings import Note, Reading
 from fleetprof.text import count
 
 _Stack = tuple[Frame, ...]
@@ -29,20 +30,6 @@ _TICKS = ("clockticks:self", "clockticks")
 _MAY_HEAD = re.compile("cpu time|clockticks|metric value", re.IGNORECASE)
 # Beside the amount: what goes into a frame, and what follows from the amounts.
 _READ = {*_FIRST_COLUMNS, "module", "source file", "source line", "start address", "cpu time:total"}
-_PERCENT = re.compile(r"([\d.,]+) ?%(?: .*)?")
-_FIGURE = re.compile(r"-?\d[\d.,]*(?: .*|[a-zA-Z%]*)")  # and no name, such as 7z.so
-_SHARES = {
-    "Retiring": "topdown.retiring",
-    "Bad Speculation": "topdown.bad_speculation",
-    "Front-End Bound": "topdown.frontend",
-    "Back-End Bound": "topdown.backend",
-}
-_UNITS = (
-    (re.compile(r".*\bTime$"), "s"),
-    (re.compile(r".*Frequency$"), "Hz"),
-    (re.compile(r".*\bBound$|Retiring$|Bad Speculation$|.*\(%\)$"), "%"),
-)
-_INHERITING = re.compile(r"Idle|Poor|Ok|Ideal|Over")
 
 
 class Header(NamedTuple):
@@ -127,12 +114,12 @@ def _read_file(path: Path, table: StackTable, names_columns: bool) -> tuple[Read
     """How the file is as a whole, and its reports."""
     lines = Lines(path)
     sections = _Sections(lines)
-    reports = []
+    reports: list[_Report] = []
     while header := sections.header:
         place = f"the report at line {lines.number} of {path.name}" if reports else path.name
         reading = Reading()
         if header.report == "summary":
-            reading.scalars = _summary(sections.body(), header, lines)
+            reading.scalars = read_summary(sections.body(), header.delimiter, lines)
         else:
             rows = _rows(sections.body(), header, lines, names_columns)
             reading.profiles = _profiles(rows, header, lines, table)
@@ -209,7 +196,7 @@ def _rows(body: Iterator[str], header: Header, lines: Lines, names_columns: bool
             awaits_root = False
         rows.append(_Row(lines.number, indent, frame, cells[amount]))
         for at in unread:
-            unread[at] = unread[at] or (at < len(cells) and bool(_value(cells[at])[0]))
+            unread[at] = unread[at] or (at < len(cells) and bool(value_of(cells[at])[0]))
     if names := [header.names[at] for at in sorted(unread) if unread[at]]:
         shown = ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
         some = count(len(names), "column")
@@ -288,78 +275,3 @@ def _frame(function: str, row: dict[str, str]) -> Frame:
         line=int(number(known.get("source line", "")) or 0) or None,
         kernel=(module or "").startswith("vmlinux"),
     )
-
-
-def _summary(remaining: Iterator[str], header: Header, lines: Lines) -> list[Scalar]:
-    found: list[Scalar] = []
-    taken: set[str] = set()
-    parents: list[tuple[int, str, str]] = []  # level, name, unit
-    table: list[str] = []  # the headings of an embedded table
-    for line in remaining:
-        cells = split_csv(line, header.delimiter)
-        while cells and not cells[-1]:
-            cells.pop()
-        about_platform = bool(parents) and parents[0][1] == "Collection and Platform Info"
-        if len(cells) < 2 or not re.fullmatch(r"[0-9]{1,3}(\.0+)?", cells[0]):
-            # The command line is not quoted, and can hold anything.
-            if cells and not about_platform:
-                lines.reject()
-            continue
-        level, name, values = int(float(cells[0])), cells[1], cells[2:]
-        if about_platform and level:
-            continue
-        if len(values) > 1:
-            numbers = [_value(cell)[0] for cell in values]
-            pairs = zip(values, numbers, strict=True)
-            if any(value is None and _FIGURE.fullmatch(cell) for cell, value in pairs):
-                lines.reject()
-            elif any(value is not None for value in numbers):
-                if len(values) > len(table):
-                    lines.reject()
-                    continue
-            elif not MISSING & {cell.lower() for cell in values}:
-                table = values
-            for heading, value in zip(table, numbers, strict=False):
-                if value is not None:
-                    found.append(Scalar(f"{heading}[{name}]", value, _unit(heading)))
-            continue
-        table = []
-        while parents and parents[-1][0] >= level:
-            parents.pop()
-        value, unit = _value(values[0]) if values else (None, "")
-        if value is None and values and re.search(r"\d", values[0]):
-            lines.reject()
-        above = parents[-1][2] if parents else ""
-        is_core = name.endswith("-core)")
-        inherits = above == "%" or is_core or _INHERITING.fullmatch(name)
-        unit = unit or _unit(name) or (above if inherits else "")
-        metric = name
-        for _, parent, _ in reversed(parents):
-            if metric in taken or (is_core and metric == name):
-                metric = f"{parent}/{metric}"
-        parents.append((level, name, unit))
-        if values:
-            taken.add(metric)
-            found.append(Scalar(metric, value, unit))
-    names = distinct(scalar.metric for scalar in found)
-    found = [Scalar(name, one.value, one.unit) for name, one in zip(names, found, strict=True)]
-    known = {scalar.metric: scalar.value for scalar in found}
-    # Under perf's names too, so that findings and comparisons see them.
-    found += [Scalar(ours, known[name], "%") for name, ours in _SHARES.items() if name in known]
-    if cpi := known.get("CPI Rate"):
-        found.append(Scalar("ipc", 1 / cpi, "insn/cycle"))
-    return found
-
-
-def _value(cell: str) -> tuple[float | None, str]:
-    if percent := _PERCENT.fullmatch(cell):
-        return number(percent[1]), "%"
-    return number(cell.removesuffix("s")), ""
-
-
-def _unit(name: str) -> str:
-    return next((unit for pattern, unit in _UNITS if pattern.match(name)), "")
-
-
-def read_vtune(path: Path, table: StackTable) -> Reading:
-    return read_vtune_reports([path], table)

@@ -38,9 +38,9 @@ class Aim:
                 seen += used
             else:
                 missed += used
-        if missed <= _WORTH_A_NOTE * max(1, seen + missed):
-            return []
-        return [
-            f"it could attach only to {self.target.name} (pid {self.target.pid}), so the profile "
-            f"lacks {missed:.2f} s of CPU time in the app's other processes."
-        ]
+        only = f"it could attach only to {self.target.name} (pid {self.target.pid})"
+        if missed > _WORTH_A_NOTE * max(1, seen + missed):
+            return [f"{only}, so the profile lacks {missed:.2f} s of the app's other CPU time."]
+        if not is_there and not all(one.zombie for one in tree):
+            return [f"{only}, which ended before the app did."]
+        return []

@@ -10,6 +10,7 @@ from fleetprof.agent.errors import explain
 from fleetprof.agent.processes import procfs
 from fleetprof.agent.processes.children import Child
 from fleetprof.agent.tools.aiming import Aim
+from fleetprof.agent.tools.control import Control
 from fleetprof.agent.tools.recording import LiveFeed, Recording, Subject
 from fleetprof.agent.tools.runner import Runner
 from fleetprof.agent.tools.stopping import signal_tool
@@ -20,7 +21,6 @@ _ACK_SECONDS = 10
 _APP_END_SECONDS = 20  # longer than ending an app can take
 _WRAPPER_END_SECONDS = 3  # after that, it is following something that the app left behind
 _RETIRE_SECONDS = 0.25  # so that ending a process does not hold up a window's opening
-_CONTROL_FD, _ACK_FD, _KEEP_OPEN_FD = 3, 4, 5
 
 
 class ToolProcess(Recording):
@@ -33,8 +33,7 @@ class ToolProcess(Recording):
         self._log_start = 0  # of the last try
         self._spawned = self._origin = 0.0
         self._child: Child | None = None
-        self._control = self._replies = -1
-        self._asked = self._acked = 0
+        self._control = Control(self.loop, self._on_ack)
         self._is_armed = self._is_enabled = self._has_stopped = False
         self._is_starting = self._is_watching = self._said_stopped = False
         self._env: dict[str, str] = {}
@@ -44,7 +43,7 @@ class ToolProcess(Recording):
         return self._child is None or self._child.has_ended()
 
     def can_pause(self) -> bool:
-        return self._is_armed and self._control >= 0
+        return self._is_armed and self._control.is_open()
 
     def has_let_go(self) -> bool:
         return self._has_stopped or super().has_let_go()
@@ -174,18 +173,14 @@ class ToolProcess(Recording):
         return self._said_stopped or self.has_ended()
 
     def _spawn(self, pid: int | None) -> None:
-        self._close_control()
+        self._control.close()
         self._runner.scratch.make(self._folder)
         self._said_stopped = False
         self._log_start, self._spawned = files.size(self._log), loop.now()
         output = self.spec["stdout"]
         fds = {1: self._runner.output.open(f"{self._folder}/{output}")} if output else {}
         if self.spec["armed"]["by"] == "control":
-            fds[_CONTROL_FD], self._control = os.pipe()
-            # perf record quits, and leaves no readable file, if that pipe closes with our death.
-            fds[_KEEP_OPEN_FD] = os.dup(self._control)
-            self._replies, fds[_ACK_FD] = os.pipe()
-            self.loop.watch(self._replies, self._read_acks)
+            fds.update(self._control.open())
         living = [process.pid for process in self.subject.tree() if not process.zombie]
         # An app at its gate has yet to start its children, which the tool then inherits.
         is_under_way = self.subject.is_attached or self.subject.has_started
@@ -252,33 +247,11 @@ class ToolProcess(Recording):
         return os.fsdecode(files.read_from(self._log, start, 65536))
 
     def _command(self, verb: str, seconds: float = _ACK_SECONDS) -> loop.Steps[bool]:
-        if self._control < 0 or self.has_ended():
-            return False
-        # perf takes one command from each read, so one at a time.
-        yield from loop.until(lambda: self._acked >= self._asked or self.has_ended(), seconds)
-        try:
-            os.write(self._control, verb.encode() + b"\n")
-        except OSError:
-            return False
-        asked = self._asked = self._asked + 1
-        yield from loop.until(lambda: self._acked >= asked or self.has_ended(), seconds)
-        return self._acked >= asked
+        return self._control.send(verb, self.has_ended, seconds)
 
-    def _read_acks(self) -> None:
-        data = os.read(self._replies, 4096)
-        self._acked += data.count(b"\n")
-        if not data:
-            self._close_control()
-        elif not self._is_armed:
+    def _on_ack(self) -> None:
+        if not self._is_armed:
             self._origin = loop.now()
-
-    def _close_control(self) -> None:
-        if self._control >= 0:
-            self.loop.forget(self._replies)
-            os.close(self._replies)
-            os.close(self._control)
-            self._control = self._replies = -1
-            self._asked = self._acked
 
     def _follow(self, live: LiveFeed) -> loop.Steps[None]:
         path, offset = f"{self._folder}/{self.spec['tail']}", 0
@@ -323,7 +296,7 @@ class ToolProcess(Recording):
             self._result.update({"status": "died", "exit": child.code})
         self._has_stopped = True
         yield from self._runner.children.end({child.family}, self.subject.id)
-        self._close_control()
+        self._control.close()
         if not (self._is_armed and self._is_enabled) and self._result["status"] == "ok":
             self._result["status"] = "unused"
         is_exact = child.cpu is not None and self._result["status"] == "ok"
