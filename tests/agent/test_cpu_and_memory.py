@@ -94,7 +94,8 @@ def test_an_attached_daemon_keeps_the_time_of_those_that_left_it(supervised, tmp
         try:
             daemon.stdout.readline()
             target = {"by": "pid", "text": str(daemon.pid)}
-            supervised.prepare("app", "", [TREE], spec={"kind": "attached", "attach": target})
+            spec = {"kind": "attached", "attach": target, "may_end": False}
+            supervised.prepare("app", "", [TREE], spec=spec)
             supervised.expect("started")
             daemon.stdin.write(b"x")
             reported = list(map(float, daemon.stdout.read().split()))

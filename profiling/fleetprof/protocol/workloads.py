@@ -1,6 +1,6 @@
 """What a host is to run and measure. A workload's id, its `unit`, is also its folder."""
 
-from typing import Literal, NotRequired
+from typing import Literal
 
 from typing_extensions import TypedDict
 
@@ -112,7 +112,7 @@ class Target(TypedDict):
 class AttachedSpec(Workload):
     kind: Literal["attached"]
     attach: Target
-    may_end: NotRequired[bool]  # its end ends the round, and so is no fault
+    may_end: bool  # its end ends the round, and so is no fault
 
 
 class Readiness(TypedDict):

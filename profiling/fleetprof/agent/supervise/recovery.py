@@ -12,7 +12,8 @@ from fleetprof.agent.processes import procfs
 from fleetprof.agent.processes.pulse import Pulse
 from fleetprof.agent.supervise.context import HostContext
 from fleetprof.agent.supervise.sandbox import UNFINISHED, Sandbox
-from fleetprof.agent.tools.runner import Runner, identity, key_of
+from fleetprof.agent.tools.progress import while_working
+from fleetprof.agent.tools.runner import identity, key_of
 from fleetprof.agent.tools.stopping import signal_tool
 from fleetprof.protocol import blanks
 from fleetprof.protocol.causes import Due, Reason
@@ -50,7 +51,7 @@ def recover(host: HostContext, pulse: Pulse) -> loop.Steps[None]:
         if pulse.missed:
             _enforce(pulse.missed, host, units)
     yield from host.loop.run_all(
-        _stop(host.tools, tools[key], result) for key, result in recordings.items() if key in tools
+        _stop(host, tools[key], result) for key, result in recordings.items() if key in tools
     )
     for result in recordings.values():
         host.journal.add(result)
@@ -75,21 +76,26 @@ def _enforce(due: Due, host: HostContext, units: dict[str, Over]) -> None:
             done.update({"status": due["status"], "reason": due["reason"]})
 
 
-def _stop(runner: Runner, tool: ToolStarted, result: Recorded) -> loop.Steps[None]:
-    process, patience = procfs.look_up(tool["pid"]), runner.patience
+def _stop(host: HostContext, tool: ToolStarted, result: Recorded) -> loop.Steps[None]:
+    process, runner, patience = procfs.look_up(tool["pid"]), host.tools, host.patience
     if not process or process.start != tool["start"] or process.zombie:
         return
+    steps = tool["spec"]["steps"] or ()
+    obeys = "fold" in steps  # only then is its progress more than recording on
     with suppress(OSError):
-        if "stop" in (tool["spec"]["steps"] or ()):
-            yield from runner.run(tool, ".stop.sh", tool["env"])
+        if "stop" in steps:
+            obeys = (yield from runner.run(tool, ".stop.sh", tool["env"])) == 0
         else:
             to_group = partial(os.killpg, process.pid)
-            yield from signal_tool(process.pid, tool["spec"]["stop"], to_group)
+            yield from signal_tool(process.pid, tool["spec"]["stop"], to_group, host.loop)
     began = loop.now()
     yield from loop.poll(
         lambda: not process.is_alive() or patience.hurry or loop.now() - began > patience.seconds,
         loop.FOREVER,
     )
+    if obeys and process.is_alive():
+        tree = partial(procfs.with_descendants, process.pid)
+        yield from while_working(lambda: not process.is_alive(), tree, runner.log(tool), patience)
     if result["status"] == "orphaned":
         result["status"] = "hung" if process.is_alive() else "ok"
         result["waited"] = patience.seconds

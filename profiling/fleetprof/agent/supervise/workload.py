@@ -141,7 +141,7 @@ class Attached(Workload):
         began = loop.now()
         while not self.stopping and self._process.is_alive():
             yield from loop.until(lambda: self.stopping, 0.25)
-        if not self._process.is_alive() and not self.spec.get("may_end"):
+        if not self._process.is_alive() and not self.spec["may_end"]:
             self.fail({"cause": "vanished", "seconds": loop.now() - began}, "lost")
 
     def tree(self) -> list[procfs.Process]:

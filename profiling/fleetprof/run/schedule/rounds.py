@@ -125,10 +125,7 @@ class RoundRun:
         else:
             work = Workloads(context)
             for host in filter(context.hosts.__contains__, app.hosts):
-                spec = planner.workload(Placement(name, context.hosts[host], self._round))
-                if spec["kind"] == "attached":
-                    spec["may_end"] = planner.cluster.until == "first-exit"
-                work.add(host, spec)
+                work.add(host, planner.workload(Placement(name, context.hosts[host], self._round)))
         self.prepared[name] = AppRun(app, work)
 
     def _measure_and_release(self) -> Steps[bool]:
