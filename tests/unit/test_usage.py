@@ -68,13 +68,19 @@ def test_dry_shows_the_users_own_template(fleetprof, tmp_path):
     assert "perf record" in shown
 
 
-@pytest.mark.parametrize("task", ["collect", "report", "status", "logs", "begin", "end"])
+@pytest.mark.parametrize("task", ["report", "status", "logs", "begin", "end"])
 def test_with_no_run(fleetprof, task):
     done = fleetprof(task)
     assert (done.returncode, done.stderr) == (
         1,
         "there is no run in runs. Make one with `run`, or change --out.\n",
     )
+
+
+def test_collect_with_no_run_points_to_the_hosts(fleetprof):
+    done = fleetprof("collect")
+    assert done.returncode == 1
+    assert "there is no run in runs. Change --out, or give --hosts" in done.stderr
 
 
 def test_dry_is_never_ignored(fleetprof):
