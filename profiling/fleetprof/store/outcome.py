@@ -45,7 +45,7 @@ def judge(run: StoredRun, manifest: Manifest, log: Log, endings: dict[str, Endin
     statuses = {unit.status for unit in units if is_fault(unit)}
     hosts = run.hosts.values()
     is_partial = has_gaps(run) or any(host.status != "ok" or not host.complete for host in hosts)
-    is_partial |= bool(overrun or silent_collectors(run))
+    is_partial |= bool(silent_collectors(run)) or any(one.cause == "host-lost" for one in units)
     is_partial |= any(one.name == "power.cap" and not one.detail["ok"] for one in run.events)
     is_short = _note_shortfall(run, manifest, units, log.all(TaskCancelled))
     for unit in units:
