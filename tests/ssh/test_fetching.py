@@ -125,6 +125,7 @@ def test_a_file_over_max_bytes_keeps_no_other_on_the_host(project):
 
 
 ODD = """
+        rm -rf out real
         mkdir -p out/empty real; echo 1 >real/x; mkfifo out/pipe
         ln -s ../real out/dirlink; ln -s nowhere out/dangling; ln -s /etc out/away
         p=out/$(printf 'e/%.0s' $(seq 62)); mkdir -p $p; echo 1 >${p}deep
