@@ -43,8 +43,8 @@ def test_no_match_or_several_lists_the_candidates(project, need):
         project.write(ATTACHED + "\n" + "collect: none")
         said = project.fleetprof("run", "--hosts=cluster.yml", exit=2).stderr
         project.bed.kill("node1", int(twin.stdout), 9)
-    assert f"2 processes are named worker: {one.pid} (/tmp/worker" in said
-    assert f"no process is named worker. Candidates: {near.pid} (/tmp/workerd" in said
+    assert f"2 processes are named worker: {one.pid} (worker)" in said
+    assert f"no process is named worker. Candidates: {near.pid} (workerd)" in said
 
 
 def test_windows_from_python_hold_exactly_their_own_work(project, need, monkeypatch):
