@@ -18,7 +18,7 @@ _FREEZE_SECONDS = 0.05
 
 
 def signal_tool(
-    pid: int, name: str, to_group: Callable[[int], None], jobs: loop.Loop | None = None
+    pid: int, name: str, to_group: Callable[[int], None], jobs: loop.Loop
 ) -> loop.Steps[None]:
     frozen: list[int] = []
     for _ in range(_TRIES if name == "INT" and _is_bash(pid) else 0):
@@ -27,7 +27,7 @@ def signal_tool(
         _thaw(frozen)
         yield from loop.sleep(0.002)
     tree = _commands_below(pid) if name == "INT" else []
-    if jobs and len(tree) > 1:
+    if len(tree) > 1:
         jobs.start(_end_loops(tree[0], {one.pid: _command_line(one.pid) for one in tree}))
     try:
         to_group(signal.Signals["SIG" + name])
