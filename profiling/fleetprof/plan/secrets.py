@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic import BaseModel
+
 from fleetprof import secrecy
-from fleetprof.spec.model import Cluster
+from fleetprof.spec.model import Cluster, CollectorUse
 from fleetprof.spec.templating import is_template
 
 Path = tuple[str, ...]  # of a variable: db.password is ("db", "password")
@@ -106,7 +108,7 @@ def _templates(cluster: Cluster) -> Iterator[str]:
         for command in (app.run, app.setup, app.teardown):
             yield " ".join(command) if isinstance(command, list) else command or ""
         apart = {"env", "pool", "metrics", "run", "setup", "teardown"}
-        rest = app.model_dump(exclude=apart, serialize_as_any=True, warnings=False)
+        rest = {name: value for name, value in app if name not in apart}
         yield from (text for _, text in _leaves(rest, ()))
 
 
@@ -127,7 +129,9 @@ def _children(value: Any) -> Iterable[tuple[Any, Any]]:
 
 
 def _leaves(value: Any, path: Path) -> Iterator[tuple[Path, str]]:
-    if isinstance(value, Mapping | list | tuple):
+    if isinstance(value, BaseModel | CollectorUse):
+        yield from _leaves(vars(value), path)
+    elif isinstance(value, Mapping | list | tuple):
         for key, child in _children(value):
             yield from _leaves(child, (*path, str(key)))
     elif value is not None:
