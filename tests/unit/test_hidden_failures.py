@@ -53,11 +53,42 @@ def run(renderer, tmp_path):
         (f"set +e\n{NINE}\necho on", 0, "on\n"),
         (f"{NINE}\necho $?", 0, "9\n"),
         (f"{NINE}; echo on\n", 0, "on\n"),
+        ("echo a | grep b | wc -l", 0, "0\n"),
+        ("yes | grep y | head -1", 0, "y\n"),
+        ("grep a nowhere | cat", 2, ""),
+        (f"{NINE} | grep b | cat", 9, ""),
+        ("echo a | grep b", 1, ""),
+        ("sleep 60 &\nkill $!\nwait $!\necho on", 0, "on\n"),
+        (f"{NINE} &\nwait $!\necho on", 9, ""),
+        ("read -r x </dev/null\necho on", 0, "on\n"),
     ],
 )
 def test_the_status(run, need, shell, command, code, printed):
     need(shell)
     assert run(command, shell) == (code, printed)
+
+
+@pytest.mark.parametrize(
+    ("shell", "role"), [("bash", "launch"), ("dash", "launch"), ("bash", "teardown")]
+)
+def test_only_the_last_word_of_what_is_sourced_counts(run, need, tmp_path_factory, shell, role):
+    need(shell)
+    env = tmp_path_factory.mktemp("site") / "env.sh"
+    env.write_text('x=$(command -v absent)\nmodule() { false; [ "$2" = gcc ]; }\n')
+    assert run(f". {env}\nmodule load gcc\necho on", shell, role) == (0, "on\n")
+    assert run(f". {env}\nmodule load absent\ntrue", shell, role)[0] == 1
+    assert run(f". {env}\n{NINE}\ntrue", shell, role)[0] == 9
+    env.write_text(f"set -e\n{NINE}\ntrue\n")
+    assert run(f". {env}\ntrue", shell, role)[0] == 9
+
+
+def test_a_sum_of_zero_is_no_failure_and_is_still_false(run):
+    counting = "i=0\n((i++))\nlet j=0\nbig() {\n((i > 5))\n}\nbig || echo $i"
+    assert run(counting) == (0, "1\n")
+
+
+def test_a_probe_is_judged_by_its_grep(run):
+    assert run("sh -c 'echo up; exit 23' | grep -q up", role="ready") == (0, "")
 
 
 def test_a_pipeline_in_the_background_keeps_its_process_id(run):

@@ -1,5 +1,6 @@
 """Templates: the syntax that every part uses, its check at load, and their variables."""
 
+import functools
 import itertools
 import math
 import re
@@ -91,6 +92,7 @@ class _Switch(str):
     __hash__ = str.__hash__
 
 
+@functools.lru_cache(4096)  # a few YAML aliases can repeat one very many times
 def typed(text: str) -> str | int | float:
     """A value whose str() is `text`: `007` also counts as 7, and `no` is also false."""
     if len(text) > _LONGEST_NUMBER:
