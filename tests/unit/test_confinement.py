@@ -38,21 +38,27 @@ def test_whom_logind_kills(tmp_path, monkeypatch, cgroup, user, answer, is_kille
     assert login.is_killed_at_logout(str(tmp_path / "cgroup")) is is_killed
 
 
-def found(route, allowed=4, ends=False, is_detached=False):
+def found(route, allowed=4, ends=False, trouble=None):
     survey = {"allowed_cpus": [*range(allowed)], "facts": {"cpus": 32}, "ends_at_logout": ends}
-    return list(confinements(route, survey, is_detached))
+    return list(confinements(route, survey | {"profile_trouble": trouble}))
 
 
-def test_a_run_that_logind_would_end_is_not_detached():
-    assert found(Route("a"), is_detached=True) == []
-    assert [level for _, level, _ in found(Route("a"), ends=True)] == ["note"]
-    ((_, level, text),) = found(Route("a"), ends=True, is_detached=True)
-    assert level == "failed" and "KillExcludeUsers" in text
+def test_a_run_that_logind_would_end_has_the_remedy():
+    assert found(Route("a")) == []
+    assert "KillExcludeUsers" in found(Route("a"), ends=True)[0][1]
+
+
+def test_a_profile_that_takes_too_long_is_named(tmp_path, monkeypatch):
+    (tmp_path / ".profile").write_text("exec sleep 600")
+    monkeypatch.setattr(login, "PROFILE_SECONDS", 0.1)
+    path, trouble = login.whole_path({"SHELL": "/bin/sh", "HOME": str(tmp_path), "PATH": "/given"})
+    assert path.startswith("/given:")
+    assert "the login profile took more than 0.1 s" in found(Route("a"), trouble=trouble)[0][1]
 
 
 def test_a_step_with_fewer_cpus_than_the_job_is_named(monkeypatch):
     monkeypatch.setenv("SLURM_JOB_NODELIST", "n[08-09,11],big")
     monkeypatch.setenv("SLURM_JOB_CPUS_PER_NODE", "4(x2),8,64")
     assert found(Route("n09", "srun")) == found(Route("n11")) == []
-    assert "only 4 of the job's 8 CPUs" in found(Route("n11", "srun"))[0][2]
+    assert "only 4 of the job's 8 CPUs" in found(Route("n11", "srun"))[0][1]
     assert found(Route("big", "srun"), allowed=32) == []

@@ -33,6 +33,7 @@ class Surveyed(TypedDict):
     noexec: bool
     allowed_cpus: list[int]
     ends_at_logout: bool  # logind kills all that a closed connection leaves
+    profile_trouble: str | None  # why the login profile gave no PATH
     pmu_events: list[str]
 
 

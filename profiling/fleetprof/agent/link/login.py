@@ -10,7 +10,7 @@ from contextlib import suppress
 from fleetprof.agent import files
 from fleetprof.agent.processes import census, procfs, spawn
 
-PROFILE_SECONDS = 10
+PROFILE_SECONDS = 30
 _USUAL_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
 _MARK = b"fleetprof-path="
 # It goes to the shell's input, since tcsh takes -l only as its sole argument.
@@ -23,19 +23,24 @@ def is_own() -> bool:
     return sys.argv[1:] == ["login"]
 
 
-def whole_path(environment: dict[str, str]) -> str:
-    """Modules and version managers extend PATH only in a login shell, and sshd starts none."""
+def whole_path(environment: dict[str, str]) -> tuple[str, str | None]:
+    """Modules and version managers extend PATH only in a login shell, and sshd starts none.
+
+    Also why that shell gave none, if so.
+    """
     given = environment.get("PATH", "").split(":")
-    profile = _path_after_profile(environment).split(":")
+    path = _path_after_profile(environment)
+    trouble = f"took more than {PROFILE_SECONDS} s" if path is None else "ended its shell"
+    profile = (path or "").split(":")
     first = given
     if is_own():  # /etc/profile may reset PATH, and so lose what an rc file has put in front
         front = next((n for n, folder in enumerate(given) if folder in _USUAL_PATH), len(given))
         first = [folder for folder in given[:front] if folder not in profile]
     folders = [*first, *profile, *given, *filter(os.path.isdir, _USUAL_PATH)]
-    return ":".join(dict.fromkeys(filter(None, folders)))
+    return ":".join(dict.fromkeys(filter(None, folders))), None if path else trouble
 
 
-def _path_after_profile(environment: dict[str, str]) -> str:
+def _path_after_profile(environment: dict[str, str]) -> str | None:
     run_tag = 1 << 32 | int.from_bytes(os.urandom(4), "big")  # below that of any run
     tag, before = run_tag << census.FAMILY_BITS, set(procfs.all_pids())
     (its_input, typed), (printed, its_output) = os.pipe(), os.pipe()
@@ -62,7 +67,7 @@ def _path_after_profile(environment: dict[str, str]) -> str:
     return path
 
 
-def _marked_line(fd: int) -> str:
+def _marked_line(fd: int) -> str | None:
     """Its end is not awaited, since what the profile started may hold it open."""
     seen, deadline = b"", time.monotonic() + PROFILE_SECONDS
     while time.monotonic() < deadline:
@@ -72,7 +77,7 @@ def _marked_line(fd: int) -> str:
             line, end, _ = seen.partition(_MARK)[2].partition(b"\n")
             if end or not data:
                 return os.fsdecode(line)
-    return ""
+    return None
 
 
 def is_killed_at_logout(cgroups: str = "/proc/self/cgroup") -> bool:

@@ -41,7 +41,7 @@ class Requests:
         if message["op"] == "copy":
             return self._copy(message["offset"], payload)
         if message["op"] == "survey":
-            answer = survey.survey(self._expand(message["workdir"]))
+            answer = survey.survey(self._expand(message["workdir"]), self._programs)
         elif message["op"] == "which":
             answer = self._programs.find([self._expand(name) for name in message["names"]])
         elif message["op"] == "run":

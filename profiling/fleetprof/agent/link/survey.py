@@ -61,7 +61,8 @@ def _facts() -> dict[str, int | str]:
     return {name: value for name, value in found.items() if value}
 
 
-def survey(workdir: str) -> Surveyed:
+def survey(workdir: str, programs: "Programs") -> Surveyed:
+    programs.settle_path()
     pmus = [name for name in files.names_in(_PMUS) if name.startswith(("cpu", "armv", "msr"))]
     is_folder = os.path.isdir(workdir)
     is_writable = is_folder and os.access(workdir, os.W_OK | os.X_OK)
@@ -74,6 +75,7 @@ def survey(workdir: str) -> Surveyed:
         "noexec": is_folder and bool(os.statvfs(workdir).f_flag & os.ST_NOEXEC),
         "allowed_cpus": sorted(os.sched_getaffinity(0)),
         "ends_at_logout": login.is_own() and login.is_killed_at_logout(),
+        "profile_trouble": programs.profile_trouble,
         "pmu_events": [
             f"{p}/{name}" for p in pmus for name in files.names_in(f"{_PMUS}/{p}/events")
         ],
@@ -91,11 +93,12 @@ class Programs:
 
     def __init__(self, environment: dict[str, str], is_settled: bool = False) -> None:
         self._environment, self._is_settled = environment, is_settled
+        self.profile_trouble: str | None = None
 
     def settle_path(self) -> None:
         """Give the environment the PATH that every script gets, and every search uses."""
         if not self._is_settled:
-            self._environment["PATH"] = login.whole_path(self._environment)
+            self._environment["PATH"], self.profile_trouble = login.whole_path(self._environment)
             self._is_settled = True
 
     def find(self, names: list[str]) -> str | None:

@@ -100,8 +100,8 @@ def check_host(
     checked.host_plan.kernel_id = survey["boot"].partition(" ")[0][:40]
     checked.add("reach", "ok")
     checked.add("python", "ok", str(survey["facts"].get("python")))
-    for confinement in confinements(host.route, survey, request.harnessed):
-        checked.add(*confinement)
+    for topic, text in confinements(host.route, survey):
+        checked.add(topic, "note", text)
     if _needs_root(request, host, apps) and not survey["is_root"]:
         try:
             session.elevate(request.password)
