@@ -2,11 +2,10 @@
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from fleetprof.formats.lines import number
-from fleetprof.model.readings import Note
 
 MISSING = frozenset(
     {"", "?", "-", "--", "~", "\u2013", "\u2014", "na", "n/a", "#n/a", "[n/a]", "nan", "-nan"}
@@ -15,7 +14,7 @@ MISSING = frozenset(
 )
 _DECIMAL_COMMA = re.compile(r"(?:,\d\d?|,\d{4,}|(?:^-?0|\d{4}|[. ]\d{3}),\d{3}|\.\d{3}\.\d{3})$")
 _DECIMAL_POINT = re.compile(r"(?:\.\d\d?|\.\d{4,}|(?:^-?0|\d{4}|[, ]\d{3})\.\d{3}|,\d{3},\d{3})$")
-_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+LIKE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _METRIC = {"m": 1e-3, "": 1, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 # The unit's base, and how many of those it is.
 _UNITS: dict[str, tuple[str, float]] = {
@@ -54,32 +53,28 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return None if comma == point else "," if comma else "."
 
 
+def by_mark(figure: str, mark: str) -> float:
+    """`1,234` or `1.234`, where `mark` is the decimal one."""
+    return float(figure.replace(figure[-4], "." if figure[-4] == mark else ""))
+
+
 class Numbers:
     """Reads one column in one unit: that of its heading, or else of its first cell that has one.
 
-    `1,234` and `1.234` are read as the sample suggests, or else by `mark`, that of the whole file.
+    `either` reads a figure like `1,234` or `1.234`, unless the sample shows the decimal mark.
     """
 
-    def __init__(self, sample: list[str], unit: str, mark: str | None, delimiter: str) -> None:
+    def __init__(self, sample: list[str], unit: str, either: Callable[[str], float]) -> None:
         self.unit = unit or next(filter(None, (without_unit(cell)[1] for cell in sample)), "")
-        self.doubt: Note | None = None
-        mark = decimal_mark(sample) or mark
-        self._comma = mark == "," if mark else delimiter != ","
-        self._point = mark != ","
-        # A program that prints three decimals prints them always; grouping begins at 1000.
-        has_whole = any(without_unit(cell)[0].isdecimal() for cell in sample)
-        self._doubted = "" if mark else ",." if has_whole and delimiter != "," else ","
+        self._mark, self._either = decimal_mark(sample), either
 
     def read(self, cell: str) -> float | None:
         figure, unit = without_unit(cell)
-        if figure[-4:-3] in (".", ",") and (match := _AMBIGUOUS.fullmatch(figure)):
-            is_decimal = self._comma if match[1] == "," else self._point
-            value = number(figure.replace(match[1], "." if is_decimal else ""))
-            if match[1] in self._doubted and not self.doubt:
-                remedy = "if that is wrong, write numbers with a decimal point and no grouping."
-                self.doubt = Note(f"{figure} is read as {value:g}", remedy, "decimal mark")
+        value: float | None
+        if figure[-4:-3] in (".", ",") and LIKE_THOUSANDS.fullmatch(figure):
+            value = by_mark(figure, self._mark) if self._mark else self._either(figure)
         else:
-            value = number(figure, self._comma)
+            value = number(figure)
         if value is None or unit in ("", self.unit):
             return value
         (base, size), (own_base, own_size) = _UNITS[unit], _UNITS.get(self.unit, ("", 1))

@@ -1,8 +1,9 @@
 """Folded stacks, as FlameGraph's tools and py-spy write them: `root;caller;leaf WEIGHT`."""
 
+import itertools
 import re
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -50,13 +51,13 @@ class Stacks:
         return stack
 
     def ids(self, table: StackTable, frame_of: Callable[[str], Frame]) -> IntArray:
-        texts: dict[str, int] = {}
+        texts = defaultdict[str, int](itertools.count().__next__)
         frames, lengths = array("i"), array("q")
         for stack in self.weights:
             if ";-;" in stack:  # bcc's -d puts this between the user's frames and the kernel's
                 user, _, kernel = stack.partition(";-;")
                 stack = f"{user};{kernel.replace(';', '_[k];')}_[k]"
-            frames.extend([texts.setdefault(text, len(texts)) for text in stack.split(";")])
+            frames.extend(map(texts.__getitem__, stack.split(";")))
             lengths.append(stack.count(";") + 1)
         records = list(map(frame_of, texts))
         spellings = Counter((frame.function, frame.kernel) for frame in records)

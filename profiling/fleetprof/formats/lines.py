@@ -13,6 +13,7 @@ from fleetprof.text import as_text, count
 
 LONGEST_LINE = 1 << 20
 SUMMARIES = "summaries"  # the topic of a note on rows that other rows make needless
+AMBIGUOUS = "ambiguous"  # that of a note on a guess for which an import is refused
 # East Asian input methods type these forms of ASCII, and typographers this minus.
 _NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {0x3000: 0x20, 0x2212: 0x2D}
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,. '\u00a0\u202f\u2019])\d{3}(?:\1\d{3})*([.,]\d+)?")

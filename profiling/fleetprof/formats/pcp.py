@@ -7,6 +7,8 @@ from itertools import islice, pairwise
 from pathlib import Path
 
 from fleetprof.formats.columns import MISSING, Numbers, decimal_mark
+from fleetprof.formats.date_order import DateOrder, habit_of
+from fleetprof.formats.decimal_marks import DecimalMarks
 from fleetprof.formats.gathering import by_host, gathered
 from fleetprof.formats.lines import Lines, narrow, number
 from fleetprof.formats.pcp_headings import (
@@ -21,7 +23,7 @@ from fleetprof.formats.pcp_headings import (
     unquoted,
 )
 from fleetprof.formats.pcp_rapl import rapl_series
-from fleetprof.formats.stamps import STAMP, Clock, are_serial, is_stamp
+from fleetprof.formats.stamps import Clock, are_serial, is_stamp
 from fleetprof.model.readings import Measured, Metric, Note, Reading, Row
 
 # The legends of `pmdumptext -M` and of `pmrep -g`.
@@ -48,17 +50,18 @@ def read_pcp_hosts(
 
     `start` is as for `read_table`; `units` as from `read_units`; `packages` maps CPUs to sockets.
     """
-    head = list(islice(Lines(path), 5000))
-    stamps = [found[0] for line in head if (found := re.search(STAMP, line[:100]))]
+    head = list(islice(Lines(path), 50))
     # A spreadsheet may have saved the file again, with dates and numbers in its own way.
-    rows = [list(map(unquoted, split_cells(line, delimiter_of(line))[:100])) for line in head[:50]]
+    rows = [list(map(unquoted, split_cells(line, delimiter_of(line))[:100])) for line in head]
     is_serial = (
         head[:1] != [] and "time" in head[0][:6].lower() and are_serial([r[0] for r in rows if r])
     )
     mark = decimal_mark(cell for row in rows for cell in row if number(cell) is not None)
+    marks = DecimalMarks(path, delimiter_of("".join(head[-1:])), mark)
+    order, numbers = DateOrder(path, start, habit_of(mark)), Numbers([], "", marks.reader())
     # `-f` takes any format, so stamps that cannot be read are no reason to give up.
-    for clock in (Clock(start, stamps, is_serial=is_serial, mark=mark), None):
-        lines, parser = Lines(path), Parser(units or {}, clock, start, mark)
+    for clock in (Clock(start, order, is_serial=is_serial), None):
+        lines, parser = Lines(path), Parser(units or {}, clock, start, mark, numbers)
         whole = gathered(parser.rows(lines), path.name)
         if parser.count:
             break
@@ -66,7 +69,7 @@ def read_pcp_hosts(
         lines.reject(1)
     if parser.header and not parser.count:
         lines.notes.append(f"{path.name} has no rows, only a header.")
-    lines.notes += filter(None, [parser.numbers.doubt])
+    lines.notes += [*marks.notes, *order.notes]
     lines.notes += clock.notes(path.name) if clock else []
     readings = by_host(lines.judge(whole))
     for reading in readings.values():
@@ -115,11 +118,12 @@ class Parser:
         clock: Clock | None,
         start: float | None,
         mark: str | None = None,
+        numbers: Numbers | None = None,
     ) -> None:
         self.header: list[Column] = []
         self.count = 0  # of rows
         self._units, self._clock, self._start = units, clock, start
-        self._mark, self.numbers = mark, Numbers([], "", mark, "")
+        self._mark, self._numbers = mark, numbers
         self._delimiter = ""
         self._in_header = self._stamped = False
         self._numbered = False  # a legend names the columns
@@ -207,7 +211,7 @@ class Parser:
         cells = split_cells(line.rstrip(" \t,;|"), self._delimiter or delimiter_of(line))
         cells = list(map(unquoted, cells))
         if cells and all(map(UNIT.fullmatch, cells)):
-            if not self._in_header:
+            if not (self._in_header and self.header):
                 self.header = _unnamed(len(cells) - (cells[0] == "none" and len(cells) > 1))
                 self._in_header = True
             if len(cells) >= len(self.header):
@@ -251,8 +255,10 @@ class Parser:
         self.count, self._stamped = self.count + 1, bool(stamps)
         found: Measured = {}
         for metric, cell in zip(self._metrics, values, strict=True):
-            is_plain = self._mark != "," and "," not in cell
-            value = _number(cell) if is_plain else self.numbers.read(unquoted(cell))
+            if self._numbers and (self._mark == "," or "," in cell):
+                value = self._numbers.read(unquoted(cell))
+            else:
+                value = _number(cell)
             is_string = cell.startswith('"') and unquoted(cell).lower() not in MISSING
             if value is not None or not is_string:
                 found[metric] = value

@@ -11,6 +11,7 @@ from fleetprof.formats.gathering import TOO_LARGE
 from fleetprof.formats.lines import Lines, number
 from fleetprof.formats.perf_counts import CLOCK, Count, Setup, Tally, listed
 from fleetprof.formats.sizes import count_lines
+from fleetprof.formats.stamps import Clock
 from fleetprof.model.readings import Metric, Note, Reading, Row, Values
 from fleetprof.text import count
 
@@ -20,6 +21,7 @@ _MOST_ROWS_AT_ONCE = 500_000
 OWN_METRICS = "perf's metrics"  # a note's topic
 _DELIMITERS = (";", ",", "\t", "|", " ", "::", ":")
 _LIKE_A_ROW = re.compile(r" *\d+[.,]\d{9}\D|.*([,;\t|])\d+\1\d+[.,]\d\d(\1|$)")
+_STARTED = re.compile(r'"?# started on([\w :]{0,40})')
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _QUOTED_NUMBER = re.compile(r'(?<![^,])"([1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?)"(?=,)')
 _METRIC_NAME = re.compile(r"[^\W\d_][^,;\t|]+")
@@ -143,7 +145,7 @@ def read_perf_stat(path: Path, parser: "Parser | None" = None) -> Reading:
         reading.estimated |= follow_from((name for name, _ in tally.events), scaled)
         for metric, values in columns.values.items():
             if columns.times:
-                reading.series.append(metric.series(columns.times.copy(), values, parser.origin))
+                reading.series.append(metric.series(columns.times.copy(), values, columns.start))
             else:
                 reading.scalars.append(metric.scalar(values[0]))
     reading.notes = list(dict.fromkeys([*reading.notes, *parser.notes(path.name)]))
@@ -170,8 +172,10 @@ class _Columns:
     def __init__(self) -> None:
         self.times: list[float] = []
         self.values: dict[Metric, Values] = {}
+        self.start: float | None = None
 
     def add(self, row: Row) -> None:
+        self.start = row.start
         for metric in row.values:
             if metric not in self.values:  # a ratio may first appear in any interval
                 self.values[metric] = [None] * len(self.times)
@@ -199,9 +203,12 @@ class _Columns:
 
 
 class Parser:
-    def __init__(self, setup: Setup | None = None, origin: float = 0.0, length: int = 0) -> None:
-        """perf counts its times from `origin`. `length` is the file's, in lines."""
-        self.setup, self.origin, self._length = setup or Setup(), origin, length
+    def __init__(
+        self, setup: Setup | None = None, origin: float | None = None, length: int = 0
+    ) -> None:
+        """perf counts from `origin`, or else from the date that it wrote. `length` is in lines."""
+        self.setup, self._length = setup or Setup(), length
+        self._origin, self._is_placed = origin or 0.0, origin is not None
         self.tally = Tally(self.setup, 1)  # of the recording that is being read
         self.is_too_large = False
         self._layout: _Csv | _Json | None = None
@@ -220,16 +227,18 @@ class Parser:
             if max(total, expected) > _MOST_VALUES or self._earlier_events + events > _MOST_EVENTS:
                 self.is_too_large = True
                 return
-            yield Row(None if end is None else end + self.origin, values, self.origin)
+            yield Row(None if end is None else end + self._origin, values, self._origin)
 
     def _intervals(self, lines: Lines) -> Iterator[tuple[float | None, list[Count]]]:
         stamp, time, end = "", None, None
         counts: list[Count] = []
-        has_restarted, names = False, set[str]()
+        has_restarted, names, started = False, set[str](), None
         for line in lines:
             cells = (self._layout and self._layout.parse(line)) or self._unusual(line, lines)
             if not cells:
-                has_restarted |= bool(counts) and line.startswith(("# started on", '"# started on'))
+                if date := _STARTED.match(line):
+                    has_restarted = bool(counts)
+                    started = None if self._is_placed else Clock().read(date[1].strip())
                 continue
             if cells[0] != stamp:
                 stamp, time = cells[0], number(cells[0])
@@ -246,6 +255,9 @@ class Parser:
                     self._recordings += 1
                     self._earlier_events += len(self.tally.events)
                     self.tally, has_restarted = Tally(self.setup, self._recordings), False
+            # Only now, as the last interval was of the recording before. All are dated, or none.
+            if started and (self._recordings == 1 or self._origin):
+                self._origin, started = started, None
             end = time
             counts.append(row)
             names.add(row.event)

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import NoneType
 from typing import Any
 
+from fleetprof.agent.stacks.frames import CUT, LONGEST_NAME
 from fleetprof.agent.stacks.table import COLUMNS, MAGIC
 from fleetprof.formats import stacks_v1
 from fleetprof.formats.folded import MOST_STACKS, MOST_TEXT_BYTES, read_folded
@@ -178,6 +179,9 @@ def _losses(header: Header, samples: int) -> Iterator[Note]:
         yield Note(f"The profile may be cut short: its last sample has no end, and is {fate}.")
     if unreadable := int(header["unreadable"]):
         yield Note(f"The profile has {count(unreadable, 'unreadable line')}.", topic="unreadable")
+    if cut := sum(name.endswith(CUT) for name in header["frames"]["function"]):
+        problem = f"The profile has {count(cut, 'name')} of over {LONGEST_NAME:,} characters"
+        yield Note(f"{problem}; each is cut, and ends in a checksum and {CUT}.", topic="long names")
     if (lost := int(header["lost"])) > 0:
         problem = f"perf lost {count(lost, 'sample')} ({share(lost / (lost + samples))})"
         yield Note(problem, "lower `frequency`.", "lost samples")

@@ -1,12 +1,13 @@
 """Timestamps, as monitoring tools and spreadsheets write them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import pairwise
 from statistics import median
 
-from fleetprof.formats.dates import DATE, DAY, date_order, midnights
+from fleetprof.formats.date_order import DateOrder
+from fleetprof.formats.dates import DATE, DAY, iso, midnights
 from fleetprof.formats.lines import number
 from fleetprof.model.readings import Note
 
@@ -80,28 +81,25 @@ class Clock:
     """Reads a file's stamps, in order, as seconds. A stamp without a zone is in `zone`, or UTC.
 
     `near` is a Unix time close to the first stamp; it supplies a missing date or year.
-    `mark` is the decimal mark of the file's numbers. `doubts` gathers what had to be assumed.
+    `doubts` gathers what had to be assumed, but for the `order` of dates, which has its own notes.
     """
 
     def __init__(
         self,
         near: float | None = None,
-        sample: Iterable[str] = (),
+        order: DateOrder | None = None,
         zone: str = "",
         is_serial: bool = False,
-        mark: str | None = None,
     ) -> None:
         self.doubts: dict[str, Note] = {}
-        self._near, self._is_serial = near, is_serial
+        self._near, self._order, self._is_serial = near, order, is_serial
         self._last: float | None = None  # as the clock showed it
         self._after: float | None = None
         self._first = self._step = 0.0
         self._changes: list[tuple[float, int]] = []  # of daylight saving: from when, and the cure
         self._days: dict[str, float] = {}
         self._is_dated = False
-        dates = (match["date"] for match in map(_parts, dict.fromkeys(sample)) if match)
         self._own_east = self._east(zone, None) or 0
-        self._order, self._doubtful = date_order(filter(None, dates), near, mark == ",")
 
     def resume(self, time: float) -> None:
         """Take the first time of day to follow this one, which is of a known date."""
@@ -142,7 +140,7 @@ class Clock:
         error = DAY * 10.0 ** -len(re.split("[.,]", stamp)[-1])
         time = float(round(time)) if abs(time - round(time)) < error else round(time, 3)
         if not self.doubts:
-            problem = f"{stamp} is read as a spreadsheet's date, on {_iso(time)}"
+            problem = f"{stamp} is read as a spreadsheet's date, on {iso(time)}"
             self._doubt("serial", problem, "if it is seconds, call the column `time (s)`.")
         self._is_dated = True
         cure, self._last = self._daylight_saving(time, stamp), time
@@ -163,16 +161,17 @@ class Clock:
         date = f"{date} {year}" if year else date
         if date not in self._days:
             near = self._near if self._last is None else self._last
-            if not (starts := midnights(date, self._order, near)):
+            if self._order:
+                starts = midnights(date, self._order.of(date), near)
+            else:
+                starts = midnights(date, "dmy", near) or midnights(date, "mdy", near)
+            if not starts:
                 return None
             day = min(starts, key=lambda start: abs(start - (near or 0)))
             if len(re.findall(r"\d+", date)) < 2:
-                self._doubt(UNDATED, f"{date} has no year, and is taken as {_iso(day)}", _DATE_THEM)
+                self._doubt(UNDATED, f"{date} has no year, and is taken as {iso(day)}", _DATE_THEM)
                 return day
             self._days[date] = day
-            if date == self._doubtful:
-                problem = f"the day and month of {date} could be swapped; it is read as {_iso(day)}"
-                self._doubt("date order", problem, "write dates as YYYY-MM-DD.")
         self._is_dated = True
         return self._days[date]
 
@@ -188,7 +187,7 @@ class Clock:
         if self._near is None:
             return 0
         day = round((self._near - time) / DAY) * DAY
-        problem = f"the times have no date, so the file's own gives it: {_iso(day)}"
+        problem = f"the times have no date, so the file's own gives it: {iso(day)}"
         self._doubt(UNDATED, problem, _DATE_THEM)
         return day
 
@@ -233,7 +232,3 @@ class Clock:
         """The doubts, as those of the file `name`."""
         doubts = self.doubts.values()
         return [Note(f"In {name}, {one.problem}", one.remedy, one.topic) for one in doubts]
-
-
-def _iso(time: float) -> str:
-    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d}"

@@ -7,11 +7,18 @@ from functools import lru_cache
 from itertools import islice
 
 from fleetprof.formats.columns import MISSING, decimal_mark, name_and_unit
+from fleetprof.formats.date_order import DateOrder, habit_of
 from fleetprof.formats.lines import SUMMARIES, Lines, narrow, number, uncoloured
 from fleetprof.formats.stamps import LONGEST_STEP_BACK, STAMP, UNDATED, Clock, is_date
 from fleetprof.model.readings import Measured, Metric, Note, Row
 
 _FOR_PROGRAMS = "import the output of `sadf -d FILE -- -A`, which is made for programs."
+_ISO_DATES = (
+    "write the file's dates as YYYY-MM-DD, as S_TIME_FORMAT=ISO does, or import the output of "
+    "`sadf -d`."
+)
+# Of sysstat's locales, only that of the United States has whole years and a 12-hour clock.
+_AMERICAN = re.compile(r" \d\d/\d\d/\d{4} .* \d\d:\d\d:\d\d [AP]M\b")
 _BANNER = re.compile(r"Linux \S+ \((?P<host>[^()]*)\)\s+(?P<date>[^\t]+?)(?:\s+_\w+_\s.*|\s*)")
 _STAMPED = re.compile(rf"\s*(?P<stamp>{STAMP}|\d{{10}})(?:\s+(?P<rest>.*)|$)")
 _DOTTED = re.compile(r"^((?:\d+\.\d+\.\d{4} )?\d\d)\.(\d\d)\.(\d\d)(?!\S)")  # as in Finnish
@@ -133,6 +140,7 @@ def sadf_rows(
 ) -> Iterator[Row]:
     """From the records of `sadf -d`, each with its header and its line's number."""
     sections, clocks = Sections(lines), dict[object, Clock]()
+    order = DateOrder(lines.path, near)
     for header, line, (host, interval, stamp, *cells) in records:
         names = header[3:]
         if interval == "-1":
@@ -140,14 +148,13 @@ def sadf_rows(
             continue
         if names[-1:] == ("CPU*",):  # an interrupt's rate on all CPUs, and then on each
             names = (*names[:-1], "all", *(f"CPU{n}" for n in range(len(cells) - len(names))))
-        clock = clocks.get((host, header)) or clocks.setdefault(
-            (host, header), Clock(near, [stamp])
-        )
+        clock = clocks.get((host, header)) or clocks.setdefault((host, header), Clock(near, order))
         time, seconds = clock.read(stamp), number(interval)
         if time is None or seconds is None or len(cells) != len(names):
             lines.reject(line)
         else:
             yield Row(time, sections.values(host, names, cells, line), time - seconds)
+    lines.notes += order.notes
     lines.notes += [note for clock in clocks.values() for note in clock.notes(lines.path.name)]
 
 
@@ -156,12 +163,11 @@ class Report:
 
     def __init__(self, lines: Lines, near: float | None) -> None:
         self._lines, self._near = lines, near
-        # One banner's date may settle the order of day and month in the others.
-        banners = (_BANNER.fullmatch(line[:2000]) for line in Lines(lines.path))
-        dates = [banner["date"] for banner in banners if banner]
         words = " ".join(islice(Lines(lines.path), 20)).split()
         mark = decimal_mark(word for word in words if number(word) is not None)
-        self._calendar = Clock(near, dates, mark=mark)
+        habit = "mdy" if _AMERICAN.search(" ".join(words[:100])) else habit_of(mark)
+        self._order = DateOrder(lines.path, near, habit)
+        self._calendar = Clock(near, self._order)
         self._length = 0  # of the row before
         self._begin("", None)
 
@@ -191,6 +197,7 @@ class Report:
             elif row := self._unstamped(line):
                 yield row
         self._take_doubts()
+        lines.notes += [Note(one.problem, _ISO_DATES, one.topic) for one in self._order.notes]
         if lines.unreadable:
             lines.notes.append(
                 Note("sysstat's text is made for people", f"for sar, {_FOR_PROGRAMS}")
@@ -218,7 +225,7 @@ class Report:
         if clock:
             time = clock.read(stamp)
         else:
-            clock = self._clocks[self._names] = Clock(self._near, [stamp])
+            clock = self._clocks[self._names] = Clock(self._near, self._order)
             if self._floor is not None:
                 clock.resume(self._begun.get(stamp, self._floor))
             if (time := clock.read(stamp)) is not None:

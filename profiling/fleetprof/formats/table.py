@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fleetprof.formats import sysstat
-from fleetprof.formats.columns import MISSING, Numbers, decimal_mark, is_quantity
+from fleetprof.formats.columns import LIKE_THOUSANDS, MISSING, Numbers, decimal_mark, is_quantity
+from fleetprof.formats.date_order import DateOrder, habit_of
+from fleetprof.formats.decimal_marks import DecimalMarks
 from fleetprof.formats.gathering import by_host, gathered
 from fleetprof.formats.layout import SAMPLE_ROWS, Layout, burst_size, layout_of
 from fleetprof.formats.lines import SUMMARIES, Lines
@@ -69,6 +71,7 @@ class _Table:
         self._lines, self._name = lines, lines.path.name
         self._delimiter, self._start = delimiter, start
         self._untimed: Counter[Header] = Counter()  # rows so far
+        self._spelling: tuple[DecimalMarks, DateOrder] | None = None
         self._others: Counter[str] = Counter()  # the numbers in each column that is left out
 
     def rows(self) -> Iterator[Row]:
@@ -79,6 +82,7 @@ class _Table:
                 continue
             for header, block in groupby(part, lambda record: record[0]):
                 yield from self._block(header, block)
+        self._lines.notes += [note for one in self._spelling or () for note in one.notes]
         if self._others:
             names = (
                 f"{name} ({count(n, 'number')})" if n else name for name, n in self._others.items()
@@ -94,12 +98,20 @@ class _Table:
         samples = {at: [cells[at] for cells in rows[:SAMPLE_ROWS]] for at in layout.values}
         clocked = [] if layout.time is None else [cells[layout.time] for cells in rows[:20]]
         mark = decimal_mark(chain(filter(is_quantity, clocked), *samples.values()))
-        clock = Clock(self._start, map(layout.stamp, rows), layout.zone, layout.is_serial, mark)
+        path = self._lines.path
+        marks, order = self._spelling = self._spelling or (
+            DecimalMarks(path, self._delimiter, mark),
+            DateOrder(path, self._start, habit_of(mark)),
+        )
+        clock = Clock(self._start, order, layout.zone, layout.is_serial)
+        times = Numbers(list(filter(is_quantity, clocked)), "", marks.reader(layout.time))
         readers: dict[tuple[int, str], Numbers] = {}
         columns: dict[tuple[str, str], list[tuple[int, Metric, Numbers]]] = {}
         for _, line, cells in chain(ahead, block):
             index = self._untimed[header]
             self._untimed[header] += 1
+            if layout.time is not None and LIKE_THOUSANDS.fullmatch(cells[layout.time]):
+                cells[layout.time] = str(times.read(cells[layout.time]))
             time = (
                 (self._start or 0.0) + index
                 if layout.time is None
@@ -120,7 +132,7 @@ class _Table:
                     if is_long:
                         name, labels["device"], sample = key, "", [cells[at]]
                     if (own := (at, name)) not in readers:
-                        readers[own] = Numbers(sample, unit, mark, self._delimiter)
+                        readers[own] = Numbers(sample, unit, marks.reader(at))
                     labels = {label: thing for label, thing in labels.items() if thing}
                     metric = Metric(name, readers[own].unit, labels=tuple(labels))
                     columns[host, key].append((at, metric.of(*labels.values()), readers[own]))
@@ -140,7 +152,6 @@ class _Table:
                 values = dict.fromkeys(values)
             yield Row(time, values)
         self._lines.notes += clock.notes(self._name)
-        self._lines.notes += [one.doubt for one in readers.values() if one.doubt][:1]
 
     def _doubt_times(self, layout: Layout, sample: list[list[str]]) -> None:
         name, notes, stamps = self._name, self._lines.notes, list(map(layout.stamp, sample))
@@ -176,10 +187,9 @@ def _shape_by(head: list[str], delimiter: str) -> _Shape:
     rows: list[list[str]] = []
     above: list[list[str]] = []
     for _, cells, is_comment in split_lines(enumerate(head), delimiter):
-        if is_header(cells):
-            above += [] if rows else [cells[:_COLUMNS_TRIED]]
+        if is_header(cells := cells[:_COLUMNS_TRIED]):
+            above += [] if rows else [cells]
             continue
-        cells = cells[:_COLUMNS_TRIED]
         if not rows and not is_comment:
             header = header_of(cells, above, ())
         if header and not is_comment and sysstat.is_sadf(header):

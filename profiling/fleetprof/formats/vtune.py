@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fleetprof.formats.columns import Numbers, split_csv
+from fleetprof.formats.decimal_marks import DecimalMarks
 from fleetprof.formats.lines import Lines, number
 from fleetprof.formats.vtune_summary import read_summary, value_of
 from fleetprof.model.profiles import Frame, Profile, StackTable
@@ -217,7 +218,8 @@ def _profiles(rows: list[_Row], header: Header, lines: Lines, table: StackTable)
     is_timed = header.place(*_SELF) is not None
     is_share = header.place(*_SELF, *_TICKS) is None  # and includes the callees' too
     written_in = "s" if is_timed else "%" if is_share else ""
-    numbers = Numbers([row.amount for row in rows], written_in, None, header.delimiter)
+    marks = DecimalMarks(lines.path, header.delimiter)
+    numbers = Numbers([row.amount for row in rows], written_in, marks.reader())
     weights: dict[_Stack, float] = {}
     for row, (stack, caller) in zip(rows, _stacks(rows, header, lines), strict=True):
         value = numbers.read(row.amount)
@@ -228,7 +230,7 @@ def _profiles(rows: list[_Row], header: Header, lines: Lines, table: StackTable)
             weights[stack] = weights.get(stack, 0) + value
             if is_share and caller in weights:
                 weights[caller] -= value
-    lines.notes += filter(None, [numbers.doubt])
+    lines.notes += marks.notes
     scale = 1000 if is_timed else 1
     weights = {stack: round(value * scale, 9) for stack, value in weights.items() if value > 1e-9}
     event = "cpu-time" if is_timed else "percent" if is_share else "cycles"

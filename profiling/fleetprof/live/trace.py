@@ -9,10 +9,10 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from fleetprof.errors import UsageError
-from fleetprof.formats.lines import Lines
+from fleetprof.formats.lines import AMBIGUOUS, Lines
 from fleetprof.formats.pcp import is_pcp, read_pcp_hosts
 from fleetprof.formats.table import is_timed_table, read_table
-from fleetprof.model.readings import Series
+from fleetprof.model.readings import Note, Series
 from fleetprof.spec.fields import Surroundings
 from fleetprof.spec.model import PowerCap
 from fleetprof.spec.problems import explain
@@ -87,6 +87,8 @@ def _from_file(path: Path) -> dict[str, Series]:
             raise UsageError(
                 f"{path}: {host} has no watts, so there is no total. Remove its column."
             )
+    if guesses := [note for note in notes if Note.of(note).topic == AMBIGUOUS]:
+        raise UsageError(*dict.fromkeys(guesses))
     for note in dict.fromkeys(notes):
         print(printable(note), file=sys.stderr)
     return columns

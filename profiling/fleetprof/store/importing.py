@@ -21,7 +21,7 @@ from fleetprof.formats.columns import distinct
 from fleetprof.formats.detect import Format, detect
 from fleetprof.formats.folded import read_folded
 from fleetprof.formats.gathering import MOST_VALUES, TOO_LARGE, too_large
-from fleetprof.formats.lines import as_utf8
+from fleetprof.formats.lines import AMBIGUOUS, as_utf8
 from fleetprof.formats.pcp import read_pcp_hosts
 from fleetprof.formats.perf_stat import read_perf_stat
 from fleetprof.formats.stacks import read_stacks
@@ -90,7 +90,8 @@ def stage_files(
         entry["app"] = _app(entry, entries)
         home = Path("hosts", host or UNNAMED, entry["app"] or "")
         (folder / home).mkdir(parents=True, exist_ok=True)
-        name = re.sub(r"[^\w.+-]", "_", Path(source).name.removesuffix(".gz"), flags=re.A)[-100:]
+        name = "stdin" if source == "-" else Path(source).name.removesuffix(".gz")
+        name = re.sub(r"[^\w.+-]", "_", name, flags=re.A)[-100:]
         # A number keeps a copy apart from its namesakes, and from what we put there ourselves.
         while (folder / home / name).exists() or _RESERVED.match(name):
             name = f"{place + 1}-{name}"
@@ -105,8 +106,8 @@ def stage_files(
     executions = imported_units(folder, entries, StackTable())
     readings = [capture.reading for one in executions for capture in one.captures]
     notes = dict.fromkeys(Note.of(note) for reading in readings for note in reading.notes)
-    if excess := [note for note in notes if note.topic == TOO_LARGE]:
-        raise UsageError(*excess)
+    if causes := [note for note in notes if note.topic in (TOO_LARGE, AMBIGUOUS)]:
+        raise UsageError(*causes)
     if not any(one.has_data for one in readings):
         raise UsageError(f"{', '.join(files)}: nothing to import.", *notes)
     return entries

@@ -235,3 +235,10 @@ def test_a_spreadsheet_may_have_saved_it_again(file):
     reading = read_pcp(file('Time,a.b,a.c\n45352.5,0.25,"832,728"\n45352.50001157,0.5,7\n'))
     assert values(reading) == {"a.b": [0.25, 0.5], "a.c": [832728, 7]}
     assert reading.series[0].times == [1709294400, 1709294401]
+
+
+def test_units_under_an_unreadable_header_begin_unnamed_columns(file):
+    text = 'Time h:a.b.c\nnone count\n12:00:00 1.000\nTime h:a.b["x\nnone count\n12:00:01 2.000\n'
+    hosts = read_pcp_hosts(file(text))
+    found = {one.name: one.values for reading in hosts.values() for one in reading.series}
+    assert found == {"a.b.c": [1], "column1": [2]}

@@ -40,7 +40,7 @@ def test_intervals_become_series(file, text):
         "instructions": [8000, 500],
         "ipc": [2, 0.5],
     }
-    assert reading.series[0].times == [1, 2]
+    assert [time - reading.series[0].start for time in reading.series[0].times] == [1, 2]
     assert [note.split(",")[0] for note in reading.notes] == ["Multiplexed"]
 
 

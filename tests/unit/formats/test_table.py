@@ -72,12 +72,6 @@ def test_date_and_time_may_be_two_columns(file):
         assert read_table(file(text)).series[0].times == [NOON]
 
 
-def test_guesses_are_admitted(file):
-    notes = read_table(file("time;a\n01/03/2024 12:00;1,250\n")).notes
-    assert "could be swapped" in notes[0]
-    assert "1,250 is read as 1.25" in notes[1]
-
-
 def test_samples_within_one_second_are_spread_over_it(file):
     reading = read_table(file("time,a\n10,1\n10,2\n11,3\n"))
     assert (reading.series[0].times, reading.series[0].values) == ([10, 10.5, 11], [1, 2, 3])
@@ -245,11 +239,6 @@ def test_a_quoted_cell_may_hold_lines_and_an_open_quote_spoils_only_its_own(file
 def test_a_column_has_one_unit_however_its_cells_are_spelt(file, text, unit, expected):
     series = read_table(file(text)).series[0]
     assert (series.metric, series.unit, series.values) == ("a", unit, expected)
-
-
-def test_a_doubtful_number_is_admitted_however_late_it_comes(file):
-    text = "time\ta\n" + "".join(f"{n}\t7\n" for n in range(300)) + "300\t1,250\n"
-    assert [note.topic for note in read_table(file(text)).notes] == ["decimal mark"]
 
 
 def test_the_long_form_has_a_unit_for_each_metric(file):

@@ -1,6 +1,7 @@
 """One line of a call chain, as the frame names that FlameGraph's tools would give it."""
 
 import re
+from binascii import crc32
 
 _FRAME = re.compile(r"[ \t]*[0-9a-fA-F]{1,16}[ \t]+(\S.*)")
 _SOURCE_LINE = re.compile(r"[ \t]+(\S.*)(?::(\d+)|\[[0-9a-f]+\])(?: \(inlined\))?$")
@@ -12,7 +13,8 @@ _BRACKET = re.compile(r"operator(?:\(\)|<<=?|>>=?|<=>|->|[<>]=?)|\(anonymous nam
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
 _RUST_ESCAPE = re.compile(r"(?:^_)?\$(?:u([2-7][0-9a-f])|(SP|BP|RF|LT|GT|LP|RP|C))\$")
 _RUST_SIGNS = dict(zip(("SP", "BP", "RF", "LT", "GT", "LP", "RP", "C"), "@*&<>(),"))
-_LONGEST_NAME = 4096
+LONGEST_NAME = 4096
+CUT = "[cut]"
 
 
 def parse_frame(line: str) -> tuple[list[str], str, bool] | None:
@@ -39,7 +41,7 @@ def parse_frame(line: str) -> tuple[list[str], str, bool] | None:
         names.reverse()
     else:
         names = [_tidy(symbol)]
-    return names, path[-_LONGEST_NAME:], bool(_KERNEL.match(module))
+    return names, path[-LONGEST_NAME:], bool(_KERNEL.match(module))
 
 
 def parse_source_line(line: str) -> tuple[str | None, int | None] | None:
@@ -49,7 +51,7 @@ def parse_source_line(line: str) -> tuple[str | None, int | None] | None:
         return None
     if not match.group(2) or match.group(1) == "??":
         return None, None
-    return match.group(1)[-_LONGEST_NAME:], int(match.group(2)[:9]) or None
+    return match.group(1)[-LONGEST_NAME:], int(match.group(2)[:9]) or None
 
 
 def _split_binary(text: str) -> tuple[str, str]:
@@ -67,7 +69,11 @@ def _split_binary(text: str) -> tuple[str, str]:
 
 
 def _tidy(symbol: str) -> str:
-    name = _without_arguments(symbol[:_LONGEST_NAME]) if "(" in symbol else symbol[:_LONGEST_NAME]
+    name = symbol[: LONGEST_NAME + 1]
+    name = _without_arguments(name) if "(" in name else name
+    if len(name) > LONGEST_NAME:
+        # Templates may differ only at their ends, and must not become one function.
+        name = f"{name[:LONGEST_NAME]}...{crc32(symbol.encode()):08x}{CUT}"
     if _RUST_HASH.search(name):
         # perf takes Rust's legacy names for C++, and leaves these escapes in them. No
         # demangler accepts a name in that state.
