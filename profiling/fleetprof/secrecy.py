@@ -1,14 +1,27 @@
 """Telling a secret by its name, in a variable or in a command line."""
 
+import functools
 import re
 from collections.abc import Iterable, Iterator
 
 MASK = "***"
-_PASSWORD = re.compile(r"passw|passphrase|secret|credential|(^|_)(pass|pwd?|pin)(_|\d|$)")
+_PASSWORD = re.compile(r"passw|passphrase|secret|credential|(^|_)(pass|pwd?)(_|\d|$)")
 _KEY = re.compile(r"(key|token|auth|authorization|cookie)$")
-_SUSPECT = re.compile(r"pass|token|key|auth")
+_SUSPECT = re.compile(r"((?<!by)pass|tokens?|keys?|auth)(_|\d|$)")
+# The last word says what the value is: `key_size` is a size.
+_ABOUT_ONE = re.compile(
+    r"_(size|len|length|bits|count|min|minimum|max|maximum|range|rate|ratio|sec|second|type|dist"
+    r"|distribution|pattern|prefix|order|format|mode|method|file|path|dir)$"
+)
+# A table's key, a pass of a loop, and the working folder.
+_NAMESAKE = re.compile(
+    r"(sort|partition|primary|shard|join|group|routing)_key=[a-z_]{1,20}"
+    r"|(\w*_)?pass=\d\d?|\w*(keys|tokens)=[\d_,]+|pwd=/.*"
+)
 _QUANTITY = re.compile(
-    r"[-+]?\d{1,9}(\.\d+)?(e\d+|[kmgt]i?b?|[nmu]?s|%)?|true|false|yes|no|on|off|none", re.IGNORECASE
+    r"[-+]?\d{1,9}(\.\d+)?(e\d+|[kmgt]i?b?|[nmu]?s|%)?|\d{1,4}[-/:]\d{1,4}"
+    r"|true|false|yes|no|on|off|none",
+    re.IGNORECASE,
 )
 _VALUE = r"""(?:'(?P<single>[^'\n]*)'|"(?P<double>[^"\n]*)"|(?P<bare>[^\s'"&;|<>)]+))"""
 # Each begins only where a word does, so that a long line takes linear time.
@@ -25,25 +38,36 @@ _URL_PASSWORD = re.compile(r"(?<=://)[^/\s:@]*+:([^/\s]*)@")
 _REFERENCE = re.compile(r"\$[\w{(]|\{[{%]")
 
 
-def is_suspect(name: str) -> bool:
-    """Whether a variable of this name is left out of the manifest."""
-    return bool(_PASSWORD.search(_spelled(name)) or _SUSPECT.search(_spelled(name)))
+def is_suspect(name: str, value: str) -> bool:
+    """Whether such a variable is left out of the manifest, which takes less than a secret does."""
+    name = _spelled(name)
+    if _ABOUT_ONE.search(name) or _NAMESAKE.fullmatch(f"{name}={value}"):
+        return False
+    if name.rpartition("_")[2] == "pin":  # here it is mostly threads that are pinned
+        return len(value) >= 4 and value.isdecimal()
+    is_key = _KEY.search(name) or _SUSPECT.search(name)
+    return bool(_PASSWORD.search(name) or (is_key and not is_quantity(value)))
 
 
 def is_quantity(value: str) -> bool:
-    return bool(_QUANTITY.fullmatch(value))
+    """A number, a range or a switch, or a list of them."""
+    return all(map(_QUANTITY.fullmatch, value.split(",")))
 
 
 def is_secret(name: str, value: str) -> bool:
-    """`api_key=zipf` is; `keys=1000` and `key_order=zipf` are a benchmark's settings."""
-    name = _spelled(name)
-    if _PASSWORD.search(name):
-        return True
-    is_word = value.isalpha() and value.islower()
-    is_key = _KEY.search(name) or (_SUSPECT.search(name) and not is_word)
-    return bool(is_key) and not all(map(is_quantity, value.split(",")))
+    """`api_key=zipf` is; `keys=1000` and `key_choice=zipf` are a benchmark's settings."""
+    if not is_suspect(name, value):
+        return False
+    is_word, name = value.isalpha() and value.islower(), _spelled(name)
+    return bool(not is_word or _PASSWORD.search(name) or _KEY.search(name))
 
 
+def is_password(name: str) -> bool:
+    """Whether all that a mapping of this name holds is secret."""
+    return bool(_PASSWORD.search(_spelled(name)))
+
+
+@functools.lru_cache(4096)
 def _spelled(name: str) -> str:
     """`dbPass` and `--db-pass` as `db_pass`."""
     return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", name).lower()

@@ -4,7 +4,9 @@ import random
 
 import pytest
 
+from fleetprof.plan.secrets import Variables, find_secrets
 from fleetprof.secrecy import is_secret, without_named
+from fleetprof.spec.load import load_cluster
 from fleetprof.store.masks import Mask
 
 
@@ -23,6 +25,25 @@ from fleetprof.store.masks import Mask
         ("passes", "3", False),
         ("auth", "off", False),
         ("threads", "a8f3c1", False),
+        ("AWS_ACCESS_KEY_ID", "AKIA12", True),
+        ("sshpass", "Hunter2", True),
+        ("db_pass", "1234", True),
+        ("sim_pin", "1234", True),
+        ("primary_key", "Zm9vYmFy==", True),
+        ("primary_key", "user_id", False),
+        ("pin", "compact", False),
+        ("I_MPI_PIN_DOMAIN", "socket", False),
+        ("warmup_pass", "2", False),
+        ("passed", "10/10", False),
+        ("key_type", "uint64", False),
+        ("key-prefix", "memtier-", False),
+        ("key-maximum", "10000000000", False),
+        ("keys", "1_000_000", False),
+        ("keyspace_hits", "12345678901", False),
+        ("tokenizer", "bert-base-uncased", False),
+        ("token_file", "/data/token.json", False),
+        ("author", "Ann Lee", False),
+        ("PWD", "/home/ann", False),
     ],
 )
 def test_a_benchmarks_settings_are_told_from_secrets(name, value, expected):
@@ -44,6 +65,22 @@ def test_a_benchmarks_settings_are_told_from_secrets(name, value, expected):
 )
 def test_a_name_gives_a_secret_away(text, shown):
     assert without_named(text) == (shown or text)
+
+
+def test_the_settings_that_go_into_env_stay_readable(tmp_path):
+    (path := tmp_path / "c.yml").write_text("""
+hosts: local
+vars: {threads: 16, bind: close, max_tokens: 512, code: AB-12}
+apps:
+  a:
+    run: ./a {{ max_tokens }}
+    env: {N: "{{ threads }}", OMP_PROC_BIND: "{{ bind }}", PGUSER: postgres, X: "{{ code }}"}
+""")
+    cluster = load_cluster(str(path), collectors={})
+    found, variables = find_secrets(cluster, [], ""), Variables(cluster)
+    assert (found.certain, found.possible) == (set(), {"AB-12"})
+    given = cluster.hosts[0].vars
+    assert [name for name in given if variables.shown(given[name], (name,)) is None] == ["code"]
 
 
 def test_a_value_of_env_counts_only_as_a_whole_word():

@@ -15,6 +15,12 @@ Path = tuple[str, ...]  # of a variable: db.password is ("db", "password")
 _CODE = re.compile(r"\{[{%](.*?)(?:[}%]\}|$)", re.DOTALL)
 _REFERENCE = re.compile(r"""[A-Za-z_]\w*(?:\.\w+|\[['"]?[\w.-]+['"]?\])*""")
 
+# Variables of `env` that tune a runtime, or say who and where. Their values are everyday words.
+_SETTING = re.compile(
+    r"(G?OMP|KMP|MKL|OPENBLAS|I_MPI|OMPI_MCA|MPICH|UCX|FI|NCCL|CUDA|MALLOC|GLIBC|LD|LC|RUST)_\w+"
+    r"|LANG|TZ|\w*(PATH|USER|HOST|DATABASE|_ENV|_MODE|_LEVEL|_BACKEND)"
+)
+
 
 @dataclass
 class Secrets:
@@ -36,30 +42,39 @@ class Variables:
         }
         self._elsewhere = {path for text in _templates(cluster) for path in _used(text)}
         self._vaulted = {name for names in {h.secrets for h in cluster.hosts} for name in names}
+        self._steps = {step for _, path in self._in_env for step in path}
+        self._steps |= {step for path in self._elsewhere for step in path}
+
+    def general(self, path: Path) -> Path:
+        """Without the indices that no template names, so that equal items are judged once."""
+        return tuple(s if s in self._steps or not s.isdigit() else "00" for s in path)
 
     def is_secret(self, path: Path, value: str) -> bool:
         """By its own name, a parent's, or that of a variable of `env` that it goes into."""
         if path[0] in self._vaulted and not secrecy.is_quantity(value):
             return True
         fed = (name for name, used in self._in_env if _holds(used, path))
-        parents = (name for name in path[:-1] if secrecy.is_secret(name, "0"))
+        parents = (name for name in path[:-1] if secrecy.is_password(name))
         own = next(name for name in reversed(path) if not name.isdigit())
         return any(secrecy.is_secret(name, value) for name in (own, *parents, *fed))
 
-    def feeds_env_alone(self, path: Path) -> bool:
-        return any(_holds(used, path) for _, used in self._in_env) and not any(
+    def may_be_secret(self, path: Path, value: str) -> bool:
+        """Whether only `env` uses it, and not as a setting."""
+        fed = (name for name, used in self._in_env if _holds(used, path))
+        return any(_may_be_secret(name, value) for name in fed) and not any(
             _holds(used, path) for used in self._elsewhere
         )
 
     def shown(self, value: Any, path: Path) -> Any:
         """Without what the manifest leaves out; None if that is all of it."""
-        if secrecy.is_suspect(path[-1]) or path[0] in self._vaulted:
+        if secrecy.is_suspect(path[-1], str(value)) or path[0] in self._vaulted:
             return None
         if isinstance(value, Mapping | list | tuple):
             kept = {k: self.shown(one, (*path, str(k))) for k, one in _children(value)}
             kept = {key: one for key, one in kept.items() if one is not None}
             return kept if isinstance(value, Mapping) else list(kept.values())
-        return None if self.feeds_env_alone(path) or self.is_secret(path, str(value)) else value
+        is_hidden = self.may_be_secret(path, str(value)) or self.is_secret(path, str(value))
+        return None if is_hidden else value
 
 
 def sweep_labels(cluster: Cluster, axes: Mapping[str, list[str]]) -> dict[str, dict[str, str]]:
@@ -77,7 +92,12 @@ def sweep_labels(cluster: Cluster, axes: Mapping[str, list[str]]) -> dict[str, d
 def find_secrets(cluster: Cluster, swept: Iterable[Mapping[str, Any]], typed: str) -> Secrets:
     """`swept` has each round's variables, and `typed` is the command line."""
     found, variables = Secrets(), Variables(cluster)
-    fixed = {leaf for host in cluster.hosts for leaf in _leaves(host.vars, ())}
+    shared = {(name, id(one)): one for host in cluster.hosts for name, one in host.vars.items()}
+    fixed = {
+        (variables.general(path), value)
+        for (name, _), one in shared.items()
+        for path, value in _leaves(one, (name,))
+    }
     # These label a round or a task, unless they are secret by name.
     varied = {leaf for one in swept for leaf in _leaves(one, ())}
     for pool in filter(None, (app.pool for app in cluster.apps.values())):
@@ -86,20 +106,25 @@ def find_secrets(cluster: Cluster, swept: Iterable[Mapping[str, Any]], typed: st
         found.add_named(value)
         if variables.is_secret(path, value):
             found.certain.add(value)
-    found.possible = {value for path, value in fixed if variables.feeds_env_alone(path)}
+    found.possible = {value for path, value in fixed if variables.may_be_secret(path, value)}
     for name, value in (pair for app in cluster.apps.values() for pair in app.env.items()):
         found.add_named(value)
-        if not is_template(value):
-            (found.certain if secrecy.is_secret(name, value) else found.possible).add(value)
+        if is_template(value):
+            continue
+        if secrecy.is_secret(name, value):
+            found.certain.add(value)
+        elif _may_be_secret(name, value):
+            found.possible.add(value)
     for text in (typed, *_templates(cluster)):
         found.add_named(text)
-    public = {*cluster.apps, *(host.name for host in cluster.hosts)}
-    found.possible = {
-        value
-        for value in found.possible - found.certain - public
-        if not secrecy.is_quantity(value) and not value.startswith(("/", "./"))
-    }
+    found.possible -= {*found.certain, *cluster.apps, *(host.name for host in cluster.hosts)}
     return found
+
+
+def _may_be_secret(name: str, value: str) -> bool:
+    """Of a variable of `env` whose name does not say so."""
+    is_plain = secrecy.is_quantity(value) or value.startswith(("/", "./"))
+    return not (is_plain or _SETTING.fullmatch(name))
 
 
 def _templates(cluster: Cluster) -> Iterator[str]:
