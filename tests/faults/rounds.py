@@ -162,8 +162,8 @@ class Round:
         for host in HOSTS:
             about = summary["hosts"][host]
             assert about["status"] in ("ok", "failed"), about
-            # A full disk may cost bytes. The run is then not ok.
-            may_lack = "host-disk" in self.faults and host == self.victim and not is_ok
+            # A full disk may cost bytes, as may the death of the process that holds them.
+            may_lack = self.faults & {"host-disk", "scribe"} and host == self.victim and not is_ok
             for id in self._ids(host, "launched") if not may_lack else ():
                 self._check_bytes(host, id, folder / "hosts" / host / "load")
             load = about["apps"].get("load")

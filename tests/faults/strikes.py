@@ -5,7 +5,7 @@ import signal
 import time
 
 SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGKILL")
-KILLS = ("relay", "supervisor", "agent", "collector")
+KILLS = ("relay", "supervisor", "agent", "scribe", "collector")
 STOPS = ("stopped-supervisor", "stopped-agent")
 FAULTS = (*SIGNALS, *KILLS, *STOPS, "drop", "unplug", "host-disk", "controller-disk")
 # After these, data is still on a host, so that a `collect` has work in which to be struck.
@@ -50,5 +50,6 @@ def _targets(everyone, which):
         "relay": [p for p in agents if p not in keepers and p.parent not in inner],
         "supervisor": supervisors,
         "agent": keepers + supervisors,
+        "scribe": [process for process in everyone if process.name == "fleetprof-log"],
         "collector": [process for process in everyone if process.name == "perf"],
     }[which]
