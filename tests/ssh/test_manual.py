@@ -13,6 +13,11 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (CHECKOUT / page).read_text(), re.DOTALL)
 
 
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings}
+
+
 def test_getting_started(project, need):
     need("root", "perf", "memcached")
     page = "docs/getting-started.md"
@@ -36,6 +41,8 @@ def test_the_readmes_demo_names_the_slow_host(bed, tmp_path, need):
 
 
 def test_every_link_leads_somewhere():
-    for page in (CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")):
-        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+    for page in (*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")):
+        for file, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name}: {file}"
+            assert not anchor or anchor in anchors(target), f"{page.name}: {file}#{anchor}"
