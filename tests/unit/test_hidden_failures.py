@@ -1,5 +1,7 @@
 """A failure in a pipeline or on an earlier line is the command's. Real shells are the judges."""
 
+import os
+import signal
 import subprocess
 
 import pytest
@@ -85,6 +87,19 @@ def test_only_the_last_word_of_what_is_sourced_counts(run, need, tmp_path_factor
 def test_a_sum_of_zero_is_no_failure_and_is_still_false(run):
     counting = "i=0\n((i++))\nlet j=0\nbig() {\n((i > 5))\n}\nbig || echo $i"
     assert run(counting) == (0, "1\n")
+
+
+@pytest.mark.parametrize("shell", ["bash", "dash"])
+def test_filters_pass_on_what_an_app_says_as_it_is_stopped(renderer, need, tmp_path, shell):
+    need(shell)
+    app = """sh -c 'trap "echo total; exit" TERM; echo up; while :; do sleep 0.01; done'"""
+    command = f"{app} | tee log | grep --line-buffered . | cat"
+    (script := tmp_path / "s").write_text(renderer.command(command, {}, "launch", shell == "bash"))
+    how = {"cwd": tmp_path, "stdout": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen([shell, script], **how) as running:
+        assert running.stdout.readline() == b"up\n"
+        os.killpg(running.pid, signal.SIGTERM)
+        assert running.stdout.read() == b"total\n"
 
 
 def test_a_probe_is_judged_by_its_grep(run):

@@ -35,6 +35,7 @@ _LAX = (
     '_strict() { set -- $?; case $_options in *e*) set -e ;; esac; return "$1"; }\n'
 )
 _SEARCHES = re.compile(r"[efpz]?grep\s")
+_FILTERS = re.compile(r"(tee|cat|[ef]?grep|sed|g?awk|cut|tr|tail|ts)(?![^\s|;&)])")
 # These run others' shell code in our shell, and little of that was written for `set -e`.
 _ACTIVATES = re.compile(r"(source|\.|eval|module|ml|(micro)?mamba|conda|spack|nvm|sdk|workon)\s")
 # Their 1 says that a sum is 0, that the input has ended, or that there was nothing to end.
@@ -80,19 +81,25 @@ def exposing(text: str, role: Role, has_bash: bool) -> tuple[str, list[Edit]]:
 def _judging_pipelines(
     text: str, pipelines: list[Pipeline], role: Role, has_bash: bool
 ) -> tuple[str, list[Edit]]:
-    edits, has_search = list[Edit](), False
-    for pipeline in () if re.search("pipefail|PIPESTATUS", text) else pipelines:
-        *parts, last = pipeline.stages
+    edits, has_search, is_judged = list[Edit](), False, False
+    judges_itself = re.search("pipefail|PIPESTATUS", text)
+    for *parts, last in (one.stages for one in pipelines if len(one.stages) > 1):
         # A probe asks what grep says, and curl fails when `grep -q` has read enough.
-        if not parts or (role == "ready" and _SEARCHES.match(text, last.start)):
-            continue
-        edits += _around(parts[0].start, last.end, "; _piped")
-        for part in parts:
-            is_search = bool(_SEARCHES.match(text, part.start))  # it may find nothing to pass on
-            has_search |= is_search
-            if after := " || _found" * is_search + " || _part" * (not has_bash):
-                edits += _around(part.start, part.end, after)
-    head = (_PIPED_IN_BASH if has_bash else _PIPED_IN_SH) if edits else ""
+        is_probe = role == "ready" and _SEARCHES.match(text, last.start)
+        outer = list[Edit]()
+        if not judges_itself and not is_probe:
+            is_judged, outer = True, _around(parts[0].start, last.end, "; _piped")
+            for part in parts:
+                is_search = bool(_SEARCHES.match(text, part.start))  # it may find nothing
+                has_search |= is_search
+                if after := " || _found" * is_search + " || _part" * (not has_bash):
+                    outer += _around(part.start, part.end, after)
+        # TERM goes to all at once. A filter must live to pass on what the app says as it ends.
+        later = [*parts[1:], last] if role == "launch" else []
+        filters = [one for one in later if _FILTERS.match(text, one.start)]
+        edits += [(one.end, one.end, ")") for one in filters]
+        edits += [*outer, *((one.start, one.start, "(trap '' TERM; ") for one in filters)]
+    head = (_PIPED_IN_BASH if has_bash else _PIPED_IN_SH) if is_judged else ""
     return head + _FOUND * has_search, edits
 
 
