@@ -7,13 +7,13 @@ from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from fleetprof.formats import sysstat
+from fleetprof.formats import sysstat, vmstat
 from fleetprof.formats.columns import LIKE_THOUSANDS, MISSING, Numbers, decimal_mark, is_quantity
 from fleetprof.formats.date_order import DateOrder, habit_of
 from fleetprof.formats.decimal_marks import DecimalMarks
 from fleetprof.formats.gathering import by_host, gathered
 from fleetprof.formats.layout import SAMPLE_ROWS, Layout, burst_size, layout_of
-from fleetprof.formats.lines import SUMMARIES, Lines
+from fleetprof.formats.lines import Lines
 from fleetprof.formats.records import (
     TIME,
     Header,
@@ -31,7 +31,6 @@ from fleetprof.text import count
 _TURN_ROWS = 5000  # enough to see the devices of a large host come round again
 _DELIMITERS = ("\t", ";", "|", ",", " ")
 _COLUMNS_TRIED = 500  # to tell the delimiter
-_VMSTAT = ("r", "b", "swpd")
 
 
 def read_table_hosts(
@@ -105,6 +104,7 @@ class _Table:
         )
         clock = Clock(self._start, order, layout.zone, layout.is_serial)
         times = Numbers(list(filter(is_quantity, clocked)), "", marks.reader(layout.time))
+        runs = vmstat.Runs(self._lines) if vmstat.is_vmstat(header) else None
         readers: dict[tuple[int, str], Numbers] = {}
         columns: dict[tuple[str, str], list[tuple[int, Metric, Numbers]]] = {}
         for _, line, cells in chain(ahead, block):
@@ -147,11 +147,17 @@ class _Table:
             for at, name in layout.others.items():
                 if cells[at]:
                     self._others[name] += is_quantity(cells[at])
-            if index == 0 and header[:3] == _VMSTAT:
-                self._lines.leave_out("of averages since boot", SUMMARIES, line)
-                values = dict.fromkeys(values)
-            yield Row(time, values)
+            yield Row(time, runs.current(line, time, values) if runs else values)
+        if not self._lines.ended and line == self._lines.number:
+            self._doubt_end(cells[-1], samples.get(len(header) - 1, []))
         self._lines.notes += clock.notes(self._name)
+
+    def _doubt_end(self, last: str, column: list[str]) -> None:
+        """Many files lack their last newline, but few also end in their shortest number."""
+        longer = sum(len(cell) > len(last) for cell in column)
+        if is_quantity(last) and longer >= max(2, len(column) - 1):
+            problem = f"{self._name} ends without a newline in {last}, which may be cut short"
+            self._lines.notes.append(Note(problem, "if it is, remove that line.", "cut"))
 
     def _doubt_times(self, layout: Layout, sample: list[list[str]]) -> None:
         name, notes, stamps = self._name, self._lines.notes, list(map(layout.stamp, sample))
@@ -214,7 +220,7 @@ def is_timed_table(head: list[str]) -> bool:
 def why_no_table(head: list[str]) -> str | None:
     """What keeps a file from being read that is, by its first lines, meant as a table."""
     shape = _shape(head)
-    if shape.header[:3] == _VMSTAT:
+    if vmstat.is_vmstat(shape.header):
         return "has no times. Record with `vmstat -t`."
     if not shape.names_time and any(
         re.match(rf"\s*{STAMP}[\t,;| ]+-?\d", line) for line in head[:1]

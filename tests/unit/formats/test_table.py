@@ -215,7 +215,7 @@ def test_real_vmstat_has_no_times_and_a_first_row_since_boot(file, need):
     free = next(series for series in reading.series if series.metric == "free")
     assert free.times == [NOON, NOON + 1]
     assert reading.notes[0] == "input.txt has no time column; rows are taken as 1 s apart."
-    assert "1 line of averages since boot" in reading.notes[1]
+    assert "2 lines of averages since boot" in reading.notes[1]
     assert free.values == [None, float(once.splitlines()[2].split()[3])]
 
 
@@ -264,3 +264,9 @@ def test_a_collectors_table_of_several_hosts_keeps_them_apart(file):
     text = "time,host,a,a,a#2\n1,n1,1,2,3\n1,n2,5,6,7\n"
     found = values(read_table(file(text)))
     assert [found[f"{name}[n2]"] for name in ("a", "a#2", "a#2#2")] == [[5], [6], [7]]
+
+
+@pytest.mark.parametrize(("end", "topics"), [("12", ["cut"]), ("12\n", []), ("1252", [])])
+def test_a_last_number_that_may_be_cut_is_named(file, end, topics):
+    reading = read_table(file(f"time,a\n1,1250\n2,1251\n3,{end}"))
+    assert [note.topic for note in reading.notes] == topics
