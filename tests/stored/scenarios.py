@@ -74,9 +74,10 @@ def supervisor(project, host):
     return process.pid
 
 
-def install_tools(project, host, vtune="0"):
+def install_tools(project, host, ptrace_scope=0):
     install(project, host, "/tmp/vtune/bin64/vtune", (PROGRAMS / "vtune.py").read_text())
-    install(project, host, "/tmp/vtune/env/vars.sh", f"export VTUNE_STAND_IN={vtune}\n")
+    install(project, host, "/tmp/vtune/bin64/vtune.json", f'{{"ptrace_scope": {ptrace_scope}}}')
+    install(project, host, "/tmp/vtune/env/vars.sh", "")
     shutil.copy(Path(sys.executable).with_name("py-spy"), project.bed.path(host, "/tmp"))
     project.write(SPIN, "spin.py")
 
@@ -85,7 +86,7 @@ def install_tools(project, host, vtune="0"):
 def collectors(project):
     """All on node1. On node2 some are missing, one will not start, and one quits."""
     install_tools(project, "node1")
-    install_tools(project, "node2", vtune="refuse")
+    install_tools(project, "node2", ptrace_scope=1)
     cluster = rf"""
         hosts: node[1-2]
         sysfs: /var/tmp/sys

@@ -9,7 +9,12 @@ from fleetprof.collectors import BUILT_IN
 CHECKOUT = Path(__file__).parents[2]
 SOURCE = CHECKOUT / "profiling/fleetprof"
 # These name the formats of files, which are called after the same tools.
-ABOUT_FORMATS = ("formats/detect.py", "formats/folded.py", "store/importing.py")
+ABOUT_FORMATS = (
+    "formats/detect.py",
+    "formats/folded.py",
+    "formats/py_spy.py",
+    "store/importing.py",
+)
 DECLARED = {metric.name for collector in BUILT_IN.values() for metric in collector.metrics}
 
 

@@ -1,5 +1,6 @@
 """A sample that nothing could have measured costs its own line, and no more."""
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -26,7 +27,14 @@ def reading_of(folder, app="work"):
 
 
 def write(path, samples):
+    """As if the host had sent it so."""
+    before = hashlib.sha256(path.read_bytes()).hexdigest()
     path.write_text("".join(json.dumps(sample) + "\n" for sample in samples))
+    after, manifest = (
+        hashlib.sha256(path.read_bytes()).hexdigest(),
+        path.parents[3] / "manifest.json",
+    )
+    manifest.write_text(manifest.read_text().replace(before, after))
 
 
 def six_samples():

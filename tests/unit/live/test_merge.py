@@ -95,6 +95,7 @@ def test_pmrep_lines_give_packages_plus_dram_and_no_first_sample(form):
     names = [form.format(metric.format(zone), cpu) for zone in ("PKG", "DRAM") for cpu in (0, 8)]
     rates = ",".join(str(watts * 2**32) for watts in (100, 80, 10, 5))
     text = f"Time,{','.join(names)}\n1000.0,,,,\n1001.0,{rates}\n1002.0,{2**38},,{2**32},{2**32}\n"
-    stream = Stream(BUILT_IN["pcp"], {"metrics": {}, "divisors": {}}, 900)
+    settings = {"metrics": {}, "divisors": {}, "sockets": [(0, 0), (8, 1)]}
+    stream = Stream(BUILT_IN["pcp"], settings, 900)
     found = [(one.end, one.values.get("power")) for one in stream.feed(text, 0, None)]
     assert found == [(101, 195), (102, None)]
