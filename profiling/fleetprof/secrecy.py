@@ -28,12 +28,23 @@ _VALUE = r"""(?:'(?P<single>[^'\n]*)'|"(?P<double>[^"\n]*)"|(?P<bare>[^\s'"&;|<>
 _NAMED = [
     re.compile(r"(?<![\w.-])(?=(?P<name>[\w.-]++)=" + _VALUE + ")"),
     re.compile(r"(?<![\w.-])(?=--(?P<name>[\w.-]++) +(?!-)" + _VALUE + ")"),
+    re.compile(r'"(?P<name>\w{0,40}(?:password|secret|api_key|_token))": *(?=")' + _VALUE),
     re.compile(
         r"(?i)(?<![\w-])(?P<name>authorization|[\w-]{0,40}-(key|token)): *(?:bearer |basic )?"
         + _VALUE
     ),
 ]
 _URL_PASSWORD = re.compile(r"(?<=://)[^/\s:@]*+:([^/\s]*)@")
+# These programs take a password after a flag that does not say so.
+_BY_PROGRAM = [
+    re.compile(rf"\b(?:{program})(?: +[^\s;&|]{{1,200}}+){{0,30}}? +{flag}{_VALUE}")
+    for program, flag in (
+        (r"mysql\w{0,9}|mariadb", "-p"),
+        (r"redis-(?:cli|benchmark|server)|memtier_benchmark", "(?:-a|--requirepass) +"),
+        ("sshpass(?= +-p)", "-p *"),
+        ("curl", r"""(?:-u|--user) +['"]?[\w.@-]{1,99}:"""),
+    )
+]
 # A template or a shell variable only stands for the secret.
 _REFERENCE = re.compile(r"\$[\w{(]|\{[{%]")
 
@@ -85,6 +96,10 @@ def spans_of_named(text: str) -> Iterator[tuple[int, int]]:
     for match in _URL_PASSWORD.finditer(text):
         if _is_given("password", match[1]):
             yield match.span(1)
+    for match in (match for pattern in _BY_PROGRAM for match in pattern.finditer(text)):
+        start, end = max(match.span(form) for form in ("single", "double", "bare"))
+        if _is_given("password", text[start:end]):
+            yield start, end
 
 
 def _is_given(name: str, value: str) -> bool:

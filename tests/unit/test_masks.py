@@ -60,6 +60,13 @@ def test_a_benchmarks_settings_are_told_from_secrets(name, value, expected):
         ("curl -H 'Authorization: Bearer ab.c' x", "curl -H 'Authorization: Bearer ***' x"),
         ("https://h/p?a=1&token=ab12&b=2", "https://h/p?a=1&token=***&b=2"),
         ("redis://:p@ss@host:1/0", "redis://:***@host:1/0"),
+        ("mysql -u root -pabc db; ls -p x", "mysql -u root -p*** db; ls -p x"),
+        ("redis-cli -h n1 -a abc ping", "redis-cli -h n1 -a *** ping"),
+        ("redis-server --requirepass abc", "redis-server --requirepass ***"),
+        ("sshpass -p 'a b' ssh -p 22 h", "sshpass -p '***' ssh -p 22 h"),
+        ("curl -s -u me:abc h", "curl -s -u me:*** h"),
+        ('{"password": "abc", "key": "k1"}', '{"password": "***", "key": "k1"}'),
+        ("mysql -p db; mkdir -pv x; redis-cli ping | grep -a x; sshpass -e ssh -p 22", None),
         ("--password=$PW --token={{ t }} --keys=100 --password --next", None),
     ],
 )

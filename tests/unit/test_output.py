@@ -29,6 +29,10 @@ def runs(tmp_path_factory):
     return folder
 
 
+def test_a_closed_output_is_no_error(runs):
+    assert subprocess.run(["sh", "-c", '"$0" runs >&-', FLEETPROF], cwd=runs).returncode == 0
+
+
 @pytest.mark.parametrize("unbuffered", ["", "1"])
 def test_a_reader_that_stops_early_does_not_pass_the_gate(runs, unbuffered):
     reader, writer = os.pipe()

@@ -1,7 +1,9 @@
 """The tasks behind `inv` and `fleetprof`. Each imports what is heavy only when it runs."""
 
 import importlib
+import os
 import pkgutil
+import sys
 
 from invoke.collection import Collection
 from invoke.program import Program
@@ -32,4 +34,6 @@ class _Program(Program):
 
 
 def main() -> None:
+    if sys.stdout is None:  # it was closed, as by `>&-`
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     _Program(namespace=namespace(), name="fleetprof", version=__version__).run()
