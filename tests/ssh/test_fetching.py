@@ -101,6 +101,7 @@ def test_beyond_100_mib_the_rest_is_named_and_waits_for_a_higher_limit(project):
     (warning,) = summary["warnings"]
     assert "not fetched: a/big (101 MiB)" in warning
     assert "`collect --max-bytes 102MiB`" in warning
+    assert summary["hosts"]["node1"]["clean"] is None
     assert set(os.listdir(project.path("node1", "a"))) - OURS == {"small"}
     assert project.scratch("node1")
     assert not project.json("collect", "--max-bytes=102MiB")["warnings"]

@@ -130,6 +130,12 @@ def test_the_group_goes_also_when_the_supervisor_is_killed(project, groups):
     assert [group.name for group in groups.iterdir()] == ["somebody-elses"]
 
 
+def test_an_apps_own_file_is_not_overwritten_by_resctrls_table(project, groups):
+    app = "{run: echo mine >resctrl-sum.csv, collect: resctrl}"
+    project.run(f"hosts: node1\nsysfs: /tmp/sys\napps: {{a: {app}}}", exit=None)
+    assert project.text("node1", "a/fetched/resctrl-sum.csv") == "mine\n"
+
+
 def test_without_resctrl_the_check_says_how_to_mount_it(project):
     project.write(THREADS, "threads.py")
     assert "mount -t resctrl" in project.run(MONITORED, exit=2)["errors"][0]

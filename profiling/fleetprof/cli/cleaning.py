@@ -72,6 +72,8 @@ def clean(
         is_safe = found.state == "staging" or found.host in hosts_with(local, "collected")
         if found.has_controller or found.state in ("running", "abandoned", "elsewhere"):
             found.done = "kept, since it has not ended; run kill-stragglers first"
+        elif found.host in hosts_with(local, "borrowed") and not force:
+            found.done = "kept, since another user or machine started it; add --run and --force"
         elif not (is_safe or force):
             how = "collect" if local.exists() else "collect --hosts"
             found.done = f"kept, since it has not been collected; run {how}, or add --force"

@@ -86,7 +86,8 @@ def _found_on_hosts(
     from fleetprof.run.cleanup.adopting import adopt
 
     folders, spared, troubles = adopt(find_runs(run, hosts, limit, Path(out), password), Path(out))
-    lines = by_outcome([*((one.host, f"run {one.run} {SPARED}") for one in spared), *troubles])
+    left_alone = [(one.host, f"run {one.run} {one.done or SPARED}") for one in spared]
+    lines = by_outcome(left_alone + troubles)
     if not folders:
         if lines:
             raise (CheckError if troubles else UsageError)(*lines)

@@ -26,5 +26,6 @@ class Claim(TypedDict):
     patterns: list[str] | None  # None: all of them
     known: dict[str, str]  # but for these versions, by name
     has_tasks: bool  # and for the folders of a pool's tasks, which have claims of their own
-    items: list[Item] | None  # what it came to, once the folder has passed to another round
+    kept: list[Item]  # what the patterns had matched when the unit ended
+    items: list[Item] | None  # what it came to, once the folder has passed to another unit
     unmatched: list[str]

@@ -115,9 +115,14 @@ class Collected(_Entry):
 
 
 class HostChange(_Entry):
-    """Its copy of the run may be slow in `removing`, stay `unremoved`, or be `gone` unfetched."""
+    """Its copy of the run may be slow in `removing`, stay `unremoved`, or be `gone` unfetched.
 
-    e: Literal["silent", "back", "unverified", "removing", "removed", "unremoved", "gone"]
+    A copy that is `borrowed` may be a colleague's, and is left for them.
+    """
+
+    e: Literal[
+        "silent", "back", "unverified", "removing", "removed", "unremoved", "gone", "borrowed"
+    ]
     host: str
     text: NotRequired[str]
 

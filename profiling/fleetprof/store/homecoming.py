@@ -14,7 +14,7 @@ _WHY: dict[Obstacle, str] = {
     "too-large": "over the limit",
     "unreadable": "the login may not read it",
     "deep": f"over {DEEPEST} folders deep, or a path of over {LONGEST_NAME:,} bytes",
-    "overwritten": "a later round changed it, and there was no room for a copy",
+    "overwritten": "a later round, task or app changed it, and there was no room for a copy",
     "hollow": f"empty folders, over {DEEPEST} deep",
     "outside": "a link that leaves the app's folder or leads in a circle",
     "special": "a pipe, socket or device",
@@ -30,7 +30,7 @@ _REMEDIES: dict[Obstacle, str] = {
 class Homecoming(NamedTuple):
     warnings: list[str]
     problems: list[str]  # what was asked for is lacking, or the host could not be cleaned
-    is_clean: bool | None  # None: its folder was to go, and nobody has seen it gone
+    is_clean: bool | None  # None: its folder stays, or nobody has seen it gone
 
 
 def is_on_host(why: Obstacle) -> bool:
@@ -63,10 +63,14 @@ def homecoming(log: Log, host: str, folder: str) -> Homecoming:
         (problems if is_data and group["is_asked"] else warnings).append(text)
     if removal and removal["e"] == "unremoved":
         return Homecoming(warnings, [*problems, removal.get("text", "")], False)
-    if is_there and (removal or not holds_more(collected)):
+    if is_there and any(one["e"] == "borrowed" for one in log.all(HostChange, host)):
+        warnings.append(
+            "its copy of the run stays, since another user or machine started it. If it is "
+            "yours, `clean --force` with this `--run` removes it."
+        )
+    elif is_there and (removal or not holds_more(collected)):
         warnings.append("its copy of the run has not been removed yet. `clean` removes it.")
-        return Homecoming(warnings, problems, None)
-    return Homecoming(warnings, problems, True)
+    return Homecoming(warnings, problems, None if is_there else True)
 
 
 def _sentence(group: LeftBehind, whole: int, folder: str | None) -> str:

@@ -117,6 +117,6 @@ def has_controller(folder: Path) -> bool:
 
 
 def hosts_with(
-    folder: Path, event: Literal["clock", "collected", "removing", "removed"]
+    folder: Path, event: Literal["clock", "collected", "removing", "removed", "borrowed"]
 ) -> set[str]:
     return {str(line.get("host")) for line in read_entries(log_path(folder)) if line["e"] == event}

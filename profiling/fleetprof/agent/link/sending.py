@@ -98,10 +98,11 @@ class Sending:
 
     def _taken(self, claim: Claim) -> set[str]:
         taken = set(files.names_in(f"{self._run.data}/{claim['id']}"))
+        theirs = {item["name"].partition("/")[0] for item in claim["items"] or claim["kept"]}
         if claim["items"] is None:
-            theirs = set(files.names_in(f"{self._run.work}/{claim['cwd']}"))
-        else:
-            theirs = {item["name"].partition("/")[0] for item in claim["items"]}
+            theirs.update(files.names_in(f"{self._run.work}/{claim['cwd']}"))
+        if any(name.startswith("resctrl.") for name in taken):  # the report adds its tables
+            taken.update(name for name in theirs if name.startswith("resctrl-"))
         taken = (taken & theirs) | (self._windows & theirs)
         return taken | {_ASIDE} if taken else taken
 

@@ -1,12 +1,13 @@
 """Which files in an app's folder are its results.
 
 A claim on disk says so before the command starts. The files stay where they are until a relay
-sends them, so nothing depends on how the app, or its supervisor, ended. Only a later round in the
-same folder makes it necessary to copy them.
+sends them, so nothing depends on how the app, or its supervisor, ended. Links and copies only
+guard them against later apps, tasks and rounds.
 """
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from fleetprof.agent import files, loop
 from fleetprof.agent.scratch import Scratch
@@ -15,12 +16,13 @@ from fleetprof.protocol import wire
 from fleetprof.protocol.claims import Claim, Item
 from fleetprof.protocol.workloads import LaunchedSpec
 
-_OPEN, _SETTLED, _COPIES = "claims", "settled", "copies"  # in the run's folder
+_OPEN, _SETTLED, _COPIES, _LINKS = "claims", "settled", "copies", "links"  # in the run's folder
 _SLICE_SECONDS = 0.02
 _COARSEST_CLOCK_SECONDS = 2.5  # of a file system
 _PIECE = 1 << 20
 # By folder, what patterns matched in earlier rounds, so that no later one is credited with it.
 _taken: dict[str, dict[str, str]] = {}
+_copied_bytes = 0
 
 
 def paced(steps: Iterable[object]) -> loop.Steps[None]:
@@ -70,8 +72,9 @@ def _claim(spec: LaunchedSpec, known: dict[str, str]) -> Claim:
         "patterns": spec["fetch"],
         "known": known,
         "has_tasks": False,
+        "kept": [],
         "items": None,
-        "unmatched": [],
+        "unmatched": spec["fetch"] or [],
     }
 
 
@@ -126,13 +129,34 @@ def claims(scratch: Scratch) -> Iterator[Claim]:
 def items(scratch: Scratch, claim: Claim) -> Iterator[Item | None]:
     """Afterwards, the claim has the patterns that gave nothing."""
     if claim["items"] is None:
-        listing = _listing(scratch, claim)
-        yield from listing
-        claim["unmatched"] = listing.unmatched()
+        yield from _kept_and_new(scratch, claim)
     for item in claim["items"] or ():
-        if item["kind"] == "file" and not _is_unchanged(item):
+        if item["kind"] == "file" and not (_is_in(scratch, _COPIES, item) or _is_unchanged(item)):
             item["kind"] = "overwritten"
         yield item
+
+
+def _kept_and_new(scratch: Scratch, claim: Claim) -> Iterator[Item | None]:
+    kinds = {item["name"]: item["kind"] for item in claim["kept"]}
+    for item in claim["kept"]:
+        if _is_in(scratch, _LINKS, item):  # what the app left running may have written more
+            status = os.stat(item["source"])
+            item["size"], item["version"] = status.st_size, version(status)
+        yield item
+    listing, replaced = _listing(scratch, claim), "/"
+    for new in listing:
+        kind = new and kinds.get(new["name"])
+        if not new or new["name"].startswith(replaced):
+            yield None
+        elif kind in ("file", "link"):
+            replaced = new["name"] + "/"
+        elif not kind or new["kind"] == "unreadable":  # of a folder, only its name may be kept
+            yield new
+    claim["unmatched"] = [one for one in listing.unmatched() if one in claim["unmatched"]]
+
+
+def _is_in(scratch: Scratch, folder: str, item: Item) -> bool:
+    return item["kind"] == "file" and item["source"].startswith(f"{scratch.path}/{folder}/")
 
 
 def _is_unchanged(item: Item) -> bool:
@@ -142,17 +166,47 @@ def _is_unchanged(item: Item) -> bool:
         return isinstance(error, PermissionError)
 
 
+def keep_matches(scratch: Scratch, spec: LaunchedSpec, room: int, lives_on: bool) -> Iterator[None]:
+    """Guard what an ended unit's patterns match against what runs next.
+
+    A hard link needs neither time nor room. A copy is safe from later writes, but would lack those
+    of the unit's own processes, if any of them `lives_on`.
+    """
+    claim: Claim | None = files.read_record(_path(scratch, _OPEN, spec["id"]))
+    if not claim:
+        return
+    own = os.path.realpath(f"{scratch.work}/{claim['cwd']}") + "/"
+    is_task = is_final = spec["about"]["task"] is not None
+    # Root's files are not handed to the user while they have a second name.
+    needs_copies = is_task or spec["about"]["round"] is not None or scratch.uid != os.geteuid()
+    found = []
+    for item in items(scratch, claim):
+        yield None
+        if item and item["kind"] == "file":
+            item["source"] = path = os.path.realpath(item["source"])
+            if (needs_copies and not lives_on) or not path.startswith(own):
+                yield from _copy(scratch, item, room)
+            if item["source"] == path:
+                _link(scratch, item)
+            if item["source"] != path:
+                claim["kept"].append(item)
+        elif item and item["kind"] in ("folder", "link"):
+            claim["kept"].append(item)
+        elif item and item["kind"] in ("unreadable", "deep"):
+            is_final = False  # it may yet be mended, or read as root
+        found += [item] if item else []
+    if is_final:  # or a task would be credited with later ones' files in a folder that they share
+        claim["kept"], claim["items"] = [], found
+    with suppress(OSError):  # the claim that is there still holds
+        _save(scratch, _OPEN, claim)
+
+
 def set_aside(scratch: Scratch, room: int) -> loop.Steps[None]:
-    """Save a round's results from the next one, as far as `room` bytes for the run allow."""
+    """Save a round's results from the next one."""
     return paced(_setting_aside(scratch, room))
 
 
 def _setting_aside(scratch: Scratch, room: int) -> Iterator[None]:
-    copies = f"{scratch.path}/{_COPIES}"
-    scratch.make(copies)
-    for _, _, status in files.below(copies):
-        room -= status.st_size
-        yield None
     for claim in _read_all(scratch, _OPEN):
         found = []
         for item in items(scratch, claim):
@@ -161,25 +215,42 @@ def _setting_aside(scratch: Scratch, room: int) -> Iterator[None]:
         if claim["patterns"]:
             _taken[claim["cwd"]] = {**claim["known"], **{i["name"]: i["version"] for i in found}}
         for item in sorted(found, key=lambda one: one["size"]):
-            # The next round needs room too.
-            if item["kind"] == "file" and item["size"] <= min(room, files.free_bytes(copies) // 4):
-                room -= item["size"]
-                yield from _copy(item, f"{copies}/{os.urandom(12).hex()}")
-        claim["items"], claim["known"] = found, {}
+            if item["kind"] == "file" and not _is_in(scratch, _COPIES, item):
+                yield from _copy(scratch, item, room)
+        claim["items"], claim["kept"], claim["known"] = found, [], {}
         _save(scratch, _SETTLED, claim)
         os.unlink(_path(scratch, _OPEN, claim["id"]))
         yield None
 
 
-def _copy(item: Item, path: str) -> Iterator[None]:
-    """If it fails, the item still stands for the original, as long as that is unchanged."""
+def _new_path(scratch: Scratch, folder: str) -> str:
+    return f"{scratch.path}/{folder}/{os.urandom(12).hex()}"
+
+
+def _link(scratch: Scratch, item: Item) -> None:
+    with suppress(OSError):
+        path = _new_path(scratch, _LINKS)
+        scratch.make(os.path.dirname(path))
+        os.link(item["source"], path)
+        item["source"] = path
+
+
+def _copy(scratch: Scratch, item: Item, room: int) -> Iterator[None]:
+    """As far as `room` bytes for the run allow. Otherwise the item stands for the original."""
+    global _copied_bytes
+    # What runs next needs room too.
+    if item["size"] > min(room - _copied_bytes, files.free_bytes(scratch.path) // 4):
+        return
+    _copied_bytes += item["size"]
+    path, size = _new_path(scratch, _COPIES), 0
     try:
+        scratch.make(os.path.dirname(path))
         files.write(path, b"", 0o600)
         with open(item["source"], "rb") as source, open(path, "ab") as copy:
-            for data in iter(lambda: source.read(_PIECE), b""):
-                copy.write(data)
+            # No more than was listed: another process may go on adding to it.
+            for start in range(0, item["size"], _PIECE):
+                size += copy.write(source.read(min(_PIECE, item["size"] - start)))
                 yield None
-        status = os.stat(path)
-        item["source"], item["size"], item["version"] = path, status.st_size, version(status)
+        item["source"], item["size"] = path, size
     except OSError:
         files.remove(path)

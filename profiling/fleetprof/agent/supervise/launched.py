@@ -248,3 +248,4 @@ class Launched(Workload):
             used = children.reaped_cpu.pop(child.family)
             if child.cpu is not None:
                 self.result["cpu"] = round(used + sum(p.cpu for p in left if p.pid != child.pid), 6)
+        yield from sandbox.keep_results()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from itertools import takewhile
 
 from fleetprof.agent import files, loop
 from fleetprof.agent.errors import explain
@@ -77,6 +78,13 @@ class Sandbox:
             yield from self._host.children.end({child.family}, self.spec["id"])
         yield from self._host.output.flush()
         return code
+
+    def keep_results(self) -> loop.Steps[None]:
+        host = self._host
+        if self.spec["fetch"]:
+            lives_on = not self.spec["sweep"] and any(map(host.census.members, self.families))
+            steps = fetch.keep_matches(host.scratch, self.spec, host.orders["max_bytes"], lives_on)
+            yield from fetch.paced(takewhile(lambda _: not host.patience.hurry, steps))
 
     def tear_down(self, result: Result) -> loop.Steps[None]:
         """In a hurry the note is left, so that whoever attaches next does this."""

@@ -10,6 +10,7 @@ from fleetprof.errors import UsageError, unwritable
 from fleetprof.protocol import check, wire
 from fleetprof.protocol.transfer import is_inside
 from fleetprof.run.cleanup.finder import Found, RunFinder
+from fleetprof.run.links.clock import now
 from fleetprof.run.links.copies import Copy, read_copy
 from fleetprof.run.links.link import AgentAddress, HostLink
 from fleetprof.run.links.session import Refused
@@ -21,12 +22,13 @@ from fleetprof.store.runs import list_runs
 
 _RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]+")
 _ENTRIES = check.tags(RunEntry | Clock, "e")
+_ANOTHERS = "left alone, since another user or machine started it; name it with --run"
 _UNVISITED = "its part of the run has not been found. Give it to `collect --hosts`."
 
 
 class Adopted(NamedTuple):
     folders: list[Path]  # of the runs that the hosts hold, the oldest first
-    spared: list[Found]  # another controller follows them
+    spared: list[Found]  # they are going, and may be a colleague's
     troubles: list[tuple[str, str]]  # by host
 
 
@@ -53,7 +55,11 @@ def adopt(finder: RunFinder, out: Path) -> Adopted:
         elif found.state != "staging" and link.reopen():
             copy = read_copy(link.session)
             _check(copy, found)
-            parts[found.run].append(_Part(found, link.address, copy))
+            if found.state == "running" and not (copy.is_own or manifest or finder.runs):
+                found.done = _ANOTHERS  # collecting would end it, and its link may only be down
+                spared.append(found)
+            else:
+                parts[found.run].append(_Part(found, link.address, copy))
 
     found, unreachable = finder.visit(act)
     troubles = list(unreachable.items())
@@ -106,6 +112,12 @@ def _record(folder: Path, parts: list[_Part]) -> None:
                 (folder / MASKS).touch(0o600)
                 (folder / MASKS).write_text(first.copy.masks)
                 (folder / "hosts").mkdir(0o700, exist_ok=True)
+        lines += [
+            wire.encode({"t": now(), "e": "borrowed", "host": host})
+            for part in parts
+            for host in part.copy.manifest["hosts"]
+            if not part.copy.is_own
+        ]
         with log_path(folder).open("ab") as log:
             log.writelines(lines)
         for found, address, copy in parts:

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Container
 
 from fleetprof.errors import unstorable
 from fleetprof.protocol.requests import Allowance
@@ -38,7 +39,11 @@ def finish_all(fleet: Fleet, log: RunLog, verdict: Verdict, wait: float | None) 
 
 
 def bring_home(
-    link: HostLink, fleet: Fleet, log: RunLog, allowance: Allowance | None = None
+    link: HostLink,
+    fleet: Fleet,
+    log: RunLog,
+    allowance: Allowance | None = None,
+    borrowed: Container[str] = (),
 ) -> None:
     """Fetch, verify, and only then remove the run from the host. For the host's own thread."""
     link.post({"e": "followed", "host": link.name})
@@ -55,5 +60,5 @@ def bring_home(
             os.fsync(file.fileno())
     except OSError as error:
         raise Refused(f"the run's log cannot be written: {unstorable(error)}") from None
-    if link.is_clean and not holds_more(collected):
+    if link.is_clean and not (holds_more(collected) or link.name in borrowed):
         link.post(remove_copy(link, is_brief=True))

@@ -57,6 +57,7 @@ def resume(
         return Resumed()
     removed, has_outcome = hosts_with(folder, "removed"), bool(Log(folder).all(Outcome))
     collected, synced = hosts_with(folder, "collected"), hosts_with(folder, "clock")
+    borrowed = hosts_with(folder, "borrowed")
     addresses = {h: one for h, one in addresses_in(manifest, password).items() if h not in removed}
     if not addresses and _is_closed(folder, manifest):
         return Resumed()
@@ -83,7 +84,7 @@ def resume(
         if found["same_boot"] or link.name not in synced:
             link.synchronise(fleet.clock_sync)
         link.follow("controller", wait)
-        bring_home(link, fleet, log, allowance)
+        bring_home(link, fleet, log, allowance, borrowed)
 
     with Fleet(addresses, view) as fleet, fleet.catching_signals():
         log, watch = RunLog(fleet, folder, manifest), _Watch(manifest["until"] == "first-exit")

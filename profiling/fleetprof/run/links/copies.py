@@ -6,6 +6,8 @@ of the others but their names.
 
 import contextlib
 import json
+import os
+import socket
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,6 +27,7 @@ class _Head(TypedDict):
     manifest: Manifest  # with this host alone
     hosts: list[str]
     masks: str
+    starter: str
 
 
 class Copy(NamedTuple):
@@ -32,6 +35,11 @@ class Copy(NamedTuple):
     hosts: list[str]
     masks: str
     entries: list[dict[str, Any]]
+    is_own: bool  # this user started the run, on this machine
+
+
+def _this_user() -> str:
+    return f"{os.getuid()}@{socket.gethostname()}"
 
 
 class Copier:
@@ -42,6 +50,7 @@ class Copier:
             "manifest": {**manifest, "hosts": {host: {**manifest["hosts"][host], "route": {}}}},
             "hosts": list(manifest["hosts"]),
             "masks": (run / MASKS).read_text() if (run / MASKS).exists() else "",
+            "starter": _this_user(),
         }
         self.lines = [json.dumps(head).encode() + b"\n"]
         self.rewind()
@@ -79,4 +88,5 @@ def read_copy(session: Session) -> Copy:
     for line in lines:
         with contextlib.suppress(ValueError):
             entries.append(wire.decode(line))
-    return Copy(head["manifest"], head["hosts"], head["masks"], entries)
+    is_own = head["starter"] == _this_user()
+    return Copy(head["manifest"], head["hosts"], head["masks"], entries, is_own)
