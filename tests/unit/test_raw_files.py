@@ -99,3 +99,15 @@ def test_a_run_and_its_copy_count_once(folder):
     sql = "SELECT count(*) FROM scalars"
     assert run_query([folder, copy], sql) == run_query([folder], sql)
     assert SAME_RUN in compare_runs(load_run(folder), load_run(copy)).notes
+
+
+def test_a_large_file_is_checked_where_a_figure_rests_on_it_and_by_the_report(folder, monkeypatch):
+    monkeypatch.setattr("fleetprof.store.sums.LARGE", 1)
+    for name in ("launch.sh", "perf-stat.csv", "stdout"):
+        with (folder / "hosts/node2/work" / name).open("a") as file:
+            file.write("\n")
+    summary = summary_so_far(folder)
+    app = summary["hosts"]["node2"]["apps"]["work"]
+    assert (app["collectors"]["perf-stat"]["status"], app["metrics"]["speed"]) == ("damaged", None)
+    assert "launch.sh" not in " ".join(summary["warnings"])
+    assert "work/launch.sh does not match" in " ".join(publish(folder)["warnings"])

@@ -20,7 +20,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 @np.errstate(all="ignore")  # a sum that overflows is shown as not measured
 def publish(folder: Path) -> Summary:
-    run = load_run(folder)
+    run = load_run(folder, thorough=True)
     try:
         findings, variants, slowdown = find(run), compare_variants(run), overhead(run)
         summary = summarise(run, findings, variants, slowdown)

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import Any
@@ -42,8 +42,23 @@ def grid(all_series: Sequence[Series]) -> list[float]:
     step = steps[bisect_left(spent, spent[-1] / 2)] or 1.0
     start = min(one.times[0] - step if one.start is None else one.start for one in all_series)
     end = max(one.times[-1] for one in all_series)
-    count = min(max(1, round((end - start) / step)), 100_000)
+    count = max(1, round((end - start) / step))
+    # Only a time with hardly any samples, as after a wild stamp, needs more than this.
+    count = min(count, max(100_000, 2 * sum(len(one.times) for one in all_series)))
     return [start + index * step for index in range(count + 1)]
+
+
+def _falls_short(
+    run: StoredRun, what: str, edges: Sequence[float], all_series: Iterable[Series]
+) -> bool:
+    """Whether samples lie beyond the grid; if so, the run warns of it."""
+    is_short = max(one.times[-1] for one in all_series) > edges[-1] + edges[1] - edges[0]
+    if is_short:
+        seconds = edges[-1] - edges[0]
+        run.warnings.append(
+            f"{what} covers only the first {seconds:,.0f} s: later samples are too far apart."
+        )
+    return is_short
 
 
 def on_grid(series: Series, edges: Sequence[float]) -> list[float | None]:
@@ -62,6 +77,7 @@ def _balance(run: StoredRun) -> list[Series]:
     if len(loads["cpu"]) < 2:
         return []
     edges = grid(list(loads["cpu"].values()))
+    _falls_short(run, "the balance", edges, loads["cpu"].values())
     tasks = _running_tasks(run, edges)
     found = []
     for name, by_host in loads.items():
@@ -103,6 +119,7 @@ def _power(run: StoredRun, power_cap: Mapping[str, Any]) -> Reading:
     if not by_host:
         return reading
     edges = grid(by_host)
+    is_short = _falls_short(run, "the cluster's power", edges, by_host)
     # With a host missing, a sum would pass for a smaller one.
     rows = zip(*(on_grid(series, edges) for series in by_host), strict=True)
     watts = [None if None in row else sum(filter(None, row)) for row in rows]
@@ -121,7 +138,7 @@ def _power(run: StoredRun, power_cap: Mapping[str, Any]) -> Reading:
     energies = list(host_series(run, "energy").values())
     joules = [total(series) for series in energies]
     energy = sum(filter(None, joules)) if joules and None not in joules else None
-    of_power: Quality = "exact" if len(by_host) == len(run.hosts) else "partial"
+    of_power: Quality = "exact" if len(by_host) == len(run.hosts) and not is_short else "partial"
     has_holes = any(None in one.values for one in energies) or len(energies) < len(run.hosts)
     p95 = known[math.ceil(0.95 * len(known)) - 1] if known else None
     reading.scalars += [

@@ -51,8 +51,6 @@ class HostJournal:
         self._profiled = {round["id"]: round["profiled"] for round in manifest["rounds"]}
         self._launchers: set[int] = set()  # their daemons and our stubs, which no app left behind
         self.flaws = Flaws()
-        if host.complete:
-            self.flaws.check(self._folder, manifest["hosts"][host.name].get("checksums", {}))
         self.with_metrics: list[Execution] = []
         self.starts: dict[str, float] = {}
         self.marks: dict[tuple[str, bool], events.Marked] = {}

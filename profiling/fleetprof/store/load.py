@@ -26,7 +26,8 @@ from fleetprof.text import by_outcome
 _LATE_SECONDS = 2.0
 
 
-def load_run(folder: Path) -> StoredRun:
+def load_run(folder: Path, thorough: bool = False) -> StoredRun:
+    """`thorough`: check even large files on which no figure rests, which may take minutes."""
     header, manifest = read_header(folder), read_manifest(folder)
     run = StoredRun(header["id"], folder, header["created"], tag=header["tag"])
     run.command = header["command"]
@@ -35,7 +36,7 @@ def load_run(folder: Path) -> StoredRun:
             gc.disable()
             stack.callback(gc.enable)
         if manifest:
-            _load_recorded(run, manifest)
+            _load_recorded(run, manifest, thorough)
         else:
             _load_imported(run, header)
         mask_run(run)
@@ -54,13 +55,15 @@ def _load_imported(run: StoredRun, manifest: Header) -> None:
     run.status = "partial" if outcome.has_gaps(run) else "ok"
 
 
-def _load_recorded(run: StoredRun, manifest: Manifest) -> None:
+def _load_recorded(run: StoredRun, manifest: Manifest, thorough: bool) -> None:
     log = Log(run.folder)
     for name, app in manifest["apps"].items():
         metrics = [AppMetric(key, m["better"], m["unit"]) for key, m in app["metrics"].items()]
         run.apps[name] = AppRecord(name, app["kind"], metrics)
     is_live = not log.all(entries.Outcome) and has_controller(run.folder)
-    journals = {name: _load_host(run, manifest, name, log, is_live) for name in manifest["hosts"]}
+    journals = {
+        name: _load_host(run, manifest, name, log, is_live, thorough) for name in manifest["hosts"]
+    }
     _forget_neighbours(run, manifest)
     _add_unstarted(run, manifest, log)
     run.windows = _windows(run, log, journals)
@@ -84,7 +87,7 @@ def _load_recorded(run: StoredRun, manifest: Manifest) -> None:
 
 
 def _load_host(
-    run: StoredRun, manifest: Manifest, name: str, log: Log, is_live: bool
+    run: StoredRun, manifest: Manifest, name: str, log: Log, is_live: bool, thorough: bool
 ) -> HostJournal:
     planned = manifest["hosts"][name]
     record = run.hosts[name] = HostRecord(name, facts=planned["facts"])
@@ -96,6 +99,8 @@ def _load_host(
     record.is_gone = any(one["e"] in ("gone", "removed") for one in changes)
     record.lost_at = _lost_at(log, name)
     journal = HostJournal(run, manifest, record, HostClock(syncs))
+    if record.complete:
+        journal.flaws.check(run.folder / "hosts" / name, planned.get("checksums", {}), thorough)
     journal.read(is_live and not record.complete and not log.all(entries.HostTrouble, name))
     last_trouble = [] if record.complete else log.all(entries.HostTrouble, name)[-1:]
     troubles = [entry["text"] for entry in last_trouble]

@@ -48,7 +48,7 @@ def read_metrics(
     notes: list[tuple[Execution, str, Note]] = []
     given = set()  # of a job's ranks, often only one prints
     for (execution, flaws, app), finds in zip(executions, _search(job), strict=True):
-        is_flawed = flaws.found and flaws.below(execution.folder, ("stdout", "stderr").__contains__)
+        is_flawed = flaws.below(execution.folder, ("stdout", "stderr").__contains__)
         for (name, metric), found in zip(app["metrics"].items(), finds, strict=True):
             value, note = value_of("unreadable" if is_flawed else found, metric["pattern"])
             execution.metrics[name] = value

@@ -1,5 +1,6 @@
 """A host's raw files, checked against the sums that they came home with."""
 
+import functools
 import hashlib
 import os
 import re
@@ -14,28 +15,47 @@ _LINE = re.compile(r"(\\?)([0-9a-f]{64})  (.+)")
 _ESCAPES = {"n": "\n", "r": "\r"}
 _EMPTY = hashlib.sha256().hexdigest()
 _PIECE = 1 << 18
+LARGE = 16 << 20
 
 
 class Flaws:
     """The files that are not as they came."""
 
     def __init__(self) -> None:
-        self._by_folder = defaultdict[Path, dict[str, str]](dict)
-        self.found: dict[str, str] = {}  # what is wrong with each, by its name below the root
+        # What is wrong with each; or a way to find out, for a large one that may never be read.
+        self._by_folder = defaultdict[Path, dict[str, str | Callable[[], str | None]]](dict)
+        self.found: dict[str, str] = {}  # by name below the root
 
-    def check(self, root: Path, known: Mapping[str, str]) -> None:
-        """`known` are the sums in the manifest, which has only the first of a long list."""
+    def check(self, root: Path, known: Mapping[str, str], thorough: bool = True) -> None:
+        """`known` are the sums in the manifest, which has only the first of a long list.
+
+        Unless `thorough`, a large file is checked only when `below` asks about it.
+        """
         for name, digest in _sums(root, known):
-            if flaw := _flaw(f"{root}/{name}", digest):
+            file = f"{root}/{name}"
+            if not thorough and _is_large(file):
+                self._keep(root, name, functools.cache(functools.partial(_flaw, file, digest)))
+            elif flaw := _flaw(file, digest):
                 self.found[name] = flaw
-                path = root / name
-                for folder in path.parents[: name.count("/") + 1]:
-                    self._by_folder[folder][str(path.relative_to(folder))] = flaw
+                self._keep(root, name, flaw)
+
+    def _keep(self, root: Path, name: str, flaw: str | Callable[[], str | None]) -> None:
+        path = root / name
+        for folder in path.parents[: name.count("/") + 1]:
+            self._by_folder[folder][str(path.relative_to(folder))] = flaw
 
     def below(self, folder: Path, is_wanted: Callable[[str], bool]) -> list[str]:
         """A clause for each flawed file there: `stdout is missing`."""
-        flawed = self._by_folder.get(folder, {})
-        return [f"{name} {flaw}" for name, flaw in flawed.items() if is_wanted(name)]
+        wanted = (pair for pair in self._by_folder.get(folder, {}).items() if is_wanted(pair[0]))
+        flaws = ((name, flaw if isinstance(flaw, str) else flaw()) for name, flaw in wanted)
+        return [f"{name} {flaw}" for name, flaw in flaws if flaw]
+
+
+def _is_large(path: str) -> bool:
+    try:
+        return os.stat(path).st_size > LARGE
+    except OSError:
+        return False
 
 
 def _sums(root: Path, known: Mapping[str, str]) -> Iterator[tuple[str, str]]:
