@@ -85,6 +85,11 @@ def test_a_task_with_no_collector_has_its_cpu_time(supervised, tmp_path, way):
     assert is_near(supervised.expect("done")["cpu"], lines(tmp_path, "stdout"))
 
 
+def test_a_task_that_ignores_sigchld_has_no_cpu_time_rather_than_too_little(supervised, tmp_path):
+    launch(supervised, tmp_path, PROGRAM.format(WAYS["sigchld-ignored"]), [], task=0)
+    assert supervised.expect("done").get("cpu") is None
+
+
 def test_an_attached_daemon_keeps_the_time_of_those_that_left_it(supervised, tmp_path, need):
     need("root")
     body = f"print(flush=True); os.read(0, 1)\n{WAYS['double-forked']}\n{WAYS['sigchld-ignored']}"

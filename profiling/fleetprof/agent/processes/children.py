@@ -9,7 +9,7 @@ from fleetprof.agent.errors import explain, traceback_of
 from fleetprof.agent.journal import Journal
 from fleetprof.agent.processes import keeper, spawn
 from fleetprof.agent.processes.census import MARKER, Census
-from fleetprof.agent.processes.procfs import Process
+from fleetprof.agent.processes.procfs import Process, look_up
 from fleetprof.protocol.events import ProcessName
 from fleetprof.protocol.requests import Login
 
@@ -44,6 +44,7 @@ class Children:
         self.census, self._journal, self._patience = census, journal, patience
         self._unreaped: dict[int, Child] = {}
         self.reaped_cpu: dict[int, float] = {}  # of the families that somebody measures
+        self.undercounted: set[int] = set()  # those of them that have used more than that
         spawn.allow_open_files()
         self._counted = 0.0
         self._own_children = f"/proc/self/task/{os.getpid()}/children"
@@ -129,10 +130,13 @@ class Children:
         if child and child.keep_zombie:
             return False
         family = self.census.strike_off(ended.si_pid)
+        zombie = look_up(ended.si_pid) if family in self.reaped_cpu else None
         usage = os.wait4(ended.si_pid, 0)[2]
         cpu = usage.ru_utime + usage.ru_stime
         if family is not None and family in self.reaped_cpu:
             self.reaped_cpu[family] += cpu
+            if zombie and zombie.disowns_children():
+                self.undercounted.add(family)
         if child:
             child.cpu = cpu
             del self._unreaped[child.pid]

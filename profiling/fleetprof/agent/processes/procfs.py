@@ -2,6 +2,7 @@
 
 import os
 import resource
+import signal
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -44,6 +45,10 @@ class Process:
     def is_alive(self) -> bool:
         now = look_up(self.pid)
         return now is not None and now.start == self.start and not now.zombie
+
+    def disowns_children(self) -> bool:
+        """Whoever ignores SIGCHLD is not credited with its children's CPU time, nor is anybody."""
+        return bool(self.ignored >> signal.SIGCHLD - 1 & 1)
 
     def command(self) -> str:
         return " ".join(arguments(self.pid))[:300] or self.name

@@ -1,7 +1,6 @@
 """The CPU time of a tree of processes, however they end."""
 
 import os
-import signal
 import struct
 import time
 from contextlib import suppress
@@ -38,7 +37,7 @@ class CpuTime:
     def read(self, tree: list[Process], reaped: float) -> float:
         """`reaped` is the time of those that the agent has waited for."""
         counted = self._accounted(tree, reaped)
-        ignoring = (one for one in tree if one.ignored >> signal.SIGCHLD - 1 & 1)
+        ignoring = map(Process.disowns_children, tree)
         self._is_leaking = self._is_leaking or any(ignoring) or self._unclaimed > _SLACK_SECONDS
         if self._clocks:
             clock = sum(struct.unpack("Q", os.read(fd, 8))[0] for fd in self._clocks) / 1e9

@@ -197,8 +197,7 @@ def keep_matches(scratch: Scratch, spec: LaunchedSpec, room: int, lives_on: bool
         found += [item] if item else []
     if is_final:  # or a task would be credited with later ones' files in a folder that they share
         claim["kept"], claim["items"] = [], found
-    with suppress(OSError):  # the claim that is there still holds
-        _save(scratch, _OPEN, claim)
+    _save(scratch, _OPEN, claim)
 
 
 def set_aside(scratch: Scratch, room: int) -> loop.Steps[None]:

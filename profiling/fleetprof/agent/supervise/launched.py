@@ -246,6 +246,6 @@ class Launched(Workload):
             # What it has left running has used time too.
             left = [] if self.spec["sweep"] else self.tree()
             used = children.reaped_cpu.pop(child.family)
-            if child.cpu is not None:
+            if child.cpu is not None and child.family not in children.undercounted:
                 self.result["cpu"] = round(used + sum(p.cpu for p in left if p.pid != child.pid), 6)
         yield from sandbox.keep_results()

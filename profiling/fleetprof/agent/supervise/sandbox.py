@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import takewhile
 
 from fleetprof.agent import files, loop
@@ -84,7 +85,8 @@ class Sandbox:
         if self.spec["fetch"]:
             lives_on = not self.spec["sweep"] and any(map(host.census.members, self.families))
             steps = fetch.keep_matches(host.scratch, self.spec, host.orders["max_bytes"], lives_on)
-            yield from fetch.paced(takewhile(lambda _: not host.patience.hurry, steps))
+            with suppress(OSError):  # the relay still sends whatever stays in place
+                yield from fetch.paced(takewhile(lambda _: not host.patience.hurry, steps))
 
     def tear_down(self, result: Result) -> loop.Steps[None]:
         """In a hurry the note is left, so that whoever attaches next does this."""
