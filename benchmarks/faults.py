@@ -6,6 +6,7 @@ import tempfile
 import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 from tests import faults
@@ -17,7 +18,8 @@ def play(seeds: list[int], ranks: Path) -> tuple[Counter[str], list[int]]:
     """On a bed of its own. Gives counts of what held, and the seeds that did not."""
     held: Counter[str] = Counter()
     broken = []
-    with Bed(2) as bed:
+    with ExitStack() as stack:
+        bed = stack.enter_context(Bed(2))
         for seed in seeds:
             plan = faults.choose(seed)
             with tempfile.TemporaryDirectory() as folder:
@@ -27,10 +29,12 @@ def play(seeds: list[int], ranks: Path) -> tuple[Counter[str], list[int]]:
                     for which, met in zip(("first", "second"), round.struck, strict=False):
                         held[f"{which} fault {'struck' if met else 'met nothing'}"] += 1
                     print(f"seed {seed} held", file=sys.stderr, flush=True)
+                    bed.reset()
                 except Exception:
                     broken.append(seed)
                     print(f"seed {seed}, {plan}:\n{traceback.format_exc()}", flush=True)
-                bed.reset()
+                    stack.close()  # its hosts' settings may not be back
+                    bed = stack.enter_context(Bed(2))
     return held, broken
 
 

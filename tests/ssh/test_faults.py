@@ -23,6 +23,7 @@ def ranks(tmp_path_factory, need):
         ("windows measure relay", {0}),
         ("mpi measure supervisor", {0, 3, 4}),
         ("pool measure stopped-supervisor", {0, 4}),
+        ("apps stage stopped-agent", {0}),
         ("apps teardown agent", {0, 4}),
         ("apps measure collector", {0, 4}),
         ("apps finish drop", {0}),

@@ -20,8 +20,8 @@ while os.WIFSTOPPED(os.waitpid(pid, 0x40000000)[1]):
 
 
 def agents(project):
-    noted = json.loads((project.scratch("node1")[0] / "agents").read_text())
-    return noted["supervisor"][0], noted["keeper"][0]
+    (folder,) = project.scratch("node1")
+    return [json.loads((folder / role).read_text())["pid"] for role in ("supervisor", "keeper")]
 
 
 def assert_all_is_home(project):

@@ -102,12 +102,19 @@ class Scratch:
             return True
         return False
 
-    def note_agents(self, keeper: int) -> None:
-        """For the supervisor to call, so that it can be dislodged if it stops answering."""
-        both = procfs.look_up_all([os.getpid(), keeper])
-        noted = {role: (p.pid, p.start) for role, p in zip(("supervisor", "keeper"), both)}
-        with suppress(OSError):  # a full disk must not keep a run from being ended
-            files.write(self.path + "/agents", wire.encode(noted))
+    def note_agent(self, role: str, pid: int) -> None:
+        """So that it can be woken or dislodged if it stops answering."""
+        for process in procfs.look_up_all([pid]):
+            with suppress(OSError):  # a full disk must not keep a run from being ended
+                files.write(
+                    f"{self.path}/{role}", wire.encode({"pid": pid, "start": process.start})
+                )
+
+    def agent(self, role: str) -> procfs.Process | None:
+        """The keeper or the supervisor, if it lives."""
+        noted = files.read_record(f"{self.path}/{role}") if self.is_of_this_boot() else None
+        process = procfs.look_up(noted["pid"]) if noted else None
+        return process if noted and process and process.start == noted["start"] else None
 
     def has_started(self) -> bool:
         return os.path.exists(self.path + "/journal")

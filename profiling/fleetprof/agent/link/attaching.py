@@ -10,7 +10,7 @@ from contextlib import suppress
 from fleetprof.agent import files, journal
 from fleetprof.agent.errors import Refusal
 from fleetprof.agent.link import foreign
-from fleetprof.agent.processes import census, procfs
+from fleetprof.agent.processes import census
 from fleetprof.agent.processes.procfs import AGENT_NAME
 from fleetprof.agent.scratch import Scratch
 from fleetprof.agent.supervise import peers
@@ -78,19 +78,14 @@ def _has_foreign_supervisor(run: Scratch) -> bool:
 
 
 def dislodge(run: Scratch, may_kill: bool) -> Dislodged:
-    noted = files.read_record(run.path + "/agents") if run.is_of_this_boot() else None
-    living = {}
-    for role, (pid, start) in (noted or {}).items():
-        process = procfs.look_up(pid)
-        if process and process.start == start:
-            living[role] = process
-    stopped = [process for process in living.values() if process.state == b"T"]
+    supervisor = run.agent("supervisor")
+    stopped = [one for one in (supervisor, run.agent("keeper")) if one and one.state == b"T"]
     try:
         with suppress(ProcessLookupError):
             for process in stopped:
                 os.kill(process.pid, signal.SIGCONT)
-            if may_kill and not stopped and "supervisor" in living:
-                os.kill(living["supervisor"].pid, signal.SIGKILL)
+            if may_kill and not stopped and supervisor:
+                os.kill(supervisor.pid, signal.SIGKILL)
                 return "killed"
     except PermissionError:
         return "needs-root"

@@ -183,5 +183,6 @@ class Requests:
         if self._scratch is None:
             return "done"
         if self._removal is None or self._removal.run is not self._scratch:
+            attaching.dislodge(self._scratch, False)  # stopped as it left, it would stay for ever
             self._removal = removing.Removal(self._scratch)
         return self._removal.outcome(seconds)

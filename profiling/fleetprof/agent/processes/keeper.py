@@ -11,8 +11,13 @@ _PR_SET_CHILD_SUBREAPER = 36
 _ATTEMPTS = 3
 
 
-def detach(supervise: Callable[[int, Pulse, bool], None], fds: Collection[int]) -> None:
-    """Call `supervise(keeper's pid, pulse, is a retry)` in a daemon, which keeps only `fds`."""
+def detach(
+    supervise: Callable[[int, Pulse, bool], None], fds: Collection[int], note: Callable[[int], None]
+) -> None:
+    """Call `supervise(keeper's pid, pulse, is a retry)` in a daemon, which keeps only `fds`.
+
+    `note` gets the keeper's pid from outside, since the keeper may be stopped at its very start.
+    """
     if hasattr(gc, "freeze"):  # or a search for garbage would copy all our pages into each child
         gc.freeze()
     first = os.fork()
@@ -21,7 +26,10 @@ def detach(supervise: Callable[[int, Pulse, bool], None], fds: Collection[int]) 
         return
     try:
         os.setsid()
-        if not os.fork():
+        keeper = os.fork()
+        if keeper:
+            note(keeper)
+        else:
             _leave_connection(fds)
             _keep(supervise)
     finally:

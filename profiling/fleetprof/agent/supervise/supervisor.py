@@ -37,7 +37,7 @@ def detach(scratch: Scratch, lock: int, login: Login, orders: Orders, seen: int 
         try:
             # Its children then have the tag from the moment of their fork.
             spawn.set_tag(scratch.about["tag"] << census.FAMILY_BITS)
-            scratch.note_agents(keeper_pid)
+            scratch.note_agent("supervisor", os.getpid())
             supervisor = Supervisor(scratch, login, orders, listener, keeper_pid, seen or 0)
             supervisor.serve(pulse, recover=is_retry or seen is not None)
         except Exception as error:
@@ -46,7 +46,9 @@ def detach(scratch: Scratch, lock: int, login: Login, orders: Orders, seen: int 
             raise
 
     with open(lock), peers.listen(scratch) as listener:
-        keeper.detach(supervise, (listener.fileno(), lock))
+        keeper.detach(
+            supervise, (listener.fileno(), lock), lambda pid: scratch.note_agent("keeper", pid)
+        )
 
 
 class Supervisor:
