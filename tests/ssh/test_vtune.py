@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from tests.bed.processes import wait_for
 from tests.project import PROGRAMS
 from tests.workers import Worker, collector, harness, install, notes, scalars
 
@@ -193,6 +194,17 @@ def test_check_makes_a_real_collection(project):
     assert "node2: VTune failed in a trial: Cannot enable event-based sampling" in shown
     assert "node3: in a trial, this VTune ended the process" in shown
     assert "node1:" not in shown
+    assert not list(project.bed.path("node1", "/tmp").glob("fleetprof-vtune*"))
+
+
+def test_a_trial_ends_with_its_controller(project):
+    install_vtune(project, hangs=True)
+    project.write(ONE_HOST + 'apps: {a: {run: "true", collect: [vtune: {mode: attach}]}}')
+    with project.bed.start_fleetprof("check", "--hosts=cluster.yml", cwd=project.folder) as check:
+        wait_for(lambda: project.running("node1", "/vtune -collect"))
+        check.kill()
+    wait_for(lambda: not project.running("node1", "while :"))
+    assert not project.running("node1", "/vtune -collect")
     assert not list(project.bed.path("node1", "/tmp").glob("fleetprof-vtune*"))
 
 

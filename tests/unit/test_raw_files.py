@@ -111,3 +111,8 @@ def test_a_large_file_is_checked_where_a_figure_rests_on_it_and_by_the_report(fo
     assert (app["collectors"]["perf-stat"]["status"], app["metrics"]["speed"]) == ("damaged", None)
     assert "launch.sh" not in " ".join(summary["warnings"])
     assert "work/launch.sh does not match" in " ".join(publish(folder)["warnings"])
+
+
+def test_a_run_with_no_controller_may_still_be_going():
+    summary = summary_so_far(STORED / "format-1-uncollected")
+    assert "may still be running" in summary["warnings"][0]

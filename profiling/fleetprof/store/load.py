@@ -24,6 +24,10 @@ from fleetprof.text import by_outcome
 
 # A stamp this long after a window was closed is of a message that was held up, and not of the edge.
 _LATE_SECONDS = 2.0
+_UNFOLLOWED = (
+    "the run has no controller, so what is shown as lost or failed may still be running. "
+    "`status` asks the hosts, and `collect` finishes the run."
+)
 
 
 def load_run(folder: Path, thorough: bool = False) -> StoredRun:
@@ -84,6 +88,8 @@ def _load_recorded(run: StoredRun, manifest: Manifest, thorough: bool) -> None:
         run.warnings.append(f"{one['app']}: task {one['task']} was cancelled.")
     endings = {host: one.ending for host, one in journals.items() if one.ending}
     outcome.judge(run, manifest, log, endings)
+    if run.status == "running" and not is_live:
+        run.warnings.insert(0, _UNFOLLOWED)
 
 
 def _load_host(
