@@ -208,6 +208,15 @@ def test_a_trial_ends_with_its_controller(project):
     assert not list(project.bed.path("node1", "/tmp").glob("fleetprof-vtune*"))
 
 
+def test_a_program_that_hangs_in_the_check_ends_with_its_controller(project):
+    install_vtune(project, script="sleep 987")
+    project.write(ONE_HOST + 'apps: {a: {run: "true", collect: vtune}}')
+    with project.bed.start_fleetprof("check", "--hosts=cluster.yml", cwd=project.folder) as check:
+        wait_for(lambda: project.running("node1", "sleep 987"))
+        check.kill()
+    wait_for(lambda: not project.running("node1", "sleep 987"))
+
+
 def test_a_whole_host_and_the_warning_on_competing_counters(project, need):
     # This perf passes for one on a CPU that has counters.
     perf = f'#!/bin/bash\nexec {need("perf")} "${{@/#instructions/cpu-clock}}"\n'

@@ -6,7 +6,7 @@ from fleetprof.collectors.base import Probe, Settings
 
 TRIAL_SECONDS = 180
 # Arguments: the environment script, the program, the mode, then the collection's options.
-# The agent ends the script's group; if the agent itself goes first, the script must do so.
+# The agent ends the script's group; if the agent itself is killed, the script must do so.
 _SCRIPT = r"""
 script=$1 vtune=$2 mode=$3; shift 3
 set_up() { . "$script"; }
@@ -15,6 +15,7 @@ unset PMI_RANK PMI_ID
 d=$(mktemp -d "${TMPDIR:-/tmp}/fleetprof-vtune.XXXXXX") && cd "$d" || exit
 echo "folder=$d"
 trap 'cd /; rm -rf "$d"' EXIT
+trap exit TERM
 (
   while kill -0 $PPID; do sleep 0.5; done
   trap '' TERM; kill -TERM -$$; sleep 1; rm -rf "$d"; kill -KILL -$$

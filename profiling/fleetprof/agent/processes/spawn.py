@@ -159,11 +159,18 @@ def capture(
     except OSError as error:
         return 127, f"fleetprof: cannot start {argv[0]}: {error}\n"
     output = None
-    with suppress(TimeoutExpired):
-        output = process.communicate(given, seconds)[0]
-    code = process.poll()  # it may have ended, and left a child that holds the pipe
-    with suppress(OSError):
-        os.killpg(process.pid, signal.SIGKILL)
+    try:
+        with suppress(TimeoutExpired):
+            output = process.communicate(given, seconds)[0]
+        code = process.poll()  # it may have ended, and left a child that holds the pipe
+    except ConnectionError:  # a heartbeat found the controller gone; let it remove its files
+        with suppress(OSError, TimeoutExpired):
+            os.killpg(process.pid, signal.SIGTERM)
+            process.wait(0.5)
+        raise
+    finally:
+        with suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
     if output is None:
         with suppress(TimeoutExpired):
             output = process.communicate(timeout=1)[0]
