@@ -69,11 +69,11 @@ def layout_of(header: Header, rows: list[list[str]]) -> Layout:
     # `vmstat -t` heads its stamps with their zone.
     zone = heading if time in stamped and re.fullmatch(ZONE, heading) else ""
     rest = [at for at in range(len(header)) if at not in (time, date) and at not in stamped]
-    texts = [at for at in rest if 4 * sum(map(is_datum, columns[at])) < len(columns[at])]
+    texts = {at for at in rest if 4 * sum(map(is_datum, columns[at])) < len(columns[at])}
     host = next(
         (at for at in rest if header[at].lower().lstrip("# ") in _HOSTS and at in texts), None
     )
-    units = next((at for at in texts if header[at].lower() == "unit"), None)
+    units = next((at for at in sorted(texts) if header[at].lower() == "unit"), None)
     rest = [at for at in rest if at not in (host, units)]
     stamps = [" ".join(row[at] for at in (date, time) if at is not None) for row in rows]
     if is_serial:
@@ -88,7 +88,8 @@ def layout_of(header: Header, rows: list[list[str]]) -> Layout:
         texts,
     )
     names = [name or f"column{at + 1}" for at, name in enumerate(header)]
-    measured = [at for at in rest if at not in keys + texts and (header[at] or columns[at])]
+    unmeasured = {*keys, *texts}
+    measured = [at for at in rest if at not in unmeasured and (header[at] or columns[at])]
     measures = {at: name_and_unit(names[at]) for at in measured}
     apart = zip(measures, distinct(name for name, _ in measures.values()), strict=True)
     values = {at: (name, measures[at][1]) for at, name in apart}
@@ -135,12 +136,12 @@ def _are_serial(heading: str, cells: list[str]) -> bool:
 
 
 def _keys(
-    header: Header, columns: dict[int, list[str]], stamps: list[str], texts: list[int]
+    header: Header, columns: dict[int, list[str]], stamps: list[str], texts: set[int]
 ) -> list[int]:
     """The columns that tell the rows of one device from another's."""
     lowered = [name.lower().lstrip("# ") for name in header]
     known = {at: {cell for cell in columns[at] if cell.lower() not in MISSING} for at in columns}
-    ids = [at for at in columns if _are_whole(columns[at])]
+    ids = {at for at in columns if _are_whole(columns[at])}
     # nvidia-smi, and any script that asks one device after another, stamps each row anew.
     in_turn = [
         at
