@@ -45,6 +45,11 @@ def state(pid):
     return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
 
 
+def family(pid):
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return [pid, *(one for child in children for one in family(child))]
+
+
 @pytest.fixture(autouse=True)
 def interruptible():
     """A test run in the background ignores SIGINT, and its children would too."""
@@ -94,6 +99,8 @@ def test_a_loop_around_a_command_that_handles_the_signal_ends(text, code):
     tool = "sh -c 'trap \"exit 0\" INT; echo ready; read -r _'"
     with script(text.replace("TOOL", tool)) as shell:
         assert shell.stdout.readline() == b"ready\n"
+        # A bash that is not yet waiting for its command simply dies of the signal.
+        wait_for(lambda: all(state(pid) == "S" for pid in family(shell.pid)))
         assert stop(shell, partial(os.killpg, shell.pid)) == code
 
 
