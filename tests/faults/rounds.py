@@ -1,5 +1,6 @@
 """One round: strike a run, perhaps its `collect` too, and check what is left and what came home."""
 
+import contextlib
 import json
 import random
 import signal
@@ -63,8 +64,12 @@ class Round:
         self.project.fleetprof(
             "kill-stragglers", "--hosts=cluster.yml", *(f"--run={id}" for id in ids)
         )
+        patience = 40 if "unplug" in self.faults else 10
         for host in HOSTS:
-            wait_for(lambda host=host: not self._ours(host), 40 if "unplug" in self.faults else 10)
+            with contextlib.suppress(TimeoutError):
+                wait_for(lambda host=host: not self._ours(host), patience)
+            left = [(one.pid, one.parent, one.name) for one in self._ours(host)]
+            assert not left, f"{host}: left running: {left}"
             assert bed.on(host, f"cat {SETTING}").stdout == before
             assert not self._happened(host, "signalled")
             assert self.project.running(host, "bystander")

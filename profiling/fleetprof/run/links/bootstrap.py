@@ -19,15 +19,17 @@ _FIND_PYTHON = (
     'PATH=$(echo /usr/bin/env | "${SHELL:-sh}" -l 2>/dev/null | sed -n "s/^PATH=//p"); '
     f'{_TRY}echo "fleetprof-agent" none 0.0'
 )
+BUNDLE_SECONDS = 30  # of silence. A link that is cut brings no end of input.
 # It greets after whatever the login printed, then reads exactly the bundle and no more.
 STAGE = "exec({!r})".format(
-    "import sys,os,marshal\n"
+    "import sys,os,marshal,select\n"
     "from importlib.util import MAGIC_NUMBER as g\n"
     "v=''.join('%02x'%c for c in g),sys.version_info[0],sys.version_info[1]\n"
     "os.write(1,('fleetprof-agent %s %d.%d'%v).encode()+bytes([10]))\n"
     "def r(n):\n"
     " b=b''\n"
-    " while len(b)<n:b+=os.read(0,n-len(b)) or sys.exit()\n"
+    " while len(b)<n:\n"
+    f"  b+=select.select([0],[],[],{BUNDLE_SECONDS})[0] and os.read(0,n-len(b)) or sys.exit()\n"
     " return b\n"
     "m=marshal.loads(r(int(r(8))))\n"
     "c=m['fleetprof.agent.loader']\n"
