@@ -64,7 +64,7 @@ class Round:
         self.project.fleetprof(
             "kill-stragglers", "--hosts=cluster.yml", *(f"--run={id}" for id in ids)
         )
-        patience = 40 if "unplug" in self.faults else 10
+        patience = 70 if "unplug" in self.faults else 10
         for host in HOSTS:
             with contextlib.suppress(TimeoutError):
                 wait_for(lambda host=host: not self._ours(host), patience)

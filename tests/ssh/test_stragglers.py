@@ -226,6 +226,17 @@ def test_collect_ends_a_run_as_its_controller_would_have(project, apps, flags, e
     assert project.json("collect", exit=exit)["status"] == status
 
 
+def test_a_stopped_relay_does_not_stand_for_a_dead_controller(project):
+    with project.start("hosts: node1\napps: {a: touch /tmp/started; sleep 600}") as controller:
+        started(project, "node1")
+        for process in project.bed.processes("node1"):
+            if process.name == "fleetprof":
+                project.bed.kill("node1", process.pid, signal.SIGSTOP)
+        controller.kill()
+    assert "sleep 600" in project.fleetprof("kill-stragglers").stdout
+    assert not project.bed.leftovers()
+
+
 def test_a_stopped_agent_is_woken_to_end_its_run(project):
     with project.start("hosts: node1\napps: {a: touch /tmp/started; sleep 600}") as controller:
         started(project, "node1")

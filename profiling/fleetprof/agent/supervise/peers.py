@@ -1,10 +1,14 @@
 """The supervisor's socket. It is abstract, so it needs no disk and shows on one host only."""
 
+import os
+import signal
 import socket
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 
-from fleetprof.agent.loop import Loop
+from fleetprof.agent.loop import Loop, Steps, now, until
+from fleetprof.agent.processes import procfs
 from fleetprof.agent.scratch import Scratch
 from fleetprof.protocol import VERSION, wire
 from fleetprof.protocol.commands import Command, Role
@@ -12,6 +16,7 @@ from fleetprof.protocol.onhost import FromStub, Json, ToStub
 from fleetprof.protocol.replies import Live, Reply
 
 _LIVE_BACKLOG = 1 << 20
+_WAKING_SECONDS = 1
 
 
 def address(scratch: Scratch) -> str:
@@ -19,10 +24,14 @@ def address(scratch: Scratch) -> str:
     return f"fleetprof-{VERSION}-{scratch.about['token']}"
 
 
+def _pid_and_uid(link: socket.socket) -> tuple[int, int]:
+    pid, uid, _ = struct.unpack("iII", link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    return pid, uid
+
+
 def _is_trusted(link: socket.socket, scratch: Scratch) -> bool:
     # An abstract socket has no permissions of its own.
-    _, uid, _ = struct.unpack("iII", link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-    return uid in (0, scratch.uid)
+    return _pid_and_uid(link)[1] in (0, scratch.uid)
 
 
 def listen(scratch: Scratch) -> socket.socket:
@@ -98,6 +107,7 @@ class Server:
         self.loop, self.on_message = loop, on_message
         self.peers: list[Peer] = []
         self._listener, self._scratch = listener, scratch
+        self._awake_at = 0.0
         listener.setblocking(False)
         loop.watch(listener.fileno(), self._admit)
 
@@ -114,6 +124,22 @@ class Server:
 
     def roles(self) -> list[Role]:
         return [peer.role for peer in self.peers if peer.role]
+
+    def wake_relays(self) -> None:
+        """A stopped one would stand for its controller for ever, and outlive the run."""
+        for peer in self.peers:
+            pid = _pid_and_uid(peer.link)[0] if peer.role else 0
+            if pid and procfs.state(pid) == b"T":
+                with suppress(OSError):
+                    os.kill(pid, signal.SIGCONT)
+                    self._awake_at = now() + _WAKING_SECONDS
+
+    def tell_roles(self, asker: Peer) -> Steps[None]:
+        """A relay that was just woken needs a moment to see whether its controller has gone."""
+        self.wake_relays()
+        yield from until(lambda: not self.roles(), self._awake_at - now())
+        if asker.is_open:
+            asker.send({"e": "roles", "roles": self.roles()})
 
     def flush(self) -> None:
         for peer in self.peers:

@@ -149,6 +149,7 @@ class Supervisor:
     ) -> loop.Steps[bool]:
         """Each return to the loop is a beat for the keeper."""
         self._host.output.wake()
+        self._server.wake_relays()
         return loop.until(is_over, min(_TICK_SECONDS, seconds))
 
     def _on_full(self, trouble: str) -> None:
@@ -210,7 +211,7 @@ class Supervisor:
             peer.role = command["role"]
             peer.send({"e": "caught_up"})
         elif command["op"] == "roles":
-            peer.send({"e": "roles", "roles": self._server.roles()})
+            self._loop.start(self._server.tell_roles(peer))
         elif command["op"] == "prepare":
             self._add(command["workload"])
         elif command["op"] == "release":
