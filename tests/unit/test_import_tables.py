@@ -63,6 +63,15 @@ def test_a_table_past_a_limit_is_refused(tmp_path, monkeypatch, module, limit, m
         hosts_of(tmp_path, pack(text.encode()))
 
 
+@pytest.mark.parametrize("delimiter", [",", ";", "\t", " "])
+def test_too_many_columns_are_known_by_the_first_row(tmp_path, monkeypatch, delimiter):
+    monkeypatch.setattr(importing, "read_table_hosts", None)
+    columns = range(30_000)
+    rows = [["time", *(f"c{n}" for n in columns)], ["1700000000", *map(str, columns)]]
+    with pytest.raises(UsageError, match="more than 20,000 series; split it"):
+        hosts_of(tmp_path, "Title\n" + "".join(delimiter.join(row) + "\n" for row in rows))
+
+
 def test_too_many_values_are_known_by_the_first_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(importing, "MOST_VALUES", 10_000)
     with pytest.raises(UsageError, match="more than 10,000 values, by its first rows"):

@@ -7,10 +7,11 @@ from typing import Literal
 
 from fleetprof.agent.stacks.fold import is_sample_header
 from fleetprof.errors import UsageError
+from fleetprof.formats.gathering import MOST_SERIES, too_large
 from fleetprof.formats.lines import Lines
 from fleetprof.formats.pcp import is_pcp
 from fleetprof.formats.perf_stat import layout_of, unquoted
-from fleetprof.formats.table import is_timed_table, why_no_table
+from fleetprof.formats.table import is_timed_table, is_too_wide, why_no_table
 from fleetprof.formats.vtune import header_of
 
 Format = Literal["perf-script", "folded", "perf-stat", "vtune", "pcp", "table"]
@@ -76,6 +77,8 @@ def detect(path: Path, name: str) -> Format:
     for sign, advice in _MISLEADING.items():
         if any(re.match(sign, line[:2000]) for line in with_comments[:12]):
             raise UsageError(f"{name}: {advice}")
+    if is_too_wide(with_comments):
+        raise UsageError(too_large(f"{name} has more than {MOST_SERIES:,} series"))
     if found := _format_of(head, with_comments):
         return found
     for sign, advice in _OTHER_TEXT.items():

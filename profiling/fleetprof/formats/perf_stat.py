@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from fleetprof.formats.columns import LIKE_THOUSANDS
 from fleetprof.formats.counters import follow_from
 from fleetprof.formats.gathering import TOO_LARGE
 from fleetprof.formats.lines import Lines, number
@@ -22,7 +23,6 @@ OWN_METRICS = "perf's metrics"  # a note's topic
 _DELIMITERS = (";", ",", "\t", "|", " ", "::", ":")
 _LIKE_A_ROW = re.compile(r" *\d+[.,]\d{9}\D|.*([,;\t|])\d+\1\d+[.,]\d\d(\1|$)")
 _STARTED = re.compile(r'"?# started on([\w :]{0,40})')
-_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _QUOTED_NUMBER = re.compile(r'(?<![^,])"([1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?)"(?=,)')
 _METRIC_NAME = re.compile(r"[^\W\d_][^,;\t|]+")
 # What perf adds to any count, and follows from those that are read.
@@ -277,7 +277,7 @@ class Parser:
                 # With no unit, perf before 4.19 means milliseconds, and 6.17 nanoseconds.
                 is_fine = value > nanoseconds / 1000 if nanoseconds else value.is_integer()
                 value, unit = value / 1e6 if unit or is_fine else value, "msec"
-            elif not amount.isdigit() and _THOUSANDS.fullmatch(amount):
+            elif not amount.isdigit() and LIKE_THOUSANDS.fullmatch(amount):
                 # A plain count has no fractions, and a row has one decimal mark.
                 is_grouped = not unit or {amount[-4], percent[-3:-2]} == {".", ","}
                 value = round(1000 * value) if is_grouped else value

@@ -11,7 +11,7 @@ from fleetprof.formats import sysstat, vmstat
 from fleetprof.formats.columns import LIKE_THOUSANDS, MISSING, Numbers, decimal_mark, is_quantity
 from fleetprof.formats.date_order import DateOrder, habit_of
 from fleetprof.formats.decimal_marks import DecimalMarks
-from fleetprof.formats.gathering import by_host, gathered
+from fleetprof.formats.gathering import MOST_SERIES, by_host, gathered
 from fleetprof.formats.layout import SAMPLE_ROWS, Layout, burst_size, layout_of
 from fleetprof.formats.lines import Lines
 from fleetprof.formats.records import (
@@ -31,6 +31,7 @@ from fleetprof.text import count
 _TURN_ROWS = 5000  # enough to see the devices of a large host come round again
 _DELIMITERS = ("\t", ";", "|", ",", " ")
 _COLUMNS_TRIED = 500  # to tell the delimiter
+_MOST_KEYS = 20  # columns of numbers that are no series, such as the time or a device's index
 
 
 def read_table_hosts(
@@ -210,6 +211,18 @@ def _shape_by(head: list[str], delimiter: str) -> _Shape:
     numbers = sum(is_quantity(row[at]) for row in rows for at in layout.values)
     is_timed = layout.time is not None and bool(layout.values)
     return _Shape(is_timed, numbers, names_time, len(header), delimiter, header, rows)
+
+
+def is_too_wide(head: list[str]) -> bool:
+    """Whether the first row alone has too many series, which spares reading the others."""
+    long = (line for line in head if len(line) > MOST_SERIES)
+    lines = list(enumerate(islice(long, 2)))
+    for delimiter in _DELIMITERS if len(lines) == 2 else ():
+        header, *rows = [one.cells for one in split_lines(lines, delimiter)] or [[]]
+        if len(header) > MOST_SERIES and rows and len(rows[0]) == len(header):
+            numbers = sum(map(is_quantity, rows[0]))
+            return numbers > MOST_SERIES + _MOST_KEYS and is_header(header)
+    return False
 
 
 def is_timed_table(head: list[str]) -> bool:
