@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import re
+import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -183,7 +184,7 @@ def settle(folder: Path, is_whole: bool) -> None:
     """
     if not (mask := Mask.read(folder)).prints:
         return
-    files = list(_files(folder / "hosts"))
+    files = [one for one in (folder / "hosts").rglob("*") if stat.S_ISREG(one.lstat().st_mode)]
     is_searched = is_whole and sum(path.stat().st_size for path in files) <= _MOST_SEARCHED
     needed: set[Fingerprint] = set() if is_searched else mask.prints
     for path in files:
@@ -196,17 +197,6 @@ def settle(folder: Path, is_whole: bool) -> None:
     if not needed:
         with contextlib.suppress(PermissionError):
             (folder / "hosts").chmod(folder.stat().st_mode)
-
-
-def _files(top: Path) -> Iterator[Path]:
-    """With no recursion, since an app's folders may be very deep."""
-    folders = [top] if top.is_dir() else []
-    while folders:
-        for entry in list(os.scandir(folders.pop())):
-            if entry.is_dir(follow_symlinks=False):
-                folders.append(Path(entry))
-            elif entry.is_file(follow_symlinks=False):
-                yield Path(entry)
 
 
 def _masked_note(text: str, mask: Mask) -> str:
