@@ -3,6 +3,8 @@
 import errno
 from enum import IntEnum
 
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 class ExitCode(IntEnum):
     OK = 0
@@ -59,7 +61,7 @@ def unstorable(error: OSError, task: str = "collect") -> str:
             "the run's folder has been moved or deleted. Give its new place to "
             "`collect --out`, or run `collect --hosts`."
         )
-    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    if error.errno in NO_ROOM:
         remedy = "Make room"
     elif error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
         remedy = "Make the folder writable, or copy the run to one that is"

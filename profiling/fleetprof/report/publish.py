@@ -1,21 +1,18 @@
 """Everything that is derived from a run's raw files: tables, findings, summary and page."""
 
-import errno
 from pathlib import Path
 
 import numpy as np
 
 from fleetprof.analysis.compare import compare_variants, overhead
 from fleetprof.analysis.rules import find
-from fleetprof.errors import FleetprofError, PartialError, unstorable
+from fleetprof.errors import NO_ROOM, FleetprofError, PartialError, unstorable
 from fleetprof.report.page import write_report
 from fleetprof.report.summary import Summary, summarise
 from fleetprof.store.extracts import write_extracts
 from fleetprof.store.load import load_run
 from fleetprof.store.manifest import write_json
 from fleetprof.store.tables import write_tables
-
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @np.errstate(all="ignore")  # a sum that overflows is shown as not measured
@@ -39,7 +36,7 @@ def publish(folder: Path) -> Summary:
 
 def _unwritten(folder: Path, error: OSError) -> str:
     # A disk that is full may have kept a host's files from coming, too.
-    task = "collect" if error.errno in _NO_ROOM else "report"
+    task = "collect" if error.errno in NO_ROOM else "report"
     return f"the report cannot be written: {error.filename or folder}: {unstorable(error, task)}"
 
 

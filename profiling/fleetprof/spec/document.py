@@ -42,6 +42,14 @@ class _List(list[Any]):
     lines: dict[int, int]
 
 
+def parts_of(value: Any) -> Iterator[Any]:
+    """Itself, and every value in its lists and mappings."""
+    yield value
+    if isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from parts_of(child)
+
+
 def is_null(value: object) -> bool:
     return value is None or (type(value) is str and value in ("", "~", "null", "Null", "NULL"))
 

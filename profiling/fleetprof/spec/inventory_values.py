@@ -10,11 +10,12 @@ import json
 import os
 import re
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from fleetprof.spec import templating
 from fleetprof.spec.ansible import VAULT_REMEDY, Source
+from fleetprof.spec.document import parts_of
 
 Variables = Mapping[str, Any]
 PASSWORD = re.compile(r"ansible_\w*(pass|password|passphrase|private_key)$")
@@ -46,7 +47,7 @@ class Values:
         self._vaulted: set[str] = set()
         self._decrypted = {n for n in source.vaulted_names() if not n.startswith("ansible_")}
         for name, value in (item for one in listed.values() for item in one.items()):
-            for part in _parts(value):
+            for part in parts_of(value):
                 if isinstance(part, dict):
                     (self._vaulted if _VAULTED in part else self._with_keys).add(name)
                 if _is_open(part):
@@ -72,7 +73,7 @@ class Values:
         listed = self._listed[host]
         values = {
             name: Unknown(f"{name} is not worked out, since no template of the job names it")
-            if any(map(_is_open, _parts(value)))
+            if any(map(_is_open, parts_of(value)))
             else _as_printed(value)
             for name, value in listed.items()
         }
@@ -169,13 +170,6 @@ class Values:
         if self._reach([name]) & self._vaulted:
             return Unknown(f"{name} in {source} needs a vault's password. {VAULT_REMEDY[:-1]}")
         return Unknown(f"Ansible cannot work out {name} in {source}. {see}")
-
-
-def _parts(value: Any) -> Iterator[Any]:
-    yield value
-    if isinstance(value, dict | list):
-        for child in value.values() if isinstance(value, dict) else value:
-            yield from _parts(child)
 
 
 def _is_open(part: Any) -> bool:

@@ -3,13 +3,13 @@
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from fleetprof.errors import UsageError
 from fleetprof.spec import collecting, layout, ranges, rules, source
-from fleetprof.spec.document import Document, dotted, is_null
+from fleetprof.spec.document import Document, dotted, is_null, parts_of
 from fleetprof.spec.fields import Surroundings
 from fleetprof.spec.files import MAX_FILE_BYTES
 from fleetprof.spec.host import Host, Job, Roster, host_of, overlay
@@ -132,20 +132,12 @@ def _template_words(documents: list[Document], apps: dict[str, App], folder: Pat
     """Among them is the name of every variable that the job uses."""
     files = [path for app in apps.values() for path in app.render.values()]
     files += filter(Path.is_file, (folder / "templates").rglob("*"))
-    texts = [text for document in documents for text in _texts(document.data)]
+    texts = [part for one in documents for part in parts_of(one.data) if isinstance(part, str)]
     for file in files:
         with contextlib.suppress(OSError), file.open("rb") as opened:  # rendering will name it
             texts.append(opened.read(MAX_FILE_BYTES).decode(errors="replace"))
     code = (one for text in texts for one in re.findall(r"(?s)\{[{%].*?(?:[}%]\}|\Z)", text))
     return set(re.findall(r"\w+", " ".join(code)))
-
-
-def _texts(data: Any) -> Iterator[str]:
-    if isinstance(data, str):
-        yield data
-    elif isinstance(data, dict | list):
-        for child in data.values() if isinstance(data, dict) else data:
-            yield from _texts(child)
 
 
 def _own_scopes(documents: list[Document]) -> dict[str, str]:

@@ -21,12 +21,16 @@ def new_run(out: Path) -> Path:
         folder.mkdir(parents=True)
     except OSError as error:
         raise unwritable(out, error, "--out") from None
-    with contextlib.suppress(OSError):  # not every file system has links
-        _set_aside(out / "latest")
-        link = out / f".latest-{folder.name}"
-        link.symlink_to(folder.name)
-        link.replace(out / "latest")
+    mark_latest(folder)
     return folder
+
+
+def mark_latest(folder: Path) -> None:
+    latest, link = folder.with_name("latest"), folder.with_name(f".latest-{folder.name}")
+    with contextlib.suppress(OSError):  # not every file system has links
+        _set_aside(latest)
+        link.symlink_to(folder.name)
+        link.replace(latest)
 
 
 def _set_aside(latest: Path) -> None:

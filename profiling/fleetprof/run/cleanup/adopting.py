@@ -18,7 +18,7 @@ from fleetprof.store.entries import Clock, RunEntry
 from fleetprof.store.log import RunLock, log_path
 from fleetprof.store.manifest import MANIFEST, Manifest, PlannedHost, read_manifest, write_json
 from fleetprof.store.masks import MASKS
-from fleetprof.store.runs import list_runs
+from fleetprof.store.runs import list_runs, mark_latest
 
 _RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]+")
 _ENTRIES = check.tags(RunEntry | Clock, "e")
@@ -72,9 +72,7 @@ def adopt(finder: RunFinder, out: Path) -> Adopted:
         except OSError as error:
             raise unwritable(out / run, error, "--out") from None
     if parts and not (out / "latest").exists():
-        with contextlib.suppress(OSError):  # not every file system has links
-            (out / "latest").unlink(missing_ok=True)
-            (out / "latest").symlink_to(list_runs(out)[-1].name)
+        mark_latest(list_runs(out)[-1])
     return Adopted([out / run for run in sorted({*known, *parts})], spared, troubles)
 
 
