@@ -29,8 +29,7 @@ class HostContext:
         self.children = Children(self.census, self.journal, self.patience)
         self.output = Output(scratch.data, self.loop, self.children, self.journal)
         self.room = Room(scratch.path, orders["max_bytes"])
-        self.tools = Runner(scratch, self.children, self.patience, login["env"])
-        self.tools.output = self.output
+        self.tools = Runner(scratch, self.children, self.output, self.patience, login["env"])
         self.open_windows: list[WindowName] = []
         self.app_cpus: list[int] | None = None
         if orders["collector_cpus"]:

@@ -21,12 +21,16 @@ def key_of(event: OfRecording) -> OfRecording:
 
 
 class Runner:
-    output: Output  # the host's context sets it
-
     def __init__(
-        self, scratch: Scratch, children: Children, patience: loop.Patience, env: dict[str, str]
+        self,
+        scratch: Scratch,
+        children: Children,
+        output: Output,
+        patience: loop.Patience,
+        env: dict[str, str],
     ) -> None:
         self.scratch, self.children, self.patience = scratch, children, patience
+        self.output = output
         self.shell, self._env = spawn.find_shell(env), spawn.tool_environment(env)
         self.sole: Recording | None = None  # the last exclusive tool to start
 
