@@ -215,13 +215,11 @@ def _shape_by(head: list[str], delimiter: str) -> _Shape:
 
 def is_too_wide(head: list[str]) -> bool:
     """Whether the first row alone has too many series, which spares reading the others."""
-    long = (line for line in head if len(line) > MOST_SERIES)
-    lines = list(enumerate(islice(long, 2)))
-    for delimiter in _DELIMITERS if len(lines) == 2 else ():
-        header, *rows = [one.cells for one in split_lines(lines, delimiter)] or [[]]
-        if len(header) > MOST_SERIES and rows and len(rows[0]) == len(header):
-            numbers = sum(map(is_quantity, rows[0]))
-            return numbers > MOST_SERIES + _MOST_KEYS and is_header(header)
+    long = [line for line in head if len(line) > MOST_SERIES][:2]
+    for delimiter in _DELIMITERS:
+        match [one.cells for one in split_lines(enumerate(long), delimiter)]:
+            case [header, row] if len(row) == len(header) > MOST_SERIES:
+                return sum(map(is_quantity, row)) > MOST_SERIES + _MOST_KEYS and is_header(header)
     return False
 
 

@@ -185,9 +185,8 @@ def _rows(body: Iterator[str], header: Header, lines: Lines, names_columns: bool
         cut = not lines.ended and len(cells) < len(header.names)
         if len(cells) <= max(function, amount) or any(cells[len(header.names) :]) or cut:
             lines.reject()
-            rows.append(
-                _Row(lines.number, indent, _UNKNOWN, "")
-            )  # those below it are not another's
+            # It keeps its place, or the rows below it would get another caller.
+            rows.append(_Row(lines.number, indent, _UNKNOWN, ""))
             continue
         name = cells[function].replace(";", ":") or _UNKNOWN.function
         frame = _frame(name, dict(zip(header.names, cells, strict=False)))

@@ -8,6 +8,7 @@ from fleetprof.plan.syntax import HOLE, Hole, Parsed, Stage, Word
 _SHELLS = ("sh", "bash", "dash", "ash", "ksh", "zsh")
 _TAKE_A_SCRIPT = (*_SHELLS, "su", "runuser", "sg", "flock", "script")  # after -c
 _JOIN_THEIR_WORDS = ("eval", "trap", "ssh", "watch")
+# A pattern, since the bare word for one of them is also a transport's name.
 _DECLARATION = re.compile("declare|typeset|local|readonly|export")
 _WRAPPERS = (
     *("builtin", "command", "exec", "env", "nice", "nohup", "numactl", "setsid", "sshpass"),
