@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from fleetprof.model.profiles import StackTable
-from fleetprof.model.readings import Event, Reading, Scalar
+from fleetprof.model.readings import Event, Reading, Scalar, Series
 from fleetprof.protocol.causes import Cause, Status
 
 RunStatus = Literal["ok", "failed", "partial", "interrupted", "running"]
@@ -42,6 +42,11 @@ class AppMetric:
     name: str
     better: Literal["higher", "lower"] | None = None
     unit: str = ""
+    over_matches: Literal["last", "mean", "max", "min", "sum"] = "last"
+    over_hosts: Literal["sum", "mean", "max", "min"] | None = None  # None: each is judged alone
+    fail_above: float | None = None  # its own limit in a gate: 0.05 is 5%
+    min: float | None = None  # outside these bounds, the round has failed
+    max: float | None = None
 
 
 @dataclass(slots=True)
@@ -49,6 +54,7 @@ class AppRecord:
     name: str
     kind: Literal["command", "service", "attach", "mpi", "pool", "imported"] = "command"
     metrics: list[AppMetric] = field(default_factory=list)
+    decides: bool = True  # whether its runtime is part of a verdict
 
 
 @dataclass(slots=True)
@@ -119,6 +125,7 @@ class Execution:
     task: str | None = None
     attempt: int = 1
     metrics: dict[str, float | None] = field(default_factory=dict)
+    metric_series: list[Series] = field(default_factory=list)  # every match, at its time
     captures: list[Capture] = field(default_factory=list)
     cause: Cause | None = None  # `reason` as a value
     stages: Stages = field(default=Stages())
@@ -146,6 +153,7 @@ class StoredRun:
     created: float
     status: RunStatus = "ok"
     tag: str | None = None
+    commit: str | None = None  # of the code that was measured
     command: list[str] = field(default_factory=list)  # what the user typed
     start_skew_ms: float | None = None
     hosts: dict[str, HostRecord] = field(default_factory=dict)  # in declared order
