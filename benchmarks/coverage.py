@@ -6,8 +6,8 @@ python benchmarks/coverage.py [--trials 1000]
 import argparse
 import random
 
-from fleetprof.analysis.changes import Pair, change_of
-from fleetprof.analysis.samples import Quantity
+from fleetprof.analysis.compare.changes import Pair, change_of
+from fleetprof.analysis.compare.samples import Quantity
 
 RUNTIME = Quantity("runtime", "runtime", None, "s", "lower")
 # The factor on one round's time, on the base's side and on the run's. Both have the same

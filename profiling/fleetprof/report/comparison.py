@@ -6,8 +6,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from rich.console import Console
 from rich.table import Table
 
-from fleetprof.analysis.changes import Change
 from fleetprof.analysis.compare import Comparison
+from fleetprof.analysis.compare.changes import Change
 from fleetprof.analysis.wording import amount, percent_change
 from fleetprof.report.terminal import make_console, plain
 from fleetprof.text import printable

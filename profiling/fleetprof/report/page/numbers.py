@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from fleetprof.analysis.changes import Change
+from fleetprof.analysis.compare.changes import Change
 
 NOT_MEASURED = "\N{EN DASH}"
 _SECONDS_IN = {"s": 1.0, "ms": 1e-3, "msec": 1e-3, "ns": 1e-9}

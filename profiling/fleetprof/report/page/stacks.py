@@ -7,8 +7,8 @@ from itertools import accumulate, pairwise
 from statistics import median
 from typing import Any, NamedTuple
 
+from fleetprof.analysis.compare.samples import Side
 from fleetprof.analysis.cpu_time import spins
-from fleetprof.analysis.samples import Side
 from fleetprof.model.arrays import FloatArray, IntArray, np, run_starts
 from fleetprof.model.profiles import Frame, Profile, StackTable
 from fleetprof.model.run import Execution, StoredRun, Window

@@ -5,7 +5,7 @@ from collections import defaultdict
 from statistics import fmean, geometric_mean
 from typing import Literal, NamedTuple
 
-from fleetprof.analysis.samples import ByHost, HostKey, Quantity, Samples
+from fleetprof.analysis.compare.samples import ByHost, HostKey, Quantity, Samples
 from fleetprof.analysis.stats import difference_interval, ratio_interval
 
 FEWEST_ROUNDS = 3

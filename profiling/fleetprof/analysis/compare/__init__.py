@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
 
-from fleetprof.analysis.changes import (
+from fleetprof.analysis.compare.changes import (
     FEWEST_ROUNDS,
     Change,
     FunctionChange,
@@ -17,9 +17,9 @@ from fleetprof.analysis.changes import (
     function_changes,
     pairs_of,
 )
+from fleetprof.analysis.compare.samples import CPU_TIME, Samples, Side, samples_of
 from fleetprof.analysis.differences import build_ids, fact_differences
 from fleetprof.analysis.findings import for_json
-from fleetprof.analysis.samples import CPU_TIME, Samples, Side, samples_of
 from fleetprof.analysis.wording import amount, listed, percent_change
 from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import Selection, captures_of, grouped, measured_rounds, unmended
