@@ -142,6 +142,7 @@ def start(
     tag: str | None = None,
     wait: float | str | None = None,
     handlers: Sequence[Handler] = (),
+    commit: str | None = None,
 ) -> Run:
     """A run, to be used in a `with` block. The arguments mean what `run`'s flags do."""
     request = make_request(
@@ -152,6 +153,7 @@ def start(
         collect=collect if isinstance(collect, str | None) else ",".join(collect) or "none",
         wait=None if wait is None else str(wait),
         tag=tag,
+        commit=commit,
         harnessed=True,
     )
     return Run(Conductor(request, Path(out).absolute(), View(), handlers=handlers))

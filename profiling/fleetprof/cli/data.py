@@ -15,7 +15,7 @@ from fleetprof.text import printable
 
 @command(
     repeatable=["run"],
-    sql="DuckDB SQL over series, stacks, scalars, events and windows.",
+    sql="DuckDB SQL over series, stacks, scalars, events, windows and runs.",
     run="A run's id, its tag, latest (the default) or all. May be repeated.",
 )
 def query(

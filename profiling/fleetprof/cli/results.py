@@ -1,15 +1,13 @@
-"""`collect`, `report`, `runs`, `status` and `logs`."""
+"""`collect`, `report`, `status` and `logs`."""
 
 import codecs
-import contextlib
 import sys
 import time
 from pathlib import Path
-from typing import Any
 
-from fleetprof.cli.task import command, print_json, run_folder, sudo_password, tell
-from fleetprof.errors import CheckError, ExitCode, FleetprofError, UsageError
-from fleetprof.text import by_outcome, fold_hosts, printable
+from fleetprof.cli.task import command, run_folder, sudo_password, tell
+from fleetprof.errors import CheckError, ExitCode, UsageError
+from fleetprof.text import by_outcome, printable
 
 
 @command(
@@ -107,42 +105,6 @@ def report(run: str = "latest", out: str = "runs", json: bool = False) -> None:
     from fleetprof.cli._conduct import conclude
 
     conclude(run_folder(out, run), False, json)
-
-
-@command()
-def runs(out: str = "runs", json: bool = False) -> None:
-    """List the runs."""
-    from fleetprof.report.terminal import make_console, status_text, table
-    from fleetprof.store.runs import list_runs
-
-    rows = list(map(_listed, list_runs(Path(out))))
-    if json:
-        print_json(rows)
-    elif not rows:
-        tell(f"There is no run in {out}.")
-    else:
-        cells = (
-            (id, status_text(status), tag or "", fold_hosts(hosts), ", ".join(apps))
-            for id, status, tag, _, hosts, apps in map(dict.values, rows)
-        )
-        make_console().print(table(("id", "status", "tag", "hosts", "apps"), cells))
-
-
-def _listed(folder: Path) -> dict[str, Any]:
-    import json
-
-    from fleetprof.store.manifest import read_header, read_manifest
-
-    row: dict[str, Any] = {"id": folder.name, "status": "unreadable", "tag": None, "created": None}
-    row |= {"hosts": [], "apps": []}
-    with contextlib.suppress(FleetprofError, OSError, ValueError, KeyError):
-        header = read_header(folder)
-        row |= {"tag": header["tag"], "created": header["created"], "status": "running"}
-        if manifest := read_manifest(folder):
-            row |= {"hosts": list(manifest["hosts"]), "apps": list(manifest["apps"])}
-        summary = json.loads((folder / "summary.json").read_bytes())
-        row |= {"status": summary["status"], "hosts": list(summary["hosts"])}
-    return row
 
 
 @command()

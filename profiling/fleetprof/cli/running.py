@@ -34,6 +34,7 @@ def _after_dashes() -> list[str]:
     sweep="Run once for each value, as name=a,b, and compare. May be repeated.",
     overhead="Also run without collectors, and give the slowdown that they cause.",
     tag="A name for the run (default: $BUILD_TAG).",
+    commit="The commit that is measured (default: git's HEAD beside the cluster file).",
     detach="Return once the hosts are measuring; `collect` finishes the run.",
     dry="Print the scripts, and start nothing.",
     **_SELECTING,
@@ -51,6 +52,7 @@ def run(
     sweep: list[str] | None = None,
     overhead: bool = False,
     tag: str | None = None,
+    commit: str | None = None,
     wait: str | None = None,
     detach: bool = False,
     dry: bool = False,
@@ -76,6 +78,7 @@ def run(
         sweep=sweep or (),
         overhead=overhead,
         tag=tag,
+        commit=commit,
         harnessed=detach,
     )
     if dry:

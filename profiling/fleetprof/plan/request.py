@@ -10,6 +10,7 @@ from typing import Any
 
 from fleetprof import collectors
 from fleetprof.errors import UsageError
+from fleetprof.plan.commit import commit_of
 from fleetprof.plan.names import window_folder
 from fleetprof.plan.secrets import sweep_labels
 from fleetprof.protocol import transfer
@@ -48,6 +49,7 @@ class Request:
     tag: str | None = None
     harnessed: bool = False  # --detach or fleetprof.start: windows may be opened
     shipped: dict[str, list[Shipped]] = field(default_factory=dict)  # by app
+    commit: str | None = None
     password: str | None = field(default=None, repr=False)
 
     @functools.cached_property
@@ -96,6 +98,7 @@ def make_request(
     sweep: Sequence[str] = (),
     overhead: bool = False,
     tag: str | None = None,
+    commit: str | None = None,
     harnessed: bool = False,
 ) -> Request:
     """Raises a UsageError that lists every problem."""
@@ -129,7 +132,8 @@ def make_request(
     _refuse_huge_jobs(cluster, len(rounds))
     patience = DEFAULT_WAIT if patience is None else patience
     tag = tag or os.environ.get("BUILD_TAG") or None
-    return Request(cluster, rounds, seconds, patience, tag, harnessed, _shipped(cluster))
+    commit = commit_of(commit, cluster.folder)
+    return Request(cluster, rounds, seconds, patience, tag, harnessed, _shipped(cluster), commit)
 
 
 def _flagged_patterns(fetch: Sequence[str]) -> list[str]:

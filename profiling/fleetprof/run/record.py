@@ -125,6 +125,7 @@ def describe(
         "id": run,
         "created": now(),
         "tag": request.tag,
+        "commit": request.commit,
         "command": _command(sys.argv[1:], variables, mask),
         "timeout": request.timeout,
         "seconds": request.seconds,

@@ -34,7 +34,7 @@ def load_run(folder: Path, thorough: bool = False) -> StoredRun:
     """`thorough`: check even large files on which no figure rests, which may take minutes."""
     header, manifest = read_header(folder), read_manifest(folder)
     run = StoredRun(header["id"], folder, header["created"], tag=header["tag"])
-    run.command = header["command"]
+    run.command, run.commit = header["command"], header.get("commit")
     with contextlib.ExitStack() as stack:
         if gc.isenabled():  # nothing that is read is garbage, yet it would be scanned many times
             gc.disable()

@@ -64,6 +64,7 @@ class Header(TypedDict):
     id: str
     created: float
     tag: str | None
+    commit: NotRequired[str | None]
     command: list[str]
     imported: NotRequired[list[dict[str, Any]]]
 

@@ -1,4 +1,4 @@
-"""The folder of runs: making one, and finding one by its id or tag."""
+"""The folder of runs: making one, and finding one by its id, tag or commit."""
 
 import contextlib
 import os
@@ -73,18 +73,27 @@ def find_run(out: Path, id: str | None) -> Path:
         raise UsageError(f"there is no run in {out}. Make one with `run`, or change --out.")
     if id == "latest":
         return runs[-1]
-    tags = {name: folder for folder in runs for name in _about(folder)[1:]}
+    about = {folder: _about(folder) for folder in runs}
+    tags = {name: folder for folder, one in about.items() for name in (one.id, one.tag)}
     if id in tags:
         return tags[id]
+    if of_commit := [folder for folder, one in about.items() if _names(id, one.commit)]:
+        return of_commit[-1]
     close = closest(id, list(filter(None, tags)))
     hint = f'Did you mean "{close}"?' if close else "`runs` lists them."
-    raise UsageError(f'no run in {out} has the id or tag "{id}". {hint}')
+    raise UsageError(f'no run in {out} has the id, tag or commit "{id}". {hint}')
+
+
+def _names(text: str, commit: str | None) -> bool:
+    """As git does, take the start of a hash for the whole."""
+    return commit is not None and (text == commit or (len(text) >= 7 and commit.startswith(text)))
 
 
 class _About(NamedTuple):
     created: float
     id: str
     tag: str | None
+    commit: str | None = None
 
 
 def _about(folder: Path) -> _About:
@@ -92,4 +101,4 @@ def _about(folder: Path) -> _About:
         manifest = read_header(folder)
     except FleetprofError:
         return _About(0.0, folder.name, None)
-    return _About(manifest["created"], manifest["id"], manifest["tag"])
+    return _About(manifest["created"], manifest["id"], manifest["tag"], manifest.get("commit"))

@@ -21,6 +21,7 @@ from fleetprof.formats.columns import distinct
 from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import Selection
 from fleetprof.store.gaps import caveats
+from fleetprof.store.listing import listed
 from fleetprof.store.runs import once_each
 from fleetprof.store.table_rows import Points, Row, Rows, StackRows
 
@@ -191,7 +192,17 @@ def open_tables(folders: Sequence[Path]) -> Iterator[duckdb.DuckDBPyConnection]:
                 raise UsageError(f"{error}\nRebuild that run's tables with `report`.") from None
         database.execute(_WINDOWS)
         database.execute(_CAVEATS.format(files=files))
+        database.execute(_runs_view(folders))
         yield database
+
+
+def _runs_view(folders: Sequence[Path]) -> str:
+    rows = [{"run": one["id"], **one} for one in map(listed, folders)]
+    columns = dict.fromkeys(("run", "tag", "created", "status", "commit"), "TEXT")
+    shape = json.dumps([columns | {"created": "DOUBLE"}])
+    text = _encode([{name: row[name] for name in columns} for row in rows])
+    found = f"from_json({literal(text.encode(errors='replace').decode())}, {literal(shape)})"
+    return f"CREATE VIEW runs AS SELECT unnest({found}, recursive := true)"
 
 
 def caveats_in(folders: Sequence[Path]) -> list[str]:
@@ -216,8 +227,8 @@ def run_query(folders: Sequence[Path], sql: str) -> tuple[list[str], list[list[A
             )
             rows = (result.project(columns) if "::" in columns else result).fetchall()
         except duckdb.Error as error:
-            tables = ", ".join(TABLES)
-            hint = f"The tables are {tables}, windows and caveats; `DESCRIBE NAME` lists columns."
+            tables = ", ".join([*TABLES, "windows", "runs"])
+            hint = f"The tables are {tables} and caveats; `DESCRIBE NAME` lists columns."
             raise UsageError(f"--sql: {error}", hint) from None
         return distinct(result.columns), [list(map(_plain, row)) for row in rows]
 

@@ -1,0 +1,15 @@
+"""Which commit a run measures."""
+
+import subprocess
+from pathlib import Path
+
+
+def commit_of(given: str | None, folder: Path) -> str | None:
+    """What the user gave, or else git's HEAD in the folder. An empty text asks for none."""
+    if given is not None:
+        return given.strip() or None
+    argv = ["git", "-C", str(folder), "rev-parse", "--verify", "--quiet", "HEAD"]
+    try:
+        return subprocess.run(argv, capture_output=True, timeout=5).stdout.decode().strip() or None
+    except (OSError, subprocess.TimeoutExpired):
+        return None
