@@ -24,6 +24,14 @@ class Finding:
     window: str | None = None  # a window's id
     metric: str | None = None  # the series or user's metric that shows it
     ratio: float | None = None
+    # What a comparison with peers was made of, so that a page can show the same figures.
+    variant: str | None = None
+    rounds: tuple[str, ...] = ()  # windows' ids: the rounds, or the repeats of `window`
+    peers: tuple[str, ...] = ()  # the hosts that it was compared with
+    value: float | None = None  # its own figure in `text`: the median of its rounds
+    peers_value: float | None = None  # the median of the peers' figures
+    unit: str | None = None  # of both
+    task: str | None = None  # a pool's
     weight: float = 0.0  # orders findings of one severity, the greatest first
 
     def __post_init__(self) -> None:

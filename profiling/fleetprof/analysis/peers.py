@@ -8,12 +8,10 @@ from statistics import median
 from fleetprof.analysis.cpu_time import CpuTime, cpu_time
 from fleetprof.analysis.stats import usable
 from fleetprof.model.run import AppRecord, Execution, StoredRun, Window
-from fleetprof.model.selection import Selection, grouped
+from fleetprof.model.selection import Selection, grouped, repeated_name
 
 CROWD = 32  # among more members than this, one median of them all serves for each
 _TOGETHER = 0.1  # of their time, within which executions count as stopped together
-# Windows that differ only in these labels are repeats of one another.
-_COUNTING_LABELS = frozenset({"i", "iter", "iteration", "repeat", "rep", "round", "run", "trial"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,8 +144,3 @@ def _from_one_start(members: list[Member]) -> list[Member]:
     if not ends or not nearly_equal(ends) or nearly_equal([m.wall or 0.0 for m in members]):
         return members
     return [replace(member, wall=end) for member, end in zip(members, ends, strict=True)]
-
-
-def repeated_name(window: Window) -> str:
-    labels = [f"{k}={v}" for k, v in window.labels.items() if k not in _COUNTING_LABELS]
-    return ",".join([window.name, *labels])

@@ -1,9 +1,12 @@
 """Which hosts, rounds and windows count. Every view of a run asks here, so that all agree."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
+from statistics import geometric_mean
 from typing import Literal, NamedTuple, TypeVar
 
 from fleetprof.model.profiles import ALWAYS, Profile, Span
@@ -11,6 +14,9 @@ from fleetprof.model.run import Capture, Execution, StoredRun, Window
 
 _Item = TypeVar("_Item")
 _Key = TypeVar("_Key")
+_MARKS = {"timeout": "timed out", "running": "still running"}
+# Windows that differ only in these labels are repeats of one another.
+_COUNTING_LABELS = frozenset({"i", "iter", "iteration", "repeat", "rep", "round", "run", "trial"})
 
 
 def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> defaultdict[_Key, list[_Item]]:
@@ -55,9 +61,88 @@ def measured_rounds(run: StoredRun, profiled: bool = True) -> list[Window]:
     return [w for w in run.windows if w.is_round and not w.warmup and w.profiled == profiled]
 
 
+def mark(run: StoredRun, execution: Execution) -> str | None:
+    """Why its figures are of only a part of its work, and go into no mean; None if they are whole.
+
+    What we stop as planned (a service, `--duration`) is whole, though its runtime says nothing.
+    """
+    if execution.app is None:
+        return None
+    if execution.status == "ok":
+        return "cut off" if run.overran(execution) else None
+    if run.status == "ok" and execution.status == "killed" and execution.task is None:
+        return None  # by `until: first-exit`
+    return _MARKS.get(execution.status, execution.status)
+
+
+def hosts_left_out(*runs: StoredRun) -> frozenset[str]:
+    """Those lost in any of the runs, unless that leaves nothing: then the earlier rounds count."""
+    lost = {name for run in runs for name in run.lost_hosts}
+    lost |= {one.host for run in runs for one in run.executions if one.app and run.overran(one)}
+    left = [
+        {one.host for one in r.executions if one.app is not None or not r.apps} - lost for r in runs
+    ]
+    return frozenset(lost if all(left) else ())
+
+
+def spoiled_rounds(
+    run: StoredRun, without: Collection[str] | None = None
+) -> dict[str | None, Execution]:
+    """The rounds in which an app did not finish, each with the execution that is most to blame.
+
+    The others in that round ran beside a crash, so all of it is left out. A run without rounds is
+    the one round None. The hosts that it is judged `without` spoil nothing, nor does a task that
+    was cancelled, or that succeeded when it was tried again.
+    """
+    without = hosts_left_out(run) if without is None else without
+    unwell = [
+        one
+        for one in unmended(run.executions)
+        if mark(run, one) and one.host not in without and one.cause != "cancelled"
+    ]
+    unwell.sort(key=lambda one: (one.status not in ("failed", "timeout"), one.end or 0))
+    return {round: some[0] for round, some in grouped(unwell, lambda one: one.round).items()}
+
+
+def over_rounds(values: Sequence[float]) -> float:
+    """The one figure for a quantity's rounds: their geometric mean, as verdicts are of ratios."""
+    if min(values) == max(values):
+        return values[0]
+    return geometric_mean(values) if min(values) > 0 else sum(values) / len(values)
+
+
+def repeated_name(window: Window) -> str:
+    """The name that a window shares with its repeats, which is what `compare` prints."""
+    labels = [f"{k}={v}" for k, v in window.labels.items() if k not in _COUNTING_LABELS]
+    return ",".join([window.name, *labels])
+
+
+def windows_matching(windows: Iterable[Window], pattern: str) -> list[Window]:
+    """By id; or else by a name as `compare` prints it, a variant, or a glob of any of these."""
+
+    def names(window: Window) -> list[str]:
+        if window.is_round:
+            return [window.id, window.variant or window.id]
+        return [window.id, window.name, name := repeated_name(window), f"window {name}"]
+
+    def plain(text: str) -> str:
+        return re.sub(r"\s*([,=])\s*", r"\1", text.strip())
+
+    windows, wanted = list(windows), plain(pattern)
+    # An exact name comes first, since it may hold a `[` or a `*` of its own.
+    return (
+        [one for one in windows if pattern == one.id and (one.is_round or one.labels)]
+        or [one for one in windows if wanted in map(plain, names(one))]
+        or [one for one in windows if any(fnmatchcase(plain(n), wanted) for n in names(one))]
+    )
+
+
 @dataclass(frozen=True)
 class Selection:
-    """A part of a run. By default it is every host and app, in the measured rounds."""
+    """A part of a run. By default it is every host and app, in the measured rounds.
+
+    `executions` has all of them, to list and to mark. Sums and means are of those `counted`.
+    """
 
     run: StoredRun
     host: str | None = None
@@ -70,6 +155,51 @@ class Selection:
     @cached_property
     def executions(self) -> list[Execution]:
         return list(filter(self.takes, self.run.executions))
+
+    @cached_property
+    def counted(self) -> list[Execution]:
+        return list(filter(self.counts, self.executions))
+
+    @cached_property
+    def shown(self) -> list[Execution]:
+        """Those counted; and all of an app that never finished, of which there is nothing else."""
+        finished = {one.app for one in self.run.executions if self._is_sound(one)}
+        return [one for one in self.executions if one.app not in finished or self.counts(one)]
+
+    def counts(self, execution: Execution) -> bool:
+        return self.takes(execution) and self.why_not(execution) is None
+
+    def why_not(self, execution: Execution) -> str | None:
+        """Why it is left out of means: its own `mark`, or that of its round."""
+        spoiled = execution.app and execution.round in self._left_out
+        return mark(self.run, execution) or ("in a failed round" if spoiled else None)
+
+    def _is_sound(self, execution: Execution) -> bool:
+        return execution.round not in self._unmeasured and self.why_not(execution) is None
+
+    @cached_property
+    def spoiled(self) -> dict[str | None, Execution]:
+        return spoiled_rounds(self.run)
+
+    @cached_property
+    def _left_out(self) -> Collection[str | None]:
+        """Where no round went well, the hosts that did finish are all that there is."""
+        measured = [window.id for window in measured_rounds(self.run)]
+        return self.spoiled if any(id not in self.spoiled for id in measured) else ()
+
+    def by_variant(self) -> dict[str | None, "Selection"]:
+        """Its measured rounds, for each variant in order. A run that is no sweep has only None."""
+        rounds = (w for w in measured_rounds(self.run) if w.variant is not None)
+        own = (w for w in rounds if self.rounds is None or w.id in self.rounds)
+        by_round, parts = grouped(self.executions, lambda one: one.round), {}
+        for name, windows in grouped(own, lambda window: window.variant).items():
+            parts[name] = part = replace(self, rounds=[window.id for window in windows])
+            # Handed down, or each of many variants would go through the whole run again.
+            vars(part).update(
+                executions=[one for window in windows for one in by_round[window.id]],
+                **{key: getattr(self, key) for key in ("spoiled", "_left_out", "_unmeasured")},
+            )
+        return parts if any(self.run.variants.values()) else {None: self}
 
     def takes(self, execution: Execution) -> bool:
         if execution.host in self.without or self.host not in (None, execution.host):
