@@ -36,36 +36,6 @@ function syncControls(profile) {
   ]);
 }
 
-function busiestHost(profile) {
-  const totals = new Map();
-  for (const source of candidates(profile)) {
-    totals.set(source.host, (totals.get(source.host) ?? 0) + weightOf(profile, source));
-  }
-  return [...totals].sort((a, b) => b[1] - a[1])[0]?.[0];
-}
-
-function caption(profile, selection, hits) {
-  const { unit, name } = profile.kinds[state.kind];
-  const sum = (weights) => weights.reduce((total, weight) => total + weight, 0);
-  const total = sum(selection.own);
-  const parts = [];
-  if (selection.base) {
-    const base = formatAmount(sum(selection.base), unit);
-    parts.push(`${selection.ownName}: ${formatAmount(total, unit)}`, `${selection.baseName}: ${base}`);
-  } else {
-    parts.push(`${formatAmount(total, unit)} in ${name}`);
-  }
-  if (selection.note) parts.push(selection.note);
-  if (state.against === "peers" && !selection.base) parts.push("no peer with whole data ran this app");
-  const partial = distinct(selection.sources.filter((each) => !each.whole).map((each) => each.host));
-  if (partial.length) parts.push(`partial data from ${partial.slice(0, 5).join(", ")}${partial[5] ? ", …" : ""}`);
-  if (hits) {
-    const matched = weightUnder(profile, selection.own, hits);
-    parts.push(`search matches ${formatAmount(matched, unit)} (${formatShare(matched, total)})`);
-  }
-  return parts.join("  ·  ");
-}
-
 async function startExplorer() {
   const profile = await loadProfile(DATA.profile);
   const showFlame = createFlame(profile, byId("flame"));
@@ -77,7 +47,8 @@ async function startExplorer() {
     const hits = searchHits(profile);
     byId("search").value = state.search;
     byId("invert").ariaPressed = state.inverted;
-    byId("flame-caption").textContent = printable(caption(profile, selection, hits));
+    const found = hits ? [searchCaption(profile, selection, hits)] : [];
+    byId("flame-caption").textContent = printable([caption(profile, selection), ...found].join("  ·  "));
     byId("key-plain").hidden = !!selection.base;
     byId("key-change").hidden = !selection.base;
     showFlame(selection, hits);

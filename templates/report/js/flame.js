@@ -29,6 +29,38 @@ function changeColour(own, base) {
   return `rgb(${grey.map((level, i) => Math.round(level + (vivid[i] - level) * strength))})`;
 }
 
+/** The call tree. Children are worked out when asked for: most are too thin ever to be drawn. */
+function callTree(profile, { own, base }, inverted) {
+  const { starts, frames } = profile;
+  const newNode = (frame, parent) =>
+    ({ frame, parent, depth: parent ? parent.depth + 1 : 0, own: 0, base: 0, stacks: [] });
+  const add = (node, stack) => {
+    node.stacks.push(stack);
+    node.own += own[stack];
+    if (base) node.base += base[stack];
+  };
+  const root = newNode(-1, null);
+  for (let stack = 0; stack < profile.count; stack++) {
+    if (own[stack] || base?.[stack]) add(root, stack);
+  }
+
+  function childrenOf(node) {
+    if (node.children) return node.children;
+    const children = new Map();
+    for (const stack of node.stacks) {
+      if (node.depth >= starts[stack + 1] - starts[stack]) continue;
+      const frame = frames[inverted ? starts[stack + 1] - 1 - node.depth : starts[stack] + node.depth];
+      let child = children.get(frame);
+      if (!child) children.set(frame, (child = newNode(frame, node)));
+      add(child, stack);
+    }
+    node.stacks = null;
+    node.children = [...children.values()].sort((a, b) => b.own + b.base - a.own - a.base);
+    return node.children;
+  }
+  return { root, childrenOf };
+}
+
 function fitText(context, text, width) {
   text = text.slice(0, Math.ceil(width / 3));
   const full = context.measureText(text).width;

@@ -27,16 +27,6 @@ function startContents() {
     el("a", { href: `#${section.id}` }, section.dataset.title)));
 }
 
-/** The counters are written out for each window; show one, and follow the page's choice. */
-function startCounters(chooser) {
-  const show = () => all(".scope").forEach((scope, index) => (scope.hidden = index !== chooser.selectedIndex));
-  chooser.addEventListener("change", show);
-  watch(["window"], () => {
-    chooser.selectedIndex = Math.max(0, [...chooser.options].findIndex(({ value }) => value === state.window));
-    show();
-  });
-}
-
 /** A link may carry a view of the profile to open, or a metric to chart. */
 function followLink(event, revealMetric) {
   const link = event.target.closest("a[href^='#']");

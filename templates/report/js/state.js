@@ -10,6 +10,8 @@ const state = {
   place: "", // see placeKeys
   variant: "",
   against: "", // "", "peers", or "variant:" and a name
+  finding: "", // an index into DATA.findings
+  zoom: [],
   inverted: false,
   search: "",
   theme: "",

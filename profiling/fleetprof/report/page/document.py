@@ -27,8 +27,8 @@ PLOTLY_GOES_HERE = "<plotly.min.js>"
 STYLES = ("theme", "layout", "tables", "charts")
 # One scope, in this order.
 SCRIPTS = (
-    *("dom", "numbers", "state"),
-    *("profile", "flame", "functions", "activity", "explorer"),
+    *("dom", "numbers", "names", "state"),
+    *("profile", "figures", "search", "flame", "functions", "matrix", "activity", "explorer"),
     *("charts", "timeline", "main"),
 )
 
