@@ -3,11 +3,13 @@
 import io
 import json
 import re
+import textwrap
 from collections.abc import Iterable
 
 # A spreadsheet runs text that begins like this as a formula.
 FORMULA = r"^(\s*[-+=@]|[\t\r])"
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_TIED = re.compile(r"`[^`]{1,40}`|\d (?:[mµun]?s|[kMG]|[KMGT]i?B|[JW]|\w+/s)\b")
 
 
 def as_text(file: io.BufferedReader, errors: str) -> io.TextIOWrapper:
@@ -18,6 +20,20 @@ def as_text(file: io.BufferedReader, errors: str) -> io.TextIOWrapper:
 def printable(text: str) -> str:
     """Spell out control characters, so that no escape code reaches a terminal."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def wrapped(line: str, width: int, hang: int = 2) -> list[str]:
+    """Later lines keep its indent, and `hang` more. A path, or a figure and its unit, is whole."""
+    margin = " " * (len(line) - len(line.lstrip(" ")) + hang)
+    tied = _TIED.sub(lambda match: match[0].replace(" ", "\0"), line)
+    lines = textwrap.wrap(
+        tied,
+        max(width, 20),
+        subsequent_indent=margin,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return [part.replace("\0", " ") for part in lines] or [""]
 
 
 def fold_hosts(names: Iterable[str]) -> str:

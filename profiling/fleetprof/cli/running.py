@@ -122,7 +122,7 @@ def check(
 ) -> int:
     """Check that the hosts have what a run needs, and start nothing."""
     from fleetprof.plan.request import make_request
-    from fleetprof.report.checks import show_checks, texts_at
+    from fleetprof.report.terminal.checks import show_checks, texts_at
     from fleetprof.run.conductor import inspect
     from fleetprof.run.streaming import check_sinks
 

@@ -7,7 +7,7 @@ import getpass
 import inspect
 import json
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -34,12 +34,24 @@ _COMMON_HELP = {
 }
 
 
-def command(
-    *, name: str | None = None, repeatable: Sequence[str] = (), **help: str
-) -> Callable[[Callable[..., int | None]], Task[Any]]:
-    """Declare a task. Its flags are strings or switches, and it may return an exit code."""
+class Command(Task[Any]):
+    examples: Mapping[str, str]
 
-    def declare(body: Callable[..., int | None]) -> Task[Any]:
+
+def command(
+    *,
+    name: str | None = None,
+    repeatable: Sequence[str] = (),
+    examples: Mapping[str, str] | None = None,
+    **help: str,
+) -> Callable[[Callable[..., int | None]], Command]:
+    """Declare a task. Its flags are strings or switches, and it may return an exit code.
+
+    `examples` has what each does, and what to type after the task's name. A flag's help may begin
+    with a name for its value, as in "FILE: Where to write it."
+    """
+
+    def declare(body: Callable[..., int | None]) -> Command:
         names = inspect.signature(body).parameters
 
         def call(context: Context, flags: dict[str, Any]) -> int:
@@ -64,7 +76,9 @@ def command(
         vars(guarded)["__signature__"] = inspect.Signature([first, *names.values(), verbose])
         common = {flag: text for flag, text in _COMMON_HELP.items() if flag in (*names, "verbose")}
         flags: Any = {"iterable": list(repeatable), "help": common | help}
-        return Task(guarded, name=name, positional=[], auto_shortflags=False, **flags)
+        task = Command(guarded, name=name, positional=[], auto_shortflags=False, **flags)
+        task.examples = examples or {}
+        return task
 
     return declare
 

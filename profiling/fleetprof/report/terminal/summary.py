@@ -12,27 +12,13 @@ from rich.text import Text
 
 from fleetprof.analysis import wording
 from fleetprof.model.readings import Note, Quality, worst
-from fleetprof.text import by_outcome, count, fold_hosts, printable
+from fleetprof.report.terminal.screen import plain, status_text
+from fleetprof.text import by_outcome, count, fold_hosts
 
 Summary = dict[str, Any]
-STYLES = {
-    "ok": "green",
-    "running": "cyan",
-    "note": "yellow",
-    "skipped": "yellow",
-    "partial": "yellow",
-}
 _SEVERITY_STYLES = {"critical": "bold red", "warning": "yellow", "info": ""}
 _COUNTERS = ("task-clock", "ipc", "cache.miss_rate", "context-switches", "page-faults", "energy")
 _MOST_LINES = 12
-
-
-def plain(text: object, style: str = "") -> Text:
-    return Text(printable(str(text)), style)
-
-
-def status_text(status: str) -> Text:
-    return plain(status, STYLES.get(status, "red"))
 
 
 def table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> Table:

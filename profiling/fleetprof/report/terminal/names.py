@@ -1,0 +1,76 @@
+"""Long names, shortened so that those which differ still do."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import pairwise, starmap
+
+from rich.cells import cell_len
+
+_INNERMOST = re.compile(r"(?<!operator)<[^<>]+>|\((?!anonymous)[^()]+\)")
+
+
+def shortened(names: Iterable[str], width: int, mark: str = "…") -> dict[str, str]:
+    """Each name, and what to show of it in `width` cells. `mark` stands for what is left out."""
+    shown = {name: _cut(_without_arguments(name, width, mark), width, mark) for name in names}
+    for alike in _collisions(shown):
+        shown |= _by_difference(alike, width, mark)
+    for alike in _collisions(shown):
+        for number, name in enumerate(alike, 1):
+            if cell_len(name) > width:
+                shown[name] = f"{_cut(name, width - len(f' #{number}'), mark)} #{number}"
+    return shown
+
+
+def _collisions(shown: dict[str, str]) -> list[list[str]]:
+    names = defaultdict(list)
+    for name, short in shown.items():
+        names[short].append(name)
+    return [alike for alike in names.values() if len(alike) > 1]
+
+
+def _without_arguments(name: str, width: int, mark: str) -> str:
+    """A C++ or Rust name loses its innermost brackets' contents first."""
+    if "::" not in name:
+        return name
+    # Control characters, which no name here has, hide the brackets that are done.
+    emptied = {"\0": f"<{mark}>", "\1": f"({mark})"}
+    spelt, changes = name, 1
+    while changes and cell_len(spelt) > width:
+        name, changes = _INNERMOST.subn(lambda found: "\0" if found[0][0] == "<" else "\1", name)
+        spelt = name.translate(str.maketrans(emptied))
+    return spelt
+
+
+def _cut(name: str, width: int, mark: str) -> str:
+    """Both ends, since hosts differ at the start and functions at the end."""
+    if cell_len(name) <= width:
+        return name
+    head = _head(name, width // 2)
+    return head + mark + _head(name[::-1], width - cell_len(head) - 1)[::-1]
+
+
+def _head(text: str, width: int) -> str:
+    text = text[: max(width, 0)]
+    while text and cell_len(text) > width:
+        text = text[:-1]
+    return text
+
+
+def _by_difference(names: list[str], width: int, mark: str) -> dict[str, str]:
+    """The start that all share, then each from the word in which it parts from its nearest."""
+    shown, names = {}, sorted(names)
+    shared = [0, *starmap(_shared_start, pairwise(names)), 0]
+    for name, same in zip(names, map(max, pairwise(shared)), strict=True):
+        word = re.search(rf"[^\W_]{{0,{width // 4}}}$", name[:same])
+        start = word.start() if word else same
+        head = _head(name, width // 3)
+        head, rest = (head + mark, name[start:]) if start > len(head) else ("", name)
+        if cell_len(head + rest) > width:
+            rest = _head(rest, width - cell_len(head) - 1) + mark
+        shown[name] = name if cell_len(name) <= width else head + rest
+    return shown
+
+
+def _shared_start(one: str, other: str) -> int:
+    return next((at for at, letter in enumerate(one) if letter != other[at]), len(one))
