@@ -176,3 +176,8 @@ def test_deep_stacks_are_not_tried_as_a_table_frame_by_frame(tmp_path, monkeypat
     monkeypatch.setattr(records, "is_datum", tried.append)
     (path := tmp_path / "deep").write_text(f"{'f;' * 16_000}leaf 1\n" * 3)
     assert (detect(path, "deep"), len(tried) < 16_000) == ("folded", True)
+
+
+def test_folded_stacks_are_known_though_every_leaf_has_a_very_long_name(tmp_path):
+    (path := tmp_path / "long").write_text(f"app;main;Table<{'char, ' * 500}>::find 1\n" * 3)
+    assert detect(path, "long") == "folded"

@@ -103,7 +103,9 @@ def _format_of(head: list[str], with_comments: list[str]) -> Format | None:
         return "pcp"
     if is_timed_table(with_comments):
         return "table"
-    stacks = [match[1] for line in head if (match := _FOLDED.fullmatch(line.strip()[-2000:]))]
+    # Only a line's end is matched, which bounds the work. A C++ name can be longer than that.
+    stacks = [line.rsplit(None, 1)[0] for line in head if _FOLDED.fullmatch(line.strip()[-2000:])]
+    stacks = [stack.strip() for stack in stacks]
     # Prose can end in numbers too; stacks have semicolons, or are single names.
     plain = len(stacks) == len(head) and not any(re.search(r"[\s,]|^[\d.]+$", s) for s in stacks)
     if stacks and 2 * len(stacks) >= len(head) and (plain or any(";" in one for one in stacks)):

@@ -130,6 +130,7 @@ class Execution:
     cause: Cause | None = None  # `reason` as a value
     stages: Stages = field(default=Stages())
     cpu_seconds: float | None = None  # of all its processes, whether or not it was recorded
+    item: str | None = None  # what a pool's task was given
 
     @property
     def seconds(self) -> float | None:

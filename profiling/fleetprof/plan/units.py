@@ -1,5 +1,6 @@
 """What a host's agent is to run: workloads, with their scripts and collectors."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -31,6 +32,7 @@ GATE = Verbatim(
     '[ -z "${FLEETPROF_OWNER-}" ] || '
     "{ echo $$ >&9 && read -r _ <&9 && echo >&9 && exec 9>&-; } || exit 125"
 )
+_LONGEST_ITEM = 1000
 _LAUNCHER_GRACE = 5.0
 ULIMIT_FLAGS = dict(zip(ULIMITS, "vctdflqenumris", strict=True))
 _IN_BLOCKS = ("core", "fsize")  # of 1024 bytes in bash, and of 512 in sh
@@ -157,6 +159,13 @@ class Planner:
         base["auto"] = place.task is not None or place.rank is not None
         base["about"].update({"round": place.round.id, "rank": place.rank, "task": place.task})
         base["about"].update({"attempt": place.attempt, "profiled": place.profiled})
+        if app.pool and app.pool.items and place.task is not None:
+            text = item = app.pool.items[place.task]
+            if not isinstance(item, str):
+                text = json.dumps(item, ensure_ascii=False, default=str)
+            # A long one is not cut, since half of a secret would escape its mask.
+            if len(text) <= _LONGEST_ITEM:
+                base["about"]["item"] = text
         chosen = app.mpi.profile_ranks if app.mpi else None
         if (
             is_app

@@ -1,6 +1,6 @@
 """What a host is to run and measure. A workload's id, its `unit`, is also its folder."""
 
-from typing import Literal
+from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -86,6 +86,7 @@ class About(TypedDict):
     command: str | None
     queued: float | None  # these two are a task's, on the controller's clock
     scheduled: float | None
+    item: NotRequired[str]  # a task's, if its pool has a list of them
 
 
 class Workload(TypedDict):

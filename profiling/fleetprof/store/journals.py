@@ -194,6 +194,7 @@ class HostJournal:
             round=about["round"],
             rank=about["rank"],
             task=None if task is None else str(task),
+            item=about.get("item"),
             attempt=about["attempt"],
             cpu_seconds=result.get("cpu"),
         )

@@ -216,6 +216,7 @@ def mask_run(run: StoredRun) -> None:
         host.error = host.error and masked(host.error)
     for one in run.executions:
         one.command = one.command and masked(one.command)
+        one.item = one.item and masked(one.item)
         one.reason = one.reason and masked(one.reason)
         for capture in one.captures:
             capture.reading.notes = [_masked_note(note, mask) for note in capture.reading.notes]
