@@ -14,7 +14,8 @@ from packaging.utils import canonicalize_name
 CHECKOUT = Path(__file__).parents[2]
 SOURCE = CHECKOUT / "profiling"
 ORDER = (
-    *("errors", "text", "secrecy", "shipped", "debug", "protocol", "model", "agent", "transports"),
+    *("errors", "text", "function_names", "secrecy", "shipped", "debug"),
+    *("protocol", "model", "agent", "transports"),
     *("spec", "formats", "collectors", "plan", "store", "live", "run", "analysis", "exports"),
     *("report", "harness", "pytest_plugin", "cli"),
 )

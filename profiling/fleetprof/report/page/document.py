@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from fleetprof import __version__
 from fleetprof.analysis.pools import STAGES
 from fleetprof.errors import UsageError
+from fleetprof.function_names import long_arguments
 from fleetprof.report.page import numbers
 from fleetprof.shipped import shipped
 from fleetprof.text import count, fold_hosts, printable
@@ -80,6 +81,8 @@ def _environment() -> Environment:
         times=numbers.times,
         counted=count,
         fold=fold_hosts,
+        brief=_brief,
+        symbol=_brief,
         code=_with_code,
         date=_date,
         json=json.dumps,
@@ -94,9 +97,19 @@ def _shown(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
+def _brief(text: str) -> Markup:
+    """Long C++ arguments fold to "…", which a click opens. A copy has the whole name."""
+    text, pieces, done = printable(text), [], 0
+    fold = Markup('<span class="fold" role="button" tabindex="0" aria-expanded="false">{}</span>')
+    for start, end in long_arguments(text):
+        pieces += [text[done:start], fold.format(text[start:end])]
+        done = end
+    return Markup().join([*pieces, text[done:]])
+
+
 def _with_code(text: str) -> Markup:
     """Advice quotes commands in backticks."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(printable(text)))))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(_brief(text))))
 
 
 def _date(time: float) -> str:
