@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from fleetprof.analysis.compare.changes import (
     FEWEST_ROUNDS,
@@ -31,6 +31,18 @@ _MOST_FUNCTIONS = 50
 _MOST_CAVEATS = 8
 
 
+class Problem(NamedTuple):
+    outcome: Literal["failed", "error"]
+    name: str
+    app: str | None
+    text: str
+
+
+class Load(NamedTuple):
+    differs: bool
+    text: str
+
+
 class Comparison(NamedTuple):
     verdict: Verdict
     # Of the quantity that decided the verdict, turned so that above 1 is always slower.
@@ -43,6 +55,13 @@ class Comparison(NamedTuple):
     changes: tuple[Change, ...]
     functions: tuple[FunctionChange, ...]  # the largest change first
     notes: tuple[str, ...]  # what was left out, and what differs between the sides
+    problems: tuple[Problem, ...] = ()  # what keeps it from passing a gate, the gravest first
+    load: Load | None = None  # None if it was not recorded
+
+    @property
+    def outcome(self) -> str:
+        """For a heading: the verdict, or "failed" if the candidate did."""
+        return "failed" if any(one.outcome == "failed" for one in self.problems) else self.verdict
 
     def as_json(self) -> Any:
         return for_json(self._asdict() | {"base": self.base.as_json(), "run": self.run.as_json()})

@@ -31,6 +31,12 @@ class Change(NamedTuple):
     interval: Interval | None  # 95% confidence; None when the rounds are too few
     # "higher" and "lower" are for quantities of which nobody said which way is better.
     verdict: Verdict | Literal["higher", "lower"]
+    base_rounds: int = 0  # those that were used
+    run_rounds: int = 0
+    over_hosts: Literal["sum", "mean", "max", "min", "worst"] | None = None  # None: only one
+    host: str | None = None  # whose figures these are, where the worst host decides
+    fail_above: float | None = None  # the metric's own limit
+    why: str | None = None  # what leaves it inconclusive, or keeps it from deciding
 
     @property
     def decides(self) -> bool:
