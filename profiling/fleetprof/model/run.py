@@ -131,6 +131,7 @@ class Execution:
     stages: Stages = field(default=Stages())
     cpu_seconds: float | None = None  # of all its processes, whether or not it was recorded
     item: str | None = None  # what a pool's task was given
+    teardown_failed: bool = False  # which leaves its status as it was
 
     @property
     def seconds(self) -> float | None:

@@ -195,6 +195,7 @@ class HostJournal:
             rank=about["rank"],
             task=None if task is None else str(task),
             item=about.get("item"),
+            teardown_failed=bool(result["note"]),
             attempt=about["attempt"],
             cpu_seconds=result.get("cpu"),
         )
