@@ -16,10 +16,18 @@ from fleetprof.plan.request import make_request
 from fleetprof.run.cleanup.removal import finish_removal
 from fleetprof.run.conductor import Conductor, Ended
 from fleetprof.run.progress import View
-from fleetprof.store.control_socket import ControlRequest
+from fleetprof.store.control_socket import ControlRequest, End
 
 # The windows that this thread, or this asyncio task, is inside.
 _WITHIN: ContextVar[tuple[object, ...]] = ContextVar("windows", default=())
+
+
+class Failed(Exception):
+    """Ends a window whose work failed without raising in it, as a test does in its fixture's."""
+
+
+class Skipped(Exception):
+    """Ends a window whose work was not done."""
 
 
 class Run:
@@ -76,11 +84,19 @@ class Run:
         try:
             id = self._ask({"verb": "begin", "name": str(name), "labels": texts})
             self._has_windows = True
+            end: End = {"verb": "end", "id": id}
             try:
                 yield
+            except Skipped:
+                end["cut"] = True
+            except Failed as failure:
+                end["error"] = str(failure)
+            except BaseException as error:
+                end["error"] = f"it raised {type(error).__name__}"  # its words may hold a secret
+                raise
             finally:
                 with contextlib.suppress(UsageError):  # the run's end has closed it
-                    self._ask({"verb": "end", "id": id})
+                    self._ask(end)
         finally:
             _WITHIN.set(tuple(one for one in _WITHIN.get() if one is not mine))
             with self._lock:

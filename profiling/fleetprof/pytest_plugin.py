@@ -1,7 +1,7 @@
 """The `fleetprof_window` fixture, which puts a test in a window of one run for the session."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fleetprof.harness import Run
 
 _RUN: "pytest.StashKey[Run]" = pytest.StashKey()
+_OUTCOME: "pytest.StashKey[str]" = pytest.StashKey()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -42,10 +43,23 @@ def fleetprof_window(fleetprof_run: "Run | None", request: pytest.FixtureRequest
     if fleetprof_run is None:
         yield
         return
+    from fleetprof.harness import Failed, Skipped
+
     given = getattr(getattr(request.node, "callspec", None), "params", {})
     labels = {key: value for key, value in given.items() if isinstance(value, str | int | float)}
     with fleetprof_run.window(request.node.originalname, **labels):
         yield
+        outcome = request.node.stash.get(_OUTCOME, "failed")
+        if outcome != "passed":
+            raise Skipped if outcome == "skipped" else Failed("its test failed")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+    """A fixture is not told how its test went."""
+    report = (yield).get_result()
+    if report.when == "call" or not report.passed:
+        item.stash[_OUTCOME] = report.outcome
 
 
 def pytest_terminal_summary(

@@ -28,6 +28,10 @@ class HostRecord:
     lost_at: float | None = None  # when it fell silent, if the run then went on without it
     flaws: list[str] = field(default_factory=list)  # raw files that are not as they came
     is_gone: bool = False  # the host has no copy of the run any more
+    variables: dict[str, str] = field(default_factory=dict)  # as text, with secrets masked
+    kernel_id: str = ""  # equal for hosts that are one machine
+    # Where hosts are one machine: the cores used outside this one, its neighbours' apps included.
+    cpu_outside: Series | None = None
 
     @property
     def is_lost(self) -> bool:
@@ -71,6 +75,8 @@ class Window:
     # (host, an execution's folder) -> the bytes of its stdout and stderr that fall in the window
     output: dict[tuple[str, str], list[tuple[int, int | None]]] = field(default_factory=dict)
     unseen_by: tuple[str, ...] = ()  # hosts that measured, but did not stamp both of its edges
+    error: str | None = None  # its block did not do its work: "it raised KeyError"
+    was_cut: bool = False  # its length says nothing: the run ended first, or its test was skipped
     is_round: bool = False
     # The rest describe rounds.
     variant: str | None = None  # "threads=4" in a sweep
@@ -138,6 +144,11 @@ class Execution:
         return None if self.start is None or self.end is None else self.end - self.start
 
     @property
+    def was_cut(self) -> bool:
+        """Whether we stopped it, as `--duration` does, so that its runtime is not its own."""
+        return self.status != "ok" or self.exit is None
+
+    @property
     def job(self) -> tuple[str | None, ...]:
         """Equal for the ranks of one MPI job, and otherwise its own."""
         return self.app, self.round, self.task, self.host if self.rank is None else None
@@ -163,6 +174,7 @@ class StoredRun:
     executions: list[Execution] = field(default_factory=list)
     stacks: StackTable = field(default_factory=StackTable)  # of all its profiles
     windows: list[Window] = field(default_factory=list)  # each after its parent
+    unbegun: list[str | None] = field(default_factory=list)  # each such measured round's variant
     events: list[Event] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     # Metrics of the cluster as a whole, by their source: "balance", or POWER_CAP.

@@ -56,7 +56,8 @@ class Control:
             id = scheduler.windows.begin(request["name"] or "window", request["labels"])
             self._stamping.append((id, True, answer))
         elif request["verb"] == "end":
-            self._stamping.append((scheduler.windows.end(request["id"]), False, answer))
+            id = scheduler.windows.end(request["id"], request.get("error"), "cut" in request)
+            self._stamping.append((id, False, answer))
         elif request["verb"] == "cancel":
             answer.set_result(Answer(scheduler.cancel(request["task"], request["app"])))
         else:

@@ -135,7 +135,10 @@ def describe(
         "max_bytes": cluster.max_bytes,
         "tune": cluster.tune.model_dump(exclude_defaults=True),
         "power_cap": cluster.power_cap.model_dump() if cluster.power_cap else None,
-        "rounds": [{"id": one.id, "profiled": one.profiled} for one in request.rounds],
+        "rounds": [
+            {"id": one.id, "profiled": one.profiled, "variant": one.variant}
+            for one in request.rounds
+        ],
         "apps": {name: _app(app, mask) for name, app in cluster.apps.items()},
         "hosts": hosts,
     }

@@ -7,7 +7,7 @@ import socket
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -25,6 +25,8 @@ class Begin(TypedDict):
 class End(TypedDict):
     verb: Literal["end"]
     id: str | None  # None: the one opened last
+    error: NotRequired[str]
+    cut: NotRequired[bool]
 
 
 class Cancel(TypedDict):

@@ -50,6 +50,8 @@ class WindowBegun(_Entry):
 class WindowEnded(_Entry):
     e: Literal["end"]
     id: str
+    error: NotRequired[str | None]
+    cut: NotRequired[bool]
 
 
 class PoolBegun(_Entry):

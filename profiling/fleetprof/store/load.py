@@ -71,6 +71,7 @@ def _load_recorded(run: StoredRun, manifest: Manifest, thorough: bool) -> None:
     _forget_neighbours(run, manifest)
     _add_unstarted(run, manifest, log)
     run.windows = _windows(run, log, journals)
+    run.unbegun = _unbegun(run, manifest)
     for phase in log.all(entries.Phase):
         run.events.append(Event(phase["t"], "phase", {"phase": phase["phase"]}))
     for pool in log.all(entries.PoolBegun):
@@ -97,6 +98,7 @@ def _load_host(
 ) -> HostJournal:
     planned = manifest["hosts"][name]
     record = run.hosts[name] = HostRecord(name, facts=planned["facts"])
+    record.variables, record.kernel_id = planned["vars"], planned["kernel_id"]
     if syncs := log.all(entries.Clock, name):
         record.clock_offset_ms = round(1e3 * syncs[0]["offset"], 4)
         record.clock_error_ms = round(1e3 * syncs[0]["error"], 4)
@@ -149,6 +151,8 @@ def _forget_neighbours(run: StoredRun, manifest: Manifest) -> None:
     for unit in run.executions:
         if unit.app is None and kernels[manifest["hosts"][unit.host]["kernel_id"]] > 1:
             for reading in (one.reading for one in unit.captures):
+                for series in (one for one in reading.series if one.metric == "cpu.others"):
+                    run.hosts[unit.host].cpu_outside = series
                 reading.series = [one for one in reading.series if one.metric != "cpu.others"]
                 reading.scalars = [one for one in reading.scalars if one.metric != "other"]
 
@@ -165,6 +169,16 @@ def _add_unstarted(run: StoredRun, manifest: Manifest, log: Log) -> None:
                 run.executions.append(unit)
 
 
+def _unbegun(run: StoredRun, manifest: Manifest) -> list[str | None]:
+    """Format 1 has a planned round's variant only in its id: "repeat-2,threads=4"."""
+    begun = run.variants
+    return [
+        one.get("variant", id.partition(",")[2] or None)
+        for one in manifest["rounds"]
+        if (id := one["id"]) and one["profiled"] and id.startswith("repeat") and id not in begun
+    ]
+
+
 def _windows(run: StoredRun, log: Log, journals: dict[str, HostJournal]) -> list[Window]:
     windows = []
     timed = (unit for unit in run.executions if unit.app and unit.seconds is not None)
@@ -179,7 +193,8 @@ def _windows(run: StoredRun, log: Log, journals: dict[str, HostJournal]) -> list
             window.profiled = entry["profiled"]
             windows.append(window)
     last = max((unit.end for unit in run.executions if unit.end is not None), default=0.0)
-    closed = {entry["id"]: entry["t"] for entry in log.all(entries.WindowEnded)}
+    ends = {entry["id"]: entry for entry in log.all(entries.WindowEnded)}
+    closed = {id: entry["t"] for id, entry in ends.items()}
     begun = log.all(entries.WindowBegun)
     for journal in journals.values():
         for id, time in closed.items():
@@ -189,6 +204,9 @@ def _windows(run: StoredRun, log: Log, journals: dict[str, HostJournal]) -> list
     measuring = [name for name, host in run.hosts.items() if host.complete]
     for one in begun:
         windows.append(window := _window(one, closed.get(one["id"], last), journals))
+        ended = ends.get(window.id)
+        window.error = ended.get("error") if ended else None
+        window.was_cut = ended.get("cut", False) if ended else True
         edges = (True, False) if window.id in closed else (True,)
         window.unseen_by = tuple(
             host

@@ -55,6 +55,7 @@ class PlannedApp(TypedDict):
 class PlannedRound(TypedDict):
     id: str | None
     profiled: bool
+    variant: NotRequired[str | None]
 
 
 class Header(TypedDict):

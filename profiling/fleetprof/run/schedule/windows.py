@@ -7,6 +7,7 @@ from fleetprof.errors import UsageError
 from fleetprof.plan.names import window_folder
 from fleetprof.protocol.commands import WindowName
 from fleetprof.run.schedule.context import RunContext
+from fleetprof.store.entries import WindowEnded
 
 _DEEPEST = 16
 
@@ -52,17 +53,20 @@ class Windows:
         )
         return self._mark(self._open[-1], True)
 
-    def end(self, id: str | None = None) -> str:
+    def end(self, id: str | None = None, error: str | None = None, cut: bool = False) -> str:
         window = next((one for one in reversed(self._open) if id in (None, one["id"])), None)
         if window is None:
             raise UsageError("no window is open. Open one with `begin`.")
         self._open.remove(window)
-        self._context.record({"e": "end", "id": window["id"]})
+        entry: WindowEnded = {"e": "end", "id": window["id"]}
+        if error or cut:
+            entry["error"], entry["cut"] = error, cut
+        self._context.record(entry)
         return self._mark(window, False)
 
     def end_all(self) -> None:
         while self._open:
-            self.end()
+            self.end(cut=True)
 
     def _mark(self, window: WindowName, begins: bool) -> str:
         self._unstamped[window["id"], begins] = set(self._context.hosts)
