@@ -131,6 +131,8 @@ class Execution:
     task: str | None = None
     attempt: int = 1
     metrics: dict[str, float | None] = field(default_factory=dict)
+    # By the id of a harness's window, the values of those metrics that have a match in it.
+    window_metrics: dict[str, dict[str, float | None]] = field(default_factory=dict)
     metric_series: list[Series] = field(default_factory=list)  # every match, at its time
     captures: list[Capture] = field(default_factory=list)
     cause: Cause | None = None  # `reason` as a value
@@ -183,7 +185,7 @@ class StoredRun:
     def metrics_of(self, execution: Execution) -> list[Scalar]:
         """What the user's patterns read from its output, with their units."""
         declared = self.apps[execution.app].metrics if execution.app and execution.metrics else []
-        return [Scalar(one.name, execution.metrics[one.name], one.unit) for one in declared]
+        return [Scalar(one.name, execution.metrics.get(one.name), one.unit) for one in declared]
 
     def overran(self, execution: Execution) -> bool:
         """Whether it was stopped later than its peers, since its host could not be told to."""

@@ -18,6 +18,8 @@ Cause = Literal[
     # It ended by itself.
     "exited", "exited-unready", "exited-needed", "timeout", "setup-failed", "setup-timeout",
     "not-ready", "launch-failed", "not-wrapped", "vanished", "other",
+    # It ended well, but one of its metrics did not.
+    "out-of-bounds",
 ]
 # fmt: on
 
@@ -74,6 +76,7 @@ _SENTENCES: dict[Cause, str] = {
     "launch-failed": "could not be launched",
     "not-wrapped": "{name} did not launch it",
     "vanished": "the attached process ended after {seconds:.1f} s",
+    "out-of-bounds": "",
     "other": "",
 }
 

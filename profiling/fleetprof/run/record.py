@@ -3,7 +3,7 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from fleetprof import __version__, debug
 from fleetprof.errors import PartialError, unstorable
@@ -17,7 +17,7 @@ from fleetprof.run.links.download import checksums
 from fleetprof.run.links.fleet import Fleet, Listener
 from fleetprof.run.links.link import LinkEvent
 from fleetprof.secrecy import MASK
-from fleetprof.spec.model import App
+from fleetprof.spec.model import App, MetricRule
 from fleetprof.store.entries import HostEntry, Outcome, RunEntry
 from fleetprof.store.log import Appender, hosts_with, log_path
 from fleetprof.store.manifest import (
@@ -27,6 +27,7 @@ from fleetprof.store.manifest import (
     PlannedApp,
     PlannedCollector,
     PlannedHost,
+    PlannedMetric,
     write_json,
 )
 from fleetprof.store.masks import Mask, settle
@@ -182,6 +183,13 @@ def _planned(choice: Choice) -> PlannedCollector:
     return {"name": choice.collector.name, "app": choice.app, "required": choice.required}
 
 
+def _metric(rule: MetricRule) -> PlannedMetric:
+    given = {"better": None, "unit": ""} if rule.pattern else {}
+    for key, value in rule.model_dump(exclude_unset=True).items():
+        given[key] = None if value == "none" and key not in ("pattern", "unit") else value
+    return cast(PlannedMetric, given)
+
+
 def _app(app: App, mask: Mask) -> PlannedApp:
     ranks = app.mpi and app.mpi.profile_ranks
     return {
@@ -191,7 +199,9 @@ def _app(app: App, mask: Mask) -> PlannedApp:
         "after": app.after,
         "env": list(app.env),
         "timestamps": app.timestamps,
-        "metrics": app.model_dump(include={"metrics"})["metrics"],
+        "metrics": {name: _metric(rule) for name, rule in app.metrics.rules.items()},
+        "preset": app.metrics.preset,
+        "decides": not app.metrics.preset if app.decides is None else app.decides,
         "tasks": app.pool.size if app.pool else 0,
         "profile_ranks": list(ranks) if ranks else None,
     }

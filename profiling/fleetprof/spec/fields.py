@@ -115,15 +115,6 @@ def _unless_template(check: Callable[[str], str]) -> AfterValidator:
     return AfterValidator(lambda text: text if is_template(text) else check(text))
 
 
-def _metric_pattern(text: str) -> str:
-    if (groups := re.compile(checked_pattern(text)).groups) != 1:
-        raise Mistake(
-            f"the pattern has {groups} groups. Put ( ) around the number, "
-            "and write any other group as (?: )."
-        )
-    return text
-
-
 def checked_inside(text: str) -> str:
     path = PurePosixPath(text)
     if path.is_absolute() or ".." in path.parts or not path.parts:
@@ -301,7 +292,6 @@ Percent = Annotated[float, Field(gt=0, lt=100, allow_inf_nan=False), _unit("%"),
 Watts = Annotated[float, Field(ge=0, allow_inf_nan=False), _unit("W"), NUMBER_OR_TEXT]
 PortTemplate = Annotated[FilledTemplate, _unless_template(checked_port)]
 LogPattern = Annotated[FilledTemplate, _unless_template(checked_pattern)]
-MetricPattern = Annotated[str, AfterValidator(_metric_pattern)]
 Pid = Annotated[str, matching("[1-9][0-9]{0,9}", "a process id", "4242", templates=True)]
 _Joined = Annotated[str, BeforeValidator(_joined), ONE_OR_MORE]
 Cpus = Annotated[_Joined, matching(_NUMBER_LIST, "a list of CPUs", "0,4-7")]

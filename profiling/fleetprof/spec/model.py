@@ -1,5 +1,6 @@
 """A cluster as the user declared it. Durations are seconds, sizes bytes, paths absolute."""
 
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainValidator,
+    TypeAdapter,
     ValidationError,
     ValidationInfo,
     WithJsonSchema,
@@ -19,13 +21,13 @@ from pydantic import (
 )
 
 from fleetprof.errors import UsageError
-from fleetprof.spec import fields, rules
+from fleetprof.spec import fields, metrics, rules
 from fleetprof.spec.document import is_null
 from fleetprof.spec.fields import Command as Command
 from fleetprof.spec.fields import Count, Filled, FilledTemplate, Period, Template
 from fleetprof.spec.files import read_text
 from fleetprof.spec.host import Host
-from fleetprof.spec.problems import KeyPath, Problem, explain, refusal
+from fleetprof.spec.problems import KeyPath, Mistake, Problem, explain, refusal
 from fleetprof.spec.templating import typed
 
 MAX_POOL_FILE_BYTES = 64 * 2**20
@@ -144,9 +146,63 @@ class Numa(Section):
 class MetricRule(Section):
     short_for = "pattern"
 
-    pattern: fields.MetricPattern  # has one group
-    better: Literal["higher", "lower"] | None = None
+    pattern: metrics.Pattern | None = None  # None: it adjusts the preset's metrics of its name
+    better: Annotated[Literal["higher", "lower", "none"], metrics.AnyCase] | None = None
     unit: str = ""
+    over_matches: Annotated[Literal["last", "mean", "max", "min", "sum"], metrics.AnyCase] = "last"
+    over_hosts: Annotated[Literal["sum", "mean", "max", "min", "none"], metrics.AnyCase] | None = (
+        None
+    )
+    fail_above: metrics.Limit | None = None
+    default: metrics.Amount | None = None
+    min: metrics.Amount | None = None
+    max: metrics.Amount | None = None
+
+    conflicts = staticmethod(metrics.conflicts)
+
+
+@dataclass(frozen=True)
+class Metrics:
+    preset: str | None
+    rules: Mapping[str, MetricRule]
+
+    def __bool__(self) -> bool:
+        return bool(self.preset or self.rules)
+
+
+def _metrics(written: Any, info: ValidationInfo) -> Metrics:
+    """A preset's name, or rules by name, or a list of both."""
+    if isinstance(written, Metrics):
+        return written
+    is_list = isinstance(written, list)
+    preset, found, problems = None, {}, []
+    for index, entry in enumerate(written if is_list else [written]):
+        place: KeyPath = (index,) if is_list else ()
+        try:
+            if isinstance(entry, str):
+                first, preset = preset, metrics.preset(entry)
+                if first not in (None, preset):
+                    raise Mistake(f"cannot go with {first}. Give each tool an app of its own.")
+                continue
+            for name, rule in _metric_rules().validate_python(entry, context=info.context).items():
+                if name in found:
+                    problems.append(Problem((*place, name), "is given twice. Keep one."))
+                found[name] = place, rule
+        except ValidationError as error:
+            problems += [one._replace(path=(*place, *one.path)) for one in explain(error, entry)]
+        except Mistake as error:
+            problems.append(Problem(place, str(error)))
+    for name, (place, rule) in () if preset or problems else found.items():
+        if rule.pattern is None:
+            problems.append(Problem((*place, name, "pattern"), "is missing. Add it."))
+    if problems:
+        raise refusal(problems)
+    return Metrics(preset, {name: rule for name, (_, rule) in found.items()})
+
+
+@functools.cache
+def _metric_rules() -> TypeAdapter[dict[str, MetricRule]]:
+    return TypeAdapter(dict[Filled, MetricRule])
 
 
 class Mpi(Section):
@@ -219,7 +275,8 @@ class App(Section):
     timestamps: bool = False
     timeout: Period | None = None
     collect: AppCollect = None  # None: the defaults
-    metrics: dict[Filled, MetricRule] = {}
+    metrics: Annotated[Metrics, PlainValidator(_metrics), WithJsonSchema({})] = Metrics(None, {})
+    decides: bool | None = None  # whether its runtime does. None: unless it has a preset
     fetch: fields.Patterns | None = None  # None: what its command wrote
     # It is a field of the comma-separated announcement that sinks get.
     type: Annotated[str, fields.matching(r"[\w.-]+", "one word", "fg or bg")] = "fg"

@@ -8,7 +8,8 @@ from pydantic_core import core_schema
 
 from fleetprof.spec.fields import SCALAR
 from fleetprof.spec.layout import ClusterFile, HostEntry, with_sections
-from fleetprof.spec.model import CollectorOptions, Section
+from fleetprof.spec.metrics import PRESETS
+from fleetprof.spec.model import CollectorOptions, MetricRule, Section
 from fleetprof.transports import registry
 
 
@@ -46,7 +47,7 @@ class _AsWritten(GenerateJsonSchema):
 
 def cluster_schema(collectors: Mapping[str, type[CollectorOptions]]) -> dict[str, Any]:
     file, entry = with_sections(ClusterFile), with_sections(HostEntry)
-    models: list[type[Section]] = [file, entry, CollectorOptions, *collectors.values()]
+    models: list[type[Section]] = [file, entry, MetricRule, CollectorOptions, *collectors.values()]
     references, whole = models_json_schema(
         [(model, "validation") for model in models], schema_generator=_AsWritten
     )
@@ -71,6 +72,8 @@ def cluster_schema(collectors: Mapping[str, type[CollectorOptions]]) -> dict[str
     keys["sinks"] = _one_or_more(keys["sinks"]["items"])
     keys["collect"] = collect("host")
     definitions["App"]["properties"]["collect"] = collect("app")
+    by_name = {"type": "object", "additionalProperties": of(MetricRule)}
+    definitions["App"]["properties"]["metrics"] = _one_or_more({"enum": [*PRESETS]}, by_name)
     return {
         "$schema": _AsWritten.schema_dialect,
         **top,

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from fleetprof.model.readings import Event
-from fleetprof.model.run import AppMetric, AppRecord, Execution, HostRecord, StoredRun, Window
+from fleetprof.model.run import AppRecord, Execution, HostRecord, StoredRun, Window
 from fleetprof.model.selection import grouped
 from fleetprof.protocol.events import leftovers
 from fleetprof.store import entries, outcome
@@ -19,7 +19,7 @@ from fleetprof.store.journals import HostJournal
 from fleetprof.store.log import Log, has_controller
 from fleetprof.store.manifest import Header, Manifest, read_header, read_manifest
 from fleetprof.store.masks import mask_run
-from fleetprof.store.metrics import read_metrics
+from fleetprof.store.metrics import declared, read_metrics
 from fleetprof.text import by_outcome
 
 # A stamp this long after a window was closed is of a message that was held up, and not of the edge.
@@ -62,8 +62,7 @@ def _load_imported(run: StoredRun, manifest: Header) -> None:
 def _load_recorded(run: StoredRun, manifest: Manifest, thorough: bool) -> None:
     log = Log(run.folder)
     for name, app in manifest["apps"].items():
-        metrics = [AppMetric(key, m["better"], m["unit"]) for key, m in app["metrics"].items()]
-        run.apps[name] = AppRecord(name, app["kind"], metrics)
+        run.apps[name] = AppRecord(name, app["kind"], declared(app), app.get("decides", True))
     is_live = not log.all(entries.Outcome) and has_controller(run.folder)
     journals = {
         name: _load_host(run, manifest, name, log, is_live, thorough) for name in manifest["hosts"]

@@ -34,10 +34,18 @@ class PlannedHost(TypedDict):
     checksums: NotRequired[dict[str, str]]
 
 
-class PlannedMetric(TypedDict):
+class PlannedMetric(TypedDict, total=False):
+    """The keys that the user gave. Without a pattern, it adjusts a preset's metrics."""
+
     pattern: str
     better: Literal["higher", "lower"] | None
     unit: str
+    over_matches: Literal["last", "mean", "max", "min", "sum"]
+    over_hosts: Literal["sum", "mean", "max", "min"] | None
+    fail_above: float
+    default: str | None  # these three as written, with any unit
+    min: str | None
+    max: str | None
 
 
 class PlannedApp(TypedDict):
@@ -48,6 +56,8 @@ class PlannedApp(TypedDict):
     env: list[str]  # names only: values may be secret
     timestamps: bool
     metrics: dict[str, PlannedMetric]
+    preset: NotRequired[str | None]
+    decides: NotRequired[bool]
     tasks: int
     profile_ranks: list[int] | None
 

@@ -5,13 +5,16 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
 
 from fleetprof.formats.lines import number
+from fleetprof.model import units
 from fleetprof.model.readings import Note
-from fleetprof.model.run import Execution
+from fleetprof.model.run import AppMetric, Execution
 from fleetprof.protocol import TIMESTAMP
 from fleetprof.store import matching
-from fleetprof.store.manifest import PlannedApp
+from fleetprof.store.manifest import PlannedApp, PlannedMetric
 from fleetprof.store.sums import Flaws
 from fleetprof.text import by_outcome
 
@@ -30,6 +33,21 @@ _FAILURES: dict[matching.Failure, str] = {
     "unreadable": "the output cannot be read, or is not as it came from the host.",
 }
 _NO_MATCH = Note("has no value: its pattern matches nothing in stdout or stderr. See `logs`.")
+
+
+def declared(app: PlannedApp) -> list[AppMetric]:
+    """Those that have a pattern. A preset's are known only from its output."""
+    return [
+        _adjusted(AppMetric(name), one) for name, one in app["metrics"].items() if "pattern" in one
+    ]
+
+
+def _adjusted(metric: AppMetric, planned: PlannedMetric) -> AppMetric:
+    given: dict[str, Any] = {k: v for k, v in planned.items() if k not in ("pattern", "default")}
+    for key in given.keys() & {"min", "max"}:
+        found = given[key] and units.amount(given[key])
+        given[key] = found and units.converted(*found, planned.get("unit", ""))
+    return replace(metric, **given)
 
 
 def read_metrics(
