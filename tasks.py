@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from fleetprof.cli import namespace
+from fleetprof.cli import namespace, take_over_usage
 from fleetprof.cli.task import command
 
 
@@ -17,3 +17,4 @@ def bench(only="", rounds="3"):
 
 ns = namespace()
 ns.add_task(bench)
+take_over_usage(ns)

@@ -4,13 +4,18 @@ import importlib
 import os
 import pkgutil
 import sys
+from itertools import takewhile
 
 from invoke.collection import Collection
+from invoke.exceptions import Exit
 from invoke.program import Program
 from invoke.tasks import Task
 
 from fleetprof import __version__
 from fleetprof.cli._output import guarded_output
+from fleetprof.cli._program import is_invoke, short_name
+from fleetprof.cli._usage import gave_help
+from fleetprof.cli.task import Command, reporting_errors
 
 
 def namespace() -> Collection:
@@ -26,9 +31,32 @@ def namespace() -> Collection:
     return tasks
 
 
+def take_over_usage(tasks: Collection) -> None:
+    """For a tasks.py that has only our tasks: `inv` then helps and explains as `fleetprof` does."""
+    if is_invoke():
+        _read_usage(tasks)
+
+
+def _read_usage(tasks: Collection) -> None:
+    commands = {name: task for name, task in tasks.tasks.items() if isinstance(task, Command)}
+
+    def read() -> int:
+        if gave_help(sys.argv[1:], commands, short_name()):
+            raise Exit
+        return 0
+
+    if code := reporting_errors(read, json="--json" in takewhile("--".__ne__, sys.argv)):
+        raise Exit(code=code)
+
+
 class _Program(Program):
+    def parse_core(self, argv: list[str] | None) -> None:
+        assert self.namespace
+        _read_usage(self.namespace)
+        super().parse_core(argv)
+
     def parse_cleanup(self) -> None:
-        """Here Invoke prints help and lists, of which `| head` takes only the start."""
+        """Here Invoke prints its lists, of which `| head` takes only the start."""
         with guarded_output():
             super().parse_cleanup()
 

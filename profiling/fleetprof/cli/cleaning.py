@@ -15,7 +15,14 @@ if TYPE_CHECKING:
 SPARED = "left alone, since its controller is alive; name it with --run"
 
 
-@command(name="kill-stragglers", dry="List what would be ended.")
+@command(
+    name="kill-stragglers",
+    dry="List what would be ended.",
+    examples={
+        "See what is still running": "--dry",
+        "End this login's runs, recorded here or not": "--hosts 'node[1-3]'",
+    },
+)
 def kill_stragglers(
     run: str | None = None,
     hosts: str | None = None,
@@ -26,7 +33,10 @@ def kill_stragglers(
     out: str = "runs",
     json: bool = False,
 ) -> int:
-    """End what unfinished runs left, restore settings, and verify. Data stays collectable."""
+    """End what unfinished runs left running.
+
+    It restores settings, and verifies. The data stays collectable.
+    """
     from fleetprof.plan.request import flag_seconds
     from fleetprof.run.cleanup.finder import end
     from fleetprof.store.manifest import MANIFEST
@@ -51,7 +61,11 @@ def kill_stragglers(
     return _tell([one for one in found if one.done or one.problems], troubles, nothing, json)
 
 
-@command(force="Also remove data that has not been collected.", dry="List what would be removed.")
+@command(
+    force="Also remove data that has not been collected.",
+    dry="List what would be removed.",
+    examples={"See what these hosts still hold": "--hosts 'node[1-3]' --dry"},
+)
 def clean(
     run: str | None = None,
     hosts: str | None = None,

@@ -17,6 +17,10 @@ from fleetprof.text import printable
     repeatable=["run"],
     sql="DuckDB SQL over series, stacks, scalars, events, windows and runs.",
     run="A run's id, its tag, latest (the default) or all. May be repeated.",
+    examples={
+        "Each host's runtime": "--sql \"SELECT host, value FROM scalars WHERE metric = 'runtime'\"",
+        "The columns of a table": "--sql 'DESCRIBE stacks'",
+    },
 )
 def query(
     sql: str = "", run: list[str] | None = None, out: str = "runs", json: bool = False
@@ -75,8 +79,11 @@ def _cell(value: Any) -> str:
     repeatable=["file", "host"],
     file="A file recorded elsewhere, or - for standard input. May be repeated.",
     host="The host that the files are from: give it once, or once for each file.",
-    sockets="One CPU of each socket, such as 0,8, for PCP's RAPL metrics of several CPUs.",
+    sockets="CPUS: One CPU of each socket, such as 0,8, for PCP's RAPL metrics of several CPUs.",
     tag="A name for the run (default: $BUILD_TAG).",
+    examples={
+        "A profile from each of two hosts": "--file a.txt --host node1 --file b.txt --host node2"
+    },
 )
 def import_files(
     file: list[str] | None = None,
@@ -86,7 +93,10 @@ def import_files(
     json: bool = False,
     sockets: str = "",
 ) -> int:
-    """Make a run from files recorded elsewhere; the format is detected."""
+    """Make a run from files that other tools recorded.
+
+    Their formats are detected.
+    """
     from fleetprof.store.importing import import_run
 
     label = tag or os.environ.get("BUILD_TAG") or None
@@ -111,6 +121,10 @@ def import_files(
     to="The file to write, or - for standard output. For csv, also a folder.",
     window="Only the window or round with this id.",
     collector="Whose profile to take where an app has several: NAME, or NAME:EVENT.",
+    examples={
+        "For pprof": "--format pprof --to cpu.pb.gz",
+        "One host's stacks, on standard output": "--format folded --host node2 --to -",
+    },
 )
 def export(
     format: str = "",

@@ -10,6 +10,7 @@ from fleetprof.cli.task import command, print_json, tell
     hosts="A range, a word like slurm, or demo for a copy of the demo (default: this machine).",
     to="The file (default: cluster.yml).",
     dry="Write nothing.",
+    examples={"For three hosts": "--hosts 'node[1-3]'", "A copy of the demo": "--hosts demo"},
 )
 def init(hosts: str = "", to: str = "cluster.yml", dry: bool = False) -> None:
     """Write a starter cluster file."""
@@ -22,7 +23,7 @@ def init(hosts: str = "", to: str = "cluster.yml", dry: bool = False) -> None:
     tell(f"Wrote {to}. Run it with: fleetprof run --hosts {shlex.quote(to)}")
 
 
-@command()
+@command(examples={"Print it": ""})
 def schema() -> None:
     """Print the cluster file's JSON Schema, for editors."""
     from fleetprof.collectors import options

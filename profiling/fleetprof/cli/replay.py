@@ -8,11 +8,12 @@ from fleetprof.cli.task import command, print_json, tell
 @command(
     file="A run's id, pmdumptext output, or a CSV with a time column and each host's watts.",
     policy="extrema or progressive.",
-    high="The cluster's watts above which hosts are capped.",
-    low="The watts below which they are released.",
-    window="The number of samples in a mean (default: 5).",
+    high="WATTS: The cluster's watts above which hosts are capped.",
+    low="WATTS: The watts below which they are released.",
+    window="N: The number of samples in a mean (default: 5).",
     percent="The first cap (default: 50).",
-    floor="The tightest cap of the progressive policy (default: 12.5).",
+    floor="PERCENT: The tightest cap of the progressive policy (default: 12.5).",
+    examples={"On the latest run": "--file latest --policy progressive --high 700 --low 400"},
 )
 def replay(
     file: str | None = None,

@@ -1,19 +1,22 @@
-"""`collect`, `report`, `status` and `logs`."""
+"""`collect`, `report` and `status`."""
 
-import codecs
 import sys
 import time
 from pathlib import Path
 
 from fleetprof.cli.task import command, run_folder, sudo_password, tell
 from fleetprof.errors import CheckError, ExitCode, UsageError
-from fleetprof.text import by_outcome, printable
+from fleetprof.text import by_outcome
 
 
 @command(
     run="A run's id, its tag, or latest. With --hosts, the default is all that they hold.",
     hosts="Also find runs that --out does not record, on these hosts.",
-    max_bytes="How much to fetch from each host, in place of the run's limits.",
+    max_bytes="SIZE: How much to fetch from each host, in place of the run's limits.",
+    examples={
+        "Finish the latest run": "",
+        "Fetch runs of which this machine has no record": "--hosts 'node[1-3]'",
+    },
 )
 def collect(
     run: str | None = None,
@@ -25,7 +28,10 @@ def collect(
     out: str = "runs",
     json: bool = False,
 ) -> int:
-    """Finish a run: attach again, wait for it, fetch, verify and report. Safe to repeat."""
+    """Finish a run that was detached or cut off.
+
+    It attaches again, waits for the apps, fetches, verifies and reports. It is safe to repeat.
+    """
     from fleetprof.cli._conduct import conclude
     from fleetprof.plan.request import flag_seconds
     from fleetprof.report.progress import watching
@@ -99,17 +105,17 @@ def _found_on_hosts(
     return folders, {ExitCode.PARTIAL} if troubles else set()
 
 
-@command()
+@command(examples={"The run tagged main": "--run main"})
 def report(run: str = "latest", out: str = "runs", json: bool = False) -> None:
-    """Rebuild a run's tables, findings and report.html from its raw files."""
+    """Rebuild a run's summary and page from its raw files."""
     from fleetprof.cli._conduct import conclude
 
     conclude(run_folder(out, run), False, json)
 
 
-@command()
+@command(examples={"The latest run, for a script": "--json"})
 def status(run: str = "latest", out: str = "runs", json: bool = False) -> None:
-    """Show the state of a run, asking its hosts if it is unfinished."""
+    """Show the state of a run, asking its hosts if need be."""
     from fleetprof.cli._conduct import show
     from fleetprof.report.publish import summary_so_far
     from fleetprof.run.cleanup.finder import RunFinder
@@ -133,40 +139,3 @@ def status(run: str = "latest", out: str = "runs", json: bool = False) -> None:
     lines += by_outcome(troubles.items())
     lines.append("`collect` finishes it; `kill-stragglers` ends it at once.")
     tell("\n".join(lines))
-
-
-@command(stream="Only stdout, or only stderr.")
-def logs(
-    run: str = "latest",
-    host: str | None = None,
-    app: str | None = None,
-    stream: str | None = None,
-    out: str = "runs",
-) -> None:
-    """Print the apps' output, also of a run that is still going."""
-    from fleetprof.model.selection import Selection
-    from fleetprof.run.links.transfers import output_of
-    from fleetprof.spec.problems import suggest
-    from fleetprof.store.load import load_run
-    from fleetprof.store.masks import Mask
-
-    loaded = load_run(folder := run_folder(out, run))
-    mask = Mask.read(folder)
-    choices = {
-        "host": (host, [*loaded.hosts]),
-        "app": (app, [*loaded.apps]),
-        "stream": (stream, ["stdout", "stderr"]),
-    }
-    for flag, (given, known) in choices.items():
-        if given and given not in known:
-            raise UsageError(f'--{flag}: this run has no {flag} "{given}". {suggest(given, known)}')
-    rounds = {one.round for one in loaded.executions}
-    units = [one for one in Selection(loaded, host, app, rounds=rounds).executions if one.app]
-    for unit in units:
-        for name in [stream] if stream else ("stdout", "stderr"):
-            decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
-            for index, data in enumerate(mask.stream(output_of(loaded, unit, name))):
-                if not index and not (stream and len(units) == 1):
-                    tell(f"==> {unit.folder.relative_to(folder / 'hosts')}/{name}")
-                sys.stdout.write(printable(decoder.decode(data)))
-            sys.stdout.write(decoder.decode(b"", final=True))

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 _SELECTING = {
     "job": "A file with the apps, to run on what --hosts names.",
-    "collect": "The collectors to use, such as system,perf-stat; or none.",
-    "var": "Set a template variable, as name=value. May be repeated.",
+    "collect": "A,B: The collectors to use, such as system,perf-stat; or none.",
+    "var": "NAME=VALUE: Set a template variable. May be repeated.",
 }
 
 
@@ -26,17 +26,26 @@ def _after_dashes() -> list[str]:
 
 @command(
     repeatable=["var", "sweep", "fetch"],
-    fetch="Bring home only the files that match, or none (default: what the apps wrote). "
+    fetch="GLOB: Bring home only the files that match, or none (default: what the apps wrote). "
     "May be repeated.",
-    duration="Stop after this long (default: when the apps end; with none, 10s).",
-    repeat="Run the apps this many times.",
-    warmup="Runs to make first, and leave out of the results.",
-    sweep="Run once for each value, as name=a,b, and compare. May be repeated.",
+    duration="TIME: Stop after this long (default: when the apps end; with none, 10s).",
+    repeat="N: Run the apps this many times.",
+    warmup="N: Runs to make first, and leave out of the results.",
+    sweep="NAME=A,B: Run with each value of a variable, and compare. May be repeated.",
     overhead="Also run without collectors, and give the slowdown that they cause.",
     tag="A name for the run (default: $BUILD_TAG).",
     commit="The commit that is measured (default: git's HEAD beside the cluster file).",
     detach="Return once the hosts are measuring; `collect` finishes the run.",
     dry="Print the scripts, and start nothing.",
+    takes_command=True,
+    examples={
+        "The apps of a cluster file": "--hosts cluster.yml",
+        "One command, on three hosts": "--hosts 'node[1-3]' -- openssl speed sha256",
+        "Whatever those hosts are doing now": "--hosts 'node[1-3]' --duration 10s",
+        "Two values of a variable, in turns, five times each": (
+            "--hosts cluster.yml --sweep threads=1,4 --repeat 5 --var size=big"
+        ),
+    },
     **_SELECTING,
 )
 def run(
@@ -60,7 +69,10 @@ def run(
     out: str = "runs",
     json: bool = False,
 ) -> int:
-    """Check, launch, measure, stop, collect and report. A command may follow --."""
+    """Launch apps or watch hosts, measure, and report.
+
+    A command after -- runs on every host, in place of the cluster file's apps.
+    """
     from fleetprof.plan.request import make_request
 
     request = make_request(
@@ -110,7 +122,15 @@ def _show_scripts(request: "Request", json: bool) -> None:
         tell(f"==> {fold_hosts(hosts)}: {name}\n{text.rstrip()}\n")
 
 
-@command(repeatable=["var"], **_SELECTING)
+@command(
+    repeatable=["var"],
+    takes_command=True,
+    examples={
+        "What these hosts can measure": "--hosts 'node[1-3]'",
+        "Whether a cluster file can run": "--hosts cluster.yml",
+    },
+    **_SELECTING,
+)
 def check(
     hosts: str | None = None,
     job: str | None = None,
@@ -120,7 +140,7 @@ def check(
     ask_sudo: bool = False,
     json: bool = False,
 ) -> int:
-    """Check that the hosts have what a run needs, and start nothing."""
+    """Check that the hosts have what a run needs."""
     from fleetprof.plan.request import make_request
     from fleetprof.report.terminal.checks import show_checks, texts_at
     from fleetprof.run.conductor import inspect

@@ -22,7 +22,11 @@ def _ask(out: str, run: str, json: bool, key: str, request: "ControlRequest") ->
         tell(answer.text)
 
 
-@command(repeatable=["label"], label="A label, as name=value. May be repeated.")
+@command(
+    repeatable=["label"],
+    label="NAME=VALUE: A label. May be repeated.",
+    examples={"Before a query": "--name query --label query=q1"},
+)
 def begin(
     name: str = "window",
     label: list[str] | None = None,
@@ -30,7 +34,10 @@ def begin(
     out: str = "runs",
     json: bool = False,
 ) -> None:
-    """Open a window in a detached run. It returns once every host is recording."""
+    """Open a window in a detached run.
+
+    It returns once every host is recording.
+    """
     labels = {}
     for text in label or ():
         key, equals, labels[text.partition("=")[0]] = text.partition("=")
@@ -39,13 +46,17 @@ def begin(
     _ask(out, run, json, "window", {"verb": "begin", "name": name, "labels": labels})
 
 
-@command()
+@command(examples={"In the run tagged nightly": "--run nightly"})
 def end(run: str = "latest", out: str = "runs", json: bool = False) -> None:
     """Close the window that was opened last."""
     _ask(out, run, json, "window", {"verb": "end", "id": None})
 
 
-@command(task="The task's number, from 0.", app="The pool, if the run has several.")
+@command(
+    task="N: The task's number, from 0.",
+    app="The pool, if the run has several.",
+    examples={"Task 7 of the pool render": "--task 7 --app render"},
+)
 def cancel(
     task: str = "",
     app: str | None = None,

@@ -22,12 +22,13 @@ from fleetprof.text import printable
 
 _COMMON_HELP = {
     "out": "The folder that holds the runs (default: runs).",
-    "run": "A run's id, its tag, or latest.",
+    "run": "A run's id, tag or commit (default: latest).",
     "wait": "How long a collector may take to stop, or go without progress (default: 2m).",
     "ask_sudo": "Ask once for the hosts' sudo password, or read it from standard input.",
     "json": "Print one JSON document, and nothing else, on standard output.",
     "verbose": "Print the debug log on standard error.",
     "host": "Only this host.",
+    "name": "What to call the window (default: window).",
     "app": "Only this app.",
     "limit": "Use only these hosts: a range or a group.",
     "hosts": "A cluster file, an inventory, a host list, a range, local, slurm or demo.",
@@ -36,6 +37,9 @@ _COMMON_HELP = {
 
 class Command(Task[Any]):
     examples: Mapping[str, str]
+    flags: Mapping[str, inspect.Parameter]  # as typed: "--ask-sudo"
+    flag_help: Mapping[str, str]  # by the parameter's name
+    takes_command: bool  # after `--`
 
 
 def command(
@@ -43,6 +47,7 @@ def command(
     name: str | None = None,
     repeatable: Sequence[str] = (),
     examples: Mapping[str, str] | None = None,
+    takes_command: bool = False,
     **help: str,
 ) -> Callable[[Callable[..., int | None]], Command]:
     """Declare a task. Its flags are strings or switches, and it may return an exit code.
@@ -77,7 +82,9 @@ def command(
         common = {flag: text for flag, text in _COMMON_HELP.items() if flag in (*names, "verbose")}
         flags: Any = {"iterable": list(repeatable), "help": common | help}
         task = Command(guarded, name=name, positional=[], auto_shortflags=False, **flags)
-        task.examples = examples or {}
+        task.flags = {f"--{one.name.replace('_', '-')}": one for one in (*names.values(), verbose)}
+        task.examples, task.flag_help = examples or {}, common | help
+        task.takes_command = takes_command
         return task
 
     return declare

@@ -174,6 +174,8 @@ class StoredRun:
     hosts: dict[str, HostRecord] = field(default_factory=dict)  # in declared order
     apps: dict[str, AppRecord] = field(default_factory=dict)
     executions: list[Execution] = field(default_factory=list)
+    # MPI launchers, and what prepared hosts for them, if all went well. Only their logs are used.
+    auxiliary: list[Execution] = field(default_factory=list)
     stacks: StackTable = field(default_factory=StackTable)  # of all its profiles
     windows: list[Window] = field(default_factory=list)  # each after its parent
     unbegun: list[str | None] = field(default_factory=list)  # each such measured round's variant

@@ -180,7 +180,7 @@ class HostJournal:
             self.warnings.append(f"{app}: fetch brought nothing for {unmatched}")
         # An MPI job is its ranks. Beside them, a launcher would pass for a slow one.
         is_uneventful = status == "ok" if role == "launcher" else status != "failed"
-        if role == "aside" or (role and task is None and is_uneventful):
+        if role == "aside":
             return
         execution = (Execution if task is None else _Task)(
             self._host.name,
@@ -210,6 +210,9 @@ class HostJournal:
             queued, sent = (t and min(t, launched) for t in (about["queued"], about["scheduled"]))
             ran = execution.start, execution.end
             execution.stages = Stages(queued, sent, launched, setup, *ran, done)
+        if role and task is None and is_uneventful:
+            self._run.auxiliary.append(execution)
+            return
         self._run.executions.append(execution)
         if app and not role and self._apps[app]["metrics"]:
             execution.metrics = dict.fromkeys(self._apps[app]["metrics"])

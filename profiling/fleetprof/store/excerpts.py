@@ -1,0 +1,47 @@
+"""The start or the end of a run's raw file, with secrets masked."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from fleetprof.secrecy import without_named
+from fleetprof.store.masks import Mask
+
+# The files in which an app's output is kept, in the order in which they are written.
+STREAMS = {
+    "setup": "setup.log",
+    "stdout": "stdout",
+    "stderr": "stderr",
+    "ready": "ready.log",
+    "teardown": "teardown.log",
+}
+
+
+class Excerpt(NamedTuple):
+    name: str
+    text: str
+    size: int  # of the whole file
+    cut: bool
+
+
+def excerpt(path: Path, limit: int, mask: Mask, last_lines: int = 0) -> Excerpt | None:
+    """Its first `limit` bytes, or its `last_lines` within as many. None if it holds nothing.
+
+    A link is not followed: reports get passed around.
+    """
+    try:
+        if path.is_symlink() or not path.is_file() or not (size := path.stat().st_size):
+            return None
+        with path.open("rb") as file:
+            # With margins, since a secret that is cut in two would not be known.
+            start = max(0, size - limit) if last_lines else 0
+            before = start - file.seek(max(0, start - mask.longest))
+            data = mask.part(file.read(before + limit + mask.longest), before, before + limit)
+    except OSError:
+        return None
+    text, cut = without_named(data.decode(errors="backslashreplace")), size > limit
+    if last_lines:
+        lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+        if cut and len(lines) > 1:
+            del lines[0]  # it begins in the middle
+        text, cut = "\n".join(lines[-last_lines:]), cut or len(lines) > last_lines
+    return Excerpt(path.name, text, size, cut)
