@@ -32,7 +32,7 @@ def main() -> None:
         )
         page.goto(args.report.resolve().as_uri())
         page.wait_for_selector("body[data-ready]")
-        links = page.locator(".findings a[href='#profile']")
+        links = page.locator(".findings a[href^='#profile']")
         if links.count():
             links.first.click()
             page.fill("#search", "")

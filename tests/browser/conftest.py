@@ -22,11 +22,17 @@ def open_page(browser):
     context.on("weberror", lambda error: problems.append(error.error.stack))
     context.on("console", lambda line: line.type == "error" and problems.append(line.text))
     context.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
-    context.on("request", lambda to: to.is_navigation_request() or problems.append(to.url))
+
+    def requested(request):
+        # A blob is the page's own: the worker that searches.
+        if not (request.is_navigation_request() or request.url.startswith("blob:")):
+            problems.append(request.url)
+
+    context.on("request", requested)
 
     def open_(path):
         page = context.new_page()
-        page.goto(path.as_uri())
+        page.goto(path if isinstance(path, str) else path.as_uri())
         page.wait_for_selector("body[data-ready]")
         return page
 

@@ -23,6 +23,11 @@ def caption(page):
     return page.text_content("#flame-caption")
 
 
+def search(page, text):
+    page.fill("#search", text)
+    page.wait_for_selector("#search[aria-busy=false]")
+
+
 def _in_flame(page, depth, across):
     width = page.locator("#flame").bounding_box()["width"]
     return {"x": width * across, "y": FLAME_ROW * (depth + 0.5)}

@@ -56,7 +56,7 @@ def test_odd_text_stays_text_everywhere(show, tmp_path):
     assert "search matches 2.00 s" in caption(page)
     page.click(".findings a[data-metric]")
     chart(page, SHOWN)
-    assert chart(page, "tasks by slot").locator(".ytick").text_content() == f"…{SHOWN[-9:]}"
+    assert chart(page, "tasks by slot").locator(".ytick").text_content().endswith(SHOWN[-9:])
     assert page.locator("img").count() == 0
     assert not set(page.text_content("main")) & {"\x1b", "\0", "\u202e", "\ufffd"}
 

@@ -7,7 +7,7 @@ from fleetprof.model.readings import Reading
 from fleetprof.model.run import Capture, Execution, Window
 from fleetprof.report.page import stacks as packing
 from fleetprof.report.page import write_comparison
-from tests.browser.reading import caption, click_frame, drag, frame_at, keyed, rows
+from tests.browser.reading import caption, click_frame, drag, frame_at, keyed, rows, search
 from tests.browser.runs import lose, run_of, stacks
 from tests.synthetic import START, add_waits, moved_to, synthetic_run
 
@@ -44,10 +44,10 @@ def test_zoom_invert_and_search(show, run):
     page.click("#invert")
     assert [frame_at(page, depth, 0.1)[0] for depth in (1, 2, 3)] == ["flux", "step", "main"]
 
-    page.fill("#search", "^(read|upd)")
+    search(page, "^(read|upd)")
     assert list(keyed(page, TOP)) == ["update", "read"]
     assert "search matches 9.00 s (42.9%)" in caption(page)
-    page.fill("#search", "flux[")
+    search(page, "flux[")
     assert rows(page, TOP) == []
 
 

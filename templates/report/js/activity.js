@@ -1,6 +1,7 @@
-// The strip above the flame graph: samples over time. Drag across it to narrow the profile.
+// The strip above the flame graph: samples over time. Drag across it, or use the arrow keys, to narrow the profile.
 
 const STRIP_HEIGHT = 46;
+const KEY_STEPS = 50; // presses of an arrow key from one end to the other
 
 function createActivity(profile, canvas) {
   const [first, last] = DATA.extent;
@@ -63,6 +64,14 @@ function createActivity(profile, canvas) {
     update({ range });
     draw();
   });
+  canvas.addEventListener("keydown", (event) => {
+    const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (!direction || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    const range = [...(state.range ?? DATA.extent)];
+    range[event.shiftKey ? 1 : 0] += (direction * (last - first)) / KEY_STEPS;
+    if (soundRange(range)) update({ range }, "arrows");
+  });
   onWidthChange(canvas, () => (measure(), draw()));
   byId("activity-from").textContent = formatTime(first);
   byId("activity-to").textContent = formatTime(last);
@@ -70,6 +79,7 @@ function createActivity(profile, canvas) {
   return function show(selection) {
     sources = selection.sources.filter((source) => source.timed);
     canvas.parentElement.hidden = !sources.length && !state.range;
+    byId("activity-range").textContent = state.range?.map(formatTime).join(" to ") ?? "Samples over time";
     measure();
     draw();
   };

@@ -5,7 +5,9 @@ const LINE_COLOURS = [
   "#c9a512", "#e2504c", "#76a832", "#8a93a6", "#b0713c", "#5b5fc7",
 ];
 const HEAT_COLUMNS = 240;
-const MARGIN = { l: 72, r: 8, t: 6, b: 22 }; // left and right as for .lanes in charts.css
+const MARGIN = { r: 8, t: 6, b: 22 }; // the right as for .lane in charts.css
+const LABEL_HEIGHT = 14;
+const MOST_LABELS = 64;
 const MOST_SHADED = 200;
 
 // Plotly reads its labels as a kind of HTML.
@@ -105,31 +107,51 @@ function shading() {
   ];
 }
 
-/** At most `most` of the [position, name] pairs, as the labels of an axis that runs downwards. */
-function rowAxis(labels, count, most) {
-  const shown = labels.filter((_, i) => i % Math.ceil(labels.length / most) === 0);
-  const short = (name) => plain(name.length > 10 ? `…${name.slice(-9)}` : name);
+const rowCount = (panel) => panel.bars?.lanes ?? (isHeatMap(panel) ? panel.lines.length : 0);
+
+/** The [position, label] pairs of a chart that has rows: all of them, or if too many, every so-manieth. */
+function rowLabels(panel) {
+  const rows = panel.bars?.hosts ?? (isHeatMap(panel) ? panel.lines.map(({ name }, i) => [i, name]) : []);
+  const labels = shortLabels(rows.map(([, name]) => name));
+  const every = rows.length > MOST_LABELS ? Math.ceil(rows.length / (MOST_LABELS / 2)) : 1;
+  return rows.map(([at], i) => [at, labels[i]]).filter((_, i) => i % every === 0);
+}
+
+function rowAxis(panel) {
+  const labels = rowLabels(panel);
   return {
-    range: [count - 0.5, -0.5], showgrid: false, ticklabelstandoff: 4,
-    tickvals: shown.map(([at]) => at), ticktext: shown.map(([, name]) => short(name)),
+    range: [rowCount(panel) - 0.5, -0.5], showgrid: false, ticklabelstandoff: 4,
+    tickvals: labels.map(([at]) => at), ticktext: labels.map(([, label]) => plain(label)),
   };
 }
 
-const rowCount = (panel) => panel.bars?.lanes ?? (isHeatMap(panel) ? panel.lines.length : 0);
-const chartHeight = (panel) =>
-  rowCount(panel) ? clamp(rowCount(panel) * (panel.bars ? 14 : 4) + 28, 130, 300) : panel.levels ? 230 : 130;
+let gutter;
+
+/** Room for the longest label. It is the same for all charts and lanes, so that their times line up. */
+function leftMargin() {
+  if (gutter) return gutter;
+  const context = Object.assign(el("canvas").getContext("2d"), { font: `11px ${cssValue("--sans")}` });
+  const labels = distinct(Object.values(DATA.charts).flat().flatMap(rowLabels).map(([, label]) => label));
+  gutter = clamp(Math.ceil(Math.max(...labels.map((label) => context.measureText(label).width))) + 10, 72, 200);
+  return gutter;
+}
+
+function chartHeight(panel) {
+  if (!rowCount(panel)) return panel.levels ? 230 : 130;
+  const plot = Math.max(clamp(rowCount(panel) * LABEL_HEIGHT, 102, 272), rowLabels(panel).length * LABEL_HEIGHT);
+  return plot + MARGIN.t + MARGIN.b;
+}
 
 function chartLayout(panel, width) {
   const grid = { gridcolor: cssValue("--grid"), zeroline: false, ticks: "" };
   const height = chartHeight(panel);
-  const labels = panel.bars?.hosts ?? panel.lines.map(({ name }, i) => [i, name]);
   const yaxis = rowCount(panel)
-    ? rowAxis(labels, rowCount(panel), (height - 28) / 15)
+    ? rowAxis(panel)
     : { rangemode: "tozero", exponentformat: "SI", nticks: 4, ticksuffix: " " };
   const levels = Object.entries(panel.levels ?? {});
   const levelColour = (name) => cssValue(name === "high" ? "--bad" : "--good");
   return {
-    width, height, margin: MARGIN, showlegend: false, dragmode: "zoom", barmode: "overlay",
+    width, height, margin: { ...MARGIN, l: leftMargin() }, showlegend: false, dragmode: "zoom", barmode: "overlay",
     hovermode: rowCount(panel) || panel.marks ? "closest" : "x",
     paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)",
     font: { family: cssValue("--sans"), size: 11, color: cssValue("--muted") },
@@ -165,15 +187,16 @@ function chartTip(panel, { event, points }) {
 function chartKey(panel, traces) {
   if (panel.bars || panel.keyless) return [];
   if (!isHeatMap(panel)) {
+    const labels = shortLabels(panel.lines.map(({ name }) => name));
     return panel.lines.map(({ name }, i) =>
-      el("span", {}, el("i", { className: "swatch", style: { background: lineColour(panel, i) } }), name));
+      el("span", { title: name }, el("i", { className: "swatch", style: { background: lineColour(panel, i) } }), labels[i]));
   }
   const [{ zmin, zmax }] = traces;
   const ramp = el("i", { className: "ramp", style: { background: `linear-gradient(90deg, ${heatColours()})` } });
   return [el("span", {}, formatAmount(zmin, panel.unit), ramp, formatAmount(zmax, panel.unit))];
 }
 
-/** A chart of one panel. It draws only while it is near the screen, since plotly is slow. */
+/** A chart of one panel. It draws only while it is near the screen or being printed, since plotly is slow. */
 function createChart(panel, ...buttons) {
   const plot = el("div", { className: "plot", style: { height: `${chartHeight(panel)}px` } });
   const key = el("div", { className: "key" });
@@ -181,12 +204,18 @@ function createChart(panel, ...buttons) {
   const figure = el("figure", { className: "chart" },
     el("figcaption", {}, el("b", {}, panel.metric), el("small", {}, about), key, buttons), plot);
   let [near, stale, lines] = [false, true, null];
+  // Unpacked at once, since printing waits for nothing.
+  const loaded = (panel.bars ? Promise.resolve([]) : loadLines(panel)).then((result) => (lines = result));
+  chartsLoading.push(loaded);
 
   async function draw() {
-    if (!near || !stale) return;
+    if (!isPrinting()) {
+      if (!near || !stale) return;
+      await Promise.all([loaded, plotlyReady()]);
+    }
+    if (!stale || !lines || !plot.checkVisibility()) return;
     stale = false;
-    await plotlyReady();
-    lines ??= panel.bars ? [] : await loadLines(panel);
+    runPlotly();
     const traces = panel.bars ? barTraces(panel) : isHeatMap(panel) ? heatTraces(lines) : lineTraces(panel, lines);
     key.replaceChildren(...chartKey(panel, traces));
     if (panel.marks) traces.push(markTrace(panel));
@@ -213,18 +242,21 @@ function createChart(panel, ...buttons) {
     draw();
   }, { rootMargin: "600px" }).observe(figure);
   onWidthChange(plot, redraw);
-  watch(["range", "theme"], redraw);
+  watch(["range", "dark"], redraw);
+  beforePrinting.push(draw);
   return figure;
 }
 
 const pageRead = new Promise((resolve) => document.addEventListener("DOMContentLoaded", resolve));
+const chartsLoading = [];
 let plotlyLoading;
 
-/** Run plotly once the rest is on screen: compiling it takes longer than all else together. */
+function runPlotly() {
+  if (!window.Plotly) document.head.append(el("script", { textContent: byId("plotly").textContent }));
+}
+
+/** Plotly waits until the rest is on screen: compiling it takes longer than all else together. */
 function plotlyReady() {
-  plotlyLoading ??= Promise.all([explorerReady, pageRead]).then(() => new Promise((resolve) => setTimeout(() => {
-    document.head.append(el("script", { textContent: byId("plotly").textContent }));
-    resolve();
-  }, 20)));
+  plotlyLoading ??= Promise.all([explorerReady, pageRead]).then(() => new Promise((resolve) => setTimeout(resolve, 20)));
   return plotlyLoading;
 }

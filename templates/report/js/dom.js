@@ -4,6 +4,7 @@ const byId = (id) => document.getElementById(id);
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const cssValue = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
+const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
 const distinct = (values) => [...new Set(values)];
 
 /** Spell out control characters, as text.py does. */
@@ -40,14 +41,18 @@ function sizeCanvas(canvas, height) {
   return context;
 }
 
+const widthChecks = [];
+
 /** Call back when an element's width changes; its height is the callback's own doing. */
 function onWidthChange(node, callback) {
   let width = node.clientWidth;
-  new ResizeObserver(() => {
+  const check = () => {
     if (node.clientWidth === width) return;
     width = node.clientWidth;
-    requestAnimationFrame(callback);
-  }).observe(node);
+    callback();
+  };
+  widthChecks.push(check);
+  new ResizeObserver(() => requestAnimationFrame(check)).observe(node);
 }
 
 function showTip(event, title, rows) {
@@ -56,10 +61,10 @@ function showTip(event, title, rows) {
     el("div", {}, el("span", {}, label), el("b", {}, value)));
   tip.replaceChildren(el("header", {}, title), ...lines);
   tip.hidden = false;
-  const left = clamp(event.clientX + 14, 0, window.innerWidth - tip.offsetWidth - 20);
+  const left = Math.max(0, Math.min(event.clientX + 14, window.innerWidth - tip.offsetWidth - 20));
   const fitsBelow = event.clientY + tip.offsetHeight + 24 < window.innerHeight;
   tip.style.left = `${left}px`;
-  tip.style.top = `${event.clientY + (fitsBelow ? 16 : -tip.offsetHeight - 12)}px`;
+  tip.style.top = `${Math.max(0, event.clientY + (fitsBelow ? 16 : -tip.offsetHeight - 12))}px`;
 }
 
 function hideTip() {

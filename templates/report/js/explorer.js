@@ -1,85 +1,84 @@
 // The profile section: its controls, and keeping the graph and the tables in step with them.
 
-function placeOptions(sources) {
-  const hosts = distinct(sources.map((source) => source.host));
-  const ranks = new Map(sources.filter((source) => source.rank != null)
-    .sort((a, b) => a.rank - b.rank)
-    .map((source) => [rankKey(source), `${source.app} rank ${source.rank} · ${source.host}`]));
-  if (hosts.length + ranks.size < 2) return [["", "All hosts"]];
-  return [["", "All hosts"], ...hosts.map((host) => [hostKey(host), host]), ...ranks];
-}
-
-function appOptions(sources) {
-  const apps = new Map(sources.map((source) => [appKey(source), source.app ?? "Whole hosts"]));
-  return [["", apps.size === 1 ? [...apps.values()][0] : "All apps"], ...(apps.size > 1 ? apps : [])];
-}
-
-/** Offer the choices that make sense now, and drop a choice that no longer does. */
-function syncControls(profile) {
-  const offer = (key, options) => {
-    if (!options.some(([value]) => value === state[key])) state[key] = options[0][0];
-    setOptions(byId(`choose-${key}`), options, state[key]);
-  };
-  offer("kind", profile.kinds.map((kind, index) => [index, kind.name]));
-  const sources = profile.sources.filter((source) => source.kind === state.kind);
-  offer("app", appOptions(sources));
-  offer("place", placeOptions(sources.filter((source) => !state.app || appKey(source) === state.app)));
-  offer("window", [["", "Whole run"], ...DATA.windows.map(({ id, label }) => [id, label])]);
-  const variants = state.window ? [] : distinct(sources.map((source) => source.variant)).filter(Boolean);
-  offer("variant", [...(DATA.two_runs ? [] : [["", "All variants"]]), ...variants.map((name) => [name, name])]);
-  const manyPlaces = !byId("choose-place").closest("label").hidden;
-  if (!state.place && state.against === "peers") state.against = "";
-  offer("against", [
-    ["", "Nothing"],
-    ...(manyPlaces ? [["peers", state.place ? "Its peers" : "Peers of the busiest host"]] : []),
-    ...variants.filter((name) => state.variant && name !== state.variant).map((name) => [`variant:${name}`, name]),
-  ]);
-}
-
 async function startExplorer() {
   const profile = await loadProfile(DATA.profile);
+  profile.shortNames ??= profile.names;
   const showFlame = createFlame(profile, byId("flame"));
   const showTop = createTopTable(profile, byId("top-functions"));
   const showActivity = DATA.extent && createActivity(profile, byId("activity"));
+  const search = createSearch(profile);
   let selection;
+  let found = {};
 
   function redraw() {
-    const hits = searchHits(profile);
-    byId("search").value = state.search;
     byId("invert").ariaPressed = state.inverted;
-    const found = hits ? [searchCaption(profile, selection, hits)] : [];
-    byId("flame-caption").textContent = printable([caption(profile, selection), ...found].join("  ·  "));
+    const parts = [caption(profile, selection), searchCaption(profile, selection, found)];
+    byId("flame-caption").textContent = printable(parts.filter(Boolean).join("  ·  "));
     byId("key-plain").hidden = !!selection.base;
     byId("key-change").hidden = !selection.base;
-    showFlame(selection, hits);
-    showTop(selection, hits);
+    showTop(selection, found.hits);
+    redrawFlame();
+  }
+
+  /** Under the graph is the whole name, if it was shortened, of the function clicked or zoomed to. */
+  function redrawFlame() {
+    const zoomed = showFlame(selection, found.hits);
+    const first = found.hits?.findIndex(Boolean);
+    const only = first === found.hits?.findLastIndex(Boolean) ? first : -1;
+    const frame = [only, zoomed].find((each) => profile.shortNames[each] !== profile.names[each]);
+    byId("whole-name").hidden = frame == null;
+    byId("whole-name").textContent = profile.names[frame] ?? "";
   }
 
   function reselect() {
-    syncControls(profile);
+    for (const [key, options] of Object.entries(offered)) setOptions(byId(`choose-${key}`), options, state[key]);
     selection = select(profile);
     showActivity?.(selection);
     redraw();
   }
 
-  const redrawMatrices = () => byId("matrices") && drawMatrices(profile, byId("matrices"));
-  const scope = ["range", "window", "kind", "app", "variant", "theme"];
-  watch([...scope, "place", "against"], reselect);
-  watch(["inverted", "search"], redraw);
-  watch(scope, redrawMatrices);
+  async function searchAgain() {
+    const box = byId("search");
+    if (box.value !== state.search) box.value = state.search;
+    const result = search(state.search);
+    const mine = (found = result instanceof Promise ? { problem: "searching…" } : result);
+    box.ariaBusy = found !== result;
+    if (selection) redraw();
+    if (found === result) return;
+    const answer = await result;
+    if (found !== mine) return; // another search has begun since
+    [found, box.ariaBusy] = [answer, false];
+    redraw();
+  }
 
-  const onChoice = (key, changes) =>
-    byId(`choose-${key}`).addEventListener("change", ({ target }) => update(changes(target.value)));
-  for (const key of ["app", "place", "variant"]) onChoice(key, (value) => ({ [key]: value }));
-  onChoice("kind", (value) => ({ kind: Number(value) }));
+  const redrawMatrices = () => byId("matrices") && drawMatrices(profile, byId("matrices"));
+  const scope = ["range", "window", "kind", "app", "variant", "finding", "dark"];
+  watch([...scope, "place", "against"], reselect);
+  watch(["search"], searchAgain);
+  watch(["inverted", "sort"], redraw);
+  watch(["zoom"], redrawFlame);
+  watch(scope, redrawMatrices);
+  onWidthChange(byId("flame"), redrawFlame);
+
+  const onChoice = (key, changes = (value) => ({ [key]: value })) =>
+    byId(`choose-${key}`).addEventListener("change", ({ target }) =>
+      update(changes(offered[key][target.selectedIndex][0])));
+  for (const key of ["kind", "app", "place", "variant"]) onChoice(key);
   onChoice("window", (value) => ({ window: value, range: null }));
   onChoice("against", (against) => ({
     against,
     place: state.place || (against === "peers" ? hostKey(busiestHost(profile)) : ""),
   }));
-  byId("invert").addEventListener("click", () => update({ inverted: !state.inverted }));
-  byId("search").addEventListener("input", ({ target }) => update({ search: target.value }));
+  byId("invert").addEventListener("click", () => update({ inverted: !state.inverted, zoom: [] }));
+  byId("flame-reset").addEventListener("click", () => update({ zoom: [] }));
+  byId("search").addEventListener("input", ({ target }) => update({ search: target.value }, "typing"));
+  // Esc undoes one thing: that of the control it is pressed in.
+  document.addEventListener("keydown", ({ key, target }) => {
+    if (key !== "Escape" || target.tagName === "SELECT") return;
+    update({ search: { search: "" }, activity: { range: null } }[target.id] ?? { zoom: [] });
+  });
 
+  searchAgain();
   reselect();
   redrawMatrices();
 }

@@ -1,4 +1,4 @@
-// The flame graph: a canvas with the root at the top. Click to zoom.
+// The flame graph: a canvas with the root at the top. Click or press Enter to zoom.
 
 const ROW = 22;
 const THINNEST = 0.7; // pixels
@@ -8,13 +8,13 @@ const USER_HUES = [215, 155, 262, 186, 110, 300];
 function hashOf(text) {
   let hash = 2166136261;
   for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 16777619);
-  return hash >>> 8;
+  return hash >>> 0;
 }
 
 /** A function's colour: one family of hues for each binary, orange for the kernel. */
 function frameColour(profile, frame) {
-  const hash = hashOf(profile.names[frame]);
-  const light = (state.theme === "dark" ? 65 : 74) + (hash % 9);
+  const hash = hashOf(profile.names[frame]) >>> 8;
+  const light = (state.dark ? 65 : 74) + (hash % 9);
   if (profile.spinning.has(frame)) return `hsl(220 10% ${light}%)`;
   if (profile.kernel.has(frame)) return `hsl(${24 + (hash % 17)} 88% ${light - 4}%)`;
   const family = (profile.binaryOf[frame] ? profile.binaryOf[frame] - 1 : hash % 4) % USER_HUES.length;
@@ -24,7 +24,7 @@ function frameColour(profile, frame) {
 /** Red for more than the base, blue for less; full strength at twice or half. */
 function changeColour(own, base) {
   const strength = clamp((2 * Math.abs(own - base)) / Math.max(own, base), 0, 1);
-  const grey = state.theme === "dark" ? [150, 157, 170] : [218, 222, 229];
+  const grey = state.dark ? [150, 157, 170] : [218, 222, 229];
   const vivid = own > base ? [246, 108, 98] : [92, 162, 245];
   return `rgb(${grey.map((level, i) => Math.round(level + (vivid[i] - level) * strength))})`;
 }
@@ -61,20 +61,26 @@ function callTree(profile, { own, base }, inverted) {
   return { root, childrenOf };
 }
 
-function fitText(context, text, width) {
-  text = text.slice(0, Math.ceil(width / 3));
-  const full = context.measureText(text).width;
-  if (full <= width) return text;
-  const keep = Math.floor((text.length * width) / full) - 2;
+/** The first of the ways to write a name that fits, or else the start of the last. */
+function fitText(context, texts, width) {
+  const fits = texts.find((text) => text.length < width / 3 && context.measureText(text).width <= width);
+  if (fits) return fits;
+  const text = texts.at(-1).slice(0, Math.ceil(width / 3));
+  const keep = Math.floor((text.length * width) / context.measureText(text).width) - 2;
   return keep < 2 ? "" : `${text.slice(0, keep)}…`;
 }
 
 function createFlame(profile, canvas) {
   let selection, tree, focus, hits;
+  let cursor; // the node that the arrow keys are at
   let rows = [];
   // A differential frame is as wide as both sides together, so that what vanished still shows.
   const widthOf = (node) => node.own + node.base;
-  const nameOf = (node) => (node.frame < 0 ? "all" : profile.names[node.frame]);
+  const nameOf = (node) => (node.frame < 0 ? "all" : profile.shortNames[node.frame]);
+  // A path of hashes: names are too long for a URL, and their numbers change as a run grows.
+  const stepOf = (node) => hashOf(profile.names[node.frame]).toString(36);
+  const pathOf = (node) => (node.parent ? [...pathOf(node.parent), stepOf(node)] : []);
+  const boxOf = (node) => rows[node?.depth]?.find((box) => box.node === node);
   const unit = () => profile.kinds[state.kind].unit;
 
   function layOut(width) {
@@ -99,7 +105,7 @@ function createFlame(profile, canvas) {
 
   function colourOf(node) {
     if (selection.base) return changeColour(node.own, node.base);
-    if (node.frame < 0) return state.theme === "dark" ? "#969daa" : "#dadee5";
+    if (node.frame < 0) return state.dark ? "#969daa" : "#dadee5";
     return frameColour(profile, node.frame);
   }
 
@@ -127,11 +133,17 @@ function createFlame(profile, canvas) {
         const amount = selection.base
           ? formatChange(difference(node.own, node.base), unit())
           : formatAmount(node.own, unit());
-        const label = `${nameOf(node)}  ${amount}`;
-        const text = fitText(context, label, width - 11) === label ? label : nameOf(node);
-        context.fillText(fitText(context, text, width - 11), x + 5, depth * ROW + ROW / 2);
+        const name = nameOf(node);
+        const [scope, method] = splitScope(name);
+        const texts = [`${name}  ${amount}`, name, ...(scope ? [`…::${method}`, method] : [])];
+        context.fillText(fitText(context, texts, width - 11), x + 5, depth * ROW + ROW / 2);
       }
     });
+    if (!boxOf(cursor)) cursor = focus;
+    if (empty || !canvas.matches(":focus-visible")) return;
+    const { x, width } = boxOf(cursor);
+    Object.assign(context, { globalAlpha: 1, lineWidth: 2, strokeStyle: fadedInk });
+    context.strokeRect(x + 1, cursor.depth * ROW + 1, Math.max(width - 3, 1), ROW - 3);
   }
 
   function nodeAt({ offsetX, offsetY }) {
@@ -157,11 +169,32 @@ function createFlame(profile, canvas) {
     return [["Total", withShare(node.own)], !state.inverted && ["Self", withShare(self)], module];
   }
 
-  function zoom(node) {
-    focus = node;
+  const zoom = (node) => node && update({ zoom: pathOf(node) });
+
+  function moveCursor(node) {
+    const box = boxOf(node);
+    if (!box) return;
+    cursor = node;
     draw();
+    const [scroller, y] = [canvas.parentElement, node.depth * ROW];
+    scroller.scrollTop = clamp(scroller.scrollTop, y + ROW - scroller.clientHeight, y);
+    const { left, top } = canvas.getBoundingClientRect();
+    showTip({ clientX: left + box.x, clientY: top + y + ROW / 2 }, nameOf(node), describe(node));
   }
 
+  canvas.addEventListener("keydown", (event) => {
+    if (!rows.length || event.altKey || event.metaKey) return;
+    const beside = (step) => rows[cursor.depth][rows[cursor.depth].indexOf(boxOf(cursor)) + step]?.node;
+    const moves = {
+      ArrowLeft: beside(-1), ArrowRight: beside(1), ArrowUp: cursor.parent, ArrowDown: tree.childrenOf(cursor)[0],
+    };
+    if (event.key === "Enter" || event.key === " ") zoom(cursor);
+    else if (event.key in moves) moveCursor(moves[event.key]);
+    else return;
+    event.preventDefault();
+  });
+  canvas.addEventListener("focus", draw);
+  canvas.addEventListener("blur", () => (hideTip(), draw()));
   canvas.addEventListener("mousemove", (event) => {
     const node = nodeAt(event);
     canvas.style.cursor = node ? "pointer" : "";
@@ -169,25 +202,20 @@ function createFlame(profile, canvas) {
     else hideTip();
   });
   canvas.addEventListener("mouseleave", hideTip);
-  canvas.addEventListener("click", (event) => zoom(nodeAt(event) ?? focus));
-  byId("flame-reset").addEventListener("click", () => zoom(tree.root));
-  document.addEventListener("keydown", (event) => event.key === "Escape" && zoom(tree.root));
-  onWidthChange(canvas, draw);
+  canvas.addEventListener("click", (event) => zoom((cursor = nodeAt(event) ?? focus)));
 
-  /** Show a selection, still zoomed to the same frames as far as it has them. */
+  /** Show a selection, zoomed as far as it has the frames. Returns the function zoomed to. */
   return function show(newSelection, newHits) {
-    const path = [];
-    const turned = tree?.inverted !== state.inverted;
-    for (let node = focus; !turned && node.parent; node = node.parent) path.unshift(node.frame);
-    if (turned || newSelection !== selection) {
+    if (newSelection !== selection || tree.inverted !== state.inverted) {
       tree = { ...callTree(profile, newSelection, state.inverted), inverted: state.inverted };
     }
     [selection, hits, focus] = [newSelection, newHits, tree.root];
-    for (const frame of path) {
-      const child = tree.childrenOf(focus).find((node) => node.frame === frame);
+    for (const step of state.zoom) {
+      const child = tree.childrenOf(focus).find((node) => stepOf(node) === step);
       if (!child) break;
       focus = child;
     }
     draw();
+    return focus.frame;
   };
 }

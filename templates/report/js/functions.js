@@ -12,14 +12,15 @@ function highest(count, limit, score) {
 
 function functionCell(profile, frame) {
   const name = profile.names[frame];
-  const onclick = () => update({ search: state.search === name ? "" : name });
+  const [scope, method] = splitScope(profile.shortNames[frame]);
+  const onclick = () => update({ search: state.search === exactly(name) ? "" : exactly(name) });
   return el("th", { className: "symbol", scope: "row" },
     el("button", { title: name, onclick },
-      el("i", { className: "swatch", style: { background: frameColour(profile, frame) } }), name));
+      el("i", { className: "swatch", style: { background: frameColour(profile, frame) } }),
+      scope && el("span", { className: "namespace" }, scope.slice(0, -2)), el("span", {}, scope.slice(-2), method)));
 }
 
 function createTopTable(profile, table) {
-  let order = 0;
   let selection, own, base;
 
   function columns() {
@@ -34,14 +35,14 @@ function createTopTable(profile, table) {
 
   function draw(hits) {
     const shown = columns();
-    const sortedBy = shown[Math.min(order, shown.length - 1)];
+    const sortedBy = shown.find(({ title }) => title === state.sort) ?? shown[0];
     const present = (frame) => (own.total[frame] || base?.total[frame]) && (!hits || hits[frame]);
     const tieBreak = (frame) => 1e-12 * (own.total[frame] + (base?.total[frame] ?? 0));
     const frames = highest(profile.names.length, TOP_ROWS, (frame) =>
       present(frame) ? Math.abs(sortedBy.value(frame)) + tieBreak(frame) : 0);
     const largest = Math.max(...frames.map((frame) => Math.abs(sortedBy.value(frame))));
     const heading = (column, index) => {
-      const onclick = () => ((order = index), draw(hits));
+      const onclick = () => update({ sort: index ? column.title : "" });
       return el("th", { className: "number", ariaSort: column === sortedBy ? "descending" : null },
         el("button", { onclick }, column.title));
     };
@@ -51,15 +52,18 @@ function createTopTable(profile, table) {
       const style = column === sortedBy ? { "--bar": `${(100 * Math.abs(value)) / largest || 0}%` } : {};
       return el("td", { className: `number bar ${tone}`, style }, column.text(value));
     };
+    const focused = all("button", table).find((button) => button === document.activeElement)?.textContent;
+    byId("no-match").hidden = !hits || frames.length > 0;
     table.replaceChildren(
       el("thead", {}, el("tr", {}, el("th", {}, "Function"), shown.map(heading))),
       el("tbody", {}, frames.map((frame) =>
         el("tr", {}, functionCell(profile, frame), shown.map((column) => cell(column, frame))))));
+    // Or the keyboard would start again from the top of the page.
+    if (focused) all("button", table).find((button) => button.textContent === focused)?.focus({ preventScroll: true });
   }
 
   return function show(newSelection, hits) {
     if (newSelection !== selection) {
-      if (!newSelection.base !== !base) order = 0;
       selection = newSelection;
       own = byFunction(profile, selection.own);
       base = selection.base && byFunction(profile, selection.base);

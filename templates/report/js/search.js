@@ -1,18 +1,64 @@
-// Searching for functions.
+// Searching for functions: by text, by a "whole name", or by a /regular expression/.
 
-/** Which functions the search names, as a flag for each; null without a search. */
-function searchHits(profile) {
-  const query = state.search;
-  if (!query) return null;
-  if (profile.names.includes(query)) return profile.names.map((name) => name === query);
-  let pattern = null;
-  try {
-    pattern = new RegExp(query, "i");
-  } catch {
-    // Not a regular expression, like "operator[": it is still looked for as text.
+const PATTERN_SECONDS = 10;
+// Signs that a C++ name does not have, unlike the brackets and stars of `operator()` and `char*`.
+const LOOKS_LIKE_PATTERN = /^\^|\$$|\.[*+?]|\\.|[\w)]\|[\w(^]|\[\^?\w-\w/;
+
+/** The search for one function and no other. */
+const exactly = (name) => `"${name}"`;
+
+function patternWorker() {
+  let names;
+  onmessage = ({ data }) => {
+    if (Array.isArray(data)) names = data;
+    else postMessage(Uint8Array.from(names, (name) => data.test(name)));
+  };
+}
+
+/** Returns a function that matches a pattern in a worker, where one that never ends can be stopped. */
+function createMatcher(names) {
+  const script = URL.createObjectURL(new Blob([`(${patternWorker})()`], { type: "text/javascript" }));
+  let worker, giveUp;
+  const stop = () => giveUp?.();
+  const match = (pattern) => new Promise((resolve) => {
+    if (!worker) (worker = new Worker(script)).postMessage(names);
+    const timer = setTimeout(stop, PATTERN_SECONDS * 1000);
+    const finish = (hits) => (clearTimeout(timer), (giveUp = null), resolve(hits));
+    giveUp = () => (worker.terminate(), (worker = null), finish(null));
+    worker.onmessage = ({ data }) => finish(data);
+    worker.onerror = stop;
+    worker.postMessage(pattern);
+  });
+  return { match, stop };
+}
+
+/** Returns a search that gives `hits`, a flag for each function, or else a `problem`. */
+function createSearch({ names, shortNames = names }) {
+  const matcher = createMatcher(names);
+
+  async function byPattern(source) {
+    let pattern;
+    try {
+      pattern = new RegExp(source, "i");
+    } catch (error) {
+      return { problem: `not a regular expression: ${error.message.split(": ").at(-1).toLowerCase()}` };
+    }
+    const hits = await matcher.match(pattern);
+    return hits ? { hits, isPattern: true } : { problem: `the regular expression was stopped after ${PATTERN_SECONDS} s` };
   }
-  const text = query.toLowerCase();
-  return profile.names.map((name) => name.toLowerCase().includes(text) || !!pattern?.test(name));
+
+  return function search(typed) {
+    matcher.stop();
+    const query = typed.trim();
+    if (!query) return {};
+    const [, mark, inside] = query.match(/^(["/])(.+)\1$/s) ?? [];
+    if (mark === '"') return { hits: names.map((name, i) => name === inside || shortNames[i] === inside) };
+    if (mark === "/") return byPattern(inside);
+    const text = query.toLowerCase();
+    const has = (name) => name.toLowerCase().includes(text);
+    const hits = names.map((name, i) => has(name) || (shortNames[i] !== name && has(shortNames[i])));
+    return hits.includes(true) || !LOOKS_LIKE_PATTERN.test(query) ? { hits } : byPattern(query);
+  };
 }
 
 function weightUnder(profile, weights, hits) {
@@ -25,11 +71,11 @@ function weightUnder(profile, weights, hits) {
   }
   return sum;
 }
-function searchCaption(profile, { own }, hits) {
+
+function searchCaption(profile, { own }, { hits, problem, isPattern }) {
+  if (!hits) return problem;
   const matched = weightUnder(profile, own, hits);
   const total = own.reduce((sum, weight) => sum + weight, 0);
-  return `search matches ${formatAmount(matched, profile.kinds[state.kind].unit)} (${formatShare(matched, total)})`;
+  const amount = formatAmount(matched, profile.kinds[state.kind].unit);
+  return `search matches ${amount} (${formatShare(matched, total)})${isPattern ? " as a regular expression" : ""}`;
 }
-
-/** The search for one function and no other. */
-const exactly = (name) => name;

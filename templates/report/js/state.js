@@ -2,7 +2,8 @@
 
 const DATA = JSON.parse(byId("data").textContent);
 
-const state = {
+// All of it is in the URL: see address.js.
+const BLANK_VIEW = {
   range: null, // [from, to] in seconds
   window: "", // a window's id
   kind: 0, // index into DATA.profile.kinds
@@ -10,12 +11,17 @@ const state = {
   place: "", // see placeKeys
   variant: "",
   against: "", // "", "peers", or "variant:" and a name
-  finding: "", // an index into DATA.findings
-  zoom: [],
+  finding: "", // index into DATA.findings
+  counters: "",
+  zoom: [], // see pathOf
   inverted: false,
   search: "",
-  theme: "",
+  sort: "", // a column of the top functions
+  chart: [], // charts added to the timeline; see chartName
+  hide: [], // and those taken off it
+  theme: "", // "light", "dark", or as the system is
 };
+const state = { ...BLANK_VIEW, dark: false };
 
 const watchers = [];
 
@@ -23,12 +29,23 @@ function watch(keys, callback) {
   watchers.push({ keys, callback });
 }
 
-function update(changes) {
-  const changed = Object.keys(changes).filter((key) => `${state[key]}` !== `${changes[key]}`);
+const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
+
+/** Change the view, and redraw what depends on it. */
+function applyView(changes) {
+  const before = { ...state };
   Object.assign(state, changes);
+  settleView();
+  const changed = Object.keys(state).filter((key) => !same(state[key], before[key]));
   for (const { keys, callback } of watchers) {
     if (keys.some((key) => changed.includes(key))) callback();
   }
+}
+
+/** A change that Back undoes. Changes in a row by the same `gesture`, such as typing, are one step. */
+function update(changes, gesture = null) {
+  applyView(changes);
+  recordView(gesture);
 }
 
 function fromBase64(text) {

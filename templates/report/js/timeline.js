@@ -23,38 +23,51 @@ function drawLanes(container) {
     ...Array.from({ length: MOST_LANES }, (_, depth) => windowLane(depth)).flat());
 }
 
-/** Returns a function that brings a metric's chart into view. */
-function startTimeline() {
-  const panels = DATA.charts.timeline;
-  const chooser = byId("add-metric");
-  const figures = new Map();
+/** What the URL calls a chart. */
+const chartName = (panel) => `${panel.metric}@${panel.source}`;
 
-  function show(panel) {
-    if (!figures.has(panel)) {
-      const onclick = () => figures.get(panel).remove();
-      figures.set(panel, createChart(panel, el("button", { className: "close", ariaLabel: "Hide this chart", onclick }, "×")));
+function chartOf(metric, app) {
+  const named = DATA.charts.timeline.filter((panel) => panel.metric === printable(metric));
+  const panel = named.find((each) => each.app === app) ?? named[0];
+  return panel ? chartName(panel) : "";
+}
+
+function startTimeline() {
+  const panels = new Map(DATA.charts.timeline.map((panel) => [chartName(panel), panel]));
+  const opening = [...panels.keys()].filter((name) => panels.get(name).shown);
+  const [chooser, holder] = [byId("add-metric"), byId("timeline-charts")];
+  const figures = new Map();
+  const without = (names, name) => names.filter((each) => each !== name);
+
+  function figureOf(name) {
+    if (!figures.has(name)) {
+      const onclick = () =>
+        update({ chart: without(state.chart, name), hide: opening.includes(name) ? [...state.hide, name] : state.hide });
+      const close = el("button", { className: "close", ariaLabel: "Hide this chart", onclick }, "×");
+      figures.set(name, createChart(panels.get(name), close));
     }
-    const figure = figures.get(panel);
-    if (!figure.isConnected) byId("timeline-charts").append(figure);
-    return figure;
+    figures.get(name).classList.toggle("added", state.chart.includes(name));
+    return figures.get(name);
   }
 
-  for (const source of distinct(panels.map((panel) => panel.source))) {
-    chooser.append(el("optgroup", { label: source }, panels.flatMap((panel, index) =>
-      panel.source === source ? [el("option", { value: index }, panel.metric)] : [])));
+  function showCharts() {
+    const kept = opening.filter((name) => !state.hide.includes(name) && !state.chart.includes(name));
+    holder.replaceChildren(...[...kept, ...state.chart.filter((name) => panels.has(name))].map(figureOf));
+  }
+
+  for (const source of distinct(DATA.charts.timeline.map((panel) => panel.source))) {
+    chooser.append(el("optgroup", { label: source }, [...panels].flatMap(([name, panel]) =>
+      panel.source === source ? [el("option", { value: name }, panel.metric)] : [])));
   }
   chooser.addEventListener("change", () => {
-    show(panels[chooser.value]).scrollIntoView({ block: "nearest" });
+    const name = chooser.value;
+    update({ chart: distinct([...state.chart, name]), hide: without(state.hide, name) });
+    figureOf(name).scrollIntoView({ block: "nearest" });
     chooser.value = "";
   });
-  panels.filter((panel) => panel.shown).forEach(show);
+  byId("lanes").style.setProperty("--gutter", `${leftMargin()}px`);
+  showCharts();
   drawLanes(byId("lanes"));
+  watch(["chart", "hide"], showCharts);
   watch(["range", "window"], () => drawLanes(byId("lanes")));
-
-  return function reveal(metric, app) {
-    const named = panels.filter((panel) => panel.metric === metric);
-    const panel = named.find((each) => each.app === app) ?? named[0];
-    if (panel) show(panel).scrollIntoView({ block: "center" });
-    return !!panel;
-  };
 }

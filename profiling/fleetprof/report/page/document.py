@@ -25,10 +25,10 @@ from fleetprof.text import count, fold_hosts, printable
 
 # Its 5 MB are copied as bytes: decoding them would double the time that a small page takes.
 PLOTLY_GOES_HERE = "<plotly.min.js>"
-STYLES = ("theme", "layout", "tables", "charts")
+STYLES = ("theme", "layout", "tables", "charts", "print")
 # One scope, in this order.
 SCRIPTS = (
-    *("dom", "numbers", "names", "state"),
+    *("dom", "numbers", "names", "state", "choices", "address", "print"),
     *("profile", "figures", "search", "flame", "functions", "matrix", "activity", "explorer"),
     *("charts", "timeline", "main"),
 )
