@@ -22,7 +22,7 @@ def read(text: str) -> Figures:
     errors = [(1, line) for line in _ABORTED.findall(text) or _FATAL.findall(text)]
     reports = text.split("transaction type: ")[1:]
     # Before 14 there are two rates. The last leaves out connecting, as today's only one does.
-    tps = last(rf"^tps = ({NUMBER})", reports[-1]) if reports else None
+    tps = last(rf"^tps = ({NUMBER}) \(.*\)", reports[-1]) if reports else None
     if tps is not None:
         figures.add(TPS, tps)
         latency = float(last(rf"^latency average(?: =|:) ({NUMBER}) ms", reports[-1]) or 0)
