@@ -16,7 +16,10 @@ from fleetprof.model.selection import (
     captures_of,
     cpu_profiles,
     grouped,
+    mark,
+    preferred,
     profiles_in,
+    unmended,
     without_repeats,
 )
 
@@ -124,29 +127,65 @@ def cpu_time(executions: Iterable[Execution], window: Window | None = None) -> C
     )
 
 
+def own_weights(executions: Iterable[Execution]) -> dict[str, float]:
+    """Each function's own weight in profiles of work that has no seconds, as folded stacks have."""
+    found: defaultdict[str, float] = defaultdict(float)
+    for execution in executions:
+        for _, capture, profile in preferred(list(profiles_in([execution]))):
+            is_work = profile.event == "samples" or "cycles" in profile.event
+            if is_work and profile.seconds_per_weight is None and capture.reading.status == "ok":
+                sums = np.bincount(profile.table.leaf[profile.stack], profile.weight)
+                for frame in np.flatnonzero(sums).tolist():
+                    found[profile.table.frames[frame].function] += float(sums[frame])
+    return dict(found)
+
+
 class HotFunction(NamedTuple):
     function: str
     app: str | None  # None: from whole-host profiles
-    seconds: float  # its own, over all hosts
+    seconds: float  # its own, over all hosts and `rounds`
     share: float  # of its app's sampled CPU time, spinning included; 0 to 1
     quality: Quality = "exact"  # partial: a host, some tasks or a part of a file is not in it
+    variant: str | None = None
+    rounds: int = 1
+    overall_share: float = 0.0  # of all apps' sampled CPU time, by which they are sorted
+
+    @property
+    def seconds_per_round(self) -> float:
+        return self.seconds / self.rounds
 
 
 def hottest(run: StoredRun, n: int = 5) -> list[HotFunction]:
-    """Over the measured rounds. All of an app's spinning is one entry."""
-    measured = Selection(run).executions
-    by_app = grouped(without_repeats(measured), lambda one: one.app)
-    hot = []
+    """The first `n` of each variant. All of an app's spinning is one entry."""
+    variants = Selection(run).by_variant().items()
+    return [one._replace(variant=name) for name, part in variants for one in _hottest(part, n)]
+
+
+def _hottest(selection: Selection, n: int) -> list[HotFunction]:
+    of_apps, hot = [one for one in selection.shown if one.app], []
+    by_app = grouped(without_repeats([*of_apps, *selection.whole_hosts]), lambda one: one.app)
     for app, executions in by_app.items():
-        time = cpu_time(executions)
-        hot += [HotFunction(name, app, own, own / time.seconds) for name, own in time.own.items()]
+        cuts = [None] if app else selection.stretches
+        time = CpuTime([part for cut in cuts for part in cpu_time(executions, cut).parts])
+        rounds = len({one.round for one in of_apps if one.app == app}) or len(cuts)
+        own = dict(time.own)
         # A whole host that spins is idle, which is no hot spot.
         if app is not None and (spun := time.spinning_seconds):
             in_mpi = executions[0].rank is not None
             where = "MPI" if in_mpi else max(time.spinning, key=time.spinning.__getitem__)
-            hot.append(HotFunction(f"waiting in {where}", app, spun, spun / time.seconds))
-    hot = sorted(hot, key=lambda entry: (-entry.seconds, entry.function))[:n]
-    partial = _partly_profiled(measured)
+            own[f"waiting in {where}"] = spun
+        hot += [HotFunction(f, app, s, s / time.seconds, rounds=rounds) for f, s in own.items()]
+    whole = sum(one.seconds_per_round for one in hot)
+    hot = sorted(hot, key=lambda entry: (-entry.seconds_per_round, entry.function))[:n]
+    hot = [one._replace(overall_share=one.seconds_per_round / whole) for one in hot]
+    partial = _partly_profiled([*of_apps, *selection.whole_hosts])
+    # A failed round is left out whole, but a host that failed beside counted ones is missing.
+    taken = {one.round for one in of_apps}
+    partial |= {
+        one.app
+        for one in unmended(selection.executions)
+        if one.round in taken and mark(selection.run, one)
+    }
     return [one._replace(quality="partial") if one.app in partial else one for one in hot]
 
 

@@ -4,7 +4,8 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-# critical: the answer that was looked for. warning: a limit or a doubt. info: worth knowing.
+# critical: a failure, or the answer that was looked for. warning: a limit or a doubt.
+# info: worth knowing.
 Severity = Literal["critical", "warning", "info"]
 SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")
 
@@ -44,6 +45,12 @@ class Finding:
         fields: dict[str, Any] = for_json(asdict(self) | {"ratio": rounded(self.ratio, 4)})
         del fields["weight"]
         return fields
+
+
+def first_lines(lines: list[str], most: int = 6) -> tuple[str, ...]:
+    """As a finding's evidence."""
+    more = len(lines) - most
+    return (*lines[:most], f"And {more:,} more.") if more > 0 else tuple(lines)
 
 
 def for_json(value: Any) -> Any:

@@ -8,7 +8,7 @@ from statistics import median
 from fleetprof.analysis.cpu_time import CpuTime, cpu_time
 from fleetprof.analysis.stats import usable
 from fleetprof.model.run import AppRecord, Execution, StoredRun, Window
-from fleetprof.model.selection import Selection, grouped, repeated_name
+from fleetprof.model.selection import Selection, grouped, mark, repeated_name
 
 CROWD = 32  # among more members than this, one median of them all serves for each
 _TOGETHER = 0.1  # of their time, within which executions count as stopped together
@@ -78,7 +78,7 @@ def host_group(run: StoredRun) -> Group:
 
 def window_groups(run: StoredRun, group: Group) -> Iterator[Group]:
     """The group again for each window that a harness opened, repeats of it taken together."""
-    opened = (window for window in run.windows if not window.is_round)
+    opened = (window for window in run.windows if not (window.is_round or window.error))
     for windows in grouped(opened, repeated_name).values():
         members = []
         for member in group.members:
@@ -94,18 +94,10 @@ def sound(execution: Execution) -> Execution:
     return replace(execution, captures=[c for c in execution.captures if c.reading.status == "ok"])
 
 
-def _finished(executions: list[Execution]) -> list[Execution]:
-    """Those that ended well, and those that were stopped only after the others had ended."""
-    times = [one.seconds or 0.0 for one in executions if one.status == "ok"]
-    usual = 0.9 * median(times) if times else 0.0
-    if not times:
-        return _stopped_together(executions)
-    return [
-        one
-        for one in executions
-        if one.status == "ok"
-        or (one.status in ("timeout", "killed") and (one.seconds or 0.0) >= usual)
-    ]
+def _finished(run: StoredRun, executions: list[Execution]) -> list[Execution]:
+    """A profile that was cut off compares only with others that were cut off with it."""
+    whole = [one for one in executions if not mark(run, one)]
+    return whole or _stopped_together([one for one in executions if not run.overran(one)])
 
 
 def _stopped_together(executions: list[Execution]) -> list[Execution]:
@@ -116,7 +108,7 @@ def _stopped_together(executions: list[Execution]) -> list[Execution]:
 
 
 def _members(run: StoredRun, executions: list[Execution]) -> list[Member]:
-    members, finished = [], _finished([one for one in executions if not run.overran(one)])
+    members, finished = [], _finished(run, executions)
     for (host, rank), own in grouped(finished, lambda one: (one.host, one.rank)).items():
         profiles = [profile for one in own if (profile := cpu_time([sound(one)])).seconds]
         times = [one.seconds for one in own if one.seconds]

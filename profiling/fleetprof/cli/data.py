@@ -119,7 +119,8 @@ def import_files(
 @command(
     format="folded, speedscope, pprof, perfetto or csv.",
     to="The file to write, or - for standard output. For csv, also a folder.",
-    window="Only the window or round with this id.",
+    window="GLOB: Only these windows or rounds: an id, a name as `compare` prints it, or a glob.",
+    variant="K=V: Only this variant of a sweep, such as threads=4.",
     collector="Whose profile to take where an app has several: NAME, or NAME:EVENT.",
     examples={
         "For pprof": "--format pprof --to cpu.pb.gz",
@@ -136,6 +137,7 @@ def export(
     out: str = "runs",
     json: bool = False,
     collector: str = "",
+    variant: str = "",
 ) -> None:
     """Hand a run to other tools."""
     from fleetprof import exports
@@ -146,7 +148,8 @@ def export(
         raise UsageError(f"--format: {problem}. Use one of {', '.join(exports.WRITERS)}.")
     if not to or (to == "-" and json):
         raise UsageError("--to: needs the name of the file to write.")
-    selection = exports.select(load_run(run_folder(out, run)), host, app, window, collector)
+    stored = load_run(run_folder(out, run))
+    selection = exports.select(stored, host, app, window, collector, variant)
     if to == "-":
         with tempfile.NamedTemporaryFile() as file:
             notes = exports.export(selection, format, Path(file.name))

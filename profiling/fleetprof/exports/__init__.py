@@ -1,15 +1,15 @@
 """A run in the formats of other tools."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 
 from fleetprof.errors import UsageError, unwritable
+from fleetprof.exports.choice import select as select
 from fleetprof.exports.csv import write_csv
 from fleetprof.exports.folded import write_stacks
 from fleetprof.exports.perfetto import write_perfetto
 from fleetprof.exports.pprof import write_pprof
 from fleetprof.exports.speedscope import write_speedscope
-from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import Selection
 from fleetprof.store.gaps import caveats
 
@@ -21,24 +21,6 @@ WRITERS: dict[str, Callable[[Selection, Path], list[str]]] = {
     "perfetto": write_perfetto,
     "csv": write_csv,
 }
-
-
-def select(
-    run: StoredRun, host: str = "", app: str = "", window: str = "", collector: str = ""
-) -> Selection:
-    windows = {one.id: one for one in run.windows}
-    _must_have("host", host, run.hosts)
-    _must_have("app", app, run.apps)
-    _must_have("window", window, windows)
-    return Selection(
-        run, host or None, app or None, windows.get(window), collector=collector or None
-    )
-
-
-def _must_have(noun: str, name: str, names: Collection[str]) -> None:
-    if name and name not in names:
-        listed = ", ".join(list(names)[:12]) + (", ..." if len(names) > 12 else "")
-        raise UsageError(f'--{noun}: the run has no {noun} "{name}". It has {listed or "none"}.')
 
 
 def export(selection: Selection, format: str, path: Path) -> list[str]:

@@ -35,11 +35,11 @@ def _select(database: duckdb.DuckDBPyConnection, table: str, selection: Selectio
     )
     wanted = {"host": selection.host, "app": selection.app}
     tests = [f"{name} = {literal(value)}" for name, value in wanted.items() if value]
-    if selection.window:
-        window = literal(selection.window.id)
+    if ids := {window.id for window in selection.windows}:
         # A window's own scalars already include those of the windows within it.
-        nested = "false" if table == "scalars" else f"starts_with(\"window\", {window} || '/')"
-        tests.append(f'("window" = {window} OR {nested})')
+        for window in selection.run.windows if table != "scalars" else ():
+            ids |= {window.id} if window.parent in ids else set()
+        tests.append(f'"window" IN ({", ".join(map(literal, sorted(ids)))})')
     return f"SELECT {columns} FROM (FROM {table} WHERE {' AND '.join(tests) or 'true'})"
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from fleetprof.analysis.pools import lanes
 from fleetprof.errors import UsageError
 from fleetprof.exports.protobuf import double, integer, message, string
-from fleetprof.model.run import Capture, Execution, StoredRun
+from fleetprof.model.run import Capture, Execution, StoredRun, Window
 from fleetprof.model.selection import Selection, grouped
 from fleetprof.store.gaps import caveats
 from fleetprof.store.totals import first_start
@@ -58,10 +58,11 @@ def tracks(selection: Selection) -> list[Track]:
         for app, executions in grouped(timed, lambda one: one.app or "").items():
             found += _lanes(host, app, map(_slice, executions))
         found += _counters(host, [(_name(one), c) for one in by_host[host] for c in one.captures])
+        found += _metrics(host, by_host[host])
     if not selection.host:
         found += _counters(CLUSTER, [(capture.collector, capture) for capture in run.cluster])
-    if selection.window:
-        found = [_cut(track, *selection.window.span(track.group)) for track in found]
+    if selection.windows:
+        found = [_within(track, selection.windows) for track in found]
     return [track for track in found if track.slices or track.steps]
 
 
@@ -113,6 +114,25 @@ def _counters(group: str, captures: list[tuple[str, Capture]]) -> Iterator[Track
     for track in found.values():
         track.steps.sort(key=lambda step: (step[0], step[1] is not _GAP))
         yield track
+
+
+def _metrics(host: str, executions: list[Execution]) -> Iterable[Track]:
+    """What the apps printed. Each value holds until the next, or until its app ends."""
+    found: dict[str, Track] = {}
+    for execution in executions:
+        for series in (one for one in execution.metric_series if one.times):
+            name = f"{_name(execution)} {series.name}"
+            steps = found.setdefault(name, Track(host, name, unit=series.unit)).steps
+            points = zip(series.times, series.values, strict=True)
+            steps += [(time, _GAP if value is None else value) for time, value in points]
+            steps.append((max(series.times[-1], execution.end or 0.0), _GAP))
+    return found.values()
+
+
+def _within(track: Track, windows: Iterable[Window]) -> Track:
+    parts = [_cut(track, *span) for span in sorted(one.span(track.group) for one in windows)]
+    slices = [one for part in parts for one in part.slices]
+    return replace(track, slices=slices, steps=[step for part in parts for step in part.steps])
 
 
 def _cut(track: Track, start: float, end: float) -> Track:

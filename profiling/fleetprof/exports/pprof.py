@@ -12,7 +12,7 @@ from fleetprof.store.gaps import caveats
 
 # The fields of Profile.
 _SAMPLE_TYPE, _SAMPLE, _MAPPING, _LOCATION, _FUNCTION, _STRING, _TIME = 1, 2, 3, 4, 5, 6, 9
-_COMMENT = 13
+_COMMENT, _DEFAULT_TYPE = 13, 14
 _LARGEST = (1 << 63) - 1
 
 
@@ -20,7 +20,7 @@ def write_pprof(selection: Selection, path: Path) -> list[str]:
     found = exported(selection)
     body = b"".join(_profile(found, selection.run.created, caveats(selection)))
     path.write_bytes(gzip.compress(body, compresslevel=6, mtime=0))
-    return found.notes
+    return found.on_variants("is a sample type of its own, for -sample_index")
 
 
 def _profile(found: Exported, created: float, comments: list[str]) -> Iterator[bytes]:
@@ -37,6 +37,10 @@ def _profile(found: Exported, created: float, comments: list[str]) -> Iterator[b
     # pprof shows the last type by default.
     types = [(found.kind, "nanoseconds") if found.unit == "nanoseconds" else (found.unit, "count")]
     counted = found.has_samples and found.unit != "samples"
+    # pprof adds up over labels, so each variant of a sweep is a type.
+    if variants := list(dict.fromkeys(part.variant for part in found.parts if part.variant)):
+        types, counted = [(name, types[0][1]) for name in variants], False
+        yield text(_DEFAULT_TYPE, variants[0])
     for kind, unit in [("samples", "count")] * counted + types:
         yield message(_SAMPLE_TYPE, text(1, kind), text(2, unit))
     for part in found.parts:
@@ -45,6 +49,7 @@ def _profile(found: Exported, created: float, comments: list[str]) -> Iterator[b
         rows = found.table.paths(part.stacks), part.weights.tolist(), part.samples.tolist()
         for path, weight, samples in zip(*rows, strict=True):
             values = [samples] * counted + [min(round(weight), _LARGEST)]
+            values = [values[0] * (name == part.variant) for name in variants] or values
             leaf_first = message(1, *map(location, reversed(path)))
             yield message(_SAMPLE, leaf_first, message(2, *map(varint, values)), *labels)
     binaries: dict[tuple[str, str], int] = {}

@@ -1,25 +1,28 @@
-"""speedscope's JSON: a profile of everything, then one for each host and app."""
+"""speedscope's JSON: for each variant, a profile of everything, then one for each host and app."""
 
 import json
 from pathlib import Path
 
 from fleetprof import __version__
 from fleetprof.exports.stacks import exported
+from fleetprof.model.arrays import np
 from fleetprof.model.selection import Selection
 from fleetprof.store.gaps import caveats
 
 
 def write_speedscope(selection: Selection, path: Path) -> list[str]:
     found = exported(selection)
-    named = [(" ".join(filter(None, (one.host, one.app))), one) for one in found.parts]
-    if len(named) > 1:
-        named.insert(0, ("all", found.merged()))
+    wholes, named = found.merged(), []
+    for whole in wholes:
+        parts = [one for one in found.parts if one.variant == whole.variant]
+        named += [(whole.variant or "all", whole)] if len(parts) > 1 else []
+        named += [(" ".join(filter(None, (p.variant, p.host, p.app))), p) for p in parts]
     # speedscope sets frames side by side by their index, so those that read alike share one.
     shown = [
         (frame.function, frame.file or frame.module, frame.line) for frame in found.table.frames
     ]
     frames: dict[tuple[str, str | None, int | None], int] = {}
-    stacks = named[0][1].stacks
+    stacks = np.unique(np.concatenate([whole.stacks for whole in wholes]))
     paths = {
         stack: [frames.setdefault(shown[frame], len(frames)) for frame in ids]
         for stack, ids in zip(stacks.tolist(), found.table.paths(stacks), strict=True)
@@ -48,4 +51,4 @@ def write_speedscope(selection: Selection, path: Path) -> list[str]:
         "profiles": profiles,
     }
     path.write_text(json.dumps(document, separators=(",", ":")), encoding="ascii")
-    return found.notes
+    return found.on_variants("has profiles of its own")

@@ -1,24 +1,33 @@
 """The profiles that an export takes, in one common unit."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from fleetprof.errors import UsageError
 from fleetprof.model.arrays import FloatArray, IntArray, np
 from fleetprof.model.profiles import Profile, StackTable
+from fleetprof.model.run import Execution
 from fleetprof.model.selection import (
     Found,
     Selection,
     grouped,
+    mark,
     preferred,
     profiles_in,
+    unmended,
     without_repeats,
 )
+from fleetprof.model.wording import listed
 from fleetprof.text import by_outcome
+
+_Rows = tuple[IntArray, FloatArray, IntArray]  # stacks, weights and samples
 
 
 class Part(NamedTuple):
     """One app on one host, or (app None) the whole host. Each stack is there once."""
 
+    variant: str | None  # set only where several are exported
     host: str
     app: str | None
     stacks: IntArray
@@ -34,13 +43,28 @@ class Exported(NamedTuple):
     has_samples: bool
     notes: list[str]
 
-    def merged(self) -> Part:
-        return _summed("", None, [(one.stacks, one.weights, one.samples) for one in self.parts])
+    def on_variants(self, how: str) -> list[str]:
+        """The notes; and where there are several variants, `how` the format keeps them apart."""
+        names = list(dict.fromkeys(one.variant for one in self.parts if one.variant))
+        text = (
+            f"each of {listed(names)} {how}. For one alone, add --variant {next(iter(names), '')}."
+        )
+        return [*self.notes, text] if names else self.notes
+
+    def merged(self) -> list[Part]:
+        """One for each variant."""
+        return [
+            _summed(variant, "", None, [(one.stacks, one.weights, one.samples) for one in parts])
+            for variant, parts in grouped(self.parts, lambda one: one.variant).items()
+        ]
 
 
 def exported(selection: Selection, *, as_recorded: bool = False) -> Exported:
     """Weights are nanoseconds where they can be; `as_recorded`, only where they must be."""
-    found, notes = _choose(selection)
+    chosen = {name: _choose(part) for name, part in _by_variant(selection).items()}
+    found = [one for own, _ in chosen.values() for one in own]
+    names = [name if len(chosen) > 1 else None for name, (own, _) in chosen.items() for _ in own]
+    notes = [note for _, own in chosen.values() for note in own]
     if not found:
         raise _no_stacks(selection)
     first = preferred(found)[0].profile
@@ -48,9 +72,9 @@ def exported(selection: Selection, *, as_recorded: bool = False) -> Exported:
     is_timed = first.seconds_per_weight is not None
     in_time = is_timed and not (as_recorded and len(measures) == 1)
     unit = "nanoseconds" if in_time else first.event or "samples"
-    rows: dict[tuple[str, str | None], list[tuple[IntArray, FloatArray, IntArray]]] = {}
+    rows: dict[tuple[str | None, str, str | None], list[_Rows]] = {}
     has_samples = True
-    for execution, _, profile in found:
+    for variant, (execution, _, profile) in zip(names, found, strict=True):
         scale = 1e9 * (profile.seconds_per_weight or 0) if in_time else 1
         if profile.kind != first.kind or not scale or not (in_time or profile.event == first.event):
             notes.append(
@@ -60,7 +84,7 @@ def exported(selection: Selection, *, as_recorded: bool = False) -> Exported:
             continue
         has_samples &= bool(len(profile.samples)) or not len(profile.weight)
         samples = profile.samples if len(profile.samples) else np.zeros(len(profile.weight), int)
-        own = rows.setdefault((execution.host, execution.app), [])
+        own = rows.setdefault((variant, execution.host, execution.app), [])
         own.append((profile.stack, profile.weight * scale, samples))
     parts = [part for key, own in rows.items() if len((part := _summed(*key, own)).stacks)]
     if not parts:
@@ -71,8 +95,7 @@ def exported(selection: Selection, *, as_recorded: bool = False) -> Exported:
 def _choose(selection: Selection) -> tuple[list[Found], list[str]]:
     """One profile of each execution, no second twice; and notes on the others."""
     wanted = selection.collector
-    everything = profiles_in(selection.executions, selection.window)
-    by_execution = grouped(everything, lambda one: id(one.execution))
+    by_execution = grouped(_profiles(selection), lambda one: id(one.execution))
     chosen = {
         key: preferred([one for one in own if wanted in (None, *_names(one))])
         for key, own in by_execution.items()
@@ -97,7 +120,44 @@ def _choose(selection: Selection) -> tuple[list[Found], list[str]]:
             text = f"of {taken.execution.app or 'the whole host'}, {name} is exported and not "
             text += f"{', '.join(others)}. Choose with --collector {others[0]}."
             left_out.append((taken.execution.host, text))
-    return [one for one in found if id(one.execution) in counted], by_outcome(left_out)
+    notes = [*_failures(selection), *by_outcome(left_out)]
+    return [one for one in found if id(one.execution) in counted], notes
+
+
+def _by_variant(selection: Selection) -> dict[str | None, Selection]:
+    if not any(window.is_round for window in selection.windows):
+        return {None: selection} if selection.windows else selection.by_variant()
+    return {
+        name: replace(selection, windows=own, rounds={None, *(window.id for window in own)})
+        for name, own in grouped(selection.windows, lambda window: window.variant).items()
+    }
+
+
+def _taken(selection: Selection) -> list[Execution]:
+    """Of the apps. What failed is taken only if it is all that was asked for."""
+    whole = [one for one in selection.shown if one.app]
+    is_of_a_sweep = selection.rounds is not None and not selection.windows
+    return whole if whole or is_of_a_sweep else [one for one in selection.executions if one.app]
+
+
+def _profiles(selection: Selection) -> Iterator[Found]:
+    executions = _taken(selection)
+    by_round = grouped(executions, lambda one: one.round)
+    for cut in selection.windows or [None]:
+        own = by_round[cut.id] + by_round[None] if cut and cut.is_round else executions
+        yield from profiles_in(own, cut)
+    for cut in selection.windows or selection.stretches:
+        yield from profiles_in(selection.whole_hosts, cut)
+
+
+def _failures(selection: Selection) -> list[str]:
+    taken, said = set(map(id, _taken(selection))), []
+    for one in unmended(selection.executions):
+        if how := mark(selection.run, one):
+            what = f"{one.app} in {one.round}" if one.round else one.app
+            fate = "only a part of its work is here" if id(one) in taken else "it is left out"
+            said.append((one.host, f"{what} did not finish ({how}), so {fate}."))
+    return by_outcome(said)
 
 
 def _names(one: Found) -> tuple[str, str]:
@@ -115,15 +175,15 @@ def _measure(profile: Profile) -> tuple[str, float | None]:
     return profile.event, None if profile.event.endswith("cycles") else profile.seconds_per_weight
 
 
-def _summed(host: str, app: str | None, rows: list[tuple[IntArray, FloatArray, IntArray]]) -> Part:
+def _summed(variant: str | None, host: str, app: str | None, rows: list[_Rows]) -> Part:
     stack, weight, samples = map(np.concatenate, zip(*rows, strict=True))
     stacks, places = np.unique(stack[weight > 0], return_inverse=True)
     weights, counts = (np.bincount(places, column[weight > 0]) for column in (weight, samples))
-    return Part(host, app, stacks, weights.astype(float), counts.astype(np.int64))
+    return Part(variant, host, app, stacks, weights.astype(float), counts.astype(np.int64))
 
 
 def _no_stacks(selection: Selection) -> UsageError:
-    where = " there" if selection.host or selection.app or selection.window else ""
+    where = " there" if selection.host or selection.app or selection.windows else ""
     return UsageError(
         f"{selection.run.id}: has no call stacks{where}. Collect perf-record, py-spy or vtune, "
         "or export the counters as csv or perfetto."

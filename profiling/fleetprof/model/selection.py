@@ -15,6 +15,15 @@ from fleetprof.model.run import Capture, Execution, StoredRun, Window
 _Item = TypeVar("_Item")
 _Key = TypeVar("_Key")
 _MARKS = {"timeout": "timed out", "running": "still running"}
+_OF_THE_RUN = (
+    "spoiled",
+    "lost",
+    "_left_out",
+    "_measured",
+    "_unmeasured",
+    "_finished",
+    "_whole_hosts",
+)
 # Windows that differ only in these labels are repeats of one another.
 _COUNTING_LABELS = frozenset({"i", "iter", "iteration", "repeat", "rep", "round", "run", "trial"})
 
@@ -29,6 +38,10 @@ def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> defaultdict
 
 def captures_of(executions: Iterable[Execution]) -> Iterator[tuple[Execution, Capture]]:
     return ((execution, capture) for execution in executions for capture in execution.captures)
+
+
+def rounds_of(executions: Iterable[Execution]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(one.round for one in executions if one.round))
 
 
 def elapsed(executions: Sequence[Execution]) -> float | None:
@@ -70,8 +83,6 @@ def mark(run: StoredRun, execution: Execution) -> str | None:
         return None
     if execution.status == "ok":
         return "cut off" if run.overran(execution) else None
-    if run.status == "ok" and execution.status == "killed" and execution.task is None:
-        return None  # by `until: first-exit`
     return _MARKS.get(execution.status, execution.status)
 
 
@@ -117,8 +128,17 @@ def repeated_name(window: Window) -> str:
     return ",".join([window.name, *labels])
 
 
+def variant_labels(run: StoredRun) -> dict[str, dict[str, str]]:
+    """The swept values of each variant: its rounds' labels, but for their number."""
+    return {
+        one.variant: {k: v for k, v in one.labels.items() if f",{k}={v}," in f",{one.variant},"}
+        for one in measured_rounds(run)
+        if one.variant
+    }
+
+
 def windows_matching(windows: Iterable[Window], pattern: str) -> list[Window]:
-    """By id; or else by a name as `compare` prints it, a variant, or a glob of any of these."""
+    """By id, by a name as `compare` prints it, by variant, or by a glob of any of these."""
 
     def names(window: Window) -> list[str]:
         if window.is_round:
@@ -130,11 +150,9 @@ def windows_matching(windows: Iterable[Window], pattern: str) -> list[Window]:
 
     windows, wanted = list(windows), plain(pattern)
     # An exact name comes first, since it may hold a `[` or a `*` of its own.
-    return (
-        [one for one in windows if pattern == one.id and (one.is_round or one.labels)]
-        or [one for one in windows if wanted in map(plain, names(one))]
-        or [one for one in windows if any(fnmatchcase(plain(n), wanted) for n in names(one))]
-    )
+    return [one for one in windows if wanted in map(plain, names(one))] or [
+        one for one in windows if any(fnmatchcase(plain(n), wanted) for n in names(one))
+    ]
 
 
 @dataclass(frozen=True)
@@ -147,7 +165,7 @@ class Selection:
     run: StoredRun
     host: str | None = None
     app: str | None = None
-    window: Window | None = None  # any round may reach into it; `span_in` cuts each capture
+    windows: Sequence[Window] = ()  # any round may reach into them; `span_in` cuts each capture
     rounds: Collection[str | None] | None = None  # ids, in place of the measured ones
     without: Collection[str] = ()  # hosts
     collector: str | None = None  # whose profiles an export takes
@@ -163,8 +181,22 @@ class Selection:
     @cached_property
     def shown(self) -> list[Execution]:
         """Those counted; and all of an app that never finished, of which there is nothing else."""
-        finished = {one.app for one in self.run.executions if self._is_sound(one)}
-        return [one for one in self.executions if one.app not in finished or self.counts(one)]
+        return [one for one in self.executions if one.app not in self._finished or self.counts(one)]
+
+    @cached_property
+    def counted_rounds(self) -> list[Window]:
+        own = (w for w in measured_rounds(self.run) if self.rounds is None or w.id in self.rounds)
+        return [window for window in own if window.id not in self._left_out]
+
+    @cached_property
+    def whole_hosts(self) -> list[Execution]:
+        """They are recorded through all rounds, so take them with `stretches`."""
+        return [one for one in self._whole_hosts if self._is_there(one)]
+
+    @property
+    def stretches(self) -> Sequence[Window | None]:
+        """What to cut a whole host's recording to: the counted rounds, or else None for all."""
+        return self.counted_rounds if self._unmeasured or self._measured else [None]
 
     def counts(self, execution: Execution) -> bool:
         return self.takes(execution) and self.why_not(execution) is None
@@ -174,18 +206,27 @@ class Selection:
         spoiled = execution.app and execution.round in self._left_out
         return mark(self.run, execution) or ("in a failed round" if spoiled else None)
 
-    def _is_sound(self, execution: Execution) -> bool:
-        return execution.round not in self._unmeasured and self.why_not(execution) is None
+    @cached_property
+    def _finished(self) -> set[str | None]:
+        measured = (one for one in self.run.executions if one.round not in self._unmeasured)
+        return {one.app for one in measured if self.why_not(one) is None}
+
+    @cached_property
+    def _whole_hosts(self) -> list[Execution]:
+        return [one for one in self.run.executions if one.app is None]
 
     @cached_property
     def spoiled(self) -> dict[str | None, Execution]:
-        return spoiled_rounds(self.run)
+        return spoiled_rounds(self.run, self.lost)
+
+    @cached_property
+    def lost(self) -> frozenset[str]:
+        return hosts_left_out(self.run)
 
     @cached_property
     def _left_out(self) -> Collection[str | None]:
         """Where no round went well, the hosts that did finish are all that there is."""
-        measured = [window.id for window in measured_rounds(self.run)]
-        return self.spoiled if any(id not in self.spoiled for id in measured) else ()
+        return self.spoiled if self._measured - self.spoiled.keys() else ()
 
     def by_variant(self) -> dict[str | None, "Selection"]:
         """Its measured rounds, for each variant in order. A run that is no sweep has only None."""
@@ -197,25 +238,33 @@ class Selection:
             # Handed down, or each of many variants would go through the whole run again.
             vars(part).update(
                 executions=[one for window in windows for one in by_round[window.id]],
-                **{key: getattr(self, key) for key in ("spoiled", "_left_out", "_unmeasured")},
+                counted_rounds=[window for window in windows if window.id not in self._left_out],
+                **{key: getattr(self, key) for key in _OF_THE_RUN},
             )
         return parts if any(self.run.variants.values()) else {None: self}
 
     def takes(self, execution: Execution) -> bool:
-        if execution.host in self.without or self.host not in (None, execution.host):
-            return False
-        if self.app not in (None, execution.app):
+        if not self._is_there(execution):
             return False
         if self.rounds is not None:
             return execution.round in self.rounds
-        return self.window is not None or execution.round not in self._unmeasured
+        return bool(self.windows) or execution.round not in self._unmeasured
+
+    def _is_there(self, execution: Execution) -> bool:
+        is_on_host = execution.host not in self.without and self.host in (None, execution.host)
+        return is_on_host and self.app in (None, execution.app)
+
+    @cached_property
+    def _measured(self) -> set[str | None]:
+        return {window.id for window in measured_rounds(self.run)}
 
     @cached_property
     def _unmeasured(self) -> set[str | None]:
-        return set(self.run.variants) - {window.id for window in measured_rounds(self.run)}
+        return set(self.run.variants) - self._measured
 
     def by_app_and_variant(self) -> dict[tuple[str, str | None], list[Execution]]:
-        of_apps, variants = (one for one in self.executions if one.app), self.run.variants
+        """Of those `shown`."""
+        of_apps, variants = (one for one in self.shown if one.app), self.run.variants
         return grouped(of_apps, lambda one: (one.app or "", variants.get(one.round)))
 
 

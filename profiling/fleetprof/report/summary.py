@@ -2,16 +2,25 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from fleetprof.analysis.compare import Comparison
 from fleetprof.analysis.cost import cost
-from fleetprof.analysis.cpu_time import hottest
+from fleetprof.analysis.cpu_time import HotFunction, hottest
+from fleetprof.analysis.figures import AppFigures, app_figures, host_figures
 from fleetprof.analysis.findings import Finding, for_json, rounded
-from fleetprof.analysis.stats import mean_of_known, sum_of_known
+from fleetprof.analysis.stats import sum_of_known
 from fleetprof.model.readings import Quality, Reading, worst
 from fleetprof.model.run import AppRecord, Capture, Execution, HostRecord, StoredRun, Window
-from fleetprof.model.selection import Selection, captures_of, cpu_seconds_of, elapsed, grouped
+from fleetprof.model.selection import (
+    Selection,
+    captures_of,
+    cpu_seconds_of,
+    grouped,
+    over_rounds,
+    variant_labels,
+)
 from fleetprof.protocol.causes import WORST_FIRST
 from fleetprof.store.gaps import caveats
 from fleetprof.store.manifest import FORMAT
@@ -19,6 +28,7 @@ from fleetprof.store.outcome import exit_code, final_units, is_fault
 from fleetprof.store.totals import is_ratio, totals
 
 Summary = dict[str, Any]
+_Part = tuple[Execution, Window | None]  # a whole host's recording is cut to each round
 _COLLECTOR_WORST_FIRST = ("failed", "damaged", "running", "ok", "empty", "skipped")
 _APP_WORST_FIRST = (*WORST_FIRST[:-1], "running", "ok")
 _MOST_FAILURES = 20
@@ -32,18 +42,28 @@ def summarise(
 ) -> Summary:
     by_host = grouped(final_units(run.executions), lambda one: one.host)
     selection = Selection(run)
+    parts, labels = selection.by_variant(), variant_labels(run)
+    # No round gave a figure over all variants, so a sweep has its figures only under `variants`.
+    overall = Selection(run, rounds=()) if any(run.variants.values()) else selection
+    hot = list(map(_hot, hottest(run)))
+    hot_in = grouped(hot, lambda one: one["variant"])
     return {
         "format": FORMAT,
         "id": run.id,
         "tag": run.tag,
+        "commit": run.commit,
         "status": run.status,
         "exit": int(exit_code(run)) if run.status != "running" else None,
         "folder": str(run.folder.resolve()),
         "start_skew_ms": run.start_skew_ms,
-        "hosts": {name: _host(host, by_host[name], selection) for name, host in run.hosts.items()},
+        "hosts": {name: _host(host, by_host[name], overall) for name, host in run.hosts.items()},
+        "apps": _apps(overall),
+        "variants": [
+            _variant(name, own, parts[name], hot_in[name]) for name, own in labels.items()
+        ],
         "windows": list(map(_window, run.windows)),
         "findings": [finding.as_json() for finding in findings],
-        "hottest": [for_json(function) for function in hottest(run)],
+        "hottest": hot,
         "comparisons": [comparison.as_json() for comparison in comparisons],
         "overhead": overhead and overhead.as_json(),
         "cost": cost(run),
@@ -63,16 +83,51 @@ def _window(window: Window) -> Summary:
     }
 
 
+def _hot(function: HotFunction) -> Summary:
+    return {**for_json(function), "seconds_per_round": rounded(function.seconds_per_round)}
+
+
+def _variant(name: str, labels: dict[str, str], part: Selection, hot: list[Summary]) -> Summary:
+    rounds = part.rounds or ()
+    by_host = grouped(final_units([*part.whole_hosts, *part.executions]), lambda one: one.host)
+    return {
+        "name": name,
+        "labels": labels,
+        "rounds": sum(id not in part.spoiled for id in rounds),
+        "failed_rounds": [id for id in rounds if id in part.spoiled],
+        "apps": _apps(part),
+        "hosts": {host: _recorded(by_host[host], part) for host in part.run.hosts},
+        "hottest": hot,
+    }
+
+
+def _apps(selection: Selection) -> Summary:
+    return {name: one._asdict() | _figures(one) for name, one in app_figures(selection).items()}
+
+
+def _figures(figures: AppFigures) -> Summary:
+    metrics = {name: rounded(value, 12) for name, value in figures.metrics.items()}
+    return {"seconds": rounded(figures.seconds), "metrics": metrics}
+
+
 def _host(host: HostRecord, executions: list[Execution], selection: Selection) -> Summary:
-    by_app = grouped(executions, lambda one: one.app)
-    apps = [app for app in selection.run.apps.values() if app.name in by_app]
     return {
         "status": host.status,
         "error": host.error,
         "clean": host.clean,
         "clock_offset_ms": host.clock_offset_ms,
         "clock_error_ms": host.clock_error_ms,
-        "collectors": _collectors(by_app[None], selection),
+        **_recorded(executions, selection),
+    }
+
+
+def _recorded(executions: list[Execution], selection: Selection) -> Summary:
+    """On one host. Statuses are of all the executions, and figures of those that count."""
+    by_app = grouped(executions, lambda one: one.app)
+    apps = [app for app in selection.run.apps.values() if app.name in by_app]
+    parts = [(one, cut) for one in by_app[None] for cut in selection.stretches]
+    return {
+        "collectors": _collectors(by_app[None], parts),
         "apps": {app.name: _app(app, by_app[app.name], selection) for app in apps},
     }
 
@@ -83,23 +138,18 @@ def _app(record: AppRecord, executions: list[Execution], selection: Selection) -
         return _APP_WORST_FIRST.index(status), execution.exit is None, execution.end or 0
 
     blamed = min(executions, key=blame)
-    measured = list(filter(selection.takes, executions)) or executions
-    every_round = grouped(measured, lambda one: one.round)
-    # One that was cut short would pull the means down.
-    measured = [one for one in measured if one.status == "ok"] or measured
-    rounds = grouped((one for one in measured if one.seconds is not None), lambda one: one.round)
-    metrics = {
-        metric.name: rounded(mean_of_known(one.metrics.get(metric.name) for one in measured), 12)
-        for metric in record.metrics
-    }
+    measured = list(filter(selection.takes, executions))
+    counted = list(filter(selection.counts, measured))
+    # A lone execution that did not finish is no mean, and has its status beside it.
+    if not counted and selection.rounds is None and len({one.round for one in measured}) == 1:
+        counted = measured
     app: Summary = {
         "status": blamed.status if is_fault(blamed) else "ok",
         "exit": blamed.exit,
         "reason": blamed.reason if is_fault(blamed) else None,
-        "seconds": rounded(mean_of_known(map(elapsed, rounds.values()))),
-        "metrics": metrics,
-        "inexact": _metrics_with_holes(record, measured),
-        "collectors": _collectors(executions, selection),
+        **_figures(host_figures(record, counted)),
+        "inexact": _metrics_with_holes(record, counted),
+        "collectors": _collectors(executions, [(one, None) for one in counted]),
     }
     if record.kind == "mpi":
         ranks = sorted((one for one in executions if one.rank is not None), key=blame, reverse=True)
@@ -109,8 +159,10 @@ def _app(record: AppRecord, executions: list[Execution], selection: Selection) -
     if record.kind == "pool":
         tasks = [one for one in executions if one.rank is None]
         app["tasks"] = dict(Counter(one.status for one in tasks))
-        used = [cpu_seconds_of(one) for one in every_round.values()]
-        app["cpu_seconds"] = None if None in used else rounded(mean_of_known(used))
+        rounds = grouped(measured, lambda one: one.round)  # failed tasks used CPU time too
+        used = [cpu_seconds_of(rounds[round]) for round in {one.round for one in counted}]
+        known = [seconds for seconds in used if seconds is not None]
+        app["cpu_seconds"] = rounded(over_rounds(known)) if used and None not in used else None
         bad = [one for one in tasks if one.status not in ("ok", "running")][:_MOST_FAILURES]
         app["failed_tasks"] = {one.task: _outcome(one) for one in bad}
     return app
@@ -122,7 +174,7 @@ def _metrics_with_holes(record: AppRecord, executions: list[Execution]) -> dict[
     return {
         metric.name: "partial"
         for metric in record.metrics
-        if len({all(one.metrics[metric.name] is None for one in job) for job in jobs}) > 1
+        if len({all(one.metrics.get(metric.name) is None for one in job) for job in jobs}) > 1
     }
 
 
@@ -135,62 +187,63 @@ def _outcome(execution: Execution) -> Summary:
     }
 
 
-def _collectors(executions: list[Execution], selection: Selection) -> Summary:
-    captures = grouped(captures_of(executions), lambda pair: pair[1].collector)
-    return {name: _collector(some, selection) for name, some in captures.items()}
+def _collectors(executions: list[Execution], counted: list[_Part]) -> Summary:
+    captures = grouped((capture for _, capture in captures_of(executions)), lambda c: c.collector)
+    return {name: _collector(some, counted) for name, some in captures.items()}
 
 
-def _collector(captures: list[tuple[Execution, Capture]], selection: Selection) -> Summary:
-    readings = [capture.reading for _, capture in captures]
+def _collector(captures: list[Capture], counted: list[_Part]) -> Summary:
+    readings, name = [capture.reading for capture in captures], captures[0].collector
     status = min((reading.status for reading in readings), key=_COLLECTOR_WORST_FIRST.index)
     notes = dict.fromkeys(note for one in readings if one.status == status for note in one.notes)
-    values, inexact = _totals([pair for pair in captures if selection.takes(pair[0])])
+    own = [(one, c, cut) for one, cut in counted for c in one.captures if c.collector == name]
+    values, inexact = _totals(own)
+    known = (metric.name for one in readings for metric in chain(one.series, one.scalars))
     return {
         "status": status,
         "samples": sum_of_known(p.sample_count for one in readings for p in one.profiles),
-        "cpu_seconds": rounded(sum_of_known(capture.cpu_seconds for _, capture in captures)),
+        "cpu_seconds": rounded(sum_of_known(capture.cpu_seconds for capture in captures)),
         "notes": list(notes)[:5],
-        "totals": values,
+        "totals": dict.fromkeys(known) | values,
         "inexact": inexact,
     }
 
 
 def _totals(
-    captures: list[tuple[Execution, Capture]],
+    captures: list[tuple[Execution, Capture, Window | None]],
 ) -> tuple[dict[str, float | None], dict[str, Quality]]:
-    """Of a mean round, and how good those are that are not exact.
+    """Of a typical round, and how good those are that are not exact.
 
-    Amounts add up over ranks and tasks, and levels are averaged.
+    Within a round, amounts add up over ranks and tasks, and levels are averaged.
     """
+    if any(capture.tasks for _, capture, _ in captures):
+        return {}, {}
     qualities: defaultdict[str, set[Quality]] = defaultdict(set)
-    # The rounds that measured each: one that did not would pull the mean down.
-    rounds: defaultdict[str, set[str | None]] = defaultdict(set)
-    values: defaultdict[str, list[float]] = defaultdict(list)
-    levels = set()
-    for execution, capture in captures:
+    # Only the rounds that measured each: one that did not would pull the mean down.
+    values: defaultdict[str, dict[str | None, list[float]]] = defaultdict(dict)
+    levels, idle = set(), []
+    for execution, capture, cut in captures:
+        round = cut.id if cut else execution.round
+        idle += [round] if _was_idle(capture.reading) else []
         # Ranks run side by side, so their memory and bandwidth add up too.
         additive = ("B", "B/s") if execution.task is None else ()
         gauges = (series for series in capture.reading.series if series.kind == "gauge")
         levels |= {series.name for series in gauges if series.unit not in additive}
-        for scalar in totals(execution, capture):
-            values[scalar.name] += [] if scalar.value is None else [scalar.value]
+        for scalar in totals(execution, capture, cut):
             levels |= {scalar.name} if is_ratio(scalar) else set()
             if scalar.value is not None:
                 qualities[scalar.name].add(scalar.quality)
-                rounds[scalar.name].add(execution.round)
-    if any(capture.tasks for _, capture in captures):
-        return dict.fromkeys(values), {}
-    executions = len({id(one) for one, _ in captures})
-    idle = [one for one, capture in captures if _was_idle(capture.reading)]
-    found: dict[str, float | None] = dict.fromkeys(values)
-    for name, some in values.items():
-        if some and name in levels:
-            found[name] = rounded(sum(some) / len(some), 12)
-        elif some:
-            counted = rounds[name].union(one.round for one in idle)
-            found[name] = rounded(sum(some) / len(counted), 12)
-            if len(some) + len(idle) < executions:
+                values[scalar.name].setdefault(round, []).append(scalar.value)
+    parts = len({(id(one), id(cut)) for one, _, cut in captures})
+    found = {}
+    for name, rounds in values.items():
+        if name in levels:
+            each = [sum(some) / len(some) for some in rounds.values()]
+        else:
+            each = [sum(rounds.get(round, ())) for round in {*rounds, *idle}]
+            if sum(map(len, rounds.values())) + len(idle) < parts:
                 qualities[name].add("partial")
+        found[name] = rounded(over_rounds(each), 12)
     return found, {name: worst(own) for name, own in qualities.items() if own != {"exact"}}
 
 

@@ -4,14 +4,24 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from fleetprof import debug
 from fleetprof.analysis.findings import SEVERITIES, Finding
-from fleetprof.analysis.rules import counters, doubts, resources, slow_host, slow_pool
+from fleetprof.analysis.rules import (
+    counters,
+    doubts,
+    failures,
+    resources,
+    slow_host,
+    slow_pool,
+    weights,
+)
 from fleetprof.model.run import StoredRun
 
 Rule = Callable[[StoredRun], Iterable[Finding]]
 
 RULES: tuple[Rule, ...] = (
+    failures.failed_apps,
     slow_host.slow_hosts,
     slow_pool.slow_pool_hosts,
+    weights.hosts_by_weight,
     *resources.RULES,
     *counters.RULES,
     *doubts.RULES,

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.wording import amount
@@ -23,9 +24,11 @@ Counts = dict[str, float]
 
 
 def stalls(run: StoredRun) -> Iterator[Finding]:
-    for app, hosts in _counts(run).items():
-        yield from _low_ipc(app, hosts)
-        yield from _cache_misses(app, hosts)
+    for variant, part in Selection(run).by_variant().items():
+        for app, hosts in _counts(part).items():
+            for found in (*_low_ipc(app, hosts), *_cache_misses(app, hosts)):
+                text = f"{found.text}, with {variant}" if variant else found.text
+                yield replace(found, text=text, variant=variant)
 
 
 def _low_ipc(app: str | None, hosts: dict[str, Counts]) -> Iterator[Finding]:
@@ -80,15 +83,17 @@ def _cache_misses(app: str | None, hosts: dict[str, Counts]) -> Iterator[Finding
     )
 
 
-def _counts(run: StoredRun) -> dict[str | None, dict[str, Counts]]:
+def _counts(selection: Selection) -> dict[str | None, dict[str, Counts]]:
     """By app and host: counts summed over ranks, rounds and tasks, and the ratios of the sums."""
     sums: defaultdict[str | None, dict[str, Counts]] = defaultdict(dict)
-    for execution, capture in captures_of(Selection(run).executions):
+    of_apps = (one for one in selection.shown if one.app)
+    for execution, capture in captures_of([*of_apps, *selection.whole_hosts]):
         reading = capture.reading
         names = {one.name for one in reading.series} | {one.name for one in reading.scalars}
         if reading.status != "ok" or not any(name in DERIVED or "cycles" in name for name in names):
             continue
-        for total in totals(execution, capture):
+        cuts = [None] if execution.app else selection.stretches
+        for total in (one for cut in cuts for one in totals(execution, capture, cut)):
             if total.value is not None and math.isfinite(total.value):
                 counts = sums[execution.app].setdefault(execution.host, {})
                 before = 0 if total.name in DERIVED else counts.get(total.name, 0)

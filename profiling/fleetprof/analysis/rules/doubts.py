@@ -4,16 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 
-from fleetprof.analysis.findings import Finding, Severity
+from fleetprof.analysis.findings import Finding, Severity, first_lines
 from fleetprof.analysis.peers import sound
 from fleetprof.analysis.wording import seconds
 from fleetprof.model.readings import Note
 from fleetprof.model.run import Execution, StoredRun
-from fleetprof.model.selection import captures_of, cpu_profiles, grouped, unmended
+from fleetprof.model.selection import Selection, captures_of, cpu_profiles
 from fleetprof.text import by_outcome, count, fold_hosts
 
 _FEW_SAMPLES = 100
-_MOST_LINES = 6
 # A capture's status: how grave, how it reads, and what to do.
 _CAPTURES: dict[str, tuple[Severity, str, str]] = {
     "failed": ("warning", "failed", "Read its log in the host's folder; `check` tests the tool."),
@@ -29,7 +28,6 @@ _MISSING = {
     "lost": ("lost", "Once it answers, `collect` fetches what is there."),
     "unreachable": ("not reached", "`check` says why, and how to mend it."),
 }
-_ENDINGS = {"failed": "failed", "timeout": "timed out"}
 _doubt = partial(Finding, "data", "info")  # takes its text, then the next step
 
 
@@ -43,29 +41,12 @@ def missing_hosts(run: StoredRun) -> Iterator[Finding]:
             kind="data",
             severity="warning",
             text=f"{fold_hosts(names)} {verb} {what}, and left out of comparisons",
-            evidence=_first(by_outcome((host.name, host.error) for host in hosts if host.error)),
+            evidence=first_lines(
+                by_outcome((host.name, host.error) for host in hosts if host.error)
+            ),
             next_step=step,
             hosts=names,
             weight=3,
-        )
-
-
-def failed_apps(run: StoredRun) -> Iterator[Finding]:
-    failed = (one for one in unmended(run.executions) if one.app and one.status in _ENDINGS)
-    for (app, status), executions in grouped(failed, lambda one: (one.app, one.status)).items():
-        hosts = tuple(dict.fromkeys(one.host for one in executions))
-        tasks = {(one.round, one.task) for one in executions if one.task is not None}
-        who = f"{count(len(tasks), 'task')} of {app}" if tasks else app
-        reasons = ((e.host, e.reason or f"exit {e.exit}") for e in executions if e.reason or e.exit)
-        yield Finding(
-            kind=f"app-{status}",
-            severity="warning",
-            text=f"{who} {_ENDINGS[status]} on {fold_hosts(hosts)}",
-            evidence=_first(by_outcome(reasons)),
-            next_step="Read its output with `logs`.",
-            hosts=hosts,
-            app=app,
-            weight=4,
         )
 
 
@@ -88,7 +69,7 @@ def unsound_captures(run: StoredRun) -> Iterator[Finding]:
             kind="data",
             severity=severity,
             text=f"{_capture(collector, app)} on {fold_hosts(hosts)} {what}",
-            evidence=_first(by_outcome(note for note in notes if note[1])),
+            evidence=first_lines(by_outcome(note for note in notes if note[1])),
             next_step=step,
             hosts=hosts,
             app=app,
@@ -118,18 +99,20 @@ def collectors_notes(run: StoredRun) -> Iterator[Finding]:
 
 
 def few_samples(run: StoredRun) -> Iterator[Finding]:
-    samples: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
-    for execution in _reached(run):
+    samples: defaultdict[str | None, Counter[tuple[str, str | None]]] = defaultdict(Counter)
+    variants = run.variants
+    for execution in Selection(run, without=run.lost_hosts).shown:
+        place = execution.host, variants.get(execution.round)
         for profile in cpu_profiles(sound(execution)):
             if profile.sample_count is not None:
-                samples[execution.app][execution.host] += profile.sample_count
+                samples[execution.app][place] += profile.sample_count
     for app, hosts in samples.items():
         if (most := max(hosts.values())) < _FEW_SAMPLES:
             yield _doubt(
                 f"{_capture('The profile', app)} is too thin to compare functions: "
                 f"at most {count(most, 'sample')} on a host",
                 "Run for longer, add --repeat, or raise the sampling frequency.",
-                hosts=tuple(hosts),
+                hosts=tuple(dict.fromkeys(host for host, _ in hosts)),
                 app=app,
             )
 
@@ -162,9 +145,4 @@ def _capture(collector: str, app: str | None) -> str:
     return collector if app is None else f"{collector} of {app}"
 
 
-def _first(lines: list[str]) -> tuple[str, ...]:
-    more = len(lines) - _MOST_LINES
-    return (*lines[:_MOST_LINES], f"And {more:,} more.") if more > 0 else tuple(lines)
-
-
-RULES = (missing_hosts, failed_apps, unsound_captures, collectors_notes, few_samples, out_of_step)
+RULES = (missing_hosts, unsound_captures, collectors_notes, few_samples, out_of_step)

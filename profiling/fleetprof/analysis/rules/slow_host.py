@@ -32,7 +32,7 @@ from fleetprof.analysis.spins import Spins, own_busy_waits, sounds_like_waiting
 from fleetprof.analysis.stats import z_threshold
 from fleetprof.analysis.tally import Tally, tallies
 from fleetprof.model.run import StoredRun
-from fleetprof.model.selection import grouped
+from fleetprof.model.selection import grouped, mark
 
 _RISK = 0.004  # of blaming an innocent host because of sampling, over all tests of one group
 _TESTS_PER_MEMBER = 4
@@ -102,7 +102,9 @@ def _in_group(run: StoredRun, group: Group, tests: int) -> Iterator[Finding]:
             evidence = _by_profile(setting, tally, peers, gaps[member])
         if evidence is None or not evidence.certain:
             evidence = _by_the_clock(member, gaps[member], tally is not None) or evidence
-        if evidence is not None:
+        # Where all were cut off, only a function's place in the profile says something.
+        in_a_function = evidence and evidence.excess and evidence.excess.cost
+        if evidence and (in_a_function or not any(mark(run, one) for one in member.executions)):
             others = [peer.executions[0] for peer in peers_of(member, group.members)]
             yield describe(evidence, group, differences(run, member.executions, others))
 

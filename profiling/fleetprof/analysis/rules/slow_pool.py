@@ -1,4 +1,4 @@
-"""A host on which a pool's tasks take longer. Tasks differ, but each host draws from one queue."""
+"""A pool's slow tasks, and slow hosts. Tasks differ, but each host draws from one queue."""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -6,26 +6,71 @@ from collections.abc import Iterator
 from statistics import median
 
 from fleetprof.analysis.differences import differences
-from fleetprof.analysis.findings import Finding
-from fleetprof.analysis.stats import z_threshold
+from fleetprof.analysis.findings import Finding, first_lines
+from fleetprof.analysis.stats import spread, z_threshold
 from fleetprof.analysis.wording import factor, listed, seconds
+from fleetprof.function_names import short_name
 from fleetprof.model.run import Execution, StoredRun
-from fleetprof.model.selection import Selection, grouped
-from fleetprof.text import count
+from fleetprof.model.selection import Selection, grouped, rounds_of
+from fleetprof.text import count, fold_hosts
 
 _FEWEST_TASKS = 8
 _FACTOR = 1.4
+_TASK_FACTOR = 10
+_TASK_TRIFLE = 0.5  # seconds; a busy host can hold up any task for nearly this long
 _TRIFLE = 0.02  # seconds; the time to start a process varies by this much
 
 
 def slow_pool_hosts(run: StoredRun) -> Iterator[Finding]:
     selection = Selection(run, without=run.lost_hosts)
     for (app, variant), executions in selection.by_app_and_variant().items():
-        tasks = (e for e in executions if e.task is not None and e.status == "ok" and e.seconds)
+        tasks = [e for e in executions if e.task is not None and e.status == "ok" and e.seconds]
         hosts = grouped(tasks, lambda task: task.host)
         busy = {host: own for host, own in hosts.items() if len(own) >= _FEWEST_TASKS}
         if len(busy) > 1:
             yield from _in_pool(run, app, variant, busy)
+        yield from _slow_tasks(app, variant, [one for one in tasks if one.rank is None])
+
+
+def _slow_tasks(app: str, variant: str | None, tasks: list[Execution]) -> Iterator[Finding]:
+    """One finding, led by the slowest. A task's time is the median of its rounds."""
+    by_task = grouped(tasks, lambda one: one.task or "")
+    times = {task: median(one.seconds or 0.0 for one in own) for task, own in by_task.items()}
+    if len(times) < _FEWEST_TASKS:
+        return
+    usual = median(times.values())
+    # Where tasks differ widely, a long one is only the tail of them.
+    times_usual = max(_TASK_FACTOR, math.exp(4 * spread([math.log(t) for t in times.values()])))
+    least = max(usual * times_usual, usual + _TASK_TRIFLE)
+    slow = sorted((task for task in times if times[task] >= least), key=lambda task: -times[task])
+    if not slow:
+        return
+
+    def took(task: str) -> str:
+        item = by_task[task][0].item
+        return f"{task}{f' ({short_name(item)})' if item else ''} took {seconds(times[task])}"
+
+    worst, *others = slow
+    own, lines = times[worst], first_lines([f"Task {took(task)}." for task in others])
+    hosts = tuple(dict.fromkeys(one.host for one in by_task[worst]))
+    yield Finding(
+        kind="slow-task",
+        severity="warning",
+        text=f"In {app}, task {took(worst)} against a median of {seconds(usual)} "
+        f"({factor(own / usual)})" + (f", with {variant}" if variant else ""),
+        evidence=(f"It ran on {fold_hosts(hosts)}, as one of {len(times):,} tasks.", *lines),
+        next_step="Read its output with `logs`. To profile it, make it a pool's only item.",
+        hosts=hosts,
+        app=app,
+        ratio=own / usual,
+        variant=variant,
+        rounds=rounds_of(by_task[worst]),
+        value=own,
+        peers_value=usual,
+        unit="s",
+        task=worst,
+        weight=3.5,  # before the doubts about the data
+    )
 
 
 def _in_pool(
@@ -57,6 +102,12 @@ def _in_pool(
             host=host,
             app=app,
             ratio=own / usual,
+            variant=variant,
+            rounds=rounds_of(hosts[host]),
+            peers=tuple(one.host for one in others),
+            value=own,
+            peers_value=usual,
+            unit="s",
             weight=1 - usual / own,
         )
 

@@ -8,6 +8,7 @@ from fleetprof.analysis.culprit import Excess, PeerStats
 from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.peers import Group, Member, peers_of
 from fleetprof.analysis.wording import amount, factor, listed, seconds
+from fleetprof.model.selection import rounds_of
 
 
 class MetricGap(NamedTuple):
@@ -45,10 +46,17 @@ def describe(evidence: Evidence, group: Group, differences: list[str]) -> Findin
     if excess is not None:
         what = f"{function or 'CPU time'} {_cpu(excess, member, group)}"
         ratio, weight = excess.ratio, excess.extra / max(member.working, excess.seconds)
+        value, usual, unit = excess.seconds, excess.usual.median, "s"
+        if excess.shares:
+            (value, usual), unit = (100 * share for share in excess.shares), "%"
+        among = [one for one in group.members if one.profiles]
     else:
         assert evidence.gap is not None
         what = _gap(evidence.gap, member, group)
         ratio, weight = evidence.gap.slowdown, 1 - 1 / evidence.gap.slowdown
+        value, usual, unit = evidence.gap.value, evidence.gap.usual.median, evidence.gap.unit
+        metric = evidence.gap.metric
+        among = [one for one in group.members if (one.metric(metric) if metric else one.wall)]
     verdict = "is slow across the board" if excess and not function else "is slow"
     rank = "" if member.rank is None else f", in rank {member.rank}"
     text = f"{member.host} {verdict if evidence.certain else 'differs'}: {what}{rank}{group.where}"
@@ -69,6 +77,12 @@ def describe(evidence: Evidence, group: Group, differences: list[str]) -> Findin
         window=group.windows[0].id if group.windows else None,
         metric=evidence.gap.metric if evidence.gap else None,
         ratio=ratio,
+        variant=group.variant,
+        rounds=tuple(w.id for w in group.windows) or rounds_of(member.executions),
+        peers=tuple(dict.fromkeys(p.host for p in peers_of(member, among) if p is not member)),
+        value=value,
+        peers_value=usual,
+        unit=unit,
         weight=weight,
     )
 
