@@ -103,9 +103,13 @@ class Collector:
     follows_apps = False  # when it measures the host, it also measures each app there
     gives_watts = False  # it can be the source of `power_cap`
     monopolises_counters = False  # it cannot share the CPU's counters even with a default one
+    host_notes: tuple[str, ...] = ()  # those of its notes that only state a fact about the host
 
     def check(self, use: Use, host: Probe) -> Settings:
-        """What the templates and `read` need, as JSON; `notes` are shown. Raises Unavailable."""
+        """What the templates and `read` need, as JSON. Raises Unavailable.
+
+        `notes` are warnings of the run, but for those that `host_notes` repeats: `check` has them.
+        """
         return dict(use.options.model_dump(mode="json"))
 
     def survey(self, host: Probe) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fleetprof.collectors.base import Collector, Probe, Render, Settings, Unavailable, retry
+from fleetprof.model.readings import Note
 from fleetprof.protocol.workloads import Fallback, ToolSpec
 from fleetprof.text import last_words
 
@@ -22,6 +23,10 @@ _REFUSED = r"perf_event_paranoid|[Pp]ermission|not permitted|Access to perf|opti
 TOO_OLD = (
     r"unknown option|[Uu]nknown switch|expects an? (unsigned )?numerical"
     r"|invalid option|unrecognized option"
+)
+_NO_CONTROL = (
+    "this perf is too old for --control, so it also records a service's start, "
+    "and a window's counts are estimates."
 )
 
 
@@ -61,6 +66,7 @@ def find_perf(host: Probe) -> tuple[str, list[str]]:
 
 class PerfCollector(Collector):
     version_of = "perf"
+    host_notes: tuple[str, ...] = (_NO_CONTROL,)
 
     def perf_tool(self, settings: Settings, render: Render, *fallbacks: Fallback) -> ToolSpec:
         """A perf that is armed by `--control`, which those older than 5.9 lack."""
@@ -68,10 +74,7 @@ class PerfCollector(Collector):
             **retry(TOO_OLD),
             "script": render(control=False),
             "armed": {"by": "descriptor", "text": "perf_event"},
-            "notes": [
-                "this perf is too old for --control, so it also records a service's start, "
-                "and a window's counts are estimates."
-            ],
+            "notes": [_NO_CONTROL],
         }
         return {
             **self.tool(settings),
@@ -91,7 +94,7 @@ class PerfCollector(Collector):
             return "perf ran out of file descriptors. Raise `ulimit -n`."
         if re.search(_REFUSED, words):
             said = re.search(r"perf_event_paranoid setting is (-?\d+)", words)
-            return _not_allowed(said[1] if said else facts.get(_PARANOID, ""))
+            return Note.quiet(_not_allowed(said[1] if said else facts.get(_PARANOID, "")))
         if unknown := re.search(r"event syntax error: '(.*)'", words):
             return f"perf does not know the event {unknown[1]}. See `perf list`."
         last = self.last_words(words.partition("\n Usage:")[0])

@@ -51,6 +51,7 @@ class PerfRecord(perf.PerfCollector):
     name = "perf-record"
     options = Options
     is_default = True
+    host_notes = (*perf.PerfCollector.host_notes, _LOCKS_LITTLE)
 
     def check(self, use: Use, host: Probe) -> Settings:
         path, notes = perf.find_perf(host)
@@ -69,11 +70,12 @@ class PerfRecord(perf.PerfCollector):
                     if words.strip()
                     else "perf runs, but records no samples. Set tools.perf to one that does."
                 )
-        frequency = options.frequency
+        frequency, host_notes = options.frequency, notes.copy()
         most = host.facts.get("sysctl.kernel.perf_event_max_sample_rate", "")
         if most.isdigit() and int(most) < frequency:
             frequency = int(most)
             notes.append(f"kernel.perf_event_max_sample_rate limits sampling to {most} Hz.")
+            host_notes += [] if "frequency" in options.model_fields_set else notes[-1:]
         pages = None if host.is_root or _may_lock_enough(host) else _fair_pages(use)
         is_launched = bool(use.app and use.app.run)
         if options.runtime and not is_launched:
@@ -89,6 +91,7 @@ class PerfRecord(perf.PerfCollector):
             has_pmu=any(not event.startswith("msr/") for event in host.pmu_events),
             pages=pages,
             notes=[*notes, _LOCKS_LITTLE] if pages else notes,
+            host_notes=host_notes,
         )
 
     def describe(self, settings: Settings, render: Render) -> CollectorSpec:

@@ -46,6 +46,7 @@ class PerfStat(PerfCollector):
 
     def check(self, use: Use, host: Probe) -> Settings:
         perf, notes = find_perf(host)
+        host_notes = notes.copy()  # what is lacking of events that the user named is a warning
         cpu = (host.facts.get(f"cpu_{key}", "") for key in ("vendor", "family", "model_number"))
         width, target = zen_width(*cpu), [] if use.app else ["-a"]
         has_siblings = host.facts.get("smt") not in ("off", "forceoff", "notsupported")
@@ -63,6 +64,7 @@ class PerfStat(PerfCollector):
         harnessed = use.harnessed and not (use.app and use.app.pool)
         found = {"perf": perf, "events": events, "target": target, "control": True, "notes": notes}
         found |= {"zen_width": width, "has_siblings": has_siblings}
+        found["host_notes"] = host_notes if use.options.events else notes
         return dict(use.options.model_dump(), **found, harnessed=harnessed)
 
     def _usable(
@@ -132,4 +134,4 @@ class Tsc(PerfStat):
         target = ["-C", str(host.allowed_cpus[0])]
         events = self._usable(host, perf, target, ["msr/tsc/"], notes)
         found = {"perf": perf, "events": events, "target": target, "control": True, "notes": notes}
-        return dict(use.options.model_dump(), **found)
+        return dict(use.options.model_dump(), **found, host_notes=notes)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from fleetprof.model.arrays import IntArray, np
 from fleetprof.model.profiles import Frame, Profile
-from fleetprof.model.readings import Note
+from fleetprof.model.readings import Note, Tone
 
 # Fewer samples than this, as from a shell's start-up, are no evidence of anything.
 _FEWEST_SAMPLES = 20
@@ -35,6 +35,8 @@ _NOTES = {
         "use `perf-record: {call_graph: dwarf}`, or build with -fno-omit-frame-pointer.",
     ),
 }
+# Nearly every packaged program has these.
+_USUAL = ("kernel", "unnamed", "no-chain")
 
 
 def share(fraction: float) -> str:
@@ -58,7 +60,8 @@ def doubts(profile: Profile) -> list[Note]:
     for fault, (least, text, remedy) in _NOTES.items():
         if faults[fault] >= max(least * total, _FEWEST_SAMPLES):
             what = f"of samples {text.format(where=where)}"
-            notes.append(Note(f"{about}{share(faults[fault] / total)} {what}", remedy, what))
+            tone: Tone = "quiet" if fault in _USUAL else "hint"
+            notes.append(Note(f"{about}{share(faults[fault] / total)} {what}", remedy, what, tone))
     return notes
 
 

@@ -99,6 +99,11 @@ ENERGY = Metric("energy", "J", "delta", ("zone",))
 POWER = Metric("power", "W", "gauge", ("zone",))
 
 
+# How a run's summary in the terminal tells a note. summary.json and the page have them all.
+# "quiet" is for what every healthy run of that program, or on that machine, would repeat.
+Tone = Literal["warning", "hint", "quiet"]
+
+
 class Note(str):
     """A doubt about the data. It reads as a sentence; code goes by its `topic` and `remedy`.
 
@@ -108,11 +113,20 @@ class Note(str):
     topic: str
     problem: str
     remedy: str | None
+    tone: Tone
 
-    def __new__(cls, problem: str, remedy: str | None = None, topic: str = "") -> "Note":
+    def __new__(
+        cls, problem: str, remedy: str | None = None, topic: str = "", tone: Tone = "warning"
+    ) -> "Note":
         note = super().__new__(cls, f"{problem}; {remedy}" if remedy else problem)
         note.problem, note.remedy, note.topic = problem, remedy, topic or problem
+        note.tone = tone
         return note
+
+    @classmethod
+    def quiet(cls, text: str) -> "Note":
+        note = cls.of(text)
+        return cls(note.problem, note.remedy, note.topic, "quiet")
 
     @classmethod
     def of(cls, text: str) -> "Note":

@@ -13,6 +13,14 @@ PREFIX = "fleetprof-"
 HOST_UNIT = "_host"  # the whole host, in the place of an app
 PARTS = "_parts"  # holds the pieces of a recording that was cut at the edges of windows
 TIMESTAMP = rb"(?m)^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z "  # before each line, with `timestamps`
+# What the shell adds to stderr when a signal has killed the app. It would hide the app's last words.
+SHELL_OBITUARY = (
+    r"(?m)(^\S+Z )?("
+    r"/[^:\n]{0,500}launch\.sh: line \d+: +\d+ [A-Z].*"  # bash's
+    r"(\n(\S+Z )? +\d+ .*\| .*)*"  # with a line for each further part of a pipeline
+    r"|^(Segmentation fault|Aborted|Killed|Bus error)( \(core dumped\))?$"  # dash's
+    r")"
+)
 
 
 def folder_name(run: str, host: str) -> str:

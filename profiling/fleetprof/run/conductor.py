@@ -270,7 +270,10 @@ def inspect(request: Request) -> Results:
         link.connect()
         host = hosts[link.name]
         results = check_host(link.session, planner, host, True, survey_tools=True).results
-        found[link.name] = [(topic, level, debug.masked(text)) for topic, level, text in results]
+        found[link.name] = [
+            (topic, "note" if level == "fact" else level, debug.masked(text))
+            for topic, level, text in dict.fromkeys(results)
+        ]
 
     with fleet_for(planner, View()) as fleet:
         fleet.start(work)

@@ -106,7 +106,8 @@ class CaptureReader(NamedTuple):
             why = collector.diagnose(log.unarmed["words"], self.host.facts)
             return Reading("failed" if log.unarmed["required"] else "skipped", [why])
         if log.status == "unused":
-            return Reading("empty", [f"the app ended before {name} could record it."])
+            why = f"the app ended before {name} could record it."
+            return Reading("empty", [why if planned["required"] else Note.quiet(why)])
         if self.is_live:
             return Reading("running")
         if not self.host.complete and self.host.is_gone:
@@ -123,7 +124,11 @@ class CaptureReader(NamedTuple):
             reading.status = "damaged"
             reading.notes = [*(Note(flaw, remedy) for flaw in flaws), *reading.notes]
         reading.sheets = collector.sheets(reading)
-        reading.notes += [*settings.get("notes", ()), *(log.ended["notes"] if log.ended else ())]
+        if reading.status == "empty" and reading.silent_when_idle:
+            reading.notes = list(map(Note.quiet, reading.notes))
+        told = [*settings.get("notes", ()), *(log.ended["notes"] if log.ended else ())]
+        facts = {*settings.get("host_notes", ()), *collector.host_notes}
+        reading.notes += [Note.quiet(note) if note in facts else note for note in told]
         return reading
 
 

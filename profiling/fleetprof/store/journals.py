@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from fleetprof import debug
-from fleetprof.model.readings import Event, Reading
+from fleetprof.model.readings import Event, Note, Reading
 from fleetprof.model.run import Capture, Execution, HostRecord, Stages, StoredRun
 from fleetprof.model.wording import listed
 from fleetprof.protocol import HOST_UNIT, blanks, events
@@ -234,7 +234,8 @@ class HostJournal:
                 logs = [log for (of, _), log in self._recordings[unit].items() if of == name]
                 captures += reader.read(planned, logs, execution.folder)
                 if "skipped" in planned:
-                    captures.append(Capture(name, Reading("skipped", [planned["skipped"]])))
+                    why = Note.quiet(planned["skipped"])
+                    captures.append(Capture(name, Reading("skipped", [why])))
                 elif not logs and execution.start is not None:
                     reading = Reading("running") if is_live else Reading("empty", [_NEVER_BEGAN])
                     required = planned["required"]

@@ -203,7 +203,7 @@ def _masked_note(text: str, mask: Mask) -> str:
     if mask.text(text) == text:
         return text
     note = Note.of(text)
-    return Note(mask.text(note.problem), mask.within(note.remedy), mask.text(note.topic))
+    return Note(mask.text(note.problem), mask.within(note.remedy), mask.text(note.topic), note.tone)
 
 
 def mask_run(run: StoredRun) -> None:

@@ -1,5 +1,6 @@
 """The life of one app on one host: set up, hold at the gate, run, stop, tear down, fetch."""
 
+import re
 import signal
 
 from fleetprof.agent import files, loop
@@ -12,6 +13,7 @@ from fleetprof.agent.supervise.peers import Peer
 from fleetprof.agent.supervise.sandbox import Sandbox
 from fleetprof.agent.supervise.workload import Workload
 from fleetprof.agent.tools.process import ToolProcess
+from fleetprof.protocol import SHELL_OBITUARY
 from fleetprof.protocol.causes import Due, Reason, Status
 from fleetprof.protocol.workloads import LaunchedSpec, Readiness
 
@@ -188,8 +190,9 @@ class Launched(Workload):
             self.fail(self.stopping[1], self.stopping[0])
 
     def _why_it_ended(self, code: int) -> Reason:
+        said = re.sub(SHELL_OBITUARY, "", files.tail(self.folder + "/stderr", 4096))
         # Open MPI ends its messages with a line of dashes.
-        last = files.tail(self.folder + "/stderr").rstrip("-\n").rpartition("\n")[2]
+        last = said.rstrip("-\n").rpartition("\n")[2][-300:]
         words = last.replace(self.folder + "/", "")
         reason: Reason = {"cause": "exited", "code": code, "words": words}
         if self.spec["ready"]:

@@ -24,7 +24,7 @@ from fleetprof.spec.host import Host
 from fleetprof.spec.model import App
 from fleetprof.transports.stream import LinkError
 
-CheckResult = Literal["ok", "note", "skipped", "failed"]
+CheckResult = Literal["ok", "fact", "note", "skipped", "failed"]  # only `check` tells a fact
 _LEAST_FREE = 1 << 20
 _NO_CAP = "it has no RAPL limit that may be written. Set sudo: true, and unlock it in the BIOS."
 # Old uutils' stdbuf unpacks its library for one command only. The GNU one may be beside it.
@@ -101,7 +101,7 @@ def check_host(
     checked.add("reach", "ok")
     checked.add("python", "ok", str(survey["facts"].get("python")))
     for topic, text in confinements(host.route, survey):
-        checked.add(topic, "note", text)
+        checked.add(topic, "fact" if topic == "session" else "note", text)
     if _needs_root(request, host, apps) and not survey["is_root"]:
         try:
             session.elevate(request.password)
@@ -176,7 +176,8 @@ def _check_space(
     if why and (survey["noexec"] or asked == USUAL_WORKDIR):
         others = (_survey(session, folder) for folder in (USUAL_WORKDIR, "/tmp", "~"))
         if other := next((place for place in others if not fault(place)), None):
-            checked.add("space", "note", f"{asked} {why}, so {other['workdir']} is used.")
+            level: CheckResult = "fact" if asked == USUAL_WORKDIR else "note"
+            checked.add("space", level, f"{asked} {why}, so {other['workdir']} is used.")
             checked.host_plan.workdir, survey, why = other["workdir"], other, None
     if why:
         checked.add("space", "failed", f"{asked} {why}. Set workdir.")
@@ -266,7 +267,9 @@ def _check_collectors(probe: HostProbe, checked: Checked, request: Request) -> N
     host_plan.check_collectors(request, probe, (LinkError, Refused, Malformed))
     for choice, why in host_plan.skipped:
         checked.add(choice.collector.name, "failed" if choice.required else "skipped", why)
-    for choice, _ in host_plan.collectors:
+    for choice, settings in host_plan.collectors:
+        for note in settings.get("notes", ()):  # a run has them with what the collector recorded
+            checked.add(choice.collector.name, "fact", f"{choice.collector.name}: {note}")
         version = probe.versions.get(choice.collector.version_of, "")
         checked.add(choice.collector.name, "ok", version)
     users = [c for c, settings in host_plan.collectors if c.collector.uses_counters(settings)]
