@@ -62,7 +62,7 @@ async function startExplorer() {
 
   const onChoice = (key, changes = (value) => ({ [key]: value })) =>
     byId(`choose-${key}`).addEventListener("change", ({ target }) =>
-      update(changes(offered[key][target.selectedIndex][0])));
+      update({ ...changes(offered[key][target.selectedIndex][0]), finding: "" }));
   for (const key of ["kind", "app", "place", "variant"]) onChoice(key);
   onChoice("window", (value) => ({ window: value, range: null }));
   onChoice("against", (against) => ({

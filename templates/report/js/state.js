@@ -12,7 +12,6 @@ const BLANK_VIEW = {
   variant: "",
   against: "", // "", "peers", or "variant:" and a name
   finding: "", // index into DATA.findings
-  counters: "",
   zoom: [], // see pathOf
   inverted: false,
   search: "",

@@ -29,8 +29,8 @@ STYLES = ("theme", "layout", "tables", "charts", "print")
 # One scope, in this order.
 SCRIPTS = (
     *("dom", "numbers", "names", "state", "choices", "address", "print"),
-    *("profile", "figures", "search", "flame", "functions", "matrix", "activity", "explorer"),
-    *("charts", "timeline", "main"),
+    *("profile", "means", "figures", "search", "flame", "functions", "matrix", "activity"),
+    *("explorer", "charts", "timeline", "main"),
 )
 
 
