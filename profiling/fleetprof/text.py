@@ -57,6 +57,11 @@ def by_outcome(outcomes: Iterable[tuple[str, str]]) -> list[str]:
     return [f"{fold_hosts(names)}: {text}" for text, names in hosts.items()]
 
 
+def short_commit(commit: str | None) -> str:
+    """A whole hash is shortened; any other label stays as it was given."""
+    return re.sub("^([0-9a-f]{8})[0-9a-f]{32,56}$", r"\1", commit or "")
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
