@@ -127,6 +127,7 @@ def describe(
         "created": now(),
         "tag": request.tag,
         "commit": request.commit,
+        "program": Path(sys.argv[0]).name,
         "command": _command(sys.argv[1:], variables, mask),
         "timeout": request.timeout,
         "seconds": request.seconds,

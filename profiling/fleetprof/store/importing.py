@@ -61,7 +61,8 @@ def import_run(
     except OSError as error:
         raise unwritable(out, error, "--out") from None
     manifest = {"format": FORMAT, "id": folder.name, "created": time.time(), "tag": tag}
-    write_json(folder / MANIFEST, manifest | {"command": sys.argv[1:], "imported": entries})
+    typed = {"program": Path(sys.argv[0]).name, "command": sys.argv[1:]}
+    write_json(folder / MANIFEST, manifest | typed | {"imported": entries})
     return folder
 
 

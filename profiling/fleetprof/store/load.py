@@ -34,7 +34,7 @@ def load_run(folder: Path, thorough: bool = False) -> StoredRun:
     """`thorough`: check even large files on which no figure rests, which may take minutes."""
     header, manifest = read_header(folder), read_manifest(folder)
     run = StoredRun(header["id"], folder, header["created"], tag=header["tag"])
-    run.command, run.commit = header["command"], header.get("commit")
+    run.command, run.commit = _command_line(header), header.get("commit")
     with contextlib.ExitStack() as stack:
         if gc.isenabled():  # nothing that is read is garbage, yet it would be scanned many times
             gc.disable()
@@ -57,6 +57,15 @@ def _load_imported(run: StoredRun, manifest: Header) -> None:
             run.apps.setdefault(unit.app, AppRecord(unit.app, "imported"))
     note_gaps(run)
     run.status = "partial" if outcome.has_gaps(run) else "ok"
+
+
+def _command_line(header: Header) -> list[str]:
+    """With the program's name, which format 1 did not keep."""
+    words = header["command"]
+    if words[:1] == ["--search-root"]:  # which scripts/inv adds
+        return ["fleetprof", *words[2:]]
+    program = header.get("program", "fleetprof" if words[:1] in (["run"], ["import"]) else "")
+    return [program, *words] if program else words
 
 
 def _load_recorded(run: StoredRun, manifest: Manifest, thorough: bool) -> None:

@@ -76,6 +76,7 @@ class Header(TypedDict):
     created: float
     tag: str | None
     commit: NotRequired[str | None]
+    program: NotRequired[str]
     command: list[str]
     imported: NotRequired[list[dict[str, Any]]]
 
