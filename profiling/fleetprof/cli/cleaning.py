@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fleetprof.cli.task import command, print_json, sudo_password, tell
+from fleetprof.cli.task import command, print_json, sudo_password
 from fleetprof.errors import ExitCode, UsageError
 from fleetprof.text import by_outcome
 
@@ -134,14 +134,20 @@ def _tell(found: list["Found"], troubles: dict[str, str], otherwise: str, json: 
     if json:
         print_json({"runs": list(map(asdict, found)), "unreachable": troubles})
     else:
-        lines = []
+        from fleetprof.report.terminal import Column, Screen
+
+        screen = Screen()
         for one in found:
-            lines.append(f"{one.host}: run {one.run} {one.done or 'could not be dealt with'}")
+            screen.say(f"{one.host}: run {one.run} {one.done or 'could not be dealt with'}")
             if one.done != SPARED:
-                lines += [f"  {p['pid']:>7}  {p['command'][:100]}" for p in one.processes]
-            lines += [f"  restored {each['path']} to {each['value']}" for each in one.restored]
-            lines += [f"  PROBLEM: {text}" for text in one.problems]
-        tell("\n".join(lines + by_outcome(troubles.items()) or [otherwise]))
+                rows = ((process["pid"], process["command"]) for process in one.processes)
+                screen.table([Column("pid", "figure"), "command"], rows, indent=2)
+            for each in one.restored:
+                screen.say(f"restored {each['path']} to {each['value']}", indent=2)
+            for text in one.problems:
+                screen.say(f"PROBLEM: {text}", indent=2)
+        for line in by_outcome(troubles.items()) or ([] if found else [otherwise]):
+            screen.say(line)
     if any(one.problems for one in found):
         return ExitCode.NOT_CLEAN
     return ExitCode.CHECK_FAILED if troubles else ExitCode.OK

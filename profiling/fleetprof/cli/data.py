@@ -59,10 +59,17 @@ def _with_tables(out: Path, wanted: list[str]) -> list[Path]:
 
 
 def _print_table(names: list[str], rows: list[list[Any]]) -> None:
+    from fleetprof.report.terminal import Column, Screen
+
     lines = [list(map(_cell, row)) for row in [names, *rows]]
+    numeric = [any(type(row[at]) in (int, float) for row in rows) for at in range(len(names))]
+    if rows and (screen := Screen()).wraps:  # a pipe gets each row as one line
+        kinds = zip(names, numeric, strict=True)
+        columns = [Column(name, "figure" if is_number else "text") for name, is_number in kinds]
+        screen.table(columns, lines[1:], keys=0)
+        return
     # One long stack must not push every other row's columns off the screen.
     widths = [min(60, max(map(len, column))) for column in zip(*lines, strict=True)]
-    numeric = [any(type(row[at]) in (int, float) for row in rows) for at in range(len(names))]
     for line in lines:
         cells = zip(line, widths, numeric, strict=True)
         print("  ".join(c.rjust(w) if right else c.ljust(w) for c, w, right in cells).rstrip())

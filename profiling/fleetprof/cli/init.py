@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+from fleetprof.cli._program import as_typed
 from fleetprof.cli.task import command, print_json, tell
 
 
@@ -20,7 +21,7 @@ def init(hosts: str = "", to: str = "cluster.yml", dry: bool = False) -> None:
         tell(f"Would write {to}.")
         return
     write_starter(Path(to), hosts)
-    tell(f"Wrote {to}. Run it with: fleetprof run --hosts {shlex.quote(to)}")
+    tell(f"Wrote {to}. Run it with: {as_typed()} run --hosts {shlex.quote(to)}")
 
 
 @command(examples={"Print it": ""})
