@@ -14,6 +14,7 @@ def cost(run: StoredRun) -> dict[str, Any]:
     `percent_of_core` is of the time that was measured, on the mean host.
     """
     by_host, hosts = grouped(run.executions, lambda one: one.host), {}
+    bare = sum(window.end - window.start for window in run.windows if not window.profiled)
     for name, host in run.hosts.items():
         captures = (c for _, c in captures_of(by_host[name]) if c.reading.status != "skipped")
         collectors = {
@@ -22,7 +23,12 @@ def cost(run: StoredRun) -> dict[str, Any]:
         }
         whole = sum_of_known([host.agent_cpu_seconds, *collectors.values()])
         seconds = elapsed([one for one in by_host[name] if one.seconds is not None]) or 0
-        share = 100 * whole / seconds if whole is not None and seconds > 0 else None
+        share = None
+        if whole is not None and seconds > bare:
+            # An app's collectors cost nothing in the rounds that `--overhead` ran without them.
+            of_apps = (one for one in by_host[name] if one.app)
+            paused = sum(capture.cpu_seconds or 0 for _, capture in captures_of(of_apps))
+            share = 100 * ((whole - paused) / seconds + paused / (seconds - bare))
         hosts[name] = _entry(host.agent_cpu_seconds, collectors, share)
     entries = list(hosts.values())
     names = dict.fromkeys(name for entry in entries for name in entry["collectors"])

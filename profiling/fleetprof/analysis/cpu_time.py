@@ -90,6 +90,12 @@ class CpuTime:
         """Seconds below each call that spins."""
         return self._by_name((calls[calls >= 0], s[calls >= 0]) for _, s, calls in self._rows())
 
+    @cached_property
+    def in_kernel(self) -> dict[str, float]:
+        """Those of `own` that are the kernel's functions."""
+        names = {frame.function for frame in self.table.frames if frame.kernel}
+        return {name: spent for name, spent in self.own.items() if name in names}
+
     def _by_name(self, rows: Iterable[tuple[IntArray, FloatArray]]) -> dict[str, float]:
         known = self.table.frames if self.parts else []
         sums = np.zeros(len(known))

@@ -11,7 +11,7 @@ from fleetprof.analysis.cpu_time import HotFunction, hottest
 from fleetprof.analysis.figures import AppFigures, app_figures, host_figures
 from fleetprof.analysis.findings import Finding, for_json, rounded
 from fleetprof.analysis.stats import sum_of_known
-from fleetprof.model.readings import Quality, Reading, worst
+from fleetprof.model.readings import Note, Quality, Reading, worst
 from fleetprof.model.run import AppRecord, Capture, Execution, HostRecord, StoredRun, Window
 from fleetprof.model.selection import (
     Selection,
@@ -22,6 +22,7 @@ from fleetprof.model.selection import (
     variant_labels,
 )
 from fleetprof.protocol.causes import WORST_FIRST
+from fleetprof.report.failures import failures
 from fleetprof.store.gaps import caveats
 from fleetprof.store.manifest import FORMAT
 from fleetprof.store.outcome import exit_code, final_units, is_fault
@@ -63,6 +64,7 @@ def summarise(
         ],
         "windows": list(map(_window, run.windows)),
         "findings": [finding.as_json() for finding in findings],
+        "failures": failures(run),
         "hottest": hot,
         "comparisons": [comparison.as_json() for comparison in comparisons],
         "overhead": overhead and overhead.as_json(),
@@ -203,7 +205,7 @@ def _collector(captures: list[Capture], counted: list[_Part]) -> Summary:
         "status": status,
         "samples": sum_of_known(p.sample_count for one in readings for p in one.profiles),
         "cpu_seconds": rounded(sum_of_known(capture.cpu_seconds for capture in captures)),
-        "notes": list(notes)[:5],
+        "notes": sorted(notes, key=lambda note: Note.of(note).tone == "quiet")[:5],
         "totals": dict.fromkeys(known) | values,
         "inexact": inexact,
     }

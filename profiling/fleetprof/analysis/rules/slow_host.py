@@ -41,6 +41,8 @@ _ACROSS_THE_BOARD = 1.3
 # machines do, it differed by up to 1.37x.
 _BY_THE_CLOCK = 1.4
 _BY_THE_CLOCK_ALONE = 1.5  # when CPU time does not bear it out, or there is only one peer
+# Equal wrk clients differed by up to 1.3x in all, and by 3.8x in one of the kernel's functions.
+_IN_THE_KERNEL = 1.5
 
 
 class _Setting(NamedTuple):
@@ -167,6 +169,8 @@ def _by_profile(
     excess = one or whole
     if excess is None:
         return None
+    if setting.together and not awaited and _is_kernel_noise(tally, peers, excess, gaps):
+        return None
     if setting.group.app is None and excess.extra < 0.1 * (member.wall or 0):
         return None  # between nearly idle hosts, a large ratio is still little time
     largest = [] if excess.shares else largest_own(tally, peers)
@@ -178,6 +182,19 @@ def _by_profile(
     return Evidence(
         member, excess, certain, None, gaps, largest, waited if awaited else None, spins
     )
+
+
+def _is_kernel_noise(tally: Tally, peers: Peers, excess: Excess, gaps: list[MetricGap]) -> bool:
+    """Whether a program that lives in system calls differs only as equal ones do.
+
+    Which of them pays for a wake-up or a packet depends on where the kernel placed each.
+    """
+    time, cost = tally.member.profiles[0], excess.cost
+    is_own_code = cost and cost.depth is None and cost.function not in time.in_kernel
+    if is_own_code or sum(time.in_kernel.values()) < 0.5 * time.working_seconds:
+        return False
+    growth = tally.working / max(peers.working.median, peers.resolution)
+    return max([growth, *(gap.slowdown for gap in gaps)]) < _IN_THE_KERNEL
 
 
 def _certain(
