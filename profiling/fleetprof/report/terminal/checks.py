@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fleetprof.model.selection import grouped
-from fleetprof.report.terminal import STYLES, make_console, plain, table
+from fleetprof.report.terminal import STYLES, Column, Screen, plain
 from fleetprof.run.conductor import Results
 from fleetprof.text import by_outcome, fold_hosts
 
@@ -14,14 +14,15 @@ _WORDS = {"failed": "FAILED", "skipped": "no", "note": "note", "ok": "ok"}
 def show_checks(results: Results, other_failures: list[str]) -> None:
     topics = list(dict.fromkeys(topic for found in results.values() for topic, _, _ in found))
     groups = grouped(results, lambda host: tuple(_cell(results[host], topic) for topic in topics))
-    console = make_console()
+    screen = Screen()
     rows = [
         [fold_hosts(hosts), *(plain(*cell) for cell in cells)] for cells, hosts in groups.items()
     ]
-    console.print(table(["hosts", *topics], rows))
+    screen.table([Column("hosts", "hosts"), *(Column(topic, "whole") for topic in topics)], rows)
     for level in _WORST_FIRST[:-1]:
         if lines := texts_at(results, level) + (other_failures if level == "failed" else []):
-            console.print(plain("\n" + "\n".join(lines), STYLES.get(level, "red")), soft_wrap=True)
+            screen.line()
+            screen.say("\n".join(lines), STYLES.get(level, "red"))
 
 
 def texts_at(results: Results, level: str) -> list[str]:

@@ -7,7 +7,7 @@ from itertools import pairwise, starmap
 
 from rich.cells import cell_len
 
-_INNERMOST = re.compile(r"(?<!operator)<[^<>]+>|\((?!anonymous)[^()]+\)")
+from fleetprof.function_names import short_name
 
 
 def shortened(names: Iterable[str], width: int, mark: str = "…") -> dict[str, str]:
@@ -30,16 +30,9 @@ def _collisions(shown: dict[str, str]) -> list[list[str]]:
 
 
 def _without_arguments(name: str, width: int, mark: str) -> str:
-    """A C++ or Rust name loses its innermost brackets' contents first."""
-    if "::" not in name:
+    if len(name) <= width or "::" not in name:
         return name
-    # Control characters, which no name here has, hide the brackets that are done.
-    emptied = {"\0": f"<{mark}>", "\1": f"({mark})"}
-    spelt, changes = name, 1
-    while changes and cell_len(spelt) > width:
-        name, changes = _INNERMOST.subn(lambda found: "\0" if found[0][0] == "<" else "\1", name)
-        spelt = name.translate(str.maketrans(emptied))
-    return spelt
+    return short_name(name, width).replace("…", mark)
 
 
 def _cut(name: str, width: int, mark: str) -> str:
@@ -64,10 +57,12 @@ def _by_difference(names: list[str], width: int, mark: str) -> dict[str, str]:
     for name, same in zip(names, map(max, pairwise(shared)), strict=True):
         word = re.search(rf"[^\W_]{{0,{width // 4}}}$", name[:same])
         start = word.start() if word else same
-        head = _head(name, width // 3)
+        # A function keeps its own name, which comes last.
+        tail = _without_arguments(name, width // 2, mark).rpartition("::")[2] * ("::" in name)
+        head = _head(name, width // (6 if tail else 3))
         head, rest = (head + mark, name[start:]) if start > len(head) else ("", name)
         if cell_len(head + rest) > width:
-            rest = _head(rest, width - cell_len(head) - 1) + mark
+            rest = _head(rest, width - cell_len(head + tail) - 1) + mark + tail
         shown[name] = name if cell_len(name) <= width else head + rest
     return shown
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from rich.console import Console
 from rich.text import Text
 
-from fleetprof.report.terminal.tables import Column, laid_out
+from fleetprof.report.terminal.tables import Column, laid_out, wrapped_hard
 from fleetprof.text import printable, wrapped
 
 STYLES = {
@@ -40,8 +40,8 @@ class Screen:
     def __init__(self, stderr: bool = False) -> None:
         self._console = _Console(highlight=False, stderr=stderr)
         columns = os.environ.get("COLUMNS", "")
-        self._wraps = self._console.file.isatty() or (columns.isdecimal() and int(columns) > 0)
-        self.width = (self._console.width or 80) if self._wraps else 80
+        self.wraps = self._console.file.isatty() or (columns.isdecimal() and int(columns) > 0)
+        self.width = (self._console.width or 80) if self.wraps else 80
         self._mark = "…" if self._console.encoding.startswith("utf") else "~"
 
     def line(self, text: str | Text = "", style: str = "", indent: int = 0) -> None:
@@ -52,8 +52,14 @@ class Screen:
     def say(self, text: str, style: str = "", indent: int = 0, hang: int = 2) -> None:
         """Sentences. The lines after the first are indented by `hang` more."""
         for line in printable(text).split("\n"):
-            for part in wrapped(line, self.width - indent, hang) if self._wraps else [line]:
+            for part in wrapped(line, self.width - indent, hang) if self.wraps else [line]:
                 self.line(part, style, indent)
+
+    def quote(self, line: str, indent: int = 0) -> None:
+        """A line that a program printed. Its long words are broken too."""
+        line = printable(line).expandtabs()
+        first, *rest = wrapped_hard(line, self.width - indent - 2) if self.wraps else [line]
+        self.line("\n".join([first, *(" " * (indent + 2) + part for part in rest)]), indent=indent)
 
     def heading(self, title: str, style: str = "bold") -> None:
         self.line()

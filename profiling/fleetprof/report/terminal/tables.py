@@ -1,5 +1,6 @@
 """Tables that fit a width. Names are shortened and text is wrapped, but no figure is touched."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -12,14 +13,16 @@ from rich.text import Text
 from fleetprof.report.terminal.names import shortened
 
 _GAP = 2
+_MOST_HOSTS = 6  # lines of a cell
 _NARROWEST = 18  # below this, a shortened name says too little
 
 
 @dataclass(frozen=True, slots=True)
 class Column:
     heading: str  # "\n" starts another line of it, as for a unit
-    # A name is shortened, and text is wrapped. The others stay whole: a figure to the right.
-    kind: Literal["name", "text", "whole", "figure"] = "name"
+    # A name is shortened, as is each in a list of hosts, and text is wrapped. The others stay
+    # whole: a figure to the right.
+    kind: Literal["name", "hosts", "text", "whole", "figure"] = "name"
 
 
 @dataclass(slots=True)
@@ -44,20 +47,33 @@ class _Filled:
 
     def lines(self, width: int) -> Iterator[list[Text]]:
         """Those of each cell."""
-        is_name = self.column.kind == "name"
-        short = shortened((cell.plain for cell in self.cells if is_name), width, self.mark)
-        for cell in self.cells:
-            texts = [short.get(cell.plain, cell.plain)]
-            if self.column.kind == "text" and cell.cell_len > width:
-                letters = width if cell.cell_len == len(cell) else width // 2
-                texts = wrap(cell.plain, letters, break_on_hyphens=False)
-            yield [Text(text, cell.style) for text in texts]
+        kind = self.column.kind
+        parts = [self._parts(cell, width) for cell in self.cells]
+        names = (part for own in parts for part in own if kind in ("name", "hosts"))
+        short = shortened(names, width, self.mark)
+        for cell, own in zip(self.cells, parts, strict=True):
+            yield [Text(short.get(part, part), cell.style) for part in own]
+
+    def _parts(self, cell: Text, width: int) -> list[str]:
+        if cell.cell_len > width and self.column.kind == "text":
+            return wrapped_hard(cell.plain, width)
+        if cell.cell_len > width and self.column.kind == "hosts":
+            hosts = re.split(r",(?![^\[]*\])", cell.plain)
+            more = len(hosts) - _MOST_HOSTS
+            return [*hosts[:_MOST_HOSTS], f"and {more:,} more"] if more > 1 else hosts
+        return [cell.plain]
+
+
+def wrapped_hard(text: str, width: int) -> list[str]:
+    """Between words if it can be, but never wider than `width`."""
+    letters = width if cell_len(text) <= len(text) else width // 2
+    return wrap(text, max(letters, 1), break_on_hyphens=False) or [""]
 
 
 def laid_out(
     columns: Sequence[Column], rows: Sequence[Sequence[Text]], width: int, keys: int, mark: str
 ) -> Iterator[Text]:
-    """Columns that do not fit go on below, where the first `keys` are repeated."""
+    """Columns that do not fit go on below, with the first `keys` again, or else rows' numbers."""
     filled = [
         _Filled(column, list(cells), mark)
         for column, cells in zip(columns, zip(*rows, strict=True), strict=True)
@@ -67,6 +83,10 @@ def laid_out(
         if sum(each.narrowest + _GAP for each in blocks[-1]) + one.narrowest > width:
             blocks.append(filled[:keys])
         blocks[-1].append(one)
+    if len(blocks) > 1 and not keys:
+        numbered = [[Text(str(number)), *row] for number, row in enumerate(rows, 1)]
+        yield from laid_out([Column("row", "figure"), *columns], numbered, width, 1, mark)
+        return
     for block in blocks:
         if block is not blocks[0]:
             yield Text()
