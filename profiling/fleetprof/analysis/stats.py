@@ -1,8 +1,9 @@
 """The few statistics that are needed. SciPy, which takes 0.8 s to import, checks them in tests."""
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
-from statistics import NormalDist, fmean, median, variance
+from statistics import NormalDist, fmean, median
 from typing import TypeGuard
 
 
@@ -21,13 +22,11 @@ def mean_of_known(values: Iterable[float | None]) -> float | None:
     return sum(known) / len(known) if known else None  # `fmean` raises where the sum overflows
 
 
-def ratio_interval(
-    base: Sequence[float], run: Sequence[float], confidence: float = 0.95
-) -> tuple[float, float]:
-    """Welch's interval for run / base, as geometric means. Needs two positive values a side."""
-    before, after = ([math.log(value) for value in side] for side in (base, run))
-    low, high = difference_interval(before, after, confidence)
-    return _exp(low), _exp(high)
+def mean_interval(values: Sequence[float], confidence: float = 0.95) -> tuple[float, float]:
+    """Student's interval for the mean."""
+    error = math.sqrt(_variance(values) / len(values))
+    margin = t_quantile((1 + confidence) / 2, len(values) - 1) * error
+    return fmean(values) - margin, fmean(values) + margin
 
 
 def difference_interval(
@@ -35,13 +34,21 @@ def difference_interval(
 ) -> tuple[float, float]:
     """Welch's interval for the mean of `run` less that of `base`."""
     difference, margin = fmean(run) - fmean(base), 0.0
-    errors = [(variance(side) / len(side), len(side) - 1) for side in (base, run)]
+    errors = [(_variance(side) / len(side), len(side) - 1) for side in (base, run)]
     if error := sum(part for part, _ in errors):
         freedom = 1 / sum((part / error) ** 2 / count for part, count in errors)
-        margin = t_quantile((1 + confidence) / 2, freedom) * math.sqrt(error)
+        # Rounded, so that a thousand hosts share a few quantiles.
+        margin = t_quantile((1 + confidence) / 2, round(freedom, 1)) * math.sqrt(error)
     return difference - margin, difference + margin
 
 
+def _variance(values: Sequence[float]) -> float:
+    """`statistics.variance` works in fractions, which is far slower."""
+    mean = fmean(values)
+    return math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1)
+
+
+@functools.lru_cache(4096)
 def t_quantile(probability: float, freedom: float) -> float:
     """Student's t, for a probability of one half or more."""
     low, high = 0.0, 1.0
@@ -62,10 +69,6 @@ def spread(values: Sequence[float]) -> float:
     """An estimate of the standard deviation that a few outliers do not move."""
     middle = median(values)
     return 1.4826 * median(abs(value - middle) for value in values)
-
-
-def _exp(power: float) -> float:
-    return math.exp(max(-700.0, min(power, 700.0)))
 
 
 def t_tail(t: float, freedom: float) -> float:

@@ -178,7 +178,8 @@ class StoredRun:
     auxiliary: list[Execution] = field(default_factory=list)
     stacks: StackTable = field(default_factory=StackTable)  # of all its profiles
     windows: list[Window] = field(default_factory=list)  # each after its parent
-    unbegun: list[str | None] = field(default_factory=list)  # each such measured round's variant
+    # The rounds that were planned and in which nothing started: the variant of each, by its id.
+    unbegun: dict[str | None, str | None] = field(default_factory=dict)
     events: list[Event] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     # Metrics of the cluster as a whole, by their source: "balance", or POWER_CAP.

@@ -177,14 +177,14 @@ def _add_unstarted(run: StoredRun, manifest: Manifest, log: Log) -> None:
                 run.executions.append(unit)
 
 
-def _unbegun(run: StoredRun, manifest: Manifest) -> list[str | None]:
+def _unbegun(run: StoredRun, manifest: Manifest) -> dict[str | None, str | None]:
     """Format 1 has a planned round's variant only in its id: "repeat-2,threads=4"."""
     begun = run.variants
-    return [
-        one.get("variant", id.partition(",")[2] or None)
+    return {
+        id: one.get("variant", id.partition(",")[2] or None)
         for one in manifest["rounds"]
-        if (id := one["id"]) and one["profiled"] and id.startswith("repeat") and id not in begun
-    ]
+        if (id := one["id"]) and one["profiled"] and id not in begun
+    }
 
 
 def _windows(run: StoredRun, log: Log, journals: dict[str, HostJournal]) -> list[Window]:

@@ -2,27 +2,35 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import product
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+from fleetprof.analysis.compare import sentences
 from fleetprof.analysis.compare.changes import (
-    FEWEST_ROUNDS,
     Change,
     FunctionChange,
     Interval,
-    Pair,
     Verdict,
     changes_of,
     function_changes,
-    pairs_of,
 )
-from fleetprof.analysis.compare.samples import CPU_TIME, Samples, Side, samples_of
+from fleetprof.analysis.compare.load import Load, Loads
+from fleetprof.analysis.compare.pairs import pairs_of
+from fleetprof.analysis.compare.problems import RUN, Problem, breakage, lacking, unmeasured
+from fleetprof.analysis.compare.samples import CPU_TIME, Samples, samples_of
+from fleetprof.analysis.compare.sides import Side, label_sides, variant_sides, whole_run
 from fleetprof.analysis.differences import build_ids, fact_differences
 from fleetprof.analysis.findings import for_json
-from fleetprof.analysis.wording import amount, listed, percent_change
+from fleetprof.analysis.wording import listed
 from fleetprof.model.run import StoredRun
-from fleetprof.model.selection import Selection, captures_of, grouped, measured_rounds, unmended
+from fleetprof.model.selection import (
+    Selection,
+    captures_of,
+    hosts_left_out,
+    measured_rounds,
+    profiles_in,
+    spoiled_rounds,
+)
 from fleetprof.store.gaps import caveats
 from fleetprof.text import by_outcome, count, fold_hosts
 
@@ -31,20 +39,8 @@ _MOST_FUNCTIONS = 50
 _MOST_CAVEATS = 8
 
 
-class Problem(NamedTuple):
-    outcome: Literal["failed", "error"]
-    name: str
-    app: str | None
-    text: str
-
-
-class Load(NamedTuple):
-    differs: bool
-    text: str
-
-
 class Comparison(NamedTuple):
-    verdict: Verdict
+    verdict: Verdict  # never "same" or "faster" where there is a problem
     # Of the quantity that decided the verdict, turned so that above 1 is always slower.
     ratio: float | None
     interval: Interval | None
@@ -67,31 +63,35 @@ class Comparison(NamedTuple):
         return for_json(self._asdict() | {"base": self.base.as_json(), "run": self.run.as_json()})
 
 
-def compare_runs(base: StoredRun, run: StoredRun) -> Comparison:
+def compare_runs(base: StoredRun, run: StoredRun, window: str | None = None) -> Comparison:
+    """`window` narrows both to the windows or variants that match it."""
     labels = [one.tag or one.id for one in (base, run)]
     if labels[0] == labels[1]:
         labels = [base.id, run.id]
-    comparison = _compare(
-        Side.of(base, labels[0], measured_rounds(base)),
-        Side.of(run, labels[1], measured_rounds(run)),
-    )
+    ours, theirs = whole_run(base, labels[0], window), whole_run(run, labels[1], window, False)
+    comparison = compare_sides(ours, theirs)
     notes = [*comparison.notes, *_differences(base, run)]
     for label, one in zip(labels, (base, run), strict=True):
         notes += [f"{label}: {text}" for text in caveats(Selection(one))[:_MOST_CAVEATS]]
-    notes += [SAME_RUN] if base.id == run.id else []
+    if base.id == run.id:
+        notes.append(SAME_RUN)
+        itself = Problem("error", RUN, None, SAME_RUN.removesuffix("."))
+        comparison = comparison._replace(verdict="inconclusive", text=SAME_RUN, problems=(itself,))
     return comparison._replace(notes=tuple(dict.fromkeys(notes)))
 
 
-def compare_variants(run: StoredRun) -> list[Comparison]:
+def compare_variants(run: StoredRun, window: str | None = None) -> list[Comparison]:
     """Each variant of a sweep against the first."""
-    variants = grouped(measured_rounds(run), lambda window: window.variant)
-    by_round, sides = grouped(run.executions, lambda one: one.round), []
-    for name, rounds in variants.items():
-        if name is not None:
-            # Only its own part of the run, or each variant would go through all the others.
-            own = [one for id in (None, *(w.id for w in rounds)) for one in by_round[id]]
-            sides.append(Side.of(replace(run, executions=own, windows=rounds), name, rounds))
-    return [_compare(sides[0], side) for side in sides[1:]]
+    return _against_first(variant_sides(run, window))
+
+
+def compare_by(run: StoredRun, label: str, window: str | None = None) -> list[Comparison]:
+    """The windows or rounds with each value of a label, against those with the first."""
+    return _against_first(label_sides(run, label.strip(), window))
+
+
+def _against_first(sides: list[Side]) -> list[Comparison]:
+    return [compare_sides(sides[0], side, candidates=len(sides) - 1) for side in sides[1:]]
 
 
 def overhead(run: StoredRun) -> Comparison | None:
@@ -99,76 +99,100 @@ def overhead(run: StoredRun) -> Comparison | None:
     bare, profiled = measured_rounds(run, profiled=False), measured_rounds(run)
     if not bare or not profiled:
         return None
-    return _compare(
+    return compare_sides(
         Side.of(run, "without collectors", bare),
         Side.of(run, "with collectors", profiled),
         names=("The workload with collectors", "the one without"),
     )
 
 
-def _compare(base: Side, run: Side, names: tuple[str, str] | None = None) -> Comparison:
+def compare_sides(
+    base: Side, run: Side, names: tuple[str, str] | None = None, candidates: int = 1
+) -> Comparison:
+    """`candidates`: how many are compared with this base, and share the risk of a false alarm."""
     notes: list[str] = []
-    without = _lost_hosts(base.run, run.run)
+    subject, against = names or (run.label, base.label)
+    without = hosts_left_out(base.run, run.run)
     if without:
         notes.append(f"Left out on both sides, as lost or not reached: {fold_hosts(without)}.")
-    matched = list(product(base.variants, run.variants))
-    if len(matched) > 1:
-        matched = [(ours, theirs) for ours, theirs in matched if ours == theirs]
-        if alone := sorted(name for name in {*base.variants} ^ {*run.variants} if name):
-            notes.append(f"Left out, as only one side ran them: {listed(alone)}.")
-    base = _completed(base._replace(without=without).only({ours for ours, _ in matched}), notes)
-    run = _completed(run._replace(without=without).only({theirs for _, theirs in matched}), notes)
+    base, run = base._replace(without=without), run._replace(without=without)
+    problems = breakage(base._replace(label=against), run._replace(label=subject))
+    matched, gaps = _matched(base, run, notes)
+    base = _completed(base.only({ours for ours, _ in matched}), notes)
+    run = _completed(run.only({theirs for _, theirs in matched}), notes)
     samples, pairs = [], []
     for ours, theirs in matched:
-        both = samples_of(base.only([ours])), samples_of(run.only([theirs]))
-        samples.append(both)
-        pairs += pairs_of(*both, suffix=f" with {ours}" if len(matched) > 1 else "")
-    changes = changes_of(pairs)
-    if (deciding := sum(change.decides and bool(change.interval) for change in changes)) > 1:
-        notes.append(f"The {deciding} intervals that decide are widened to hold together at 95%.")
+        sides = base.only([ours]), run.only([theirs])
+        samples.append(both := (samples_of(sides[0]), samples_of(sides[1])))
+        suffix = f" with {ours}" if len(matched) > 1 else ""
+        pairs += pairs_of(*both, suffix)
+        gaps += lacking(*sides, *both, suffix) if sides[1].rounds or not problems else ()
+    loads = Loads(base, run, interleaved=any(pair.paired for some in pairs for pair in some))
+    judged = changes_of(pairs, loads.excuse, candidates)
+    changes = [sentences.with_reason(change, subject, against) for change in judged]
+    # What a broken side lacks follows from its breaking.
+    if not any(problem.outcome == "failed" for problem in problems):
+        problems = [*gaps, *(problems or unmeasured(base, run, changes))]
+    notes += [f"{problem.text}." for problem in problems[1:]]
+    notes += _methods(changes)
     notes += _unsound(base) + _unsound(run)
     notes += _inexact([one for both in samples for one in both])
     verdict, decider = _verdict(changes)
-    fewest = min((min(len(p.base), len(p.run)) for p in pairs if _is(p, decider)), default=0)
+    if decider:
+        text = sentences.sentence(decider, subject, against) + sentences.others(changes, decider)
+    elif all(any(profiles_in(side.run.executions)) for side in (base, run)):
+        text = f"Inconclusive: {subject} and {against} have profiles, but no times to compare"
+    else:
+        text = f"Inconclusive: {subject} and {against} have no time, metric or profile in common"
+    if problems:
+        text = problems[0].text + (f". {text}" if verdict == "slower" else "")
     return Comparison(
         base=base,
         run=run,
-        verdict=verdict,
-        text=_sentence(verdict, decider, *(names or (run.label, base.label)), fewest),
+        verdict="inconclusive" if problems and verdict != "slower" else verdict,
+        text=text,
         ratio=decider.slowdown if decider else None,
-        interval=_turned(decider) if decider else None,
+        interval=decider.slowdown_interval if decider else None,
         decided_by=decider.title if decider else None,
         changes=tuple(changes),
         functions=tuple(function_changes(samples)[:_MOST_FUNCTIONS]),
         notes=tuple(dict.fromkeys(notes)),
+        problems=tuple(problems),
+        load=loads.summary(),
     )
 
 
-def _is(pair: Pair, change: Change | None) -> bool:
-    return bool(change and (pair.quantity.app, pair.quantity.name) == (change.app, change.name))
-
-
-def _lost_hosts(*runs: StoredRun) -> frozenset[str]:
-    """Unless that leaves nothing; then the rounds before the loss still count."""
-    lost = {name for run in runs for name in run.lost_hosts}
-    lost |= {one.host for run in runs for one in run.executions if one.app and run.overran(one)}
-    left = [
-        {one.host for one in r.executions if one.app is not None or not r.apps} - lost for r in runs
-    ]
-    return frozenset(lost if all(left) else ())
+def _matched(
+    base: Side, run: Side, notes: list[str]
+) -> tuple[list[tuple[str | None, str | None]], list[Problem]]:
+    """The variants to compare with each other, and those of the base that have no match."""
+    ours, theirs = base.variants or {None: []}, run.variants or {None: []}
+    if len(ours) == len(theirs) == 1:
+        return list(product(ours, theirs)), []
+    if new := [name for name in theirs if name and name not in ours]:
+        notes.append(f"Left out, as the base did not run them: {listed(new)}.")
+    gone = [name for name in ours if name and name not in theirs]
+    text = f"{run.label} did not run {listed(gone)}, as the base did"
+    problems = [Problem("failed", RUN, None, text)] if gone else []
+    return [(name, name) for name in ours if name in theirs], problems
 
 
 def _completed(side: Side, notes: list[str]) -> Side:
     """Without the rounds in which an app did not finish: a crash would pass for a speed-up."""
-    # In a run that went well, apps are killed by `until: first-exit`, and tasks are tried again.
-    lost = any(host.status == "lost" or host.lost_at for host in side.run.hosts.values())
-    went_well = side.run.status == "ok" or (side.run.status == "partial" and not lost)
-    unwell = [] if went_well else unmended(side.executions)
-    spoiled = {one.round: f"{one.app} on {one.host}: {one.status}" for one in unwell}
-    if spoiled:
-        why = listed(list(dict.fromkeys(spoiled.values())), 2)
-        notes.append(f"Left out {count(len(spoiled), 'round')} of {side.label} ({why}).")
-    return side._replace(rounds=tuple(name for name in side.rounds if name not in spoiled))
+    spoiled = spoiled_rounds(side.run, side.without)
+    if out := [spoiled[id] for id in side.rounds if id in spoiled]:
+        why = listed(list(dict.fromkeys(f"{e.app} on {e.host}: {e.status}" for e in out)), 2)
+        notes.append(f"Left out {count(len(out), 'round')} of {side.label} ({why}).")
+    return side._replace(rounds=tuple(id for id in side.rounds if id not in spoiled))
+
+
+def _methods(changes: list[Change]) -> Iterator[str]:
+    if (deciding := sum(change.decides and bool(change.interval) for change in changes)) > 1:
+        yield f"The {deciding} intervals that decide are widened to hold together at 95%."
+    for change in changes:
+        if change.outliers:
+            rounds = count(change.outliers, "round")
+            yield f"Left out of {sentences.named(change)}: {rounds} far from all the others."
 
 
 def _unsound(side: Side) -> list[str]:
@@ -204,33 +228,6 @@ def _size(change: Change) -> float:
     return math.inf if change.verdict in ("slower", "faster") else 0.0
 
 
-def _turned(change: Change) -> Interval | None:
-    if change.interval is None or change.better != "higher":
-        return change.interval
-    return 1 / change.interval[1], 1 / change.interval[0]
-
-
-def _sentence(verdict: Verdict, change: Change | None, subject: str, base: str, rounds: int) -> str:
-    if change is None:
-        return f"Inconclusive: {subject} and {base} have no time, metric or profile in common"
-    name = change.name if change.app is None else f"{change.name} of {change.app}"
-    figures = f"{name} {amount(change.run, change.unit)} against {amount(change.base, change.unit)}"
-    if change.ratio is not None:
-        within = " to ".join(map(percent_change, change.interval or ()))
-        figures += f" ({percent_change(change.ratio)}{within and f'; 95% interval {within}'})"
-    if verdict != "inconclusive":
-        how = "the same as" if verdict == "same" else f"{verdict} than"
-        return f"{subject} is {how} {base}: {figures}"
-    if not change.decides:
-        why = "no runtime or metric says which is faster"
-    elif rounds < FEWEST_ROUNDS:
-        why = f"{count(rounds, 'round')} on a side cannot tell a change from noise"
-        why += ", so use --repeat 5 or more"
-    else:
-        why = "the rounds vary too much, so use more of them"
-    return f"Inconclusive: {figures} for {base}; {why}"
-
-
 def _differences(base: StoredRun, run: StoredRun) -> Iterator[str]:
     """What else changed between two runs, and could be the cause."""
     if base.hosts.keys() != run.hosts.keys():
@@ -242,6 +239,13 @@ def _differences(base: StoredRun, run: StoredRun) -> Iterator[str]:
         for name, host in run.hosts.items()
         if name in base.hosts
         for difference in fact_differences(host.facts, [base.hosts[name].facts])
+    )[:8]
+    yield from by_outcome(
+        (name, f"{key} is {own or 'unset'}, against {other or 'unset'} in the base.")
+        for name, host in run.hosts.items()
+        if name in base.hosts
+        for key in base.hosts[name].variables | host.variables
+        if (own := host.variables.get(key)) != (other := base.hosts[name].variables.get(key))
     )[:8]
     collectors = [
         {c.collector for _, c in captures_of(one.executions) if c.reading.status != "skipped"}

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
-from fleetprof.analysis.compare import Comparison
-from fleetprof.analysis.compare.changes import Change
+from fleetprof.analysis.compare import Comparison, sentences
+from fleetprof.analysis.compare.changes import FEWEST_ROUNDS, Change
+from fleetprof.analysis.compare.problems import RUN
 from fleetprof.analysis.findings import for_json
+from fleetprof.analysis.wording import listed
 from fleetprof.errors import ExitCode
 
 
@@ -46,19 +48,62 @@ def gate(
 ) -> Gate:
     """Without a `limit`, a quantity that has none of its own fails if it is slower at all."""
     checks = tuple(c for one in comparisons for c in _checks(one, limit, fail_inconclusive))
+    outcome: Literal["passed", "failed", "error"]
     if failed := [check for check in checks if check.outcome == "failed"]:
-        return Gate(
-            "failed", f"The gate failed: {failed[0].text}", limit, fail_inconclusive, checks
+        more = f" ({len(failed) - 1:,} more failed)" if failed[1:] else ""
+        outcome, text = "failed", f"The gate failed: {failed[0].text}{more}"
+    elif errors := [check.text for check in checks if check.outcome == "error"]:
+        outcome, text = "error", f"The gate cannot judge. {errors[0]}"
+    elif not checks:
+        outcome, text = "error", "The gate has nothing to judge: it needs two runs or variants"
+    elif unsure := [c.change for c in checks if c.change and c.outcome == "inconclusive"]:
+        names = listed(list(dict.fromkeys(map(sentences.named, unsure))))
+        outcome, text = "passed", f"The gate passed, but a regression is not ruled out in {names}"
+    else:
+        outcome, text = "passed", "The gate passed"
+    return Gate(outcome, text, limit, fail_inconclusive, checks)
+
+
+def _checks(one: Comparison, limit: float | None, fail_inconclusive: bool) -> Iterator[Check]:
+    label, deciding = one.run.label, [change for change in one.changes if change.decides]
+    for problem in one.problems:
+        yield Check(label, problem.name, problem.app, problem.outcome, problem.text)
+    can_fail = any(change.has_rounds_enough for change in deciding)
+    if not can_fail and not one.problems:
+        yield Check(label, RUN, None, "error", _why_not(one, deciding))
+    lacking = {(problem.app, problem.name) for problem in one.problems}
+    # Where nothing could be judged, being inconclusive is no fault of the candidate's.
+    is_strict = fail_inconclusive and can_fail and not one.problems
+    for change in deciding:
+        own = (limit or 0.0) if change.fail_above is None else change.fail_above
+        text = sentences.sentence(change, label, one.base.label)
+        check = Check(label, change.name, change.app, "passed", text, own, change)
+        if change.regressed(own):
+            slower = sentences.sentence(change._replace(verdict="slower"), label, one.base.label)
+            yield check._replace(
+                outcome="failed", text=f"{slower}, over the limit of {own * 100:g}%"
+            )
+        elif (change.app, change.name) in lacking:
+            continue  # the part that was measured is no pass
+        elif change.verdict == "inconclusive":
+            yield check._replace(outcome="failed" if is_strict else "inconclusive")
+        elif change.verdict == "slower":
+            yield check._replace(text=f"{text}, within the limit of {own * 100:g}%")
+        else:
+            yield check
+
+
+def _why_not(one: Comparison, deciding: list[Change]) -> str:
+    sides = f"{one.run.label} and {one.base.label}"
+    if not deciding:
+        return (
+            f"There is nothing to judge: {sides} share no finished app, metric with `better` or "
+            "window. Compare two good runs of one job"
         )
-    if not checks:
-        return Gate("error", "The gate has nothing to judge", limit, fail_inconclusive, checks)
-    return Gate("passed", "The gate passed", limit, fail_inconclusive, checks)
-
-
-def _checks(one: Comparison, limit: float | None, strict: bool) -> Iterator[Check]:
-    for change in (change for change in one.changes if change.decides):
-        unsure = change.verdict == "inconclusive"
-        failed = change.regressed(limit or 0) or (strict and unsure)
-        text = f"{change.title} is {change.verdict}"
-        check = Check(one.run.label, change.name, change.app, "passed", text, limit, change)
-        yield check._replace(outcome="failed" if failed else "inconclusive" if unsure else "passed")
+    most = max(min(change.base_rounds, change.run_rounds) for change in deciding)
+    fix = (
+        "Use --repeat 7"
+        if any(c.app for c in deciding) and not one.run.timed
+        else "Repeat each window"
+    )
+    return f"It takes {FEWEST_ROUNDS} rounds a side to fail, and one of {sides} has {most}. {fix}"

@@ -1,59 +1,40 @@
 """What each round of a side measured: the values that a comparison takes as its samples."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from statistics import fmean
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
+from fleetprof.analysis.compare.sides import Side, variant_sides, whole_run
 from fleetprof.analysis.cpu_time import CpuTime, cpu_time
-from fleetprof.analysis.peers import repeated_name
 from fleetprof.analysis.stats import usable
 from fleetprof.formats.counters import DERIVED
 from fleetprof.model.readings import Quality, Scalar
 from fleetprof.model.run import AppRecord, Execution, StoredRun, Window
 from fleetprof.model.selection import (
-    Selection,
     captures_of,
     cpu_seconds_of,
     elapsed,
     grouped,
+    hosts_left_out,
+    over_rounds,
     profiles_in,
+    spoiled_rounds,
+    unmended,
     without_repeats,
 )
 from fleetprof.store.totals import is_ratio, totals
 
 CPU_TIME = "sampled CPU time"
+CUT = "it was stopped before its own end"
 _LEVELS = {*DERIVED, "app.rss"}  # the gauges that are worth comparing
-
-
-class Side(NamedTuple):
-    """The rounds that stand for one side. A run without rounds is the one round None."""
-
-    run: StoredRun
-    label: str  # a run's tag or id, a variant, or "with collectors"
-    rounds: tuple[str | None, ...]  # windows' ids
-    without: frozenset[str] = frozenset()  # hosts that are left out, since a side lost them
-
-    @classmethod
-    def of(cls, run: StoredRun, label: str, rounds: list[Window]) -> "Side":
-        return cls(run, label, tuple(window.id for window in rounds) if run.variants else (None,))
-
-    @property
-    def executions(self) -> list[Execution]:
-        """The apps' executions in these rounds."""
-        selection = Selection(self.run, rounds=set(self.rounds), without=self.without)
-        return [one for one in selection.executions if one.app is not None]
-
-    @property
-    def variants(self) -> list[str | None]:
-        return list(dict.fromkeys(map(self.run.variants.get, self.rounds)))
-
-    def only(self, variants: Collection[str | None]) -> "Side":
-        variant_of = self.run.variants.get
-        return self._replace(rounds=tuple(r for r in self.rounds if variant_of(r) in variants))
-
-    def as_json(self) -> dict[str, Any]:
-        return {"label": self.label, "run": self.run.id, "rounds": len(self.rounds)}
+COMBINE: dict[str, Callable[[list[float]], float]] = {
+    "sum": sum,
+    "mean": fmean,
+    "max": max,
+    "min": min,
+    "typical": over_rounds,
+}
 
 
 class Quantity(NamedTuple):
@@ -62,50 +43,151 @@ class Quantity(NamedTuple):
     app: str | None
     unit: str
     better: Literal["higher", "lower"] | None = None
-    over_hosts: Callable[[list[float]], float] = sum
+    over_hosts: Literal["sum", "mean", "max", "min"] | None = None  # None: each is judged alone
+    fail_above: float | None = None
+    why_not: str | None = None  # why a runtime does not decide
+
+    @property
+    def decides(self) -> bool:
+        """Counters and energy explain a verdict; they do not give one."""
+        return self.kind in ("runtime", "metric") and bool(self.better) and not self.why_not
+
+    @property
+    def was_cut(self) -> bool:
+        return self.why_not == CUT
+
+    @property
+    def title(self) -> str:
+        return self.name if self.app is None else f"{self.app}: {self.name}"
 
 
 HostKey = str | None  # a host; None for a pool, whose tasks go to other hosts in every round
-ByHost = dict[HostKey, float]
 Inexact = defaultdict[Quality, set[str]]  # the names of quantities
 
 
+class Sample(NamedTuple):
+    """One quantity in one round, or in one of a harness's windows."""
+
+    run: str
+    round: str | None
+    start: float
+    by_host: dict[HostKey, float]
+    was_cut: bool = False
+
+
 class Samples(NamedTuple):
-    values: dict[Quantity, list[ByHost]]  # one entry for each round that measured it
-    profiles: dict[tuple[str | None, HostKey], list[CpuTime]]  # by app and key; sound ones only
+    # By kind, app and name: the quantity, and a sample for each round that measured it.
+    values: dict[tuple[str, str | None, str], tuple[Quantity, list[Sample]]]
+    # By app, host and kind of window; sound ones only.
+    profiles: dict[tuple[str | None, HostKey, str], list[CpuTime]]
     host_keys: set[HostKey]
     inexact: Inexact
 
+    def add(self, quantity: Quantity, sample: Sample) -> None:
+        """A runtime that was cut in one round decides in none: the rest are only its best."""
+        key = quantity.kind, quantity.app, quantity.name
+        known, samples = self.values.get(key, (quantity, []))
+        samples.append(sample._replace(was_cut=quantity.was_cut))
+        self.values[key] = quantity if quantity.was_cut else known, samples
 
-def samples_of(side: Side) -> Samples:
+
+class Measured(NamedTuple):
+    variant: str | None
+    quantity: Quantity
+    host: str | None  # set where several hosts are each judged alone
+    values: list[float]  # one for each round that counts
+
+
+def deciding_values(run: StoredRun) -> list[Measured]:
+    """What a comparison with this run would be decided by."""
+    without = hosts_left_out(run)
+    spoiled, found = spoiled_rounds(run, without), []
+    variants = variant_sides(run, None)
+    for side in variants or [whole_run(run, run.id, None)]:
+        rounds = tuple(id for id in side.rounds if id not in spoiled)
+        samples = samples_of(side._replace(rounds=rounds, without=without), explained=False)
+        for quantity, some in samples.values.values():
+            hosts = hosts_in(some) if quantity.decides else []
+            for own in [hosts] if hosts and quantity.over_hosts else ([host] for host in hosts):
+                if values := list(over(some, own, quantity.over_hosts or "sum").values()):
+                    host = own[0] if len(own) < len(hosts) else None
+                    found.append(Measured(side.label if variants else None, quantity, host, values))
+    return found
+
+
+def hosts_in(samples: list[Sample]) -> list[HostKey]:
+    return list(dict.fromkeys(host for sample in samples for host in sample.by_host))
+
+
+def over(samples: list[Sample], hosts: list[HostKey], how: str) -> dict[tuple[float, int], float]:
+    """By when each round began. One that lacks a host would have a smaller sum, and is left out."""
+    return {
+        (sample.start, n): COMBINE[how]([sample.by_host[host] for host in hosts])
+        for n, sample in enumerate(samples)
+        if all(host in sample.by_host for host in hosts)
+    }
+
+
+def samples_of(side: Side, explained: bool = True) -> Samples:
+    """`explained`: with the profiles and counters too, which take far longer."""
     run, by_round = side.run, grouped(side.executions, lambda one: one.round)
-    windows = {window.id: window for window in run.windows}
     hosts = [one for one in run.executions if one.app is None and one.host not in side.without]
-    values: defaultdict[Quantity, list[ByHost]] = defaultdict(list)
-    profiles: defaultdict[tuple[str | None, HostKey], list[CpuTime]] = defaultdict(list)
-    host_keys: set[HostKey] = set()
-    inexact: Inexact = defaultdict(set)
-    for name in side.rounds:
-        executions = by_round[name] + hosts
-        window = None if name is None else windows[name]
-        measured: defaultdict[Quantity, ByHost] = defaultdict(dict)
-        counted = {id(one) for one in without_repeats(executions)}
-        for (app, key), own in grouped(executions, _app_and_key).items():
-            host_keys.add(key)
-            record = None if app is None else run.apps[app]
-            for quantity, value in _measure(record, own, window, inexact):
-                measured[quantity][key] = value
-            if profile := _profile([one for one in own if id(one) in counted], window):
-                profiles[app, key].append(profile)
-                measured[Quantity(CPU_TIME, "counter", app, "s")][key] = profile.working_seconds
-                if app is not None:
-                    spun = Quantity("CPU time spent waiting", "counter", app, "s")
-                    measured[spun][key] = profile.spinning_seconds
-        for quantity, by_host in measured.items():
-            values[quantity].append(by_host)
-    if None in side.rounds:
-        values.update(_window_times(run))
-    return Samples(dict(values), dict(profiles), host_keys, inexact)
+    samples = Samples({}, defaultdict(list), set(), defaultdict(set))
+    whole = whole_windows(side)
+    if side.windows is None:
+        rounds = {window.id: window for window in run.windows}
+        for id in side.rounds:
+            _sample(samples, run, by_round[id] + hosts, rounds.get(id or ""), "", explained)
+    for window in whole:
+        name = f"window {side.kind_of(window)}"
+        sample = Sample(run.id, window.id, window.start, {None: window.end - window.start})
+        samples.add(Quantity(name, "runtime", None, "s", "lower"), sample)
+        if side.windows is not None:
+            _sample(samples, run, by_round[None] + hosts, window, f" in {name}", explained)
+    return samples
+
+
+def whole_windows(side: Side) -> list[Window]:
+    """A harness repeats a window as --repeat repeats a round. One around a failure is not whole."""
+    failed = [window.id.split("/") for window in side.run.windows if window.error]
+    spoiled = {"/".join(path[: n + 1]) for path in failed for n in range(len(path))}
+    return [w for w in side.timed if w.id not in spoiled and not w.was_cut and w.end > w.start]
+
+
+def _sample(
+    samples: Samples,
+    run: StoredRun,
+    executions: list[Execution],
+    window: Window | None,
+    suffix: str,
+    explained: bool,
+) -> None:
+    measured: defaultdict[Quantity, dict[HostKey, float]] = defaultdict(dict)
+    counted = {id(one) for one in without_repeats(executions)} if explained else set()
+    cut = {one.app for one in executions if one.was_cut and one.status == "ok"}
+    cut |= {one.app for one in unmended(executions)}
+    for (app, key), own in grouped(executions, _app_and_key).items():
+        samples.host_keys.add(key)
+        record = None if app is None else run.apps[app]
+        for quantity, value in _outcomes(record, own, window, app in cut) if record else ():
+            measured[quantity][key] = value
+        if not explained:
+            continue
+        for quantity, values in _counters(own, window, samples.inexact).items():
+            measured[quantity][key] = COMBINE[quantity.over_hosts or "sum"](values)
+        if profile := _profile([one for one in own if id(one) in counted], window):
+            samples.profiles[app, key, suffix].append(profile)
+            measured[_cpu(CPU_TIME, app)][key] = profile.working_seconds
+            if app is not None:
+                measured[_cpu("CPU time spent waiting", app)][key] = profile.spinning_seconds
+    round, start = (window.id, window.start) if window else (None, run.created)
+    for quantity, by_host in measured.items():
+        named = quantity._replace(name=quantity.name + suffix)
+        samples.add(named, Sample(run.id, round, start, by_host))
+
+
+def _cpu(name: str, app: str | None) -> Quantity:
+    return Quantity(name, "counter", app, "s", None, "sum")
 
 
 def _app_and_key(execution: Execution) -> tuple[str | None, HostKey]:
@@ -123,22 +205,27 @@ def _profile(executions: list[Execution], window: Window | None) -> CpuTime | No
     return profile if profile.seconds else None
 
 
-def _measure(
-    app: AppRecord | None, executions: list[Execution], window: Window | None, inexact: Inexact
+def _outcomes(
+    app: AppRecord, executions: list[Execution], window: Window | None, was_cut: bool
 ) -> Iterator[tuple[Quantity, float]]:
-    if app is not None:
-        # A service runs for as long as the others do, and an imported file for as long as it was
-        # recorded.
-        if app.kind in ("command", "mpi", "pool") and (seconds := elapsed(executions)) is not None:
-            yield Quantity("runtime", "runtime", app.name, "s", "lower", max), seconds
-        for metric in app.metrics:
-            if read := [v for one in executions if usable(v := one.metrics.get(metric.name))]:
-                own = Quantity(metric.name, "metric", app.name, metric.unit, metric.better, fmean)
-                yield own, fmean(read)
-        if app.kind == "pool" and (used := cpu_seconds_of(executions)) is not None:
-            yield Quantity("CPU time", "counter", app.name, "s"), used
-    for quantity, values in _counters(executions, window, inexact).items():
-        yield quantity, quantity.over_hosts(values)
+    """Of an app on one host, in one round or in one of a harness's windows."""
+    part = window.id if window and not window.is_round else None
+    for metric in app.metrics:
+        read = (one.window_metrics.get(part, {}) if part else one.metrics for one in executions)
+        if values := [value for one in read if usable(value := one.get(metric.name))]:
+            judged = metric.better, metric.over_hosts, metric.fail_above
+            quantity = Quantity(metric.name, "metric", app.name, metric.unit, *judged)
+            yield quantity, COMBINE[metric.over_hosts or "mean"](values)
+    # A service runs for as long as the others do, and an imported file as long as it was recorded.
+    if part or app.kind not in ("command", "mpi", "pool"):
+        return
+    if (seconds := elapsed(executions)) is not None:
+        why_not = "it has `decides: false`" if not app.decides else CUT if was_cut else None
+        runtime = Quantity("runtime", "runtime", app.name, "s", "lower", why_not=why_not)
+        # An MPI job is one, and takes as long as its slowest host.
+        yield runtime._replace(over_hosts="max" if app.kind == "mpi" else None), seconds
+    if app.kind == "pool" and (used := cpu_seconds_of(executions)) is not None:
+        yield _cpu("CPU time", app.name), used
 
 
 def _counters(
@@ -167,16 +254,6 @@ def _counters(
 
 def _counter(total: Scalar, app: str | None) -> Quantity:
     if total.metric == "energy":
-        return Quantity(total.name, "energy", app, total.unit, "lower")
+        return Quantity(total.name, "energy", app, total.unit, "lower", "sum")
     is_level = is_ratio(total) or total.metric in _LEVELS
-    return Quantity(total.name, "counter", app, total.unit, None, fmean if is_level else sum)
-
-
-def _window_times(run: StoredRun) -> dict[Quantity, list[ByHost]]:
-    """A harness repeats a window as --repeat repeats a round."""
-    times: defaultdict[Quantity, list[ByHost]] = defaultdict(list)
-    for window in run.windows:
-        if not window.is_round and window.end > window.start:
-            quantity = Quantity(f"window {repeated_name(window)}", "runtime", None, "s", "lower")
-            times[quantity].append({None: window.end - window.start})
-    return times
+    return Quantity(total.name, "counter", app, total.unit, None, "mean" if is_level else "sum")

@@ -1,0 +1,65 @@
+"""How far a ratio may be from what two sides' rounds show. All values here are logarithms."""
+
+import math
+from collections.abc import Iterator, Sequence
+from statistics import fmean, median, stdev
+
+from fleetprof.analysis.stats import difference_interval, mean_interval, t_quantile
+
+Interval = tuple[float, float]
+_MOST_ROUNDS = 200  # beyond this, advice to run more is no use
+# An outlier is this many deviations from the other rounds, and 25% or more. With less, leaving it
+# out finds changes in plain noise; benchmarks/coverage.py measures how often.
+_DEVIATIONS, _LEAST_JUMP = 6.0, math.log(1.25)
+
+
+def interval(base: Sequence[float], run: Sequence[float], risk: float, paired: bool) -> Interval:
+    """For the mean of `run` less that of `base`, which it misses with a chance of `risk` at most.
+
+    Pairing cancels a drift, but where there is none it only halves the degrees of freedom. So the
+    narrower interval is taken, and both are widened to pay for that choice.
+    """
+    if not paired:
+        return difference_interval(base, run, 1 - risk)
+    gaps = [after - before for before, after in zip(base, run, strict=True)]
+    both = difference_interval(base, run, 1 - risk / 3), mean_interval(gaps, 1 - risk / 3)
+    return min(both, key=lambda ends: ends[1] - ends[0])
+
+
+def without_outliers(
+    base: Sequence[float], run: Sequence[float], paired: bool
+) -> Iterator[tuple[list[int], list[int]]]:
+    """Each side's rounds that remain without the one outlier, and then without the two.
+
+    A burst of load spoils two pairs: the one in which it begins, and the one in which it ends.
+    """
+    if paired:
+        rows = [[after - before for before, after in zip(base, run, strict=True)]]
+    else:
+        rows = [list(base), list(run)]
+    middles = list(map(median, rows))
+    places = [(side, n) for side, row in enumerate(rows) for n in range(len(row))]
+    places.sort(key=lambda at: -abs(rows[at[0]][at[1]] - middles[at[0]]))
+    for many, fewest in ((1, 5), (2, 7)):
+        if min(map(len, rows)) < fewest:
+            return
+        out = places[:many]
+        kept = [[n for n in range(len(row)) if (s, n) not in out] for s, row in enumerate(rows)]
+        rest = [[row[n] for n in own] for row, own in zip(rows, kept, strict=True)]
+        jump = min(abs(rows[side][n] - fmean(rest[side])) for side, n in out)
+        if jump > max(_LEAST_JUMP, _DEVIATIONS * max(map(stdev, rest))):
+            yield kept[0], kept[-1]
+
+
+def rounds_for(margin: float, rounds: int, wanted: float, risk: float) -> int | None:
+    """How many rounds a side, as noisy as these, shrink an interval's margin to `wanted`."""
+
+    def width(count: int) -> float:
+        return t_quantile(1 - risk / 2, 2 * count - 2) / math.sqrt(count)
+
+    count = rounds + 1
+    while margin * width(count) / width(rounds) > wanted:
+        count += 1 + count // 10
+        if count > _MOST_ROUNDS:
+            return None
+    return count

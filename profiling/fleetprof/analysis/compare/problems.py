@@ -1,0 +1,182 @@
+"""What a candidate broke or a base never measured. No difference in speed makes up for these."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from fleetprof.analysis.compare.changes import Change
+from fleetprof.analysis.compare.pairs import counterparts, in_unit
+from fleetprof.analysis.compare.samples import CUT, Quantity, Sample, Samples, hosts_in
+from fleetprof.analysis.compare.sides import Side
+from fleetprof.analysis.wording import listed
+from fleetprof.model.run import Execution, StoredRun
+from fleetprof.model.selection import grouped, mark, measured_rounds, spoiled_rounds
+from fleetprof.text import count, fold_hosts
+
+RUN = "run"  # the name of a problem that is not of one quantity
+_ENDINGS = {"running": "is still running", "interrupted": "was interrupted", "failed": "failed"}
+_TOGETHER = 1.0  # seconds, within which an app's end counts as what stopped another
+
+
+class Problem(NamedTuple):
+    outcome: Literal["failed", "error"]  # the candidate is at fault, or nothing can be said of it
+    name: str
+    app: str | None
+    text: str  # a sentence, without its full stop
+
+
+def breakage(base: Side, run: Side) -> list[Problem]:
+    """Why either side did not run as planned."""
+    ours, theirs = _fault(base), _fault(run)
+    if base.run.id != run.run.id:
+        ours, theirs = ours or _shortfall(base), theirs or _shortfall(run)
+    elif not ours and not theirs:
+        if run.run.status != "failed":
+            theirs = _shortfall(run) or _shortfall(base)
+        elif after := _unbegun(run.run) or _unbegun(base.run):
+            # One variant's crash ends a sweep, and is no fault of the others.
+            text = f"{run.label} was cut short by a failure elsewhere in the run{after}"
+            return [Problem("error", RUN, None, text)]
+    found = [Problem("failed", RUN, None, f"{run.label} {theirs}")] if theirs else []
+    return found + [Problem("error", RUN, None, f"The base, {base.label}, {ours}")] * bool(ours)
+
+
+def _fault(side: Side) -> str | None:
+    run = side.run
+    if raised := [window for window in side.timed if window.error]:
+        more = f" (and in {len(raised) - 1:,} more)" if raised[1:] else ""
+        first = min(raised, key=lambda window: window.end)
+        return f"failed in window {first.id}{more}: {first.error}"
+    # With --window, a measured round that was not chosen is none of this side's.
+    others = {window.id for window in measured_rounds(run)} - set(side.rounds)
+    failed = [
+        one
+        for id, one in spoiled_rounds(run, side.without).items()
+        if id not in others and one.status in ("failed", "timeout")
+    ]
+    if not failed:
+        return None
+    one = min(failed, key=lambda one: one.end or 0)
+    where = f" in {_rounds_named(run, [one.round])}" if one.round else ""
+    where += f" (and in {len(failed) - 1:,} more)" if failed[1:] else ""
+    return f"failed{where}: {_what_of(run, one)}"
+
+
+def _what_of(run: StoredRun, one: Execution) -> str:
+    return f"{one.app} on {one.host}: {one.reason or mark(run, one)}"
+
+
+def _shortfall(side: Side) -> str | None:
+    """Where no app of its own is to blame."""
+    run, after = side.run, _unbegun(side.run)
+    if lost := [name for name, host in run.hosts.items() if host.is_lost or host.lost_at]:
+        return f"lost or never reached {fold_hosts(lost)}"
+    if run.status in _ENDINGS:
+        return _ENDINGS[run.status] + after
+    for id, one in spoiled_rounds(run, side.without).items():
+        where = f" {_rounds_named(run, [id])}" if id else ""
+        return f"did not finish{where}: {_what_of(run, one)}"
+    return f"ended{after}" if after else None
+
+
+def _unbegun(run: StoredRun) -> str:
+    begun = len(measured_rounds(run))
+    planned = begun + sum(str(id).startswith("repeat") for id in run.unbegun)
+    return f", with {begun} of {count(planned, 'round')} begun" if begun < planned else ""
+
+
+def _rounds_named(run: StoredRun, ids: list[str | None]) -> str:
+    """`rounds 2 and 4`: each by its place among its variant's."""
+    places = {
+        window.id: str(n)
+        for rounds in grouped(measured_rounds(run), lambda window: window.variant).values()
+        for n, window in enumerate(rounds, 1)
+    }
+    if not ids[1:] and (id := ids[0] or "") not in places:
+        planned = re.match(r"(repeat|warmup)-(\d+)", id)
+        kind = "warm-up" if planned and planned[1] == "warmup" else "round"
+        return f"{kind} {planned[2]}" if planned else id
+    return f"round{'s' * bool(ids[1:])} {listed([places.get(id or '', id or '') for id in ids])}"
+
+
+def lacking(
+    base: Side, run: Side, ours: Samples, theirs: Samples, suffix: str
+) -> Iterator[Problem]:
+    """What decides in the base, and the candidate did not measure in full."""
+    label = run.label
+    if apps := [name for name in base.run.apps if name not in run.run.apps]:
+        yield Problem("failed", RUN, None, f"{label} did not run {listed(apps)}, as the base did")
+    for key, (quantity, samples) in ours.values.items():
+        if not quantity.decides or quantity.app in apps:
+            continue
+        name = quantity.name + suffix
+        what = name if quantity.app is None else f"{name} of {quantity.app}"
+        if key not in theirs.values:
+            text = f"{label} has no {what}, which the base has"
+        elif lack := _lack(quantity, samples, *theirs.values[key], run):
+            text = f"{label} {lack.replace('{}', what, 1)}"
+        else:
+            continue
+        yield Problem("failed", name, quantity.app, text)
+
+
+def _lack(
+    quantity: Quantity, base: list[Sample], own: Quantity, samples: list[Sample], side: Side
+) -> str | None:
+    if own.was_cut:
+        cut = [sample.round for sample in samples if sample.was_cut]
+        where = f" in {_rounds_named(side.run, cut)}" if cut[0] else ""
+        return f"has no {{}}{where}: {CUT}, which the base reached"
+    if in_unit(own, samples, quantity.unit) is None:
+        return f"has {{}} in {own.unit}, and the base in {quantity.unit}"
+    hosts = hosts_in(base)
+    twins = counterparts(hosts, hosts_in(samples))
+    if absent := [host for host in hosts if host and host not in twins]:
+        return f"has no {{}} on {fold_hosts(absent)}, where the base has"
+    if quantity.app is None or side.windows is not None or side.rounds == (None,):
+        return None  # a harness's windows come as often as its loop goes round
+    found = {sample.round: sample.by_host for sample in samples}
+    holes = {id: [h for h in twins.values() if h not in found.get(id, {})] for id in side.rounds}
+    if rounds := [id for id, some in holes.items() if some]:
+        on = {host for some in holes.values() for host in some if host} if hosts[1:] else ()
+        where = f" on {fold_hosts(sorted(on))}" if on else ""
+        return f"has no {{}}{where} in {_rounds_named(side.run, rounds)}"
+    return None
+
+
+def unmeasured(base: Side, run: Side, changes: list[Change]) -> Iterator[Problem]:
+    """What was meant to decide, and can on neither side."""
+    deciding = [change for change in changes if change.decides]
+    for app in run.run.apps.values() if run.windows is None else ():
+        for metric in (one for one in app.metrics if one.better):
+            read = [
+                one.metrics[metric.name]
+                for one in base.executions + run.executions
+                if one.app == app.name and metric.name in one.metrics
+            ]
+            if read and all(value is None for value in read):
+                text = f"Neither side has {metric.name} of {app.name}: its pattern finds nothing"
+                yield Problem("error", metric.name, app.name, text)
+    for app_name, own in grouped(deciding, lambda change: change.app).items():
+        rates = [one for one in own if one.kind == "metric" and one.better == "higher"]
+        if rates and not any(one.base or one.run for one in rates):
+            text = f"{rates[0].name} of {app_name} is 0 on both sides, so it could not get worse"
+            yield Problem("error", rates[0].name, app_name, text)
+    for change in (change for change in changes if change.why == CUT):
+        if not any(_stands_for(other, change, run) for other in deciding):
+            text = (
+                f"The runtime of {change.app} decides nothing, as {CUT}. "
+                "Let it finish, or give it a metric with `better`"
+            )
+            yield Problem("error", change.name, change.app, text)
+
+
+def _stands_for(other: Change, cut: Change, side: Side) -> bool:
+    """Whether it measures the work that went on until the cut. A brief helper's does not."""
+    if other.kind == "metric" or other.app is None:
+        return True
+    for executions in grouped(side.executions, lambda one: one.round).values():
+        ends = {one.app: one.end or 0 for one in sorted(executions, key=lambda one: one.end or 0)}
+        if ends.get(cut.app, 0) - ends.get(other.app, 0) > min(_TOGETHER, other.run / 2):
+            return False
+    return True
