@@ -40,7 +40,7 @@ def test_a_reader_that_stops_early_does_not_pass_the_gate(runs, unbuffered):
     with open(writer) as pipe:
         gate = ["compare", "--base=base", "--fail-above=5%"]
         done = fleetprof(runs, *gate, env={"PYTHONUNBUFFERED": unbuffered}, stdout=pipe)
-    assert (done.returncode, done.stderr) == (6, "Slower by more than 5%: a: lag\n")
+    assert done.returncode == 6 and done.stderr.strip().startswith("The gate failed: ")
 
 
 @pytest.mark.parametrize(

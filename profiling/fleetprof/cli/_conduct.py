@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from fleetprof import debug
@@ -18,6 +19,8 @@ from fleetprof.run.cleanup.removal import finish_removal
 from fleetprof.run.conductor import Conductor, Ended
 from fleetprof.store.log import DETACHED_LOG
 from fleetprof.store.manifest import write_json
+
+Conclude = Callable[[Path, bool, bool], int]
 
 
 def conclude(folder: Path, interrupted: bool, json: bool) -> int:
@@ -39,7 +42,7 @@ def show(summary: dict[str, object], json: bool) -> None:
         show_summary(summary)
 
 
-def _finish(ended: Ended, request: Request, json: bool) -> int:
+def _finish(ended: Ended, request: Request, json: bool, conclude: Conclude = conclude) -> int:
     from fleetprof.report.publish import publish
 
     gc.collect()  # the hosts' connections, whose memory the report can use
@@ -52,7 +55,7 @@ def _finish(ended: Ended, request: Request, json: bool) -> int:
     raise CheckError(*ended.refusals)
 
 
-def in_foreground(request: Request, out: Path, json: bool) -> int:
+def in_foreground(request: Request, out: Path, json: bool, conclude: Conclude = conclude) -> int:
     def load_ahead(_: Path) -> None:
         """While the hosts work, unless they are this machine, whose cores are being measured."""
         if not any(host.route.is_local for host in request.cluster.hosts):
@@ -62,7 +65,7 @@ def in_foreground(request: Request, out: Path, json: bool) -> int:
 
     with watching() as view:
         ended = Conductor(request, out, view).run(load_ahead)
-    return _finish(ended, request, json)
+    return _finish(ended, request, json, conclude)
 
 
 def detached(request: Request, out: Path, json: bool) -> int:

@@ -1,29 +1,38 @@
-"""`compare`: is a run slower than a base, by how much, how sure, and where."""
+"""`compare`: is a candidate slower than a base, by how much, how sure, and where."""
 
-import re
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fleetprof.cli._gate import GATE_HELP, GateFlags, write_file
 from fleetprof.cli.task import command, print_json, run_folder, tell
 from fleetprof.errors import ExitCode, UsageError
 
 if TYPE_CHECKING:
     from fleetprof.analysis.compare import Comparison
+    from fleetprof.report.comparison.result import Result
 
 
 @command(
-    base="The run to compare against: an id, a tag, or latest.",
-    fail_above="Exit 6 if the run is surely slower, and by more than this, such as 5%.",
-    markdown="Also write the comparison to this Markdown file.",
-    junit="Also write it to this JUnit XML file.",
-    html="Where to write the differential flame graph (default: in the run's folder).",
+    examples={
+        "Fail if the latest run is over 5% worse than main": "--base main --fail-above 5%",
+        "Compare the variants of the latest sweep, for a pull request": "--markdown comment.md",
+        "Compare one run's windows by a label": "--by format --window 'query*'",
+    },
+    base="ID: The run to compare against: an id, a tag, or latest. "
+    "Without it, the variants of a sweep are compared with the first.",
+    by="LABEL: Compare one run's windows by this label, each value with the first.",
+    window="GLOB: Compare only the windows, or variants, that match.",
+    html="FILE: Where to write the differential flame graph (default: in the run's folder).",
+    **GATE_HELP,
 )
 def compare(
-    base: str = "",
+    base: str | None = None,
     run: str = "latest",
+    by: str | None = None,
+    window: str | None = None,
     fail_above: str | None = None,
+    fail_inconclusive: bool = False,
     markdown: str = "",
     junit: str = "",
     html: str = "",
@@ -31,70 +40,77 @@ def compare(
     out: str = "runs",
 ) -> int:
     """Say whether a run is slower than a base, by how much, how sure, and where."""
-    if not base:
-        raise UsageError("compare needs --base ID. `runs` lists the ids and tags.")
-    limit = None if fail_above is None else _limit(fail_above)
+    flags = GateFlags(fail_above, fail_inconclusive, markdown, junit, json)
+    with flags.reporting():
+        _refuse_misuse(base, by, window, html)
+        base_folder = None if base is None else run_folder(out, base)
+        folder = run_folder(out, run)
+        result = flags.judge(_comparisons(base_folder, folder, by, window))
+        worst = result.worst_first[0]
+        against = base_folder.name if base_folder else "windows" if by else "variants"
+        page = _write_page(worst, html, folder / f"compare-{against}.html")
+        flags.write(result)
 
-    from fleetprof.analysis.compare import SAME_RUN, compare_runs
-    from fleetprof.report import comparison
-    from fleetprof.report.page import write_comparison
+    from fleetprof.report.comparison.terminal import show, show_gate
+
+    if json:
+        print_json(_document(result, page, is_one_run=base is None))
+    elif flags.stdout_is_free:
+        show(result)
+        if page and (worst.functions or html):
+            tell(f"\n{'Differential flame graph' if worst.functions else 'Page'}: {page}")
+    show_gate(result, flags.stdout_is_free)
+    return result.gate.exit_code if result.gate else ExitCode.OK
+
+
+def _refuse_misuse(base: str | None, by: str | None, window: str | None, html: str) -> None:
+    for flag, value in (("--base", base), ("--by", by), ("--window", window)):
+        if value is not None and not value.strip():  # as from a variable that CI did not set
+            raise UsageError(f"{flag}: is empty. Give it a value, or leave it out.")
+    if base and by:
+        raise UsageError("--by compares within one run. Leave out --base, or use --window.")
+    if html == "-":
+        raise UsageError("--html: a page cannot go to standard output. Name a file.")
+
+
+def _comparisons(
+    base: Path | None, folder: Path, by: str | None, window: str | None
+) -> list["Comparison"]:
+    from fleetprof.analysis.compare import compare_by, compare_runs, compare_variants
     from fleetprof.store.load import load_run
 
-    folders = [run_folder(out, name) for name in (base, run)]
-    before, after = map(load_run, folders)
-    result = compare_runs(before, after)
-    if before.id == after.id:
-        tell(SAME_RUN, sys.stderr)
-    if markdown:
-        _write("--markdown", Path(markdown), comparison.markdown(result))
-    if junit:
-        _write("--junit", Path(junit), comparison.junit(result, limit or 0.0))
-    page = Path(html) if html else folders[1] / f"compare-{folders[0].name}.html"
-    written = True
+    run = load_run(folder)
+    if base:
+        return [compare_runs(load_run(base), run, window)]
+    if found := compare_by(run, by.strip(), window) if by else compare_variants(run, window):
+        return found
+    raise UsageError(
+        f"run {run.id} has no two variants to compare. Name another run with --base ID (`runs` "
+        "lists the ids and tags), or a label of its windows with --by LABEL."
+    )
+
+
+def _write_page(comparison: "Comparison", asked: str, default: Path) -> Path | None:
+    from fleetprof.report.page import write_comparison
+
+    page = Path(asked or default)
     try:
-        _write("--html", page, lambda path: write_comparison(result, path))
+        write_file("--html", page, lambda path: write_comparison(comparison, path))
     except UsageError as error:
-        if html:
+        if asked:
             raise
-        # Runs kept read-only can still be compared.
-        tell(str(error), sys.stderr)
-        written = False
-    if json:
-        print_json(result.as_json() | {"page": str(page) if written else None})
-    else:
-        comparison.show(result)
-        if written:
-            tell(f"\nDifferential flame graph: {page}")
-    return ExitCode.OK if limit is None else _gate(result, limit)
+        tell(str(error), sys.stderr)  # runs that are kept read-only can still be compared
+        return None
+    return page
 
 
-def _limit(text: str) -> float:
-    match = re.fullmatch(r"\+?([0-9]{1,9}(?:\.[0-9]*)?|\.[0-9]+) *(%?)", text.strip())
-    # 0.05 could be meant as 5% or as 0.05%.
-    if not match or (not match[2] and 0 < float(match[1]) < 1):
-        raise UsageError(f'--fail-above: "{text}" is not a percentage. Write it like 5% or 0.5%.')
-    return float(match[1]) / 100
-
-
-def _gate(result: "Comparison", limit: float) -> int:
-    deciding = [change for change in result.changes if change.decides]
-    if not deciding:
-        raise UsageError(
-            "--fail-above has nothing to judge: the runs share no finished app, metric or window. "
-            "Compare two good runs of one job."
-        )
-    if slower := [change.title for change in deciding if change.regressed(limit)]:
-        tell(f"Slower by more than {limit * 100:g}%: {', '.join(slower)}", sys.stderr)
-        return ExitCode.REGRESSION
-    if any(change.verdict == "inconclusive" for change in deciding):
-        print("--fail-above passes, but a regression is not ruled out.", file=sys.stderr)
-    return ExitCode.OK
-
-
-def _write(flag: str, path: Path, content: str | Callable[[Path], object]) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(content, "utf-8") if isinstance(content, str) else content(path)
-    except OSError as error:
-        problem = f"{path}: cannot be written: {error.strerror}. Give {flag} another file."
-        raise UsageError(problem) from error
+def _document(result: "Result", page: Path | None, is_one_run: bool) -> object:
+    """With several candidates, the top level is of the worst."""
+    gate = result.gate
+    document = result.worst_first[0].as_json()
+    document |= {"page": page and str(page), "gate": gate and gate.as_json()}
+    if is_one_run:
+        document["comparisons"] = [one.as_json() for one in result.comparisons]
+    if gate and gate.outcome == "error":  # as after any other error
+        document |= {"status": "failed", "exit": gate.exit_code, "errors": [gate.text]}
+    return document

@@ -1,10 +1,13 @@
 """`run` and `check`."""
 
+import contextlib
+import functools
 import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fleetprof.cli._gate import GATE_HELP, GateFlags
 from fleetprof.cli.task import command, print_json, sudo_password, tell
 from fleetprof.errors import ExitCode
 from fleetprof.text import fold_hosts
@@ -45,7 +48,11 @@ def _after_dashes() -> list[str]:
         "Two values of a variable, in turns, five times each": (
             "--hosts cluster.yml --sweep threads=1,4 --repeat 5 --var size=big"
         ),
+        "A gate: fail if the candidate is over 5% worse than the base": (
+            "--hosts gate.yml --sweep build=base,candidate --repeat 7 --fail-above 5%"
+        ),
     },
+    **GATE_HELP,
     **_SELECTING,
 )
 def run(
@@ -60,6 +67,10 @@ def run(
     warmup: str | None = None,
     sweep: list[str] | None = None,
     overhead: bool = False,
+    fail_above: str | None = None,
+    fail_inconclusive: bool = False,
+    markdown: str = "",
+    junit: str = "",
     tag: str | None = None,
     commit: str | None = None,
     wait: str | None = None,
@@ -75,31 +86,41 @@ def run(
     """
     from fleetprof.plan.request import make_request
 
-    request = make_request(
-        hosts,
-        job=job,
-        limit=limit,
-        variables=var or (),
-        command=_after_dashes(),
-        collect=collect,
-        fetch=fetch or (),
-        duration=duration,
-        wait=wait,
-        repeat=repeat,
-        warmup=warmup,
-        sweep=sweep or (),
-        overhead=overhead,
-        tag=tag,
-        commit=commit,
-        harnessed=detach,
-    )
-    if dry:
-        _show_scripts(request, json)
-        return ExitCode.OK
-    from fleetprof.cli import _conduct
+    flags = GateFlags(fail_above, fail_inconclusive, markdown, junit, json)
+    with contextlib.nullcontext() if dry else flags.reporting():
+        request = make_request(
+            hosts,
+            job=job,
+            limit=limit,
+            variables=var or (),
+            command=_after_dashes(),
+            collect=collect,
+            fetch=fetch or (),
+            duration=duration,
+            wait=wait,
+            repeat=repeat,
+            warmup=warmup,
+            sweep=sweep or (),
+            overhead=overhead,
+            tag=tag,
+            commit=commit,
+            harnessed=detach,
+        )
+        if flags.given:
+            from fleetprof.cli import _gated_run
 
-    request = replace(request, password=sudo_password(ask_sudo))
-    return (_conduct.detached if detach else _conduct.in_foreground)(request, Path(out), json)
+            _gated_run.refuse_futile(request, flags)
+        if dry:
+            flags.check()
+            _show_scripts(request, json)
+            return ExitCode.OK
+        from fleetprof.cli import _conduct
+
+        request = replace(request, password=sudo_password(ask_sudo))
+        if detach:
+            return _conduct.detached(request, Path(out), json)
+        gated = functools.partial(_gated_run.conclude, flags) if flags.given else None
+        return _conduct.in_foreground(request, Path(out), json, gated or _conduct.conclude)
 
 
 def _show_scripts(request: "Request", json: bool) -> None:

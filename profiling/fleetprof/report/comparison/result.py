@@ -1,0 +1,46 @@
+"""What a command found, which all its outputs tell."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fleetprof.analysis.compare import Comparison
+from fleetprof.analysis.compare.gate import Check, Gate
+
+_GRAVITY = ("failed", "error", "slower", "inconclusive", "faster", "same", "passed")
+
+
+def gravity(outcome: str) -> int:
+    """To sort by, so that the worst news comes first."""
+    return _GRAVITY.index(outcome)
+
+
+class Result(NamedTuple):
+    comparisons: Sequence[Comparison] = ()
+    gate: Gate | None = None
+    errors: Sequence[str] = ()  # why the command fails, whatever the gate says
+
+    @property
+    def outcome(self) -> str:
+        """The gate's, or without one the worst verdict. It is never "passed" beside an error."""
+        own = [self.gate.outcome] if self.gate else [one.outcome for one in self.comparisons]
+        return min([*own, *["error"] * bool(self.errors)], key=gravity, default="error")
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why the gate did not pass, beyond what its own sentence says."""
+        checks = sorted(self.gate.checks, key=lambda c: gravity(c.outcome)) if self.gate else []
+        texts = [check.text for check in checks if check.outcome in ("failed", "error")]
+        said = self.gate.text if self.gate else ""
+        return [text for text in dict.fromkeys([*texts, *self.errors]) if text not in said]
+
+    @property
+    def worst_first(self) -> list[Comparison]:
+        def order(one: Comparison) -> tuple[int, int, float]:
+            checked = min((gravity(check.outcome) for check in self.checks_of(one)), default=0)
+            return checked, gravity(one.outcome), -(one.ratio or 0)
+
+        return sorted(self.comparisons, key=order)
+
+    def checks_of(self, comparison: Comparison) -> list[Check]:
+        checks = self.gate.checks if self.gate else ()
+        return [check for check in checks if check.candidate == comparison.run.label]

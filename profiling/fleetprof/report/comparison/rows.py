@@ -1,0 +1,87 @@
+"""A comparison's tables as plain cells, so that every output has the same figures."""
+
+from collections.abc import Sequence
+
+from fleetprof.analysis.compare import Comparison
+from fleetprof.analysis.compare.changes import Change
+from fleetprof.analysis.compare.gate import Check
+from fleetprof.analysis.wording import amount, percent_change
+from fleetprof.report.comparison.result import gravity
+from fleetprof.text import fold_hosts, short_commit
+
+Row = dict[str, str]  # by heading
+FIGURES = ("base", "candidate", "change", "95% interval", "rounds", "limit")
+
+
+def deciding_rows(comparison: Comparison, checks: Sequence[Check]) -> list[Row]:
+    """Those that fail the gate come first."""
+    checked = {(check.app, check.name): check for check in checks if check.change}
+    rows = [
+        change_row(change, checked.get((change.app, change.name)))
+        for change in comparison.changes
+        if change.decides
+    ]
+    return sorted(rows, key=lambda row: gravity(row["gate"] or "passed"))
+
+
+def other_rows(comparison: Comparison, every_counter: bool) -> list[Row]:
+    """Counters that did not surely move would bury those that did, so they come last, or never."""
+
+    def is_still(change: Change) -> bool:
+        return change.kind == "counter" and change.verdict not in ("higher", "lower")
+
+    others = sorted((one for one in comparison.changes if not one.decides), key=is_still)
+    return [change_row(change) for change in others if every_counter or not is_still(change)]
+
+
+def change_row(change: Change, check: Check | None = None) -> Row:
+    rounds = dict.fromkeys([change.base_rounds, change.run_rounds])
+    hosts = f"worst: {change.host}" if change.host else change.over_hosts
+    return {
+        "quantity": change.title,
+        "base": amount(change.base, change.unit),
+        "candidate": amount(change.run, change.unit),
+        "change": "" if change.ratio is None else percent_change(change.ratio),
+        "95% interval": " to ".join(map(percent_change, change.interval or ())),
+        "rounds": " and ".join(map(str, rounds)),
+        "over hosts": hosts or "",
+        "verdict": change.verdict,
+        "limit": percent(check.limit) if check else "",
+        "gate": check.outcome if check else "",
+    }
+
+
+def function_rows(comparison: Comparison, most: int) -> list[Row]:
+    return [
+        {
+            "function": function.function,
+            "base": amount(function.base_seconds, "s"),
+            "candidate": amount(function.run_seconds, "s"),
+            "change": "+" * (function.seconds_delta > 0) + amount(function.seconds_delta, "s"),
+        }
+        for function in comparison.functions[:most]
+        if function.seconds_delta
+    ]
+
+
+def side_rows(comparison: Comparison) -> list[Row]:
+    return [
+        {
+            "side": role,
+            "name": side.label,
+            "rounds": str(len(side.rounds)),
+            "hosts": fold_hosts(name for name in side.run.hosts if name not in side.without),
+            "commit": short_commit(side.run.commit),
+            "run": side.run.id,
+        }
+        for role, side in (("base", comparison.base), ("candidate", comparison.run))
+    ]
+
+
+def headings(rows: Sequence[Row]) -> list[str]:
+    """Of the columns that hold anything."""
+    return [heading for heading in rows[0] if any(row[heading] for row in rows)] if rows else []
+
+
+def percent(limit: float | None) -> str:
+    return f"{(limit or 0) * 100:g}%"
