@@ -26,7 +26,7 @@ def test_getting_started(project, need):
     script = f"PATH={BIN}:$PATH\n" + "".join(blocks(page, "sh"))
     done = project.bed.run(["bash", "-ec", script], cwd=project.folder)
     assert done.returncode == 0, done.stderr
-    assert re.search(r"load +node\[2-3\] +ok .* throughput \d", done.stdout)
+    assert re.search(r"load +node\[2-3\] +ok (?s:.*)load +throughput +\d", done.stdout)
     assert "Hottest functions" in done.stdout
 
 

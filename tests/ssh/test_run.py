@@ -368,7 +368,7 @@ def test_the_summary_for_people(project, split, need):
     project.write("hosts: node[1-3]\napps: {work: {run: ./split 0.3, files: [split]}}")
     done = project.fleetprof("run", "--hosts=cluster.yml")
     assert re.search(r"work +node\[1-3\] +ok", done.stdout)
-    assert re.search(r"Hottest functions\n +7\d\.\d% .* heavy", done.stdout)
+    assert re.search(r"Hottest functions\n +share .*\n +7\d\.\d% .* heavy", done.stdout)
     assert "report.html" in done.stdout
     assert "measuring on node[1-3]" in done.stderr
     assert "\x1b" not in done.stdout + done.stderr

@@ -64,7 +64,7 @@ def test_a_hole_shows_in_every_output(tmp_path, capsys):
     assert (rapl["totals"], rapl["inexact"]) == ({"energy": 30}, {"energy": "partial"})
     show_summary(summary)
     printed = capsys.readouterr().out
-    assert "energy 30 J (partial)" in printed and "an interval is missing from energy" in printed
+    assert "30 J (partial)" in printed and "an interval is missing from energy" in printed
     [row] = [row for row in counters.scopes(run)[0].tables[-1].rows if row.metric == "energy"]
     assert (row.cells[0].mark, row.median) == ("partial", None)
     write_tables(run)

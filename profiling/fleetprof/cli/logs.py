@@ -36,7 +36,7 @@ def logs(
 ) -> None:
     """Print the apps' output, also while they run.
 
-    That of their setup and teardown is included. Secrets are masked.
+    What their setup and teardown printed is included. Secrets are masked.
     """
     from fleetprof.run.links.transfers import output_of
     from fleetprof.store.excerpts import STREAMS
@@ -44,7 +44,7 @@ def logs(
     from fleetprof.store.masks import Mask
 
     loaded = load_run(folder := run_folder(out, run))
-    stream = stream and stream.removesuffix(".log")
+    stream = stream and stream.strip().lower().removesuffix(".log")
     _check("stream", stream, STREAMS)
     units = _chosen(loaded, round, {"host": host, "app": app, "task": task, "rank": rank})
     mask, last = Mask.read(folder), ""
