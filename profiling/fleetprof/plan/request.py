@@ -69,10 +69,11 @@ class Request:
         return DEFAULT_DURATION
 
     def buffers_by_line(self, app: App) -> bool:
-        """What an app has buffered is lost if we stop it, and unseen by `ready.log` and stamps."""
+        """What an app has buffered is lost if we stop it, unseen by `ready.log`, and timed late."""
         cluster = self.cluster
         has_limit = app.timeout or cluster.timeout or self.seconds or self.harnessed
-        return bool(app.timestamps or app.ready or has_limit or cluster.until == "first-exit")
+        is_timed = app.timestamps or (app.metrics.has_patterns and not app.pool)
+        return bool(is_timed or app.ready or has_limit or cluster.until == "first-exit")
 
     @property
     def timeout(self) -> float:

@@ -203,6 +203,8 @@ class Planner:
                 )
         if app.timestamps:
             spec["clock_shift"] = place.host.clock_shift
+        if app.metrics.has_patterns and not launcher:
+            spec["has_patterns"] = True
 
     def _launch_options(self, app: App, context: Context, host: HostPlan) -> dict[str, Any]:
         def text(template: str | None) -> str | None:

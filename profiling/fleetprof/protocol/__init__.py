@@ -13,7 +13,9 @@ PREFIX = "fleetprof-"
 HOST_UNIT = "_host"  # the whole host, in the place of an app
 PARTS = "_parts"  # holds the pieces of a recording that was cut at the edges of windows
 TIMESTAMP = rb"(?m)^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z "  # before each line, with `timestamps`
-# What the shell adds to stderr when a signal has killed the app. It would hide the app's last words.
+# Ends the name of a file beside a stream's. Each line has a time, and the stream's size until then.
+ARRIVALS = ".times"
+# What the shell adds to stderr when a signal has killed the app. It would hide its last words.
 SHELL_OBITUARY = (
     r"(?m)(^\S+Z )?("
     r"/[^:\n]{0,500}launch\.sh: line \d+: +\d+ [A-Z].*"  # bash's

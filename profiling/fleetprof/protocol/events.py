@@ -17,6 +17,17 @@ class _Event(TypedDict):
     t: NotRequired[float]
 
 
+Moment = Literal["measuring", "measured", "signalled"]
+
+
+class OutputSizes(TypedDict, total=False):
+    """Of stdout and stderr, at those of these moments that the app had."""
+
+    measuring: list[int]  # a service's start-up was over
+    measured: list[int]  # it was to be stopped
+    signalled: list[int]  # and its collectors had let go
+
+
 class Result(TypedDict):
     status: Status
     reason: Reason | None
@@ -25,6 +36,7 @@ class Result(TypedDict):
     start: float | None
     end: float | None
     cpu: NotRequired[float]  # seconds that a task's processes used, whether profiled or not
+    output: NotRequired[OutputSizes]  # if it `has_patterns`
     command: str | None  # the name of an attached process; never its arguments
     note: str | None
     unmatched: list[str]  # patterns of `fetch`

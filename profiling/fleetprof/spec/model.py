@@ -169,6 +169,10 @@ class Metrics:
     def __bool__(self) -> bool:
         return bool(self.preset or self.rules)
 
+    @property
+    def has_patterns(self) -> bool:
+        return any(rule.pattern for rule in self.rules.values())
+
 
 def _metrics(written: Any, info: ValidationInfo) -> Metrics:
     """A preset's name, or rules by name, or a list of both."""

@@ -13,7 +13,7 @@ from fleetprof.agent.processes import procfs
 from fleetprof.agent.processes.census import SCRIBES
 from fleetprof.agent.processes.children import Child, Children
 from fleetprof.agent.processes.scribe import LEAVE, Scribe
-from fleetprof.protocol import wire
+from fleetprof.protocol import ARRIVALS, wire
 
 _FLUSH_SECONDS = 30
 _LEAVE_SECONDS = 10
@@ -26,19 +26,22 @@ class Output:
         self._scribes: list[Child] = []
         self._link: socket.socket | None = None
         # We hold each pipe too, so that the scribe's death is not the app's.
-        self._pipes: dict[int, tuple[str, float | None]] = {}
+        self._pipes: dict[int, tuple[str, float | None, bool]] = {}
         self._hang_ups = select.poll()
         self._asked = self._answered = 0
 
-    def open(self, path: str, clock_shift: float | None = None) -> int:
-        """A descriptor for a child to write to. With `clock_shift`, its lines are stamped."""
+    def open(self, path: str, clock_shift: float | None = None, is_timed: bool = False) -> int:
+        """A descriptor for a child to write to. With `clock_shift`, its lines are stamped.
+
+        If it `is_timed`, a second file says when each piece came.
+        """
         file = files.appender(path)
         source, sink = os.pipe()
         os.fchmod(sink, 0o666)  # to open /dev/stdout, a process needs the right, whoever it is
         os.set_blocking(source, False)
         if not self._link:
             self._hire()
-        self._pipes[source] = path, clock_shift
+        self._pipes[source] = path, clock_shift, is_timed
         self._hang_ups.register(source, select.POLLIN)
         self._hand_on(source, file)
         return sink
@@ -81,7 +84,7 @@ class Output:
         self._children.census.observed.add(self._scribes[-1].pid)
         self._link = link
         self._loop.watch(link.fileno(), self._listen)
-        for source, (path, _) in self._pipes.items():
+        for source, (path, *_) in self._pipes.items():
             self._hand_on(source, files.appender(path))
         if self._asked > self._answered:
             self._send(b"?")
@@ -93,8 +96,12 @@ class Output:
             self._link = None
 
     def _hand_on(self, source: int, file: int) -> None:
-        path, clock_shift = self._pipes[source]
-        order = {"name": os.path.relpath(path, self._data), "clock_shift": clock_shift}
+        path, clock_shift, is_timed = self._pipes[source]
+        order = {
+            "name": os.path.relpath(path, self._data),
+            "clock_shift": clock_shift,
+            "arrivals": path + ARRIVALS if is_timed else None,
+        }
         self._send(wire.encode(order), source, file)
         os.close(file)
 

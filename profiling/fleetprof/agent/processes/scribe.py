@@ -27,16 +27,27 @@ _MOST_WIDE = 8  # all of a user's pipes share an allowance
 _BUSY_BYTES = 16 << 10
 _REST_MS = 2
 _WAKE_MS = 2000
+# Arrivals are noted this far apart at least: in seconds, and as a share of the stream's age.
+_FINEST_SECONDS, _FINEST_SHARE = 0.005, 1e-4
 
 
 class _Stream:
-    def __init__(self, source: int, file: int, name: str, clock_shift: float | None) -> None:
+    def __init__(
+        self, source: int, file: int, name: str, clock_shift: float | None, arrivals: str | None
+    ) -> None:
         self.source, self.file, self.name, self.clock_shift = source, file, name, clock_shift
         self.is_wide = False
         self._at_line_start = True
+        self._arrivals, self._opened, self._due = arrivals, time.monotonic(), 0.0
 
     def write(self, data: bytes) -> None:
+        now = time.monotonic()
+        size = os.fstat(self.file).st_size if self._arrivals and now >= self._due else None
         files.write_all(self.file, data if self.clock_shift is None else self._stamped(data))
+        if self._arrivals and size is not None:
+            self._due = now + max(_FINEST_SECONDS, _FINEST_SHARE * (now - self._opened))
+            with open(files.appender(self._arrivals), "wb") as file:
+                file.write(b"%.4f %d\n" % (now, size))
 
     def _stamped(self, data: bytes) -> bytes:
         """With the controller's time, in UTC, before each line."""

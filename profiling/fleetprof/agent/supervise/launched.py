@@ -15,6 +15,7 @@ from fleetprof.agent.supervise.workload import Workload
 from fleetprof.agent.tools.process import ToolProcess
 from fleetprof.protocol import SHELL_OBITUARY
 from fleetprof.protocol.causes import Due, Reason, Status
+from fleetprof.protocol.events import Moment, OutputSizes
 from fleetprof.protocol.workloads import LaunchedSpec, Readiness
 
 _GATE_SECONDS = 60
@@ -32,6 +33,9 @@ class Launched(Workload):
         self._sandbox = Sandbox(host, spec)
         self._is_ready = False
         self._child: Child | None = None
+        self._sizes: OutputSizes = {}
+        if spec.get("has_patterns"):
+            self.result["output"] = self._sizes
 
     def run(self) -> loop.Steps[None]:
         self._sandbox.make()
@@ -94,7 +98,19 @@ class Launched(Workload):
             yield from self._watch(child, start)
 
     def _output(self, name: str) -> int:
-        return self.host.output.open(f"{self.folder}/{name}", self.spec["clock_shift"])
+        # Tasks are too many to have two more files each.
+        is_timed = "output" in self.result and self.spec["about"]["task"] is None
+        return self.host.output.open(f"{self.folder}/{name}", self.spec["clock_shift"], is_timed)
+
+    def _note_sizes(self, moment: Moment) -> loop.Steps[None]:
+        if "output" in self.result:
+            yield from self.host.output.flush()
+            self._sizes[moment] = self.output_sizes()
+
+    def measure(self) -> loop.Steps[None]:
+        if self.spec["deferred"] and "measuring" not in self._sizes:
+            yield from self._note_sizes("measuring")
+        yield from super().measure()
 
     def _due(self, at: float, status: Status, reason: Reason) -> Due | None:
         is_ever = at < loop.FOREVER
@@ -141,6 +157,7 @@ class Launched(Workload):
             self.stop("timeout", late)
             self.result["end"] = loop.now()
             self._note_stop()
+            yield from self._note_sizes("measured")
         else:
             was_daemon = child.code == 0 and self._is_ready
             self.result["end"] = loop.now() if was_daemon else child.ended
@@ -224,6 +241,8 @@ class Launched(Workload):
         )
         if child:
             if must_end:
+                if "measured" in self._sizes:
+                    yield from self._note_sizes("signalled")
                 yield from children.end({child.family}, self.id)
                 yield from loop.until(child.has_ended, 1)
                 if self.has_started and self.result["status"] != "ok":

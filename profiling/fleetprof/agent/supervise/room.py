@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from fleetprof.agent import files, loop
+from fleetprof.protocol import ARRIVALS
 from fleetprof.protocol.workloads import CollectorSpec
 
 _RESERVE_SHARE, _LEAST_RESERVE, _MOST_RESERVE = 0.1, 16 << 20, 1 << 30
@@ -13,7 +14,8 @@ _RUNAWAY_BYTES = 1 << 30  # of output, beyond max_bytes
 _FASTEST_FILL = 2 << 30  # bytes a second
 _SHORTEST_REST, _LONGEST_REST = 0.02, 2.0
 _SLICE_SECONDS = 0.005
-_OUTPUT = ("stdout", "stderr", "setup.log", "teardown.log", "ready.log")
+_LOGS = ("setup.log", "teardown.log", "ready.log")
+_OUTPUT = ("stdout", "stderr", "stdout" + ARRIVALS, "stderr" + ARRIVALS, *_LOGS)
 _OTHER_UNITS = ("rank-", "task-")
 
 

@@ -298,7 +298,7 @@ class Supervisor:
         yield from self._loop.run_all(unit.mark(window, begins) for unit in units)
         yield from self._host.output.flush()
         sizes = {
-            unit.id: [files.size(f"{unit.folder}/{name}") for name in ("stdout", "stderr")]
+            unit.id: unit.output_sizes()
             for unit in units
             if unit.spec["kind"] == "launched" and unit.spec["about"]["task"] is None
         }

@@ -72,6 +72,9 @@ class Workload(Subject):
         yield from loop.together(self.stop_recordings())
         yield from self.host.room.settle(self.folder)
 
+    def output_sizes(self) -> list[int]:
+        return [files.size(f"{self.folder}/{name}") for name in ("stdout", "stderr")]
+
     def families(self) -> set[int]:
         return {family for recording in self.recordings for family in recording.families()}
 
