@@ -7,26 +7,54 @@ import sys
 
 import pytest
 
-from fleetprof.model.run import Execution
-from fleetprof.store import matching
-from fleetprof.store.metrics import read_metrics
+from fleetprof.model.run import AppRecord, Execution, HostRecord, StoredRun, Window
+from fleetprof.store import matching, metrics
 from fleetprof.store.sums import Flaws
 
 DOCS = r"([\d.]+) ops/s"
 
 
+class Outputs:
+    """A run whose apps printed what a test says."""
+
+    def __init__(self, folder):
+        self.run, self.apps, self.outputs = StoredRun("id", folder, 0), {}, []
+
+    def app(self, name="a", *, kind="command", preset=None, timestamps=False, **rules):
+        self.apps[name] = {"metrics": rules, "preset": preset}
+        self.apps[name] |= {"kind": kind, "timestamps": timestamps}
+        self.run.apps[name] = AppRecord(name, kind)
+
+    def printed(self, text, host="node1", *, stderr="", sizes=None, times="", **fields):
+        """By the app that was declared last."""
+        (folder := self.run.folder / str(len(self.outputs))).mkdir()
+        for name, content in {"stdout": text, "stderr": stderr, "stdout.times": times}.items():
+            (folder / name).write_bytes(content.encode())
+        execution = Execution(host, [*self.apps][-1], folder, start=100, end=200, **fields)
+        self.run.hosts[host] = HostRecord(host)
+        self.outputs.append(metrics.AppOutput(execution, folder.name, Flaws(), float, sizes))
+        return execution
+
+    def read(self):
+        """The values of the metric `m`."""
+        metrics.read_metrics(self.run, self.outputs, self.apps)
+        return [one.execution.metrics.get("m") for one in self.outputs]
+
+
+@pytest.fixture
+def outputs(tmp_path):
+    return Outputs(tmp_path)
+
+
 def read_all(tmp_path, cases, timestamps=False):
-    """The value and the warnings of each (pattern, output)."""
-    executions, apps = [], {}
-    for n, (pattern, output) in enumerate(cases):
-        (folder := tmp_path / str(n)).mkdir()
-        (folder / "stdout").write_bytes(output.encode())
-        executions.append(Execution("node1", f"a{n}", folder))
-        apps[f"a{n}"] = {"metrics": {"m": {"pattern": pattern}}, "timestamps": timestamps}
-    warnings = read_metrics(((one, Flaws()) for one in executions), apps)
+    """The value and the warnings of each (pattern, output), or (pattern, output, unit)."""
+    outputs = Outputs(tmp_path)
+    for n, (pattern, output, *unit) in enumerate(cases):
+        outputs.app(f"a{n}", m={"pattern": pattern, "unit": "".join(unit)}, timestamps=timestamps)
+        outputs.printed(output)
     return [
-        (one.metrics["m"], " ".join(text for text in warnings if f" {one.app}:" in text))
-        for one in executions
+        (value, " ".join(text for text in outputs.run.warnings if f" a{n}:" in text))
+        for n, value in enumerate(outputs.read())
     ]
 
 
@@ -63,8 +91,8 @@ def read_all(tmp_path, cases, timestamps=False):
         (r"^(\d+)", "1,2,3", 1, ""),
         (r"size-(\d+)", "size-64", 64, ""),
         (r"rate (\S+)", "rate 5\nrate limited\n", 5, ""),
-        (r"latency (\S+),", "latency 596.15us, rate 48.39k", None, '"596.15us"'),
-        (r"rate (\S+)", "rate 900\nrate 48.39k", None, '"48.39k"'),
+        (r"latency (\S+),", "latency 596.15us, rate 48.39k", 0.00059615, ""),
+        (r"rate (\S+)", "rate 900\nrate 48.39k", 48390, ""),
         (r"(\S+) ops/s", "5 ops/s\n-nan ops/s\n", None, "nan"),
         (DOCS, "5 ops/s\ninf ops/s\n", None, "not a finite number"),
         (DOCS, "5 ops/s\nloss nan\n", 5, ""),
@@ -112,8 +140,11 @@ def test_a_pattern_that_backtracks_is_given_up_and_costs_only_itself(tmp_path):
 
 def test_a_pattern_that_needs_too_much_memory_is_given_up(tmp_path):
     (tmp_path / "stdout").write_text("ab" * 4_000_000)
-    job = [{"folder": str(tmp_path), "patterns": [r"(?:a|bc?)*(\d)"], "stamp": None}]
-    argv = ["sh", "-c", 'ulimit -v 100000; exec "$@"', "-", sys.executable, "-I", matching.__file__]
+    rule = {"pattern": r"(?:a|bc?)*(\d)", "unit": "", "needs_all": False}
+    job = [{"folder": str(tmp_path), "rules": [rule], "stamp": None, "is_service": False}]
+    job[0] |= {"measured": [[0, None, None]] * 2, "windows": []}
+    program = f"import {matching.__name__} as program; program.main()"
+    argv = ["sh", "-c", 'ulimit -v 100000; exec "$@"', "-", sys.executable, "-c", program]
     done = subprocess.run(argv, input=json.dumps(job), capture_output=True, text=True, check=True)
     assert json.loads(done.stdout) == ["memory"]
 
@@ -123,9 +154,8 @@ def test_timestamps_are_no_part_of_the_output(tmp_path):
     assert read_all(tmp_path, [case], timestamps=True) == [(17, "")]
 
 
-def test_one_rank_may_print_for_all(tmp_path):
-    (tmp_path / "stdout").write_text("5 ops/s")
-    ranks = [Execution(f"node{n}", "a", tmp_path / ("x" * n), rank=n) for n in range(2)]
-    apps = {"a": {"metrics": {"m": {"pattern": DOCS}}, "timestamps": False}}
-    assert read_metrics(((one, Flaws()) for one in ranks), apps) == []
-    assert [one.metrics["m"] for one in ranks] == [5, None]
+def test_one_rank_may_print_for_all(outputs):
+    outputs.app(m={"pattern": DOCS, "min": "1", "default": "0"})
+    ranks = [outputs.printed("", "node1", rank=0), outputs.printed("5 ops/s", "node2", rank=1)]
+    assert outputs.read() == [None, 5]
+    assert not outputs.run.warnings and {one.status for one in ranks} == {"ok"}

@@ -109,7 +109,7 @@ class GateFlags:
     def _limit(self) -> float | None:
         if self.fail_above is None:
             return None
-        from fleetprof.spec.metrics import _limit as parse_limit
+        from fleetprof.spec.metrics import parse_limit
         from fleetprof.spec.problems import Mistake
 
         if "=" in self.fail_above:

@@ -74,7 +74,7 @@ def _simple(word: str) -> Unit | None:
         return Unit("B", (1024 if data[2] else 1000) ** power / (8 if is_bits else 1))
     if re.fullmatch("[KMGTP]i", word):
         return _simple(word + "B")
-    if word in ("%", "percent"):
+    if word in ("%", "percent", "pct"):
         return Unit("%", 1)
     dimension: Dimension
     for dimension in ("J", "W", "Hz"):

@@ -32,7 +32,7 @@ def _pattern(text: str) -> str:
     return text
 
 
-def _limit(value: Any) -> float:
+def parse_limit(value: Any) -> float:
     match = re.fullmatch(r"\+?([0-9]{1,9}(?:\.[0-9]*)?|\.[0-9]+) *(%?)", str(value).strip())
     # 0.05 could be meant as 5% or as 0.05%.
     if not match or (not match[2] and 0 < float(match[1]) < 1):
@@ -63,13 +63,13 @@ def conflicts(keys: Mapping[str, Any]) -> Iterator[Problem]:
     if low is not None and high is not None and low > high:
         yield Problem(("max",), f"{keys['max']} is below min, {keys['min']}. Swap them.")
     if "pattern" not in keys:
-        for key in keys.keys() & {"over_matches", "default"}:
-            yield Problem((key,), "applies only to a metric with a pattern. Add one.")
+        if "over_matches" in keys:
+            yield Problem(("over_matches",), "applies only to a metric with a pattern. Add one.")
     elif "fail_above" in keys and str(keys.get("better", "none")).lower() == "none":
         yield Problem(("fail_above",), "needs to know what is worse. Add better: higher or lower.")
 
 
 Pattern = Annotated[str, AfterValidator(_pattern)]
-Limit = Annotated[float, BeforeValidator(_limit), NUMBER_OR_TEXT]
+Limit = Annotated[float, BeforeValidator(parse_limit), NUMBER_OR_TEXT]
 Amount = Annotated[str, BeforeValidator(_amount)]  # with its unit, or "none"
 AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)

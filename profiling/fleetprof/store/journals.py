@@ -17,6 +17,7 @@ from fleetprof.store.captures import CaptureReader, HostClock, RecordingLog
 from fleetprof.store.cycles import tell_in_seconds
 from fleetprof.store.log import as_event, journal_path, read_entries
 from fleetprof.store.manifest import Manifest
+from fleetprof.store.metrics import AppOutput, has_metrics
 from fleetprof.store.sums import Flaws
 from fleetprof.text import count
 
@@ -51,7 +52,7 @@ class HostJournal:
         self._profiled = {round["id"]: round["profiled"] for round in manifest["rounds"]}
         self._launchers: set[int] = set()  # their daemons and our stubs, which no app left behind
         self.flaws = Flaws()
-        self.with_metrics: list[Execution] = []
+        self.outputs: list[AppOutput] = []  # of the apps that have metrics
         self.starts: dict[str, float] = {}
         self.marks: dict[tuple[str, bool], events.Marked] = {}
         self.warnings: list[str] = []
@@ -78,6 +79,8 @@ class HostJournal:
         for one in self._run.executions[closed:] if is_live else ():
             if one.status == "lost" and one.end is None:
                 one.status, one.cause, one.reason = "running", None, None
+        for output in self.outputs if self.problems else ():
+            output.has_holes = True  # a full disk, or a killed scribe, may have cost it a piece
         self._add_captures(is_live)
 
     def _note_flaws(self, numbers: list[object]) -> None:
@@ -214,9 +217,9 @@ class HostJournal:
             self._run.auxiliary.append(execution)
             return
         self._run.executions.append(execution)
-        if app and not role and self._apps[app]["metrics"]:
-            execution.metrics = dict.fromkeys(self._apps[app]["metrics"])
-            self.with_metrics += [execution] if self._host.complete else []
+        if app and not role and has_metrics(self._apps[app]):
+            unit, sizes = prepared["unit"], result.get("output")
+            self.outputs.append(AppOutput(execution, unit, self.flaws, self._clock, sizes))
         ranks = app and self._apps[app]["profile_ranks"]
         is_profiled = about["profiled"] and self._profiled.get(about["round"], True) and not role
         is_planned = any(one["app"] == app for one in self._planned)

@@ -19,7 +19,7 @@ from fleetprof.store.journals import HostJournal
 from fleetprof.store.log import Log, has_controller
 from fleetprof.store.manifest import Header, Manifest, read_header, read_manifest
 from fleetprof.store.masks import mask_run
-from fleetprof.store.metrics import declared, read_metrics
+from fleetprof.store.metrics import read_metrics
 from fleetprof.text import by_outcome
 
 # A stamp this long after a window was closed is of a message that was held up, and not of the edge.
@@ -71,7 +71,7 @@ def _command_line(header: Header) -> list[str]:
 def _load_recorded(run: StoredRun, manifest: Manifest, thorough: bool) -> None:
     log = Log(run.folder)
     for name, app in manifest["apps"].items():
-        run.apps[name] = AppRecord(name, app["kind"], declared(app), app.get("decides", True))
+        run.apps[name] = AppRecord(name, app["kind"], decides=app.get("decides", True))
     is_live = not log.all(entries.Outcome) and has_controller(run.folder)
     journals = {
         name: _load_host(run, manifest, name, log, is_live, thorough) for name in manifest["hosts"]
@@ -89,13 +89,13 @@ def _load_recorded(run: StoredRun, manifest: Manifest, thorough: bool) -> None:
     run.start_skew_ms = _skew(log.all(entries.Wave), journals)
     told = ((host, text) for host, one in journals.items() for text in one.warnings)
     run.warnings += [entry["text"] for entry in log.all(entries.Warned)] + by_outcome(told)[:100]
-    outputs = ((one, host.flaws) for host in journals.values() for one in host.with_metrics)
-    run.warnings += read_metrics(outputs, manifest["apps"])
+    endings = {host: one.ending for host, one in journals.items() if one.ending}
+    outcome.reclassify(run, log, endings)
+    read_metrics(run, (one for host in journals.values() for one in host.outputs), manifest["apps"])
     note_gaps(run)
     add_cluster_metrics(run, manifest["power_cap"])
     for one in log.all(entries.TaskCancelled):
         run.warnings.append(f"{one['app']}: task {one['task']} was cancelled.")
-    endings = {host: one.ending for host, one in journals.items() if one.ending}
     outcome.judge(run, manifest, log, endings)
     if run.status == "running" and not is_live:
         run.warnings.insert(0, _UNFOLLOWED)

@@ -1,30 +1,30 @@
-"""The numbers that a user's patterns read from an app's output, or why there is none."""
+"""The numbers that patterns and presets read from an app's output, or why there is none."""
 
 import json
-import re
+import math
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from fleetprof.formats.lines import number
+from fleetprof.formats.presets import Figures, read_preset
+from fleetprof.formats.presets.figures import ERRORS
 from fleetprof.model import units
-from fleetprof.model.readings import Note
-from fleetprof.model.run import AppMetric, Execution
+from fleetprof.model.readings import Note, Series
+from fleetprof.model.run import AppMetric, Execution, StoredRun
+from fleetprof.model.selection import grouped
+from fleetprof.model.wording import listed
 from fleetprof.protocol import TIMESTAMP
-from fleetprof.store import matching
+from fleetprof.protocol.events import OutputSizes
+from fleetprof.store import bounds, matching, metric_rules
 from fleetprof.store.manifest import PlannedApp, PlannedMetric
+from fleetprof.store.matching import STREAMS, Matches, Tally
+from fleetprof.store.metric_rules import Rule
 from fleetprof.store.sums import Flaws
-from fleetprof.text import by_outcome
+from fleetprof.text import by_outcome, printable
 
-_LONGEST = 99  # characters; `matching` cuts longer runs of digits down to one more than this
-_THOUSANDS = re.compile(r"[-+]?\d{1,3}(,\d{3})+(\.\d+)?")
-# All that may be one number, however it is written.
-_FIGURE = re.compile(
-    r"(?:(?<![\w.)\]-])[-\u2212])?(?:(?<![\w.])\.)?\d+"
-    r"(?:[.,]\d+|['_\u00a0\u202f\u2019]\d{3}(?!\d))*(?:[eE][-+]?\d+)?"
-)
 _SIMPLER = "Begin it with fixed text, and put no repeat inside another."
 _FAILURES: dict[matching.Failure, str] = {
     "slow": f"its pattern took too long, and was given up. {_SIMPLER}",
@@ -32,108 +32,275 @@ _FAILURES: dict[matching.Failure, str] = {
     "long-line": f"the output has a line of over {matching.LONGEST_LINE >> 20} MiB. Break it up.",
     "unreadable": "the output cannot be read, or is not as it came from the host.",
 }
-_NO_MATCH = Note("has no value: its pattern matches nothing in stdout or stderr. See `logs`.")
+_CUT = Note("has a series of only its later matches: the output is very long.")
+_PROGRAM = "import sys; sys.path += sys.argv[1:]; from fleetprof.store.matching import main; main()"
 
 
-def declared(app: PlannedApp) -> list[AppMetric]:
-    """Those that have a pattern. A preset's are known only from its output."""
-    return [
-        _adjusted(AppMetric(name), one) for name, one in app["metrics"].items() if "pattern" in one
-    ]
+@dataclass(slots=True)
+class AppOutput:
+    """An execution's stdout and stderr, with what its host's journal knows of them."""
+
+    execution: Execution
+    unit: str  # its folder on the host
+    flaws: Flaws
+    clock: Callable[[float], float]
+    sizes: OutputSizes | None = None  # None: the release that ran it did not note them
+    has_holes: bool = False
+
+    @property
+    def is_readable(self) -> bool:
+        folder = self.execution.folder
+        return (folder / "stdout").exists() and not self.flaws.below(folder, STREAMS.__contains__)
+
+    @property
+    def is_whole(self) -> bool:
+        """So that what it does not say was not so."""
+        has_both = (self.execution.folder / "stderr").exists()
+        return self.execution.status == "ok" and has_both and not self.has_holes
 
 
-def _adjusted(metric: AppMetric, planned: PlannedMetric) -> AppMetric:
-    given: dict[str, Any] = {k: v for k, v in planned.items() if k not in ("pattern", "default")}
-    for key in given.keys() & {"min", "max"}:
-        found = given[key] and units.amount(given[key])
-        given[key] = found and units.converted(*found, planned.get("unit", ""))
-    return replace(metric, **given)
+def has_metrics(app: PlannedApp) -> bool:
+    return bool(app["metrics"] or app.get("preset"))
 
 
 def read_metrics(
-    outputs: Iterable[tuple[Execution, Flaws]], apps: Mapping[str, PlannedApp]
-) -> list[str]:
-    """Fill in each execution's `metrics`, and return warnings."""
-    executions = [(one, flaws, apps[one.app or ""]) for one, flaws in outputs]
-    job: matching.Job = [
-        {
-            "folder": str(one.folder),
-            "patterns": [metric["pattern"] for metric in app["metrics"].values()],
-            "stamp": TIMESTAMP.decode() if app["timestamps"] else None,
-        }
-        for one, _, app in executions
+    run: StoredRun, outputs: Iterable[AppOutput], apps: Mapping[str, PlannedApp]
+) -> None:
+    """Fill in the apps' and executions' metrics, warn of those that lack, and apply the bounds."""
+    by_app = grouped(outputs, lambda one: one.execution.app)
+    readers = [
+        _AppReader(run, name, app, by_app[name]) for name, app in apps.items() if has_metrics(app)
     ]
-    notes: list[tuple[Execution, str, Note]] = []
-    given = set()  # of a job's ranks, often only one prints
-    for (execution, flaws, app), finds in zip(executions, _search(job), strict=True):
-        is_flawed = flaws.below(execution.folder, ("stdout", "stderr").__contains__)
-        for (name, metric), found in zip(app["metrics"].items(), finds, strict=True):
-            value, note = value_of("unreadable" if is_flawed else found, metric["pattern"])
-            execution.metrics[name] = value
-            notes += [(execution, name, note)] if note else []
-            given |= {(execution.job, name)} if found else set()
-    said: dict[tuple[str, str | None, str, str], str] = {}
-    for execution, name, note in notes:
-        is_excused = execution.status != "ok" or (execution.job, name) in given
-        if note is not _NO_MATCH or not is_excused:
-            text = f"{execution.app}: the metric {name} {note}"
-            said.setdefault((execution.host, execution.app, name, note.topic), text)
-    return by_outcome((host, text) for (host, *_), text in said.items())
+    found = _search([job for reader in readers for job in reader.jobs])
+    for reader in readers:
+        reader.read([next(found) for _ in reader.jobs])
 
 
-def _search(job: matching.Job) -> Iterable[list[matching.Found]]:
+def _search(job: matching.Job) -> Iterator[list[matching.Found]]:
     if not job:
-        return []
-    argv = [sys.executable, "-I", "-S", "-W", "ignore", matching.__file__]
+        return
+    root = str(Path(__file__).parents[2])
+    argv = [sys.executable, "-I", "-S", "-W", "ignore", "-c", _PROGRAM, root]
     lines = subprocess.run(argv, input=json.dumps(job), capture_output=True, text=True).stdout
-    found = [json.loads(line) for line in lines.split("\n")[:-1]]
+    yield from map(json.loads, done := lines.split("\n")[:-1])
     # Where a cgroup has less memory than the program allows itself, the kernel kills it.
-    return found + [["memory"] * len(output["patterns"]) for output in job[len(found) :]]
+    yield from (["memory"] * len(output["rules"]) for output in job[len(done) :])
 
 
-def value_of(found: matching.Found, pattern: str) -> tuple[float | None, Note | None]:
-    if found is None:
-        return None, _NO_MATCH
-    if isinstance(found, str):
-        return None, Note(f"has no value: {_FAILURES[found]}")
-    taken = found["text"].strip()
-    whole = _whole_number(found, pattern) or taken
-    is_grouped = bool(_THOUSANDS.fullmatch(whole))
-    value = number(whole.replace("_", "") if whole != taken else whole, not is_grouped)
-    if value is None or len(whole) > _LONGEST:
-        # A part of a secret could not be masked, so text is quoted whole or not at all.
-        shown = f'"{taken}"' if len(taken) <= matching.CONTEXT else "a long text"
-        problem = f"has no value: its pattern took {shown}, which is not a finite number."
-        return None, Note(f"{problem} Put ( ) around the number alone.", topic="no number")
-    if whole == taken or value == number(taken, not is_grouped):
-        return value, None
-    took = f'its pattern took only "{taken}" of "{whole}"'
-    if whole.count(",") > taken.count(",") and not is_grouped and "." not in whole:
-        problem = f"has no value: {took}, which may be one number or two."
-        return None, Note(f"{problem} Put the comma in the pattern.", topic="comma")
-    remedy = r"Write the group as ([-+]?[\d.,]+(?:[eE][-+]?\d+)?)."
-    return value, Note(f"is read as {value:g}, though {took}. {remedy}", topic="part")
+class _AppReader:
+    def __init__(
+        self, run: StoredRun, name: str, app: PlannedApp, outputs: list[AppOutput]
+    ) -> None:
+        self._run, self._name, self._app, self._all = run, name, app, outputs
+        self._outputs = [
+            one
+            for one in outputs
+            if run.hosts[one.execution.host].complete and one.execution.start is not None
+        ]
+        self._stamp = TIMESTAMP.decode() if app["timestamps"] else None
+        self._patterns = {key: one for key, one in app["metrics"].items() if "pattern" in one}
+        self._warmups = {window.id for window in run.windows if window.warmup}
+        self._windows = defaultdict[tuple[str, str], dict[str, list[matching.Stretch]]](dict)
+        for window in run.windows if self._patterns else ():
+            for place, stretches in window.output.items():
+                self._windows[place][window.id] = stretches
+        self._rules: dict[str, Rule] = {}
+        # By metric and topic, the first note, and the executions that it is true of.
+        self._notes: dict[tuple[str, str], tuple[Note, list[Execution]]] = {}
+        self.jobs = list(map(self._job, self._outputs)) if self._patterns else []
+
+    def read(self, finds: Sequence[list[matching.Found]]) -> None:
+        words = self._read_preset(preset) if (preset := self._app.get("preset")) else []
+        for number, (name, planned) in enumerate(self._patterns.items()):
+            self._read_pattern(name, planned, [found[number] for found in finds])
+        self._run.warnings += self._warnings()
+        executions = [one.execution for one in self._all]
+        for round, together in grouped(executions, lambda one: one.round).items():
+            if round not in self._warmups:
+                bounds.enforce(together, self._rules.values())
+        for execution, error in words:
+            if execution.cause == "out-of-bounds":
+                execution.reason = f"{execution.reason}: {error}"
+        self._run.apps[self._name].metrics = [rule.metric for rule in self._rules.values()]
+        for execution in executions:
+            execution.metrics = {name: execution.metrics.get(name) for name in self._rules}
+
+    def _windows_of(self, output: AppOutput) -> dict[str, list[matching.Stretch]]:
+        return self._windows.get((output.execution.host, output.unit), {}) if output.sizes else {}
+
+    def _job(self, output: AppOutput) -> matching.Output:
+        windows, sizes = list(self._windows_of(output).values()), output.sizes or {}
+        starts, ends = sizes.get("measuring", [0, 0]), sizes.get("measured", [None, None])
+        stops = sizes.get("signalled", [None, None])
+        return {
+            "folder": str(output.execution.folder),
+            "rules": [
+                {
+                    "pattern": planned["pattern"],
+                    "unit": metric_rules.declared_unit(planned),
+                    "needs_all": bool(windows) or planned.get("over_matches", "last") != "last",
+                }
+                for planned in self._patterns.values()
+            ],
+            "stamp": self._stamp,
+            "measured": list(zip(starts, ends, stops, strict=False)),
+            "is_service": self._app["kind"] == "service",
+            "windows": windows,
+        }
+
+    def _read_pattern(self, name: str, planned: PlannedMetric, finds: list[matching.Found]) -> None:
+        matched = [found for found in finds if not isinstance(found, str)]
+        printed = {unit for one in matched for unit in one["whole"] if not _is_no_number(unit)}
+        is_taken = any(one["takes_units"] for one in matched)
+        rule = self._rules[name] = metric_rules.of_pattern(name, planned, printed, is_taken)
+        silent, given = [], set()  # of a job's ranks, often only one prints
+        for output, found in zip(self._outputs, finds, strict=True):
+            execution = output.execution
+            execution.metrics[name] = None
+            found = found if output.is_readable else "unreadable"
+            if isinstance(found, str):
+                self._note(execution, name, Note(f"has no value: {_FAILURES[found]}"))
+            elif found["whole"]:
+                self._take(output, rule.metric, found)
+            else:
+                silent.append((output, found["has_unmeasured"]))
+                continue
+            given.add(execution.job)
+        for output, has_unmeasured in silent:
+            if output.execution.job in given:
+                continue
+            if rule.default is not None and output.is_whole:
+                output.execution.metrics[name] = rule.default
+                given.add(output.execution.job)
+            elif output.execution.status == "ok":
+                what = (
+                    "only outside the measured time"
+                    if has_unmeasured
+                    else "nothing in stdout or stderr"
+                )
+                said = (
+                    f"has no value: its pattern '{printable(planned['pattern'])}' matches {what}."
+                )
+                self._note(output.execution, name, Note(f"{said} See `logs`."))
+
+    def _take(self, output: AppOutput, metric: AppMetric, found: Matches) -> None:
+        execution, name = output.execution, metric.name
+        execution.metrics[name], odd_unit = _combined(found["whole"], metric)
+        if odd_unit is not None:
+            self._note(execution, name, _why_none(odd_unit, metric, found["notes"]))
+        elif "part" in found["notes"]:
+            self._note(execution, name, Note(found["notes"]["part"], topic="part"))
+        if found["is_cut"]:
+            self._note(execution, name, _CUT)
+        for window, tallies in zip(self._windows_of(output), found["windows"], strict=False):
+            if tallies:
+                own = execution.window_metrics.setdefault(window, {})
+                own[name] = _combined(tallies, metric)[0]
+        series = Series(name, metric.unit, "gauge")
+        for time, printed, unit in found["points"]:
+            if (value := _converted(printed, unit, metric)) is not None:
+                series.times.append(output.clock(time))
+                series.values.append(value)
+        execution.metric_series += [series] if series.times else []
+
+    def _read_preset(self, preset: str) -> list[tuple[Execution, str]]:
+        """Returns the tool's own words for its errors."""
+        words, reporting, planned = [], [], self._app["metrics"]
+        for output in self._outputs:
+            execution = output.execution
+            figures = Figures({ERRORS: None}, notes=[Note(_FAILURES["unreadable"])])
+            if output.is_readable:
+                figures = read_preset(preset, execution.folder, self._stamp)
+            self._take_figures(execution, figures)
+            if any(value is not None for value in figures.values.values()):
+                reporting += [output] if execution.status == "ok" else []
+            words += [(execution, figures.error)] if figures.error else []
+            for note in figures.notes if execution.status == "ok" else ():
+                if note.topic != "unseen-errors" or "default" not in planned.get(ERRORS.name, ()):
+                    self._note(execution, "", note)
+        self._note_lacking(preset, reporting)
+        return words
+
+    def _note_lacking(self, preset: str, reporting: list[AppOutput]) -> None:
+        """What the user names must be there, as must what the variant's other rounds have."""
+        planned = self._app["metrics"]
+        lacking = Note(f"has no value: the output of {preset} has none of that name. See `logs`.")
+        asked = [name for name in planned if name not in self._patterns]
+        for name in asked if reporting else ():
+            if not any(metric_rules.names(name, known) for known in self._rules):
+                self._rules[name] = metric_rules.of_preset(AppMetric(name), planned)
+        variants = self._run.variants
+        kinds = grouped(reporting, lambda o: (o.execution.host, variants.get(o.execution.round)))
+        for alike in kinds.values():
+            expected = {name for one in alike for name in one.execution.metrics}
+            for name in sorted(expected | (self._rules.keys() & asked)):
+                for output in alike:
+                    values, default = output.execution.metrics, self._rules[name].default
+                    if values.get(name) is None and default is not None and output.is_whole:
+                        values[name] = default
+                    elif name not in values:
+                        values[name] = None
+                        self._note(output.execution, name, lacking)
+
+    def _take_figures(self, execution: Execution, figures: Figures) -> None:
+        for metric, value in figures.values.items():
+            if (name := metric.name) not in self._patterns:
+                if name not in self._rules:
+                    self._rules[name] = metric_rules.of_preset(metric, self._app["metrics"])
+                own = self._rules[name].metric
+                execution.metrics[name] = value and _converted(value, metric.unit, own)
+                if value and execution.metrics[name] is None:
+                    self._note(execution, name, _why_none(metric.unit, own, {}))
+        began = execution.start or 0
+        for series in (one for one in figures.series if one.metric not in self._patterns):
+            rule = self._rules.get(series.metric)
+            unit = rule.metric.unit if rule else series.unit
+            values = [v and units.converted(v, series.unit, unit) for v in series.values]
+            times, start = [began + time for time in series.times], began + (series.start or 0)
+            moved = replace(series, unit=unit, times=times, values=values, start=start)
+            execution.metric_series.append(moved)
+
+    def _note(self, execution: Execution, metric: str, note: Note) -> None:
+        if execution.round not in self._warmups:
+            self._notes.setdefault((metric, note.topic), (note, []))[1].append(execution)
+
+    def _warnings(self) -> list[str]:
+        said = []
+        for (metric, _), (note, executions) in self._notes.items():
+            for host, own in grouped(executions, lambda one: one.host).items():
+                rounds = list(dict.fromkeys(one.round for one in own if one.round))
+                when = f"in {listed(rounds)}, " if rounds else ""
+                what = f"the metric {metric} {note}" if metric else note
+                said.append((host, f"{self._name}: {when}{what}"))
+        return by_outcome(said)
 
 
-def _whole_number(found: matching.Taken, pattern: str) -> str | None:
-    """The number that a group began or ended in the middle of, unless its pattern meant it to."""
-    before, after = found["before"], found["after"]
-    if found["matched_after"] and not after[:1].isdigit():
-        after = ""
-    # A wildcard may have swallowed the number's first part; a sign that is spelt out has not.
-    spelt = {",": ",", "-": "-", ".": r"\.", "_": "_"}.get(before[-1:])
-    if found["matched_before"] and spelt and spelt in pattern[: _group_start(pattern)]:
-        before = ""
-    line, start = before + found["text"] + after, len(before)
-    end = start + len(found["text"])
-    for figure in _FIGURE.finditer(line):
-        if figure.start() <= start and end <= figure.end():
-            is_in_row = found["before"][-1:] == "," and not before
-            is_list = is_in_row or number(figure[0].replace("_", ""), False) is None
-            return None if is_list else figure[0]
-    return None
+def _is_no_number(unit: str) -> bool:
+    return unit.startswith(matching.NO_NUMBER)
 
 
-def _group_start(pattern: str) -> int:
-    group = re.search(r"(?<!\\)\((?!\?[^P])", pattern)
-    return group.start() if group else 0
+def _converted(value: float, unit: str, metric: AppMetric) -> float | None:
+    result = None if _is_no_number(unit) else units.converted(value, unit, metric.unit)
+    return result if result is not None and math.isfinite(result) else None
+
+
+def _combined(tallies: Mapping[str, Tally], metric: AppMetric) -> tuple[float | None, str | None]:
+    """The matches as one value; or else the unit that stands in the way."""
+    how = metric.over_matches
+    if how == "last":
+        tallies = dict([max(tallies.items(), key=lambda pair: pair[1]["order"])])
+    parts = []
+    for unit, tally in tallies.items():
+        if (part := _converted(tally["sum" if how == "mean" else how], unit, metric)) is None:
+            return None, unit
+        parts.append(part)
+    if how == "mean":
+        return sum(parts) / sum(tally["count"] for tally in tallies.values()), None
+    return min(parts) if how == "min" else max(parts) if how == "max" else sum(parts), None
+
+
+def _why_none(unit: str, metric: AppMetric, notes: Mapping[str, str]) -> Note:
+    if _is_no_number(unit):
+        return Note(f"has no value: {notes[unit[1:]]}", topic=unit)
+    problem = f'"{printable(unit)}" cannot be converted to {metric.unit or "a plain number"}.'
+    return Note(f"has no value: {problem} Set `unit` to one of its kind.", topic="unit")

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from fleetprof.errors import ExitCode
 from fleetprof.model.run import Execution, StoredRun
-from fleetprof.protocol.causes import sentence
+from fleetprof.protocol.causes import Cause, Status, sentence
 from fleetprof.protocol.events import Ending
 from fleetprof.store.entries import Outcome, Phase, TaskCancelled, TaskUnsent
 from fleetprof.store.gaps import silent_collectors
@@ -32,15 +32,20 @@ def has_gaps(run: StoredRun) -> bool:
     return has_flaws or any(reading.status in ("failed", "damaged") for reading in readings)
 
 
-def judge(run: StoredRun, manifest: Manifest, log: Log, endings: dict[str, Ending]) -> None:
-    outcomes = log.all(Outcome)
-    is_interrupted = any(entry["interrupted"] for entry in outcomes)
+def reclassify(run: StoredRun, log: Log, endings: dict[str, Ending]) -> None:
+    """A host may take for a failure what only followed from something else."""
+    is_interrupted = any(entry["interrupted"] for entry in log.all(Outcome))
     if is_interrupted or any(one["reason"]["cause"] == "terminated" for one in endings.values()):
         _reclassify_terminated(run, log.all(Phase))
-    overrun = _reclassify_overrun(run, endings)
+    _reclassify_overrun(run, endings)
     _follow_their_jobs(run)
     _reclassify_stopped(run)
     _reclassify_echoes(run)
+
+
+def judge(run: StoredRun, manifest: Manifest, log: Log, endings: dict[str, Ending]) -> None:
+    outcomes, overrun = log.all(Outcome), _overrun(run, endings)
+    is_interrupted = any(entry["interrupted"] for entry in outcomes)
     units = [unit for unit in final_units(run.executions) if unit.app]
     statuses = {unit.status for unit in units if is_fault(unit)}
     hosts = run.hosts.values()
@@ -127,19 +132,22 @@ def _reclassify_terminated(run: StoredRun, phases: list[Phase]) -> None:
             unit.status, unit.cause, unit.reason = "killed", "terminated", "the run was terminated"
 
 
-def _reclassify_overrun(run: StoredRun, endings: dict[str, Ending]) -> set[str]:
-    """A lost host ends the run by itself, late. Returns the hosts that did so."""
-    hosts = {
+def _overrun(run: StoredRun, endings: dict[str, Ending]) -> dict[str, tuple[Status, Cause]]:
+    """The lost hosts that ended the run by themselves, late, and how."""
+    return {
         host: (ending["status"], ending["reason"]["cause"])
         for host, ending in endings.items()
         if run.hosts[host].lost_at
         and (ending["status"] == "timeout" or ending["reason"]["cause"] == "no-controller")
     }
+
+
+def _reclassify_overrun(run: StoredRun, endings: dict[str, Ending]) -> None:
+    hosts = _overrun(run, endings)
     for unit in run.executions if hosts else ():
         if hosts.get(unit.host) == (unit.status, unit.cause):
             unit.status, unit.cause = "killed", "host-lost"
             unit.reason = "its host was lost, and ended it later"
-    return set(hosts)
 
 
 def _job(unit: Execution) -> tuple[object, ...]:
