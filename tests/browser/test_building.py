@@ -55,7 +55,7 @@ def test_logs_are_tails_and_links_are_not_followed(tmp_path):
     (folder / "stdout").write_text("".join(f"line {n}\n" for n in range(10_000)))
     (tmp_path / "private").write_text("not for the page")
     (folder / "stderr").symlink_to(tmp_path / "private")
-    [excerpt] = logs.executions(run)[0].excerpts
+    [excerpt] = logs.Logs(run).entries[0].excerpts
     assert excerpt.text.splitlines() == [f"line {n}" for n in range(9960, 10_000)]
     assert excerpt.cut
 

@@ -214,7 +214,7 @@ def mask_run(run: StoredRun) -> None:
     run.warnings = list(map(masked, run.warnings))
     for host in run.hosts.values():
         host.error = host.error and masked(host.error)
-    for one in run.executions:
+    for one in (*run.executions, *run.auxiliary):
         one.command = one.command and masked(one.command)
         one.item = one.item and masked(one.item)
         one.reason = one.reason and masked(one.reason)

@@ -4,54 +4,67 @@ const MATRIX_ROWS = 15;
 const SMALLEST_ROW = 0.02; // of the largest
 const MOST_NUMBER_COLUMNS = 24;
 
-/** One column for each host, or rank, with the self weight of each function there. */
-function matrixColumns(profile, sources) {
-  const { starts, frames, rowStack, rowWeight } = profile;
-  const leaves = Uint32Array.from({ length: profile.count }, (_, stack) => frames[starts[stack + 1] - 1]);
-  const columns = new Map();
-  for (const source of sources) {
-    const place = placeKeys(source).at(-1);
-    const name = source.rank == null ? source.host : `rank ${source.rank} · ${source.host}`;
-    if (!columns.has(place)) {
-      columns.set(place, { place, name, whole: true, self: new Float32Array(profile.names.length) });
-    }
-    const column = columns.get(place);
-    column.whole &&= source.whole;
-    eachBucket(profile, source, state.range, (first, end) => {
-      for (let row = first; row < end; row++) {
-        column.self[leaves[rowStack[row]]] += rowWeight[row];
-      }
-    });
-  }
-  return [...columns.values()];
+/** One column for each host or rank of an app. One with no samples has no passes. */
+function matrixColumns(profile, app, sources) {
+  const byPlace = new Map(groupsOf(soundest(sources, placeOf), placeOf).map((own) => [placeOf(own[0]), own]));
+  const places = DATA.places.filter((place) => place[0] === app);
+  return places.map(([, host, rank]) => {
+    const own = byPlace.get(placeOf({ app, host, rank })) ?? [];
+    return {
+      place: placeKeys({ app, host, rank }).at(-1),
+      name: rank == null ? host : `rank ${rank} · ${host}`,
+      mark: own.length ? (markOf(own[0]) ?? (own[0].tasks && "some tasks")) : null,
+      passes: own.length ? passesOf(profile, own, chosenRepeats()) : [],
+    };
+  });
 }
 
-function matrixTable(profile, sources) {
-  const unit = profile.kinds[state.kind].unit;
-  const columns = matrixColumns(profile, sources);
-  const compact = columns.length > MOST_NUMBER_COLUMNS;
-  const whole = columns.filter((column) => column.whole);
-  const peak = new Float32Array(profile.names.length);
-  for (const { self } of columns) self.forEach((value, i) => value > peak[i] && (peak[i] = value));
-  const frames = highest(peak.length, MATRIX_ROWS, (frame) => peak[frame])
+/** The functions with the most own time in any column. */
+function matrixFrames(profile, columns) {
+  const [peak, self] = [0, 1].map(() => new Float32Array(profile.names.length));
+  for (const { passes } of columns) {
+    for (const { sources, window, scale } of passes) {
+      for (const source of sources) {
+        eachRow(profile, source, window, (stack, weight) => (self[profile.leaves[stack]] += (weight * scale) / passes.length));
+      }
+    }
+    self.forEach((value, i) => value > peak[i] && (peak[i] = value));
+    self.fill(0);
+  }
+  return highest(peak.length, MATRIX_ROWS, (frame) => peak[frame])
     .filter((frame, _, [first]) => peak[frame] >= peak[first] * SMALLEST_ROW);
-  if (!frames.length) return el("p", { className: "empty" }, "No samples in this selection.");
+}
 
-  function row(frame) {
-    const middle = median(whole.map((column) => column.self[frame]));
+function matrixTable(profile, app, sources) {
+  const unit = profile.kinds[state.kind].unit;
+  const columns = matrixColumns(profile, app, sources);
+  const compact = columns.length > MOST_NUMBER_COLUMNS;
+  const frames = matrixFrames(profile, columns);
+  if (!frames.length) return el("p", { className: "empty" }, "No samples in this selection.");
+  const rowOfLeaf = new Uint8Array(profile.names.length).fill(frames.length);
+  frames.forEach((frame, index) => (rowOfLeaf[frame] = index));
+  const rowOf = profile.leaves.map((frame) => rowOfLeaf[frame]);
+  const sampled = columns.filter(({ passes }) => passes.length);
+  for (const column of sampled) column.self = medianPass(profile, column.passes, rowOf, frames.length + 1);
+  const whole = sampled.filter(({ mark }) => !mark);
+  const largest = Math.max(...sampled.map(({ self }) => self[0]));
+
+  function row(frame, index) {
+    const middle = median(whole.map(({ self }) => self[index]));
     const cell = (column) => {
-      const value = column.self[frame];
+      if (!column.self) return el("td", { className: "number", title: "No samples" }, NOT_MEASURED);
+      const value = column.self[index];
       // Against a floor, so that a sample or two in a minor function does not light up.
-      const excess = (value - middle) / Math.max(middle, peak[frames[0]] / 5);
-      const heat = column.whole && Math.abs(excess) > 0.1 ? clamp(Math.abs(excess), 0, 1) : 0;
-      const against = whole.length > 1 && column.whole ? "peers" : "";
+      const excess = (value - middle) / Math.max(middle, largest / 5);
+      const heat = !column.mark && Math.abs(excess) > 0.1 ? clamp(Math.abs(excess), 0, 1) : 0;
+      const against = whole.length > 1 && !column.mark ? "peers" : "";
       return el("td", {
-        className: `number heat ${excess > 0 ? "more" : "less"} ${column.whole ? "" : "partial"}`,
+        className: `number heat ${excess > 0 ? "more" : "less"} ${column.mark ? "partial" : ""}`,
         style: { "--heat": heat },
-        onmousemove: (event) => showTip(event, profile.names[frame], [
+        onmousemove: (event) => showTip(event, profile.shortNames[frame], [
           [column.name, formatAmount(value, unit)],
           ["Median", formatAmount(middle, unit)],
-          column.whole ? middle > 0 && ["Ratio", `${(value / middle).toFixed(2)}×`] : ["Data", "partial"],
+          column.mark ? ["Partial", column.mark] : middle > 0 && ["Ratio", `${(value / middle).toFixed(2)}×`],
         ]),
         onmouseleave: hideTip,
         onclick: () => {
@@ -65,8 +78,8 @@ function matrixTable(profile, sources) {
   }
 
   const labels = shortLabels(columns.map(({ name }) => name));
-  const heading = ({ name, whole }, i) =>
-    el("th", { className: "number place", title: name }, el("span", {}, whole ? labels[i] : `${labels[i]} (partial)`));
+  const heading = ({ name, mark }, i) =>
+    el("th", { className: "number place", title: name }, el("span", {}, mark ? `${labels[i]} (${mark})` : labels[i]));
   return el("div", { className: "scroll" },
     el("table", { className: compact ? "matrix compact" : "matrix" },
       el("thead", {}, el("tr", {}, el("th", {}, "Function"),
@@ -76,10 +89,15 @@ function matrixTable(profile, sources) {
 
 /** A table for each app, since only hosts that do the same work can be compared. */
 function drawMatrices(profile, container) {
-  const sources = candidates(profile);
-  const apps = distinct(sources.map((source) => source.app));
-  container.replaceChildren(...apps.flatMap((app) => [
-    el("h3", {}, app ?? "Whole hosts"),
-    matrixTable(profile, sources.filter((source) => source.app === app)),
-  ]));
+  const tables = groupsOf(present(profile), (source) => source.app).flatMap((sources) => {
+    const [{ app }] = sources;
+    const used = soundest(sources, placeOf);
+    const rounds = roundsNote("median", membersOf(profile, used, placeOf, chosenRepeats()));
+    const notes = [state.variant, rounds, marksNotes(sources, used)[0], ...poolNotes(profile, sources)];
+    return [
+      el("h3", {}, app ?? "Whole hosts", " ", el("small", {}, notes.filter(Boolean).join(" · "))),
+      matrixTable(profile, app, sources),
+    ];
+  });
+  container.replaceChildren(...(tables.length ? tables : [el("p", { className: "empty" }, "No samples in this selection.")]));
 }

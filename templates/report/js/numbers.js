@@ -1,6 +1,7 @@
 // Numbers as people read them. Mirrors report/page/numbers.py.
 
 const NOT_MEASURED = "–";
+const SECONDS_IN = new Map(Object.entries({ s: 1, ms: 1e-3, msec: 1e-3, us: 1e-6, ns: 1e-9 }));
 
 function threeDigits(value) {
   const size = Math.abs(value);
@@ -18,7 +19,9 @@ function scaled(value, base, prefixes) {
 function formatAmount(value, unit = "") {
   if (!Number.isFinite(value)) return NOT_MEASURED;
   if (unit === "%") return `${value.toFixed(1)}%`;
-  if (unit === "s") {
+  if (["ms", "us", "ns"].includes(unit) && Math.abs(value) < 999.5) return `${threeDigits(value)} ${unit}`;
+  if (SECONDS_IN.has(unit)) {
+    value *= SECONDS_IN.get(unit);
     const small = value !== 0 && Math.abs(value) < 0.1;
     return small ? `${threeDigits(value * 1000)} ms` : `${threeDigits(value)} s`;
   }

@@ -2,7 +2,7 @@
 
 /** Unpack what report/page/stacks.py wrote. Stack i is frames[starts[i]..starts[i + 1]). */
 async function loadProfile(packed) {
-  const [treeFrame, treeDepth, isSampled, rowStack, rowWeight, bucketTime, bucketEnd, nameBytes, binaryOf] = await Promise.all([
+  const [treeFrame, treeDepth, isSampled, rowStack, rowWeight, bucketTime, bucketEnd, nameBytes, shortBytes, binaryOf] = await Promise.all([
     unpack(packed.tree_frame, Uint32Array),
     unpack(packed.tree_depth, Uint32Array),
     unpack(packed.tree_sampled, Uint8Array),
@@ -11,6 +11,7 @@ async function loadProfile(packed) {
     unpack(packed.bucket_time, Float64Array),
     unpack(packed.bucket_end, Uint32Array),
     unpack(packed.names, Uint8Array),
+    unpack(packed.short_names, Uint8Array),
     unpack(packed.binary_of, Uint32Array),
   ]);
   const { count, starts, frames } = stacksOf(treeFrame, treeDepth, isSampled);
@@ -18,12 +19,14 @@ async function loadProfile(packed) {
   // How a source lies in each window: "whole", "cut", or not at all. model/selection.py decides.
   const overlaps = packed.overlaps.map((pairs) => new Map(pairs));
   for (const source of sources) source.overlap = overlaps[source.placing];
-  const text = new TextDecoder("utf-8", { ignoreBOM: true }).decode(nameBytes);
-  const names = text.split("\0");
+  const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+  const [names, shorts] = [nameBytes, shortBytes].map((bytes) => decoder.decode(bytes).split("\0"));
   const modules = Array.from(binaryOf, (index) => binaries[index] || null);
   return {
     names, kinds, sources, modules, binaryOf, count, starts, frames,
     rowStack, rowWeight, bucketTime, bucketEnd,
+    shortNames: names.map((name, i) => shorts[i] || name),
+    leaves: Uint32Array.from({ length: count }, (_, stack) => frames[starts[stack + 1] - 1]),
     kernel: new Set(packed.kernel),
     spinning: new Set(packed.spinning),
   };
@@ -46,15 +49,16 @@ const hostKey = (host) => `host:${host}`;
 const rankKey = (source) => `rank:${source.rank}:${source.app}`;
 const placeKeys = (source) => [hostKey(source.host), ...(source.rank == null ? [] : [rankKey(source)])];
 const isAt = (source, place) => !place || placeKeys(source).includes(place);
-const chosenWindow = () => DATA.windows.find((each) => each.id === state.window);
+const WINDOWS = new Map(DATA.windows.map((each) => [each.id, each]));
+const chosenWindow = () => WINDOWS.get(state.window);
 
-/** The sources of the chosen profile, app and window, from every host. */
-function candidates(profile, variant = state.variant) {
+/** The sources of the chosen profile, app and windows, from every host. */
+function candidates(profile, variant = state.variant, windows = [state.window]) {
   return profile.sources.filter((source) => {
     if (source.kind !== state.kind) return false;
     if (state.app ? appKey(source) !== state.app : source.repeats_apps) return false;
-    if (state.window) return source.overlap.has(state.window);
-    if (variant && source.variant !== variant) return false;
+    if (state.window) return windows.some((window) => source.overlap.has(window));
+    if (variant && source.variant != null && source.variant !== variant) return false;
     return source.measured || state.range;
   });
 }
@@ -62,11 +66,11 @@ function candidates(profile, variant = state.variant) {
 const appKey = (source) => (source.app == null ? "host" : `app:${source.app}`);
 
 /** The stretch of a source that counts: buckets that begin in [from, to). */
-function spanOf(source, range) {
-  const chosen = chosenWindow();
+function spanOf(source, range, window) {
   let [from, to] = [-Infinity, Infinity];
   if (!source.timed) return range ? [Infinity, Infinity] : [from, to];
-  if (source.overlap.get(state.window) === "cut") {
+  if (source.overlap.get(window) === "cut") {
+    const chosen = WINDOWS.get(window);
     [from, to] = Object.hasOwn(chosen.spans, source.host) ? chosen.spans[source.host] : chosen.span;
   }
   if (!range) return [from, to];
@@ -77,8 +81,8 @@ function spanOf(source, range) {
 }
 
 /** Call visit(firstRow, endRow, time) for each chosen time bucket of a source. */
-function eachBucket(profile, source, range, visit) {
-  const [from, to] = spanOf(source, range);
+function eachBucket(profile, source, range, visit, window = state.window) {
+  const [from, to] = spanOf(source, range, window);
   for (let bucket = source.buckets[0]; bucket < source.buckets[1]; bucket++) {
     const time = profile.bucketTime[bucket];
     if (time < from || time >= to) continue;
@@ -86,68 +90,18 @@ function eachBucket(profile, source, range, visit) {
   }
 }
 
-function weightOf(profile, source) {
-  let sum = 0;
-  eachBucket(profile, source, state.range, (first, end) => {
-    for (let row = first; row < end; row++) sum += profile.rowWeight[row];
-  });
-  return sum;
-}
-
-function weigh(profile, sources, scaleOf = () => 1) {
+/** Call visit(stack, weight) for each row of a source in the chosen time. */
+function eachRow(profile, source, window, visit, range = state.range) {
   const { rowStack, rowWeight } = profile;
-  const weights = new Float64Array(profile.count);
-  for (const source of sources) {
-    const scale = scaleOf(source);
-    eachBucket(profile, source, state.range, (first, end) => {
-      for (let row = first; row < end; row++) weights[rowStack[row]] += rowWeight[row] * scale;
-    });
-  }
-  return weights;
+  eachBucket(profile, source, range, (first, end) => {
+    for (let row = first; row < end; row++) visit(rowStack[row], rowWeight[row]);
+  }, window);
 }
 
-/** Weights for the mean of the places that ran the same apps as `own`, and whose data is whole. */
-function weighPeers(profile, pool, own) {
-  const byRank = state.place.startsWith("rank:");
-  const memberOf = (source) => (byRank ? source.rank : source.host);
-  const members = new Map(own.map((source) => [source.app, new Set()]));
-  const peers = pool.filter((source) =>
-    source.whole && members.has(source.app) && !isAt(source, state.place));
-  for (const source of peers) members.get(source.app).add(memberOf(source));
-  return {
-    // An app that ran nowhere else has nothing to be set against.
-    own: own.filter((source) => members.get(source.app).size),
-    base: weigh(profile, peers, (source) => 1 / members.get(source.app).size),
-    count: distinct(peers.map(memberOf)).length,
-  };
-}
-
-function weighPerRound(profile, variant) {
-  const sources = candidates(profile, variant).filter((source) =>
-    source.whole && source.measured && isAt(source, state.place));
-  // Counted for each place, since a damaged file takes a round from one host only.
-  const keyOf = (source) => JSON.stringify([source.app, source.host, source.rank]);
-  const rounds = new Map(sources.map((source) => [keyOf(source), new Set()]));
-  for (const source of sources) rounds.get(keyOf(source)).add(source.round);
-  return weigh(profile, sources, (source) => 1 / rounds.get(keyOf(source)).size);
-}
-
-/** What the reader chose: `own` weights by stack, `base` weights if differential, and a caption. */
-function select(profile) {
-  const pool = candidates(profile);
-  const sources = pool.filter((source) => isAt(source, state.place));
-  if (state.against.startsWith("variant:")) {
-    const baseName = state.against.slice("variant:".length);
-    const [own, base] = [state.variant, baseName].map((name) => weighPerRound(profile, name));
-    return { sources, own, base, ownName: state.variant, baseName, note: "mean of one round" };
-  }
-  if (state.against === "peers" && sources.length) {
-    const { own, base, count } = weighPeers(profile, pool, sources);
-    const ownName = state.place.startsWith("rank:") ? `rank ${sources[0].rank}` : sources[0].host;
-    const baseName = count === 1 ? "its peer" : `mean of ${count} peers`;
-    if (count) return { sources: own, own: weigh(profile, own), base, ownName, baseName };
-  }
-  return { sources, own: weigh(profile, sources), base: null };
+function weightOf(profile, source, range = state.range) {
+  let sum = 0;
+  eachRow(profile, source, state.window, (_, weight) => (sum += weight), range);
+  return sum;
 }
 
 /** Self and total weight of each function. A recursive function counts once in a stack. */

@@ -7,43 +7,79 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fleetprof.analysis.compare import Comparison
+from fleetprof.analysis.compare.gate import Gate
 from fleetprof.analysis.cost import cost
 from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.pools import pools_of
 from fleetprof.model.run import StoredRun
-from fleetprof.report.page import charts, counters, hosts, logs, power, stacks, tasks, verdict
+from fleetprof.model.selection import Selection, measured_rounds
+from fleetprof.report.page import (
+    charts,
+    counters,
+    hosts,
+    links,
+    power,
+    sources,
+    stacks,
+    tasks,
+    variants,
+    verdict,
+)
 from fleetprof.report.page.clock import time_axis
 from fleetprof.report.page.document import write_page
+from fleetprof.report.page.logs import Logs
+from fleetprof.report.page.marks import window_label
+from fleetprof.text import short_commit
 
 
 def write_report(
-    run: StoredRun, findings: Sequence[Finding], path: Path, comparisons: Sequence[Comparison] = ()
+    run: StoredRun,
+    findings: Sequence[Finding],
+    path: Path,
+    comparisons: Sequence[Comparison] = (),
+    gate: Gate | None = None,
 ) -> None:
     """The page of one run. `comparisons` are between its own rounds: a sweep's, or --overhead."""
     origin, axis = time_axis(run)
-    pools, capping = pools_of(run), power.capping(run, origin)
-    profile = stacks.pack_profile(stacks.sources_of(run, run.executions), origin, run.windows)
+    selection, pools, capping = Selection(run), pools_of(run), power.capping(run, origin)
+    sides = [side for one in comparisons for side in (one.base, one.run)]
+    profile = stacks.pack_profile(sources.sources_of(run, sides), origin, run.windows)
     panels = {
         "timeline": charts.timeline(run, origin),
         "power": capping.panels if capping else [],
         "cluster": charts.cluster(run, origin),
         **{f"pool-{n}": tasks.panels(pool, origin) for n, pool in enumerate(pools)},
     }
-    views = verdict.Views(profile, panels["timeline"])
+    places = sources.places_of(run, {one["app"] for one in profile["sources"]}) if profile else []
+    has_matrix = len({place[1:] for place in places}) > 1
+    logs = Logs(run, linked=(attempt for pool in pools for attempt in pool.slowest()))
+    views = links.Views(profile, panels["timeline"], logs, has_matrix)
+    linked = [(finding, views.links(finding)) for finding in findings]
+    names = list(dict.fromkeys(filter(None, (one.variant for one in measured_rounds(run)))))
     data = {"hosts": list(run.hosts), **axis, "charts": panels, "profile": profile}
+    data |= {"places": places, "variants": names, "findings": views.followed}
     write_page(
         path,
         "run.html",
         data,
         run=run,
-        headline=verdict.headline(run, findings, comparisons),
+        short_commit=short_commit,
+        headline=verdict.headline(run, findings, comparisons, gate),
         troubles=run.warnings,
-        several_places=views.several_places,
-        findings=[(finding, views.links(finding)) for finding in findings],
+        has_matrix=has_matrix,
+        failures=[pair for pair in linked if pair[0].kind in links.FAILURES],
+        findings=[pair for pair in linked if pair[0].kind not in links.FAILURES],
         tiles=verdict.tiles(run),
-        comparisons=[(each, views.difference(each)) for each in comparisons],
+        gate=gate,
+        variants=variants.tables(selection),
+        comparisons=[
+            (one, links.differences(profile, [(one.base.label, one.run.label)], one))
+            for one in comparisons
+        ],
         pools=pools,
         pool_tiles=tasks.tiles,
+        pool_notes=tasks.notes,
+        round_labels={one.id: window_label(selection, one) for one in run.windows if pools},
         ranks=tasks.ranks(run),
         power=capping,
         counters=counters.scopes(run),
@@ -51,22 +87,37 @@ def write_report(
         facts=hosts.facts(run),
         doubts=hosts.doubts(run),
         costs=cost(run),
-        logs=logs.executions(run),
+        logs=logs,
     )
 
 
-def write_comparison(comparison: Comparison, path: Path) -> None:
-    """The page of one run against another."""
-    base_name, run_name = comparison.base.label, comparison.run.label
-    if base_name == run_name:
-        base_name += " (base)"
-    sources = stacks.sources_of_side(comparison.base, base_name)
-    sources += stacks.sources_of_side(comparison.run, run_name)
+def write_comparison(
+    comparisons: Comparison | Sequence[Comparison], path: Path, gate: Gate | None = None
+) -> None:
+    """The page of one run against another, or of each variant of a sweep against the first."""
+    every = [comparisons] if isinstance(comparisons, Comparison) else comparisons
+    found, pairs = sources.sources_of_sides(every)
+    profile = stacks.pack_profile(found, 0.0)
+    lead = verdict.gravest(every)
+    base, run = next(own[0] for one, own in zip(every, pairs, strict=True) if one is lead)
     data: dict[str, object] = {
         "windows": [],
         "charts": {},
-        "profile": stacks.pack_profile(sources, 0.0),
+        "profile": profile,
+        "variants": list(dict.fromkeys(name for own in pairs for pair in own for name in pair)),
         "two_runs": True,
-        "opening_view": {"variant": run_name, "against": f"variant:{base_name}"},
+        "other_hosts": lead.base.run.hosts.keys() != lead.run.run.hosts.keys(),
+        "opening_view": {"variant": run, "against": f"variant:{base}"},
     }
-    write_page(path, "comparison.html", data, comparison=comparison)
+    linked = [
+        (one, links.differences(profile, own, one)) for one, own in zip(every, pairs, strict=True)
+    ]
+    write_page(
+        path,
+        "comparison.html",
+        data,
+        lead=lead,
+        comparisons=linked,
+        gate=gate,
+        short_commit=short_commit,
+    )

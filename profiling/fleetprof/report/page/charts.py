@@ -11,7 +11,6 @@ import numpy as np
 from fleetprof.model.arrays import FloatArray
 from fleetprof.model.readings import Series
 from fleetprof.model.run import POWER_CAP, StoredRun
-from fleetprof.model.selection import captures_of
 from fleetprof.report.page.packing import pack
 from fleetprof.text import printable
 
@@ -22,25 +21,30 @@ POINTS_IN_LINE = (60, 2000)  # at least, at most
 # The timeline opens with the first few of these that the run has.
 LEADING = ("cpu.busy", "app.cpu", "ipc", "power", "mem.used", "app.rss", "net.rx", "task-clock")
 OPEN_PANELS = 3
+OWN_METRICS = "metrics"
 
 
 def timeline(run: StoredRun, origin: float) -> list[Panel]:
     metrics: dict[tuple[str | None, str, str], dict[str, list[Series]]] = defaultdict(dict)
-    for execution, capture in captures_of(run.executions):
+    for execution in run.executions:
         host, rank = execution.host, execution.app_rank
-        for series in filter(_has_values, capture.reading.series):
-            lines = metrics[execution.app, capture.collector, series.name]
+        found = [(OWN_METRICS, series) for series in execution.metric_series]
+        found += [(c.collector, series) for c in execution.captures for series in c.reading.series]
+        for source, series in (pair for pair in found if _has_values(pair[1])):
+            lines = metrics[execution.app, source, series.name]
             lines.setdefault(host if rank is None else f"{host} rank {rank}", []).append(series)
     fewest, most = POINTS_IN_LINE
     limit = min(most, max(fewest, POINTS_IN_PAGE // (sum(map(len, metrics.values())) or 1)))
-    panels = [
-        panel(" · ".join(filter(None, [app, collector])), lines, origin, limit) | {"app": app}
-        for (app, collector, _), lines in metrics.items()
-    ]
-    panels.sort(key=lambda each: (*LEADING, each["metric"]).index(each["metric"]))
-    for each in panels[:OPEN_PANELS]:
+    own, collected = list[Panel](), list[Panel]()
+    for (app, source, _), lines in metrics.items():
+        made = panel(" · ".join(filter(None, [app, source])), lines, origin, limit) | {"app": app}
+        # The user's own come first, unless they are read once in a round: those have their tables.
+        moves = any(len(piece.times) > 1 for pieces in lines.values() for piece in pieces)
+        (own if source == OWN_METRICS and moves else collected).append(made)
+    collected.sort(key=lambda each: (*LEADING, each["metric"]).index(each["metric"]))
+    for each in own[:OPEN_PANELS] + collected[:OPEN_PANELS]:
         each["shown"] = True
-    return panels
+    return own + collected
 
 
 def cluster(run: StoredRun, origin: float) -> list[Panel]:
@@ -106,7 +110,8 @@ def _joined(pieces: Sequence[Series]) -> tuple[FloatArray, FloatArray, bool]:
     """The pieces as one line with gaps between them; or, if they overlap, as scattered points."""
     drawn = sorted((_points(piece) for piece in pieces if piece.times), key=lambda p: p[0][0])
     times, values = map(np.concatenate, zip(*drawn, strict=True))
-    if any(later[0][0] < earlier[0][-1] for earlier, later in pairwise(drawn)):
+    overlap = any(later[0][0] < earlier[0][-1] for earlier, later in pairwise(drawn))
+    if overlap or len(times) == len(drawn):  # a line of one point would not show
         order = times.argsort(kind="stable")
         order = order[~np.isnan(values[order])]
         return times[order], values[order], True

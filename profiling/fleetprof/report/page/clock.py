@@ -5,6 +5,8 @@ from itertools import pairwise
 from typing import Any
 
 from fleetprof.model.run import StoredRun
+from fleetprof.model.selection import Selection
+from fleetprof.report.page.marks import has_failed, window_label
 
 # How far the axis may reach beyond the data to show phases. `collect` may come a day later.
 MARGIN = 0.08
@@ -31,15 +33,15 @@ def time_axis(run: StoredRun) -> tuple[float, dict[str, Any]]:
 
 
 def _windows(run: StoredRun, origin: float) -> list[dict[str, Any]]:
+    selection = Selection(run)
     depths: dict[str | None, int] = {None: -1}
     for window in run.windows:
         depths[window.id] = depths.get(window.parent, 0) + 1
     return [
         {
             "id": window.id,
-            "label": " · ".join(
-                filter(None, [window.id, window.variant, "warm-up" if window.warmup else None])
-            ),
+            "label": window_label(selection, window),
+            "failed": has_failed(selection, window),
             "round": window.is_round,
             "depth": depths[window.id],
             "span": (window.start - origin, window.end - origin),

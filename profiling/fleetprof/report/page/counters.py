@@ -2,16 +2,19 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import replace
 from itertools import product
 from statistics import median
 from typing import NamedTuple
 
+from fleetprof.analysis.figures import host_figures
 from fleetprof.analysis.stats import mean_of_known
-from fleetprof.model.readings import Quality, Scalar, worst
+from fleetprof.model.readings import Quality, worst
 from fleetprof.model.run import Execution, StoredRun, Window
-from fleetprof.model.selection import Selection, grouped, measured_rounds
-from fleetprof.report.page.stacks import is_whole
+from fleetprof.model.selection import Selection, grouped
+from fleetprof.model.wording import listed
+from fleetprof.report.page.marks import mark_of, unrecorded, window_label
 from fleetprof.store.totals import totals
 
 MOST_COLUMNS = 10  # beyond this, only the lowest and the highest are named
@@ -49,6 +52,7 @@ class Table(NamedTuple):
     columns: list[str]
     rows: list[Row]
     charts: list[Chart]
+    notes: list[str]
 
     @property
     def several(self) -> bool:
@@ -58,60 +62,58 @@ class Table(NamedTuple):
 class Scope(NamedTuple):
     label: str
     window: str | None
+    variant: str | None
     tables: list[Table]
 
 
+class Part(NamedTuple):
+    execution: Execution
+    window: Window | None  # what to cut it to
+    mark: str | None
+
+
+Cells = dict[tuple[str, str], Cell]  # by metric and unit
+
+
 def scopes(run: StoredRun) -> list[Scope]:
-    """The whole run, each variant of a sweep, and the first windows."""
-    measured = Selection(run).executions
-    found = [Scope("Whole run", None, _tables(run, product(measured, [None])))]
-    by_round = grouped(measured, lambda one: one.round)
-    for variant, rounds in grouped(measured_rounds(run), lambda one: one.variant).items():
-        if variant:
-            parts = [(one, each) for each in rounds for one in by_round[each.id] + by_round[None]]
-            found.append(Scope(variant, None, _tables(run, parts)))
+    """The whole run, or each variant of a sweep; then the first windows."""
+    selection, found = Selection(run), []
+    for variant, own in selection.by_variant().items():
+        parts = [*product([one for one in own.executions if one.app], [None])]
+        tables = _tables(selection, [*parts, *product(own.whole_hosts, own.stretches)])
+        found.append(Scope(variant or "Whole run", None, variant, tables))
+    by_round = grouped(run.executions, lambda one: one.round)
     for window in sorted(run.windows, key=lambda each: each.is_round)[:MOST_WINDOWS]:
-        found.append(Scope(window.id, window.id, _tables(run, product(run.executions, [window]))))
+        within = by_round[window.id] + by_round[None] if window.is_round else run.executions
+        tables = _tables(selection, product(within, [window]))
+        found.append(Scope(window_label(selection, window), window.id, None, tables))
     return [scope for scope in found if scope.tables]
 
 
-# (metric, unit) -> place -> a value and its quality, for each execution
-Readings = dict[tuple[str, str], dict[str, list[tuple[float | None, Quality]]]]
+def _tables(selection: Selection, pairs: Iterable[tuple[Execution, Window | None]]) -> list[Table]:
+    parts = (Part(one, window, mark_of(selection, one, window)) for one, window in pairs)
+    by_app = grouped(parts, lambda part: part.execution.app)
+    ordered = sorted(by_app, key=lambda app: app is None)
+    tables = (_table(selection.run, app, by_app[app]) for app in ordered)
+    return [table for table in tables if table.rows]
 
 
-def _tables(run: StoredRun, parts: Iterable[tuple[Execution, Window | None]]) -> list[Table]:
-    apps: defaultdict[str | None, Readings] = defaultdict(lambda: defaultdict(dict))
-    for execution, window in parts:
-        host, rank = execution.host, execution.app_rank
-        place = host if rank is None else f"rank {rank} · {host}"
-        whole = is_whole(run, execution)
-        for scalar, sound in _scalars(run, execution, window):
-            own = apps[execution.app][scalar.name, scalar.unit].setdefault(place, [])
-            own.append((scalar.value, scalar.quality if sound and whole else "partial"))
-    return [_table(app, apps[app]) for app in sorted(apps, key=lambda app: app is None)]
+def _place(part: Part) -> str:
+    host, rank = part.execution.host, part.execution.app_rank
+    return host if rank is None else f"rank {rank} · {host}"
 
 
-def _scalars(
-    run: StoredRun, execution: Execution, window: Window | None
-) -> Iterator[tuple[Scalar, bool]]:
-    if execution.app is not None and (window is None or window.id == execution.round):
-        if execution.seconds is not None:
-            yield Scalar("wall time", execution.seconds, "s"), execution.status == "ok"
-        for scalar in run.metrics_of(execution):
-            yield scalar, execution.status == "ok"
-    for capture in execution.captures:
-        for scalar in totals(execution, capture, window):
-            # Foreign processes differ from host to host, and would be a row each.
-            if "process" not in scalar.labels:
-                yield scalar, capture.reading.status == "ok" and not capture.tasks
-
-
-def _table(app: str | None, readings: Readings) -> Table:
-    places = list(dict.fromkeys(place for metric in readings.values() for place in metric))
-    cells = {
-        key: {place: _mean(values) for place, values in metric.items()}
-        for key, metric in readings.items()
-    }
+def _table(run: StoredRun, app: str | None, parts: list[Part]) -> Table:
+    by_place, columns, notes = grouped(parts, _place), [], []
+    cells: defaultdict[tuple[str, str], dict[str, Cell]] = defaultdict(dict)
+    for place, own in by_place.items():
+        # What failed is shown only where there is nothing else.
+        taken = [part for part in own if not part.mark] or own
+        for key, cell in (_own_figures(run, taken) | _counters(taken)).items():
+            cells[key][place] = cell._replace(mark="partial") if taken[0].mark else cell
+        columns.append(f"{place} ({taken[0].mark})" if taken[0].mark else place)
+        notes += ["Failed rounds and tasks are left out."] * (len(taken) < len(own))
+    places = list(by_place)
     rows = [_row(*key, cells[key], places) for key in cells]
     # perf marks what it counted without privilege: `topdown.backend:u`.
     plain = {metric.partition(":")[0]: by_place for (metric, _), by_place in cells.items()}
@@ -120,12 +122,46 @@ def _table(app: str | None, readings: Readings) -> Table:
         _chart("Top-down shares", "%", shares, places),
         _chart("Energy", "J", {"packages and DRAM": plain.get("energy")}, places),
     ]
-    columns = places if len(places) <= MOST_COLUMNS else ["Lowest", "Highest"]
-    return Table(app, columns, rows, [chart for chart in charts if chart.bars])
+    if tasks := [c for p in parts if p.execution.task is not None for c in p.execution.captures]:
+        notes += ["Counters are of a mean task.", *filter(None, map(unrecorded, tasks))]
+    if len(places) > MOST_COLUMNS:
+        if left_out := [column for column in columns if column not in by_place]:
+            notes.append(f"Left out: {listed(left_out)}.")
+        columns = ["Lowest", "Highest"]
+    return Table(app, columns, rows, [c for c in charts if c.bars], list(dict.fromkeys(notes)))
+
+
+def _own_figures(run: StoredRun, parts: list[Part]) -> Cells:
+    """An app's wall time and metrics, as summary.json has them."""
+    first, window, _ = parts[0]
+    if first.app is None:
+        return {}
+    executions = [part.execution for part in parts]
+    if is_cut := window is not None and not window.is_round:
+        executions = [replace(e, metrics=e.window_metrics.get(window.id, {})) for e in executions]
+    figures = host_figures(run.apps[first.app], executions)
+    cells = {} if is_cut or figures.seconds is None else {("wall time", "s"): Cell(figures.seconds)}
+    for name, value in figures.metrics.items():
+        if value is not None or not is_cut:
+            cells[name, figures.units[name]] = Cell(value)
+    return cells
+
+
+def _counters(parts: list[Part]) -> Cells:
+    readings = defaultdict[tuple[str, str], list[tuple[float | None, Quality]]](list)
+    for execution, window, _ in parts:
+        for capture in execution.captures:
+            is_sound = capture.reading.status == "ok" and not capture.tasks
+            for scalar in totals(execution, capture, window):
+                # Foreign processes differ from host to host, and would be a row each.
+                if "process" not in scalar.labels:
+                    quality = scalar.quality if is_sound else "partial"
+                    readings[scalar.name, scalar.unit].append((scalar.value, quality))
+    return {key: _mean(own) for key, own in readings.items()}
 
 
 def _mean(readings: list[tuple[float | None, Quality]]) -> Cell:
-    """Of the sound executions; of the others only where there is none."""
+    """Of the sound readings; of the others only where there is none."""
     known = [(value, how) for value, how in readings if value is not None and math.isfinite(value)]
     taken = [(value, how) for value, how in known if how != "partial"] or known
     quality = worst(how for _, how in taken)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from fleetprof.analysis.compare.changes import Change
 
 NOT_MEASURED = "\N{EN DASH}"
-_SECONDS_IN = {"s": 1.0, "ms": 1e-3, "msec": 1e-3, "ns": 1e-9}
+_SECONDS_IN = {"s": 1.0, "ms": 1e-3, "msec": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 
 def amount(value: float | None, unit: str = "") -> str:
@@ -14,6 +14,8 @@ def amount(value: float | None, unit: str = "") -> str:
         return NOT_MEASURED
     if unit == "%":
         return f"{value:.1f}%"
+    if unit in ("ms", "us", "ns") and abs(value) < 999.5:
+        return f"{_three_digits(value)} {unit}"
     if unit in _SECONDS_IN:
         value *= _SECONDS_IN[unit]
         small = 0 < abs(value) < 0.1

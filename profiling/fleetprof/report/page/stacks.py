@@ -1,19 +1,19 @@
 """Every profile of a run, packed for the flame graph. templates/report/js/profile.js reads it."""
 
 from array import array
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from statistics import median
 from typing import Any, NamedTuple
 
-from fleetprof.analysis.compare.samples import Side
 from fleetprof.analysis.cpu_time import spins
+from fleetprof.function_names import short_names
 from fleetprof.model.arrays import FloatArray, IntArray, np, run_starts
 from fleetprof.model.profiles import Frame, Profile, StackTable
-from fleetprof.model.run import Execution, StoredRun, Window
-from fleetprof.model.selection import Selection, grouped, overlap, profiles_in
+from fleetprof.model.run import Window
+from fleetprof.model.selection import grouped, overlap
 from fleetprof.report.page.packing import pack
+from fleetprof.report.page.sources import Source
 from fleetprof.text import printable
 
 # Beyond either, rare stacks are resampled.
@@ -22,70 +22,6 @@ ROW_BYTES_IN_PAGE = 11_000_000
 MOST_BUCKETS = 256
 ROWS_IN_BUCKET = 200  # what a bucket should have room for, before time is cut any finer
 FEWEST_IN_BUCKET = 20
-
-
-class Label(NamedTuple):
-    """What the page calls a profile. Only profiles with one label are ever added up."""
-
-    name: str
-    unit: str
-    is_cpu_time: bool
-
-
-class Origin(NamedTuple):
-    """Where stacks came from: all that the reader can choose them by."""
-
-    label: Label
-    host: str
-    app: str | None
-    rank: int | None
-    round: str | None
-    window: str | None
-    variant: str | None
-    measured: bool  # False in a warm-up
-    whole: bool  # False for a lost host or a damaged file, which no average may include
-    timed: bool
-
-
-Source = tuple[Origin, list[Profile]]  # several for a pool, one for each task
-
-
-def sources_of(run: StoredRun, executions: Iterable[Execution]) -> list[Source]:
-    sources: dict[Origin, list[Profile]] = defaultdict(list)
-    measured, variants = Selection(run), run.variants
-    for execution, capture, profile in profiles_in(executions):
-        name, is_time = capture.collector, profile.seconds_per_weight is not None
-        if is_time and profile.kind != "cpu":
-            name += f": {profile.kind}"
-        elif not is_time or sum(one.is_cpu_time for one in capture.reading.profiles) > 1:
-            name += f": {profile.event}"
-        origin = Origin(
-            label=Label(name, "s" if is_time else "", profile.is_cpu_time),
-            host=execution.host,
-            app=execution.app,
-            rank=execution.app_rank,
-            round=execution.round,
-            window=capture.window,
-            variant=variants.get(execution.round),
-            measured=measured.takes(execution),
-            whole=capture.reading.status == "ok" and not capture.tasks and is_whole(run, execution),
-            timed=len(profile.time) > 0,
-        )
-        sources[origin].append(profile)
-    return list(sources.items())
-
-
-def sources_of_side(side: Side, name: str) -> list[Source]:
-    """One side of a comparison between runs, which have no time axis in common."""
-    sources = sources_of(side.run, side.executions) or sources_of(side.run, side.run.executions)
-    return [(origin._replace(variant=name, timed=False), parts) for origin, parts in sources]
-
-
-def is_whole(run: StoredRun, execution: Execution) -> bool:
-    """Whether it was recorded to its end."""
-    return execution.status not in ("lost", "running") and not (
-        run.hosts[execution.host].is_lost or run.overran(execution)
-    )
 
 
 def pack_profile(
@@ -106,15 +42,14 @@ def pack_profile(
     with_apps = {(one.label, one.host) for one in origins if one.app is not None}
     placings: dict[tuple[str | None, str | None, bool], int] = {}
     for origin, entry in zip(origins, described, strict=True):
-        shown = ("host", "app", "rank", "round", "variant", "measured", "whole", "timed")
-        entry |= {name: getattr(origin, name) for name in shown}
-        entry["kind"] = labels.index(origin.label)
+        entry |= origin._asdict()
+        entry["kind"] = labels.index(entry.pop("label"))
         placing = origin.round, origin.window, origin.timed
         entry["placing"] = placings.setdefault(placing, len(placings))
         # A whole host's profile holds its apps' samples again.
         entry["repeats_apps"] = origin.app is None and (origin.label, origin.host) in with_apps
     return {
-        "kinds": [{"name": printable(label.name), "unit": label.unit} for label in labels],
+        "kinds": [label._asdict() | {"name": printable(label.name)} for label in labels],
         "sources": described,
         # Sources of one round and window share a "placing": the windows they lie in, and how.
         "overlaps": list(_overlaps(windows, placings)),
@@ -159,11 +94,14 @@ def _pack_tree(
     in_order = dict.fromkeys(["", *map(modules.__getitem__, frames.tolist()), *modules])
     binaries = {module: number for number, module in enumerate(in_order)}
     alike = list(enumerate(map(namesakes.__getitem__, names)))
+    pairs = zip(names, short_names(names), strict=True)
+    shorts = ("" if short == name else printable(short) for name, short in pairs)
     return {
         "tree_frame": pack(frames),
         "tree_depth": pack(depths),
         "tree_sampled": pack(is_sampled),
         "names": pack(array("B", "\0".join(map(printable, names)).encode())),
+        "short_names": pack(array("B", "\0".join(shorts).encode())),
         "binaries": list(map(printable, binaries)),
         "binary_of": pack(array("I", map(binaries.__getitem__, modules))),
         "kernel": [n for n, own in alike if all(frame.kernel for frame in own)],

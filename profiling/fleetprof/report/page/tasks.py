@@ -4,11 +4,13 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from fleetprof.analysis.cpu_time import cpu_time
+from fleetprof.analysis.peers import sound
 from fleetprof.analysis.pools import Pool, finished, held, lanes, slots_in_use
 from fleetprof.analysis.stats import mean_of_known
 from fleetprof.model.run import Execution, StoredRun
-from fleetprof.model.selection import Selection, grouped
+from fleetprof.model.selection import Selection, captures_of, grouped, over_rounds
 from fleetprof.report.page.charts import Panel, panel
+from fleetprof.report.page.marks import unrecorded
 from fleetprof.report.page.numbers import amount
 from fleetprof.text import printable
 
@@ -18,7 +20,9 @@ MOST_BARS = 2000  # beyond this a task is thinner than a pixel, and the counts s
 class Rank(NamedTuple):
     """Seconds are those of a mean round."""
 
-    worst: Execution  # of its rounds
+    worst: Execution  # of the rounds that count; of the others only where none does
+    variant: str | None
+    mark: str | None
     seconds: float | None
     working: float | None  # None: not profiled
     spinning: float | None
@@ -43,6 +47,11 @@ def tiles(pool: Pool) -> list[tuple[str, str]]:
     if latency := pool.spread("launch latency"):
         shown.append(("Median launch latency", amount(latency[0], "s")))
     return shown
+
+
+def notes(pool: Pool) -> list[str]:
+    said = (unrecorded(capture) for _, capture in captures_of(pool.attempts))
+    return list(dict.fromkeys(filter(None, said)))
 
 
 def panels(pool: Pool, origin: float) -> list[Panel]:
@@ -82,19 +91,25 @@ def _bars(app: str, by_host: dict[str, list[Execution]], origin: float) -> Panel
 
 
 def ranks(run: StoredRun) -> list[Rank]:
-    of_ranks = (one for one in Selection(run).executions if one.app_rank is not None)
-    by_rank = grouped(of_ranks, lambda one: (one.app, one.rank, one.host))
-    return [_rank(by_rank[key]) for key in sorted(by_rank)]
+    found = []
+    for variant, selection in Selection(run).by_variant().items():
+        of_ranks = (one for one in selection.executions if one.app_rank is not None)
+        by_rank = grouped(of_ranks, lambda one: (one.app, one.rank, one.host))
+        found += [_rank(selection, variant, by_rank[key]) for key in sorted(by_rank)]
+    return found
 
 
-def _rank(executions: list[Execution]) -> Rank:
-    worst = next((one for one in executions if one.status != "ok"), executions[0])
+def _rank(selection: Selection, variant: str | None, executions: list[Execution]) -> Rank:
     # A round that was cut short would make the rank look quick.
-    executions = [one for one in executions if one.status == "ok"] or executions
-    times = [time for one in executions if (time := cpu_time([one])).seconds]
+    executions = list(filter(selection.counts, executions)) or executions
+    worst = next((one for one in executions if one.status != "ok"), executions[0])
+    times = [time for one in executions if (time := cpu_time([sound(one)])).seconds]
+    seconds = [one.seconds for one in executions if one.seconds is not None]
     return Rank(
         worst,
-        seconds=mean_of_known(one.seconds for one in executions),
+        variant,
+        selection.why_not(worst),
+        seconds=over_rounds(seconds) if seconds else None,
         working=mean_of_known(time.working_seconds for time in times),
         spinning=mean_of_known(time.spinning_seconds for time in times),
     )

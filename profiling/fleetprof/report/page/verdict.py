@@ -1,17 +1,23 @@
-"""The top of the page: the run in a few figures, and links from findings to their evidence."""
+"""The top of the page: what matters most, and the run in a few figures."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 from fleetprof.analysis.compare import Comparison
+from fleetprof.analysis.compare.gate import Gate
 from fleetprof.analysis.findings import Finding
 from fleetprof.model.run import StoredRun
-from fleetprof.model.selection import captures_of, elapsed, measured_rounds, profiles_in
-from fleetprof.report.page.charts import Panel
+from fleetprof.model.selection import (
+    captures_of,
+    elapsed,
+    measured_rounds,
+    profiles_in,
+    spoiled_rounds,
+)
+from fleetprof.report.page.links import FAILURES
 from fleetprof.report.page.numbers import amount
-from fleetprof.text import printable
+from fleetprof.text import fold_hosts
 
-MOVED = ("slower", "faster")
+GRAVEST_FIRST = ("failed", "slower", "faster", "inconclusive", "same")
 ENDINGS = {
     "failed": "The run failed.",
     "partial": "The run's data is partial.",
@@ -20,81 +26,34 @@ ENDINGS = {
 }
 
 
-class Link(NamedTuple):
-    text: str
-    section: str
-    view: dict[str, object] | None = None  # what to choose in the profile; see js/state.js
-    metric: str | None = None  # what to chart
+def gravest(comparisons: Sequence[Comparison]) -> Comparison:
+    return min(comparisons, key=lambda one: GRAVEST_FIRST.index(one.outcome))
 
 
-class Views:
-    """What the page has that a finding can point at."""
-
-    def __init__(self, profile: dict[str, Any] | None, timeline: list[Panel]) -> None:
-        self.sources = profile["sources"] if profile else []
-        self.metrics = {panel["metric"] for panel in timeline}
-        self.several_places = len({(one["host"], one["rank"]) for one in self.sources}) > 1
-
-    def links(self, finding: Finding) -> list[Link]:
-        links = []
-        about_speed = finding.kind == "slow-host"
-        if (finding.function or about_speed) and (kind := self._kind(finding)) is not None:
-            peers = about_speed and finding.host is not None
-            text = "Flame graph against its peers" if peers else "Flame graph"
-            links.append(Link(text, "profile", _view(finding, kind, peers)))
-            if about_speed and self.several_places:
-                table: dict[str, object] = {"kind": kind, "window": finding.window or ""}
-                links.append(Link("Functions by host", "functions", table))
-        if finding.metric and printable(finding.metric) in self.metrics:
-            links.append(Link(f"{finding.metric} over time", "timeline", metric=finding.metric))
-        elif finding.metric:
-            links.append(Link("Counters", "counters"))
-        if finding.kind in ("app-failed", "app-timeout"):
-            links.append(Link("Commands and logs", "logs"))
-        if about_speed or not links:
-            links.append(Link("Hosts", "hosts"))
-        return links
-
-    def difference(self, comparison: Comparison) -> Link | None:
-        base, run = comparison.base.label, comparison.run.label
-        if not {base, run} <= {source["variant"] for source in self.sources}:
-            return None
-        view: dict[str, object] = {"variant": run, "against": f"variant:{base}"}
-        return Link("Differential flame graph", "profile", view)
-
-    def _kind(self, finding: Finding) -> int | None:
-        """The first kind of profile that was taken of what the finding is about."""
-        kinds: list[int] = [
-            source["kind"]
-            for source in self.sources
-            if finding.host in (None, source["host"]) and finding.app in (None, source["app"])
-        ]
-        return min(kinds, default=None)
-
-
-def _view(finding: Finding, kind: int, peers: bool) -> dict[str, object]:
-    view: dict[str, object] = {"kind": kind, "window": finding.window or ""}
-    if peers:
-        view["against"] = "peers"
-    if finding.app is not None:
-        view["app"] = f"app:{finding.app}"
-    if finding.rank is not None:
-        view["place"] = f"rank:{finding.rank}:{finding.app}"
-    elif finding.host is not None:
-        view["place"] = f"host:{finding.host}"
-    if finding.function is not None:
-        view["search"] = printable(finding.function)
-    return view
-
-
-def headline(run: StoredRun, findings: Sequence[Finding], comparisons: Sequence[Comparison]) -> str:
+def headline(
+    run: StoredRun,
+    findings: Sequence[Finding],
+    comparisons: Sequence[Comparison],
+    gate: Gate | None = None,
+) -> str:
     """What matters most of the findings, how the run ended, and what it set out to compare."""
+    if failure := next((one for one in findings if one.kind in FAILURES), None):
+        return failure.text
+    if run.status == "failed":
+        return ENDINGS[run.status]
+    untidy = [one for one in (*run.executions, *run.auxiliary) if one.teardown_failed]
+    if untidy and (gate is None or gate.outcome == "passed"):
+        app = untidy[0].app
+        hosts = fold_hosts({one.host for one in untidy if one.app == app})
+        return f"The teardown of {app} failed on {hosts}"
+    if gate:
+        return gate.text
     if findings and findings[0].severity == "critical":
         return findings[0].text
     if run.status != "ok":
         return ENDINGS[run.status]
     if comparisons:
-        return next((c for c in comparisons if c.verdict in MOVED), comparisons[0]).text
+        return gravest(comparisons).text
     if findings and findings[0].severity == "warning":
         return findings[0].text
     if not any(capture.reading.has_data for _, capture in captures_of(run.executions)):
@@ -109,8 +68,9 @@ def tiles(run: StoredRun) -> list[tuple[str, str]]:
     executions = [one for one in run.executions if one.app is not None] or run.executions
     if (seconds := elapsed(executions)) is not None:
         shown.append(("Duration", amount(seconds, "s")))
-    if rounds := len(measured_rounds(run)):
-        shown.append(("Rounds", str(rounds)))
+    if rounds := {window.id for window in measured_rounds(run)}:
+        good, every = len(rounds - spoiled_rounds(run).keys()), len(rounds)
+        shown.append(("Rounds", f"{good}" if good == every else f"{good} of {every} ok"))
     if samples := sum(one.profile.sample_count or 0 for one in profiles_in(run.executions)):
         shown.append(("Stack samples", f"{samples:,}"))
     if run.start_skew_ms is not None:

@@ -1,0 +1,137 @@
+"""Where each of the page's profiles came from, and whether it may go into a mean."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from fleetprof.analysis.compare import Comparison
+from fleetprof.analysis.compare.sides import Side
+from fleetprof.model.profiles import Profile
+from fleetprof.model.run import Capture, Execution, StoredRun, Window
+from fleetprof.model.selection import Selection, measured_rounds, profiles_in
+from fleetprof.report.page.marks import mark_of
+
+
+class Label(NamedTuple):
+    """What the page calls a profile. Only profiles with one label are ever added up."""
+
+    name: str
+    unit: str
+    is_cpu_time: bool
+    collector: str
+
+
+class Origin(NamedTuple):
+    """Where stacks came from: all that the reader can choose them by."""
+
+    label: Label
+    host: str
+    app: str | None
+    rank: int | None
+    round: str | None
+    window: str | None
+    variant: str | None
+    measured: bool  # False in a warm-up
+    mark: str | None  # why no mean may include it: "failed", "lost", "damaged", ...
+    compared: bool  # whether the verdict on its variant rests on it
+    pooled: bool  # of a pool, whose tasks go to other hosts in every round
+    tasks: tuple[int, int] | None  # where only so many of so many were profiled
+    timed: bool
+
+
+Source = tuple[Origin, list[Profile]]  # several for a pool, one for each task
+
+
+def sources_of(run: StoredRun, sides: Sequence[Side] = ()) -> list[Source]:
+    """Every profile of the run. `sides` are those of its comparisons."""
+    sources: dict[Origin, list[Profile]] = defaultdict(list)
+    selection, variants = Selection(run), run.variants
+    rounds = {window.id: window for window in run.windows if window.is_round}
+    measured = {None, *(window.id for window in measured_rounds(run))}
+    is_sweep = any(variants.values())
+    judged = {round: side.without for side in sides for round in side.rounds}
+    for execution, capture, whole in profiles_in(run.executions):
+        label, status = _label(capture, whole), capture.reading.status
+        for round, profile in _by_round(execution, whole, rounds.values()):
+            mark = mark_of(selection, execution, rounds.get(round or ""))
+            if round is None and is_sweep:
+                mark = mark or "all variants together"
+            origin = Origin(
+                label=label,
+                host=execution.host,
+                app=execution.app,
+                rank=execution.app_rank,
+                round=round,
+                window=capture.window,
+                variant=variants.get(round),
+                measured=round in measured,
+                mark=mark or (None if status == "ok" else status),
+                compared=not sides or (round in judged and execution.host not in judged[round]),
+                pooled=execution.task is not None,
+                tasks=capture.tasks,
+                timed=len(profile.time) > 0,
+            )
+            sources[origin].append(profile)
+    return list(sources.items())
+
+
+def sources_of_sides(
+    comparisons: Sequence[Comparison],
+) -> tuple[list[Source], list[list[tuple[str, str]]]]:
+    """Without a time axis, which runs do not share. Each side's variant gets a name of its own.
+
+    Also returns, for each comparison, the pairs of a base's name and a candidate's.
+    """
+    found: dict[str, list[Source]] = {}
+    pairs = []
+    for one in comparisons:
+        is_same = one.base.label == one.run.label
+        labels = one.base.label + " (base)" * is_same, one.run.label
+        shared = [variant for variant in one.run.variants if variant in one.base.variants]
+        apart = shared if len(shared) > 1 else []
+        for side, label in zip((one.base, one.run), labels, strict=True):
+            if label not in found:
+                found[label] = list(_sources_of_side(side, label, apart))
+        named = [(f"{labels[0]} · {variant}", f"{labels[1]} · {variant}") for variant in apart]
+        pairs.append(named or [labels])
+    return [source for own in found.values() for source in own], pairs
+
+
+def _sources_of_side(side: Side, label: str, apart: Collection[str | None]) -> Iterator[Source]:
+    # With no round left, its failed ones are still there to look at.
+    variants = set(side.variants or side.run.variants.values() or [None])
+    for origin, parts in sources_of(side.run, [side]):
+        if origin.measured and origin.variant in variants:
+            name = f"{label} · {origin.variant}" if apart else label
+            yield origin._replace(variant=name, timed=False), parts
+
+
+def places_of(
+    run: StoredRun, apps: Collection[str | None]
+) -> list[tuple[str | None, str, int | None]]:
+    """Each app, host and rank that could have a profile, so that one without it is not missed."""
+    of_apps = (one for one in run.executions if one.app in apps)
+    expected = (one for one in of_apps if one.captures or one.app_rank is None)
+    places = dict.fromkeys((one.app, one.host, one.app_rank) for one in expected)
+    ranked = {app for app, _, rank in places if rank is not None}
+    return [place for place in places if place[2] is not None or place[0] not in ranked]
+
+
+def _label(capture: Capture, profile: Profile) -> Label:
+    name, is_time = capture.collector, profile.seconds_per_weight is not None
+    if is_time and profile.kind != "cpu":
+        name += f": {profile.kind}"
+    elif not is_time or sum(one.is_cpu_time for one in capture.reading.profiles) > 1:
+        name += f": {profile.event}"
+    return Label(name, "s" if is_time else "", profile.is_cpu_time, capture.collector)
+
+
+def _by_round(
+    execution: Execution, profile: Profile, rounds: Iterable[Window]
+) -> list[tuple[str | None, Profile]]:
+    """A whole host is recorded through all rounds. Uncut, it would blend their variants."""
+    if execution.round is None and len(profile.time):
+        parts = ((one.id, profile.within(one.span(execution.host))) for one in rounds)
+        if found := [(id, part) for id, part in parts if len(part.weight)]:
+            return list(found)
+    return [(execution.round, profile)]

@@ -1,0 +1,36 @@
+"""Each app's runtime and metrics over its hosts, with a row for each variant of a sweep."""
+
+from typing import NamedTuple
+
+from fleetprof.analysis.figures import AppFigures, app_figures
+from fleetprof.model.run import AppRecord
+from fleetprof.model.selection import Selection
+
+
+class Row(NamedTuple):
+    variant: str | None
+    rounds: int  # that ended well
+    failed: int
+    figures: AppFigures
+
+
+class Table(NamedTuple):
+    app: AppRecord
+    rows: list[Row]
+
+    def how(self, metric: str) -> str:
+        """How the metric's hosts became one figure."""
+        way = next(filter(None, (row.figures.over_hosts[metric] for row in self.rows)), None)
+        return "" if way is None else "worst host" if way == "worst" else f"{way} of hosts"
+
+
+def tables(selection: Selection) -> list[Table]:
+    """A run that is no sweep has one only for an app with metrics."""
+    found = {name: Table(app, []) for name, app in selection.run.apps.items()}
+    for variant, part in selection.by_variant().items():
+        rounds = part.rounds or [window.id for window in part.counted_rounds] or [None]
+        failed = sum(id in part.spoiled for id in rounds)
+        for app, figures in app_figures(part).items():
+            if variant or any(value is not None for value in figures.metrics.values()):
+                found[app].rows.append(Row(variant, len(rounds) - failed, failed, figures))
+    return [table for table in found.values() if table.rows]
