@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from fleetprof import debug
+from fleetprof.cli._program import as_typed
 from fleetprof.cli.task import print_json, reporting_errors
 from fleetprof.errors import CheckError, ExitCode
 from fleetprof.plan.request import Request
@@ -39,7 +40,7 @@ def show(summary: dict[str, object], json: bool) -> None:
     else:
         from fleetprof.report.terminal import show_summary
 
-        show_summary(summary)
+        show_summary(summary, as_typed())
 
 
 def _finish(ended: Ended, request: Request, json: bool, conclude: Conclude = conclude) -> int:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ from fleetprof import debug
 from fleetprof.errors import FleetprofError, UsageError
 
 if TYPE_CHECKING:
-    from fleetprof.analysis.compare import Comparison
+    from fleetprof.model.run import GateSettings
     from fleetprof.report.comparison.result import Result
 
 GATE_HELP = {
@@ -76,12 +76,10 @@ class GateFlags:
                 self._write_errors([*map(debug.masked, error.problems)], streams=checked)
             raise
 
-    def judge(self, comparisons: Sequence["Comparison"]) -> "Result":
-        from fleetprof.analysis.compare.gate import gate
-        from fleetprof.report.comparison.result import Result
+    def settings(self) -> "GateSettings | None":
+        from fleetprof.model.run import GateSettings
 
-        judged = gate(comparisons, self._limit(), self.fail_inconclusive) if self.is_gate else None
-        return Result(comparisons, judged)
+        return GateSettings(self._limit(), self.fail_inconclusive) if self.is_gate else None
 
     def write(self, result: "Result", streams: bool = True) -> None:
         """`streams`: also to what cannot be written over, such as standard output or a pipe."""

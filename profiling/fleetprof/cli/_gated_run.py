@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fleetprof import debug
 from fleetprof.cli._gate import GateFlags
+from fleetprof.cli._program import as_typed
 from fleetprof.cli.task import print_json
 from fleetprof.errors import ExitCode, UsageError
 from fleetprof.plan.request import Request
@@ -68,15 +69,12 @@ def _can_decide(app: App) -> bool:
 
 def conclude(flags: GateFlags, folder: Path, interrupted: bool, json: bool) -> int:
     """Publish a sweep, judge it, show both, and give the exit code."""
-    from fleetprof.analysis.compare import compare_variants
     from fleetprof.report.comparison.terminal import show, show_gate
-    from fleetprof.report.publish import publish
+    from fleetprof.report.publish import publish_and_judge
     from fleetprof.report.terminal import show_summary
-    from fleetprof.store.load import load_run
 
     debug.keep_in(folder)
-    summary = publish(folder)
-    result = flags.judge(compare_variants(load_run(folder)))
+    summary, result = publish_and_judge(folder)
     own = ExitCode.INTERRUPTED if interrupted else int(summary["exit"] or 0)
     judged = result.gate.exit_code if result.gate else ExitCode.OK
     code = next((one for one in _PRECEDENCE if one in (own, judged)), own)
@@ -85,10 +83,10 @@ def conclude(flags: GateFlags, folder: Path, interrupted: bool, json: bool) -> i
         result = result._replace(errors=[f"Exit {code:d}: {_TROUBLES[own]}. See the job's log."])
     flags.write(result)
     if json:
-        print_json(summary | {"exit": code, "gate": result.gate and result.gate.as_json()})
+        print_json(summary | {"exit": code})
     else:
         with contextlib.redirect_stdout(sys.stdout if flags.stdout_is_free else sys.stderr):
-            show_summary(summary, comparisons=False)
+            show_summary(summary, as_typed(), comparisons=False)
             show(result, brief=True)
     show_gate(result, flags.stdout_is_free)
     return code

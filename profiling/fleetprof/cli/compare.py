@@ -40,18 +40,19 @@ def compare(
     out: str = "runs",
 ) -> int:
     """Say whether a run is slower than a base, by how much, how sure, and where."""
+    from fleetprof.report.comparison.result import Result
+    from fleetprof.report.comparison.terminal import show, show_gate
+
     flags = GateFlags(fail_above, fail_inconclusive, markdown, junit, json)
     with flags.reporting():
         _refuse_misuse(base, by, window, html)
         base_folder = None if base is None else run_folder(out, base)
         folder = run_folder(out, run)
-        result = flags.judge(_comparisons(base_folder, folder, by, window))
+        result = Result.of(_comparisons(base_folder, folder, by, window), flags.settings())
         worst = result.worst_first[0]
         against = base_folder.name if base_folder else "windows" if by else "variants"
         page = _write_page(worst, html, folder / f"compare-{against}.html")
         flags.write(result)
-
-    from fleetprof.report.comparison.terminal import show, show_gate
 
     if json:
         print_json(_document(result, page, is_one_run=base is None))

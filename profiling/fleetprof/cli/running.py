@@ -116,7 +116,7 @@ def run(
             return ExitCode.OK
         from fleetprof.cli import _conduct
 
-        request = replace(request, password=sudo_password(ask_sudo))
+        request = replace(request, password=sudo_password(ask_sudo), gate=flags.settings())
         if detach:
             return _conduct.detached(request, Path(out), json)
         gated = functools.partial(_gated_run.conclude, flags) if flags.given else None

@@ -161,6 +161,11 @@ class Execution:
         return self.rank if self.task is None else None
 
 
+class GateSettings(NamedTuple):
+    limit: float | None  # 0.05 is 5%
+    fail_inconclusive: bool
+
+
 @dataclass(slots=True)
 class StoredRun:
     id: str
@@ -169,6 +174,7 @@ class StoredRun:
     status: RunStatus = "ok"
     tag: str | None = None
     commit: str | None = None  # of the code that was measured
+    gate: GateSettings | None = None  # if its sweep was run as one
     command: list[str] = field(default_factory=list)  # what the user typed
     start_skew_ms: float | None = None
     hosts: dict[str, HostRecord] = field(default_factory=dict)  # in declared order

@@ -10,6 +10,7 @@ from typing import Any
 
 from fleetprof import collectors
 from fleetprof.errors import UsageError
+from fleetprof.model.run import GateSettings
 from fleetprof.plan.commit import commit_of
 from fleetprof.plan.names import window_folder
 from fleetprof.plan.secrets import sweep_labels
@@ -50,6 +51,7 @@ class Request:
     harnessed: bool = False  # --detach or fleetprof.start: windows may be opened
     shipped: dict[str, list[Shipped]] = field(default_factory=dict)  # by app
     commit: str | None = None
+    gate: GateSettings | None = None
     password: str | None = field(default=None, repr=False)
 
     @functools.cached_property

@@ -7,6 +7,7 @@ import numpy as np
 from fleetprof.analysis.compare import compare_variants, overhead
 from fleetprof.analysis.rules import find
 from fleetprof.errors import NO_ROOM, FleetprofError, PartialError, unstorable
+from fleetprof.report.comparison.result import Result
 from fleetprof.report.page import write_report
 from fleetprof.report.summary import Summary, summarise
 from fleetprof.store.extracts import write_extracts
@@ -15,12 +16,19 @@ from fleetprof.store.manifest import write_json
 from fleetprof.store.tables import write_tables
 
 
-@np.errstate(all="ignore")  # a sum that overflows is shown as not measured
 def publish(folder: Path) -> Summary:
+    return publish_and_judge(folder)[0]
+
+
+@np.errstate(all="ignore")  # a sum that overflows is shown as not measured
+def publish_and_judge(folder: Path) -> tuple[Summary, Result]:
+    """With the comparisons of its sweep, and their gate if it was run as one."""
     run = load_run(folder, thorough=True)
     try:
         findings, variants, slowdown = find(run), compare_variants(run), overhead(run)
+        result = Result.of(variants, run.gate)
         summary = summarise(run, findings, variants, slowdown)
+        summary["gate"] = result.gate and result.gate.as_json()
         write_json(folder / "summary.json", summary)
         write_extracts(run)
         write_report(run, findings, folder / "report.html", [*variants, *filter(None, [slowdown])])
@@ -31,7 +39,7 @@ def publish(folder: Path) -> Summary:
         cause = error.__cause__
         problems = [_unwritten(folder, cause)] if isinstance(cause, OSError) else error.problems
         raise PartialError(*problems) from error
-    return summary
+    return summary, result
 
 
 def _unwritten(folder: Path, error: OSError) -> str:
@@ -42,4 +50,4 @@ def _unwritten(folder: Path, error: OSError) -> str:
 
 def summary_so_far(folder: Path) -> Summary:
     """Of a run that may still be going. Nothing is written."""
-    return summarise(load_run(folder), (), (), None)
+    return summarise(load_run(folder), (), (), None) | {"gate": None}

@@ -129,6 +129,9 @@ def describe(
         "commit": request.commit,
         "program": Path(sys.argv[0]).name,
         "command": _command(sys.argv[1:], variables, mask),
+        "gate": {"limit": gate.limit, "fail_inconclusive": gate.fail_inconclusive}
+        if (gate := request.gate)
+        else None,
         "timeout": request.timeout,
         "seconds": request.seconds,
         "until": cluster.until,

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from fleetprof.model.readings import Event
-from fleetprof.model.run import AppRecord, Execution, HostRecord, StoredRun, Window
+from fleetprof.model.run import AppRecord, Execution, GateSettings, HostRecord, StoredRun, Window
 from fleetprof.model.selection import grouped
 from fleetprof.protocol.events import leftovers
 from fleetprof.store import entries, outcome
@@ -70,6 +70,8 @@ def _command_line(header: Header) -> list[str]:
 
 def _load_recorded(run: StoredRun, manifest: Manifest, thorough: bool) -> None:
     log = Log(run.folder)
+    if gate := manifest.get("gate"):
+        run.gate = GateSettings(gate["limit"], gate["fail_inconclusive"])
     for name, app in manifest["apps"].items():
         run.apps[name] = AppRecord(name, app["kind"], decides=app.get("decides", True))
     is_live = not log.all(entries.Outcome) and has_controller(run.folder)

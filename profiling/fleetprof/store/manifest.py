@@ -68,6 +68,11 @@ class PlannedRound(TypedDict):
     variant: NotRequired[str | None]
 
 
+class PlannedGate(TypedDict):
+    limit: float | None
+    fail_inconclusive: bool
+
+
 class Header(TypedDict):
     """All that an imported run's manifest has."""
 
@@ -83,6 +88,7 @@ class Header(TypedDict):
 
 class Manifest(Header):
     fleetprof: str
+    gate: NotRequired[PlannedGate | None]
     timeout: float
     seconds: float | None
     until: str

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fleetprof.analysis.compare import Comparison
-from fleetprof.analysis.compare.gate import Check, Gate
+from fleetprof.analysis.compare.gate import Check, Gate, gate
+from fleetprof.model.run import GateSettings
 
 _GRAVITY = ("failed", "error", "slower", "inconclusive", "faster", "same", "passed")
 
@@ -18,6 +19,10 @@ class Result(NamedTuple):
     comparisons: Sequence[Comparison] = ()
     gate: Gate | None = None
     errors: Sequence[str] = ()  # why the command fails, whatever the gate says
+
+    @classmethod
+    def of(cls, comparisons: Sequence[Comparison], settings: GateSettings | None) -> "Result":
+        return cls(comparisons, gate(comparisons, *settings) if settings else None)
 
     @property
     def outcome(self) -> str:
