@@ -102,7 +102,8 @@ def test_a_crash_does_not_pass_for_a_speed_up():
     for unit in run.executions[:3]:
         unit.status, unit.end = "failed", unit.start + 0.01
     result = compare_runs(base, run)
-    assert result.verdict == "same" and len(result.run.rounds) == 4
+    assert (result.verdict, result.outcome) == ("inconclusive", "failed")
+    assert change(result, "runtime").verdict == "same" and len(result.run.rounds) == 4
     assert "Left out 1 round of new" in result.notes[0]
 
 
@@ -162,10 +163,10 @@ def test_a_sweep_compares_each_variant_with_the_first():
 
 def test_two_sweeps_are_compared_variant_by_variant():
     base = synthetic_run(2, rounds=4, variants={"n=1": 1, "n=2": 0.5, "n=8": 0.1})
-    run = synthetic_run(2, rounds=4, variants={"n=1": 1, "n=2": 0.7}, seed=1)
+    run = synthetic_run(2, rounds=4, variants={"n=1": 1, "n=2": 0.7}, seed=1, run_id="new")
     result = compare_runs(base, run)
     assert (result.verdict, result.decided_by) == ("slower", "solver: runtime with n=2")
-    assert "n=8" in result.notes[0]
+    assert result.text.startswith("new did not run n=8, as the base did. new is slower")
 
 
 def test_overhead_is_the_rounds_with_collectors_against_those_without():
@@ -177,7 +178,7 @@ def test_overhead_is_the_rounds_with_collectors_against_those_without():
     assert result.ratio == pytest.approx(1.1, rel=0.01)
     assert result.text.startswith("The workload with collectors is slower than the one without: ")
     del run.windows[2:]
-    assert " for the one without; 1 round " in overhead(run).text
+    assert " 1 round) against the one without (" in overhead(run).text
 
 
 def test_cost_adds_up_and_leaves_the_unmeasured_null():

@@ -37,8 +37,7 @@ def difference_interval(
     errors = [(_variance(side) / len(side), len(side) - 1) for side in (base, run)]
     if error := sum(part for part, _ in errors):
         freedom = 1 / sum((part / error) ** 2 / count for part, count in errors)
-        # Rounded, so that a thousand hosts share a few quantiles.
-        margin = t_quantile((1 + confidence) / 2, round(freedom, 1)) * math.sqrt(error)
+        margin = t_quantile((1 + confidence) / 2, freedom) * math.sqrt(error)
     return difference - margin, difference + margin
 
 
@@ -51,13 +50,14 @@ def _variance(values: Sequence[float]) -> float:
 @functools.lru_cache(4096)
 def t_quantile(probability: float, freedom: float) -> float:
     """Student's t, for a probability of one half or more."""
-    low, high = 0.0, 1.0
-    while t_tail(high, freedom) > 1 - probability:
-        low, high = high, high * 2
-    for _ in range(50):
-        middle = (low + high) / 2
-        low, high = (middle, high) if t_tail(middle, freedom) > 1 - probability else (low, middle)
-    return high
+    log_peak = math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2)
+    peak = math.exp(log_peak) / math.sqrt(freedom * math.pi)
+    # Newton's method. The tail is convex, so from the normal quantile it climbs straight there.
+    t, step = NormalDist().inv_cdf(probability), math.inf
+    while step > 1e-7 * t:
+        density = peak * (1 + t * t / freedom) ** (-(freedom + 1) / 2)
+        t += (step := (t_tail(t, freedom) - (1 - probability)) / density)
+    return t
 
 
 def z_threshold(risk: float, tests: int) -> float:
@@ -82,7 +82,7 @@ def _incomplete_beta(a: float, b: float, x: float) -> float:
     if x > (a + 1) / (a + b + 2):
         return 1 - _incomplete_beta(b, a, 1 - x)
     fraction = 1.0
-    for m in range(100, -1, -1):
+    for m in range(12 + int(3 * math.sqrt(max(a, b))), -1, -1):
         even = (m + 1) * (b - m - 1) * x / ((a + 2 * m + 1) * (a + 2 * m + 2))
         odd = -(a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1))
         fraction = 1 + odd / (1 + even / fraction)

@@ -1,38 +1,42 @@
 """Is it slower, by how much, how sure, and where: between runs, variants, or with collectors."""
 
 import math
-from collections.abc import Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
-from fleetprof.analysis.compare import sentences
+from fleetprof.analysis.compare import remarks, sentences
 from fleetprof.analysis.compare.changes import (
     Change,
     FunctionChange,
     Interval,
     Verdict,
-    changes_of,
     function_changes,
 )
 from fleetprof.analysis.compare.load import Load, Loads
 from fleetprof.analysis.compare.pairs import pairs_of
-from fleetprof.analysis.compare.problems import RUN, Problem, breakage, lacking, unmeasured
-from fleetprof.analysis.compare.samples import CPU_TIME, Samples, samples_of
+from fleetprof.analysis.compare.problems import (
+    RUN,
+    Problem,
+    breakage,
+    lacking,
+    lost_hosts,
+    unmeasured,
+)
+from fleetprof.analysis.compare.samples import CPU_TIME, samples_of
 from fleetprof.analysis.compare.sides import Side, label_sides, variant_sides, whole_run
-from fleetprof.analysis.differences import build_ids, fact_differences
+from fleetprof.analysis.compare.verdicts import changes_of
 from fleetprof.analysis.findings import for_json
 from fleetprof.analysis.wording import listed
 from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import (
     Selection,
-    captures_of,
     hosts_left_out,
     measured_rounds,
     profiles_in,
     spoiled_rounds,
 )
 from fleetprof.store.gaps import caveats
-from fleetprof.text import by_outcome, count, fold_hosts
+from fleetprof.text import count, fold_hosts
 
 SAME_RUN = "A run is compared with itself. Check --base and --run."
 _MOST_FUNCTIONS = 50
@@ -40,7 +44,7 @@ _MOST_CAVEATS = 8
 
 
 class Comparison(NamedTuple):
-    verdict: Verdict  # never "same" or "faster" where there is a problem
+    verdict: Verdict  # never "same" or "faster" beside a problem, but for a lost host
     # Of the quantity that decided the verdict, turned so that above 1 is always slower.
     ratio: float | None
     interval: Interval | None
@@ -70,7 +74,7 @@ def compare_runs(base: StoredRun, run: StoredRun, window: str | None = None) -> 
         labels = [base.id, run.id]
     ours, theirs = whole_run(base, labels[0], window), whole_run(run, labels[1], window, False)
     comparison = compare_sides(ours, theirs)
-    notes = [*comparison.notes, *_differences(base, run)]
+    notes = [*comparison.notes, *remarks.differences(base, run)]
     for label, one in zip(labels, (base, run), strict=True):
         notes += [f"{label}: {text}" for text in caveats(Selection(one))[:_MOST_CAVEATS]]
     if base.id == run.id:
@@ -99,11 +103,12 @@ def overhead(run: StoredRun) -> Comparison | None:
     bare, profiled = measured_rounds(run, profiled=False), measured_rounds(run)
     if not bare or not profiled:
         return None
-    return compare_sides(
+    comparison = compare_sides(
         Side.of(run, "without collectors", bare),
         Side.of(run, "with collectors", profiled),
-        names=("The workload with collectors", "the one without"),
+        names=("the workload with collectors", "the one without"),
     )
+    return comparison._replace(text=comparison.text[0].upper() + comparison.text[1:])
 
 
 def compare_sides(
@@ -126,6 +131,7 @@ def compare_sides(
         samples.append(both := (samples_of(sides[0]), samples_of(sides[1])))
         suffix = f" with {ours}" if len(matched) > 1 else ""
         pairs += pairs_of(*both, suffix)
+        notes += remarks.novel(subject, *both)
         gaps += lacking(*sides, *both, suffix) if sides[1].rounds or not problems else ()
     loads = Loads(base, run, interleaved=any(pair.paired for some in pairs for pair in some))
     judged = changes_of(pairs, loads.excuse, candidates)
@@ -133,10 +139,11 @@ def compare_sides(
     # What a broken side lacks follows from its breaking.
     if not any(problem.outcome == "failed" for problem in problems):
         problems = [*gaps, *(problems or unmeasured(base, run, changes))]
-    notes += [f"{problem.text}." for problem in problems[1:]]
-    notes += _methods(changes)
-    notes += _unsound(base) + _unsound(run)
-    notes += _inexact([one for both in samples for one in both])
+    lost = lost_hosts(base, run)
+    notes += [f"{problem.text}." for problem in (problems + lost)[1:]]
+    notes += remarks.methods(changes)
+    notes += remarks.unsound(base) + remarks.unsound(run)
+    notes += remarks.inexact([one for both in samples for one in both])
     verdict, decider = _verdict(changes)
     if decider:
         text = sentences.sentence(decider, subject, against) + sentences.others(changes, decider)
@@ -146,6 +153,8 @@ def compare_sides(
         text = f"Inconclusive: {subject} and {against} have no time, metric or profile in common"
     if problems:
         text = problems[0].text + (f". {text}" if verdict == "slower" else "")
+    elif lost:
+        text = f"{lost[0].text}. Of what remains: {text}"
     return Comparison(
         base=base,
         run=run,
@@ -157,7 +166,7 @@ def compare_sides(
         changes=tuple(changes),
         functions=tuple(function_changes(samples)[:_MOST_FUNCTIONS]),
         notes=tuple(dict.fromkeys(notes)),
-        problems=tuple(problems),
+        problems=tuple(problems + lost),
         load=loads.summary(),
     )
 
@@ -186,31 +195,6 @@ def _completed(side: Side, notes: list[str]) -> Side:
     return side._replace(rounds=tuple(id for id in side.rounds if id not in spoiled))
 
 
-def _methods(changes: list[Change]) -> Iterator[str]:
-    if (deciding := sum(change.decides and bool(change.interval) for change in changes)) > 1:
-        yield f"The {deciding} intervals that decide are widened to hold together at 95%."
-    for change in changes:
-        if change.outliers:
-            rounds = count(change.outliers, "round")
-            yield f"Left out of {sentences.named(change)}: {rounds} far from all the others."
-
-
-def _unsound(side: Side) -> list[str]:
-    return by_outcome(
-        (one.host, f"left out {capture.collector} of {side.label} where it is {status}.")
-        for one, capture in captures_of(side.executions)
-        if (status := capture.reading.status) == "damaged"
-        or (status == "empty" and one.task is None)
-    )
-
-
-def _inexact(samples: list[Samples]) -> Iterator[str]:
-    if names := sorted({name for one in samples for name in one.inexact["partial"]}):
-        yield f"Left out where a part of it was not measured: {listed(names)}."
-    if names := sorted({name for one in samples for name in one.inexact["estimated"]}):
-        yield f"Estimated, not counted: {listed(names)}."
-
-
 def _verdict(changes: list[Change]) -> tuple[Verdict, Change | None]:
     """The worst news wins: a gain in one quantity does not pay for a loss in another."""
     deciding = [change for change in changes if change.decides]
@@ -226,33 +210,3 @@ def _size(change: Change) -> float:
     if change.slowdown:
         return abs(math.log(change.slowdown))
     return math.inf if change.verdict in ("slower", "faster") else 0.0
-
-
-def _differences(base: StoredRun, run: StoredRun) -> Iterator[str]:
-    """What else changed between two runs, and could be the cause."""
-    if base.hosts.keys() != run.hosts.keys():
-        yield f"The hosts differ: {fold_hosts(run.hosts)}, against {fold_hosts(base.hosts)}."
-    if alone := sorted(base.apps.keys() ^ run.apps.keys()):
-        yield f"Only one side ran {listed(alone)}."
-    yield from by_outcome(
-        (name, f"{difference} in the base.")
-        for name, host in run.hosts.items()
-        if name in base.hosts
-        for difference in fact_differences(host.facts, [base.hosts[name].facts])
-    )[:8]
-    yield from by_outcome(
-        (name, f"{key} is {own or 'unset'}, against {other or 'unset'} in the base.")
-        for name, host in run.hosts.items()
-        if name in base.hosts
-        for key in base.hosts[name].variables | host.variables
-        if (own := host.variables.get(key)) != (other := base.hosts[name].variables.get(key))
-    )[:8]
-    collectors = [
-        {c.collector for _, c in captures_of(one.executions) if c.reading.status != "skipped"}
-        for one in (base, run)
-    ]
-    if alone := sorted(collectors[0] ^ collectors[1]):
-        yield f"Only one side paid for collecting {listed(alone)}."
-    before, after = build_ids(base.executions), build_ids(run.executions)
-    if rebuilt := sorted(name for name in after if before.get(name, after[name]) != after[name]):
-        yield f"Built anew since the base: {listed(rebuilt)}."

@@ -7,7 +7,7 @@ from fleetprof.analysis.compare import Comparison, sentences
 from fleetprof.analysis.compare.changes import FEWEST_ROUNDS, Change
 from fleetprof.analysis.compare.problems import RUN
 from fleetprof.analysis.findings import for_json
-from fleetprof.analysis.wording import listed
+from fleetprof.analysis.wording import listed, percent_change
 from fleetprof.errors import ExitCode
 
 
@@ -80,9 +80,7 @@ def _checks(one: Comparison, limit: float | None, fail_inconclusive: bool) -> It
         check = Check(label, change.name, change.app, "passed", text, own, change)
         if change.regressed(own):
             slower = sentences.sentence(change._replace(verdict="slower"), label, one.base.label)
-            yield check._replace(
-                outcome="failed", text=f"{slower}, over the limit of {own * 100:g}%"
-            )
+            yield check._replace(outcome="failed", text=f"{slower}, {_over(change, own)}")
         elif (change.app, change.name) in lacking:
             continue  # the part that was measured is no pass
         elif change.verdict == "inconclusive":
@@ -91,6 +89,13 @@ def _checks(one: Comparison, limit: float | None, fail_inconclusive: bool) -> It
             yield check._replace(text=f"{text}, within the limit of {own * 100:g}%")
         else:
             yield check
+
+
+def _over(change: Change, limit: float) -> str:
+    """A rate that is 4.9% lower makes the work take 5.2% longer, which would look like a slip."""
+    is_close = change.better == "higher" and change.ratio is not None and 1 - change.ratio <= limit
+    turned = f"which is {percent_change(1 + change.loss)[1:]} slower and " if is_close else ""
+    return f"{turned}over the limit of {limit * 100:g}%"
 
 
 def _why_not(one: Comparison, deciding: list[Change]) -> str:

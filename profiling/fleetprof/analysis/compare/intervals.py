@@ -7,6 +7,7 @@ from statistics import fmean, median, stdev
 from fleetprof.analysis.stats import difference_interval, mean_interval, t_quantile
 
 Interval = tuple[float, float]
+_FEWEST_PAIRS = 5  # with fewer, pairing costs more than it can gain
 _MOST_ROUNDS = 200  # beyond this, advice to run more is no use
 # An outlier is this many deviations from the other rounds, and 25% or more. With less, leaving it
 # out finds changes in plain noise; benchmarks/coverage.py measures how often.
@@ -19,7 +20,7 @@ def interval(base: Sequence[float], run: Sequence[float], risk: float, paired: b
     Pairing cancels a drift, but where there is none it only halves the degrees of freedom. So the
     narrower interval is taken, and both are widened to pay for that choice.
     """
-    if not paired:
+    if not paired or len(base) < _FEWEST_PAIRS:
         return difference_interval(base, run, 1 - risk)
     gaps = [after - before for before, after in zip(base, run, strict=True)]
     both = difference_interval(base, run, 1 - risk / 3), mean_interval(gaps, 1 - risk / 3)

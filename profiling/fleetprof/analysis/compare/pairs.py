@@ -57,8 +57,9 @@ def counterparts(base: list[HostKey], run: list[HostKey]) -> dict[HostKey, HostK
 
 def took_turns(base: list[tuple[float, int]], run: list[tuple[float, int]]) -> bool:
     """Whether these starts come in twos, one of each side."""
-    turns = pairwise(zip(base, run, strict=True))
-    return len(base) == len(run) > 1 and all(max(one) < min(later) for one, later in turns)
+    if len(base) != len(run) or base == run:
+        return False
+    return all(max(one) < min(later) for one, later in pairwise(zip(base, run, strict=True)))
 
 
 def _pairs(
@@ -82,9 +83,9 @@ def _pairs(
         twins = counterparts(our_keys, their_keys)
         for ours, theirs in twins.items():
             yield pair([ours], [theirs], "sum")._replace(host=theirs, over_hosts="worst")
-        if len(our_keys) != len(their_keys):
-            worst: Literal["min", "max"] = "min" if quantity.better == "higher" else "max"
-            yield pair(our_keys, their_keys, worst)._replace(over_hosts=worst)
-        else:
+        # A fault that strikes another host in each round shows only in the worst of each.
+        worst: Literal["min", "max"] = "min" if quantity.better == "higher" else "max"
+        yield pair(our_keys, their_keys, worst)._replace(over_hosts=worst)
+        if len(our_keys) == len(their_keys):
             # What slows all hosts a little shows in their mean before it does on any one.
             yield pair(list(twins), list(twins.values()), "typical")._replace(over_hosts="mean")

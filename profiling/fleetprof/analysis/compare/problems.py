@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from fleetprof.analysis.compare.changes import Change
+from fleetprof.analysis.compare.changes import FEWEST_ROUNDS, Change
 from fleetprof.analysis.compare.pairs import counterparts, in_unit
 from fleetprof.analysis.compare.samples import CUT, Quantity, Sample, Samples, hosts_in
+from fleetprof.analysis.compare.sentences import named
 from fleetprof.analysis.compare.sides import Side
 from fleetprof.analysis.wording import listed
 from fleetprof.model.run import Execution, StoredRun
@@ -41,6 +42,18 @@ def breakage(base: Side, run: Side) -> list[Problem]:
     return found + [Problem("error", RUN, None, f"The base, {base.label}, {ours}")] * bool(ours)
 
 
+def lost_hosts(base: Side, run: Side) -> list[Problem]:
+    """A candidate may be what brought a host down, unless the base lost that one too."""
+    ours, theirs = (
+        [name for name, host in side.run.hosts.items() if host.is_lost or host.lost_at]
+        for side in (base, run)
+    )
+    if own := [name for name in theirs if name not in ours]:
+        return [Problem("failed", RUN, None, f"{run.label} lost {fold_hosts(own)}")]
+    who = "The run" if base.run.id == run.run.id else f"The base, {base.label},"
+    return [Problem("error", RUN, None, f"{who} lost {fold_hosts(ours)}")] if ours else []
+
+
 def _fault(side: Side) -> str | None:
     run = side.run
     if raised := [window for window in side.timed if window.error]:
@@ -69,8 +82,6 @@ def _what_of(run: StoredRun, one: Execution) -> str:
 def _shortfall(side: Side) -> str | None:
     """Where no app of its own is to blame."""
     run, after = side.run, _unbegun(side.run)
-    if lost := [name for name, host in run.hosts.items() if host.is_lost or host.lost_at]:
-        return f"lost or never reached {fold_hosts(lost)}"
     if run.status in _ENDINGS:
         return _ENDINGS[run.status] + after
     for id, one in spoiled_rounds(run, side.without).items():
@@ -157,6 +168,11 @@ def unmeasured(base: Side, run: Side, changes: list[Change]) -> Iterator[Problem
             if read and all(value is None for value in read):
                 text = f"Neither side has {metric.name} of {app.name}: its pattern finds nothing"
                 yield Problem("error", metric.name, app.name, text)
+    for change in deciding if base.windows is None else ():
+        if change.kind == "metric" and change.base_rounds < FEWEST_ROUNDS <= change.run_rounds:
+            has = f"has {named(change)} in only {count(change.base_rounds, 'round')}"
+            text = f"The base, {base.label}, {has}, and it takes {FEWEST_ROUNDS} to fail"
+            yield Problem("error", change.name, change.app, text)
     for app_name, own in grouped(deciding, lambda change: change.app).items():
         rates = [one for one in own if one.kind == "metric" and one.better == "higher"]
         if rates and not any(one.base or one.run for one in rates):

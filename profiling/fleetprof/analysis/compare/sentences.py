@@ -43,7 +43,8 @@ def others(changes: list[Change], decider: Change) -> str:
     text = ""
     for verdict in ("slower", "faster", "same", "inconclusive"):
         names = [named(one) for one in changes if one.decides and one.verdict == verdict]
-        is_news = verdict in ("slower", "faster") or decider.verdict == "inconclusive"
+        is_news = verdict != "same" or decider.verdict == "inconclusive"
+        is_news &= (verdict, decider.verdict) != ("inconclusive", "slower")
         if names and verdict != decider.verdict and is_news:
             how = "the same" if verdict == "same" else verdict
             text += f"; {listed(names, 3)} {'are' if names[1:] else 'is'} {how}"

@@ -1,0 +1,74 @@
+"""The notes below a verdict: what was left out, and what else differs between the sides."""
+
+from collections.abc import Iterator
+
+from fleetprof.analysis.compare import sentences
+from fleetprof.analysis.compare.changes import Change
+from fleetprof.analysis.compare.samples import Samples
+from fleetprof.analysis.compare.sides import Side
+from fleetprof.analysis.differences import build_ids, fact_differences
+from fleetprof.analysis.wording import listed
+from fleetprof.model.run import StoredRun
+from fleetprof.model.selection import captures_of
+from fleetprof.text import by_outcome, count, fold_hosts
+
+
+def methods(changes: list[Change]) -> Iterator[str]:
+    if (deciding := sum(change.decides and bool(change.interval) for change in changes)) > 1:
+        yield f"The {deciding} intervals that decide are widened to hold together at 95%."
+    for change in changes:
+        if change.outliers:
+            rounds = count(change.outliers, "round")
+            yield f"Left out of {sentences.named(change)}: {rounds} far from all the others."
+
+
+def unsound(side: Side) -> list[str]:
+    return by_outcome(
+        (one.host, f"left out {capture.collector} of {side.label} where it is {status}.")
+        for one, capture in captures_of(side.executions)
+        if (status := capture.reading.status) == "damaged"
+        or (status == "empty" and one.task is None)
+    )
+
+
+def inexact(samples: list[Samples]) -> Iterator[str]:
+    if names := sorted({name for one in samples for name in one.inexact["partial"]}):
+        yield f"Left out where a part of it was not measured: {listed(names)}."
+    if names := sorted({name for one in samples for name in one.inexact["estimated"]}):
+        yield f"Estimated, not counted: {listed(names)}."
+
+
+def differences(base: StoredRun, run: StoredRun) -> Iterator[str]:
+    """What else changed between two runs, and could be the cause."""
+    if base.hosts.keys() != run.hosts.keys():
+        yield f"The hosts differ: {fold_hosts(run.hosts)}, against {fold_hosts(base.hosts)}."
+    if alone := sorted(base.apps.keys() ^ run.apps.keys()):
+        yield f"Only one side ran {listed(alone)}."
+    yield from by_outcome(
+        (name, f"{difference} in the base.")
+        for name, host in run.hosts.items()
+        if name in base.hosts
+        for difference in fact_differences(host.facts, [base.hosts[name].facts])
+    )[:8]
+    yield from by_outcome(
+        (name, f"{key} is {own or 'unset'}, against {other or 'unset'} in the base.")
+        for name, host in run.hosts.items()
+        if name in base.hosts
+        for key in base.hosts[name].variables | host.variables
+        if (own := host.variables.get(key)) != (other := base.hosts[name].variables.get(key))
+    )[:8]
+    collectors = [
+        {c.collector for _, c in captures_of(one.executions) if c.reading.status != "skipped"}
+        for one in (base, run)
+    ]
+    if alone := sorted(collectors[0] ^ collectors[1]):
+        yield f"Only one side paid for collecting {listed(alone)}."
+    before, after = build_ids(base.executions), build_ids(run.executions)
+    if rebuilt := sorted(name for name in after if before.get(name, after[name]) != after[name]):
+        yield f"Built anew since the base: {listed(rebuilt)}."
+
+
+def novel(label: str, base: Samples, run: Samples) -> Iterator[str]:
+    new = [one for key, (one, _) in run.values.items() if one.decides and key not in base.values]
+    if new and base.values:
+        yield f"Not judged, as only {label} has it: {listed([one.title for one in new])}."
