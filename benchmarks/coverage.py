@@ -1,48 +1,113 @@
-"""How often `compare`'s 95% interval holds the true ratio, and how often its verdict is right.
+"""On simulated noise: how often an interval holds the true ratio, and how often a 5% gate is right.
 
 python benchmarks/coverage.py [--trials 1000]
 """
 
 import argparse
+import math
 import random
+from collections.abc import Callable
 
-from fleetprof.analysis.compare.changes import Pair, change_of
+from fleetprof.analysis.compare.pairs import Pair
 from fleetprof.analysis.compare.samples import Quantity
+from fleetprof.analysis.compare.verdicts import change_of, changes_of
 
 RUNTIME = Quantity("runtime", "runtime", None, "s", "lower")
-# The factor on one round's time, on the base's side and on the run's. Both have the same
-# geometric mean, so the planted ratio is the true one.
-NOISES = {
-    "log-normal, 3%": [lambda rng: rng.lognormvariate(0, 0.03)] * 2,
-    "1% against 6%": [
-        lambda rng: rng.lognormvariate(0, 0.01),
-        lambda rng: rng.lognormvariate(0, 0.06),
-    ],
-    "skewed": [lambda rng: 1 + rng.expovariate(1 / 0.03)] * 2,
-    "1 in 10 is 30% late": [lambda rng: rng.gauss(1, 0.02) + 0.3 * (rng.random() < 0.1)] * 2,
+# As a load tool's preset has them, each with the noise that it has beyond the round's.
+METRICS = {
+    Quantity("rate", "metric", "load", "req/s", "higher"): 0.0,
+    Quantity("p50", "metric", "load", "ms", "lower"): 0.02,
+    Quantity("p99", "metric", "load", "ms", "lower"): 0.15,
+}
+ROUNDS, LIMIT = 7, 0.05
+# The factors on the times of so many rounds: the base's first, the candidate's first, and so on.
+Noise = Callable[[random.Random, int], list[float]]
+
+
+def steady(*spreads: float) -> Noise:
+    return lambda rng, n: [rng.lognormvariate(0, spreads[i % len(spreads)]) for i in range(n)]
+
+
+def skewed(rng: random.Random, n: int) -> list[float]:
+    return [1 + rng.expovariate(1 / 0.03) for _ in range(n)]
+
+
+def late(rng: random.Random, n: int) -> list[float]:
+    return [rng.gauss(1, 0.02) + 0.3 * (rng.random() < 0.1) for _ in range(n)]
+
+
+def ramp(rng: random.Random, n: int) -> list[float]:
+    """Always upwards, which is the worst for a candidate that runs second."""
+    return [(1 + 0.5 * i / n) * own for i, own in enumerate(steady(0.03)(rng, n))]
+
+
+def wander(rng: random.Random, n: int) -> list[float]:
+    level = 0.0
+    return [math.exp(level := level + rng.gauss(0, 0.05)) * own for own in steady(0.03)(rng, n)]
+
+
+def burst(rng: random.Random, n: int) -> list[float]:
+    begin, end = sorted(rng.sample(range(n + 1), 2))
+    return [(1.6 if begin <= i < end else 1) * own for i, own in enumerate(steady(0.03)(rng, n))]
+
+
+# Both sides have the same geometric mean, so the planted ratio is the true one.
+STEADY = {
+    "log-normal, 3%": steady(0.03),
+    "1% against 6%": steady(0.01, 0.06),
+    "skewed": skewed,
+    "1 in 10 is 30% late": late,
+}
+NOISES = STEADY | {
+    "log-normal, 8%": steady(0.08),
+    "log-normal, 12%": steady(0.12),
+    "load ramps up 50%": ramp,
+    "load wanders, 5% a round": wander,
+    "a burst of load, 60%": burst,
 }
 
 
-def trial(noise, rounds, ratio, rng):
-    base = [noise[0](rng) for _ in range(rounds)]
-    run = [ratio * noise[1](rng) for _ in range(rounds)]
-    return change_of(Pair(RUNTIME, base, run))
+def gate_fails(noise: Noise, rate: float, rng: random.Random) -> bool:
+    """Of an interleaved sweep, in which the candidate keeps this share of the base's rate."""
+    times = [own / (rate if n % 2 else 1) for n, own in enumerate(noise(rng, 2 * ROUNDS))]
+    pairs = []
+    for quantity, spread in METRICS.items():
+        power = -1 if quantity.better == "higher" else 1
+        values = [time**power * rng.lognormvariate(0, spread) for time in times]
+        pairs.append([Pair(quantity, values[::2], values[1::2], paired=True)])
+    return any(change.regressed(LIMIT) for change in changes_of(pairs))
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--trials", type=int, default=1000)
-    trials = parser.parse_args().trials
-    rng = random.Random(1)
-    print(f"{'noise':20} rounds  covered  false change  finds +10%")
-    for name, noise in NOISES.items():
+def _intervals(trials: int, rng: random.Random) -> None:
+    def change(noise, rounds, ratio):
+        times = noise(rng, 2 * rounds)
+        return change_of(Pair(RUNTIME, times[::2], [ratio * time for time in times[1::2]]))
+
+    print(f"{'two runs, one quantity':26} rounds  covered  false change  finds +10%")
+    for name, noise in STEADY.items():
         for rounds in (3, 5, 10, 30):
-            equal = [trial(noise, rounds, 1.0, rng) for _ in range(trials)]
-            slower = [trial(noise, rounds, 1.1, rng) for _ in range(trials)]
+            equal = [change(noise, rounds, 1.0) for _ in range(trials)]
+            slower = [change(noise, rounds, 1.1) for _ in range(trials)]
             covered = sum(c.interval[0] <= 1.1 <= c.interval[1] for c in slower) / trials
             false = sum(c.verdict in ("slower", "faster") for c in equal) / trials
             found = sum(c.verdict == "slower" for c in slower) / trials
-            print(f"{name:20} {rounds:6} {covered:8.1%} {false:13.1%} {found:11.1%}", flush=True)
+            print(f"{name:26} {rounds:6} {covered:8.1%} {false:13.1%} {found:11.1%}", flush=True)
+
+
+def _gates(trials: int, rng: random.Random) -> None:
+    print(f"{'a sweep, three metrics':26} fails unchanged  fails 20% less rate")
+    for name, noise in NOISES.items():
+        false, found = (sum(gate_fails(noise, r, rng) for _ in range(trials)) for r in (1, 0.8))
+        print(f"{name:26} {false / trials:15.1%} {found / trials:20.1%}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--trials", type=int, default=1000)
+    trials = parser.parse_args().trials
+    _gates(trials, random.Random(1))
+    print()
+    _intervals(trials, random.Random(1))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from unittest import mock
 
 import pytest
 
+from fleetprof.analysis.compare import SAME_RUN
 from fleetprof.errors import UsageError
 from fleetprof.report.publish import publish
 from fleetprof.store.manifest import FORMAT
@@ -127,6 +128,7 @@ def corrected(opened):
     if opened.stored.name.endswith("-overhead"):
         (runtime,) = (one for one in then["overhead"]["changes"] if one["name"] == "runtime")
         then["hosts"]["node1"]["apps"]["work"]["seconds"] = runtime["run"]
+        del then["overhead"]["text"]  # "inconclusive" now says more
     if opened.stored.name.endswith("-sweep"):
         app = then["hosts"]["node1"]["apps"]["work"]
         app["seconds"] = app["metrics"]["speed"] = None
@@ -160,6 +162,7 @@ def test_the_exports_and_the_comparison(opened):
             summed[stack.partition(";")[2]] += weight
         assert list(now["speedscope"]) == [f"factor={n} node1 work nanoseconds" for n in (1, 3)]
         now = now | {"folded": summed, "speedscope": then["speedscope"], "pprof": then["pprof"]}
+        opened.then["compare"]["text"] = SAME_RUN
     assert_holds(now, then)
     for format in ("folded", "speedscope", "pprof"):
         assert_holds(then[format], now[format])
