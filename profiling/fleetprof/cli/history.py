@@ -1,15 +1,17 @@
 """`runs` and `history`: a folder of runs as a whole."""
 
+import sys
 from pathlib import Path
 
 from fleetprof.cli.task import command, print_json, tell
-from fleetprof.text import fold_hosts
+from fleetprof.errors import UsageError
+from fleetprof.text import fold_hosts, short_commit
 
 
-@command()
+@command(examples={"List the runs that CI kept": "--out ci-runs"})
 def runs(out: str = "runs", json: bool = False) -> None:
     """List the runs."""
-    from fleetprof.report.terminal import make_console, status_text, table
+    from fleetprof.report.terminal import Column, Screen, status_text
     from fleetprof.store.listing import listed
     from fleetprof.store.runs import list_runs
 
@@ -19,8 +21,58 @@ def runs(out: str = "runs", json: bool = False) -> None:
     elif not rows:
         tell(f"There is no run in {out}.")
     else:
-        cells = (
-            (id, status_text(status), tag or "", fold_hosts(hosts), ", ".join(apps))
-            for id, status, tag, _, hosts, apps, _ in map(dict.values, rows)
-        )
-        make_console().print(table(("id", "status", "tag", "hosts", "apps"), cells))
+        columns = {
+            Column("id", "whole"): [row["id"] for row in rows],
+            Column("status", "whole"): [status_text(row["status"]) for row in rows],
+            Column("tag"): [row["tag"] or "" for row in rows],
+            Column("commit"): [short_commit(row["commit"]) for row in rows],
+            Column("hosts"): [fold_hosts(row["hosts"]) for row in rows],
+            Column("apps"): [", ".join(row["apps"]) for row in rows],
+        }
+        columns = {column: cells for column, cells in columns.items() if any(cells)}
+        Screen().table(list(columns), zip(*columns.values(), strict=True))
+
+
+@command(
+    tag="GLOB: Only the runs with such a tag.",
+    markdown="Write the steps and the latest runs as Markdown; - is standard output.",
+    html="Write a page with a plot of each quantity.",
+    examples={
+        "See where any runtime or metric stepped": "",
+        "Plot one app's nightly runs": "--tag 'nightly-*' --app load --html history.html",
+    },
+)
+def history(
+    tag: str | None = None,
+    app: str | None = None,
+    markdown: str = "",
+    html: str = "",
+    json: bool = False,
+    out: str = "runs",
+) -> None:
+    """List the runs' figures by commit, and mark their steps."""
+    from fleetprof.cli._gate import write_file
+    from fleetprof.cli._program import as_typed
+    from fleetprof.report.history import text
+    from fleetprof.report.history.reading import read_history
+
+    if html == "-" or (html and html == markdown):
+        raise UsageError("--html: needs a file of its own, such as history.html.")
+    if json and markdown == "-":
+        raise UsageError("--markdown and --json both write to standard output. Name a file.")
+    found = read_history(Path(out), tag, app)
+    if html:
+        from fleetprof.report.history.plot import write_plot
+
+        write_file("--html", Path(html), lambda path: write_plot(found, path))
+    if markdown == "-":
+        sys.stdout.write(text.markdown(found))
+        return
+    if markdown:
+        write_file("--markdown", Path(markdown), text.markdown(found))
+    if json:
+        print_json(found.as_json())
+    else:
+        text.show(found, as_typed())
+        if html:
+            tell(f"\nPlot: {html}")

@@ -8,6 +8,7 @@ from fleetprof.analysis.compare import compare_variants, overhead
 from fleetprof.analysis.rules import find
 from fleetprof.errors import NO_ROOM, FleetprofError, PartialError, unstorable
 from fleetprof.report.comparison.result import Result
+from fleetprof.report.history.figures import write_figures
 from fleetprof.report.page import write_report
 from fleetprof.report.summary import Summary, summarise
 from fleetprof.store.extracts import write_extracts
@@ -30,6 +31,7 @@ def publish_and_judge(folder: Path) -> tuple[Summary, Result]:
         summary = summarise(run, findings, variants, slowdown)
         summary["gate"] = result.gate and result.gate.as_json()
         write_json(folder / "summary.json", summary)
+        write_figures(run)
         write_extracts(run)
         write_report(run, findings, folder / "report.html", [*variants, *filter(None, [slowdown])])
         write_tables(run)

@@ -13,6 +13,13 @@ from fleetprof.spec.problems import closest
 from fleetprof.store.manifest import MANIFEST, read_header
 
 
+class About(NamedTuple):
+    created: float
+    id: str
+    tag: str | None
+    commit: str | None = None
+
+
 def new_run(out: Path) -> Path:
     """An empty folder, named by the run's id. Writing its manifest makes it a run."""
     # Random, since it also names folders on hosts that other controllers use.
@@ -41,25 +48,34 @@ def _set_aside(latest: Path) -> None:
 
 
 def list_runs(out: Path) -> list[Path]:
+    return list(runs_in(out))
+
+
+def runs_in(out: Path) -> dict[Path, About]:
     """The oldest first."""
-    found = [path.parent for path in out.glob(f"*/{MANIFEST}") if not path.parent.is_symlink()]
-    return list(_by_id(found).values())
+    return _distinct(p.parent for p in out.glob(f"*/{MANIFEST}") if not p.parent.is_symlink())
+
+
+def some_runs_in(out: Path) -> dict[Path, About]:
+    if runs := runs_in(out):
+        return runs
+    raise UsageError(f"there is no run in {out}. Make one with `run`, or change --out.")
 
 
 def once_each(folders: Iterable[Path]) -> list[Path]:
     """Without further copies of a run."""
-    kept = set(_by_id(folders := list(dict.fromkeys(folders))).values())
+    kept = _distinct(folders := list(dict.fromkeys(folders)))
     return [folder for folder in folders if folder in kept]
 
 
-def _by_id(folders: Iterable[Path]) -> dict[str, Path]:
+def _distinct(folders: Iterable[Path]) -> dict[Path, About]:
     """The oldest first. Of several copies, the one that is named by the id stands."""
     about = {folder: _about(folder) for folder in folders}
     found: dict[str, Path] = {}
     for folder in sorted(about, key=lambda one: (about[one].created, one.name)):
         id = about[folder].id
         found[id] = folder if folder.name == id else found.get(id, folder)
-    return found
+    return {folder: about[folder] for folder in found.values()}
 
 
 def find_run(out: Path, id: str | None) -> Path:
@@ -68,12 +84,9 @@ def find_run(out: Path, id: str | None) -> Path:
     for folder in () if is_stale else (out / id, Path(id)):
         if (folder / MANIFEST).is_file() and (folder.parent == out or os.sep in id):
             return folder.resolve() if folder.is_symlink() else folder
-    runs = list_runs(out)
-    if not runs:
-        raise UsageError(f"there is no run in {out}. Make one with `run`, or change --out.")
+    about = some_runs_in(out)
     if id == "latest":
-        return runs[-1]
-    about = {folder: _about(folder) for folder in runs}
+        return list(about)[-1]
     tags = {name: folder for folder, one in about.items() for name in (one.id, one.tag)}
     if id in tags:
         return tags[id]
@@ -89,16 +102,9 @@ def _names(text: str, commit: str | None) -> bool:
     return commit is not None and (text == commit or (len(text) >= 7 and commit.startswith(text)))
 
 
-class _About(NamedTuple):
-    created: float
-    id: str
-    tag: str | None
-    commit: str | None = None
-
-
-def _about(folder: Path) -> _About:
+def _about(folder: Path) -> About:
     try:
         manifest = read_header(folder)
     except FleetprofError:
-        return _About(0.0, folder.name, None)
-    return _About(manifest["created"], manifest["id"], manifest["tag"], manifest.get("commit"))
+        return About(0.0, folder.name, None)
+    return About(manifest["created"], manifest["id"], manifest["tag"], manifest.get("commit"))

@@ -1,0 +1,67 @@
+"""`figures.json`: a run's deciding quantities, kept so that `history` need not read raw files."""
+
+import contextlib
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict
+
+from fleetprof.analysis.history import Figure
+from fleetprof.store.log import log_path
+from fleetprof.store.manifest import write_json
+
+if TYPE_CHECKING:
+    from fleetprof.model.run import StoredRun
+
+_NAME = "figures.json"
+
+
+class Figures(TypedDict):
+    status: str
+    log_bytes: int  # the controller's log grows with all that changes a run
+    figures: list[Figure]
+
+
+def write_figures(run: "StoredRun") -> None:
+    write_json(run.folder / _NAME, _figures_of(run))
+
+
+def read_figures(folder: Path) -> Figures:
+    """From the raw files, if the run has changed since it was reported or is from before."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+        kept: Figures = json.loads((folder / _NAME).read_bytes())
+        is_whole = all(one.keys() == Figure.__required_keys__ for one in kept["figures"])
+        if is_whole and kept["status"] != "running" and kept["log_bytes"] == _log_bytes(folder):
+            return kept
+    from fleetprof.store.load import load_run
+
+    made = _figures_of(load_run(folder))
+    if made["status"] != "running":  # whose controller may be writing the file too
+        with contextlib.suppress(OSError):  # runs may be kept read-only
+            write_json(folder / _NAME, made)
+    return made
+
+
+def _figures_of(run: "StoredRun") -> Figures:
+    from fleetprof.analysis.compare.samples import deciding_values
+    from fleetprof.model.selection import over_rounds
+
+    figures: list[Figure] = [
+        {
+            "app": one.quantity.app,
+            "name": one.quantity.name,
+            "variant": one.variant,
+            "host": one.host,
+            "unit": one.quantity.unit,
+            "better": one.quantity.better,
+            "value": mean,
+            "rounds": len(one.values),
+        }
+        for one in (deciding_values(run) if run.status != "running" else ())
+        if one.quantity.better and (mean := over_rounds(one.values)) is not None
+    ]
+    return {"status": run.status, "log_bytes": _log_bytes(run.folder), "figures": figures}
+
+
+def _log_bytes(folder: Path) -> int:
+    log = log_path(folder)
+    return log.stat().st_size if log.exists() else 0
