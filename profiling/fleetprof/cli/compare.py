@@ -49,17 +49,17 @@ def compare(
         base_folder = None if base is None else run_folder(out, base)
         folder = run_folder(out, run)
         result = Result.of(_comparisons(base_folder, folder, by, window), flags.settings())
-        worst = result.worst_first[0]
         against = base_folder.name if base_folder else "windows" if by else "variants"
-        page = _write_page(worst, html, folder / f"compare-{against}.html")
+        page = _write_page(result, html, folder / f"compare-{against}.html")
         flags.write(result)
 
     if json:
         print_json(_document(result, page, is_one_run=base is None))
     elif flags.stdout_is_free:
         show(result)
-        if page and (worst.functions or html):
-            tell(f"\n{'Differential flame graph' if worst.functions else 'Page'}: {page}")
+        has_profiles = any(one.functions for one in result.comparisons)
+        if page and (has_profiles or html):
+            tell(f"\n{'Differential flame graph' if has_profiles else 'Page'}: {page}")
     show_gate(result, flags.stdout_is_free)
     return result.gate.exit_code if result.gate else ExitCode.OK
 
@@ -91,12 +91,15 @@ def _comparisons(
     )
 
 
-def _write_page(comparison: "Comparison", asked: str, default: Path) -> Path | None:
+def _write_page(result: "Result", asked: str, default: Path) -> Path | None:
     from fleetprof.report.page import write_comparison
+
+    def write(path: Path) -> None:
+        write_comparison(result.comparisons, path, result.gate)
 
     page = Path(asked or default)
     try:
-        write_file("--html", page, lambda path: write_comparison(comparison, path))
+        write_file("--html", page, write)
     except UsageError as error:
         if asked:
             raise

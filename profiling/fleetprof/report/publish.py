@@ -33,7 +33,8 @@ def publish_and_judge(folder: Path) -> tuple[Summary, Result]:
         write_json(folder / "summary.json", summary)
         write_figures(run)
         write_extracts(run)
-        write_report(run, findings, folder / "report.html", [*variants, *filter(None, [slowdown])])
+        compared = [*variants, *filter(None, [slowdown])]
+        write_report(run, findings, folder / "report.html", compared, result.gate)
         write_tables(run)
     except OSError as error:
         raise PartialError(_unwritten(folder, error)) from error

@@ -35,7 +35,8 @@ def _document(result: Result, most: int) -> Iterator[str]:
         yield _limits(gate)
     for one in result.worst_first[:most]:
         if len(comparisons) > 1:
-            yield f"#### {escaped(one.run.label)} against {escaped(one.base.label)}: {one.outcome}"
+            sides = f"{escaped(one.run.label)} against {escaped(one.base.label)}"
+            yield f"#### {sides}: {result.outcome_of(one)}"
         yield from _comparison(one, result, most)
     yield _more(len(comparisons) - most, "candidates")
 

@@ -46,6 +46,13 @@ class Result(NamedTuple):
 
         return sorted(self.comparisons, key=order)
 
+    def outcome_of(self, comparison: Comparison) -> str:
+        """Of one candidate: in a gate, one that is slower within its limits has passed."""
+        if not self.gate:
+            return comparison.outcome
+        outcomes = {check.outcome for check in self.checks_of(comparison)}
+        return next((one for one in ("failed", "error") if one in outcomes), "passed")
+
     def checks_of(self, comparison: Comparison) -> list[Check]:
         checks = self.gate.checks if self.gate else ()
         return [check for check in checks if check.candidate == comparison.run.label]

@@ -5,23 +5,34 @@ from collections.abc import Sequence
 from fleetprof.analysis.compare import Comparison
 from fleetprof.analysis.compare.changes import Change
 from fleetprof.analysis.compare.gate import Check
+from fleetprof.analysis.compare.problems import RUN
 from fleetprof.analysis.wording import amount, percent_change
 from fleetprof.report.comparison.result import gravity
 from fleetprof.text import fold_hosts, short_commit
 
 Row = dict[str, str]  # by heading
 FIGURES = ("base", "candidate", "change", "95% interval", "rounds", "limit")
+_HEADINGS = ("quantity", *FIGURES[:-1], "over hosts", "verdict", "limit", "gate")
 
 
 def deciding_rows(comparison: Comparison, checks: Sequence[Check]) -> list[Row]:
     """Those that fail the gate come first."""
     checked = {(check.app, check.name): check for check in checks if check.change}
-    rows = [
-        change_row(change, checked.get((change.app, change.name)))
+    rows = {
+        (change.app, change.name): change_row(change, checked.get((change.app, change.name)))
         for change in comparison.changes
         if change.decides
-    ]
-    return sorted(rows, key=lambda row: gravity(row["gate"] or "passed"))
+    }
+    for problem in comparison.problems:
+        if (key := (problem.app, problem.name)) == (None, RUN):
+            continue
+        title = ": ".join(filter(None, key))
+        row = rows.setdefault(key, dict.fromkeys(_HEADINGS, "") | {"quantity": title})
+        if row["verdict"] != "slower":  # the part that was measured is no good news
+            row["verdict"] = "incomplete" if row["rounds"] else "not measured"
+        if checks and row["gate"] != "failed":
+            row["gate"] = problem.outcome
+    return sorted(rows.values(), key=lambda row: gravity(row["gate"] or "passed"))
 
 
 def other_rows(comparison: Comparison, every_counter: bool) -> list[Row]:

@@ -10,7 +10,7 @@ from fleetprof.report.comparison.result import Result
 from fleetprof.report.terminal import Column, Screen, plain
 
 _COLOURS = {
-    **dict.fromkeys(["slower", "failed", "error"], "red"),
+    **dict.fromkeys(["slower", "failed", "error", "incomplete", "not measured"], "red"),
     **dict.fromkeys(["faster", "passed"], "green"),
     "inconclusive": "yellow",
 }
