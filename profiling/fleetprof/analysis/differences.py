@@ -1,13 +1,16 @@
 """What is different about a host, that could explain why it is slow."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile, zip_longest
+from operator import eq
 from statistics import median
 from typing import Any
 
 from fleetprof.analysis import wording
 from fleetprof.analysis.series_stats import sound_readings, stats_of
-from fleetprof.model.run import Execution, StoredRun
+from fleetprof.model.run import Execution, StoredRun, Window
 
 _FACTS = {
     "cpu_model": "CPU model",
@@ -29,6 +32,7 @@ _LOADS = [
     ("cpu.others", "CPU use by other processes", "cores", 0.4),
 ]
 _ENOUGH_PEERS = 16
+_COMMAND_LETTERS = 60
 
 
 def differences(
@@ -41,11 +45,36 @@ def differences(
         return []
     found = list(fact_differences(run.hosts[host].facts, [run.hosts[name].facts for name in peers]))
     found += _binaries(executions, others)
-    commands = {one.command for one in others}
-    same_work = executions[0].task is None and executions[0].command and None not in commands
-    if same_work and len(commands) == 1 and executions[0].command not in commands:
-        found.append(f"the command is {executions[0].command}, against {commands.pop()}")
-    return found + list(_loads(run, host, peers[:_ENOUGH_PEERS]))
+    found += _command(executions[0], others)
+    ids = {one.round for one in executions}
+    rounds = [window for window in run.windows if window.id in ids]
+    return found + list(_loads(run, host, peers[:_ENOUGH_PEERS], rounds or [None]))
+
+
+def _command(own: Execution, others: Sequence[Execution]) -> Iterator[str]:
+    """The first line that differs from what all others ran, but for each host's own name."""
+
+    def nameless(one: Execution) -> str:
+        name = rf"(?<![\w-]){re.escape(one.host)}(?![\w-])"
+        return re.sub(name, "{{ host.name }}", one.command or "")
+
+    if own.task is not None or not all(one.command for one in (own, *others)):
+        return
+    for spelt in (lambda one: one.command or "", nameless):
+        if len(theirs := set(map(spelt, others))) == 1:
+            pairs = zip_longest(spelt(own).splitlines(), theirs.pop().splitlines(), fillvalue="")
+            pair = next((pair for pair in pairs if pair[0] != pair[1]), None)
+            if pair and nameless(own) != nameless(others[0]):
+                skip = len([*takewhile(bool, map(eq, *pair))]) - _COMMAND_LETTERS // 2
+                mine, usual = (_excerpt(line, skip) for line in pair)
+                yield f"the command has `{mine}`, against `{usual}`"
+            return
+
+
+def _excerpt(line: str, skip: int) -> str:
+    if len(line) > _COMMAND_LETTERS and skip > 0:
+        line = f"...{line[skip:]}"
+    return line.strip()[:_COMMAND_LETTERS] + "..." * (len(line.strip()) > _COMMAND_LETTERS)
 
 
 def fact_differences(own: Mapping[str, Any], others: Sequence[Mapping[str, Any]]) -> Iterator[str]:
@@ -90,13 +119,16 @@ def _binaries(executions: Sequence[Execution], others: Sequence[Execution]) -> I
             yield f"{name} has build id {build[:12]}, against {usual[:12]}"
 
 
-def _loads(run: StoredRun, host: str, peers: list[str]) -> Iterator[str]:
+def _loads(
+    run: StoredRun, host: str, peers: list[str], rounds: Sequence[Window | None]
+) -> Iterator[str]:
     whole = {one.host: [one] for one in run.executions if one.app is None}
     for metric, name, unit, margin in _LOADS:
-        own = stats_of(whole.get(host, []), metric)
+        own = stats_of(whole.get(host, []), metric, rounds)
         if own is None or own.mean < margin:
             continue
-        theirs = [level.mean for peer in peers if (level := stats_of(whole.get(peer, []), metric))]
+        levels = (stats_of(whole.get(peer, []), metric, rounds) for peer in peers)
+        theirs = [level.mean for level in levels if level]
         if theirs and own.mean >= 1.5 * median(theirs) + margin:
             mine, usual = (wording.amount(round(v, 2), unit) for v in (own.mean, median(theirs)))
             stranger = busiest_stranger(whole[host]) if metric == "cpu.others" else None

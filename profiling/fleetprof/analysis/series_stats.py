@@ -1,14 +1,15 @@
 """An execution's metrics by name, whichever collector recorded them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fleetprof.model.arrays import FloatArray
+from fleetprof.model.profiles import ALWAYS
 from fleetprof.model.readings import Reading, Series
-from fleetprof.model.run import Execution
+from fleetprof.model.run import Execution, Window
 from fleetprof.store.totals import measured
 
 
@@ -42,12 +43,16 @@ def sound_readings(executions: Iterable[Execution]) -> Iterator[Reading]:
     return (c.reading for one in executions for c in one.captures if c.reading.status == "ok")
 
 
-def stats_of(executions: Iterable[Execution], metric: str) -> SeriesStats | None:
+def stats_of(
+    executions: Iterable[Execution], metric: str, stretches: Sequence[Window | None] = (None,)
+) -> SeriesStats | None:
     pieces = [
-        measured(series if series.start is not None or len(series.times) > 1 else _a_second(series))
-        for reading in sound_readings(executions)
+        measured(_with_a_start(series), cut.span(execution.host) if cut else ALWAYS)
+        for execution in executions
+        for reading in sound_readings([execution])
         for series in reading.series
         if series.name == metric and series.times
+        for cut in stretches
     ]
     if not pieces:
         return None
@@ -55,5 +60,7 @@ def stats_of(executions: Iterable[Execution], metric: str) -> SeriesStats | None
     return SeriesStats(lengths[lengths > 0], values[lengths > 0]) if (lengths > 0).any() else None
 
 
-def _a_second(lone: Series) -> Series:
-    return replace(lone, start=lone.times[0] - 1)
+def _with_a_start(series: Series) -> Series:
+    """A lone row stands for a second."""
+    is_lone = series.start is None and len(series.times) == 1
+    return replace(series, start=series.times[0] - 1) if is_lone else series

@@ -110,10 +110,12 @@ def _total(series: Series, rows: list[Interval]) -> float | None:
     return amount / seconds if seconds else sum(instants) / len(instants)
 
 
-def measured(series: Series) -> tuple[FloatArray, FloatArray]:
-    """The length and the value of each interval that has one, in a series that has rows."""
-    times = np.array([first_start(series), *series.times], float)
-    values = np.array(series.values, float)
+def measured(series: Series, span: Span = ALWAYS) -> tuple[FloatArray, FloatArray]:
+    """The length in the span and the value of each interval that has one. The series has rows."""
+    first, last = bisect_right(series.times, span[0]), bisect_left(series.times, span[1]) + 1
+    start = series.times[first - 1] if first else first_start(series)
+    times = np.array([start, *series.times[first:last]], float).clip(*span)
+    values = np.array(series.values[first:last], float)
     is_known = np.isfinite(values)
     return (times[1:] - times[:-1])[is_known], values[is_known]
 

@@ -6,10 +6,10 @@ from functools import partial
 
 from fleetprof.analysis.findings import Finding, Severity, first_lines
 from fleetprof.analysis.peers import sound
-from fleetprof.analysis.wording import seconds
-from fleetprof.model.readings import Note
+from fleetprof.analysis.wording import listed, seconds
+from fleetprof.model.readings import Note, Reading
 from fleetprof.model.run import Execution, StoredRun
-from fleetprof.model.selection import Selection, captures_of, cpu_profiles
+from fleetprof.model.selection import Selection, captures_of, cpu_profiles, grouped
 from fleetprof.text import by_outcome, count, fold_hosts
 
 _FEW_SAMPLES = 100
@@ -57,7 +57,7 @@ def unsound_captures(run: StoredRun) -> Iterator[Finding]:
         reading = capture.reading
         if reading.status == "ok":
             recorded.add((execution.app, capture.collector, execution.task is not None))
-        elif reading.status != "running":
+        elif reading.status != "running" and not _is_idle(reading):
             notes = found[execution.app, capture.collector, reading.status]
             notes += [(execution.host, note) for note in reading.notes or [""]]
     for (app, collector, status), notes in found.items():
@@ -77,12 +77,36 @@ def unsound_captures(run: StoredRun) -> Iterator[Finding]:
         )
 
 
+def _is_idle(reading: Reading) -> bool:
+    """Nothing went wrong: there was nothing to record."""
+    is_expected = bool(reading.notes) and all(Note.of(n).tone == "quiet" for n in reading.notes)
+    return reading.status == "empty" and (reading.silent_when_idle or is_expected)
+
+
+def idle_apps(run: StoredRun) -> Iterator[Finding]:
+    """Once for each app, however many of its collectors had nothing to record."""
+    for app, executions in grouped(_reached(run), lambda one: one.app).items():
+        by_place = grouped(captures_of(executions), lambda pair: (pair[0].host, pair[1].collector))
+        idle = [key for key, own in by_place.items() if all(_is_idle(c.reading) for _, c in own)]
+        if hosts := tuple(dict.fromkeys(host for host, _ in idle)):
+            collectors = listed(list(dict.fromkeys(name for _, name in idle)))
+            yield _doubt(
+                f"{app or 'The work'} on {fold_hosts(hosts)} used too little CPU time "
+                f"for {collectors} to record anything",
+                "If it should have been busy, check that it got its work, or run for longer.",
+                hosts=hosts,
+                app=app,
+            )
+
+
 def collectors_notes(run: StoredRun) -> Iterator[Finding]:
-    """A reader's own doubts. Those of one topic are one finding."""
+    """A reader's own doubts. Those of one topic are one finding, and a fact of the host none."""
     found: defaultdict[tuple[str | None, str, str], dict[str, Note]] = defaultdict(dict)
     for execution, capture in captures_of(_reached(run)):
         for note in map(Note.of, capture.reading.notes if capture.reading.status == "ok" else ()):
-            found[execution.app, capture.collector, note.topic].setdefault(execution.host, note)
+            if note.tone != "quiet":
+                key = execution.app, capture.collector, note.topic
+                found[key].setdefault(execution.host, note)
     for (app, collector, _), notes in found.items():
         host, note = next(iter(notes.items()))
         doubt, remedy = note.problem.rstrip("."), (note.remedy or "").rstrip(".")
@@ -145,4 +169,4 @@ def _capture(collector: str, app: str | None) -> str:
     return collector if app is None else f"{collector} of {app}"
 
 
-RULES = (missing_hosts, unsound_captures, collectors_notes, few_samples, out_of_step)
+RULES = (missing_hosts, unsound_captures, idle_apps, collectors_notes, few_samples, out_of_step)

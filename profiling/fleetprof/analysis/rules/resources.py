@@ -1,6 +1,6 @@
 """Hosts that ran short of something: CPU, disk, memory, or a clean network."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -8,12 +8,28 @@ from fleetprof.analysis.differences import busiest_stranger
 from fleetprof.analysis.findings import Finding, Severity
 from fleetprof.analysis.series_stats import SeriesStats, stats_of
 from fleetprof.analysis.wording import amount, seconds
-from fleetprof.model.run import Execution, StoredRun
+from fleetprof.model.run import Execution, StoredRun, Window
+from fleetprof.model.selection import Selection, grouped, measured_rounds
 from fleetprof.text import fold_hosts
 
 _SHORTEST = 0.5  # seconds; over less, a few scheduler ticks make any percentage
 _LONG = 30.0  # seconds; a spell this long matters however long the run is
 _MOST_LINES = 6
+
+
+class _Host(NamedTuple):
+    """A whole host during one variant's rounds."""
+
+    execution: Execution
+    variant: str | None
+    stretches: Sequence[Window | None]
+
+    @property
+    def name(self) -> str:
+        return self.execution.host
+
+    def stats(self, metric: str) -> SeriesStats | None:
+        return stats_of([self.execution], metric, self.stretches)
 
 
 class _Sign(NamedTuple):
@@ -23,7 +39,7 @@ class _Sign(NamedTuple):
 
 
 def cpu_saturated(run: StoredRun) -> Iterator[Finding]:
-    def sign(host: Execution) -> _Sign | None:
+    def sign(host: _Host) -> _Sign | None:
         busy = _spell(host, "cpu.busy", "CPU use", 90, share=0.5)
         pressure = _mean(host, "pressure.cpu")
         if busy is None or pressure is None:
@@ -43,14 +59,14 @@ def cpu_stolen(run: StoredRun) -> Iterator[Finding]:
 
 
 def other_processes(run: StoredRun) -> Iterator[Finding]:
-    def sign(host: Execution) -> _Sign | None:
+    def sign(host: _Host) -> _Sign | None:
         cores = _mean(host, "cpu.others")
-        cpus = run.hosts[host.host].facts.get("cpus")
+        cpus = run.hosts[host.name].facts.get("cpus")
         limit = max(0.5, 0.1 * cpus) if isinstance(cpus, int) else 0.5
         # With no app, other processes are the very thing that is profiled.
         if not run.apps or cores is None or cores < limit:
             return None
-        stranger = busiest_stranger([host])
+        stranger = busiest_stranger([host.execution])
         who = f", most of all {stranger}" if stranger else ""
         return _Sign("cpu.others", cores / limit, f"they used {cores:.1f} cores{who}")
 
@@ -59,7 +75,7 @@ def other_processes(run: StoredRun) -> Iterator[Finding]:
 
 
 def io_wait(run: StoredRun) -> Iterator[Finding]:
-    def sign(host: Execution) -> _Sign | None:
+    def sign(host: _Host) -> _Sign | None:
         # One blocked thread on 64 cores is 1.6% of I/O wait, so the other two signs are needed.
         return (
             _spell(host, "cpu.iowait", "I/O wait", 10)
@@ -72,7 +88,7 @@ def io_wait(run: StoredRun) -> Iterator[Finding]:
 
 
 def memory_pressure(run: StoredRun) -> Iterator[Finding]:
-    def sign(host: Execution) -> _Sign | None:
+    def sign(host: _Host) -> _Sign | None:
         stalled = _spell(host, "pressure.memory", "memory pressure", 10, share=0.1)
         return stalled or _spell(host, "mem.percent", "memory use", 95, share=0)
 
@@ -83,7 +99,7 @@ def memory_pressure(run: StoredRun) -> Iterator[Finding]:
 def swapping(run: StoredRun) -> Iterator[Finding]:
     least = 16 << 20  # kernels page a little out even when memory is plentiful
 
-    def sign(host: Execution) -> _Sign | None:
+    def sign(host: _Host) -> _Sign | None:
         into, out = (_amount(host, metric) for metric in ("swap.in", "swap.out"))
         moved = [f"{amount(n, 'B')} {way}" for n, way in ((out, "out"), (into, "in")) if n]
         size = ((into or 0) + (out or 0)) / least
@@ -101,8 +117,8 @@ def quota_throttling(run: StoredRun) -> Iterator[Finding]:
 
 
 def thermal_throttling(run: StoredRun) -> Iterator[Finding]:
-    def sign(host: Execution) -> _Sign | None:
-        level = stats_of([host], "throttle.thermal")
+    def sign(host: _Host) -> _Sign | None:
+        level = host.stats("throttle.thermal")
         if level is None or level.peak <= 0:
             return None
         hot = level.seconds_above(1e-9)
@@ -114,7 +130,7 @@ def thermal_throttling(run: StoredRun) -> Iterator[Finding]:
 
 
 def retransmits(run: StoredRun) -> Iterator[Finding]:
-    def sign(host: Execution) -> _Sign | None:
+    def sign(host: _Host) -> _Sign | None:
         again, sent = _amount(host, "tcp.retransmits"), _amount(host, "tcp.sent")
         if not again or not sent or again < 50 or again < 0.01 * sent:
             return None
@@ -130,31 +146,43 @@ def _finding(
     kind: str,
     severity: Severity,
     what: str,
-    sign_of: Callable[[Execution], _Sign | None],
+    sign_of: Callable[[_Host], _Sign | None],
     next_step: str,
 ) -> Iterator[Finding]:
     """One finding for all hosts that show the sign, led by the worst of them."""
-    signs = {one.host: sign for one in run.executions if one.app is None and (sign := sign_of(one))}
+    signs = [(host, sign) for host in _hosts(run) if (sign := sign_of(host))]
     if not signs:
         return
-    worst, *others = sorted(signs, key=lambda host: -signs[host].size)
-    lines = [f"On {host}, {signs[host].text}." for host in others[:_MOST_LINES]]
-    where = f"on {worst}, " if others else ""
+    names = tuple(dict.fromkeys(host.name for host, _ in signs))
+    (worst, sign), *others = sorted(signs, key=lambda pair: -pair[1].size)
+    lines = [f"On {host.name}, {_with(host)}{own.text}." for host, own in others[:_MOST_LINES]]
+    where = f"on {worst.name}, " if len(names) > 1 else ""
     yield Finding(
         kind=kind,
         severity=severity,
-        text=f"{fold_hosts(signs)} {what}: {where}{signs[worst].text}",
+        text=f"{fold_hosts(names)} {what}: {where}{_with(worst)}{sign.text}",
         next_step=next_step,
         evidence=tuple(lines),
-        hosts=tuple(signs),
-        metric=signs[worst].metric,
-        weight=1 - 0.5 / max(signs[worst].size, 1),
+        hosts=names,
+        metric=sign.metric,
+        variant=worst.variant,
+        weight=1 - 0.5 / max(sign.size, 1),
     )
 
 
-def _spell(
-    host: Execution, metric: str, name: str, limit: float, share: float = 0.25
-) -> _Sign | None:
+def _hosts(run: StoredRun) -> Iterator[_Host]:
+    """Failed rounds are taken too, since a shortage may be why they failed."""
+    hosts = Selection(run).whole_hosts
+    by_variant = grouped(measured_rounds(run), lambda window: window.variant)
+    for variant in list(by_variant) or [None]:
+        yield from (_Host(one, variant, by_variant[variant] or [None]) for one in hosts)
+
+
+def _with(host: _Host) -> str:
+    return f"with {host.variant}, " if host.variant else ""
+
+
+def _spell(host: _Host, metric: str, name: str, limit: float, share: float = 0.25) -> _Sign | None:
     """A percentage held for a share of the run, or for long. A mean would hide a bad phase."""
     level = _level(host, metric)
     if level is None:
@@ -169,18 +197,18 @@ def _spell(
     return _Sign(metric, 1 + level.mean / limit, text)
 
 
-def _level(host: Execution, metric: str) -> SeriesStats | None:
-    level = stats_of([host], metric)
+def _level(host: _Host, metric: str) -> SeriesStats | None:
+    level = host.stats(metric)
     return level if level and level.seconds >= _SHORTEST else None
 
 
-def _mean(host: Execution, metric: str) -> float | None:
+def _mean(host: _Host, metric: str) -> float | None:
     level = _level(host, metric)
     return level.mean if level else None
 
 
-def _amount(host: Execution, rate: str) -> float | None:
-    level = stats_of([host], rate)
+def _amount(host: _Host, rate: str) -> float | None:
+    level = host.stats(rate)
     return level.mean * level.seconds if level else None
 
 

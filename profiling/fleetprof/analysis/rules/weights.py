@@ -15,6 +15,7 @@ _FACTOR = 1.5
 _LEAST_EXTRA = 0.15  # of the peers' whole weight
 _ALIKE = 1.25  # the rest of a profile, for its weights to be on its peers' scale
 _Z = 4
+_LEAST_PERIOD = 10_000
 
 Weights = dict[str, float]
 
@@ -40,6 +41,14 @@ def hosts_by_weight(run: StoredRun) -> Iterator[Finding]:
         ]
 
 
+def _one_sample(weights: Weights) -> float:
+    """The most that it can be worth. Large weights are sums of periods, which vary."""
+    least = min(weights.values())
+    if least < _LEAST_PERIOD and all(weight.is_integer() for weight in weights.values()):
+        return math.gcd(*map(int, weights.values()))
+    return least
+
+
 def _slow(app: str, variant: str | None, host: str, hosts: dict[str, Weights]) -> Finding | None:
     """Only where one function grew and the rest did not: a longer recording has more of all."""
     own, peers = hosts[host], {name: one for name, one in hosts.items() if name != host}
@@ -51,8 +60,7 @@ def _slow(app: str, variant: str | None, host: str, hosts: dict[str, Weights]) -
     function = max(large, key=lambda name: own[name] - usuals[name])
     value, usual = own[function], usuals[function]
     rest, usual_rest = total - value, whole - usual
-    # The smallest weight is the most that one sample can be worth.
-    sample = min(own.values())
+    sample = _one_sample(own)
     if (
         value < _FACTOR * usual
         or value - usual < max(_LEAST_EXTRA * whole, _Z * math.sqrt(sample * (value + usual)))
