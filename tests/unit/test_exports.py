@@ -180,12 +180,15 @@ def test_csv_keeps_text_from_being_a_formula_and_numbers_as_numbers(run):
         'a,"b"\n': "",
     }
     stacks = [(row["stack"], row["function"]) for row in rows if row["table"] == "stacks"]
-    assert (stacks, {row["host"] for row in rows}) == ([("'=cmd;@f", "'@f")], {"node1"})
+    assert (stacks, {row["host"] for row in rows} - {""}) == ([("'=cmd;@f", "'@f")], {"node1"})
 
 
 def test_csv_to_a_folder_is_a_file_for_each_table(run):
     folder = exported(run, "csv", "tables", window="q")
-    assert {path.stem for path in folder.iterdir()} == {"series", "stacks", "scalars", "events"}
+    tables = {"series", "stacks", "scalars", "events", "windows"}
+    assert {path.stem for path in folder.iterdir()} == tables
+    (window,) = read_csv(folder / "windows.csv")
+    assert (window["window"], json.loads(window["labels"])) == ("q", {"db": "tpch"})
     assert {row["window"] for row in read_csv(folder / "series.csv")} == {"q"}
 
 

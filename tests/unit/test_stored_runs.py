@@ -46,7 +46,7 @@ def test_it_gives_the_summary_that_it_gave(format, tmp_path):
     now = json.loads(json.dumps(publish(folder)))
     assert [key for key in MEASURED if not holds(now[key], then[key])] == []
     assert (now["findings"][0]["host"], now["findings"][0]["function"]) == ("node2", "heavy")
-    assert len(list(folder.glob("tables/*.parquet"))) == 4
+    assert len(list(folder.glob("tables/*.parquet"))) == 5
 
 
 def test_a_damaged_file_costs_only_itself(tmp_path):
@@ -128,6 +128,8 @@ def corrected(opened):
     if opened.stored.name.endswith("-overhead"):
         (runtime,) = (one for one in then["overhead"]["changes"] if one["name"] == "runtime")
         then["hosts"]["node1"]["apps"]["work"]["seconds"] = runtime["run"]
+        for cost in (then["cost"], then["cost"]["hosts"]["node1"]):
+            cost["percent_of_core"] = 69.5  # without the rounds that had no collectors
         del then["overhead"]["text"]  # "inconclusive" now says more
     if opened.stored.name.endswith("-sweep"):
         app = then["hosts"]["node1"]["apps"]["work"]

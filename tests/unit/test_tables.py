@@ -51,7 +51,7 @@ def test_the_columns_are_those_promised(run):
     events = ["run", "host", "app", "window", "time", "name", "detail"]
     assert run_query([run.folder], "FROM events")[0] == events
     assert {path.name for path in (run.folder / "tables").iterdir()} == {
-        f"{table}.parquet" for table in TABLES
+        f"{table}.parquet" for table in (*TABLES, "windows")
     }
 
 

@@ -32,7 +32,7 @@ def query(
         raise UsageError('--sql: is missing. Try --sql "SELECT * FROM scalars".')
     folders = _with_tables(Path(out), run or ["latest"])
     names, rows = run_query(folders, sql)
-    for caveat in caveats_in(folders):
+    for caveat in caveats_in(folders, sql):
         tell(caveat, sys.stderr)
     if json:
         print_json([dict(zip(names, row, strict=True)) for row in rows])

@@ -1,11 +1,16 @@
 """From the flags of `export` to the part of a run that they name."""
 
-import re
 from collections.abc import Collection, Iterable
 
 from fleetprof.errors import UsageError
 from fleetprof.model.run import StoredRun, Window
-from fleetprof.model.selection import Selection, repeated_name, variant_labels, windows_matching
+from fleetprof.model.selection import (
+    Selection,
+    axes_of,
+    repeated_name,
+    variant_labels,
+    windows_matching,
+)
 
 _MOST_LISTED = 12
 
@@ -52,12 +57,13 @@ def _of_variant(run: StoredRun, text: str) -> list[Window]:
     variants = variant_labels(run)
     if not variants:
         raise UsageError(f"--variant: {run.id} is no sweep. For a window's label, use --window.")
-    pairs = (part.partition("=") for part in re.split(r",(?=[^,]*=)", text))
-    wanted = {(key.strip(), value.strip()) for key, _, value in pairs}
+    wanted = {(key.strip(), value.strip()) for key, value in axes_of(text).items()}
     names = {name for name, labels in variants.items() if name == text or wanted <= labels.items()}
     if not names:
         _must_have("variant", text, variants)
-    return [window for window in run.windows if window.variant in names]
+    if rounds := [window for window in run.windows if window.variant in names]:
+        return rounds
+    raise UsageError(f'--variant: the run ended before "{text}" began.')
 
 
 def _sound(run: StoredRun, windows: list[Window], asked: str) -> list[Window]:

@@ -115,6 +115,15 @@ def spoiled_rounds(
     return {round: some[0] for round, some in grouped(unwell, lambda one: one.round).items()}
 
 
+def counted_windows(run: StoredRun) -> set[str]:
+    """The ids of those that go into means and verdicts. One around a failed block is not whole."""
+    spoiled: set[str | None] = set(spoiled_rounds(run))
+    for window in reversed(run.windows):  # each comes after its parent
+        spoiled |= {window.id, window.parent} if window.error or window.id in spoiled else set()
+    opened = [window for window in run.windows if not (window.is_round or window.was_cut)]
+    return {window.id for window in (*measured_rounds(run), *opened) if window.id not in spoiled}
+
+
 def over_rounds(values: Sequence[float]) -> float:
     """The one figure for a quantity's rounds: their geometric mean, as verdicts are of ratios."""
     if min(values) == max(values):
@@ -129,12 +138,20 @@ def repeated_name(window: Window) -> str:
 
 
 def variant_labels(run: StoredRun) -> dict[str, dict[str, str]]:
-    """The swept values of each variant: its rounds' labels, but for their number."""
-    return {
+    """The swept values of each variant that was planned, even if the run ended before it."""
+    planned = {name: axes_of(name) for name in (run.variants | run.unbegun).values() if name}
+    # A name is ambiguous where a value holds both a comma and a `=`, and a round's labels are not.
+    return planned | {
         one.variant: {k: v for k, v in one.labels.items() if f",{k}={v}," in f",{one.variant},"}
-        for one in measured_rounds(run)
+        for one in run.windows
         if one.variant
     }
+
+
+def axes_of(variant: str | None) -> dict[str, str]:
+    """`threads=4,size=big` as a mapping. A value may hold a comma."""
+    pairs = re.split(r",(?=[^,]*=)", variant) if variant else ()
+    return {key: value for key, _, value in (pair.partition("=") for pair in pairs)}
 
 
 def windows_matching(windows: Iterable[Window], pattern: str) -> list[Window]:

@@ -45,7 +45,10 @@ def summarise(
     selection = Selection(run)
     parts, labels = selection.by_variant(), variant_labels(run)
     # No round gave a figure over all variants, so a sweep has its figures only under `variants`.
-    overall = Selection(run, rounds=()) if any(run.variants.values()) else selection
+    nothing = Selection(run, rounds=())
+    overall = nothing if labels else selection
+    variant_of = run.variants
+    failed = grouped(filter(None, selection.spoiled), variant_of.get)
     hot = list(map(_hot, hottest(run)))
     hot_in = grouped(hot, lambda one: one["variant"])
     return {
@@ -60,7 +63,8 @@ def summarise(
         "hosts": {name: _host(host, by_host[name], overall) for name, host in run.hosts.items()},
         "apps": _apps(overall),
         "variants": [
-            _variant(name, own, parts[name], hot_in[name]) for name, own in labels.items()
+            _variant(name, own, parts.get(name, nothing), failed[name], hot_in[name])
+            for name, own in labels.items()
         ],
         "windows": list(map(_window, run.windows)),
         "findings": [finding.as_json() for finding in findings],
@@ -89,14 +93,15 @@ def _hot(function: HotFunction) -> Summary:
     return {**for_json(function), "seconds_per_round": rounded(function.seconds_per_round)}
 
 
-def _variant(name: str, labels: dict[str, str], part: Selection, hot: list[Summary]) -> Summary:
-    rounds = part.rounds or ()
+def _variant(
+    name: str, labels: dict[str, str], part: Selection, failed: list[str], hot: list[Summary]
+) -> Summary:
     by_host = grouped(final_units([*part.whole_hosts, *part.executions]), lambda one: one.host)
     return {
         "name": name,
         "labels": labels,
-        "rounds": sum(id not in part.spoiled for id in rounds),
-        "failed_rounds": [id for id in rounds if id in part.spoiled],
+        "rounds": sum(id not in part.spoiled for id in part.rounds or ()),
+        "failed_rounds": failed,
         "apps": _apps(part),
         "hosts": {host: _recorded(by_host[host], part) for host in part.run.hosts},
         "hottest": hot,

@@ -5,6 +5,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from itertools import compress, count, islice, pairwise
 from operator import attrgetter
@@ -16,7 +17,7 @@ from fleetprof.formats.folded import folded
 from fleetprof.model.arrays import FloatArray, IntArray, np, run_starts
 from fleetprof.model.readings import Event, Labels, Scalar, Series
 from fleetprof.model.run import Capture, Execution, Stages, StoredRun, Window
-from fleetprof.model.selection import captures_of, profiles_in
+from fleetprof.model.selection import captures_of, counted_windows, profiles_in
 from fleetprof.store.totals import first_start, totals
 
 Row = dict[str, Any]
@@ -99,6 +100,13 @@ class Rows:
                 about: Row = {"metric": series.name, "unit": series.unit}
                 about |= place(execution, capture.collector, None)
                 yield about | {"device": _device(series.labels)} | points
+        for execution in self._run.executions:
+            index, numbers = self.index(execution.host), self._window_numbers
+            for series in execution.metric_series:
+                windows = [numbers[index.innermost(t) or execution.round] for t in series.times]
+                about = {"metric": series.name, "unit": series.unit, "device": None}
+                points = {"time": series.times, "value": series.values, "window": windows}
+                yield about | place(execution, "metrics", None) | points
 
     def _windows_of(self, execution: Execution, capture: Capture, series: Series) -> list[int]:
         """The number of each row's window."""
@@ -132,6 +140,9 @@ class Rows:
                 own.append(Scalar("cpu_time", execution.cpu_seconds, "s"))
             yield "app", execution.round, own
             yield "metrics", execution.round, self._run.metrics_of(execution)
+            for id, values in execution.window_metrics.items():
+                found = (one for one in self._run.metrics_of(execution) if one.name in values)
+                yield "metrics", id, [replace(one, value=values[one.name]) for one in found]
         for capture in execution.captures:
             whole = capture.window or execution.round
             yield capture.collector, whole, totals(execution, capture)
@@ -154,6 +165,7 @@ class Rows:
                 "detail": event.detail,
             }
         labels: dict[str | None, dict[str, str]] = {}  # with those of the windows around each
+        counted = counted_windows(self._run) if self._run.windows else ()
         for window in self._run.windows:
             labels[window.id] = labels.get(window.parent, {}) | window.labels
             detail = {
@@ -164,6 +176,8 @@ class Rows:
                 "is_round": window.is_round,
                 "variant": window.variant,
                 "warmup": window.warmup,
+                "profiled": window.profiled,
+                "counted": window.id in counted,
             }
             yield {"window": window.id, "time": window.start, "name": "window", "detail": detail}
 

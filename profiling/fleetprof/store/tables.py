@@ -1,4 +1,4 @@
-"""The four Parquet tables of a run: writing them, and SQL over those of one or more runs."""
+"""The Parquet tables of a run: writing them, and SQL over those of one or more runs."""
 
 import contextlib
 import ctypes
@@ -70,16 +70,24 @@ _SELECT = {
 _encode = json.JSONEncoder(
     ensure_ascii=False, check_circular=False, separators=(",", ":"), default=str
 ).encode
-_WINDOWS = """CREATE VIEW windows AS SELECT
+_WINDOWS = """SELECT
     run, "window", detail->>'name' AS name, time AS start, (detail->>'end')::DOUBLE AS stop,
     stop - start AS seconds, detail->>'parent' AS parent,
     (detail->'labels')::MAP(TEXT, TEXT) AS labels, (detail->>'is_round')::BOOLEAN AS is_round,
-    detail->>'variant' AS variant, (detail->>'warmup')::BOOLEAN AS warmup
-FROM events WHERE events.name = 'window'"""
+    detail->>'variant' AS variant, (detail->>'warmup')::BOOLEAN AS warmup,
+    (detail->>'profiled')::BOOLEAN AS profiled, (detail->>'counted')::BOOLEAN AS counted
+FROM {events} AS events WHERE events.name = 'window'"""
 # They are in each file's own metadata, so that they go wherever the file does.
 _CAVEATS = """CREATE VIEW caveats AS
 SELECT unnest(from_json(decode(value), '[{{"run": "TEXT", "text": "TEXT"}}]'), recursive := true)
 FROM parquet_kv_metadata([{files}]) WHERE decode(key) = 'caveats'"""
+_MEASUREMENTS = re.compile(r"\b(?:from|join)\s+(?:series|stacks|scalars)\b", re.I)
+_UNLIKE_ROUNDS = """SELECT run FROM windows WHERE is_round GROUP BY run
+HAVING count(DISTINCT variant) > 1 OR bool_or(warmup OR NOT counted)"""
+_BLENDED = (
+    "These rows are of several variants, or also of rounds that do not count. To tell them apart, "
+    "add `JOIN windows USING (run, window) WHERE counted`, and group by `variant`."
+)
 # Strings, quoted names and comments are matched so as to be skipped.
 _BARE_WINDOW = re.compile(
     r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|\b(window)\b(?!\s+\w+\s+as\s*\()""", re.I | re.S
@@ -123,10 +131,14 @@ def write_tables(run: StoredRun) -> None:
             database.register("sampled", stacks.samples())
             # A join keeps the order of its larger side, and sorting that takes 400 bytes a row.
             order = "ORDER BY point" if len(points) < _MANY_ROWS else ""
-            for table in TABLES:
+            selects = {
+                table: _SELECT[table].format(run=literal(run.id), order=order, **sources)
+                for table in TABLES
+            }
+            selects["windows"] = _WINDOWS.format(events=f"({selects['events']})")
+            for table, select in selects.items():
                 if is_large:
                     _return_free_memory()
-                select = _SELECT[table].format(run=literal(run.id), order=order, **sources)
                 options = f"{_FORMAT}, KV_METADATA {{caveats: {literal(json.dumps(said))}}}"
                 database.execute(f"COPY ({select}) TO {literal(scratch / table)} ({options})")
                 (scratch / table).replace(table_path(run.folder, table))
@@ -190,7 +202,8 @@ def open_tables(folders: Sequence[Path]) -> Iterator[duckdb.DuckDBPyConnection]:
                 database.execute(f"CREATE VIEW {table} AS FROM {source}")
             except duckdb.Error as error:
                 raise UsageError(f"{error}\nRebuild that run's tables with `report`.") from None
-        database.execute(_WINDOWS)
+        # Not from its file, which a run of 0.1.0 lacks.
+        database.execute(f"CREATE VIEW windows AS {_WINDOWS.format(events='events')}")
         database.execute(_CAVEATS.format(files=files))
         database.execute(_runs_view(folders))
         yield database
@@ -205,10 +218,12 @@ def _runs_view(folders: Sequence[Path]) -> str:
     return f"CREATE VIEW runs AS SELECT unnest({found}, recursive := true)"
 
 
-def caveats_in(folders: Sequence[Path]) -> list[str]:
-    """What these runs' tables lack, a line for each."""
+def caveats_in(folders: Sequence[Path], sql: str = "") -> list[str]:
+    """What these runs' tables lack, and what a query that never names a window would blend."""
     with open_tables(folders) as database:
-        return [f"{run}: {text}" for run, text in database.sql("FROM caveats").fetchall()]
+        said = [f"{run}: {text}" for run, text in database.sql("FROM caveats").fetchall()]
+        is_blind = _MEASUREMENTS.search(sql) and "window" not in sql.lower()
+        return said + [_BLENDED] * bool(is_blind and database.sql(_UNLIKE_ROUNDS).fetchall())
 
 
 def run_query(folders: Sequence[Path], sql: str) -> tuple[list[str], list[list[Any]]]:
