@@ -20,12 +20,22 @@ METRICS = {
     Quantity("p99", "metric", "load", "ms", "lower"): 0.15,
 }
 ROUNDS, LIMIT = 7, 0.05
-# The factors on the times of so many rounds: the base's first, the candidate's first, and so on.
+# The factors on the times of so many rounds, in the order in which they ran.
 Noise = Callable[[random.Random, int], list[float]]
 
 
+def side_of(round: int) -> int:
+    """1 is the candidate. Every other turn of a sweep runs backwards."""
+    return (round + 1) // 2 % 2
+
+
+def by_side(values: list[float]) -> list[list[float]]:
+    return [[value for n, value in enumerate(values) if side_of(n) == side] for side in (0, 1)]
+
+
 def steady(*spreads: float) -> Noise:
-    return lambda rng, n: [rng.lognormvariate(0, spreads[i % len(spreads)]) for i in range(n)]
+    """Of both sides, or of the base and of the candidate."""
+    return lambda rng, n: [rng.lognormvariate(0, spreads[-side_of(i)]) for i in range(n)]
 
 
 def skewed(rng: random.Random, n: int) -> list[float]:
@@ -37,7 +47,6 @@ def late(rng: random.Random, n: int) -> list[float]:
 
 
 def ramp(rng: random.Random, n: int) -> list[float]:
-    """Always upwards, which is the worst for a candidate that runs second."""
     return [(1 + 0.5 * i / n) * own for i, own in enumerate(steady(0.03)(rng, n))]
 
 
@@ -69,19 +78,19 @@ NOISES = STEADY | {
 
 def gate_fails(noise: Noise, rate: float, rng: random.Random) -> bool:
     """Of an interleaved sweep, in which the candidate keeps this share of the base's rate."""
-    times = [own / (rate if n % 2 else 1) for n, own in enumerate(noise(rng, 2 * ROUNDS))]
+    times = [own / (rate if side_of(n) else 1) for n, own in enumerate(noise(rng, 2 * ROUNDS))]
     pairs = []
     for quantity, spread in METRICS.items():
         power = -1 if quantity.better == "higher" else 1
         values = [time**power * rng.lognormvariate(0, spread) for time in times]
-        pairs.append([Pair(quantity, values[::2], values[1::2], paired=True)])
+        pairs.append([Pair(quantity, *by_side(values), paired=True)])
     return any(change.regressed(LIMIT) for change in changes_of(pairs))
 
 
 def _intervals(trials: int, rng: random.Random) -> None:
     def change(noise, rounds, ratio):
-        times = noise(rng, 2 * rounds)
-        return change_of(Pair(RUNTIME, times[::2], [ratio * time for time in times[1::2]]))
+        base, run = by_side(noise(rng, 2 * rounds))
+        return change_of(Pair(RUNTIME, base, [ratio * time for time in run]))
 
     print(f"{'two runs, one quantity':26} rounds  covered  false change  finds +10%")
     for name, noise in STEADY.items():

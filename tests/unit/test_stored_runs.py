@@ -164,7 +164,7 @@ def test_the_exports_and_the_comparison(opened):
             summed[stack.partition(";")[2]] += weight
         assert list(now["speedscope"]) == [f"factor={n} node1 work nanoseconds" for n in (1, 3)]
         now = now | {"folded": summed, "speedscope": then["speedscope"], "pprof": then["pprof"]}
-        opened.then["compare"]["text"] = SAME_RUN
+        opened.then["compare"] |= {"text": SAME_RUN, "exit": 1}
     assert_holds(now, then)
     for format in ("folded", "speedscope", "pprof"):
         assert_holds(then[format], now[format])
