@@ -1,20 +1,12 @@
 """An app's runtime and metrics in a typical round, on one host and over its hosts."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
-from statistics import fmean
 from typing import NamedTuple
 
 from fleetprof.analysis.stats import usable
 from fleetprof.model.run import AppMetric, AppRecord, Execution
-from fleetprof.model.selection import Selection, elapsed, grouped, over_rounds
-
-_OVER_HOSTS: dict[str, Callable[[list[float]], float]] = {
-    "sum": sum,
-    "mean": fmean,
-    "max": max,
-    "min": min,
-}
+from fleetprof.model.selection import OVER_HOSTS, Selection, elapsed, grouped, over_rounds
 
 
 class AppFigures(NamedTuple):
@@ -66,7 +58,7 @@ def _combined(
         # A round that lacks a host would have a smaller sum.
         known = ([v for v in values.values() if v is not None] for values in rounds)
         whole = (some for some in known if len(some) == len(hosts))
-        return _typical(map(_OVER_HOSTS[metric.over_hosts], whole)), metric.over_hosts
+        return _typical(map(OVER_HOSTS[metric.over_hosts], whole)), metric.over_hosts
     each = [_typical(values.get(host) for values in rounds) or 0.0 for host in hosts]
     if len(each) > 1 and metric.better:
         return (min if metric.better == "higher" else max)(each), "worst"
@@ -80,7 +72,7 @@ def _runtime(executions: list[Execution]) -> float | None:
 def _value(metric: AppMetric, executions: list[Execution]) -> float | None:
     """Of one host's ranks or tasks in one round."""
     read = [value for one in executions if usable(value := one.metrics.get(metric.name))]
-    return _OVER_HOSTS[metric.over_hosts or "mean"](read) if read else None
+    return OVER_HOSTS[metric.over_hosts or "mean"](read) if read else None
 
 
 def _typical(rounds: Iterable[float | None]) -> float | None:

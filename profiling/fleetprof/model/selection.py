@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
-from statistics import geometric_mean
+from statistics import fmean, geometric_mean
 from typing import Literal, NamedTuple, TypeVar
 
 from fleetprof.model.profiles import ALWAYS, Profile, Span
@@ -14,6 +14,12 @@ from fleetprof.model.run import Capture, Execution, StoredRun, Window
 
 _Item = TypeVar("_Item")
 _Key = TypeVar("_Key")
+OVER_HOSTS: dict[str, Callable[[list[float]], float]] = {
+    "sum": sum,
+    "mean": fmean,
+    "max": max,
+    "min": min,
+}
 _MARKS = {"timeout": "timed out", "running": "still running"}
 _OF_THE_RUN = (
     "spoiled",
