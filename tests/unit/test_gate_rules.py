@@ -152,6 +152,12 @@ def test_a_run_that_did_not_end_is_no_pass(status):
     assert judged(measured("old", (RATE, 1000)), run).outcome == "failed"
 
 
+def test_an_interrupted_sweep_is_the_fault_of_neither_side():
+    run = measured("sweep", (RATE, 1000), variants={"v=a": 1, "v=b": 1})
+    run.status = "interrupted"
+    assert gate(compare_variants(run), 0.05).text.endswith("judge. The run was interrupted")
+
+
 def test_one_variants_crash_is_no_fault_of_the_others():
     run = crash(measured("sweep", (RATE, 1000), variants={"v=a": 1, "v=b": 1, "v=c": 1}), 12)
     outcomes = {one.run.label: gate([one], 0.05).outcome for one in compare_variants(run)}
@@ -320,6 +326,19 @@ def test_a_difference_that_the_load_could_explain_is_inconclusive(load):
     # It explains neither a larger change, nor one the other way.
     assert compare_runs(solver("calm"), solver("busy", 2, **load)).verdict == "slower"
     assert compare_runs(solver("busy", **load), solver("calm", 1.12)).verdict == "slower"
+
+
+@pytest.mark.parametrize(("queued", "verdict"), [(0.875, "inconclusive"), (0.375, "slower")])
+def test_on_a_full_machine_the_queue_tells_a_squeeze_from_a_sleep(queued, verdict):
+    def squeezed(name, factor, used, queued):
+        run = solver(name, factor, others=2 - used, busy=100.0)
+        for one in (one for one in run.executions if one.app):
+            running, waiting = one.captures[1].reading.series
+            running.values[0], waiting.values[0] = used * one.seconds, queued * one.seconds
+        return run
+
+    base, run = squeezed("old", 1, 0.25, 0.75), squeezed("new", 2, 0.125, queued)
+    assert compare_runs(base, run).verdict == verdict
 
 
 def test_a_load_that_is_alike_excuses_nothing():

@@ -105,7 +105,8 @@ class Loads:
             factor *= 1 + _SHARING * extra / loaded.cpus
         # What sleeps is not slowed by a lack of CPU.
         active = max(
-            one.used if self._apps else one.busy / 100 * one.cpus for one in (calm, loaded)
+            one.used + one.queued if self._apps else one.busy / 100 * one.cpus
+            for one in (calm, loaded)
         )
         return 1 + (factor - 1) * min(1.0, active)
 
@@ -116,15 +117,24 @@ def _wanted(load: MachineLoad) -> float:
 
 
 def _extra_cores(calm: MachineLoad, loaded: MachineLoad) -> float:
+    """What other processes took beyond the calm side's, if it is enough to matter."""
     extra = 0.0 if calm.others is None or loaded.others is None else loaded.others - calm.others
-    return extra if extra >= max(_CORES_GAP, _CPUS_GAP * loaded.cpus) else 0.0
+    if extra >= max(_CORES_GAP, _CPUS_GAP * loaded.cpus):
+        return extra
+    # On a machine that was full already they can take little more, yet it may be half of ours.
+    is_squeezed = _stretch(loaded) > (1 + _QUEUED) * _stretch(calm) and extra > _QUEUED * calm.used
+    return extra if is_squeezed and (loaded.others or 0) >= _CORES_GAP else 0.0
+
+
+def _stretch(load: MachineLoad) -> float:
+    """How much longer the apps' work took for waiting in the queue."""
+    return 1 + load.queued / load.used if load.used else 1.0
 
 
 def _gap(base: MachineLoad, run: MachineLoad) -> float:
     """1 is just enough to mention."""
-    cores = 0.0 if base.others is None or run.others is None else abs(run.others - base.others)
-    least = max(_CORES_GAP, _CPUS_GAP * run.cpus)
-    return max(abs(run.steal - base.steal) / _STEAL_GAP, cores / least)
+    cores = _extra_cores(base, run) + _extra_cores(run, base)
+    return max(abs(run.steal - base.steal) / _STEAL_GAP, cores and max(1.0, cores / _CORES_GAP))
 
 
 def _told(load: MachineLoad) -> str:
@@ -132,7 +142,7 @@ def _told(load: MachineLoad) -> str:
     if load.others is None:
         return steal
     who = f" (most of all {load.stranger})" if load.stranger and load.others >= _CORES_GAP else ""
-    return f"{steal} and {load.others:.1f} cores of other processes{who}"
+    return f"{steal} and {load.others:.2f} cores of other processes{who}"
 
 
 def _by_host(executions: Iterable[Execution]) -> dict[str, list[Execution]]:

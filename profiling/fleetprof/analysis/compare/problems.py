@@ -32,6 +32,8 @@ def breakage(base: Side, run: Side) -> list[Problem]:
     if base.run.id != run.run.id:
         ours, theirs = ours or _shortfall(base), theirs or _shortfall(run)
     elif not ours and not theirs:
+        if run.run.status in ("interrupted", "running"):
+            return [Problem("error", RUN, None, f"The run {_shortfall(run)}")]
         if run.run.status != "failed":
             theirs = _shortfall(run) or _shortfall(base)
         elif after := _unbegun(run.run) or _unbegun(base.run):

@@ -9,6 +9,7 @@ from fleetprof.errors import UsageError
 from fleetprof.model.run import Execution, StoredRun, Window
 from fleetprof.model.selection import (
     Selection,
+    axes_of,
     grouped,
     measured_rounds,
     repeated_name,
@@ -53,7 +54,7 @@ class Side(NamedTuple):
     def kind_of(self, window: Window) -> str | None:
         """What it has in common with its repeats, and with its like on the other side."""
         if window.is_round:
-            others = (f"{k}={v}" for k, v in _axes(window.variant).items() if k != self.by)
+            others = (f"{k}={v}" for k, v in axes_of(window.variant).items() if k != self.by)
             return ",".join(others) or None if self.by else window.variant
         labels = {key: value for key, value in window.labels.items() if key != self.by}
         return repeated_name(replace(window, labels=labels))
@@ -93,9 +94,9 @@ def label_sides(run: StoredRun, label: str, pattern: str | None) -> list[Side]:
     if run.variants:
         names = [name for name in dict.fromkeys((run.variants | run.unbegun).values()) if name]
         taken = {window.variant for window in chosen}
-        labels = [_axes(name) for name in names]
-        own = [n for n in names if label in _axes(n) and (pattern is None or n in taken)]
-        sides = _parts(run, grouped(own, lambda name: f"{label}={_axes(name)[label]}"), chosen)
+        labels = [axes_of(name) for name in names]
+        own = [n for n in names if label in axes_of(n) and (pattern is None or n in taken)]
+        sides = _parts(run, grouped(own, lambda name: f"{label}={axes_of(name)[label]}"), chosen)
     else:
         labels = [window.labels for window in chosen]
         by_value = grouped((w for w in chosen if label in w.labels), lambda w: w.labels[label])
@@ -107,18 +108,6 @@ def label_sides(run: StoredRun, label: str, pattern: str | None) -> list[Side]:
     if len(sides) == 1:
         raise UsageError(f"--by: run {run.id} has only {sides[0].label}, and two are needed.")
     return [side._replace(by=label) for side in sides]
-
-
-def _axes(variant: str | None) -> dict[str, str]:
-    """`threads=4,size=big` as a mapping. A value may hold a comma."""
-    axes: dict[str, str] = {}
-    for part in variant.split(",") if variant else ():
-        key, is_new, value = part.partition("=")
-        if is_new or not axes:
-            axes[key] = value
-        else:
-            axes[next(reversed(axes))] += f",{part}"
-    return axes
 
 
 def _chosen(run: StoredRun, pattern: str | None, needed: bool = True) -> list[Window]:
