@@ -1,8 +1,7 @@
 """What each round of a side measured: the values that a comparison takes as its samples."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from statistics import fmean
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from fleetprof.analysis.compare.sides import Side, variant_sides, whole_run
@@ -12,7 +11,9 @@ from fleetprof.formats.counters import DERIVED
 from fleetprof.model.readings import Quality, Scalar
 from fleetprof.model.run import AppRecord, Execution, StoredRun, Window
 from fleetprof.model.selection import (
+    OVER_HOSTS,
     captures_of,
+    counted_windows,
     cpu_seconds_of,
     elapsed,
     grouped,
@@ -28,13 +29,7 @@ from fleetprof.store.totals import is_ratio, totals
 CPU_TIME = "sampled CPU time"
 CUT = "it was stopped before its own end"
 _LEVELS = {*DERIVED, "app.rss"}  # the gauges that are worth comparing
-COMBINE: dict[str, Callable[[list[float]], float]] = {
-    "sum": sum,
-    "mean": fmean,
-    "max": max,
-    "min": min,
-    "typical": over_rounds,
-}
+_COMBINE = {**OVER_HOSTS, "typical": over_rounds}
 
 
 class Quantity(NamedTuple):
@@ -122,7 +117,7 @@ def hosts_in(samples: list[Sample]) -> list[HostKey]:
 def over(samples: list[Sample], hosts: list[HostKey], how: str) -> dict[tuple[float, int], float]:
     """By when each round began. One that lacks a host would have a smaller sum, and is left out."""
     return {
-        (sample.start, n): COMBINE[how]([sample.by_host[host] for host in hosts])
+        (sample.start, n): _COMBINE[how]([sample.by_host[host] for host in hosts])
         for n, sample in enumerate(samples)
         if all(host in sample.by_host for host in hosts)
     }
@@ -149,9 +144,8 @@ def samples_of(side: Side, explained: bool = True) -> Samples:
 
 def whole_windows(side: Side) -> list[Window]:
     """A harness repeats a window as --repeat repeats a round. One around a failure is not whole."""
-    failed = [window.id.split("/") for window in side.run.windows if window.error]
-    spoiled = {"/".join(path[: n + 1]) for path in failed for n in range(len(path))}
-    return [w for w in side.timed if w.id not in spoiled and not w.was_cut and w.end > w.start]
+    counted = counted_windows(side.run) if side.timed else ()
+    return [window for window in side.timed if window.id in counted and window.end > window.start]
 
 
 def _sample(
@@ -174,7 +168,7 @@ def _sample(
         if not explained:
             continue
         for quantity, values in _counters(own, window, samples.inexact).items():
-            measured[quantity][key] = COMBINE[quantity.over_hosts or "sum"](values)
+            measured[quantity][key] = _COMBINE[quantity.over_hosts or "sum"](values)
         if profile := _profile([one for one in own if id(one) in counted], window):
             samples.profiles[app, key, suffix].append(profile)
             measured[_cpu(CPU_TIME, app)][key] = profile.working_seconds
@@ -215,7 +209,7 @@ def _outcomes(
         if values := [value for one in read if usable(value := one.get(metric.name))]:
             judged = metric.better, metric.over_hosts, metric.fail_above
             quantity = Quantity(metric.name, "metric", app.name, metric.unit, *judged)
-            yield quantity, COMBINE[metric.over_hosts or "mean"](values)
+            yield quantity, _COMBINE[metric.over_hosts or "mean"](values)
     # A service runs for as long as the others do, and an imported file as long as it was recorded.
     if part or app.kind not in ("command", "mpi", "pool"):
         return
