@@ -32,7 +32,13 @@ _FAILURES: dict[matching.Failure, str] = {
     "long-line": f"the output has a line of over {matching.LONGEST_LINE >> 20} MiB. Break it up.",
     "unreadable": "the output cannot be read, or is not as it came from the host.",
 }
+_NO_MATCH = Note("has no value: its pattern matches nothing in stdout or stderr. See `logs`.")
+_UNMEASURED = Note("has no value: its pattern matches only outside the measured time. See `logs`.")
 _CUT = Note("has a series of only its later matches: the output is very long.")
+_EARLIER = Note(
+    "ends at 0, but an earlier match of its pattern is above its max. "
+    "Set `over_matches`: sum if each match counts, or else last."
+)
 _PROGRAM = "import sys; sys.path += sys.argv[1:]; from fleetprof.store.matching import main; main()"
 
 
@@ -126,7 +132,8 @@ class _AppReader:
             execution.metrics = {name: execution.metrics.get(name) for name in self._rules}
 
     def _windows_of(self, output: AppOutput) -> dict[str, list[matching.Stretch]]:
-        return self._windows.get((output.execution.host, output.unit), {}) if output.sizes else {}
+        place = output.execution.host, output.unit
+        return {} if output.sizes is None else self._windows.get(place, {})
 
     def _job(self, output: AppOutput) -> matching.Output:
         windows, sizes = list(self._windows_of(output).values()), output.sizes or {}
@@ -165,31 +172,27 @@ class _AppReader:
             else:
                 silent.append((output, found["has_unmeasured"]))
                 continue
-            given.add(execution.job)
+            given.add((execution.job, execution.attempt))
         for output, has_unmeasured in silent:
-            if output.execution.job in given:
+            if (job := (output.execution.job, output.execution.attempt)) in given:
                 continue
             if rule.default is not None and output.is_whole:
                 output.execution.metrics[name] = rule.default
-                given.add(output.execution.job)
+                given.add(job)
             elif output.execution.status == "ok":
-                what = (
-                    "only outside the measured time"
-                    if has_unmeasured
-                    else "nothing in stdout or stderr"
-                )
-                said = (
-                    f"has no value: its pattern '{printable(planned['pattern'])}' matches {what}."
-                )
-                self._note(output.execution, name, Note(f"{said} See `logs`."))
+                self._note(output.execution, name, _UNMEASURED if has_unmeasured else _NO_MATCH)
 
     def _take(self, output: AppOutput, metric: AppMetric, found: Matches) -> None:
         execution, name = output.execution, metric.name
-        execution.metrics[name], odd_unit = _combined(found["whole"], metric)
+        value, odd_unit = _combined(found["whole"], metric)
+        execution.metrics[name] = value
         if odd_unit is not None:
             self._note(execution, name, _why_none(odd_unit, metric, found["notes"]))
         elif "part" in found["notes"]:
             self._note(execution, name, Note(found["notes"]["part"], topic="part"))
+        passes_by_default = metric.max == 0 == value and "over_matches" not in self._patterns[name]
+        if passes_by_default and any(tally["max"] > 0 for tally in found["whole"].values()):
+            self._note(execution, name, _EARLIER)
         if found["is_cut"]:
             self._note(execution, name, _CUT)
         for window, tallies in zip(self._windows_of(output), found["windows"], strict=False):
@@ -250,7 +253,7 @@ class _AppReader:
                 own = self._rules[name].metric
                 execution.metrics[name] = value and _converted(value, metric.unit, own)
                 if value and execution.metrics[name] is None:
-                    self._note(execution, name, _why_none(metric.unit, own, {}))
+                    self._note(execution, name, _misfit("the tool gives", metric.unit, own))
         began = execution.start or 0
         for series in (one for one in figures.series if one.metric not in self._patterns):
             rule = self._rules.get(series.metric)
@@ -267,10 +270,13 @@ class _AppReader:
     def _warnings(self) -> list[str]:
         said = []
         for (metric, _), (note, executions) in self._notes.items():
+            what = f"the metric {metric} {note}" if metric else note
+            if planned := self._patterns.get(metric):
+                named = f"its pattern '{printable(planned['pattern'])}'"
+                what = what.replace("its pattern", named, 1)
             for host, own in grouped(executions, lambda one: one.host).items():
                 rounds = list(dict.fromkeys(one.round for one in own if one.round))
                 when = f"in {listed(rounds)}, " if rounds else ""
-                what = f"the metric {metric} {note}" if metric else note
                 said.append((host, f"{self._name}: {when}{what}"))
         return by_outcome(said)
 
@@ -302,5 +308,10 @@ def _combined(tallies: Mapping[str, Tally], metric: AppMetric) -> tuple[float | 
 def _why_none(unit: str, metric: AppMetric, notes: Mapping[str, str]) -> Note:
     if _is_no_number(unit):
         return Note(f"has no value: {notes[unit[1:]]}", topic=unit)
-    problem = f'"{printable(unit)}" cannot be converted to {metric.unit or "a plain number"}.'
-    return Note(f"has no value: {problem} Set `unit` to one of its kind.", topic="unit")
+    return _misfit("its pattern found", unit, metric)
+
+
+def _misfit(source: str, unit: str, metric: AppMetric) -> Note:
+    found, wanted = f'a number in "{printable(unit)}"', metric.unit or "a plain number"
+    problem = f"has no value: {source} {found}, which cannot be converted to {wanted}."
+    return Note(f"{problem} Set `unit` to one of its kind.", topic="unit")

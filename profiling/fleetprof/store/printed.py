@@ -28,6 +28,8 @@ _PARTS = re.compile(
     r"(?<![\w.])(?=\d+ ?(?:h|min|m) ?\d)(?:(\d+) ?h ?)?(?:(\d+) ?m(?:in)?(?![a-z]))?"
     r"(?: ?(\d+(?:[.,]\d+)?) ?s(?:ec)?)?(?<=[a-z])(?!\w)"
 )
+# As GNU time and ps print them: 1:02.50, 1:00:02.
+_CLOCK = re.compile(r"(?<![\d:.])(?:(\d{1,9}):)?(\d{1,9}):([0-5]\d(?:\.\d+)?)(?![\d:])")
 
 
 class Printed(NamedTuple):
@@ -55,6 +57,8 @@ def read(match: re.Match[str], group: int, wanted: str) -> Printed:
     is_taken = bool(unit or suffixed)
     if (seconds := _duration(match, start, end, is_taken)) is not None:
         return Printed(seconds, "s", is_taken)
+    if (seconds := _on_clock(match, start, end, wanted)) is not None:
+        return Printed(seconds, "s", True)
     if unit:
         unit += _rest_of_unit(text, match.end("unit"))
     elif suffixed:
@@ -88,6 +92,17 @@ def _duration(match: re.Match[str], start: int, end: int, is_taken: bool) -> flo
                 hours, minutes, seconds = (float(n.replace(",", ".")) for n in parts.groups("0"))
                 return 3600 * hours + 60 * minutes + seconds
     return None
+
+
+def _on_clock(match: re.Match[str], start: int, end: int, wanted: str) -> float | None:
+    """A colon may also part two numbers, so the pattern or the metric's unit must ask for it."""
+    if not (clock := _CLOCK.match(match.string, start)):
+        return None
+    is_time = bool(wanted) and units.factor("s", wanted) is not None
+    if clock.end() != end and not (is_time and match.end() == end < clock.end()):
+        return None
+    hours, minutes, seconds = map(float, clock.groups("0"))
+    return 3600 * hours + 60 * minutes + seconds
 
 
 @functools.lru_cache(4096)
