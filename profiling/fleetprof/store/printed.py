@@ -16,7 +16,12 @@ _FIGURE = re.compile(
     r"(?:(?<![\w.)\]-])[-\u2212])?(?:(?<![\w.])\.)?\d+"
     r"(?:[.,]\d+|['_\u00a0\u202f\u2019]\d{3}(?!\d))*(?:[eE][-+]?\d+)?"
 )
-_PLAIN = re.compile(r"(?<![^\s=:])\d{1,20}(?:\.\d{1,20})?(?=[ \t]*(?:\n|\Z))")
+# A number that stands apart, with any letters after it, and is no part of a duration such as 1m 5s.
+_PLAIN = re.compile(
+    r"(?<![^ \t\n=])(?<![hmn] )(\d{1,20}(?:\.\d{1,20})?)(?! ?(?:h|m|min) ?\d)"
+    r"([A-Za-z]{0,9})(?=,?(?:[ \t\n]|\Z))"
+)
+_NOUGHTS = str.maketrans("123456789", "0" * 9)
 _WORD = r"(?:[^\W\d_]+|%)"
 _PER = rf"(?:(?:/| per ){_WORD})"
 _UNIT = rf"(?:[kKMG] (?={_WORD}/))?{_WORD}{_PER}?|{_PER}"
@@ -48,8 +53,13 @@ def read(match: re.Match[str], group: int, wanted: str) -> Printed:
     """`wanted`, the metric's own unit, helps to tell a unit from the next word."""
     text, (start, end) = match.string, match.span(group)
     unit = (match["unit"] or "").strip() if "unit" in match.re.groupindex else ""
-    if not unit and (plain := _PLAIN.match(text, start)) and plain.end() == end:
-        return Printed(float(plain[0]))
+    # Most are this simple, and there may be millions.
+    if not unit and (plain := _PLAIN.match(text, start)):
+        if plain.end(1) == end:
+            after = text[end : end + CONTEXT].partition("\n")[0].translate(_NOUGHTS)
+            return Printed(float(plain[1]), _following(after, match.re.pattern, wanted))
+        if plain.end() == end and not text.startswith(" per ", end) and _is_unit(plain[2], wanted):
+            return Printed(float(plain[1]), plain[2], True)
     taken = match[group].strip()
     start += match[group].index(taken)
     end = start + len(taken)
