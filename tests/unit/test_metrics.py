@@ -66,6 +66,7 @@ def read_all(tmp_path, cases, timestamps=False):
         (r"rate\D+([\d.]+)", "rate \x1b[1;32m4500\x1b[0m ops/s\n", 4500, ""),
         (r"\x1b\[32m(\d+)", "\x1b[32m7\x1b[0m \x1b[31m8\x1b[0m\n", 7, ""),
         (r"^rate (\d+)$", "rate 1\rrate 2\rrate 3\r\n", 3, ""),
+        (r"^errors: (\d+)$", "errors: 3 \t\n", 3, ""),
         (r"a (\d+)\nb", "a 4\r\nb\r\n", 4, ""),
         (r"([\d,]+) ops/s", "1,234,567 ops/s", 1234567, ""),
         (r"([\d,]+) ops/s", "2,5 ops/s", 2.5, ""),

@@ -1,18 +1,10 @@
 """Failing the executions whose metrics are outside their `min` and `max`."""
 
-from collections.abc import Callable, Iterable, Sequence
-from statistics import fmean
+from collections.abc import Iterable, Sequence
 
 from fleetprof.model.run import AppMetric, Execution
-from fleetprof.model.selection import grouped
+from fleetprof.model.selection import OVER_HOSTS, grouped
 from fleetprof.store.metric_rules import Rule
-
-_COMBINE: dict[str, Callable[[Iterable[float]], float]] = {
-    "sum": sum,
-    "mean": fmean,
-    "max": max,
-    "min": min,
-}
 
 
 def enforce(executions: Sequence[Execution], rules: Iterable[Rule]) -> None:
@@ -41,7 +33,7 @@ def enforce(executions: Sequence[Execution], rules: Iterable[Rule]) -> None:
 def _enforce_combined(
     metric: AppMetric, values: list[tuple[Execution, float]], is_whole: bool
 ) -> None:
-    combine = _COMBINE[metric.over_hosts or ""]
+    combine = OVER_HOSTS[metric.over_hosts or ""]
     by_host = grouped(values, lambda pair: pair[0].host).values()
     value = combine([combine([value for _, value in pairs]) for pairs in by_host])
     is_above = metric.max is not None and value > metric.max

@@ -223,7 +223,9 @@ def _arrivals(path: str) -> tuple[list[int], list[float]]:
 
 class _Searcher:
     def __init__(self, pattern: str) -> None:
-        self._pattern = re.compile(pattern, re.MULTILINE)
+        # Blanks at the end of a line cannot be seen, so nobody writes them into a pattern.
+        lenient = re.sub(r"(?<!\\)\$\Z", lambda _: r"(?=[ \t]*$)", pattern)
+        self._pattern = re.compile(lenient, re.MULTILINE)
         self._group = printed.value_group(self._pattern)
         self._allowance, self._overruns = SPARE_SECONDS, 0
 
