@@ -1,5 +1,6 @@
 """`import`, `query` and `export`, as a user types them."""
 
+import csv
 import json
 import subprocess
 import sys
@@ -9,6 +10,14 @@ import pytest
 
 SCRIPT = "app 7 50.000000: 10 cpu-clock:\n\t4f work+0x1 (/app)\n\t5f main+0x1 (/app)\n\n" * 3
 STAT = "30;;cycles;5;100.00;;\n<not supported>;;branches;0;100.00;;\n"
+SWEEP = """
+hosts: local
+vars: {n: 1}
+apps:
+  load:
+    run: echo rate {{ n }}00
+    metrics: {rate: {pattern: 'rate (\\d+)', better: higher}}
+"""
 
 
 @pytest.fixture
@@ -51,3 +60,17 @@ def test_a_refused_file_leaves_no_run_and_a_damaged_one_a_partial_run(fleetprof,
 def test_wrong_flags_are_named(fleetprof):
     assert fleetprof("query", code=1).startswith("--sql: is missing")
     assert "folded, speedscope" in fleetprof("export", "--format", "svg", "--to", "x", code=1)
+
+
+def test_a_sweep_is_summarised_queried_and_exported_by_variant(fleetprof, tmp_path):
+    (tmp_path / "cluster.yml").write_text(SWEEP)
+    flags = ["--hosts", "cluster.yml", "--collect", "none", "--sweep", "n=1,16", "--warmup", "1"]
+    summary = json.loads(fleetprof("run", *flags, "--json"))
+    rates = {one["labels"]["n"]: one["apps"]["load"]["metrics"] for one in summary["variants"]}
+    assert rates == {"1": {"rate": 100}, "16": {"rate": 1600}}
+    sql = """SELECT variant, value FROM scalars JOIN windows USING (run, window)
+        WHERE counted AND metric = 'rate' ORDER BY value"""
+    assert fleetprof("query", "--sql", sql).split()[2:] == ["n=1", "100", "n=16", "1600"]
+    text = fleetprof("export", "--format", "csv", "--variant", "n=16", "--to", "-")
+    rows = (row for row in csv.DictReader(text.splitlines()) if row["table"] == "scalars")
+    assert [row["value"] for row in rows if row["metric"] == "rate"] == ["1600.0"]

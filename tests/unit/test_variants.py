@@ -129,6 +129,14 @@ def test_the_hottest_of_several_apps_are_in_order_of_one_share():
     assert shares[0] == pytest.approx(0.75 * hot[0]["share"], rel=1e-4)
 
 
+def test_the_counters_of_a_host_that_failed_are_partial():
+    run = synthetic_run(2, seconds=0.1)
+    unit_of(run, "node2").status, unit_of(run, "node2").exit = "failed", 7
+    apps = [host["apps"]["solver"] for host in summary_of(run)["hosts"].values()]
+    inexact = [app["collectors"]["perf-stat"]["inexact"] for app in apps]
+    assert inexact == [{}, {"task-clock": "partial"}]
+
+
 def test_a_round_that_failed_is_left_out_whole(sweep):
     selection = Selection(sweep)
     assert [selection.why_not(one) for one in in_round(sweep, CRASHED)] == [

@@ -1,13 +1,13 @@
 """The profiles that an export takes, in one common unit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from fleetprof.errors import UsageError
 from fleetprof.model.arrays import FloatArray, IntArray, np
 from fleetprof.model.profiles import Profile, StackTable
-from fleetprof.model.run import Execution
+from fleetprof.model.run import Execution, Window
 from fleetprof.model.selection import (
     Found,
     Selection,
@@ -143,10 +143,11 @@ def _taken(selection: Selection) -> list[Execution]:
 def _profiles(selection: Selection) -> Iterator[Found]:
     executions = _taken(selection)
     by_round = grouped(executions, lambda one: one.round)
-    for cut in selection.windows or [None]:
+    cuts: Sequence[Window | None] = selection.windows
+    for cut in cuts or [None]:
         own = by_round[cut.id] + by_round[None] if cut and cut.is_round else executions
         yield from profiles_in(own, cut)
-    for cut in selection.windows or selection.stretches:
+    for cut in cuts or selection.stretches:
         yield from profiles_in(selection.whole_hosts, cut)
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
 from fleetprof.analysis.compare import Comparison
@@ -18,6 +17,7 @@ from fleetprof.model.selection import (
     captures_of,
     cpu_seconds_of,
     grouped,
+    mark,
     over_rounds,
     variant_labels,
 )
@@ -158,6 +158,11 @@ def _app(record: AppRecord, executions: list[Execution], selection: Selection) -
         "inexact": _metrics_with_holes(record, counted),
         "collectors": _collectors(executions, [(one, None) for one in counted]),
     }
+    taken = {one.round for one in counted}
+    if any(one.round in taken and mark(selection.run, one) for one in measured):
+        for collector in app["collectors"].values():
+            names = (name for name, value in collector["totals"].items() if value is not None)
+            collector["inexact"] = dict.fromkeys(names, "partial")
     if record.kind == "mpi":
         ranks = sorted((one for one in executions if one.rank is not None), key=blame, reverse=True)
         app["ranks"] = {
@@ -205,7 +210,8 @@ def _collector(captures: list[Capture], counted: list[_Part]) -> Summary:
     notes = dict.fromkeys(note for one in readings if one.status == status for note in one.notes)
     own = [(one, c, cut) for one, cut in counted for c in one.captures if c.collector == name]
     values, inexact = _totals(own)
-    known = (metric.name for one in readings for metric in chain(one.series, one.scalars))
+    known = [metric.name for one in readings for metric in one.series]
+    known += [metric.name for one in readings for metric in one.scalars]
     return {
         "status": status,
         "samples": sum_of_known(p.sample_count for one in readings for p in one.profiles),
