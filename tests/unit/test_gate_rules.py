@@ -370,6 +370,16 @@ def test_windows_are_compared_by_a_label_and_narrowed_by_a_glob():
         compare_by(run, "format", "nothing*")
 
 
+def test_nested_windows_are_told_apart_by_the_labels_around_them():
+    run = harness("run", ("scan", {"format": "csv"}, 0.2), ("scan", {"format": "orc"}, 0.4))
+    for window in run.windows:
+        window.inherited, window.labels = window.labels, {}
+    (result,) = compare_by(run, "format")
+    assert (result.verdict, result.decided_by, result.run.repeats) == ("slower", "window scan", 5)
+    names = [one.quantity.name for one in deciding_values(run)]
+    assert names == ["window scan,format=csv", "window scan,format=orc"]
+
+
 def test_a_sweep_of_two_axes_is_compared_along_one():
     variants = {"b=old,n=1": 1, "b=old,n=2": 2, "b=new,n=1": 1, "b=new,n=2": 3}
     (result,) = compare_by(measured("sweep", decides=True, variants=variants), "b")

@@ -71,6 +71,7 @@ class Window:
     end: float
     labels: dict[str, str] = field(default_factory=dict)
     parent: str | None = None
+    inherited: dict[str, str] = field(default_factory=dict)  # the labels of the windows around it
     spans: dict[str, tuple[float, float]] = field(default_factory=dict)  # as each host stamped it
     # (host, an execution's folder) -> the bytes of its stdout and stderr that fall in the window
     output: dict[tuple[str, str], list[tuple[int, int | None]]] = field(default_factory=dict)
@@ -82,6 +83,10 @@ class Window:
     variant: str | None = None  # "threads=4" in a sweep
     warmup: bool = False
     profiled: bool = True  # False in the rounds that `--overhead` runs without collectors
+
+    @property
+    def all_labels(self) -> dict[str, str]:
+        return self.inherited | self.labels
 
     def span(self, host: str) -> tuple[float, float]:
         return self.spans.get(host, (self.start, self.end))

@@ -139,7 +139,7 @@ def over_rounds(values: Sequence[float]) -> float:
 
 def repeated_name(window: Window) -> str:
     """The name that a window shares with its repeats, which is what `compare` prints."""
-    labels = [f"{k}={v}" for k, v in window.labels.items() if k not in _COUNTING_LABELS]
+    labels = [f"{k}={v}" for k, v in window.all_labels.items() if k not in _COUNTING_LABELS]
     return ",".join([window.name, *labels])
 
 

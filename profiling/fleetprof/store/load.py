@@ -212,8 +212,11 @@ def _windows(run: StoredRun, log: Log, journals: dict[str, HostJournal]) -> list
                 if edge in journal.marks and journal.marks[edge]["at"] > time + _LATE_SECONDS:
                     del journal.marks[edge]
     measuring = [name for name, host in run.hosts.items() if host.complete]
+    labels: dict[str | None, dict[str, str]] = {}
     for one in begun:
         windows.append(window := _window(one, closed.get(one["id"], last), journals))
+        window.inherited = labels.get(window.parent, {})
+        labels[window.id] = window.all_labels
         ended = ends.get(window.id)
         window.error = ended.get("error") if ended else None
         window.was_cut = ended.get("cut", False) if ended else True

@@ -1,5 +1,6 @@
 """Whether a candidate may go in. The gate passes only what it has measured."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -50,6 +51,7 @@ def gate(
     checks = tuple(c for one in comparisons for c in _checks(one, limit, fail_inconclusive))
     outcome: Literal["passed", "failed", "error"]
     if failed := [check for check in checks if check.outcome == "failed"]:
+        failed.sort(key=lambda check: -check.change.loss if check.change else -math.inf)
         more = f" ({len(failed) - 1:,} more failed)" if failed[1:] else ""
         outcome, text = "failed", f"The gate failed: {failed[0].text}{more}"
     elif errors := [check.text for check in checks if check.outcome == "error"]:

@@ -56,16 +56,21 @@ class Side(NamedTuple):
         if window.is_round:
             others = (f"{k}={v}" for k, v in axes_of(window.variant).items() if k != self.by)
             return ",".join(others) or None if self.by else window.variant
-        labels = {key: value for key, value in window.labels.items() if key != self.by}
-        return repeated_name(replace(window, labels=labels))
+        labels = {key: value for key, value in window.all_labels.items() if key != self.by}
+        return repeated_name(replace(window, labels=labels, inherited={}))
 
     def only(self, variants: Collection[str | None]) -> "Side":
         kept = {id for name, ids in self.variants.items() if name in variants for id in ids}
         return self._replace(rounds=tuple(id for id in self.rounds if id in kept))
 
+    @property
+    def repeats(self) -> int:
+        """Its rounds; of a harness, how often its most repeated window came."""
+        kinds = grouped(self.timed, self.kind_of).values()
+        return max(map(len, kinds), default=len(self.rounds))
+
     def as_json(self) -> dict[str, Any]:
-        rounds = self.rounds if self.windows is None else self.windows
-        return {"label": self.label, "run": self.run.id, "rounds": len(rounds)}
+        return {"label": self.label, "run": self.run.id, "rounds": self.repeats}
 
 
 def whole_run(run: StoredRun, label: str, pattern: str | None, needed: bool = True) -> Side:
@@ -98,8 +103,9 @@ def label_sides(run: StoredRun, label: str, pattern: str | None) -> list[Side]:
         own = [n for n in names if label in axes_of(n) and (pattern is None or n in taken)]
         sides = _parts(run, grouped(own, lambda name: f"{label}={axes_of(name)[label]}"), chosen)
     else:
-        labels = [window.labels for window in chosen]
-        by_value = grouped((w for w in chosen if label in w.labels), lambda w: w.labels[label])
+        labels = [window.all_labels for window in chosen]
+        labelled = (window for window in chosen if label in window.all_labels)
+        by_value = grouped(labelled, lambda window: window.all_labels[label])
         sides = [Side(run, f"{label}={v}", (None,), windows=tuple(w)) for v, w in by_value.items()]
     if not sides:
         known = sorted({key for one in labels for key in one})

@@ -80,7 +80,7 @@ def side_rows(comparison: Comparison) -> list[Row]:
         {
             "side": role,
             "name": side.label,
-            "rounds": str(len(side.rounds)),
+            "rounds": str(side.repeats),
             "hosts": fold_hosts(name for name in side.run.hosts if name not in side.without),
             "commit": short_commit(side.run.commit),
             "run": side.run.id,
