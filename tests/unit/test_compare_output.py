@@ -7,6 +7,7 @@ from invoke.program import Program
 from markdown_it import MarkdownIt
 
 from fleetprof.analysis.compare import compare_runs
+from fleetprof.analysis.compare.changes import FunctionChange
 from fleetprof.analysis.compare.gate import gate
 from fleetprof.cli import namespace
 from fleetprof.model.run import AppMetric
@@ -15,7 +16,7 @@ from fleetprof.report.comparison.markdown import LONGEST_COMMENT, markdown
 from fleetprof.report.comparison.result import Result
 from fleetprof.report.comparison.terminal import show
 from fleetprof.report.markdown import escaped
-from tests.synthetic import synthetic_run
+from tests.synthetic import set_gauge, synthetic_run
 
 ODD = "[red]a|b</td><&>*c*_d_`e`\x1b[2J\uffff"
 SPELLED = ODD.replace("\x1b", "\\x1b")
@@ -116,6 +117,7 @@ def compare(tmp_path, monkeypatch, capsys):
         "base": {"rounds": 4},
         "slow": {"rounds": 4, "slow": {"*": {"compute_flux": 1.5}}, "seed": 1},
         "noisy": {"rounds": 4},
+        "stolen": {"rounds": 4, "slow": {"*": {"*": 1.12}}},
         "once": {"slow": {"*": {"*": 2}}},
         "crashed": {},
     }
@@ -126,6 +128,8 @@ def compare(tmp_path, monkeypatch, capsys):
             run.status = run.executions[0].status = "failed"
         for number, one in enumerate(run.executions if folder.name == "noisy" else ()):
             one.end += 0.2 * (number // 2 % 2) - 0.1
+        for host in run.hosts if folder.name == "stolen" else ():
+            set_gauge(run, host, "cpu.steal", 20.0)
         return run
 
     monkeypatch.setattr("fleetprof.store.runs.find_run", lambda out, name: out / name)
@@ -153,6 +157,20 @@ def test_json_is_alone_on_stdout_and_the_files_are_written(compare, tmp_path):
     assert "slow is slower than base" in (tmp_path / document["page"]).read_text()
     assert "| compute_flux |" in (tmp_path / "ci/c.md").read_text()
     assert ElementTree.parse(tmp_path / "ci/c.xml").find(".//failure") is not None
+
+
+def test_a_load_that_differed_is_told_beside_the_verdict(compare, tmp_path):
+    code, out, _ = compare("--base=base", "--run=stolen", "--fail-above=5%", "--markdown=c.md")
+    verdict, load, *_ = out.splitlines()
+    assert code == 0 and verdict.startswith("Inconclusive")
+    assert re.match("The load differed .* steal 20% .* steal 0.1%", load)
+    assert "\n> The load differed" in (tmp_path / "c.md").read_text()
+
+
+def test_a_function_that_hardly_moved_is_not_named(odd):
+    stray = FunctionChange("stray", 0.001, 0.0, 0.001)
+    text = markdown(Result([odd._replace(functions=(odd.functions[0], stray))]))
+    assert "| Function |" in text and "stray" not in text
 
 
 @pytest.mark.parametrize(
@@ -199,6 +217,7 @@ def test_a_run_that_is_no_sweep_needs_a_base(compare):
         ("ls", "--sweep n=1,2 --repeat 5 --fail-above 5% --detach", "--detach"),
         ("ls", "--sweep n=1,2 --repeat 5 --fail-above lots", "like 5%"),
         ("ls", "--sweep n=1,2 --repeat 5 --markdown .", "cannot be written"),
+        ("ls", "--sweep n=1,2 --repeat 5 --junit runs/latest/a.xml", "Name one elsewhere"),
         ("{run: a, decides: false}", "--sweep n=1,2 --repeat 5 --fail-above 5%", "nothing to"),
     ],
 )

@@ -62,6 +62,15 @@ class GateFlags:
             if (first := taken.setdefault(place, flag)) != flag:
                 raise UsageError(f"{first} and {flag} both write to {place}. Give {first} its own.")
 
+    def refuse_files_in(self, latest: Path) -> None:
+        """Until a run has begun, this link leads to the one before it, or is not there."""
+        for flag, name in self._files.items():
+            if Path(os.path.abspath(name)).is_relative_to(os.path.abspath(latest)):
+                raise UsageError(
+                    f"{flag}: {latest} is not yet this run's folder when the file is first "
+                    f"written. Name one elsewhere, such as {Path(name).name}."
+                )
+
     @contextlib.contextmanager
     def reporting(self) -> Iterator[None]:
         """However the command ends, even by SIGKILL, no file holds an earlier job's result."""

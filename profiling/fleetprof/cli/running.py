@@ -87,6 +87,7 @@ def run(
     from fleetprof.plan.request import make_request
 
     flags = GateFlags(fail_above, fail_inconclusive, markdown, junit, json)
+    flags.refuse_files_in(Path(out, "latest"))
     with contextlib.nullcontext() if dry else flags.reporting():
         request = make_request(
             hosts,

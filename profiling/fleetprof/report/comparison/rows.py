@@ -12,6 +12,7 @@ from fleetprof.text import fold_hosts, short_commit
 
 Row = dict[str, str]  # by heading
 FIGURES = ("base", "candidate", "change", "95% interval", "rounds", "limit")
+_LEAST_SHARE = 0.01  # of the CPU time; a function that moved by less is mostly a stray sample
 _HEADINGS = ("quantity", *FIGURES[:-1], "over hosts", "verdict", "limit", "gate")
 
 
@@ -63,6 +64,8 @@ def change_row(change: Change, check: Check | None = None) -> Row:
 
 
 def function_rows(comparison: Comparison, most: int) -> list[Row]:
+    functions = comparison.functions
+    whole = sum(max(one.base_seconds, one.run_seconds) for one in functions)
     return [
         {
             "function": function.function,
@@ -70,8 +73,8 @@ def function_rows(comparison: Comparison, most: int) -> list[Row]:
             "candidate": amount(function.run_seconds, "s"),
             "change": "+" * (function.seconds_delta > 0) + amount(function.seconds_delta, "s"),
         }
-        for function in comparison.functions[:most]
-        if function.seconds_delta
+        for function in functions[:most]
+        if abs(function.seconds_delta) > _LEAST_SHARE * whole
     ]
 
 
