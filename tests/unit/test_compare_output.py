@@ -93,6 +93,13 @@ def test_markdown_says_whether_the_gate_passed_and_by_what_limit(odd):
     assert "sampled CPU time" in others
 
 
+def test_a_pass_says_what_it_left_open_and_is_no_pass_beside_an_error(odd):
+    passed = gated(odd, 2.0)
+    assert "\n- Inconclusive: " in markdown(passed)
+    heading, _, headline, *_ = markdown(passed._replace(errors=["Exit 4"])).splitlines()
+    assert heading.endswith("error") and "passed" not in headline
+
+
 def test_a_comment_of_a_huge_comparison_fits_and_keeps_what_failed(odd):
     [slower] = (change for change in odd.changes if change.verdict == "slower")
     same = slower._replace(verdict="same", ratio=1.0, interval=(0.99, 1.01))
@@ -218,13 +225,22 @@ def test_a_run_that_is_no_sweep_needs_a_base(compare):
         ("ls", "--sweep n=1,2 --repeat 5 --fail-above lots", "like 5%"),
         ("ls", "--sweep n=1,2 --repeat 5 --markdown .", "cannot be written"),
         ("ls", "--sweep n=1,2 --repeat 5 --junit runs/latest/a.xml", "Name one elsewhere"),
+        ("'ls {{ build }}'", "--sweep Build=a,b --repeat 5 --fail-above 5%", "mean build?"),
         ("{run: a, decides: false}", "--sweep n=1,2 --repeat 5 --fail-above 5%", "nothing to"),
     ],
 )
 def test_run_refuses_a_futile_gate_at_once(app, flags, words, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "c.yml").write_text(f"{{hosts: local, apps: {{a: {app}}}}}")
+    (tmp_path / "c.yml").write_text(f"{{hosts: local, vars: {{build: a}}, apps: {{a: {app}}}}}")
     with pytest.raises(SystemExit) as stop:
         Program(namespace=namespace()).run(["fleetprof", "run", "--hosts=c.yml", *flags.split()])
     assert stop.value.code == 1 and words in capsys.readouterr().err
     assert not (tmp_path / "runs").exists()
+
+
+def test_a_swept_name_that_is_used_may_look_like_another(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "c.yml").write_text("{hosts: local, vars: {size: 1}, apps: {a: 'ls {{ sizes }}'}}")
+    flags = "--hosts=c.yml --sweep sizes=5,6 --repeat 3 --fail-above 5% --markdown a.md --dry"
+    Program(namespace=namespace()).run(["fleetprof", "run", *flags.split()])
+    assert "ls 6" in capsys.readouterr().out and not (tmp_path / "a.md").exists()

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fleetprof import debug
 from fleetprof.errors import FleetprofError, UsageError
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from fleetprof.model.run import GateSettings
     from fleetprof.report.comparison.result import Result
 
-GATE_HELP = {
+GATE_HELP: dict[str, Any] = {
     "fail_above": "PERCENT: Be a gate: exit 6 if the candidate is surely worse by more than this, "
     "such as 5%, or lacks a metric of the base.",
     "fail_inconclusive": "Also exit 6 if the rounds cannot tell.",

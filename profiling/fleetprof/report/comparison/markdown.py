@@ -29,7 +29,7 @@ def _document(result: Result, most: int) -> Iterator[str]:
     title = "Performance gate" if gate else "Verdict" if comparisons else "Performance"
     yield f"### {title}: {result.outcome}"
     if gate:
-        yield f"**{escaped(gate.text)}**"
+        yield f"**{escaped(result.headline)}**"
     yield _list(result.reasons, most)
     if gate:
         yield _limits(gate)
@@ -51,7 +51,7 @@ def _limits(gate: Gate) -> str:
 def _comparison(one: Comparison, result: Result, most: int) -> Iterator[str]:
     if not result.gate:
         yield f"**{escaped(one.text)}**"
-    elif not any(one.text in said for said in (result.gate.text, *result.reasons)):
+    elif not any(one.text in said for said in (result.headline, *result.reasons)):
         yield escaped(one.text)
     if one.load and one.load.differs:
         yield f"> {escaped(one.load.text)}"

@@ -31,12 +31,19 @@ class Result(NamedTuple):
         return min([*own, *["error"] * bool(self.errors)], key=gravity, default="error")
 
     @property
+    def headline(self) -> str:
+        """The gate's sentence, which must not say "passed" where the command fails."""
+        if self.gate and self.gate.outcome != self.outcome:
+            return "The gate found no regression, but the run did not end well"
+        return self.gate.text if self.gate else ""
+
+    @property
     def reasons(self) -> list[str]:
-        """Why the gate did not pass, beyond what its own sentence says."""
+        """Why the gate did not pass, or what it left open, beyond what the headline says."""
         checks = sorted(self.gate.checks, key=lambda c: gravity(c.outcome)) if self.gate else []
         texts = [check.text for check in checks if check.outcome in ("failed", "error")]
-        said = self.gate.text if self.gate else ""
-        return [text for text in dict.fromkeys([*texts, *self.errors]) if text not in said]
+        texts = texts or [check.text for check in checks if check.outcome == "inconclusive"]
+        return [text for text in dict.fromkeys([*texts, *self.errors]) if text not in self.headline]
 
     @property
     def worst_first(self) -> list[Comparison]:

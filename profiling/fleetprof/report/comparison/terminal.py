@@ -44,7 +44,7 @@ def show_gate(result: Result, stdout_is_free: bool) -> None:
     if not result.gate:
         return
     screen = Screen(stderr=result.outcome != "passed" or not stdout_is_free)
-    screen.heading(result.gate.text, f"bold {_COLOURS[result.outcome]}")
+    screen.heading(result.headline, f"bold {_COLOURS[result.outcome]}")
     reasons = result.reasons
     for reason in reasons[:_MOST_REASONS]:
         screen.say(reason, indent=2)
