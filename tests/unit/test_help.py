@@ -64,10 +64,11 @@ def test_help_fits_and_its_examples_parse(help_of, name):
 
 
 def test_the_examples_of_run_can_be_planned(help_of, tmp_path):
-    (tmp_path / "cluster.yml").write_text(
-        "hosts: local\nvars: {threads: 1, size: a, build: a}\n"
-        "apps: {a: 'echo {{ threads }} {{ size }} {{ build }}'}"
-    )
+    for name in ("cluster.yml", "gate.yml"):
+        (tmp_path / name).write_text(
+            "hosts: local\nvars: {threads: 1, size: a, build: a}\n"
+            "apps: {a: 'echo {{ threads }} {{ size }} {{ build }}'}"
+        )
     examples = examples_in(help_of("help", "run"))
     assert len(examples) > 3
     for _, *flags in examples:
