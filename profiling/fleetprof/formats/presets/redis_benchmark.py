@@ -35,7 +35,8 @@ def read(text: str) -> Figures:
     elif results:
         figures.values[ERRORS] = None
         problem = "this redis-benchmark shows error replies only with -e, so none can be ruled out"
-        figures.notes.append(Note(problem, "use that of Redis 7 or later."))
+        remedy = "pass -e and write `errors: {default: 0}`, or use that of Redis 7 or later."
+        figures.notes.append(Note(problem, remedy, topic="unseen-errors"))
     tests = Counter(_prefix(title) for title, *_ in results)
     figures.note_repeats("redis-benchmark", max(tests.values(), default=0))
     return figures
