@@ -41,7 +41,7 @@ _ACROSS_THE_BOARD = 1.3
 # machines do, it differed by up to 1.37x.
 _BY_THE_CLOCK = 1.4
 _BY_THE_CLOCK_ALONE = 1.5  # when CPU time does not bear it out, or there is only one peer
-# Equal wrk clients differed by up to 1.3x in all, and by 3.8x in one of the kernel's functions.
+# Equal wrk clients can differ twofold in one of the kernel's functions, but far less in all.
 _IN_THE_KERNEL = 1.5
 
 
