@@ -75,6 +75,7 @@ class Agent:
             "cwd": name,
             "auto": True,
             **dict.fromkeys(("background", "deferred", "sudo", "gated", "sweep"), False),
+            "has_patterns": False,
             **dict.fromkeys(("timeout", "lifetime", "clock_shift", "ready")),
             **{"env": {}, "rendered": {}, "links": [], "fetch": []},
         }

@@ -203,8 +203,7 @@ class Planner:
                 )
         if app.timestamps:
             spec["clock_shift"] = place.host.clock_shift
-        if app.metrics.has_patterns and not launcher:
-            spec["has_patterns"] = True
+        spec["has_patterns"] = app.metrics.has_patterns and not launcher
 
     def _launch_options(self, app: App, context: Context, host: HostPlan) -> dict[str, Any]:
         def text(template: str | None) -> str | None:
@@ -296,7 +295,7 @@ def launching(base: Workload, cwd: str) -> LaunchedSpec:
     return {
         **base, "kind": "launched", "cwd": cwd, "env": {}, "sudo": False, "gated": False,
         "timeout": None, "lifetime": None, "clock_shift": None, "ready": None, "rendered": {},
-        "links": [], "fetch": [], "sweep": False,
+        "links": [], "fetch": [], "sweep": False, "has_patterns": False,
     }  # fmt: skip
 
 

@@ -131,7 +131,7 @@ class LaunchedSpec(Workload):
     timeout: float | None  # running longer is a fault
     lifetime: float | None  # after this long it is stopped, in good order
     clock_shift: float | None  # to the controller's clock, if its output is to be stamped
-    has_patterns: NotRequired[bool]  # for metrics, which need to know when its output came
+    has_patterns: bool  # for metrics, which need to know when its output came
     ready: Readiness | None
     rendered: dict[str, str]
     links: list[str]  # to shipped files, from a task's own folder

@@ -179,7 +179,8 @@ def _metrics(written: Any, info: ValidationInfo) -> Metrics:
     if isinstance(written, Metrics):
         return written
     is_list = isinstance(written, list)
-    preset, found, problems = None, {}, []
+    preset: str | None = None
+    found, problems = {}, []
     for index, entry in enumerate(written if is_list else [written]):
         place: KeyPath = (index,) if is_list else ()
         try:

@@ -90,7 +90,8 @@ def _search(job: matching.Job) -> Iterator[list[matching.Found]]:
     lines = subprocess.run(argv, input=json.dumps(job), capture_output=True, text=True).stdout
     yield from map(json.loads, done := lines.split("\n")[:-1])
     # Where a cgroup has less memory than the program allows itself, the kernel kills it.
-    yield from (["memory"] * len(output["rules"]) for output in job[len(done) :])
+    for output in job[len(done) :]:
+        yield ["memory" for _ in output["rules"]]
 
 
 class _AppReader:

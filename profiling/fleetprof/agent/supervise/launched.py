@@ -34,7 +34,7 @@ class Launched(Workload):
         self._is_ready = False
         self._child: Child | None = None
         self._sizes: OutputSizes = {}
-        if spec.get("has_patterns"):
+        if spec["has_patterns"]:
             self.result["output"] = self._sizes
 
     def run(self) -> loop.Steps[None]:
