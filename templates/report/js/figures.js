@@ -114,8 +114,10 @@ function againstPeers(profile, pool, chosen) {
 }
 
 function findingNote(profile, finding) {
-  const frame = profile.names.indexOf(finding?.function);
-  if (frame < 0 || finding.value == null || finding.peers_value == null) return null;
+  if (!finding) return null;
+  const frame = profile.names.indexOf(finding.function);
+  // One about wall time or a metric has figures that no profile holds.
+  if (frame < 0 || finding.value == null || finding.peers_value == null) return `the finding: ${finding.claim}`;
   const [own, usual] = [finding.value, finding.peers_value].map((value) => formatAmount(value, finding.unit));
   return `the finding: ${profile.shortNames[frame]} ${own} against ${usual}`;
 }

@@ -8,12 +8,12 @@ const MOST_NUMBER_COLUMNS = 24;
 function matrixColumns(profile, app, sources) {
   const byPlace = new Map(groupsOf(soundest(sources, placeOf), placeOf).map((own) => [placeOf(own[0]), own]));
   const places = DATA.places.filter((place) => place[0] === app);
-  return places.map(([, host, rank]) => {
+  return places.map(([, host, rank, mark]) => {
     const own = byPlace.get(placeOf({ app, host, rank })) ?? [];
     return {
       place: placeKeys({ app, host, rank }).at(-1),
       name: rank == null ? host : `rank ${rank} · ${host}`,
-      mark: own.length ? (markOf(own[0]) ?? (own[0].tasks && "some tasks")) : null,
+      mark: own.length ? (markOf(own[0]) ?? (own[0].tasks && "some tasks")) : mark,
       passes: own.length ? passesOf(profile, own, chosenRepeats()) : [],
     };
   });

@@ -30,6 +30,7 @@ function formatAmount(value, unit = "") {
     return `${digits} ${prefix}${unit}`;
   }
   const [digits, prefix] = scaled(value, 1000, ["", "k", "M", "G", "T", "P"]);
+  if (unit === "1/s") return `${digits}${prefix}/s`;
   if (unit === "W" || unit === "J") return `${digits} ${prefix}${unit}`;
   return `${digits}${prefix} ${unit}`.trim();
 }

@@ -51,9 +51,9 @@ def write_report(
         **{f"pool-{n}": tasks.panels(pool, origin) for n, pool in enumerate(pools)},
     }
     places = sources.places_of(run, {one["app"] for one in profile["sources"]}) if profile else []
-    has_matrix = len({place[1:] for place in places}) > 1
+    has_matrix = len({(place.host, place.rank) for place in places}) > 1
     logs = Logs(run, linked=(attempt for pool in pools for attempt in pool.slowest()))
-    views = links.Views(profile, panels["timeline"], logs, has_matrix)
+    views = links.Views(profile, panels["timeline"], logs, pools, has_matrix)
     linked = [(finding, views.links(finding)) for finding in findings]
     names = list(dict.fromkeys(filter(None, (one.variant for one in measured_rounds(run)))))
     data = {"hosts": list(run.hosts), **axis, "charts": panels, "profile": profile}
@@ -69,7 +69,7 @@ def write_report(
         has_matrix=has_matrix,
         failures=[pair for pair in linked if pair[0].kind in links.FAILURES],
         findings=[pair for pair in linked if pair[0].kind not in links.FAILURES],
-        tiles=verdict.tiles(run),
+        tiles=verdict.tiles(run, pools),
         gate=gate,
         variants=variants.tables(selection),
         comparisons=[

@@ -123,7 +123,7 @@ def _table(run: StoredRun, app: str | None, parts: list[Part]) -> Table:
         _chart("Energy", "J", {"packages and DRAM": plain.get("energy")}, places),
     ]
     if tasks := [c for p in parts if p.execution.task is not None for c in p.execution.captures]:
-        notes += ["Counters are of a mean task.", *filter(None, map(unrecorded, tasks))]
+        notes += ["Counters are of a mean task.", *unrecorded(tasks)]
     if len(places) > MOST_COLUMNS:
         if left_out := [column for column in columns if column not in by_place]:
             notes.append(f"Left out: {listed(left_out)}.")

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from fleetprof.analysis.compare import Comparison
 from fleetprof.analysis.findings import Finding
+from fleetprof.analysis.pools import Pool
 from fleetprof.report.page.charts import Panel
 from fleetprof.report.page.logs import Logs
 from fleetprof.text import printable
@@ -25,10 +26,16 @@ class Views:
     """What the page has that a finding can point at."""
 
     def __init__(
-        self, profile: dict[str, Any] | None, timeline: list[Panel], logs: Logs, has_matrix: bool
+        self,
+        profile: dict[str, Any] | None,
+        timeline: list[Panel],
+        logs: Logs,
+        pools: Sequence[Pool],
+        has_matrix: bool,
     ) -> None:
         self.sources = profile["sources"] if profile else []
         self.metrics = {panel["metric"] for panel in timeline}
+        self.pools = {pool.app for pool in pools}
         self.logs, self.has_matrix = logs, has_matrix
         self.followed: list[dict[str, object]] = []  # for js/figures.js, which redoes their medians
 
@@ -38,7 +45,7 @@ class Views:
             links.append(Link(f"{finding.metric} over time", "timeline", metric=finding.metric))
         elif finding.metric:
             links.append(Link("Counters", "counters", _scope(finding)))
-        if finding.task is not None:
+        if finding.task is not None or (finding.kind == "slow-host" and finding.app in self.pools):
             links.append(Link("Tasks", "tasks"))
         if finding.kind in FAILURES or finding.task is not None:
             links.append(Link("Commands and logs", self._log_of(finding)))
@@ -63,7 +70,8 @@ class Views:
         if peers := bool(finding.peers or about_speed) and finding.host is not None:
             view["against"] = "peers"
         basis = {key: finding.as_json()[key] for key in _BASIS}
-        self.followed.append(basis | {"view": view, "function": function})
+        claim = printable(finding.text.partition("; ")[0])
+        self.followed.append(basis | {"view": view, "function": function, "claim": claim})
         yield Link("Flame graph against its peers" if peers else "Flame graph", "profile", view)
         if about_speed and self.has_matrix:
             yield Link("Functions by host", "functions", table)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from fleetprof.model.run import Execution, StoredRun
 from fleetprof.model.selection import mark, unmended
+from fleetprof.report.page.marks import round_name
 from fleetprof.store.excerpts import STREAMS, Excerpt, excerpt
 from fleetprof.store.masks import Mask
 
@@ -83,7 +84,8 @@ def _title(one: Execution, variant: str | None) -> str:
     task = None if one.task is None else f"task {one.task}"
     again = f"attempt {one.attempt}" if one.attempt > 1 else None
     rank = None if one.rank is None else f"rank {one.rank}"
-    return " · ".join(filter(None, [one.host, one.app, one.round, variant, task, again, rank]))
+    round = one.round and round_name(one.round, variant)
+    return " · ".join(filter(None, [one.host, one.app, round, task, again, rank]))
 
 
 def _outputs(execution: Execution) -> list[str]:

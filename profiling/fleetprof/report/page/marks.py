@@ -1,5 +1,7 @@
 """The words that mark failed and partial data, the same in every section."""
 
+from collections.abc import Iterable
+
 from fleetprof.model.run import Capture, Execution, Window
 from fleetprof.model.selection import Selection
 
@@ -22,17 +24,22 @@ def window_label(selection: Selection, window: Window) -> str:
         "without collectors": not window.profiled,
         "failed": has_failed(selection, window),
     }
-    return " · ".join(filter(None, [window.id, window.variant, *filter(words.get, words)]))
+    return " · ".join([round_name(window.id, window.variant), *filter(words.get, words)])
+
+
+def round_name(id: str, variant: str | None) -> str:
+    return id if not variant or variant in id else f"{id} · {variant}"
 
 
 def has_failed(selection: Selection, window: Window) -> bool:
     return bool(window.error) or window.id in selection.spoiled
 
 
-def unrecorded(capture: Capture) -> str | None:
-    """For a collector that recorded only a pool's first tasks."""
-    if not capture.tasks:
-        return None
-    (seen, ran), name = capture.tasks, capture.collector
-    how = f"for all, add `collect: [{name}]` to the app"
-    return f"{seen:,} of {ran:,} tasks were profiled by {name}: {how}."
+def unrecorded(captures: Iterable[Capture]) -> list[str]:
+    """For collectors that recorded only a pool's first tasks."""
+    counts = {one.collector: one.tasks for one in captures if one.tasks}
+    if not counts:
+        return []
+    seen, ran = min(counts.values())
+    how = f"for all, add `collect: [{', '.join(counts)}]` to the app"
+    return [f"{seen:,} of {ran:,} tasks were profiled: {how}."]

@@ -24,6 +24,8 @@ def amount(value: float | None, unit: str = "") -> str:
         digits, prefix = _scaled(value, 1024, ("", "Ki", "Mi", "Gi", "Ti", "Pi"))
         return f"{digits} {prefix}{unit}"
     digits, prefix = _scaled(value, 1000, ("", "k", "M", "G", "T", "P"))
+    if unit == "1/s":
+        return f"{digits}{prefix}/s"
     return f"{digits} {prefix}{unit}" if unit in ("W", "J") else f"{digits}{prefix} {unit}".strip()
 
 
@@ -44,13 +46,8 @@ def along_axis(ratio: float, reach: float) -> float:
 
 
 def axis_reach(changes: Iterable[Change]) -> float:
-    """Wide enough for what decides a verdict. A wild counter must not squeeze the rest."""
-    ends = [
-        end
-        for change in changes
-        if change.better and change.ratio
-        for end in change.interval or [change.ratio]
-    ]
+    """Wide enough for them all, up to 4x: a wild counter must not squeeze the rest."""
+    ends = [end for change in changes if change.ratio for end in change.interval or [change.ratio]]
     fitting = (r for r in (1.1, 1.25, 1.5, 2.0) if all(1 / r <= end <= r for end in ends))
     return next(fitting, 4.0)
 

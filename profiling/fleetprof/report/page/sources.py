@@ -8,7 +8,7 @@ from fleetprof.analysis.compare import Comparison
 from fleetprof.analysis.compare.sides import Side
 from fleetprof.model.profiles import Profile
 from fleetprof.model.run import Capture, Execution, StoredRun, Window
-from fleetprof.model.selection import Selection, measured_rounds, profiles_in
+from fleetprof.model.selection import Selection, grouped, measured_rounds, profiles_in
 from fleetprof.report.page.marks import mark_of
 
 
@@ -106,15 +106,23 @@ def _sources_of_side(side: Side, label: str, apart: Collection[str | None]) -> I
             yield origin._replace(variant=name, timed=False), parts
 
 
-def places_of(
-    run: StoredRun, apps: Collection[str | None]
-) -> list[tuple[str | None, str, int | None]]:
+class Place(NamedTuple):
+    app: str | None
+    host: str
+    rank: int | None
+    mark: str | None  # of one that never finished
+
+
+def places_of(run: StoredRun, apps: Collection[str | None]) -> list[Place]:
     """Each app, host and rank that could have a profile, so that one without it is not missed."""
     of_apps = (one for one in run.executions if one.app in apps)
     expected = (one for one in of_apps if one.captures or one.app_rank is None)
-    places = dict.fromkeys((one.app, one.host, one.app_rank) for one in expected)
-    ranked = {app for app, _, rank in places if rank is not None}
-    return [place for place in places if place[2] is not None or place[0] not in ranked]
+    selection, places = Selection(run), []
+    for key, own in grouped(expected, lambda one: (one.app, one.host, one.app_rank)).items():
+        is_marked = all(mark_of(selection, one) for one in own)
+        places.append(Place(*key, mark_of(selection, own[0]) if is_marked else None))
+    ranked = {place.app for place in places if place.rank is not None}
+    return [place for place in places if place.rank is not None or place.app not in ranked]
 
 
 def _label(capture: Capture, profile: Profile) -> Label:

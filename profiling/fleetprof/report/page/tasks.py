@@ -50,8 +50,7 @@ def tiles(pool: Pool) -> list[tuple[str, str]]:
 
 
 def notes(pool: Pool) -> list[str]:
-    said = (unrecorded(capture) for _, capture in captures_of(pool.attempts))
-    return list(dict.fromkeys(filter(None, said)))
+    return unrecorded(capture for _, capture in captures_of(pool.attempts))
 
 
 def panels(pool: Pool, origin: float) -> list[Panel]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fleetprof.analysis.compare import Comparison
 from fleetprof.analysis.compare.gate import Gate
 from fleetprof.analysis.findings import Finding
+from fleetprof.analysis.pools import Pool
 from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import (
     captures_of,
@@ -61,12 +62,14 @@ def headline(
     return "Nothing stands out."
 
 
-def tiles(run: StoredRun) -> list[tuple[str, str]]:
+def tiles(run: StoredRun, pools: Sequence[Pool]) -> list[tuple[str, str]]:
     """Labels and figures. What was not measured gets no tile."""
     good = sum(host.status == "ok" for host in run.hosts.values())
     shown = [("Hosts", f"{good}" if good == len(run.hosts) else f"{good} of {len(run.hosts)} ok")]
     executions = [one for one in run.executions if one.app is not None] or run.executions
     if (seconds := elapsed(executions)) is not None:
+        # A pool also takes time to launch its first task and to finish its last.
+        seconds = max([seconds, *(pool.span[1] - pool.span[0] for pool in pools)])
         shown.append(("Duration", amount(seconds, "s")))
     if rounds := {window.id for window in measured_rounds(run)}:
         good, every = len(rounds - spoiled_rounds(run).keys()), len(rounds)
