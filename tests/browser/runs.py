@@ -3,6 +3,7 @@
 import heapq
 import math
 import random
+from dataclasses import replace
 
 from fleetprof.model.profiles import StackTable
 from fleetprof.model.readings import Event, Reading, Scalar, Series
@@ -40,6 +41,17 @@ def lose(run, host):
             unit.status, unit.exit, unit.end = "lost", None, None
 
 
+def crash(run, host, round=None):
+    """It exits 7 after a tenth of its work."""
+    run.status = "failed"
+    [unit] = [u for u in run.executions if u.app and (u.host, u.round) == (host, round)]
+    unit.status, unit.exit, unit.reason = "failed", 7, "exited 7"
+    unit.end = unit.start + unit.seconds / 10
+    for reading in (capture.reading for capture in unit.captures):
+        reading.profiles = [replace(one, weight=one.weight / 10) for one in reading.profiles]
+        reading.scalars = [replace(one, value=one.value / 10) for one in reading.scalars]
+
+
 def pool_run(count, hosts=3, slots=4):
     """Tasks take 5 to 15 ms and start 2 ms after launch. Task 7 takes 1 s; task 3 fails."""
     rng = random.Random(0)
@@ -59,6 +71,19 @@ def pool_run(count, hosts=3, slots=4):
         unit.stages = Stages(START, now, now + 0.001, None, unit.start, stop, stop + 0.001)
         run.executions.append(unit)
         heapq.heappush(free, (stop + 0.001, host))
+    return run
+
+
+def profiled_pool(count, profiled):
+    """A `pool_run` whose tasks have items, and whose first ones have profiles."""
+    run = pool_run(count)
+    for task, unit in enumerate(run.executions):
+        unit.item = f"case-{task}.dat"
+        if task < profiled:
+            weights = [("sim;solve", unit.seconds * 0.7), ("sim;load", unit.seconds * 0.2)]
+            profile = moved_to(stacks(weights, [unit.start - START] * 2), run.stacks)
+            some = (profiled, count) if profiled < count else None
+            unit.captures.append(Capture("perf-record", Reading(profiles=[profile]), tasks=some))
     return run
 
 

@@ -74,7 +74,7 @@ def test_a_slow_host_finding_leads_to_its_differential(show):
     assert page.inner_text("h1").startswith("node2 is slow: compute_flux")
     page.click("text=Flame graph against its peers")
     assert page.input_value("#choose-place") == "host:node2"
-    assert "mean of 3 peers" in caption(page)
+    assert "median of 3 peers" in caption(page)
     name, change, *_ = rows(page, TOP)[0]
     assert name == "compute_flux"
     assert float(change.removesuffix(" s")) == pytest.approx(0.8, abs=0.15)
@@ -85,8 +85,8 @@ def test_a_lost_host_is_marked_and_in_no_average(show, tmp_path):
     run = run_of(tmp_path, profiles, seconds=10)
     lose(run, "gone")
     page = show(run)
-    assert "partial data from gone" in caption(page)
-    assert page.locator(".matrix thead th").all_inner_texts()[-1] == "gone (partial)"
+    assert "left out: gone (lost)" in caption(page)
+    assert page.locator(".matrix thead th").all_inner_texts()[-1] == "gone (lost)"
     assert keyed(page, ".matrix")["flux"][0] == "4.00 s"
     page.click(".matrix td:text-is('6.00 s')")
     assert rows(page, TOP) == [["flux", "+2.50 s", "6.00 s", "3.50 s"]]
@@ -149,6 +149,18 @@ def test_a_sweep_links_to_the_difference_between_variants(show):
     assert rows(page, TOP)[0] == [name, change, after, before]
     page.select_option("#choose-window", "round-1")
     assert float(caption(page).split()[0]) == pytest.approx(2, abs=0.2)
+
+
+@pytest.mark.parametrize("rounds", [2, 4])
+def test_a_range_is_a_mean_of_the_rounds_that_it_covers(show, rounds):
+    run = synthetic_run(2, seconds=1, noise=0, rounds=4, variants={"f=1": 1, "f=3": 1.5})
+    page = show(run, comparisons=compare_variants(run))
+    span = f"0,{run.windows[rounds - 1].end - START}"
+    page.goto(f"{page.url}#profile?variant=f%3D3&against=variant:f%3D1&range={span}")
+    page.wait_for_selector(".range")
+    sides = [float(side.split()[1]) for side in caption(page).split("·")[:2]]
+    assert sides == pytest.approx([3, 2], rel=0.05)
+    assert page.is_visible("#counters-unmoved")
 
 
 def test_a_thinned_profile_keeps_its_totals_and_says_so(show, monkeypatch):

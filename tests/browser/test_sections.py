@@ -2,10 +2,11 @@
 
 from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.rules.doubts import missing_hosts
+from fleetprof.model.readings import Series
 from fleetprof.report.page.numbers import amount
 from tests.browser.reading import caption, chart, drag, keyed, rows, tiles
 from tests.browser.runs import capped_run, lose, pool_run
-from tests.synthetic import set_gauge, synthetic_run, unit_of
+from tests.synthetic import START, set_gauge, synthetic_run, unit_of
 
 
 def test_dragging_on_one_chart_narrows_the_page(show):
@@ -28,6 +29,15 @@ def test_a_finding_opens_the_chart_of_its_metric(show):
     assert page.inner_text(".next code") == "a<b"
     page.click("text=cpu.steal over time")
     assert chart(page, "cpu.steal").evaluate("plot => plot.data[2].y[0]") == 40
+
+
+def test_a_dip_in_the_user_s_metric_opens_the_timeline(show):
+    run, rates = synthetic_run(1), [900, 910, 40, 905]
+    times = [START + 0.4 * n for n in range(1, 5)]
+    unit_of(run, "node1").metric_series = [Series("rate", "req/s", "gauge", times, rates)]
+    page = show(run)
+    assert "rate" in page.locator("#timeline-charts .chart").first.inner_text()
+    assert chart(page, "rate").evaluate("plot => [...plot.data[0].y]") == rates
 
 
 def test_many_hosts_make_a_heat_map_that_keeps_a_spike(show):
@@ -61,11 +71,13 @@ def test_hosts_show_what_differs_and_who_was_lost(show):
 def test_counters_follow_the_chosen_window(show):
     page = show(synthetic_run(1, noise=0, rounds=1, variants={"n=1": 1, "n=2": 2}))
     visible = ".scope:not([hidden]) .counters"
-    assert keyed(page, visible)["wall time"] == ["3.00 s"]
+    assert keyed(page, visible)["wall time"] == ["2.00 s"]
     page.select_option("#choose-window", "round-2")
     assert keyed(page, visible)["wall time"] == ["4.00 s"]
     page.select_option("#choose-scope", label="n=1")
     assert keyed(page, visible)["wall time"] == ["2.00 s"]
+    page.select_option("#choose-variant", "n=2")
+    assert keyed(page, visible)["wall time"] == ["4.00 s"]
 
 
 def test_ranks_set_waiting_apart(show):
@@ -81,7 +93,7 @@ def test_a_pool_shows_its_tasks(show):
     figures = tiles(page, "#tasks")
     assert (figures["Tasks"], figures["Failed"]) == ("60", "1")
     assert keyed(page, ".stages")["launch latency"] == ["2.00 ms"] * 3
-    assert rows(page, ".slowest")[0] == ["7", "node2", "ok", "1.00 s"]
+    assert rows(page, ".slowest")[0] == ["7", "node2", "ok", "1.00 s", "log"]
     assert chart(page, "tasks by slot").evaluate("plot => plot.data[0].x.length") == 60
     assert "task 3" in page.inner_text("#logs details[open] summary")
 
@@ -90,7 +102,8 @@ def test_a_pool_of_100_000_tasks_stays_small(show, tmp_path):
     page = show(pool_run(100_000), [])
     assert tiles(page, "#tasks")["Tasks"] == "100,000"
     assert chart(page, "tasks finished").evaluate("plot => plot.data[0].y.at(-1)") == 100_000
-    assert "99,800 more executions" in page.inner_text("#logs")
+    left_out = 100_000 - page.locator("#logs .executions > details").count()
+    assert f"{left_out:,} more executions" in page.inner_text("#logs")
     assert (tmp_path / "report.html").stat().st_size < 6e6
 
 
@@ -127,6 +140,6 @@ def test_the_theme_follows_the_system_and_the_button(show):
 def test_python_and_the_page_write_numbers_alike(show):
     page = show(synthetic_run(1))
     values = (0, 0.00002, 0.0421, 0.7, 3, 99.96, 999.7, 1536, 2.4e9, -7.3)
-    cases = [(value, unit) for value in values for unit in ("", "s", "%", "B", "W", "cores")]
+    cases = [(value, unit) for value in values for unit in ("", "s", "%", "B", "W", "1/s", "cores")]
     written = page.evaluate("cases => cases.map((each) => formatAmount(...each))", cases)
     assert written == [amount(*case) for case in cases]
