@@ -100,6 +100,8 @@ def _entry(alike: list[_Failure]) -> dict[str, Any]:
         "step": step,
         "status": "failed" if is_teardown else first.status,
         "reason": None if is_teardown else first.reason,
+        "reasons_differ": len({(one.reason or "").partition(": ")[0] for one in executions}) > 1
+        and not is_teardown,
         "exit": None if is_teardown else first.exit,
         **{f"{field}s": each(field) for field in ("host", "round", "task", "rank")},
         "first": {field: getattr(first, field) for field in ("host", "round", "task", "rank")},

@@ -50,6 +50,8 @@ def _headline(failure: Failure) -> str:
         reason = head  # they follow, in their place
     if name := _SIGNALS.get(number := (failure["exit"] or 0) - 128):
         reason = reason.replace(f"(signal {number})", f"(signal {number}, SIG{name})")
+    if failure["reasons_differ"]:  # in their figures
+        reason = f"the first time, {reason}"
     return ": ".join(filter(None, [text, reason]))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from fleetprof.analysis.wording import amount
 from fleetprof.model.readings import Quality, worst
 from fleetprof.model.selection import grouped
-from fleetprof.report.terminal.screen import Screen, plain, status_text
+from fleetprof.report.terminal.screen import Screen, status_text
 from fleetprof.report.terminal.tables import Column
 from fleetprof.text import fold_hosts
 

@@ -10,7 +10,7 @@ from fleetprof.report.terminal import figures
 from fleetprof.report.terminal.failures import show_failures
 from fleetprof.report.terminal.figures import Summary, collectors_of, marked
 from fleetprof.report.terminal.screen import Screen, plain, status_text
-from fleetprof.text import by_outcome, count, fold_hosts
+from fleetprof.text import by_outcome, count
 
 _Line = tuple[str, str]  # with its style
 _SEVERITY_STYLES = {"critical": "bold red", "warning": "yellow", "info": ""}
