@@ -134,8 +134,8 @@ def _from_json(entry: dict[str, Any]) -> _Job:
     for kind in _KINDS:
         io = entry.get(kind)
         if io and (io.get("io_bytes") or io["lat_ns"]["mean"]):
-            tables = (io.get(key, {}).get("percentile") for key in ("lat_ns", "clat_ns"))
-            p99 = next(filter(None, tables), {}).get("99.000000", 0)
+            total, completion = (io.get(key, {}).get("percentile") for key in ("lat_ns", "clat_ns"))
+            p99 = (total or completion or {}).get("99.000000", 0)
             bandwidth = io.get("bw_bytes", io.get("bw", 0) * 1024)
             rates = io.get("runtime", 0), io.get("iops", 0), bandwidth
             job.kinds[kind] = _Io(io["total_ios"], *rates, io["lat_ns"]["mean"] / 1e6, p99 / 1e6)
