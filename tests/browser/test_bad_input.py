@@ -63,7 +63,7 @@ def test_odd_text_stays_text_everywhere(show, tmp_path):
 
 def test_odd_text_stays_text_in_a_comparison_of_a_run_with_itself(open_page, tmp_path):
     run = odd_run(tmp_path)
-    write_comparison(compare_runs(run, run), tmp_path / "page.html")
+    write_comparison([compare_runs(run, run)], tmp_path / "page.html")
     page = open_page(tmp_path / "page.html")
     assert caption(page).startswith(f"{SHOWN}: 6.00 s  ·  {SHOWN} (base): 6.00 s")
     assert page.locator("img").count() == 0

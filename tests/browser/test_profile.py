@@ -131,7 +131,7 @@ def test_a_run_against_a_base_shows_mean_rounds(open_page, tmp_path):
     base = synthetic_run(2, rounds=6, run_id="old")
     run = synthetic_run(2, rounds=4, seed=1, slow={"*": {"update_cells": 2}}, run_id="new")
     comparison = compare_runs(base, run)
-    write_comparison(comparison, tmp_path / "comparison.html")
+    write_comparison([comparison], tmp_path / "comparison.html")
     page = open_page(tmp_path / "comparison.html")
     assert page.inner_text("h1") == comparison.text
     assert rows(page, ".changes")[0][-1] == "slower"

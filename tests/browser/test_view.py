@@ -98,7 +98,7 @@ def test_a_stale_or_garbled_url_gives_the_opening_view(show):
 
 def test_a_comparisons_view_is_in_its_url_too(open_page, tmp_path):
     sides = (synthetic_run(2, rounds=2, seed=n, run_id=f"run{n}") for n in (0, 1))
-    write_comparison(compare_runs(*sides), tmp_path / "page.html")
+    write_comparison([compare_runs(*sides)], tmp_path / "page.html")
     page = open_page(tmp_path / "page.html")
     opening = seen(page)
     page.select_option("#choose-against", label="Nothing")

@@ -92,14 +92,13 @@ def write_report(
 
 
 def write_comparison(
-    comparisons: Comparison | Sequence[Comparison], path: Path, gate: Gate | None = None
+    comparisons: Sequence[Comparison], path: Path, gate: Gate | None = None
 ) -> None:
     """The page of one run against another, or of each variant of a sweep against the first."""
-    every = [comparisons] if isinstance(comparisons, Comparison) else comparisons
-    found, pairs = sources.sources_of_sides(every)
+    found, pairs = sources.sources_of_sides(comparisons)
     profile = stacks.pack_profile(found, 0.0)
-    lead = verdict.gravest(every)
-    base, run = next(own[0] for one, own in zip(every, pairs, strict=True) if one is lead)
+    lead = verdict.gravest(comparisons)
+    base, run = next(own[0] for one, own in zip(comparisons, pairs, strict=True) if one is lead)
     data: dict[str, object] = {
         "windows": [],
         "charts": {},
@@ -110,7 +109,8 @@ def write_comparison(
         "opening_view": {"variant": run, "against": f"variant:{base}"},
     }
     linked = [
-        (one, links.differences(profile, own, one)) for one, own in zip(every, pairs, strict=True)
+        (one, links.differences(profile, own, one))
+        for one, own in zip(comparisons, pairs, strict=True)
     ]
     write_page(
         path,

@@ -50,7 +50,8 @@ class Logs:
 
         chosen = nsmallest(MOST_EXECUTIONS, of_apps, key=urgency)
         chosen = list({id(one): one for one in [*chosen, *islice(linked, MOST_LINKED)]}.values())
-        mask, variants, causes = Mask.read(run.folder), run.variants, set()
+        mask, variants = Mask.read(run.folder), run.variants
+        causes: set[tuple[str | None, str | None]] = set()
         self.entries: list[Log] = []
         for number, one in enumerate(chosen):
             is_failure = urgency(one)[0] < 2
