@@ -2,7 +2,6 @@
 
 async function startExplorer() {
   const profile = await loadProfile(DATA.profile);
-  profile.shortNames ??= profile.names;
   const showFlame = createFlame(profile, byId("flame"));
   const showTop = createTopTable(profile, byId("top-functions"));
   const showActivity = DATA.extent && createActivity(profile, byId("activity"));

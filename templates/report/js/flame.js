@@ -2,6 +2,7 @@
 
 const ROW = 22;
 const THINNEST = 0.7; // pixels
+const THINNEST_ROW_ON_PAPER = 8;
 const DEEPEST = 600; // rows below the zoomed frame
 const USER_HUES = [215, 155, 262, 186, 110, 300];
 
@@ -98,7 +99,8 @@ function createFlame(profile, canvas) {
           x += wide;
         }
       }
-      if (!row.length) break;
+      // Paper does not scroll, and one rare, deep stack would take pages of it.
+      if (!row.some((box) => !isPrinting() || box.width >= THINNEST_ROW_ON_PAPER)) break;
       rows.push(row);
     }
   }

@@ -13,7 +13,7 @@ function startPrinting() {
     for (const check of widthChecks) check();
   };
   addEventListener("beforeprint", () => {
-    opened = all("details:not([open]):is(.pool, :has(> summary .badge:is(.failed, .timeout)))");
+    opened = all("details:not([open]):is(.pool, .comparison *, :has(> summary .badge:is(.failed, .timeout)))");
     setPrinting(true);
     for (const draw of beforePrinting) draw();
     // A table that would scroll sideways is made smaller instead.

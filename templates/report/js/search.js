@@ -32,14 +32,22 @@ function createMatcher(names) {
   return { match, stop };
 }
 
+/** `a.*b.*c` tries every a with every b, which takes minutes on C++ names. The first of each is enough. */
+function withoutBacktracking(source) {
+  const pieces = source.split(/\.\*\??/);
+  const hasOneLength = (piece) => !/[\\|()[\]{}*+?]/.test(piece.replace(/\\[\Wbdsw]/gi, ""));
+  if (pieces.length < 2 || !pieces.every(hasOneLength)) return source;
+  return `^${pieces.map((piece, i) => `(?=(.*?${piece}))\\${i + 1}`).join("")}`;
+}
+
 /** Returns a search that gives `hits`, a flag for each function, or else a `problem`. */
-function createSearch({ names, shortNames = names }) {
+function createSearch({ names, shortNames }) {
   const matcher = createMatcher(names);
 
   async function byPattern(source) {
     let pattern;
     try {
-      pattern = new RegExp(source, "i");
+      pattern = new RegExp(withoutBacktracking(source), "is");
     } catch (error) {
       return { problem: `not a regular expression: ${error.message.split(": ").at(-1).toLowerCase()}` };
     }

@@ -9,13 +9,13 @@ function drawLanes(container) {
     className, onclick,
     title: `${name}: ${formatAmount(span[1] - span[0], "s")}`,
     style: { left: `${percent(span[0])}%`, width: `${percent(span[1]) - percent(span[0])}%` },
-  }, name);
+  }, el("bdi", {}, name));
   const inView = ({ span }) => span[1] > from && span[0] < to;
   const lane = (title, blocks) =>
     blocks.length ? [el("div", { className: "lane" }, el("span", {}, title), el("div", {}, blocks))] : [];
   const windowLane = (depth) => lane(depth ? "" : "windows",
-    DATA.windows.filter((each) => each.depth === depth && inView(each)).map(({ id, label, span }) =>
-      block(label, span, id === state.window ? "window chosen" : "window", () =>
+    DATA.windows.filter((each) => each.depth === depth && inView(each)).map(({ id, label, span, failed }) =>
+      block(label, span, `window ${failed ? "failed" : ""} ${id === state.window ? "chosen" : ""}`, () =>
         update({ window: id === state.window ? "" : id, range: null }))));
   container.replaceChildren(
     ...lane("phases", DATA.phases.filter(inView).map(({ name, span }) =>
