@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from fleetprof.store.runs import find_run
 from tests.histories import plant, record
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -57,6 +58,7 @@ def test_a_commit_names_its_run_in_flags_lists_and_sql(runs, tmp_path):
     assert rows == [{"run": runs[3].name, "tag": "nightly-3", "status": "ok", "commit": commit}]
     assert json.loads(fleetprof(tmp_path, "runs", "--json"))[3]["commit"] == commit
     assert commit[:8] in fleetprof(tmp_path, "runs")
+    assert find_run(tmp_path / "runs", runs[3].name[-6:]) == runs[3]
 
 
 def test_the_commit_is_the_head_where_the_cluster_file_is(tmp_path, need):

@@ -92,6 +92,14 @@ def find_run(out: Path, id: str | None) -> Path:
         return tags[id]
     if of_commit := [folder for folder, one in about.items() if _names(id, one.commit)]:
         return of_commit[-1]
+    # The random part of an id, or more of its end.
+    ending = {
+        one.id: folder for folder, one in about.items() if len(id) >= 6 and one.id.endswith(id)
+    }
+    if len(ending) > 1:
+        raise UsageError(f'"{id}" is the end of {" and ".join(ending)}. Give the whole id.')
+    if ending:
+        return ending.popitem()[1]
     close = closest(id, list(filter(None, tags)))
     hint = f'Did you mean "{close}"?' if close else "`runs` lists them."
     raise UsageError(f'no run in {out} has the id, tag or commit "{id}". {hint}')
