@@ -46,7 +46,7 @@ def test_odd_text_stays_text_everywhere(show, tmp_path):
     page = show(odd_run(tmp_path), [finding])
     assert page.text_content("h1") == SHOWN
     assert page.title().startswith(SHOWN)
-    assert frame_at(page, 2, 0.1)[0] == SHOWN
+    assert frame_at(page, 2, 0.1)[0].endswith(SHOWN[10:])  # a long name is shortened
     assert keyed(page, "#top-functions")["__proto__"] == ["0 s", "2.00 s"]
     assert "</pre></script>\\x00\\xff\\x1b[0m" in page.inner_text("#logs")
     assert rows(page, ".slowest")[0][:2] == [SHOWN, SHOWN]
@@ -63,6 +63,7 @@ def test_odd_text_stays_text_everywhere(show, tmp_path):
 
 def test_odd_text_stays_text_in_a_comparison_of_a_run_with_itself(open_page, tmp_path):
     run = odd_run(tmp_path)
+    run.executions[-1].status = "ok"  # a failed run would not be compared
     write_comparison([compare_runs(run, run)], tmp_path / "page.html")
     page = open_page(tmp_path / "page.html")
     assert caption(page).startswith(f"{SHOWN}: 6.00 s  ·  {SHOWN} (base): 6.00 s")
@@ -91,7 +92,8 @@ def test_empty_and_damaged_profiles_sink_nothing_else(show):
         ["node1", "solver", "perf-record", "empty", ""],
         ["node2", "solver", "perf-record", "damaged", "The file ends early."],
     ]
-    assert page.locator(".matrix .place").all_inner_texts() == ["node2 (partial)", "node3", "node4"]
+    columns = page.locator(".matrix .place").all_inner_texts()
+    assert columns == ["node1", "node2 (damaged)", "node3", "node4"]
 
 
 def test_what_was_not_measured_is_a_gap_or_a_dash(show):
