@@ -6,7 +6,7 @@ from fleetprof.analysis.compare import compare_runs, compare_variants, overhead
 from fleetprof.analysis.cost import cost
 from fleetprof.model.readings import Reading, Series
 from fleetprof.model.run import AppMetric, Capture, Window
-from tests.synthetic import START, synthetic_pool, synthetic_run, unit_of
+from tests.synthetic import START, profile_from, synthetic_pool, synthetic_run, unit_of
 
 SLOWER = {"*": {"compute_flux": 1.5}}
 
@@ -200,3 +200,17 @@ def test_a_metric_that_is_no_result_is_left_out(value):
         for unit in one.executions:
             unit.metrics["latency"] = value if unit.round == "round-2" else 3.0
     assert change(compare_runs(base, run), "latency").ratio == pytest.approx(1)
+
+
+def test_profiles_without_seconds_name_the_functions_that_changed():
+    def folded(name, weights, event="samples"):
+        run = synthetic_run(1, run_id=name)
+        run.apps["solver"].kind = "service"
+        profiles = unit_of(run, "node1").captures[0].reading.profiles
+        profiles[:] = [profile_from(profiles[0].table, weights, event, None)]
+        return run
+
+    base, weights = folded("old", {"main;a": 300, "main;b": 9}), {"main;a": 900, "main;b": 9}
+    text = compare_runs(base, folded("new", weights)).text
+    assert text.endswith("no times to compare; own weight changed most in a (900 against 300)")
+    assert compare_runs(base, folded("new", weights, "cycles")).text.endswith("to compare")

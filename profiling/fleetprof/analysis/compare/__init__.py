@@ -149,6 +149,7 @@ def compare_sides(
         text = sentences.sentence(decider, subject, against) + sentences.others(changes, decider)
     elif all(any(profiles_in(side.run.executions)) for side in (base, run)):
         text = f"Inconclusive: {subject} and {against} have profiles, but no times to compare"
+        text += remarks.heaviest_changes(base.run, run.run)
     else:
         text = f"Inconclusive: {subject} and {against} have no time, metric or profile in common"
     if problems:

@@ -6,11 +6,15 @@ from fleetprof.analysis.compare import sentences
 from fleetprof.analysis.compare.changes import Change
 from fleetprof.analysis.compare.samples import Samples
 from fleetprof.analysis.compare.sides import Side
+from fleetprof.analysis.cpu_time import own_weights
 from fleetprof.analysis.differences import build_ids, fact_differences
-from fleetprof.analysis.wording import listed
+from fleetprof.analysis.wording import amount, listed
+from fleetprof.function_names import short_names
 from fleetprof.model.run import StoredRun
-from fleetprof.model.selection import captures_of
+from fleetprof.model.selection import captures_of, profiles_in
 from fleetprof.text import by_outcome, count, fold_hosts
+
+_LONGEST_FUNCTION = 60
 
 
 def methods(changes: list[Change]) -> Iterator[str]:
@@ -66,6 +70,21 @@ def differences(base: StoredRun, run: StoredRun) -> Iterator[str]:
     before, after = build_ids(base.executions), build_ids(run.executions)
     if rebuilt := sorted(name for name in after if before.get(name, after[name]) != after[name]):
         yield f"Built anew since the base: {listed(rebuilt)}."
+
+
+def heaviest_changes(base: StoredRun, run: StoredRun) -> str:
+    """Of profiles that have weights but no seconds, as folded stacks do. It ends a sentence."""
+    events = {found.profile.event for one in (base, run) for found in profiles_in(one.executions)}
+    before, after = own_weights(base.executions), own_weights(run.executions)
+    if len(events) > 1 or not before or not after:
+        return ""
+    steps = {name: abs(after.get(name, 0) - before.get(name, 0)) for name in before | after}
+    names = sorted(filter(steps.get, steps), key=lambda name: (-steps[name], name))[:3]
+    told = [
+        f"{short} ({amount(after.get(name, 0))} against {amount(before.get(name, 0))})"
+        for name, short in zip(names, short_names(names, _LONGEST_FUNCTION), strict=True)
+    ]
+    return f"; own weight changed most in {listed(told)}" if told else ""
 
 
 def novel(label: str, base: Samples, run: Samples) -> Iterator[str]:
