@@ -230,6 +230,40 @@ def test_a_metric_with_too_few_rounds_to_fail_is_an_error_beside_one_with_enough
     assert result.exit_code == 1 and "rate of solver" in result.text
 
 
+def test_a_window_that_got_too_slow_to_come_three_times_is_no_pass():
+    base = harness("old", ("scan", {}, 0.1), ("join", {}, 0.1))
+    run = harness("new", ("scan", {}, 0.1), ("join", {}, 0.5))
+    del run.windows[5:]
+    result = judged(base, run)
+    assert result.exit_code == 1 and "new has window join in only 2 rounds" in result.text
+
+
+def test_a_metric_that_some_of_a_pools_tasks_lack_fails():
+    def pool(name, *rates):
+        run = measured(name, (RATE, rates), hosts=len(rates))
+        run.apps["solver"].kind = "pool"
+        for one in run.executions:
+            one.task = one.host if one.app else None
+        return run
+
+    whole, holed = pool("old", 1000, 1000, 1000), pool("new", 1000, None, None)
+    assert "new has no rate of solver in 2 tasks" in judged(whole, holed).text
+    assert judged(pool("old", 1000, None, None), holed).outcome == "passed"
+
+
+def test_a_hosts_small_loss_does_not_hide_a_large_one_of_the_mean():
+    # The noise of two hosts cancels, so only the steady one and the mean are sure.
+    p99 = [(10.3, 12 * noise, 12 / noise) for noise in (1, 1.4, 0.9, 1, 2.0)]
+    steady = measured("old", (P99, 10), hosts=3)
+    result = judged(steady, measured("new", (P99, p99), hosts=3))
+    assert result.outcome == "failed" and result.checks[0].change.over_hosts == "mean"
+
+
+def test_the_far_end_of_a_wild_interval_is_short():
+    base, run = measured("old", (P99, 1), rounds=3), measured("new", (P99, [1, 9e3, 2]), rounds=3)
+    assert re.search(r"lower and \de\d+% higher", compare_runs(base, run).text)
+
+
 def test_one_hosts_regression_is_not_averaged_away():
     base, run = measured("old", (P99, 10), hosts=3), measured("new", (P99, (4, 4, 20)), hosts=3)
     p99 = row(base, run, "p99")

@@ -17,6 +17,8 @@ def factor(ratio: float) -> str:
 
 def percent_change(ratio: float) -> str:
     change = (ratio - 1) * 100
+    if change >= 1e7:  # the far end of a few noisy rounds' interval can have dozens of digits
+        return f"{change:+.0e}%".replace("e+0", "e").replace("e+", "e")
     return f"{change:+,.{1 if abs(change) < 100 else 0}f}%"
 
 

@@ -9,6 +9,7 @@ from fleetprof.analysis.compare.pairs import counterparts, in_unit
 from fleetprof.analysis.compare.samples import CUT, Quantity, Sample, Samples, hosts_in
 from fleetprof.analysis.compare.sentences import named
 from fleetprof.analysis.compare.sides import Side
+from fleetprof.analysis.stats import usable
 from fleetprof.analysis.wording import listed
 from fleetprof.model.run import Execution, StoredRun
 from fleetprof.model.selection import grouped, mark, measured_rounds, spoiled_rounds
@@ -128,6 +129,8 @@ def lacking(
             text = f"{label} has no {what}, which the base has"
         elif lack := _lack(quantity, samples, *theirs.values[key], run):
             text = f"{label} {lack.replace('{}', what, 1)}"
+        elif silent := _silent_tasks(run, quantity) - _silent_tasks(base, quantity):
+            text = f"{label} has no {what} in {count(len(silent), 'task')}, where the base has"
         else:
             continue
         yield Problem("failed", name, quantity.app, text)
@@ -157,6 +160,18 @@ def _lack(
     return None
 
 
+def _silent_tasks(side: Side, quantity: Quantity) -> set[str]:
+    """A pool's value is that of the tasks which gave one, so the rest would go unnoticed."""
+    if quantity.kind != "metric":
+        return set()
+    done = (one for one in side.executions if one.app == quantity.app and one.status == "ok")
+    return {
+        task
+        for (_, task), ranks in grouped(done, lambda one: (one.round, one.task)).items()
+        if task is not None and not any(usable(one.metrics.get(quantity.name)) for one in ranks)
+    }
+
+
 def unmeasured(base: Side, run: Side, changes: list[Change]) -> Iterator[Problem]:
     """What was meant to decide, and can on neither side."""
     deciding = [change for change in changes if change.decides]
@@ -170,10 +185,13 @@ def unmeasured(base: Side, run: Side, changes: list[Change]) -> Iterator[Problem
             if read and all(value is None for value in read):
                 text = f"Neither side has {metric.name} of {app.name}: its pattern finds nothing"
                 yield Problem("error", metric.name, app.name, text)
-    for change in deciding if base.windows is None else ():
-        if change.kind == "metric" and change.base_rounds < FEWEST_ROUNDS <= change.run_rounds:
-            has = f"has {named(change)} in only {count(change.base_rounds, 'round')}"
-            text = f"The base, {base.label}, {has}, and it takes {FEWEST_ROUNDS} to fail"
+    # Where none has rounds enough, the gate says so once for all.
+    for change in deciding if any(one.has_rounds_enough for one in deciding) else ():
+        fewest, most = sorted([change.base_rounds, change.run_rounds])
+        if fewest < FEWEST_ROUNDS <= most:
+            who = run.label if fewest == change.run_rounds else f"The base, {base.label},"
+            has = f"has {named(change)} in only {count(fewest, 'round')}"
+            text = f"{who} {has}, and it takes {FEWEST_ROUNDS} to fail"
             yield Problem("error", change.name, change.app, text)
     for app_name, own in grouped(deciding, lambda change: change.app).items():
         rates = [one for one in own if one.kind == "metric" and one.better == "higher"]

@@ -152,10 +152,14 @@ def _excused(change: Change, pair: Pair, excuse: Excuse | None) -> Change:
     return change._replace(verdict="inconclusive", why=why)
 
 
-def _gravity(change: Change) -> tuple[int, bool, float]:
+def _gravity(change: Change) -> tuple[int, float, float]:
     """Among hosts, the worst news; but a doubt that is only about a gain hides no sure one."""
     ends = change.slowdown_interval
     is_open = change.verdict == "inconclusive" and (ends is None or ends[1] > _alike(change))
     rank = {"slower": 4, "faster": 2, "same": 0}.get(change.verdict, 3 if is_open else 1)
     # The worst host is never better than the mean, so that stands only for what no host shows.
-    return rank, change.over_hosts != "mean", change.loss
+    # Of sure losses the largest stands, or one within the limit would hide one over it.
+    is_host = change.over_hosts != "mean"
+    if change.verdict == "slower":
+        return rank, round(change.loss, 9), is_host
+    return rank, is_host, change.loss
