@@ -338,11 +338,20 @@ def test_outside_its_bounds_an_execution_has_failed(outputs, rule, texts, reason
         assert (reason or "") in (one.reason or "")
 
 
-def test_errors_that_the_last_match_hides_are_a_warning(outputs):
-    outputs.app(m={"pattern": r"(\d+) errors", "max": "0"})
-    outputs.printed("0 errors\n57 errors\n0 errors\n")
-    assert outputs.read() == [0]
-    assert "Set `over_matches`" in outputs.run.warnings[0]
+@pytest.mark.parametrize(
+    ("rule", "value", "status"),
+    [
+        ({"max": "0"}, 57, "failed"),
+        ({"max": "10", "over_hosts": "sum"}, 57, "failed"),
+        ({"max": "57"}, 0, "ok"),
+        ({"max": "0", "over_matches": "last"}, 0, "ok"),
+    ],
+)
+def test_the_last_match_does_not_hide_one_above_the_max(outputs, rule, value, status):
+    outputs.app(m={"pattern": r"(\d+) errors", **rule})
+    execution = outputs.printed("0 errors\n57 errors\n0 errors\n")
+    assert (outputs.read(), execution.status) == ([value], status)
+    assert ("`over_matches: last`" in (execution.reason or "")) == (status == "failed")
 
 
 WRK = """Running 1s test @ http://node1/

@@ -36,22 +36,30 @@ def _enforce_combined(
     combine = OVER_HOSTS[metric.over_hosts or ""]
     by_host = grouped(values, lambda pair: pair[0].host).values()
     value = combine([combine([value for _, value in pairs]) for pairs in by_host])
-    is_above = metric.max is not None and value > metric.max
+    is_high = is_above(metric, value)
     # Where a host gave nothing, the round has failed already, and a low sum is no news.
-    if is_whole or is_above:
-        is_theirs = metric.over_hosts == ("max" if is_above else "min")
+    if is_whole or is_high:
+        is_theirs = metric.over_hosts == ("max" if is_high else "min")
         culprits = [one for one, own in values if _breach(metric, own)] if is_theirs else []
-        if metric.over_hosts == "sum" and is_above:
+        if metric.over_hosts == "sum" and is_high:
             culprits = [one for one, own in values if own > 0]
         how = f" (the {metric.over_hosts} over hosts)" if len(values) > 1 else ""
         _fail(culprits or [one for one, _ in values], _breach(metric, value, how))
+
+
+def is_above(metric: AppMetric, value: float) -> bool:
+    return metric.max is not None and _rounded(value) > metric.max
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.12g}")  # 0.1 + 0.2 is within a max of 0.3
 
 
 def _breach(metric: AppMetric, value: float, how: str = "") -> str | None:
     def shown(number: float) -> str:
         return f"{number:.12g} {metric.unit}".strip()
 
-    value = float(f"{value:.12g}")  # 0.1 + 0.2 is within a max of 0.3
+    value = _rounded(value)
     if metric.max is not None and value > metric.max:
         return f"{metric.name} is {shown(value)}{how}, above its max of {shown(metric.max)}"
     if metric.min is not None and value < metric.min:

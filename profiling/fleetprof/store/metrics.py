@@ -35,10 +35,7 @@ _FAILURES: dict[matching.Failure, str] = {
 _NO_MATCH = Note("has no value: its pattern matches nothing in stdout or stderr. See `logs`.")
 _UNMEASURED = Note("has no value: its pattern matches only outside the measured time. See `logs`.")
 _CUT = Note("has a series of only its later matches: the output is very long.")
-_EARLIER = Note(
-    "ends at 0, but an earlier match of its pattern is above its max. "
-    "Set `over_matches`: sum if each match counts, or else last."
-)
+_EARLIER = "a match of {} before its last. If only the last counts, set `over_matches: last`"
 _PROGRAM = "import sys; sys.path += sys.argv[1:]; from fleetprof.store.matching import main; main()"
 
 
@@ -114,10 +111,12 @@ class _AppReader:
         self._rules: dict[str, Rule] = {}
         # By metric and topic, the first note, and the executions that it is true of.
         self._notes: dict[tuple[str, str], tuple[Note, list[Execution]]] = {}
+        self._details: list[tuple[Execution, str]] = []  # for the reason, if it breaks a bound
         self.jobs = list(map(self._job, self._outputs)) if self._patterns else []
 
     def read(self, finds: Sequence[list[matching.Found]]) -> None:
-        words = self._read_preset(preset) if (preset := self._app.get("preset")) else []
+        if preset := self._app.get("preset"):
+            self._read_preset(preset)
         for number, (name, planned) in enumerate(self._patterns.items()):
             self._read_pattern(name, planned, [found[number] for found in finds])
         self._run.warnings += self._warnings()
@@ -125,9 +124,9 @@ class _AppReader:
         for round, together in grouped(executions, lambda one: one.round).items():
             if round not in self._warmups:
                 bounds.enforce(together, self._rules.values())
-        for execution, error in words:
+        for execution, detail in self._details:
             if execution.cause == "out-of-bounds":
-                execution.reason = f"{execution.reason}: {error}"
+                execution.reason = f"{execution.reason}: {detail}"
         self._run.apps[self._name].metrics = [rule.metric for rule in self._rules.values()]
         for execution in executions:
             execution.metrics = {name: execution.metrics.get(name) for name in self._rules}
@@ -146,7 +145,9 @@ class _AppReader:
                 {
                     "pattern": planned["pattern"],
                     "unit": metric_rules.declared_unit(planned),
-                    "needs_all": bool(windows) or planned.get("over_matches", "last") != "last",
+                    "needs_all": bool(windows)
+                    or planned.get("over_matches", "last") != "last"
+                    or _bounds_each_match(planned),
                 }
                 for planned in self._patterns.values()
             ],
@@ -191,9 +192,12 @@ class _AppReader:
             self._note(execution, name, _why_none(odd_unit, metric, found["notes"]))
         elif "part" in found["notes"]:
             self._note(execution, name, Note(found["notes"]["part"], topic="part"))
-        passes_by_default = metric.max == 0 == value and "over_matches" not in self._patterns[name]
-        if passes_by_default and any(tally["max"] > 0 for tally in found["whole"].values()):
-            self._note(execution, name, _EARLIER)
+        if value is not None and _bounds_each_match(self._patterns[name]):
+            tops = (_converted(one["max"], unit, metric) for unit, one in found["whole"].items())
+            highest = max(top for top in tops if top is not None)
+            if bounds.is_above(metric, highest) and not bounds.is_above(metric, value):
+                execution.metrics[name] = highest
+                self._details.append((execution, _EARLIER.format(name)))
         if found["is_cut"]:
             self._note(execution, name, _CUT)
         for window, tallies in zip(self._windows_of(output), found["windows"], strict=False):
@@ -207,9 +211,8 @@ class _AppReader:
                 series.values.append(value)
         execution.metric_series += [series] if series.times else []
 
-    def _read_preset(self, preset: str) -> list[tuple[Execution, str]]:
-        """Returns the tool's own words for its errors."""
-        words, reporting, planned = [], [], self._app["metrics"]
+    def _read_preset(self, preset: str) -> None:
+        reporting, planned = [], self._app["metrics"]
         for output in self._outputs:
             execution = output.execution
             figures = Figures({ERRORS: None}, notes=[Note(_FAILURES["unreadable"])])
@@ -218,12 +221,11 @@ class _AppReader:
             self._take_figures(execution, figures)
             if any(value is not None for value in figures.values.values()):
                 reporting += [output] if execution.status == "ok" else []
-            words += [(execution, figures.error)] if figures.error else []
+            self._details += [(execution, figures.error)] if figures.error else []
             for note in figures.notes if execution.status == "ok" else ():
                 if note.topic != "unseen-errors" or "default" not in planned.get(ERRORS.name, ()):
                     self._note(execution, "", note)
         self._note_lacking(preset, reporting)
-        return words
 
     def _note_lacking(self, preset: str, reporting: list[AppOutput]) -> None:
         """What the user names must be there, as must what the variant's other rounds have."""
@@ -280,6 +282,12 @@ class _AppReader:
                 when = f"in {listed(rounds)}, " if rounds else ""
                 said.append((host, f"{self._name}: {when}{what}"))
         return by_outcome(said)
+
+
+def _bounds_each_match(planned: PlannedMetric) -> bool:
+    """So that "0 errors" does not hide "57 errors". Rates and counts start low, so not `min`."""
+    is_each_host = planned.get("over_hosts") not in ("mean", "min")
+    return bool(planned.get("max")) and is_each_host and "over_matches" not in planned
 
 
 def _is_no_number(unit: str) -> bool:
