@@ -94,6 +94,18 @@ def test_only_what_we_may_stop_is_buffered_by_line(project, more, flags, is_by_l
     assert ("_STDBUF_O=L" in scripts[0]["text"]) == is_by_line
 
 
+def test_a_pattern_does_not_slow_filters_down(project):
+    by_line = ["./work", "cd /tmp && ./work 2>&1 || true", "./work {{ host.name | upper }}"]
+    as_alone = ["./work | sort", "sed s/a/b/ in >out; ./work", "./bench.sh", ["bash", "bench"]]
+    apps = {
+        f"a{number}": {"run": run, "metrics": {"rate": r"rate (\d+)"}}
+        for number, run in enumerate(by_line + as_alone)
+    }
+    project.write(json.dumps({"hosts": "node1", "apps": apps}))
+    scripts = project.json("run", "--hosts=cluster.yml", "--dry", "--collect=none")
+    assert ["_STDBUF_O=L" in one["text"] for one in scripts] == [True] * 3 + [False] * 4
+
+
 def test_a_job_of_mpich(project, need):
     mpirun = need("root", "cc", str(TOOLS / "mpich/bin/mpirun"))
     home, source = TOOLS / "mpich", TOOLS.parent / "tests/programs/ranks.c"

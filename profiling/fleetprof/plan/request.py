@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from fleetprof import collectors
 from fleetprof.errors import UsageError
@@ -23,6 +23,8 @@ from fleetprof.spec.templating import literal, parse_assignment, typed
 
 DEFAULT_DURATION = 10.0
 DEFAULT_LEASE = 3600.0
+# A pipe, a redirection of standard output, or a shell script, which may have either.
+_MAY_FILTER = re.compile(r"(?<!\|)\|(?!\|)(?![^{}]*\}\})|(?<!2)>|\b(?:ba)?sh\b")
 DEFAULT_WAIT = 120.0
 _MOST_ROUNDS = 10_000
 _MOST_RANKS = 65_536  # of one app, at once
@@ -70,11 +72,14 @@ class Request:
             return self.duration
         return DEFAULT_DURATION
 
-    def buffers_by_line(self, app: App) -> bool:
+    def buffers_by_line(self, app: App, language: Literal["c", "python"] = "c") -> bool:
         """What an app has buffered is lost if we stop it, unseen by `ready.log`, and timed late."""
         cluster = self.cluster
         has_limit = app.timeout or cluster.timeout or self.seconds or self.harnessed
-        is_timed = app.timestamps or (app.metrics.has_patterns and not app.pool)
+        # The times of matches are not worth making `sort` or `sed` several times slower.
+        words = [app.run] if isinstance(app.run, str) else app.run or []
+        is_cheap = language == "python" or not any(map(_MAY_FILTER.search, words))
+        is_timed = app.timestamps or (app.metrics.has_patterns and not app.pool and is_cheap)
         return bool(is_timed or app.ready or has_limit or cluster.until == "first-exit")
 
     @property

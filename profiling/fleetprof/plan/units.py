@@ -238,7 +238,7 @@ class Planner:
             "RANK": place.rank,
         }
         env = {f"FLEETPROF_{name}": str(value) for name, value in ours.items() if value is not None}
-        if self.request.buffers_by_line(app):
+        if self.request.buffers_by_line(app, "python"):
             env["PYTHONUNBUFFERED"] = "1"
         for name, template in app.env.items():
             with self.blaming("apps", place.app, "env", name):
