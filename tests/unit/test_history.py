@@ -69,9 +69,12 @@ def test_the_commit_is_the_head_where_the_cluster_file_is(tmp_path, need):
     subprocess.run([*git, "init", "-q"], check=True)
     subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", "First"], check=True)
     head = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
-    for flags in [], ["--commit", "v1.2 (patched)"], ["--commit", ""]:
+    url = "https://ci:tok3n99@git.invalid/app"
+    for flags in [], ["--commit", "v1.2 (patched)"], ["--commit", ""], ["--commit", url]:
         fleetprof(tmp_path, "run", "--hosts", "app/cluster.yml", *flags)
-    assert [run["commit"] for run in history(tmp_path)["runs"]] == [head, "v1.2 (patched)", None]
+    *commits, masked = (run["commit"] for run in history(tmp_path)["runs"])
+    assert commits == [head, "v1.2 (patched)", None]
+    assert "git.invalid" in masked and "tok3n99" not in masked
 
 
 def test_it_is_narrowed_by_tag_and_app(runs, tmp_path):
@@ -102,6 +105,16 @@ def test_damage_costs_only_its_own_run_and_a_stale_file_is_made_again(runs, tmp_
     assert runs[3].name in found["notes"][0]
 
 
+def test_a_figure_that_lacks_a_host_is_left_out(runs, tmp_path):
+    path = runs[2] / "manifest.json"
+    manifest = json.loads(path.read_text())
+    manifest["hosts"]["node2"] = manifest["hosts"]["node1"] | {"unreachable": "refused"}
+    manifest["apps"]["load"]["hosts"].append("node2")
+    path.write_text(json.dumps(manifest))
+    values = [run["values"] for run in history(tmp_path)["runs"]]
+    assert values[1:4] == [{"load: rate": RATES[1]}, {}, {"load: rate": RATES[3]}]
+
+
 def test_a_run_of_the_first_format_has_its_place(tmp_path):
     shutil.copytree(STORED / "format-1", tmp_path / "runs/old")
     (run,) = history(tmp_path)["runs"]
@@ -109,6 +122,16 @@ def test_a_run_of_the_first_format_has_its_place(tmp_path):
     slowest = max(host["apps"]["work"]["seconds"] for host in hosts)
     assert run["commit"] is None
     assert run["values"]["work: runtime"] == pytest.approx(slowest, rel=1e-3)
+
+
+def test_runs_that_share_no_quantity_are_in_separate_tables(runs, tmp_path):
+    shutil.copytree(STORED / "format-1", tmp_path / "runs/old")
+    for flags in [], ["--markdown", "-"]:
+        text = fleetprof(tmp_path, "history", *flags)
+        (old,) = (table for table in text.split("\n\n") if "runtime" in table)
+        assert "stored" in old and "nightly" not in old
+        assert all(run.name in text for run in runs)
+        assert not {"-", r"\-"} & set(text.replace("\n- ", "\n").split())
 
 
 def test_markdown_keeps_a_tag_as_text(recorded, tmp_path):

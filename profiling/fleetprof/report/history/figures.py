@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypedDict
 
 from fleetprof.analysis.history import Figure
 from fleetprof.store.log import log_path
-from fleetprof.store.manifest import write_json
+from fleetprof.store.manifest import read_manifest, write_json
 
 if TYPE_CHECKING:
     from fleetprof.model.run import StoredRun
@@ -43,8 +43,12 @@ def read_figures(folder: Path) -> Figures:
 
 def _figures_of(run: "StoredRun") -> Figures:
     from fleetprof.analysis.compare.samples import deciding_values
-    from fleetprof.model.selection import over_rounds
+    from fleetprof.model.selection import hosts_left_out, over_rounds
 
+    # A sum over the hosts that are left would pass for a slowdown.
+    without, manifest = hosts_left_out(run), read_manifest(run.folder)
+    apps = manifest["apps"] if manifest else {}
+    partial = {name for name, app in apps.items() if without.intersection(app["hosts"])}
     figures: list[Figure] = [
         {
             "app": one.quantity.app,
@@ -58,6 +62,7 @@ def _figures_of(run: "StoredRun") -> Figures:
         }
         for one in (deciding_values(run) if run.status != "running" else ())
         if one.quantity.better and (mean := over_rounds(one.values)) is not None
+        if one.host or one.quantity.app not in partial
     ]
     return {"status": run.status, "log_bytes": _log_bytes(run.folder), "figures": figures}
 

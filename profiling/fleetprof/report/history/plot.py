@@ -10,7 +10,7 @@ from urllib.parse import quote
 from fleetprof.analysis.history import Track
 from fleetprof.analysis.wording import amount, percent_change
 from fleetprof.report.history.reading import History
-from fleetprof.report.history.text import columns_of, compare_flags
+from fleetprof.report.history.text import compare_flags, foremost, notes_on
 from fleetprof.report.page.document import write_page
 
 _MOST_PLOTS = 40
@@ -34,7 +34,7 @@ class Plot(NamedTuple):
 
 
 def write_plot(history: History, path: Path) -> None:
-    tracks, notes = columns_of(history, _MOST_PLOTS)
+    tracks = foremost(history.tracks, _MOST_PLOTS)
     home, size = path.parent, len(history.runs)
     reports = (os.path.relpath(run.folder / "report.html", home) for run in history.runs)
     links = [quote(os.fsencode(report)) for report in reports]
@@ -51,7 +51,7 @@ def write_plot(history: History, path: Path) -> None:
         marks=[(mark, compare_flags(history, mark)) for mark in history.marks],
         plots=[_plot(history, track, links) for track in tracks],
         labels=labels,
-        notes=notes,
+        notes=notes_on(history, tracks),
     )
 
 

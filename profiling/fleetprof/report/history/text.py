@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from fleetprof.analysis.history import Track
 from fleetprof.analysis.wording import amount, percent_change
@@ -10,6 +11,7 @@ from fleetprof.report.markdown import escaped, table
 from fleetprof.report.terminal import Column, Screen, plain, status_text
 from fleetprof.text import count
 
+_MOST_TABLES = 8
 _MOST_COLUMNS = 12
 # A comment on a pull request may have 65,536 characters.
 _MOST_MARKDOWN_RUNS = 30
@@ -17,15 +19,46 @@ _MOST_MARKDOWN_STEPS = 15
 _COLOURS = {"slower": "red", "faster": "green", None: ""}
 
 
-def columns_of(history: History, most: int = _MOST_COLUMNS) -> tuple[list[Track], list[str]]:
-    """The quantities that fit, those that stepped before others, and the notes."""
-    kept = {track.title for track in sorted(history.tracks, key=lambda t: not t.steps)[:most]}
-    tracks, notes = [t for t in history.tracks if t.title in kept], list(history.notes)
+class Table(NamedTuple):
+    places: list[int]
+    tracks: list[Track]
+
+
+def tables_of(history: History) -> tuple[list[Table], list[str]]:
+    """One for each set of runs that share quantities, the latest last; and the notes."""
+    family_of: dict[int, frozenset[int]] = {}
+    for track in history.tracks:
+        known = {family_of[place] for place in track.values if place in family_of}
+        joined = frozenset(track.values).union(*known)
+        family_of |= dict.fromkeys(joined, joined)
+    stepped = {mark.step.first for mark in history.marks}
+    families = sorted({*family_of.values()}, key=lambda one: (bool(stepped & one), max(one)))
+    tables = []
+    for places in sorted(families[-_MOST_TABLES:], key=max):
+        own = [track for track in history.tracks if not places.isdisjoint(track.values)]
+        tables.append(Table(sorted(places), foremost(own, _MOST_COLUMNS)))
+    every = range(len(history.runs))
+    if len(tables) == 1:  # a run with no figures is then most likely a failed one of the same
+        tables = [tables[0]._replace(places=list(every))]
+    if rest := sorted(set(every).difference(*(one.places for one in tables))):
+        tables.insert(0, Table(rest, []))
+    return tables, notes_on(history, [track for one in tables for track in one.tracks])
+
+
+def foremost(tracks: list[Track], most: int) -> list[Track]:
+    """Those that stepped are the last to be left out."""
+    kept = {track.title for track in sorted(tracks, key=lambda t: not t.steps)[:most]}
+    return [track for track in tracks if track.title in kept]
+
+
+def notes_on(history: History, tracks: list[Track]) -> list[str]:
+    """`tracks` are those that are shown."""
+    notes = list(history.notes)
     if any(track.by_host for track in tracks):
         notes.append("Where hosts are judged alone, a run's figure is of its worst host.")
     if more := len(history.tracks) - len(tracks):
         notes.append(f"Not shown: {more:,} more. Narrow it with --app or --tag, or use --json.")
-    return tracks, notes
+    return notes
 
 
 def cell(track: Track, place: int) -> tuple[str, str | None]:
@@ -46,23 +79,31 @@ def compare_flags(history: History, mark: Mark) -> str:
     return shlex.join(["compare", "--base", base.id, "--run", run.id, *out])
 
 
-def show(history: History, program: str) -> None:
-    screen, (tracks, notes) = Screen(), columns_of(history)
+def _show_table(screen: Screen, history: History, places: list[int], tracks: list[Track]) -> None:
+    runs = [history.runs[place] for place in places]
     about: dict[str, list[object]] = {
-        "commit": [run.short_commit for run in history.runs],
-        "tag": [run.tag or "" for run in history.runs],
-        "status": [run.status != "ok" and status_text(run.status) for run in history.runs],
+        "commit": [run.short_commit for run in runs],
+        "tag": [run.tag or "" for run in runs],
+        "status": [run.status != "ok" and status_text(run.status) for run in runs],
     }
     about = {name: cells for name, cells in about.items() if any(cells)}
     headings = [
         Column(t.title.replace(" with ", "\n").replace(": ", "\n"), "figure") for t in tracks
     ]
     rows = (
-        [run.id, *(cells[place] or "" for cells in about.values())]
+        [run.id, *(cells[row] or "" for cells in about.values())]
         + [plain(text, _COLOURS[way]) for text, way in (cell(track, place) for track in tracks)]
-        for place, run in enumerate(history.runs)
+        for row, (place, run) in enumerate(zip(places, runs, strict=True))
     )
     screen.table([Column("run", "whole"), *about, *headings], rows, keys=1 + ("commit" in about))
+
+
+def show(history: History, program: str) -> None:
+    screen, (tables, notes) = Screen(), tables_of(history)
+    for one in tables:
+        if one is not tables[0]:
+            screen.line()
+        _show_table(screen, history, *one)
     screen.heading(history.headline)
     for mark in history.marks:
         screen.say(mark.text, _COLOURS[mark.track.verdict(mark.step)], indent=2)
@@ -78,15 +119,16 @@ def markdown(history: History) -> str:
 
 
 def _parts(history: History) -> Iterator[str]:
-    tracks, notes = columns_of(history)
+    tables, notes = tables_of(history)
     marks = history.marks[-_MOST_MARKDOWN_STEPS:]
     yield f"### History: {history.headline[0].lower()}{history.headline[1:]}"
     yield "\n".join(f"- {escaped(' '.join([f'{mark.text}.', *mark.also]))}" for mark in marks)
     places = {*range(len(history.runs))[-_MOST_MARKDOWN_RUNS:]}
     places |= {place for mark in marks for place in (mark.step.last, mark.step.first)}
-    titles = [escaped(track.title[:100]) for track in tracks]
-    rows = (_row(history, place, tracks) for place in sorted(places))
-    yield table(["Run", "Commit", "Tag", "Status", *titles], rows, titles)
+    for own, tracks in tables:
+        titles = [escaped(track.title[:100]) for track in tracks]
+        if rows := [_row(history, place, tracks) for place in own if place in places]:
+            yield table(["Run", "Commit", "Tag", "Status", *titles], rows, titles)
     if more := len(history.marks) - len(marks):
         notes.append(f"Not shown: {count(more, 'earlier step')}.")
     if more := len(history.runs) - len(places):
