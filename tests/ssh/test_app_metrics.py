@@ -60,6 +60,18 @@ def test_a_program_that_would_buffer_has_each_match_at_its_own_time(project):
     assert rows[2]["time"] - rows[0]["time"] > 0.19
 
 
+def test_a_pattern_does_not_make_python_write_its_lines_in_pieces(project):
+    cluster = """
+        hosts: node1
+        apps:
+          a:
+            run: python3 -c "import sys; print('unbuffered', int(sys.stdout.write_through))"
+            metrics: {unbuffered: 'unbuffered (\\d)'}
+    """
+    summary = project.run(cluster, "--collect=none")
+    assert summary["hosts"]["node1"]["apps"]["a"]["metrics"] == {"unbuffered": 0}
+
+
 def test_a_round_outside_its_bounds_fails_the_run_and_is_left_out_of_its_figures(project):
     cluster = """
         hosts: node1

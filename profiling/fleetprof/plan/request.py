@@ -76,9 +76,10 @@ class Request:
         """What an app has buffered is lost if we stop it, unseen by `ready.log`, and timed late."""
         cluster = self.cluster
         has_limit = app.timeout or cluster.timeout or self.seconds or self.harnessed
-        # The times of matches are not worth making `sort` or `sed` several times slower.
+        # The times of matches are not worth making `sort` or `sed` several times slower, nor
+        # Python unbuffered: it writes a line in pieces, and workers' numbers run into each other.
         words = [app.run] if isinstance(app.run, str) else app.run or []
-        is_cheap = language == "python" or not any(map(_MAY_FILTER.search, words))
+        is_cheap = language == "c" and not any(map(_MAY_FILTER.search, words))
         is_timed = app.timestamps or (app.metrics.has_patterns and not app.pool and is_cheap)
         return bool(is_timed or app.ready or has_limit or cluster.until == "first-exit")
 
