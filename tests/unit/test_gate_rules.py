@@ -190,6 +190,19 @@ def test_a_runtime_that_was_cut_decides_nothing():
     assert judged(base, run).text == "The gate passed"
 
 
+@pytest.mark.parametrize(("share", "outcome"), [(0.1, "error"), (0.8, "passed")])
+def test_a_brief_helpers_metric_does_not_stand_for_a_cut_runtime(share, outcome):
+    def with_helper(run):
+        run.apps["load"] = replace(run.apps["solver"], name="load", metrics=[RATE], decides=False)
+        for one in [one for one in run.executions if one.app]:
+            end = one.start + share * (one.end - one.start)
+            run.executions.append(replace(one, app="load", exit=0, end=end, metrics={"rate": 5}))
+        return run
+
+    base, run = (with_helper(cut(measured(name, decides=True))) for name in ("old", "new"))
+    assert judged(base, run).outcome == outcome
+
+
 def test_a_candidate_that_was_cut_where_the_base_finished_fails():
     result = judged(measured("old", decides=True), cut(measured("new", decides=True), 1))
     assert result.outcome == "failed" and "no runtime of solver in round 1" in result.text

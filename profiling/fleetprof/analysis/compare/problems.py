@@ -202,17 +202,19 @@ def unmeasured(base: Side, run: Side, changes: list[Change]) -> Iterator[Problem
         if not any(_stands_for(other, change, run) for other in deciding):
             text = (
                 f"The runtime of {change.app} decides nothing, as {CUT}. "
-                "Let it finish, or give it a metric with `better`"
+                "Let it finish, or give it a metric with `better`, or `decides: false`"
             )
             yield Problem("error", change.name, change.app, text)
 
 
 def _stands_for(other: Change, cut: Change, side: Side) -> bool:
     """Whether it measures the work that went on until the cut. A brief helper's does not."""
-    if other.kind == "metric" or other.app is None:
+    if other.app in (None, cut.app):
         return True
+    # A load tool may well end some time before the server that it measures is stopped.
+    early = cut.run / 2 if other.kind == "metric" else min(_TOGETHER, other.run / 2)
     for executions in grouped(side.executions, lambda one: one.round).values():
         ends = {one.app: one.end or 0 for one in sorted(executions, key=lambda one: one.end or 0)}
-        if ends.get(cut.app, 0) - ends.get(other.app, 0) > min(_TOGETHER, other.run / 2):
+        if ends.get(cut.app, 0) - ends.get(other.app, 0) > early:
             return False
     return True
