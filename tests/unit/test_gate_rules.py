@@ -68,6 +68,14 @@ def harness(name, *windows):
     return with_windows(run, *windows)
 
 
+@pytest.mark.parametrize("wild", [[2, 2, 3, 30, 900, 2, 5], [1.5, 1.6, 2, 1.5, 400, 50, 900]])
+def test_a_candidate_that_is_far_worse_in_every_round_fails_however_wild(wild):
+    base, run = measured("old", (P99, 1), rounds=7), measured("new", (P99, wild), rounds=7)
+    assert judged(base, run).outcome == "failed"
+    assert row(base, run, "p99").interval[0] == pytest.approx(min(wild), rel=0.01)
+    assert judged(run, base).outcome == "passed"
+
+
 def test_an_equal_candidate_passes_and_a_slower_one_fails():
     base = measured("old", (RATE, 1000))
     passed = judged(base, measured("new", (RATE, 1000)))

@@ -27,6 +27,16 @@ def interval(base: Sequence[float], run: Sequence[float], risk: float, paired: b
     return min(both, key=lambda ends: ends[1] - ends[0])
 
 
+def apart(base: Sequence[float], run: Sequence[float], risk: float) -> Interval | None:
+    """The widest interval of Mann and Whitney, if the sides are far apart in every round.
+
+    It asks nothing of the shape of the noise, so it holds for a tail latency that is wild.
+    """
+    low, high = min(run) - max(base), max(run) - min(base)
+    is_sure = 2 / math.comb(len(base) + len(run), len(run)) < risk
+    return (low, high) if is_sure and max(low, -high) >= _LEAST_JUMP else None
+
+
 def without_outliers(
     base: Sequence[float], run: Sequence[float], paired: bool
 ) -> Iterator[tuple[list[int], list[int]]]:

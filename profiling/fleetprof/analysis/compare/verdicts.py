@@ -5,7 +5,7 @@ from collections.abc import Callable
 from statistics import fmean, stdev
 
 from fleetprof.analysis.compare.changes import FEWEST_ROUNDS, Change
-from fleetprof.analysis.compare.intervals import interval, rounds_for, without_outliers
+from fleetprof.analysis.compare.intervals import apart, interval, rounds_for, without_outliers
 from fleetprof.analysis.compare.pairs import Pair
 from fleetprof.analysis.wording import percent_change
 from fleetprof.model.selection import over_rounds
@@ -52,6 +52,8 @@ def change_of(pair: Pair, risk: float = RISK) -> Change:
             out = (len(pair.base + pair.run) - len(ours + theirs)) // (2 if pair.paired else 1)
             if (steady := _judged(rest, risk / (10 * out**2))).verdict == "slower":
                 return steady._replace(outliers=out)
+        if change.loss > 0 and (ends := apart(*_logs(pair), risk)):
+            return change._replace(verdict="slower", interval=(_exp(ends[0]), _exp(ends[1])))
         return change._replace(rounds_needed=_rounds_needed(change, risk))
     if change.verdict == "same" and change.decides and not pair.same_hosts:
         return change._replace(
