@@ -91,3 +91,4 @@ def test_the_log_of_the_step_that_failed_is_open(project, open_page, step):
     assert log.locator("pre").first.inner_text().startswith("no foo.h")
     assert log.locator("pre").first.bounding_box()["y"] < page.viewport_size["height"]
     assert "node2" in page.inner_text("h1")
+    assert step == "teardown" or "too little CPU time" not in page.inner_text("main")

@@ -85,6 +85,8 @@ def _is_idle(reading: Reading) -> bool:
 
 def idle_apps(run: StoredRun) -> Iterator[Finding]:
     """Once for each app, however many of its collectors had nothing to record."""
+    if run.status == "failed":
+        return  # it stopped early, or never began, and the failure says why
     for app, executions in grouped(_reached(run), lambda one: one.app).items():
         by_place = grouped(captures_of(executions), lambda pair: (pair[0].host, pair[1].collector))
         idle = [key for key, own in by_place.items() if all(_is_idle(c.reading) for _, c in own)]
