@@ -171,6 +171,25 @@ def test_the_page_has_the_figures_of_the_json(page_and_json, name):
     assert "node2" in check(*page_and_json(with_rate(RUNS[name]())))
 
 
+@pytest.mark.parametrize("about", ["wall time", "rate"])
+def test_a_finding_without_a_function_leads_to_its_figures(page_and_json, about):
+    run = synthetic_run(3, seconds=1, rounds=3, variants={"n=1": 1, "n=2": 1}, profiled=False)
+    for one in run.executions:
+        if one.app and one.host == "node2" and run.variants[one.round] == "n=2":
+            one.end = one.start + 3 * one.seconds
+    page, summary = page_and_json(with_rate(run) if about == "rate" else run)
+    [finding] = [one for one in summary["findings"] if one["kind"] == "slow-host"]
+    page.click(".findings >> text=Counters")
+    claim = page.inner_text("#counters-claim")
+    assert claim == finding["text"] and claim.endswith("with n=2")
+    _, node1, node2, _ = keyed(page, ".scope:not([hidden]) .counters")[about]
+    # The table has means of the rounds, and the finding their medians.
+    assert float(node2.split()[0]) == pytest.approx(finding["value"], rel=0.03)
+    assert float(node1.split()[0]) == pytest.approx(finding["peers_value"], rel=0.03)
+    page.select_option("#choose-scope", label="n=1")
+    assert page.is_hidden("#counters-finding")
+
+
 def test_a_pool_has_the_figures_of_the_json(page_and_json):
     page, summary = page_and_json(profiled_pool(40, profiled=40))
     check(page, summary)

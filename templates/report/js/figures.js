@@ -180,11 +180,14 @@ function startCounters(chooser) {
     chooser.selectedIndex = Math.max(0, index);
     scopes.forEach((scope, at) => (scope.hidden = at !== chooser.selectedIndex));
     byId("counters-unmoved").hidden = !state.range && !(state.window && index < 0);
+    const finding = followedFinding();
+    byId("counters-finding").hidden = !finding;
+    byId("counters-claim").textContent = finding?.claim ?? "";
   }
   chooser.addEventListener("change", () => {
     const { window, variant } = scopes[chooser.selectedIndex].dataset;
     update({ window, variant, range: null });
   });
-  watch(["window", "variant", "range"], show);
+  watch(["window", "variant", "range", "finding"], show);
   show();
 }

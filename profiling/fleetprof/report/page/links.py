@@ -41,10 +41,14 @@ class Views:
 
     def links(self, finding: Finding) -> list[Link]:
         links = list(self._profile_links(finding))
-        if finding.metric and printable(finding.metric) in self.metrics:
-            links.append(Link(f"{finding.metric} over time", "timeline", metric=finding.metric))
-        elif finding.metric:
+        is_charted = finding.metric is not None and printable(finding.metric) in self.metrics
+        # No profile holds a wall time or a metric.
+        if finding.kind == "slow-host" and not finding.function:
+            links.append(Link("Counters", "counters", self._followed(finding, _scope(finding))))
+        elif finding.metric and not is_charted:
             links.append(Link("Counters", "counters", _scope(finding)))
+        if is_charted:
+            links.append(Link(f"{finding.metric} over time", "timeline", metric=finding.metric))
         if finding.task is not None or (finding.kind == "slow-host" and finding.app in self.pools):
             links.append(Link("Tasks", "tasks"))
         if finding.kind in FAILURES or finding.task is not None:
@@ -57,7 +61,7 @@ class Views:
         about_speed = finding.kind == "slow-host"
         if not (finding.function or about_speed) or (kind := self._kind(finding)) is None:
             return
-        table = _scope(finding) | {"kind": kind, "finding": str(len(self.followed))}
+        table = _scope(finding) | {"kind": kind}
         if finding.app is not None:
             table["app"] = f"app:{finding.app}"
         view = table.copy()
@@ -65,16 +69,23 @@ class Views:
             view["place"] = f"rank:{finding.rank}:{finding.app}"
         elif finding.host is not None:
             view["place"] = f"host:{finding.host}"
-        if function := finding.function and printable(finding.function):
-            view["search"] = f'"{function}"'
+        if finding.function:
+            view["search"] = f'"{printable(finding.function)}"'
         if peers := bool(finding.peers or about_speed) and finding.host is not None:
             view["against"] = "peers"
-        basis = {key: finding.as_json()[key] for key in _BASIS}
-        claim = printable(finding.text.partition("; ")[0])
-        self.followed.append(basis | {"view": view, "function": function, "claim": claim})
+        view = self._followed(finding, view)
         yield Link("Flame graph against its peers" if peers else "Flame graph", "profile", view)
         if about_speed and self.has_matrix:
-            yield Link("Functions by host", "functions", table)
+            yield Link("Functions by host", "functions", table | {"finding": view["finding"]})
+
+    def _followed(self, finding: Finding, view: View) -> View:
+        """The view, with the finding's own figures for its caption."""
+        view = view | {"finding": str(len(self.followed))}
+        basis = {key: finding.as_json()[key] for key in _BASIS}
+        function = finding.function and printable(finding.function)
+        claim = printable(finding.text.partition("; ")[0])
+        self.followed.append(basis | {"view": view, "function": function, "claim": claim})
+        return view
 
     def _kind(self, finding: Finding) -> int | None:
         """The first kind of profile that was taken of what the finding is about."""
