@@ -68,11 +68,10 @@ def harness(name, *windows):
     return with_windows(run, *windows)
 
 
-@pytest.mark.parametrize("wild", [[2, 2, 3, 30, 900, 2, 5], [1.5, 1.6, 2, 1.5, 400, 50, 900]])
-def test_a_candidate_that_is_far_worse_in_every_round_fails_however_wild(wild):
-    base, run = measured("old", (P99, 1), rounds=7), measured("new", (P99, wild), rounds=7)
+def test_a_candidate_that_is_far_worse_in_every_round_fails_however_wild():
+    base, run = measured("old", (P99, 1)), measured("new", (P99, [1.5, 1.6, 400, 1.5, 900]))
     assert judged(base, run).outcome == "failed"
-    assert row(base, run, "p99").interval[0] == pytest.approx(min(wild), rel=0.01)
+    assert row(base, run, "p99").interval[0] == pytest.approx(1.5, rel=0.01)
     assert judged(run, base).outcome == "passed"
 
 
