@@ -124,6 +124,13 @@ def test_equal_clients_differ_by_chance_in_the_kernel(in_kernel, samples, is_slo
     assert verdicts(run) == [("slow-host", "node2")] * is_slow
 
 
+def test_a_function_of_the_kernel_that_grew_fivefold_is_named():
+    usual = {"nf_conntrack_in": 300, "tcp_sendmsg": 1500, "tcp_recvmsg": 1200, "ep_poll": 2000}
+    frames = {name: Frame(name, kernel=True) for name in usual}
+    run = run_with(usual, usual | {"nf_conntrack_in": 1500}, usual, seconds=1e-4, frames=frames)
+    assert [(one.host, one.function) for one in find(run)] == [("node2", "nf_conntrack_in")]
+
+
 def test_an_idle_app_is_one_remark_and_no_warning():
     run = synthetic_run(3)
     for host in run.hosts:

@@ -43,6 +43,7 @@ _BY_THE_CLOCK = 1.4
 _BY_THE_CLOCK_ALONE = 1.5  # when CPU time does not bear it out, or there is only one peer
 # Equal wrk clients can differ twofold in one of the kernel's functions, but far less in all.
 _IN_THE_KERNEL = 1.5
+_IN_A_KERNEL_FUNCTION = 4
 
 
 class _Setting(NamedTuple):
@@ -192,6 +193,8 @@ def _is_kernel_noise(tally: Tally, peers: Peers, excess: Excess, gaps: list[Metr
     time, cost = tally.member.profiles[0], excess.cost
     is_own_code = cost and cost.depth is None and cost.function not in time.in_kernel
     if is_own_code or sum(time.in_kernel.values()) < 0.5 * time.working_seconds:
+        return False
+    if cost and excess.seconds >= _IN_A_KERNEL_FUNCTION * excess.usual.median:
         return False
     growth = tally.working / max(peers.working.median, peers.resolution)
     return max([growth, *(gap.slowdown for gap in gaps)]) < _IN_THE_KERNEL
