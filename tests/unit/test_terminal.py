@@ -100,12 +100,14 @@ def test_a_service_that_is_never_ready_shows_what_it_printed(failing):
     cluster = """
         hosts: node1
         apps:
-          db: {run: echo Address in use; exec sleep 99, ready: {log: listening, timeout: 2s}}
+          db:
+            run: trap 'echo bye; exit' TERM; echo Address in use; sleep 99 & wait
+            ready: {log: listening, timeout: 2s}
           load: {run: "true", after: db}
         """
     text, [log] = failing(cluster)
-    assert "not ready" in text.splitlines()[2] and "stdout:\n    Address in use\n" in text
-    assert log == "==> node1/db/stdout\nAddress in use\n"
+    assert "not ready" in text.splitlines()[2] and "stdout:\n    Address in use\n  For" in text
+    assert log.startswith("==> node1/db/stdout\nAddress in use\nbye\n")
 
 
 def test_tasks_that_failed_alike_are_one_failure(failing):
@@ -153,6 +155,31 @@ def test_each_variant_has_a_row_without_its_failed_rounds(printed):
     assert one[:2] + one[-2:] == ["pipe=1", "3", "19,000 req/s", "2 ms"]
     assert sixteen[:3] + sixteen[-2:] == ["pipe=16", "2", "1", "196,000 req/s", "5 ms"]
     assert "\nMetrics" not in text
+
+
+def test_a_host_that_did_not_finish_is_in_no_range(printed):
+    run = with_metrics(synthetic_run(3), lambda one: (5 if one.host == "node2" else 1000, 4))
+    whole = synthetic_run(3)
+    whole.executions.remove(unit_of(whole, "node2"))
+    unit_of(run, "node2").status, unit_of(run, "node2").exit = "failed", 1
+    text, title = printed(run), "Counters, on each host"
+    assert cells(text, "Metrics")[1] == ["solver", "rate", "1000 req/s"]
+    assert cells(text, title) == cells(printed(whole), title) != []
+    assert summarise(run, (), (), None)["hosts"]["node2"]["apps"]["solver"]["inexact"]["rate"]
+
+
+def test_a_sum_that_lacks_a_lost_host_is_partial(printed):
+    run = with_metrics(synthetic_run(2), lambda one: (1000, 4))
+    run.hosts["node2"].status = unit_of(run, "node2").status = "lost"
+    rate = ["solver", "rate", "1000 req/s (partial)", "sum", "1000 req/s"]
+    assert cells(printed(run), "Metrics")[1] == rate
+
+
+def test_a_service_has_no_time_though_it_failed_in_one_variant(printed):
+    run = with_metrics(synthetic_run(1, rounds=1, variants={"a=1": 1, "a=2": 1}), lambda _: (1, 1))
+    first, second = (one for one in run.executions if one.app)
+    first.exit, second.status, second.exit = None, "failed", 1
+    assert "time" not in cells(printed(run), "Variants, in a typical round")[1]
 
 
 def test_one_hosts_figure_is_not_given_as_that_of_all_that_failed(printed):

@@ -1,5 +1,6 @@
 """The profiles that an export takes, in one common unit."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -46,10 +47,11 @@ class Exported(NamedTuple):
     def on_variants(self, how: str) -> list[str]:
         """The notes; and where there are several variants, `how` the format keeps them apart."""
         names = list(dict.fromkeys(one.variant for one in self.parts if one.variant))
-        text = (
-            f"each of {listed(names)} {how}. For one alone, add --variant {next(iter(names), '')}."
-        )
-        return [*self.notes, text] if names else self.notes
+        if not names:
+            return self.notes
+        which = f"each of {listed(names)}" if len(names) > 1 else names[0]
+        flag = f"--variant {shlex.quote(names[0])}"
+        return [*self.notes, f"{which} {how}. For one alone, add {flag}."]
 
     def merged(self) -> list[Part]:
         """One for each variant."""

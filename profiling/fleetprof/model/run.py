@@ -1,5 +1,6 @@
 """A run in memory: all that analysis and reports see. Times are Unix time on the controller."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -145,6 +146,8 @@ class Execution:
     cpu_seconds: float | None = None  # of all its processes, whether or not it was recorded
     item: str | None = None  # what a pool's task was given
     teardown_failed: bool = False  # which leaves its status as it was
+    # Of a service that was never ready, the sizes of stdout and stderr before we stopped it.
+    unready_sizes: Sequence[int] = ()
 
     @property
     def seconds(self) -> float | None:

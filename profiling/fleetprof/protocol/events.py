@@ -36,7 +36,7 @@ class Result(TypedDict):
     start: float | None
     end: float | None
     cpu: NotRequired[float]  # seconds that a task's processes used, whether profiled or not
-    output: NotRequired[OutputSizes]  # if it `has_patterns`
+    output: NotRequired[OutputSizes]  # if it `has_patterns`, or was never ready
     command: str | None  # the name of an attached process; never its arguments
     note: str | None
     unmatched: list[str]  # patterns of `fetch`

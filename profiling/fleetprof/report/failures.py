@@ -57,11 +57,12 @@ def _blamed(run: StoredRun) -> Iterator[tuple[Execution, Step]]:
 
 
 def _output(execution: Execution, step: Step, mask: Mask) -> dict[str, list[str]]:
-    tails = {}
+    tails, ends = {}, dict(zip(("stdout", "stderr"), execution.unready_sizes, strict=False))
     for stream in _STREAMS[step]:
         if stream == "ready" and execution.cause != "not-ready":
             continue
-        tail = excerpt(execution.folder / STREAMS[stream], _TAIL_BYTES, mask, _TAIL_BYTES)
+        path = execution.folder / STREAMS[stream]
+        tail = excerpt(path, _TAIL_BYTES, mask, _TAIL_BYTES, ends.get(stream))
         text = re.sub(SHELL_OBITUARY, "", _COLOUR.sub("", tail.text if tail else ""))
         # A progress bar draws over itself, so only its last state counts.
         lines = (line.rstrip().rpartition("\r")[2] for line in text.split("\n"))

@@ -161,8 +161,9 @@ def _app(record: AppRecord, executions: list[Execution], selection: Selection) -
     taken = {one.round for one in counted}
     if any(one.round in taken and mark(selection.run, one) for one in measured):
         for collector in app["collectors"].values():
-            names = (name for name, value in collector["totals"].items() if value is not None)
-            collector["inexact"] = dict.fromkeys(names, "partial")
+            collector["inexact"] = _all_partial(collector["totals"])
+    if any(mark(selection.run, one) for one in counted):
+        app["inexact"] = _all_partial(app["metrics"])
     if record.kind == "mpi":
         ranks = sorted((one for one in executions if one.rank is not None), key=blame, reverse=True)
         app["ranks"] = {
@@ -178,6 +179,10 @@ def _app(record: AppRecord, executions: list[Execution], selection: Selection) -
         bad = [one for one in tasks if one.status not in ("ok", "running")][:_MOST_FAILURES]
         app["failed_tasks"] = {one.task: _outcome(one) for one in bad}
     return app
+
+
+def _all_partial(figures: dict[str, float | None]) -> dict[str, Quality]:
+    return {name: "partial" for name, value in figures.items() if value is not None}
 
 
 def _metrics_with_holes(record: AppRecord, executions: list[Execution]) -> dict[str, Quality]:

@@ -23,22 +23,26 @@ class Excerpt(NamedTuple):
     cut: bool
 
 
-def excerpt(path: Path, limit: int, mask: Mask, last_lines: int = 0) -> Excerpt | None:
+def excerpt(
+    path: Path, limit: int, mask: Mask, last_lines: int = 0, end: int | None = None
+) -> Excerpt | None:
     """Its first `limit` bytes, or its `last_lines` within as many. None if it holds nothing.
 
-    A link is not followed: reports get passed around.
+    What lies past the offset `end` is ignored. A link is not followed: reports get passed around.
     """
     try:
         if path.is_symlink() or not path.is_file() or not (size := path.stat().st_size):
             return None
         with path.open("rb") as file:
             # With margins, since a secret that is cut in two would not be known.
-            start = max(0, size - limit) if last_lines else 0
+            end = size if end is None else min(end, size)
+            start = max(0, end - limit) if last_lines else 0
             before = start - file.seek(max(0, start - mask.longest))
-            data = mask.part(file.read(before + limit + mask.longest), before, before + limit)
+            until = before + min(limit, end)
+            data = mask.part(file.read(until + mask.longest), before, until)
     except OSError:
         return None
-    text, cut = without_named(data.decode(errors="backslashreplace")), size > limit
+    text, cut = without_named(data.decode(errors="backslashreplace")), end > limit
     if last_lines:
         lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
         if cut and len(lines) > 1:

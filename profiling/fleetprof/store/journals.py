@@ -204,6 +204,8 @@ class HostJournal:
         )
         if status != "ok" and (reason := result["reason"]):
             execution.cause, execution.reason = reason["cause"], sentence(reason)
+            if reason["cause"] == "not-ready":
+                execution.unready_sizes = result.get("output", {}).get("measured", ())
             is_plain = reason["cause"] not in ("unlaunched", "other")  # those say it themselves
             if status == "killed" and execution.start is None and is_plain:
                 execution.reason = f"never started: {execution.reason}"

@@ -196,6 +196,7 @@ class Launched(Workload):
                 waited = min(rule["timeout"], round(loop.now() - began, 1))
                 seconds = rule["timeout"] if loop.now() >= deadline else waited
                 self.stop("failed", {**late, "seconds": seconds, "words": missing})
+                self.result["output"] = self._sizes  # its goodbye must not hide why it was late
             yield from loop.until(has_news, pause)
             pause = min(1.3 * pause, 0.25)
         if log:

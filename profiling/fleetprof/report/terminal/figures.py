@@ -54,18 +54,15 @@ def show_apps(screen: Screen, summary: Summary) -> None:
 def show_metrics(screen: Screen, summary: Summary) -> None:
     rows = []
     for name, app in () if summary["variants"] else summary["apps"].items():
-        parts = [
-            about["apps"][name] for about in summary["hosts"].values() if name in about["apps"]
-        ]
+        parts = _parts(summary["hosts"], name)
         for metric, value in app["metrics"].items():
             unit, figures = app["units"][metric], list(_on_hosts(parts, metric))
-            on_hosts = marked(figures, unit)
-            if len(figures) < 2:
-                shown = on_hosts if value is None else marked([(value, _quality(figures))], unit)
-                rows.append([name, metric, shown, "", ""])
+            on_hosts, whole = marked(figures, unit), _over_hosts(value, parts, metric, unit)
+            if len(figures) < 2 and _in_range(parts) == parts:
+                rows.append([name, metric, on_hosts if value is None else whole, "", ""])
             else:
                 how = app["over_hosts"][metric] or ""
-                rows.append([name, metric, span([value], unit) if how else "", how, on_hosts])
+                rows.append([name, metric, whole if how else "", how, on_hosts])
     columns = [
         Column("app"),
         Column("metric"),
@@ -76,11 +73,39 @@ def show_metrics(screen: Screen, summary: Summary) -> None:
     _table(screen, "Metrics", columns, rows, keys=2)
 
 
+def _parts(hosts: Summary, name: str) -> list[Summary]:
+    """An app on each of its hosts."""
+    return [about["apps"][name] for about in hosts.values() if name in about["apps"]]
+
+
+def _in_range(parts: list[Summary]) -> list[Summary]:
+    """A host that did not finish is no part of the others' range."""
+    return [part for part in parts if not _is_unfinished(part)] or parts
+
+
+def _is_unfinished(part: Summary) -> bool:
+    """One that failed in a later round still has the exact figures of the earlier ones."""
+    sources = [(part["metrics"], part["inexact"])]
+    sources += [(one["totals"], one["inexact"]) for one in part["collectors"].values()]
+    return part["status"] != "ok" and all(
+        value is None or inexact.get(name) == "partial"
+        for values, inexact in sources
+        for name, value in values.items()
+    )
+
+
 def _on_hosts(parts: list[Summary], metric: str) -> Iterator[Figure]:
-    for part in parts:
+    for part in _in_range(parts):
         value = part["metrics"].get(metric)
         if value is not None or "ranks" not in part:  # one rank may print for all
             yield value, part["inexact"].get(metric, "exact")
+
+
+def _over_hosts(value: float | None, parts: list[Summary], metric: str, unit: str) -> str:
+    if value is None:
+        return "-"
+    quality = _quality(list(_on_hosts(parts, metric)))
+    return marked([(value, "partial" if any(map(_is_unfinished, parts)) else quality)], unit)
 
 
 def show_variants(screen: Screen, summary: Summary) -> None:
@@ -89,26 +114,24 @@ def show_variants(screen: Screen, summary: Summary) -> None:
     rows = [[one["name"], one["rounds"], len(one["failed_rounds"]) or ""] for one in variants]
     for name in summary["apps"] if variants else ():
         apps = [one["apps"][name] for one in variants]
-        parts = [
-            [about["apps"][name] for about in one["hosts"].values() if name in about["apps"]]
-            for one in variants
-        ]
+        parts = [_parts(one["hosts"], name) for one in variants]
+        # A pool is one whole, whichever hosts its tasks went to.
+        several = any(len(own) > 1 and "tasks" not in own[0] for own in parts)
         # What we stopped, such as a service, ran for as long as we let it.
-        if any(part["exit"] is not None for own in parts for part in own):
-            how = "\nslowest host" if any(len(own) > 1 for own in parts) else ""
+        if any(part["exit"] is not None and part["seconds"] for own in parts for part in own):
+            how = "\nslowest host" if several else ""
             columns.append(Column(f"{name}\ntime{how}", "figure"))
             for row, app in zip(rows, apps, strict=True):
                 row.append(span([app["seconds"]], "s"))
         for metric, unit in summary["apps"][name]["units"].items():
             ways = dict.fromkeys(app["over_hosts"][metric] for app in apps)
-            several = any(len(own) > 1 for own in parts)
             how = f"\n{next(filter(None, ways), 'range')} of hosts" if several else ""
             columns.append(Column(f"{name}\n{metric}{how}", "figure"))
             for row, app, own in zip(rows, apps, parts, strict=True):
-                figures, value = list(_on_hosts(own, metric)), app["metrics"][metric]
-                if value is not None or any(ways):
-                    figures = [(value, _quality(figures))]
-                row.append(marked(figures, unit))
+                if (value := app["metrics"][metric]) is not None or any(ways):
+                    row.append(_over_hosts(value, own, metric, unit))
+                else:
+                    row.append(marked(list(_on_hosts(own, metric)), unit))
     _table(screen, "Variants, in a typical round", columns, rows)
 
 
@@ -158,7 +181,11 @@ def _totals(hosts: Summary) -> dict[str, dict[str, list[Figure]]]:
             if pool.get("cpu_seconds") is not None:
                 found[name].setdefault("task-clock", []).append((pool["cpu_seconds"], "exact"))
     pools = set(found)
-    for _, app, _, collector in collectors_of(hosts):
+    names = {name for about in hosts.values() for name in about["apps"]}
+    taken = {id(part) for name in names for part in _in_range(_parts(hosts, name))}
+    for host, app, _, collector in collectors_of(hosts):
+        if app and id(hosts[host]["apps"][app]) not in taken:
+            continue
         for metric, value in collector["totals"].items():
             if value is not None and metric.partition(":")[0] in _COUNTERS:
                 quality = collector["inexact"].get(metric, "exact")
