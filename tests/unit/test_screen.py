@@ -32,6 +32,14 @@ def test_a_table_fits_and_keeps_its_figures_and_its_names_apart(screen, capsys, 
     assert len(set(shown)) == len(names)
 
 
+def test_variants_that_differ_in_two_places_show_both(screen, capsys):
+    pairs = [(build, threads) for build in ("main", "feature") for threads in (1, 2)]
+    rows = [[f"build=/opt/builds/{b}-20261230/x86-64/release,threads={t}"] for b, t in pairs]
+    screen(24).table(["variant"], rows)
+    shown = capsys.readouterr().out.splitlines()[1:]
+    assert shown == [f"…{build}…threads={threads}" for build, threads in pairs]
+
+
 def test_columns_that_go_on_below_keep_their_rows_name(screen, capsys):
     columns = ["variant", *(Column(f"metric{n}", "figure") for n in range(12))]
     screen(80).table(columns, [["pipe=1", *range(12)]])

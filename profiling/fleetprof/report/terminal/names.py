@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import pairwise, starmap
+from itertools import chain, groupby, pairwise, starmap
 
 from rich.cells import cell_len
 
@@ -15,10 +15,12 @@ def shortened(names: Iterable[str], width: int, mark: str = "…") -> dict[str, 
     shown = {name: _cut(_without_arguments(name, width, mark), width, mark) for name in names}
     for alike in _collisions(shown):
         shown |= _by_difference(alike, width, mark)
-    for alike in _collisions(shown):
-        for number, name in enumerate(alike, 1):
-            if cell_len(name) > width:
-                shown[name] = f"{_cut(name, width - len(f' #{number}'), mark)} #{number}"
+    # These differ in several places, as the variants of two swept variables do.
+    if alike := [*chain(*_collisions(shown))]:
+        shown |= _without_shared_words(alike, width, mark)
+    for number, name in enumerate(chain(*_collisions(shown)), 1):
+        if cell_len(name) > width:
+            shown[name] = f"{_cut(name, width - len(f' #{number}'), mark)} #{number}"
     return shown
 
 
@@ -64,6 +66,17 @@ def _by_difference(names: list[str], width: int, mark: str) -> dict[str, str]:
         if cell_len(head + rest) > width:
             rest = _head(rest, width - cell_len(head + tail) - 1) + mark + tail
         shown[name] = name if cell_len(name) <= width else head + rest
+    return shown
+
+
+def _without_shared_words(names: list[str], width: int, mark: str) -> dict[str, str]:
+    words = {name: re.findall(r"[\w=]+|.", name) for name in names}
+    shared = set.intersection(*map(set, words.values()))
+    shown = {}
+    for name in (name for name in names if cell_len(name) > width):
+        runs = groupby(words[name], shared.__contains__)
+        own = "".join(mark if is_shared else "".join(run) for is_shared, run in runs)
+        shown[name] = _cut(own.strip(mark) if cell_len(own) > width else own, width, mark)
     return shown
 
 
