@@ -80,6 +80,16 @@ def test_a_crash_leads_with_both_streams_and_a_command_for_its_round(failing):
     assert "hush" not in text + log
 
 
+@pytest.mark.parametrize("said", ["", "FATAL: heap corrupt\n"])
+def test_our_hint_is_shown_only_for_an_app_that_said_nothing(printed, tmp_path, said):
+    hint = "a command on line 7 of launch.sh failed. If it may, add || true\n"
+    run = synthetic_run(1)
+    app = unit_of(run, "node1")
+    app.status, app.exit, app.folder, run.hosts["node1"].complete = "failed", 1, tmp_path, True
+    (tmp_path / "stderr").write_text(said + hint)
+    assert f"The end of stderr:\n    {said or hint}  For all" in printed(run)
+
+
 def test_a_failed_setup_and_teardown_show_their_logs_under_inv_too(failing, tmp_path):
     cluster = """
         hosts: node[1-2]

@@ -22,6 +22,8 @@ SHELL_OBITUARY = (
     r"(\n(\S+Z )? +\d+ .*\| .*)*"  # with a line for each further part of a pipeline
     r"|^(Segmentation fault|Aborted|Killed|Bus error)( \(core dumped\))?$"  # dash's
     r")"
+    # Our hint for a silent failure also comes when the app's words were still on their way.
+    r"|(?<=\n)(\S+Z )?a command on line \d+ of launch\.sh failed\. If it may, .*"
 )
 
 
