@@ -48,7 +48,7 @@ def test_odd_text_stays_text_everywhere(show, tmp_path):
     assert page.title().startswith(SHOWN)
     assert frame_at(page, 2, 0.1)[0].endswith(SHOWN[10:])  # a long name is shortened
     assert keyed(page, "#top-functions")["__proto__"] == ["0 s", "2.00 s"]
-    assert "</pre></script>\\x00\\xff\\x1b[0m" in page.inner_text("#logs")
+    assert "</pre></script>\\x00\\xff" in page.inner_text("#logs")
     assert rows(page, ".slowest")[0][:2] == [SHOWN, SHOWN]
 
     page.click("text=Flame graph against its peers")

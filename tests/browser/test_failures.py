@@ -92,3 +92,24 @@ def test_the_log_of_the_step_that_failed_is_open(project, open_page, step):
     assert log.locator("pre").first.bounding_box()["y"] < page.viewport_size["height"]
     assert "node2" in page.inner_text("h1")
     assert step == "teardown" or "too little CPU time" not in page.inner_text("main")
+
+
+COLOURED = r"""
+    hosts: node1
+    apps:
+      work:
+        env: {LICENCE: opensesame}
+        run: |
+          printf '10%%\r50%%\r\033[31mfailed\033[0m\r\n'
+          echo $LICENCE | grep --color=always sesame >&2
+          exit 1
+        collect: []
+"""
+
+
+def test_a_log_reads_as_in_a_terminal_and_a_colour_bares_no_secret(project, open_page):
+    project.run(COLOURED, exit=3)
+    page = open_page(project.latest / "report.html")
+    assert page.locator("#logs details[open] pre").all_inner_texts()[:2] == ["***", "failed"]
+    assert page.inner_text("#logs .reason") == "exited 1: ***"
+    assert "opensesame" not in (project.latest / "summary.json").read_text()

@@ -22,7 +22,6 @@ _STREAMS: dict[Step, tuple[str, ...]] = {
     "run": ("stdout", "stderr", "ready"),
     "teardown": ("teardown",),
 }
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _OUR_FOLDER = re.compile(r"(?<!\S)/\S*/(?=(launch|setup|ready|teardown)\.sh: )")
 
 
@@ -63,12 +62,9 @@ def _output(execution: Execution, step: Step, mask: Mask) -> dict[str, list[str]
             continue
         path = execution.folder / STREAMS[stream]
         tail = excerpt(path, _TAIL_BYTES, mask, _TAIL_BYTES, ends.get(stream))
-        text = re.sub(SHELL_OBITUARY, "", _COLOUR.sub("", tail.text if tail else ""))
-        # A progress bar draws over itself, so only its last state counts.
-        lines = (line.rstrip().rpartition("\r")[2] for line in text.split("\n"))
-        # Masked again, since a colour may have begun in the middle of a secret.
-        last = [mask.text(_OUR_FOLDER.sub("", line)) for line in [*filter(None, lines)][-LINES:]]
-        tails[stream] = list(map(_bounded, last))
+        lines = re.sub(SHELL_OBITUARY, "", tail.text if tail else "").split("\n")
+        last = [*filter(None, lines)][-LINES:]
+        tails[stream] = [_bounded(_OUR_FOLDER.sub("", line)) for line in last]
     return tails
 
 

@@ -44,7 +44,9 @@ def excerpt(
         return None
     text, cut = without_named(data.decode(errors="backslashreplace")), end > limit
     if last_lines:
-        lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+        text = mask.uncoloured(text) if "\x1b" in text else text
+        # A progress bar draws over itself, so only its last state counts.
+        lines = [one.rstrip().rpartition("\r")[2] for one in text.removesuffix("\n").split("\n")]
         if cut and len(lines) > 1:
             del lines[0]  # it begins in the middle
         text, cut = "\n".join(lines[-last_lines:]), cut or len(lines) > last_lines

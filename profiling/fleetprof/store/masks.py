@@ -27,6 +27,7 @@ _MOST_SEARCHED = 64 << 20
 # Quoting and line endings break a secret up at these, so its pieces are looked for too.
 _BREAKS = re.compile(r"""[\r\n'"\\$`]+""")
 _LEAST_PIECE = 6
+_COLOUR = r"\x1b\[[0-9;]*[mK]"
 
 
 class Fingerprint(NamedTuple):
@@ -92,6 +93,10 @@ class Mask:
             data = _bytes(text)
             text = self.part(data, 0, len(data)).decode(errors="backslashreplace")
         return secrecy.without_named(text)
+
+    def uncoloured(self, output: str) -> str:
+        """Colours go first, since one may begin in the middle of a secret."""
+        return self.text(re.sub(_COLOUR, "", output))
 
     def within(self, value: Any) -> Any:
         """Each string in a value as JSON has them."""
@@ -188,7 +193,7 @@ def settle(folder: Path, is_whole: bool) -> None:
     is_searched = is_whole and sum(path.stat().st_size for path in files) <= _MOST_SEARCHED
     needed: set[Fingerprint] = set() if is_searched else mask.prints
     for path in files:
-        found = {one for _, one in mask.find(path.read_bytes())} if is_searched else mask.prints
+        found = _held(path.read_bytes(), mask) if is_searched else mask.prints
         if found:
             needed |= found
             with contextlib.suppress(PermissionError):  # not every file system has modes
@@ -197,6 +202,11 @@ def settle(folder: Path, is_whole: bool) -> None:
     if not needed:
         with contextlib.suppress(PermissionError):
             (folder / "hosts").chmod(folder.stat().st_mode)
+
+
+def _held(data: bytes, mask: Mask) -> set[Fingerprint]:
+    spellings = {data, re.sub(_COLOUR.encode(), b"", data)}
+    return {one for spelling in spellings for _, one in mask.find(spelling)}
 
 
 def _masked_note(text: str, mask: Mask) -> str:
@@ -217,7 +227,7 @@ def mask_run(run: StoredRun) -> None:
     for one in (*run.executions, *run.auxiliary):
         one.command = one.command and masked(one.command)
         one.item = one.item and masked(one.item)
-        one.reason = one.reason and masked(one.reason)
+        one.reason = one.reason and mask.uncoloured(one.reason)
         for capture in one.captures:
             capture.reading.notes = [_masked_note(note, mask) for note in capture.reading.notes]
     for event in run.events:
