@@ -9,7 +9,10 @@ from tests.bed import TOOLS, Bed, Unavailable, has_namespaces
 from tests.bed.machine import SYSTEM_PATH
 from tests.project import Project, compile_program
 
-os.environ.pop("FORCE_COLOR", None)  # tests read plain text
+# Tests read plain, unwrapped text. Importing readline, as pytest does, sets COLUMNS.
+for name in ("FORCE_COLOR", "COLUMNS"):
+    os.environ.pop(name, None)
+    os.unsetenv(name)
 
 
 def _need(*names: str) -> str | None:

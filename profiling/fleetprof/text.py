@@ -9,7 +9,7 @@ from collections.abc import Iterable
 # A spreadsheet runs text that begins like this as a formula.
 FORMULA = r"^(\s*[-+=@]|[\t\r])"
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_TIED = re.compile(r"`[^`]{1,40}`|\d (?:[mµun]?s|[kMG]|[KMGT]i?B|[JW]|\w+/s)\b")
+_TIED = re.compile(r"`[^`]{1,120}`|\d (?:[mµun]?s|[kMG]|[KMGT]i?B|[JW]|\w+/s)\b")
 
 
 def as_text(file: io.BufferedReader, errors: str) -> io.TextIOWrapper:
@@ -23,7 +23,7 @@ def printable(text: str) -> str:
 
 
 def wrapped(line: str, width: int, hang: int = 2) -> list[str]:
-    """Later lines keep its indent, and `hang` more. A path, or a figure and its unit, is whole."""
+    """Later lines keep its indent, and `hang` more. Commands, paths and figures stay whole."""
     margin = " " * (len(line) - len(line.lstrip(" ")) + hang)
     tied = _TIED.sub(lambda match: match[0].replace(" ", "\0"), line)
     lines = textwrap.wrap(

@@ -101,8 +101,8 @@ def test_64_hosts_pass_one_jump_host_with_default_limits(need):
 @pytest.mark.parametrize("kind", ["rsa", "ecdsa", "ed25519"])
 def test_fabric_reads_each_kind_of_key(bed, without_ssh, tmp_path, kind):
     user = bed.user()
-    # paramiko cannot read the odd key that ssh-keygen writes. Such a key goes to ssh instead.
-    for _ in range(5):
+    # paramiko cannot read half of the ECDSA keys that have no comment. Those go to ssh instead.
+    for _ in range(40):
         (tmp_path / "a key").unlink(missing_ok=True)
         public = make_key(tmp_path / "a key", kind)
         with contextlib.suppress(Exception):

@@ -182,7 +182,9 @@ class _Flags:
         if len(bare) <= len(free):
             mended = [word for pair in zip(free, bare, strict=False) for word in pair] + rest
         elif self._command.takes_command and not self._after:
-            mended = [*(["--hosts", "local"] if "--hosts" in free else []), "--", *words]
+            from fleetprof.transports.registry import word_for_here
+
+            mended = [*(["--hosts", word_for_here()] if "--hosts" in free else []), "--", *words]
         else:
             mended = []
         problem = f'"{words[0]}" is not a flag of `{self._name}`, nor the value of one.'

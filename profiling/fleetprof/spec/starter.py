@@ -30,8 +30,7 @@ apps:
 
 def write_starter(path: Path, hosts: str) -> None:
     """A file that runs as it is, or a copy of the demo. No file is ever replaced."""
-    here = next(one.hosts_word for one in registry.every() if one.is_local and one.hosts_word)
-    hosts = " ".join(hosts.split()) or here
+    hosts = " ".join(hosts.split()) or registry.word_for_here()
     text = _STARTER.replace("WORDS", registry.hosts_words())
     texts = {path: text.replace("HOSTS", json.dumps(hosts, ensure_ascii=False))}
     if hosts == DEMO:

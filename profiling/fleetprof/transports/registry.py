@@ -58,5 +58,10 @@ def finder(word: object) -> "type[Transport] | None":
     return next((one for one in every() if one.hosts_word == word), None) if is_word else None
 
 
+def word_for_here() -> str:
+    """What `--hosts` takes for this machine."""
+    return next(one.hosts_word for one in every() if one.is_local and one.hosts_word)
+
+
 def hosts_words() -> str:
     return ", ".join(one.hosts_word for one in every() if one.hosts_word)

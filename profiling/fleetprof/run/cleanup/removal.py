@@ -42,7 +42,7 @@ def remove_copy(link: HostLink, is_brief: bool) -> HostChange:
             return {"e": "removed" if outcome == "done" else "removing", "host": link.name}
         why = (
             "it holds another user's files. Run `clean --ask-sudo`, or on the host: "
-            f"sudo rm -rf {shlex.quote(link.folder)}"
+            f"`sudo rm -rf {shlex.quote(link.folder)}`"
         )
     except Refused as error:
         why = f"{error} Mend that in {link.folder}, then run `clean`."
