@@ -65,21 +65,29 @@ def rate_change(name: str, compared: dict[str, Any]) -> dict[str, Any]:
     return changes.get(("load", SERVERS[name].rate), {})
 
 
+def _slower_rate(name: str, data: Path, sizes: Sizes) -> dict[str, Any]:
+    sweep(cluster_file(name, data, sizes), data / "runs", "slower")
+    rate = rate_change(name, comparison(data / "runs")[1])
+    if not rate.get("ratio"):
+        raise SystemExit(f"{name} gave no rate. Is it installed?")
+    return rate
+
+
 def calibrated(name: str, data: Path, folder: Path, seconds: float) -> Sizes:
     """The requests that fill a round, and the steps that cost a fifth of the rate. Found once."""
     path = folder / name / "sizes.json"
     if not path.exists():
         sizes = Sizes(seconds)
-        # Four times the wanted cost stands clear of the noise, and the cost is linear in steps.
-        for _ in range(2):
-            sweep(cluster_file(name, data, sizes), data / "runs", "slower")
-            rate = rate_change(name, comparison(data / "runs")[1])
-            if not rate.get("ratio") or rate["ratio"] >= 1:
+        # The first sweep finds the scale. The cost is linear in steps only near the wanted one.
+        for sweeps in (1, 1, 4):
+            rates = [_slower_rate(name, data, sizes) for _ in range(sweeps)]
+            ratio = statistics.geometric_mean(rate["ratio"] for rate in rates)
+            if ratio >= 1:
                 raise SystemExit(f"{name} could not be calibrated. Is the machine quiet?")
-            steps = round(sizes.steps * (1 / PLANTED - 1) / (1 / rate["ratio"] - 1))
-            sizes = Sizes(seconds, round(rate["base"] * seconds), 4 * steps)
+            steps = round(sizes.steps * (1 / PLANTED - 1) / (1 / ratio - 1))
+            sizes = Sizes(seconds, round(rates[-1]["base"] * seconds), steps)
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(asdict(sizes) | {"steps": steps}))
+        path.write_text(json.dumps(asdict(sizes)))
     sizes = Sizes(**json.loads(path.read_text()))
     if sizes.seconds != seconds:
         raise SystemExit(f"{folder} has rounds of --seconds {sizes.seconds}. Name another folder.")

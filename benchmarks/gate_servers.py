@@ -79,7 +79,7 @@ SERVERS = {
 
 @dataclass(frozen=True)
 class Sizes:
-    seconds: float = 0.5  # of a round's load, for wrk
+    seconds: float = 1.0  # of a round's load, for wrk
     requests: int = 5_000  # the same for the others, whose clocks count whole seconds or nothing
     steps: int = 10_000  # the work that `slower` adds to each reply
 
