@@ -4,10 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from statistics import fmean, median, stdev
 
+import numpy as np
+
 from fleetprof.analysis.stats import difference_interval, mean_interval, t_quantile
 
 Interval = tuple[float, float]
-_FEWEST_PAIRS = 5  # with fewer, pairing costs more than it can gain
+FEWEST_PAIRS = 5  # with fewer, pairing costs more than it can gain
+# What the choice between two intervals costs in risk. For normal noise 2 would do.
+CHOICE = 2.5
 _MOST_ROUNDS = 200  # beyond this, advice to run more is no use
 # An outlier is this many deviations from the other rounds, and 25% or more. With less, leaving it
 # out finds changes in plain noise; benchmarks/coverage.py measures how often.
@@ -20,11 +24,29 @@ def interval(base: Sequence[float], run: Sequence[float], risk: float, paired: b
     Pairing cancels a drift, but where there is none it only halves the degrees of freedom. So the
     narrower interval is taken, and both are widened to pay for that choice.
     """
-    if not paired or len(base) < _FEWEST_PAIRS:
+    if not paired or len(base) < FEWEST_PAIRS:
         return difference_interval(base, run, 1 - risk)
     gaps = [after - before for before, after in zip(base, run, strict=True)]
-    both = difference_interval(base, run, 1 - risk / 3), mean_interval(gaps, 1 - risk / 3)
+    level = 1 - risk / CHOICE
+    both = difference_interval(base, run, level), mean_interval(gaps, level)
     return min(both, key=lambda ends: ends[1] - ends[0])
+
+
+def effective_tests(gaps: Sequence[Sequence[float]]) -> float:
+    """How many independent tests these quantities amount to, from each one's gap in each turn.
+
+    A rate and its latency err together, so the second adds little risk of a false alarm. Each
+    counts for the part of its spread that the closest one before it does not share.
+    """
+    varied = [row for row in gaps if max(row) - min(row) > 1e-9]
+    if len(varied) < 2:
+        return len(gaps)
+    closest = np.tril(np.abs(np.corrcoef(varied)), -1).max(axis=1)
+    # Among many quantities and few rounds some correlate by chance, which must not count.
+    freedom = len(varied[0]) - 2
+    t = t_quantile(1 - 0.025 / math.comb(len(varied), 2), freedom)
+    own = np.where(closest**2 < t**2 / (t**2 + freedom), 1, np.sqrt(1 - closest**2))
+    return len(gaps) - len(varied) + float(own.sum())
 
 
 def apart(base: Sequence[float], run: Sequence[float], risk: float) -> Interval | None:

@@ -5,7 +5,15 @@ from collections.abc import Callable
 from statistics import fmean, stdev
 
 from fleetprof.analysis.compare.changes import FEWEST_ROUNDS, Change
-from fleetprof.analysis.compare.intervals import apart, interval, rounds_for, without_outliers
+from fleetprof.analysis.compare.intervals import (
+    CHOICE,
+    FEWEST_PAIRS,
+    apart,
+    effective_tests,
+    interval,
+    rounds_for,
+    without_outliers,
+)
 from fleetprof.analysis.compare.pairs import Pair
 from fleetprof.analysis.wording import percent_change
 from fleetprof.model.selection import over_rounds
@@ -22,9 +30,7 @@ def changes_of(
     quantities: list[list[Pair]], excuse: Excuse | None = None, candidates: int = 1
 ) -> list[Change]:
     """The risk of a false alarm is shared out among all that decide, or many would raise one."""
-    tests = candidates * sum(
-        pairs[0].quantity.decides and any(map(_can_alarm, pairs)) for pairs in quantities
-    )
+    tests = candidates * _tests(quantities)
     changes = []
     for pairs in quantities:
         risk = RISK / max(tests, 1) if pairs[0].quantity.decides else RISK
@@ -39,6 +45,23 @@ def changes_of(
         changes.append(max(judged, key=_gravity))
     order = ("runtime", "metric", "energy", "counter")
     return sorted(changes, key=lambda change: order.index(change.kind))
+
+
+def _tests(quantities: list[list[Pair]]) -> float:
+    """How many share the risk. Only rounds that took turns show which quantities move in step."""
+    alone = 0
+    by_turns: dict[int, list[list[float]]] = {}
+    for pairs in quantities:
+        first, *others = pairs
+        if not first.quantity.decides or not any(map(_can_alarm, pairs)):
+            continue
+        has_turns = first.paired and len(first.base) >= FEWEST_PAIRS
+        if has_turns and not others and min(first.base + first.run) > 0:
+            gaps = [after - before for before, after in zip(*_logs(first), strict=True)]
+            by_turns.setdefault(len(gaps), []).append(gaps)
+        else:
+            alone += 1
+    return alone + sum(map(effective_tests, by_turns.values()))
 
 
 def change_of(pair: Pair, risk: float = RISK) -> Change:
@@ -86,7 +109,7 @@ def _judged(pair: Pair, risk: float) -> Change:
         change = change._replace(interval=(_exp(low), _exp(high)))
         is_change = (low > 0 or high < 0) and abs(math.log(run / base)) >= math.log(NEGLIGIBLE)
         # That all quantities are the same needs each to be, so here nothing is widened.
-        low, high = interval(*_logs(pair), RISK * (3 if pair.paired else 1), pair.paired)
+        low, high = interval(*_logs(pair), RISK * (CHOICE if pair.paired else 1), pair.paired)
         is_same = max(-low, high) <= math.log(_alike(change))
     else:
         # Zero has no logarithm, but errors that go from none to many are a change.
