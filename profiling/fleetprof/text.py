@@ -8,6 +8,8 @@ from collections.abc import Iterable
 
 # A spreadsheet runs text that begins like this as a formula.
 FORMULA = r"^(\s*[-+=@]|[\t\r])"
+# A colour, a move of the cursor, a title or link, or a choice of character set.
+ESCAPE_CODE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\r\n]*(?:\a|\x1b\\)|[()][0-~])"
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _TIED = re.compile(r"`[^`]{1,120}`|\d (?:[mµun]?s|[kMG]|[KMGT]i?B|[JW]|\w+/s)\b")
 
@@ -20,6 +22,10 @@ def as_text(file: io.BufferedReader, errors: str) -> io.TextIOWrapper:
 def printable(text: str) -> str:
     """Spell out control characters, so that no escape code reaches a terminal."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def uncoloured(text: str) -> str:
+    return re.sub(ESCAPE_CODE, "", text) if "\x1b" in text else text
 
 
 def wrapped(line: str, width: int, hang: int = 2) -> list[str]:

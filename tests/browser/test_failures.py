@@ -113,3 +113,5 @@ def test_a_log_reads_as_in_a_terminal_and_a_colour_bares_no_secret(project, open
     assert page.locator("#logs details[open] pre").all_inner_texts()[:2] == ["***", "failed"]
     assert page.inner_text("#logs .reason") == "exited 1: ***"
     assert "opensesame" not in (project.latest / "summary.json").read_text()
+    printed = project.fleetprof("logs", "--stream", "stderr").stdout
+    assert "***" in printed and "sesame" not in printed

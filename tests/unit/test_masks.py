@@ -106,3 +106,16 @@ def test_no_piece_of_a_secret_survives_any_cutting_of_the_stream(tmp_path):
         pieces = [data[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
         shown = b"".join(mask.stream(pieces)).decode()
         assert shown.replace("*", "") == "".join(one for one in words if one not in secrets)
+
+
+def test_a_colour_inside_a_secret_does_not_bare_it():
+    mask, dice = Mask.of(["SECRET"]), random.Random(0)
+    codes = ["", "", "\x1b[01;31m\x1b[K", "\x1b[m\x1b[K", "\x1b(B\x1b[m", "\x1b[38;2;255;100;200m"]
+    for _ in range(200):
+        secret = "S" + "".join(dice.choice(codes) + letter for letter in "ECRET")
+        around = "\x1b[1mplain\x1b[0m " * dice.randrange(40)
+        data = (around + secret + around).encode()
+        cuts = sorted(dice.choices(range(len(data) + 1), k=dice.randrange(30)))
+        pieces = [data[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
+        shown = b"".join(mask.stream(pieces)).decode()
+        assert shown.replace("*", "") == around * 2

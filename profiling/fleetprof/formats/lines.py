@@ -93,11 +93,6 @@ class Lines:
         return reading
 
 
-def uncoloured(line: str) -> str:
-    """Without a terminal's colour codes, as from sysstat under S_COLORS=always."""
-    return re.sub(r"\x1b\[[\d;]*m", "", line) if "\x1b" in line else line
-
-
 def narrow(text: str) -> str:
     """With full-width digits and marks as ASCII's."""
     return text if text.isascii() else text.translate(_NARROW)

@@ -9,9 +9,10 @@ from itertools import islice
 from typing import NamedTuple
 
 from fleetprof.formats.columns import MISSING, is_quantity, split_csv
-from fleetprof.formats.lines import SUMMARIES, Lines, narrow, uncoloured
+from fleetprof.formats.lines import SUMMARIES, Lines, narrow
 from fleetprof.formats.stamps import STAMP, is_stamp
 from fleetprof.formats.sysstat import is_sadf
+from fleetprof.text import uncoloured
 
 TIME = re.compile(
     r"(?:t|ts|time|time[ _]?stamp|date[ _/]?time|date|epoch|unix[ _]?time|elapsed|seconds)"

@@ -8,9 +8,10 @@ from itertools import islice
 
 from fleetprof.formats.columns import MISSING, decimal_mark, name_and_unit
 from fleetprof.formats.date_order import DateOrder, habit_of
-from fleetprof.formats.lines import SUMMARIES, Lines, narrow, number, uncoloured
+from fleetprof.formats.lines import SUMMARIES, Lines, narrow, number
 from fleetprof.formats.stamps import LONGEST_STEP_BACK, STAMP, UNDATED, Clock, is_date
 from fleetprof.model.readings import Measured, Metric, Note, Row
+from fleetprof.text import uncoloured
 
 _FOR_PROGRAMS = "import the output of `sadf -d FILE -- -A`, which is made for programs."
 _ISO_DATES = (

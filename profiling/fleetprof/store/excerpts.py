@@ -37,9 +37,9 @@ def excerpt(
             # With margins, since a secret that is cut in two would not be known.
             end = size if end is None else min(end, size)
             start = max(0, end - limit) if last_lines else 0
-            before = start - file.seek(max(0, start - mask.longest))
+            before = start - file.seek(max(0, start - mask.reach))
             until = before + min(limit, end)
-            data = mask.part(file.read(until + mask.longest), before, until)
+            data = mask.part(file.read(until + mask.reach), before, until)
     except OSError:
         return None
     text, cut = without_named(data.decode(errors="backslashreplace")), end > limit

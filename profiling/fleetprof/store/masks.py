@@ -20,6 +20,7 @@ from fleetprof.errors import UsageError
 from fleetprof.model.arrays import np
 from fleetprof.model.readings import Note
 from fleetprof.model.run import StoredRun
+from fleetprof.text import ESCAPE_CODE, uncoloured
 
 MASKS = "masks.json"
 _SHORTEST = 4  # hiding "1" or "on" everywhere would garble the text, and show what it is
@@ -27,7 +28,7 @@ _MOST_SEARCHED = 64 << 20
 # Quoting and line endings break a secret up at these, so its pieces are looked for too.
 _BREAKS = re.compile(r"""[\r\n'"\\$`]+""")
 _LEAST_PIECE = 6
-_COLOUR = r"\x1b\[[0-9;]*[mK]"
+_COLOURED = 32  # bytes that one byte of a secret may grow to, with colour codes around it
 
 
 class Fingerprint(NamedTuple):
@@ -43,7 +44,7 @@ class Mask:
         self._by_length: dict[int, dict[str, Fingerprint]] = {}
         for one in sorted(self.prints, key=lambda one: not one.is_word):
             self._by_length.setdefault(one.length, {})[one.digest] = one
-        self.longest = max(self._by_length, default=0)
+        self.reach = _COLOURED * max(self._by_length, default=0)
         self.text = functools.lru_cache(4096)(self._text)
 
     @classmethod
@@ -95,8 +96,8 @@ class Mask:
         return secrecy.without_named(text)
 
     def uncoloured(self, output: str) -> str:
-        """Colours go first, since one may begin in the middle of a secret."""
-        return self.text(re.sub(_COLOUR, "", output))
+        """Colours go first, since one may part a secret from the name that gives it away."""
+        return self.text(uncoloured(output))
 
     def within(self, value: Any) -> Any:
         """Each string in a value as JSON has them."""
@@ -109,9 +110,9 @@ class Mask:
     def part(self, data: bytes, start: int, end: int) -> bytes:
         """`data[start:end]`, also without what it has of a secret that lies across either edge."""
         spans = [
-            (max(0, at - start), at + one.length - start)
-            for at, one in self.find(data)
-            if start - one.length < at < end
+            (max(0, begins - start), ends - start)
+            for begins, ends, _ in self.find(data)
+            if start < ends and begins < end
         ]
         if not spans:
             return data[start:end]
@@ -122,14 +123,25 @@ class Mask:
         held, start = b"", 0
         for piece in pieces:
             held += piece
-            if (end := len(held) - self.longest) > start:
+            if (end := len(held) - self.reach) > start:
                 yield self.part(held, start, end)
-                start = min(end, self.longest)
+                start = min(end, self.reach)
                 held = held[end - start :]
         if len(held) > start:
             yield self.part(held, start, len(held))
 
-    def find(self, data: bytes) -> Iterator[tuple[int, Fingerprint]]:
+    def find(self, data: bytes) -> Iterator[tuple[int, int, Fingerprint]]:
+        """Where each secret begins and ends, also with a colour inside it, as grep leaves one."""
+        yield from ((at, at + one.length, one) for at, one in self._unbroken(data))
+        if self.prints and b"\x1b" in data:
+            is_text = np.ones(len(data), bool)
+            for code in re.finditer(ESCAPE_CODE.encode(), data):
+                is_text[code.start() : code.end()] = False
+            places = np.flatnonzero(is_text)
+            for at, one in self._unbroken(np.frombuffer(data, np.uint8)[is_text].tobytes()):
+                yield int(places[at]), int(places[at + one.length - 1]) + 1, one
+
+    def _unbroken(self, data: bytes) -> Iterator[tuple[int, Fingerprint]]:
         if not self.prints or len(data) < _SHORTEST:
             return
         sums = self._sums(data)
@@ -205,8 +217,7 @@ def settle(folder: Path, is_whole: bool) -> None:
 
 
 def _held(data: bytes, mask: Mask) -> set[Fingerprint]:
-    spellings = {data, re.sub(_COLOUR.encode(), b"", data)}
-    return {one for spelling in spellings for _, one in mask.find(spelling)}
+    return {one for *_, one in mask.find(data)}
 
 
 def _masked_note(text: str, mask: Mask) -> str:

@@ -23,6 +23,7 @@ from typing import BinaryIO, Literal, TypedDict
 from fleetprof.model import units
 from fleetprof.protocol import ARRIVALS
 from fleetprof.store import printed
+from fleetprof.text import uncoloured
 
 # The CPU seconds that a pattern may take: this many, and more for each piece and MiB searched.
 SPARE_SECONDS = 2.0
@@ -39,7 +40,6 @@ NO_NUMBER = "?"  # with the topic of a note, it stands in the place of a unit
 _MOST_UNITS = 100
 _PIECE = 1 << 20
 _OVERLAP = 1 << 16  # so that a match of several lines may cross from one piece to the next
-_COLOURS = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\r\n]*(?:\a|\x1b\\)|[()][0-~])")
 _ASKS_FOR_COLOURS = re.compile(r"\x1b|\\(?:x1b|033|u001b)", re.IGNORECASE)
 _ASKS_FOR_RETURNS = re.compile(r"\r|\\r(?![?*]|\\n)")
 # `[\d.]+ ops/s` takes time in the square of such a run, which is no number. Its ends are enough.
@@ -290,7 +290,7 @@ class _Searcher:
         text = data.decode(errors="replace").replace("\r\n", "\n")
         text = re.sub(stamp, "", text) if stamp else text
         if not _ASKS_FOR_COLOURS.search(self._pattern.pattern):
-            text = _COLOURS.sub("", text)
+            text = uncoloured(text)
         if not _ASKS_FOR_RETURNS.search(self._pattern.pattern):
             text = text.replace("\r", "\n")
         return _LONG_RUN.sub(r"\1\2", text)

@@ -4,11 +4,10 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from fleetprof.formats.lines import uncoloured
 from fleetprof.formats.presets import fio, iperf3, pgbench, redis_benchmark, wrk
 from fleetprof.formats.presets.figures import ERRORS, Figures
 from fleetprof.model.readings import Note
-from fleetprof.text import as_text
+from fleetprof.text import as_text, uncoloured
 
 PRESETS: dict[str, Callable[[str], Figures]] = {
     "wrk": wrk.read,
