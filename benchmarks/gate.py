@@ -206,7 +206,7 @@ def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("action", choices=("record", "judge"))
     parser.add_argument("folder", type=Path)
-    for case, total in zip(CASES, (51, 51, 30), strict=True):
+    for case, total in zip(CASES, (51, 51, 60), strict=True):
         parser.add_argument(f"--{case}", type=int, default=total, help="gates, over all servers")
     parser.add_argument("--broken", type=int, default=1, help="gates of each broken server")
     parser.add_argument("--servers", nargs="+", choices=SERVERS, default=list(SERVERS))
