@@ -149,9 +149,11 @@ def test_apps_that_misbehave(project):
 
 
 def test_a_hosts_words_are_not_markup(project):
-    script = r"printf '[bold]\033[2J[/x]' >&2; exit 1"
+    script = r"printf '[bold]\033[2J\033c[/x]' >&2; exit 1"
     done = project.fleetprof("run", "--hosts=node1", "--", "sh", "-c", script, exit=3)
-    assert "[bold]\\x1b[2J[/x]" in done.stdout
+    # A cursor's code is dropped, as a colour is. Any other is spelled out.
+    assert "[bold]\\x1bc[/x]" in done.stdout
+    assert "\x1b" not in done.stdout + done.stderr
 
 
 def test_clocks_that_are_apart_and_step(project, split, need):
