@@ -4,9 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from statistics import fmean, median, stdev
 
-import numpy as np
-
 from fleetprof.analysis.stats import difference_interval, mean_interval, t_quantile
+from fleetprof.model.arrays import np
 
 Interval = tuple[float, float]
 FEWEST_PAIRS = 5  # with fewer, pairing costs more than it can gain
