@@ -45,6 +45,11 @@ _BY_PROGRAM = [
         ("curl", r"""(?:-u|--user) +['"]?[\w.@-]{1,99}:"""),
     )
 ]
+# No line without one of these can match the patterns above. It takes the rest of the line.
+_HINT = re.compile(
+    rb"(?:pass|pw|pin|secret|credential|key|token|auth|cookie"
+    rb"|://|mysql|mariadb|redis-|memtier|curl).*"
+)
 # A template or a shell variable only stands for the secret.
 _REFERENCE = re.compile(r"\$[\w{(]|\{[{%]")
 
@@ -100,6 +105,14 @@ def spans_of_named(text: str) -> Iterator[tuple[int, int]]:
         start, end = max(match.span(form) for form in ("single", "double", "bare"))
         if _is_given("password", text[start:end]):
             yield start, end
+
+
+def spans_in_output(data: bytes) -> Iterator[tuple[int, int]]:
+    """As `spans_of_named`, in bytes. Output may be large, so most lines are passed over."""
+    for hint in _HINT.finditer(data.lower()):
+        at = data.rfind(b"\n", 0, hint.start()) + 1
+        for start, end in spans_of_named(data[at : hint.end()].decode("ascii", "surrogateescape")):
+            yield at + start, at + end
 
 
 def _is_given(name: str, value: str) -> bool:

@@ -107,3 +107,8 @@ def test_the_arguments_of_a_process_that_we_did_not_start_are_not_kept(project, 
     assert done.returncode == (0 if "sleep" in attach else 2)
     assert "HUSH" not in done.stdout + done.stderr
     assert leaks(project.folder) == []
+
+
+def test_logs_masks_a_secret_that_only_the_output_names(project):
+    project.run("hosts: node1\napps: {a: {run: echo password=HUSH$$}}", "--collect=none")
+    assert project.fleetprof("logs", "--stream=stdout").stdout == "password=***\n"

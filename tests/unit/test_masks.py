@@ -5,7 +5,7 @@ import random
 import pytest
 
 from fleetprof.plan.secrets import Variables, find_secrets
-from fleetprof.secrecy import is_secret, without_named
+from fleetprof.secrecy import is_secret, spans_in_output, spans_of_named, without_named
 from fleetprof.spec.load import load_cluster
 from fleetprof.store.masks import Mask
 
@@ -119,3 +119,46 @@ def test_a_colour_inside_a_secret_does_not_bare_it():
         pieces = [data[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
         shown = b"".join(mask.stream(pieces)).decode()
         assert shown.replace("*", "") == around * 2
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "password=HUSH1",
+        "\x1b[01;31m\x1b[Kpassword\x1b[m\x1b[K=HUSH1",
+        "password=voilàHUSH1",
+        "Authorization: Bearer " + "HUSH1" * 1000,
+        "amqp://me:HUSH1@broker",
+    ],
+    ids=["plain", "coloured", "accented", "long", "url"],
+)
+def test_a_secret_that_only_its_name_gives_away_is_masked_in_a_stream(line):
+    around, dice = "réplies 1000 keys=5\n" * 1000, random.Random(0)
+    data = f"{around}{line}\n{around}".encode()
+    for _ in range(5):
+        cuts = sorted(dice.choices(range(len(data) + 1), k=20))
+        pieces = [data[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
+        shown = b"".join(Mask().stream(pieces)).decode()
+        assert shown.startswith(around) and shown.endswith(f"\n{around}")
+        assert "***" in shown and "HUSH" not in shown
+
+
+def test_passing_over_lines_of_output_misses_no_secret():
+    names = [
+        "dbPass",
+        "PW",
+        "sim_pin",
+        "Secret",
+        "credentials",
+        "api-key",
+        "TOKEN",
+        "auth",
+        "Cookie",
+        "threads",
+    ]
+    lines = [form.format(name) for name in names for form in ("a {}=4711x b", "--{} 471100")]
+    lines += ["sim_pin=4711", "x://me:4711@h", "mysql -p4711", "mariadb -p4711", "sshpass -p 4711"]
+    lines += ["redis-cli -a 4711", "memtier_benchmark -a 4711", "curl -u me:4711", "plain", ""]
+    text = "\n".join(lines)
+    expected = set(spans_of_named(text))
+    assert len(expected) > 20 and set(spans_in_output(text.encode())) == expected

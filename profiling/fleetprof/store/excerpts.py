@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from fleetprof.secrecy import without_named
 from fleetprof.store.masks import Mask
 
 # The files in which an app's output is kept, in the order in which they are written.
@@ -42,7 +41,7 @@ def excerpt(
             data = mask.part(file.read(until + mask.reach), before, until)
     except OSError:
         return None
-    text, cut = without_named(data.decode(errors="backslashreplace")), end > limit
+    text, cut = data.decode(errors="backslashreplace"), end > limit
     if last_lines:
         text = mask.uncoloured(text) if "\x1b" in text else text
         # A progress bar draws over itself, so only its last state counts.

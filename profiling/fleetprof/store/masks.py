@@ -17,7 +17,7 @@ from urllib.parse import quote, quote_plus
 
 from fleetprof import secrecy
 from fleetprof.errors import UsageError
-from fleetprof.model.arrays import np
+from fleetprof.model.arrays import IntArray, np
 from fleetprof.model.readings import Note
 from fleetprof.model.run import StoredRun
 from fleetprof.text import ESCAPE_CODE, uncoloured
@@ -29,6 +29,7 @@ _MOST_SEARCHED = 64 << 20
 _BREAKS = re.compile(r"""[\r\n'"\\$`]+""")
 _LEAST_PIECE = 6
 _COLOURED = 32  # bytes that one byte of a secret may grow to, with colour codes around it
+_NAMED_REACH = 8192  # for a name and its value, which may be a long bearer token
 
 
 class Fingerprint(NamedTuple):
@@ -44,7 +45,7 @@ class Mask:
         self._by_length: dict[int, dict[str, Fingerprint]] = {}
         for one in sorted(self.prints, key=lambda one: not one.is_word):
             self._by_length.setdefault(one.length, {})[one.digest] = one
-        self.reach = _COLOURED * max(self._by_length, default=0)
+        self.reach = max(_NAMED_REACH, _COLOURED * max(self._by_length, default=0))
         self.text = functools.lru_cache(4096)(self._text)
 
     @classmethod
@@ -111,7 +112,7 @@ class Mask:
         """`data[start:end]`, also without what it has of a secret that lies across either edge."""
         spans = [
             (max(0, begins - start), ends - start)
-            for begins, ends, _ in self.find(data)
+            for begins, ends in self._spans(data)
             if start < ends and begins < end
         ]
         if not spans:
@@ -130,18 +131,17 @@ class Mask:
         if len(held) > start:
             yield self.part(held, start, len(held))
 
-    def find(self, data: bytes) -> Iterator[tuple[int, int, Fingerprint]]:
-        """Where each secret begins and ends, also with a colour inside it, as grep leaves one."""
-        yield from ((at, at + one.length, one) for at, one in self._unbroken(data))
-        if self.prints and b"\x1b" in data:
-            is_text = np.ones(len(data), bool)
-            for code in re.finditer(ESCAPE_CODE.encode(), data):
-                is_text[code.start() : code.end()] = False
-            places = np.flatnonzero(is_text)
-            for at, one in self._unbroken(np.frombuffer(data, np.uint8)[is_text].tobytes()):
-                yield int(places[at]), int(places[at + one.length - 1]) + 1, one
+    def held_in(self, data: bytes) -> set[Fingerprint]:
+        return {one for text, _ in _readings(data) for _, one in self._find(text)}
 
-    def _unbroken(self, data: bytes) -> Iterator[tuple[int, Fingerprint]]:
+    def _spans(self, data: bytes) -> Iterator[tuple[int, int]]:
+        """Of the secrets that are known, and of those that a name gives away."""
+        for text, places in _readings(data):
+            known = ((at, at + one.length) for at, one in self._find(text))
+            for begins, ends in (*known, *secrecy.spans_in_output(text)):
+                yield int(places[begins]), int(places[ends - 1]) + 1
+
+    def _find(self, data: bytes) -> Iterator[tuple[int, Fingerprint]]:
         if not self.prints or len(data) < _SHORTEST:
             return
         sums = self._sums(data)
@@ -171,6 +171,16 @@ class Mask:
 
     def _digest(self, data: bytes) -> str:
         return hashlib.blake2b(data, digest_size=8, key=self._salt).hexdigest()
+
+
+def _readings(data: bytes) -> "Iterator[tuple[bytes, range | IntArray]]":
+    """As it is, and without colours, which grep puts inside a word; with each byte's offset."""
+    yield data, range(len(data))
+    if b"\x1b" in data:
+        is_text = np.ones(len(data), bool)
+        for code in re.finditer(ESCAPE_CODE.encode(), data):
+            is_text[code.start() : code.end()] = False
+        yield np.frombuffer(data, np.uint8)[is_text].tobytes(), np.flatnonzero(is_text)
 
 
 def _spellings(value: str) -> set[str]:
@@ -205,7 +215,7 @@ def settle(folder: Path, is_whole: bool) -> None:
     is_searched = is_whole and sum(path.stat().st_size for path in files) <= _MOST_SEARCHED
     needed: set[Fingerprint] = set() if is_searched else mask.prints
     for path in files:
-        found = _held(path.read_bytes(), mask) if is_searched else mask.prints
+        found = mask.held_in(path.read_bytes()) if is_searched else mask.prints
         if found:
             needed |= found
             with contextlib.suppress(PermissionError):  # not every file system has modes
@@ -214,10 +224,6 @@ def settle(folder: Path, is_whole: bool) -> None:
     if not needed:
         with contextlib.suppress(PermissionError):
             (folder / "hosts").chmod(folder.stat().st_mode)
-
-
-def _held(data: bytes, mask: Mask) -> set[Fingerprint]:
-    return {one for *_, one in mask.find(data)}
 
 
 def _masked_note(text: str, mask: Mask) -> str:
