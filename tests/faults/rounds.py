@@ -123,8 +123,10 @@ class Round:
         return {path.name.removeprefix(f"{word}-") for path in paths} - {"server"}
 
     def _ours(self, host):
-        theirs = ("bystander", "0.5")
-        return [p for p in self.bed.processes(host) if not p.argv or p.argv[-1] not in theirs]
+        # The bystander's sleep is known by its parent: it has no arguments as it starts and ends.
+        processes = self.bed.processes(host)
+        theirs = {one.pid for one in processes if one.argv and one.argv[-1] == "bystander"}
+        return [one for one in processes if not theirs & {one.pid, one.parent}]
 
     def _is_in_phase(self):
         phase = self.plan.phase
