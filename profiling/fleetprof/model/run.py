@@ -62,6 +62,14 @@ class AppRecord:
     decides: bool = True  # whether its runtime is part of a verdict
 
 
+class Recorded(NamedTuple):
+    """A number that a harness gave its window."""
+
+    value: float
+    unit: str = ""
+    better: Literal["higher", "lower"] | None = None
+
+
 @dataclass(slots=True)
 class Window:
     """A stretch of the run: one that a harness opened, or one round of a repeated run."""
@@ -79,6 +87,7 @@ class Window:
     unseen_by: tuple[str, ...] = ()  # hosts that measured, but did not stamp both of its edges
     error: str | None = None  # its block did not do its work: "it raised KeyError"
     was_cut: bool = False  # its length says nothing: the run ended first, or its test was skipped
+    recorded: dict[str, Recorded] = field(default_factory=dict)  # by name
     is_round: bool = False
     # The rest describe rounds.
     variant: str | None = None  # "threads=4" in a sweep

@@ -3,7 +3,6 @@
 import contextlib
 import gc
 from collections import Counter
-from itertools import zip_longest
 from pathlib import Path
 
 from fleetprof.model.readings import Event
@@ -20,10 +19,9 @@ from fleetprof.store.log import Log, has_controller
 from fleetprof.store.manifest import Header, Manifest, read_header, read_manifest
 from fleetprof.store.masks import mask_run
 from fleetprof.store.metrics import read_metrics
+from fleetprof.store.windows import opened_windows
 from fleetprof.text import by_outcome
 
-# A stamp this long after a window was closed is of a message that was held up, and not of the edge.
-_LATE_SECONDS = 2.0
 _UNFOLLOWED = (
     "the run has no controller, so what is shown as lost or failed may still be running. "
     "`status` asks the hosts, and `collect` finishes the run."
@@ -80,7 +78,7 @@ def _load_recorded(run: StoredRun, manifest: Manifest, thorough: bool) -> None:
     }
     _forget_neighbours(run, manifest)
     _add_unstarted(run, manifest, log)
-    run.windows = _windows(run, log, journals)
+    run.windows = _rounds(run, log) + opened_windows(run, log, journals)
     run.unbegun = _unbegun(run, manifest)
     for phase in log.all(entries.Phase):
         run.events.append(Event(phase["t"], "phase", {"phase": phase["phase"]}))
@@ -189,7 +187,7 @@ def _unbegun(run: StoredRun, manifest: Manifest) -> dict[str | None, str | None]
     }
 
 
-def _windows(run: StoredRun, log: Log, journals: dict[str, HostJournal]) -> list[Window]:
+def _rounds(run: StoredRun, log: Log) -> list[Window]:
     windows = []
     timed = (unit for unit in run.executions if unit.app and unit.seconds is not None)
     by_round = grouped(timed, lambda unit: unit.round)
@@ -202,48 +200,7 @@ def _windows(run: StoredRun, log: Log, journals: dict[str, HostJournal]) -> list
             window.variant, window.warmup = entry["variant"], entry["warmup"]
             window.profiled = entry["profiled"]
             windows.append(window)
-    last = max((unit.end for unit in run.executions if unit.end is not None), default=0.0)
-    ends = {entry["id"]: entry for entry in log.all(entries.WindowEnded)}
-    closed = {id: entry["t"] for id, entry in ends.items()}
-    begun = log.all(entries.WindowBegun)
-    for journal in journals.values():
-        for id, time in closed.items():
-            for edge in ((id, True), (id, False)):
-                if edge in journal.marks and journal.marks[edge]["at"] > time + _LATE_SECONDS:
-                    del journal.marks[edge]
-    measuring = [name for name, host in run.hosts.items() if host.complete]
-    labels: dict[str | None, dict[str, str]] = {}
-    for one in begun:
-        windows.append(window := _window(one, closed.get(one["id"], last), journals))
-        window.inherited = labels.get(window.parent, {})
-        labels[window.id] = window.all_labels
-        ended = ends.get(window.id)
-        window.error = ended.get("error") if ended else None
-        window.was_cut = ended.get("cut", False) if ended else True
-        edges = (True, False) if window.id in closed else (True,)
-        window.unseen_by = tuple(
-            host
-            for host in measuring
-            if not all((window.id, begins) in journals[host].marks for begins in edges)
-        )
     return windows
-
-
-def _window(entry: entries.WindowBegun, closed: float, journals: dict[str, HostJournal]) -> Window:
-    """`closed` is its end on a host that did not stamp one."""
-    id, end = entry["id"], max(entry["t"], closed)
-    window = Window(id, entry["name"], entry["t"], end, entry["labels"], entry["parent"])
-    for host, journal in journals.items():
-        if begun := journal.marks.get((id, True)):
-            ended = journal.marks.get((id, False))
-            window.spans[host] = begun["at"], max(begun["at"], ended["at"] if ended else closed)
-            for unit, sizes in begun["output"].items():
-                later = ended["output"].get(unit, []) if ended else []
-                window.output[host, unit] = list(zip_longest(sizes, later[: len(sizes)]))
-    if window.spans:
-        starts, ends = zip(*window.spans.values(), strict=True)
-        window.start, window.end = min(starts), max(ends)
-    return window
 
 
 def _skew(waves: list[entries.Wave], journals: dict[str, HostJournal]) -> float | None:
