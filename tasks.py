@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from fleetprof.cli import namespace, take_over_usage
+import fleetprof
 from fleetprof.cli.task import command
 
 
@@ -15,6 +15,5 @@ def bench(only="", rounds="3"):
     return subprocess.run(argv, cwd=Path(__file__).parent).returncode
 
 
-ns = namespace()
+ns = fleetprof.namespace()
 ns.add_task(bench)
-take_over_usage(ns)

@@ -4,16 +4,18 @@ import importlib
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from fleetprof.cli import namespace
     from fleetprof.errors import FleetprofError
     from fleetprof.harness import Run, start
     from fleetprof.live.handlers import Handler
 
 __version__ = "0.1.0"
-__all__ = ["FleetprofError", "Handler", "Run", "start"]
+__all__ = ["FleetprofError", "Handler", "Run", "namespace", "start"]
 _HOMES = {
     "FleetprofError": "errors",
     "Handler": "live.handlers",
     "Run": "harness",
+    "namespace": "cli",
     "start": "harness",
 }
 

@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 CHECKOUT = Path(__file__).parents[2]
 SOURCE = CHECKOUT / "profiling"
 ORDER = (
-    *("errors", "text", "function_names", "secrecy", "shipped", "debug"),
+    *("errors", "text", "function_names", "secrecy", "shipped", "project", "debug"),
     *("protocol", "model", "agent", "transports"),
     *("spec", "formats", "collectors", "plan", "store", "live", "run", "analysis", "exports"),
     *("report", "harness", "pytest_plugin", "cli"),

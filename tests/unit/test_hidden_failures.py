@@ -6,14 +6,15 @@ import subprocess
 
 import pytest
 
+from fleetprof.plan.overrides import Templates
 from fleetprof.plan.templates import Renderer
 
 NINE = "sh -c 'exit 9'"
 
 
 @pytest.fixture(scope="module")
-def renderer(tmp_path_factory):
-    return Renderer(tmp_path_factory.mktemp("templates"))
+def renderer():
+    return Renderer(Templates())
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from fleetprof.plan.overrides import Templates
 from fleetprof.plan.templates import Renderer
 from fleetprof.spec.problems import Mistake
 from fleetprof.spec.templating import literal
@@ -83,8 +84,8 @@ NOISE = [
 
 
 @pytest.fixture(scope="module")
-def renderer(tmp_path_factory):
-    return Renderer(tmp_path_factory.mktemp("templates"))
+def renderer():
+    return Renderer(Templates())
 
 
 def output(shell, script, folder):

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from fleetprof.errors import UsageError
+from fleetprof.plan.overrides import Templates
 from fleetprof.plan.request import make_request
 from fleetprof.plan.templates import Renderer
 from fleetprof.spec.problems import Mistake
@@ -52,11 +53,11 @@ COSTLY = [
 @pytest.mark.parametrize("template", COSTLY, ids=lambda template: template[:70])
 def test_a_costly_template_is_stopped(tmp_path, template):
     with pytest.raises(Mistake, match=r"the template was stopped: it (makes|takes|has|goes) "):
-        Renderer(tmp_path).text(template, {})
+        Renderer(Templates()).text(template, {})
 
 
 def test_large_honest_templates_work(tmp_path):
-    renderer, hosts = Renderer(tmp_path), [f"node{n}" for n in range(5000)]
+    renderer, hosts = Renderer(Templates()), [f"node{n}" for n in range(5000)]
     lines = "{% for h in all %}{{ loop.index }}/{{ loop.length }} {{ h | upper }}\n{% endfor %}"
     assert renderer.text(lines, {"all": hosts}).endswith("5000/5000 NODE4999\n")
     assert renderer.text("{{ all | join(',') }}", {"all": hosts}) == ",".join(hosts)
@@ -72,7 +73,7 @@ def test_large_honest_templates_work(tmp_path):
 def test_the_file_and_line_are_named(tmp_path):
     (tmp_path / "conf.j2").write_text("a\nb\n{{ range(10**9) }}\n")
     with pytest.raises(Mistake, match=r"conf\.j2:3: the template was stopped"):
-        Renderer(tmp_path).file(tmp_path / "conf.j2", {})
+        Renderer(Templates()).file(tmp_path / "conf.j2", {})
 
 
 def test_a_huge_loop_is_exit_1_under_a_memory_limit(tmp_path):

@@ -65,10 +65,15 @@ def _command(own: Execution, others: Sequence[Execution]) -> Iterator[str]:
             pairs = zip_longest(spelt(own).splitlines(), theirs.pop().splitlines(), fillvalue="")
             pair = next((pair for pair in pairs if pair[0] != pair[1]), None)
             if pair and nameless(own) != nameless(others[0]):
-                skip = len([*takewhile(bool, map(eq, *pair))]) - _COMMAND_LETTERS // 2
-                mine, usual = (_excerpt(line, skip) for line in pair)
+                mine, usual = differing_parts(*pair)
                 yield f"the command has `{mine}`, against `{usual}`"
             return
+
+
+def differing_parts(one: str, other: str) -> tuple[str, str]:
+    """Of long lines, only what is around their first difference."""
+    skip = len([*takewhile(bool, map(eq, one, other))]) - _COMMAND_LETTERS // 2
+    return _excerpt(one, skip), _excerpt(other, skip)
 
 
 def _excerpt(line: str, skip: int) -> str:

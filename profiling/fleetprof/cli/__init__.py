@@ -1,6 +1,8 @@
 """The tasks behind `inv` and `fleetprof`. Each imports what is heavy only when it runs."""
 
+import functools
 import importlib
+import inspect
 import os
 import pkgutil
 import sys
@@ -19,7 +21,7 @@ from fleetprof.cli.task import Command, reporting_errors
 
 
 def namespace() -> Collection:
-    """Every task that a module of this folder declares."""
+    """Our tasks, for a `tasks.py`: `ns = fleetprof.namespace()`."""
     tasks = Collection()
     for found in pkgutil.iter_modules(__path__):
         if found.name.startswith("_"):  # what tasks import once they run
@@ -28,20 +30,29 @@ def namespace() -> Collection:
         for member in vars(module).values():
             if isinstance(member, Task):
                 tasks.add_task(member)
+    if is_invoke():
+        Command.before_parsing = functools.cache(lambda: _take_over_usage(tasks))
     return tasks
 
 
-def take_over_usage(tasks: Collection) -> None:
-    """For a tasks.py that has only our tasks: `inv` then helps and explains as `fleetprof` does."""
-    if is_invoke():
+def _take_over_usage(tasks: Collection) -> None:
+    """Where ours are the top tasks of a tasks.py, `inv` helps and explains as `fleetprof` does."""
+    top = (getattr(sys.modules.get("tasks"), name, None) for name in ("ns", "namespace"))
+    if any(one is tasks for one in top) and not tasks.default:
         _read_usage(tasks)
 
 
 def _read_usage(tasks: Collection) -> None:
-    commands = {name: task for name, task in tasks.tasks.items() if isinstance(task, Command)}
+    named = {name: tasks[name] for main, more in tasks.task_names.items() for name in (main, *more)}
+    commands = {name: task for name, task in named.items() if isinstance(task, Command)}
+    own = {
+        name: inspect.getdoc(task.body) or ""
+        for name, task in named.items()
+        if name not in commands
+    }
 
     def read() -> int:
-        if gave_help(sys.argv[1:], commands, short_name()):
+        if gave_help(sys.argv[1:], commands, short_name(), own):
             raise Exit
         return 0
 

@@ -3,8 +3,6 @@
 import contextlib
 import sys
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from fleetprof import debug
@@ -12,11 +10,8 @@ from fleetprof.cli._gate import GateFlags
 from fleetprof.cli._program import as_typed
 from fleetprof.cli.task import print_json
 from fleetprof.errors import ExitCode, UsageError
-from fleetprof.plan.preview import preview
 from fleetprof.plan.request import Request
-from fleetprof.plan.units import Planner
 from fleetprof.spec.model import App
-from fleetprof.spec.problems import closest
 from fleetprof.text import count
 
 # Where several hold, the first. So 4, which a job may choose to accept, never hides the gate's.
@@ -62,25 +57,8 @@ def refuse_futile(request: Request, flags: GateFlags) -> None:
             f"{flag} has nothing to judge: no app's runtime decides, and no metric says which "
             "way is better. Give a metric `better: higher` or `better: lower`."
         )
-    if problems := problems or list(_mistyped(request)):
+    if problems:
         raise UsageError(*problems)
-
-
-def _mistyped(request: Request) -> Iterator[str]:
-    """Swept in place of a variable that has a default, a name makes the base its own candidate."""
-    first = request.rounds[0]
-    declared = {name for host in request.cluster.hosts for name in host.vars}
-
-    def planned(name: str, value: object) -> object:
-        round = replace(first, variables=first.variables | {name: value})
-        return preview(Planner(replace(request, rounds=(round,))))
-
-    for name in (name for name in first.variables if name not in declared):
-        if meant := closest(name, declared - first.variables.keys(), 0.75):
-            values = dict.fromkeys(one.variables[name] for one in request.rounds)
-            base, *others = (planned(name, value) for value in values)
-            if others and all(other == base for other in others):
-                yield f"--sweep: nothing uses {name}, so the sides are alike. Did you mean {meant}?"
 
 
 def _can_decide(app: App) -> bool:

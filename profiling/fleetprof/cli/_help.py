@@ -11,11 +11,11 @@ from fleetprof.text import wrapped
 
 _ABOUT = "Profile many Linux hosts at once: learn which is slow, where, and by how much."
 _GROUPS = {
-    "Measure": ("run", "check", "init"),
+    "Measure": ("run", "rerun", "check", "init"),
     "Read the results": ("report", "logs", "runs", "query", "export", "import", "replay"),
     "Find regressions": ("compare", "history"),
     "Steer a run": ("status", "begin", "end", "cancel"),
-    "Finish and clean up": ("collect", "kill-stragglers", "clean"),
+    "Finish and clean up": ("collect", "kill-stragglers", "clean", "prune"),
 }
 EXAMPLES = {
     "Try the demo, on this machine": "run --hosts demo",
@@ -39,11 +39,17 @@ _WIDEST = 100
 _MARGIN = 24  # a longer flag has a line to itself
 
 
-def overview(commands: Mapping[str, Command], program: str) -> Iterator[str]:
+def overview(
+    commands: Mapping[str, Command], program: str, own: Mapping[str, str]
+) -> Iterator[str]:
     yield from _text(_ABOUT)
     yield f"\nUsage: {program} COMMAND [FLAGS]"
     placed = {name for names in _GROUPS.values() for name in names}
-    margin = max(map(len, commands)) + 4
+    margin = max(map(len, [*commands, *own])) + 4
+    if own:
+        yield "\nYour tasks:"
+    for name, about in own.items():
+        yield from _entry(name, about.partition("\n")[0] or "-", margin)
     for title, names in {**_GROUPS, "Others": sorted(commands.keys() - placed)}.items():
         yield f"\n{title}:"
         for name in (name for name in names if name in commands):

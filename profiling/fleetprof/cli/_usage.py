@@ -40,18 +40,28 @@ _MEANT = {
 }
 
 
-def gave_help(argv: Sequence[str], commands: Mapping[str, Command], program: str) -> bool:
-    """Prints help if that is wanted. Raises UsageError for what Invoke would refuse, or ignore."""
+def gave_help(
+    argv: Sequence[str], commands: Mapping[str, Command], program: str, own: Mapping[str, str] = {}
+) -> bool:
+    """Prints help if that is wanted. Raises UsageError for what Invoke would refuse, or ignore.
+
+    `own` has the user's tasks, and what each does. A line that names one is left to Invoke.
+    """
     dashes = argv.index("--") if "--" in argv else len(argv)
     words, after = list(argv[:dashes]), list(argv[dashes + 1 :])
-    if _only_lists(words):
+    if words[:1] == ["help"] and "help" not in own and own.keys() & words[1:2]:
+        tell(f"{own[words[1]]}\n\nFor its flags: {program} {words[1]} --help".lstrip())
+        return True
+    if own.keys() & words or _only_lists(words):
         return False
     if not words or words[0] in _HELP:
         topic = next((word for word in words if word not in _HELP), None)
-        return _show_help(topic and _known(topic, commands, program), commands, program)
+        if not topic:
+            tell("\n".join(_help.overview(commands, program, own)))
+        return not topic or _show_help(_known(topic, commands, program, own), commands, program)
     takes_command = False
     while words:  # Invoke runs several tasks in a row
-        name = _known(words.pop(0), commands, program)
+        name = _known(words.pop(0), commands, program, own)
         if _Flags(name, commands, program, after).asks_for_help(words):
             return _show_help(name, commands, program)
         takes_command |= commands[name].takes_command
@@ -78,11 +88,8 @@ def _flag_of(word: str) -> tuple[str, bool]:
     return flag, flag != word
 
 
-def _show_help(name: str | None, commands: Mapping[str, Command], program: str) -> bool:
-    if name:
-        tell("\n".join(_help.of_command(name, commands[name], program)))
-    else:
-        tell("\n".join(_help.overview(commands, program)))
+def _show_help(name: str, commands: Mapping[str, Command], program: str) -> bool:
+    tell("\n".join(_help.of_command(name, commands[name], program)))
     return True
 
 
@@ -104,7 +111,7 @@ def _refuse_if_ignored(word: str) -> None:
             raise UsageError(f"{flag}: this flag of Invoke's would have no effect. {remedy}")
 
 
-def _known(word: str, commands: Mapping[str, Command], program: str) -> str:
+def _known(word: str, commands: Mapping[str, Command], program: str, own: Collection[str]) -> str:
     if word in commands:
         return word
     if word.startswith("-"):
@@ -114,7 +121,7 @@ def _known(word: str, commands: Mapping[str, Command], program: str) -> str:
             (name for name in ("run", *commands) if flag in commands[name].flags), None
         ):
             raise UsageError(f"{flag}: goes after the command, as in `{program} {owner} {flag}`.")
-    close = _closest(word, [*commands, "--help", "--version"])
+    close = _closest(word, [*commands, *own, "--help", "--version"])
     hint = f"Did you mean `{close}`?" if close else f"`{program} help` lists them."
     raise UsageError(f'There is no command "{word}". {hint}')
 

@@ -5,15 +5,10 @@ import functools
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from fleetprof.cli._gate import GATE_HELP, GateFlags
-from fleetprof.cli.task import command, print_json, sudo_password, tell
+from fleetprof.cli.task import command, print_json, sudo_password
 from fleetprof.errors import ExitCode
-from fleetprof.text import fold_hosts
-
-if TYPE_CHECKING:
-    from fleetprof.plan.request import Request
 
 _SELECTING = {
     "job": "A file with the apps, to run on what --hosts names.",
@@ -112,8 +107,10 @@ def run(
 
             _gated_run.refuse_futile(request, flags)
         if dry:
+            from fleetprof.cli._dry import show_scripts
+
             flags.check()
-            _show_scripts(request, json)
+            show_scripts(request, json)
             return ExitCode.OK
         from fleetprof.cli import _conduct
 
@@ -122,26 +119,6 @@ def run(
             return _conduct.detached(request, Path(out), json)
         gated = functools.partial(_gated_run.conclude, flags) if flags.given else None
         return _conduct.in_foreground(request, Path(out), json, gated or _conduct.conclude)
-
-
-def _show_scripts(request: "Request", json: bool) -> None:
-    from fleetprof.plan.preview import preview
-    from fleetprof.plan.units import Planner
-    from fleetprof.run.record import hide_secrets
-
-    found: dict[tuple[str, str], list[str]] = {}
-    mask = hide_secrets(request)
-    for host, unit in preview(Planner(request)):
-        rendered = unit["rendered"] if unit["kind"] == "launched" else {}
-        for name, text in (unit["scripts"] | rendered).items():
-            found.setdefault((f"{unit['id']}/{name}", mask.text(text)), []).append(host)
-    if json:
-        print_json(
-            [{"hosts": hosts, "file": name, "text": text} for (name, text), hosts in found.items()]
-        )
-        return
-    for (name, text), hosts in found.items():
-        tell(f"==> {fold_hosts(hosts)}: {name}\n{text.rstrip()}\n")
 
 
 @command(

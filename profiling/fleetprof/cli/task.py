@@ -9,19 +9,21 @@ import json
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, ClassVar, TextIO
 
 from invoke.context import Context
 from invoke.exceptions import Exit
+from invoke.parser.argument import Argument
 from invoke.tasks import Task
 
 from fleetprof import debug
 from fleetprof.cli._output import guarded_output
 from fleetprof.errors import ExitCode, FleetprofError, InternalError, UsageError
+from fleetprof.project import runs_folder
 from fleetprof.text import printable
 
 _COMMON_HELP = {
-    "out": "The folder that holds the runs (default: runs).",
+    "out": "The folder that holds the runs (default: runs, in the project).",
     "run": "A run's id, tag or commit (default: latest).",
     "wait": "How long a collector may take to stop, or go without progress (default: 2m).",
     "ask_sudo": "Ask once for the hosts' sudo password, or read it from standard input.",
@@ -40,6 +42,13 @@ class Command(Task[Any]):
     flags: Mapping[str, inspect.Parameter]  # as typed: "--ask-sudo"
     flag_help: Mapping[str, str]  # by the parameter's name
     takes_command: bool  # after `--`
+    before_parsing: ClassVar[Callable[[], None] | None] = None
+
+    def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
+        """Invoke asks for these once a tasks.py is complete, and before it reads their flags."""
+        if Command.before_parsing:
+            Command.before_parsing()
+        return super().get_arguments(ignore_unknown_help)
 
 
 def command(
@@ -64,6 +73,9 @@ def command(
                 if "dry" not in names:
                     raise UsageError("--dry: this task has no dry run. Remove the flag.")
                 flags["dry"] = True
+            flags = {key: _as_typed(value, key in repeatable) for key, value in flags.items()}
+            if "out" in names:
+                flags["out"] = str(runs_folder(flags.get("out")))
             debug.log.debug("task %s", name or body.__name__)
             return body(**flags) or ExitCode.OK
 
@@ -78,7 +90,8 @@ def command(
 
         # Invoke finds a task's flags in its signature.
         first, verbose, _ = inspect.signature(guarded, follow_wrapped=False).parameters.values()
-        vars(guarded)["__signature__"] = inspect.Signature([first, *names.values(), verbose])
+        seen = [one.replace(default=None) if key == "out" else one for key, one in names.items()]
+        vars(guarded)["__signature__"] = inspect.Signature([first, *seen, verbose])
         common = {flag: text for flag, text in _COMMON_HELP.items() if flag in (*names, "verbose")}
         flags: Any = {"iterable": list(repeatable), "help": common | help}
         task = Command(guarded, name=name, positional=[], auto_shortflags=False, **flags)
@@ -88,6 +101,15 @@ def command(
         return task
 
     return declare
+
+
+def _as_typed(value: object, is_repeatable: bool) -> object:
+    """A task of the user's may call ours with numbers and paths."""
+    if value is None or isinstance(value, bool):
+        return value
+    if not is_repeatable:
+        return str(value)
+    return list(map(str, value)) if isinstance(value, list | tuple) else [str(value)]
 
 
 def reporting_errors(work: Callable[[], int], json: bool) -> int:

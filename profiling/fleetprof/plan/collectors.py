@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from fleetprof.collectors.base import Collector
-from fleetprof.plan.hosts import HostPlan
+from fleetprof.plan.hosts import Choice, HostPlan
 from fleetprof.plan.request import Request
 from fleetprof.plan.templates import Context, Renderer
 from fleetprof.protocol.workloads import Workload
 from fleetprof.spec.problems import Mistake
 
 _UNSEEN = "# What this script holds, and whether it runs, depends on the real host.\n"
+_ARRIVES_AS = {"config": "metrics"}  # a file that lists them
 
 
 def add_collectors(
@@ -31,15 +31,22 @@ def add_collectors(
         collector = choice.collector
         given = {**context, **settings, "name": collector.name}
         given |= {"scratch": folder, "stub": f"{folder}/stub.sh"}
+        asked = _asked(choice)
         if command := collector.users_command():
-            given["command"] = renderer.command(command, context)
+            given["command"], asked["command"] = renderer.command(command, context), "its command"
+        # A package's own text yields to a file of the user's, as our templates do.
+        is_replaced = collector.package and request.templates.own(
+            f"collectors/{collector.name}.sh.j2"
+        )
+        source = None if is_replaced else collector.template
+        script = partial(_script, renderer, f"collectors/{collector.name}.sh", source, asked, given)
         try:
-            spec = collector.describe(settings, partial(_script, renderer, collector, given))
+            spec = collector.describe(settings, script)
             if spec["kind"] == "tool":
                 spec["windows_only"] = is_open_ended
-                scripts[f"{collector.name}.sh"] = _script(renderer, collector, given)
+                scripts[f"{collector.name}.sh"] = script()
                 for name in (f"{collector.name}.{step}.sh" for step in spec["steps"]):
-                    scripts[name] = renderer.script(f"collectors/{name}", given)
+                    scripts[name] = renderer.script(f"collectors/{name}", given, asked=asked)
         except Mistake:
             # A plug-in's settings may have been made from the pretended host's empty answers.
             if not (host.is_pretended and collector.package):
@@ -52,6 +59,19 @@ def add_collectors(
     return environment
 
 
-def _script(renderer: Renderer, collector: Collector, given: Context, /, **changed: object) -> str:
-    name = f"collectors/{collector.name}.sh"
-    return renderer.script(name, {**given, **changed}, collector.template)
+def _asked(choice: Choice) -> dict[str, str]:
+    """The options that the file gives, by the variables in which a template gets them."""
+    given = sorted(choice.options.model_fields_set)
+    return {_ARRIVES_AS.get(key, key): f"{choice.collector.name}'s {key}" for key in given}
+
+
+def _script(
+    renderer: Renderer,
+    name: str,
+    source: str | None,
+    asked: dict[str, str],
+    given: Context,
+    /,
+    **changed: object,
+) -> str:
+    return renderer.script(name, {**given, **changed}, source, asked)

@@ -27,9 +27,9 @@ _CALL_IN_DVM = f"trap : INT TERM; {_CALL}; exit 0"
 _ALLOCATION = ("CONF", "JOB_ID", "JOBID", "NODELIST", "JOB_NODELIST", "TASKS_PER_NODE", "NNODES")
 
 
-def programs_of(app: App, host: str) -> list[str]:
-    """The launcher's programs that this host needs."""
-    launcher, is_first = app.launcher, host == app.hosts[0]
+def programs_of(app: App, is_first: bool) -> list[str]:
+    """The launcher's programs that one of its hosts needs."""
+    launcher = app.launcher
     if launcher == "prrte":
         return (["prun"] if app.dvm_uri else ["prte", "prun"]) if is_first else []
     return [launcher] if launcher and (is_first or app.pool) else []
@@ -126,4 +126,6 @@ def _command(
     is_local = name == "mpirun" and len(layout) == 1
     given = given | _hosts(layout, is_local) | {"programs": at.programs, "stub": stub}
     template = "prun" if name == "prrte" else "hydra" if name == "mpirun" and at.is_hydra else name
-    return Verbatim(planner.renderer.script(f"launch/{template}.sh", given))
+    asked = {"args": "mpi.args"} if given["args"] else {}
+    asked |= {"stub": "the program of the ranks"}
+    return planner.renderer.script(f"launch/{template}.sh", given, asked=asked)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fleetprof.plan import launchers
 from fleetprof.plan.hosts import HostPlan, assumed
-from fleetprof.plan.request import Round
+from fleetprof.plan.rounds import Round
 from fleetprof.plan.units import Placement, Planner
 from fleetprof.protocol.workloads import WorkloadSpec
 from fleetprof.spec.problems import Problems
@@ -25,8 +25,8 @@ def preview(planner: Planner) -> list[tuple[str, WorkloadSpec]]:
     for round in (round for round in request.rounds if round.profiled):
         variants.setdefault(round.variant, round)
     for round in variants.values():
-        for name, app in request.cluster.apps.items():
-            on_hosts = [host_plans[host] for host in app.hosts]
+        for name in request.cluster.apps:
+            on_hosts = [host_plans[host] for host in planner.form(name, round).hosts]
             for host_plan in on_hosts:
                 with problems.gathering():
                     found += _workloads(planner, name, round, host_plan, on_hosts)

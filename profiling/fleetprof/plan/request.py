@@ -1,46 +1,51 @@
 """One run as it was asked for: the cluster, and the flags that shape the run."""
 
 import functools
-import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from pathlib import Path
+from typing import Literal, TypedDict, Unpack
 
 from fleetprof import collectors
 from fleetprof.errors import UsageError
 from fleetprof.model.run import GateSettings
 from fleetprof.plan.commit import commit_of
-from fleetprof.plan.names import window_folder
-from fleetprof.plan.secrets import sweep_labels
+from fleetprof.plan.overrides import Templates
+from fleetprof.plan.rounds import Round, rounds_of
+from fleetprof.plan.unused import refuse_unused
 from fleetprof.protocol import transfer
 from fleetprof.spec.fields import checked_inside, fetch_patterns, parse_duration
-from fleetprof.spec.load import load_cluster
+from fleetprof.spec.load import Opened, load_cluster
 from fleetprof.spec.model import MAX_TASKS, App, Cluster
 from fleetprof.spec.problems import Mistake, Problems
-from fleetprof.spec.templating import literal, parse_assignment, typed
+from fleetprof.spec.sweep import Axes, flagged_axes
+from fleetprof.spec.templating import literal
 
 DEFAULT_DURATION = 10.0
 DEFAULT_LEASE = 3600.0
 # A pipe, a redirection of standard output, or a shell script, which may have either.
 _MAY_FILTER = re.compile(r"(?<!\|)\|(?!\|)(?![^{}]*\}\})|(?<!2)>|\b(?:ba)?sh\b")
 DEFAULT_WAIT = 120.0
-_MOST_ROUNDS = 10_000
 _MOST_RANKS = 65_536  # of one app, at once
 Shipped = tuple[str, str, os.stat_result]  # its path here, its name there, and its status
 
 
-@dataclass(frozen=True)
-class Round:
-    """One pass over all the apps."""
+class Asked(TypedDict, total=False):
+    """The flags that shape a run, as text."""
 
-    id: str | None = None  # None: the run has only this one
-    labels: dict[str, str] = field(default_factory=dict)
-    variables: dict[str, Any] = field(default_factory=dict)
-    variant: str | None = None
-    warmup: bool = False
-    profiled: bool = True
+    limit: str | None
+    variables: Sequence[str]
+    command: Sequence[str]
+    collect: str | None
+    fetch: Sequence[str]
+    duration: str | None
+    wait: str | None
+    repeat: str | None
+    warmup: str | None
+    sweep: Sequence[str] | Mapping[str, Sequence[str]]
+    overhead: bool
 
 
 @dataclass(frozen=True)
@@ -51,8 +56,11 @@ class Request:
     wait: float = DEFAULT_WAIT
     tag: str | None = None
     harnessed: bool = False  # --detach or fleetprof.start: windows may be opened
-    shipped: dict[str, list[Shipped]] = field(default_factory=dict)  # by app
+    shipped: dict[str, list[Shipped]] = field(default_factory=dict)  # by the folder they go to
     commit: str | None = None
+    templates: Templates = field(default_factory=Templates)
+    asked: Asked = field(default_factory=Asked, repr=False)
+    rerun_of: str | None = None  # a run's id
     gate: GateSettings | None = None
     password: str | None = field(default=None, repr=False)
 
@@ -81,7 +89,7 @@ class Request:
         words = [app.run] if isinstance(app.run, str) else app.run or []
         is_cheap = language == "c" and not any(map(_MAY_FILTER.search, words))
         is_timed = app.timestamps or (app.metrics.has_patterns and not app.pool and is_cheap)
-        return bool(is_timed or app.ready or has_limit or cluster.until == "first-exit")
+        return bool(is_timed or app.is_service or has_limit or cluster.until == "first-exit")
 
     @property
     def timeout(self) -> float:
@@ -92,57 +100,72 @@ class Request:
 
 
 def make_request(
-    hosts: str | None,
+    hosts: str | Opened | None,
     *,
     job: str | None = None,
-    limit: str | None = None,
-    variables: Sequence[str] = (),
-    command: Sequence[str] = (),
-    collect: str | None = None,
-    fetch: Sequence[str] = (),
-    duration: str | None = None,
-    wait: str | None = None,
-    repeat: str | None = None,
-    warmup: str | None = None,
-    sweep: Sequence[str] = (),
-    overhead: bool = False,
     tag: str | None = None,
     commit: str | None = None,
     harnessed: bool = False,
+    **asked: Unpack[Asked],
 ) -> Request:
     """Raises a UsageError that lists every problem."""
-    problems, cluster = Problems(), None
+    problems, axes, fetch = Problems(), Axes(), asked.get("fetch", ())
+    with problems.gathering("--sweep"):
+        axes = flagged_axes(asked.get("sweep", ()))
     with problems.gathering():
         cluster = load_cluster(
             hosts or "",
             collectors=collectors.options(),
             job=job,
-            limit=limit,
-            variables=variables,
-            command=command,
-            collect=collect,
+            limit=asked.get("limit"),
+            variables=asked.get("variables", ()),
+            sweep=axes,
+            command=asked.get("command", ()),
+            collect=asked.get("collect"),
         )
     with problems.gathering():
-        seconds = flag_seconds("--duration", duration)
+        seconds = flag_seconds("--duration", asked.get("duration"))
         if seconds == 0:
             raise UsageError("--duration: is no time at all. Give a longer one.")
     with problems.gathering():
-        patience = flag_seconds("--wait", wait)
-    with problems.gathering("--sweep"):
-        rounds = _rounds(cluster, repeat, warmup, sweep, overhead)
+        patience = flag_seconds("--wait", asked.get("wait"))
+    with problems.gathering():
+        repeat = _count("--repeat", asked.get("repeat"), 1)
+    with problems.gathering():
+        warmup = _count("--warmup", asked.get("warmup"), 0)
     with problems.gathering("--fetch"):
         patterns = _flagged_patterns(fetch)
     problems.raise_any()
-    assert cluster
+    rounds = rounds_of(cluster, repeat, warmup, asked.get("overhead", False))
     if fetch:
         cluster = _fetching(cluster, patterns)
     if rounds[0].id and not cluster.apps:
         raise UsageError("--repeat, --sweep and --overhead need an app. Give a command after --.")
     _refuse_huge_jobs(cluster, len(rounds))
-    patience = DEFAULT_WAIT if patience is None else patience
-    tag = tag or os.environ.get("BUILD_TAG") or None
-    commit = commit_of(commit, cluster.folder)
-    return Request(cluster, rounds, seconds, patience, tag, harnessed, _shipped(cluster), commit)
+    templates = Templates(cluster.origin.templates)
+    if not cluster.origin.mirror:  # which holds only what its run could use
+        templates.refuse_strays(_cluster_files(cluster))
+    refuse_unused(cluster, templates, set(axes))
+    asked["sweep"] = {name: list(map(str, values)) for name, values in axes.items()}
+    return Request(
+        cluster,
+        rounds,
+        seconds,
+        DEFAULT_WAIT if patience is None else patience,
+        tag or os.environ.get("BUILD_TAG") or None,
+        harnessed,
+        _shipped(cluster),
+        commit_of(commit, cluster.folder),
+        templates,
+        asked,
+    )
+
+
+def _cluster_files(cluster: Cluster) -> list[Path]:
+    """The run's own, and the others that share its templates."""
+    tops = [folder.parent for folder in cluster.origin.templates]
+    others = (path for top in tops for near in ("*.y*ml", "*/*.y*ml") for path in top.glob(near))
+    return [*(one.path for one in cluster.origin.documents if one.path.is_file()), *others]
 
 
 def _flagged_patterns(fetch: Sequence[str]) -> list[str]:
@@ -177,12 +200,15 @@ def _refuse_huge_jobs(cluster: Cluster, rounds: int) -> None:
 
 
 def _shipped(cluster: Cluster) -> dict[str, list[Shipped]]:
-    found: dict[str, list[Shipped]] = {name: [] for name in cluster.apps}
-    for name, app in cluster.apps.items():
+    forms = {
+        form.folder: (app, form) for app in cluster.apps for form in cluster.forms[app].values()
+    }
+    found: dict[str, list[Shipped]] = {folder: [] for folder in forms}
+    for folder, (name, form) in forms.items():
         try:
-            for top in app.files:
-                found[name] += transfer.walk(str(top), f"{name}/{top.name}", follow=True)
-            for path, _, _ in found[name]:
+            for top in form.files:
+                found[folder] += transfer.walk(str(top), f"{folder}/{top.name}", follow=True)
+            for path, _, _ in found[folder]:
                 os.close(os.open(path, os.O_RDONLY))
         except OSError as error:
             raise UsageError(
@@ -199,57 +225,9 @@ def flag_seconds(flag: str, text: str | None) -> float | None:
         raise UsageError(f"{flag}: {error}") from None
 
 
-def _count(flag: str, text: str | None, least: int, default: int) -> int:
-    if text is None:
-        return default
-    if not re.fullmatch("[0-9]{1,6}", text) or int(text) < least:
+def _count(flag: str, text: str | None, least: int) -> int | None:
+    if text is not None and (not re.fullmatch("[0-9]{1,6}", text) or int(text) < least):
         raise UsageError(
             f'{flag}: "{text}" is not a whole number from {least}. Write it like {flag} 5.'
         )
-    return int(text)
-
-
-def _rounds(
-    cluster: Cluster | None,
-    repeat: str | None,
-    warmup: str | None,
-    sweep: Sequence[str],
-    overhead: bool,
-) -> tuple[Round, ...]:
-    repeats = _count("--repeat", repeat, 1, 5 if overhead else 1)
-    warmups = _count("--warmup", warmup, 0, 0)
-    axes = {}
-    for assignment in sweep:
-        name, text = parse_assignment(assignment, "--sweep")
-        axes[name] = list(dict.fromkeys(value.strip() for value in text.split(",")))
-        if "" in axes[name]:
-            raise Mistake(f"{name} has an empty value. Write it like {name}=1,2,4.")
-    if overhead and axes:
-        raise UsageError("--overhead cannot go with --sweep. Measure one variant, set with --var.")
-    if repeats == 1 and not (warmups or axes or overhead):
-        return (Round(),)
-    variants = list(itertools.islice(itertools.product(*axes.values()), _MOST_ROUNDS + 1))
-    if len(variants) * (repeats + warmups) * (2 if overhead else 1) > _MOST_ROUNDS:
-        raise UsageError(f"--repeat and --sweep make over {_MOST_ROUNDS:,} rounds. Ask for fewer.")
-    if cluster is None:  # its own mistakes are about to be told
-        return ()
-    rounds, shown = [], sweep_labels(cluster, axes)
-    for turn in range(-warmups, repeats):
-        name, number = ("warmup", turn + warmups + 1) if turn < 0 else ("repeat", turn + 1)
-        sides = list(itertools.product(variants, (True, False) if overhead else (True,)))
-        # Every other turn runs backwards, so that a steady drift favours no side.
-        for values, profiled in sides[:: -1 if turn > 0 and turn % 2 else 1]:
-            chosen = dict(zip(axes, values, strict=True))
-            named = {key: shown[key][value] for key, value in chosen.items()}
-            labels = named | ({} if profiled else {"collectors": "none"})
-            rounds.append(
-                Round(
-                    window_folder(f"{name}-{number}", labels, is_round=True),
-                    labels | {name: str(number)},
-                    {key: typed(value) for key, value in chosen.items()},
-                    ",".join(f"{key}={value}" for key, value in named.items()) or None,
-                    warmup=turn < 0,
-                    profiled=profiled,
-                )
-            )
-    return tuple(rounds)
+    return None if text is None else int(text)

@@ -61,7 +61,7 @@ class Variables:
     def may_be_secret(self, path: Path, value: str) -> bool:
         """Whether only `env` uses it, and not as a setting."""
         fed = (name for name, used in self._in_env if _holds(used, path))
-        return any(_may_be_secret(name, value) for name in fed) and not any(
+        return any(may_be_secret_in_env(name, value) for name in fed) and not any(
             _holds(used, path) for used in self._elsewhere
         )
 
@@ -96,12 +96,12 @@ def find_secrets(cluster: Cluster, swept: Iterable[Mapping[str, Any]], typed: st
     fixed = {
         (variables.general(path), value)
         for (name, _), one in shared.items()
-        for path, value in _leaves(one, (name,))
+        for path, value in leaves(one, (name,))
     }
     # These label a round or a task, unless they are secret by name.
-    varied = {leaf for one in swept for leaf in _leaves(one, ())}
+    varied = {leaf for one in swept for leaf in leaves(one, ())}
     for pool in filter(None, (app.pool for app in cluster.apps.values())):
-        varied |= {leaf for item in pool.items or () for leaf in _leaves(item, ("item",))}
+        varied |= {leaf for item in pool.items or () for leaf in leaves(item, ("item",))}
     for path, value in fixed | varied:
         found.add_named(value)
         if variables.is_secret(path, value):
@@ -113,7 +113,7 @@ def find_secrets(cluster: Cluster, swept: Iterable[Mapping[str, Any]], typed: st
             continue
         if secrecy.is_secret(name, value):
             found.certain.add(value)
-        elif _may_be_secret(name, value):
+        elif may_be_secret_in_env(name, value):
             found.possible.add(value)
     for text in (typed, *_templates(cluster)):
         found.add_named(text)
@@ -121,7 +121,7 @@ def find_secrets(cluster: Cluster, swept: Iterable[Mapping[str, Any]], typed: st
     return found
 
 
-def _may_be_secret(name: str, value: str) -> bool:
+def may_be_secret_in_env(name: str, value: str) -> bool:
     """Of a variable of `env` whose name does not say so."""
     is_plain = secrecy.is_quantity(value) or value.startswith(("/", "./"))
     return not (is_plain or _SETTING.fullmatch(name))
@@ -134,7 +134,7 @@ def _templates(cluster: Cluster) -> Iterator[str]:
             yield " ".join(command) if isinstance(command, list) else command or ""
         apart = {"env", "pool", "metrics", "run", "setup", "teardown"}
         rest = {name: value for name, value in app if name not in apart}
-        yield from (text for _, text in _leaves(rest, ()))
+        yield from (text for _, text in leaves(rest, ()))
 
 
 def _used(template: str) -> Iterator[Path]:
@@ -153,11 +153,15 @@ def _children(value: Any) -> Iterable[tuple[Any, Any]]:
     return value.items() if isinstance(value, Mapping) else enumerate(value)
 
 
-def _leaves(value: Any, path: Path) -> Iterator[tuple[Path, str]]:
+def leaves(value: Any, path: Path) -> Iterator[tuple[Path, str]]:
+    return ((at, str(leaf)) for at, leaf in values_in(value, path) if leaf is not None)
+
+
+def values_in(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     if isinstance(value, BaseModel | CollectorUse):
-        yield from _leaves(vars(value), path)
+        yield from values_in(vars(value), path)
     elif isinstance(value, Mapping | list | tuple):
         for key, child in _children(value):
-            yield from _leaves(child, (*path, str(key)))
-    elif value is not None:
-        yield path, str(value)
+            yield from values_in(child, (*path, str(key)))
+    else:
+        yield path, value

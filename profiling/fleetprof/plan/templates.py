@@ -14,10 +14,10 @@ import jinja2
 
 from fleetprof.debug import log
 from fleetprof.plan.failures import Role, exposing
+from fleetprof.plan.overrides import Templates, including
 from fleetprof.plan.quoting import Filled, Value, Verbatim, fill, shown
 from fleetprof.plan.rereading import script_in
 from fleetprof.plan.syntax import HOLE, In, parse
-from fleetprof.shipped import shipped
 from fleetprof.spec import bounds
 from fleetprof.spec.fields import Command
 from fleetprof.spec.problems import Mistake, quote, suggest
@@ -43,11 +43,17 @@ class Rendered(Verbatim):
         return command
 
 
+class Script(Verbatim):
+    templates: dict[str, Path]  # of which it was made, by name
+
+
 class Renderer:
-    def __init__(self, folder: Path) -> None:
-        loader = jinja2.FileSystemLoader([folder / "templates", shipped("templates")])
+    def __init__(self, templates: Templates) -> None:
+        self._templates = templates
+        self.used: dict[str, Path] = {}  # the templates of the scripts so far, by name
+        self._read = functools.cache(Path.read_bytes)  # an edit changes no run that is under way
         self._plain = bounds.Bounded(
-            loader=loader, undefined=jinja2.StrictUndefined, auto_reload=False, **SYNTAX
+            loader=templates, undefined=jinja2.StrictUndefined, auto_reload=False, **SYNTAX
         )
         self._plain.filters["raw"] = _raw
         self._file = self._plain.overlay(keep_trailing_newline=True)
@@ -65,7 +71,7 @@ class Renderer:
         return self._render(self._plain, template, context)[0]
 
     def file(self, path: Path, context: Context) -> str:
-        source = path.read_bytes().decode(errors="surrogateescape")
+        source = self._read(path).decode(errors="surrogateescape")
         if not is_template(source):
             return source
         return self._render(self._file, source, context, path)[0]
@@ -104,8 +110,18 @@ class Renderer:
             raise Mistake("a value cannot be quoted in a script of several words. Make them one")
         return body
 
-    def script(self, name: str, context: Context, source: str | None = None) -> str:
-        """A shell script from `templates/<name>.j2`, or from `source`."""
+    def script(
+        self,
+        name: str,
+        context: Context,
+        source: str | None = None,
+        asked: Mapping[str, str] | None = None,
+    ) -> Script:
+        """A shell script from `templates/<name>.j2`, or from `source`.
+
+        `asked` has the variables that no override may drop, each with its key in the file.
+        """
+        whole = source or including(f"{name}.j2")
         try:
             template = source or self._script.get_template(f"{name}.j2")
         except jinja2.TemplateSyntaxError as error:
@@ -113,11 +129,17 @@ class Renderer:
         except jinja2.TemplateNotFound:
             raise Mistake(f"templates/{name}.j2 does not exist. Write it.") from None
         head, body = fill(*self._render(self._script, template, context), stem="_setting")
+        self._templates.refuse_dropped(whole, asked or {})
         if _COMMAND in body:
             head += context["command"].filled.head
             body = body.replace(_COMMAND, context["command"].filled.body)
         first = body.find("\n") + 1 if body.startswith("#!") else 0
-        return body[:first] + head + body[first:]
+        script, inner = Script(body[:first] + head + body[first:]), context.get("command")
+        script.templates = self._templates.with_parts(whole)
+        if isinstance(inner, Script):
+            script.templates = script.templates | inner.templates
+        self.used |= script.templates
+        return script
 
     def _render(
         self,
@@ -164,6 +186,8 @@ class Renderer:
                 "Make it smaller, or leave the work to the command."
             )
             raise Mistake(self._too_costly.setdefault(source, text)) from None
+        if isinstance(error, jinja2.TemplateNotFound):
+            raise Mistake(f"{place}templates/{error.name} does not exist. Write it.") from None
         log.exception("a template failed")
         why = str(error) or type(error).__name__
         raise Mistake(f"{place}the template failed: {why}.") from None

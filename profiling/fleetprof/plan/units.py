@@ -1,7 +1,7 @@
 """What a host's agent is to run: workloads, with their scripts and collectors."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -11,7 +11,8 @@ from fleetprof.plan.collectors import add_collectors
 from fleetprof.plan.failures import Role
 from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.quoting import Verbatim
-from fleetprof.plan.request import Request, Round
+from fleetprof.plan.request import Request
+from fleetprof.plan.rounds import Round
 from fleetprof.plan.templates import Context, Rendered, Renderer
 from fleetprof.protocol import HOST_UNIT
 from fleetprof.protocol.check import checked
@@ -24,8 +25,16 @@ from fleetprof.protocol.workloads import (
     Target,
     Workload,
 )
-from fleetprof.spec.fields import ULIMITS, Command, checked_inside, checked_pattern, checked_port
-from fleetprof.spec.model import App
+from fleetprof.spec.fields import (
+    ULIMITS,
+    Command,
+    checked_inside,
+    checked_nice,
+    checked_pattern,
+    checked_port,
+    checked_sched,
+)
+from fleetprof.spec.model import App, Form
 from fleetprof.spec.problems import Mistake, Problems
 
 GATE = Verbatim(
@@ -35,6 +44,11 @@ GATE = Verbatim(
 _LONGEST_ITEM = 1000
 _LAUNCHER_GRACE = 5.0
 ULIMIT_FLAGS = dict(zip(ULIMITS, "vctdflqenumris", strict=True))
+# The launch script's variables, and the keys that set them.
+_LAUNCH_KEYS = {
+    "ulimits": "ulimit",
+    **{key: key for key in ("numa", "cpus", "nice", "sched", "strace")},
+}
 _IN_BLOCKS = ("core", "fsize")  # of 1024 bytes in bash, and of 512 in sh
 
 
@@ -70,7 +84,7 @@ class Planner:
         self, request: Request, run: str = "RUN-ID", renderer: Renderer | None = None
     ) -> None:
         self.request, self.cluster, self.run = request, request.cluster, run
-        self.renderer = renderer or Renderer(request.cluster.folder)
+        self.renderer = renderer or Renderer(request.templates)
 
     def context(
         self, host_plan: HostPlan, variables: dict[str, Any] | None = None
@@ -88,7 +102,11 @@ class Planner:
         pool, variables = self.cluster.apps[place.app].pool, place.round.variables
         if pool and place.task is not None:
             variables = variables | {"item": pool.items[place.task] if pool.items else place.task}
-        return self.context(at or place.host, variables)
+        app = SimpleNamespace(name=place.app, hosts=list(self.form(place.app, place.round).hosts))
+        return {"app": app} | self.context(at or place.host, variables)
+
+    def form(self, app: str, round: Round) -> Form:
+        return self.cluster.form(app, round.variables)
 
     @contextmanager
     def blaming(self, *path: str) -> Iterator[None]:
@@ -120,7 +138,8 @@ class Planner:
         app = self.cluster.apps[place.app]
         context = self.context_of(place)
         base, added = self._base(place, context, is_app=launcher is None)
-        spec = launching(base, "/".join(filter(None, [place.app, place.sandbox])))
+        folder = self.form(place.app, place.round).folder
+        spec = launching(base, "/".join(filter(None, [folder, place.sandbox])))
         spec["sudo"], spec["gated"] = app.sudo, not spec["auto"] or bool(spec["collectors"])
         spec["deferred"] = spec["background"] and place.rank is None
         if place.task is None and self.request.seconds and not spec["background"]:
@@ -195,8 +214,13 @@ class Planner:
             is_by_line = not launcher and self.request.buffers_by_line(app)
             options["libstdbuf"] = host.libstdbuf if is_by_line else None
             gate = GATE if spec["gated"] else Verbatim("")
-            given = {**context, **options, "gate": gate, "command": command}
-            spec["scripts"]["launch.sh"] = script = self.renderer.script("launch/app.sh", given)
+            asked = {name: key for name, key in _LAUNCH_KEYS.items() if options[name] is not None}
+            if not options["ulimits"]:
+                del asked["ulimits"]
+            given = {**_as_words(command, host), **context, **options}
+            given |= {"gate": gate, "command": command}
+            script = self.renderer.script("launch/app.sh", given, asked=asked | {"command": "run"})
+            spec["scripts"]["launch.sh"] = script
             if gate not in script:
                 raise Mistake(
                     "templates/launch/app.sh.j2 lacks {{ gate }}. Put it before the command."
@@ -209,18 +233,22 @@ class Planner:
         def text(template: str | None) -> str | None:
             return template and self.renderer.text(template, context)
 
+        def word(template: str | None, check: Callable[[str], str]) -> str | None:
+            return check(rendered) if (rendered := text(template)) else None
+
         def limit(name: str) -> tuple[str, str]:
             value = self.renderer.text(app.ulimit[name], context)
             if name in _IN_BLOCKS and value.isdecimal() and not host.has_bash:
                 value = str(2 * int(value))
             return f"-{ULIMIT_FLAGS[name]}", value
 
+        nice = word(app.nice, checked_nice)
         return {
             "ulimits": list(map(limit, app.ulimit)),
             "numa": app.numa and {"cpu": text(app.numa.cpu), "memory": text(app.numa.memory)},
             "cpus": text(app.cpus),
-            "nice": app.nice,
-            "sched": app.sched,
+            "nice": None if nice is None else int(nice),
+            "sched": word(app.sched, checked_sched),
             "strace": None if app.strace is None else list(map(text, app.strace)),
             "timestamps": app.timestamps,
         }
@@ -256,14 +284,17 @@ class Planner:
             if command:
                 with self.blaming("apps", place.app, name):
                     rendered = renderer.command(command, context, name, place.host.has_bash)
-                    given = {**context, "command": rendered}
-                    spec["scripts"][f"{name}.sh"] = renderer.script("launch/step.sh", given)
+                    given = {**_as_words(rendered, place.host), **context, "command": rendered}
+                    script = renderer.script("launch/step.sh", given, asked={"command": name})
+                    spec["scripts"][f"{name}.sh"] = script
         if ready:
             with self.blaming("apps", place.app, "ready"):
                 port, log = (
                     text and renderer.text(text, context) for text in (ready.port, ready.log)
                 )
                 spec["ready"] = _readiness(port, log, ready.timeout)
+        elif app.background:
+            spec["ready"] = {"by": "log", "text": "", "timeout": 60}
         if app.render:
             with self.blaming("apps", place.app, "render"):
                 spec["rendered"] = {
@@ -275,9 +306,15 @@ class Planner:
                 checked_inside(renderer.text(pattern, context)) for pattern in app.fetch
             ]
         if place.task is not None:
-            spec["links"] = [path.name for path in app.files if path.name not in app.render]
+            files = self.form(place.app, place.round).files
+            spec["links"] = [path.name for path in files if path.name not in app.render]
             spec["sweep"] = True
         spec["timeout"] = app.timeout
+
+
+def _as_words(command: str, host: HostPlan) -> dict[str, list[str]]:
+    """For a program to put before a command, which may be several."""
+    return {"argv": ["bash" if host.has_bash else "sh", "-c", str(command)]}
 
 
 def bare(id: str, app: str | None, scripts: dict[str, str], background: bool) -> Workload:

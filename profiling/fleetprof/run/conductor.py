@@ -19,6 +19,7 @@ from fleetprof.protocol.events import Event
 from fleetprof.protocol.requests import Identity, Orders
 from fleetprof.run.cleanup.finishing import bring_home, finish_all
 from fleetprof.run.control import Control
+from fleetprof.run.experiment.keeping import Kept, keep
 from fleetprof.run.links.checks import Checked, CheckResult, check_host, cpu_list
 from fleetprof.run.links.clock import now
 from fleetprof.run.links.copies import Copier
@@ -26,7 +27,7 @@ from fleetprof.run.links.fleet import Fleet, Listener
 from fleetprof.run.links.link import AgentAddress, HostLink, LinkEvent
 from fleetprof.run.links.transfers import ship
 from fleetprof.run.progress import View
-from fleetprof.run.record import RunLog, describe, hide_secrets
+from fleetprof.run.record import RunLog, describe, hide_secrets, template_origins
 from fleetprof.run.schedule.context import Record, RunContext, Say, Send, Verdict
 from fleetprof.run.schedule.scheduler import Scheduler
 from fleetprof.run.streaming import Streaming, check_sinks
@@ -74,6 +75,7 @@ class Conductor:
         self._checked: dict[str, Checked] = {}
         self._may_sync, self._may_stage = threading.Event(), threading.Event()
         self._begun: tuple[RunLog, float | None]  # set before `_may_sync` is
+        self._kept: Kept  # and so is this
 
     def run(self, on_measuring: Callable[[Path], None], is_held_open: bool = False) -> Ended:
         """The run's lock stays held, for whoever goes on to publish it."""
@@ -99,6 +101,7 @@ class Conductor:
             with streaming:
                 verdict = driver.play()
                 finish_all(fleet, log, verdict, self._request.wait)
+        log.manifest["templates"] = template_origins(self._request, planner.renderer.used)
         refusals = [] if scheduler.any_released else by_outcome(scheduler.refusals)
         outcome: Outcome = {"e": "outcome", "interrupted": bool(fleet.interrupts)}
         log.close({**outcome, "complete": verdict.status == "ok", "failed": bool(refusals)})
@@ -145,7 +148,7 @@ class Conductor:
 
         def stage() -> None:
             link.session.do({"op": "create", "workdir": plan.workdir, "identity": identity})
-            ship(link.session, link.name, request)
+            ship(link.session, link.name, request, self._kept.checksums)
             link.session.do({"op": "start", "orders": orders})
 
         link.persist(stage, resume)
@@ -175,10 +178,14 @@ class Conductor:
     def _create(self, hosts: dict[str, HostPlan]) -> RunLog:
         folder = new_run(self._out)
         manifest = describe(self._request, folder.name, hosts, self.fleet.troubles, self._mask)
+        # Until the run has ended, they are those that hosts with every tool would need.
+        manifest["templates"] = template_origins(self._request, self._checker.renderer.used)
+        self._checker.renderer.used.clear()
         try:
             self.lock = RunLock(folder)
             self.lock.acquire()
             keep_private(folder, self._mask)
+            self._kept = keep(self._request, folder, self._mask)
             write_json(folder / MANIFEST, manifest)
         except OSError as error:
             raise unwritable(folder, error, "--out") from None
@@ -187,7 +194,7 @@ class Conductor:
         log = RunLog(self.fleet, folder, manifest)
         log.add({"e": "phase", "phase": "stage"})
         notes = ((host, text) for host, one in self._checked.items() for text in one.texts("note"))
-        for text in by_outcome(notes):
+        for text in (*by_outcome(notes), *self._kept.warnings):
             log.warn(text)
         return log
 

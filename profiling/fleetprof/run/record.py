@@ -2,12 +2,14 @@
 
 import shlex
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
 from fleetprof import __version__, debug
 from fleetprof.errors import PartialError, unstorable
 from fleetprof.plan.hosts import Choice, HostPlan
+from fleetprof.plan.overrides import SHIPPED
 from fleetprof.plan.request import Request
 from fleetprof.plan.secrets import Variables, find_secrets
 from fleetprof.protocol import wire
@@ -17,7 +19,7 @@ from fleetprof.run.links.download import checksums
 from fleetprof.run.links.fleet import Fleet, Listener
 from fleetprof.run.links.link import LinkEvent
 from fleetprof.secrecy import MASK
-from fleetprof.spec.model import App, MetricRule
+from fleetprof.spec.model import MetricRule
 from fleetprof.store.entries import HostEntry, Outcome, RunEntry
 from fleetprof.store.log import Appender, hosts_with, log_path
 from fleetprof.store.manifest import (
@@ -132,6 +134,7 @@ def describe(
         "gate": {"limit": gate.limit, "fail_inconclusive": gate.fail_inconclusive}
         if (gate := request.gate)
         else None,
+        "rerun_of": request.rerun_of,
         "timeout": request.timeout,
         "seconds": request.seconds,
         "until": cluster.until,
@@ -144,8 +147,17 @@ def describe(
             {"id": one.id, "profiled": one.profiled, "variant": one.variant}
             for one in request.rounds
         ],
-        "apps": {name: _app(app, mask) for name, app in cluster.apps.items()},
+        "apps": {name: _app(request, name, mask) for name in cluster.apps},
         "hosts": hosts,
+    }
+
+
+def template_origins(request: Request, used: Mapping[str, Path]) -> dict[str, str]:
+    """Where each is from: the user's file, or else "shipped"."""
+    mirror, own = request.cluster.origin.mirror, request.templates.own
+    return {
+        name: str(mirror.original(path) if mirror else path) if own(name) else SHIPPED
+        for name, path in sorted(used.items())
     }
 
 
@@ -194,9 +206,10 @@ def _metric(rule: MetricRule) -> PlannedMetric:
     return cast(PlannedMetric, given)
 
 
-def _app(app: App, mask: Mask) -> PlannedApp:
+def _app(request: Request, name: str, mask: Mask) -> PlannedApp:
+    cluster, app = request.cluster, request.cluster.apps[name]
     ranks = app.mpi and app.mpi.profile_ranks
-    return {
+    planned: PlannedApp = {
         "kind": app.kind,
         "run": mask.text(str(app.run)) if app.run else None,
         "hosts": list(app.hosts),
@@ -209,3 +222,9 @@ def _app(app: App, mask: Mask) -> PlannedApp:
         "tasks": app.pool.size if app.pool else 0,
         "profile_ranks": list(ranks) if ranks else None,
     }
+    if any(form.hosts != app.hosts for form in cluster.forms[name].values()):
+        planned["hosts_by_variant"] = {
+            one.variant or "": list(cluster.form(name, one.variables).hosts)
+            for one in request.rounds
+        }
+    return planned

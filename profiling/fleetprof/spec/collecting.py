@@ -1,7 +1,6 @@
 """Which collectors run where: `collect` in a file, and `--collect`."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
@@ -23,7 +22,7 @@ class Catalogue(NamedTuple):
 
     installed: Mapping[str, type[CollectorOptions]]
     own: Mapping[str, str]  # the file's own, and the scope of each
-    folder: Path
+    surroundings: Surroundings
 
     def scope(self, name: str) -> str:
         if name in self.own:
@@ -34,7 +33,7 @@ class Catalogue(NamedTuple):
 
     def use(self, name: str, options: Any) -> CollectorUse:
         model = CollectorOptions if name in self.own else self.installed[name]
-        return CollectorUse(name, model.model_validate(options, context=Surroundings(self.folder)))
+        return CollectorUse(name, model.model_validate(options, context=self.surroundings))
 
     def read(self, written: Any, scope: str) -> list[CollectorUse]:
         """The value of a `collect` key that stands at `scope`."""

@@ -6,7 +6,7 @@ constructors read `no` as false and `010` as 8, and let a duplicate key win in s
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from fleetprof.spec.problems import KeyPath, Problem, quote
 MAX_DEPTH = 40
 MAX_VALUES = 500_000  # with aliases expanded; every 100 characters count as one more
 _MOST_SYNTAX_ERRORS = 10
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _QUOTE_TEMPLATE = "YAML reads an unquoted {{ as a mapping. Put the whole value in quotes."
 _TOO_DEEP = f"nested more than {MAX_DEPTH} deep. Flatten it."
@@ -60,6 +60,7 @@ class Document:
     data: Any
     problems: tuple[str, ...] = ()  # mistakes in the YAML that did not stop the reading
     aliased: frozenset[str] = frozenset()  # top-level keys that hold an anchor in use
+    text: str = field(default="", repr=False)
 
     @property
     def folder(self) -> Path:
@@ -94,14 +95,14 @@ def parse(text: str, path: Path) -> Document:
         explained = any(problem.endswith(_PLAIN_SPACE) for problem in builder.problems)
         syntax = [] if explained else _syntax(text, path, error)
         raise UsageError(*dict.fromkeys(builder.problems + syntax)) from None
-    return Document(path, data, tuple(builder.problems), frozenset(builder.aliased))
+    return Document(path, data, tuple(builder.problems), frozenset(builder.aliased), text)
 
 
 class _Builder:
     def __init__(self, text: str, path: Path) -> None:
         self.problems: list[str] = []
         self.aliased: set[str] = set()
-        self._events: Iterator[Any] = yaml.parse(text, _LOADER)
+        self._events: Iterator[Any] = yaml.parse(text, LOADER)
         self._path = path
         self._anchors: dict[str, tuple[Any, int, int]] = {}  # value, size, height
         self._owners: dict[str, str] = {}  # anchor -> the top-level key that holds it

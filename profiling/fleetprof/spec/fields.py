@@ -27,7 +27,21 @@ _NUMBER = r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)"
 _NUMBER_LIST = r"[0-9]{1,6}(-[0-9]{1,6})?(,[0-9]{1,6}(-[0-9]{1,6})?)*"
 _SECONDS = {"us": 1e-6, "ms": 1e-3, "min": 60, "sec": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = rf"{_NUMBER} *({'|'.join(_SECONDS)}) *"
+_POLICIES = ("idle", "batch", "other")
 _LONGEST = 3650 * 86400
+
+
+class Mirror(NamedTuple):
+    """The files that a run kept, each below `root` at the path that it had."""
+
+    root: Path
+    home: str  # what `~` stood for
+
+    def copy_of(self, path: Path) -> Path:
+        return self.root / path.relative_to("/")
+
+    def original(self, path: Path) -> Path:
+        return "/" / path.relative_to(self.root) if path.is_relative_to(self.root) else path
 
 
 class Surroundings(NamedTuple):
@@ -36,6 +50,24 @@ class Surroundings(NamedTuple):
     folder: Path
     select: Callable[[Any], tuple[str, ...]] = tuple
     collect: Callable[[Any, str], list[Any]] = lambda uses, scope: []
+    mirror: Mirror | None = None  # its files stand in for those that are named
+
+    def located(self, path: Path) -> Path:
+        whole = Path(os.path.abspath(self.folder / self._expanded(path)))
+        copy = self.mirror and self.mirror.copy_of(whole)
+        return copy if copy and os.path.exists(copy) else whole
+
+    def matches(self, pattern: Path) -> list[Path]:
+        # Escaped, so that a [ or * in the folder's own name is not taken for a pattern.
+        whole = os.path.join(glob.escape(str(self.folder)), self._expanded(pattern))
+        kept = glob.glob(glob.escape(str(self.mirror.root)) + whole) if self.mirror else []
+        paths = (Path(os.path.abspath(name)) for name in sorted(kept or glob.glob(whole)))
+        return list(filter(os.path.exists, paths))
+
+    def _expanded(self, path: Path) -> str:
+        if self.mirror and path.parts[:1] == ("~",):
+            return os.path.join(self.mirror.home, *path.parts[1:])
+        return os.path.expanduser(path)
 
 
 def listed(value: Any) -> Any:
@@ -101,6 +133,22 @@ def checked_port(text: str) -> str:
     return text
 
 
+def checked_nice(text: str) -> str:
+    if not re.fullmatch("[-+]?[0-9]{1,9}", text):
+        raise Mistake(f"{quote(text)} is not a whole number. Write one from -20 to 19.")
+    if not -20 <= int(text) <= 19:
+        raise Mistake(f"{quote(text)} is out of range. Write a number from -20 to 19.")
+    return str(int(text))
+
+
+def checked_sched(text: str) -> str:
+    """The kernel calls its usual policy both `normal` and `other`."""
+    policy = text.strip().lower().removeprefix("sched_").replace("normal", "other")
+    if policy not in _POLICIES:
+        raise Mistake(f"{quote(text)} is not a choice. {suggest(text, _POLICIES)}")
+    return policy
+
+
 def checked_pattern(text: str) -> str:
     try:
         return re.compile(text).pattern
@@ -131,9 +179,7 @@ def fetch_patterns(value: Any) -> Any:
 
 
 def _local_path(path: Path, info: ValidationInfo) -> Path:
-    if not info.context:
-        return path
-    return Path(os.path.abspath(info.context.folder / os.path.expanduser(path)))
+    return info.context.located(path) if info.context else path
 
 
 def _missing(path: Path) -> str:
@@ -162,26 +208,27 @@ def _template_file(path: Path, info: ValidationInfo) -> Path:
 
 
 def _shipped_files(patterns: list[Path], info: ValidationInfo) -> list[Path]:
-    if not info.context:
-        return patterns
+    paths, problems = shipped_files(patterns, info.context) if info.context else (patterns, [])
+    if problems:
+        raise refusal(problems)
+    return paths
+
+
+def shipped_files(
+    patterns: list[Path], surroundings: Surroundings
+) -> tuple[list[Path], list[Problem]]:
     by_name: dict[str, Path] = {}
     problems = []
     for index, pattern in enumerate(patterns):
-        paths = [whole := _local_path(pattern, info)]
-        if not os.path.exists(whole):
-            # With root_dir, a [ or * in the folder's own name is not taken for a pattern.
-            names = glob.glob(os.path.expanduser(pattern), root_dir=info.context.folder)
-            paths = [_local_path(Path(name), info) for name in sorted(names)]
-            paths = [path for path in paths if os.path.exists(path)]
+        whole = surroundings.located(pattern)
+        paths = [whole] if os.path.exists(whole) else surroundings.matches(pattern)
         if not paths:
             problems.append(Problem((index,), _missing(whole)))
         for path in paths:
             if (other := by_name.setdefault(path.name, path)) != path:
                 text = f"{other} and {path} would arrive under one name. Ship their folders."
                 problems.append(Problem((index,), text))
-    if problems:
-        raise refusal(problems)
-    return list(by_name.values())
+    return list(by_name.values()), problems
 
 
 def _typed_value(value: Any) -> Any:
@@ -291,6 +338,8 @@ Period = Annotated[Duration, AfterValidator(_positive)]
 Percent = Annotated[float, Field(gt=0, lt=100, allow_inf_nan=False), _unit("%"), NUMBER_OR_TEXT]
 Watts = Annotated[float, Field(ge=0, allow_inf_nan=False), _unit("W"), NUMBER_OR_TEXT]
 PortTemplate = Annotated[FilledTemplate, _unless_template(checked_port)]
+NiceTemplate = Annotated[FilledTemplate, _unless_template(checked_nice)]
+SchedTemplate = Annotated[FilledTemplate, _unless_template(checked_sched)]
 LogPattern = Annotated[FilledTemplate, _unless_template(checked_pattern)]
 Pid = Annotated[str, matching("[1-9][0-9]{0,9}", "a process id", "4242", templates=True)]
 _Joined = Annotated[str, BeforeValidator(_joined), ONE_OR_MORE]

@@ -34,6 +34,7 @@ class Job:
     words: Collection[str]  # all that stand in the job's templates
     defaults: dict[str, Any]  # its `vars`
     overrides: dict[str, Any]  # --var
+    built_on: set[str] = field(default_factory=set)  # it adds those that it works out others from
 
 
 @dataclass(frozen=True)

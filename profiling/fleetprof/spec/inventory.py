@@ -107,6 +107,7 @@ def _roster(source: Source, problems: Problems) -> Roster:
         kept = [name for name in names if folder_name(name) in job.hosts]
         values = Values(source, listed, job.defaults, job.overrides)
         values.want(kept, {*job.words, *_connection_variables(source.folder)})
+        job.built_on.update(values.reached, _connection_variables(source.folder))
         found = {}
         for name in kept:
             with problems.gathering(f"{path}: {name}"):

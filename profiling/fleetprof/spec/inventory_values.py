@@ -57,7 +57,7 @@ class Values:
         self._answers: dict[str, dict[str, dict[str, Any]]] = {}
         self._hosts: Sequence[str] = ()
         self._asked: list[str] = []
-        self._reached: set[str] = set()
+        self.reached: set[str] = set()
 
     def want(self, hosts: Sequence[str], used: Iterable[str]) -> None:
         """Say which variables are used, before asking for any."""
@@ -66,7 +66,7 @@ class Values:
         asked = used & {*self._mentions, *self._with_keys}
         self._asked = sorted(filter(str.isidentifier, asked))
         self._hosts = [host for host in hosts if asked & self._listed[host].keys()]
-        self._reached = self._reach(self._asked)
+        self.reached = self._reach(self._asked)
 
     def of(self, host: str) -> dict[str, Any]:
         """All of a host's, with an Unknown for each that has no value."""
@@ -81,7 +81,7 @@ class Values:
 
     def swept(self, host: str, given: Variables) -> dict[str, Any]:
         """Those that are built from a round's variables."""
-        felt = {k: v for k, v in given.items() if k in self._reached and k != "item"}
+        felt = {k: v for k, v in given.items() if k in self.reached and k != "item"}
         return self._worked_out(felt).get(host, {}) if felt else {}
 
     @functools.cached_property
@@ -111,7 +111,7 @@ class Values:
 
     def _ask(self, swept: Variables) -> dict[str, dict[str, Any]]:
         def felt(variables: Variables) -> dict[str, Any]:
-            return {name: value for name, value in variables.items() if name in self._reached}
+            return {name: value for name, value in variables.items() if name in self.reached}
 
         source = self._source
         place = {"inventory_dir": str(source.folder), "inventory_file": str(source.path)}
@@ -158,7 +158,7 @@ class Values:
             "tags": "always",
             "no_log": False,
             "any_errors_fatal": False,
-            "vars": {name: value for name, value in idle.items() if name not in self._reached},
+            "vars": {name: value for name, value in idle.items() if name not in self.reached},
             "tasks": [{"block": [task(*self._asked)], "rescue": alone}],
         }
 

@@ -2,54 +2,74 @@
 
 import contextlib
 import functools
+import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from fleetprof.errors import UsageError
-from fleetprof.spec import collecting, layout, ranges, rules, source
+from fleetprof.project import project_of
+from fleetprof.shipped import shipped
+from fleetprof.spec import collecting, layout, placing, ranges, rules, source
 from fleetprof.spec.document import Document, dotted, is_null, parts_of
-from fleetprof.spec.fields import Surroundings
+from fleetprof.spec.fields import Mirror, Surroundings
 from fleetprof.spec.files import MAX_FILE_BYTES
 from fleetprof.spec.host import Host, Job, Roster, host_of, overlay
-from fleetprof.spec.model import App, Cluster, CollectorOptions, RunSettings
+from fleetprof.spec.model import App, Cluster, CollectorOptions, Origin, RunSettings
 from fleetprof.spec.problems import KeyPath, Problem, Problems
+from fleetprof.spec.sweep import Axes
 from fleetprof.spec.templating import literal, parse_assignment, typed
-from fleetprof.text import fold_hosts
+from fleetprof.transports import registry
 
-_RUN_KEYS = set(RunSettings.model_fields) - {"hosts", "groups"}
+RUN_KEYS = set(RunSettings.model_fields) - {"hosts", "groups"}
+
+
+class Opened(NamedTuple):
+    """The hosts and the files, before anything else in them is checked."""
+
+    hosts: str
+    roster: Roster
+    documents: list[Document]  # in rising precedence
+    is_complete: bool = True  # every host could be read
+    # Those of a stored run, in place of what is found around the files.
+    templates: tuple[Path, ...] | None = None
+    mirror: Mirror | None = None
+    built_on: frozenset[str] = frozenset()
 
 
 def load_cluster(
-    hosts: str,
+    hosts: str | Opened,
     *,
     collectors: Mapping[str, type[CollectorOptions]],
     job: str | None = None,
     limit: str | None = None,
     variables: Sequence[str] = (),
+    sweep: Axes | None = None,
     command: Sequence[str] = (),
     collect: str | None = None,
     only_hosts: bool = False,
 ) -> Cluster:
     """Read and check everything. A UsageError lists every problem."""
     problems = Problems()
-    roster, documents, complete = _open(hosts, job, bool(command), problems)
+    opened = open_sources(hosts, job, problems) if isinstance(hosts, str) else hosts
+    roster, documents = opened.roster, opened.documents
+    _drop_replaced(documents, bool(command))
     for document in documents if only_hosts else ():
-        for key in _RUN_KEYS:
+        for key in RUN_KEYS:
             document.data.pop(key, None)
     names = [entry.name for entry in roster.entries]
     groups = {"all": names} | roster.groups
-    for document in documents if complete else ():
+    for document in documents if opened.is_complete else ():
         layout.add_groups(document, names, groups, problems)
 
     def select(written: Any) -> tuple[str, ...]:
         # If a host could not be read, every selection that names it would be reported too.
-        return tuple(ranges.select(written, names, groups)) if complete else ()
+        return tuple(ranges.select(written, names, groups)) if opened.is_complete else ()
 
     folder = documents[-1].folder if documents else Path.cwd()
-    catalogue = collecting.Catalogue(collectors, _own_scopes(documents), folder)
-    files = [_checked(document, select, catalogue, problems) for document in documents]
+    around = Surroundings(folder, select, mirror=opened.mirror)
+    catalogue = collecting.Catalogue(collectors, _own_scopes(documents), around)
+    checked = [_checked(document, catalogue, problems) for document in documents]
     overrides = {}
     for assignment in variables:
         with problems.gathering("--var"):
@@ -66,29 +86,48 @@ def load_cluster(
         problems.add("--: the program's name is empty. Check the variables in your command line.")
     problems.raise_any()
 
-    keys = {key: getattr(file, key) for file in files for key in file.model_fields_set & _RUN_KEYS}
+    files, templated = [file for file, _ in checked], [one for _, some in checked for one in some]
+    keys = {key: getattr(file, key) for file in files for key in file.model_fields_set & RUN_KEYS}
     keys["collectors"] = {name: own for file in files for name, own in file.collectors.items()}
+    in_file = {name: all for name, all in keys.get("sweep", {}).items() if name not in overrides}
+    keys["sweep"] = in_file | (sweep or {})
     if command:
         keys["apps"] = {"main": App(run=[literal(word) for word in command])}
     where = functools.partial(_where, documents, bool(command))
-    keys["apps"] = _limited(keys.get("apps", {}), names, kept, where)
+    defaults = overlay(roster.defaults, *map(layout.settings_of, files))
+    shared = defaults.get("vars", {})
+    site = placing.Site(names, kept, groups, shared | overrides, where)
+    keys["apps"], keys["shaping"], keys["forms"] = placing.place(
+        keys.get("apps", {}), templated, keys["sweep"], site
+    )
     if wanted is not None:
         keys["collect"], keys["apps"] = collecting.assign(
             wanted, catalogue, keys.get("collect"), keys["apps"]
         )
-    defaults = overlay(roster.defaults, *map(layout.settings_of, files))
-    own = {entry.name: entry.settings for entry in roster.entries}
+    templates = _template_folders(folder) if opened.templates is None else opened.templates
+    own, built_on = {entry.name: entry.settings for entry in roster.entries}, set(opened.built_on)
     if roster.settle:
-        words = _template_words(documents, keys["apps"], folder) if not only_hosts else set()
-        own = roster.settle(Job(kept, words, defaults.get("vars", {}), overrides), problems)
+        words = _template_words(documents, keys["apps"], templates) if not only_hosts else set()
+        own = roster.settle(Job(kept, words, shared, overrides, built_on), problems)
         problems.raise_any()
+    placed = tuple(
+        host_of(name, index, overlay(defaults, own[name], {"vars": overrides}))
+        for index, name in enumerate(names)
+        if name in kept
+    )
+    placing.refuse_own_values(templated, placed, keys["sweep"], site)
     return Cluster.model_construct(
-        hosts=tuple(
-            host_of(name, index, overlay(defaults, own[name], {"vars": overrides}))
-            for index, name in enumerate(names)
-            if name in kept
-        ),
+        hosts=placed,
         folder=folder,
+        origin=Origin(
+            opened.hosts,
+            documents,
+            templates,
+            opened.mirror,
+            shared,
+            overrides,
+            frozenset(built_on),
+        ),
         where=where,
         groups=groups,
         **keys,
@@ -100,10 +139,7 @@ def load_hosts(hosts: str, limit: str | None) -> tuple[Host, ...]:
     return load_cluster(hosts, collectors={}, limit=limit, only_hosts=True).hosts
 
 
-def _open(
-    hosts: str, job: str | None, has_command: bool, problems: Problems
-) -> tuple[Roster, list[Document], bool]:
-    """The hosts, the files in rising precedence, and whether every host could be read."""
+def open_sources(hosts: str, job: str | None, problems: Problems) -> Opened:
     roster, jobs = Roster([]), []
     with problems.gathering():  # first, since a transport may need its options to find hosts
         jobs = [] if job is None else [source.open_job(job)]
@@ -118,20 +154,35 @@ def _open(
     if jobs and "hosts" in jobs[0].data:
         text = "a job runs on what --hosts names. Remove this key, or give --hosts this file."
         problems.add(jobs[0].tell(Problem(("hosts",), text)))
-    # Apps that will not run are not judged: their files need not be there.
+    written = documents[0].data.get("hosts") if len(documents) > len(jobs) else None
+    return Opened(str(written) if registry.finder(written) else hosts, roster, documents, complete)
+
+
+def _drop_replaced(documents: list[Document], has_command: bool) -> None:
+    """Apps that will not run are not judged, since their files need not be there; nor swept."""
     replaced = has_command
     for document in reversed(documents):
         has_apps = not is_null(document.data.get("apps"))
-        if replaced:
-            document.data.pop("apps", None)
+        for key in ("apps", "sweep", "repeat", "warmup") if replaced and has_apps else ():
+            document.data.pop(key, None)
         replaced = replaced or has_apps
-    return roster, documents, complete
 
 
-def _template_words(documents: list[Document], apps: dict[str, App], folder: Path) -> set[str]:
+def _template_folders(folder: Path) -> tuple[Path, ...]:
+    """The one beside the cluster file, and the project's."""
+    project = None if folder == shipped("hosts") else project_of(folder)
+    tops = filter(None, [folder, project or project_of(Path())])
+    found = dict.fromkeys(Path(os.path.abspath(top / "templates")) for top in tops)
+    ours = shipped("templates")
+    return tuple(one for one in found if os.path.isdir(one) and not one.samefile(ours))
+
+
+def _template_words(
+    documents: list[Document], apps: dict[str, App], templates: Sequence[Path]
+) -> set[str]:
     """Among them is the name of every variable that the job uses."""
     files = [path for app in apps.values() for path in app.render.values()]
-    files += filter(Path.is_file, (folder / "templates").rglob("*"))
+    files += (path for folder in templates for path in folder.rglob("*") if path.is_file())
     texts = [part for one in documents for part in parts_of(one.data) if isinstance(part, str)]
     for file in files:
         with contextlib.suppress(OSError), file.open("rb") as opened:  # rendering will name it
@@ -150,11 +201,8 @@ def _own_scopes(documents: list[Document]) -> dict[str, str]:
 
 
 def _checked(
-    document: Document,
-    select: Callable[[Any], tuple[str, ...]],
-    catalogue: collecting.Catalogue,
-    problems: Problems,
-) -> layout.ClusterFile:
+    document: Document, catalogue: collecting.Catalogue, problems: Problems
+) -> tuple[layout.ClusterFile, list[placing.Templated]]:
     for text in document.problems:
         problems.add(text)
     for problem in rules.order(document.data.get("apps")):
@@ -163,10 +211,11 @@ def _checked(
         for name in own.keys() & {*catalogue.installed, "none"}:
             text = "a collector already has this name. Give yours another."
             problems.add(document.tell(Problem(("collectors", name), text)))
-    collect = catalogue._replace(folder=document.folder).read
-    context = Surroundings(document.folder, select, collect)
-    file = layout.validated(layout.ClusterFile, document.data, document, problems, context=context)
-    return file or layout.ClusterFile()
+    around = catalogue.surroundings._replace(folder=document.folder)
+    around = around._replace(collect=catalogue._replace(surroundings=around).read)
+    data, templated = placing.set_aside(document.data, around)
+    file = layout.validated(layout.ClusterFile, data, document, problems, context=around)
+    return file or layout.ClusterFile(), templated
 
 
 def _where(documents: list[Document], has_command: bool, path: KeyPath) -> str:
@@ -186,33 +235,3 @@ def _holds(data: Any, path: KeyPath) -> bool:
             return False
         data = data[part]
     return True
-
-
-def _limited(
-    apps: dict[str, App], names: list[str], kept: set[str], where: Callable[[KeyPath], str]
-) -> dict[str, App]:
-    left = {
-        name: app.model_copy(update={"hosts": hosts})
-        for name, app in apps.items()
-        if (hosts := tuple(host for host in app.hosts or names if host in kept))
-    }
-    problems = [
-        f"{where(('apps', name, 'after'))}: {other} has no host left after --limit. "
-        f"Add one of {fold_hosts(apps[other].hosts[:1000])} to it."
-        for name, app in left.items()
-        for other in app.after
-        if other not in left
-    ]
-    if apps and not left:
-        problems.append("--limit: no app runs on these hosts. Add one that has an app.")
-    for name, app in left.items():
-        if app.mpi and app.mpi.profile_ranks and "ranks_per_host" in app.mpi.model_fields_set:
-            ranks = app.mpi.ranks_per_host * len(app.hosts)
-            if app.mpi.profile_ranks[-1] >= ranks:
-                problems.append(
-                    f"{where(('apps', name, 'mpi', 'profile_ranks'))}: there is no rank "
-                    f"{app.mpi.profile_ranks[-1]}. Choose from 0 to {ranks - 1}."
-                )
-    if problems:
-        raise UsageError(*problems)
-    return left

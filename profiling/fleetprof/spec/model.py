@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import (
     AfterValidator,
@@ -22,12 +22,13 @@ from pydantic import (
 
 from fleetprof.errors import UsageError
 from fleetprof.spec import fields, metrics, rules
-from fleetprof.spec.document import is_null
+from fleetprof.spec.document import Document, is_null
 from fleetprof.spec.fields import Command as Command
 from fleetprof.spec.fields import Count, Filled, FilledTemplate, Period, Template
 from fleetprof.spec.files import read_text
 from fleetprof.spec.host import Host
 from fleetprof.spec.problems import KeyPath, Mistake, Problem, explain, refusal
+from fleetprof.spec.sweep import Sweep
 from fleetprof.spec.templating import typed
 
 MAX_POOL_FILE_BYTES = 64 * 2**20
@@ -269,11 +270,12 @@ class App(Section):
     setup: Command | None = None
     teardown: Command | None = None
     ready: Ready | None = None
+    background: bool = False  # a service that is ready as soon as it has started
     after: fields.Names = []
     numa: Numa | None = None
     cpus: fields.CpusTemplate | None = None
-    nice: Annotated[int, Field(ge=-20, le=19)] | None = None
-    sched: Literal["idle", "batch"] | None = None
+    nice: fields.NiceTemplate | None = None
+    sched: fields.SchedTemplate | None = None
     ulimit: dict[fields.UlimitName, fields.UlimitValue] = {}  # a number or "unlimited"
     sudo: bool = False
     strace: fields.SwitchOrArguments = None  # extra arguments; `true` in the file is []
@@ -292,7 +294,7 @@ class App(Section):
 
     @property
     def kind(self) -> Literal["attach", "pool", "mpi", "service", "command"]:
-        if self.attach or self.ready:
+        if self.is_background:
             return "attach" if self.attach else "service"
         return "pool" if self.pool else "mpi" if self.mpi else "command"
 
@@ -323,9 +325,14 @@ class App(Section):
         return 1
 
     @property
+    def is_service(self) -> bool:
+        """It starts before the others, and is stopped with them."""
+        return bool(self.ready or self.background)
+
+    @property
     def is_background(self) -> bool:
         """It has no end of its own: it is measured while the others run."""
-        return bool(self.ready or self.attach)
+        return bool(self.is_service or self.attach)
 
 
 class Tune(Section):
@@ -375,11 +382,15 @@ class RunSettings(Section):
     hosts: Any = None
     groups: Any = None
     apps: dict[Name, App] = {}
+    sweep: Sweep = {}
+    repeat: Count | None = None
+    warmup: Annotated[int, Field(ge=0)] | None = None
     timeout: Period | None = None  # None: only the lease bounds the run
     until: Literal["all-exit", "first-exit"] = "all-exit"
     skip_unreachable: bool = False
     reconnect: fields.Duration = 15  # how long a lost host is retried
     max_bytes: Annotated[fields.Size, Field(gt=0)] = 10 * 2**30  # what one host may record and send
+    max_kept_bytes: fields.Size = 100 * 2**20  # of shipped files, in the run's folder
     tune: Tune = Field(default_factory=Tune)
     collect: HostCollect = None  # None: the defaults
     collectors: dict[Name, OwnCollector] = {}
@@ -387,10 +398,46 @@ class RunSettings(Section):
     power_cap: PowerCap | None = None
 
 
+class Form(NamedTuple):
+    """What a sweep may vary of an app, apart from its text."""
+
+    hosts: tuple[str, ...]
+    files: list[Path]
+    folder: str  # where they are shipped to, and where it works
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a cluster was read from."""
+
+    hosts: str  # as `--hosts` gave it, or a word such as `slurm` in the file
+    documents: list[Document]  # in rising precedence
+    templates: tuple[Path, ...]  # the user's folders of them, the first to look in first
+    mirror: fields.Mirror | None
+    defaults: dict[str, Any]  # the files' `vars`
+    overrides: dict[str, Any]  # --var
+    # The variables from which an inventory has worked out others.
+    built_on: frozenset[str] = frozenset()
+
+
 class Cluster(RunSettings):
-    """The files and the flags, merged. Its parts are checked already."""
+    """The files and the flags, merged. Its parts are checked already.
+
+    Each of `apps` has the hosts and files of all variants together.
+    """
 
     hosts: tuple[Host, ...]  # in declared order, after --limit
     groups: dict[str, list[str]]  # before --limit; has "all"
-    folder: Path  # relative paths and the user's templates/ are found from here
+    folder: Path  # relative paths are found from here
+    origin: Origin
+    shaping: tuple[str, ...]  # the swept variables on which the forms depend
+    forms: dict[str, dict[tuple[str, ...], Form]]  # by app, then by those variables' values
     where: Callable[[KeyPath], str]  # ("apps", "db", "run") -> "cluster.yml:12: apps.db.run"
+
+    def form(self, app: str, variables: Mapping[str, Any]) -> Form:
+        """In the round that has these variables."""
+        return self.forms[app][tuple(str(variables[name]) for name in self.shaping)]
+
+    def folders_on(self, host: str) -> set[str]:
+        forms = (form for app in self.forms.values() for form in app.values())
+        return {form.folder for form in forms if host in form.hosts}

@@ -9,6 +9,7 @@ from typing import Any
 from fleetprof.spec.document import is_null
 from fleetprof.spec.fields import parse_duration
 from fleetprof.spec.problems import MOST_TOLD, Mistake, Problem, closest, quote, suggest
+from fleetprof.spec.templating import SWITCHES
 
 Given = Mapping[str, Any]
 NEEDS_SPACE = "YAML needs a space after the colon. Add one."
@@ -24,6 +25,9 @@ _SYNONYMS = {
     "key": ("identity", "identity_file"),
     "jump": ("proxy", "bastion", "gateway"),
     "timeout": ("duration",),
+    "sweep": ("matrix",),
+    "repeat": ("rounds", "iterations", "trials"),
+    "background": ("daemon", "bg"),
 }
 # YAML's spellings of null that are real values here: the home folder, and AMQP's default exchange.
 _NEVER_NULL = {"workdir": ("~",), "exchange": ("",)}
@@ -78,15 +82,19 @@ def fresh(found: list[Problem], told: list[Problem]) -> list[Problem]:
 
 def app(keys: Given) -> Iterator[Problem]:
     if "attach" in keys and "run" not in keys:
-        for key in (*_LAUNCH_ONLY, "mpi", "pool"):
+        for key in (*_LAUNCH_ONLY, "background", "mpi", "pool"):
             if key in keys:
                 yield Problem((key,), "applies only to an app that is started with run. Remove it.")
     if "mpi" in keys and "pool" in keys:
         yield Problem(("pool",), "cannot go with mpi. For tasks of several ranks, set pool.ranks.")
-    if "mpi" in keys and "ready" in keys:
-        yield Problem(("ready",), "an MPI job cannot be a service. Remove ready.")
-    if "pool" in keys and "ready" in keys:
-        yield Problem(("ready",), "a pool's tasks end, so it cannot be a service. Remove ready.")
+    is_background = SWITCHES.get(str(keys.get("background")).lower())
+    if "ready" in keys and is_background is False:
+        yield Problem(("background",), "an app with ready is always in the background. Remove one.")
+    for key in ["ready"] * ("ready" in keys) + ["background"] * bool(is_background):
+        if "mpi" in keys:
+            yield Problem((key,), f"an MPI job cannot be a service. Remove {key}.")
+        if "pool" in keys:
+            yield Problem((key,), f"a pool's tasks end, so it cannot be a service. Remove {key}.")
 
 
 def numa(keys: Given) -> Iterator[Problem]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fleetprof.errors import UsageError
+from fleetprof.project import project_here
 from fleetprof.shipped import shipped
 from fleetprof.spec import hostlist
 from fleetprof.spec.ansible import VAULT_HEADER
@@ -36,7 +37,7 @@ def open_hosts(hosts: str, jobs: list[Document], problems: Problems) -> Document
         )
     if transport := registry.finder(hosts):
         return found_by(transport, f"--hosts {hosts}", jobs, problems)
-    if path := _find(hosts):
+    if path := find(hosts):
         return _open(path, problems)
     if hosts == DEMO:
         return _open(shipped("hosts") / "cluster.yml", problems)
@@ -53,10 +54,17 @@ def open_job(job: str) -> Document:
 
 def _existing(name: str) -> Path | None:
     given = Path(os.path.expanduser(name))
-    return next((path for path in (given, "hosts" / given) if os.path.exists(path)), None)
+    return next(filter(os.path.exists, (folder / given for folder in _folders(name))), None)
 
 
-def _find(name: str) -> Path | None:
+def _folders(name: str) -> list[Path]:
+    """Where a file is looked for. One that is named by a dot is not the project's."""
+    project = None if name.startswith(".") else project_here()
+    tops = dict.fromkeys([Path(), project or Path()])
+    return [folder for top in tops for folder in (top, top / "hosts")]
+
+
+def find(name: str) -> Path | None:
     path = _existing(name)
     # A folder may just share a host's name, so it must look like an inventory.
     if path and path.is_dir() and not _is_meant_as_file(name):
@@ -68,15 +76,15 @@ def _find(name: str) -> Path | None:
 def _files_near(name: str) -> list[str]:
     folder = os.path.dirname(name)
     found: list[str] = []
-    for place in (folder, os.path.join("hosts", folder)):
+    for place in _folders(name):
         try:
-            names = os.listdir(os.path.expanduser(place) or ".")[:2000]
+            names = os.listdir(place / os.path.expanduser(folder))[:2000]
         except (OSError, ValueError):
             continue
         found += [
             os.path.join(folder, entry)
             for entry in names
-            if entry.endswith(_SUFFIXES) or entry in _FILE_NAMES or place.startswith("hosts")
+            if entry.endswith(_SUFFIXES) or entry in _FILE_NAMES or "hosts" in (place.name, folder)
         ]
     return found
 
@@ -105,7 +113,8 @@ def _no_such_file(flag: str, name: str) -> UsageError:
         fix += f" For the demo, give --hosts {DEMO}."
     if flag == "--hosts" and re.fullmatch(r"\w[\w.-]*", name) and not name.endswith(_YAML_SUFFIXES):
         fix += f' For a host of that name, write "{name},".'
-    return UsageError(f"{flag}: there is no file {quote(name)}, here or under hosts/. {fix}")
+    places = " or ".join(f"{folder}/" for folder in _folders(name)[1:])
+    return UsageError(f"{flag}: there is no file {quote(name)}, here or under {places}. {fix}")
 
 
 def _open(path: Path, problems: Problems) -> Document | Roster:

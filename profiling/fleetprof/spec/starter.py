@@ -1,4 +1,4 @@
-"""The cluster file that a new user starts from."""
+"""The cluster file, and the project, that a new user starts from."""
 
 import json
 import os
@@ -26,10 +26,40 @@ apps:
     # ready: {port: 8080}  # makes it a service, which is stopped when the others end
     # after: another-app
 """
+_TASKS = '''\
+"""`inv help` lists fleetprof's tasks, and yours beside them."""
+
+from invoke import Exit, task
+
+import fleetprof
 
 
-def write_starter(path: Path, hosts: str) -> None:
-    """A file that runs as it is, or a copy of the demo. No file is ever replaced."""
+@task(help={"repeat": "How many rounds to run."})
+def measure(c, repeat=3):
+    """Run the cluster file a few times, and print the time of each app."""
+    with fleetprof.start(CLUSTER, repeat=repeat) as run:
+        pass
+    if run.summary["exit"]:
+        raise Exit(f"{run.summary['status']}: see {run.folder}/report.html", run.summary["exit"])
+    for name, app in run.summary["apps"].items():
+        print(name, app["seconds"])
+
+
+ns = fleetprof.namespace()
+ns.add_task(measure)
+'''
+_LAUNCH = """\
+#!/bin/bash
+{## This starts each app, in place of fleetprof's own. Delete it if you have nothing to add. ##}
+{% include "launch/settings.sh.j2" %}
+{## Your site's lines go here, such as: module load gcc ##}
+{{ gate }}
+{{ command }}
+"""
+
+
+def starter_files(path: Path, hosts: str, is_project: bool = False) -> dict[Path, str]:
+    """A file that runs as it is, or a copy of the demo. No file may be there already."""
     hosts = " ".join(hosts.split()) or registry.word_for_here()
     text = _STARTER.replace("WORDS", registry.hosts_words())
     texts = {path: text.replace("HOSTS", json.dumps(hosts, ensure_ascii=False))}
@@ -41,9 +71,25 @@ def write_starter(path: Path, hosts: str) -> None:
         distinct(entries_in(hosts, "--hosts"), problems)
     for taken in filter(os.path.lexists, texts):
         problems.add(f"{taken}: exists already. Edit it, or name another with --to.")
+    if is_project:
+        name = json.dumps(str(path).removeprefix("hosts/"), ensure_ascii=False)
+        texts[Path("tasks.py")] = _TASKS.replace("CLUSTER", name)
+        if not os.path.lexists(launch := Path("templates/launch/app.sh.j2")):
+            texts[launch] = _LAUNCH
+        if os.path.lexists("tasks.py") or os.path.lexists("tasks/__init__.py"):
+            problems.add(
+                "tasks.py: this folder has tasks already. Add `ns = fleetprof.namespace()` to "
+                "them, and run init without --project."
+            )
     problems.raise_any()
+    return texts
+
+
+def write_files(texts: dict[Path, str]) -> None:
     try:
         for file, text in texts.items():
+            if file.parts[0] in ("hosts", "templates"):
+                file.parent.mkdir(parents=True, exist_ok=True)
             with file.open("x", encoding="utf-8") as new:
                 new.write(text)
     except OSError as error:

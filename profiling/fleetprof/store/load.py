@@ -3,6 +3,7 @@
 import contextlib
 import gc
 from collections import Counter
+from itertools import product
 from pathlib import Path
 
 from fleetprof.model.readings import Event
@@ -166,13 +167,18 @@ def _forget_neighbours(run: StoredRun, manifest: Manifest) -> None:
 
 
 def _add_unstarted(run: StoredRun, manifest: Manifest, log: Log) -> None:
+    """Of the rounds that may have been cut short: those that failed, and the last."""
     seen = {(unit.host, unit.app, unit.round) for unit in run.executions}
-    last_round = log.all(entries.RoundBegun)[-1]["id"] if log.all(entries.RoundBegun) else None
-    for name, app in manifest["apps"].items():
-        for host in app["hosts"] if app["kind"] != "pool" and log.all(entries.Outcome) else ():
-            if (host, name, last_round) not in seen:
-                folder = run.folder / "hosts" / host / name / (last_round or "")
-                unit = Execution(host, name, folder, "killed", "never started", round=last_round)
+    failed = {unit.round for unit in run.executions if unit.status in ("failed", "timeout")}
+    begun: list[tuple[str | None, str | None]]
+    begun = [(one["id"], one["variant"]) for one in log.all(entries.RoundBegun)]
+    rounds = [one for one in begun[:-1] if one[0] in failed] + (begun[-1:] or [(None, None)])
+    for (id, variant), (name, app) in product(rounds, manifest["apps"].items()):
+        hosts = app.get("hosts_by_variant", {}).get(variant or "", app["hosts"])
+        for host in hosts if app["kind"] != "pool" and log.all(entries.Outcome) else ():
+            if (host, name, id) not in seen:
+                folder = run.folder / "hosts" / host / name / (id or "")
+                unit = Execution(host, name, folder, "killed", "never started", round=id)
                 unit.status = "killed" if run.hosts[host].complete else "lost"
                 run.executions.append(unit)
 

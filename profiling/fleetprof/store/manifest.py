@@ -52,6 +52,7 @@ class PlannedApp(TypedDict):
     kind: Literal["command", "service", "attach", "mpi", "pool"]
     run: str | None
     hosts: list[str]
+    hosts_by_variant: NotRequired[dict[str, list[str]]]  # where a sweep varies them
     after: list[str]
     env: list[str]  # names only: values may be secret
     timestamps: bool
@@ -89,6 +90,8 @@ class Header(TypedDict):
 class Manifest(Header):
     fleetprof: str
     gate: NotRequired[PlannedGate | None]
+    rerun_of: NotRequired[str | None]
+    templates: NotRequired[dict[str, str]]  # by name, the path of an override, or "shipped"
     timeout: float
     seconds: float | None
     until: str

@@ -99,7 +99,12 @@ def _note_shortfall(
     before = len(run.warnings)
     rounds = {unit.round for unit in units if unit.start is not None}
     if 0 < len(rounds) < len(manifest["rounds"]):
-        run.warnings.append(f"only {len(rounds)} of {len(manifest['rounds'])} rounds were begun.")
+        text = f"only {len(rounds)} of {len(manifest['rounds'])} rounds were begun"
+        variants = {one["id"]: one.get("variant") for one in manifest["rounds"]}
+        failed = {variants.get(unit.round): None for unit in units if unit.status in _BAD}
+        if ended := [name for name in failed if name and name in run.unbegun.values()]:
+            text += f": a failure ended {' and '.join(ended[:5])}{' and others' * (len(ended) > 5)}"
+        run.warnings.append(f"{text}.")
     ran = Counter(unit.app for unit in units if unit.task is not None and unit.rank is None)
     ran.update(entry["app"] for entry in cancelled)
     for name, app in manifest["apps"].items():

@@ -43,7 +43,7 @@ def test_anchors_merge_and_own_keys_win(load):
     cluster = load(
         "hosts: a\ncommon: &c {run: one, nice: 5}\napps:\n  x: *c\n  y: {run: two, <<: *c}\n"
     )
-    assert [(app.run, app.nice) for app in cluster.apps.values()] == [("one", 5), ("two", 5)]
+    assert [(app.run, app.nice) for app in cluster.apps.values()] == [("one", "5"), ("two", "5")]
 
 
 def test_hosts_keep_their_spelling_and_order(load):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from fleetprof.analysis.compare import sentences
 from fleetprof.analysis.compare.changes import Change
+from fleetprof.analysis.compare.experiments import experiment_differences
 from fleetprof.analysis.compare.samples import Samples
 from fleetprof.analysis.compare.sides import Side
 from fleetprof.analysis.cpu_time import own_weights
@@ -54,13 +55,17 @@ def differences(base: StoredRun, run: StoredRun) -> Iterator[str]:
         if name in base.hosts
         for difference in fact_differences(host.facts, [base.hosts[name].facts])
     )[:8]
+    # Hosts with no namesake are taken to stand in for one another, in their order.
+    gone = (host for name, host in base.hosts.items() if name not in run.hosts)
+    pairs = ((host, base.hosts.get(name) or next(gone, None)) for name, host in run.hosts.items())
     yield from by_outcome(
-        (name, f"{key} is {own or 'unset'}, against {other or 'unset'} in the base.")
-        for name, host in run.hosts.items()
-        if name in base.hosts
-        for key in base.hosts[name].variables | host.variables
-        if (own := host.variables.get(key)) != (other := base.hosts[name].variables.get(key))
+        (host.name, f"{key} is {own or 'unset'}, against {other or 'unset'} in the base.")
+        for host, former in pairs
+        if former
+        for key in former.variables | host.variables
+        if (own := host.variables.get(key)) != (other := former.variables.get(key))
     )[:8]
+    yield from experiment_differences(base, run)
     collectors = [
         {c.collector for _, c in captures_of(one.executions) if c.reading.status != "skipped"}
         for one in (base, run)

@@ -14,7 +14,7 @@ from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.launchers import programs_of
 from fleetprof.plan.request import Request
 from fleetprof.plan.templates import Context
-from fleetprof.plan.units import ULIMIT_FLAGS, Planner
+from fleetprof.plan.units import ULIMIT_FLAGS, Placement, Planner
 from fleetprof.protocol import USUAL_WORKDIR
 from fleetprof.protocol.check import Malformed
 from fleetprof.protocol.requests import Ran, Surveyed
@@ -116,10 +116,12 @@ def check_host(
     probe = HostProbe(session, host, survey, thorough)
     if stray := set(cpu_list(host.collector_cpus)) - set(probe.allowed_cpus):
         checked.add("cpus", "failed", f"collector_cpus: there is no CPU {min(stray)} to use here.")
-    context = planner.context(checked.host_plan, request.rounds[0].variables)
     _check_shell(probe, checked, request, apps)
     for name, app in apps.items():
-        _check_programs(probe, checked, name, app)
+        first = next(one for one in request.rounds if host.name in planner.form(name, one).hosts)
+        context = planner.context_of(Placement(name, checked.host_plan, first))
+        is_first = any(form.hosts[0] == host.name for form in request.cluster.forms[name].values())
+        _check_programs(probe, checked, name, app, is_first)
         _check_command(probe, checked, planner, name, _first_word(planner, context, app))
         if app.attach and not app.after:
             try:
@@ -162,7 +164,8 @@ def _needs_root(request: Request, host: Host, apps: dict[str, App]) -> bool:
 def _check_space(
     session: Session, checked: Checked, survey: Surveyed, request: Request, apps: dict[str, App]
 ) -> None:
-    shipped = [status for name in apps for _, _, status in request.shipped[name]]
+    folders = request.cluster.folders_on(checked.host_plan.host.name)
+    shipped = [status for folder in folders for _, _, status in request.shipped[folder]]
     needed = _LEAST_FREE + sum(status.st_size for status in shipped)
     runs_there = any(s.st_mode & 0o100 for s in shipped) or any(a.setup for a in apps.values())
     asked = survey["workdir"]
@@ -207,11 +210,13 @@ def _check_shell(
                 checked.add("programs", "failed", text)
 
 
-def _check_programs(probe: HostProbe, checked: Checked, name: str, app: App) -> None:
+def _check_programs(
+    probe: HostProbe, checked: Checked, name: str, app: App, is_first: bool
+) -> None:
     host, programs = checked.host_plan.host, checked.host_plan.programs
     wanted: dict[str, object] = {"numactl": app.numa, "taskset": app.cpus, "chrt": app.sched}
     wanted |= {"nice": app.nice is not None, "strace": app.strace is not None}
-    for program in [*filter(wanted.get, wanted), *programs_of(app, host.name)]:
+    for program in [*filter(wanted.get, wanted), *programs_of(app, is_first)]:
         given = host.tools.get(program)
         # prte's companions, and a launcher's daemon, lie beside it.
         beside = [f"{os.path.dirname(path)}/{program}" for path in programs.values()]
@@ -241,7 +246,7 @@ def _check_command(
             checked.add("programs", "failed", f"{name}: {first} is not shipped. Add it to files.")
     elif probe.which(first):
         checked.add("programs", "ok")
-    elif all(planner.cluster.apps[other].ready for other in app.after):
+    elif all(planner.cluster.apps[other].is_service for other in app.after):
         text = f"{name}: {first} is not installed. Install it, or ship it with files."
         checked.add("programs", "failed", text)
 

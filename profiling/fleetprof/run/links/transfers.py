@@ -2,7 +2,7 @@
 
 import atexit
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from fleetprof.errors import CheckError
@@ -18,11 +18,15 @@ from fleetprof.transports.stream import LinkError
 _PIECE = 1 << 18
 
 
-def ship(session: Session, host: str, request: Request) -> None:
-    for name, app in request.cluster.apps.items():
-        for found in request.shipped[name] if host in app.hosts else ():
+def ship(session: Session, host: str, request: Request, checksums: Mapping[str, str]) -> None:
+    """`checksums` has those that the run has recorded, by path."""
+    for folder in sorted(request.cluster.folders_on(host)):
+        for found in request.shipped[folder]:
             try:
                 for piece, payload in transfer.pieces(*found):
+                    digest = piece["sha256"] if piece["e"] == "file" else None
+                    if digest and digest != checksums.get(found[0], digest):
+                        raise Refused(f"{found[0]} changed as the run began. Start it again.")
                     session.send({"op": "upload", "piece": piece}, payload)
                     session.receive(0)  # its heartbeats
             except OSError as error:

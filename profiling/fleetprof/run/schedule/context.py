@@ -142,5 +142,6 @@ class AppRun:
         return self.is_released and self.work.have("exited")
 
     def lets_others_start(self) -> bool:
-        reached: Milestone = "ready" if self.app.ready else "started" if self.app.attach else "done"
+        app = self.app
+        reached: Milestone = "ready" if app.is_service else "started" if app.attach else "done"
         return self.is_released and self.work.have(reached)

@@ -1,7 +1,7 @@
 """PRRTE's virtual machines: one for each app that asks for it, for all rounds."""
 
 from fleetprof.plan import launchers
-from fleetprof.plan.request import Round
+from fleetprof.plan.rounds import Round
 from fleetprof.plan.units import Placement
 from fleetprof.protocol.causes import sentence
 from fleetprof.run.schedule.context import RunContext, Step, Steps, Workloads

@@ -1,7 +1,7 @@
 """One MPI job across an app's hosts."""
 
 from fleetprof.plan import launchers
-from fleetprof.plan.request import Round
+from fleetprof.plan.rounds import Round
 from fleetprof.plan.units import Placement
 from fleetprof.protocol.blanks import result
 from fleetprof.protocol.causes import Reason
@@ -23,9 +23,9 @@ class MpiJob(Workloads):
     def __init__(self, context: RunContext, name: str, round: Round) -> None:
         super().__init__(context)
         planner, app = context.planner, context.planner.cluster.apps[name]
-        self._name, (self._head, *self._others) = name, app.hosts
+        self._name, (self._head, *self._others) = name, planner.form(name, round).hosts
         self._has_launcher_ended = False
-        hosts = [context.hosts[host] for host in app.hosts]
+        hosts = [context.hosts[host] for host in (self._head, *self._others)]
         place = Placement(name, hosts[0], round)
         self._job = job = launchers.job(planner, place, hosts[0], hosts, context.dvm_uris.get(name))
         # Each host takes commands in order, so it expects its ranks before its workload is armed.

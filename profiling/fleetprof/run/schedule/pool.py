@@ -9,7 +9,7 @@ from posixpath import dirname
 
 from fleetprof.errors import UsageError
 from fleetprof.plan import launchers
-from fleetprof.plan.request import Round
+from fleetprof.plan.rounds import Round
 from fleetprof.plan.units import Placement
 from fleetprof.protocol.blanks import result
 from fleetprof.protocol.causes import WORST_FIRST, Reason, Status
@@ -50,7 +50,8 @@ class Pool(Workloads):
         self._is_sending = False
 
     def start(self) -> None:
-        hosts = filter(None, map(self._context.hosts.get, self._app.hosts))
+        names = self._planner.form(self.name, self._round).hosts
+        hosts = filter(None, map(self._context.hosts.get, names))
         self._free = {one.host.name: self._app.slots_on(one.host) for one in hosts}
         self.began, self._is_sending = self._context.now(), True
         self._context.record({"e": "pool", "app": self.name, "slots": dict(self._free)})

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from fleetprof.plan.request import Round
+from fleetprof.plan.rounds import Round
 from fleetprof.plan.units import Placement
 from fleetprof.protocol.causes import Reason
 from fleetprof.run.schedule.context import (
@@ -53,7 +53,7 @@ class RoundRun:
                 return
             if name := self._can_prepare():
                 self._prepare(name)
-            elif services := [one for one in self._held() if one.app.ready]:
+            elif services := [one for one in self._held() if one.app.is_service]:
                 yield from self._release(services)
             elif (yield from self._measure_and_release()):
                 yield self._is_under_way
@@ -76,8 +76,8 @@ class RoundRun:
         request, prepared = self._request, self.prepared
         if request.seconds is not None and self._context.now() >= self.began + request.seconds:
             return True
-        any_exited = any(one.work.any_exited for one in prepared.values())
-        if any_exited and request.cluster.until == "first-exit":
+        any_ended = any(one.work.any_exited and one.has_ended() for one in prepared.values())
+        if any_ended and request.cluster.until == "first-exit":
             return True
         awaited = self._apps.keys() - (self._services if request.has_natural_end else ())
         have_ended = all(name in prepared and prepared[name].has_ended() for name in awaited)
@@ -92,7 +92,7 @@ class RoundRun:
 
     def _unmeasured(self) -> list[AppRun]:
         released = (one for one in self.prepared.values() if one.is_released)
-        return [one for one in released if one.app.ready and not one.is_measured]
+        return [one for one in released if one.app.is_service and not one.is_measured]
 
     def _can_prepare(self) -> str | None:
         free = {name for name, one in self.prepared.items() if one.lets_others_start()}
@@ -103,28 +103,29 @@ class RoundRun:
         held, unmeasured = self._held(), self._unmeasured()
         if not all(work.have("armed") for work in (self._whole_hosts, *(one.work for one in held))):
             return False
-        if any(one.app.ready for one in held):
+        if any(one.app.is_service for one in held):
             return True
         is_due = held or unmeasured or (self.began is None and self._are_services_up())
         return bool(is_due) and all(one.work.have("ready") for one in unmeasured)
 
     def _prepare(self, name: str) -> None:
         context, planner, app = self._context, self._context.planner, self._apps[name]
+        hosts = planner.form(name, self._round).hosts
         for other in app.after:
-            if not context.hosts.keys() & self._apps[other].hosts:
+            if not context.hosts.keys() & planner.form(other, self._round).hosts:
                 self._stranded = {"cause": "host-lost", "name": other, "host": "all its hosts"}
                 return
         work: Workloads
         if app.pool:
             work = self.pools[name]
         elif app.mpi:
-            if lost := [host for host in app.hosts if host not in context.hosts]:
+            if lost := [host for host in hosts if host not in context.hosts]:
                 self._stranded = {"cause": "host-lost", "name": name, "host": lost[0]}
                 return
             work = MpiJob(context, name, self._round)
         else:
             work = Workloads(context)
-            for host in filter(context.hosts.__contains__, app.hosts):
+            for host in filter(context.hosts.__contains__, hosts):
                 work.add(host, planner.workload(Placement(name, context.hosts[host], self._round)))
         self.prepared[name] = AppRun(app, work)
 

@@ -1,16 +1,17 @@
 """A whole run, from the hosts' first word to the verdict with which it is to be finished."""
 
+from collections import deque
 from collections.abc import Callable
 
 from fleetprof.collectors.base import Collector
 from fleetprof.errors import UsageError
-from fleetprof.plan.request import Round
-from fleetprof.protocol.causes import Reason
+from fleetprof.plan.rounds import Round
 from fleetprof.protocol.events import Event, Unarmed
 from fleetprof.run.schedule.context import (
     OVER,
     Action,
     RunContext,
+    Say,
     Step,
     Steps,
     Verdict,
@@ -41,12 +42,13 @@ class Scheduler:
         self.windows = Windows(context)
         self.interrupts = 0
         self.refusals: list[tuple[str, str]] = []  # who keeps the run from going on, and why
-        self.has_measured = False
+        self.has_measured = self._had_released = False
         self.verdict: Verdict | None = None  # set once there is nothing more to schedule
 
     @property
     def any_released(self) -> bool:
-        return self.has_measured or bool(self._round and self._round.any_released)
+        is_under_way = bool(self._round and self._round.any_released)
+        return self.has_measured or self._had_released or is_under_way
 
     @property
     def pools(self) -> list[Pool]:
@@ -157,17 +159,27 @@ class Scheduler:
         if problems := (yield from self._dvms.start()):
             self.refusals += problems
             return
-        for index, round in enumerate(self._request.rounds):
-            if index or drop_caches:  # no round starts beside what an earlier one left running
+        due = deque(self._request.rounds)
+        while due:
+            round = due.popleft()
+            if self._round or drop_caches:  # no round starts beside what another left running
                 self._unsettled = set(context.hosts)
                 for name in context.hosts:
                     context.send(name, {"op": "sweep", "drop_caches": drop_caches})
                 yield lambda: not self._unsettled
-            if (yield from self._play_round(round)):
-                return
+            playing = yield from self._play_round(round, is_last=not due)
+            if failure := playing.failure:
+                # An overload or a broken build says nothing against a sweep's other variants.
+                due = deque(one for one in due if one.variant != round.variant)
+                if not due or failure["cause"] == "host-lost":
+                    return
+                context.actions.append(Say(f"{round.variant} failed; the other variants go on"))
+                playing.stop(Verdict("killed", failure))
+                yield playing.is_done
 
-    def _play_round(self, round: Round) -> Steps[Reason | None]:
-        context, is_last = self._context, round is self._request.rounds[-1]
+    def _play_round(self, round: Round, is_last: bool) -> Steps[RoundRun]:
+        context = self._context
+        self._had_released = self.any_released
         if round.id:
             context.record(
                 {
@@ -185,7 +197,7 @@ class Scheduler:
         if not is_last and not playing.failure:
             playing.stop(OVER)
             yield playing.is_done
-        return playing.failure
+        return playing
 
     def _on_measuring(self) -> None:
         if not self.has_measured:

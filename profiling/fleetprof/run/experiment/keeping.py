@@ -1,0 +1,113 @@
+"""Writing down all that a run is made of, before it starts."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fleetprof import __version__
+from fleetprof.plan.request import Request
+from fleetprof.run.experiment.copies import Copier, Source, sources_of
+from fleetprof.run.experiment.hiding import Hider
+from fleetprof.run.experiment.hosts import kept_hosts
+from fleetprof.run.experiment.settings import settings_of
+from fleetprof.spec import source
+from fleetprof.spec.document import Document, dotted
+from fleetprof.spec.problems import KeyPath
+from fleetprof.spec.rewriting import rewritten
+from fleetprof.store.experiment import EXPERIMENT, KEPT, RECIPE, Experiment, Input, Recipe
+from fleetprof.store.manifest import write_json
+from fleetprof.store.masks import Mask
+from fleetprof.text import count
+from fleetprof.transports import registry
+
+_MOST_NAMED = 3
+Hide = Callable[[KeyPath, str, str], Any]  # a value, by its key and its place
+
+
+class Kept(NamedTuple):
+    checksums: dict[str, str]  # of the files as they were read, by path
+    warnings: list[str]
+
+
+def keep(request: Request, run: Path, mask: Mask) -> Kept:
+    """Raises OSError."""
+    cluster, origin, hider = request.cluster, request.cluster.origin, Hider(request)
+    _flags(request, hider.note)
+    for document in origin.documents:
+        _note_secrets(document, hider)
+    (run / KEPT).mkdir(0o700)
+    copier = Copier(request, hider, run)
+    files = copier.keep([*(_hidden(one, hider) for one in origin.documents), *sources_of(request)])
+    settings, fingerprints = settings_of(request, mask)
+    is_file = not registry.finder(origin.hosts) and (path := source.find(origin.hosts))
+    recipe: Recipe = {
+        "source": os.path.abspath(path) if is_file and path else origin.hosts,
+        "hosts": kept_hosts(cluster, lambda key, text: hider.value(key, text, dotted(key))),
+        "groups": {name: hosts for name, hosts in cluster.groups.items() if name != "all"},
+        "built_on": sorted(origin.built_on),
+        "swept": list(cluster.sweep),
+        "documents": [
+            {"path": str(copier.original(one.path)), "keys": list(one.data)}
+            for one in origin.documents
+        ],
+        "templates": [str(copier.original(folder)) for folder in origin.templates],
+        "home": origin.mirror.home if origin.mirror else os.path.expanduser("~"),
+        "flags": _flags(request, hider.value),
+        "is_open_ended": request.seconds is None and not request.has_natural_end,
+        "secrets": hider.places,
+        "masked": copier.masked,
+        "fingerprints": fingerprints,
+    }
+    experiment: Experiment = {"fleetprof": __version__, "files": files, "settings": settings}
+    write_json(run / RECIPE, recipe)
+    write_json(run / EXPERIMENT, experiment)
+    return Kept(copier.checksums, _left_out(files))
+
+
+def _flags(request: Request, hide: Hide) -> dict[str, Any]:
+    overrides, swept = request.cluster.origin.overrides, request.asked.get("sweep", {})
+    assert isinstance(swept, dict)
+    return {
+        **request.asked,
+        "variables": [f"{k}={hide(('vars', k), str(v), '--var')}" for k, v in overrides.items()],
+        "sweep": {k: [hide(("sweep", k), v, "--sweep") for v in all] for k, all in swept.items()},
+        "command": [
+            hide(("apps", "main", "run"), word, "the command")
+            for word in request.asked.get("command", ())
+        ],
+    }
+
+
+def _note_secrets(document: Document, hider: Hider) -> None:
+    def note(path: KeyPath, text: str, _: bool) -> str:
+        hider.note(path, text, _place(document, path))
+        return text
+
+    rewritten(document.text, note)
+
+
+def _place(document: Document, path: KeyPath) -> str:
+    return f"{dotted(path)} in {document.path.name}"
+
+
+def _hidden(document: Document, hider: Hider) -> Source:
+    def hide(path: KeyPath, text: str, is_anchored: bool) -> str:
+        return hider.value(path, text, _place(document, path), is_anchored)
+
+    text = rewritten(document.text, hide, hider.comment)
+    return Source(document.path.name, "cluster", document.path, text.encode())
+
+
+def _left_out(files: list[Input]) -> list[str]:
+    if not (large := {one["path"]: one for one in files if one["state"] == "large"}):
+        return []
+    largest = sorted(large.values(), key=lambda one: -one["size"])
+    names = ", ".join(one["name"] for one in largest[:_MOST_NAMED])
+    names += ", ..." * (len(large) > _MOST_NAMED)
+    size = sum(one["size"] for one in largest) / 2**20
+    return [
+        f"the run keeps only the checksum of {count(len(large), 'file')} ({size:,.1f} MiB: "
+        f"{names}), so `rerun` will need the same in the same place. "
+        "To keep more, raise max_kept_bytes."
+    ]
