@@ -1,12 +1,15 @@
 """Everything that is derived from a run's raw files: tables, findings, summary and page."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from fleetprof.analysis.compare import compare_variants, overhead
+from fleetprof.analysis.compare import Comparison, compare_variants, overhead
+from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.rules import find
 from fleetprof.errors import NO_ROOM, FleetprofError, PartialError, unstorable
+from fleetprof.model.run import StoredRun
 from fleetprof.report.comparison.result import Result
 from fleetprof.report.history.figures import write_figures
 from fleetprof.report.page import write_report
@@ -17,23 +20,36 @@ from fleetprof.store.manifest import write_json
 from fleetprof.store.tables import write_tables
 
 
+class Judged(NamedTuple):
+    summary: Summary
+    result: Result
+    findings: list[Finding]
+    compared: list[Comparison]
+
+
 def publish(folder: Path) -> Summary:
     return publish_and_judge(folder)[0]
 
 
 @np.errstate(all="ignore")  # a sum that overflows is shown as not measured
+def judge(run: StoredRun) -> Judged:
+    """Nothing is written."""
+    findings, variants, slowdown = find(run), compare_variants(run), overhead(run)
+    result = Result.of(variants, run.gate)
+    summary = summarise(run, findings, variants, slowdown)
+    summary["gate"] = result.gate and result.gate.as_json()
+    return Judged(summary, result, findings, [*variants, *filter(None, [slowdown])])
+
+
+@np.errstate(all="ignore")
 def publish_and_judge(folder: Path) -> tuple[Summary, Result]:
     """With the comparisons of its sweep, and their gate if it was run as one."""
     run = load_run(folder, thorough=True)
     try:
-        findings, variants, slowdown = find(run), compare_variants(run), overhead(run)
-        result = Result.of(variants, run.gate)
-        summary = summarise(run, findings, variants, slowdown)
-        summary["gate"] = result.gate and result.gate.as_json()
+        summary, result, findings, compared = judge(run)
         write_json(folder / "summary.json", summary)
         write_figures(run)
         write_extracts(run)
-        compared = [*variants, *filter(None, [slowdown])]
         write_report(run, findings, folder / "report.html", compared, result.gate)
         write_tables(run)
     except OSError as error:
