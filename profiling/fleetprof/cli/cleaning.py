@@ -1,5 +1,6 @@
 """`kill-stragglers` and `clean`."""
 
+import re
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -113,7 +114,8 @@ def find_runs(
     run: str | None, hosts: str | None, limit: str | None, out: Path, password: str | None
 ) -> "RunFinder":
     from fleetprof.run.cleanup.finder import RunFinder
-    from fleetprof.store.runs import find_run, list_runs
+    from fleetprof.store.listing import listed
+    from fleetprof.store.runs import AmbiguousRunError, find_run, list_runs
 
     if not hosts:
         if limit:
@@ -122,12 +124,27 @@ def find_runs(
         return replace(finder, out=out)
     from fleetprof.spec.load import load_hosts
 
+    finder = replace(RunFinder.of_hosts(load_hosts(hosts, limit), None, password), out=out)
+    if not run:
+        return finder
     try:
-        run = run and find_run(out, run).name
-    except UsageError:
-        if run == "latest":
-            raise  # any other may be the id of a run that was started elsewhere
-    return replace(RunFinder.of_hosts(load_hosts(hosts, limit), run, password), out=out)
+        id = listed(find_run(out, run))["id"]  # its folder may have been renamed
+    except UsageError as error:
+        if run == "latest" or isinstance(error, AmbiguousRunError):
+            raise
+        id = _whole_id(run, finder)  # of a run that was started elsewhere
+    return replace(finder, runs={id})
+
+
+def _whole_id(text: str, finder: "RunFinder") -> str:
+    from fleetprof.store.runs import ambiguous, ends
+
+    if not re.fullmatch(r"\d{0,7}-?\d{0,6}-?[0-9a-f]{6}", text):  # no shortened id
+        return text
+    ids = sorted({one.run for one in finder.visit()[0] if ends(text, one.run)})
+    if len(ids) > 1:
+        raise ambiguous(text, (f"the run {id}" for id in ids))
+    return ids[0] if ids else text
 
 
 def _tell(found: list["Found"], troubles: dict[str, str], otherwise: str, json: bool) -> int:

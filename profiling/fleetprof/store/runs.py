@@ -2,15 +2,24 @@
 
 import contextlib
 import os
+import re
 import secrets
 import time
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
 from fleetprof.errors import FleetprofError, UsageError, unwritable
 from fleetprof.spec.problems import closest
 from fleetprof.store.manifest import MANIFEST, read_header
+
+SHORTEST_ID = 6  # the random part
+PRUNED = re.compile(r"\.pruned-[0-9a-f]{16}")  # the folder of a run that is being deleted
+
+
+class AmbiguousRunError(UsageError):
+    """A name fits several runs."""
 
 
 class About(NamedTuple):
@@ -53,7 +62,17 @@ def list_runs(out: Path) -> list[Path]:
 
 def runs_in(out: Path) -> dict[Path, About]:
     """The oldest first."""
-    return _distinct(p.parent for p in out.glob(f"*/{MANIFEST}") if not p.parent.is_symlink())
+    return _distinct(run_folders(out))
+
+
+def run_folders(out: Path) -> list[Path]:
+    """With copies, and in no order."""
+    folders = (path.parent for path in out.glob(f"*/{MANIFEST}"))
+    return [one for one in folders if not (one.is_symlink() or PRUNED.fullmatch(one.name))]
+
+
+def has_tag(about: About, glob: str) -> bool:
+    return about.tag is not None and (about.tag == glob or fnmatchcase(about.tag, glob))
 
 
 def some_runs_in(out: Path) -> dict[Path, About]:
@@ -78,31 +97,64 @@ def _distinct(folders: Iterable[Path]) -> dict[Path, About]:
     return {folder: about[folder] for folder in found.values()}
 
 
-def find_run(out: Path, id: str | None) -> Path:
-    id = id or "latest"
+def find_run(out: Path, id: str | Path | None) -> Path:
+    """A Path is first taken for a folder. So is text with a slash; other text only at the last."""
+    if isinstance(id, Path) and _is_run(id):
+        return _followed(id)
+    id = str(id or "latest")
     is_stale = id == "latest" and not (out / id).is_symlink()
-    for folder in () if is_stale else (out / id, Path(id)):
-        if (folder / MANIFEST).is_file() and (folder.parent == out or os.sep in id):
-            return folder.resolve() if folder.is_symlink() else folder
-    about = some_runs_in(out)
-    if id == "latest":
+    if not is_stale and (out / id).parent == out and _is_run(out / id):
+        return _followed(out / id)
+    typed = Path(os.path.expanduser(id))
+    if os.sep in id and _is_run(typed):
+        return _followed(typed)
+    about = runs_in(out)
+    if id == "latest" and about:
         return list(about)[-1]
     tags = {name: folder for folder, one in about.items() for name in (one.id, one.tag)}
-    if id in tags:
-        return tags[id]
-    if of_commit := [folder for folder, one in about.items() if _names(id, one.commit)]:
-        return of_commit[-1]
-    # The random part of an id, or more of its end.
-    ending = {
-        one.id: folder for folder, one in about.items() if len(id) >= 6 and one.id.endswith(id)
-    }
-    if len(ending) > 1:
-        raise UsageError(f'"{id}" is the end of {" and ".join(ending)}. Give the whole id.')
-    if ending:
-        return ending.popitem()[1]
+    if found := tags.get(id) or _by_part(about, id):
+        return found
+    if _is_run(typed):
+        return _followed(typed)
+    if os.sep in id or (os.path.isdir(typed) and not about):
+        lack = f"has no {MANIFEST}" if os.path.isdir(typed) else "is no folder"
+        if not any(tag and os.sep in tag for tag in tags):
+            raise UsageError(f"{id} {lack}, so it is no run. Give a run's own folder, or its id.")
+    some_runs_in(out)
     close = closest(id, list(filter(None, tags)))
     hint = f'Did you mean "{close}"?' if close else "`runs` lists them."
+    if any(one.id.endswith(id) for one in about.values()):
+        hint = f"Give at least the last {SHORTEST_ID} characters of an id."
     raise UsageError(f'no run in {out} has the id, tag or commit "{id}". {hint}')
+
+
+def _is_run(folder: Path) -> bool:
+    return os.path.isfile(folder / MANIFEST)
+
+
+def _followed(folder: Path) -> Path:
+    """Under a name of its own, which `.` and `latest` are not."""
+    return folder.resolve() if folder.is_symlink() or folder.name in ("", "..") else folder
+
+
+def _by_part(about: dict[Path, About], text: str) -> Path | None:
+    """The newest run of the commit that this begins, or the run whose id it ends."""
+    commits = {one.commit: folder for folder, one in about.items() if _names(text, one.commit)}
+    if text in commits:
+        return commits[text]
+    fits = {f"the commit {commit}": folder for commit, folder in commits.items()}
+    fits |= {f"the run {one.id}": folder for folder, one in about.items() if ends(text, one.id)}
+    if len(set(fits.values())) > 1:
+        raise ambiguous(text, fits)
+    return next(iter(fits.values()), None)
+
+
+def ends(text: str, id: str) -> bool:
+    return len(text) >= SHORTEST_ID and id.endswith(text)
+
+
+def ambiguous(text: str, meanings: Iterable[str]) -> AmbiguousRunError:
+    return AmbiguousRunError(f'"{text}" fits {" and ".join(meanings)}. Give more of it.')
 
 
 def _names(text: str, commit: str | None) -> bool:
