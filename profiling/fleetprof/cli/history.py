@@ -8,18 +8,22 @@ from fleetprof.errors import UsageError
 from fleetprof.text import fold_hosts, short_commit
 
 
-@command(examples={"List the runs that CI kept": "--out ci-runs"})
-def runs(out: str = "runs", json: bool = False) -> None:
+@command(
+    tag="GLOB: Only the runs with such a tag.",
+    examples={"List the nightly runs that CI kept": "--out ci-runs --tag 'nightly-*'"},
+)
+def runs(out: str = "runs", json: bool = False, tag: str | None = None) -> None:
     """List the runs."""
     from fleetprof.report.terminal import Column, Screen, status_text
     from fleetprof.store.listing import listed
-    from fleetprof.store.runs import list_runs
+    from fleetprof.store.runs import has_tag, runs_in
 
-    rows = list(map(listed, list_runs(Path(out))))
+    found = runs_in(Path(out))
+    rows = [listed(one) for one, about in found.items() if tag is None or has_tag(about, tag)]
     if json:
         print_json(rows)
     elif not rows:
-        tell(f"There is no run in {out}.")
+        tell(f'No run in {out} has a tag like "{tag}".' if found else f"There is no run in {out}.")
     else:
         columns = {
             Column("id", "whole"): [row["id"] for row in rows],
@@ -28,6 +32,10 @@ def runs(out: str = "runs", json: bool = False) -> None:
             Column("commit"): [short_commit(row["commit"]) for row in rows],
             Column("hosts"): [fold_hosts(row["hosts"]) for row in rows],
             Column("apps"): [", ".join(row["apps"]) for row in rows],
+            Column("sweep"): [
+                " ".join(f"{name}={','.join(values)}" for name, values in row["sweep"].items())
+                for row in rows
+            ],
         }
         columns = {column: cells for column, cells in columns.items() if any(cells)}
         Screen().table(list(columns), zip(*columns.values(), strict=True))
