@@ -18,8 +18,9 @@ from fleetprof.report.publish import summary_so_far
 from fleetprof.report.summary import summarise
 from fleetprof.report.terminal import show_summary
 from fleetprof.store.gaps import note_gaps
-from fleetprof.store.tables import run_query, write_tables
+from fleetprof.store.tables import write_tables
 from fleetprof.store.totals import totals
+from tests.queries import run_query
 from tests.synthetic import START, synthetic_pool, synthetic_run, unit_of
 
 

@@ -14,7 +14,8 @@ from fleetprof.errors import UsageError
 from fleetprof.exports import export, select
 from fleetprof.model.readings import Reading
 from fleetprof.model.run import Capture
-from fleetprof.store.tables import run_query, write_tables
+from fleetprof.store.tables import write_tables
+from tests.queries import run_query
 from tests.stored.digest import read_pprof
 from tests.synthetic import add_waits, profile_from, synthetic_run, unit_of
 

@@ -12,7 +12,7 @@ from fleetprof.report.publish import publish, summary_so_far
 from fleetprof.store.load import load_run
 from fleetprof.store.runs import find_run, list_runs, new_run
 from fleetprof.store.sums import Flaws
-from fleetprof.store.tables import caveats_in, run_query
+from tests.queries import caveats_in, run_query
 
 STORED = Path(__file__).parents[1] / "stored"
 HARMS = {

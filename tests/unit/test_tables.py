@@ -1,11 +1,23 @@
+import csv
+
 import duckdb
 import pytest
 
 from fleetprof.errors import FleetprofError, UsageError
+from fleetprof.exports import export, select
 from fleetprof.model.profiles import StackTable
 from fleetprof.model.readings import Event, Reading, Scalar, Series
-from fleetprof.model.run import AppMetric, AppRecord, Capture, Execution, StoredRun, Window
-from fleetprof.store.tables import TABLES, run_query, table_path, write_tables
+from fleetprof.model.run import (
+    AppMetric,
+    AppRecord,
+    Capture,
+    Execution,
+    Recorded,
+    StoredRun,
+    Window,
+)
+from fleetprof.store.tables import TABLES, table_path, write_tables
+from tests.queries import run_query
 from tests.synthetic import START, profile_from, synthetic_run, unit_of
 
 ODD = "a'b\"c\\,\n\0é {x} =1"
@@ -39,17 +51,14 @@ def run(tmp_path_factory):
 
 def test_the_columns_are_those_promised(run):
     fixed = ["run", "host", "app", "collector", "window", "time", "metric", "value", "unit"]
-    assert run_query([run.folder], "FROM series")[0] == [*fixed, "rank", "task", "device"]
-    fixed.remove("time")
-    assert run_query([run.folder], "FROM scalars")[0] == [
-        *fixed,
-        "rank",
-        "task",
-        "device",
-        "quality",
-    ]
-    events = ["run", "host", "app", "window", "time", "name", "detail"]
-    assert run_query([run.folder], "FROM events")[0] == events
+    promised = {
+        "series": [*fixed, "rank", "task", "device"],
+        "scalars": [*(one for one in fixed if one != "time"), "rank", "task", "device", "quality"],
+        "events": ["run", "host", "app", "window", "time", "name", "detail"],
+    }
+    added = ["variant", "counted", "labels", "db", "format"]
+    for table, columns in promised.items():
+        assert run_query([run.folder], f"FROM {table}")[0] == [*columns, *added]
     assert {path.name for path in (run.folder / "tables").iterdir()} == {
         f"{table}.parquet" for table in (*TABLES, "windows")
     }
@@ -173,3 +182,24 @@ def test_errors_say_what_to_do(run, tmp_path):
         run_query([tmp_path], "FROM stacks")
     with pytest.raises(FleetprofError, match="cannot be written"):
         write_tables(StoredRun("r", table_path(tmp_path, "stacks"), START))
+
+
+def test_a_harnesss_numbers_are_scalars_of_their_window_and_are_exported(tmp_path):
+    run = synthetic_run(1, seconds=0.2)
+    run.folder = tmp_path
+    numbers = {"rows": Recorded(1200), "=server": Recorded(2.5, "ms", "lower")}
+    run.windows = [Window("q,n=5", "q", START, START + 0.1, {"n": "5"}, recorded=numbers)]
+    write_tables(run)
+    sql = """SELECT host, app, window, n, metric, value, unit, quality FROM scalars
+        WHERE collector = 'harness' AND counted ORDER BY value"""
+    assert rows(run, sql) == [
+        [None, None, "q,n=5", 5, "=server", 2.5, "ms", "exact"],
+        [None, None, "q,n=5", 5, "rows", 1200, "", "exact"],
+    ]
+    export(select(run), "csv", tmp_path / "all.csv")
+    with (tmp_path / "all.csv").open(newline="") as file:
+        own = [row for row in csv.DictReader(file) if row["collector"] == "harness"]
+    assert {(row["metric"], row["value"], row["n"]) for row in own} == {
+        ("rows", "1200.0", "5"),
+        ("'=server", "2.5", "5"),
+    }

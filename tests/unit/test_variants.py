@@ -16,7 +16,8 @@ from fleetprof.exports import export, select
 from fleetprof.model.run import AppMetric, Window
 from fleetprof.model.selection import Selection, counted_windows, windows_matching
 from fleetprof.report.summary import summarise
-from fleetprof.store.tables import caveats_in, run_query, write_tables
+from fleetprof.store.tables import write_tables
+from tests.queries import caveats_in, run_query
 from tests.synthetic import START, set_gauge, synthetic_run, unit_of
 
 RATES = {"pipe=1": 19_000, "pipe=16": 196_000}
@@ -265,12 +266,12 @@ def test_sql_tells_variants_and_the_rounds_that_count(sweep):
         WHERE counted AND metric = 'rate' GROUP BY 1"""
     assert dict(run_query([sweep.folder], sql)[1]) == RATES
     assert caveats_in([sweep.folder], sql) == []
-    (hint,) = caveats_in([sweep.folder], "SELECT avg(value) FROM scalars WHERE metric = 'rate'")
-    assert "JOIN windows" in hint
+    hints = caveats_in([sweep.folder], "SELECT avg(value) FROM scalars WHERE metric = 'rate'")
+    assert "group by `variant`" in hints[0] and "WHERE counted" in hints[1]
     stored = f"FROM '{sweep.folder}/tables/windows.parquet' ORDER BY start"
-    assert run_query([sweep.folder], stored) == run_query(
-        [sweep.folder], "FROM windows ORDER BY start"
-    )
+    names, rows = run_query([sweep.folder], stored)
+    viewed = f"SELECT {', '.join(names)} FROM windows ORDER BY start"
+    assert run_query([sweep.folder], viewed) == (names, rows)
 
 
 def test_each_row_of_a_csv_has_its_variant_and_whether_it_counts(sweep):

@@ -1,61 +1,92 @@
 """`import`, `export` and `query`: data on its way in and out."""
 
+import io
 import os
 import shutil
 import sys
 import tempfile
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fleetprof.cli.task import command, print_json, run_folder, tell
-from fleetprof.errors import UsageError
+from fleetprof.errors import FleetprofError, UsageError
 from fleetprof.text import printable
+
+if TYPE_CHECKING:
+    from fleetprof.store.query import Connection, Relation
 
 
 @command(
     repeatable=["run"],
     sql="DuckDB SQL over series, stacks, scalars, events, windows and runs.",
-    run="A run's id, its tag, latest (the default) or all. May be repeated.",
+    run="A run's id, tag or folder, latest (the default) or all. May be repeated.",
+    csv="Print the rows as CSV.",
     examples={
         "Each host's runtime": "--sql \"SELECT host, value FROM scalars WHERE metric = 'runtime'\"",
+        "For a spreadsheet": "--csv --sql 'FROM scalars WHERE counted'",
         "The columns of a table": "--sql 'DESCRIBE stacks'",
     },
 )
 def query(
-    sql: str = "", run: list[str] | None = None, out: str = "runs", json: bool = False
+    sql: str = "",
+    run: list[str] | None = None,
+    out: str = "runs",
+    json: bool = False,
+    csv: bool = False,
 ) -> None:
     """Ask a run's tables a question in SQL."""
-    from fleetprof.store.tables import caveats_in, run_query
+    from fleetprof.store.query import Tables, plain_rows
 
     if not sql.strip():
         raise UsageError('--sql: is missing. Try --sql "SELECT * FROM scalars".')
-    folders = _with_tables(Path(out), run or ["latest"])
-    names, rows = run_query(folders, sql)
-    for caveat in caveats_in(folders, sql):
-        tell(caveat, sys.stderr)
+    if csv and json:
+        raise UsageError("--csv and --json both write to standard output. Give one of them.")
+    with ExitStack() as stack:
+        tables = stack.enter_context(Tables(_with_tables(Path(out), run or ["latest"], stack)))
+        answer = tables.answer(sql)
+        for caveat in tables.caveats() + tables.blended(sql, answer.columns):
+            tell(caveat, sys.stderr)
+        if csv and answer.rows is not None:
+            _print_csv(answer.database, answer.rows)
+            return
+        names, rows = plain_rows(answer.rows)
     if json:
         print_json([dict(zip(names, row, strict=True)) for row in rows])
     elif names:
         _print_table(names, rows)
 
 
-def _with_tables(out: Path, wanted: list[str]) -> list[Path]:
-    from fleetprof.store.runs import find_run, list_runs
-    from fleetprof.store.tables import has_tables, write_tables
+def _with_tables(out: Path, wanted: list[str], scratch: ExitStack) -> list[Path]:
+    from fleetprof.store.fresh_tables import fresh_tables
+    from fleetprof.store.runs import find_run, list_runs, once_each
+    from fleetprof.store.tables import has_tables
 
-    if "all" in wanted:
-        # A run that is still going, or was never collected, has no tables yet.
-        if folders := list(filter(has_tables, list_runs(out))):
-            return folders
+    named = [find_run(out, name).resolve() for name in wanted if name != "all"]
+    folders = [fresh_tables(folder, scratch) for folder in once_each(named)]
+    # A run that is still going, or was never collected, has no tables yet.
+    for folder in filter(has_tables, list_runs(out)) if "all" in wanted else ():
+        try:
+            folders.append(fresh_tables(folder, scratch))
+        except FleetprofError as error:  # one damaged run must not hide all the others
+            tell(f"Left out {folder.name}: {error.problems[0]}", sys.stderr)
+    if not folders:
         raise UsageError(f"{out}: holds no finished run. Name the folder of runs with --out.")
-    folders = list(dict.fromkeys(find_run(out, name).resolve() for name in wanted))
-    for folder in folders:
-        if not has_tables(folder):
-            from fleetprof.store.load import load_run
-
-            write_tables(load_run(folder))
     return folders
+
+
+def _print_csv(database: "Connection", rows: "Relation") -> None:
+    import duckdb
+
+    from fleetprof.exports.csv import as_csv
+    from fleetprof.store.query import refused
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # as the export's, whatever the locale
+    try:
+        sys.stdout.writelines(as_csv(database, rows))
+    except duckdb.Error as error:
+        raise refused(error) from None
 
 
 def _print_table(names: list[str], rows: list[list[Any]]) -> None:

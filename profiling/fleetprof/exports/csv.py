@@ -1,21 +1,28 @@
-"""The tables as CSV: one file for all of them, or a folder with a file for each."""
+"""CSV: a query's rows, or the tables in one file or in a folder with a file for each."""
 
+import contextlib
 import csv
+import io
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import duckdb
-
+from fleetprof.formats.columns import distinct
 from fleetprof.model.selection import Selection
-from fleetprof.store.tables import TABLES, literal, open_tables, table_path, write_tables
-from fleetprof.text import FORMULA
+from fleetprof.store.fresh_tables import fresh_tables
+from fleetprof.store.query import Connection, Relation, Tables
+from fleetprof.store.tables import TABLES, literal
+from fleetprof.text import FORMULA, spreadsheet_safe
+
+_NESTED = ("list", "array", "struct", "map")
+_INTEGERS = [f"{u}{size}" for u in ("", "u") for size in ("tinyint", "smallint", "integer")]
+_PLAIN = ("boolean", "decimal", "bigint", "ubigint", "hugeint", "uhugeint", *_INTEGERS)
 
 
 def write_csv(selection: Selection, path: Path) -> list[str]:
-    tables = (*TABLES, "windows")
-    if not all(table_path(selection.run.folder, table).is_file() for table in tables):
-        write_tables(selection.run)
-    with open_tables([selection.run.folder]) as database:
-        selects = {table: _select(database, table, selection) for table in tables}
+    with contextlib.ExitStack() as stack:
+        folder = fresh_tables(selection.run.folder, stack, lambda _: selection.run)
+        database = stack.enter_context(Tables([folder])).views()
+        selects = {table: _select(table, selection) for table in (*TABLES, "windows")}
         if path.is_dir() or not (path.suffix or path.exists()):
             path.mkdir(exist_ok=True)
             for table, select in selects.items():
@@ -28,34 +35,47 @@ def write_csv(selection: Selection, path: Path) -> list[str]:
     return []
 
 
-def _select(database: duckdb.DuckDBPyConnection, table: str, selection: Selection) -> str:
-    # A spreadsheet cannot join, so each row says of which variant it is, and whether it counts.
-    rows = f"""SELECT {table}.*, variant, counted
-        FROM {table} LEFT JOIN windows USING (run, "window")"""
-    wanted = {"host": selection.host, "app": selection.app}
+def _select(table: str, selection: Selection) -> str:
+    columns, wanted = "* EXCLUDE (labels)", {"host": selection.host, "app": selection.app}
     if table == "windows":
-        rows, wanted = "SELECT * REPLACE (labels::JSON AS labels) FROM windows", {}
-    relation = database.sql(rows)
-    columns = ", ".join(
-        f"""regexp_replace("{name}", '{FORMULA}', '''\\1') AS "{name}" """
-        if str(kind) == "VARCHAR"
-        else f'"{name}"'
-        for name, kind in zip(relation.columns, relation.types, strict=True)
-    )
+        columns, wanted = "*", {}
     tests = [f"{name} = {literal(value)}" for name, value in wanted.items() if value]
     if ids := {window.id for window in selection.windows}:
         # A window's own scalars already include those of the windows within it.
         for window in selection.run.windows if table != "scalars" else ():
             ids |= {window.id} if window.parent in ids else set()
         tests.append(f'"window" IN ({", ".join(map(literal, sorted(ids)))})')
-    return f"SELECT {columns} FROM (FROM ({rows}) WHERE {' AND '.join(tests) or 'true'})"
+    return f"SELECT {columns} FROM {table} WHERE {' AND '.join(tests) or 'true'}"
 
 
-def _write(database: duckdb.DuckDBPyConnection, select: str, path: Path) -> None:
+def _write(database: Connection, select: str, path: Path) -> None:
     # Not COPY, which replaces its target and so cannot write to a pipe.
-    result = database.execute(select)
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(column[0] for column in result.description or ())
-        while rows := result.fetchmany(10_000):
-            writer.writerows(rows)
+        file.writelines(as_csv(database, database.sql(select)))
+
+
+def as_csv(database: Connection, rows: Relation) -> Iterator[str]:
+    """Piece by piece, so that a large result is never held whole."""
+    cells = (f"{_cell(f'#{at}', kind.id)} AS c{at}" for at, kind in enumerate(rows.types, 1))
+    # A relation's own ways to fetch run it to its end first.
+    database.register("csv_cells", rows.project(", ".join(cells)))
+    result = database.execute("FROM csv_cells")
+    yield _lines([map(spreadsheet_safe, distinct(rows.columns))])
+    while some := result.fetchmany(10_000):
+        yield _lines(some)
+
+
+def _cell(column: str, kind: str) -> str:
+    if kind in _PLAIN:
+        return column
+    if kind in ("float", "double"):
+        return f"CASE WHEN isfinite({column}) THEN {column} END"
+    if kind == "interval":
+        return f"epoch({column})"
+    text = f"to_json({column})" if kind in _NESTED else column
+    return f"regexp_replace({text}::TEXT, '{FORMULA}', '''\\1')"
+
+
+def _lines(rows: Iterable[Iterable[object]]) -> str:
+    csv.writer(text := io.StringIO()).writerows(rows)
+    return text.getvalue()

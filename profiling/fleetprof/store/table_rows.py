@@ -125,13 +125,10 @@ class Rows:
         for execution in self._executions:
             for collector, window, scalars in self._scalars(execution):
                 if scalars:
-                    yield place(execution, collector, window) | {
-                        "metric": [scalar.name for scalar in scalars],
-                        "value": [scalar.value for scalar in scalars],
-                        "unit": [scalar.unit for scalar in scalars],
-                        "device": [_device(scalar.labels) for scalar in scalars],
-                        "quality": [None if s.value is None else s.quality for s in scalars],
-                    }
+                    yield place(execution, collector, window) | _as_lists(scalars)
+        for one in (window for window in self._run.windows if window.recorded):
+            own = [Scalar(name, number.value, number.unit) for name, number in one.recorded.items()]
+            yield {"collector": "harness", "window": one.id} | _as_lists(own)
 
     def _scalars(self, execution: Execution) -> Iterator[tuple[str, str | None, list[Scalar]]]:
         if execution.app is not None and self._run.apps[execution.app].kind != "imported":
@@ -180,6 +177,16 @@ class Rows:
                 "counted": window.id in counted,
             }
             yield {"window": window.id, "time": window.start, "name": "window", "detail": detail}
+
+
+def _as_lists(scalars: list[Scalar]) -> Row:
+    return {
+        "metric": [scalar.name for scalar in scalars],
+        "value": [scalar.value for scalar in scalars],
+        "unit": [scalar.unit for scalar in scalars],
+        "device": [_device(scalar.labels) for scalar in scalars],
+        "quality": [None if scalar.value is None else scalar.quality for scalar in scalars],
+    }
 
 
 def _reached(run: StoredRun, stage: str) -> Iterator[Event]:

@@ -1,28 +1,23 @@
-"""The Parquet tables of a run: writing them, and SQL over those of one or more runs."""
+"""The Parquet tables of a run: writing them, and telling whether they are up to date."""
 
 import contextlib
 import ctypes
-import datetime
-import decimal
 import gc
 import glob
 import json
-import math
-import re
+import os
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import duckdb
 
-from fleetprof.errors import FleetprofError, UsageError
-from fleetprof.formats.columns import distinct
+from fleetprof import __version__
+from fleetprof.errors import FleetprofError
 from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import Selection
 from fleetprof.store.gaps import caveats
-from fleetprof.store.listing import listed
-from fleetprof.store.runs import once_each
+from fleetprof.store.log import log_path
 from fleetprof.store.table_rows import Points, Row, Rows, StackRows
 
 TABLES = ("series", "stacks", "scalars", "events")
@@ -70,36 +65,24 @@ _SELECT = {
 _encode = json.JSONEncoder(
     ensure_ascii=False, check_circular=False, separators=(",", ":"), default=str
 ).encode
-_WINDOWS = """SELECT
+WINDOWS = """SELECT
     run, "window", detail->>'name' AS name, time AS start, (detail->>'end')::DOUBLE AS stop,
     stop - start AS seconds, detail->>'parent' AS parent,
     (detail->'labels')::MAP(TEXT, TEXT) AS labels, (detail->>'is_round')::BOOLEAN AS is_round,
     detail->>'variant' AS variant, (detail->>'warmup')::BOOLEAN AS warmup,
     (detail->>'profiled')::BOOLEAN AS profiled, (detail->>'counted')::BOOLEAN AS counted
 FROM {events} AS events WHERE events.name = 'window'"""
-# They are in each file's own metadata, so that they go wherever the file does.
-_CAVEATS = """CREATE VIEW caveats AS
-SELECT unnest(from_json(decode(value), '[{{"run": "TEXT", "text": "TEXT"}}]'), recursive := true)
-FROM parquet_kv_metadata([{files}]) WHERE decode(key) = 'caveats'"""
-_MEASUREMENTS = re.compile(r"\b(?:from|join)\s+(?:series|stacks|scalars)\b", re.I)
-_UNLIKE_ROUNDS = """SELECT run FROM windows WHERE is_round GROUP BY run
-HAVING count(DISTINCT variant) > 1 OR bool_or(warmup OR NOT counted)"""
-_BLENDED = (
-    "These rows are of several variants, or also of rounds that do not count. To tell them apart, "
-    "add `JOIN windows USING (run, window) WHERE counted`, and group by `variant`."
-)
-# Strings, quoted names and comments are matched so as to be skipped.
-_BARE_WINDOW = re.compile(
-    r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|\b(window)\b(?!\s+\w+\s+as\s*\()""", re.I | re.S
-)
 
 
 def table_path(folder: Path, table: str) -> Path:
     return folder / "tables" / f"{table}.parquet"
 
 
-def write_tables(run: StoredRun) -> None:
-    """Write `tables/<name>.parquet` in the run's folder. Each file appears whole or not at all."""
+def write_tables(run: StoredRun, folder: Path | None = None) -> None:
+    """Write `tables/<name>.parquet` in the run's folder, or this one. Each is whole or absent."""
+    folder = folder or run.folder
+    # A run that is going changes without a word in its log.
+    source = "none" if run.status == "running" else _source(run.folder)
     rows = Rows(run)
     points, stacks = Points(), StackRows(run.executions, rows.index)
     staged = {
@@ -109,8 +92,9 @@ def write_tables(run: StoredRun) -> None:
         "events": rows.events(),
     }
     staged |= {"buckets": stacks.buckets(), "stack_names": stacks.names()}
-    target = run.folder / "tables"
+    target = folder / "tables"
     said = [{"run": run.id, "text": text} for text in caveats(Selection(run))]
+    about = f"caveats: {literal(json.dumps(said))}, source: {literal(source)}"
     has_many_executions = len(run.executions) > _MANY_EXECUTIONS
     if is_large := has_many_executions or len(stacks) > _MANY_ROWS:
         gc.collect()
@@ -135,13 +119,13 @@ def write_tables(run: StoredRun) -> None:
                 table: _SELECT[table].format(run=literal(run.id), order=order, **sources)
                 for table in TABLES
             }
-            selects["windows"] = _WINDOWS.format(events=f"({selects['events']})")
+            selects["windows"] = WINDOWS.format(events=f"({selects['events']})")
             for table, select in selects.items():
                 if is_large:
                     _return_free_memory()
-                options = f"{_FORMAT}, KV_METADATA {{caveats: {literal(json.dumps(said))}}}"
+                options = f"{_FORMAT}, KV_METADATA {{{about}}}"
                 database.execute(f"COPY ({select}) TO {literal(scratch / table)} ({options})")
-                (scratch / table).replace(table_path(run.folder, table))
+                (scratch / table).replace(table_path(folder, table))
     except duckdb.OutOfMemoryException as error:
         raise FleetprofError(
             f"{target}: there is too little memory to write it. Allow more, then run `report`."
@@ -190,74 +174,17 @@ def has_tables(folder: Path) -> bool:
     return all(table_path(folder, table).is_file() for table in TABLES)
 
 
-@contextlib.contextmanager
-def open_tables(folders: Sequence[Path]) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A database whose views are the tables of these runs, one after another."""
-    folders = once_each(folders)
-    with connect() as database:
-        for table in TABLES:
-            files = ", ".join(file_literal(table_path(folder, table)) for folder in folders)
-            source = f"read_parquet([{files}], union_by_name = true, hive_partitioning = false)"
-            try:
-                database.execute(f"CREATE VIEW {table} AS FROM {source}")
-            except duckdb.Error as error:
-                raise UsageError(f"{error}\nRebuild that run's tables with `report`.") from None
-        # Not from its file, which a run of 0.1.0 lacks.
-        database.execute(f"CREATE VIEW windows AS {_WINDOWS.format(events='events')}")
-        database.execute(_CAVEATS.format(files=files))
-        database.execute(_runs_view(folders))
-        yield database
+def _source(folder: Path) -> str:
+    """What tables are made from, and by. A log only grows, and a copy keeps sizes but not times."""
+    log = log_path(folder)
+    return f"fleetprof {__version__}, log of {os.path.getsize(log) if os.path.isfile(log) else 0}"
 
 
-def _runs_view(folders: Sequence[Path]) -> str:
-    rows = [{"run": one["id"], **one} for one in map(listed, folders)]
-    columns = dict.fromkeys(("run", "tag", "created", "status", "commit"), "TEXT")
-    shape = json.dumps([columns | {"created": "DOUBLE"}])
-    text = _encode([{name: row[name] for name in columns} for row in rows])
-    found = f"from_json({literal(text.encode(errors='replace').decode())}, {literal(shape)})"
-    return f"CREATE VIEW runs AS SELECT unnest({found}, recursive := true)"
-
-
-def caveats_in(folders: Sequence[Path], sql: str = "") -> list[str]:
-    """What these runs' tables lack, and what a query that never names a window would blend."""
-    with open_tables(folders) as database:
-        said = [f"{run}: {text}" for run, text in database.sql("FROM caveats").fetchall()]
-        is_blind = _MEASUREMENTS.search(sql) and "window" not in sql.lower()
-        return said + [_BLENDED] * bool(is_blind and database.sql(_UNLIKE_ROUNDS).fetchall())
-
-
-def run_query(folders: Sequence[Path], sql: str) -> tuple[list[str], list[list[Any]]]:
-    """The last statement's column names and rows, in values that JSON can hold."""
-    # `window` is one of our columns and one of SQL's reserved words.
-    sql = _BARE_WINDOW.sub(lambda match: '"window"' if match[1] else match[0], sql)
-    with open_tables(folders) as database:
-        try:
-            result = database.sql(sql.encode(errors="replace").decode())
-            if result is None:
-                return [], []
-            # Fetching a time with a zone would need pytz.
-            columns = ", ".join(
-                f"#{place}::TEXT" if "TIME ZONE" in str(kind) else f"#{place}"
-                for place, kind in enumerate(result.types, 1)
-            )
-            rows = (result.project(columns) if "::" in columns else result).fetchall()
-        except duckdb.Error as error:
-            tables = ", ".join([*TABLES, "windows", "runs"])
-            hint = f"The tables are {tables} and caveats; `DESCRIBE NAME` lists columns."
-            raise UsageError(f"--sql: {error}", hint) from None
-        return distinct(result.columns), [list(map(_plain, row)) for row in rows]
-
-
-def _plain(value: Any) -> Any:
-    match value:
-        case None | bool() | int() | str():
-            return value
-        case float() | decimal.Decimal():
-            return float(value) if math.isfinite(value) else None
-        case list() | tuple():
-            return list(map(_plain, value))
-        case dict():
-            return {str(key): _plain(item) for key, item in value.items()}
-        case datetime.timedelta():
-            return value.total_seconds()
-    return str(value)
+def are_current(folder: Path) -> bool:
+    """Whether all the tables can be read, and this release made them of all that the run holds."""
+    files = [file_literal(table_path(folder, table)) for table in (*TABLES, "windows")]
+    sql = f"""SELECT decode(value) FROM parquet_kv_metadata([{", ".join(files)}])
+        WHERE decode(key) = 'source'"""
+    with contextlib.suppress(duckdb.Error), connect() as database:
+        return database.execute(sql).fetchall() == [(_source(folder),)] * len(files)
+    return False
