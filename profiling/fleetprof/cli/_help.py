@@ -15,7 +15,7 @@ _GROUPS = {
     "Read the results": ("report", "logs", "runs", "query", "export", "import", "replay"),
     "Find regressions": ("compare", "history"),
     "Steer a run": ("status", "begin", "end", "cancel"),
-    "Finish and clean up": ("collect", "kill-stragglers", "clean"),
+    "Finish and clean up": ("collect", "kill-stragglers", "clean", "prune"),
 }
 EXAMPLES = {
     "Try the demo, on this machine": "run --hosts demo",

@@ -22,7 +22,7 @@ from fleetprof.text import printable
 
 _COMMON_HELP = {
     "out": "The folder that holds the runs (default: runs).",
-    "run": "A run's id, tag or commit (default: latest).",
+    "run": "A run's id or its end, tag, commit or folder (default: latest).",
     "wait": "How long a collector may take to stop, or go without progress (default: 2m).",
     "ask_sudo": "Ask once for the hosts' sudo password, or read it from standard input.",
     "json": "Print one JSON document, and nothing else, on standard output.",
