@@ -7,13 +7,16 @@ if TYPE_CHECKING:
     from fleetprof.errors import FleetprofError
     from fleetprof.harness import Run, start
     from fleetprof.live.handlers import Handler
+    from fleetprof.notebook import Stored, load
 
 __version__ = "0.1.0"
-__all__ = ["FleetprofError", "Handler", "Run", "start"]
+__all__ = ["FleetprofError", "Handler", "Run", "Stored", "load", "start"]
 _HOMES = {
     "FleetprofError": "errors",
     "Handler": "live.handlers",
     "Run": "harness",
+    "Stored": "notebook",
+    "load": "notebook",
     "start": "harness",
 }
 
