@@ -14,6 +14,7 @@ import fleetprof
 from fleetprof.cli.cleaning import find_runs
 from fleetprof.errors import UsageError
 from fleetprof.run.cleanup.finder import Found, RunFinder
+from fleetprof.store.listing import listed
 from fleetprof.store.runs import find_run
 from fleetprof.store.tables import are_current, table_path
 
@@ -153,6 +154,8 @@ def test_errors_say_what_is_wrong(copy):
 def test_runs_shows_sweeps_and_narrows_by_tag(project):
     assert "load=2000,10000,500" in command(project, "runs", "--tag", "sw*").stdout
     assert json.loads(command(project, "runs", "--tag", "x*", "--json").stdout) == []
+    assert listed(STORED / "format-1-sweep")["sweep"] == {"factor": ["1", "3"]}
+    assert listed(STORED / "format-1-overhead")["sweep"] == {}
 
 
 def header(folder, id, tag=None, commit=None):

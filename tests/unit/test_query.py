@@ -80,7 +80,7 @@ def test_runs_with_other_labels_share_the_columns(tmp_path):
         ("SELECT load FROM scalars WHERE counted ORDER BY load", [500, 2000, 10000]),
         (f"SELECT load {JOINED} WHERE counted AND name = 'query' ORDER BY 1", [500, 2000, 10000]),
         (f"SELECT labels['query'] AS query {JOINED} WHERE counted GROUP BY query", ["q1"]),
-        (f"SELECT labels['load'] load {JOINED} WHERE load LIKE '5%'", ["500"]),
+        (f"SELECT labels['load'] query {JOINED} WHERE query LIKE '5%'", ["500"]),
         (f"SELECT DISTINCT scalars.variant {JOINED}", [None]),
         ("SELECT value AS load FROM scalars WHERE load > 1", [2]),
         ("SELECT max(load) AS load FROM scalars", [10000]),

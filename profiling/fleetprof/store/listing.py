@@ -29,7 +29,7 @@ def listed(folder: Path) -> dict[str, Any]:
 def _sweep(manifest: Manifest) -> dict[str, list[str]]:
     """Each variable's values, as planned. Format 1 has them only in ids: "repeat-2,threads=4"."""
     values: dict[str, dict[str, None]] = {}
-    for one in manifest["rounds"]:
+    for one in (one for one in manifest["rounds"] if one["profiled"]):  # `--overhead` is no sweep
         in_id = (one["id"] or "").partition(",")[2]
         for name, value in axes_of(one.get("variant", unquote(in_id))).items():
             values.setdefault(name, {})[value] = None
