@@ -47,7 +47,9 @@ class Stored:
         return rows
 
 
-def load(run: str | os.PathLike[str] = "latest", out: str | os.PathLike[str] | None = None) -> Stored:
+def load(
+    run: str | os.PathLike[str] = "latest", out: str | os.PathLike[str] | None = None
+) -> Stored:
     """Open a run by its id, tag, commit or folder. Nothing is written to that folder.
 
     What its data lacks is said in warnings.

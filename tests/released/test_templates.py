@@ -44,7 +44,7 @@ def test_an_override_of_a_collectors_script(project, need):
         """,
         "templates/collectors/pcp.sh.j2",
     )
-    cluster = "hosts: node1\nvars: {answer: 42}\ncollect: [pcp: {metrics: mem.util.used}]"
+    cluster = "hosts: node1\nvars: {answer: 42}\ncollect: [pcp]"
     project.run(cluster, "--duration=1")
     rows = project.query("SELECT DISTINCT metric, value FROM series WHERE collector = 'pcp'")
     assert rows == [{"metric": "site.node1", "value": 42}]

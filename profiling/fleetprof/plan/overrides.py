@@ -88,7 +88,7 @@ class Templates(jinja2.BaseLoader):
         if set(dropped) <= variables_in(self.text(_ours()[_SETTINGS])) and not self.own(_SETTINGS):
             fix = f'Begin it with {{% include "{_SETTINGS}" %}}'
         keys = " and ".join(asked[name] for name in dropped)
-        raise Mistake(f"{own[0]} drops {keys}. {fix}.")
+        raise Mistake(f"{own[0]} drops {keys}. {fix}, or take that out of this file.")
 
     def overriding(self) -> dict[str, Path]:
         """Those of the user's files that a run may use, by name."""

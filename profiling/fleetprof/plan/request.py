@@ -61,6 +61,7 @@ class Request:
     templates: Templates = field(default_factory=Templates)
     asked: Asked = field(default_factory=Asked, repr=False)
     rerun_of: str | None = None  # a run's id
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)  # that a rerun was given
     gate: GateSettings | None = None
     password: str | None = field(default=None, repr=False)
 

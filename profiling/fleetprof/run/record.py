@@ -105,7 +105,7 @@ def hide_secrets(request: Request) -> Mask:
     """From the debug log and from errors. The mask that is returned is the one to store."""
     swept = (one.variables for one in request.rounds)
     found = find_secrets(request.cluster, swept, shlex.join(sys.argv[1:]))
-    mask = Mask.of(found.certain, found.possible)
+    mask = Mask.of(found.certain | set(request.secrets.values()), found.possible)
     for one in (mask, Mask.of([request.password or ""])):
         if one.prints:
             debug.hide(one.text)

@@ -53,7 +53,8 @@ class Hider:
         self._in_use = "\0".join([*texts_in_use(request), *sinks])
         found = find_secrets(cluster, (one.variables for one in request.rounds), "")
         # A password such as "postgres" is a secret only where it stands as one.
-        known = (v for v in found.certain | found.possible if len(v) >= _SHORTEST)
+        self._given = {value: name for name, value in request.secrets.items()}
+        known = (v for v in {*found.certain, *found.possible, *self._given} if len(v) >= _SHORTEST)
         self._known = sorted((value for value in known if not _is_everyday(value)), key=len)
         self._names: dict[str, str] = {}  # by value
         self.places: dict[str, str] = {}  # by name
@@ -76,7 +77,9 @@ class Hider:
         return self._replaced(text, list(spans_in_file(text)), place, is_needed=True)
 
     def comment(self, text: str) -> str:
-        spans = [*secrecy.spans_of_named(text), *spans_in_file(text), *self._spans_of_known(text)]
+        spans = [*secrecy.spans_of_named(text), *self._spans_of_known(text)]
+        said = re.finditer(r"(?<![\w.-])(?=([\w.-]++): *(\S++))", text)
+        spans += [found.span(2) for found in said if secrecy.is_secret(found[1], found[2])]
         return secrecy.blanked(text, spans)
 
     def is_in(self, data: bytes) -> bool:
@@ -126,7 +129,7 @@ class Hider:
         if value not in self._names and value != secrecy.MASK:
             if not (is_needed or value in self._in_use):
                 return secrecy.MASK
-            stem = re.sub(r"^[\W\d]+", "", name or "")
+            stem = re.sub(r"^[\W\d]+", "", self._given.get(value) or name or "")
             stem = re.sub(r"\W", "_", stem) or "secret"
             names = (stem if n == 1 else f"{stem}_{n}" for n in range(1, len(self.places) + 2))
             self._names[value] = name = next(one for one in names if one not in self.places)

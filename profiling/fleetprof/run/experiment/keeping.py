@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from fleetprof import __version__
 from fleetprof.plan.request import Request
+from fleetprof.plan.secrets import leaves
 from fleetprof.run.experiment.copies import Copier, Source, sources_of
 from fleetprof.run.experiment.hiding import Hider
 from fleetprof.run.experiment.hosts import kept_hosts
@@ -35,7 +36,8 @@ def keep(request: Request, run: Path, mask: Mask) -> Kept:
     cluster, origin, hider = request.cluster, request.cluster.origin, Hider(request)
     _flags(request, hider.note)
     for document in origin.documents:
-        _note_secrets(document, hider)
+        for key, text in leaves(document.data, ()):
+            hider.note(key, text, _place(document, key))
     (run / KEPT).mkdir(0o700)
     copier = Copier(request, hider, run)
     files = copier.keep([*(_hidden(one, hider) for one in origin.documents), *sources_of(request)])
@@ -77,14 +79,6 @@ def _flags(request: Request, hide: Hide) -> dict[str, Any]:
             for word in request.asked.get("command", ())
         ],
     }
-
-
-def _note_secrets(document: Document, hider: Hider) -> None:
-    def note(path: KeyPath, text: str, _: bool) -> str:
-        hider.note(path, text, _place(document, path))
-        return text
-
-    rewritten(document.text, note)
 
 
 def _place(document: Document, path: KeyPath) -> str:

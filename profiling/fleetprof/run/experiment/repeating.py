@@ -71,7 +71,8 @@ def request_from(run: Path, scratch: Path, changes: Changes, ask: Ask) -> Reques
     gate = manifest.get("gate")
     settings = GateSettings(gate["limit"], gate["fail_inconclusive"]) if gate else None
     is_sweep = len({one.variant for one in request.rounds}) > 1
-    return replace(request, rerun_of=manifest["id"], gate=settings if is_sweep else None)
+    settings = settings if is_sweep else None
+    return replace(request, rerun_of=manifest["id"], gate=settings, secrets=secrets)
 
 
 def _read(run: Path) -> tuple[Manifest, Experiment, Recipe]:
