@@ -162,6 +162,58 @@ def synthetic_pool(hosts=4, tasks=400, *, seed=0, slow=None, spread=0.5):
     return run
 
 
+def synthetic_harness(name, queries, iterations=5, *, hosts=1, counter="iteration", frequency=1000):
+    """Windows `query`, which take turns, around an attached `db`. No time is left to chance.
+
+    queries: {labels, such as "query=q1": {function: seconds}}; the function None is a wait.
+    """
+    run = StoredRun(name, Path("runs", name), START, apps={"db": AppRecord("db", "attach")})
+    now, rows, times, samples = START, [], [], []
+    for n in range(iterations):
+        for text, spent in queries.items():
+            labels = dict(pair.split("=") for pair in text.split(",")) | {counter: str(n)}
+            for function, seconds in spent.items():
+                # A sampler that is too slow for a function hits it in some iterations only.
+                hits = round(seconds * frequency * (n + 1)) - round(seconds * frequency * n)
+                if function and hits:
+                    rows.append((f"db;main;{function}", hits))
+                    times.append(now)
+                    samples.append(hits)
+            end = now + sum(spent.values()) * (1 + (n % 3 - 1) / 500)
+            run.windows.append(Window(f"query,{text},{counter}={n}", "query", now, end, labels))
+            now = end + 0.01
+    for host in (f"node{n + 1}" for n in range(hosts)):
+        run.hosts[host] = HostRecord(host)
+        profile = profile_from(
+            run.stacks, rows, seconds=1 / frequency, times=times, samples=samples
+        )
+        unit = Execution(host, "db", run.folder / "hosts" / host / "db", start=START, end=now)
+        unit.captures.append(Capture("perf-record", Reading(profiles=[profile])))
+        run.executions.append(unit)
+    return run
+
+
+def synthetic_sweep(variants, *metrics, rounds=3, hosts=1, wobble=0.004, **options):
+    """variants: {name: a value for each of the `metrics`, on each host; or None if it fails}."""
+    options = {"seconds": 0.1, "noise": 0.002, "variants": dict.fromkeys(variants, 1)} | options
+    run = synthetic_run(hosts, rounds=rounds, **options)
+    run.apps["solver"].metrics = list(metrics)
+    for at, window in enumerate(list(run.windows)):
+        number, values = at // len(variants), variants[window.variant]
+        window.labels = dict(pair.split("=") for pair in window.variant.split(","))
+        own = [one for one in run.executions if one.round == window.id]
+        for one in own:
+            if values is None:
+                run.status, one.status, one.exit = "failed", "failed", 1
+            for metric, value in zip(metrics, values or (), strict=False):
+                one.metrics[metric.name] = value and value * (1 + wobble * (number % 3 - 1))
+        if values is None and number:
+            run.windows.remove(window)
+            run.executions = [one for one in run.executions if one.round != window.id]
+            run.unbegun[f"repeat-{number + 1},{window.variant}"] = window.variant
+    return run
+
+
 def gauge(metric, level, unit="%", *, seconds=2.0, interval=0.2, rng=None):
     count = max(1, int(seconds / interval))
     times = [START + interval * (n + 1) for n in range(count)]

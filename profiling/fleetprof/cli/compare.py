@@ -57,7 +57,7 @@ def compare(
         print_json(_document(result, page, is_one_run=base is None))
     elif flags.stdout_is_free:
         show(result)
-        has_profiles = any(one.functions for one in result.comparisons)
+        has_profiles = any(one.functions or one.functions_of for one in result.comparisons)
         if page and (has_profiles or html):
             tell(f"\n{'Differential flame graph' if has_profiles else 'Page'}: {page}")
     show_gate(result, flags.stdout_is_free)

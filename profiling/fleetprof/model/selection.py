@@ -30,8 +30,11 @@ _OF_THE_RUN = (
     "_finished",
     "_whole_hosts",
 )
-# Windows that differ only in these labels are repeats of one another.
-_COUNTING_LABELS = frozenset({"i", "iter", "iteration", "repeat", "rep", "round", "run", "trial"})
+# Windows that differ only in these labels are repeats of one another. `n` is as often a size.
+COUNTING_LABELS = (
+    *("attempt", "i", "iter", "iteration", "rep", "repeat", "repetition", "replicate"),
+    *("round", "run", "seed", "trial", "try"),
+)
 
 
 def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> defaultdict[_Key, list[_Item]]:
@@ -137,10 +140,25 @@ def over_rounds(values: Sequence[float]) -> float:
     return geometric_mean(values) if min(values) > 0 else sum(values) / len(values)
 
 
-def repeated_name(window: Window) -> str:
+def length_of(window: Window) -> float:
+    """In seconds."""
+    return window.end - window.start
+
+
+def is_counting(label: str) -> bool:
+    return label.lower() in COUNTING_LABELS
+
+
+def repeated_name(window: Window, without: Collection[str | None] = ()) -> str:
     """The name that a window shares with its repeats, which is what `compare` prints."""
-    labels = [f"{k}={v}" for k, v in window.all_labels.items() if k not in _COUNTING_LABELS]
-    return ",".join([window.name, *labels])
+    labels = window.all_labels.items()
+    kept = (f"{k}={v}" for k, v in labels if k not in without and not is_counting(k))
+    return ",".join([window.name, *kept])
+
+
+def shared_variant(window: Window, without: str | None) -> str:
+    """A round's variant, but for one variable."""
+    return ",".join(f"{k}={v}" for k, v in axes_of(window.variant).items() if k != without)
 
 
 def variant_labels(run: StoredRun) -> dict[str, dict[str, str]]:
@@ -160,13 +178,19 @@ def axes_of(variant: str | None) -> dict[str, str]:
     return {key: value for key, _, value in (pair.partition("=") for pair in pairs)}
 
 
-def windows_matching(windows: Iterable[Window], pattern: str) -> list[Window]:
-    """By id, by a name as `compare` prints it, by variant, or by a glob of any of these."""
+def windows_matching(
+    windows: Iterable[Window], pattern: str, by: str | None = None
+) -> list[Window]:
+    """By id, by a name as `compare` prints it, by variant, or by a glob of any of these.
+
+    `compare` leaves the label that it compares `by` out of the names that it prints.
+    """
 
     def names(window: Window) -> list[str]:
         if window.is_round:
-            return [window.id, window.variant or window.id]
-        return [window.id, window.name, name := repeated_name(window), f"window {name}"]
+            return [window.id, window.variant or window.id, shared_variant(window, by) or window.id]
+        printed = {repeated_name(window), repeated_name(window, [by])}
+        return [window.id, window.name, *printed, *(f"window {name}" for name in printed)]
 
     def plain(text: str) -> str:
         return re.sub(r"\s*([,=])\s*", r"\1", text.strip())

@@ -9,14 +9,25 @@ from fleetprof.analysis.cost import cost
 from fleetprof.analysis.cpu_time import HotFunction, hottest
 from fleetprof.analysis.figures import AppFigures, app_figures, host_figures
 from fleetprof.analysis.findings import Finding, for_json, rounded
+from fleetprof.analysis.offered import offered_load
 from fleetprof.analysis.stats import sum_of_known
+from fleetprof.analysis.windows import Repeated, repeated_windows
 from fleetprof.model.readings import Note, Quality, Reading, worst
-from fleetprof.model.run import AppRecord, Capture, Execution, HostRecord, StoredRun, Window
+from fleetprof.model.run import (
+    AppRecord,
+    Capture,
+    Execution,
+    HostRecord,
+    Recorded,
+    StoredRun,
+    Window,
+)
 from fleetprof.model.selection import (
     Selection,
     captures_of,
     cpu_seconds_of,
     grouped,
+    length_of,
     mark,
     over_rounds,
     variant_labels,
@@ -66,7 +77,9 @@ def summarise(
             _variant(name, own, parts.get(name, nothing), failed[name], hot_in[name])
             for name, own in labels.items()
         ],
+        "offered_load": for_json(offered_load(run)),
         "windows": list(map(_window, run.windows)),
+        "windows_by_name": list(map(_repeated, repeated_windows(run))),
         "findings": [finding.as_json() for finding in findings],
         "failures": failures(run),
         "hottest": hot,
@@ -84,9 +97,24 @@ def _window(window: Window) -> Summary:
         "id": window.id,
         "name": window.name,
         "labels": window.labels,
-        "seconds": rounded(window.end - window.start),
+        "seconds": rounded(length_of(window)),
         "estimated_on": list(window.unseen_by),
+        "recorded": _numbers(window.recorded),
     }
+
+
+def _repeated(repeated: Repeated) -> Summary:
+    return {
+        "name": repeated.name,
+        "iterations": len(repeated.windows),
+        "left_out": repeated.left_out,
+        "seconds": rounded(repeated.seconds),
+        "recorded": _numbers(repeated.recorded),
+    }
+
+
+def _numbers(recorded: dict[str, Recorded]) -> Summary:
+    return {k: one._asdict() | {"value": rounded(one.value, 15)} for k, one in recorded.items()}
 
 
 def _hot(function: HotFunction) -> Summary:

@@ -30,20 +30,21 @@ const offered = {};
 function settleView() {
   // A URL cannot hold the lone surrogates that stand for bytes which are not UTF-8.
   const asInUrl = (value) => `${value}`.toWellFormed();
-  const offer = (key, options) => {
-    offered[key] = options;
+  const offer = (key, options) => settle(key, (offered[key] = options));
+  const settle = (key, options) => {
     state[key] = (options.find(([value]) => asInUrl(value) === asInUrl(state[key])) ?? options[0] ?? [BLANK_VIEW[key]])[0];
   };
   state.range = soundRange(state.range);
   if (!["light", "dark"].includes(state.theme)) state.theme = "";
   state.dark = !isPrinting() && (state.theme ? state.theme === "dark" : systemIsDark.matches);
 
+  for (const [key, options] of Object.entries(DATA.curves ? curveOptions() : {})) settle(key, options);
   offer("kind", (DATA.profile?.kinds ?? []).map((kind, index) => [index, kind.name]));
   const sources = (DATA.profile?.sources ?? []).filter((source) => source.kind === state.kind);
   offer("app", appOptions(sources));
   offer("place", placeOptions(sources.filter((source) => !state.app || appKey(source) === state.app)));
-  offer("window", [["", "Whole run"], ...DATA.windows.map(({ id, label }) => [id, label])]);
-  const variants = state.window ? [] : DATA.variants ?? distinct(sources.map((source) => source.variant)).filter(Boolean);
+  offer("window", windowOptions());
+  const variants = state.window && !DATA.merged ? [] : DATA.variants ?? distinct(sources.map((source) => source.variant)).filter(Boolean);
   offer("variant", variants.map((name) => [name, name]));
   if (!state.place && state.against === "peers") state.against = "";
   offer("against", [

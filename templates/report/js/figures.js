@@ -11,10 +11,10 @@ function followedFinding() {
   return isOwn && state.window === finding.view.window ? finding : null;
 }
 
-/** The windows to look at: the chosen one, or all of its repeats if a finding took them together. */
+/** The windows to look at: the chosen one, or several if a finding, a name or a glob takes them together. */
 function chosenRepeats() {
   const finding = followedFinding();
-  return state.window && finding?.rounds.length ? finding.rounds : [state.window];
+  return state.window && finding?.rounds.length ? finding.rounds : DATA.merged ? [state.window] : windowsOf(state.window);
 }
 
 /** The chosen sources of every host, without those that have nothing in the chosen time. */
@@ -41,7 +41,7 @@ function select(profile) {
   if (compared.base) return { sources, ...compared };
   const used = soundest(chosen, (source) => source.app);
   const members = membersOf(profile, used, workerOf, chosenRepeats());
-  const notes = [compared.whyNot, roundsNote("mean", members), ...marksNotes(chosen, used)];
+  const notes = [compared.whyNot, iterationsNote([used]) ?? roundsNote("mean", members), ...marksNotes(chosen, used)];
   return { sources, own: weighMeans(profile, members), base: null, notes };
 }
 
@@ -62,8 +62,18 @@ function againstVariant(profile, baseName) {
     if (shared[0].length) sides = shared;
   }
   const [own, base] = sides.map((sources) => weighMeans(profile, membersOf(profile, sources, workerOf)));
-  const notes = ["mean of one round", ...marksNotes(chosen.flat(), sides.flat())];
+  const notes = [iterationsNote(sides) ?? "mean of one round", ...marksNotes(chosen.flat(), sides.flat())];
   return { own, base, ownName: state.variant, baseName, notes };
+}
+
+/** On the comparison page: whose functions these are, and whether there are samples enough. */
+function iterationsNote(sides) {
+  if (!DATA.merged || !state.window || sides.some((sources) => !sources.length)) return null;
+  const iterations = distinct(sides.map(([source]) => source.merged[1]));
+  const note = `window ${state.window}, mean of ${iterations.join(" and ")} iteration${iterations.join() === "1" ? "" : "s"}`;
+  const samples = sides.map((sources) => sumOf(sources.map((source) => source.merged[2] ?? Infinity)));
+  if (Math.max(...samples) >= DATA.fewest_samples) return note;
+  return `${note}  ·  too few samples (${samples.join(" and ")}) for its functions to mean anything`;
 }
 
 function peersOf(own, pool, finding) {

@@ -32,6 +32,8 @@ startLinks();
 startFolds();
 startPrinting();
 if (byId("choose-scope")) startCounters(byId("choose-scope"));
+if (DATA.curves) startCurves(byId("curve"));
+if (byId("window-glob")) startWindowGlob(byId("window-glob"));
 const explorerReady = DATA.profile ? startExplorer() : Promise.resolve();
 if (byId("timeline")) startTimeline();
 for (const holder of all("[data-charts]")) {

@@ -49,15 +49,15 @@ const hostKey = (host) => `host:${host}`;
 const rankKey = (source) => `rank:${source.rank}:${source.app}`;
 const placeKeys = (source) => [hostKey(source.host), ...(source.rank == null ? [] : [rankKey(source)])];
 const isAt = (source, place) => !place || placeKeys(source).includes(place);
-const WINDOWS = new Map(DATA.windows.map((each) => [each.id, each]));
-const chosenWindow = () => WINDOWS.get(state.window);
 
 /** The sources of the chosen profile, app and windows, from every host. */
-function candidates(profile, variant = state.variant, windows = [state.window]) {
+function candidates(profile, variant = state.variant, windows = windowsOf(state.window)) {
   return profile.sources.filter((source) => {
     if (source.kind !== state.kind) return false;
     if (state.app ? appKey(source) !== state.app : source.repeats_apps) return false;
-    if (state.window) return windows.some((window) => source.overlap.has(window));
+    // Two runs share no time, so their page has a mean iteration of each window, ready made.
+    if (DATA.merged && (source.merged?.[0] ?? "") !== state.window) return false;
+    if (state.window && !DATA.merged) return windows.some((window) => source.overlap.has(window));
     if (variant && source.variant != null && source.variant !== variant) return false;
     return source.measured || state.range;
   });
@@ -82,11 +82,13 @@ function spanOf(source, range, window) {
 
 /** Call visit(firstRow, endRow, time) for each chosen time bucket of a source. */
 function eachBucket(profile, source, range, visit, window = state.window) {
-  const [from, to] = spanOf(source, range, window);
-  for (let bucket = source.buckets[0]; bucket < source.buckets[1]; bucket++) {
-    const time = profile.bucketTime[bucket];
-    if (time < from || time >= to) continue;
-    visit(bucket ? profile.bucketEnd[bucket - 1] : 0, profile.bucketEnd[bucket], time);
+  const ids = window && !DATA.merged ? windowsOf(window).filter((id) => source.overlap.has(id)) : [""];
+  for (const [from, to] of ids.map((id) => spanOf(source, range, id))) {
+    for (let bucket = source.buckets[0]; bucket < source.buckets[1]; bucket++) {
+      const time = profile.bucketTime[bucket];
+      if (time < from || time >= to) continue;
+      visit(bucket ? profile.bucketEnd[bucket - 1] : 0, profile.bucketEnd[bucket], time);
+    }
   }
 }
 

@@ -5,7 +5,7 @@ const DATA = JSON.parse(byId("data").textContent);
 // All of it is in the URL: see address.js.
 const BLANK_VIEW = {
   range: null, // [from, to] in seconds
-  window: "", // a window's id
+  window: "", // a window's id; or a name or a glob, see windows.js
   kind: 0, // index into DATA.profile.kinds
   app: "",
   place: "", // see placeKeys
@@ -18,6 +18,9 @@ const BLANK_VIEW = {
   sort: "", // a column of the top functions
   chart: [], // charts added to the timeline; see chartName
   hide: [], // and those taken off it
+  x: "", // of the curves; see curveOptions
+  y: "",
+  log: "",
   theme: "", // "light", "dark", or as the system is
 };
 const state = { ...BLANK_VIEW, dark: false };

@@ -13,9 +13,10 @@ function drawLanes(container) {
   const inView = ({ span }) => span[1] > from && span[0] < to;
   const lane = (title, blocks) =>
     blocks.length ? [el("div", { className: "lane" }, el("span", {}, title), el("div", {}, blocks))] : [];
+  const chosen = new Set(windowsOf(state.window));
   const windowLane = (depth) => lane(depth ? "" : "windows",
     DATA.windows.filter((each) => each.depth === depth && inView(each)).map(({ id, label, span, failed }) =>
-      block(label, span, `window ${failed ? "failed" : ""} ${id === state.window ? "chosen" : ""}`, () =>
+      block(label, span, `window ${failed ? "failed" : ""} ${chosen.has(id) ? "chosen" : ""}`, () =>
         update({ window: id === state.window ? "" : id, range: null }))));
   container.replaceChildren(
     ...lane("phases", DATA.phases.filter(inView).map(({ name, span }) =>

@@ -12,8 +12,9 @@ from fleetprof.analysis.compare.changes import (
     Verdict,
     function_changes,
 )
+from fleetprof.analysis.compare.explained import Scope, doubts, explain
 from fleetprof.analysis.compare.load import Load, Loads
-from fleetprof.analysis.compare.pairs import pairs_of
+from fleetprof.analysis.compare.pairs import Pair, pairs_of
 from fleetprof.analysis.compare.problems import (
     RUN,
     Problem,
@@ -22,23 +23,29 @@ from fleetprof.analysis.compare.problems import (
     lost_hosts,
     unmeasured,
 )
+from fleetprof.analysis.compare.repeats import advice, splitting_labels
 from fleetprof.analysis.compare.samples import CPU_TIME, samples_of
 from fleetprof.analysis.compare.sides import Side, label_sides, variant_sides, whole_run
 from fleetprof.analysis.compare.verdicts import changes_of
 from fleetprof.analysis.findings import for_json
+from fleetprof.analysis.offered import OfferedLoad, offered_load
 from fleetprof.analysis.wording import listed
 from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import (
     Selection,
+    grouped,
     hosts_left_out,
     measured_rounds,
     profiles_in,
     spoiled_rounds,
+    variant_labels,
+    windows_matching,
 )
 from fleetprof.store.gaps import caveats
 from fleetprof.text import count, fold_hosts
 
 SAME_RUN = "A run is compared with itself. Check --base and --run."
+NO_VERDICT = "no verdict"
 _MOST_FUNCTIONS = 50
 _MOST_CAVEATS = 8
 
@@ -57,11 +64,16 @@ class Comparison(NamedTuple):
     notes: tuple[str, ...]  # what was left out, and what differs between the sides
     problems: tuple[Problem, ...] = ()  # what keeps it from passing a gate, the gravest first
     load: Load | None = None  # None if it was not recorded
+    functions_of: Scope | None = None  # the window that decided; None if they are a whole round's
+    offered_load: OfferedLoad | None = None  # of the sweep that both sides are part of
+    is_judged: bool = True  # False between two offered loads: then nothing decides
 
     @property
     def outcome(self) -> str:
         """For a heading: the verdict, or "failed" if the candidate did."""
-        return "failed" if any(one.outcome == "failed" for one in self.problems) else self.verdict
+        if any(one.outcome == "failed" for one in self.problems):
+            return "failed"
+        return self.verdict if self.is_judged else NO_VERDICT
 
     def as_json(self) -> Any:
         return for_json(self._asdict() | {"base": self.base.as_json(), "run": self.run.as_json()})
@@ -85,17 +97,40 @@ def compare_runs(base: StoredRun, run: StoredRun, window: str | None = None) -> 
 
 
 def compare_variants(run: StoredRun, window: str | None = None) -> list[Comparison]:
-    """Each variant of a sweep against the first."""
-    return _against_first(variant_sides(run, window))
+    """Each variant of a sweep against the first; where the load is swept, the first at its load."""
+    sides, offered = variant_sides(run, window), offered_load(run)
+    if offered is None:
+        return _against_first(sides)
+    labels = variant_labels(run)
+
+    def load_of(side: Side) -> str | None:
+        return labels[side.label].get(offered.variable)
+
+    every = grouped(variant_sides(run, None), load_of)
+    if all(len(own) == 1 for own in every.values()):
+        return _against_first(sides, offered, is_judged=False)
+    asked = {side.label for side in sides}
+    if window is not None:  # which may have been given the very first variant as its base
+        matched = {one.variant for one in windows_matching(measured_rounds(run), window)}
+        asked = {label for label in asked if label in matched}
+    pairs = []
+    for own in every.values():
+        chosen = [side for side in own if side.label in asked]
+        first, *rest = chosen if chosen[1:] else own
+        pairs += [(first, side) for side in rest if side.label in asked]
+    return [compare_sides(*pair, candidates=len(pairs), offered=offered) for pair in pairs]
 
 
 def compare_by(run: StoredRun, label: str, window: str | None = None) -> list[Comparison]:
     """The windows or rounds with each value of a label, against those with the first."""
-    return _against_first(label_sides(run, label.strip(), window))
+    sides, offered = label_sides(run, label.strip(), window), offered_load(run)
+    return _against_first(sides, offered, offered is None or offered.variable != label.strip())
 
 
-def _against_first(sides: list[Side]) -> list[Comparison]:
-    return [compare_sides(sides[0], side, candidates=len(sides) - 1) for side in sides[1:]]
+def _against_first(
+    sides: list[Side], offered: OfferedLoad | None = None, is_judged: bool = True
+) -> list[Comparison]:
+    return [compare_sides(sides[0], s, None, len(sides) - 1, offered, is_judged) for s in sides[1:]]
 
 
 def overhead(run: StoredRun) -> Comparison | None:
@@ -112,7 +147,12 @@ def overhead(run: StoredRun) -> Comparison | None:
 
 
 def compare_sides(
-    base: Side, run: Side, names: tuple[str, str] | None = None, candidates: int = 1
+    base: Side,
+    run: Side,
+    names: tuple[str, str] | None = None,
+    candidates: int = 1,
+    offered: OfferedLoad | None = None,
+    is_judged: bool = True,
 ) -> Comparison:
     """`candidates`: how many are compared with this base, and share the risk of a false alarm."""
     notes: list[str] = []
@@ -133,9 +173,14 @@ def compare_sides(
         pairs += pairs_of(*both, suffix)
         notes += remarks.novel(subject, *both)
         gaps += lacking(*sides, *both, suffix) if sides[1].rounds or not problems else ()
+    why_not = offered.why if offered and not is_judged else None
+    pairs = [[_undeciding(pair, why_not) for pair in some] for some in pairs] if why_not else pairs
     loads = Loads(base, run, interleaved=any(pair.paired for some in pairs for pair in some))
     judged = changes_of(pairs, loads.excuse, candidates)
-    changes = [sentences.with_reason(change, subject, against) for change in judged]
+    split = splitting_labels(base) | splitting_labels(run)
+    changes = [
+        sentences.with_reason(c, subject, against, split.get(c.window or "")) for c in judged
+    ]
     # What a broken side lacks follows from its breaking.
     if not any(problem.outcome == "failed" for problem in problems):
         problems = [*gaps, *(problems or unmeasured(base, run, changes))]
@@ -144,8 +189,17 @@ def compare_sides(
     notes += remarks.methods(changes)
     notes += remarks.unsound(base) + remarks.unsound(run)
     notes += remarks.inexact([one for both in samples for one in both])
-    verdict, decider = _verdict(changes)
-    if decider:
+    notes += remarks.swept_hosts(base, run, changes)
+    verdict, decider = _verdict(changes) if is_judged else ("inconclusive", None)
+    if decider and decider.window is not None:
+        scope, functions = explain(base, run, decider.window)
+    else:
+        # Chosen windows have no whole round to speak of.
+        scope, functions = None, function_changes(samples) if run.windows is None else []
+    notes += doubts(scope, against, subject)
+    if why_not:
+        text = sentences.unjudged(changes, subject, against, why_not)
+    elif decider:
         text = sentences.sentence(decider, subject, against) + sentences.others(changes, decider)
     elif all(any(profiles_in(side.run.executions)) for side in (base, run)):
         text = f"Inconclusive: {subject} and {against} have profiles, but no times to compare"
@@ -156,6 +210,9 @@ def compare_sides(
         text = problems[0].text + (f". {text}" if verdict == "slower" else "")
     elif lost:
         text = f"{lost[0].text}. Of what remains: {text}"
+    for label, kinds in grouped(split, split.__getitem__).items():
+        if advice(label) not in text:
+            notes.append(f"Window {kinds[0]} came too seldom to be judged: {advice(label)}.")
     return Comparison(
         base=base,
         run=run,
@@ -165,11 +222,20 @@ def compare_sides(
         interval=decider.slowdown_interval if decider else None,
         decided_by=decider.title if decider else None,
         changes=tuple(changes),
-        functions=tuple(function_changes(samples)[:_MOST_FUNCTIONS]),
+        functions=tuple(functions[:_MOST_FUNCTIONS]),
         notes=tuple(dict.fromkeys(notes)),
         problems=tuple(problems + lost),
         load=loads.summary(),
+        functions_of=scope,
+        offered_load=offered,
+        is_judged=is_judged,
     )
+
+
+def _undeciding(pair: Pair, why: str) -> Pair:
+    if not pair.quantity.decides:
+        return pair
+    return pair._replace(quantity=pair.quantity._replace(why_not=why))
 
 
 def _matched(

@@ -37,6 +37,7 @@ class Change(NamedTuple):
     fail_above: float | None = None  # the metric's own limit
     why: str | None = None  # what leaves it inconclusive, or keeps it from deciding
     rounds_needed: int | None = None  # on a side, to settle what noise leaves inconclusive
+    window: str | None = None  # the name of the harness's window that it is of
 
     @property
     def slowdown(self) -> float | None:
@@ -75,7 +76,7 @@ class Change(NamedTuple):
 
 
 class FunctionChange(NamedTuple):
-    """A function's own CPU seconds in a mean round, summed over hosts."""
+    """A function's own CPU seconds in a mean round or iteration, summed over hosts."""
 
     function: str
     seconds_delta: float
@@ -89,11 +90,11 @@ def function_changes(sides: list[tuple[Samples, Samples]]) -> list[FunctionChang
     for base, run in sides:
         if not base.profiles or not run.profiles:
             continue
-        same_hosts = base.host_keys == run.host_keys
-        shared = base.profiles.keys() & run.profiles.keys() if same_hosts else None
+        shared = base.profiles.keys() & run.profiles.keys()
+        moved = {app for app in (*base.places, *run.places) if not base.is_placed_as(run, app)}
         for column, side in enumerate((base, run)):
             for key, profiles in side.profiles.items():
-                for profile in profiles if not shared or key in shared else ():
+                for profile in profiles if not shared or key in shared or key[0] in moved else ():
                     for function, own in profile.own.items():
                         seconds[function][column] += own / len(profiles) / len(sides)
     changes = [FunctionChange(name, new - old, old, new) for name, (old, new) in seconds.items()]

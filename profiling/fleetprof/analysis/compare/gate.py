@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from fleetprof.analysis.compare import Comparison, sentences
 from fleetprof.analysis.compare.changes import FEWEST_ROUNDS, Change
 from fleetprof.analysis.compare.problems import RUN
+from fleetprof.analysis.compare.repeats import advice, splitting_labels
 from fleetprof.analysis.findings import for_json
 from fleetprof.analysis.wording import listed, percent_change
 from fleetprof.errors import ExitCode
@@ -102,6 +103,11 @@ def _over(change: Change, limit: float) -> str:
 
 def _why_not(one: Comparison, deciding: list[Change]) -> str:
     sides = f"{one.run.label} and {one.base.label}"
+    if one.offered_load and not one.is_judged:
+        return (
+            f"There is nothing to judge: {one.offered_load.why}, and more of it is neither slower "
+            "nor faster. Sweep the builds beside it, or compare two such runs with --base"
+        )
     if not deciding:
         return (
             f"There is nothing to judge: {sides} share no finished app, metric with `better` or "
@@ -113,4 +119,6 @@ def _why_not(one: Comparison, deciding: list[Change]) -> str:
         if any(c.app for c in deciding) and not one.run.timed
         else "Repeat each window"
     )
+    if label := next(iter((splitting_labels(one.base) | splitting_labels(one.run)).values()), None):
+        fix += f": {advice(label)}"
     return f"It takes {FEWEST_ROUNDS} rounds a side to fail, and one of {sides} has {most}. {fix}"

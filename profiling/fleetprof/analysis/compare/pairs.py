@@ -17,7 +17,7 @@ class Pair(NamedTuple):
     paired: bool = False  # the sides took turns, so each round has its twin in time
     host: str | None = None
     over_hosts: Literal["sum", "mean", "max", "min", "worst"] | None = None
-    same_hosts: bool = True  # as many on both sides, whatever their names
+    same_hosts: bool = True  # as many on both sides, whatever their names; or a sweep varies them
 
 
 def pairs_of(base: Samples, run: Samples, suffix: str = "") -> list[list[Pair]]:
@@ -33,7 +33,7 @@ def pairs_of(base: Samples, run: Samples, suffix: str = "") -> list[list[Pair]]:
         judged = judged._replace(why_not=judged.why_not or quantity.why_not)
         pairs = [
             pair
-            for pair in _pairs(judged, ours, theirs, base.host_keys == run.host_keys)
+            for pair in _pairs(judged, ours, theirs, base.is_placed_as(run, judged.app))
             if pair.base and pair.run and (judged.kind == "metric" or any(pair.base + pair.run))
         ]
         found += [pairs] if pairs else []
@@ -69,7 +69,10 @@ def _pairs(
         before, after = over(base, ours, combine), over(run, theirs, combine)
         paired = base[0].run == run[0].run and took_turns(list(before), list(after))
         values = list(before.values()), list(after.values())
-        return Pair(quantity, *values, paired, same_hosts=len(our_keys) == len(their_keys))
+        is_swept = base[0].run == run[0].run and not same_places
+        return Pair(
+            quantity, *values, paired, same_hosts=is_swept or len(our_keys) == len(their_keys)
+        )
 
     our_keys, their_keys = hosts_in(base), hosts_in(run)
     if same_places and (shared := [key for key in our_keys if key in set(their_keys)]):

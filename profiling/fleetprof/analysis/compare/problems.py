@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from fleetprof.analysis.compare.changes import FEWEST_ROUNDS, Change
 from fleetprof.analysis.compare.pairs import counterparts, in_unit
-from fleetprof.analysis.compare.samples import CUT, Quantity, Sample, Samples, hosts_in
+from fleetprof.analysis.compare.samples import CUT, Quantity, Sample, Samples, hosts_in, place_of
 from fleetprof.analysis.compare.sentences import named
 from fleetprof.analysis.compare.sides import Side
 from fleetprof.analysis.stats import usable
@@ -38,7 +38,7 @@ def breakage(base: Side, run: Side) -> list[Problem]:
         if run.run.status != "failed":
             theirs = _shortfall(run) or _shortfall(base)
         elif after := _unbegun(run.run) or _unbegun(base.run):
-            # One variant's crash ends a sweep, and is no fault of the others.
+            # Another variant's crash is no fault of these two.
             text = f"{run.label} was cut short by a failure elsewhere in the run{after}"
             return [Problem("error", RUN, None, text)]
     found = [Problem("failed", RUN, None, f"{run.label} {theirs}")] if theirs else []
@@ -125,10 +125,17 @@ def lacking(
             continue
         name = quantity.name + suffix
         what = name if quantity.app is None else f"{name} of {quantity.app}"
-        if key not in theirs.values:
+        own = theirs.values.get(key)
+        # A sweep may vary an app's hosts, and each variant then answers for its own.
+        is_swept = base.run.id == run.run.id and not ours.is_placed_as(theirs, quantity.app)
+        if quantity.window and quantity.kind == "metric" and not _iterations(theirs, quantity):
+            continue  # that it lacks the window says it all
+        if own is None:
             text = f"{label} has no {what}, which the base has"
-        elif lack := _lack(quantity, samples, *theirs.values[key], run):
+        elif lack := _lack(quantity, samples, *own, run, is_swept):
             text = f"{label} {lack.replace('{}', what, 1)}"
+        elif missing := _unrecorded(quantity, ours, theirs, len(samples), len(own[1])):
+            text = f"{label} has no {what} in {count(missing, 'iteration')}, where the base has"
         elif silent := _silent_tasks(run, quantity) - _silent_tasks(base, quantity):
             text = f"{label} has no {what} in {count(len(silent), 'task')}, where the base has"
         else:
@@ -136,8 +143,25 @@ def lacking(
         yield Problem("failed", name, quantity.app, text)
 
 
+def _iterations(side: Samples, quantity: Quantity) -> int:
+    length = side.values.get(("runtime", None, f"window {quantity.window}"))
+    return len(length[1]) if length else 0
+
+
+def _unrecorded(quantity: Quantity, base: Samples, run: Samples, ours: int, theirs: int) -> int:
+    """The iterations that lack a harness's number, if the base has it in every one."""
+    is_recorded = quantity.window is not None and quantity.app is None
+    is_always = is_recorded and ours == _iterations(base, quantity)
+    return _iterations(run, quantity) - theirs if is_always else 0
+
+
 def _lack(
-    quantity: Quantity, base: list[Sample], own: Quantity, samples: list[Sample], side: Side
+    quantity: Quantity,
+    base: list[Sample],
+    own: Quantity,
+    samples: list[Sample],
+    side: Side,
+    is_swept: bool,
 ) -> str | None:
     if own.was_cut:
         cut = [sample.round for sample in samples if sample.was_cut]
@@ -146,9 +170,13 @@ def _lack(
     if in_unit(own, samples, quantity.unit) is None:
         return f"has {{}} in {own.unit}, and the base in {quantity.unit}"
     hosts = hosts_in(base)
+    if is_swept:
+        is_mpi = side.run.apps[own.app or ""].kind == "mpi"  # one rank may print for all
+        ran = (place_of(one)[1] for one in side.executions if one.app == own.app)
+        hosts = hosts_in(samples) if is_mpi else list(dict.fromkeys(ran))
     twins = counterparts(hosts, hosts_in(samples))
     if absent := [host for host in hosts if host and host not in twins]:
-        return f"has no {{}} on {fold_hosts(absent)}, where the base has"
+        return f"has no {{}} on {fold_hosts(absent)}" + ", where the base has" * (not is_swept)
     if quantity.app is None or side.windows is not None or side.rounds == (None,):
         return None  # a harness's windows come as often as its loop goes round
     found = {sample.round: sample.by_host for sample in samples}
@@ -193,10 +221,11 @@ def unmeasured(base: Side, run: Side, changes: list[Change]) -> Iterator[Problem
             has = f"has {named(change)} in only {count(fewest, 'round')}"
             text = f"{who} {has}, and it takes {FEWEST_ROUNDS} to fail"
             yield Problem("error", change.name, change.app, text)
-    for app_name, own in grouped(deciding, lambda change: change.app).items():
+    for (app_name, _), own in grouped(deciding, lambda one: (one.app, one.window)).items():
         rates = [one for one in own if one.kind == "metric" and one.better == "higher"]
         if rates and not any(one.base or one.run for one in rates):
-            text = f"{rates[0].name} of {app_name} is 0 on both sides, so it could not get worse"
+            name = named(rates[0]._replace(host=None))
+            text = f"{name} is 0 on both sides, so it could not get worse"
             yield Problem("error", rates[0].name, app_name, text)
     for change in (change for change in changes if change.why == CUT):
         if not any(_stands_for(other, change, run) for other in deciding):

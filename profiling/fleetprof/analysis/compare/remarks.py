@@ -11,7 +11,7 @@ from fleetprof.analysis.differences import build_ids, fact_differences
 from fleetprof.analysis.wording import amount, listed
 from fleetprof.function_names import short_names
 from fleetprof.model.run import StoredRun
-from fleetprof.model.selection import captures_of, profiles_in
+from fleetprof.model.selection import captures_of, grouped, profiles_in
 from fleetprof.text import by_outcome, count, fold_hosts
 
 _LONGEST_FUNCTION = 60
@@ -85,6 +85,21 @@ def heaviest_changes(base: StoredRun, run: StoredRun) -> str:
         for name, short in zip(names, short_names(names, _LONGEST_FUNCTION), strict=True)
     ]
     return f"; own weight changed most in {listed(told)}" if told else ""
+
+
+def swept_hosts(base: Side, run: Side, changes: list[Change]) -> Iterator[str]:
+    """Where a sweep varies the hosts of an app."""
+    sides = [grouped(side.executions, lambda one: one.app or "") for side in (base, run)]
+    for app in sides[0] if base.run.id == run.run.id else ():
+        ours, theirs = ({one.host for one in side[app] if one.task is None} for side in sides)
+        if not ours or not theirs or ours == theirs:
+            continue
+        text = f"{app} ran on {fold_hosts(theirs)}, against {fold_hosts(ours)} in {base.label}."
+        rules = run.run.apps[app].metrics
+        alone = [one.name for one in rules if one.better and not one.over_hosts]
+        if alone and len(ours) != len(theirs) and any(change.decides for change in changes):
+            text += f" Each host is judged alone for {listed(alone)}; `over_hosts` combines them."
+        yield text
 
 
 def novel(label: str, base: Samples, run: Samples) -> Iterator[str]:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from fleetprof.analysis.compare.sides import Side, variant_sides, whole_run
 from fleetprof.analysis.cpu_time import CpuTime, cpu_time
 from fleetprof.analysis.stats import usable
+from fleetprof.analysis.windows import recorded_in
 from fleetprof.formats.counters import DERIVED
 from fleetprof.model.readings import Quality, Scalar
 from fleetprof.model.run import AppRecord, Execution, StoredRun, Window
@@ -18,6 +19,7 @@ from fleetprof.model.selection import (
     elapsed,
     grouped,
     hosts_left_out,
+    length_of,
     over_rounds,
     profiles_in,
     spoiled_rounds,
@@ -40,7 +42,8 @@ class Quantity(NamedTuple):
     better: Literal["higher", "lower"] | None = None
     over_hosts: Literal["sum", "mean", "max", "min"] | None = None  # None: each is judged alone
     fail_above: float | None = None
-    why_not: str | None = None  # why a runtime does not decide
+    why_not: str | None = None  # why it does not decide
+    window: str | None = None  # the name of the harness's window that it is of
 
     @property
     def decides(self) -> bool:
@@ -73,10 +76,16 @@ class Sample(NamedTuple):
 class Samples(NamedTuple):
     # By kind, app and name: the quantity, and a sample for each round that measured it.
     values: dict[tuple[str, str | None, str], tuple[Quantity, list[Sample]]]
-    # By app, host and kind of window; sound ones only.
-    profiles: dict[tuple[str | None, HostKey, str], list[CpuTime]]
-    host_keys: set[HostKey]
+    profiles: dict[tuple[str | None, HostKey], list[CpuTime]]  # by app and host; sound ones only
+    places: defaultdict[str | None, set[HostKey]]  # where each app ran
     inexact: Inexact
+
+    def is_placed_as(self, other: "Samples", app: str | None) -> bool:
+        """Then a host that one side lacks is missing data. Else each side has its own hosts."""
+        ours, theirs = self.places.get(app), other.places.get(app)
+        if ours is None or theirs is None:
+            return self.places.get(None) == other.places.get(None)
+        return ours == theirs
 
     def add(self, quantity: Quantity, sample: Sample) -> None:
         """A runtime that was cut in one round decides in none: the rest are only its best."""
@@ -126,26 +135,35 @@ def over(samples: list[Sample], hosts: list[HostKey], how: str) -> dict[tuple[fl
 def samples_of(side: Side, explained: bool = True) -> Samples:
     """`explained`: with the profiles and counters too, which take far longer."""
     run, by_round = side.run, grouped(side.executions, lambda one: one.round)
-    hosts = [one for one in run.executions if one.app is None and one.host not in side.without]
-    samples = Samples({}, defaultdict(list), set(), defaultdict(set))
-    whole = whole_windows(side)
+    hosts = side.whole_hosts
+    samples = Samples({}, defaultdict(list), defaultdict(set), defaultdict(set))
     if side.windows is None:
         rounds = {window.id: window for window in run.windows}
         for id in side.rounds:
-            _sample(samples, run, by_round[id] + hosts, rounds.get(id or ""), "", explained)
-    for window in whole:
-        name = f"window {side.kind_of(window)}"
-        sample = Sample(run.id, window.id, window.start, {None: window.end - window.start})
-        samples.add(Quantity(name, "runtime", None, "s", "lower"), sample)
-        if side.windows is not None:
-            _sample(samples, run, by_round[None] + hosts, window, f" in {name}", explained)
+            _sample(samples, run, by_round[id] + hosts, rounds.get(id or ""), None, explained)
+    for kind, repeats in grouped(whole_windows(side), side.kind_of).items():
+        length = Quantity(f"window {kind}", "runtime", None, "s", "lower", window=kind)
+        for window in repeats:
+            samples.add(length, Sample(run.id, window.id, window.start, {None: length_of(window)}))
+            if side.windows is not None:
+                _sample(samples, run, by_round[None] + hosts, window, kind, explained)
+        for name, numbers in recorded_in(repeats).items():
+            for window, (value, unit, better) in numbers:
+                quantity = _within(Quantity(name, "metric", None, unit, better), kind)
+                samples.add(quantity, Sample(run.id, window.id, window.start, {None: value}))
     return samples
+
+
+def _within(quantity: Quantity, window: str | None) -> Quantity:
+    if window is None:
+        return quantity
+    return quantity._replace(name=f"{quantity.name} in window {window}", window=window)
 
 
 def whole_windows(side: Side) -> list[Window]:
     """A harness repeats a window as --repeat repeats a round. One around a failure is not whole."""
     counted = counted_windows(side.run) if side.timed else ()
-    return [window for window in side.timed if window.id in counted and window.end > window.start]
+    return [window for window in side.timed if window.id in counted and length_of(window) > 0]
 
 
 def _sample(
@@ -153,15 +171,15 @@ def _sample(
     run: StoredRun,
     executions: list[Execution],
     window: Window | None,
-    suffix: str,
+    kind: str | None,
     explained: bool,
 ) -> None:
     measured: defaultdict[Quantity, dict[HostKey, float]] = defaultdict(dict)
     counted = {id(one) for one in without_repeats(executions)} if explained else set()
     cut = {one.app for one in executions if one.was_cut and one.status == "ok"}
     cut |= {one.app for one in unmended(executions)}
-    for (app, key), own in grouped(executions, _app_and_key).items():
-        samples.host_keys.add(key)
+    for (app, key), own in grouped(executions, place_of).items():
+        samples.places[app].add(key)
         record = None if app is None else run.apps[app]
         for quantity, value in _outcomes(record, own, window, app in cut) if record else ():
             measured[quantity][key] = value
@@ -169,34 +187,32 @@ def _sample(
             continue
         for quantity, values in _counters(own, window, samples.inexact).items():
             measured[quantity][key] = _COMBINE[quantity.over_hosts or "sum"](values)
-        if profile := _profile([one for one in own if id(one) in counted], window):
-            samples.profiles[app, key, suffix].append(profile)
+        profiled = [one for one in own if id(one) in counted]
+        if not is_soundly_profiled(profiled):
+            continue
+        # A short window may well have no sample, and then that is its figure.
+        if (profile := cpu_time(profiled, window)).seconds or kind is not None:
+            samples.profiles[app, key].append(profile)
             measured[_cpu(CPU_TIME, app)][key] = profile.working_seconds
             if app is not None:
                 measured[_cpu("CPU time spent waiting", app)][key] = profile.spinning_seconds
     round, start = (window.id, window.start) if window else (None, run.created)
     for quantity, by_host in measured.items():
-        named = quantity._replace(name=quantity.name + suffix)
-        samples.add(named, Sample(run.id, round, start, by_host))
+        samples.add(_within(quantity, kind), Sample(run.id, round, start, by_host))
 
 
 def _cpu(name: str, app: str | None) -> Quantity:
     return Quantity(name, "counter", app, "s", None, "sum")
 
 
-def _app_and_key(execution: Execution) -> tuple[str | None, HostKey]:
+def place_of(execution: Execution) -> tuple[str | None, HostKey]:
     return execution.app, execution.host if execution.task is None else None
 
 
-def _profile(executions: list[Execution], window: Window | None) -> CpuTime | None:
-    """None if any part is damaged or unrecorded: the missing samples would pass for a speed-up."""
-    if any(
-        f.profile.is_cpu_time and (f.capture.reading.status != "ok" or f.capture.tasks)
-        for f in profiles_in(executions)
-    ):
-        return None
-    profile = cpu_time(executions, window)
-    return profile if profile.seconds else None
+def is_soundly_profiled(executions: list[Execution]) -> bool:
+    """Not if any part is damaged or unrecorded: the missing samples would pass for a speed-up."""
+    captures = [one.capture for one in profiles_in(executions) if one.profile.is_cpu_time]
+    return bool(captures) and all(c.reading.status == "ok" and not c.tasks for c in captures)
 
 
 def _outcomes(

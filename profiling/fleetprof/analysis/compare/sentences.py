@@ -3,6 +3,7 @@
 import math
 
 from fleetprof.analysis.compare.changes import FEWEST_ROUNDS, Change, Interval
+from fleetprof.analysis.compare.repeats import advice
 from fleetprof.analysis.wording import amount, listed, percent_change
 from fleetprof.text import count
 
@@ -51,14 +52,30 @@ def others(changes: list[Change], decider: Change) -> str:
     return text
 
 
-def with_reason(change: Change, subject: str, base: str) -> Change:
-    """With `why` filled in, where it is noise or too few rounds that leave it inconclusive."""
+def unjudged(changes: list[Change], subject: str, base: str, why: str) -> str:
+    """Figures without ratios, which would read as a verdict."""
+    told = [
+        f"{named(one)} is {amount(one.run, one.unit)} against {amount(one.base, one.unit)}"
+        for one in changes
+        if one.kind == "metric"
+    ]
+    return f"No verdict on {subject} against {base}, as {why}" + f": {listed(told, 3)}" * bool(told)
+
+
+def with_reason(change: Change, subject: str, base: str, label: str | None = None) -> Change:
+    """With `why` filled in, where it is noise or too few rounds that leave it inconclusive.
+
+    `label` is the one that keeps its window from being repeated.
+    """
     if change.why or not change.decides or change.verdict != "inconclusive":
         return change
     if not change.has_rounds_enough:
         rounds = count(min(change.base_rounds, change.run_rounds), "round")
-        fix = "use --repeat 5" if change.app else f"open the window {FEWEST_ROUNDS} times"
-        return change._replace(why=f"{rounds} cannot tell a change from noise, so {fix} or more")
+        fix = f"open the window {FEWEST_ROUNDS} times" if change.window else "use --repeat 5"
+        why = f"{rounds} cannot tell a change from noise"
+        if label:
+            return change._replace(why=f"{why}, and {advice(label)}; or else {fix} or more")
+        return change._replace(why=f"{why}, so {fix} or more")
     ours, theirs = _width(change.base_range, change), _width(change.run_range, change)
     noisy = subject if theirs > _NOISIER * ours else base if ours > _NOISIER * theirs else None
     why = f"{noisy} is the noisy side" if noisy else "both sides are noisy"

@@ -13,6 +13,7 @@ from fleetprof.model.selection import (
     grouped,
     measured_rounds,
     repeated_name,
+    shared_variant,
     windows_matching,
 )
 
@@ -39,6 +40,10 @@ class Side(NamedTuple):
         return [one for one in selection.executions if one.app is not None]
 
     @property
+    def whole_hosts(self) -> list[Execution]:
+        return [e for e in self.run.executions if e.app is None and e.host not in self.without]
+
+    @property
     def variants(self) -> dict[str | None, list[str | None]]:
         """Its rounds, by what else than `by` they differ in."""
         named = {w.id: self.kind_of(w) for w in self.run.windows if w.is_round}
@@ -54,10 +59,8 @@ class Side(NamedTuple):
     def kind_of(self, window: Window) -> str | None:
         """What it has in common with its repeats, and with its like on the other side."""
         if window.is_round:
-            others = (f"{k}={v}" for k, v in axes_of(window.variant).items() if k != self.by)
-            return ",".join(others) or None if self.by else window.variant
-        labels = {key: value for key, value in window.all_labels.items() if key != self.by}
-        return repeated_name(replace(window, labels=labels, inherited={}))
+            return shared_variant(window, self.by) or None if self.by else window.variant
+        return repeated_name(window, [self.by])
 
     def only(self, variants: Collection[str | None]) -> "Side":
         kept = {id for name, ids in self.variants.items() if name in variants for id in ids}
@@ -95,7 +98,7 @@ def variant_sides(run: StoredRun, pattern: str | None) -> list[Side]:
 
 
 def label_sides(run: StoredRun, label: str, pattern: str | None) -> list[Side]:
-    chosen = _chosen(run, pattern)
+    chosen = _chosen(run, pattern, by=label)
     if run.variants:
         names = [name for name in dict.fromkeys((run.variants | run.unbegun).values()) if name]
         taken = {window.variant for window in chosen}
@@ -116,9 +119,11 @@ def label_sides(run: StoredRun, label: str, pattern: str | None) -> list[Side]:
     return [side._replace(by=label) for side in sides]
 
 
-def _chosen(run: StoredRun, pattern: str | None, needed: bool = True) -> list[Window]:
+def _chosen(
+    run: StoredRun, pattern: str | None, needed: bool = True, by: str | None = None
+) -> list[Window]:
     windows = measured_rounds(run) if run.variants else run.windows
-    chosen = windows if pattern is None else windows_matching(windows, pattern)
+    chosen = windows if pattern is None else windows_matching(windows, pattern, by)
     if pattern is not None and needed and not chosen:
         names = (w.variant or w.id if w.is_round else repeated_name(w) for w in windows)
         known = listed(list(dict.fromkeys(names)), 8) or "none"

@@ -101,6 +101,7 @@ def _judged(pair: Pair, risk: float) -> Change:
         host=pair.host,
         fail_above=quantity.fail_above,
         why=quantity.why_not,
+        window=quantity.window,
     )
     if not change.has_rounds_enough or quantity.was_cut:
         return change

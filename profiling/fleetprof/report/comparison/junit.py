@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from fleetprof.analysis.compare.gate import gate
+from fleetprof.analysis.compare import Comparison
+from fleetprof.analysis.compare.explained import explain
+from fleetprof.analysis.compare.gate import Check, gate
 from fleetprof.analysis.compare.problems import RUN
 from fleetprof.model.selection import grouped
 from fleetprof.report.comparison import rows
@@ -52,19 +54,30 @@ def _findings(result: Result) -> Iterator[_Finding]:
     judged = result._replace(gate=result.gate or gate(result.comparisons, None))
     unjudged = "error" if result.gate else "inconclusive"
     for one in result.comparisons:
-        functions = [f"{row['function']}: {row['change']}" for row in rows.function_rows(one, 10)]
-        where = "\n".join(["Own CPU time in a round:", *functions]) if functions else ""
         variant = f" with {one.run.label}" if len(result.comparisons) > 1 else ""
         for check in judged.checks_of(one):
             outcome = unjudged if check.outcome == "error" else check.outcome
             classname = f"{_SUITE}.{check.app}" if check.app else _SUITE
             is_whole = (check.app, check.name) == (None, RUN)
             test = _WHOLE_RUN if is_whole else (classname, check.name + variant)
-            yield _Finding(test, outcome, check.text, where if outcome == "failed" else "")
+            yield _Finding(test, outcome, check.text, _where(one, check))
     if result.gate and not result.gate.checks:
         yield _Finding(_WHOLE_RUN, "error", result.gate.text)
     yield from (_Finding(_WHOLE_RUN, "error", text) for text in result.errors)
     yield _Finding(_WHOLE_RUN, "passed", "")
+
+
+def _where(one: Comparison, check: Check) -> str:
+    """The functions behind a failure. Those of one window explain no other."""
+    if check.outcome != "failed":
+        return ""
+    scope, functions = one.functions_of, one.functions
+    window = check.change.window if check.change else None
+    if window != (scope.window if scope else None):
+        scope, found = explain(one.base, one.run, window) if window else (None, [])
+        functions = tuple(found)
+    lines = [f"{row['function']}: {row['change']}" for row in rows.function_rows(functions, 10)]
+    return "\n".join([f"{rows.functions_title(scope)}:", *lines]) if lines else ""
 
 
 def _xml(text: str) -> str:

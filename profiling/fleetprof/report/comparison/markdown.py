@@ -33,6 +33,7 @@ def _document(result: Result, most: int) -> Iterator[str]:
     yield _list(result.reasons, most)
     if gate:
         yield _limits(gate)
+    yield _list(result.offered, most)
     for one in result.worst_first[:most]:
         if len(comparisons) > 1:
             sides = f"{escaped(one.run.label)} against {escaped(one.base.label)}"
@@ -56,9 +57,10 @@ def _comparison(one: Comparison, result: Result, most: int) -> Iterator[str]:
     if one.load and one.load.differs:
         yield f"> {escaped(one.load.text)}"
     yield _table(rows.deciding_rows(one, result.checks_of(one)), most)
-    if functions := rows.function_rows(one, min(most, _MOST_FUNCTIONS)):
+    if functions := rows.function_rows(one.functions, min(most, _MOST_FUNCTIONS)):
         names = short_names([row["function"] for row in functions], _LONGEST_FUNCTION)
-        yield "The functions whose own CPU time in a round changed most:"
+        when = f"an iteration of window {escaped(of.window)}" if (of := one.functions_of) else None
+        yield f"The functions whose own CPU time in {when or 'a round'} changed most:"
         yield _table([row | {"function": n} for row, n in zip(functions, names, strict=True)], most)
     yield _table(rows.side_rows(one), 2)
     load = [one.load.text] if one.load and not one.load.differs else []

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fleetprof.analysis.compare import Comparison
+from fleetprof.analysis.compare import NO_VERDICT, Comparison
 from fleetprof.analysis.compare.gate import Check, Gate, gate
 from fleetprof.model.run import GateSettings
 
-_GRAVITY = ("failed", "error", "slower", "inconclusive", "faster", "same", "passed")
+_GRAVITY = ("failed", "error", "slower", "inconclusive", "faster", "same", NO_VERDICT, "passed")
 
 
 def gravity(outcome: str) -> int:
@@ -36,6 +36,12 @@ class Result(NamedTuple):
         if self.gate and self.gate.outcome != self.outcome:
             return "The gate found no regression, but the run did not end well"
         return self.gate.text if self.gate else ""
+
+    @property
+    def offered(self) -> list[str]:
+        """What is true of a sweep of the offered load, in place of a verdict on it."""
+        offered = self.comparisons[0].offered_load if self.comparisons else None
+        return [line.text for line in offered.lines] if offered else []
 
     @property
     def reasons(self) -> list[str]:

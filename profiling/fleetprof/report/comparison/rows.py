@@ -1,9 +1,11 @@
 """A comparison's tables as plain cells, so that every output has the same figures."""
 
+import shlex
 from collections.abc import Sequence
 
 from fleetprof.analysis.compare import Comparison
-from fleetprof.analysis.compare.changes import Change
+from fleetprof.analysis.compare.changes import Change, FunctionChange
+from fleetprof.analysis.compare.explained import Scope
 from fleetprof.analysis.compare.gate import Check
 from fleetprof.analysis.compare.problems import RUN
 from fleetprof.analysis.wording import amount, percent_change
@@ -63,8 +65,15 @@ def change_row(change: Change, check: Check | None = None) -> Row:
     }
 
 
-def function_rows(comparison: Comparison, most: int) -> list[Row]:
-    functions = comparison.functions
+def functions_title(scope: Scope | None) -> str:
+    """Says whose they are."""
+    if scope is None:
+        return "Own CPU time in a round"
+    doubt = " (too few samples)" if scope.too_few_samples else ""
+    return f"Own CPU time in an iteration of window {scope.window}{doubt}"
+
+
+def function_rows(functions: Sequence[FunctionChange], most: int) -> list[Row]:
     whole = sum(max(one.base_seconds, one.run_seconds) for one in functions)
     return [
         {
@@ -76,6 +85,16 @@ def function_rows(comparison: Comparison, most: int) -> list[Row]:
         for function in functions[:most]
         if abs(function.seconds_delta) > _LEAST_SHARE * whole
     ]
+
+
+def other_windows(comparison: Comparison) -> list[str]:
+    """How to get the functions of the windows that changed too."""
+    if comparison.functions_of is None:
+        return []
+    moved = (one.window for one in comparison.changes if one.verdict in ("slower", "faster"))
+    names = [name for name in moved if name not in (None, comparison.functions_of.window)]
+    flags = [f"--window {shlex.quote(name or '')}" for name in names[:1]]
+    return [f"For the functions of another window, name it: {flag}." for flag in flags]
 
 
 def side_rows(comparison: Comparison) -> list[Row]:

@@ -22,19 +22,24 @@ _MOST_REASONS = 10
 def show(result: Result, brief: bool = False) -> None:
     """`brief` is for the end of a run, whose summary has the sides and their other figures."""
     screen = Screen()
+    offered = [] if brief else result.offered
+    for text in offered:
+        screen.say(text, "bold")
     for number, one in enumerate(result.comparisons):
-        if number or brief:
+        if number or brief or offered:
             screen.line()
         screen.say(one.text, f"bold {_COLOURS.get(one.outcome, '')}")
         if one.load and one.load.differs:
             screen.say(one.load.text, "yellow")
-        if not brief:
+        if not brief and one.is_judged:
             _table(screen, "", rows.side_rows(one))
         _table(screen, "What decides", rows.deciding_rows(one, result.checks_of(one)))
         if not brief:
-            _table(screen, "What does not", rows.other_rows(one, every_counter=False))
-        _table(screen, "Own CPU time in a round", rows.function_rows(one, 5))
-        if notes := [*one.notes, *([] if result.gate else _idle_limits(one))]:
+            title = "What does not" if one.is_judged else ""
+            _table(screen, title, rows.other_rows(one, every_counter=False))
+        _table(screen, rows.functions_title(one.functions_of), rows.function_rows(one.functions, 5))
+        limits = [] if result.gate else _idle_limits(one)
+        if notes := [*one.notes, *limits, *rows.other_windows(one)]:
             screen.heading("Notes")
             for note in notes:
                 screen.say(note, indent=2)

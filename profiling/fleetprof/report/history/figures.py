@@ -13,9 +13,11 @@ if TYPE_CHECKING:
     from fleetprof.model.run import StoredRun
 
 _NAME = "figures.json"
+_RULES = 2  # raised whenever the same raw files come to give other figures, or other names
 
 
 class Figures(TypedDict):
+    rules: int
     status: str
     log_bytes: int  # the controller's log grows with all that changes a run
     figures: list[Figure]
@@ -30,7 +32,8 @@ def read_figures(folder: Path) -> Figures:
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
         kept: Figures = json.loads((folder / _NAME).read_bytes())
         is_whole = all(one.keys() == Figure.__required_keys__ for one in kept["figures"])
-        if is_whole and kept["status"] != "running" and kept["log_bytes"] == _log_bytes(folder):
+        is_fresh = (kept["rules"], kept["log_bytes"]) == (_RULES, _log_bytes(folder))
+        if is_whole and is_fresh and kept["status"] != "running":
             return kept
     from fleetprof.store.load import load_run
 
@@ -64,7 +67,8 @@ def _figures_of(run: "StoredRun") -> Figures:
         if one.quantity.better and (mean := over_rounds(one.values)) is not None
         if one.host or one.quantity.app not in partial
     ]
-    return {"status": run.status, "log_bytes": _log_bytes(run.folder), "figures": figures}
+    size = _log_bytes(run.folder)
+    return {"rules": _RULES, "status": run.status, "log_bytes": size, "figures": figures}
 
 
 def _log_bytes(folder: Path) -> int:

@@ -7,16 +7,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fleetprof.analysis.compare import Comparison
+from fleetprof.analysis.compare.explained import FEWEST_SAMPLES
 from fleetprof.analysis.compare.gate import Gate
 from fleetprof.analysis.cost import cost
 from fleetprof.analysis.findings import Finding
+from fleetprof.analysis.offered import offered_load
 from fleetprof.analysis.pools import pools_of
+from fleetprof.analysis.windows import repeated_windows
 from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import Selection, measured_rounds
 from fleetprof.report.page import (
     charts,
     counters,
+    curves,
     hosts,
+    iterations,
     links,
     power,
     sources,
@@ -58,6 +63,10 @@ def write_report(
     names = list(dict.fromkeys(filter(None, (one.variant for one in measured_rounds(run)))))
     data = {"hosts": list(run.hosts), **axis, "charts": panels, "profile": profile}
     data |= {"places": places, "variants": names, "findings": views.followed}
+    offered, repeated = offered_load(run), repeated_windows(run)
+    data["curves"] = curves.curves(run, offered)
+    data["repeated"] = [(one.name, len(one.windows)) for one in repeated if one.windows[1:]]
+    data["other_hosts"] = sources.have_other_hosts(sides)
     write_page(
         path,
         "run.html",
@@ -71,6 +80,10 @@ def write_report(
         findings=[pair for pair in linked if pair[0].kind not in links.FAILURES],
         tiles=verdict.tiles(run, pools),
         gate=gate,
+        offered=offered,
+        repeated=repeated,
+        lead=verdict.gravest(comparisons) if comparisons else None,
+        most_open=verdict.MOST_OPEN,
         variants=variants.tables(selection),
         comparisons=[
             (one, links.differences(profile, [(one.base.label, one.run.label)], one))
@@ -95,18 +108,25 @@ def write_comparison(
     comparisons: Sequence[Comparison], path: Path, gate: Gate | None = None
 ) -> None:
     """The page of one run against another, or of each variant of a sweep against the first."""
-    found, pairs = sources.sources_of_sides(comparisons)
+    names = iterations.names_of(comparisons)
+    found, pairs = sources.sources_of_sides(
+        comparisons, lambda side, label: iterations.mean_iterations(side, label, names)
+    )
     profile = stacks.pack_profile(found, 0.0)
     lead = verdict.gravest(comparisons)
     base, run = next(own[0] for one, own in zip(comparisons, pairs, strict=True) if one is lead)
+    window = lead.functions_of.window if lead.functions_of else ""
     data: dict[str, object] = {
         "windows": [],
         "charts": {},
         "profile": profile,
         "variants": list(dict.fromkeys(name for own in pairs for pair in own for name in pair)),
         "two_runs": True,
-        "other_hosts": lead.base.run.hosts.keys() != lead.run.run.hosts.keys(),
-        "opening_view": {"variant": run, "against": f"variant:{base}"},
+        "merged": names,
+        "whole_runs": lead.run.windows is None,
+        "fewest_samples": FEWEST_SAMPLES,
+        "other_hosts": sources.have_other_hosts([lead.base, lead.run]),
+        "opening_view": {"variant": run, "against": f"variant:{base}", "window": window},
     }
     linked = [
         (one, links.differences(profile, own, one))
@@ -117,6 +137,7 @@ def write_comparison(
         "comparison.html",
         data,
         lead=lead,
+        most_open=verdict.MOST_OPEN,
         comparisons=linked,
         gate=gate,
         short_commit=short_commit,

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from fleetprof.model.run import StoredRun
-from fleetprof.model.selection import Selection
+from fleetprof.model.selection import Selection, counted_windows, repeated_name
 from fleetprof.report.page.marks import has_failed, window_label
 
 # How far the axis may reach beyond the data to show phases. `collect` may come a day later.
@@ -33,7 +33,7 @@ def time_axis(run: StoredRun) -> tuple[float, dict[str, Any]]:
 
 
 def _windows(run: StoredRun, origin: float) -> list[dict[str, Any]]:
-    selection = Selection(run)
+    selection, counted = Selection(run), counted_windows(run)
     depths: dict[str | None, int] = {None: -1}
     for window in run.windows:
         depths[window.id] = depths.get(window.parent, 0) + 1
@@ -43,6 +43,10 @@ def _windows(run: StoredRun, origin: float) -> list[dict[str, Any]]:
             "label": window_label(selection, window),
             "failed": has_failed(selection, window),
             "round": window.is_round,
+            "name": repeated_name(window),
+            "bare": window.name,
+            "parent": window.parent,
+            "counted": window.id in counted,
             "depth": depths[window.id],
             "span": (window.start - origin, window.end - origin),
             "spans": {host: (a - origin, b - origin) for host, (a, b) in window.spans.items()},

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from fleetprof.analysis.figures import host_figures
 from fleetprof.analysis.stats import mean_of_known
+from fleetprof.analysis.windows import repeated_windows
 from fleetprof.model.readings import Quality, worst
 from fleetprof.model.run import Execution, StoredRun, Window
 from fleetprof.model.selection import Selection, grouped
@@ -19,6 +20,7 @@ from fleetprof.store.totals import totals
 
 MOST_COLUMNS = 10  # beyond this, only the lowest and the highest are named
 MOST_WINDOWS = 24
+MOST_ITERATIONS = 120  # in all the names that get a table of their mean iteration
 UNUSUAL = 1.25  # times the median, or the median over it
 TOP_DOWN = ("retiring", "bad_speculation", "frontend", "backend", "smt_contention")
 
@@ -76,12 +78,18 @@ Cells = dict[tuple[str, str], Cell]  # by metric and unit
 
 
 def scopes(run: StoredRun) -> list[Scope]:
-    """The whole run, or each variant of a sweep; then the first windows."""
+    """The whole run, or each variant of a sweep; then the first names and windows."""
     selection, found = Selection(run), []
     for variant, own in selection.by_variant().items():
         parts = [*product([one for one in own.executions if one.app], [None])]
         tables = _tables(selection, [*parts, *product(own.whole_hosts, own.stretches)])
         found.append(Scope(variant or "Whole run", None, variant, tables))
+    room = MOST_ITERATIONS
+    for name, windows, *_ in repeated_windows(run):
+        if 1 < len(windows) <= room:
+            room -= len(windows)
+            tables = _tables(selection, product(run.executions, windows))
+            found.append(Scope(f"{name} · {len(windows)} iterations", f"all:{name}", None, tables))
     by_round = grouped(run.executions, lambda one: one.round)
     for window in sorted(run.windows, key=lambda each: each.is_round)[:MOST_WINDOWS]:
         within = by_round[window.id] + by_round[None] if window.is_round else run.executions
@@ -138,7 +146,11 @@ def _own_figures(run: StoredRun, parts: list[Part]) -> Cells:
         return {}
     executions = [part.execution for part in parts]
     if is_cut := window is not None and not window.is_round:
-        executions = [replace(e, metrics=e.window_metrics.get(window.id, {})) for e in executions]
+        executions = [
+            replace(one, metrics=one.window_metrics.get(cut.id, {}), round=cut.id)
+            for one, cut, _ in parts
+            if cut
+        ]
     figures = host_figures(run.apps[first.app], executions)
     cells = {} if is_cut or figures.seconds is None else {("wall time", "s"): Cell(figures.seconds)}
     for name, value in figures.metrics.items():

@@ -28,9 +28,9 @@ PLOTLY_GOES_HERE = "<plotly.min.js>"
 STYLES = ("theme", "layout", "tables", "charts", "print")
 # One scope, in this order.
 SCRIPTS = (
-    *("dom", "numbers", "names", "state", "choices", "address", "print"),
+    *("dom", "numbers", "names", "state", "windows", "choices", "address", "print"),
     *("profile", "means", "figures", "search", "flame", "functions", "matrix", "activity"),
-    *("explorer", "charts", "timeline", "main"),
+    *("explorer", "charts", "timeline", "plot", "curves", "main"),
 )
 
 

@@ -117,11 +117,12 @@ def differences(
     sources = profile["sources"] if profile else []
     whole = (one for one in sources if one["compared"] and not (one["mark"] or one["tasks"]))
     drawn = {one["variant"] for one in whole}
+    window = {"window": comparison.functions_of.window} if comparison.functions_of else {}
     return [
         Link(
             "Differential flame graph" + ("" if run == comparison.run.label else f" of {run}"),
             "profile",
-            {"variant": run, "against": f"variant:{base}"},
+            {"variant": run, "against": f"variant:{base}", **window},
         )
         for base, run in pairs
         if {base, run} <= drawn

@@ -1,7 +1,7 @@
 """Where each of the page's profiles came from, and whether it may go into a mean."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from fleetprof.analysis.compare import Comparison
@@ -37,6 +37,8 @@ class Origin(NamedTuple):
     pooled: bool  # of a pool, whose tasks go to other hosts in every round
     tasks: tuple[int, int] | None  # where only so many of so many were profiled
     timed: bool
+    # Where it is a mean iteration of a window: its name, and how many iterations and samples.
+    merged: tuple[str, int, int | None] | None = None
 
 
 Source = tuple[Origin, list[Profile]]  # several for a pool, one for each task
@@ -76,7 +78,7 @@ def sources_of(run: StoredRun, sides: Sequence[Side] = ()) -> list[Source]:
 
 
 def sources_of_sides(
-    comparisons: Sequence[Comparison],
+    comparisons: Sequence[Comparison], windows_of: Callable[[Side, str], Iterable[Source]]
 ) -> tuple[list[Source], list[list[tuple[str, str]]]]:
     """Without a time axis, which runs do not share. Each side's variant gets a name of its own.
 
@@ -91,7 +93,8 @@ def sources_of_sides(
         apart = shared if len(shared) > 1 else []
         for side, label in zip((one.base, one.run), labels, strict=True):
             if label not in found:
-                found[label] = list(_sources_of_side(side, label, apart))
+                whole = _sources_of_side(side, label, apart) if side.windows is None else ()
+                found[label] = [*whole, *windows_of(side, label)]
         named = [(f"{labels[0]} · {variant}", f"{labels[1]} · {variant}") for variant in apart]
         pairs.append(named or [labels])
     return [source for own in found.values() for source in own], pairs
@@ -99,11 +102,20 @@ def sources_of_sides(
 
 def _sources_of_side(side: Side, label: str, apart: Collection[str | None]) -> Iterator[Source]:
     # With no round left, its failed ones are still there to look at.
-    variants = set(side.variants or side.run.variants.values() or [None])
+    rounds = [window for window in side.run.windows if window.is_round]
+    kinds = {window.variant: side.kind_of(window) for window in rounds}
+    variants = set(side.variants or kinds.values() or [None])
     for origin, parts in sources_of(side.run, [side]):
-        if origin.measured and origin.variant in variants:
-            name = f"{label} · {origin.variant}" if apart else label
+        if origin.measured and kinds.get(origin.variant) in variants:
+            name = f"{label} · {kinds.get(origin.variant)}" if apart else label
             yield origin._replace(variant=name, timed=False), parts
+
+
+def have_other_hosts(sides: Sequence[Side]) -> bool:
+    """Then each side is summed over its own hosts, and not over those that all have."""
+    places = [{(e.app, e.host) for e in side.executions if e.task is None} for side in sides]
+    hosts = {frozenset(side.run.hosts) for side in sides}
+    return len(hosts) > 1 or len({frozenset(own) for own in places if own}) > 1
 
 
 class Place(NamedTuple):

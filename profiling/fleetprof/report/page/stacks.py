@@ -34,7 +34,7 @@ def pack_profile(
     tree, numbers = _pack_tree(parts, in_mpi=any(origin.rank is not None for origin in origins))
     # CPU time first, and otherwise as the collectors were listed.
     labels = sorted(dict.fromkeys(one.label for one in origins), key=lambda k: not k.is_cpu_time)
-    share = min(1.0, ROWS_IN_PAGE / sum(len(part.weight) for part in parts))
+    share = min(1.0, ROWS_IN_PAGE / max(1, sum(len(part.weight) for part in parts)))
     described, rows = _pack_rows(sources, numbers, windows, zero, share)
     if (size := len(rows["row_stack"]) + len(rows["row_weight"])) > ROW_BYTES_IN_PAGE:
         share *= 0.9 * ROW_BYTES_IN_PAGE / size
@@ -122,7 +122,7 @@ def _pack_rows(
     described, resampled = [], False
     for origin, parts in sources:
         rows = rows_of(parts, numbers[parts[0].table], origin.timed)
-        if share < 1:
+        if share < 1 and len(rows.stack):
             edges = [edge for window in windows for edge in window.span(origin.host)]
             rows = thinned(rows, int(len(rows.stack) * share), edges)
             resampled |= rows.resampled

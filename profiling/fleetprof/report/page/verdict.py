@@ -1,8 +1,9 @@
 """The top of the page: what matters most, and the run in a few figures."""
 
+import math
 from collections.abc import Sequence
 
-from fleetprof.analysis.compare import Comparison
+from fleetprof.analysis.compare import NO_VERDICT, Comparison
 from fleetprof.analysis.compare.gate import Gate
 from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.pools import Pool
@@ -18,7 +19,8 @@ from fleetprof.report.page.links import FAILURES
 from fleetprof.report.page.numbers import amount
 from fleetprof.text import fold_hosts
 
-GRAVEST_FIRST = ("failed", "slower", "faster", "inconclusive", "same")
+GRAVEST_FIRST = ("failed", "slower", "faster", "inconclusive", "same", NO_VERDICT)
+MOST_OPEN = 2  # comparisons; more are folded to their sentences
 ENDINGS = {
     "failed": "The run failed.",
     "partial": "The run's data is partial.",
@@ -28,7 +30,11 @@ ENDINGS = {
 
 
 def gravest(comparisons: Sequence[Comparison]) -> Comparison:
-    return min(comparisons, key=lambda one: GRAVEST_FIRST.index(one.outcome))
+    def order(one: Comparison) -> tuple[int, float]:
+        loss = (one.ratio or math.inf) if one.outcome == "slower" else 0.0
+        return GRAVEST_FIRST.index(one.outcome), -loss
+
+    return min(comparisons, key=order)
 
 
 def headline(
@@ -54,7 +60,8 @@ def headline(
     if run.status != "ok":
         return ENDINGS[run.status]
     if comparisons:
-        return gravest(comparisons).text
+        lead = gravest(comparisons)
+        return lead.offered_load.text if lead.offered_load and not lead.is_judged else lead.text
     if findings and findings[0].severity == "warning":
         return findings[0].text
     if not any(capture.reading.has_data for _, capture in captures_of(run.executions)):

@@ -23,6 +23,7 @@ _COUNTERS = {
     "energy": ("energy", "J"),
 }
 _MOST_HOT_ROWS = 12
+MOST_WINDOW_ROWS = 25
 
 
 def show_apps(screen: Screen, summary: Summary) -> None:
@@ -133,6 +134,28 @@ def show_variants(screen: Screen, summary: Summary) -> None:
                 else:
                     row.append(marked(list(_on_hosts(own, metric)), unit))
     _table(screen, "Variants, in a typical round", columns, rows)
+
+
+def show_windows(screen: Screen, summary: Summary) -> None:
+    windows = summary["windows_by_name"]
+    rows = [
+        [
+            one["name"],
+            one["iterations"],
+            one["left_out"] or "",
+            span([one["seconds"]], "s"),
+            ", ".join(f"{k} {amount(n['value'], n['unit'])}" for k, n in one["recorded"].items()),
+        ]
+        for one in windows[:MOST_WINDOW_ROWS]
+    ]
+    columns = [
+        Column("window"),
+        *(Column(heading, "figure") for heading in ("iterations", "left out", "time")),
+        Column("recorded", "text"),
+    ]
+    _table(screen, "Windows, in a typical iteration", columns, rows)
+    if (more := len(windows) - len(rows)) > 0:
+        screen.say(f"... {more:,} more in summary.json", "dim", 2)
 
 
 def show_hottest(screen: Screen, summary: Summary) -> None:

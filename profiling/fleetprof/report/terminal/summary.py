@@ -30,9 +30,12 @@ def show_summary(summary: Summary, program: str = "fleetprof", comparisons: bool
     figures.show_apps(screen, summary)
     figures.show_metrics(screen, summary)
     figures.show_variants(screen, summary)
+    figures.show_windows(screen, summary)
+    offered = summary["offered_load"]["lines"] if summary["offered_load"] else ()
+    _section(screen, "Offered load", [(line["text"], "") for line in offered])
     _section(screen, "Findings", _finding_lines(summary["findings"]))
     compared = [*summary["comparisons"] * comparisons, *filter(None, [summary["overhead"]])]
-    _section(screen, "Comparisons", [(one["text"], "") for one in compared])
+    _section(screen, "Comparisons", [(one["text"], "") for one in compared if one["is_judged"]])
     figures.show_hottest(screen, summary)
     for hint in _notes(hosts, "hint"):
         screen.say(hint, "dim", 2)
