@@ -32,6 +32,8 @@ def record(kind: str, size: int, out: Path) -> None:
     app["collect"] = cluster["collect"]
     if kind == "tasks":
         app["pool"] = {"count": size}
+    elif kind == "variants":
+        app["run"] += "; : {{ n }}"
     elif kind == "samples":
         app["run"] += f"; sleep {size / 100}"
     elif kind == "windows":

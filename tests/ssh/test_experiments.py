@@ -88,6 +88,13 @@ def test_a_failed_round_ends_only_its_variant(project):
     assert not project.path("node1", "client/repeat-2,load=2").exists()
 
 
+def test_a_base_that_cannot_start_stays_the_base(project):
+    cluster = "hosts: node1\napps: {a: {setup: 'test {{ b }} != old', run: 'true'}}"
+    flags = ["--collect=none", "--sweep=b=old,new", "--repeat=3", "--fail-above=5%"]
+    (comparison,) = project.run(cluster, *flags, exit=3)["comparisons"]
+    assert comparison["text"].startswith("The base, b=old, failed")
+
+
 def test_a_background_app_runs_beside_the_others_and_is_stopped_with_them(project):
     summary = project.run(
         """

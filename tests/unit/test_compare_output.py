@@ -219,14 +219,26 @@ def test_a_run_that_is_no_sweep_needs_a_base(compare):
     ("app", "flags", "words"),
     [
         ("ls", "--repeat 5 --fail-above 5%", "needs a sweep"),
-        ("ls", "--sweep n=1,1 --repeat 5 --junit a.xml", "needs a sweep"),
-        ("ls", "--sweep n=1,2 --repeat 2 --warmup 3 --fail-inconclusive", "needs 3 rounds"),
-        ("ls", "--sweep n=1,2 --repeat 5 --fail-above 5% --detach", "--detach"),
-        ("ls", "--sweep n=1,2 --repeat 5 --fail-above lots", "like 5%"),
-        ("ls", "--sweep n=1,2 --repeat 5 --markdown .", "cannot be written"),
-        ("ls", "--sweep n=1,2 --repeat 5 --junit runs/latest/a.xml", "Name one elsewhere"),
-        ("'ls {{ build }}'", "--sweep Build=a,b --repeat 5 --fail-above 5%", "mean build?"),
-        ("{run: a, decides: false}", "--sweep n=1,2 --repeat 5 --fail-above 5%", "nothing to"),
+        ("'ls {{ n }}'", "--sweep n=1,1 --repeat 5 --junit a.xml", "needs a sweep"),
+        (
+            "'ls {{ n }}'",
+            "--sweep n=1,2 --repeat 2 --warmup 3 --fail-inconclusive",
+            "needs 3 rounds",
+        ),
+        ("'ls {{ n }}'", "--sweep n=1,2 --repeat 5 --fail-above 5% --detach", "--detach"),
+        ("'ls {{ n }}'", "--sweep n=1,2 --repeat 5 --fail-above lots", "like 5%"),
+        ("'ls {{ n }}'", "--sweep n=1,2 --repeat 5 --markdown .", "cannot be written"),
+        (
+            "'ls {{ n }}'",
+            "--sweep n=1,2 --repeat 5 --junit runs/latest/a.xml",
+            "Name one elsewhere",
+        ),
+        ("'ls {{ build }}'", "--sweep Build=a,b --repeat 5 --fail-above 5%", 'mean "build"'),
+        (
+            "{run: 'a {{ n }}', decides: false}",
+            "--sweep n=1,2 --repeat 5 --fail-above 5%",
+            "nothing to",
+        ),
     ],
 )
 def test_run_refuses_a_futile_gate_at_once(app, flags, words, tmp_path, monkeypatch, capsys):

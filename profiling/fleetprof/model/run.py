@@ -203,6 +203,7 @@ class StoredRun:
     windows: list[Window] = field(default_factory=list)  # each after its parent
     # The rounds that were planned and in which nothing started: the variant of each, by its id.
     unbegun: dict[str | None, str | None] = field(default_factory=dict)
+    order: dict[str | None, int] = field(default_factory=dict)  # of the planned rounds, by id
     events: list[Event] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     # Metrics of the cluster as a whole, by their source: "balance", or POWER_CAP.
@@ -227,6 +228,14 @@ class StoredRun:
     def variants(self) -> dict[str | None, str | None]:
         """Of each round, by its id."""
         return {window.id: window.variant for window in self.windows if window.is_round}
+
+    @property
+    def planned_variants(self) -> list[str]:
+        """In the order given, so that the first stays the base even if it could not start."""
+        rounds = sorted(
+            (self.variants | self.unbegun).items(), key=lambda r: self.order.get(r[0], 0)
+        )
+        return list(dict.fromkeys(name for _, name in rounds if name))
 
     @property
     def phases(self) -> list[tuple[float, str]]:

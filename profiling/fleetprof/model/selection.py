@@ -163,7 +163,7 @@ def shared_variant(window: Window, without: str | None) -> str:
 
 def variant_labels(run: StoredRun) -> dict[str, dict[str, str]]:
     """The swept values of each variant that was planned, even if the run ended before it."""
-    planned = {name: axes_of(name) for name in (run.variants | run.unbegun).values() if name}
+    planned = {name: axes_of(name) for name in run.planned_variants}
     # A name is ambiguous where a value holds both a comma and a `=`, and a round's labels are not.
     return planned | {
         one.variant: {k: v for k, v in one.labels.items() if f",{k}={v}," in f",{one.variant},"}

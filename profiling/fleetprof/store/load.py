@@ -81,6 +81,7 @@ def _load_recorded(run: StoredRun, manifest: Manifest, thorough: bool) -> None:
     _add_unstarted(run, manifest, log)
     run.windows = _rounds(run, log) + opened_windows(run, log, journals)
     run.unbegun = _unbegun(run, manifest)
+    run.order = {one["id"]: index for index, one in enumerate(manifest["rounds"])}
     for phase in log.all(entries.Phase):
         run.events.append(Event(phase["t"], "phase", {"phase": phase["phase"]}))
     for pool in log.all(entries.PoolBegun):

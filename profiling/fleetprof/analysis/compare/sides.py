@@ -86,7 +86,7 @@ def whole_run(run: StoredRun, label: str, pattern: str | None, needed: bool = Tr
 
 def variant_sides(run: StoredRun, pattern: str | None) -> list[Side]:
     """Also of the variants that never got as far as a measured round."""
-    names = [name for name in dict.fromkeys((run.variants | run.unbegun).values()) if name]
+    names = run.planned_variants
     chosen = _chosen(run, pattern)
     if pattern is not None:
         matched = [name for name in names if any(window.variant == name for window in chosen)]
@@ -100,7 +100,7 @@ def variant_sides(run: StoredRun, pattern: str | None) -> list[Side]:
 def label_sides(run: StoredRun, label: str, pattern: str | None) -> list[Side]:
     chosen = _chosen(run, pattern, by=label)
     if run.variants:
-        names = [name for name in dict.fromkeys((run.variants | run.unbegun).values()) if name]
+        names = run.planned_variants
         taken = {window.variant for window in chosen}
         labels = [axes_of(name) for name in names]
         own = [n for n in names if label in axes_of(n) and (pattern is None or n in taken)]
