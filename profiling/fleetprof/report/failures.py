@@ -47,7 +47,7 @@ def _blamed(run: StoredRun) -> Iterator[tuple[Execution, Step]]:
     failed = [one for one in final if one.app and one.status in ("failed", "timeout")]
     # Where a rank is to blame, its launcher has only repeated that.
     jobs = {(one.app, one.round, one.task) for one in failed if one.rank is not None}
-    for one in sorted(failed, key=lambda one: one.end or 0):
+    for one in sorted(failed, key=lambda one: (run.order.get(one.round, 0), one.end or 0)):
         if one.rank is not None or (one.app, one.round, one.task) not in jobs:
             yield one, "setup" if one.cause in ("setup-failed", "setup-timeout") else "run"
     for one in (*run.executions, *run.auxiliary):
