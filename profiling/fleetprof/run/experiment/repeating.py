@@ -123,7 +123,7 @@ def _secrets(recipe: Recipe, given: dict[str, str], ask: Ask) -> dict[str, str]:
         raise UsageError(
             *(
                 f"the run has not kept the secret of {recipe['secrets'][name]}. "
-                f"Give it with --var {name}=VALUE."
+                f"Give it with --var {name}=$VALUE"
                 for name in lacking
             )
         )
