@@ -1,19 +1,23 @@
 """Profile many hosts over SSH at once. What `__all__` names is the public API."""
 
 import importlib
+import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from fleetprof.errors import FleetprofError
     from fleetprof.harness import Run, start
     from fleetprof.live.handlers import Handler
+    from fleetprof.window import Window
 
 __version__ = "0.1.0"
-__all__ = ["FleetprofError", "Handler", "Run", "start"]
+__all__ = ["FleetprofError", "Handler", "Run", "Window", "start"]
+_LOADED = time.monotonic()  # `begin` and `end` leave their own start-up out of a window
 _HOMES = {
     "FleetprofError": "errors",
     "Handler": "live.handlers",
     "Run": "harness",
+    "Window": "window",
     "start": "harness",
 }
 

@@ -2,10 +2,9 @@
 
 import contextlib
 import os
-import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextvars import ContextVar
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +15,7 @@ from fleetprof.plan.request import make_request
 from fleetprof.run.cleanup.removal import finish_removal
 from fleetprof.run.conductor import Conductor, Ended
 from fleetprof.run.progress import View
-from fleetprof.store.control_socket import ControlRequest, End
-
-# The windows that this thread, or this asyncio task, is inside.
-_WITHIN: ContextVar[tuple[object, ...]] = ContextVar("windows", default=())
-
-
-class Failed(Exception):
-    """Ends a window whose work failed without raising in it, as a test does in its fixture's."""
-
-
-class Skipped(Exception):
-    """Ends a window whose work was not done."""
+from fleetprof.window import RunWindow, Shared
 
 
 class Run:
@@ -38,10 +26,7 @@ class Run:
         self._is_measuring = threading.Event()
         self._thread = threading.Thread(target=self._conduct, name="fleetprof", daemon=True)
         self._ended: Ended | BaseException | None = None
-        self._has_windows = False
-        self._open: list[object] = []
-        self._lock = threading.Lock()
-        self._lost: set[str] = set()
+        self._shared = Shared(conductor.control)
         self.id = ""
         self.folder = Path()
         self.summary: dict[str, Any] = {}
@@ -65,49 +50,13 @@ class Run:
         else:
             # With windows, the block was the workload. Without, the apps are, and are awaited.
             with contextlib.suppress(UsageError):
-                self._conductor.control.ask({"verb": "conclude", "stop_apps": self._has_windows})
+                stop_apps = self._shared.has_windows
+                self._conductor.control.ask({"verb": "conclude", "stop_apps": stop_apps})
         self._finish()
 
-    @contextlib.contextmanager
-    def window(self, name: str = "window", /, **labels: object) -> Iterator[None]:
-        """Its block begins once every host is recording. Windows may nest."""
-        texts = {key: str(value) for key, value in labels.items()}
-        mine, outer = object(), _WITHIN.get()
-        with self._lock:
-            if self._open and self._open[-1] not in outer:
-                raise UsageError(
-                    f'window "{name}" would lie within one that another thread or task has open. '
-                    "Open windows from one thread, around the work of all."
-                )
-            self._open.append(mine)
-        _WITHIN.set((*outer, mine))
-        try:
-            id = self._ask({"verb": "begin", "name": str(name), "labels": texts})
-            self._has_windows = True
-            end: End = {"verb": "end", "id": id}
-            try:
-                yield
-            except Skipped:
-                end["cut"] = True
-            except Failed as failure:
-                end["error"] = str(failure)
-            except BaseException as error:
-                end["error"] = f"it raised {type(error).__name__}"  # its words may hold a secret
-                raise
-            finally:
-                with contextlib.suppress(UsageError):  # the run's end has closed it
-                    self._ask(end)
-        finally:
-            _WITHIN.set(tuple(one for one in _WITHIN.get() if one is not mine))
-            with self._lock:
-                self._open.remove(mine)
-
-    def _ask(self, request: ControlRequest) -> str:
-        answer = self._conductor.control.ask(request)
-        if not self._lost.issuperset(answer.lost):
-            self._lost.update(answer.lost)
-            print(answer.warning(), file=sys.stderr)
-        return answer.text
+    def window(self, name: str = "window", /, **labels: object) -> RunWindow:
+        """For a `with` block, which begins once every host is recording. Windows may nest."""
+        return RunWindow(self._shared, str(name), {key: str(one) for key, one in labels.items()})
 
     def _conduct(self) -> None:
         def on_measuring(folder: Path) -> None:
@@ -159,6 +108,9 @@ def start(
     wait: float | str | None = None,
     handlers: Sequence[Handler] = (),
     commit: str | None = None,
+    sweep: Mapping[str, Iterable[object]] | None = None,
+    repeat: int | None = None,
+    warmup: int | None = None,
 ) -> Run:
     """A run, to be used in a `with` block. The arguments mean what `run`'s flags do."""
     request = make_request(
@@ -168,8 +120,26 @@ def start(
         variables=[f"{name}={value}" for name, value in (vars or {}).items()],
         collect=collect if isinstance(collect, str | None) else ",".join(collect) or "none",
         wait=None if wait is None else str(wait),
+        sweep=[f"{name}={','.join(values)}" for name, values in _axes(sweep).items()],
+        repeat=None if repeat is None else str(repeat),
+        warmup=None if warmup is None else str(warmup),
         tag=tag,
         commit=commit,
         harnessed=True,
     )
+    if request.rounds[0].id:  # it takes no windows, and its rounds must end without the block
+        request = replace(request, harnessed=False)
     return Run(Conductor(request, Path(out).absolute(), View(), handlers=handlers))
+
+
+def _axes(sweep: Mapping[str, Iterable[object]] | None) -> dict[str, list[str]]:
+    example = 'Write it like sweep={"load": [100, 500]}.'
+    if not isinstance(sweep, Mapping | None):
+        raise UsageError(f"sweep: is not a mapping of names to values. {example}")
+    axes = {}
+    for name, values in (sweep or {}).items():
+        is_list = isinstance(values, Iterable) and not isinstance(values, str | bytes | Mapping)
+        axes[str(name)] = texts = list(map(str, values)) if is_list else []
+        if not texts:
+            raise UsageError(f"sweep: {name} has no list of values. {example}")
+    return axes

@@ -1,15 +1,22 @@
 """The `fleetprof_window` fixture, which puts a test in a window of one run for the session."""
 
-from collections.abc import Generator, Iterator
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from fleetprof.errors import FleetprofError
+
 if TYPE_CHECKING:
     from fleetprof.harness import Run
+    from fleetprof.window import RunWindow, Window
 
 _RUN: "pytest.StashKey[Run]" = pytest.StashKey()
-_OUTCOME: "pytest.StashKey[str]" = pytest.StashKey()
+_CALL: "pytest.StashKey[_Call]" = pytest.StashKey()
+_IS_CALLED: "pytest.StashKey[bool]" = pytest.StashKey()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -38,28 +45,105 @@ def _verdict(run: "Run") -> str:
 
 
 @pytest.fixture
-def fleetprof_window(fleetprof_run: "Run | None", request: pytest.FixtureRequest) -> Iterator[None]:
-    """A window named after the test, with its plain parameters as labels."""
+def fleetprof_window(
+    fleetprof_run: "Run | None", request: pytest.FixtureRequest
+) -> Iterator["Window"]:
+    """A window around the test's call, named after it, with its plain parameters as labels."""
     if fleetprof_run is None:
-        yield
-        return
-    from fleetprof.harness import Failed, Skipped
+        from fleetprof.window import Window
 
-    given = getattr(getattr(request.node, "callspec", None), "params", {})
+        yield Window()
+        return
+    item = request.node
+    given = getattr(getattr(item, "callspec", None), "params", {})
     labels = {key: value for key, value in given.items() if isinstance(value, str | int | float)}
-    with fleetprof_run.window(request.node.originalname, **labels):
-        yield
-        outcome = request.node.stash.get(_OUTCOME, "failed")
-        if outcome != "passed":
-            raise Skipped if outcome == "skipped" else Failed("its test failed")
+    call = item.stash[_CALL] = _Call(fleetprof_run.window(item.originalname, **labels))
+    if item.stash.get(_IS_CALLED, False):  # the test itself has asked for the fixture
+        call.start()
+    yield call.window
+    del item.stash[_CALL]
+    call.conclude("failed")  # if no report came, it was interrupted
+
+
+class _Call:
+    """A test's window. It is any thread's, since plug-ins run tests in tasks of their own."""
+
+    def __init__(self, window: "RunWindow") -> None:
+        from fleetprof.run.links.clock import now
+
+        self.window, self._now = window, now
+
+    def start(self) -> None:
+        asked = self._now()
+        if not self.window.id:
+            self.window.open()
+        self.window.block.start(asked, self._now())
+
+    def stop(self) -> None:
+        self.window.block.stop(self._now())
+
+    def timing(self, test: Callable[..., object]) -> Callable[..., object]:
+        @functools.wraps(test)
+        def timed(*args: object, **fixtures: object) -> object:
+            self.start()
+            try:
+                return test(*args, **fixtures)
+            finally:
+                self.stop()
+
+        return timed
+
+    def conclude(self, outcome: str) -> None:
+        """A test that was never called gets an empty window, so that a gate still sees it fail."""
+        if self.window.is_over:
+            return
+        if not self.window.id:
+            with contextlib.suppress(FleetprofError):
+                self.start()
+        self.stop()
+        self.window.block.is_cut = outcome == "skipped"
+        self.window.block.error = None if outcome in ("passed", "skipped") else "its test failed"
+        if self.window.id:
+            self.window.close(self._now())
 
 
 @pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_setup(item: pytest.Item) -> Generator[None, Any, None]:
+    item.stash[_IS_CALLED] = False  # a test may be run again
+    yield
+
+
+@pytest.hookimpl(specname="pytest_runtest_call", tryfirst=True)
+def pytest_open_window(item: pytest.Item) -> None:
+    """No wrapper, so that a window which cannot be opened fails its test in the ordinary way."""
+    item.stash[_IS_CALLED] = True
+    if call := item.stash.get(_CALL, None):
+        call.start()
+
+
+@pytest.hookimpl(hookwrapper=True, trylast=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
+    yield
+    if call := item.stash.get(_CALL, None):
+        call.stop()
+
+
+@pytest.hookimpl(hookwrapper=True, trylast=True)
+def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, Any, None]:
+    """pytest's own way to a plain function and back would be some percent of a short test."""
+    test, call = pyfuncitem.obj, pyfuncitem.stash.get(_CALL, None)
+    if call and not (inspect.iscoroutinefunction(test) or inspect.isasyncgenfunction(test)):
+        pyfuncitem.obj = call.timing(test)
+    yield
+    pyfuncitem.obj = test
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
-    """A fixture is not told how its test went."""
+    """Only its report says how a test went, since `xfail` and plug-ins have a word in that."""
     report = (yield).get_result()
-    if report.when == "call" or not report.passed:
-        item.stash[_OUTCOME] = report.outcome
+    if (call := item.stash.get(_CALL, None)) and (report.when == "call" or not report.passed):
+        call.conclude(report.outcome)
 
 
 def pytest_terminal_summary(

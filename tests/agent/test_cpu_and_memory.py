@@ -99,7 +99,7 @@ def test_an_attached_daemon_keeps_the_time_of_those_that_left_it(supervised, tmp
         try:
             daemon.stdout.readline()
             target = {"by": "pid", "text": str(daemon.pid)}
-            spec = {"kind": "attached", "attach": target, "may_end": False}
+            spec = {"kind": "attached", "attach": target, "may_end": False, "patience": None}
             supervised.prepare("app", "", [TREE], spec=spec)
             supervised.expect("started")
             daemon.stdin.write(b"x")

@@ -1,8 +1,10 @@
 """`begin`, `end` and `cancel`: requests to a run that is under way."""
 
 import sys
+import time
 from typing import TYPE_CHECKING
 
+from fleetprof import _LOADED
 from fleetprof.cli.task import command, print_json, run_folder, tell
 from fleetprof.errors import UsageError
 
@@ -13,7 +15,12 @@ if TYPE_CHECKING:
 def _ask(out: str, run: str, json: bool, key: str, request: "ControlRequest") -> None:
     from fleetprof.store.control_socket import ask_controller
 
-    answer = ask_controller(run_folder(out, run), request)
+    folder = run_folder(out, run)
+    # After another task, or within one, the process's time so far may be the user's work.
+    is_first = sys.argv[1:2] == [request["verb"]]
+    if is_first and (request["verb"] == "begin" or request["verb"] == "end"):
+        request["age"] = time.monotonic() - _LOADED
+    answer = ask_controller(folder, request)
     if answer.lost:
         tell(answer.warning(), sys.stderr)
     if json:

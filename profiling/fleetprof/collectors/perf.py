@@ -24,6 +24,7 @@ TOO_OLD = (
     r"unknown option|[Uu]nknown switch|expects an? (unsigned )?numerical"
     r"|invalid option|unrecognized option"
 )
+_TARGET_GONE = "No such process|Problems finding threads"
 _NO_CONTROL = (
     "this perf is too old for --control, so it also records a service's start, "
     "and a window's counts are estimates."
@@ -79,7 +80,7 @@ class PerfCollector(Collector):
         return {
             **self.tool(settings),
             "armed": {"by": "control", "text": ""},
-            "fallbacks": [without_control, *fallbacks, retry("No such process")],
+            "fallbacks": [without_control, *fallbacks, retry(_TARGET_GONE)],
         }
 
     def last_words(self, words: str) -> str:

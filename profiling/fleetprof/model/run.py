@@ -81,18 +81,25 @@ class Window:
     labels: dict[str, str] = field(default_factory=dict)
     parent: str | None = None
     inherited: dict[str, str] = field(default_factory=dict)  # the labels of the windows around it
-    spans: dict[str, tuple[float, float]] = field(default_factory=dict)  # as each host stamped it
+    # As each host stamped it, just outside its block. Samples and counts are cut by these.
+    spans: dict[str, tuple[float, float]] = field(default_factory=dict)
     # (host, an execution's folder) -> the bytes of its stdout and stderr that fall in the window
     output: dict[tuple[str, str], list[tuple[int, int | None]]] = field(default_factory=dict)
     unseen_by: tuple[str, ...] = ()  # hosts that measured, but did not stamp both of its edges
     error: str | None = None  # its block did not do its work: "it raised KeyError"
     was_cut: bool = False  # its length says nothing: the run ended first, or its test was skipped
+    overhead: float = 0.0  # the seconds of it that went to opening and closing those within it
     recorded: dict[str, Recorded] = field(default_factory=dict)  # by name
     is_round: bool = False
     # The rest describe rounds.
     variant: str | None = None  # "threads=4" in a sweep
     warmup: bool = False
     profiled: bool = True  # False in the rounds that `--overhead` runs without collectors
+
+    @property
+    def seconds(self) -> float:
+        """What its block took."""
+        return max(0.0, self.end - self.start - self.overhead)
 
     @property
     def all_labels(self) -> dict[str, str]:
@@ -157,10 +164,15 @@ class Execution:
     teardown_failed: bool = False  # which leaves its status as it was
     # Of a service that was never ready, the sizes of stdout and stderr before we stopped it.
     unready_sizes: Sequence[int] = ()
+    # Of an attached daemon: from its last sighting before each restart until it was recorded again.
+    restarts: Sequence[tuple[float, float]] = ()
 
     @property
     def seconds(self) -> float | None:
         return None if self.start is None or self.end is None else self.end - self.start
+
+    def restarted_in(self, span: tuple[float, float]) -> bool:
+        return any(start < span[1] and span[0] < end for start, end in self.restarts)
 
     @property
     def was_cut(self) -> bool:

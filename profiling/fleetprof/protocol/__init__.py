@@ -11,7 +11,7 @@ SHIPPED = ("__init__", "blanks", "transfer", "wire")
 USUAL_WORKDIR = "/var/tmp"
 PREFIX = "fleetprof-"
 HOST_UNIT = "_host"  # the whole host, in the place of an app
-PARTS = "_parts"  # holds the pieces of a recording that was cut at the edges of windows
+PARTS = "_parts"  # holds the pieces of a recording that was cut by a restart, or at windows
 TIMESTAMP = rb"(?m)^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z "  # before each line, with `timestamps`
 # Ends the name of a file beside a stream's. Each line has a time, and the stream's size until then.
 ARRIVALS = ".times"

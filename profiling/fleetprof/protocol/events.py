@@ -153,6 +153,19 @@ class Marked(_Event):
     begins: bool
     at: float
     output: dict[str, list[int]]  # by unit: the sizes of stdout and stderr
+    # By unit and collector: the time of the row with which a tool ended an interval for this edge.
+    rows: NotRequired[dict[str, dict[str, float]]]
+
+
+class Returned(_Event):
+    """An attached daemon has restarted, and is recorded again."""
+
+    e: Literal["returned"]
+    unit: str
+    pid: int
+    since: float  # when the old process was last seen
+    at: float
+    window: str | None  # the folder of the new recordings
 
 
 class Expecting(_Event):
@@ -205,7 +218,7 @@ class Finished(_Event):
 
 
 Event = (
-    (Settled | Trouble | Prepared | Reached | Started | Over)
+    (Settled | Trouble | Prepared | Reached | Started | Returned | Over)
     | (ToolStarted | Recording | Unarmed | Recorded | Processed)
     | (Marked | Expecting | Enrolled | GroupMade | Capped | Killed | Ending | Finished)
 )

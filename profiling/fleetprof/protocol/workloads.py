@@ -43,8 +43,8 @@ class ToolSpec(Cleanup):
     kind: Literal["tool"]
     name: str
     required: bool
-    # One process for the whole workload; one for each window; a fresh one at each edge of a
-    # window; or one that launches the app itself.
+    # One process for the whole workload; one for each window; one whose counts are parted at
+    # each edge of a window; or one that launches the app itself.
     mode: Literal["continuous", "per-window", "in-parts", "wrapping"]
     windows: str | None  # per-window: the name of those to record, or else the outermost
     windows_only: bool  # per-window: record nothing outside them
@@ -114,6 +114,7 @@ class AttachedSpec(Workload):
     kind: Literal["attached"]
     attach: Target
     may_end: bool  # its end ends the round, and so is no fault
+    patience: float | None  # for it to come back after a restart; None: until it is stopped
 
 
 class Readiness(TypedDict):

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from fleetprof.protocol import PARTS
 from fleetprof.protocol.events import Processed, Recording, RecordingResult, Unarmed
 from fleetprof.store.entries import Clock
 from fleetprof.store.manifest import PlannedCollector
+from fleetprof.store.parts import Part, align, joined
 from fleetprof.store.sums import Flaws
 
 
@@ -59,6 +60,8 @@ class RecordingLog:
     unarmed: Unarmed | None = None
     ended: RecordingResult | None = None
     processed: Processed | None = None
+    edge_rows: Mapping[float, float] = field(default_factory=dict)  # see `parts.align`
+    follows_restart: bool = False
 
     @property
     def status(self) -> str | None:
@@ -66,7 +69,7 @@ class RecordingLog:
 
     @property
     def part(self) -> int:
-        """Above 0 for one that took over from another at the edge of a window."""
+        """Above 0 for one that took over from another after a restart, or at a window's edge."""
         folder, _, number = (self.window or "").partition("/")
         return int(number) if folder == PARTS and number.isdecimal() else 0
 
@@ -93,14 +96,22 @@ class CaptureReader(NamedTuple):
             captures[-1].required, captures[-1].began = planned["required"], log.status != "unused"
         if not any(log.part for log in logs):
             return captures
-        cuts = (log.ended and log.ended["cut"] for log in logs)
-        edges = [cut and self.edges.get((cut["window"], cut["begins"])) for cut in cuts]
-        return [_joined(captures, edges)]
+        parts, of_windows = [], []
+        for log, capture in zip(logs, captures, strict=True):
+            if log.window and not log.part:
+                of_windows.append(capture)
+            else:
+                cut = log.ended and log.ended["cut"]
+                edge = cut and self.edges.get((cut["window"], cut["begins"]))
+                parts.append(Part(capture, edge, log.follows_restart))
+        wholes, collector = joined(parts), _collector(planned)
+        for whole in wholes:
+            whole.reading.sheets = collector.sheets(whole.reading) if collector else {}
+        return wholes + of_windows
 
     def _reading(self, planned: PlannedCollector, log: RecordingLog, folder: Path) -> Reading:
         name, settings = planned["name"], planned.get("settings", {})
-        collector = Own(name) if settings.get("own") else collectors.named(name)
-        if collector is None:
+        if (collector := _collector(planned)) is None:
             return Reading("skipped", [f"the package that reads {name} is not installed."])
         if log.status == "unarmed" and log.unarmed:
             why = collector.diagnose(log.unarmed["words"], self.host.facts)
@@ -132,6 +143,11 @@ class CaptureReader(NamedTuple):
         return reading
 
 
+def _collector(planned: PlannedCollector) -> Collector | None:
+    is_own = planned.get("settings", {}).get("own")
+    return Own(planned["name"]) if is_own else collectors.named(planned["name"])
+
+
 def _data_of(collector: Collector, file: object) -> Callable[[str], bool]:
     """Whether a file in a recording's folder holds what the collector measured."""
     stems = tuple(collector.name + sign for sign in ".-")
@@ -146,6 +162,8 @@ def _read(collector: Collector, recorded: Recorded, log: RecordingLog) -> Readin
         reading = collector.read(recorded)
     except Exception as error:  # readers report damage themselves, so this is a bug
         return Reading("damaged", [collectors.blame(collector, error)])
+    for series in reading.series if log.edge_rows else ():
+        align(series, log.edge_rows)
     if log.ended:
         for series in reading.series:
             _trim(series, log.ended["enabled"], log.ended["end"])
@@ -190,48 +208,3 @@ def _trim(series: Series, enabled: float | None, end: float | None) -> None:
         before = series.times[-2] if len(series.times) > 1 else series.start
         if before is not None and before < end < series.times[-1]:
             series.times[-1] = end
-
-
-def _joined(parts: list[Capture], cuts: list[float | None]) -> Capture:
-    """The parts of one recording as one capture. `cuts` has the window's edge that ended each."""
-    by_metric: dict[str, Series] = {}
-    edge = None
-    for part, cut in zip(parts, cuts, strict=True):
-        for more in part.reading.series:
-            fresh = replace(more, times=[], values=[], start=edge or more.start)
-            series = by_metric.setdefault(more.name, fresh)
-            # One tool takes over from another just outside the window. Moving that moment onto
-            # the window's edge puts each interval wholly inside or outside it.
-            times = [min(time, cut or time) for time in more.times]
-            if cut and times and part.reading.status == "ok":
-                times[-1] = cut
-            for time, value in zip(times, more.values, strict=True):
-                _append(series, time, value)
-        if cut:
-            edge = cut
-            for series in by_metric.values():
-                _append(series, cut, None)  # what a part lacks is not the next one's to fill
-    readings = [part.reading for part in parts]
-    lost = [one for one in readings if one.status in ("damaged", "failed")]
-    good = next((one for one in readings if one.status == "ok"), readings[0])
-    notes = [note for one in (*lost, good) for note in one.notes]
-    topics = {Note.of(note).topic for note in notes}
-    later = {Note.of(note).topic: note for one in readings if one.estimated for note in one.notes}
-    notes += [note for topic, note in later.items() if topic not in topics]
-    unarmed = (one for one in readings[1:] if one.status == "skipped")
-    notes += [f"some windows' counts are estimates: {one.notes[0]}" for one in unarmed]
-    whole = Reading("damaged" if lost else good.status, list(dict.fromkeys(notes)))
-    whole.series, whole.slots_per_cycle = list(by_metric.values()), good.slots_per_cycle
-    whole.silent_when_idle = any(one.silent_when_idle for one in readings)
-    whole.estimated = {name for one in readings for name in one.estimated}
-    cost = sum(part.cpu_seconds or 0 for part in parts) or None
-    return replace(parts[0], reading=whole, cpu_seconds=cost, window=None)
-
-
-def _append(series: Series, time: float, value: float | None) -> None:
-    if not series.times or time > series.times[-1]:
-        series.start = series.start and min(series.start, time)
-        series.times.append(time)
-        series.values.append(value)
-    elif value is not None and series.kind == "delta":
-        series.values[-1] = (series.values[-1] or 0) + value

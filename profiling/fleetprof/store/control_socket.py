@@ -20,13 +20,13 @@ class Begin(TypedDict):
     verb: Literal["begin"]
     name: str
     labels: dict[str, str]
+    age: NotRequired[float]  # seconds that the command took to get this far
 
 
 class End(TypedDict):
     verb: Literal["end"]
     id: str | None  # None: the one opened last
-    error: NotRequired[str]
-    cut: NotRequired[bool]
+    age: NotRequired[float]
 
 
 class Cancel(TypedDict):

@@ -2,6 +2,7 @@
 
 from typing import Literal, NotRequired
 
+from pydantic import FiniteFloat
 from typing_extensions import TypedDict
 
 from fleetprof.protocol.replies import Obstacle
@@ -47,11 +48,27 @@ class WindowBegun(_Entry):
     parent: str | None
 
 
+class BlockTime(TypedDict):
+    """Of the harness's own work in a window."""
+
+    start: float
+    end: float
+    overhead: float  # seconds between those in which it waited for the windows within
+
+
+class OwnNumber(TypedDict):
+    value: FiniteFloat
+    unit: str
+    better: Literal["higher", "lower"] | None
+
+
 class WindowEnded(_Entry):
     e: Literal["end"]
     id: str
     error: NotRequired[str | None]
     cut: NotRequired[bool]
+    block: NotRequired[BlockTime]
+    recorded: NotRequired[dict[str, OwnNumber]]
 
 
 class PoolBegun(_Entry):

@@ -1,7 +1,7 @@
 """What a run's numbers lack: finding it as the run is loaded, and saying it in every output."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from fleetprof.model.readings import Note, Series
 from fleetprof.model.run import Capture, Execution, StoredRun
@@ -20,7 +20,7 @@ _ENDINGS = {
 def note_gaps(run: StoredRun) -> None:
     _note_holes(run)
     _note_unrecorded_tasks(run)
-    run.warnings += _late_hosts(run) + _unseen_windows(run)
+    run.warnings += _late_hosts(run) + _unseen_windows(run) + _restarts(run, run.executions)
 
 
 def _note_holes(run: StoredRun) -> None:
@@ -28,7 +28,8 @@ def _note_holes(run: StoredRun) -> None:
         reading = capture.reading
         amounts = (one for one in reading.series if one.kind == "delta")
         holed = {one.name for one in amounts if _has_hole(one)}
-        if holed and reading.status == "ok" and not reading.silent_when_idle:
+        is_explained = reading.silent_when_idle or execution.restarts
+        if holed and reading.status == "ok" and not is_explained:
             found = (one for one in totals(execution, capture) if one.value is not None)
             partial = (one.name for one in found if one.quality == "partial")
             capture.holed = tuple(name for name in partial if name in holed)
@@ -79,6 +80,21 @@ def _unseen_windows(run: StoredRun) -> list[str]:
     )
 
 
+def _restarts(run: StoredRun, executions: Iterable[Execution]) -> list[str]:
+    said = []
+    for one in (one for one in executions if one.restarts):
+        times = "once" if len(one.restarts) == 1 else f"{len(one.restarts):,} times"
+        seconds = sum(end - start for start, end in one.restarts)
+        windows = (
+            window for window in run.windows if window.id == one.round or not window.is_round
+        )
+        ids = [window.id for window in windows if one.restarted_in(window.span(one.host))]
+        text = f"{one.app} restarted {times}, and was not recorded for up to {seconds:.2f} s. "
+        text += f"Its totals are partial for the run{f' and for {_windows(ids)}' if ids else ''}."
+        said.append((one.host, text))
+    return by_outcome(said)
+
+
 def _windows(ids: list[str]) -> str:
     return f"the window{'s' * (len(ids) > 1)} {listed(ids)}"
 
@@ -120,7 +136,8 @@ def caveats(selection: Selection) -> list[str]:
             who = " of ".join(filter(None, [capture.collector, execution.app]))
             said += [(execution.host, f"{who} {lack}") for lack in _lacks(capture)]
     ending = [_ENDINGS[run.status]] if run.status in _ENDINGS else []
-    return ending + _late_hosts(run) + _unseen_windows(run) + by_outcome(said)
+    restarts = _restarts(run, selection.executions)
+    return ending + _late_hosts(run) + _unseen_windows(run) + restarts + by_outcome(said)
 
 
 def _lacks(capture: Capture) -> Iterator[str]:

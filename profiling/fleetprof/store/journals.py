@@ -48,6 +48,8 @@ class HostJournal:
         self._folder = run.folder / "hosts" / host.name
         self._open: dict[str, tuple[events.Prepared, events.Result]] = {}
         self._recordings = defaultdict[str, dict[tuple[str, str | None], RecordingLog]](dict)
+        self._returns = defaultdict[str, list[events.Returned]](list)
+        self._edge_rows = defaultdict[tuple[str, str], dict[float, float]](dict)
         self._with_captures: list[tuple[str, Execution]] = []
         self._profiled = {round["id"]: round["profiled"] for round in manifest["rounds"]}
         self._launchers: set[int] = set()  # their daemons and our stubs, which no app left behind
@@ -122,6 +124,13 @@ class HostJournal:
             self._recording(event).processed = event
         elif event["e"] == "mark":
             self.marks[event["window"], event["begins"]] = {**event, "at": self._clock(event["at"])}
+            for unit, rows in event.get("rows", {}).items():
+                for collector, time in rows.items():
+                    self._edge_rows[unit, collector][time] = event["at"]
+        elif event["e"] == "returned":
+            self._opened(event["unit"])
+            self._returns[event["unit"]].append(event)
+            self._event(event["at"], "restart", event["unit"], {"pid": event["pid"]})
         elif event["e"] == "ready":
             self._event(event["t"], "ready", event["unit"], {})
         elif event["e"] == "problem" or event["e"] == "refused":
@@ -202,6 +211,8 @@ class HostJournal:
             attempt=about["attempt"],
             cpu_seconds=result.get("cpu"),
         )
+        if returns := self._returns.get(prepared["unit"]):
+            execution.restarts = [(self._clock(e["since"]), self._clock(e["at"])) for e in returns]
         if status != "ok" and (reason := result["reason"]):
             execution.cause, execution.reason = reason["cause"], sentence(reason)
             if reason["cause"] == "not-ready":
@@ -234,9 +245,13 @@ class HostJournal:
             self._host, self._clock, edges, self._run.stacks, self.flaws, is_live
         )
         for unit, execution in self._with_captures:
+            resumed = {one["window"] for one in self._returns.get(unit, ()) if one["window"]}
             for planned in (one for one in self._planned if one["app"] == execution.app):
                 name, captures = planned["name"], execution.captures
                 logs = [log for (of, _), log in self._recordings[unit].items() if of == name]
+                for log in logs:
+                    log.edge_rows = self._edge_rows.get((unit, name), {})
+                    log.follows_restart = log.window in resumed
                 captures += reader.read(planned, logs, execution.folder)
                 if "skipped" in planned:
                     why = Note.quiet(planned["skipped"])

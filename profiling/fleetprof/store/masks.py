@@ -247,6 +247,9 @@ def mask_run(run: StoredRun) -> None:
         one.reason = one.reason and mask.uncoloured(one.reason)
         for capture in one.captures:
             capture.reading.notes = [_masked_note(note, mask) for note in capture.reading.notes]
+    for window in run.windows:
+        own = window.recorded.items()
+        window.recorded = {masked(name): one._replace(unit=masked(one.unit)) for name, one in own}
     for event in run.events:
         if event.name == "ended":
             event.detail.update(mask.within(event.detail))

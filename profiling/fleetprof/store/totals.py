@@ -27,6 +27,9 @@ def totals(execution: Execution, capture: Capture, window: Window | None = None)
         return []
     reading, found = capture.reading, []
     is_cut_short = reading.status == "damaged" or execution.status == "lost"
+    if execution.restarts:
+        own = capture.window and window and window.span(execution.host)
+        is_cut_short |= execution.restarted_in(own or span)
     at_best: Quality = "partial" if is_cut_short else "exact"
     if window and span != ALWAYS and execution.host in window.unseen_by and not is_cut_short:
         at_best = "estimated"

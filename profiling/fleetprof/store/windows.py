@@ -2,7 +2,7 @@
 
 from itertools import zip_longest
 
-from fleetprof.model.run import StoredRun, Window
+from fleetprof.model.run import Recorded, StoredRun, Window
 from fleetprof.store import entries
 from fleetprof.store.journals import HostJournal
 from fleetprof.store.log import Log
@@ -31,6 +31,8 @@ def opened_windows(run: StoredRun, log: Log, journals: dict[str, HostJournal]) -
         ended = ends.get(window.id)
         window.error = ended.get("error") if ended else None
         window.was_cut = ended.get("cut", False) if ended else True
+        if ended:
+            _add_block(window, ended)
         edges = (True, False) if window.id in closed else (True,)
         window.unseen_by = tuple(
             host
@@ -38,6 +40,13 @@ def opened_windows(run: StoredRun, log: Log, journals: dict[str, HostJournal]) -
             if not all((window.id, begins) in journals[host].marks for begins in edges)
         )
     return windows
+
+
+def _add_block(window: Window, ended: entries.WindowEnded) -> None:
+    """A window whose block was not timed keeps the length that the hosts' stamps give it."""
+    if block := ended.get("block"):
+        window.start, window.end, window.overhead = block["start"], block["end"], block["overhead"]
+    window.recorded = {name: Recorded(**one) for name, one in ended.get("recorded", {}).items()}
 
 
 def _window(entry: entries.WindowBegun, closed: float, journals: dict[str, HostJournal]) -> Window:

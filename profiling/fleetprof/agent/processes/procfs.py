@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -10,6 +11,7 @@ from fleetprof.agent import files
 
 AGENT_NAME = "fleetprof"  # what the agent's processes call themselves
 _TICKS = os.sysconf("SC_CLK_TCK")
+_CLOCK_BOOTTIME = 7
 
 
 class Process:
@@ -65,6 +67,11 @@ def state(pid: int) -> bytes:
     """The letter that ps shows. One that has gone counts as a zombie."""
     process = look_up(pid)
     return process.state if process else b"Z"
+
+
+def ticks_ago(seconds: float) -> int:
+    """The `start` of a process that began so long ago."""
+    return int((time.clock_gettime(_CLOCK_BOOTTIME) - seconds) * _TICKS)
 
 
 def look_up_all(pids: Iterable[int]) -> list[Process]:

@@ -27,15 +27,41 @@ def find(wanted: Target) -> Process:
     return process
 
 
-def _by_name(name: str) -> Process:
-    others = [
+def successor(wanted: Target, ended: Process, seconds: float) -> Process | None:
+    """The daemon that has taken the place of one which was there `seconds` ago."""
+    if wanted["by"] == "name":
+        # An older namesake is another server, or a worker that the last one left behind.
+        earliest = procfs.ticks_ago(seconds)
+        young = [one for one in _others() if one.start >= earliest]
+        roots = _roots(young, wanted["text"])
+        parent = procfs.look_up(roots[0].parent) if len(roots) == 1 else None
+        is_a_worker = parent and _is_called(parent, wanted["text"]) and not parent.zombie
+        return roots[0] if len(roots) == 1 and not is_a_worker else None
+    try:
+        found = find(wanted)
+    except (OSError, Refusal):
+        return None
+    is_stale = found.pid == ended.pid and found.name != ended.name  # its pid has passed to another
+    return None if is_stale else found
+
+
+def _others() -> list[Process]:
+    return [
         process
         for process in procfs.look_up_all(procfs.all_pids())
         if not process.zombie and procfs.AGENT_NAME not in process.name
     ]
-    named = {process.pid: process for process in others if _is_called(process, name)}
-    # A server's workers share its name, and are measured as part of its tree.
-    roots = [process for process in named.values() if process.parent not in named]
+
+
+def _roots(processes: list[Process], name: str) -> list[Process]:
+    """A server's workers share its name, and are measured as part of its tree."""
+    named = {process.pid: process for process in processes if _is_called(process, name)}
+    return [process for process in named.values() if process.parent not in named]
+
+
+def _by_name(name: str) -> Process:
+    others = _others()
+    roots = _roots(others, name)
     if len(roots) == 1:
         return roots[0]
     if roots:

@@ -16,9 +16,16 @@ class Sampler(Recording):
     """Each sampler overrides `read`, and whichever of `check`, `open` and `close` it needs."""
 
     def __init__(
-        self, subject: Subject, spec: SamplerSpec, scratch: Scratch, census: Census, sysfs: str
+        self,
+        subject: Subject,
+        spec: SamplerSpec,
+        scratch: Scratch,
+        census: Census,
+        sysfs: str,
+        part: str | None = None,
     ) -> None:
-        super().__init__(subject, spec)
+        super().__init__(subject, spec, part)
+        self._origin = loop.now() if part else 0.0  # a new one begins a new live stream
         self.scratch, self.census, self.sysfs = scratch, census, sysfs
         self._interval = spec["interval"]
         self._fd: int | None = None
@@ -43,8 +50,11 @@ class Sampler(Recording):
 
     def arm(self) -> loop.Steps[None]:
         try:
-            name = f"{self.subject.id}/{self.key['collector']}.jsonl"
-            self._fd = files.appender(f"{self.scratch.data}/{name}")
+            folder = f"{self.scratch.data}/{self.subject.id}"
+            if self.key["window"]:
+                folder += "/" + self.key["window"]
+                self.scratch.make(folder)
+            self._fd = files.appender(f"{folder}/{self.key['collector']}.jsonl")
             self.check(self.sysfs)
             self.open()
             self._is_open = True
@@ -84,7 +94,7 @@ class Sampler(Recording):
         except OSError as error:
             self._result.update({"status": "died", "words": explain(error)})
         if self.subject.live:
-            self.subject.live.send(self.key, os.fsdecode(line), 0.0, None)
+            self.subject.live.send(self.key, os.fsdecode(line), self._origin, None)
 
     def _stop(self) -> loop.Steps[None]:
         self.stamp(round(loop.now(), 6))

@@ -13,10 +13,11 @@ from fleetprof.agent.scratch import Scratch
 from fleetprof.agent.settings import held
 from fleetprof.agent.settings.powercap import Cap
 from fleetprof.agent.supervise import callers, fetch, peers
+from fleetprof.agent.supervise.attached import Attached
 from fleetprof.agent.supervise.closing import close
 from fleetprof.agent.supervise.context import HostContext
 from fleetprof.agent.supervise.launched import Launched
-from fleetprof.agent.supervise.workload import Attached, Workload
+from fleetprof.agent.supervise.workload import Workload
 from fleetprof.protocol import blanks, commands, onhost
 from fleetprof.protocol.causes import Due, Reason, Status
 from fleetprof.protocol.requests import Login, Orders
@@ -248,8 +249,10 @@ class Supervisor:
     def _add(self, spec: WorkloadSpec) -> Workload:
         if spec["kind"] == "launched":
             unit: Workload = Launched(self._host, spec)
+        elif spec["kind"] == "attached":
+            unit = Attached(self._host, spec)
         else:
-            unit = (Attached if spec["kind"] == "attached" else Workload)(self._host, spec)
+            unit = Workload(self._host, spec)
         if self._ending:
             unit.stop("killed", self._ending)
         else:
@@ -305,8 +308,16 @@ class Supervisor:
         at = loop.now() if begins else at
         for unit in units if begins else ():
             unit.stamp(at)
+        rows = {unit.id: unit.take_edge_rows() for unit in units}
         self._journal.add(
-            {"e": "mark", "window": window["id"], "begins": begins, "at": at, "output": sizes}
+            {
+                "e": "mark",
+                "window": window["id"],
+                "begins": begins,
+                "at": at,
+                "output": sizes,
+                "rows": {unit: times for unit, times in rows.items() if times},
+            }
         )
 
     def _unexpect(self, message: commands.Unexpect) -> None:

@@ -1,17 +1,16 @@
-"""What is measured: the whole host, or a daemon that we only observe. launched.py adds apps."""
+"""What is measured: the whole host. attached.py adds daemons, and launched.py apps."""
 
 import os
 
 from fleetprof.agent import files, loop
 from fleetprof.agent.errors import Refusal, explain
-from fleetprof.agent.processes import procfs, target
 from fleetprof.agent.supervise.context import HostContext
 from fleetprof.agent.tools.process import ToolProcess
 from fleetprof.agent.tools.recording import Recording, Subject
 from fleetprof.protocol import blanks
 from fleetprof.protocol.causes import Due, Reason, Status
 from fleetprof.protocol.commands import WindowName
-from fleetprof.protocol.workloads import AttachedSpec, CollectorSpec, WorkloadSpec
+from fleetprof.protocol.workloads import CollectorSpec, WorkloadSpec
 
 
 class Workload(Subject):
@@ -26,18 +25,19 @@ class Workload(Subject):
         self.due: Due | None = None
         self._measure_wanted = not spec["deferred"]
 
-    def _recording(self, spec: CollectorSpec) -> Recording:
+    def _recording(self, spec: CollectorSpec, part: str | None = None) -> Recording:
+        """`part` is its folder, if it takes over from an earlier one."""
         host = self.host
         if spec["kind"] == "sampler":
             from fleetprof.agent import samplers
 
             sampler = samplers.named(spec["sampler"])
-            return sampler(self, spec, host.scratch, host.census, host.orders["sysfs"])
+            return sampler(self, spec, host.scratch, host.census, host.orders["sysfs"], part)
         if spec["mode"] in ("continuous", "wrapping"):
-            return ToolProcess(self, spec, host.tools)
+            return ToolProcess(self, spec, host.tools, part)
         from fleetprof.agent.tools.windows import InParts, PerWindow
 
-        return (InParts if spec["mode"] == "in-parts" else PerWindow)(self, spec, host.tools)
+        return (InParts if spec["mode"] == "in-parts" else PerWindow)(self, spec, host.tools, part)
 
     def life(self) -> loop.Steps[None]:
         about, background = self.spec["about"], self.spec["background"]
@@ -119,6 +119,10 @@ class Workload(Subject):
         for recording in self.recordings if self.is_measuring else ():
             recording.stamp(at)
 
+    def take_edge_rows(self) -> dict[str, float]:
+        rows = ((one.key["collector"], one.take_edge_row()) for one in self.recordings)
+        return {collector: time for collector, time in rows if time is not None}
+
     def _cut_recordings(self, why: str) -> None:
         for recording in self.recordings if self.is_measuring else ():
             recording.cut_short(why)
@@ -126,29 +130,3 @@ class Workload(Subject):
     def stop_recordings(self) -> list[loop.Job]:
         self.is_measuring = False
         return [recording.stop() for recording in self.recordings]
-
-
-class Attached(Workload):
-    """It is never signalled, and never counts among the run's processes."""
-
-    spec: AttachedSpec
-
-    def run(self) -> loop.Steps[None]:
-        self._process = target.find(self.spec["attach"])
-        self._members = [self._process]
-        self.pid, self.is_attached = self._process.pid, True
-        self.result["command"] = self._process.name  # its arguments may hold a password
-        yield from super().run()
-
-    def observe(self) -> loop.Steps[None]:
-        began = loop.now()
-        while not self.stopping and self._process.is_alive():
-            yield from loop.until(lambda: self.stopping, 0.25)
-        if not self._process.is_alive() and not self.spec["may_end"]:
-            self.fail({"cause": "vanished", "seconds": loop.now() - began}, "lost")
-
-    def tree(self) -> list[procfs.Process]:
-        # A child whose parent has ended is no descendant any more, but is still the daemon's.
-        self._members = procfs.with_kin(self._members)
-        self.host.census.observed.update(process.pid for process in self._members)
-        return self._members

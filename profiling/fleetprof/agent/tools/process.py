@@ -9,6 +9,7 @@ from fleetprof.agent import files, loop
 from fleetprof.agent.errors import explain
 from fleetprof.agent.processes import procfs
 from fleetprof.agent.processes.children import Child
+from fleetprof.agent.tools import intervals
 from fleetprof.agent.tools.aiming import Aim
 from fleetprof.agent.tools.control import Control
 from fleetprof.agent.tools.recording import LiveFeed, Recording, Subject
@@ -20,6 +21,7 @@ _ARM_SECONDS = 60
 _ACK_SECONDS = 10
 _APP_END_SECONDS = 20  # longer than ending an app can take
 _WRAPPER_END_SECONDS = 3  # after that, it is following something that the app left behind
+_MOST_MISSES = 3  # edges in a row at which it ends no interval, before it is asked no more
 _RETIRE_SECONDS = 0.25  # so that ending a process does not hold up a window's opening
 
 
@@ -38,6 +40,8 @@ class ToolProcess(Recording):
         self._is_starting = self._is_watching = self._said_stopped = False
         self._env: dict[str, str] = {}
         self._aim: Aim | None = None
+        self.ends_intervals = False  # on demand
+        self._misses = 0
 
     def has_ended(self) -> bool:
         return self._child is None or self._child.has_ended()
@@ -85,6 +89,17 @@ class ToolProcess(Recording):
         if self.has_target() and (yield from self._command("disable")):
             self._result["end"] = loop.now()
         self.loop.start(self._retire(_RETIRE_SECONDS if begins else 0))
+
+    def end_interval(self) -> loop.Steps[float | None]:
+        """The time of its row; None if none came."""
+        if not (self._child and self._is_enabled) or self._misses >= _MOST_MISSES:
+            return None
+        path = f"{self._folder}/{self.spec['tail']}"
+        time = yield from intervals.end(
+            self._child.pid, path, lambda: self.has_ended() or self.stopper
+        )
+        self._misses = self._misses + 1 if time is None else 0
+        return None if time is None else time + self._origin
 
     def has_target(self) -> bool:
         return self.subject.pid is None or os.path.exists(f"/proc/{self.subject.pid}")
@@ -144,6 +159,8 @@ class ToolProcess(Recording):
         self._is_starting = False
         if self._is_armed:
             self._note_armed(self._origin)
+            if self.spec["mode"] == "in-parts" and self._child and self.can_pause():
+                self.ends_intervals = intervals.can_end(self._child.pid)
             if self.spec["tail"] and self.subject.live:
                 self.loop.start(self._follow(self.subject.live))
         elif not self.subject.is_called_off():
@@ -284,9 +301,11 @@ class ToolProcess(Recording):
         self._result["end"] = self._result["end"] or loop.now()
         if self._aim and self._is_armed:
             self._result["notes"] += self._aim.missed(self.subject.tree())
-        if self._is_armed and child.code and self.spec["mode"] != "wrapping":
+        # One that waits for a command of ours has no reason to end by itself.
+        has_died = child.code or (self.ends_intervals and child.has_ended())
+        if self._is_armed and has_died and self.spec["mode"] != "wrapping":
             self._result.update(
-                {"status": "died", "exit": child.code, "words": self._words()[-1500:]}
+                {"status": "died", "exit": child.code or None, "words": self._words()[-1500:]}
             )
         elif not child.has_ended():
             yield from self._ask_to_stop(child)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from fleetprof.agent import loop
 from fleetprof.agent.journal import Journal
 from fleetprof.agent.processes.procfs import Process
-from fleetprof.protocol import HOST_UNIT, blanks
+from fleetprof.protocol import HOST_UNIT, PARTS, blanks
 from fleetprof.protocol.causes import Reason, Status
 from fleetprof.protocol.commands import WindowName
 from fleetprof.protocol.events import OfRecording
@@ -42,6 +42,7 @@ class Subject:
         self.start_up: dict[int, float] = {}  # each pid's CPU time when measuring began
         self.has_started = self.has_exited = self.is_measuring = False
         self.stopping: tuple[Status, Reason] | None = None  # how it is to end, once told to
+        self._parts = 0
 
     @property
     def is_deferred(self) -> bool:
@@ -50,6 +51,11 @@ class Subject:
 
     def is_called_off(self) -> bool:
         return bool(self.stopping)
+
+    def new_part(self) -> str:
+        """A folder for a recording that takes over from another."""
+        self._parts += 1
+        return f"{PARTS}/{self._parts}"
 
     def tree(self) -> list[Process]:
         return []
@@ -81,6 +87,10 @@ class Recording:
 
     def stamp(self, at: float) -> None:
         """Called at the very instant of a window's edge."""
+
+    def take_edge_row(self) -> float | None:
+        """The time of the row with which its tool ended an interval at the last `mark`."""
+        return None
 
     def stop(self) -> loop.Job:
         self.stopper = self.stopper or self.loop.start(self._stop())

@@ -1,10 +1,9 @@
-"""Tools that need a new process at the edges of windows."""
+"""Tools that have something to do at the edges of windows."""
 
 from fleetprof.agent import loop
 from fleetprof.agent.tools.process import ToolProcess
 from fleetprof.agent.tools.recording import Recording, Subject
 from fleetprof.agent.tools.runner import Runner
-from fleetprof.protocol import PARTS
 from fleetprof.protocol.commands import WindowName
 from fleetprof.protocol.workloads import ToolSpec
 
@@ -12,8 +11,8 @@ _SPARES = 3  # enough to open two windows and close one without waiting
 
 
 class _Succession(Recording):
-    def __init__(self, subject: Subject, spec: ToolSpec, runner: Runner) -> None:
-        super().__init__(subject, spec)
+    def __init__(self, subject: Subject, spec: ToolSpec, runner: Runner, part: str | None) -> None:
+        super().__init__(subject, spec, part)
         self._spec, self._runner = spec, runner
         self._processes: list[ToolProcess] = []
 
@@ -44,7 +43,7 @@ class PerWindow(_Succession):
 
     def arm(self) -> loop.Steps[None]:
         if not self._spec["windows_only"]:
-            self._current = self._add(self._spec, None)
+            self._current = self._add(self._spec, self.key["window"])
             yield from self._current.arm()
 
     def enable(self) -> loop.Steps[None]:
@@ -55,7 +54,8 @@ class PerWindow(_Succession):
 
     def mark(self, window: WindowName, begins: bool) -> loop.Steps[None]:
         current = self._current
-        recorded = current.key["window"] if current else None
+        is_of_a_window = current and current.key["window"] != self.key["window"]
+        recorded = current.key["window"] if current and is_of_a_window else None
         if begins and (recorded or self._spec["windows"] not in (None, window["name"])):
             return
         if not begins and recorded != window["id"]:
@@ -71,22 +71,32 @@ class PerWindow(_Succession):
 
 
 class InParts(_Succession):
-    """A tool that cannot be made to end an interval: at each edge a paused spare takes over."""
+    """perf stat, whose counts are parted at each edge: it ends an interval there.
 
-    def __init__(self, subject: Subject, spec: ToolSpec, runner: Runner) -> None:
-        super().__init__(subject, spec, runner)
-        self._current = self._add(spec, None)
+    Under a script of the user's own it may be unable to. A paused spare then takes over.
+    """
+
+    def __init__(self, subject: Subject, spec: ToolSpec, runner: Runner, part: str | None) -> None:
+        super().__init__(subject, spec, runner, part)
+        self._current = self._add(spec, part)
         self._spares: list[ToolProcess] = []
-        self._count = 0
+        self._edge_row: float | None = None
 
     def arm(self) -> loop.Steps[None]:
         yield from self._current.arm()
-        yield from self._top_up(_SPARES)
+        yield from self._top_up(0 if self._current.ends_intervals else _SPARES)
+
+    def take_edge_row(self) -> float | None:
+        row, self._edge_row = self._edge_row, None
+        return row
 
     def enable(self) -> loop.Steps[None]:
         return self._current.enable()
 
     def mark(self, window: WindowName, begins: bool) -> loop.Steps[None]:
+        if self._current.ends_intervals:
+            self._edge_row = yield from self._current.end_interval()
+            return
         # Arming takes time, which must fall outside the window: its end needs a spare too.
         yield from self._top_up(2 if begins else 1)
         if self._spares and not self.stopper:
@@ -98,8 +108,7 @@ class InParts(_Succession):
         had = len(self._spares)
         is_useful = self._current.can_pause() and self._current.has_target() and not self.stopper
         while is_useful and len(self._spares) < wanted:
-            self._count += 1
             spec: ToolSpec = {**self._current.spec, "required": False}
-            self._spares.append(self._add(spec, f"{PARTS}/{self._count}"))
+            self._spares.append(self._add(spec, self.subject.new_part()))
         yield from self.loop.run_all(spare.arm() for spare in self._spares[had:])
         self._spares = [spare for spare in self._spares if spare.can_pause()]
