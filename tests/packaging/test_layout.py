@@ -17,7 +17,7 @@ ORDER = (
     *("errors", "text", "function_names", "secrecy", "shipped", "debug"),
     *("protocol", "model", "agent", "transports"),
     *("spec", "formats", "collectors", "plan", "store", "live", "run", "analysis", "exports"),
-    *("report", "harness", "pytest_plugin", "cli"),
+    *("report", "window", "harness", "pytest_plugin", "cli"),
 )
 
 

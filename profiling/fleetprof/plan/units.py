@@ -113,7 +113,15 @@ class Planner:
         base = self._base(place, context, is_app=True)[0]
         with self.blaming("apps", place.app, "attach"):
             target, may_end = self.target(app, context), self.cluster.until == "first-exit"
-        return {**base, "kind": "attached", "attach": target, "may_end": may_end}
+        # With nothing else to wait for, a daemon that stays away ends the round.
+        patience = None if self.request.harnessed or self.request.has_natural_end else 10.0
+        return {
+            **base,
+            "kind": "attached",
+            "attach": target,
+            "may_end": may_end,
+            "patience": patience,
+        }
 
     def launched(self, place: Placement, launcher: Verbatim | None = None) -> LaunchedSpec:
         """`launcher` takes the place of the command, which ranks run. If empty, nothing runs."""

@@ -84,7 +84,7 @@ def _window(window: Window) -> Summary:
         "id": window.id,
         "name": window.name,
         "labels": window.labels,
-        "seconds": rounded(window.end - window.start),
+        "seconds": rounded(window.seconds),
         "estimated_on": list(window.unseen_by),
     }
 

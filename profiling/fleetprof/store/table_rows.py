@@ -178,7 +178,7 @@ class Rows:
                 "warmup": window.warmup,
                 "profiled": window.profiled,
                 "counted": window.id in counted,
-            }
+            } | ({"overhead": window.overhead} if window.overhead else {})
             yield {"window": window.id, "time": window.start, "name": "window", "detail": detail}
 
 

@@ -72,7 +72,8 @@ _encode = json.JSONEncoder(
 ).encode
 _WINDOWS = """SELECT
     run, "window", detail->>'name' AS name, time AS start, (detail->>'end')::DOUBLE AS stop,
-    stop - start AS seconds, detail->>'parent' AS parent,
+    stop - start - coalesce((detail->>'overhead')::DOUBLE, 0) AS seconds,
+    detail->>'parent' AS parent,
     (detail->'labels')::MAP(TEXT, TEXT) AS labels, (detail->>'is_round')::BOOLEAN AS is_round,
     detail->>'variant' AS variant, (detail->>'warmup')::BOOLEAN AS warmup,
     (detail->>'profiled')::BOOLEAN AS profiled, (detail->>'counted')::BOOLEAN AS counted

@@ -135,7 +135,7 @@ def samples_of(side: Side, explained: bool = True) -> Samples:
             _sample(samples, run, by_round[id] + hosts, rounds.get(id or ""), "", explained)
     for window in whole:
         name = f"window {side.kind_of(window)}"
-        sample = Sample(run.id, window.id, window.start, {None: window.end - window.start})
+        sample = Sample(run.id, window.id, window.start, {None: window.seconds})
         samples.add(Quantity(name, "runtime", None, "s", "lower"), sample)
         if side.windows is not None:
             _sample(samples, run, by_round[None] + hosts, window, f" in {name}", explained)
