@@ -14,8 +14,18 @@ _O_PATH = 0o10000000  # a Python that was built on an old system has no name for
 
 
 def read_bytes(path: str) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        return file.read()
+    """With half the system calls of `open`, since a window's edge waits for some thirty files."""
+    fd, pieces = os.open(path, os.O_RDONLY), []
+    try:
+        while True:
+            pieces.append(os.read(fd, 65536))
+            if not pieces[-1]:
+                return b"".join(pieces)
+    except OSError as error:
+        error.filename = path
+        raise
+    finally:
+        os.close(fd)
 
 
 def read_record(path: str) -> Json:

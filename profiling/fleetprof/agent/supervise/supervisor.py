@@ -26,6 +26,7 @@ from fleetprof.protocol.workloads import WorkloadSpec
 _ORPHAN_SECONDS = 60
 _TICK_SECONDS = 1
 _LINGER_SECONDS = 5
+_PROMPT_SECONDS = 0.02  # in which a window's edge is usually stamped
 
 
 def detach(scratch: Scratch, lock: int, login: Login, orders: Orders, seen: int | None) -> None:
@@ -70,6 +71,7 @@ class Supervisor:
         self._obeyed: dict[str, int] = {}  # the number of each sender's last command
         self._expected: dict[str, commands.Expect] = {}
         self._last_mark: loop.Job | None = None
+        self._hold_until = 0.0
         self._cap = Cap(scratch.name, orders["sysfs"], self._journal)
         self._ending: Reason | None = None
         self._due: Due | None = None
@@ -85,7 +87,9 @@ class Supervisor:
         self._loop.watch(wake, lambda: self._on_signals(os.read(wake, 4096)))
 
         def before_waiting() -> None:
-            self._server.flush()
+            # An edge's acknowledgement waits for its stamp, so that one packet takes both.
+            if not self._last_mark or self._last_mark.done or loop.now() > self._hold_until:
+                self._server.flush()
             if self._is_watched:
                 dues = filter(None, [self._due, *(one.due for one in self._workloads.values())])
                 pulse.beat(min(dues, key=lambda due: due["at"], default=None))
@@ -230,6 +234,7 @@ class Supervisor:
         elif command["op"] == "sweep":
             self._loop.start(self._between_rounds(command["drop_caches"]))
         elif command["op"] == "mark":
+            self._hold_until = loop.now() + _PROMPT_SECONDS
             self._last_mark = self._loop.start(self._mark(command, self._last_mark))
         elif command["op"] == "expect":
             callers.install_stub(self._host.scratch)
@@ -298,8 +303,13 @@ class Supervisor:
         units = list(self._workloads.values())
         for unit in () if begins else units:
             unit.stamp(at)
-        yield from self._loop.run_all(unit.mark(window, begins) for unit in units)
+        marking = [self._loop.start(unit.mark(window, begins)) for unit in units]
         yield from self._host.output.flush()
+        if not all(job.done for job in marking):
+            began = loop.now()
+            yield from loop.together(marking)
+            if loop.now() - began > _PROMPT_SECONDS:
+                yield from self._host.output.flush()
         sizes = {
             unit.id: unit.output_sizes()
             for unit in units

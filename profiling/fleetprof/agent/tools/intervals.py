@@ -16,7 +16,7 @@ from fleetprof.agent.processes import procfs
 _STAMP = re.compile(rb"\d+\.\d{9}")
 _SECONDS = 1.5  # less than that after which a window's edge counts as missed
 _AGAIN_SECONDS = 0.1
-_REST_SECONDS = 0.0005
+_REST_SECONDS = 0.0005, 0.01  # at first, and at most
 
 
 def can_end(pid: int) -> bool:
@@ -33,6 +33,7 @@ def can_end(pid: int) -> bool:
 def end(pid: int, path: str, has_ended: Callable[[], object]) -> loop.Steps[float | None]:
     """The time that perf gave the interval, in the file at `path`. `pid` is our unreaped child."""
     deadline, size, again = loop.now() + _SECONDS, None, 0.0
+    rest, longest = _REST_SECONDS
     while loop.now() < deadline and not has_ended():
         stamp = None if size is None else _STAMP.search(files.read_from(path, size, 4096))
         if stamp:
@@ -41,5 +42,6 @@ def end(pid: int, path: str, has_ended: Callable[[], object]) -> loop.Steps[floa
         if loop.now() >= again and procfs.state(pid) == b"S":
             size, again = files.size(path) if size is None else size, loop.now() + _AGAIN_SECONDS
             os.kill(pid, signal.SIGUSR1)
-        yield from loop.sleep(_REST_SECONDS)
+        yield from loop.sleep(rest)
+        rest = min(2 * rest, longest)
     return None
