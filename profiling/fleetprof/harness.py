@@ -56,6 +56,8 @@ class Run:
 
     def window(self, name: str = "window", /, **labels: object) -> RunWindow:
         """For a `with` block, which begins once every host is recording. Windows may nest."""
+        if not self.id:
+            raise UsageError("the run has not begun. Write `with fleetprof.start(...) as run:`.")
         return RunWindow(self._shared, str(name), {key: str(one) for key, one in labels.items()})
 
     def _conduct(self) -> None:

@@ -14,6 +14,11 @@ from tests.workers import Worker, collector, harness, install, notes, scalars
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 ATTACHED = "hosts: node[1-2]\napps: {db: {attach: {name: worker}}}"
+# With no command to wait for, this perf cannot end an interval: another takes over at each edge.
+OWN_SCRIPT = """
+    exec {{ perf }} stat -x ';' -o {{ name }}.csv -I {{ (interval * 1000) | int }} \\
+      -e {{ events | join(",") }} -D -1 --control fd:3,4 -p "$FLEETPROF_PIDS" {{ args }}
+"""
 
 
 def test_attach_by_name_pid_and_pidfile(project, need):
@@ -82,6 +87,35 @@ def test_windows_from_python_hold_exactly_their_own_work(project, need, monkeypa
     leaves = project.leaves("node1", f"db/{failed}/perf-record.folded")
     assert (leaves["join"], leaves["scan"]) == (0, pytest.approx(100, rel=0.3))
     assert project.leaves("node1", "db/perf-record.folded")["join"] > 50
+
+
+@pytest.mark.parametrize("has_own_script", [False, True])
+def test_windows_that_follow_each_other_at_once_are_exact(project, need, has_own_script):
+    need("root", "perf", "cc")
+    collect = "[perf-stat: {events: minor-faults, interval: 10ms, args: --no-scale}]"
+    project.write(f"hosts: node1\napps: {{db: {{attach: {{name: worker}}, collect: {collect}}}}}")
+    if has_own_script:
+        project.write(OWN_SCRIPT, "templates/collectors/perf-stat.sh.j2")
+    counts = range(1, 6 if has_own_script else 60)
+    with Worker(project, "node1") as worker, harness(project) as run:
+        for count in counts:
+            with run.window(str(count)):
+                worker.do(f"touch {count}")
+    rows = project.query("""select window, value, quality from scalars
+        where metric = 'minor-faults' and window is not null order by value""")
+    assert [tuple(row.values()) for row in rows] == [(str(n), n, "exact") for n in counts]
+    assert project.path("node1", "db/_parts").exists() == has_own_script
+
+
+def test_a_perf_stat_whose_command_is_killed_says_that_it_stopped(project, need):
+    need("root", "perf", "cc")
+    project.write("hosts: node1\napps: {db: {attach: {name: worker}, collect: perf-stat}}")
+    with Worker(project, "node1"), harness(project) as run:
+        [idle] = (one for one in project.bed.processes("node1") if one.name == "sleep")
+        project.bed.kill("node1", idle.pid, 9)
+        wait_for(lambda: not project.running("node1", "perf stat"))
+    assert run.summary["status"] == "partial"
+    assert "stopped before the end" in notes(run.summary, "node1", "db", "perf-stat")
 
 
 def test_an_exception_ends_the_run_and_keeps_its_data(project):
@@ -178,6 +212,7 @@ def test_stacks_fall_in_their_window_where_perfs_clock_is_not_the_agents(project
 def test_a_damaged_file_costs_only_itself(project, need):
     need("root", "perf", "cc")
     project.write(ATTACHED)
+    project.write(OWN_SCRIPT, "templates/collectors/perf-stat.sh.j2")
     with Worker(project, "node1") as one, Worker(project, "node2"), harness(project) as run:
         for count in (10, 20):
             with run.window(f"q{count}"):
