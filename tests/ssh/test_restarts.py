@@ -62,8 +62,8 @@ def test_windows_after_a_restart_have_their_counts_and_samples(project, need, ta
     assert project.leaves("node1", "db/last/perf-record.folded").most_common()[0][0] == "scan"
     assert scalars(project, "metric = 'app.cpu_time'")["last"] >= 0.1
     assert run.summary["status"] == "ok"
-    [warning] = [one for one in run.summary["warnings"] if "restarted" in one]
-    assert "db restarted 2 times" in warning
+    [warning] = [one for one in run.summary["warnings"] if "restart" in one]
+    assert "node1: db had 2 restarts" in warning
     assert "the windows away" in warning
 
 

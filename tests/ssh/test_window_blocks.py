@@ -137,6 +137,21 @@ def test_numbers_outlast_a_run_that_ends_within_their_window(project):
     assert (window.was_cut, window.recorded) == (True, {"rows": Recorded(3)})
 
 
+def test_closed_windows_outlast_a_harness_that_is_killed(project):
+    script = """
+        import os, fleetprof
+        with fleetprof.start("node1", collect="none") as run, run.window("suite"):
+            with run.window("query") as window:
+                window.record("rows", 3)
+            os.kill(os.getpid(), 9)
+    """
+    project.bed.run([sys.executable, project.write(script, "bench.py")], cwd=project.folder)
+    project.fleetprof("collect", exit=None)
+    suite, query = stored(project).values()
+    assert (suite.was_cut, query.was_cut, query.recorded) == (True, False, {"rows": Recorded(3)})
+    assert 0 < query.seconds < query.spans["node1"][1] - query.spans["node1"][0]
+
+
 TESTS = """
 import time
 import unittest

@@ -1,5 +1,6 @@
 """A run in memory: all that analysis and reports see. Times are Unix time on the controller."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -172,7 +173,8 @@ class Execution:
         return None if self.start is None or self.end is None else self.end - self.start
 
     def restarted_in(self, span: tuple[float, float]) -> bool:
-        return any(start < span[1] and span[0] < end for start, end in self.restarts)
+        first = bisect_right(self.restarts, span[0], key=lambda gap: gap[1])
+        return first < len(self.restarts) and self.restarts[first][0] < span[1]
 
     @property
     def was_cut(self) -> bool:

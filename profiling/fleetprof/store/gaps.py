@@ -8,7 +8,7 @@ from fleetprof.model.run import Capture, Execution, StoredRun
 from fleetprof.model.selection import Selection, captures_of, grouped
 from fleetprof.model.wording import listed
 from fleetprof.store.totals import totals
-from fleetprof.text import by_outcome
+from fleetprof.text import by_outcome, count, fold_hosts
 
 _ENDINGS = {
     "running": "the run is still going, or was never collected, so its data is not all here.",
@@ -81,18 +81,19 @@ def _unseen_windows(run: StoredRun) -> list[str]:
 
 
 def _restarts(run: StoredRun, executions: Iterable[Execution]) -> list[str]:
+    """One line for an app, with the figures of its worst host."""
     said = []
-    for one in (one for one in executions if one.restarts):
-        times = "once" if len(one.restarts) == 1 else f"{len(one.restarts):,} times"
-        seconds = sum(end - start for start, end in one.restarts)
-        windows = (
-            window for window in run.windows if window.id == one.round or not window.is_round
+    for app, own in grouped((one for one in executions if one.restarts), lambda e: e.app).items():
+        by_host = grouped(own, lambda one: one.host)
+        gaps = [[gap for one in some for gap in one.restarts] for some in by_host.values()]
+        number, seconds = max(map(len, gaps)), max(sum(b - a for a, b in some) for some in gaps)
+        ids = [w.id for w in run.windows if any(one.restarted_in(w.span(one.host)) for one in own)]
+        said.append(
+            f"{fold_hosts(by_host)}: {app} had {count(number, 'restart')}, and was not recorded "
+            f"for up to {seconds:.2f} s. Its totals are partial for the run"
+            + (f" and for {_windows(ids)}." if ids else ".")
         )
-        ids = [window.id for window in windows if one.restarted_in(window.span(one.host))]
-        text = f"{one.app} restarted {times}, and was not recorded for up to {seconds:.2f} s. "
-        text += f"Its totals are partial for the run{f' and for {_windows(ids)}' if ids else ''}."
-        said.append((one.host, text))
-    return by_outcome(said)
+    return said
 
 
 def _windows(ids: list[str]) -> str:
