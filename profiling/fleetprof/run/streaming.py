@@ -147,6 +147,8 @@ class Streaming(Listener):
                 unit.merger = _merger(unit, units.get(HOST_UNIT), unit.start)
                 about = {"type": self._cluster.apps[unit.app].type}
                 self._offer("start", host, unit, unit.start, about)
+        elif event["e"] == "returned" and (unit := units.get(event["unit"])):
+            unit.pid = event["pid"]
         elif event["e"] == "exited" and (unit := units.get(event["unit"])) and unit.merger:
             unit.merger.app_end = event["t"]
         elif event["e"] == "done" and (unit := units.pop(event["unit"], None)):
