@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from fleetprof import _LOADED
@@ -12,15 +13,16 @@ if TYPE_CHECKING:
     from fleetprof.store.control_socket import ControlRequest
 
 
-def _ask(out: str, run: str, json: bool, key: str, request: "ControlRequest") -> None:
+def _age(task: str) -> float:
+    """Of this process. After another task, or within one, that may be the user's own work."""
+    return time.monotonic() - _LOADED if sys.argv[1:2] == [task] else 0.0
+
+
+def _ask(out: str, run: str, json: bool, key: str, request: "Callable[[], ControlRequest]") -> None:
+    """The request is made last, when all that takes time has been imported."""
     from fleetprof.store.control_socket import ask_controller
 
-    folder = run_folder(out, run)
-    # After another task, or within one, the process's time so far may be the user's work.
-    is_first = sys.argv[1:2] == [request["verb"]]
-    if is_first and (request["verb"] == "begin" or request["verb"] == "end"):
-        request["age"] = time.monotonic() - _LOADED
-    answer = ask_controller(folder, request)
+    answer = ask_controller(run_folder(out, run), request())
     if answer.lost:
         tell(answer.warning(), sys.stderr)
     if json:
@@ -50,13 +52,19 @@ def begin(
         key, equals, labels[text.partition("=")[0]] = text.partition("=")
         if not key or not equals:
             raise UsageError(f'--label: "{text}" is not a label. Write it like query=q1.')
-    _ask(out, run, json, "window", {"verb": "begin", "name": name, "labels": labels})
+    _ask(
+        out,
+        run,
+        json,
+        "window",
+        lambda: {"verb": "begin", "name": name, "labels": labels, "age": _age("begin")},
+    )
 
 
 @command(examples={"In the run tagged nightly": "--run nightly"})
 def end(run: str = "latest", out: str = "runs", json: bool = False) -> None:
     """Close the window that was opened last."""
-    _ask(out, run, json, "window", {"verb": "end", "id": None})
+    _ask(out, run, json, "window", lambda: {"verb": "end", "id": None, "age": _age("end")})
 
 
 @command(
@@ -74,4 +82,4 @@ def cancel(
     """End one task of a pool, or keep it from starting."""
     if not (task.isascii() and task.isdigit()):
         raise UsageError(f'--task: "{task}" is not the number of a task. Write it like --task 7.')
-    _ask(out, run, json, "result", {"verb": "cancel", "task": int(task), "app": app})
+    _ask(out, run, json, "result", lambda: {"verb": "cancel", "task": int(task), "app": app})

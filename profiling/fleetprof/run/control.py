@@ -28,12 +28,12 @@ class Control:
 
     def ask(self, request: ControlRequest) -> Answer:
         if request["verb"] == "begin":
-            asked, block = now() - request.get("age", 0), Block(self.stopwatch)
+            asked, block = now() - request["age"], Block(self.stopwatch)
             answer = self.begin(request["name"], request["labels"], block)
             block.start(asked, now())
             return answer
         if request["verb"] == "end":
-            left = now() - request.get("age", 0)
+            left = now() - request["age"]
             answer = self.end(request["id"], left)
             self.stopwatch.add_wait(left, now())
             return answer

@@ -7,7 +7,7 @@ import socket
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple, NotRequired
+from typing import Literal, NamedTuple
 
 from typing_extensions import TypedDict
 
@@ -20,13 +20,13 @@ class Begin(TypedDict):
     verb: Literal["begin"]
     name: str
     labels: dict[str, str]
-    age: NotRequired[float]  # seconds that the command took to get this far
+    age: float  # seconds that the command took to get this far
 
 
 class End(TypedDict):
     verb: Literal["end"]
     id: str | None  # None: the one opened last
-    age: NotRequired[float]
+    age: float
 
 
 class Cancel(TypedDict):
