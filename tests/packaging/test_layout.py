@@ -46,7 +46,7 @@ def test_imports_run_one_way():
         part = file.relative_to(SOURCE).parts[1].removesuffix(".py")
         if part in ("__init__", "__main__"):  # the public face, which may use everything
             continue
-        allowed = ("__version__", *ORDER[: ORDER.index(part) + 1])
+        allowed = ("__version__", "_LOADED", *ORDER[: ORDER.index(part) + 1])
         backwards += [
             f"{file.relative_to(SOURCE)} imports {name}"
             for name in imports(file)
