@@ -37,7 +37,8 @@ def measure(run, given):
 
 
 def show(name, values, unit, digits):
-    figures = statistics.median(values), statistics.quantiles(values, n=20)[-1], max(values)
+    high = statistics.quantiles(values, n=20, method="inclusive")[-1]
+    figures = statistics.median(values), high, max(values)
     named = zip(("median", "95th", "worst"), figures, strict=True)
     print(f"{name:14}", *(f"{word} {value:7.{digits}f} {unit:2}  " for word, value in named))
 
