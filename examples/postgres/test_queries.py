@@ -37,4 +37,6 @@ def database():
 @pytest.mark.parametrize("query", QUERIES)
 @pytest.mark.parametrize("iteration", range(7))
 def test_query(database, fleetprof_window, query, iteration):
-    assert database.execute(QUERIES[query]).fetchall()
+    rows = database.execute(QUERIES[query]).fetchall()
+    fleetprof_window.record("rows", len(rows))
+    assert rows

@@ -1,6 +1,7 @@
 """Profile many hosts over SSH at once. What `__all__` names is the public API."""
 
 import importlib
+import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -9,14 +10,17 @@ if TYPE_CHECKING:
     from fleetprof.harness import Run, start
     from fleetprof.live.handlers import Handler
     from fleetprof.notebook import Stored, load
+    from fleetprof.window import Window
 
 __version__ = "0.1.0"
-__all__ = ["FleetprofError", "Handler", "Run", "Stored", "load", "namespace", "start"]
+__all__ = ["FleetprofError", "Handler", "Run", "Stored", "Window", "load", "namespace", "start"]
+_LOADED = time.monotonic()  # `begin` and `end` leave their own start-up out of a window
 _HOMES = {
     "FleetprofError": "errors",
     "Handler": "live.handlers",
     "Run": "harness",
     "Stored": "notebook",
+    "Window": "window",
     "load": "notebook",
     "namespace": "cli",
     "start": "harness",

@@ -8,7 +8,6 @@ from fleetprof.model.run import Recorded, StoredRun, Window
 from fleetprof.model.selection import (
     counted_windows,
     grouped,
-    length_of,
     over_rounds,
     repeated_name,
 )
@@ -28,7 +27,7 @@ def repeated_windows(run: StoredRun) -> list[Repeated]:
     counted, found = counted_windows(run) if opened else set(), []
     for name, every in opened.items():
         whole = [window for window in every if window.id in counted]
-        lengths = [length for window in whole if (length := length_of(window)) > 0]
+        lengths = [length for window in whole if (length := window.seconds) > 0]
         recorded = {
             key: some[0][1]._replace(value=over_rounds([number.value for _, number in some]))
             for key, some in recorded_in(whole).items()

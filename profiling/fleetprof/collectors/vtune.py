@@ -76,7 +76,7 @@ class Vtune(Collector):
         can_launch = app and app.run and not (app.mpi or app.pool)
         if options.mode == "launch" and not can_launch:
             raise Unavailable("VTune can launch only a plain app. Use mode: attach.")
-        is_plain = can_launch and app and not (app.ready or use.harnessed or _is_managed(app))
+        is_plain = can_launch and app and not (app.is_service or use.harnessed or _is_managed(app))
         mode = options.mode or ("launch" if is_plain else "attach")
         settings = dict(
             options.model_dump(),

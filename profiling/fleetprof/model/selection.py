@@ -140,11 +140,6 @@ def over_rounds(values: Sequence[float]) -> float:
     return geometric_mean(values) if min(values) > 0 else sum(values) / len(values)
 
 
-def length_of(window: Window) -> float:
-    """In seconds."""
-    return window.end - window.start
-
-
 def is_counting(label: str) -> bool:
     return label.lower() in COUNTING_LABELS
 

@@ -27,7 +27,6 @@ from fleetprof.model.selection import (
     captures_of,
     cpu_seconds_of,
     grouped,
-    length_of,
     mark,
     over_rounds,
     variant_labels,
@@ -97,7 +96,7 @@ def _window(window: Window) -> Summary:
         "id": window.id,
         "name": window.name,
         "labels": window.labels,
-        "seconds": rounded(length_of(window)),
+        "seconds": rounded(window.seconds),
         "estimated_on": list(window.unseen_by),
         "recorded": _numbers(window.recorded),
     }

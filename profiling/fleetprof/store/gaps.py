@@ -1,14 +1,14 @@
 """What a run's numbers lack: finding it as the run is loaded, and saying it in every output."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from fleetprof.model.readings import Note, Series
 from fleetprof.model.run import Capture, Execution, StoredRun
 from fleetprof.model.selection import Selection, captures_of, grouped
 from fleetprof.model.wording import listed
 from fleetprof.store.totals import totals
-from fleetprof.text import by_outcome
+from fleetprof.text import by_outcome, count, fold_hosts
 
 _ENDINGS = {
     "running": "the run is still going, or was never collected, so its data is not all here.",
@@ -20,7 +20,7 @@ _ENDINGS = {
 def note_gaps(run: StoredRun) -> None:
     _note_holes(run)
     _note_unrecorded_tasks(run)
-    run.warnings += _late_hosts(run) + _unseen_windows(run)
+    run.warnings += _late_hosts(run) + _unseen_windows(run) + _restarts(run, run.executions)
 
 
 def _note_holes(run: StoredRun) -> None:
@@ -28,7 +28,8 @@ def _note_holes(run: StoredRun) -> None:
         reading = capture.reading
         amounts = (one for one in reading.series if one.kind == "delta")
         holed = {one.name for one in amounts if _has_hole(one)}
-        if holed and reading.status == "ok" and not reading.silent_when_idle:
+        is_explained = reading.silent_when_idle or execution.restarts
+        if holed and reading.status == "ok" and not is_explained:
             found = (one for one in totals(execution, capture) if one.value is not None)
             partial = (one.name for one in found if one.quality == "partial")
             capture.holed = tuple(name for name in partial if name in holed)
@@ -79,6 +80,22 @@ def _unseen_windows(run: StoredRun) -> list[str]:
     )
 
 
+def _restarts(run: StoredRun, executions: Iterable[Execution]) -> list[str]:
+    """One line for an app, with the figures of its worst host."""
+    said = []
+    for app, own in grouped((one for one in executions if one.restarts), lambda e: e.app).items():
+        by_host = grouped(own, lambda one: one.host)
+        gaps = [[gap for one in some for gap in one.restarts] for some in by_host.values()]
+        number, seconds = max(map(len, gaps)), max(sum(b - a for a, b in some) for some in gaps)
+        ids = [w.id for w in run.windows if any(one.restarted_in(w.span(one.host)) for one in own)]
+        said.append(
+            f"{fold_hosts(by_host)}: {app} had {count(number, 'restart')}, and was not recorded "
+            f"for up to {seconds:.2f} s. Its totals are partial for the run"
+            + (f" and for {_windows(ids)}." if ids else ".")
+        )
+    return said
+
+
 def _windows(ids: list[str]) -> str:
     return f"the window{'s' * (len(ids) > 1)} {listed(ids)}"
 
@@ -120,7 +137,8 @@ def caveats(selection: Selection) -> list[str]:
             who = " of ".join(filter(None, [capture.collector, execution.app]))
             said += [(execution.host, f"{who} {lack}") for lack in _lacks(capture)]
     ending = [_ENDINGS[run.status]] if run.status in _ENDINGS else []
-    return ending + _late_hosts(run) + _unseen_windows(run) + by_outcome(said)
+    restarts = _restarts(run, selection.executions)
+    return ending + _late_hosts(run) + _unseen_windows(run) + restarts + by_outcome(said)
 
 
 def _lacks(capture: Capture) -> Iterator[str]:

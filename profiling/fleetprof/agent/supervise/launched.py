@@ -143,7 +143,9 @@ class Launched(Workload):
         lifetime = self.spec["lifetime"] or loop.FOREVER
         deadline = start + min(timeout, lifetime)
         late: Reason = {"cause": "timeout", "seconds": timeout}
-        if self.spec["ready"]:
+        if self.spec["ready"] and self.spec["ready"]["by"] == "starting":
+            self._note_ready()
+        elif self.spec["ready"]:
             yield from self._await_ready(self.spec["ready"], start + timeout)
         self.due = self._due(start + timeout, "timeout", late)
         yield from loop.until(self.is_called_off, deadline - loop.now())
@@ -189,8 +191,7 @@ class Launched(Workload):
                 code = yield from self._sandbox.run("ready", left, lambda: self.stopping)
                 missing = None if code == 0 else "its ready command still fails"
             if missing is None:
-                self._is_ready = True
-                self.journal.add({"e": "ready", "unit": self.id})
+                self._note_ready()
                 break
             if loop.now() >= deadline or (log and log.searcher.has_ended()):
                 waited = min(rule["timeout"], round(loop.now() - began, 1))
@@ -202,6 +203,10 @@ class Launched(Workload):
         if log:
             log.searcher.signal(signal.SIGKILL)
             yield from loop.until(log.searcher.has_ended, 5)
+
+    def _note_ready(self) -> None:
+        self._is_ready = True
+        self.journal.add({"e": "ready", "unit": self.id})
 
     def _note_stop(self) -> None:
         if self.stopping and self.stopping[0] != "ok":

@@ -13,10 +13,11 @@ from fleetprof.agent.scratch import Scratch
 from fleetprof.agent.settings import held
 from fleetprof.agent.settings.powercap import Cap
 from fleetprof.agent.supervise import callers, fetch, peers
+from fleetprof.agent.supervise.attached import Attached
 from fleetprof.agent.supervise.closing import close
 from fleetprof.agent.supervise.context import HostContext
 from fleetprof.agent.supervise.launched import Launched
-from fleetprof.agent.supervise.workload import Attached, Workload
+from fleetprof.agent.supervise.workload import Workload
 from fleetprof.protocol import blanks, commands, onhost
 from fleetprof.protocol.causes import Due, Reason, Status
 from fleetprof.protocol.requests import Login, Orders
@@ -25,6 +26,7 @@ from fleetprof.protocol.workloads import WorkloadSpec
 _ORPHAN_SECONDS = 60
 _TICK_SECONDS = 1
 _LINGER_SECONDS = 5
+_PROMPT_SECONDS = 0.02  # in which a window's edge is usually stamped
 
 
 def detach(scratch: Scratch, lock: int, login: Login, orders: Orders, seen: int | None) -> None:
@@ -69,6 +71,7 @@ class Supervisor:
         self._obeyed: dict[str, int] = {}  # the number of each sender's last command
         self._expected: dict[str, commands.Expect] = {}
         self._last_mark: loop.Job | None = None
+        self._hold_until = 0.0
         self._cap = Cap(scratch.name, orders["sysfs"], self._journal)
         self._ending: Reason | None = None
         self._due: Due | None = None
@@ -84,7 +87,9 @@ class Supervisor:
         self._loop.watch(wake, lambda: self._on_signals(os.read(wake, 4096)))
 
         def before_waiting() -> None:
-            self._server.flush()
+            # An edge's acknowledgement waits for its stamp, so that one packet takes both.
+            if not self._last_mark or self._last_mark.done or loop.now() > self._hold_until:
+                self._server.flush()
             if self._is_watched:
                 dues = filter(None, [self._due, *(one.due for one in self._workloads.values())])
                 pulse.beat(min(dues, key=lambda due: due["at"], default=None))
@@ -229,6 +234,7 @@ class Supervisor:
         elif command["op"] == "sweep":
             self._loop.start(self._between_rounds(command["drop_caches"]))
         elif command["op"] == "mark":
+            self._hold_until = loop.now() + _PROMPT_SECONDS
             self._last_mark = self._loop.start(self._mark(command, self._last_mark))
         elif command["op"] == "expect":
             callers.install_stub(self._host.scratch)
@@ -248,8 +254,10 @@ class Supervisor:
     def _add(self, spec: WorkloadSpec) -> Workload:
         if spec["kind"] == "launched":
             unit: Workload = Launched(self._host, spec)
+        elif spec["kind"] == "attached":
+            unit = Attached(self._host, spec)
         else:
-            unit = (Attached if spec["kind"] == "attached" else Workload)(self._host, spec)
+            unit = Workload(self._host, spec)
         if self._ending:
             unit.stop("killed", self._ending)
         else:
@@ -295,8 +303,13 @@ class Supervisor:
         units = list(self._workloads.values())
         for unit in () if begins else units:
             unit.stamp(at)
-        yield from self._loop.run_all(unit.mark(window, begins) for unit in units)
+        marking = [self._loop.start(unit.mark(window, begins)) for unit in units]
         yield from self._host.output.flush()
+        if not all(job.done for job in marking):
+            began = loop.now()
+            yield from loop.together(marking)
+            if loop.now() - began > _PROMPT_SECONDS:
+                yield from self._host.output.flush()
         sizes = {
             unit.id: unit.output_sizes()
             for unit in units
@@ -305,8 +318,16 @@ class Supervisor:
         at = loop.now() if begins else at
         for unit in units if begins else ():
             unit.stamp(at)
+        rows = {unit.id: unit.take_edge_rows() for unit in units}
         self._journal.add(
-            {"e": "mark", "window": window["id"], "begins": begins, "at": at, "output": sizes}
+            {
+                "e": "mark",
+                "window": window["id"],
+                "begins": begins,
+                "at": at,
+                "output": sizes,
+                "rows": {unit: times for unit, times in rows.items() if times},
+            }
         )
 
     def _unexpect(self, message: commands.Unexpect) -> None:

@@ -8,7 +8,7 @@ from fleetprof.analysis.compare.changes import FunctionChange, function_changes
 from fleetprof.analysis.compare.samples import Samples, is_soundly_profiled, place_of, whole_windows
 from fleetprof.analysis.compare.sides import Side
 from fleetprof.analysis.cpu_time import CpuTime, cpu_time
-from fleetprof.model.run import Window
+from fleetprof.model.run import Execution, Window
 from fleetprof.model.selection import grouped, without_repeats
 from fleetprof.text import count
 
@@ -50,9 +50,14 @@ def _profiles(side: Side, repeats: list[Window]) -> Samples:
     for app, key in map(place_of, executions):
         found.places[app].add(key)
     for place, own in grouped(without_repeats(executions), place_of).items():
-        if repeats and is_soundly_profiled(own):
-            found.profiles[place] = [cpu_time(own, window) for window in repeats]
+        if (seen := recorded_whole(own, repeats)) and is_soundly_profiled(own):
+            found.profiles[place] = [cpu_time(own, window) for window in seen]
     return found
+
+
+def recorded_whole(executions: list[Execution], repeats: list[Window]) -> list[Window]:
+    """Nobody sampled a daemon while it restarted, which is not to say that it did nothing."""
+    return [w for w in repeats if not any(e.restarted_in(w.span(e.host)) for e in executions)]
 
 
 def _sample_count(side: Samples) -> int | None:

@@ -19,7 +19,6 @@ from fleetprof.model.selection import (
     elapsed,
     grouped,
     hosts_left_out,
-    length_of,
     over_rounds,
     profiles_in,
     spoiled_rounds,
@@ -144,7 +143,7 @@ def samples_of(side: Side, explained: bool = True) -> Samples:
     for kind, repeats in grouped(whole_windows(side), side.kind_of).items():
         length = Quantity(f"window {kind}", "runtime", None, "s", "lower", window=kind)
         for window in repeats:
-            samples.add(length, Sample(run.id, window.id, window.start, {None: length_of(window)}))
+            samples.add(length, Sample(run.id, window.id, window.start, {None: window.seconds}))
             if side.windows is not None:
                 _sample(samples, run, by_round[None] + hosts, window, kind, explained)
         for name, numbers in recorded_in(repeats).items():
@@ -163,7 +162,7 @@ def _within(quantity: Quantity, window: str | None) -> Quantity:
 def whole_windows(side: Side) -> list[Window]:
     """A harness repeats a window as --repeat repeats a round. One around a failure is not whole."""
     counted = counted_windows(side.run) if side.timed else ()
-    return [window for window in side.timed if window.id in counted and length_of(window) > 0]
+    return [window for window in side.timed if window.id in counted and window.seconds > 0]
 
 
 def _sample(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fleetprof.analysis.compare import Comparison
-from fleetprof.analysis.compare.explained import iterations_of
+from fleetprof.analysis.compare.explained import iterations_of, recorded_whole
 from fleetprof.analysis.compare.sides import Side
 from fleetprof.model.profiles import Profile
 from fleetprof.model.run import Window
@@ -34,8 +34,9 @@ def mean_iterations(side: Side, label: str, names: Sequence[str]) -> Iterator[So
     # Some collectors make a recording for each window.
     for origin, own in grouped(sources, lambda source: source[0]._replace(window=None)).items():
         can_be_cut = origin.timed or any(one.window for one, _ in own)
+        its = [e for e in side.executions if (e.host, e.app) == (origin.host, origin.app)]
         for name in names if can_be_cut else ():
-            if windows := repeats.get(name):
+            if windows := recorded_whole(its, repeats.get(name, [])):
                 parts = [part for source in own for part in _cut(*source, windows)]
                 # With no part, it still says that this side was profiled, and did nothing there.
                 parts = parts or [own[0][1][0].within((math.inf, math.inf))]
