@@ -62,6 +62,16 @@ def test_an_iteration_without_a_sample_counts_as_none():
     assert (cpu.base, cpu.base_rounds) == (pytest.approx(0.0004), 5)
 
 
+def test_an_iteration_in_which_the_daemon_restarted_is_not_taken_for_idle():
+    base, run = pair()
+    (execution,) = (one for one in run.executions if one.app)
+    start, end = next(w for w in run.windows if w.labels["query"] == "q5").span(execution.host)
+    execution.restarts = [(start + 0.01, end - 0.01)]
+    (profile,) = execution.captures[0].reading.profiles
+    profile.weight[(start <= profile.time) & (profile.time < end)] = 0
+    assert moved(compare_runs(base, run, Q5))["seq_scan"] == 0.2
+
+
 def test_a_damaged_profile_explains_nothing():
     base, run = pair()
     run.executions[0].captures[0].reading.status = "damaged"
