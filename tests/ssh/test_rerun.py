@@ -95,18 +95,18 @@ def test_compare_says_what_differs_between_two_experiments(project):
 def test_secrets_are_asked_for_again_and_stay_text(bed, tmp_path):
     old, new = projects(bed, tmp_path)
     old.write("password = HUSH4x\n", "app.conf")
-    old.write("TOKEN=HUSH5\n", ".env")
+    old.write("h:5:d:me:HUSH5\n", ".pgpass")
     old.run(
         """
         hosts: node1  # the old password: HUSH6x
         vars: {db: {password: HUSH1}, unused_token: HUSH7}
         apps:
           a:
-            files: [app.conf, .env]
+            files: [app.conf, .pgpass]
             env: {PGPASSWORD: HUSH2}
             run: |
               printf '%s\\n' {{ db.password }} "$PGPASSWORD" --api-key=HUSH3 >/tmp/got
-              cat app.conf .env >>/tmp/got
+              cat app.conf .pgpass >>/tmp/got
         """,
         "--collect=none",
     )
@@ -117,10 +117,11 @@ def test_secrets_are_asked_for_again_and_stay_text(bed, tmp_path):
 
     values = [f"NEW{n}x '; $(touch /tmp/ran) {{{{ 1 }}}}" for n in range(4)]
     given = [f"--var={name}={value}" for name, value in zip(names, values, strict=True)]
-    new.json("rerun", "--run", old.latest, *given)
+    (warning,) = new.json("rerun", "--run", old.latest, *given)["warnings"]
+    assert "no copy or checksum of a/.pgpass" in warning
     assert bed.path("node1", "/tmp/got").read_text().splitlines() == [
         *(values[0], values[1], f"--api-key={values[2]}"),
-        *(f"password = {values[3]}", "TOKEN=HUSH5"),
+        *(f"password = {values[3]}", "h:5:d:me:HUSH5"),
     ]
     assert not bed.path("node1", "/tmp/ran").exists()
     holders = [path for path in new.latest.rglob("*") if path.is_file()]

@@ -79,6 +79,8 @@ def test_tasks_that_are_a_strangers_or_not_ours_make_no_project(tmp_path, need):
         ("launch/app.sh", "launch/app.sh.j2"),
         ("launch/ap.sh.j2", "launch/app.sh.j2"),
         ("Launch/app.sh.j2", "launch/app.sh.j2"),
+        ("launch/sub/app.sh.j2", "launch/app.sh.j2"),
+        ("collector/perf_record.sh.j2", "collectors/perf-record.sh.j2"),
         ("app.sh.j2", "launch/app.sh.j2"),
         ("collector/pcp.sh.j2", "collectors/pcp.sh.j2"),
         ("collectors/perf_record.sh.j2", "collectors/perf-record.sh.j2"),
@@ -140,6 +142,7 @@ def test_so_is_one_of_any_other_script(name, app, dropped):
         ("", {"sweep": ["laod=1,2"]}, '--sweep: nothing uses laod. Did you mean "load"?'),
         ("", {"variables": ["idle=1"]}, "--var: nothing uses idle."),
         ("", {"variables": ["name=1"]}, "--var: nothing uses name."),
+        ("", {"variables": ["load=1"], "sweep": ["load=1,2"]}, "--var: load is swept too."),
         ("sweep: {lod: [1, 2]}", {}, "hosts/cluster.yml:4: sweep.lod: nothing uses lod."),
         ("", {"variables": ["load=1"], "command": ["true"]}, "--var: nothing uses load. Only"),
     ],
@@ -164,3 +167,18 @@ def test_every_way_to_use_a_variable_counts(use):
     if "setup" in use:
         write("templates/launch/step.sh.j2", "X={{ x }}\n{{ command }}")
     assert "go" in scripts(f"hosts: node1\napps: {{a: {{{use}}}}}", variables=["x=1"])
+
+
+@pytest.mark.parametrize("name", ["nice", "cpus", "command", "turn", "printed"])
+def test_a_name_that_stands_for_something_else_is_no_use(name):
+    write("templates/launch/app.sh.j2", '{% include "launch/settings.sh.j2" %}{{ cpus }}' + BARE)
+    app = "run: '{% for turn in [1] %}go {{ turn }}{% endfor %}', metrics: {m: '{{ printed }}(1)'}"
+    told = refusal(f"hosts: node1\napps: {{a: {{{app}}}}}", sweep=[f"{name}=0,1"])
+    assert told.startswith(f"--sweep: nothing uses {name}.")
+
+
+def test_a_whole_project_is_shipped_without_its_runs():
+    write("runs/earlier/manifest.json", "{}")
+    write("c.yml", "hosts: node1\napps: {a: {run: go, files: '*'}}")
+    names = [name for _, name, _ in make_request("c.yml").shipped["a"]]
+    assert names == ["a/c.yml", "a/tasks.py"]

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import jinja2
@@ -67,11 +67,13 @@ class Templates(jinja2.BaseLoader):
                     waiting += included_by(self.text(path))
         return found
 
-    def variables(self, source: str, overrides: bool = True) -> set[str]:
-        names = set(variables_in(source))
+    def variables(
+        self, source: str, overrides: bool = True, shadowed: Collection[str] = ()
+    ) -> set[str]:
+        names = variables_in(source, shadowed)
         for path in self.with_parts(source, overrides).values():
             with contextlib.suppress(UsageError):
-                names |= variables_in(self.text(path))
+                names |= variables_in(self.text(path), shadowed)
         return names
 
     def refuse_dropped(self, source: str, asked: Mapping[str, str]) -> None:
@@ -93,7 +95,7 @@ class Templates(jinja2.BaseLoader):
     def overriding(self) -> dict[str, Path]:
         """Those of the user's files that a run may use, by name."""
         found: dict[str, Path] = {}
-        for name in (name for name, _ in self._files() if _is_known(name)):
+        for name in (name for name, _ in self._files() if is_known(name)):
             found |= self.with_parts(including(name))
         return {name: path for name, path in found.items() if self.own(name)}
 
@@ -103,8 +105,9 @@ class Templates(jinja2.BaseLoader):
         suspects = [
             (name, path)
             for name, path in self._files()
-            if name.partition("/")[0].lower() in _KINDS or path.name.removesuffix(".j2") in bare
-            if not _is_known(name)
+            if closest(name.rpartition("/")[0].partition("/")[0], _KINDS, 0.85)
+            or path.name.removesuffix(".j2") in bare
+            if not is_known(name)
         ]
         if not suspects:
             return
@@ -125,7 +128,8 @@ class Templates(jinja2.BaseLoader):
 
     def _files(self) -> Iterator[tuple[str, Path]]:
         for folder in self._folders:
-            for path in sorted((*folder.glob("*"), *folder.glob("*/*"))):
+            below = (path for kind in _KINDS for path in (folder / kind).rglob("*"))
+            for path in sorted({*folder.glob("*"), *folder.glob("*/*"), *below}):
                 if path.is_file() and not _LITTER.search(path.name):
                     yield path.relative_to(folder).as_posix(), path
 
@@ -134,7 +138,7 @@ def including(name: str) -> str:
     return f"{{% include {name!r} %}}"
 
 
-def _is_known(name: str) -> bool:
+def is_known(name: str) -> bool:
     of_collector = re.fullmatch(r"collectors/([^/]+?)(\.\w+)?\.sh\.j2", name)
     if name in _ours() or not of_collector:
         return name in _ours()

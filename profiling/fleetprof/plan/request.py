@@ -15,6 +15,7 @@ from fleetprof.plan.commit import commit_of
 from fleetprof.plan.overrides import Templates
 from fleetprof.plan.rounds import Round, rounds_of
 from fleetprof.plan.unused import refuse_unused
+from fleetprof.project import runs_folder
 from fleetprof.protocol import transfer
 from fleetprof.spec.fields import checked_inside, fetch_patterns, parse_duration
 from fleetprof.spec.load import Opened, load_cluster
@@ -205,10 +206,13 @@ def _shipped(cluster: Cluster) -> dict[str, list[Shipped]]:
         form.folder: (app, form) for app in cluster.apps for form in cluster.forms[app].values()
     }
     found: dict[str, list[Shipped]] = {folder: [] for folder in forms}
+    runs = f"{os.path.abspath(runs_folder(None))}/"  # which `.` or `*` takes in by accident
     for folder, (name, form) in forms.items():
         try:
             for top in form.files:
-                found[folder] += transfer.walk(str(top), f"{folder}/{top.name}", follow=True)
+                below = transfer.walk(str(top), f"{folder}/{top.name}", follow=True)
+                is_named = str(top).startswith(runs)
+                found[folder] += (one for one in below if is_named or not one[0].startswith(runs))
             for path, _, _ in found[folder]:
                 os.close(os.open(path, os.O_RDONLY))
         except OSError as error:

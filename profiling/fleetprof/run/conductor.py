@@ -2,6 +2,7 @@
 
 import contextlib
 import secrets
+import shutil
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fleetprof import debug
-from fleetprof.errors import CheckError, InternalError, unwritable
+from fleetprof.errors import CheckError, InternalError, UsageError, unwritable
 from fleetprof.live.handlers import Handler
 from fleetprof.plan.hosts import HostPlan
 from fleetprof.plan.preview import preview
@@ -67,7 +68,8 @@ class Conductor:
         debug.keep_in(None)
         self._request, self._cluster, self._out = request, request.cluster, out
         self._is_detached, self._handlers = is_detached, handlers
-        self._mask, self._checker = hide_secrets(request), Planner(request)
+        hide_secrets(request)
+        self._checker = Planner(request)
         self.fleet = fleet_for(self._checker, view)
         self.control = Control(lambda: self.fleet.call(lambda: None))
         self.lock: RunLock | None = None
@@ -177,18 +179,23 @@ class Conductor:
 
     def _create(self, hosts: dict[str, HostPlan]) -> RunLog:
         folder = new_run(self._out)
-        manifest = describe(self._request, folder.name, hosts, self.fleet.troubles, self._mask)
-        # Until the run has ended, they are those that hosts with every tool would need.
-        manifest["templates"] = template_origins(self._request, self._checker.renderer.used)
-        self._checker.renderer.used.clear()
         try:
             self.lock = RunLock(folder)
             self.lock.acquire()
-            keep_private(folder, self._mask)
-            self._kept = keep(self._request, folder, self._mask)
+            self._kept = kept = keep(self._request, folder)
+            manifest = describe(self._request, folder.name, hosts, self.fleet.troubles, kept.mask)
+            # Until the run has ended, they are those that hosts with every tool would need.
+            manifest["templates"] = template_origins(self._request, self._checker.renderer.used)
+            keep_private(folder, kept.mask)
             write_json(folder / MANIFEST, manifest)
         except OSError as error:
+            shutil.rmtree(folder, ignore_errors=True)  # without a manifest, no task would find it
+            if error.filename and not Path(error.filename).is_relative_to(folder):
+                raise UsageError(f"{error.filename} cannot be read: {error.strerror}.") from None
             raise unwritable(folder, error, "--out") from None
+        self._checker.renderer.used.clear()
+        if kept.secrets:
+            self.fleet.view.say(f"not kept, so `rerun` will ask for {', '.join(kept.secrets)}")
         for name in hosts:
             self.fleet.links[name].copier = Copier(folder, manifest, name)
         log = RunLog(self.fleet, folder, manifest)

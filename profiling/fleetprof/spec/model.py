@@ -391,6 +391,7 @@ class RunSettings(Section):
     reconnect: fields.Duration = 15  # how long a lost host is retried
     max_bytes: Annotated[fields.Size, Field(gt=0)] = 10 * 2**30  # what one host may record and send
     max_kept_bytes: fields.Size = 100 * 2**20  # of shipped files, in the run's folder
+    not_secret: fields.Names = []  # the names of values and files that the run is to keep
     tune: Tune = Field(default_factory=Tune)
     collect: HostCollect = None  # None: the defaults
     collectors: dict[Name, OwnCollector] = {}

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import stat
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,18 +10,13 @@ from typing import NamedTuple
 from fleetprof.plan.request import Request
 from fleetprof.plan.secrets import values_in
 from fleetprof.protocol.transfer import checksum
-from fleetprof.run.experiment.hiding import Hider, spans_in_file
+from fleetprof.run.experiment.hiding import Hider
+from fleetprof.run.experiment.signs import has_private_key, is_credentials, spans_in_file
 from fleetprof.store.experiment import KEPT, Input, Role
 
 _LEAST_COST = 4096  # what a file takes of a disk
-_MOST_SEARCHED = 1 << 20  # bytes of text in which secrets are told by their names
+MOST_SEARCHED = 1 << 20  # bytes of text in which secrets are told by their names
 _MOST_SECRETS = 8  # nobody would type more for one file
-_CREDENTIALS = re.compile(
-    r"\.(env(\..+)?|netrc|pgpass|my\.cnf|npmrc|pypirc|git-credentials|htpasswd)|id_(rsa|ecdsa|ed25519)"
-    r"|credentials(\.\w+)?|.+\.(p12|pfx|jks|keytab)|(.+[._-])?(passwords?|secrets?|token)(\.txt)?",
-    re.IGNORECASE,
-)
-_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----\s{0,2}(\\n)?[\w+/]")
 
 
 class Source(NamedTuple):
@@ -47,14 +41,19 @@ def sources_of(request: Request) -> Iterator[Source]:
     named = (one for _, one in values_in([cluster.collect, options]) if isinstance(one, Path))
     for path in sorted(set(named)):
         yield from [Source(path.name, "read", path)] if path.is_file() else []
-    for place, name, _ in (found for some in request.shipped.values() for found in some):
-        yield Source(name, "shipped", Path(place))
+    mirror = cluster.origin.mirror
+    for folder, found in request.shipped.items():
+        for place, name, _ in found:
+            if folder not in apps:  # a variant's: where it came from tells it from its namesakes
+                origin = mirror.original(Path(place)) if mirror else place
+                name = f"{folder.rpartition('@')[0]}/{os.path.relpath(origin, cluster.folder)}"
+            yield Source(name, "shipped", Path(place))
 
 
 class Copier:
     def __init__(self, request: Request, hider: Hider, run: Path) -> None:
         self._hider, self._run, self._mirror = hider, run, request.cluster.origin.mirror
-        self._room = request.cluster.max_kept_bytes
+        self._room, self._not_secret = request.cluster.max_kept_bytes, request.cluster.not_secret
         self.masked: list[str] = []
         self.checksums: dict[str, str] = {}  # of the files as they were read, by path
 
@@ -84,31 +83,33 @@ class Copier:
         }  # fmt: skip
         if stat.S_ISDIR(mode):
             return {**about, "state": "folder", "size": 0}
-        if source.role == "shipped" and _CREDENTIALS.fullmatch(source.path.name):
+        is_searched = source.path.name not in self._not_secret
+        if is_searched and source.role == "shipped" and is_credentials(source.path.name):
             return {**about, "state": "secret"}
         if source.role in ("shipped", "read") and max(size, _LEAST_COST) > self._room:
             self.checksums[str(source.path)] = digest = checksum(str(source.path))
             return {**about, "state": "large", "sha256": digest}
-        if (content := source.content or self._without_secrets(source)) is None:
+        if (content := source.content or self._content(source, is_searched)) is None:
             return {**about, "state": "secret"}
         self._room -= max(size, _LEAST_COST) if source.role in ("shipped", "read") else 0
         (self._run / copy).parent.mkdir(parents=True, exist_ok=True)
         (self._run / copy).write_bytes(content)
         return {**about, "sha256": hashlib.sha256(content).hexdigest()}
 
-    def _without_secrets(self, source: Source) -> bytes | None:
-        """None if they cannot be taken out."""
-        data = source.path.read_bytes()
+    def _content(self, source: Source, is_searched: bool) -> bytes | None:
+        """Without its secrets; None if they cannot be taken out."""
+        data, name = source.path.read_bytes(), source.path.name
         self.checksums[str(source.path)] = hashlib.sha256(data).hexdigest()
-        if b"\0" in data:  # a name in a secret's place would break it
-            return None if self._hider.is_in(data) else data
-        if _PRIVATE_KEY.search(data):
+        if not is_searched:
+            return data
+        is_binary = b"\0" in data  # a name in a secret's place would break it
+        if not is_binary and has_private_key(data):
             return None
-        if len(data) > _MOST_SEARCHED:
+        if is_binary or len(data) > MOST_SEARCHED:
             return None if self._hider.is_in(data) else data
         text = data.decode(errors="surrogateescape")
-        if len({text[start:end] for start, end in spans_in_file(text)}) > _MOST_SECRETS:
+        if len({text[start:end] for start, end in spans_in_file(text, name)}) > _MOST_SECRETS:
             return None
-        if (hidden := self._hider.file(text, source.path.name)) != text:
+        if (hidden := self._hider.file(text, name)) != text:
             self.masked.append(str(self.original(source.path)))
         return hidden.encode(errors="surrogateescape")

@@ -7,27 +7,16 @@ from fleetprof import secrecy
 from fleetprof.plan.request import Request
 from fleetprof.plan.secrets import Variables, find_secrets, leaves, may_be_secret_in_env, values_in
 from fleetprof.plan.unused import used_variables
+from fleetprof.run.experiment.signs import is_common, is_everyday, name_before, spans_in_file
 from fleetprof.spec.layout import ClusterFile
 from fleetprof.spec.problems import KeyPath
 from fleetprof.spec.templating import is_template
 from fleetprof.spec.uses import ANY
 
 _STAND_IN = re.compile(r"\*\*\*(\w+)\*\*\*")
-_SHORTEST = 4  # of a secret that is looked for wherever it may be
-# Words, flags and paths, such as "fast", "avx512" or "-O2 -g". Nobody is asked for these again.
-_WORD = r"(?:[A-Za-z][a-z]{0,9}|[A-Z]{1,10}|[A-Za-z]{1,3}\d{1,3}|\d{1,9}[a-zA-Z]{0,3})"
-_EVERYDAY = re.compile(rf"[-/].*|{_WORD}(?:[-_./]{_WORD})*")
-# In a file, `password=args.password` is code. Only a value like this is taken for a secret.
-_TOKEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[^\s(){}\[\]%$]{6,}")
-_SETTING = re.compile(
-    r"""(?m)^[\s#]{0,80}+["']?([\w.-]{1,80}+)["']? *+[:= ] *+"""
-    r"""["']?([^\s"',;]{6,200}+)["']?[,;]?\r?$"""
-)
-
-
-def _is_everyday(text: str) -> bool:
-    words = filter(None, re.split(r"[\s,;:=]+", text))
-    return all(map(_EVERYDAY.fullmatch, words)) and not secrecy.is_password(text)
+_ARGVS = ("run", "setup", "teardown", "command", "args")
+_MOST_BEFORE = 1000  # characters of an argv in which a word's program and flag are looked for
+Spans = list[tuple[int, int]]
 
 
 def filled(text: str, values: Mapping[str, str]) -> str:
@@ -48,15 +37,15 @@ def texts_in_use(request: Request) -> Iterator[str]:
 class Hider:
     def __init__(self, request: Request) -> None:
         cluster = request.cluster
-        self._variables = Variables(cluster)
+        self._variables, self._not_secret = Variables(cluster), cluster.not_secret
         sinks = (text for _, text in leaves(cluster.sinks, ()))
         self._in_use = "\0".join([*texts_in_use(request), *sinks])
         found = find_secrets(cluster, (one.variables for one in request.rounds), "")
-        # A password such as "postgres" is a secret only where it stands as one.
         self._given = {value: name for name, value in request.secrets.items()}
-        known = (v for v in {*found.certain, *found.possible, *self._given} if len(v) >= _SHORTEST)
-        self._known = sorted((value for value in known if not _is_everyday(value)), key=len)
-        self._names: dict[str, str] = {}  # by value
+        possible = (value for value in found.possible if not is_everyday(value))
+        self._known = {v for v in (*found.certain, *possible, *self._given) if not is_common(v)}
+        self._argv = ""  # the words so far of the one that is being read
+        self.names: dict[str, str] = {}  # by value
         self.places: dict[str, str] = {}  # by name
 
     def note(self, path: KeyPath, text: str, place: str) -> None:
@@ -65,16 +54,23 @@ class Hider:
             self._stand_in(text, place, name)
 
     def value(self, path: KeyPath, text: str, place: str, is_anchored: bool = False) -> str:
-        """`path` is its key in a cluster file."""
+        """`path` is its key in a cluster file. The words of an argv come in their order."""
         name = self._name_at(path, text)
-        if name or (is_anchored and text in self._names):
+        if name or (is_anchored and text in self.names):
             return self._stand_in(text, place, name)
+        if path[-2:-1] and path[-2] in _ARGVS and isinstance(path[-1], int):
+            before = self._argv[-_MOST_BEFORE:] if path[-1] else ""
+            self._argv = f"{before}{text} "
+            starts = (start - len(before) for start, _ in secrecy.spans_of_named(self._argv))
+            start = min((at for at in starts if at >= 0), default=None)
+            if start is not None and not any(secrecy.spans_of_named(text)):  # by an earlier word
+                name = name_before(self._argv, len(before) + start)
+                return text[:start] + self._stand_in(text[start:], place, _telling(name))
         is_pattern = "metrics" in path or path[-1:] == ("log",)
-        spans = [] if is_pattern else list(secrecy.spans_of_named(text))
-        return self._replaced(text, spans, place)
+        return self._replaced(text, [] if is_pattern else [*secrecy.spans_of_named(text)], place)
 
-    def file(self, text: str, place: str) -> str:
-        return self._replaced(text, list(spans_in_file(text)), place, is_needed=True)
+    def file(self, text: str, name: str) -> str:
+        return self._replaced(text, list(spans_in_file(text, name)), name, is_file=True)
 
     def comment(self, text: str) -> str:
         spans = [*secrecy.spans_of_named(text), *self._spans_of_known(text)]
@@ -102,52 +98,50 @@ class Hider:
             is_possible = is_env and may_be_secret_in_env(name, text) and not is_template(text)
         else:
             return None
-        return name if is_secret or (is_possible and not _is_everyday(text)) else None
+        return name if is_secret or (is_possible and not is_everyday(text)) else None
 
     def _spans_of_known(self, text: str) -> Iterator[tuple[int, int]]:
-        for value in (value for value in self._known if value in text):
+        for value in [value for value in self._known if value in text]:
             yield from (found.span() for found in re.finditer(re.escape(value), text))
 
-    def _replaced(
-        self, text: str, spans: list[tuple[int, int]], place: str, is_needed: bool = False
-    ) -> str:
+    def _replaced(self, text: str, spans: Spans, place: str, is_file: bool = False) -> str:
         pieces, done = [], 0
-        merged: list[tuple[int, int]] = []
-        for start, end in sorted([*spans, *self._spans_of_known(text)]):
-            if merged and start < merged[-1][1]:
-                start, end = merged[-1][0], max(end, merged.pop()[1])
-            merged.append((start, end))
-        for start, end in merged:
-            before = re.search(r"[\w-]+(?=\W{1,4}$)", text[max(done, start - 60) : start])
-            name = before[0] if before and secrecy.is_suspect(before[0], "x") else None
-            pieces += [text[done:start], self._stand_in(text[start:end], place, name, is_needed)]
+        for start, end in _merged([*spans, *self._spans_of_known(text)]):
+            where = f"{place}:{text.count(chr(10), 0, start) + 1}" if is_file else place
+            name = _telling(name_before(text, start), is_any=is_file)
+            pieces += [text[done:start], self._stand_in(text[start:end], where, name, is_file)]
             done = end
         return "".join(pieces) + text[done:]
 
     def _stand_in(self, value: str, place: str, name: str | None, is_needed: bool = False) -> str:
         """One that the run did not use is only masked."""
-        if value not in self._names and value != secrecy.MASK:
-            if not (is_needed or value in self._in_use):
-                return secrecy.MASK
+        if value not in self.names and value != secrecy.MASK:
             stem = re.sub(r"^[\W\d]+", "", self._given.get(value) or name or "")
             stem = re.sub(r"\W", "_", stem) or "secret"
+            if stem in self._not_secret:
+                self._known.discard(value)
+                return value
+            if not (is_needed or value in self._in_use):
+                return secrecy.MASK
             names = (stem if n == 1 else f"{stem}_{n}" for n in range(1, len(self.places) + 2))
-            self._names[value] = name = next(one for one in names if one not in self.places)
+            self.names[value] = name = next(one for one in names if one not in self.places)
             self.places[name] = place
-        return f"***{self._names.get(value)}***" if value in self._names else value
+        return f"***{self.names[value]}***" if value in self.names else value
 
 
-def spans_in_file(text: str) -> Iterator[tuple[int, int]]:
-    """Of the secrets that a name gives away in a script or a program's settings."""
-    spans = list(secrecy.spans_in_output(text.encode("ascii", "replace")))
-    for found in _SETTING.finditer(text):
-        spans += [found.span(2)] if secrecy.is_secret(found[1], found[2]) else []
-    for start, end in set(spans):
-        is_lookup = re.search(
-            r"""(?i)(?<![\w-])key["']? *[:= ] *["']?$""", text[max(0, start - 9) : start]
-        )
-        if _TOKEN.fullmatch(text, start, end) and not is_lookup:
-            yield start, end
+def _telling(name: str | None, is_any: bool = False) -> str | None:
+    """The word before a secret names it, unless it is a mere flag such as `-a`, or a program."""
+    is_setting = is_any and name and name.isupper()
+    return name if name and (is_setting or secrecy.is_suspect(name, "x")) else None
+
+
+def _merged(spans: Spans) -> Spans:
+    merged: Spans = []
+    for start, end in sorted(spans):
+        if merged and start < merged[-1][1]:
+            start, end = merged[-1][0], max(end, merged.pop()[1])
+        merged.append((start, end))
+    return merged
 
 
 def _variable_at(steps: tuple[str, ...]) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from fleetprof.errors import UsageError
 from fleetprof.spec import layout, source
 from fleetprof.spec.document import Document
 from fleetprof.spec.host import Entry, Host, Job, Roster, overlay
-from fleetprof.spec.load import RUN_KEYS
+from fleetprof.spec.load import RUN_KEYS, Opened
 from fleetprof.spec.model import Cluster
 from fleetprof.spec.problems import KeyPath, Problems
 from fleetprof.spec.templating import typed
@@ -111,6 +111,19 @@ def other_hosts(
     return replace(roster, groups=kept | roster.groups, settle=settle)
 
 
+def with_those_left_out(opened: Opened, recipe: Recipe) -> tuple[Opened, str | None]:
+    """The file may name hosts that `--limit` left out. They stay so, by the limit returned."""
+    roster, names = opened.roster, [entry.name for entry in opened.roster.entries]
+    unused = {one["name"] for one in recipe["hosts"] if not one["settings"]} - set(names)
+    if not unused:
+        return opened, None
+    groups = dict(roster.groups)
+    for name, members in recipe["groups"].items():
+        groups[name] = [*groups.get(name, ()), *filter(unused.__contains__, members)]
+    entries = [*roster.entries, *(Entry(name, "the run") for name in sorted(unused))]
+    return opened._replace(roster=replace(roster, entries=entries, groups=groups)), ",".join(names)
+
+
 def _heirs(old: list[str], new: list[str]) -> dict[str, str]:
     """Who takes each host's part: its namesake, or else, among as many, the next that has none."""
     stay = set(old) & set(new)
@@ -119,7 +132,9 @@ def _heirs(old: list[str], new: list[str]) -> dict[str, str]:
     return {name: paired.get(name, name) for name in old if name in stay or name in paired}
 
 
-def refuse_former_hosts(recipe: Recipe, cluster: Cluster, texts: Iterable[str]) -> None:
+def refuse_former_hosts(
+    recipe: Recipe, cluster: Cluster, texts: Iterable[tuple[str | None, str]]
+) -> None:
     """A command that spells out a former host would put its load on that one."""
     present = {word for host in cluster.hosts for word in (host.name, host.route.address)}
     former = {
@@ -128,13 +143,17 @@ def refuse_former_hosts(recipe: Recipe, cluster: Cluster, texts: Iterable[str]) 
         if (own := one["settings"]) and own["transport"] != registry.word_for_here()
         for word in (one["name"], own["address"])
     } - present
-    for text in texts if former else ():
+    # In a file, a name such as "server" is more likely a word.
+    unusual = {word for word in former if not word.isalpha()}
+    for file, text in texts if former else ():
         plain = re.sub(r"(?s)\{[{%].*?[}%]\}", " ", text).replace("://", " ")
-        if named := former.intersection(re.findall(r"(?<![\w./-])\w[\w.-]*", plain)):
+        if named := (unusual if file else former).intersection(
+            re.findall(r"(?<![\w./-])\w[\w.-]*", plain)
+        ):
             raise UsageError(
-                f"--hosts: the run's apps or variables spell out {min(named)}, which is not among "
-                "these hosts. Change that variable with --var, or copy the cluster file from the "
-                "run's experiment/files, and edit it."
+                f"--hosts: {file or 'a command or variable'} spells out {min(named)}, which is not "
+                "among these hosts. Change a variable with --var; for all else, edit a copy of "
+                "the run's experiment/files, and use `run`."
             )
 
 

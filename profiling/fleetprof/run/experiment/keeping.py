@@ -1,7 +1,8 @@
 """Writing down all that a run is made of, before it starts."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ from fleetprof.run.experiment.copies import Copier, Source, sources_of
 from fleetprof.run.experiment.hiding import Hider
 from fleetprof.run.experiment.hosts import kept_hosts
 from fleetprof.run.experiment.settings import settings_of
+from fleetprof.run.experiment.signs import is_common
+from fleetprof.run.record import hide_secrets
 from fleetprof.spec import source
 from fleetprof.spec.document import Document, dotted
 from fleetprof.spec.problems import KeyPath
@@ -28,10 +31,12 @@ Hide = Callable[[KeyPath, str, str], Any]  # a value, by its key and its place
 
 class Kept(NamedTuple):
     checksums: dict[str, str]  # of the files as they were read, by path
+    mask: Mask  # also of the secrets that only its files hold
+    secrets: list[str]  # the names of those for which a rerun will ask
     warnings: list[str]
 
 
-def keep(request: Request, run: Path, mask: Mask) -> Kept:
+def keep(request: Request, run: Path) -> Kept:
     """Raises OSError."""
     cluster, origin, hider = request.cluster, request.cluster.origin, Hider(request)
     _flags(request, hider.note)
@@ -40,7 +45,11 @@ def keep(request: Request, run: Path, mask: Mask) -> Kept:
             hider.note(key, text, _place(document, key))
     (run / KEPT).mkdir(0o700)
     copier = Copier(request, hider, run)
-    files = copier.keep([*(_hidden(one, hider) for one in origin.documents), *sources_of(request)])
+    documents, known_before = [_hidden(one, hider) for one in origin.documents], set(hider.places)
+    files = copier.keep([*documents, *sources_of(request)])
+    found = {name: value for value, name in hider.names.items() if not is_common(value)}
+    in_files = {name: found[name] for name in found.keys() - known_before}
+    mask = hide_secrets(replace(request, secrets=request.secrets | in_files))
     settings, fingerprints = settings_of(request, mask)
     is_file = not registry.finder(origin.hosts) and (path := source.find(origin.hosts))
     recipe: Recipe = {
@@ -64,7 +73,7 @@ def keep(request: Request, run: Path, mask: Mask) -> Kept:
     experiment: Experiment = {"fleetprof": __version__, "files": files, "settings": settings}
     write_json(run / RECIPE, recipe)
     write_json(run / EXPERIMENT, experiment)
-    return Kept(copier.checksums, _left_out(files))
+    return Kept(copier.checksums, mask, list(hider.places), list(_left_out(files)))
 
 
 def _flags(request: Request, hide: Hide) -> dict[str, Any]:
@@ -75,8 +84,8 @@ def _flags(request: Request, hide: Hide) -> dict[str, Any]:
         "variables": [f"{k}={hide(('vars', k), str(v), '--var')}" for k, v in overrides.items()],
         "sweep": {k: [hide(("sweep", k), v, "--sweep") for v in all] for k, all in swept.items()},
         "command": [
-            hide(("apps", "main", "run"), word, "the command")
-            for word in request.asked.get("command", ())
+            hide(("apps", "main", "run", at), word, "the command")
+            for at, word in enumerate(request.asked.get("command", ()))
         ],
     }
 
@@ -93,15 +102,22 @@ def _hidden(document: Document, hider: Hider) -> Source:
     return Source(document.path.name, "cluster", document.path, text.encode())
 
 
-def _left_out(files: list[Input]) -> list[str]:
-    if not (large := {one["path"]: one for one in files if one["state"] == "large"}):
-        return []
-    largest = sorted(large.values(), key=lambda one: -one["size"])
-    names = ", ".join(one["name"] for one in largest[:_MOST_NAMED])
-    names += ", ..." * (len(large) > _MOST_NAMED)
-    size = sum(one["size"] for one in largest) / 2**20
-    return [
-        f"the run keeps only the checksum of {count(len(large), 'file')} ({size:,.1f} MiB: "
-        f"{names}), so `rerun` will need the same in the same place. "
-        "To keep more, raise max_kept_bytes."
-    ]
+def _left_out(files: list[Input]) -> Iterator[str]:
+    largest = sorted({one["path"]: one for one in files}.values(), key=lambda one: -one["size"])
+    if large := [one for one in largest if one["state"] == "large"]:
+        size = sum(one["size"] for one in large) / 2**20
+        yield (
+            f"the run keeps only the checksum of {count(len(large), 'file')} ({size:,.1f} MiB: "
+            f"{_named(large)}), so `rerun` will need the same in the same place. "
+            "To keep more, raise max_kept_bytes."
+        )
+    if secret := [one for one in largest if one["state"] == "secret"]:
+        yield (
+            f"the run keeps no copy or checksum of {_named(secret)}, for the secrets there. "
+            "`rerun` takes whatever is in that place. If there are none, name it under not_secret."
+        )
+
+
+def _named(files: list[Input]) -> str:
+    names = [one["name"] for one in files[:_MOST_NAMED]]
+    return ", ".join(names + ["..."] * (len(files) > _MOST_NAMED))

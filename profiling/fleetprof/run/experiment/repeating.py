@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,8 +12,14 @@ from fleetprof.errors import UsageError
 from fleetprof.model.run import GateSettings
 from fleetprof.plan.request import Request, make_request
 from fleetprof.protocol.transfer import checksum, is_inside
+from fleetprof.run.experiment.copies import MOST_SEARCHED, sources_of
 from fleetprof.run.experiment.hiding import filled, texts_in_use
-from fleetprof.run.experiment.hosts import other_hosts, refuse_former_hosts, same_hosts
+from fleetprof.run.experiment.hosts import (
+    other_hosts,
+    refuse_former_hosts,
+    same_hosts,
+    with_those_left_out,
+)
 from fleetprof.spec.document import Document, parse, parts_of
 from fleetprof.spec.fields import Mirror
 from fleetprof.spec.load import Opened
@@ -60,11 +66,11 @@ def request_from(run: Path, scratch: Path, changes: Changes, ask: Ask) -> Reques
     ]
     opened = _opened(recipe, documents, changes.hosts or _source(recipe, given), secrets)
     if changes.hosts:
-        flags["limit"] = None
+        opened, flags["limit"] = with_those_left_out(opened, recipe)
     templates = tuple(mirror.copy_of(Path(folder)) for folder in recipe["templates"])
     opened = opened._replace(templates=templates, mirror=mirror)
     request = make_request(opened, tag=changes.tag, commit=changes.commit or "", **flags)
-    refuse_former_hosts(recipe, request.cluster, texts_in_use(request))
+    refuse_former_hosts(recipe, request.cluster, _texts(request))
     shipped = (Path(path) for some in request.shipped.values() for path, _, _ in some)
     if changes.commit is None and all(path.is_relative_to(mirror.root) for path in shipped):
         request = replace(request, commit=manifest.get("commit"))
@@ -73,6 +79,15 @@ def request_from(run: Path, scratch: Path, changes: Changes, ask: Ask) -> Reques
     is_sweep = len({one.variant for one in request.rounds}) > 1
     settings = settings if is_sweep else None
     return replace(request, rerun_of=manifest["id"], gate=settings, secrets=secrets)
+
+
+def _texts(request: Request) -> Iterator[tuple[str | None, str]]:
+    """All in which a host may be spelt out, each with the name of its file."""
+    yield from ((None, text) for text in texts_in_use(request))
+    for name, _, path, _ in sources_of(request):
+        if path.is_file() and path.stat().st_size <= MOST_SEARCHED:
+            text = path.read_text(errors="replace")
+            yield name, "" if "\0" in text else re.sub(r"(?m)^\s*#.*", "", text)
 
 
 def _read(run: Path) -> tuple[Manifest, Experiment, Recipe]:
@@ -168,7 +183,7 @@ def _document(
 ) -> Document:
     """Adds to `variables` the secrets that the shell could take for code."""
     odd = {name for name, value in secrets.items() if not _SHELL_WORD.fullmatch(value)}
-    in_templates = secrets | {name: f"{{{{ {name} }}}}" for name in odd}
+    in_templates = secrets | {name: f"{{{{ ({name}) }}}}" for name in odd}
 
     def fill(key: KeyPath, text: str, _: bool) -> str:
         if key[0] not in ("apps", "collectors") or key[0] not in keys or "items" in key:

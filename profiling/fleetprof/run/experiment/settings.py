@@ -1,6 +1,7 @@
 """What a run asked for, key by key, so that `compare` can say how two runs differ."""
 
 import hashlib
+import re
 import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -18,6 +19,8 @@ from fleetprof.text import count, fold_hosts
 
 _OF_THE_RUN = ("timeout", "until", "max_bytes", "tune", "power_cap", "collect", "collectors")
 _OF_A_HOST = ("collector_cpus", "sudo", "workdir")
+# How a rerun writes a secret that the shell could take for code. No user would write it so.
+_GIVEN_SECRET = re.compile(r"\{\{ \(\w+\) \}\}")
 Pairs = Iterator[tuple[str, str]]
 
 
@@ -34,6 +37,9 @@ def settings_of(request: Request, mask: Mask) -> tuple[dict[str, str], dict[str,
     hidden: dict[str, str] = {}
     for name, app in cluster.apps.items():
         shown |= _of_app(app, f"apps.{name}")
+        if app.pool and app.pool.items and not app.pool.file:
+            key = f"apps.{name}.pool.items"
+            shown[key], hidden[key] = secrecy.MASK, repr(app.pool.items)
         for variable, text in app.env.items():
             key = f"apps.{name}.env.{variable}"
             is_secret = secrecy.is_secret(variable, text)
@@ -45,6 +51,7 @@ def settings_of(request: Request, mask: Mask) -> tuple[dict[str, str], dict[str,
         if not variables.is_secret(path, text) and variables.may_be_secret(path, text):
             key = f"vars.{'.'.join(path)}"
             shown[key], hidden[key] = secrecy.MASK, secrecy.without_named(text)
+    shown = {key: _GIVEN_SECRET.sub(secrecy.MASK, text) for key, text in shown.items()}
     return mask.within(shown), {key: _fingerprint(text) for key, text in hidden.items()}
 
 
