@@ -153,3 +153,30 @@ def test_a_deletion_that_is_cut_short_leaves_no_run_and_is_finished(out, prune, 
     with pytest.raises(UsageError):
         find_run(out, "a")
     assert prune(keep="1")["bytes"] > 0 and names(out) == ["b", "latest"]
+
+
+@pytest.mark.parametrize("age", ["1M", "6m", "6 m", "1m15d", "1M12h"])
+def test_what_could_be_months_is_not_taken_for_minutes(out, prune, age):
+    plant(out, "a", 20)
+    assert "30min" in prune(1, older_than=age)["errors"][0]
+    assert names(out) == ["a", "latest"]
+
+
+@pytest.mark.parametrize(
+    ("age", "gone"), [("2w", "a"), ("1w2d", "ab"), ("1.5w", "a"), ("6min", "ab"), ("1h30m", "ab")]
+)
+def test_weeks_and_minutes(out, prune, age, gone):
+    plant(out, "a", 15)
+    plant(out, "b", 10)
+    assert [one["id"] for one in prune(older_than=age)["deleted"]] == list(gone)
+
+
+def test_a_run_that_was_renamed_copied_or_linked_into_is_spared(out, prune):
+    plant(out, "a", 9).rename(out / "my-baseline")
+    shutil.copytree(plant(out, "b", 8), out / "b.keep")
+    (out / "best.html").symlink_to(f"{plant(out, 'c', 7).name}/report.html")
+    (out / "good").mkdir()
+    (out / "good/march").symlink_to(plant(out, "d", 6))
+    reasons = {Path(one["folder"]).name: one["reason"] for one in prune(keep="0")["spared"]}
+    assert list(reasons) == ["my-baseline", "b.keep", "c", "d"] and "b" not in names(out)
+    assert "renamed or copied" in reasons["my-baseline"] and "best.html" in reasons["c"]

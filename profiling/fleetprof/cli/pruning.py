@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @command(
     keep="N: Keep the newest N runs.",
-    older_than="TIME: Delete only runs that are older than this, such as 30d or 12h.",
+    older_than="TIME: Delete only runs that are older than this, such as 30d, 2w or 12h.",
     dry="List what would be deleted.",
     examples={
         "See what would go, if the newest 20 stayed": "--keep 20 --dry",
@@ -32,7 +32,7 @@ def prune(
 ) -> int:
     """Delete old runs on this machine.
 
-    It spares those that are still going, or have data on a host.
+    It spares those that are still going, have data on a host, or were renamed or linked to.
     """
     from fleetprof.store import pruning
 
@@ -57,9 +57,17 @@ def _age(text: str) -> float:
     from fleetprof.spec.fields import parse_duration
     from fleetprof.spec.problems import Mistake
 
-    advice = "Write it like 30d or 12h."
+    advice = "Write it like 30d, 2w or 12h."
+    # Whoever means months by it would lose every run. Beside hours or seconds it is plain.
+    units = set(re.findall("[A-Za-z]+", text))
+    if "M" in units or ("m" in units and not units & {"h", "s"}):
+        raise UsageError(
+            f'--older-than: "{text}" could be minutes or months. '
+            "Write min for minutes, as in 30min, or d for days, as in 30d."
+        )
+    in_days = re.sub(r"(?i)(\d*\.?\d+) *w", lambda weeks: f"{7 * float(weeks[1]):f}d", text)
     try:
-        seconds = parse_duration(text)
+        seconds = parse_duration(in_days)
     except Mistake:
         raise UsageError(f'--older-than: "{text}" is no age of up to ten years. {advice}') from None
     # Elsewhere a bare number is seconds. Whoever means days by it would lose every run.

@@ -2,11 +2,12 @@
 
 import contextlib
 import os
+import re
 import secrets
 import shutil
 import stat
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -48,14 +49,13 @@ def prune(out: Path, keep: int, before: float | None, dry: bool) -> Pruned:
     old = _old(headers, keep, before)
     pruned.kept = len(headers) - len(old)
     entries = sorted(out.iterdir()) if out.is_dir() else []
-    links = {os.path.realpath(p): p for p in entries if p.is_symlink() and p.name != "latest"}
+    linked = _linked(entries, headers)
     remains = [p for p in entries if PRUNED.fullmatch(p.name) and p.is_dir() and not p.is_symlink()]
     for folder in remains + old:
         fate = Fate(headers[folder]["id"] if folder in headers else folder.name, str(folder))
         try:
             if folder in headers:
-                link = links.get(os.path.realpath(folder))
-                fate.reason = f"the link {link} leads to it." if link else _need_for(folder)
+                fate.reason = _wish_for(folder, fate.id, linked) or _need_for(folder)
             if not fate.reason:
                 _delete(folder, fate, dry)
         except OSError as error:
@@ -67,7 +67,7 @@ def prune(out: Path, keep: int, before: float | None, dry: bool) -> Pruned:
 
 
 def _old(headers: dict[Path, Header], keep: int, before: float | None) -> list[Path]:
-    """The oldest first. Copies of a run count once, and share its fate."""
+    """The oldest first. Copies of a run count once."""
     folders = sorted(headers, key=lambda one: (headers[one]["created"], headers[one]["id"]))
     newest = set(list(dict.fromkeys(headers[one]["id"] for one in reversed(folders)))[:keep])
     return [
@@ -76,6 +76,25 @@ def _old(headers: dict[Path, Header], keep: int, before: float | None) -> list[P
         if headers[folder]["id"] not in newest
         and (before is None or headers[folder]["created"] < before)
     ]
+
+
+def _linked(entries: list[Path], runs: Collection[Path]) -> dict[Path, Path]:
+    """Each place that one of the user's links leads to or into, with that link."""
+    own = [p for p in entries if p.name != "latest" and p not in runs]
+    folders = [p for p in own if not p.is_symlink() and not PRUNED.fullmatch(p.name)]
+    below = (Path(top, n) for p in folders for top, dirs, files in os.walk(p) for n in dirs + files)
+    targets = {p: Path(os.path.realpath(p)) for p in (*own, *below) if os.path.islink(p)}
+    return {place: link for link, to in targets.items() for place in (to, *to.parents)}
+
+
+def _wish_for(folder: Path, id: str, linked: dict[Path, Path]) -> str | None:
+    """What shows that the user means to keep the run."""
+    if link := linked.get(Path(os.path.realpath(folder))):
+        return f"the link {link} leads to it."
+    # The others are what a copy of the whole folder makes of the link `latest`.
+    if not re.fullmatch(rf"{re.escape(id)}(-copy-[0-9a-f]{{6}})?|latest", folder.name):
+        return f"it is run {id}, renamed or copied. Delete the folder yourself."
+    return None
 
 
 def _need_for(folder: Path) -> str | None:
