@@ -14,9 +14,12 @@ from fleetprof.analysis.curves import curves_of
 from fleetprof.analysis.numerals import numbers_of
 from fleetprof.analysis.offered import offered_load
 from fleetprof.model.run import AppMetric
+from fleetprof.model.selection import Selection
 from fleetprof.report.comparison.markdown import markdown
 from fleetprof.report.comparison.result import Result
+from fleetprof.report.comparison.rows import side_rows
 from fleetprof.report.comparison.terminal import show
+from fleetprof.report.page.variants import tables
 from fleetprof.report.summary import summarise
 from fleetprof.report.terminal import show_summary
 from tests.synthetic import synthetic_sweep
@@ -87,7 +90,7 @@ def test_no_output_gives_a_verdict_on_the_offered_load(capsys):
 
 def test_a_load_that_failed_is_said_and_spoils_no_other():
     run = sweep({"load=500": (500, 1), "load=1000": None, "load=2000": (2000, 2)})
-    assert "up to load=500 (500 req/s); load=1000 failed" in offered_load(run).text
+    assert "(2000 req/s), the highest that was tried; load=1000 failed" in offered_load(run).text
     assert [one.outcome for one in compare_variants(run)] == ["failed", "no verdict"]
     assert compare_variants(run)[1].problems == ()
 
@@ -183,3 +186,56 @@ def test_a_variants_own_host_must_still_give_its_metric():
     for one in run.executions:
         one.metrics = {} if one.host == "node3" else one.metrics
     assert "has no rate of solver on node3" in gate(compare_variants(run), 0.05).text
+
+
+SUMMED = replace(RATE, over_hosts="sum")
+
+
+@pytest.mark.parametrize("loads", [(100, 200, 400, 800), (200, 400, 800)])
+def test_a_rate_that_has_levelled_off_does_not_fit_a_load_that_it_crosses(loads):
+    run = sweep({f"load={load}": (min(load, 200),) for load in loads}, SUMMED, hosts=2)
+    assert offered_load(run).lines[0].keeps_up_to == "200"
+
+
+def test_a_flat_rate_that_crosses_the_variable_does_not_follow_it():
+    assert not offered_load(sweep({f"rate={n}": (400,) for n in (100, 200, 400)}, RATE))
+
+
+def load_of_each_host(*metrics):
+    variants = {
+        f"n={n},load={load}": (min(load, 600 / n), 5) for n in (1, 3) for load in (100, 200, 400)
+    }
+    run = sweep(variants, *metrics, hosts=3)
+    run.apps["solver"].decides = False
+    most = {window.id: int(window.labels["n"]) for window in run.windows}
+    run.executions = [e for e in run.executions if not e.app or int(e.host[-1]) <= most[e.round]]
+    return run
+
+
+def test_more_hosts_that_are_offered_more_are_not_faster_for_it():
+    run = load_of_each_host(SUMMED, replace(P99, over_hosts="max"))
+    assert [line.keeps_up_to for line in offered_load(run).lines] == ["400", "200"]
+    for one in (*compare_variants(run), *compare_by(run, "n")):
+        assert one.verdict == "same" and one.decided_by.startswith("solver: p99")
+        assert [row["hosts"] for row in side_rows(one)] == ["node1", "node[1-3]"]
+    alone = compare_variants(load_of_each_host(SUMMED))
+    assert {one.outcome for one in alone} == {"no verdict"}
+    assert gate(alone, 0.05).outcome == "error"
+
+
+def test_a_failed_round_does_not_mean_that_the_rate_fell_behind():
+    run = sweep({f"load={load}": (load,) for load in (100, 200, 400)}, RATE, rounds=4)
+    run.executions[0].status = run.status = "failed"
+    (line,) = offered_load(run).lines
+    assert line.keeps_up_to == "400" and line.text.endswith("; a round of load=100 failed")
+
+
+def test_a_round_that_failed_in_its_setup_is_a_failed_round_of_its_variant():
+    run = sweep({"load=100": None, "load=200": (200,), "load=400": (400,)}, RATE)
+    never = run.windows.pop(0)
+    run.unbegun[never.id], run.order = never.variant, dict.fromkeys(run.variants, 1)
+    run.executions[0].start = run.executions[0].end = None
+    (line,) = offered_load(run).lines
+    assert line.keeps_up_to == "400" and line.text.endswith("; load=100 failed")
+    assert summarise(run, (), (), None)["variants"][0]["failed_rounds"] == [never.id]
+    assert tables(Selection(run))[0].rows[0][:3] == ("load=100", 0, 1)

@@ -72,8 +72,7 @@ def curves_of(run: StoredRun) -> Curves | None:
     if not (variables := {name: own for name, own in numbers.items() if own}):
         return None
     selection = Selection(run)
-    parts, variant_of = selection.by_variant(), run.variants
-    failed = grouped(selection.spoiled, variant_of.get)
+    parts, failed = selection.by_variant(), selection.failed_rounds
     points = [
         Point(name, own, len(failed[name]), _estimates(parts[name]) if name in parts else {})
         for name, own in labels.items()

@@ -1,5 +1,6 @@
 """Whether a sweep varies the load that is offered. More of it is then neither faster nor slower."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
@@ -8,9 +9,12 @@ from typing import NamedTuple
 from fleetprof.analysis.curves import Curves, Estimate, Measure, Point, curves_of
 from fleetprof.analysis.wording import amount, listed
 from fleetprof.model.run import StoredRun
+from fleetprof.text import count
 
 KEEPS_UP = 0.05  # a rate this close to the load follows it
-ROUGHLY = 0.15  # under another name than a load's, a variable must be this close to the rate
+# Under another name than a load's, a variable must be this close to the rate. And a rate that is
+# further above a load than this is not following it.
+ROUGHLY = 0.15
 LEAST_UNNAMED = 10.0  # smaller numbers, such as build=1,2, equal a metric by chance
 LEAST_STEP = 1.2  # between two loads; over less, a flat metric would pass for one that follows
 _LOADS = re.compile(r"load|rate|offered|target|arrivals?|throughput|k?[qrtp]ps|k?i?ops|bitrate")
@@ -46,17 +50,48 @@ class OfferedLoad(NamedTuple):
         return self.lines[0].text
 
 
+class Demand(NamedTuple):
+    """What one variant was offered, in the terms of the rate that follows it."""
+
+    app: str
+    metric: str
+    offered: float
+    reached: float
+
+    def hides(self, other: "Demand") -> bool:
+        """Whether this rate is the lower of the two only because less was asked of it."""
+        is_less = self[:2] == other[:2] and self.offered * (1 + KEEPS_UP) < other.offered
+        return is_less and (1 - KEEPS_UP) * self.offered <= self.reached <= other.reached
+
+
 def offered_load(run: StoredRun) -> OfferedLoad | None:
+    if not (found := _followed(run)):
+        return None
+    curves, variable, rate, _ = found
+    lines = (_line(*found, *line) for line in curves.lines(variable).items())
+    return OfferedLoad(variable, rate.app, rate.name, tuple(lines))
+
+
+def demands(run: StoredRun) -> dict[str | None, Demand]:
+    """By variant. At one load they differ if it is each host's, and the hosts vary."""
+    if not (found := _followed(run)):
+        return {}
+    curves, variable, rate, scale = found
+    return {
+        point.variant: Demand(rate.app, rate.name, scale.offered(load, own), own.value)
+        for point in curves.points
+        if (load := curves.variables[variable].get(point.labels.get(variable, ""), 0)) > 0
+        and (own := point.estimates.get(rate))
+    }
+
+
+def _followed(run: StoredRun) -> "tuple[Curves, str, Measure, _Scale] | None":
     curves = curves_of(run)
     for variable in curves.variables if curves else ():
         assert curves
         for measure in filter(_may_follow, curves.measures):
             if scale := _scale(curves, variable, measure):
-                lines = (
-                    _line(curves, variable, measure, scale, *line)
-                    for line in curves.lines(variable).items()
-                )
-                return OfferedLoad(variable, measure.app, measure.name, tuple(lines))
+                return curves, variable, measure, scale
     return None
 
 
@@ -80,8 +115,14 @@ class _Scale(NamedTuple):
     factor: float
     power: int = 0
 
+    def offered(self, load: float, estimate: Estimate) -> float:
+        return load * self.factor * float(estimate.hosts) ** self.power
+
     def share(self, load: float, estimate: Estimate) -> float:
-        return estimate.value / (load * self.factor * float(estimate.hosts) ** self.power)
+        return estimate.value / self.offered(load, estimate)
+
+
+_Rates = Sequence[tuple[float, Estimate]]  # of one line, each with its load, the lowest first
 
 
 def _scale(curves: Curves, variable: str, measure: Measure) -> _Scale | None:
@@ -101,21 +142,38 @@ def _scale(curves: Curves, variable: str, measure: Measure) -> _Scale | None:
     ]
     # A load is each host's or that of all, and the metric their sum or one host's.
     plain = [_Scale(1.0), _Scale(1.0, 1), _Scale(1.0, -1)]
-    steady = [point for line in lines for point in _in_step(line)]
-    if is_named:
-        for scale in plain:
-            if any(abs(scale.share(*point) - 1) <= KEEPS_UP for line in lines for point in line):
-                return scale
-    for load, estimate in steady:
-        shares = {scale: scale.share(load, estimate) for scale in plain}
-        scale = min(plain, key=lambda one: abs(shares[one] - 1))
-        off = abs(shares[scale] - 1)
-        if is_named or (load >= LEAST_UNNAMED and off <= ROUGHLY):
-            return scale if off <= KEEPS_UP else scale._replace(factor=shares[scale])
-    return None
+    if is_named and (best := _best(plain, lines)):
+        return best
+    scaled = []
+    for line in lines:
+        for load, estimate in _in_step(line):
+            shares = {scale: scale.share(load, estimate) for scale in plain}
+            if near := [
+                scale if abs(share - 1) <= KEEPS_UP else scale._replace(factor=share)
+                for scale, share in shares.items()
+                if is_named or (load >= LEAST_UNNAMED and abs(share - 1) <= ROUGHLY)
+            ]:
+                scaled += near
+                break
+    return _best(sorted(dict.fromkeys(scaled), key=lambda one: abs(math.log(one.factor))), lines)
 
 
-def _in_step(line: Sequence[tuple[float, Estimate]]) -> Iterator[tuple[float, Estimate]]:
+def _best(scales: Sequence[_Scale], lines: Sequence[_Rates]) -> _Scale | None:
+    """The one that fits the lowest loads, and then the most. Of equals, the first.
+
+    A rate that has levelled off meets some load on its way, under a scale that it exceeded before.
+    """
+    fits = {}
+    for scale in scales:
+        shares = [[scale.share(*point) for point in line] for line in lines if line]
+        met = [[abs(share - 1) <= KEEPS_UP for share in line] for line in shares]
+        exceeded = sum(share > 1 + ROUGHLY for line in shares for share in line)
+        if (net := sum(map(sum, met)) - exceeded) > 0:
+            fits[scale] = sum(line[0] for line in met), net
+    return max(fits, key=fits.__getitem__, default=None)
+
+
+def _in_step(line: _Rates) -> Iterator[tuple[float, Estimate]]:
     """The points from which the metric grows to the next in proportion to the load."""
     for at, (load, estimate) in enumerate(line):
         for higher, then in line[at + 1 :]:
@@ -135,34 +193,45 @@ def _line(
     def at(point: Point) -> str:
         return f"{variable}={point.labels[variable]}"
 
-    def keeps_up(point: Point) -> bool:
-        own, load = point.estimates.get(rate), numbers[point.labels[variable]]
-        return not point.failed and own is not None and scale.share(load, own) >= 1 - KEEPS_UP
+    def share(point: Point) -> float:
+        return scale.share(numbers[point.labels[variable]], point.estimates[rate])
 
     def reached(point: Point) -> str:
         return amount(point.estimates[rate].value, rate.unit)
 
-    kept = list(takewhile(keeps_up, points))
+    # A failure says nothing of the rate, so the rounds and the loads that gave one speak for it.
+    rated = [point for point in points if rate in point.estimates]
+    above = [point for point in rated if share(point) > 1 + ROUGHLY]
+    rated = [point for point in rated if point not in above]
+    kept = list(takewhile(lambda point: share(point) >= 1 - KEEPS_UP, rated))
     text = f"With {others}, {rate.title}" if others else rate.title
     if kept:
         verb = "keeps up with" if scale.factor == 1 else "grows in step with"
         text += f" {verb} the offered load up to {at(kept[-1])} ({reached(kept[-1])})"
+        text += ", the highest that was tried" * (kept[-1] is points[-1])
+    elif rated:
+        which = "offered load" if rated[0] is points[0] else "load at which it could be judged"
+        text += f" does not keep up with the lowest {which}"
     else:
-        text += " does not keep up with the lowest offered load"
-    if not (beyond := points[len(kept) :]):
-        text += ", the highest that was tried"
-    elif beyond[0].failed:
-        text += f"; {at(beyond[0])} failed"
-    elif rate in beyond[0].estimates:
-        text += f"; at {at(beyond[0])} it is {reached(beyond[0])}"
-    else:
-        text += f"; at {at(beyond[0])} it was not measured"
-    if failed := [at(point) for point in beyond[1:] if point.failed]:
-        text += f", and {listed(failed)} failed"
+        text += " does not follow the offered load" if above else " was not measured"
+    for point in rated[len(kept) :][:1]:
+        text += f"; at {at(point)} it is {reached(point)}"
+    for point in above[:1]:
+        text += f"; at {at(point)} it is {reached(point)}, more than was offered"
+    silent = [at(point) for point in points if not point.failed and rate not in point.estimates]
+    if silent and (rated or above):
+        text += f"; at {listed(silent)} it was not measured"
+    if failed := [_failure(point, at(point)) for point in points if point.failed]:
+        text += f"; {listed(failed)} failed"
     measured = [point for point in points if point.estimates]
     if measured[1:] and (moves := _moves(measured[0], measured[-1], rate)):
         text += f". From {at(measured[0])} to {at(measured[-1])}, {listed(moves, _MOST_TOLD)}"
     return Line(others, kept[-1].labels[variable] if kept else None, text)
+
+
+def _failure(point: Point, name: str) -> str:
+    rounds = "a round" if point.failed == 1 else count(point.failed, "round")
+    return f"{rounds} of {name}" if point.estimates else name
 
 
 def _moves(first: Point, last: Point, rate: Measure) -> list[str]:

@@ -262,6 +262,11 @@ class Selection:
         return spoiled_rounds(self.run, self.lost)
 
     @cached_property
+    def failed_rounds(self) -> defaultdict[str | None, list[str]]:
+        """Their ids, by variant. One that failed in its `setup` never became a window."""
+        return grouped(filter(None, self.spoiled), (self.run.variants | self.run.unbegun).get)
+
+    @cached_property
     def lost(self) -> frozenset[str]:
         return hosts_left_out(self.run)
 

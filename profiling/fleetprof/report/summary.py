@@ -57,8 +57,7 @@ def summarise(
     # No round gave a figure over all variants, so a sweep has its figures only under `variants`.
     nothing = Selection(run, rounds=())
     overall = nothing if labels else selection
-    variant_of = run.variants
-    failed = grouped(filter(None, selection.spoiled), variant_of.get)
+    failed = selection.failed_rounds
     hot = list(map(_hot, hottest(run)))
     hot_in = grouped(hot, lambda one: one["variant"])
     return {

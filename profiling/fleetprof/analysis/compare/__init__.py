@@ -28,7 +28,7 @@ from fleetprof.analysis.compare.samples import CPU_TIME, samples_of
 from fleetprof.analysis.compare.sides import Side, label_sides, variant_sides, whole_run
 from fleetprof.analysis.compare.verdicts import changes_of
 from fleetprof.analysis.findings import for_json
-from fleetprof.analysis.offered import OfferedLoad, offered_load
+from fleetprof.analysis.offered import OfferedLoad, demands, offered_load
 from fleetprof.analysis.wording import listed
 from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import (
@@ -46,6 +46,7 @@ from fleetprof.text import count, fold_hosts
 
 SAME_RUN = "A run is compared with itself. Check --base and --run."
 NO_VERDICT = "no verdict"
+_ONLY_OFFERED = "the sides were offered different loads, and the lower rate only follows its own"
 _MOST_FUNCTIONS = 50
 _MOST_CAVEATS = 8
 
@@ -85,7 +86,7 @@ def compare_runs(base: StoredRun, run: StoredRun, window: str | None = None) -> 
     if labels[0] == labels[1]:
         labels = [base.id, run.id]
     ours, theirs = whole_run(base, labels[0], window), whole_run(run, labels[1], window, False)
-    comparison = compare_sides(ours, theirs)
+    comparison = compare_sides(*_with_demands(base, [ours]), *_with_demands(run, [theirs]))
     notes = [*comparison.notes, *remarks.differences(base, run)]
     for label, one in zip(labels, (base, run), strict=True):
         notes += [f"{label}: {text}" for text in caveats(Selection(one))[:_MOST_CAVEATS]]
@@ -106,7 +107,7 @@ def compare_variants(run: StoredRun, window: str | None = None) -> list[Comparis
     def load_of(side: Side) -> str | None:
         return labels[side.label].get(offered.variable)
 
-    every = grouped(variant_sides(run, None), load_of)
+    every = grouped(_with_demands(run, variant_sides(run, None)), load_of)
     if all(len(own) == 1 for own in every.values()):
         return _against_first(sides, offered, is_judged=False)
     asked = {side.label for side in sides}
@@ -123,8 +124,13 @@ def compare_variants(run: StoredRun, window: str | None = None) -> list[Comparis
 
 def compare_by(run: StoredRun, label: str, window: str | None = None) -> list[Comparison]:
     """The windows or rounds with each value of a label, against those with the first."""
-    sides, offered = label_sides(run, label.strip(), window), offered_load(run)
+    sides, offered = _with_demands(run, label_sides(run, label.strip(), window)), offered_load(run)
     return _against_first(sides, offered, offered is None or offered.variable != label.strip())
+
+
+def _with_demands(run: StoredRun, sides: list[Side]) -> list[Side]:
+    found = demands(run)
+    return [side._replace(demands=found) for side in sides]
 
 
 def _against_first(
@@ -170,10 +176,14 @@ def compare_sides(
         sides = base.only([ours]), run.only([theirs])
         samples.append(both := (samples_of(sides[0]), samples_of(sides[1])))
         suffix = f" with {ours}" if len(matched) > 1 else ""
-        pairs += pairs_of(*both, suffix)
+        pairs += [_unless_offered(some, *sides, suffix) for some in pairs_of(*both, suffix)]
         notes += remarks.novel(subject, *both)
         gaps += lacking(*sides, *both, suffix) if sides[1].rounds or not problems else ()
     why_not = offered.why if offered and not is_judged else None
+    quantities = [some[0].quantity for some in pairs]
+    if is_judged and not any(one.decides for one in quantities):
+        why_not = next((_ONLY_OFFERED for one in quantities if one.why_not == _ONLY_OFFERED), None)
+        is_judged = why_not is None
     pairs = [[_undeciding(pair, why_not) for pair in some] for some in pairs] if why_not else pairs
     loads = Loads(base, run, interleaved=any(pair.paired for some in pairs for pair in some))
     judged = changes_of(pairs, loads.excuse, candidates)
@@ -190,6 +200,8 @@ def compare_sides(
     notes += remarks.unsound(base) + remarks.unsound(run)
     notes += remarks.inexact([one for both in samples for one in both])
     notes += remarks.swept_hosts(base, run, changes)
+    if is_judged and (idle := [sentences.named(c) for c in changes if c.why == _ONLY_OFFERED]):
+        notes.append(f"No verdict on {listed(idle)}, as {_ONLY_OFFERED}.")
     verdict, decider = _verdict(changes) if is_judged else ("inconclusive", None)
     if decider and decider.window is not None:
         scope, functions = explain(base, run, decider.window)
@@ -230,6 +242,15 @@ def compare_sides(
         offered_load=offered,
         is_judged=is_judged,
     )
+
+
+def _unless_offered(pairs: list[Pair], base: Side, run: Side, suffix: str) -> list[Pair]:
+    """At equal demands the rate still decides: it is the same, or one side fell short."""
+    ours, theirs, quantity = base.demand, run.demand, pairs[0].quantity
+    if ours and theirs and (quantity.app, quantity.name) == (ours.app, ours.metric + suffix):
+        is_hidden = ours.hides(theirs) or theirs.hides(ours)
+        return [_undeciding(pair, _ONLY_OFFERED) for pair in pairs] if is_hidden else pairs
+    return pairs
 
 
 def _undeciding(pair: Pair, why: str) -> Pair:

@@ -1,9 +1,10 @@
 """The rounds or windows that stand for each side of a comparison."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from fleetprof.analysis.offered import Demand
 from fleetprof.analysis.wording import listed
 from fleetprof.errors import UsageError
 from fleetprof.model.run import Execution, StoredRun, Window
@@ -27,6 +28,7 @@ class Side(NamedTuple):
     without: frozenset[str] = frozenset()  # hosts that are left out, since a side lost them
     windows: tuple[Window, ...] | None = None  # a harness's, where only these are compared
     by: str | None = None  # the label that tells the sides apart
+    demands: Mapping[str | None, Demand] = {}  # by variant, in a sweep of the offered load
 
     @classmethod
     def of(cls, run: StoredRun, label: str, rounds: list[Window]) -> "Side":
@@ -48,6 +50,13 @@ class Side(NamedTuple):
         """Its rounds, by what else than `by` they differ in."""
         named = {w.id: self.kind_of(w) for w in self.run.windows if w.is_round}
         return grouped(self.rounds, lambda id: named.get(id or ""))
+
+    @property
+    def demand(self) -> Demand | None:
+        """Of a side that is one variant."""
+        if not self.demands or not self.rounds:
+            return None
+        return self.demands.get(self.run.variants.get(self.rounds[0]))
 
     @property
     def timed(self) -> list[Window]:

@@ -98,16 +98,23 @@ def other_windows(comparison: Comparison) -> list[str]:
 
 
 def side_rows(comparison: Comparison) -> list[Row]:
+    sides = {"base": comparison.base, "candidate": comparison.run}
+    used = {role: {one.host for one in side.executions} for role, side in sides.items()}
+    is_swept = used["base"] != used["candidate"] and any(comparison.run.run.planned_variants)
+    hosts = {
+        role: used[role] if is_swept and used[role] else side.run.hosts.keys() - side.without
+        for role, side in sides.items()
+    }
     return [
         {
             "side": role,
             "name": side.label,
             "rounds": str(side.repeats),
-            "hosts": fold_hosts(name for name in side.run.hosts if name not in side.without),
+            "hosts": fold_hosts(name for name in side.run.hosts if name in hosts[role]),
             "commit": short_commit(side.run.commit),
             "run": side.run.id,
         }
-        for role, side in (("base", comparison.base), ("candidate", comparison.run))
+        for role, side in sides.items()
     ]
 
 

@@ -27,10 +27,14 @@ class Table(NamedTuple):
 def tables(selection: Selection) -> list[Table]:
     """A run that is no sweep has one only for an app with metrics."""
     found = {name: Table(app, []) for name, app in selection.run.apps.items()}
-    for variant, part in selection.by_variant().items():
-        rounds = part.rounds or [window.id for window in part.counted_rounds] or [None]
-        failed = sum(id in part.spoiled for id in rounds)
-        for app, figures in app_figures(part).items():
+    parts, nothing = selection.by_variant(), Selection(selection.run, rounds=())
+    for variant in selection.run.planned_variants or [*parts]:
+        part, failed = parts.get(variant, nothing), len(selection.failed_rounds[variant])
+        rounds = part.rounds
+        if rounds is None:
+            rounds = [window.id for window in part.counted_rounds] or [None]
+        well = sum(id not in selection.spoiled for id in rounds)
+        for app, figures in app_figures(part).items() if rounds or failed else ():
             if variant or any(value is not None for value in figures.metrics.values()):
-                found[app].rows.append(Row(variant, len(rounds) - failed, failed, figures))
+                found[app].rows.append(Row(variant, well, failed, figures))
     return [table for table in found.values() if table.rows]
