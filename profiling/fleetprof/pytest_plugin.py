@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from fleetprof.errors import FleetprofError
+from fleetprof.pytest_labels import labels_of
 
 if TYPE_CHECKING:
     from fleetprof.harness import Run
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 _RUN: "pytest.StashKey[Run]" = pytest.StashKey()
 _CALL: "pytest.StashKey[_Call]" = pytest.StashKey()
+_CASES: "pytest.StashKey[list[object]]" = pytest.StashKey()
 _IS_CALLED: "pytest.StashKey[bool]" = pytest.StashKey()
 
 
@@ -48,15 +50,14 @@ def _verdict(run: "Run") -> str:
 def fleetprof_window(
     fleetprof_run: "Run | None", request: pytest.FixtureRequest
 ) -> Iterator["Window"]:
-    """A window around the test's call, named after it, with its plain parameters as labels."""
+    """A window around the test's call, named after it, with its parameters as labels."""
     if fleetprof_run is None:
         from fleetprof.window import Window
 
         yield Window()
         return
     item = request.node
-    given = getattr(getattr(item, "callspec", None), "params", {})
-    labels = {key: value for key, value in given.items() if isinstance(value, str | int | float)}
+    labels = labels_of(item, item.stash.get(_CASES, [item]))
     call = item.stash[_CALL] = _Call(fleetprof_run.window(item.originalname, **labels))
     if item.stash.get(_IS_CALLED, False):  # the test itself has asked for the fixture
         call.start()
@@ -105,6 +106,15 @@ class _Call:
         self.window.block.error = None if outcome in ("passed", "skipped") else "its test failed"
         if self.window.id:
             self.window.close(self._now())
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_pycollect_makeitem() -> Generator[None, Any, None]:
+    """Only here are all of a function's cases at hand, whichever of them are to run."""
+    made = yield
+    if made.excinfo is None and isinstance(cases := made.get_result(), list):
+        for case in cases:
+            case.stash[_CASES] = cases
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -17,7 +17,7 @@ ORDER = (
     *("errors", "text", "function_names", "secrecy", "shipped", "project", "debug"),
     *("protocol", "model", "agent", "transports"),
     *("spec", "formats", "collectors", "plan", "store", "live", "run", "analysis", "exports"),
-    *("report", "window", "harness", "notebook", "pytest_plugin", "cli"),
+    *("report", "window", "harness", "notebook", "pytest_labels", "pytest_plugin", "cli"),
 )
 
 
