@@ -214,6 +214,16 @@ def synthetic_sweep(variants, *metrics, rounds=3, hosts=1, wobble=0.004, **optio
     return run
 
 
+def restart_in(run, *windows):
+    """The app restarts in each of these, and has no samples there."""
+    for window in windows:
+        for one in run.executions:
+            if one.app and one.round in (None, window.id):
+                one.restarts = [*one.restarts, (window.start + 0.001, window.end - 0.001)]
+                (profile,) = one.captures[0].reading.profiles
+                profile.weight[(window.start <= profile.time) & (profile.time < window.end)] = 0
+
+
 def gauge(metric, level, unit="%", *, seconds=2.0, interval=0.2, rng=None):
     count = max(1, int(seconds / interval))
     times = [START + interval * (n + 1) for n in range(count)]

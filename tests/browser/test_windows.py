@@ -6,7 +6,7 @@ from fleetprof.analysis.compare import compare_by, compare_runs
 from fleetprof.model.run import AppMetric, Recorded
 from fleetprof.report.page import counters, iterations, stacks, write_comparison
 from tests.browser.reading import caption, keyed, rows
-from tests.synthetic import synthetic_harness
+from tests.synthetic import restart_in, synthetic_harness
 
 Q2, Q5 = "query,query=q2", "query,query=q5"
 BEFORE = {"query=q2": {"detoast": 2.0}, "query=q5": {"index_scan": 0.02}}
@@ -108,3 +108,22 @@ def test_the_runs_page_takes_all_iterations_as_one_choice(show, open_page):
     page.press("#window-glob", "Enter")
     assert "No window" in page.eval_on_selector("#window-glob", "box => box.validationMessage")
     assert "mean of 9 windows" in caption(page)
+
+
+def test_an_iteration_with_a_restart_is_in_no_mean(show):
+    run = synthetic_harness("run", AFTER)
+    restart_in(run, run.windows[1])
+    page = show(run)
+    assert "partial data: node1 (restarted)" in caption(page)
+    page.click(f".windows a:text-is('{Q5}')")
+    assert own_times(page) == {"seq_scan": "0.200 s"} and "partial" not in caption(page)
+    assert "mean of 4 windows" in caption(page) and "1 window with a restart" in caption(page)
+
+
+@pytest.mark.parametrize("hit", [1, 5])
+def test_a_restart_draws_no_saving(compared, hit):
+    run = synthetic_harness("new", AFTER)
+    restart_in(run, *run.windows[1::2][:hit])
+    page = compared(compare_runs(synthetic_harness("old", BEFORE), run))
+    words = "mean of 4 and 5 iterations" if hit == 1 else "not compared, as new was not recorded"
+    assert words in caption(page)

@@ -1,8 +1,11 @@
 """Sweeps that vary priority, hosts and files, that outlive a failure, and apps beside them."""
 
+import json
 import re
 import shutil
 import sys
+
+import pytest
 
 from tests.ssh.test_manual import CHECKOUT, blocks
 from tests.ssh.test_project import typed
@@ -26,7 +29,10 @@ def test_the_manuals_load_sweep_ends_in_a_table_and_a_plot(bed, tmp_path, need):
     assert done.returncode == 0, done.stderr
     rows = [list(map(float, line.split())) for line in done.stdout.splitlines()[2:]]
     assert [load for load, _, _ in rows] == [500, 2000, 10000]
-    assert all(p99 > 0 and 0 < 2 * rate < 1.02 * load for load, p99, rate in rows)
+    assert all(p99 > 0 and 0 < rate < 1.02 * load for load, p99, rate in rows)
+    variants = json.loads((example / "runs/latest/summary.json").read_text())["variants"]
+    sums = [one["apps"]["client"]["metrics"]["throughput"] for one in variants]
+    assert [rate for _, _, rate in rows] == pytest.approx(sums, rel=1e-4)
     assert "<svg" in (example / "latency.svg").read_text()
 
 
@@ -80,6 +86,7 @@ def test_a_failed_round_ends_only_its_variant(project):
         exit=3,
     )
     assert [one["rounds"] for one in summary["variants"]] == [3, 0, 0, 3]
+    assert summary["variants"][2]["failed_rounds"] == ["repeat-1,load=3"]
     assert [(one["step"], one["rounds"]) for one in summary["failures"]][:2] == [
         ("run", ["repeat-1,load=2"]),
         ("setup", ["repeat-1,load=3"]),

@@ -239,3 +239,9 @@ def test_a_round_that_failed_in_its_setup_is_a_failed_round_of_its_variant():
     assert line.keeps_up_to == "400" and line.text.endswith("; load=100 failed")
     assert summarise(run, (), (), None)["variants"][0]["failed_rounds"] == [never.id]
     assert tables(Selection(run))[0].rows[0][:3] == ("load=100", 0, 1)
+
+
+def test_a_metric_whose_better_was_reversed_fails_a_gate():
+    run = sweep({"b=x": (50,)}, replace(RATE, better="lower"), run_id="new")
+    result = compare_runs(sweep({"b=x": (100,)}, RATE), run)
+    assert result.verdict == "inconclusive" and gate([result], 0.05).outcome == "failed"

@@ -11,12 +11,16 @@ from pathlib import Path
 import pytest
 
 import fleetprof
+from fleetprof.analysis.curves import curves_of
 from fleetprof.cli.cleaning import find_runs
 from fleetprof.errors import UsageError
+from fleetprof.model.run import AppMetric
 from fleetprof.run.cleanup.finder import Found, RunFinder
 from fleetprof.store.listing import listed
+from fleetprof.store.query import Tables
 from fleetprof.store.runs import find_run
-from fleetprof.store.tables import are_current, table_path
+from fleetprof.store.tables import are_current, table_path, write_tables
+from tests.synthetic import synthetic_sweep
 
 CHECKOUT = Path(__file__).parents[2]
 STORED = CHECKOUT / "tests/stored"
@@ -189,3 +193,22 @@ def test_a_short_id_finds_a_run_that_only_hosts_know(tmp_path, monkeypatch):
     assert find_runs("123456", "local", None, tmp_path, None).runs == {ids[2]}
     with pytest.raises(UsageError, match="fits the run"):
         find_runs("abcdef", "local", None, tmp_path, None)
+
+
+@pytest.mark.parametrize(("how", "times"), [("sum", 3), ("max", 1), (None, 1)])
+def test_metrics_has_the_pages_figures_and_the_recipe_blends_no_variants(tmp_path, how, times):
+    rates = {"load=500,policy=it's é": (100,), "load=500,policy=b": (60,), "load=9,policy=b": None}
+    rate = AppMetric("rate", "higher", "ops/s", over_hosts=how)
+    run = synthetic_sweep(rates, rate, hosts=3, wobble=0.1, profiled=False)
+    run.folder = tmp_path
+    write_tables(run)
+    with Tables([tmp_path]) as tables:
+        rows = tables.answer("FROM metrics").rows.df()
+    drawn = [
+        one.value for p in curves_of(run).points for m, one in p.estimates.items() if m.unit != "s"
+    ]
+    assert list(rows.value) == drawn == pytest.approx([99.67 * times, 59.8 * times], rel=1e-3)
+    assert list(zip(rows.load, rows.policy, strict=True)) == [(500, "it's é"), (500, "b")]
+    assert (set(rows.over_hosts), set(rows.counted_rounds)) == ({how or "worst"}, {3})
+    with pytest.raises(ValueError, match="duplicate"):
+        rows.pivot(index="load", columns="metric", values="value")

@@ -171,8 +171,12 @@ def test_a_recorded_number_decides_if_it_says_which_way_is_better():
     ("numbers", "words"),
     [
         ([None], f"new has no rows in window {Q5}, which the base has"),
-        ([RATE, RATE, RATE, None], f"new has no rows in window {Q5} in 1 iteration"),
+        (
+            [RATE, RATE, RATE, None],
+            f"new has no rows in window {Q5} in 1 iteration; the base has it in all",
+        ),
         ([RATE._replace(value=float("nan"))], "which the base has"),
+        ([Recorded(600, "rows/s", "lower")], "as better when lower, and the base when higher"),
         ([RATE._replace(unit="ms")], "in ms, and the base in rows/s"),
     ],
 )
@@ -207,3 +211,9 @@ def test_the_terminal_lists_only_so_many_windows(more, capsys):
     show_summary(summarise(synthetic_harness("run", queries, 1), (), (), None))
     printed = capsys.readouterr().out
     assert (printed.count("query=q"), printed.count("1 more in")) == (MOST_WINDOW_ROWS, more)
+
+
+def test_a_failed_window_has_its_readable_name():
+    base, run = (synthetic_harness(name, {"sql=select count(*)": {"f": 0.1}}) for name in "ab")
+    run.windows[1].id, run.windows[1].error = "query,sql=select%20count", "it raised KeyError"
+    assert "window query,sql=select count(*),iteration=1: it" in compare_runs(base, run).text

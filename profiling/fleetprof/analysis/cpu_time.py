@@ -16,6 +16,7 @@ from fleetprof.model.selection import (
     captures_of,
     cpu_profiles,
     grouped,
+    has_restart,
     mark,
     preferred,
     profiles_in,
@@ -170,10 +171,15 @@ def hottest(run: StoredRun, n: int = 5) -> list[HotFunction]:
 def _hottest(selection: Selection, n: int) -> list[HotFunction]:
     of_apps, hot = [one for one in selection.shown if one.app], []
     by_app = grouped(without_repeats([*of_apps, *selection.whole_hosts]), lambda one: one.app)
+    restarted = set[str | None]()
     for app, executions in by_app.items():
         cuts = [None] if app else selection.stretches
+        ran = {one.round for one in of_apps if one.app == app}
+        if whole_rounds := ran - {one.round for one in of_apps if one.app == app and one.restarts}:
+            ran, executions = whole_rounds, [e for e in executions if e.round in whole_rounds]
+        restarted |= {app} if has_restart(executions) else set()
         time = CpuTime([part for cut in cuts for part in cpu_time(executions, cut).parts])
-        rounds = len({one.round for one in of_apps if one.app == app}) or len(cuts)
+        rounds = len(ran) or len(cuts)
         own = dict(time.own)
         # A whole host that spins is idle, which is no hot spot.
         if app is not None and (spun := time.spinning_seconds):
@@ -184,7 +190,7 @@ def _hottest(selection: Selection, n: int) -> list[HotFunction]:
     whole = sum(one.seconds_per_round for one in hot)
     hot = sorted(hot, key=lambda entry: (-entry.seconds_per_round, entry.function))[:n]
     hot = [one._replace(overall_share=one.seconds_per_round / whole) for one in hot]
-    partial = _partly_profiled([*of_apps, *selection.whole_hosts])
+    partial = restarted | _partly_profiled([*of_apps, *selection.whole_hosts])
     # A failed round is left out whole, but a host that failed beside counted ones is missing.
     taken = {one.round for one in of_apps}
     partial |= {

@@ -3,9 +3,9 @@
 import math
 from typing import Literal, NamedTuple
 
-from fleetprof.analysis.figures import RoundValues, round_values
 from fleetprof.analysis.numerals import numbers_of
 from fleetprof.analysis.stats import mean_interval
+from fleetprof.model.figures import RoundValues, round_values
 from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import Selection, grouped, over_rounds, variant_labels
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple, TypedDict
 
+from fleetprof.analysis.padding import NEGLIGIBLE
 from fleetprof.analysis.steps import levels
 from fleetprof.model.units import converted
 
@@ -22,6 +23,8 @@ class Figure(TypedDict):
     better: Literal["higher", "lower"]
     value: float  # the mean over rounds, as `compare` takes it
     rounds: int
+    window: str | None  # the name of the harness's window that it is of
+    padding: float | None  # of a window's length, the seconds that may be fleetprof's own
 
 
 class Step(NamedTuple):
@@ -45,6 +48,7 @@ class Track(NamedTuple):
     values: dict[int, float]  # by the run's place; of the worst host, if they are judged alone
     by_host: dict[str, dict[int, float]]
     steps: list[Step]
+    is_padded: bool = False  # and so kept apart from the lengths of the block alone
 
     @property
     def title(self) -> str:
@@ -58,9 +62,12 @@ class Track(NamedTuple):
 def tracks_of(runs: Sequence[Sequence[Figure]]) -> list[Track]:
     """Those of the newest run first."""
     found: dict[tuple[object, ...], list[Track]] = defaultdict(list)
+    unlike = _timed_in_two_ways([figure for figures in runs for figure in figures])
     for place in reversed(range(len(runs))):
         for figure in runs[place]:
-            _add(found[figure["app"], figure["name"], figure["variant"]], figure, place)
+            is_padded = bool(figure["padding"]) and figure["name"] in unlike
+            key = figure["app"], figure["name"], figure["variant"], is_padded
+            _add(found[key], figure, place, is_padded)
     tracks = [track for alike in found.values() for track in alike]
     searched = sum(1 + len(track.by_host) for track in tracks)
     for track in tracks:
@@ -69,7 +76,13 @@ def tracks_of(runs: Sequence[Sequence[Figure]]) -> list[Track]:
     return tracks
 
 
-def _add(alike: list[Track], figure: Figure, place: int) -> None:
+def _timed_in_two_ways(figures: Sequence[Figure]) -> set[str]:
+    """The windows that would seem to step where only the way of timing them changed."""
+    short = {one["name"] for one in figures if (one["padding"] or 0) > NEGLIGIBLE * one["value"]}
+    return short & {one["name"] for one in figures if one["padding"] == 0}
+
+
+def _add(alike: list[Track], figure: Figure, place: int, is_padded: bool) -> None:
     """A metric that was given another meaning, such as a time in place of a rate, starts anew."""
     app, name, variant, unit = figure["app"], figure["name"], figure["variant"], figure["unit"]
     for track in alike:
@@ -79,7 +92,9 @@ def _add(alike: list[Track], figure: Figure, place: int) -> None:
         if value is not None and track.better == figure["better"]:
             break
     else:
-        alike.append(track := Track(app, name, variant, unit, figure["better"], {}, {}, []))
+        alike.append(
+            track := Track(app, name, variant, unit, figure["better"], {}, {}, [], is_padded)
+        )
         value = figure["value"]
     worst = min if track.better == "higher" else max
     track.values[place] = worst(value, track.values.get(place, value))

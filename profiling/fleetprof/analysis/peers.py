@@ -6,7 +6,7 @@ from functools import cached_property
 from statistics import median
 
 from fleetprof.analysis.cpu_time import CpuTime, cpu_time
-from fleetprof.analysis.stats import usable
+from fleetprof.model.figures import usable
 from fleetprof.model.run import AppRecord, Execution, StoredRun, Window
 from fleetprof.model.selection import Selection, grouped, mark, repeated_name
 

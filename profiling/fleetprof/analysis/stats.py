@@ -4,12 +4,6 @@ import functools
 import math
 from collections.abc import Iterable, Sequence
 from statistics import NormalDist, fmean, median
-from typing import TypeGuard
-
-
-def usable(value: float | None) -> TypeGuard[float]:
-    """Not NaN, nor the largest or smallest double, which programs print for "no result"."""
-    return value is not None and (value == 0 or 1e-100 < abs(value) < 1e100)
 
 
 def sum_of_known(values: Iterable[float | None]) -> float | None:

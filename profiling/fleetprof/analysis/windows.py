@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from fleetprof.analysis.stats import usable
+from fleetprof.model.figures import usable
 from fleetprof.model.run import Recorded, StoredRun, Window
 from fleetprof.model.selection import (
     counted_windows,

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @command(
     repeatable=["run"],
-    sql="DuckDB SQL over series, stacks, scalars, events, windows and runs.",
+    sql="DuckDB SQL over series, stacks, scalars, events, windows, metrics and runs.",
     run="A run's id, tag or folder, latest (the default) or all. May be repeated.",
     csv="Print the rows as CSV.",
     examples={

@@ -43,6 +43,7 @@ def runs(out: str = "runs", json: bool = False, tag: str | None = None) -> None:
 
 @command(
     tag="GLOB: Only the runs with such a tag.",
+    window="GLOB: Only the windows, or variants, that match.",
     markdown="Write the steps and the latest runs as Markdown; - is standard output.",
     html="Write a page with a plot of each quantity.",
     examples={
@@ -53,6 +54,7 @@ def runs(out: str = "runs", json: bool = False, tag: str | None = None) -> None:
 def history(
     tag: str | None = None,
     app: str | None = None,
+    window: str | None = None,
     markdown: str = "",
     html: str = "",
     json: bool = False,
@@ -68,7 +70,7 @@ def history(
         raise UsageError("--html: needs a file of its own, such as history.html.")
     if json and markdown == "-":
         raise UsageError("--markdown and --json both write to standard output. Name a file.")
-    found = read_history(Path(out), tag, app)
+    found = read_history(Path(out), tag, app, window)
     if html:
         from fleetprof.report.history.plot import write_plot
 

@@ -90,6 +90,7 @@ class Window:
     error: str | None = None  # its block did not do its work: "it raised KeyError"
     was_cut: bool = False  # its length says nothing: the run ended first, or its test was skipped
     overhead: float = 0.0  # the seconds of it that went to opening and closing those within it
+    is_padded: bool = False  # its block was not timed, so its length is from the hosts' stamps
     recorded: dict[str, Recorded] = field(default_factory=dict)  # by name
     is_round: bool = False
     # The rest describe rounds.

@@ -133,6 +133,18 @@ def counted_windows(run: StoredRun) -> set[str]:
     return {window.id for window in (*measured_rounds(run), *opened) if window.id not in spoiled}
 
 
+def recorded_whole(executions: Sequence[Execution], repeats: Iterable[Window]) -> list[Window]:
+    """Nobody sampled a daemon while it restarted, which is not to say that it did nothing."""
+    return [window for window in repeats if not has_restart(executions, window)]
+
+
+def has_restart(executions: Iterable[Execution], window: Window | None = None) -> bool:
+    """In a harness's window, or else at all: the executions of a round are its own."""
+    if window is None or window.is_round:
+        return any(one.restarts for one in executions)
+    return any(one.restarted_in(window.span(one.host)) for one in executions)
+
+
 def over_rounds(values: Sequence[float]) -> float:
     """The one figure for a quantity's rounds: their geometric mean, as verdicts are of ratios."""
     if min(values) == max(values):
@@ -187,13 +199,19 @@ def windows_matching(
         printed = {repeated_name(window), repeated_name(window, [by])}
         return [window.id, window.name, *printed, *(f"window {name}" for name in printed)]
 
+    return matching(list(windows), pattern, names)
+
+
+def matching(
+    items: Sequence[_Item], pattern: str, names: Callable[[_Item], Iterable[str]]
+) -> list[_Item]:
     def plain(text: str) -> str:
         return re.sub(r"\s*([,=])\s*", r"\1", text.strip())
 
-    windows, wanted = list(windows), plain(pattern)
+    wanted = plain(pattern)
     # An exact name comes first, since it may hold a `[` or a `*` of its own.
-    return [one for one in windows if wanted in map(plain, names(one))] or [
-        one for one in windows if any(fnmatchcase(plain(n), wanted) for n in names(one))
+    return [one for one in items if wanted in map(plain, names(one))] or [
+        one for one in items if any(fnmatchcase(plain(n), wanted) for n in names(one))
     ]
 
 

@@ -7,11 +7,11 @@ from typing import Any
 from fleetprof.analysis.compare import Comparison
 from fleetprof.analysis.cost import cost
 from fleetprof.analysis.cpu_time import HotFunction, hottest
-from fleetprof.analysis.figures import AppFigures, app_figures, host_figures
 from fleetprof.analysis.findings import Finding, for_json, rounded
 from fleetprof.analysis.offered import offered_load
 from fleetprof.analysis.stats import sum_of_known
 from fleetprof.analysis.windows import Repeated, repeated_windows
+from fleetprof.model.figures import AppFigures, app_figures, host_figures
 from fleetprof.model.readings import Note, Quality, Reading, worst
 from fleetprof.model.run import (
     AppRecord,

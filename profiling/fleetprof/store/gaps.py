@@ -20,7 +20,7 @@ _ENDINGS = {
 def note_gaps(run: StoredRun) -> None:
     _note_holes(run)
     _note_unrecorded_tasks(run)
-    run.warnings += _late_hosts(run) + _unseen_windows(run) + _restarts(run, run.executions)
+    run.warnings += _late_hosts(run) + _unseen_windows(run) + restart_caveats(run, run.executions)
 
 
 def _note_holes(run: StoredRun) -> None:
@@ -80,7 +80,7 @@ def _unseen_windows(run: StoredRun) -> list[str]:
     )
 
 
-def _restarts(run: StoredRun, executions: Iterable[Execution]) -> list[str]:
+def restart_caveats(run: StoredRun, executions: Iterable[Execution]) -> list[str]:
     """One line for an app, with the figures of its worst host."""
     said = []
     for app, own in grouped((one for one in executions if one.restarts), lambda e: e.app).items():
@@ -137,7 +137,7 @@ def caveats(selection: Selection) -> list[str]:
             who = " of ".join(filter(None, [capture.collector, execution.app]))
             said += [(execution.host, f"{who} {lack}") for lack in _lacks(capture)]
     ending = [_ENDINGS[run.status]] if run.status in _ENDINGS else []
-    restarts = _restarts(run, selection.executions)
+    restarts = restart_caveats(run, selection.executions)
     return ending + _late_hosts(run) + _unseen_windows(run) + restarts + by_outcome(said)
 
 

@@ -30,6 +30,13 @@ _RUNS = {"run": "TEXT", "tag": "TEXT", "created": "DOUBLE", "status": "TEXT", "c
 _CAVEATS = """SELECT
     unnest(from_json(decode(value), '[{{"run": "TEXT", "text": "TEXT"}}]'), recursive := true)
 FROM parquet_kv_metadata([{files}]) WHERE decode(key) = 'caveats'"""
+_METRIC_COLUMNS = {
+    **{"run": "TEXT", "app": "TEXT", "metric": "TEXT", "value": "DOUBLE", "unit": "TEXT"},
+    **{"over_hosts": "TEXT", "counted_rounds": "INTEGER"},
+    **{"variant": "TEXT", "labels": "MAP(TEXT, TEXT)"},
+}
+_METRICS = """SELECT unnest(from_json(decode(value), {shape}), recursive := true)
+FROM parquet_kv_metadata([{files}]) WHERE decode(key) = 'metrics'"""
 _LABELS = """SELECT label, list(DISTINCT value)
 FROM (SELECT unnest(map_keys(labels)) AS label, unnest(map_values(labels)) AS value FROM windows)
 GROUP BY label"""
@@ -118,6 +125,10 @@ class Tables:
                 table: f'{rows} {beside} USING (run, "window")' for table, rows in selects.items()
             }
         caveats = _CAVEATS.format(files=files["events"])
+        metrics = _METRICS.format(
+            shape=literal(json.dumps([_METRIC_COLUMNS])), files=files["events"]
+        )
+        selects["metrics"] = f"SELECT *{typed} FROM ({metrics})"
         return selects | {"windows": windows, "caveats": caveats, "runs": self._runs}
 
     @cached_property
@@ -137,7 +148,7 @@ class Tables:
     def labels(self) -> list[LabelColumn]:
         if not (values := dict(self._ask(_LABELS))):
             return []
-        views = (*TABLES, "windows", "runs", "caveats")
+        views = (*TABLES, "windows", "metrics", "runs", "caveats")
         taken = {column[0] for view in views for column in self._ask(f"DESCRIBE {view}")}
         return label_columns(values, taken | {"table"})  # which the CSV export adds
 
@@ -209,7 +220,7 @@ def _unreadable(error: duckdb.Error) -> UsageError:
 
 
 def refused(error: duckdb.Error, place: str = "--sql") -> UsageError:
-    tables = ", ".join([*TABLES, "windows", "runs"])
+    tables = ", ".join([*TABLES, "windows", "metrics", "runs"])
     hint = f"The tables are {tables} and caveats; `DESCRIBE NAME` lists columns."
     return UsageError(f"{place}: {error}", hint)
 

@@ -15,9 +15,17 @@ from numpy.typing import DTypeLike
 
 from fleetprof.formats.folded import folded
 from fleetprof.model.arrays import FloatArray, IntArray, np, run_starts
+from fleetprof.model.figures import round_values
 from fleetprof.model.readings import Event, Labels, Scalar, Series
 from fleetprof.model.run import Capture, Execution, Stages, StoredRun, Window
-from fleetprof.model.selection import captures_of, counted_windows, profiles_in
+from fleetprof.model.selection import (
+    Selection,
+    captures_of,
+    counted_windows,
+    over_rounds,
+    profiles_in,
+    variant_labels,
+)
 from fleetprof.store.totals import first_start, totals
 
 Row = dict[str, Any]
@@ -177,6 +185,27 @@ class Rows:
                 "counted": window.id in counted,
             } | ({"overhead": window.overhead} if window.overhead else {})
             yield {"window": window.id, "time": window.start, "name": "window", "detail": detail}
+
+
+def metric_rows(run: StoredRun) -> Iterator[Row]:
+    """Each metric over its hosts in a typical round of each variant, as the page draws it."""
+    labels = variant_labels(run)
+    has_metrics = any(app.metrics for app in run.apps.values())
+    for variant, part in Selection(run).by_variant().items() if has_metrics else ():
+        for app, (_, metrics) in round_values(part).items():
+            for metric in run.apps[app].metrics:
+                if (own := metrics[metric.name]).values:
+                    yield {
+                        "run": run.id,
+                        "app": app,
+                        "metric": metric.name,
+                        "value": over_rounds(own.values),
+                        "unit": metric.unit,
+                        "over_hosts": own.over_hosts,
+                        "counted_rounds": len(own.values),
+                        "variant": variant,
+                        "labels": labels.get(variant or "", {}),
+                    }
 
 
 def _as_lists(scalars: list[Scalar]) -> Row:

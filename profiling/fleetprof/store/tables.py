@@ -18,10 +18,11 @@ from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import Selection
 from fleetprof.store.gaps import caveats
 from fleetprof.store.log import log_path
-from fleetprof.store.table_rows import Points, Row, Rows, StackRows
+from fleetprof.store.table_rows import Points, Row, Rows, StackRows, metric_rows
 
 TABLES = ("series", "stacks", "scalars", "events")
 
+_LAYOUT = 2  # raised whenever a release's tables come to hold more
 _MANY_EXECUTIONS = 10_000
 _MANY_ROWS = 100_000
 _FORMAT = "FORMAT parquet, ROW_GROUP_SIZE 16384"  # a group is held in memory
@@ -96,6 +97,7 @@ def write_tables(run: StoredRun, folder: Path | None = None) -> None:
     target = folder / "tables"
     said = [{"run": run.id, "text": text} for text in caveats(Selection(run))]
     about = f"caveats: {literal(json.dumps(said))}, source: {literal(source)}"
+    more = {"events": f", metrics: {literal(_text(list(metric_rows(run))))}"}
     has_many_executions = len(run.executions) > _MANY_EXECUTIONS
     if is_large := has_many_executions or len(stacks) > _MANY_ROWS:
         gc.collect()
@@ -124,7 +126,7 @@ def write_tables(run: StoredRun, folder: Path | None = None) -> None:
             for table, select in selects.items():
                 if is_large:
                     _return_free_memory()
-                options = f"{_FORMAT}, KV_METADATA {{{about}}}"
+                options = f"{_FORMAT}, KV_METADATA {{{about}{more.get(table, '')}}}"
                 database.execute(f"COPY ({select}) TO {literal(scratch / table)} ({options})")
                 (scratch / table).replace(table_path(folder, table))
     except duckdb.OutOfMemoryException as error:
@@ -135,6 +137,10 @@ def write_tables(run: StoredRun, folder: Path | None = None) -> None:
         raise FleetprofError(
             f"{target}: cannot be written: {error}. Mend that, then run `report`."
         ) from error
+
+
+def _text(rows: list[Row]) -> str:
+    return _encode(rows).encode(errors="replace").decode()
 
 
 def _return_free_memory() -> None:
@@ -178,7 +184,8 @@ def has_tables(folder: Path) -> bool:
 def _source(folder: Path) -> str:
     """What tables are made from, and by. A log only grows, and a copy keeps sizes but not times."""
     log = log_path(folder)
-    return f"fleetprof {__version__}, log of {os.path.getsize(log) if os.path.isfile(log) else 0}"
+    size = os.path.getsize(log) if os.path.isfile(log) else 0
+    return f"fleetprof {__version__}, layout {_LAYOUT}, log of {size}"
 
 
 def are_current(folder: Path) -> bool:

@@ -44,6 +44,7 @@ def opened_windows(run: StoredRun, log: Log, journals: dict[str, HostJournal]) -
 
 def _add_block(window: Window, ended: entries.WindowEnded) -> None:
     """A window whose block was not timed keeps the length that the hosts' stamps give it."""
+    window.is_padded = not ended.get("block")
     if block := ended.get("block"):
         window.start, window.end, window.overhead = block["start"], block["end"], block["overhead"]
     window.recorded = {name: Recorded(**one) for name, one in ended.get("recorded", {}).items()}

@@ -53,6 +53,7 @@ function againstVariant(profile, baseName) {
   const lacking = sides.findIndex((sources) => !sources.length);
   if (lacking >= 0) {
     let why = chosen[lacking].length ? "has no round that ended well and is whole" : "has no samples here";
+    if (chosen[lacking].some((source) => markOf(source) === "restarted")) why = "was not recorded during a restart";
     if (chosen[lacking].some((source) => source.tasks)) why = "has profiles of only some tasks";
     return { whyNot: `not compared, as ${names[lacking]} ${why}` };
   }
@@ -144,7 +145,13 @@ function marksNotes(chosen, used) {
   const marked = chosen.filter((source) => markOf(source) || !source.compared);
   const leftOut = marked.filter((source) => !shown.has(source));
   const partial = marked.filter((source) => shown.has(source) && markOf(source));
-  return [leftOut.length && `left out: ${namedMarks(leftOut)}`, partial.length && `partial data: ${namedMarks(partial)}`];
+  const whole = used.filter((source) => source.restarted_in && !markOf(source));
+  const hit = chosenRepeats().filter((window) => whole.some((source) => restartedIn(source, window))).length;
+  return [
+    leftOut.length && `left out: ${namedMarks(leftOut)}`,
+    hit && `left out: ${hit} window${hit === 1 ? "" : "s"} with a restart`,
+    partial.length && `partial data: ${namedMarks(partial)}`,
+  ];
 }
 
 function namedMarks(sources) {

@@ -18,7 +18,10 @@ function groupsOf(items, keyOf) {
 
 const placeOf = (source) => JSON.stringify([source.app, source.host, source.rank]);
 const workerOf = (source) => (source.pooled ? JSON.stringify(source.app) : placeOf(source));
-const markOf = (source) => source.mark ?? (source.measured ? null : "warm-up");
+// Nobody sampled a daemon while it restarted, which is not to say that it did nothing.
+const restartedIn = (source, window) => source.restarted_in != null && (!window || source.restarted_in.includes(window));
+const hasNoWholePass = (source) => source.restarted_in != null && chosenRepeats().every((window) => restartedIn(source, window));
+const markOf = (source) => source.mark ?? (hasNoWholePass(source) ? "restarted" : source.measured ? null : "warm-up");
 const isWhole = (source) => !markOf(source) && !source.tasks;
 
 /** In each group, the sources without a mark; the marked ones only where there is no other. */
@@ -38,7 +41,8 @@ function passesOf(profile, sources, windows = [state.window]) {
     return [{ sources, window: state.window, scale: 1 / Math.max(1, covered) }];
   }
   if (windows.length > 1) {
-    return windows.map((window) => ({ sources: sources.filter((one) => one.overlap.has(window)), window, scale: 1 }));
+    const whole = windows.filter((window) => !sources.some((source) => restartedIn(source, window)));
+    return (whole.length ? whole : windows).map((window) => ({ sources: sources.filter((one) => one.overlap.has(window)), window, scale: 1 }));
   }
   return rounds.map((round) => ({ sources: round, window: state.window, scale: 1 }));
 }

@@ -13,6 +13,7 @@ from fleetprof.analysis.compare.changes import (
     function_changes,
 )
 from fleetprof.analysis.compare.explained import Scope, doubts, explain
+from fleetprof.analysis.compare.lengths import unlike_lengths
 from fleetprof.analysis.compare.load import Load, Loads
 from fleetprof.analysis.compare.pairs import Pair, pairs_of
 from fleetprof.analysis.compare.problems import (
@@ -24,6 +25,7 @@ from fleetprof.analysis.compare.problems import (
     unmeasured,
 )
 from fleetprof.analysis.compare.repeats import advice, splitting_labels
+from fleetprof.analysis.compare.restarts import unsampled
 from fleetprof.analysis.compare.samples import CPU_TIME, samples_of
 from fleetprof.analysis.compare.sides import Side, label_sides, variant_sides, whole_run
 from fleetprof.analysis.compare.verdicts import changes_of
@@ -41,7 +43,7 @@ from fleetprof.model.selection import (
     variant_labels,
     windows_matching,
 )
-from fleetprof.store.gaps import caveats
+from fleetprof.store.gaps import caveats, restart_caveats
 from fleetprof.text import count, fold_hosts
 
 SAME_RUN = "A run is compared with itself. Check --base and --run."
@@ -86,7 +88,8 @@ def compare_runs(base: StoredRun, run: StoredRun, window: str | None = None) -> 
     if labels[0] == labels[1]:
         labels = [base.id, run.id]
     ours, theirs = whole_run(base, labels[0], window), whole_run(run, labels[1], window, False)
-    comparison = compare_sides(*_with_demands(base, [ours]), *_with_demands(run, [theirs]))
+    ours, theirs = (side._replace(demands=demands(side.run)) for side in (ours, theirs))
+    comparison = compare_sides(ours, theirs)
     notes = [*comparison.notes, *remarks.differences(base, run)]
     for label, one in zip(labels, (base, run), strict=True):
         notes += [f"{label}: {text}" for text in caveats(Selection(one))[:_MOST_CAVEATS]]
@@ -179,6 +182,10 @@ def compare_sides(
         pairs += [_unless_offered(some, *sides, suffix) for some in pairs_of(*both, suffix)]
         notes += remarks.novel(subject, *both)
         gaps += lacking(*sides, *both, suffix) if sides[1].rounds or not problems else ()
+    unlike, mistimed = unlike_lengths(base, run)
+    pairs = [
+        p for p in pairs if p[0].quantity.kind != "runtime" or p[0].quantity.window not in unlike
+    ]
     why_not = offered.why if offered and not is_judged else None
     quantities = [some[0].quantity for some in pairs]
     if is_judged and not any(one.decides for one in quantities):
@@ -194,6 +201,7 @@ def compare_sides(
     # What a broken side lacks follows from its breaking.
     if not any(problem.outcome == "failed" for problem in problems):
         problems = [*gaps, *(problems or unmeasured(base, run, changes))]
+    problems += mistimed
     lost = lost_hosts(base, run)
     notes += [f"{problem.text}." for problem in (problems + lost)[1:]]
     notes += remarks.methods(changes)
@@ -209,6 +217,10 @@ def compare_sides(
         # Chosen windows have no whole round to speak of.
         scope, functions = None, function_changes(samples) if run.windows is None else []
     notes += doubts(scope, against, subject)
+    for side in (base, run):
+        notes += list(unsampled(side, decider.window if decider else None))[:_MOST_CAVEATS]
+        if base.run.id == run.run.id:  # two runs bring all their caveats
+            notes += restart_caveats(side.run, side.executions)
     if why_not:
         text = sentences.unjudged(changes, subject, against, why_not)
     elif decider:

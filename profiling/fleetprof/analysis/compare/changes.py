@@ -87,14 +87,15 @@ class FunctionChange(NamedTuple):
 def function_changes(sides: list[tuple[Samples, Samples]]) -> list[FunctionChange]:
     """Over the profiles that both sides have. Of a sweep, the mean of its variants."""
     seconds: defaultdict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
+    sides = [(base, run) for base, run in sides if base.profiles and run.profiles]
     for base, run in sides:
-        if not base.profiles or not run.profiles:
-            continue
         shared = base.profiles.keys() & run.profiles.keys()
         moved = {app for app in (*base.places, *run.places) if not base.is_placed_as(run, app)}
+        unseen = {app for one in (base, run) for app, _ in one.restarted - one.profiles.keys()}
         for column, side in enumerate((base, run)):
             for key, profiles in side.profiles.items():
-                for profile in profiles if not shared or key in shared or key[0] in moved else ():
+                is_own = (not shared or key[0] in moved) and key[0] not in unseen
+                for profile in profiles if key in shared or is_own else ():
                     for function, own in profile.own.items():
                         seconds[function][column] += own / len(profiles) / len(sides)
     changes = [FunctionChange(name, new - old, old, new) for name, (old, new) in seconds.items()]

@@ -1,6 +1,5 @@
 """One of a harness's windows, explained: the functions that ran in it, and in no other."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,8 +7,8 @@ from fleetprof.analysis.compare.changes import FunctionChange, function_changes
 from fleetprof.analysis.compare.samples import Samples, is_soundly_profiled, place_of, whole_windows
 from fleetprof.analysis.compare.sides import Side
 from fleetprof.analysis.cpu_time import CpuTime, cpu_time
-from fleetprof.model.run import Execution, Window
-from fleetprof.model.selection import grouped, without_repeats
+from fleetprof.model.run import Window
+from fleetprof.model.selection import grouped, recorded_whole, without_repeats
 from fleetprof.text import count
 
 # With fewer on both sides, even a function that has half of them is only known to within 50%.
@@ -20,7 +19,7 @@ class Scope(NamedTuple):
     """Whose functions a comparison gives."""
 
     window: str  # its name, as `compare` prints it
-    base_iterations: int
+    base_iterations: int  # that were recorded whole; the fewest, where hosts differ
     run_iterations: int
     base_samples: int | None  # in all iterations; None where a profile has only weights
     run_samples: int | None
@@ -39,25 +38,23 @@ def explain(base: Side, run: Side, window: str) -> tuple[Scope | None, list[Func
         return None, []
     counts = _sample_count(ours), _sample_count(theirs)
     too_few = all(number is not None and number < FEWEST_SAMPLES for number in counts)
-    scope = Scope(window, len(repeats[0]), len(repeats[1]), *counts, too_few)
+    used = [min(map(len, side.profiles.values())) for side in (ours, theirs)]
+    scope = Scope(window, used[0], used[1], *counts, too_few)
     return scope, function_changes([(ours, theirs)])
 
 
 def _profiles(side: Side, repeats: list[Window]) -> Samples:
     """An iteration without a sample counts too, or a short window would seem to use more CPU."""
-    found = Samples({}, defaultdict(list), defaultdict(set), defaultdict(set))
+    found = Samples.empty()
     executions = [*side.executions, *side.whole_hosts]
     for app, key in map(place_of, executions):
         found.places[app].add(key)
     for place, own in grouped(without_repeats(executions), place_of).items():
-        if (seen := recorded_whole(own, repeats)) and is_soundly_profiled(own):
+        if not (seen := recorded_whole(own, repeats)):
+            found.restarted.add(place)
+        elif is_soundly_profiled(own):
             found.profiles[place] = [cpu_time(own, window) for window in seen]
     return found
-
-
-def recorded_whole(executions: list[Execution], repeats: list[Window]) -> list[Window]:
-    """Nobody sampled a daemon while it restarted, which is not to say that it did nothing."""
-    return [w for w in repeats if not any(e.restarted_in(w.span(e.host)) for e in executions)]
 
 
 def _sample_count(side: Samples) -> int | None:

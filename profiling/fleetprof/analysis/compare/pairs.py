@@ -26,6 +26,8 @@ def pairs_of(base: Samples, run: Samples, suffix: str = "") -> list[list[Pair]]:
     for key, (quantity, ours) in base.values.items():
         if key not in run.values or (theirs := in_unit(*run.values[key], quantity.unit)) is None:
             continue
+        if is_reversed(quantity, run.values[key][0]):
+            continue
         # Limits and the like are the candidate's, since a team changes them with its code.
         judged = run.values[key][0]._replace(name=quantity.name + suffix, unit=quantity.unit)
         if quantity.decides and not judged.better:
@@ -38,6 +40,11 @@ def pairs_of(base: Samples, run: Samples, suffix: str = "") -> list[list[Pair]]:
         ]
         found += [pairs] if pairs else []
     return found
+
+
+def is_reversed(base: Quantity, run: Quantity) -> bool:
+    """Then it measures something else, as it does in a unit of another kind."""
+    return {base.better, run.better} == {"higher", "lower"}
 
 
 def in_unit(quantity: Quantity, samples: list[Sample], unit: str) -> list[Sample] | None:

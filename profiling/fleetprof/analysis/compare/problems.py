@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from fleetprof.analysis.compare.changes import FEWEST_ROUNDS, Change
-from fleetprof.analysis.compare.pairs import counterparts, in_unit
+from fleetprof.analysis.compare.pairs import counterparts, in_unit, is_reversed
 from fleetprof.analysis.compare.samples import CUT, Quantity, Sample, Samples, hosts_in, place_of
 from fleetprof.analysis.compare.sentences import named
 from fleetprof.analysis.compare.sides import Side
-from fleetprof.analysis.stats import usable
 from fleetprof.analysis.wording import listed
+from fleetprof.model.figures import usable
 from fleetprof.model.run import Execution, StoredRun
 from fleetprof.model.selection import grouped, mark, measured_rounds, spoiled_rounds
 from fleetprof.text import count, fold_hosts
@@ -62,7 +62,8 @@ def _fault(side: Side) -> str | None:
     if raised := [window for window in side.timed if window.error]:
         more = f" (and in {len(raised) - 1:,} more)" if raised[1:] else ""
         first = min(raised, key=lambda window: window.end)
-        return f"failed in window {first.id}{more}: {first.error}"
+        name = ",".join([first.name, *map("=".join, first.all_labels.items())])
+        return f"failed in window {name}{more}: {first.error}"
     # With --window, a measured round that was not chosen is none of this side's.
     others = {window.id for window in measured_rounds(run)} - set(side.rounds)
     failed = [
@@ -135,9 +136,9 @@ def lacking(
         elif lack := _lack(quantity, samples, *own, run, is_swept):
             text = f"{label} {lack.replace('{}', what, 1)}"
         elif missing := _unrecorded(quantity, ours, theirs, len(samples), len(own[1])):
-            text = f"{label} has no {what} in {count(missing, 'iteration')}, where the base has"
+            text = f"{label} has no {what} in {count(missing, 'iteration')}; the base has it in all"
         elif silent := _silent_tasks(run, quantity) - _silent_tasks(base, quantity):
-            text = f"{label} has no {what} in {count(len(silent), 'task')}, where the base has"
+            text = f"{label} has no {what} in {count(len(silent), 'task')} in which the base has it"
         else:
             continue
         yield Problem("failed", name, quantity.app, text)
@@ -169,6 +170,8 @@ def _lack(
         return f"has no {{}}{where}: {CUT}, which the base reached"
     if in_unit(own, samples, quantity.unit) is None:
         return f"has {{}} in {own.unit}, and the base in {quantity.unit}"
+    if is_reversed(quantity, own):
+        return f"has {{}} as better when {own.better}, and the base when {quantity.better}"
     hosts = hosts_in(base)
     if is_swept:
         is_mpi = side.run.apps[own.app or ""].kind == "mpi"  # one rank may print for all
@@ -176,7 +179,7 @@ def _lack(
         hosts = hosts_in(samples) if is_mpi else list(dict.fromkeys(ran))
     twins = counterparts(hosts, hosts_in(samples))
     if absent := [host for host in hosts if host and host not in twins]:
-        return f"has no {{}} on {fold_hosts(absent)}" + ", where the base has" * (not is_swept)
+        return f"has no {{}} on {fold_hosts(absent)}" + ", where the base has it" * (not is_swept)
     if quantity.app is None or side.windows is not None or side.rounds == (None,):
         return None  # a harness's windows come as often as its loop goes round
     found = {sample.round: sample.by_host for sample in samples}

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 from fleetprof.analysis.compare.sides import Side, variant_sides, whole_run
 from fleetprof.analysis.cpu_time import CpuTime, cpu_time
-from fleetprof.analysis.stats import usable
 from fleetprof.analysis.windows import recorded_in
 from fleetprof.formats.counters import DERIVED
+from fleetprof.model.figures import usable
 from fleetprof.model.readings import Quality, Scalar
 from fleetprof.model.run import AppRecord, Execution, StoredRun, Window
 from fleetprof.model.selection import (
@@ -18,6 +18,7 @@ from fleetprof.model.selection import (
     cpu_seconds_of,
     elapsed,
     grouped,
+    has_restart,
     hosts_left_out,
     over_rounds,
     profiles_in,
@@ -78,6 +79,11 @@ class Samples(NamedTuple):
     profiles: dict[tuple[str | None, HostKey], list[CpuTime]]  # by app and host; sound ones only
     places: defaultdict[str | None, set[HostKey]]  # where each app ran
     inexact: Inexact
+    restarted: set[tuple[str | None, HostKey]]  # where that cost a profile
+
+    @classmethod
+    def empty(cls) -> "Samples":
+        return cls({}, defaultdict(list), defaultdict(set), defaultdict(set), set())
 
     def is_placed_as(self, other: "Samples", app: str | None) -> bool:
         """Then a host that one side lacks is missing data. Else each side has its own hosts."""
@@ -135,7 +141,7 @@ def samples_of(side: Side, explained: bool = True) -> Samples:
     """`explained`: with the profiles and counters too, which take far longer."""
     run, by_round = side.run, grouped(side.executions, lambda one: one.round)
     hosts = side.whole_hosts
-    samples = Samples({}, defaultdict(list), defaultdict(set), defaultdict(set))
+    samples = Samples.empty()
     if side.windows is None:
         rounds = {window.id: window for window in run.windows}
         for id in side.rounds:
@@ -177,6 +183,7 @@ def _sample(
     counted = {id(one) for one in without_repeats(executions)} if explained else set()
     cut = {one.app for one in executions if one.was_cut and one.status == "ok"}
     cut |= {one.app for one in unmended(executions)}
+    restarted = {one.app for one in executions if one.restarts and has_restart([one], window)}
     for (app, key), own in grouped(executions, place_of).items():
         samples.places[app].add(key)
         record = None if app is None else run.apps[app]
@@ -189,9 +196,14 @@ def _sample(
         profiled = [one for one in own if id(one) in counted]
         if not is_soundly_profiled(profiled):
             continue
+        if has_restart(profiled, window):
+            samples.restarted.add((app, key))
+            continue
         # A short window may well have no sample, and then that is its figure.
         if (profile := cpu_time(profiled, window)).seconds or kind is not None:
             samples.profiles[app, key].append(profile)
+            if app in restarted:  # on another host, which the sum would lack
+                continue
             measured[_cpu(CPU_TIME, app)][key] = profile.working_seconds
             if app is not None:
                 measured[_cpu("CPU time spent waiting", app)][key] = profile.spinning_seconds

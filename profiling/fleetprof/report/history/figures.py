@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from fleetprof.model.run import StoredRun
 
 _NAME = "figures.json"
-_RULES = 2  # raised whenever the same raw files come to give other figures, or other names
+_RULES = 3  # raised whenever the same raw files come to give other figures, or other names
 
 
 class Figures(TypedDict):
@@ -46,12 +46,18 @@ def read_figures(folder: Path) -> Figures:
 
 def _figures_of(run: "StoredRun") -> Figures:
     from fleetprof.analysis.compare.samples import deciding_values
-    from fleetprof.model.selection import hosts_left_out, over_rounds
+    from fleetprof.analysis.padding import paddings
+    from fleetprof.model.selection import grouped, hosts_left_out, over_rounds, repeated_name
 
     # A sum over the hosts that are left would pass for a slowdown.
     without, manifest = hosts_left_out(run), read_manifest(run.folder)
     apps = manifest["apps"] if manifest else {}
     partial = {name for name, app in apps.items() if without.intersection(app["hosts"])}
+    padding = paddings(run)
+    opened = grouped((window for window in run.windows if not window.is_round), repeated_name)
+    padded: dict[str | None, float] = {
+        name: max(padding.get(window.id, 0.0) for window in own) for name, own in opened.items()
+    }
     figures: list[Figure] = [
         {
             "app": one.quantity.app,
@@ -62,6 +68,8 @@ def _figures_of(run: "StoredRun") -> Figures:
             "better": one.quantity.better,
             "value": mean,
             "rounds": len(one.values),
+            "window": one.quantity.window,
+            "padding": padded.get(one.quantity.window) if one.quantity.kind == "runtime" else None,
         }
         for one in (deciding_values(run) if run.status != "running" else ())
         if one.quantity.better and (mean := over_rounds(one.values)) is not None

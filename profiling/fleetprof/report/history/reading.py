@@ -12,6 +12,7 @@ from fleetprof.analysis.history import Figure, Step, Track, tracks_of
 from fleetprof.analysis.steps import FEWEST, RECENT, apart_at_end
 from fleetprof.analysis.wording import amount, listed, percent_change
 from fleetprof.errors import FleetprofError, UsageError
+from fleetprof.model.selection import matching
 from fleetprof.report.history.figures import read_figures
 from fleetprof.store.manifest import read_manifest
 from fleetprof.store.runs import some_runs_in
@@ -89,7 +90,7 @@ class History(NamedTuple):
         )
 
 
-def read_history(out: Path, tag: str | None, app: str | None) -> History:
+def read_history(out: Path, tag: str | None, app: str | None, window: str | None = None) -> History:
     notes: list[str] = []
     runs = list(_entries(out, tag, notes))
     if app is not None:
@@ -97,10 +98,36 @@ def read_history(out: Path, tag: str | None, app: str | None) -> History:
         if app not in apps:
             raise UsageError(f'--app: no run has a deciding quantity of "{app}". {_offer(apps)}')
         runs = [r._replace(figures=[one for one in r.figures if one["app"] == app]) for r in runs]
+    if window is not None:
+        runs = _narrowed(runs, window)
     tracks = _distinct(tracks_of([run.figures for run in runs]))
     marks = [_mark(track, step, runs) for track in tracks for step in track.steps]
+    if padded := [track.title for track in tracks if track.is_padded]:
+        notes.append(
+            f"Kept apart, as these lengths include fleetprof's own time, as from 0.1.0 or `begin` "
+            f"and `end`: {listed(padded, 3)}."
+        )
     notes += _apart(tracks, len(runs) - 1)[:5]
     return History(runs, tracks, sorted(marks, key=lambda mark: mark.step.first), notes)
+
+
+def _narrowed(runs: list[Entry], pattern: str) -> list[Entry]:
+    """To the windows or variants that match, by the names that `compare --window` takes."""
+
+    def names(name: str) -> list[str]:
+        return [name, name.partition(",")[0], f"window {name}"] if name in windows else [name]
+
+    figures = [one for run in runs for one in run.figures]
+    windows, known = {one["window"] for one in figures}, dict.fromkeys(map(_part, figures))
+    if not (wanted := set(matching(list(filter(None, known)), pattern, names))):
+        raise UsageError(
+            f'--window: no run has a window or variant like "{pattern}". {_offer(known)}'
+        )
+    return [r._replace(figures=[one for one in r.figures if _part(one) in wanted]) for r in runs]
+
+
+def _part(figure: Figure) -> str | None:
+    return figure["window"] or figure["variant"]
 
 
 def _entries(out: Path, tag: str | None, notes: list[str]) -> Iterator[Entry]:

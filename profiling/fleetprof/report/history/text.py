@@ -57,7 +57,9 @@ def notes_on(history: History, tracks: list[Track]) -> list[str]:
     if any(track.by_host for track in tracks):
         notes.append("Where hosts are judged alone, a run's figure is of its worst host.")
     if more := len(history.tracks) - len(tracks):
-        notes.append(f"Not shown: {more:,} more. Narrow it with --app or --tag, or use --json.")
+        notes.append(
+            f"Not shown: {more:,} more. Narrow it with --app, --window or --tag, or use --json."
+        )
     return notes
 
 

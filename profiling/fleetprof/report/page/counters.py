@@ -8,9 +8,9 @@ from itertools import product
 from statistics import median
 from typing import NamedTuple
 
-from fleetprof.analysis.figures import host_figures
 from fleetprof.analysis.stats import mean_of_known
 from fleetprof.analysis.windows import repeated_windows
+from fleetprof.model.figures import host_figures
 from fleetprof.model.readings import Quality, worst
 from fleetprof.model.run import Execution, StoredRun, Window
 from fleetprof.model.selection import Selection, grouped

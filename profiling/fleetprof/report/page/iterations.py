@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fleetprof.analysis.compare import Comparison
-from fleetprof.analysis.compare.explained import iterations_of, recorded_whole
+from fleetprof.analysis.compare.explained import iterations_of
 from fleetprof.analysis.compare.sides import Side
 from fleetprof.model.profiles import Profile
 from fleetprof.model.run import Window
-from fleetprof.model.selection import grouped, overlap
+from fleetprof.model.selection import grouped, overlap, recorded_whole
 from fleetprof.report.page.sources import Origin, Source, sources_of
 
 MOST_NAMES = 200
@@ -44,7 +44,8 @@ def mean_iterations(side: Side, label: str, names: Sequence[str]) -> Iterator[So
                 counts = [part.sample_count for part in parts if len(part.weight)]
                 samples = None if None in counts else sum(filter(None, counts))
                 merged = name, len(windows), samples
-                yield origin._replace(variant=label, timed=False, merged=merged), means
+                whole = origin._replace(variant=label, timed=False, restarted_in=None)
+                yield whole._replace(merged=merged), means
 
 
 def _cut(origin: Origin, parts: list[Profile], windows: list[Window]) -> Iterator[Profile]:

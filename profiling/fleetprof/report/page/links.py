@@ -116,7 +116,9 @@ def differences(
     """For each pair of a base's name and a candidate's, if both have whole profiles."""
     sources = profile["sources"] if profile else []
     whole = (one for one in sources if one["compared"] and not (one["mark"] or one["tasks"]))
-    drawn = {one["variant"] for one in whole}
+    drawn = {
+        one["variant"] for one in whole if comparison.functions_of or one["restarted_in"] is None
+    }
     window = {"window": comparison.functions_of.window} if comparison.functions_of else {}
     return [
         Link(

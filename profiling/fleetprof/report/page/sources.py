@@ -8,7 +8,7 @@ from fleetprof.analysis.compare import Comparison
 from fleetprof.analysis.compare.sides import Side
 from fleetprof.model.profiles import Profile
 from fleetprof.model.run import Capture, Execution, StoredRun, Window
-from fleetprof.model.selection import Selection, grouped, measured_rounds, profiles_in
+from fleetprof.model.selection import Selection, grouped, has_restart, measured_rounds, profiles_in
 from fleetprof.report.page.marks import mark_of
 
 
@@ -37,6 +37,9 @@ class Origin(NamedTuple):
     pooled: bool  # of a pool, whose tasks go to other hosts in every round
     tasks: tuple[int, int] | None  # where only so many of so many were profiled
     timed: bool
+    # Of a daemon that restarted in a run without rounds, the windows that it did so in. The page
+    # marks it only where it has no whole one to show.
+    restarted_in: tuple[str, ...] | None = None
     # Where it is a mean iteration of a window: its name, and how many iterations and samples.
     merged: tuple[str, int, int | None] | None = None
 
@@ -58,6 +61,11 @@ def sources_of(run: StoredRun, sides: Sequence[Side] = ()) -> list[Source]:
             mark = mark_of(selection, execution, rounds.get(round or ""))
             if round is None and is_sweep:
                 mark = mark or "all variants together"
+            hit = None
+            if execution.restarts and execution.round is None:
+                hit = tuple(one.id for one in run.windows if has_restart([execution], one))
+            elif execution.restarts:
+                mark = mark or "restarted"
             origin = Origin(
                 label=label,
                 host=execution.host,
@@ -72,6 +80,7 @@ def sources_of(run: StoredRun, sides: Sequence[Side] = ()) -> list[Source]:
                 pooled=execution.task is not None,
                 tasks=capture.tasks,
                 timed=len(profile.time) > 0,
+                restarted_in=hit,
             )
             sources[origin].append(profile)
     return list(sources.items())

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fleetprof.analysis.figures import AppFigures, app_figures
+from fleetprof.model.figures import AppFigures, app_figures
 from fleetprof.model.run import AppRecord
 from fleetprof.model.selection import Selection
 
@@ -28,8 +28,9 @@ def tables(selection: Selection) -> list[Table]:
     """A run that is no sweep has one only for an app with metrics."""
     found = {name: Table(app, []) for name, app in selection.run.apps.items()}
     parts, nothing = selection.by_variant(), Selection(selection.run, rounds=())
-    for variant in selection.run.planned_variants or [*parts]:
-        part, failed = parts.get(variant, nothing), len(selection.failed_rounds[variant])
+    for variant in selection.run.planned_variants or parts:
+        part = parts.get(variant, nothing)
+        failed = len(selection.failed_rounds[variant]) if variant else 0
         rounds = part.rounds
         if rounds is None:
             rounds = [window.id for window in part.counted_rounds] or [None]

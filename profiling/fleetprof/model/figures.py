@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
-from fleetprof.analysis.stats import usable
 from fleetprof.model.run import AppMetric, AppRecord, Execution
 from fleetprof.model.selection import OVER_HOSTS, Selection, elapsed, grouped, over_rounds
 
@@ -24,6 +23,11 @@ class RoundValues(NamedTuple):
     hosts: int
     over_hosts: str | None
     is_asked_for: bool = True  # False where hosts differ, and the metric says no way to join them
+
+
+def usable(value: float | None) -> TypeGuard[float]:
+    """Not NaN, nor the largest or smallest double, which programs print for "no result"."""
+    return value is not None and (value == 0 or 1e-100 < abs(value) < 1e100)
 
 
 def host_figures(app: AppRecord, executions: list[Execution]) -> AppFigures:
