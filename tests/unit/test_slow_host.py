@@ -213,3 +213,16 @@ def test_a_large_profile_gives_the_figures_of_a_plain_count(setting):
     includes_callees = "includes what it calls" in finding.evidence[0]
     assert finding.function == "compute_flux"
     assert finding.ratio == pytest.approx(ratios[0 if includes_callees else 1])
+
+
+@pytest.mark.parametrize(
+    ("own", "blamed"), [([290, 1411, 1770], []), ([290, 1411, 1500, 1770], ["node1"])]
+)
+def test_a_metric_that_is_worse_in_only_some_rounds_blames_nobody(own, blamed):
+    run = synthetic_run(2, rounds=len(own))
+    run.apps["solver"].metrics.append(AppMetric("p99", "lower"))
+    for host, values in (("node1", own), ("node2", [423, 790, 790, 1309])):
+        its = (one for one in run.executions if one.app and one.host == host)
+        for execution, value in zip(its, values, strict=False):
+            execution.metrics["p99"] = value
+    assert [one.host for one in find(run) if one.kind == "slow-host"] == blamed

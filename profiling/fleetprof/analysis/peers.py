@@ -33,8 +33,10 @@ class Member:
         return median(profile.spinning_seconds for profile in self.profiles)
 
     def metric(self, name: str) -> float | None:
-        values = [value for one in self.executions if usable(value := one.metrics.get(name))]
-        return median(values) if values else None
+        return median(values) if (values := self.rounds_of(name)) else None
+
+    def rounds_of(self, metric: str) -> list[float]:
+        return [value for one in self.executions if usable(value := one.metrics.get(metric))]
 
 
 @dataclass(frozen=True, eq=False)

@@ -41,6 +41,7 @@ _ACROSS_THE_BOARD = 1.3
 # machines do, it differed by up to 1.37x.
 _BY_THE_CLOCK = 1.4
 _BY_THE_CLOCK_ALONE = 1.5  # when CPU time does not bear it out, or there is only one peer
+_GOOD_ROUNDS = 0.25  # the share in which a slow host's metric may be as good as its peers'
 # Equal wrk clients can differ twofold in one of the kernel's functions, but far less in all.
 _IN_THE_KERNEL = 1.5
 _IN_A_KERNEL_FUNCTION = 4
@@ -144,9 +145,17 @@ def _by_the_clock(member: Member, gaps: list[MetricGap], profiled: bool) -> Evid
         alone = profiled or gap.usual.count == 1
         # Starting a process varies by tens of milliseconds.
         brief = gap.metric is None and gap.value - gap.usual.median < (0.25 if alone else 0.1)
-        if not brief and gap.stands_out(_BY_THE_CLOCK_ALONE if alone else _BY_THE_CLOCK):
+        least = _BY_THE_CLOCK_ALONE if alone else _BY_THE_CLOCK
+        if not brief and gap.stands_out(least) and _holds_over_rounds(member, gap):
             return Evidence(member, None, gap=gap, gaps=gaps)
     return None
+
+
+def _holds_over_rounds(member: Member, gap: MetricGap) -> bool:
+    """The median of a few rounds of a tail latency may well be twice a peer's by chance."""
+    values, usual = member.rounds_of(gap.metric) if gap.metric else [], gap.usual.median
+    no_worse = sum(value >= usual if gap.higher_is_better else value <= usual for value in values)
+    return no_worse <= _GOOD_ROUNDS * len(values)
 
 
 def _by_profile(
