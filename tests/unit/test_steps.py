@@ -19,7 +19,7 @@ def starts(values):
 
 def figure(value, **given):
     usual = {"app": "load", "name": "p99", "variant": None, "host": None, "unit": "ms"}
-    return usual | {"better": "lower", "value": value, "rounds": 3} | given
+    return usual | {"better": "lower", "value": value, "rounds": 3, "padding": None} | given
 
 
 def test_a_step_of_a_tenth_is_found_and_noise_has_none():
