@@ -15,10 +15,10 @@ def show_scripts(request: Request, json: bool) -> None:
     for host, unit in preview(planner):
         rendered = unit["rendered"] if unit["kind"] == "launched" else {}
         for name, text in (unit["scripts"] | rendered).items():
-            origins = template_origins(request, text.templates if isinstance(text, Script) else {})
-            found.setdefault((f"{unit['id']}/{name}", mask.text(text)), ([], origins))[0].append(
-                host
-            )
+            if (key := (f"{unit['id']}/{name}", mask.text(text))) not in found:
+                used = text.templates if isinstance(text, Script) else {}
+                found[key] = [], template_origins(request, used)
+            found[key][0].append(host)
     if json:
         print_json(
             [

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import jinja2
@@ -99,7 +99,7 @@ class Templates(jinja2.BaseLoader):
             found |= self.with_parts(including(name))
         return {name: path for name, path in found.items() if self.own(name)}
 
-    def refuse_strays(self, named_in: Sequence[Path]) -> None:
+    def refuse_strays(self, named_in: Iterable[Path]) -> None:
         """A file that looks like an override, and is none, would be passed over in silence."""
         bare = {Path(name).name.removesuffix(".j2"): name for name in _ours()}
         suspects = [

@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack
@@ -163,11 +163,12 @@ def make_request(
     )
 
 
-def _cluster_files(cluster: Cluster) -> list[Path]:
+def _cluster_files(cluster: Cluster) -> Iterator[Path]:
     """The run's own, and the others that share its templates."""
-    tops = [folder.parent for folder in cluster.origin.templates]
-    others = (path for top in tops for near in ("*.y*ml", "*/*.y*ml") for path in top.glob(near))
-    return [*(one.path for one in cluster.origin.documents if one.path.is_file()), *others]
+    yield from (one.path for one in cluster.origin.documents if one.path.is_file())
+    for folder in cluster.origin.templates:
+        yield from folder.parent.glob("*.y*ml")
+        yield from folder.parent.glob("*/*.y*ml")
 
 
 def _flagged_patterns(fetch: Sequence[str]) -> list[str]:

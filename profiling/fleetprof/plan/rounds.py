@@ -38,7 +38,7 @@ def rounds_of(
     if len(sides) * (repeats + warmups) > MOST_ROUNDS:
         raise UsageError(TOO_MANY_ROUNDS)
     rounds = []
-    shown = sweep_labels(cluster, {name: list(map(str, all)) for name, all in axes.items()})
+    shown = sweep_labels(cluster)
     for turn in range(-warmups, repeats):
         name, number = ("warmup", turn + warmups + 1) if turn < 0 else ("repeat", turn + 1)
         # Every other turn runs backwards, so that a steady drift favours no side.

@@ -77,10 +77,11 @@ class Variables:
         return None if is_hidden else value
 
 
-def sweep_labels(cluster: Cluster, axes: Mapping[str, list[str]]) -> dict[str, dict[str, str]]:
+def sweep_labels(cluster: Cluster) -> dict[str, dict[str, str]]:
     """For each swept variable, the label of each value: itself, or `hidden-1` and so on."""
     variables, labels = Variables(cluster), {}
-    for name, values in axes.items():
+    for name, swept in cluster.sweep.items():
+        values = list(map(str, swept))
         is_hidden = any(
             variables.is_secret((name,), value) or secrecy.without_named(value) != value
             for value in values

@@ -51,7 +51,7 @@ def load_cluster(
 ) -> Cluster:
     """Read and check everything. A UsageError lists every problem."""
     problems = Problems()
-    opened = open_sources(hosts, job, problems) if isinstance(hosts, str) else hosts
+    opened = _open_sources(hosts, job, problems) if isinstance(hosts, str) else hosts
     roster, documents = opened.roster, opened.documents
     _drop_replaced(documents, bool(command))
     for document in documents if only_hosts else ():
@@ -139,7 +139,7 @@ def load_hosts(hosts: str, limit: str | None) -> tuple[Host, ...]:
     return load_cluster(hosts, collectors={}, limit=limit, only_hosts=True).hosts
 
 
-def open_sources(hosts: str, job: str | None, problems: Problems) -> Opened:
+def _open_sources(hosts: str, job: str | None, problems: Problems) -> Opened:
     roster, jobs = Roster([]), []
     with problems.gathering():  # first, since a transport may need its options to find hosts
         jobs = [] if job is None else [source.open_job(job)]

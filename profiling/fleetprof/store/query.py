@@ -19,7 +19,15 @@ from fleetprof.formats.columns import distinct
 from fleetprof.store.label_columns import LabelColumn, label_columns
 from fleetprof.store.listing import listed
 from fleetprof.store.runs import once_each
-from fleetprof.store.tables import TABLES, WINDOWS, connect, file_literal, literal, table_path
+from fleetprof.store.tables import (
+    TABLES,
+    WINDOWS,
+    connect,
+    file_literal,
+    json_literal,
+    literal,
+    table_path,
+)
 
 Connection = duckdb.DuckDBPyConnection
 Relation = duckdb.DuckDBPyRelation
@@ -134,9 +142,9 @@ class Tables:
     @cached_property
     def _runs(self) -> str:
         rows = [{"run": one["id"], **one} for one in map(listed, self._folders)]
-        text = json.dumps([{name: row[name] for name in _RUNS} for row in rows], ensure_ascii=False)
+        text = json_literal([{name: row[name] for name in _RUNS} for row in rows])
         shape = literal(json.dumps([_RUNS]))
-        return f"SELECT unnest(from_json({literal(_utf8(text))}, {shape}), recursive := true)"
+        return f"SELECT unnest(from_json({text}, {shape}), recursive := true)"
 
     def _ask(self, sql: str) -> list[Any]:
         try:
@@ -154,8 +162,9 @@ class Tables:
 
     def answer(self, sql: str, place: str = "--sql") -> Answer:
         """`place` is what the user calls the query."""
+        sql = sql.encode(errors="replace").decode()
         # `window` is one of our columns and one of SQL's reserved words.
-        sql = _BARE_WINDOW.sub(lambda match: '"window"' if match[1] else match[0], _utf8(sql))
+        sql = _BARE_WINDOW.sub(lambda match: '"window"' if match[1] else match[0], sql)
         joins_windows = re.search(r"\bwindows\b", sql, re.I)
         order = list(Labelled)[:: -1 if self._would_change(sql) else 1]
         errors: dict[Labelled, duckdb.Error] = {}
@@ -209,10 +218,6 @@ class Tables:
 
 def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
-
-
-def _utf8(text: str) -> str:
-    return text.encode(errors="replace").decode()
 
 
 def _unreadable(error: duckdb.Error) -> UsageError:

@@ -97,7 +97,7 @@ def write_tables(run: StoredRun, folder: Path | None = None) -> None:
     target = folder / "tables"
     said = [{"run": run.id, "text": text} for text in caveats(Selection(run))]
     about = f"caveats: {literal(json.dumps(said))}, source: {literal(source)}"
-    more = {"events": f", metrics: {literal(_text(list(metric_rows(run))))}"}
+    more = {"events": f", metrics: {json_literal(list(metric_rows(run)))}"}
     has_many_executions = len(run.executions) > _MANY_EXECUTIONS
     if is_large := has_many_executions or len(stacks) > _MANY_ROWS:
         gc.collect()
@@ -139,8 +139,8 @@ def write_tables(run: StoredRun, folder: Path | None = None) -> None:
         ) from error
 
 
-def _text(rows: list[Row]) -> str:
-    return _encode(rows).encode(errors="replace").decode()
+def json_literal(rows: list[Row]) -> str:
+    return literal(_encode(rows).encode(errors="replace").decode())
 
 
 def _return_free_memory() -> None:

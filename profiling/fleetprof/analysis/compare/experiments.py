@@ -45,13 +45,12 @@ def _files(base: Experiment, run: Experiment) -> Iterator[str]:
         for side in (base, run)
     )
     for words, names in (
-        ("Changed since the base", [n for n in after if before.get(n, after[n]) != after[n]]),
+        ("Changed since the base:", [n for n in after if before.get(n, after[n]) != after[n]]),
         ("Only the base had", [name for name in before if name not in after]),
         ("The base did not have", [name for name in after if name not in before]),
     ):
         if names:
-            joint = ":" if words.startswith("Changed") else ""
-            yield f"{words}{joint} {listed(names, _MOST_FILES)}."
+            yield f"{words} {listed(names, _MOST_FILES)}."
 
 
 def _settings(
@@ -66,7 +65,7 @@ def _settings(
             continue
         own, other = after.get(key, _UNSET), before.get(key, _UNSET)
         if own == other:
-            if key in ours.keys() & theirs.keys() and ours[key] != theirs[key]:
+            if key in ours and key in theirs and ours[key] != theirs[key]:
                 yield f"{key} has another value than in the base."
             continue
         lines = zip_longest(own.splitlines(), other.splitlines(), fillvalue="")

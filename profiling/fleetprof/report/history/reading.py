@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from fleetprof.errors import FleetprofError, UsageError
 from fleetprof.model.selection import matching
 from fleetprof.report.history.figures import read_figures
 from fleetprof.store.manifest import read_manifest
-from fleetprof.store.runs import some_runs_in
+from fleetprof.store.runs import has_tag, some_runs_in
 from fleetprof.text import count, fold_hosts, short_commit
 
 
@@ -134,10 +133,9 @@ def _entries(out: Path, tag: str | None, notes: list[str]) -> Iterator[Entry]:
     runs = some_runs_in(out)
     if tag is not None:
         tags = {about.tag: None for about in runs.values()}
-        wanted = {one for one in tags if one and (one == tag or fnmatchcase(one, tag))}
-        if not wanted:
+        runs = {folder: about for folder, about in runs.items() if has_tag(about, tag)}
+        if not runs:
             raise UsageError(f'--tag: no run in {out} has a tag like "{tag}". {_offer(tags)}')
-        runs = {folder: about for folder, about in runs.items() if about.tag in wanted}
     for folder, about in runs.items():
         try:
             kept = read_figures(folder)

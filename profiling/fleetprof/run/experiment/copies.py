@@ -50,7 +50,7 @@ def sources_of(request: Request) -> Iterator[Source]:
             yield Source(name, "shipped", Path(place))
 
 
-class Copier:
+class Keeper:
     def __init__(self, request: Request, hider: Hider, run: Path) -> None:
         self._hider, self._run, self._mirror = hider, run, request.cluster.origin.mirror
         self._room, self._not_secret = request.cluster.max_kept_bytes, request.cluster.not_secret
@@ -108,8 +108,9 @@ class Copier:
         if is_binary or len(data) > MOST_SEARCHED:
             return None if self._hider.is_in(data) else data
         text = data.decode(errors="surrogateescape")
-        if len({text[start:end] for start, end in spans_in_file(text, name)}) > _MOST_SECRETS:
+        spans = list(spans_in_file(text, name))
+        if len({text[start:end] for start, end in spans}) > _MOST_SECRETS:
             return None
-        if (hidden := self._hider.file(text, name)) != text:
+        if (hidden := self._hider.file(text, spans, name)) != text:
             self.masked.append(str(self.original(source.path)))
         return hidden.encode(errors="surrogateescape")

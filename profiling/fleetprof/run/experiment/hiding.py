@@ -7,7 +7,7 @@ from fleetprof import secrecy
 from fleetprof.plan.request import Request
 from fleetprof.plan.secrets import Variables, find_secrets, leaves, may_be_secret_in_env, values_in
 from fleetprof.plan.unused import used_variables
-from fleetprof.run.experiment.signs import is_common, is_everyday, name_before, spans_in_file
+from fleetprof.run.experiment.signs import is_common, is_everyday, name_before
 from fleetprof.spec.layout import ClusterFile
 from fleetprof.spec.problems import KeyPath
 from fleetprof.spec.templating import is_template
@@ -69,8 +69,8 @@ class Hider:
         is_pattern = "metrics" in path or path[-1:] == ("log",)
         return self._replaced(text, [] if is_pattern else [*secrecy.spans_of_named(text)], place)
 
-    def file(self, text: str, name: str) -> str:
-        return self._replaced(text, list(spans_in_file(text, name)), name, is_file=True)
+    def file(self, text: str, spans: Spans, name: str) -> str:
+        return self._replaced(text, spans, name, is_file=True)
 
     def comment(self, text: str) -> str:
         spans = [*secrecy.spans_of_named(text), *self._spans_of_known(text)]

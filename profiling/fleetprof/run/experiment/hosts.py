@@ -99,12 +99,10 @@ def other_hosts(
         new: {key: used[old][key] for key in ("vars", "secrets")} for old, new in heirs.items()
     }
 
-    def settled(settings: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-        return {name: overlay(inherited.get(name, {}), own) for name, own in settings.items()}
-
     def settle(job: Job, problems: Problems) -> dict[str, dict[str, Any]]:
         listed = {entry.name: entry.settings for entry in roster.entries}
-        return settled(roster.settle(job, problems) if roster.settle else listed)
+        settings = roster.settle(job, problems) if roster.settle else listed
+        return {name: overlay(inherited.get(name, {}), own) for name, own in settings.items()}
 
     roster = opened
     kept = {name: some for name, some in groups.items() if some and name not in heirs.values()}

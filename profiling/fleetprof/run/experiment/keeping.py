@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from fleetprof import __version__
 from fleetprof.plan.request import Request
 from fleetprof.plan.secrets import leaves
-from fleetprof.run.experiment.copies import Copier, Source, sources_of
+from fleetprof.run.experiment.copies import Keeper, Source, sources_of
 from fleetprof.run.experiment.hiding import Hider
 from fleetprof.run.experiment.hosts import kept_hosts
 from fleetprof.run.experiment.settings import settings_of
@@ -44,9 +44,9 @@ def keep(request: Request, run: Path) -> Kept:
         for key, text in leaves(document.data, ()):
             hider.note(key, text, _place(document, key))
     (run / KEPT).mkdir(0o700)
-    copier = Copier(request, hider, run)
+    keeper = Keeper(request, hider, run)
     documents, known_before = [_hidden(one, hider) for one in origin.documents], set(hider.places)
-    files = copier.keep([*documents, *sources_of(request)])
+    files = keeper.keep([*documents, *sources_of(request)])
     found = {name: value for value, name in hider.names.items() if not is_common(value)}
     in_files = {name: found[name] for name in found.keys() - known_before}
     mask = hide_secrets(replace(request, secrets=request.secrets | in_files))
@@ -59,21 +59,21 @@ def keep(request: Request, run: Path) -> Kept:
         "built_on": sorted(origin.built_on),
         "swept": list(cluster.sweep),
         "documents": [
-            {"path": str(copier.original(one.path)), "keys": list(one.data)}
+            {"path": str(keeper.original(one.path)), "keys": list(one.data)}
             for one in origin.documents
         ],
-        "templates": [str(copier.original(folder)) for folder in origin.templates],
+        "templates": [str(keeper.original(folder)) for folder in origin.templates],
         "home": origin.mirror.home if origin.mirror else os.path.expanduser("~"),
         "flags": _flags(request, hider.value),
         "is_open_ended": request.seconds is None and not request.has_natural_end,
         "secrets": hider.places,
-        "masked": copier.masked,
+        "masked": keeper.masked,
         "fingerprints": fingerprints,
     }
     experiment: Experiment = {"fleetprof": __version__, "files": files, "settings": settings}
     write_json(run / RECIPE, recipe)
     write_json(run / EXPERIMENT, experiment)
-    return Kept(copier.checksums, mask, list(hider.places), list(_left_out(files)))
+    return Kept(keeper.checksums, mask, list(hider.places), list(_left_out(files)))
 
 
 def _flags(request: Request, hide: Hide) -> dict[str, Any]:

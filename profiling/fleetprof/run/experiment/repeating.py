@@ -52,13 +52,13 @@ def request_from(run: Path, scratch: Path, changes: Changes, ask: Ask) -> Reques
     problems, given = Problems(), dict[str, str]()
     with problems.gathering("--var"):
         given = dict(parse_assignment(one, "--var") for one in changes.variables)
-    found = {one["path"]: _locate(run, one, problems) for one in experiment["files"]}
+    files = {one["path"]: one for one in experiment["files"]}  # apps and variants may share one
+    found = {path: _locate(run, one, problems) for path, one in files.items()}
     problems.raise_any()
     secrets = _secrets(recipe, given, ask)
     mirror = Mirror(scratch.resolve(), recipe["home"])
-    for one in {one["path"]: one for one in experiment["files"]}.values():
-        is_masked = one["path"] in recipe["masked"]
-        _lay_out(one, found[one["path"]], mirror, secrets if is_masked else {})
+    for path, one in files.items():
+        _lay_out(one, found[path], mirror, secrets if path in recipe["masked"] else {})
     flags = _flags(recipe, given, secrets)
     documents = [
         _document(Path(one["path"]), one["keys"], mirror, secrets, flags["variables"])
@@ -116,7 +116,7 @@ def _locate(run: Path, file: Input, problems: Problems) -> Path:
         raise UsageError(f"{run}/experiment.json is damaged. Restore it from a copy.")
     for path in (copy, original) if file["state"] != "folder" else ():
         is_there = os.path.isfile(path) and os.access(path, os.R_OK)
-        if is_there and file["sha256"] in (None, checksum(str(path))):
+        if is_there and (file["sha256"] is None or file["sha256"] == checksum(str(path))):
             return path
     whys = {
         "kept": f"{copy} is missing, or was changed. Restore it from a copy of the run.",

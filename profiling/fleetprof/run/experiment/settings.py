@@ -32,8 +32,7 @@ def settings_of(request: Request, mask: Mask) -> tuple[dict[str, str], dict[str,
     for key in _OF_A_HOST:
         values = sorted({str(getattr(host, key)) for host in cluster.hosts if getattr(host, key)})
         shown |= {key: ", ".join(values)} if values else {}
-    axes = {name: list(map(str, values)) for name, values in cluster.sweep.items()}
-    shown |= {f"sweep.{k}": ", ".join(v.values()) for k, v in sweep_labels(cluster, axes).items()}
+    shown |= {f"sweep.{k}": ", ".join(v.values()) for k, v in sweep_labels(cluster).items()}
     hidden: dict[str, str] = {}
     for name, app in cluster.apps.items():
         shown |= _of_app(app, f"apps.{name}")
