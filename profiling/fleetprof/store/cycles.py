@@ -6,7 +6,7 @@ for a while. So their number says little, and only the shares within a profile a
 
 from dataclasses import replace
 
-from fleetprof.formats.stacks import NO_SECONDS
+from fleetprof.formats.stack_notes import NO_SECONDS
 from fleetprof.model.readings import Note
 from fleetprof.model.run import Execution
 from fleetprof.store.totals import total

@@ -9,7 +9,7 @@ import pytest
 from fleetprof.analysis.cpu_time import cpu_time
 from fleetprof.formats.folded import MOST_STACKS, read_folded
 from fleetprof.formats.py_spy import read_py_spy
-from fleetprof.formats.stacks import NO_SECONDS
+from fleetprof.formats.stack_notes import NO_SECONDS
 from fleetprof.model.profiles import StackTable
 from fleetprof.model.readings import Reading, Series
 from fleetprof.model.run import Capture, Execution
