@@ -16,7 +16,8 @@ SOURCE = CHECKOUT / "profiling"
 ORDER = (
     *("errors", "text", "function_names", "secrecy", "shipped", "project", "debug"),
     *("protocol", "model", "agent", "transports"),
-    *("spec", "formats", "collectors", "plan", "store", "live", "run", "analysis", "exports"),
+    *("spec", "symbols", "formats", "collectors", "plan", "store", "live", "run"),
+    *("analysis", "exports"),
     *("report", "window", "harness", "notebook", "pytest_labels", "pytest_plugin", "cli"),
 )
 
