@@ -49,7 +49,7 @@ _SUFFIX = re.compile(r"(?:@.*|(?:\.(?:part|isra|constprop|cold|localalias)[.\d]*
 
 
 def spins(frame: Frame, in_mpi: bool) -> bool:
-    name, module = _SUFFIX.sub("", frame.function), frame.module or ""
+    name, module = _SUFFIX.sub("", frame.plain_name), frame.module or ""
     if _SPINS.fullmatch(name) or any(map(_MPI_LIBRARY.match, (module, frame.function.lstrip("[")))):
         return True
     return in_mpi and bool(module.startswith("libevent") or _POLLS.fullmatch(name))
@@ -96,6 +96,9 @@ class CpuTime:
         """Those of `own` that are the kernel's functions."""
         names = {frame.function for frame in self.table.frames if frame.kernel}
         return {name: spent for name, spent in self.own.items() if name in names}
+
+    def plain_name(self, function: str) -> str:
+        return self.table.plain_names.get(function, function) if self.parts else function
 
     def _by_name(self, rows: Iterable[tuple[IntArray, FloatArray]]) -> dict[str, float]:
         known = self.table.frames if self.parts else []

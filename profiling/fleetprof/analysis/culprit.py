@@ -102,7 +102,7 @@ def in_one_function(tally: Tally, peers: Peers, z: float, fixed_time: bool) -> E
         usual, odds = peers.seconds_and_odds(cost)
         excess = Excess(cost, seconds, usual)
         rest = peers.working.median - usual.median
-        if excess.extra < _least_extra(excess, peers) or rest < 0.05 * peers.working.median:
+        if excess.extra < _least_extra(excess, tally, peers) or rest < 0.05 * peers.working.median:
             continue
         own_odds = _odds(tally, cost)
         if own_odds < 1.25 * odds.median:
@@ -219,7 +219,7 @@ def _pearson(seconds: list[list[float]], tallies: list[Tally]) -> tuple[float, i
     return squares, max(len(rows) - 1, 0) * (sum(map(bool, columns)) - 1)
 
 
-def _least_extra(excess: Excess, peers: Peers) -> float:
+def _least_extra(excess: Excess, tally: Tally, peers: Peers) -> float:
     """The least extra time that is blamed: more for a function that the peers hardly run.
 
     Such a function can come and go by a tenth of the whole when hosts compete for cores.
@@ -227,7 +227,8 @@ def _least_extra(excess: Excess, peers: Peers) -> float:
     whole = peers.working.median
     if excess.usual.median >= 0.1 * whole:
         return 0.05 * whole
-    return (0.4 if _INCIDENTAL.fullmatch(_name(excess)) else 0.15) * whole
+    name = tally.member.profiles[0].plain_name(_name(excess))
+    return (0.4 if _INCIDENTAL.fullmatch(name) else 0.15) * whole
 
 
 def _innermost(scored: list[tuple[float, Excess]], tally: Tally, peers: Peers) -> Excess:

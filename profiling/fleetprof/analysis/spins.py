@@ -48,7 +48,8 @@ def own_busy_waits(members: list[Member]) -> Spins:
         uneven = _uneven(members, spent)
         if uneven and max(uneven.values()) >= _ERRATIC:
             waits = {max(uneven, key=uneven.__getitem__)}
-    named = {function for function in large if sounds_like_waiting(function)}
+    plain_name = members[0].profiles[0].plain_name
+    named = {function for function in large if sounds_like_waiting(plain_name(function))}
     # A name such as `spin_a` is a hint only if one function has it, and others do the work.
     if len(named) == 1 < len(large):
         waits = named if uneven else waits | named

@@ -16,6 +16,7 @@ EMPTY = 0  # the id of the stack with no frames, which is the parent of every ro
 Kind = Literal["cpu", "waits", "wall", "other"]
 Span = tuple[float, float]
 ALWAYS: Span = (float("-inf"), float("inf"))
+_MOST_MARKS = 64  # of one stack, or their sets would take memory in the square of its depth
 _SECONDS_IN = {"seconds": 1.0, "milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
 
 
@@ -29,6 +30,14 @@ class Frame(NamedTuple):
     file: str | None = None
     line: int | None = None
     kernel: bool = False
+    signature: str | None = None  # `put(int)`
+    unqualified: str | None = None  # `put`, where `function` says more, to tell it from a namesake
+    symbol: str | None = None  # as it stands in its binary: `_Z3puti`
+
+    @property
+    def plain_name(self) -> str:
+        """For matching by pattern, and for folded files."""
+        return self.unqualified or self.function
 
 
 class StackTable:
@@ -40,6 +49,7 @@ class StackTable:
     def __init__(self) -> None:
         self.frames: list[Frame] = []
         self._frame_ids: dict[Frame, int] = {}
+        self.plain_names: dict[str, str] = {}  # of the functions whose names are qualified
         self._count = 1
         self._parent, self._leaf = np.zeros(1, np.int32), np.zeros(1, np.int32)
         # For each depth, its stacks' keys (parent << 32 | leaf) in order, and their ids.
@@ -61,6 +71,18 @@ class StackTable:
                 self.frames.append(frame)
             ids.append(number)
         return np.array(ids, np.int32)
+
+    def qualify(self, names: Sequence[str | None]) -> None:
+        """Give each frame this name, or with None its plain one. All ids stay."""
+        for number, (frame, name) in enumerate(zip(self.frames, names, strict=True)):
+            plain = frame.plain_name
+            if (name := name or plain) != frame.function:
+                renamed = frame._replace(
+                    function=name, unqualified=None if name == plain else plain
+                )
+                self._frame_ids[renamed] = self._frame_ids.pop(frame)
+                self.frames[number] = renamed
+        self.plain_names = {f.function: f.unqualified for f in self.frames if f.unqualified}
 
     def add_paths(self, frames: IntArray, lengths: IntArray) -> IntArray:
         """The ids of stacks whose frame ids stand in one row, each stack's root first."""
@@ -152,6 +174,24 @@ class StackTable:
         for level, parents in self._top_down()[1:]:
             found[level] = np.where(found[parents] < 0, marks[self._leaf[level]], found[parents])
         return found
+
+    def marks_along(self, marks: Sequence[int]) -> tuple[IntArray, list[frozenset[int]]]:
+        """For each stack, the set of its frames' marks, as a place in a list. -1 is no mark."""
+        mark_of, found = np.array(marks, np.int64) + 1, np.zeros(len(self), np.int64)
+        sets = [frozenset[int]()]
+        places = {sets[0]: 0}
+        for level, parents in self._top_down():
+            keys = found[parents] << 32 | mark_of[self._leaf[level]]
+            steps, which = np.unique(keys, return_inverse=True)
+            reached = []
+            for above, mark in (divmod(step, 1 << 32) for step in steps.tolist()):
+                has_room = len(sets[above]) < _MOST_MARKS
+                grown = sets[above] | {mark - 1} if mark and has_room else sets[above]
+                reached.append(places.setdefault(grown, len(sets)))
+                if len(places) > len(sets):
+                    sets.append(grown)
+            found[level] = np.array(reached)[which]
+        return found, sets
 
     def outline(self) -> tuple[IntArray, IntArray, IntArray]:
         """The frames and depths that `add_outline` takes, and each stack's position in them."""

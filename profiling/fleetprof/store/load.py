@@ -21,6 +21,8 @@ from fleetprof.store.manifest import Header, Manifest, read_header, read_manifes
 from fleetprof.store.masks import mask_run
 from fleetprof.store.metrics import read_metrics
 from fleetprof.store.windows import opened_windows
+from fleetprof.symbols.demangling import demangler
+from fleetprof.symbols.namesakes import qualify
 from fleetprof.text import by_outcome
 
 _UNFOLLOWED = (
@@ -38,10 +40,12 @@ def load_run(folder: Path, thorough: bool = False) -> StoredRun:
         if gc.isenabled():  # nothing that is read is garbage, yet it would be scanned many times
             gc.disable()
             stack.callback(gc.enable)
+        stack.callback(demangler.close)
         if manifest:
             _load_recorded(run, manifest, thorough)
         else:
             _load_imported(run, header)
+        qualify(run)
         mask_run(run)
     return run
 

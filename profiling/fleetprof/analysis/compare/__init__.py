@@ -44,6 +44,7 @@ from fleetprof.model.selection import (
     windows_matching,
 )
 from fleetprof.store.gaps import caveats, restart_caveats
+from fleetprof.symbols.namesakes import qualify
 from fleetprof.text import count, fold_hosts
 
 SAME_RUN = "A run is compared with itself. Check --base and --run."
@@ -83,7 +84,11 @@ class Comparison(NamedTuple):
 
 
 def compare_runs(base: StoredRun, run: StoredRun, window: str | None = None) -> Comparison:
-    """`window` narrows both to the windows or variants that match it."""
+    """`window` narrows both to the windows or variants that match it.
+
+    The functions of both runs are named anew, so that a name means the same on each side.
+    """
+    qualify(base, run)
     labels = [one.tag or one.id for one in (base, run)]
     if labels[0] == labels[1]:
         labels = [base.id, run.id]

@@ -214,7 +214,8 @@ def _certain(
 ) -> bool:
     """When all ran equally long, more time in one place can also mean waiting, or more done."""
     growth = tally.working / max(peers.working.median, peers.resolution)
-    if setting.spins.hidden or (one and one.cost and sounds_like_waiting(one.cost.function)):
+    function = tally.member.profiles[0].plain_name(one.cost.function) if one and one.cost else ""
+    if setting.spins.hidden or sounds_like_waiting(function):
         return False
     by_luck = setting.spins.flat_out or (setting.spins.functions and one is None)
     if len(peers.tallies) == 1 and (growth < 1.08 or by_luck):
