@@ -1,12 +1,14 @@
 """pprof's profile.proto, gzipped. Samples carry the labels `host` and `app`."""
 
 import gzip
+import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
 from fleetprof.exports.protobuf import integer, message, string, varint
 from fleetprof.exports.stacks import Exported, exported
+from fleetprof.model.profiles import Frame
 from fleetprof.model.selection import Selection
 from fleetprof.store.gaps import caveats
 
@@ -14,6 +16,7 @@ from fleetprof.store.gaps import caveats
 _SAMPLE_TYPE, _SAMPLE, _MAPPING, _LOCATION, _FUNCTION, _STRING, _TIME = 1, 2, 3, 4, 5, 6, 9
 _COMMENT, _DEFAULT_TYPE = 13, 14
 _LARGEST = (1 << 63) - 1
+_LIKE_CPP = re.compile(r"[<>\[\]]|::")
 
 
 def write_pprof(selection: Selection, path: Path) -> list[str]:
@@ -21,6 +24,12 @@ def write_pprof(selection: Selection, path: Path) -> list[str]:
     body = b"".join(_profile(found, selection.run.created, caveats(selection)))
     path.write_bytes(gzip.compress(body, compresslevel=6, mtime=0))
     return found.on_variants("is a sample type of its own, for -sample_index")
+
+
+def _system_name(frame: Frame) -> str:
+    """pprof cuts the brackets out of a name that looks like C++, if it equals its system name."""
+    is_at_risk = frame.symbol == frame.function and _LIKE_CPP.search(frame.function)
+    return "" if is_at_risk else frame.symbol or ""
 
 
 def _profile(found: Exported, created: float, comments: list[str]) -> Iterator[bytes]:
@@ -58,8 +67,7 @@ def _profile(found: Exported, created: float, comments: list[str]) -> Iterator[b
         binary = binaries.setdefault((frame.module or "", frame.build_id or ""), len(binaries) + 1)
         line = message(4, integer(1, number), integer(2, frame.line or 0))
         yield message(_LOCATION, integer(1, number), integer(2, binary), line)
-        # Without a system name pprof leaves the name alone, and does not cut out `<...>`.
-        names = text(2, frame.function), text(4, frame.file or "")
+        names = text(2, frame.function), text(3, _system_name(frame)), text(4, frame.file or "")
         yield message(_FUNCTION, integer(1, number), *names)
     for (name, build_id), number in binaries.items():
         has_functions = integer(7, 1)  # or pprof would look for the binary to name them

@@ -5,6 +5,7 @@ import re
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 from pathlib import Path
 
 from fleetprof.agent.stacks.table import DEEPEST_STACK, TRUNCATED
@@ -84,7 +85,12 @@ def refusal(*paths: Path) -> Reading | None:
     return Reading("damaged", [Note(problem, "split it, or record for less time.", TOO_LARGE)])
 
 
-def read_folded(path: Path, table: StackTable, seconds_per_weight: float | None = None) -> Reading:
+def read_folded(
+    path: Path,
+    table: StackTable,
+    seconds_per_weight: float | None = None,
+    frame_of: Callable[[str], Frame] = marked_frame,
+) -> Reading:
     """With `seconds_per_weight`, the weights count samples of CPU time; else they have no unit."""
     if refused := refusal(path):
         return refused
@@ -96,7 +102,7 @@ def read_folded(path: Path, table: StackTable, seconds_per_weight: float | None 
         problem = f"{path.name} has two weights on each line, as difffolded.pl writes"
         return Reading("damaged", [Note(problem, "import the two profiles that it was made from.")])
     if any(weights.values()):
-        stacks, places = np.unique(found.ids(table, marked_frame), return_inverse=True)
+        stacks, places = np.unique(found.ids(table, frame_of), return_inverse=True)
         sums = np.bincount(places, list(weights.values())).astype(float)
         are_counts = seconds_per_weight and (sums % 1 == 0).all() and sums.max() < 2**32
         samples = sums.astype(np.uint32) if are_counts else np.empty(0, np.uint32)
@@ -109,12 +115,16 @@ def read_folded(path: Path, table: StackTable, seconds_per_weight: float | None 
     return lines.judge(reading)
 
 
-def folded(table: StackTable, stacks: IntArray) -> Iterator[str]:
+def folded(table: StackTable, stacks: IntArray, qualified: bool = False) -> Iterator[str]:
     """Each stack as `root;caller;leaf`."""
+    name_of = attrgetter("function" if qualified else "plain_name")
     for row, spans in table.paths_in_rows(stacks):
-        known, used = np.empty(len(table.frames), object), np.flatnonzero(np.bincount(row))
-        known[used] = [table.frames[frame].function.replace(";", ":") for frame in used.tolist()]
-        names = known[row].tolist()
+        if len(row) < len(table.frames):  # one small profile of a large run
+            names = [name_of(table.frames[frame]).replace(";", ":") for frame in row.tolist()]
+        else:
+            known, used = np.empty(len(table.frames), object), np.flatnonzero(np.bincount(row))
+            known[used] = [name_of(table.frames[one]).replace(";", ":") for one in used.tolist()]
+            names = known[row].tolist()
         yield from (";".join(names[start:end]) for start, end in spans)
 
 

@@ -3,32 +3,26 @@
 import json
 import re
 from binascii import crc32
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import repeat
 from pathlib import Path
-from types import NoneType
-from typing import Any
 
 from fleetprof.agent.stacks.table import COLUMNS, MAGIC
 from fleetprof.formats import stacks_v1
 from fleetprof.formats.folded import MOST_STACKS, MOST_TEXT_BYTES, read_folded
+from fleetprof.formats.frame_marks import marked_frame
 from fleetprof.formats.lines import Lines
+from fleetprof.formats.stack_frames import frames_of, has_raw_symbols, module_of
 from fleetprof.formats.stack_notes import Header, judge
 from fleetprof.model.arrays import IntArray, np
 from fleetprof.model.profiles import Frame, Profile, StackTable
-from fleetprof.model.readings import Note, Reading
+from fleetprof.model.readings import Note, Reading, Unfolded
 
 _LARGEST_FILE = 256 << 20
 _LARGEST_HEADER = 64 << 20
 _CLOCKS = ("cpu-clock", "task-clock")
 _CYCLES = re.compile(r"(cpu/)?(cpu[-_]|ref-)?cycles(/\w*)?")
 _BUILD_ID = re.compile(r"([0-9a-f]{8,128}) +(\S.*?)(?: \(deleted\))?$")
-_FRAME_TYPES: dict[str, set[type]] = {
-    "function": {str},
-    "file": {str, NoneType},
-    "line": {int, NoneType},
-}
 
 Columns = dict[str, IntArray]
 
@@ -42,23 +36,37 @@ def read_stacks(stem: Path, table: StackTable, frequency: float | None = None) -
     listed = filter(None, map(_BUILD_ID.match, Lines(Path(f"{stem}.buildids"))))
     build_ids = {match[2]: match[1] for match in listed}
     try:
-        header, columns = _decode(path, table, build_ids)
-        by_module = {_module(binary): build_id for binary, build_id in build_ids.items()}
+        header, columns, frames = _decode(path, table, build_ids)
+        by_module = {module_of(binary): build_id for binary, build_id in build_ids.items()}
+        if "build_id" in header["frames"]:
+            by_module |= {one.module: one.build_id for one in frames if one.module and one.build_id}
         profiles = _profiles(header, columns, table, frequency or header["frequency"])
-        return judge(header, [replace(profile, build_ids=by_module) for profile in profiles])
+        reading = judge(header, [replace(profile, build_ids=by_module) for profile in profiles])
+        if has_raw_symbols(header):
+            rows = _rows_of(0, header, columns)
+            stacks = columns["stack_id"][columns["stack"][rows]]
+            reading.unfolded = (Unfolded(str(stem), stacks, columns["samples"][rows]),)
+        return reading
     except OSError as error:
         problem = f"{path.name} cannot be read: {error.strerror}"
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         problem = f"{path.name} is cut short or damaged"
     text = Path(f"{stem}.folded")
-    salvaged = read_folded(text, table, 1 / frequency if frequency else None).profiles
+    salvaged = read_folded(text, table, 1 / frequency if frequency else None, _salvaged).profiles
     if salvaged:
         problem += f"; the stacks come from {text.name}, which has no times"
     return Reading("damaged", [Note(f"{problem}.")], profiles=salvaged)
 
 
-def _decode(path: Path, table: StackTable, build_ids: dict[str, str]) -> tuple[Header, Columns]:
-    """The header and columns; `stack_id` has the table's id for each of the file's stacks."""
+def _salvaged(name: str) -> Frame:
+    """Here an offset is the name of a stripped function, and no place within one."""
+    return Frame(name) if "+0x" in name else marked_frame(name)
+
+
+def _decode(
+    path: Path, table: StackTable, build_ids: dict[str, str]
+) -> tuple[Header, Columns, list[Frame]]:
+    """The column `stack_id` has the table's id for each of the file's stacks."""
     with path.open("rb") as file:
         data = file.read(min(path.stat().st_size, _LARGEST_FILE))
     view, is_v1 = memoryview(data), data.startswith(stacks_v1.MAGIC)
@@ -76,44 +84,36 @@ def _decode(path: Path, table: StackTable, build_ids: dict[str, str]) -> tuple[H
         end -= size
     if is_v1:
         header = stacks_v1.upgraded(header)
-        by_module = {_module(binary): build_id for binary, build_id in build_ids.items()}
-        frames, lengths = stacks_v1.paths(view[start:end])
-        ids = table.add_frames(_frames(header["frames"], by_module))
-        columns["stack_id"] = table.add_paths(ids[frames], lengths)
+        by_module = {module_of(binary): build_id for binary, build_id in build_ids.items()}
+        paths, lengths = stacks_v1.paths(view[start:end])
+        ids = table.add_frames(frames := frames_of(header, by_module))
+        columns["stack_id"] = table.add_paths(ids[paths], lengths)
     else:
-        ids = table.add_frames(_frames(header["frames"], build_ids))
+        ids = table.add_frames(frames := frames_of(header, build_ids))
         depths = columns["tree_depth"]
         if (np.diff(depths.astype(np.int32), prepend=-1) > 1).any():
             raise ValueError("a frame without its caller")
         tree = table.add_outline(ids[columns["tree_frame"]], depths)
         columns["stack_id"], lengths = tree[columns["stack_end"]], depths[columns["stack_end"]]
-    longest = max(map(len, header["frames"]["function"])) + 1
+    # The limits and the notes are about the names that users see.
+    names = header["frames"]["function"] = [frame.function for frame in frames]
+    longest = max(map(len, names), default=0) + 1
     if len(lengths) > MOST_STACKS or (
         (lengths.sum(dtype=np.int64) + len(lengths)) * longest > MOST_TEXT_BYTES
         and _text_bytes(table, columns["stack_id"]) > MOST_TEXT_BYTES
     ):
         raise ValueError("too many stacks, or too long")
-    return header, columns
-
-
-def _frames(columns: Mapping[str, list[Any]], build_ids: Mapping[str, str]) -> Iterator[Frame]:
-    functions, binaries = columns["function"], columns["binary"]
-    for name, kinds in _FRAME_TYPES.items():
-        if not set(map(type, columns[name])) <= kinds:
-            raise TypeError(name)
-    modules = {binary: _module(binary) or None for binary in set(binaries)}
-    places = map(modules.get, binaries), map(build_ids.get, binaries), repeat(None, len(functions))
-    rest = columns["file"], columns["line"], map(bool, columns["kernel"])
-    return map(Frame._make, zip(functions, *places, *rest, strict=True))
-
-
-def _module(binary: str) -> str:
-    return binary.rpartition("/")[2][:255]
+    return header, columns, frames
 
 
 def _text_bytes(table: StackTable, stacks: IntArray) -> int:
     lengths = np.array([len(frame.function) + 1 for frame in table.frames])
     return sum(int(lengths[frames].sum()) for _, frames in table.walk(stacks))
+
+
+def _rows_of(event: int, header: Header, columns: Columns) -> "slice | IntArray":
+    is_alone = len(header["events"]) == 1
+    return slice(None) if is_alone else columns["stack_event"][columns["stack"]] == event
 
 
 def _profiles(
@@ -130,8 +130,7 @@ def _profiles(
     time = np.repeat(starts, columns["bucket_rows"])
     names = [event["name"] for event in header["events"]]
     for number, event in enumerate(header["events"]):
-        is_alone = len(header["events"]) == 1
-        rows = slice(None) if is_alone else columns["stack_event"][stack] == number
+        rows = _rows_of(number, header, columns)
         name, samples = str(event["name"]), columns["samples"][rows]
         if not samples.any():
             continue

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
+from fleetprof.model.arrays import IntArray
 from fleetprof.model.profiles import Profile
 
 # What a series or scalar is of: {"device": "sda"}, {"process": "rsync"}.
@@ -143,6 +144,14 @@ class Event:
     app: str | None = None
 
 
+class Unfolded(NamedTuple):
+    """A file of raw symbols, beside which its host could write no folded stacks."""
+
+    stem: str  # its path, without `.stacks`
+    stack: IntArray  # the rows of its first event
+    samples: IntArray
+
+
 @dataclass(slots=True)
 class Reading:
     """What one collector's raw files hold, and how far it can be trusted."""
@@ -158,6 +167,7 @@ class Reading:
     # Its tool is silent while the app is off the CPU, so a gap, or no data at all, is no loss.
     silent_when_idle: bool = False
     estimated: set[str] = field(default_factory=set)  # the names of metrics that were scaled up
+    unfolded: tuple[Unfolded, ...] = ()
 
     @property
     def has_data(self) -> bool:

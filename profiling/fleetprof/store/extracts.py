@@ -1,9 +1,10 @@
-"""Files cut from a run's raw ones: each window's share, and resctrl's tables."""
+"""Files cut from a run's raw ones: each window's share, folded stacks, and resctrl's tables."""
 
 import contextlib
 import csv
 import io
 import os
+import secrets
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
@@ -11,9 +12,9 @@ from itertools import groupby, pairwise
 from pathlib import Path
 
 from fleetprof.formats.folded import folded, write_folded
-from fleetprof.model.arrays import np
-from fleetprof.model.profiles import Profile, Span
-from fleetprof.model.readings import Series
+from fleetprof.model.arrays import IntArray, np
+from fleetprof.model.profiles import Span, StackTable
+from fleetprof.model.readings import Series, Unfolded
 from fleetprof.model.run import Execution, StoredRun, Window
 from fleetprof.store.masks import Mask
 from fleetprof.store.table_rows import WindowIndex
@@ -29,10 +30,27 @@ def write_extracts(run: StoredRun) -> None:
         for capture in execution.captures:
             for name, rows in capture.reading.sheets.items():
                 _write(f"{execution.folder}/{name}", [_csv(rows)])
+            for file in capture.reading.unfolded:
+                _fold(file, run.stacks)
         has_files = run.hosts[execution.host].complete
         if windows and execution.task is None and execution.start and has_files:
             own = index(execution.host).meeting(execution.start, execution.end or float("inf"))
             _write_windows(run, execution, own, mask)
+
+
+def _fold(file: Unfolded, table: StackTable) -> None:
+    """A file that has the name already may be the app's own, and so it stays."""
+    if os.path.lexists(path := f"{file.stem}.folded"):
+        return
+    # It appears whole or not at all, since it stands in for a `.stacks` file that is damaged.
+    part = f"{path}.{secrets.token_hex(8)}.part"
+    try:
+        _write(part, (), os.stat(f"{file.stem}.stacks").st_mode & 0o666 | 0o200)
+        _write_stacks(Path(part), table, file.stack, file.samples)
+        os.rename(part, path)
+    except BaseException:
+        Path(part).unlink(missing_ok=True)
+        raise
 
 
 def _write_windows(run: StoredRun, execution: Execution, windows: list[Window], mask: Mask) -> None:
@@ -54,9 +72,11 @@ def _write_windows(run: StoredRun, execution: Execution, windows: list[Window], 
             run.warnings += [text] if text not in run.warnings else []
             continue
         for name, reading in readings.items():
-            # The first event, as in the file that the host folded for the whole execution.
+            # The first event, as in the folded file of the whole execution.
             if reading.profiles and len(reading.profiles[0].time):
-                _write_stacks(Path(folder, f"{name}.folded"), reading.profiles[0].within(span))
+                part = reading.profiles[0].within(span)
+                counts = part.samples if len(part.samples) else part.weight
+                _write_stacks(Path(folder, f"{name}.folded"), part.table, part.stack, counts)
         for name, sheet in sheets.items():
             _write(f"{folder}/{name}.csv", [_csv(sheet.within(span))])
         sizes = window.output.get((execution.host, id), ())
@@ -86,10 +106,10 @@ class _Sheet:
         return found
 
 
-def _write_stacks(path: Path, part: Profile) -> None:
-    stacks, places = np.unique(part.stack, return_inverse=True)
-    sums = np.bincount(places, part.samples if len(part.samples) else part.weight).tolist()
-    write_folded(path, zip(folded(part.table, stacks), sums, strict=True))
+def _write_stacks(path: Path, table: StackTable, rows: IntArray, counts: IntArray) -> None:
+    stacks, places = np.unique(rows, return_inverse=True)
+    sums = np.bincount(places, counts).tolist()
+    write_folded(path, zip(folded(table, stacks), sums, strict=True))
 
 
 def _pieces(path: str, start: int, end: int) -> Iterator[bytes]:

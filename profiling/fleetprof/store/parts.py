@@ -58,6 +58,7 @@ def joined(parts: list[Part]) -> list[Capture]:
     whole.profiles = list(map(_profile, alike.values()))
     whole.silent_when_idle = any(one.silent_when_idle for one in readings)
     whole.estimated = {name for one in readings for name in one.estimated}
+    whole.unfolded = tuple(file for one in readings for file in one.unfolded)
     cost = sum(one.cpu_seconds or 0 for one in captures) or None
     return [replace(captures[0], reading=whole, cpu_seconds=cost, window=None)]
 

@@ -266,13 +266,15 @@ class StackRows:
         if not self._profiles:
             return
         table, used = self._profiles[0].table, np.flatnonzero(self._counts)
-        texts = folded(table, used)
+        texts = folded(table, used, qualified=True)
         for first in range(0, len(used), _STACKS_IN_A_ROW):
             some = used[first : first + _STACKS_IN_A_ROW]
+            leaves = [table.frames[frame] for frame in table.leaf[some].tolist()]
             yield {
                 "id": some.tolist(),
                 "stack": list(islice(texts, len(some))),
-                "function": [table.frames[frame].function for frame in table.leaf[some].tolist()],
+                "function": [leaf.function for leaf in leaves],
+                "module": [leaf.module for leaf in leaves],
             }
 
     def buckets(self) -> Iterator[Row]:

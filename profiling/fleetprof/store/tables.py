@@ -22,7 +22,7 @@ from fleetprof.store.table_rows import Points, Row, Rows, StackRows, metric_rows
 
 TABLES = ("series", "stacks", "scalars", "events")
 
-_LAYOUT = 2  # raised whenever a release's tables come to hold more
+_LAYOUT = 3  # raised whenever a release's tables come to hold more
 _MANY_EXECUTIONS = 10_000
 _MANY_ROWS = 100_000
 _FORMAT = "FORMAT parquet, ROW_GROUP_SIZE 16384"  # a group is held in memory
@@ -34,7 +34,7 @@ _COLUMNS = {
     "buckets": _PLACE
     | {"event": "TEXT", "scale": "DOUBLE", "counted": "BOOLEAN"}
     | {"bucket": "INTEGER[]", "time": "DOUBLE[]", "window": "TEXT[]"},
-    "stack_names": {"id": "INTEGER[]", "stack": "TEXT[]", "function": "TEXT[]"},
+    "stack_names": {"id": "INTEGER[]", "stack": "TEXT[]", "function": "TEXT[]", "module": "TEXT[]"},
     "scalars": _PLACE
     | {"metric": "TEXT[]", "value": "DOUBLE[]", "unit": "TEXT[]"}
     | {"device": "TEXT[]", "quality": "TEXT[]"},
@@ -49,12 +49,13 @@ _SELECT = {
         JOIN {{window_names}} USING (number) {{order}}""",
     "stacks": f"""SELECT {_FIRST}, time, stack, function, event,
             CASE WHEN counted THEN samples::BIGINT END AS samples, weight::DOUBLE AS weight,
-            weight * scale AS seconds, rank, task
+            weight * scale AS seconds, rank, task, module
         FROM sampled
         JOIN (SELECT * EXCLUDE (bucket, time, "window"),
                   unnest(bucket) AS bucket, unnest(time) AS time, unnest("window") AS "window"
               FROM {{buckets}}) USING (bucket)
-        JOIN (SELECT unnest(id) AS id, unnest(stack) AS stack, unnest(function) AS function
+        JOIN (SELECT unnest(id) AS id, unnest(stack) AS stack, unnest(function) AS function,
+                  unnest(module) AS module
               FROM {{stack_names}}) USING (id)""",
     "scalars": f"""SELECT {_FIRST}, metric, {_VALUE}, unit, rank, task, device, quality
         FROM (SELECT * EXCLUDE (metric, value, unit, device, quality),
