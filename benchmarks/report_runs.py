@@ -95,4 +95,5 @@ def _fold(samples: list[str], start: float, frequency: int, stem: Path) -> None:
                 ids = b"".join(table.frame(name, "solver") for name in stack.split(";"))
                 numbers[stack] = table.add_stack(packed(0) + ids)
         table.add(start + first / frequency, {numbers[s]: n * one for s, n in counts.items()})
-    table.write(str(stem), _FACTS)
+    table.write_stacks(str(stem), _FACTS)
+    table.write_folded(str(stem))

@@ -61,6 +61,8 @@ class Use:
     app: App | None
     harnessed: bool = False  # a harness may open windows
     copies: int = 1  # of the app's command that are recorded on this host at once
+    is_named: bool = True  # if not, it runs by default
+    own_templates: frozenset[str] = frozenset()  # the user's: "" for its script, and steps' names
 
 
 @dataclass(frozen=True)
@@ -149,11 +151,21 @@ class Collector:
             "steps": [],
             "discard": [],
             "fallbacks": [],
+            "gives_way": False,
+            "removes_maps": False,
         }
 
     def environment(self, settings: Settings) -> dict[str, str]:
         """What is to be added to the app's variables."""
         return {}
+
+    def engine(self, settings: Settings) -> str | None:
+        """What records, if that can be one thing or another."""
+        return None
+
+    def suits_every_task(self, settings: Settings) -> bool:
+        """Whether it costs so little to start that by default it records all of a pool."""
+        return False
 
     def uses_counters(self, settings: Settings) -> bool:
         return False

@@ -1,12 +1,16 @@
-"""`perf-record`: sampled call stacks, named and folded on the host."""
+"""`perf-record`: sampled call stacks, by the agent's own sampler or by perf."""
 
 import re
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import model_validator
 
 from fleetprof.collectors import perf
 from fleetprof.collectors.base import Probe, Recorded, Render, Settings, Unavailable, Use, retry
+from fleetprof.collectors.py_spy import PySpy
+from fleetprof.formats.stack_advice import Setup
 from fleetprof.formats.stacks import read_stacks
-from fleetprof.model.readings import Reading
+from fleetprof.model.readings import Note, Reading
 from fleetprof.protocol.workloads import CollectorSpec, Fallback
 from fleetprof.spec import fields
 from fleetprof.spec.model import CollectorOptions
@@ -39,12 +43,26 @@ _TRIAL = (
 
 
 class Options(CollectorOptions):
+    engine: Literal["auto", "builtin", "perf"] = "auto"
     frequency: fields.Count = 499
     call_graph: Literal["fp", "dwarf", "lbr", "none"] = "fp"
     event: fields.Filled | None = None
     runtime: Literal["node", "jvm"] | None = None
     keep_data: bool = False  # also fetch perf.data
     args: fields.Arguments = []
+
+    def of_perf(self) -> str | None:
+        """The first that only perf knows."""
+        asked = {"args": self.args, "event": self.event, "keep_data": self.keep_data}
+        return next(
+            filter(asked.get, asked), "call_graph: lbr" if self.call_graph == "lbr" else None
+        )
+
+    @model_validator(mode="after")
+    def _suits_engine(self) -> Self:
+        if self.engine == "builtin" and (option := self.of_perf()):
+            raise ValueError(f"`{option}` is perf's. Leave it out, or write `engine: perf`.")
+        return self
 
 
 class PerfRecord(perf.PerfCollector):
@@ -54,6 +72,47 @@ class PerfRecord(perf.PerfCollector):
     host_notes = (*perf.PerfCollector.host_notes, _LOCKS_LITTLE)
 
     def check(self, use: Use, host: Probe) -> Settings:
+        options, why = use.options, _why_perf(use, host)
+        settings: Settings = {"engine": "builtin", "notes": [], "host_notes": []}
+        if why:
+            settings = self._check_perf(use, host, why)
+        else:
+            try:
+                host.feature("stacks" if use.app else "host-stacks")
+            except Unavailable as error:
+                why = f"the built-in sampler cannot work here: {error}"
+                settings = self._fall_back(use, host, why)
+        return self._with_common(use, host, options.model_dump() | settings)
+
+    def _fall_back(self, use: Use, host: Probe, why: str) -> Settings:
+        if use.options.engine == "builtin":
+            raise Unavailable(why)
+        try:
+            return self._check_perf(use, host, why)
+        except Unavailable as error:
+            # Where rights are lacking, perf lacks them too, and installing it would not help.
+            is_of_rights = "perf_event" in why
+            raise Unavailable(Note.quiet(why) if is_of_rights else f"{why} And {error}") from None
+
+    def _with_common(self, use: Use, host: Probe, settings: Settings) -> Settings:
+        options, notes = use.options, settings["notes"]
+        most = host.facts.get("sysctl.kernel.perf_event_max_sample_rate", "")
+        if most.isdigit() and int(most) < options.frequency:
+            settings["frequency"] = int(most)
+            notes.append(f"kernel.perf_event_max_sample_rate limits sampling to {most} Hz.")
+            settings["host_notes"] += [] if "frequency" in options.model_fields_set else notes[-1:]
+        is_launched = bool(use.app and use.app.run)
+        if options.runtime and not is_launched:
+            notes.append(_ATTACHED[options.runtime])
+        beside = [one.name for one in use.app.collect or ()] if use.app else []
+        return settings | {
+            "runtime": options.runtime if is_launched else None,
+            "is_attached": not is_launched,
+            "is_root": host.is_root,
+            "sees_python": PySpy.name in beside,
+        }
+
+    def _check_perf(self, use: Use, host: Probe, why: str) -> Settings:
         path, notes = perf.find_perf(host)
         options, target = use.options, [] if use.app else ["-a"]
         event = _event(options)
@@ -70,31 +129,38 @@ class PerfRecord(perf.PerfCollector):
                     if words.strip()
                     else "perf runs, but records no samples. Set tools.perf to one that does."
                 )
-        frequency, host_notes = options.frequency, notes.copy()
-        most = host.facts.get("sysctl.kernel.perf_event_max_sample_rate", "")
-        if most.isdigit() and int(most) < frequency:
-            frequency = int(most)
-            notes.append(f"kernel.perf_event_max_sample_rate limits sampling to {most} Hz.")
-            host_notes += [] if "frequency" in options.model_fields_set else notes[-1:]
         pages = None if host.is_root or _may_lock_enough(host) else _fair_pages(use)
-        is_launched = bool(use.app and use.app.run)
-        if options.runtime and not is_launched:
-            notes.append(_ATTACHED[options.runtime])
-        return dict(
-            options.model_dump(),
-            perf=path,
-            control=True,
-            event=event,
-            target=target,
-            frequency=frequency,
-            runtime=options.runtime if is_launched else None,
-            has_pmu=any(not event.startswith("msr/") for event in host.pmu_events),
-            pages=pages,
-            notes=[*notes, _LOCKS_LITTLE] if pages else notes,
-            host_notes=host_notes,
-        )
+        notes.append(f"perf records, since {why}")
+        return {
+            "engine": "perf",
+            "perf": path,
+            "control": True,
+            "event": event,
+            "target": target,
+            # A script of the user's own writes or reads perf.data, as does whoever wants that file.
+            "streamed": not (options.keep_data or use.own_templates & {"", "fold"}),
+            "has_pmu": any(not event.startswith("msr/") for event in host.pmu_events),
+            "pages": pages,
+            "notes": [*notes, _LOCKS_LITTLE] if pages else [*notes],
+            "host_notes": notes,
+        }
+
+    def engine(self, settings: Settings) -> str | None:
+        return str(settings.get("engine", "perf"))
+
+    def suits_every_task(self, settings: Settings) -> bool:
+        return self.engine(settings) == "builtin"
 
     def describe(self, settings: Settings, render: Render) -> CollectorSpec:
+        if settings["engine"] == "builtin":
+            return {
+                "kind": "stacks",
+                "name": self.name,
+                "required": False,
+                "frequency": settings["frequency"],
+                "has_callers": settings["call_graph"] != "none",
+                "removes_maps": bool(settings["runtime"]),
+            }
         notes = [] if settings["pages"] else [_LOCKS_LITTLE]
         smaller: list[Fallback] = [
             {**retry("mapping pages|failed to mmap"), "env": {"FLEETPROF_PAGES": n}, "notes": notes}
@@ -107,7 +173,8 @@ class PerfRecord(perf.PerfCollector):
         }
         return {
             **self.perf_tool(settings, render, own_frames, *smaller),
-            "steps": ["fold"],
+            "steps": ["stream" if settings["streamed"] else "fold"],
+            "removes_maps": bool(settings["runtime"]),
             "discard": [] if settings["keep_data"] else ["perf.data"],
         }
 
@@ -115,20 +182,32 @@ class PerfRecord(perf.PerfCollector):
         return _RUNTIMES.get(settings["runtime"], {})
 
     def uses_counters(self, settings: Settings) -> bool:
-        return settings["has_pmu"] and perf.needs_counter(settings["event"] or "cycles")
+        return settings.get("has_pmu", False) and perf.needs_counter(settings["event"] or "cycles")
 
     def read(self, recorded: Recorded) -> Reading:
         settings = recorded.settings
         # Only a clock's samples come at a steady pace.
         event = settings["event"] or ("cycles" if settings.get("has_pmu") else "cpu-clock")
         frequency = settings["frequency"] if "-clock" in event else None
-        reading = read_stacks(recorded.folder / self.name, recorded.stacks, frequency)
+        known = {key: settings[key] for key in Setup._fields if key in settings}
+        setup = Setup(**{"engine": "perf", **known})
+        reading = read_stacks(recorded.folder / self.name, recorded.stacks, frequency, setup)
         reading.silent_when_idle = True
         # perf says nothing when it falls back.
         is_timed = any("clock" in one.event for one in reading.profiles)
         if is_timed and (asked := settings["event"]) and perf.needs_counter(asked):
             reading.notes.append(f"this host cannot sample {asked}, so CPU time was sampled.")
         return reading
+
+
+def _why_perf(use: Use, host: Probe) -> str | None:
+    """If the user has asked for something of perf's."""
+    options = use.options
+    if options.engine != "auto":
+        return "`engine` says so." if options.engine == "perf" else None
+    if option := options.of_perf() or ("tools.perf" if "perf" in host.tools else None):
+        return f"`{option}` is set."
+    return "a template of yours is for it." if use.own_templates else None
 
 
 def _event(options: Options) -> str | None:

@@ -65,6 +65,7 @@ class PerfStat(PerfCollector):
         found = {"perf": perf, "events": events, "target": target, "control": True, "notes": notes}
         found |= {"zen_width": width, "has_siblings": has_siblings}
         found["host_notes"] = host_notes if use.options.events else notes
+        found["gives_way"] = bool(use.app) and not use.is_named
         return dict(use.options.model_dump(), **found, harnessed=harnessed)
 
     def _usable(
@@ -96,7 +97,8 @@ class PerfStat(PerfCollector):
 
     def describe(self, settings: Settings, render: base.Render) -> CollectorSpec:
         mode: Final = "in-parts" if settings.get("harnessed") else "continuous"
-        return {**self.perf_tool(settings, render), "mode": mode, "stdout": None}
+        tool, gives_way = self.perf_tool(settings, render), settings.get("gives_way", False)
+        return {**tool, "mode": mode, "stdout": None, "gives_way": gives_way}
 
     def uses_counters(self, settings: Settings) -> bool:
         return any(map(needs_counter, settings["events"]))

@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from fleetprof.agent.stacks.table import INCOMPLETE
+from fleetprof.formats.stack_advice import Setup
 from fleetprof.model.arrays import IntArray, np
 from fleetprof.model.profiles import Frame, Profile
 from fleetprof.model.readings import Note, Tone
@@ -21,19 +23,19 @@ _PYTHON = re.compile(r"(lib)?python[\d.]*[a-z]?(\.so.*)?$")
 _JIT = re.compile(r"perf-\d+\.map$|anon$|\[anon|\[JIT\]")
 _NODE = re.compile(r"(lib)?node(js)?(\.so.*)?$")
 _JVM = re.compile(r"java$|libjvm\.so|libjli\.so")
-# The least share of samples that is worth a note, what is wrong with them, and the remedy.
+_STRIPPED = re.compile(r"\+0x[0-9a-f]+")
+_LONGEST_CHAIN = 127  # by default, the kernel follows no more frame pointers
+# The least share of samples that is worth a note, and what is wrong with them.
 _NOTES = {
-    "python": (0.5, "are in the Python interpreter", "collect `py-spy` to see Python functions."),
-    "node": (0.1, "are in unnamed JavaScript", "use `perf-record: {runtime: node}`."),
-    "jvm": (0.1, "are in unnamed Java code", "use `perf-record: {runtime: jvm}`."),
-    "jit": (0.2, "are in unnamed JIT code", "have the runtime write /tmp/perf-PID.map."),
-    "kernel": (0.2, "are in unnamed kernel code", "use `sudo`, or set kernel.kptr_restrict to 0."),
-    "unnamed": (0.2, "have no function name{where}", "install debug symbols, or do not strip."),
-    "no-chain": (
-        0.3,
-        "have call chains that never reach main",
-        "use `perf-record: {call_graph: dwarf}`, or build with -fno-omit-frame-pointer.",
-    ),
+    "python": (0.5, "are in the Python interpreter"),
+    "node": (0.1, "are in unnamed JavaScript"),
+    "jvm": (0.1, "are in unnamed Java code"),
+    "jit": (0.2, "are in unnamed JIT code"),
+    "kernel": (0.2, "are in unnamed kernel code"),
+    "unnamed": (0.2, "have no function name{where}"),
+    "no-chain": (0.3, "have call chains that never reach main"),
+    "long-chain": (0.05, "have call chains that the kernel cut short"),
+    "incomplete": (0.05, "lack their outer callers"),
 }
 # Nearly every packaged program has these.
 _USUAL = ("kernel", "unnamed", "no-chain")
@@ -43,7 +45,21 @@ def share(fraction: float) -> str:
     return "under 1%" if fraction < 0.01 else f"{fraction:.0%}"
 
 
-def doubts(profile: Profile) -> list[Note]:
+def doubts(profile: Profile, setup: Setup, for_incomplete: str | None = None) -> list[Note]:
+    """A fault that nothing would mend, as it was asked for or is made up for, gets no note."""
+    remedies = {
+        "python": setup.for_python(),
+        "node": setup.for_node(),
+        "jvm": setup.for_jvm(),
+        "jit": "have the runtime write /tmp/perf-PID.map.",
+        "kernel": setup.for_kernel(),
+        "unnamed": "install its debug symbols on the host.",
+        "no-chain": None if setup.engine == "builtin" else setup.for_short_chains(),
+        "long-chain": None if setup.engine == "builtin" else setup.for_long_chains(),
+        "incomplete": for_incomplete,
+    }
+    if (profile.sample_count or _FEWEST_SAMPLES) < _FEWEST_SAMPLES:
+        return []
     stacks, counts, is_exact = _pick(profile)
     frames = profile.table.frames
     paths = [[frames[frame] for frame in path[1:]] for path in profile.table.paths(stacks)]
@@ -57,8 +73,8 @@ def doubts(profile: Profile) -> list[Note]:
                 stripped[module] += count
     where = "".join(f" (most in {module})" for module, _ in stripped.most_common(1))
     notes, total, about = [], sum(counts), "" if is_exact else "About "
-    for fault, (least, text, remedy) in _NOTES.items():
-        if faults[fault] >= max(least * total, _FEWEST_SAMPLES):
+    for fault, (least, text) in _NOTES.items():
+        if (remedy := remedies[fault]) and faults[fault] >= max(least * total, _FEWEST_SAMPLES):
             what = f"of samples {text.format(where=where)}"
             tone: Tone = "quiet" if fault in _USUAL else "hint"
             notes.append(Note(f"{about}{share(faults[fault] / total)} {what}", remedy, what, tone))
@@ -94,12 +110,19 @@ def _faults(frames: list[Frame], runtime: str) -> Iterator[tuple[str, str | None
     if any(_is_unnamed(frame) and _JIT.match(frame.module or "") for frame in user):
         yield runtime, None
         return
-    if _is_unnamed(leaf := frames[-1]):
+    if _is_unnamed(leaf := frames[-1]) or _STRIPPED.fullmatch(
+        leaf.function, len(leaf.module or "")
+    ):
         yield ("kernel", None) if leaf.kernel else ("unnamed", leaf.module)
     # A C library without symbols hides the name of the frame that called main.
     from_libc = len(set(modules)) > 1 and _LIBC.match(next(filter(None, modules), ""))
-    if user and not from_libc and not any(_ROOT.match(frame.function) for frame in user):
-        yield "no-chain", None
+    if user and not any(_ROOT.match(frame.plain_name) for frame in user):
+        if user[0].function == INCOMPLETE:
+            yield "incomplete", None
+        elif len(frames) >= _LONGEST_CHAIN:
+            yield "long-chain", None
+        elif not from_libc:
+            yield "no-chain", None
 
 
 def _is_unnamed(frame: Frame) -> bool:

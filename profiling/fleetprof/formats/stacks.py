@@ -12,10 +12,11 @@ from fleetprof.formats import stacks_v1
 from fleetprof.formats.folded import MOST_STACKS, MOST_TEXT_BYTES, read_folded
 from fleetprof.formats.frame_marks import marked_frame
 from fleetprof.formats.lines import Lines
+from fleetprof.formats.stack_advice import Setup
 from fleetprof.formats.stack_frames import frames_of, has_raw_symbols, module_of
 from fleetprof.formats.stack_notes import Header, judge
 from fleetprof.model.arrays import IntArray, np
-from fleetprof.model.profiles import Frame, Profile, StackTable
+from fleetprof.model.profiles import Frame, Profile, StackTable, evened
 from fleetprof.model.readings import Note, Reading, Unfolded
 
 _LARGEST_FILE = 256 << 20
@@ -27,7 +28,9 @@ _BUILD_ID = re.compile(r"([0-9a-f]{8,128}) +(\S.*?)(?: \(deleted\))?$")
 Columns = dict[str, IntArray]
 
 
-def read_stacks(stem: Path, table: StackTable, frequency: float | None = None) -> Reading:
+def read_stacks(
+    stem: Path, table: StackTable, frequency: float | None = None, setup: Setup | None = None
+) -> Reading:
     """Read `<stem>.stacks`, or failing that `<stem>.folded`, and judge what it holds.
 
     A sample of a clock that has no period stands for 1/`frequency` seconds.
@@ -41,11 +44,16 @@ def read_stacks(stem: Path, table: StackTable, frequency: float | None = None) -
         if "build_id" in header["frames"]:
             by_module |= {one.module: one.build_id for one in frames if one.module and one.build_id}
         profiles = _profiles(header, columns, table, frequency or header["frequency"])
-        reading = judge(header, [replace(profile, build_ids=by_module) for profile in profiles])
+        reading = judge(
+            header,
+            [replace(profile, build_ids=by_module) for profile in profiles],
+            setup or Setup(),
+        )
         if has_raw_symbols(header):
             rows = _rows_of(0, header, columns)
             stacks = columns["stack_id"][columns["stack"][rows]]
-            reading.unfolded = (Unfolded(str(stem), stacks, columns["samples"][rows]),)
+            counts = evened(columns["samples"][rows], columns["weight"][rows], _period(header))
+            reading.unfolded = (Unfolded(str(stem), stacks, counts),)
         return reading
     except OSError as error:
         problem = f"{path.name} cannot be read: {error.strerror}"
@@ -111,6 +119,11 @@ def _text_bytes(table: StackTable, stacks: IntArray) -> int:
     return sum(int(lengths[frames].sum()) for _, frames in table.walk(stacks))
 
 
+def _period(header: Header) -> float | None:
+    has_fallen = "lowest_frequency" in header and header["lowest_frequency"] < header["frequency"]
+    return 1e9 / header["frequency"] if has_fallen else None
+
+
 def _rows_of(event: int, header: Header, columns: Columns) -> "slice | IntArray":
     is_alone = len(header["events"]) == 1
     return slice(None) if is_alone else columns["stack_event"][columns["stack"]] == event
@@ -146,4 +159,13 @@ def _profiles(
             name = f"{name}:{modes}"
         times = time[rows] if header["has_times"] else np.empty(0)
         own = columns["stack_id"][stack[rows]], weight[rows], times, samples
-        yield Profile(table, "cpu" if is_cpu else "other", name, unit, scale, *own, modes=modes)
+        yield Profile(
+            table,
+            "cpu" if is_cpu else "other",
+            name,
+            unit,
+            scale,
+            *own,
+            modes=modes,
+            period=_period(header),
+        )

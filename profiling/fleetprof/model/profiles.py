@@ -226,6 +226,7 @@ class Profile:
     samples: IntArray  # empty if the source has only weights
     build_ids: Mapping[str, str] = field(default_factory=dict)  # of its binaries, by file name
     modes: str = ""  # those of perf's `u`, `k` and `h` to which the event was limited
+    period: float | None = None  # where the rate varied: a sample's weight at the highest
 
     @classmethod
     def of(
@@ -279,3 +280,8 @@ class Profile:
             time=self.time[rows],
             samples=self.samples[rows] if len(self.samples) else self.samples,
         )
+
+
+def evened(samples: IntArray, weight: FloatArray, period: float | None) -> "IntArray | FloatArray":
+    """Counts of samples that are in proportion to their time, even where the rate varied."""
+    return samples if period is None else weight / period

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
-from fleetprof.model.arrays import IntArray
+from fleetprof.model.arrays import FloatArray, IntArray
 from fleetprof.model.profiles import Profile
 
 # What a series or scalar is of: {"device": "sda"}, {"process": "rsync"}.
@@ -149,7 +149,7 @@ class Unfolded(NamedTuple):
 
     stem: str  # its path, without `.stacks`
     stack: IntArray  # the rows of its first event
-    samples: IntArray
+    samples: "IntArray | FloatArray"
 
 
 @dataclass(slots=True)
@@ -167,6 +167,7 @@ class Reading:
     # Its tool is silent while the app is off the CPU, so a gap, or no data at all, is no loss.
     silent_when_idle: bool = False
     estimated: set[str] = field(default_factory=set)  # the names of metrics that were scaled up
+    gave_way: bool = False  # its tool stopped early, to spare the app
     unfolded: tuple[Unfolded, ...] = ()
 
     @property

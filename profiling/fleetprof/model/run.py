@@ -123,6 +123,7 @@ class Capture:
     began: bool = True  # False if the collector never had anything to record
     holed: tuple[str, ...] = ()  # the metrics whose totals lack an interval
     tasks: tuple[int, int] | None = None  # where it recorded only so many of so many tasks
+    engine: str | None = None  # where its collector has several
 
 
 class Stages(NamedTuple):

@@ -29,6 +29,8 @@ def add_collectors(
         scripts.update({f"{collector.name}.sh": _UNSEEN for collector in unseen})
     for choice, settings in (pair for pair in host.collectors if pair[0].app == app):
         collector = choice.collector
+        if not (workload["about"]["profiled"] or collector.suits_every_task(settings)):
+            continue
         given = {**context, **settings, "name": collector.name}
         given |= {"scratch": folder, "stub": f"{folder}/stub.sh"}
         asked = _asked(choice)

@@ -94,7 +94,9 @@ class HostPlan:
         for choice in choices(request.cluster, self.host.name):
             collector, app = choice.collector, request.cluster.apps.get(choice.app or "")
             copies = app.recorded_on(self.host) if app else 1
-            use = Use(choice.options, app, request.harnessed, copies)
+            is_named = (app.collect if app else request.cluster.collect) is not None
+            own = request.templates.own_steps(collector.name)
+            use = Use(choice.options, app, request.harnessed, copies, is_named, own)
             try:
                 settings = collector.check(use, probe)
                 # Tried here, where a failure costs only this collector and no app has started.

@@ -48,6 +48,13 @@ class Templates(jinja2.BaseLoader):
         paths = (folder.joinpath(*split_template_path(name)) for folder in self._folders)
         return next(filter(os.path.isfile, paths), None)
 
+    def own_steps(self, collector: str) -> frozenset[str]:
+        """Those of a collector's templates that the user overrides; "" is its own script."""
+        found = (
+            re.fullmatch(rf"collectors/{re.escape(collector)}\.?(\w*)\.sh\.j2", n) for n in _ours()
+        )
+        return frozenset(match[1] for match in found if match and self.own(match[0]))
+
     def _find(self, name: str, overrides: bool = True) -> Path | None:
         with contextlib.suppress(jinja2.TemplateNotFound):  # it leads out of the folder
             own = self.own(name) if overrides else None

@@ -194,12 +194,7 @@ class Planner:
             if len(text) <= _LONGEST_ITEM:
                 base["about"]["item"] = text
         chosen = app.mpi.profile_ranks if app.mpi else None
-        if (
-            is_app
-            and place.profiled
-            and place.round.profiled
-            and (not chosen or place.rank in chosen)
-        ):
+        if is_app and place.round.profiled and (not chosen or place.rank in chosen):
             return base, self._add_collectors(base, place.host, context)
         return base, {}
 

@@ -36,4 +36,5 @@ def recorded(key: OfRecording) -> Recorded:
         "waited": None,
         "words": "",
         "notes": [],
+        "switches": None,
     }

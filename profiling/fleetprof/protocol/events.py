@@ -107,16 +107,26 @@ class ToolStarted(OfRecording):
     spec: Cleanup
 
 
+class SliceWriter(TypedDict):
+    """The process that folds a recording's stacks as it goes on."""
+
+    pid: int
+    start: int | None
+    removes_maps: bool  # a runtime's, which it wrote because we asked
+
+
 class Recording(OfRecording):
     e: Literal["recording"]
     origin: float | None  # from which the tool counts its times
     wall: float  # Unix time minus monotonic time
+    slices: NotRequired[SliceWriter | None]
 
 
 class Unarmed(OfRecording):
     e: Literal["unarmed"]
     words: str
     required: bool
+    is_explained: NotRequired[bool]  # the words are the agent's own, and no tool's
 
 
 class Edge(TypedDict):
@@ -125,7 +135,7 @@ class Edge(TypedDict):
 
 
 class RecordingResult(TypedDict):
-    status: Literal["ok", "unarmed", "unused", "died", "hung", "orphaned"]
+    status: Literal["ok", "unarmed", "unused", "died", "interrupted", "hung", "orphaned"]
     cpu: float | None
     enabled: float | None
     end: float | None
@@ -134,6 +144,7 @@ class RecordingResult(TypedDict):
     waited: float | None
     words: str
     notes: list[str]
+    switches: NotRequired[int | None]  # a second: so many that it stopped early, to spare the app
 
 
 class Recorded(OfRecording, RecordingResult):

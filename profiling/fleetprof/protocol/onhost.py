@@ -66,3 +66,31 @@ class Leave(TypedDict):
 
 FromStub = Call | Spawned | Exited
 ToStub = Launch | Leave
+
+
+class OpenRecording(TypedDict):
+    op: Literal["open"]
+    key: int
+    folder: str  # for its slices
+    pids: list[int] | None  # None: the whole host
+    is_under_way: bool  # so those may have started others since
+    is_enabled: bool
+    frequency: int
+    has_callers: bool
+
+
+class RecordingEdge(TypedDict):
+    op: Literal["enable", "close"]
+    key: int
+    at: float
+
+
+class SamplerReply(TypedDict):
+    """To `open`, and with `cpu` to `close`."""
+
+    key: int
+    failure: str | None
+    cpu: float | None
+
+
+ToSampler = OpenRecording | RecordingEdge

@@ -5,7 +5,8 @@ from typing import Literal, NotRequired
 from typing_extensions import TypedDict
 
 # Each has a script, `<collector>.<step>.sh`. With `resume`, a service's tool gets FLEETPROF_PAUSED.
-Step = Literal["pause", "resume", "stop", "fold", "report"]
+# `stream` reads what the tool prints, as it records; `fold` reads its file afterwards.
+Step = Literal["pause", "resume", "stop", "stream", "fold", "report"]
 
 
 class Sign(TypedDict):
@@ -57,6 +58,8 @@ class ToolSpec(Cleanup):
     tail: str | None  # a file to stream live
     interval: float  # at which that file grows
     fallbacks: list[Fallback]
+    gives_way: bool  # it stops once the app switches context so often that it would slow it
+    removes_maps: bool  # with `stream`: the JIT maps of the app's processes
 
 
 class SamplerSpec(TypedDict):
@@ -69,7 +72,18 @@ class SamplerSpec(TypedDict):
     interval: float
 
 
-CollectorSpec = ToolSpec | SamplerSpec
+class StacksSpec(TypedDict):
+    """A recording by the agent's own sampler of call stacks."""
+
+    kind: Literal["stacks"]
+    name: str
+    required: bool
+    frequency: int
+    has_callers: bool
+    removes_maps: bool
+
+
+CollectorSpec = ToolSpec | SamplerSpec | StacksSpec
 
 
 class About(TypedDict):

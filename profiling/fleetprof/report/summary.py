@@ -243,8 +243,10 @@ def _collector(captures: list[Capture], counted: list[_Part]) -> Summary:
     values, inexact = _totals(own)
     known = [metric.name for one in readings for metric in one.series]
     known += [metric.name for one in readings for metric in one.scalars]
+    engine = next((one.engine for one in captures if one.engine), None)
     return {
         "status": status,
+        **({"engine": engine} if engine else {}),
         "samples": sum_of_known(p.sample_count for one in readings for p in one.profiles),
         "cpu_seconds": rounded(sum_of_known(capture.cpu_seconds for capture in captures)),
         "notes": sorted(notes, key=lambda note: Note.of(note).tone == "quiet")[:5],

@@ -89,11 +89,14 @@ class CaptureReader(NamedTuple):
     ) -> list[Capture]:
         """One collector's recordings of one execution, in the order in which they began."""
         logs = sorted(logs, key=lambda log: log.part)
-        captures = []
+        captures, collector = [], _collector(planned)
         for log in logs:
             reading, cpu = self._reading(planned, log, folder), log.ended and log.ended["cpu"]
             captures.append(Capture(planned["name"], reading, cpu, log.window))
             captures[-1].required, captures[-1].began = planned["required"], log.status != "unused"
+            captures[-1].engine = (
+                collector.engine(planned.get("settings", {})) if collector else None
+            )
         if not any(log.part for log in logs):
             return captures
         parts, of_windows = [], []
@@ -104,7 +107,7 @@ class CaptureReader(NamedTuple):
                 cut = log.ended and log.ended["cut"]
                 edge = cut and self.edges.get((cut["window"], cut["begins"]))
                 parts.append(Part(capture, edge, log.follows_restart))
-        wholes, collector = joined(parts), _collector(planned)
+        wholes = joined(parts)
         for whole in wholes:
             whole.reading.sheets = collector.sheets(whole.reading) if collector else {}
         return wholes + of_windows
@@ -114,7 +117,9 @@ class CaptureReader(NamedTuple):
         if (collector := _collector(planned)) is None:
             return Reading("skipped", [f"the package that reads {name} is not installed."])
         if log.status == "unarmed" and log.unarmed:
-            why = collector.diagnose(log.unarmed["words"], self.host.facts)
+            why = log.unarmed["words"]
+            if not log.unarmed.get("is_explained"):
+                why = collector.diagnose(why, self.host.facts)
             return Reading("failed" if log.unarmed["required"] else "skipped", [why])
         if log.status == "unused":
             why = f"the app ended before {name} could record it."
@@ -170,6 +175,14 @@ def _read(collector: Collector, recorded: Recorded, log: RecordingLog) -> Readin
     if lead := log.processed and log.processed["lead"]:
         # The microsecond keeps a bucket that begins on a window's edge inside it.
         reading.shift_profiles(lead + 1e-6)
+    if switches := log.ended and log.ended.get("switches"):
+        problem = (
+            f"it stopped early, since counting would slow an app that switches context "
+            f"{switches:,} times a second"
+        )
+        remedy = f"name {collector.name} in `collect` to count all the same."
+        reading.notes.insert(0, Note(problem, remedy, "gave way", "hint"))
+        reading.gave_way = True
     if fault := _fault(log, collector):
         reading.notes = [fault, *(reading.notes if reading.has_data else ())]
         reading.status = "damaged" if reading.has_data or log.status == "hung" else "failed"
@@ -183,6 +196,9 @@ def _fault(log: RecordingLog, collector: Collector) -> str | None:
         how = "stopped" if code is None else f"exited {code}"
         how = f"was killed by signal {code - 128}" if code and code > 128 else how
         return f"it {how} before the end" + (f": {words}" if words else ".")
+    if ended and ended["status"] == "interrupted":
+        why = f" ({collector.last_words(ended['words'])})" if ended["words"] else ""
+        return f"it was killed{why} and started again, so up to 5 s of it are missing each time."
     if ended and ended["status"] == "hung":
         return f"it had not finished after {ended['waited'] or 0:g} s, and was ended. Raise --wait."
     if log.status == "orphaned":

@@ -32,7 +32,11 @@ def tell_in_seconds(execution: Execution) -> None:
 
 
 def _measured(execution: Execution) -> float | None:
-    sound = (one.reading for one in execution.captures if one.reading.status == "ok")
+    sound = (
+        one.reading
+        for one in execution.captures
+        if one.reading.status == "ok" and not one.reading.gave_way
+    )
     clocks = {one.name: one for each in sound for one in each.series if one.name in _SECONDS_IN}
     for name, unit in _SECONDS_IN.items():
         if name in clocks and (amount := total(clocks[name])):

@@ -12,8 +12,8 @@ from itertools import groupby, pairwise
 from pathlib import Path
 
 from fleetprof.formats.folded import folded, write_folded
-from fleetprof.model.arrays import IntArray, np
-from fleetprof.model.profiles import Span, StackTable
+from fleetprof.model.arrays import FloatArray, IntArray, np
+from fleetprof.model.profiles import Span, StackTable, evened
 from fleetprof.model.readings import Series, Unfolded
 from fleetprof.model.run import Execution, StoredRun, Window
 from fleetprof.store.masks import Mask
@@ -75,8 +75,13 @@ def _write_windows(run: StoredRun, execution: Execution, windows: list[Window], 
             # The first event, as in the folded file of the whole execution.
             if reading.profiles and len(reading.profiles[0].time):
                 part = reading.profiles[0].within(span)
-                counts = part.samples if len(part.samples) else part.weight
-                _write_stacks(Path(folder, f"{name}.folded"), part.table, part.stack, counts)
+                are_samples = len(part.samples) > 0
+                counts = (
+                    evened(part.samples, part.weight, part.period) if are_samples else part.weight
+                )
+                _write_stacks(
+                    Path(folder, f"{name}.folded"), part.table, part.stack, counts, are_samples
+                )
         for name, sheet in sheets.items():
             _write(f"{folder}/{name}.csv", [_csv(sheet.within(span))])
         sizes = window.output.get((execution.host, id), ())
@@ -106,9 +111,16 @@ class _Sheet:
         return found
 
 
-def _write_stacks(path: Path, table: StackTable, rows: IntArray, counts: IntArray) -> None:
+def _write_stacks(
+    path: Path,
+    table: StackTable,
+    rows: IntArray,
+    counts: "IntArray | FloatArray",
+    are_samples: bool = True,
+) -> None:
     stacks, places = np.unique(rows, return_inverse=True)
-    sums = np.bincount(places, counts).tolist()
+    exact = np.bincount(places, counts)
+    sums = (exact.round() if are_samples else exact).tolist()
     write_folded(path, zip(folded(table, stacks), sums, strict=True))
 
 

@@ -50,7 +50,7 @@ class HostJournal:
         self._recordings = defaultdict[str, dict[tuple[str, str | None], RecordingLog]](dict)
         self._returns = defaultdict[str, list[events.Returned]](list)
         self._edge_rows = defaultdict[tuple[str, str], dict[float, float]](dict)
-        self._with_captures: list[tuple[str, Execution]] = []
+        self._with_captures: list[tuple[str, Execution, bool]] = []
         self._profiled = {round["id"]: round["profiled"] for round in manifest["rounds"]}
         self._launchers: set[int] = set()  # their daemons and our stubs, which no app left behind
         self.flaws = Flaws()
@@ -234,21 +234,25 @@ class HostJournal:
             unit, sizes = prepared["unit"], result.get("output")
             self.outputs.append(AppOutput(execution, unit, self.flaws, self._clock, sizes))
         ranks = app and self._apps[app]["profile_ranks"]
-        is_profiled = about["profiled"] and self._profiled.get(about["round"], True) and not role
+        # A pool's later tasks have only the collectors that suit every task.
+        is_recorded = about["profiled"] or prepared["unit"] in self._recordings
+        is_profiled = is_recorded and self._profiled.get(about["round"], True) and not role
         is_planned = any(one["app"] == app for one in self._planned)
         if is_profiled and is_planned and (not ranks or about["rank"] in ranks):
-            self._with_captures.append((prepared["unit"], execution))
+            self._with_captures.append((prepared["unit"], execution, about["profiled"]))
 
     def _add_captures(self, is_live: bool) -> None:
         edges = {key: mark["at"] for key, mark in self.marks.items()}
         reader = CaptureReader(
             self._host, self._clock, edges, self._run.stacks, self.flaws, is_live
         )
-        for unit, execution in self._with_captures:
+        for unit, execution, has_all in self._with_captures:
             resumed = {one["window"] for one in self._returns.get(unit, ()) if one["window"]}
             for planned in (one for one in self._planned if one["app"] == execution.app):
                 name, captures = planned["name"], execution.captures
                 logs = [log for (of, _), log in self._recordings[unit].items() if of == name]
+                if not (logs or has_all):
+                    continue
                 for log in logs:
                     log.edge_rows = self._edge_rows.get((unit, name), {})
                     log.follows_restart = log.window in resumed

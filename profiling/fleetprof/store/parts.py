@@ -58,6 +58,7 @@ def joined(parts: list[Part]) -> list[Capture]:
     whole.profiles = list(map(_profile, alike.values()))
     whole.silent_when_idle = any(one.silent_when_idle for one in readings)
     whole.estimated = {name for one in readings for name in one.estimated}
+    whole.gave_way = any(one.gave_way for one in readings)
     whole.unfolded = tuple(file for one in readings for file in one.unfolded)
     cost = sum(one.cpu_seconds or 0 for one in captures) or None
     return [replace(captures[0], reading=whole, cpu_seconds=cost, window=None)]
@@ -103,5 +104,6 @@ def _profile(parts: list[Profile]) -> Profile:
         return values[order] if len(values) == len(order) else values[:0]
 
     columns = {name: column(name) for name in ("stack", "weight", "time", "samples")}
+    period = next((one.period for one in parts if one.period), None)
     build_ids = {name: id for one in parts for name, id in one.build_ids.items()}
-    return replace(parts[0], **columns, build_ids=build_ids)
+    return replace(parts[0], **columns, build_ids=build_ids, period=period)

@@ -51,7 +51,7 @@ class Requests:
         elif message["op"] == "try_sampler":
             from fleetprof.agent import samplers
 
-            samplers.named(message["sampler"]).check(message["sysfs"])
+            samplers.check(message["sampler"], message["sysfs"])
         elif message["op"] == "may_cap":
             answer = powercap.may_cap(message["sysfs"])
         elif message["op"] == "elevate":

@@ -74,6 +74,12 @@ def ticks_ago(seconds: float) -> int:
     return int((time.clock_gettime(_CLOCK_BOOTTIME) - seconds) * _TICKS)
 
 
+def clock_lead() -> float:
+    """How far a time namespace puts our monotonic clock ahead of the one that stamps samples."""
+    offsets = files.peek("/proc/self/timens_offsets").split()
+    return int(offsets[1]) + int(offsets[2]) / 1e9 if offsets else 0.0
+
+
 def look_up_all(pids: Iterable[int]) -> list[Process]:
     return [process for process in map(look_up, pids) if process]
 
@@ -101,6 +107,18 @@ def with_kin(known: list[Process]) -> list[Process]:
     for process in tree:
         tree.extend(children.pop(process.pid, ()))
     return tree
+
+
+def schedstats(tree: list[Process]) -> dict[str, list[int]]:
+    """By thread: its nanoseconds on a core and waiting for one, and how often it got one."""
+    found = {}
+    for process in tree:
+        for thread in files.names_in(f"/proc/{process.pid}/task"):
+            fields = files.peek(f"/proc/{process.pid}/task/{thread}/schedstat").split()
+            # A kernel that keeps no account shows zeroes.
+            if len(fields) > 2 and int(fields[2]):
+                found[thread] = list(map(int, fields))
+    return found
 
 
 def descriptors(pid: int) -> Iterator[str]:

@@ -10,3 +10,15 @@ def named(name: str) -> type[sampling.Sampler]:
     if name not in _ALL:
         raise Refusal(f"the agent has no sampler called {name}. It has {', '.join(_ALL)}.")
     return _ALL[name]
+
+
+def check(name: str, sysfs: str) -> None:
+    """Raises Refusal, with the remedy, if it cannot work here. The stack sampler has two names."""
+    if name in ("stacks", "host-stacks"):
+        from fleetprof.agent.profiler.events import Events
+
+        events = Events()
+        if name == "host-stacks":
+            events.need_whole_host()
+    else:
+        named(name).check(sysfs)

@@ -64,9 +64,12 @@ class CpuTime:
         self._seen, self._reaped = now, reaped
         return sum(map(sum, now.values())) + reaped + self._unclaimed + self._owed
 
+    def can_close_clocks(self) -> bool:
+        return bool(self._clocks) and not self._is_leaking
+
     def close(self) -> None:
-        for fd in self._clocks:
-            os.close(fd)
+        while self._clocks:
+            os.close(self._clocks.pop())
 
 
 def _own_seconds(process: Process) -> float:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 
-from .frames import parse_frame, parse_source_line
-from .table import DEEPEST_STACK, ID_BYTES, SAMPLE_BITS, Table, packed
+from .frames import is_jit_map, parse_frame, parse_source_line
+from .table import DEEPEST_STACK, ID_BYTES, SAMPLE_BITS, Stacks, Table, packed
 
-_CHUNK_BYTES = 1 << 18
+CHUNK_BYTES = 1 << 18
 _CACHE_BYTES = 16_000_000
 _MOST_EVENTS = 64
 _TASK = rb"\s+-?\d+(?:/-?\d+)?(?:\s+\[-?\d+\])?"
@@ -32,29 +32,15 @@ def fold_to_files(
     No time bucket straddles one of `edges`. To keep both files within `limit_bytes`, stacks lose
     their callers; every sample still counts.
     """
-    table = Table(edges, max(limit_bytes, 4096))
-    folder = _Folder(table)
-    rest = b""
-    for chunk in iter(lambda: stream.read(_CHUNK_BYTES), b""):
-        text = rest + chunk
-        if b"\r" in text:
-            # A last \r may be half of a pair.
-            text = text.replace(b"\r\n", b"\n")
-            text = text[:-1].replace(b"\r", b"\n") + text[-1:]
-        records = text.split(b"\n\n")
-        rest = records.pop()
-        folder.read_records(records)
-        if len(rest) > _CHUNK_BYTES:
-            # Samples without call chains have no blank lines between them.
-            lines = rest.split(b"\n")
-            if rest.count(b")\n") == len(lines) - 1 and b"\n\t" not in rest:
-                folder.read_records(lines[:-1])
-            else:
-                folder.read_lines(lines[:-1])
-            rest = lines[-1][:_CHUNK_BYTES]
-    facts = folder.finish(rest.replace(b"\r", b"\n"))
+    table = Table(edges, limit_bytes)
+    folder = Folder(table)
+    for chunk in iter(lambda: stream.read(CHUNK_BYTES), b""):
+        folder.feed(chunk)
+    facts = folder.finish()
     del folder  # writing takes the most memory, and can reuse that of its caches
-    return table.write(stem, facts)
+    facts = table.write_stacks(stem, facts)
+    table.write_folded(stem)
+    return facts
 
 
 def is_sample_header(line: bytes) -> bool:
@@ -71,9 +57,9 @@ def _plain_event(text: str) -> tuple[str, str]:
     return text[: given.start() + ("/" in text)] if given else text, modes
 
 
-class _Folder:
-    def __init__(self, table: Table) -> None:
-        self._table = table
+class Folder:
+    def __init__(self, table: Stacks, rest: bytes = b"") -> None:
+        self._table, self._rest = table, rest
         self._event_ids: dict[tuple[str, str], bytes] = {}
         self._with_periods: set[bytes] = set()
         self._dropped = 0
@@ -96,6 +82,40 @@ class _Folder:
         self._open: tuple[bytes, float, int] | None = None
         self._open_frames: list[bytes] = []
         self._header_frame = b""
+
+    def feed(self, chunk: bytes) -> None:
+        text = self._rest + chunk
+        if b"\r" in text:
+            # A last \r may be half of a pair.
+            text = text.replace(b"\r\n", b"\n")
+            text = text[:-1].replace(b"\r", b"\n") + text[-1:]
+        *records, self._rest = text.split(b"\n\n")
+        self.read_records(records)
+        if len(self._rest) > CHUNK_BYTES:
+            # Samples without call chains have no blank lines between them.
+            *lines, last = self._rest.split(b"\n")
+            if self._rest.count(b")\n") == len(lines) and b"\n\t" not in self._rest:
+                self.read_records(lines)
+            else:
+                self.read_lines(lines)
+            self._rest = last[:CHUNK_BYTES]
+
+    def take_rest(self) -> bytes:
+        """The text of a sample that may be yet to end, for another folder to go on with."""
+        lines = self._rest.split(b"\n")
+        whole = max(0, len(lines) - 2)
+        while whole and lines[whole].startswith(b"\t"):
+            whole -= 1
+        self.read_lines(lines[:whole])
+        self._close_sample()
+        self._rest = b""
+        return b"\n".join(lines[whole:])
+
+    def on_sideband(self, what: bytes) -> None:
+        """A line of perf's that is no sample, from its `PERF_RECORD_` on."""
+
+    def ids_of(self, names: list[str], binary: str, kernel: bool, address: bytes) -> bytes:
+        return b"".join([self._table.frame(name, binary, kernel) for name in names[::-1]])
 
     def read_records(self, records: list[bytes]) -> None:
         """The fast path, for a header and its call chain. Anything odd goes line by line."""
@@ -170,8 +190,8 @@ class _Folder:
             if frame is None:
                 return None
             names, binary, kernel = frame
-            ids = b"".join([self._table.frame(name, binary, kernel) for name in names[::-1]])
-            if binary:
+            ids = self.ids_of(names, binary, kernel, line.split(None, 1)[0])
+            if binary and not is_jit_map(binary):
                 self._frames[key] = ids
                 self._frame_bytes += len(key) + 200
         self._frames[line] = ids
@@ -218,6 +238,7 @@ class _Folder:
         self._close_sample()
         what = line[match.end() :]
         if what.lstrip().startswith(b"PERF_RECORD_"):
+            self.on_sideband(what)
             lost = _LOST.match(what)
             self._lost += int(lost.group(1)) if lost else 0
             return True
@@ -267,9 +288,7 @@ class _Folder:
             ids = root + (b"".join(self._open_frames[::-1]) or self._header_frame)
             if not self._first <= time < self._end:
                 self._move_to(time)
-            stack = self._table.stacks.get(ids)
-            if stack is None:
-                stack = self._table.add_stack(ids)
+            stack = self._table.number(ids)
             self._bucket[stack] = self._bucket.get(stack, 0) + tally
         self._open, self._open_frames, self._header_frame = None, [], b""
 
@@ -284,7 +303,8 @@ class _Folder:
             self._table.add(self._first, self._bucket)
             self._bucket = {}
 
-    def finish(self, rest: bytes) -> dict[str, Any]:
+    def finish(self) -> dict[str, Any]:
+        rest = self._rest.replace(b"\r", b"\n")
         lines = rest.split(b"\n")
         last = lines.pop()
         self.read_lines(lines)

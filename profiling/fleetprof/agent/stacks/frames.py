@@ -9,6 +9,7 @@ _OFFSET = re.compile(r"\+0x[0-9a-f]+$")
 _JAVA_CLASS = re.compile(r"L[\w$]+/")
 _KERNEL = re.compile(r"\[(?!unknown|vdso|vsyscall|vectors|heap|stack|anon|JIT)|.*(vmlinux|\.ko\b)")
 _JIT = re.compile(r"perf-\d+\.map$|jitted-")
+_JIT_MAP = re.compile(r"/tmp/perf-\d+\.map$")
 _BRACKET = re.compile(r"operator(?:\(\)|<<=?|>>=?|<=>|->|[<>]=?)|\(anonymous namespace\)|[<>{}(]")
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
 _RUST_ESCAPE = re.compile(r"(?:^_)?\$(?:u([2-7][0-9a-f])|(SP|BP|RF|LT|GT|LP|RP|C))\$")
@@ -30,18 +31,27 @@ def parse_frame(line: str) -> tuple[list[str], str, bool] | None:
         path = path[: -len(" (deleted)")]
     if path in ("[unknown]", "inlined"):
         path = ""
-    module = path.rpartition("/")[2][:255]
-    symbol = _OFFSET.sub("", symbol)
+    names = names_in(_OFFSET.sub("", symbol), path)
+    return names, path[-LONGEST_NAME:], bool(_KERNEL.match(_module(path)))
+
+
+def names_in(symbol: str, path: str) -> list[str]:
+    """From the innermost out."""
     if symbol in ("[unknown]", ""):
-        names = ["[" + (module or "unknown").replace(";", ":") + "]"]
-    elif _JIT.match(module):
-        # Only a JIT's map writes inlined calls with arrows; elsewhere it is `operator->`.
-        names = [_tidy(part) for part in symbol.split("->")]
-        names[1:] = [name + "_[i]" for name in names[1:]]
-        names.reverse()
-    else:
-        names = [_tidy(symbol)]
-    return names, path[-LONGEST_NAME:], bool(_KERNEL.match(module))
+        return ["[" + (_module(path) or "unknown").replace(";", ":") + "]"]
+    if not _JIT.match(_module(path)):
+        return [_tidy(symbol)]
+    # Only a JIT's map writes inlined calls with arrows; elsewhere it is `operator->`.
+    outer, *inlined = map(_tidy, symbol.split("->"))
+    return [*(name + "_[i]" for name in inlined[::-1]), outer]
+
+
+def is_jit_map(path: str) -> bool:
+    return bool(_JIT_MAP.match(path))
+
+
+def _module(path: str) -> str:
+    return path.rpartition("/")[2][:255]
 
 
 def parse_source_line(line: str) -> tuple[str | None, int | None] | None:

@@ -15,9 +15,11 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from fleetprof.protocol import FOLDED_BYTES
+
 if TYPE_CHECKING:
-    # function, the binary's path, is it the kernel's, file, line
-    Frame = tuple[str, str, bool, str | None, int | None]
+    # function, the binary's path, is it the kernel's, file, line, build id, the function's start
+    Frame = tuple[str, str, bool, str | None, int | None, str | None, int | None]
     Part = bytes | memoryview
 
 MAGIC = b"fleetprof-stacks 2\n"
@@ -33,18 +35,21 @@ COLUMNS = (
     ("samples", "I", "rows"),
     ("weight", "d", "rows"),
 )
-TRUNCATED = "[truncated]"
+_FRAME_FIELDS = ("function", "binary", "kernel", "file", "line", "build_id", "offset")
+TRUNCATED = "[truncated]"  # stands for callers that the table had no room for
+INCOMPLETE = "[incomplete]"  # and this for those that the sampler did not reach
 DEEPEST_STACK = 16384
 ID_BYTES = 4
 # A tally is `weight << SAMPLE_BITS | samples`, so that a sample costs one addition.
 SAMPLE_BITS = 32
-_SAMPLE_MASK = (1 << SAMPLE_BITS) - 1
+SAMPLE_MASK = (1 << SAMPLE_BITS) - 1
 _FINEST_BUCKET = 0.01
 _MOST_BUCKETS = 2048
 _FEWEST_BUCKETS = 64
 _SPARE_ROWS = 250_000
 _MOST_ROWS = 1_500_000
 _MEMORY_BYTES = 100_000_000
+_LEAST_LIMIT = 4096
 _ENTRY_BYTES = 180  # what Python needs for a key in a dict, beyond its content
 
 
@@ -75,14 +80,53 @@ class Bucket:
         self.stack, self.samples, self.weight = array("I", place), samples, weight
 
 
-class Table:
-    def __init__(self, edges: Sequence[float], limit_bytes: int) -> None:
+class Stacks:
+    """Frames and stacks, each with a number, and somewhere to add their samples."""
+
+    def __init__(self) -> None:
         self.stacks: dict[bytes, int] = {}
-        self._truncated: list[int] = []
+        self.frames: list[Frame] = []
         self._ids: dict[Frame, bytes] = {}
-        self._frames: list[Frame] = []
+
+    def frame(self, function: str, binary: str = "", kernel: bool = False) -> bytes:
+        return self.id_of((function, sys.intern(binary), kernel, None, None, None, None))
+
+    def at_line(self, frame: bytes, file: str | None, line: int | None) -> bytes:
+        known = self.frames[int.from_bytes(frame, sys.byteorder)]
+        return self.id_of((*known[:3], file, line, *known[5:]))
+
+    def id_of(self, frame: Frame) -> bytes:
+        return self._ids.get(frame) or self._add_frame(frame)
+
+    def number(self, stack: bytes) -> int:
+        number = self.stacks.get(stack)
+        return self.add_stack(stack) if number is None else number
+
+    def _add_frame(self, frame: Frame) -> bytes:
+        found = self._ids[frame] = packed(len(self.frames))
+        self.frames.append(frame)
+        return found
+
+    def add_stack(self, stack: bytes) -> int:
+        return self.stacks.setdefault(stack, len(self.stacks))
+
+    def span(self, time: float) -> tuple[float, float]:
+        """The stretch around `time` whose samples are added together."""
+        raise NotImplementedError
+
+    def add(self, first: float, tallies: dict[int, int]) -> None:
+        """Take the tallies, by stack, of samples from the span around `first`."""
+        raise NotImplementedError
+
+
+class Table(Stacks):
+    def __init__(self, edges: Sequence[float], limit_bytes: int) -> None:
+        """No time bucket straddles one of `edges`."""
+        super().__init__()
+        limit_bytes = max(limit_bytes, _LEAST_LIMIT)
+        self._truncated: list[int] = []
         self._edges = [float("-inf"), *sorted(set(edges)), float("inf")]
-        self._width = _FINEST_BUCKET
+        self.width = _FINEST_BUCKET
         self._buckets: dict[tuple[int, int], Bucket] = {}
         self._rows = 0
         self._rows_allowed = _SPARE_ROWS
@@ -93,23 +137,14 @@ class Table:
         self._disk = 0.0
         self._cut = self.frame(TRUNCATED)
 
-    def frame(self, function: str, binary: str = "", kernel: bool = False) -> bytes:
-        return self._id((function, sys.intern(binary), kernel, None, None))
-
-    def at_line(self, frame: bytes, file: str | None, line: int | None) -> bytes:
-        function, binary, kernel, _, _ = self._frames[int.from_bytes(frame, sys.byteorder)]
-        return self._id((function, binary, kernel, file, line))
-
-    def _id(self, frame: Frame) -> bytes:
-        if frame not in self._ids:
-            if self._frames and max(self._memory, self._disk) > 1.1:
-                return self._cut
-            self._ids[frame] = packed(len(self._frames))
-            self._frames.append(frame)
-            text = len(frame[0]) + len(frame[3] or "")
-            self._memory += (text + 2 * _ENTRY_BYTES) / _MEMORY_BYTES
-            self._disk += 2 * (2 * text + len(frame[1]) + 22) / self._limit_bytes
-        return self._ids[frame]
+    def _add_frame(self, frame: Frame) -> bytes:
+        if self.frames and max(self._memory, self._disk) > 1.1:
+            return self._cut
+        text = len(frame[0]) + len(frame[3] or "")
+        self._memory += (text + 2 * _ENTRY_BYTES) / _MEMORY_BYTES
+        place = len(frame[1]) + len(frame[5] or "")
+        self._disk += 2 * (2 * text + place + 34) / self._limit_bytes
+        return super()._add_frame(frame)
 
     def add_stack(self, stack: bytes) -> int:
         """Number a new stack. Once the table is full, only the leaf is kept, and then nothing."""
@@ -121,30 +156,28 @@ class Table:
         if stack in self.stacks:
             return self.stacks[stack]
         number = self.stacks[stack] = len(self.stacks)
-        if used > 1 or stack[2 * ID_BYTES : 3 * ID_BYTES] == self._cut:
+        if self._cut in (stack[ID_BYTES : 2 * ID_BYTES], stack[2 * ID_BYTES : 3 * ID_BYTES]):
             self._truncated.append(number)
         self._memory += (len(stack) + _ENTRY_BYTES) / _MEMORY_BYTES
         self._disk += 2 * (1.5 * len(stack) + 17) / self._limit_bytes
         return number
 
     def span(self, time: float) -> tuple[float, float]:
-        """The stretch around `time` that one bucket covers."""
         after = bisect_right(self._edges, time)
-        start = time // self._width * self._width
-        return max(start, self._edges[after - 1]), min(start + self._width, self._edges[after])
+        start = time // self.width * self.width
+        return max(start, self._edges[after - 1]), min(start + self.width, self._edges[after])
 
     def add(self, first: float, tallies: dict[int, int]) -> None:
-        """Take the tallies, by stack, of samples from the span around `first`."""
         bucket = self._bucket(first)
         bucket.stack.extend(tallies)
-        bucket.samples.extend([tally & _SAMPLE_MASK for tally in tallies.values()])
+        bucket.samples.extend([tally & SAMPLE_MASK for tally in tallies.values()])
         bucket.weight.extend([tally >> SAMPLE_BITS for tally in tallies.values()])
         self._rows += len(tallies)
         if self._rows > self._rows_allowed or self._has_too_many_buckets():
             self._compact()
 
     def _bucket(self, time: float) -> Bucket:
-        key = (int(time // self._width), bisect_right(self._edges, time))
+        key = (int(time // self.width), bisect_right(self._edges, time))
         bucket = self._buckets.get(key)
         if bucket is None:
             bucket = self._buckets[key] = Bucket(time)
@@ -168,7 +201,7 @@ class Table:
                 or (self._rows > self._most_rows and cells > 1)
             ):
                 break
-            self._width *= 2
+            self.width *= 2
             narrow, self._buckets = self._buckets, {}
             while narrow:
                 old = narrow.popitem()[1]
@@ -178,28 +211,50 @@ class Table:
                 new.weight.extend(old.weight)
         self._rows_allowed = max(wanted, 3 * self._rows // 2)
 
-    def write(self, stem: str, facts: dict[str, Any]) -> dict[str, Any]:
-        """Write `<stem>.stacks` and `<stem>.folded`; return `facts` with the table's own."""
+    def is_at_limit(self) -> bool:
+        """The one that it was given, and not our own."""
+        return self._disk > 1 and self._limit_bytes < FOLDED_BYTES // 2
+
+    def _in_order(self) -> list[Bucket]:
         self._compact()
-        buckets = sorted(self._buckets.values(), key=lambda bucket: bucket.first)
+        return sorted(self._buckets.values(), key=lambda bucket: bucket.first)
+
+    def _counts(self) -> array[int]:
         counts = array("Q", bytes(8 * len(self.stacks)))
-        for bucket in buckets:
+        for bucket in self._buckets.values():
             for stack, count in zip(bucket.stack, bucket.samples):
                 counts[stack] += count
+        return counts
+
+    def copy_to(self, other: Stacks) -> None:
+        other.frames, other.stacks = self.frames, self.stacks
+        for bucket in self._in_order():
+            rows = zip(bucket.stack, bucket.samples, bucket.weight)
+            other.add(bucket.first, {s: int(weight) << SAMPLE_BITS | n for s, n, weight in rows})
+
+    def write_stacks(self, stem: str, facts: dict[str, Any]) -> dict[str, Any]:
+        """Write `<stem>.stacks`, and return `facts` with the table's own."""
+        buckets, counts = self._in_order(), self._counts()
         facts = dict(
             facts,
             samples=sum(counts),
             stacks=len(self.stacks),
             truncated=sum(counts[stack] for stack in self._truncated),
-            bucket_seconds=self._width,
+            bucket_seconds=self.width,
+            at_size_limit=self.is_at_limit() or facts.get("at_size_limit", False),
         )
-        room = self._limit_bytes - _write(stem + ".stacks", _with_crc(self._parts(facts, buckets)))
-        _write(stem + ".folded", self._folded(counts, room))
+        _write(stem + ".stacks", _with_crc(self._parts(facts, buckets)))
         return facts
+
+    def write_folded(self, stem: str) -> None:
+        """Into the room that `<stem>.stacks` has left. It empties the table."""
+        room = self._limit_bytes - os.path.getsize(stem + ".stacks")
+        _write(stem + ".folded", self._folded(self._counts(), room))
 
     def _parts(self, facts: dict[str, Any], buckets: list[Bucket]) -> Iterator[Part]:
         tree = self._tree()
-        frames = dict(zip(("function", "binary", "kernel", "file", "line"), zip(*self._frames)))
+        fields = _FRAME_FIELDS if facts.get("raw_symbols") else _FRAME_FIELDS[:5]
+        frames = dict(zip(fields, zip(*self.frames)))
         sizes = {"nodes": len(tree[0]), "buckets": len(buckets), "rows": self._rows}
         header = json.dumps(dict(facts, frames=frames, **sizes), separators=(",", ":"))
         yield MAGIC + header.encode() + b"\n"
@@ -229,7 +284,7 @@ class Table:
 
     def _folded(self, counts: Sequence[int], room: int) -> Iterator[bytes]:
         """The first event's stacks. Those that differ only in binaries or lines are one line."""
-        names = [frame[0] for frame in self._frames]
+        names = [frame[0] for frame in self.frames]
         namesake = {name: number for number, name in enumerate(names)}
         merged = [namesake[name] for name in names].__getitem__
         totals: dict[bytes, int] = {}
@@ -268,9 +323,7 @@ def _with_crc(parts: Iterable[Part]) -> Iterator[Part]:
     yield crc.to_bytes(4, "little")
 
 
-def _write(path: str, parts: Iterable[Part]) -> int:
+def _write(path: str, parts: Iterable[Part]) -> None:
     with open(path + ".part", "wb") as file:
         file.writelines(parts)
-        size = file.tell()
     os.replace(path + ".part", path)
-    return size

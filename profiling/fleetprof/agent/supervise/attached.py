@@ -128,6 +128,7 @@ class Attached(Workload):
                 yield from self.loop.run_all(
                     one.enable() for one in self.recordings if self.is_measuring
                 )
+                self.watch_switches()
                 break
             yield from self._retire()
             if not process.is_alive():

@@ -16,6 +16,8 @@ _OF_UNITS = ("unit", "started", "done")  # of which a pool has very many
 def close(host: HostContext) -> loop.Steps[None]:
     usage = resource.getrusage(resource.RUSAGE_SELF)
     cpu = usage.ru_utime + usage.ru_stime + host.output.cpu()
+    yield from host.sampler.close()
+    yield from host.compactor.close()
     yield from host.children.end(None)
     try:
         restored, failures = held.release(host.scratch.name)
@@ -27,7 +29,9 @@ def close(host: HostContext) -> loop.Steps[None]:
             files.remove(group)
         except OSError as error:
             failures.append("a group is left: " + explain(error))
-    is_processed = yield from process_all(events, host.tools, host.journal, host.loop)
+    is_processed = yield from process_all(
+        events, host.tools, host.journal, host.loop, host.compactor.budget
+    )
     left = yield from host.children.end(None)
     yield from host.output.close()
     try:

@@ -12,6 +12,8 @@ from fleetprof.agent.supervise.peers import Server
 from fleetprof.agent.supervise.room import Room
 from fleetprof.agent.tools.recording import LiveFeed
 from fleetprof.agent.tools.runner import Runner
+from fleetprof.agent.tools.sampled import SamplerLink
+from fleetprof.agent.tools.slicing import Compactor
 from fleetprof.protocol.commands import WindowName
 from fleetprof.protocol.requests import Login, Orders
 
@@ -30,6 +32,8 @@ class HostContext:
         self.output = Output(scratch.data, self.loop, self.children, self.journal)
         self.room = Room(scratch.path, orders["max_bytes"])
         self.tools = Runner(scratch, self.children, self.output, self.patience, login["env"])
+        self.compactor = Compactor(self.tools, self.journal, self.loop, orders["max_bytes"])
+        self.sampler = SamplerLink(self.tools, self.loop)
         self.open_windows: list[WindowName] = []
         self.app_cpus: list[int] | None = None
         if orders["collector_cpus"]:

@@ -4,6 +4,7 @@ An earlier release may have written that, so only keys that every version has ma
 """
 
 import os
+import signal
 from contextlib import suppress
 from functools import partial
 
@@ -19,6 +20,8 @@ from fleetprof.protocol import blanks
 from fleetprof.protocol.causes import Due, Reason
 from fleetprof.protocol.events import Over, Recorded, ToolStarted
 
+_SLICE_SECONDS = 10
+
 
 def recover(host: HostContext, pulse: Pulse) -> loop.Steps[None]:
     same_boot = host.scratch.is_of_this_boot()
@@ -28,6 +31,7 @@ def recover(host: HostContext, pulse: Pulse) -> loop.Steps[None]:
     units: dict[str, Over] = {}  # these two hold the events that the journal still lacks
     recordings: dict[object, Recorded] = {}
     tools: dict[object, ToolStarted] = {}
+    writers: set[tuple[int, int | None]] = set()
     for event in host.journal.events():
         if event["e"] == "unit":
             units[event["unit"]] = blanks.done(event["unit"], "lost", reason)
@@ -40,6 +44,9 @@ def recover(host: HostContext, pulse: Pulse) -> loop.Steps[None]:
             result["status"] = "orphaned" if event["e"] == "recording" else "unused"
         elif event["e"] == "recorded":
             recordings.pop(identity(event), None)
+        writer = event.get("slices") if event["e"] == "recording" else None
+        if same_boot and writer:
+            writers.add((writer["pid"], writer["start"]))
         if same_boot and (event["e"] == "collector" or event["e"] == "enrolled") and event["start"]:
             host.census.enrol(event["pid"], 0, event["start"])
             if event["e"] == "collector":
@@ -53,6 +60,7 @@ def recover(host: HostContext, pulse: Pulse) -> loop.Steps[None]:
     yield from host.loop.run_all(
         _stop(host, tools[key], result) for key, result in recordings.items() if key in tools
     )
+    yield from _await_last_slices(writers)
     for result in recordings.values():
         host.journal.add(result)
     yield from host.children.end(None)
@@ -65,6 +73,16 @@ def recover(host: HostContext, pulse: Pulse) -> loop.Steps[None]:
             yield from Sandbox(host, spec).tear_down(done)
     for done in units.values():
         host.journal.add(done)
+
+
+def _await_last_slices(writers: set[tuple[int, int | None]]) -> loop.Steps[None]:
+    """They end by themselves, now that their input has."""
+    found = procfs.look_up_all(pid for pid, _ in writers)
+    living = [one for one in found if (one.pid, one.start) in writers]
+    for one in living:
+        with suppress(OSError):
+            os.kill(one.pid, signal.SIGCONT)
+    yield from loop.poll(lambda: not any(one.is_alive() for one in living), _SLICE_SECONDS)
 
 
 def _enforce(due: Due, host: HostContext, units: dict[str, Over]) -> None:
@@ -81,7 +99,7 @@ def _stop(host: HostContext, tool: ToolStarted, result: Recorded) -> loop.Steps[
     if not process or process.start != tool["start"] or process.zombie:
         return
     steps = tool["spec"]["steps"] or ()
-    obeys = "fold" in steps  # only then is its progress more than recording on
+    obeys = "fold" in steps or "stream" in steps  # only then is its progress more than recording on
     with suppress(OSError):
         if "stop" in steps:
             obeys = (yield from runner.run(tool, ".stop.sh", tool["env"])) == 0

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from fleetprof.agent import files, loop
-from fleetprof.protocol import ARRIVALS
+from fleetprof.protocol import ARRIVALS, SLICES
 from fleetprof.protocol.workloads import CollectorSpec
 
 _RESERVE_SHARE, _LEAST_RESERVE, _MOST_RESERVE = 0.1, 16 << 20, 1 << 30
@@ -111,7 +111,9 @@ class Room:
                 for entry in os.scandir(path):
                     if entry.name in _OUTPUT or entry.name.startswith(_OTHER_UNITS):
                         continue
-                    is_raw = is_inside_raw or entry.name in share.unsent
+                    is_raw = (
+                        is_inside_raw or entry.name in share.unsent or entry.name.endswith(SLICES)
+                    )
                     if entry.is_dir(follow_symlinks=False):
                         folders.append((entry.path, is_raw))
                     else:

@@ -5,8 +5,10 @@ import os
 from fleetprof.agent import files, loop
 from fleetprof.agent.errors import Refusal, explain
 from fleetprof.agent.supervise.context import HostContext
+from fleetprof.agent.supervise.switches import await_storm
 from fleetprof.agent.tools.process import ToolProcess
 from fleetprof.agent.tools.recording import Recording, Subject
+from fleetprof.agent.tools.sampled import Sampled
 from fleetprof.protocol import blanks
 from fleetprof.protocol.causes import Due, Reason, Status
 from fleetprof.protocol.commands import WindowName
@@ -33,8 +35,10 @@ class Workload(Subject):
 
             sampler = samplers.named(spec["sampler"])
             return sampler(self, spec, host.scratch, host.census, host.orders["sysfs"], part)
+        if spec["kind"] == "stacks":
+            return Sampled(self, spec, host.sampler, host.compactor, part)
         if spec["mode"] in ("continuous", "wrapping"):
-            return ToolProcess(self, spec, host.tools, part)
+            return ToolProcess(self, spec, host.tools, part, host.compactor)
         from fleetprof.agent.tools.windows import InParts, PerWindow
 
         return (InParts if spec["mode"] == "in-parts" else PerWindow)(self, spec, host.tools, part)
@@ -108,8 +112,18 @@ class Workload(Subject):
         if self._measure_wanted and not self.is_measuring and self.result["end"] is None:
             self.is_measuring = True
             yield from self.loop.run_all(one.enable() for one in self.recordings)
+            self.watch_switches()
             for window in self.host.open_windows:
                 yield from self.mark(window, True)
+
+    def watch_switches(self) -> None:
+        def watch(recordings: list[Recording]) -> loop.Steps[None]:
+            switches = yield from await_storm(self, lambda: all(one.stopper for one in recordings))
+            for one in recordings if switches else ():
+                one.give_way(switches or 0)
+
+        if self.pid and any(one.can_give_way() for one in self.recordings):
+            self.loop.start(watch(self.recordings))
 
     def mark(self, window: WindowName, begins: bool) -> loop.Steps[None]:
         if self.is_measuring:

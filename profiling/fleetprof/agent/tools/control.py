@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 
 from fleetprof.agent import loop
 
@@ -21,6 +22,7 @@ class Control:
         """The descriptors to give the tool, by their numbers there."""
         theirs = {}
         theirs[_CONTROL_FD], self._commands = os.pipe()
+        os.set_blocking(self._commands, False)
         # perf record quits, and leaves no readable file, if that pipe closes with our death.
         theirs[_KEEP_OPEN_FD] = os.dup(self._commands)
         self._replies, theirs[_ACK_FD] = os.pipe()
@@ -40,6 +42,12 @@ class Control:
         asked = self._asked = self._asked + 1
         yield from loop.until(lambda: self._acked >= asked or has_ended(), seconds)
         return self._acked >= asked
+
+    def nudge(self) -> None:
+        """A word that it does not know only wakes it. It then empties its buffers."""
+        with suppress(OSError):
+            if self.is_open() and self._acked >= self._asked:
+                os.write(self._commands, b"wake\n")
 
     def close(self) -> None:
         if self.is_open():

@@ -12,9 +12,12 @@ from fleetprof.agent.processes.children import Child
 from fleetprof.agent.tools import intervals
 from fleetprof.agent.tools.aiming import Aim
 from fleetprof.agent.tools.control import Control
+from fleetprof.agent.tools.pipeline import Pipeline
 from fleetprof.agent.tools.recording import LiveFeed, Recording, Subject
 from fleetprof.agent.tools.runner import Runner
+from fleetprof.agent.tools.slicing import Compactor, writer
 from fleetprof.agent.tools.stopping import signal_tool
+from fleetprof.protocol import SLICES
 from fleetprof.protocol.workloads import Step, ToolSpec
 
 _ARM_SECONDS = 60
@@ -22,12 +25,18 @@ _ACK_SECONDS = 10
 _APP_END_SECONDS = 20  # longer than ending an app can take
 _WRAPPER_END_SECONDS = 3  # after that, it is following something that the app left behind
 _MOST_MISSES = 3  # edges in a row at which it ends no interval, before it is asked no more
+_NUDGE_SECONDS = 0.5
 _RETIRE_SECONDS = 0.25  # so that ending a process does not hold up a window's opening
 
 
 class ToolProcess(Recording):
     def __init__(
-        self, subject: Subject, spec: ToolSpec, runner: Runner, window: str | None = None
+        self,
+        subject: Subject,
+        spec: ToolSpec,
+        runner: Runner,
+        window: str | None = None,
+        compactor: Compactor | None = None,
     ) -> None:
         super().__init__(subject, spec, window)
         self.spec, self._runner, self._patience = spec, runner, runner.patience
@@ -42,6 +51,8 @@ class ToolProcess(Recording):
         self._aim: Aim | None = None
         self.ends_intervals = False  # on demand
         self._misses = 0
+        self._compactor = compactor
+        self._pipeline: Pipeline | None = None
 
     def has_ended(self) -> bool:
         return self._child is None or self._child.has_ended()
@@ -53,7 +64,17 @@ class ToolProcess(Recording):
         return self._has_stopped or super().has_let_go()
 
     def families(self) -> set[int]:
-        return {self._child.family} if self._child else set()
+        own = {self._child.family} if self._child else set()
+        return own | self._pipeline.families() if self._pipeline else own
+
+    def can_give_way(self) -> bool:
+        is_feeding = self.subject.live and self.spec["tail"]
+        return self.spec["gives_way"] and self._is_armed and not (is_feeding or self.stopper)
+
+    def give_way(self, switches: float) -> None:
+        if self.can_give_way() and not self.has_ended():
+            self._result["switches"] = round(switches)
+            self.stop()
 
     def cut_short(self, why: str) -> None:
         if self.spec["mode"] != "wrapping":
@@ -144,6 +165,8 @@ class ToolProcess(Recording):
                 yield from self._await_armed()
                 yield from self._runner.output.flush()
                 words = self._words()
+                if self._pipeline and not self._is_armed and self.has_ended():
+                    yield from self._pipeline.finish()
                 fallback = next((f for f in fallbacks if re.search(f["when"], words)), None)
                 if self._is_armed or not fallback or not self.has_ended() or self.stopper:
                     break
@@ -158,7 +181,12 @@ class ToolProcess(Recording):
             words = explain(error)
         self._is_starting = False
         if self._is_armed:
-            self._note_armed(self._origin)
+            removes_maps = self.spec["removes_maps"]
+            slices = writer(self._pipeline.folder, removes_maps) if self._pipeline else None
+            self._note_armed(self._origin, slices)
+            if slices and self._compactor:
+                self._compactor.watch(self)
+                self.loop.start(self._keep_flowing())
             if self.spec["mode"] == "in-parts" and self._child and self.can_pause():
                 self.ends_intervals = intervals.can_end(self._child.pid)
             if self.spec["tail"] and self.subject.live:
@@ -167,6 +195,10 @@ class ToolProcess(Recording):
             if not words.strip() and self._child and self._child.code:
                 words = f"it exited {self._child.code} without a word."
             self._note_unarmed(words)
+
+    def _keep_flowing(self) -> loop.Steps[None]:
+        while not (yield from loop.until(lambda: self.stopper or self.has_ended(), _NUDGE_SECONDS)):
+            self._control.nudge()
 
     def _take_turn(self) -> bool:
         rival = self._runner.sole
@@ -196,6 +228,9 @@ class ToolProcess(Recording):
         self._log_start, self._spawned = files.size(self._log), loop.now()
         output = self.spec["stdout"]
         fds = {1: self._runner.output.open(f"{self._folder}/{output}")} if output else {}
+        if "stream" in self.spec["steps"]:
+            self._pipeline = Pipeline(self._runner, self.key)
+            fds[1] = self._pipeline.inlet
         if self.spec["armed"]["by"] == "control":
             fds.update(self._control.open())
         living = [process.pid for process in self.subject.tree() if not process.zombie]
@@ -316,10 +351,18 @@ class ToolProcess(Recording):
         self._has_stopped = True
         yield from self._runner.children.end({child.family}, self.subject.id)
         self._control.close()
+        is_folded = not self._pipeline or (yield from self._pipeline.finish())
+        if self._pipeline and not self._is_armed:
+            files.remove(self._runner.stem(self.key) + SLICES)
+        elif not is_folded and self._result["status"] == "ok":
+            yield from self._runner.output.flush()
+            self._result.update({"status": "died", "words": self._words()[-1500:]})
         if not (self._is_armed and self._is_enabled) and self._result["status"] == "ok":
             self._result["status"] = "unused"
         is_exact = child.cpu is not None and self._result["status"] == "ok"
         self._result["cpu"] = child.cpu if is_exact else process.cpu if process else None
+        if self._pipeline and self._result["cpu"] is not None:
+            self._result["cpu"] += self._pipeline.cpu()
         self.journal.add(self._result)
 
     def _await_end(self, child: Child) -> loop.Steps[bool]:

@@ -5,27 +5,29 @@ import os
 from fleetprof.agent import files, loop
 from fleetprof.agent.errors import explain
 from fleetprof.agent.journal import Journal
+from fleetprof.agent.processes import procfs
+from fleetprof.agent.tools.merging import MOST_WORKERS, merge_all
 from fleetprof.agent.tools.runner import Runner, identity, key_of
+from fleetprof.agent.tools.slicing import edges_in
+from fleetprof.protocol import FOLDED_BYTES
 from fleetprof.protocol.events import Event, ToolStarted
 
 _FOLD_IDLE_SECONDS = 60  # at the least, whatever --wait is
-_FOLDED_BYTES = 250 << 20
-_MOST_WORKERS = 8
 _NOTHING_RECORDED = ("unarmed", "unused", "hung")
 
 
 def process_all(
-    events: list[Event], runner: Runner, journal: Journal, main: loop.Loop
+    events: list[Event], runner: Runner, journal: Journal, main: loop.Loop, budget: int
 ) -> loop.Steps[bool]:
-    """False if some were left for later."""
+    """False if some were left for later. Folded profiles may take `budget` bytes."""
     pending = _pending(events)
-    queue, lead = list(pending.values()), _clock_lead()
-    edges = [event["at"] - lead for event in events if event["e"] == "mark"]
+    queue, lead = list(pending.values()), procfs.clock_lead()
+    edges, limit = edges_in(events), min(FOLDED_BYTES, budget // max(1, len(queue)))
 
     def work() -> loop.Steps[None]:
         while queue and not runner.patience.hurry:
             tool = queue.pop(0)
-            failure = yield from _process(runner, tool, edges)
+            failure = yield from _process(runner, tool, edges, limit)
             if runner.patience.hurry:
                 return
             del pending[identity(tool)]
@@ -36,9 +38,9 @@ def process_all(
                 {**key, "e": "processed", "lead": shift, "failure": failure, "words": words}
             )
 
-    workers = min(len(queue), len(os.sched_getaffinity(0)), _MOST_WORKERS)
+    workers = min(len(queue), len(os.sched_getaffinity(0)), MOST_WORKERS)
     yield from main.run_all(work() for _ in range(workers))
-    return not pending
+    return (yield from merge_all(events, runner, journal, budget)) and not pending
 
 
 def _pending(events: list[Event]) -> dict[object, ToolStarted]:
@@ -53,18 +55,14 @@ def _pending(events: list[Event]) -> dict[object, ToolStarted]:
     return found
 
 
-def _clock_lead() -> float:
-    """How far a time namespace puts our monotonic clock ahead of the one that stamps samples."""
-    offsets = files.peek("/proc/self/timens_offsets").split()
-    return int(offsets[1]) + int(offsets[2]) / 1e9 if offsets else 0.0
-
-
-def _process(runner: Runner, tool: ToolStarted, edges: list[float]) -> loop.Steps[str | None]:
+def _process(
+    runner: Runner, tool: ToolStarted, edges: list[float], limit: int
+) -> loop.Steps[str | None]:
     """What went wrong, if anything."""
     failure = None
     try:
         if "fold" in tool["spec"]["steps"]:
-            failure = yield from _fold(runner, tool, edges)
+            failure = yield from _fold(runner, tool, edges, limit)
         if "report" in tool["spec"]["steps"] and not runner.patience.hurry:
             code = yield from runner.run(tool, ".report.sh", tool["env"])
             if code != 0 and not failure:
@@ -77,12 +75,14 @@ def _process(runner: Runner, tool: ToolStarted, edges: list[float]) -> loop.Step
     return failure
 
 
-def _fold(runner: Runner, tool: ToolStarted, edges: list[float]) -> loop.Steps[str | None]:
+def _fold(
+    runner: Runner, tool: ToolStarted, edges: list[float], limit: int
+) -> loop.Steps[str | None]:
     from fleetprof.agent.stacks.fold import fold_to_files
 
     def fold() -> None:
         with open(0, "rb") as text:
-            fold_to_files(text, f"{runner.folder(tool)}/{tool['collector']}", edges, _FOLDED_BYTES)
+            fold_to_files(text, runner.stem(tool), edges, limit)
 
     source, sink = os.pipe()
     reader = runner.start(tool, ".fold.sh", {}, {1: sink})

@@ -9,7 +9,7 @@ from fleetprof.agent.processes.procfs import Process
 from fleetprof.protocol import HOST_UNIT, PARTS, blanks
 from fleetprof.protocol.causes import Reason, Status
 from fleetprof.protocol.commands import WindowName
-from fleetprof.protocol.events import OfRecording
+from fleetprof.protocol.events import OfRecording, SliceWriter
 from fleetprof.protocol.replies import Live
 from fleetprof.protocol.workloads import CollectorSpec
 
@@ -103,6 +103,13 @@ class Recording:
                 self._result.update({"status": "died", "words": why})
             self.stop()
 
+    def can_give_way(self) -> bool:
+        """Whether it costs the app at each context switch, and may do without what costs."""
+        return False
+
+    def give_way(self, switches: float) -> None:
+        """The app has so many a second."""
+
     def has_let_go(self) -> bool:
         """Whether it has stopped looking at the app, though it may still be writing."""
         return bool(self.stopper and self.stopper.done)
@@ -113,10 +120,20 @@ class Recording:
     def _stop(self) -> loop.Steps[None]:
         yield from ()
 
-    def _note_armed(self, origin: float | None) -> None:
+    def _note_armed(self, origin: float | None, slices: SliceWriter | None = None) -> None:
         wall = time.time() - loop.now()
-        self.journal.add({**self.key, "e": "recording", "origin": origin, "wall": wall})
+        self.journal.add(
+            {**self.key, "e": "recording", "origin": origin, "wall": wall, "slices": slices}
+        )
 
-    def _note_unarmed(self, words: str) -> None:
+    def _note_unarmed(self, words: str, is_explained: bool = False) -> None:
         self._result.update({"status": "unarmed", "words": words})
-        self.journal.add({**self.key, "e": "unarmed", "words": words, "required": self._required})
+        self.journal.add(
+            {
+                **self.key,
+                "e": "unarmed",
+                "words": words,
+                "required": self._required,
+                "is_explained": is_explained,
+            }
+        )

@@ -1,5 +1,8 @@
 """Running a collector's scripts. Those of a window's recording are in its workload's folder."""
 
+import os
+from collections.abc import Callable
+
 from fleetprof.agent import loop
 from fleetprof.agent.processes import spawn
 from fleetprof.agent.processes.children import Child, Children
@@ -37,8 +40,11 @@ class Runner:
     def folder(self, key: OfRecording) -> str:
         return "/".join(filter(None, [self.scratch.data, key["unit"], key["window"]]))
 
+    def stem(self, key: OfRecording) -> str:
+        return f"{self.folder(key)}/{key['collector']}"
+
     def log(self, key: OfRecording) -> str:
-        return f"{self.folder(key)}/{key['collector']}.log"
+        return self.stem(key) + ".log"
 
     def script(self, key: OfRecording, suffix: str) -> str:
         return f"{self.scratch.data}/{key['unit']}/{key['collector']}{suffix}"
@@ -52,6 +58,9 @@ class Runner:
         return self.children.start(
             argv, {**self._env, **env}, {1: log, 2: log, **fds}, self.folder(key)
         )
+
+    def fork(self, work: Callable[[], None], key: OfRecording) -> Child:
+        return self.children.fork(work, os.open(os.devnull, os.O_RDONLY), self.log(key))
 
     def run(self, key: OfRecording, suffix: str, env: dict[str, str]) -> loop.Steps[int | None]:
         """Its exit code; None if it had to be ended, as it made no progress."""

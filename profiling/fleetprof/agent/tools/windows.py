@@ -93,7 +93,17 @@ class InParts(_Succession):
     def enable(self) -> loop.Steps[None]:
         return self._current.enable()
 
+    def can_give_way(self) -> bool:
+        return self._current.can_give_way()
+
+    def give_way(self, switches: float) -> None:
+        if self.can_give_way():
+            self._current.give_way(switches)
+            self.stop()
+
     def mark(self, window: WindowName, begins: bool) -> loop.Steps[None]:
+        if self.stopper:
+            return
         if self._current.ends_intervals:
             self._edge_row = yield from self._current.end_interval()
             return

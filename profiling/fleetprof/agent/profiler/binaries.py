@@ -1,0 +1,272 @@
+"""The files that sampled processes have mapped, each held open from when it is first seen.
+
+Whatever then happens to its path, a file keeps its own names and unwind rules.
+"""
+
+import os
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from fleetprof.agent import files
+from fleetprof.agent.unwind.eh_frame import EhFrame
+from fleetprof.agent.unwind.elf import UNREADABLE, Elf
+from fleetprof.agent.unwind.symbols import Symbols, plt_stub
+from fleetprof.agent.unwind.walk import Site
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fleetprof.agent.stacks.table import Frame
+    from fleetprof.agent.unwind.cfi import Rule
+
+VDSO = "[vdso]"
+# Why a file gives no names.
+GONE, DENIED, MALFORMED = "gone", "denied", "malformed"
+_DEBUG_FILES = "/usr/lib/debug"
+_MOST_BYTES = 24 << 20  # of all files' tables, beyond which those not in use are dropped
+_MOST_SITES = 60_000
+_MOST_UNMAPPED = 256
+
+
+class _File:
+    """It may be closed and opened again, but is never read once its content has changed."""
+
+    def __init__(self, fd: int, base: int = 0) -> None:
+        self.fd, self._base, self.version = fd, base, _version(os.fstat(fd))
+
+    def read(self, offset: int, size: int) -> bytes:
+        data = os.pread(self.fd, size, self._base + offset)
+        if not (self._base or self.is_unchanged()):
+            raise FileNotFoundError
+        return data
+
+    def is_unchanged(self) -> bool:
+        return self.fd >= 0 and _version(os.fstat(self.fd)) == self.version
+
+    def close(self) -> None:
+        if self.fd >= 0:
+            os.close(self.fd)
+        self.fd = -1
+
+
+class Binary:
+    """Nothing of it is read before a sample needs that."""
+
+    def __init__(self, store: "Binaries", path: str, file: _File | None, trouble: str = "") -> None:
+        self.path, self.file, self.trouble, self._store = path, file, trouble, store
+        self.root = ""  # that of a process which maps it
+        self.is_used = False
+        self._debug_file: _File | None = None
+        self.forget()
+
+    def forget(self) -> None:
+        self._elf: Elf | None = None
+        self._unwinding: EhFrame | None = None
+        self._symbols: Symbols | None = None
+        self._build_id: str | None = None
+        self._is_read = False
+        self._unnamed: list[tuple[Site, str, int, int | None]] | None = None  # while symbols load
+        self.sites: dict[tuple[str, int], Site] = {}
+
+    def weight(self) -> int:
+        return sum(one.weight() for one in (self._unwinding, self._symbols) if one)
+
+    def close(self) -> None:
+        if self._debug_file:
+            self._debug_file.close()
+            self._debug_file = None
+            self.forget()
+        if self.file:
+            self.file.close()
+
+    def site(self, name: str, offset: int) -> Site:
+        """`name` is the path by which it was run. The site's frame may come only with `work`."""
+        self.is_used = True
+        site = self.sites.get((name, offset))
+        if site is None:
+            if not self._is_read:
+                self._read()
+            address, start, rule = -1, None, None
+            try:
+                address = self._elf.address_of(offset) if self._elf else -1
+                start, rule = (self._unwinding and self._unwinding.find(address)) or (None, None)
+            except UNREADABLE as error:
+                self._note(error)
+            site = self.sites[name, offset] = Site(
+                rule and self._store.rules.setdefault(rule, rule)
+            )
+            if self._unnamed is None:
+                self._name(site, name, address, start)
+            else:
+                self._unnamed.append((site, name, address, start))
+        return site
+
+    def _note(self, error: Exception) -> None:
+        self.trouble = self.trouble or (GONE if isinstance(error, OSError) else MALFORMED)
+
+    def _read(self) -> None:
+        self._is_read = True
+        try:
+            if self.file:
+                self._elf = Elf(self.file.read)
+                self._build_id = self._elf.build_id()
+                self._unnamed = []
+                self._store.loading.append(self._load_symbols(self._elf))
+                self._unwinding = EhFrame(self._elf)
+        except UNREADABLE as error:
+            self._note(error)
+
+    def _load_symbols(self, elf: Elf) -> Iterator[None]:
+        whole = elf if elf.section(b".symtab") else self._find_debug_file(elf)
+        for source, kind in ((whole, b".symtab"), (elf, b".dynsym")):
+            table = source and source.section(kind)
+            try:
+                if source and table and not self._symbols:
+                    symbols = Symbols(source, table)
+                    yield from symbols.load()
+                    self._symbols = symbols
+            except UNREADABLE as error:
+                self._note(error)
+        waiting, self._unnamed = self._unnamed, None
+        for one in waiting or ():
+            self._name(*one)
+
+    def _find_debug_file(self, elf: Elf) -> Elf | None:
+        """Where gdb and perf look. Only the build id says that a file is the right one."""
+        wanted, folder = self._build_id, os.path.dirname(self.path)
+        if not wanted:
+            return None
+        paths = [f"{_DEBUG_FILES}/.build-id/{wanted[:2]}/{wanted[2:]}.debug"]
+        link = elf.section(b".gnu_debuglink")
+        with suppress(*UNREADABLE):
+            name = os.path.basename(os.fsdecode(elf.text(link.offset))) if link else None
+            places = folder, f"{folder}/.debug", _DEBUG_FILES + folder
+            paths += [f"{place}/{name}" for place in places if name]
+        for path in (root + path for root in (self.root, "") for path in paths):
+            with suppress(*UNREADABLE):
+                self._debug_file = _open(path)
+                found = Elf(self._debug_file.read)
+                if found.build_id() == wanted and found.section(b".symtab"):
+                    return found
+            if self._debug_file:
+                self._debug_file.close()
+                self._debug_file = None
+        return None
+
+    def _name(self, site: Site, path: str, address: int, start: int | None) -> None:
+        found, module = None, os.path.basename(path).replace(";", ":")
+        try:
+            if self._elf and address >= 0:
+                found = plt_stub(self._elf, address)
+                if self._symbols and not found:
+                    found = self._symbols.find(address, start)
+        except UNREADABLE as error:
+            self._note(error)
+        if found:
+            start, function = found[0], found[1].decode("utf-8", "replace")
+        else:
+            function = f"[{module}]" if start is None else f"{module}+{start:#x}"
+        frame = function, path, False, None, None, self._build_id, start
+        site.frame = self._store.frames.setdefault(frame, frame)
+
+
+class Binaries:
+    def __init__(self) -> None:
+        self._pinned: dict[tuple[int, int], Binary] = {}  # by device and inode
+        self._others: list[Binary] = []  # those that cannot be read, or whose inode has moved on
+        self._vdso: Binary | None = None
+        self.loading: list[Iterator[None]] = []
+        # Equal ones are held once.
+        self.rules: dict[Rule, Rule] = {}
+        self.frames: dict[Frame, Frame] = {}
+
+    def pin(
+        self, path: str, file: tuple[int, int], live: list[str], roots: list[str], at: float | None
+    ) -> Binary:
+        """The file, by device and inode, that was mapped at the Unix time `at`, or is mapped now.
+
+        `live` are links in /proc that may lead to it; `roots`, where its path may begin.
+        """
+        known = self._pinned.get(file)
+        if known and known.file and known.file.is_unchanged():
+            return known
+        trouble = GONE
+        for place in (*live, *(root + path for root in roots)):
+            try:
+                opened = _open(place)
+            except UNREADABLE as error:
+                is_denied = isinstance(error, PermissionError) and place not in live
+                trouble = DENIED if is_denied else trouble
+                continue
+            status = os.fstat(opened.fd)
+            # A new file may get an old one's inode. Overlay file systems add bits to the number.
+            is_newer = at is not None and place not in live and at < status.st_ctime <= time.time()
+            if is_newer or (status.st_ino ^ file[1]) & 0xFFFFFFFF:
+                opened.close()
+                continue
+            if known and known.file and known.file.fd < 0 and known.file.version == opened.version:
+                known.file.fd = opened.fd
+            else:
+                self._others += [known] if known else []
+                known = self._pinned[file] = Binary(self, path, opened)
+            known.root = roots[0]
+            return known
+        self._others.append(Binary(self, path, None, trouble))
+        return self._others[-1]
+
+    def vdso(self) -> Binary:
+        """Every 64-bit process has the same, so ours will do."""
+        if self._vdso is None:
+            file = None
+            for line in files.peek_text("/proc/self/maps").splitlines():
+                with suppress(OSError):
+                    if line.endswith(VDSO):
+                        start = int(line.partition("-")[0], 16)
+                        file = _File(os.open("/proc/self/mem", os.O_RDONLY), start)
+            self._vdso = Binary(self, VDSO, file)
+        return self._vdso
+
+    def work(self, seconds: float) -> None:
+        """Load symbols. Once nothing is `loading`, every site has its frame."""
+        deadline = time.monotonic() + seconds
+        while self.loading and time.monotonic() < deadline:
+            if next(self.loading[0], True):
+                del self.loading[0]
+
+    def troubles(self) -> dict[str, str]:
+        everything = (*self._pinned.values(), *self._others)
+        return {one.path: one.trouble for one in everything if one.trouble and one.is_used}
+
+    def tidy(self, mapped: set[Binary], sites: int) -> bool:
+        """Let go of what is not `mapped`, and bound memory. True: all sites are to be forgotten.
+
+        An open file would keep a teardown from unmounting its disk.
+        """
+        everything = [*self._pinned.values(), *self._others]
+        is_heavy = sum(one.weight() for one in everything) > _MOST_BYTES
+        is_crowded = max(sites, sum(len(one.sites) for one in everything)) > _MOST_SITES
+        for one in everything:
+            if one not in mapped:
+                one.close()
+            if is_heavy and not one.is_used:
+                one.forget()
+            if is_heavy or is_crowded:
+                one.is_used, one.sites = False, {}
+        self._others = [one for one in self._others if one in mapped]
+        if len(self._pinned) > len(mapped) + _MOST_UNMAPPED:
+            self._pinned = {file: one for file, one in self._pinned.items() if one in mapped}
+        if is_heavy or is_crowded:
+            self.rules, self.frames = {}, {}
+        return is_heavy or is_crowded
+
+
+def _open(path: str) -> _File:
+    # Merely opening a device or a FIFO may do something, or wait.
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        raise ValueError("no plain file")
+    return _File(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY))
+
+
+def _version(status: os.stat_result) -> tuple[int, int]:
+    return status.st_size, status.st_mtime_ns

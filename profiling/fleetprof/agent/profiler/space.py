@@ -1,0 +1,129 @@
+"""The code that a process has mapped: from an address to its site."""
+
+import os
+from bisect import bisect_left, bisect_right
+from contextlib import suppress
+
+from fleetprof.agent import files
+from fleetprof.agent.processes import procfs
+from fleetprof.agent.profiler.binaries import VDSO, Binaries, Binary
+from fleetprof.agent.unwind.walk import Code, Site
+
+_DELETED = " (deleted)"
+# What runs there was made at run time, though some of it has an inode.
+_NO_FILE = ("//anon", "/memfd:", "/dev/zero", "/anon_hugepage", "/SYSV")
+_USUAL_FOLDERS = ("/usr/bin", "/usr/sbin", "/usr/local/bin")
+_LONGEST_COMM = 15
+
+
+class Mapping:
+    __slots__ = ("binary", "end", "name", "shift", "start")
+
+    def __init__(self, start: int, end: int, shift: int, binary: Binary | None, name: str) -> None:
+        """An address plus `shift` is its place in the file. JIT code has none, but a map's name."""
+        self.start, self.end, self.shift, self.binary, self.name = start, end, shift, binary, name
+
+
+class Space(Code):
+    """After a fork both processes have the same one, until either maps something."""
+
+    def __init__(self, binaries: Binaries) -> None:
+        super().__init__()
+        self._binaries = binaries
+        self._starts: list[int] = []
+        self.mappings: list[Mapping] = []
+        self.is_shared = False
+        self.command = ""  # the name by which its program was run, until that has been mapped
+
+    def own(self) -> "Space":
+        if not self.is_shared:
+            return self
+        copy = Space(self._binaries)
+        copy._starts, copy.mappings = self._starts[:], self.mappings[:]
+        return copy
+
+    def site(self, address: int) -> Site | None:
+        site, place = self.sites.get(address), bisect_right(self._starts, address) - 1
+        if site or place < 0 or address >= self.mappings[place].end:
+            return site
+        mapping = self.mappings[place]
+        if mapping.binary:
+            site = mapping.binary.site(mapping.name, address + mapping.shift)
+        else:  # named at the end, since a JVM writes its map only then
+            site = Site(None)
+            site.frame = "", mapping.name, False, None, None, None, address
+        self.sites[address] = site
+        return site
+
+    def read(self, pid: int) -> None:
+        """What a process had mapped before we came. Raises OSError."""
+        program, process = "", procfs.look_up(pid)
+        with suppress(OSError):
+            program = os.readlink(f"/proc/{pid}/exe")
+        for line in os.fsdecode(files.read_bytes(f"/proc/{pid}/maps")).split("\n")[:-1]:
+            span, rights, offset, device, inode, path = [*line.split(None, 5), ""][:6]
+            if "x" in rights:
+                start, end, major, minor = (int(n, 16) for n in span.split("-") + device.split(":"))
+                self.command = process.name if process and path == program else ""
+                file = major | minor << 32, int(inode)
+                self.map((pid,), (start, end, int(offset, 16)), file, path, None)
+
+    def map(
+        self,
+        pids: tuple[int, ...],
+        span: tuple[int, int, int],
+        file: tuple[int, int],
+        path: str,
+        at: float | None,
+    ) -> None:
+        """`span` is its start, end and offset. `pids` are the process, and then its ancestors."""
+        (start, end, offset), pid = span, pids[0]
+        name = path[: -len(_DELETED)] if path.endswith(_DELETED) else path
+        binary = None
+        if name == VDSO:
+            binary = self._binaries.vdso() if start >> 32 else None
+        elif name.startswith("/") and not name.startswith(_NO_FILE):
+            live = [f"/proc/{pid}/map_files/{start:x}-{end:x}", f"/proc/{pid}/exe"]
+            roots = [*(f"/proc/{one}/root" for one in pids), ""]
+            binary = self._binaries.pin(name, file, live, roots, at)
+            if self.command:
+                name, self.command = _as_run(name, file[1], self.command, pid, roots), ""
+        self._add(Mapping(start, end, offset - start, binary, name if binary else jit_map(pid)))
+
+    def _add(self, new: Mapping) -> None:
+        """The kernel tells of no unmapping, so a new mapping displaces what was there."""
+        first, after = bisect_right(self._starts, new.start), bisect_left(self._starts, new.end)
+        if first and self.mappings[first - 1].end > new.start:
+            first -= 1
+        old, pieces = self.mappings[first:after], [new]
+        if old and old[0].start < new.start:
+            pieces.insert(
+                0, Mapping(old[0].start, new.start, old[0].shift, old[0].binary, old[0].name)
+            )
+        if old and old[-1].end > new.end:
+            pieces.append(
+                Mapping(new.end, old[-1].end, old[-1].shift, old[-1].binary, old[-1].name)
+            )
+        self.mappings[first:after], self._starts[first:after] = pieces, [p.start for p in pieces]
+        if any(one.binary or new.binary for one in old):
+            self.sites.clear()
+
+
+def jit_map(pid: int) -> str:
+    return f"/tmp/perf-{pid}.map"
+
+
+def _as_run(path: str, inode: int, command: str, pid: int, roots: list[str]) -> str:
+    """Debian's redis-server is a link to redis-check-rdb. A script's name leads to another file."""
+    folder, name = os.path.split(path)
+    if name[:_LONGEST_COMM] == command:
+        return path
+    given = procfs.arguments(pid)[0].partition(" ")[0]  # a server may have rewritten it
+    names = dict.fromkeys([os.path.basename(given), command])
+    folders = [root + one for root in roots for one in (folder, *_USUAL_FOLDERS)]
+    folders.append(os.path.join(f"/proc/{pid}/cwd", os.path.dirname(given)))
+    for name, place in ((name, place) for name in names if name for place in folders):
+        with suppress(OSError):
+            if not (os.stat(f"{place}/{name}").st_ino ^ inode) & 0xFFFFFFFF:
+                return f"{folder}/{name}"
+    return path

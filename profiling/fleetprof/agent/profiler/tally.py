@@ -1,0 +1,72 @@
+"""One recording's samples, until they are written as a slice."""
+
+from fleetprof.agent.errors import explain
+from fleetprof.agent.stacks.late_names import KERNEL
+from fleetprof.agent.stacks.slices import Slice
+from fleetprof.agent.stacks.table import INCOMPLETE, packed
+from fleetprof.agent.unwind.walk import BROKEN, TOO_DEEP, TOO_LONG, WHOLE, Site
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    # Its time and period in nanoseconds; the thread's name; the kernel's addresses and the
+    # program's sites, leaf first; and how the walk ended.
+    Sample = tuple[int, int, str, list[int], list[Site], str]
+
+NEVER = 1 << 63
+_EVENT = packed(0)
+
+
+class _Ids(dict):  # type: ignore[type-arg]  # Python 3.6 cannot subscript it
+    """Frames' ids in one slice."""
+
+    def __init__(self, part: Slice) -> None:
+        self._slice = part
+
+    def __missing__(self, key: "Site | int | str") -> bytes:
+        if isinstance(key, Site):
+            found = self._slice.id_of(key.frame)
+        elif isinstance(key, int):
+            found = self._slice.id_of(("", KERNEL, True, None, None, None, key))
+        else:
+            name = key.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
+            found = self._slice.frame(name.replace(" ", "_").replace(";", ":") or "[unknown]")
+        self[key] = found
+        return found
+
+
+class Tally:
+    def __init__(self, folder: str, is_whole_host: bool, facts: dict[str, "Any"]) -> None:
+        self._folder, self.is_whole_host, self.facts = folder, is_whole_host, facts
+        self.since = self.until = NEVER  # samples count from and to these times
+        self.samples: list[Sample] = []
+        self.lost = self.on_cpu = 0
+        self.cpu = 0.0  # its share of the sampler's own time
+        self.failure: str | None = None
+
+    def write(self, troubles: dict[str, str], jit_maps: set[str]) -> None:
+        """Every site must have its frame by now."""
+        samples, self.samples, part = self.samples, [], Slice()
+        ids = _Ids(part).__getitem__
+        endings = dict.fromkeys((WHOLE, TOO_DEEP, TOO_LONG, BROKEN), 0)
+        for time, period, thread, kernel, sites, ending in samples:
+            endings[ending] += 1
+            root = _EVENT + ids(thread) + (b"" if ending == WHOLE else ids(INCOMPLETE))
+            frames = b"".join(map(ids, sites[::-1])) + b"".join(map(ids, kernel[::-1]))
+            part.stack.append(part.number(root + frames))
+            part.time.append(time / 1e9)
+            part.weight.append(period)
+        part.samples.extend([1] * len(samples))
+        paths = {frame[1] for frame in part.frames if frame[0].startswith("[")}
+        part.facts = dict(self.facts, lost=self.lost, on_cpu=self.on_cpu, jit_maps=jit_maps)
+        del endings[WHOLE]
+        part.facts.update(endings)
+        part.facts["unnamed_files"] = {path: troubles[path] for path in paths & set(troubles)}
+        if samples:
+            part.facts["lowest_frequency"] = round(1e9 / max(sample[1] for sample in samples))
+        self.lost = self.on_cpu = 0
+        try:
+            part.write(self._folder)
+        except OSError as error:
+            self.lost, self.failure = len(samples), explain(error)

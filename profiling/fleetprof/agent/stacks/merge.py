@@ -1,0 +1,136 @@
+"""Merging a recording's slices: into one while it goes on, and into a `.stacks` file at last."""
+
+import os
+from array import array
+from collections.abc import Sequence
+from contextlib import suppress
+
+from fleetprof.agent import files
+from fleetprof.agent.stacks import slices
+from fleetprof.agent.stacks.frames import names_in
+from fleetprof.agent.stacks.late_names import KernelSymbols, jit_symbols
+from fleetprof.agent.stacks.slices import Slice
+from fleetprof.agent.stacks.table import ID_BYTES, SAMPLE_BITS, Table, packed
+from fleetprof.protocol import SLICES
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from fleetprof.agent.stacks.table import Frame
+
+_SUMMED = ("lost", "unreadable", "too_deep", "too_long", "broken", "on_cpu", "damaged_slices")
+_MOST_NAMED = 20  # files that gave no names
+
+
+def compact(stem: str, edges: Sequence[float], limit_bytes: int, kernel: KernelSymbols) -> None:
+    """The last slice stays apart, since a window's edge within it may be yet to be noted."""
+    paths = slices.current(stem + SLICES)[:-1]
+    if paths:
+        merger, merged = _Merger(paths, edges, limit_bytes, kernel, is_final=False), Slice()
+        merger.table.copy_to(merged)
+        merged.facts = dict(merger.facts, bucket_seconds=merger.table.width)
+        merged.facts["at_size_limit"] |= merger.table.is_at_limit()
+        merged.write(stem + SLICES, os.path.basename(paths[-1]).partition(".")[0] + slices.MERGED)
+        slices.drop_superseded(stem + SLICES)
+
+
+def finish(
+    stem: str, edges: Sequence[float], limit_bytes: int, kernel: KernelSymbols, removes_maps: bool
+) -> None:
+    """It may be done again after it was cut short."""
+    if not files.size(stem + ".stacks"):
+        merger = _Merger(slices.current(stem + SLICES), edges, limit_bytes, kernel, is_final=True)
+        maps = merger.facts.pop("jit_maps")
+        merger.table.write_stacks(stem, dict(merger.facts, raw_symbols=True))
+        for path in maps if removes_maps else ():
+            with suppress(OSError):
+                os.unlink(path)
+    files.remove(stem + SLICES)
+
+
+class _Merger:
+    def __init__(
+        self,
+        paths: list[str],
+        edges: Sequence[float],
+        limit_bytes: int,
+        kernel: KernelSymbols,
+        is_final: bool,
+    ) -> None:
+        self.table, self._kernel, self._is_final = Table(edges, limit_bytes), kernel, is_final
+        self.facts: dict[str, Any] = {
+            **dict.fromkeys(_SUMMED, 0),
+            **{"events": [], "dropped_events": {}, "unnamed_files": {}, "jit_maps": set()},
+            **{"frequency": None, "has_times": True, "cut_short": False, "unfinished": None},
+            "at_size_limit": False,
+        }
+        self._ids: dict[Frame, bytes] = {}
+        wanted: dict[str, set[int]] = {}
+        for one in filter(None, map(Slice.read, paths)):
+            for function, binary, is_kernel, _, _, _, address in one.frames:
+                if not function and not is_kernel:
+                    wanted.setdefault(binary, set()).add(address or 0)
+        self._jit = {path: jit_symbols(path, addresses) for path, addresses in wanted.items()}
+        self.facts["jit_maps"].update(wanted)
+        for read in map(Slice.read, paths):
+            if read:
+                self._add(read)
+            else:
+                self.facts["damaged_slices"] += 1
+
+    def _add(self, one: Slice) -> None:
+        table, events = self.table, self._add_facts(one.facts)
+        if len(self._ids) > 100_000:
+            self._ids.clear()
+        ids = [self._ids.get(frame) or self._named(frame) for frame in one.frames].__getitem__
+        numbers = [
+            table.number(events[stack[:ID_BYTES]] + b"".join(map(ids, array("I", stack)[1:])))
+            for stack in one.stacks
+        ]
+        first, start, end = 0.0, 0.0, 0.0
+        tallies: dict[int, int] = {}
+        for time, stack, samples, weight in zip(one.time, one.stack, one.samples, one.weight):
+            if not start <= time < end:
+                if tallies:
+                    table.add(first, tallies)
+                first, (start, end), tallies = time, table.span(time), {}
+            stack = numbers[stack]
+            tallies[stack] = tallies.get(stack, 0) + (weight << SAMPLE_BITS | samples)
+        if tallies:
+            table.add(first, tallies)
+
+    def _add_facts(self, more: dict[str, "Any"]) -> dict[bytes, bytes]:
+        """Returns the ids here of the slice's events."""
+        facts, events = self.facts, self.facts["events"]
+        for key, value in more.items():
+            if key in _SUMMED:
+                facts[key] += value
+            elif key == "jit_maps" or key == "dropped_events":
+                facts[key].update(value)
+            elif key == "unnamed_files":
+                facts[key] = dict([*facts[key].items(), *value.items()][:_MOST_NAMED])
+            elif key == "lowest_frequency":
+                facts[key] = min(value, facts.get(key, value))
+            elif key == "bucket_seconds":
+                self.table.width = max(value, self.table.width)
+            elif key != "events" and (value or key not in facts):
+                facts[key] = value
+        events += [event for event in more["events"] if event not in events]
+        return {packed(n): packed(events.index(event)) for n, event in enumerate(more["events"])}
+
+    def _named(self, frame: "Frame") -> bytes:
+        """The ids of the frames that it stands for."""
+        function, binary, is_kernel, _, _, _, address = frame
+        symbol = None
+        if not function and is_kernel:
+            symbol, binary = self._kernel.find(address or 0) or ("", binary)
+        elif not function:
+            symbol = self._jit[binary].get(address or 0, "" if self._is_final else None)
+        if symbol is None:
+            ids = self.table.id_of(frame)
+        else:
+            names = names_in(symbol, binary)[::-1]
+            ids = b"".join([self.table.frame(name, binary, is_kernel) for name in names])
+        self._ids[frame] = ids
+        return ids

@@ -1,0 +1,90 @@
+"""A profile while it is recorded: a folder with a file for each few seconds of it.
+
+A slice is whole or absent, and needs no other, so whoever writes them may die at any time.
+"""
+
+import marshal
+import os
+import time
+from array import array
+from binascii import crc32
+from contextlib import suppress
+
+from fleetprof.agent import files
+from fleetprof.agent.stacks.table import SAMPLE_BITS, SAMPLE_MASK, Stacks
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+SECONDS = 3.0
+MERGED = ".merged"  # ends the name of one that stands for all up to its own number
+_PART = ".part"
+_COLUMNS = "dIIQ"
+
+
+class Slice(Stacks):
+    """Its rows keep their own times, since the edges of windows are not yet known.
+
+    A frame with no function is to be named later, from its offset, which is then an address.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.time, self.stack = array("d"), array("I")
+        self.samples, self.weight = array("I"), array("Q")
+        self.facts: dict[str, Any] = {}
+
+    def span(self, time: float) -> tuple[float, float]:
+        return time, time
+
+    def add(self, first: float, tallies: dict[int, int]) -> None:
+        for stack, tally in tallies.items():
+            self.time.append(first)
+            self.stack.append(stack)
+            self.samples.append(tally & SAMPLE_MASK)
+            self.weight.append(tally >> SAMPLE_BITS)
+
+    def write(self, folder: str, name: str = "") -> None:
+        columns = self.time, self.stack, self.samples, self.weight
+        content = self.facts, self.frames, list(self.stacks), [one.tobytes() for one in columns]
+        data = marshal.dumps(content, 4)
+        path = f"{folder}/{name or format(int(time.monotonic() * 1e6), '020')}"
+        try:
+            with open(files.appender(path + _PART), "wb") as file:
+                file.truncate(0)
+                file.write(crc32(data).to_bytes(4, "little") + data)
+                if name:  # it is about to replace others
+                    file.flush()
+                    os.fsync(file.fileno())
+            os.replace(path + _PART, path)
+        except OSError:
+            files.remove(path + _PART)
+            raise
+
+    @classmethod
+    def read(cls, path: str) -> "Slice | None":
+        """None if it is damaged, as the last may be when the host loses power."""
+        data, found = files.peek(path), cls()
+        if len(data) <= 4 or crc32(memoryview(data)[4:]).to_bytes(4, "little") != data[:4]:
+            return None
+        found.facts, frames, stacks, columns = marshal.loads(data[4:])
+        found.frames, found.stacks = frames, dict.fromkeys(stacks, 0)
+        found.time, found.stack, found.samples, found.weight = map(array, _COLUMNS, columns)
+        return found
+
+
+def current(folder: str) -> list[str]:
+    """The paths of those that count, in order of time."""
+    names = [name for name in files.names_in(folder) if not name.endswith(_PART)]
+    first = max((n for n, name in enumerate(names) if name.endswith(MERGED)), default=0)
+    return [f"{folder}/{name}" for name in names[first:]]
+
+
+def drop_superseded(folder: str) -> None:
+    paths = current(folder)
+    for name in files.names_in(folder):
+        with suppress(OSError):
+            if paths and f"{folder}/{name}" < paths[0]:
+                os.unlink(f"{folder}/{name}")
