@@ -6,6 +6,7 @@ Whatever then happens to its path, a file keeps its own names and unwind rules.
 import os
 import stat
 import time
+from binascii import crc32
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -25,24 +26,48 @@ VDSO = "[vdso]"
 GONE, DENIED, MALFORMED = "gone", "denied", "malformed"
 _DEBUG_FILES = "/usr/lib/debug"
 _MOST_BYTES = 24 << 20  # of all files' tables, beyond which those not in use are dropped
+_MOST_SITE_BYTES = 32 << 20  # of one file, which then gives no more until it is tidied
 _MOST_SITES = 60_000
 _MOST_UNMAPPED = 256
+_FIRST_PAGE = 4096  # it holds the headers and the build id
 
 
 class _File:
     """It may be closed and opened again, but is never read once its content has changed."""
 
     def __init__(self, fd: int, base: int = 0) -> None:
-        self.fd, self._base, self.version = fd, base, _version(os.fstat(fd))
+        """`base` is where it begins, if `fd` is our own memory."""
+        self.fd, self._base = fd, base
+        try:
+            self.status = os.fstat(fd)
+            self.version = self._version(self.status)
+        except OSError:
+            self.close()
+            raise
 
     def read(self, offset: int, size: int) -> bytes:
+        if not 0 <= offset < 1 << 62:
+            return b""
         data = os.pread(self.fd, size, self._base + offset)
         if not (self._base or self.is_unchanged()):
             raise FileNotFoundError
         return data
 
     def is_unchanged(self) -> bool:
-        return self.fd >= 0 and _version(os.fstat(self.fd)) == self.version
+        try:
+            now, then = os.fstat(self.fd), self.status
+            if now.st_ctime_ns == then.st_ctime_ns and now.st_size == then.st_size:
+                return now.st_mtime_ns == then.st_mtime_ns
+            if self._version(now) != self.version:
+                return False
+        except OSError:  # it is closed, or its server has lost it
+            return False
+        self.status = now  # it was only renamed, deleted or the like
+        return True
+
+    def _version(self, status: os.stat_result) -> tuple[int, int, int]:
+        """Reproducible builds give all their files one time."""
+        return status.st_size, status.st_mtime_ns, crc32(os.pread(self.fd, _FIRST_PAGE, self._base))
 
     def close(self) -> None:
         if self.fd >= 0:
@@ -61,21 +86,27 @@ class Binary:
         self.forget()
 
     def forget(self) -> None:
+        if self._debug_file:
+            self._debug_file.close()
+            self._debug_file = None
         self._elf: Elf | None = None
         self._unwinding: EhFrame | None = None
         self._symbols: Symbols | None = None
         self._build_id: str | None = None
         self._is_read = False
         self._unnamed: list[tuple[Site, str, int, int | None]] | None = None  # while symbols load
+        self.forget_sites()
+
+    def forget_sites(self) -> None:
         self.sites: dict[tuple[str, int], Site] = {}
+        self._site_bytes = 0  # of the names and rules that they brought
 
     def weight(self) -> int:
-        return sum(one.weight() for one in (self._unwinding, self._symbols) if one)
+        tables = self._unwinding, self._symbols
+        return self._site_bytes + sum(one.weight() for one in tables if one)
 
     def close(self) -> None:
         if self._debug_file:
-            self._debug_file.close()
-            self._debug_file = None
             self.forget()
         if self.file:
             self.file.close()
@@ -93,9 +124,12 @@ class Binary:
                 start, rule = (self._unwinding and self._unwinding.find(address)) or (None, None)
             except UNREADABLE as error:
                 self._note(error)
+            rule = rule if self._site_bytes <= _MOST_SITE_BYTES else None
             site = self.sites[name, offset] = Site(
                 rule and self._store.rules.setdefault(rule, rule)
             )
+            if site.rule is rule:
+                self._site_bytes += 128 * len(site.rule[1]) + site.size
             if self._unnamed is None:
                 self._name(site, name, address, start)
             else:
@@ -140,7 +174,7 @@ class Binary:
         paths = [f"{_DEBUG_FILES}/.build-id/{wanted[:2]}/{wanted[2:]}.debug"]
         link = elf.section(b".gnu_debuglink")
         with suppress(*UNREADABLE):
-            name = os.path.basename(os.fsdecode(elf.text(link.offset))) if link else None
+            name = os.path.basename(os.fsdecode(elf.text(link, 0))) if link else None
             places = folder, f"{folder}/.debug", _DEBUG_FILES + folder
             paths += [f"{place}/{name}" for place in places if name]
         for path in (root + path for root in (self.root, "") for path in paths):
@@ -157,7 +191,7 @@ class Binary:
     def _name(self, site: Site, path: str, address: int, start: int | None) -> None:
         found, module = None, os.path.basename(path).replace(";", ":")
         try:
-            if self._elf and address >= 0:
+            if self._elf and address >= 0 and self._site_bytes <= _MOST_SITE_BYTES:
                 found = plt_stub(self._elf, address)
                 if self._symbols and not found:
                     found = self._symbols.find(address, start)
@@ -169,6 +203,8 @@ class Binary:
             function = f"[{module}]" if start is None else f"{module}+{start:#x}"
         frame = function, path, False, None, None, self._build_id, start
         site.frame = self._store.frames.setdefault(frame, frame)
+        if site.frame is frame:
+            self._site_bytes += function.__sizeof__()
 
 
 class Binaries:
@@ -199,14 +235,14 @@ class Binaries:
                 is_denied = isinstance(error, PermissionError) and place not in live
                 trouble = DENIED if is_denied else trouble
                 continue
-            status = os.fstat(opened.fd)
+            status = opened.status
             # A new file may get an old one's inode. Overlay file systems add bits to the number.
             is_newer = at is not None and place not in live and at < status.st_ctime <= time.time()
             if is_newer or (status.st_ino ^ file[1]) & 0xFFFFFFFF:
                 opened.close()
                 continue
             if known and known.file and known.file.fd < 0 and known.file.version == opened.version:
-                known.file.fd = opened.fd
+                known.file.fd, known.file.status = opened.fd, status
             else:
                 self._others += [known] if known else []
                 known = self._pinned[file] = Binary(self, path, opened)
@@ -243,6 +279,7 @@ class Binaries:
 
         An open file would keep a teardown from unmounting its disk.
         """
+        self.work(float("inf"))  # sites may be waiting for a file that is about to be closed
         everything = [*self._pinned.values(), *self._others]
         is_heavy = sum(one.weight() for one in everything) > _MOST_BYTES
         is_crowded = max(sites, sum(len(one.sites) for one in everything)) > _MOST_SITES
@@ -252,7 +289,8 @@ class Binaries:
             if is_heavy and not one.is_used:
                 one.forget()
             if is_heavy or is_crowded:
-                one.is_used, one.sites = False, {}
+                one.is_used = False
+                one.forget_sites()
         self._others = [one for one in self._others if one in mapped]
         if len(self._pinned) > len(mapped) + _MOST_UNMAPPED:
             self._pinned = {file: one for file, one in self._pinned.items() if one in mapped}
@@ -266,7 +304,3 @@ def _open(path: str) -> _File:
     if not stat.S_ISREG(os.stat(path).st_mode):
         raise ValueError("no plain file")
     return _File(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY))
-
-
-def _version(status: os.stat_result) -> tuple[int, int]:
-    return status.st_size, status.st_mtime_ns

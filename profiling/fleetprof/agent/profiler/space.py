@@ -92,6 +92,8 @@ class Space(Code):
 
     def _add(self, new: Mapping) -> None:
         """The kernel tells of no unmapping, so a new mapping displaces what was there."""
+        if new.end <= new.start:
+            return
         first, after = bisect_right(self._starts, new.start), bisect_left(self._starts, new.end)
         if first and self.mappings[first - 1].end > new.start:
             first -= 1

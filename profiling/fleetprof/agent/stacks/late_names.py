@@ -1,16 +1,20 @@
 """Names that are looked up only when slices are merged: the kernel's, and those of JIT code."""
 
 import os
+import re
 import stat
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 
 from fleetprof.agent import files
 
 KERNEL = "[kernel.kallsyms]"
 _LONGEST_FUNCTION = 1 << 20
-_LARGEST_MAP, _LONGEST_LINE = 1 << 30, 1 << 14
+_LARGEST_MAP, _MOST_LINES, _LONGEST_LINE = 1 << 30, 5_000_000, 1 << 14
+_AT_A_TIME = 1 << 16
+_CODE = re.compile(rb"[0-9a-f]{16} ([tTwW]) (\S+)\s*(\S*)")
 
 
 class KernelSymbols:
@@ -24,34 +28,46 @@ class KernelSymbols:
             # Addresses have one width, so lines sort by them. To some users they all show as 0.
             self._lines = sorted(files.peek("/proc/kallsyms").splitlines())
         after = bisect_right(self._lines, b"%016x~" % address)
-        start = self._lines[after - 1][:16] if after else b"0"
-        if not 0 <= address - int(start, 16) < _LONGEST_FUNCTION:
+        start = self._lines[after - 1][:16] if after else b""
+        aliases = map(_CODE.match, self._lines[bisect_left(self._lines, start) : after])
+        code = [one.groups() for one in aliases if one] if start.strip(b"0") else []
+        if not code or address - int(start, 16) >= _LONGEST_FUNCTION:
             return None
-        aliases = (line.split() for line in self._lines[bisect_left(self._lines, start) : after])
-        code = [fields for fields in aliases if fields[1] in (b"t", b"T", b"w", b"W")]
-        if not code:
-            return None
-        _, _, name, *module = min(code, key=lambda f: (len(f[2]) - len(f[2].lstrip(b"_")), f[1]))
-        return os.fsdecode(name), os.fsdecode(module[0]) if module else KERNEL
+        _, name, module = min(code, key=lambda f: (len(f[1]) - len(f[1].lstrip(b"_")), f[0]))
+        return os.fsdecode(name), os.fsdecode(module) or KERNEL
 
 
 def jit_symbols(path: str, addresses: Iterable[int]) -> dict[int, str]:
     """From a runtime's `perf-PID.map`, in which a later line overrules an earlier one."""
-    wanted, found = sorted(addresses), {}
-    for line in _lines(path):
-        with suppress(ValueError):
+    wanted = sorted(addresses)
+    found: dict[int, str] = {}
+    for line in islice(_lines_from_last(path), _MOST_LINES):
+        try:
             start, size, name = line.split(None, 2)
             first = bisect_left(wanted, int(start, 16))
-            for address in wanted[first : bisect_left(wanted, int(start, 16) + int(size, 16))]:
-                found[address] = name.rstrip().decode("utf-8", "replace")
+            after = bisect_left(wanted, int(start, 16) + int(size, 16))
+        except ValueError:
+            continue
+        if first < after:
+            text = name[:_LONGEST_LINE].rstrip().decode("utf-8", "replace")
+            found.update(dict.fromkeys(wanted[first:after], text))
+            del wanted[first:after]
+        if not wanted:
+            break
     return found
 
 
-def _lines(path: str) -> Iterator[bytes]:
+def _lines_from_last(path: str) -> Iterator[bytes]:
     """Anybody may have put anything there."""
-    with suppress(OSError), open(os.open(path, os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-        is_plain = stat.S_ISREG(os.fstat(file.fileno()).st_mode)
-        for line in iter(lambda: file.readline(_LONGEST_LINE), b"") if is_plain else ():
-            if file.tell() > _LARGEST_MAP:
-                return
-            yield line
+    with suppress(OSError):
+        fd = os.open(path, os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            status, rest = os.fstat(fd), b""
+            size = status.st_size if stat.S_ISREG(status.st_mode) else 0
+            for end in range(size, max(0, size - _LARGEST_MAP), -_AT_A_TIME):
+                start = max(0, end - _AT_A_TIME)
+                lines = (os.pread(fd, end - start, start) + rest).split(b"\n")
+                rest = lines.pop(0)[:_LONGEST_LINE] if start else b""
+                yield from lines[::-1]
+        finally:
+            os.close(fd)

@@ -5,7 +5,8 @@ from fleetprof.agent.unwind.dwarf import Cursor
 BP, SP, IP = 6, 7, 16  # DWARF's numbers; IP is the column of the return address
 # How a register of the caller is found. One with no rule is unchanged.
 UNDEFINED, AT_OFFSET, IS_OFFSET, IN_REGISTER, AT_EXPRESSION, IS_EXPRESSION = range(6)
-_MOST_STATES = 64
+STRETCH = 512  # bytes of a program, after each of which its state is marked
+_MOST_STATES = 8
 _LONGEST_EXPRESSION = 256
 _ADVANCES = {2: "<B", 3: "<H", 4: "<I"}
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     Cfa = tuple[int, int, bytes]
     # The last says that the caller was interrupted by a signal, and so made no call.
     Rule = tuple[Cfa, tuple[tuple[int, Saved], ...], bool]
+    Row = tuple[Cfa, dict[int, Saved]]
+    Mark = tuple[int, int, list[Row]]  # a place in a program, its address, and the stack of rows
 
 
 class Cie:
@@ -40,31 +43,36 @@ class Cie:
             elif letter == "L":
                 data.byte()
         self._saved: dict[int, Saved] = {}
-        self._cfa, self._saved = self._run(cursor, 0, 0, (SP, 0, b""))
+        self._cfa, self._saved = self._run(cursor, 0, [(cursor.at, 0, [((SP, 0, b""), {})])])
 
-    def rule(self, program: Cursor, start: int, address: int) -> "Rule":
-        cfa, saved = self._run(program, start, address, self._cfa)
+    def rule(self, program: Cursor, start: int, address: int, marks: "list[Mark]") -> "Rule":
+        """`marks`, empty at first, spare the next call most of a long program."""
+        if not marks:
+            marks.append((program.at, start, [(self._cfa, self._saved)]))
+        cfa, saved = self._run(program, address, marks)
         return cfa, tuple(sorted(saved.items())), self._is_signal
 
-    def _run(
-        self, cursor: Cursor, location: int, address: int, cfa: "Cfa"
-    ) -> "tuple[Cfa, dict[int, Saved]]":
-        saved, end = dict(self._saved), len(cursor.data)
-        states: list[tuple[Cfa, dict[int, Saved]]] = []
-        while cursor.at < end and location <= address:
+    def _run(self, cursor: Cursor, address: int, marks: "list[Mark]") -> "Row":
+        cursor.at, location, rows = next(mark for mark in marks[::-1] if mark[1] <= address)
+        states, cfa, saved = rows[:-1], rows[-1][0], dict(rows[-1][1])
+        unmarked = marks[-1][0] + STRETCH
+        while cursor.at < cursor.end and location <= address:
+            if cursor.at >= unmarked:
+                marks.append((cursor.at, location, [*states, (cfa, dict(saved))]))
+                unmarked = cursor.at + STRETCH
             op = cursor.byte()
             if op >> 6 == 1:  # advance_loc
                 location += (op & 63) * self._code_factor
             elif op in _ADVANCES:
                 location += cursor.fixed(_ADVANCES[op]) * self._code_factor
             elif op == 0x01:  # set_loc
-                location = cursor.pointer(self.encoding)
+                location = max(location, cursor.pointer(self.encoding))
             elif 0x0C <= op <= 0x0F or op in (0x12, 0x13):
                 cfa = self._new_cfa(op, cursor, cfa)
             elif op == 0x0A and len(states) < _MOST_STATES:  # remember_state
                 states.append((cfa, dict(saved)))
             elif op == 0x0B:  # restore_state
-                cfa, saved = states.pop()
+                cfa, saved = states[-1][0], dict(states.pop()[1])
             elif op == 0x2E:  # GNU_args_size
                 cursor.unsigned()
             elif op:

@@ -29,6 +29,7 @@ class Cursor:
     def __init__(self, data: bytes, address: int = 0) -> None:
         """`address` is where the data lies in the program."""
         self.data, self.at, self._address = data, 0, address
+        self.end = len(data)  # beyond that, where only the first part has been read
 
     def byte(self) -> int:
         self.at += 1
@@ -56,6 +57,8 @@ class Cursor:
     def block(self) -> bytes:
         size = self.unsigned()
         self.at += size
+        if self.at > len(self.data):
+            raise ValueError("cut short")
         return self.data[self.at - size : self.at]
 
     def pointer(self, encoding: int) -> int:
@@ -65,7 +68,7 @@ class Cursor:
             value = self.fixed(_FIXED[form])
         else:
             value = self.unsigned() if form == 1 else self.signed()
-        return value + base & WORD if encoding & 0x70 == _PC_RELATIVE else value
+        return (value + base if encoding & 0x70 == _PC_RELATIVE else value) & WORD
 
 
 def evaluate(

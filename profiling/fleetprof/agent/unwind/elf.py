@@ -12,7 +12,7 @@ _HEADER = struct.Struct("<6s12xH12xQQ6xHHHHH")
 _SEGMENT = struct.Struct("<IIQQ8xQ8xQ")
 _SECTION = struct.Struct("<IIQQQQI20x")
 _MOST_SEGMENTS, _MOST_SECTIONS = 256, 4096
-_MOST_NOTE_BYTES = 4096
+_MOST_NOTES, _MOST_NOTE_BYTES = 8, 4096
 _SHT_NOBITS, _SHF_EXECINSTR, _NT_GNU_BUILD_ID = 8, 4, 3
 
 
@@ -37,7 +37,9 @@ class Elf:
             raise ValueError("no x86-64 ELF file")
         table = self.read(segments, min(sizes[1], _MOST_SEGMENTS) * _SEGMENT.size)
         self.segments = list(map(Segment, _SEGMENT.iter_unpack(table)))
-        self._loaded = [one for one in self.segments if one.kind == PT_LOAD]
+        # Addresses end up in columns of signed 64-bit numbers.
+        fitting = (one for one in self.segments if one.address + one.size < 1 << 63)
+        self._loaded = [one for one in fitting if one.kind == PT_LOAD]
         try:
             self.sections = self._sections(sections, min(sizes[3], _MOST_SECTIONS), sizes[4])
         except UNREADABLE:  # a program runs without them
@@ -49,10 +51,13 @@ class Elf:
             raise ValueError("cut short")
         return data
 
-    def text(self, offset: int) -> bytes:
-        data = self.read_some(offset, 256)
+    def text(self, table: Section, at: int) -> bytes:
+        room = max(0, min(table.size - at, LONGEST_TEXT))
+        data = self.read_some(table.offset + at, min(room, 256))
         if b"\0" not in data:
-            data = self.read_some(offset, LONGEST_TEXT)
+            data = self.read_some(table.offset + at, room)
+        if b"\0" not in data and len(data) < LONGEST_TEXT:
+            raise ValueError("cut short")
         return data.partition(b"\0")[0]
 
     def _sections(self, offset: int, count: int, of_names: int) -> list[Section]:
@@ -81,7 +86,7 @@ class Elf:
         section = self.section(b".note.gnu.build-id")
         places = [(section.offset, section.size, 4)] if section else []
         places += [(s.offset, s.size, s.alignment) for s in self.segments if s.kind == PT_NOTE]
-        for offset, size, alignment in places:
+        for offset, size, alignment in places[:_MOST_NOTES]:
             notes, at = self.read_some(offset, min(size, _MOST_NOTE_BYTES)), 0
             padding = 7 if alignment == 8 else 3
             while at + 12 <= len(notes):

@@ -14,6 +14,7 @@ _GLOBAL, _WEAK = 1, 2
 _AT_A_TIME = 16_384  # symbols, which take a few milliseconds
 _MOST_SYMBOLS = 2_000_000
 _MOST_ALIASES = 16
+_MOST_KNOWN_BYTES = 1 << 20
 _MOST_RELOCATION_BYTES = 1 << 20
 _JUMP = b"\xff\x25"  # jmp *offset(%rip)
 
@@ -27,9 +28,10 @@ class Symbols:
         self._elf, self._table = elf, table
         self._runs: list[tuple[array[int], array[int]]] = []  # addresses, and symbols' numbers
         self._known: dict[int, tuple[bytes, int]] = {}
+        self._known_bytes = 0
 
     def weight(self) -> int:
-        return 12 * sum(len(run[0]) for run in self._runs) + 200 * len(self._known)
+        return 12 * sum(len(run[0]) for run in self._runs) + self._known_bytes
 
     def load(self) -> Iterator[None]:
         """In steps, so that samples can be taken in between."""
@@ -67,11 +69,15 @@ class Symbols:
     def _at(self, address: int) -> tuple[bytes, int]:
         """Of several names, the one that perf would choose."""
         if address not in self._known:
+            if self._known_bytes > _MOST_KNOWN_BYTES:
+                self._known, self._known_bytes = {}, 0
             numbers: list[int] = []
             for run, its in self._runs:
-                numbers += its[bisect_left(run, address) : bisect_right(run, address)]
+                first = bisect_left(run, address)
+                numbers += its[first : min(bisect_right(run, address), first + _MOST_ALIASES)]
             best = max(map(self._ranked, numbers[:_MOST_ALIASES]), default=None, key=lambda r: r[0])
             self._known[address] = best[1] if best else (b"", 0)
+            self._known_bytes += 200 + len(self._known[address][0])
         return self._known[address]
 
     def _ranked(self, number: int) -> tuple[tuple[int, ...], tuple[bytes, int]]:
@@ -110,4 +116,4 @@ def plt_stub(elf: Elf, address: int) -> tuple[int, bytes] | None:
 def _symbol(elf: Elf, table: Section, number: int) -> tuple[bytes, int, int]:
     entry = elf.read(table.offset + number * _SYMBOL.size, _SYMBOL.size)
     name, info, _, size = _SYMBOL.unpack(entry)
-    return elf.text(elf.sections[table.link].offset + name), info, size
+    return elf.text(elf.sections[table.link], name), info, size

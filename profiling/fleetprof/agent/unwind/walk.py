@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 WHOLE, TOO_DEEP, TOO_LONG, BROKEN = "whole", "too_deep", "too_long", "broken"
 _FROM_SP, _FROM_BP, _OUTERMOST, _INTRICATE = range(4)
 LARGEST_COPY = 63 << 10  # of a stack, since a sample's size has 16 bits
-_MOST_FRAMES = 8192
+# Of the slow walk: frames, saved registers and bytes of expressions. A full copy of realigned
+# frames takes under half of that.
+_MOST_STEPS = 1 << 15
 _LONGEST_CHAIN = 100  # the kernel stops at 127 frames, its own among them
 # For code that has no rule, such as a JIT's or Go's: `push %rbp; mov %rsp, %rbp`.
 _FRAME_POINTER: "Rule" = (
@@ -29,13 +31,14 @@ _FRAME_POINTER: "Rule" = (
 class Site:
     """An address in code. Nearly every rule needs only sp and bp, and is then held ready."""
 
-    __slots__ = ("bp", "cfa", "frame", "how", "rule")
+    __slots__ = ("bp", "cfa", "frame", "how", "rule", "size")
     frame: "Frame"
 
     def __init__(self, rule: "Rule | None") -> None:
         self.rule = rule or _FRAME_POINTER
         (register, self.cfa, expression), registers, is_signal = self.rule
         saved = dict(registers)
+        self.size = 2 + len(expression) + sum([1 + len(one[2]) for one in saved.values()])
         bp_how, self.bp, _ = saved.get(cfi.BP, (cfi.AT_OFFSET, 0, b""))
         returns = saved.get(cfi.IP, (cfi.UNDEFINED, 0, b""))
         is_usual = returns[:2] == (cfi.AT_OFFSET, -8) and bp_how == cfi.AT_OFFSET and self.bp <= 0
@@ -152,8 +155,8 @@ def _walk_with_all(
 ) -> tuple[list[Site], str]:
     """For the PLT, signal frames, realigned stacks and assembly, which may use any register."""
     found: list[Site] = []
-    address = registers[cfi.IP]
-    while len(found) < _MOST_FRAMES:
+    address, steps = registers[cfi.IP], 0
+    while steps < _MOST_STEPS:
         site = code.site(address)
         if site is None:
             return found, WHOLE if address < 0 else BROKEN
@@ -161,6 +164,7 @@ def _walk_with_all(
         is_first = site.rule is _FRAME_POINTER and registers.get(cfi.BP) == 0 and len(found) > 1
         if site.how == _OUTERMOST or is_first:
             return found, WHOLE
+        steps += site.size
         try:
             caller = _caller(site.rule, registers, stack)
             # Only a leaf can have its return address in a register, and so no frame at all.
