@@ -10,7 +10,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
-from benchmarks import ours
+from benchmarks import ours, profiles
 from benchmarks.peers import PERF_JOB, Peers
 from tests.bed import Bed
 from tests.project import compile_program
@@ -80,13 +80,13 @@ def ansible(rounds: int) -> None:
 
 
 def perf(rounds: int) -> None:
-    with hosts(64) as (run, peers):
+    with hosts(24) as (run, peers):
         medians = in_turn(
             rounds,
-            fleetprof=lambda: run("--collect=perf-stat,perf-record", "--", "sleep", "1").seconds,
+            fleetprof=lambda: run("--", "sleep", "1").seconds,
             pdsh=lambda: timed(peers, lambda: peers.pdsh(PERF_JOB)),
         )
-    show("`sleep 1` under perf stat and perf record, 64 hosts", medians)
+    show("A profiled `sleep 1`, 24 hosts", medians)
 
 
 def skew(rounds: int) -> None:
@@ -160,10 +160,7 @@ def slowdown(rounds: int) -> None:
         peers.bed.path("node1", "/tmp/steady").write_bytes(program.read_bytes())
         peers.bed.path("node1", "/tmp/steady").chmod(0o755)
         found = run("--overhead", f"--repeat={8 * rounds}", "--", "/tmp/steady").summary["overhead"]
-    low, high = (100 * (end - 1) for end in found["interval"])
-    print(
-        f"Slowdown of a CPU-bound app: {found['ratio'] - 1:+.1%} (95%: {low:+.1f}% to {high:+.1f}%)"
-    )
+    print(f"Slowdown of a CPU-bound app: {profiles.slowdown_of(found)}")
 
 
 def scale(rounds: int) -> None:
@@ -188,6 +185,7 @@ def start(rounds: int) -> None:
 
 
 MEASURES = (start, added, whole, ansible, perf, skew, transfer, agent, slowdown, scale)
+MEASURES += profiles.MEASURES
 
 
 def main() -> None:

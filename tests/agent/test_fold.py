@@ -185,7 +185,7 @@ def test_folding_conserves_weight_and_samples(tmp_path_factory, samples, limit, 
     folder = tmp_path_factory.getbasetemp()
     text = "".join(sample(*fs, comm=comm, time=t, period=n) for fs, comm, t, n in samples)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fold, "_CHUNK_BYTES", chunk)
+        patch.setattr(fold, "CHUNK_BYTES", chunk)
         stacks = folded(folder, text.replace("\n", newline) + "\n", [2500], limit).profiles[0]
     assert sum(stacks.weight) == sum(period for *_, period in samples)
     assert sum(stacks.samples) == len(samples)

@@ -11,6 +11,8 @@ WORK = """
     echo $1 >&2
     cat /tmp/block-0 && touch /tmp/printed-$1-0
     touch /tmp/measure
+    n=0; while [ $n -lt 30000 ]; do n=$((n + 1)); done
+    cut -d' ' -f1 /proc/$$/schedstat >/tmp/cpu-$1 && touch /tmp/burned-$1
     [ -z "$2" ] || $2 >/dev/null || exit
     for block in 1 2 3; do
       sleep $PAUSE

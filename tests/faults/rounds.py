@@ -11,10 +11,12 @@ from typing import NamedTuple
 from tests.bed import CONTROLLER, wait_for
 from tests.faults import jobs
 from tests.faults.strikes import FAULTS, LEAVE_DATA, SECOND_FAULTS, SIGNALS, strike
+from tests.packaged import stacks_in
 
 HOSTS = ("node1", "node2")
 SETTING = "/proc/sys/net/core/somaxconn"  # private to a host's network namespace
 PHASES = ("check", "stage", "setup", "ready", "measure", "teardown", "finish", "collect")
+MAY_COST_SAMPLES = {"sampler", "supervisor", "agent", "stopped-agent", "host-disk"}
 BYSTANDER = "trap 'touch /tmp/signalled' INT TERM HUP CONT; while :; do sleep 0.5; done"
 
 
@@ -174,6 +176,8 @@ class Round:
             for id in self._ids(host, "launched") if not may_lack else ():
                 self._check_bytes(host, id, folder / "hosts" / host / "load")
             load = about["apps"].get("load")
+            if load and not may_lack:
+                self._check_profile(host, load["collectors"], folder / "hosts" / host / "load")
             if load and load["status"] == "ok" and self.plan.job in ("apps", "mpi"):
                 assert self._ids(host, "completed"), f"{host}: it never finished, and is ok"
         if self.plan.job == "windows":
@@ -192,6 +196,20 @@ class Round:
             # The ranks of a host share their folder.
             big = (app if id.startswith("rank") else folder) / "big"
             assert big.read_bytes() == jobs.BIG[: jobs.SIZES[self.plan.job]], f"{host}/{id}: big"
+
+    def _check_profile(self, host, collectors, app):
+        """It holds the CPU time that was used, unless it says that it is damaged. Never more."""
+        assert not list(app.glob("**/*.slices"))
+        for id in self._ids(host, "burned"):
+            status = collectors["perf-record"]["status"]
+            used = int(self.bed.path(host, f"/tmp/cpu-{id}").read_text()) / 1e9
+            stacks = stacks_in((app if id == "load" else app / id) / "perf-record.folded")
+            sampled = sum(n for stack, n in stacks.items() if stack.startswith("sh;")) / 499
+            assert sampled < 2 * used + 0.05, f"{host}/{id}: {sampled} s of {used} s"
+            if status in ("damaged", "failed"):
+                assert self.faults & MAY_COST_SAMPLES, f"{host}/{id}: {collectors}"
+            else:
+                assert sampled > used / 3, f"{host}/{id}: {sampled} s of {used} s, and {status}"
 
     def _check_windows(self, summary, folder):
         opened = [path.name[-1] for path in self.project.folder.glob("opened-*")]

@@ -5,8 +5,8 @@ import signal
 import time
 
 SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGKILL")
-KILLS = ("relay", "supervisor", "agent", "scribe", "collector")
-STOPS = ("stopped-supervisor", "stopped-agent")
+KILLS = ("relay", "supervisor", "agent", "scribe", "collector", "sampler")
+STOPS = ("stopped-supervisor", "stopped-agent", "stopped-sampler")
 FAULTS = (*SIGNALS, *KILLS, *STOPS, "drop", "unplug", "host-disk", "controller-disk")
 # After these, data is still on a host, so that a `collect` has work in which to be struck.
 LEAVE_DATA = ("SIGKILL", "unplug", "controller-disk")
@@ -33,15 +33,15 @@ def strike(bed, fault, victim, controller, runs):
     else:
         # In an early phase, the target may be yet to start.
         which = fault.removeprefix("stopped-")
-        while not (targets := _targets(bed.processes(victim), which)) and controller.poll() is None:
+        while not (found := targets(bed.processes(victim), which)) and controller.poll() is None:
             time.sleep(0.02)
-        for process in targets:
+        for process in found:
             bed.kill(victim, process.pid, signal.SIGSTOP if fault in STOPS else signal.SIGKILL)
-        return bool(targets)
+        return bool(found)
     return True
 
 
-def _targets(everyone, which):
+def targets(everyone, which):
     agents = [process for process in everyone if process.name == "fleetprof"]
     keepers = [process for process in agents if process.parent == 1]
     supervisors = [p for p in agents if p.parent in {keeper.pid for keeper in keepers}]
@@ -51,5 +51,6 @@ def _targets(everyone, which):
         "supervisor": supervisors,
         "agent": keepers + supervisors,
         "scribe": [process for process in everyone if process.name == "fleetprof-log"],
+        "sampler": [process for process in everyone if process.name == "fleetprof-cpu"],
         "collector": [process for process in everyone if process.name == "perf"],
     }[which]

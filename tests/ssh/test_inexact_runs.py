@@ -38,9 +38,9 @@ def test_a_pool_has_the_cpu_time_of_all_its_tasks(project):
         "SELECT count(*) AS n, sum(value) AS s FROM scalars WHERE metric = 'cpu_time'"
     )
     assert used["n"] == 5 and round(used["s"], 4) == round(pool["cpu_seconds"], 4)
-    for collector in pool["collectors"].values():
-        assert not any(collector["totals"].values())
-        assert collector["status"] == "skipped" or "3 of 5" in json.dumps(collector["notes"])
+    counts = pool["collectors"]["perf-stat"]
+    assert not any(counts["totals"].values())
+    assert counts["status"] == "skipped" or "3 of 5" in json.dumps(counts["notes"])
 
 
 def test_a_host_that_missed_a_window_has_an_estimated_share(project, bed, need):

@@ -64,11 +64,13 @@ def test_a_perf_too_old_for_control_still_records_from_the_start(project, split)
         assert project.leaves(host, "work/perf-record.folded")["heavy"] > 80
 
 
-def test_a_user_with_little_locked_memory_and_few_files(project, split):
+@pytest.mark.parametrize("tools", ["{}", "{perf: perf}"])
+def test_a_user_with_little_locked_memory_and_few_files(project, split, tools):
     user = project.bed.user(rc={".bashrc": "ulimit -l 0; ulimit -S -n 64"})
     summary = project.run(f"""
         hosts: node1
         ssh: {{user: {user}}}
+        tools: {tools}
         collect: [perf-stat: {{optional: true}}]
         apps:
           one: &work {{run: ./split 0.2, files: [split]}}
@@ -77,7 +79,7 @@ def test_a_user_with_little_locked_memory_and_few_files(project, split):
     for app in ("one", "two"):
         assert project.leaves("node1", f"{app}/perf-record.folded")["heavy"] > 40
     said = " ".join(notes(summary, "node1", app, "perf-record") for app in ("one", "two"))
-    assert "may lock little memory" in said
+    assert ("may lock little memory" in said) == ("perf" in tools)
     counts = collector(summary, "node1", "one", "perf-stat")["totals"]
     assert counts["task-clock:u"] >= 190
     assert counts.get("context-switches:u") is None  # which perf prints as 0
@@ -125,7 +127,7 @@ def test_wall_cycles_tick_while_the_app_sleeps(project):
 
 
 def test_a_helper_of_perf_script_is_no_straggler_of_the_app(project, split):
-    helper = '[ "$4" = perf.data ] && { sleep 99 >/dev/null 2>&1 & }'  # as its addr2line lingers
+    helper = '[ "$1" = script ] && { sleep 99 >/dev/null 2>&1 & }'  # as its addr2line lingers
     install(project, "node1", "/tmp/perf", f'#!/bin/sh\n{helper}\nexec perf "$@"\n')
     summary = project.run(f"hosts: node1\ntools: {{perf: /tmp/perf}}\n{WORK}")
     assert not any("left running" in warning for warning in summary["warnings"])

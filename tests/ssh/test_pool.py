@@ -201,10 +201,11 @@ def test_tasks_of_several_ranks_have_output_and_a_profile_for_each(project, need
     assert len(list(project.latest.glob("hosts/*/many/task-1/rank-*/perf-stat.sh"))) == 2
 
 
-def test_the_default_collectors_record_only_a_hosts_first_tasks(project, split, need):
+def test_by_default_perf_records_only_a_hosts_first_tasks(project, split, need):
     need("perf")
     summary = project.run("""
         hosts: node1
+        tools: {perf: perf}
         apps: {a: {run: ./split 0.1, files: [split], pool: {count: 5, slots: 2}}}
     """)
     recorded = project.path("node1", "a").glob("*/perf-record.folded")

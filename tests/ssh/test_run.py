@@ -187,7 +187,8 @@ def test_collectors_keep_off_the_apps_cores(project, need):
         collector_cpus: 0
         apps:
           look: >
-            for p in $$ $PPID $(pgrep -x perf); do grep Cpus_allowed_list /proc/$p/status; done
+            for p in $$ $PPID $(pgrep -x 'perf|fleetprof-cpu'); do
+            grep Cpus_allowed_list /proc/$p/status; done
     """)
     own, *ours = re.findall(r"\t(.*)", project.text("node1", "look/stdout"))
     assert ours == ["0"] * 3

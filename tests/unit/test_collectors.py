@@ -32,6 +32,9 @@ class Host:
     def run(self, program, *_, seconds=0):
         return self.programs.get(program, (127, ""))
 
+    def feature(self, name):
+        raise Unavailable("it is for x86-64.")
+
     def version(self, tool, text):
         self.facts[tool] = text
 
@@ -68,7 +71,7 @@ def test_sampling_keeps_to_the_kernels_limit():
 @pytest.mark.parametrize(("limit", "pages"), [("64", 16), ("144", None), ("unlimited", None)])
 def test_little_lockable_memory_is_found_by_the_check(limit, pages):
     settings = check("perf-record", Host({"perf": (0, ""), "/bin/sh": (0, limit)}, {"cpus": 4}))
-    assert (settings["pages"], bool(settings["notes"])) == (pages, bool(pages))
+    assert (settings["pages"], "lock little" in str(settings["notes"])) == (pages, bool(pages))
 
 
 @pytest.mark.parametrize(

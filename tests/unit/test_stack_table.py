@@ -38,7 +38,7 @@ def write_v2(stem, stacks):
     ids = [table.add_stack(packed(0) + b"".join(map(table.frame, stack))) for stack in stacks]
     table.add(0, dict.fromkeys(ids, 1))
     events = {"events": [{"name": "cpu-clock", "has_periods": True}], "dropped_events": {}}
-    table.write(str(stem), FACTS | events)
+    table.write_stacks(str(stem), FACTS | events)
 
 
 def read(folder, stacks, table, write=write_v2):

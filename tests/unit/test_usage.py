@@ -65,7 +65,7 @@ def test_dry_shows_the_users_own_template(fleetprof, tmp_path):
     shown = fleetprof("run", "--hosts=c.yml", "--var=v=a b", "--dry").stdout
     assert "==> node[1-3]: a/launch.sh\nmodule load x\n" in shown
     assert "echo 'a b'" in shown
-    assert "perf record" in shown
+    assert "perf stat" in shown
 
 
 @pytest.mark.parametrize("task", ["report", "status", "logs", "begin", "end"])

@@ -108,6 +108,7 @@ class PerfRecord(perf.PerfCollector):
         return settings | {
             "runtime": options.runtime if is_launched else None,
             "is_attached": not is_launched,
+            "is_rate_chosen": "frequency" in options.model_fields_set,
             "is_root": host.is_root,
             "sees_python": PySpy.name in beside,
         }
@@ -158,6 +159,7 @@ class PerfRecord(perf.PerfCollector):
                 "name": self.name,
                 "required": False,
                 "frequency": settings["frequency"],
+                "is_rate_chosen": settings["is_rate_chosen"],
                 "has_callers": settings["call_graph"] != "none",
                 "removes_maps": bool(settings["runtime"]),
             }

@@ -85,6 +85,11 @@ def _of_sampler(header: Header, samples: int, setup: Setup) -> Iterator[Note]:
         problem = f"{str(path)[-200:]} {_TROUBLES[trouble]}, so its functions may have no names"
         remedy = setup.for_file(trouble)
         yield Note(problem + "." * (not remedy), remedy, tone="hint")
+    if switches := int(header.get("switches", 0)):
+        problem = (
+            f"Without root, sampling slows an app that switches context {switches:,} times a second"
+        )
+        yield Note(problem, setup.for_unseen_time(), "switches")
     if cut := sum(int(header.get(ending, 0)) for ending in _CUT):
         problem = f"{count(cut, 'stack')} of {samples:,} could not be followed to the end."
         yield Note(problem, topic="cut stacks", tone="quiet")

@@ -57,6 +57,7 @@ class Settled(_Event):
     """The host is ready for a round: its settings are made, or the last round's processes gone."""
 
     e: Literal["begun", "swept"]
+    max_bytes: NotRequired[int]  # in the first, for whoever takes over
 
 
 class Trouble(_Event):

@@ -1,6 +1,6 @@
 """Messages and records that never leave a host."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NotRequired, TypeAlias
 
 from typing_extensions import TypedDict
 
@@ -85,12 +85,22 @@ class RecordingEdge(TypedDict):
     at: float
 
 
+class Storm(TypedDict):
+    """The app switches context so often that events on its threads slow it."""
+
+    op: Literal["storm"]
+    key: int
+    switches: int  # a second
+    may_slow_down: bool
+
+
 class SamplerReply(TypedDict):
     """To `open`, and with `cpu` to `close`."""
 
     key: int
     failure: str | None
     cpu: float | None
+    is_per_task: NotRequired[bool]
 
 
-ToSampler = OpenRecording | RecordingEdge
+ToSampler = OpenRecording | RecordingEdge | Storm

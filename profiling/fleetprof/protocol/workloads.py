@@ -79,6 +79,7 @@ class StacksSpec(TypedDict):
     name: str
     required: bool
     frequency: int
+    is_rate_chosen: bool  # by the user
     has_callers: bool
     removes_maps: bool
 

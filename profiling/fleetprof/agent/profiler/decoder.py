@@ -13,6 +13,7 @@ _REGISTERS = (0, 3, 2, 1, 4, 5, 6, 7, 16, *range(8, 16))
 _BP, _SP, _IP = 6, 7, 8
 _KERNEL_PART, _USER_PART = (1 << 64) - 128, (1 << 64) - 512  # markers in a call chain
 _ABI_64, _IS_EXEC = 2, 1 << 13 + 32
+_FRAMES_A_SAMPLE = 20  # a sample itself costs as much to write as so many of its frames
 _LOW = 0xFFFFFFFF
 _UNKNOWN = Site(None)
 _UNKNOWN.frame = "[unknown]", "", False, None, None, None, None
@@ -93,6 +94,7 @@ class Decoder:
                     self.samples += 1
                     self.nanoseconds += period
                 tally.samples.append(sample)
+                tally.frames += len(sample[4]) + _FRAMES_A_SAMPLE
 
     def _stack(
         self, ring: Ring, position: int, end: int, task: Task, pid: int

@@ -26,8 +26,10 @@ from fleetprof.protocol import onhost, wire
 _NAME = procfs.AGENT_NAME + "-cpu"
 _LOOK_MS = 50  # a new binary is pinned this soon, however few samples there are
 _REVIEW_SECONDS = 0.25
-_MOST_SAMPLES = 4000  # in a slice, so that the rings can wait while it is written
+_MOST_FRAMES = 200_000  # in all slices, so that the rings can wait while those are written
 _LOADING_SECONDS = 0.005
+# A thread's timer is then seldom due before the next tick, so a switch need not set the hardware's.
+_GENTLE_FREQUENCY = 99
 _NOT_OURS = "another user's processes need root. Set sudo: true."
 _NO_DESCRIPTORS = (
     "it ran out of file descriptors, of which each thread takes one for each CPU. "
@@ -87,7 +89,7 @@ class _Sampler:
             now = time.monotonic()
             if now >= self._reviewed + _REVIEW_SECONDS:
                 self._review(now)
-            is_full = any(len(one.samples) > _MOST_SAMPLES for one in self._tallies.values())
+            is_full = sum(one.frames for one in self._tallies.values()) > _MOST_FRAMES
             if (is_full or now >= self._written + slices.SECONDS) and not binaries.loading:
                 self._write_all(now)
         self._write(list(self._tallies))
@@ -115,7 +117,20 @@ class _Sampler:
             self._decoder.clocks.pop(self._retired.pop(), None)
         for order in orders:
             if order["op"] == "open":
-                _reply({"key": order["key"], "failure": self._open(order), "cpu": None})
+                failure, is_per_task = self._open(order), not self._events.is_per_cpu
+                _reply(
+                    {
+                        "key": order["key"],
+                        "failure": failure,
+                        "cpu": None,
+                        "is_per_task": is_per_task,
+                    }
+                )
+            elif order["op"] == "storm" and order["key"] in self._tallies:
+                self._tallies[order["key"]].facts["switches"] = order["switches"]
+                if order["may_slow_down"]:
+                    clock = self._clocks[order["key"]]
+                    clock.frequency = min(clock.frequency, _GENTLE_FREQUENCY)
             elif order["op"] == "close":
                 _reply(self._close(order["key"]))
 

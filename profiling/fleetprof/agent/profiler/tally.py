@@ -41,7 +41,7 @@ class Tally:
         self._folder, self.is_whole_host, self.facts = folder, is_whole_host, facts
         self.since = self.until = NEVER  # samples count from and to these times
         self.samples: list[Sample] = []
-        self.lost = self.on_cpu = 0
+        self.frames = self.lost = self.on_cpu = 0
         self.cpu = 0.0  # its share of the sampler's own time
         self.failure: str | None = None
 
@@ -65,7 +65,7 @@ class Tally:
         part.facts["unnamed_files"] = {path: troubles[path] for path in paths & set(troubles)}
         if samples:
             part.facts["lowest_frequency"] = round(1e9 / max(sample[1] for sample in samples))
-        self.lost = self.on_cpu = 0
+        self.frames = self.lost = self.on_cpu = 0
         try:
             part.write(self._folder)
         except OSError as error:

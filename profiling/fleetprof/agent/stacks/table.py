@@ -15,8 +15,6 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from fleetprof.protocol import FOLDED_BYTES
-
 if TYPE_CHECKING:
     # function, the binary's path, is it the kernel's, file, line, build id, the function's start
     Frame = tuple[str, str, bool, str | None, int | None, str | None, int | None]
@@ -212,8 +210,7 @@ class Table(Stacks):
         self._rows_allowed = max(wanted, 3 * self._rows // 2)
 
     def is_at_limit(self) -> bool:
-        """The one that it was given, and not our own."""
-        return self._disk > 1 and self._limit_bytes < FOLDED_BYTES // 2
+        return self._disk > 1
 
     def _in_order(self) -> list[Bucket]:
         self._compact()

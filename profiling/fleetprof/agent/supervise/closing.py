@@ -29,9 +29,7 @@ def close(host: HostContext) -> loop.Steps[None]:
             files.remove(group)
         except OSError as error:
             failures.append("a group is left: " + explain(error))
-    is_processed = yield from process_all(
-        events, host.tools, host.journal, host.loop, host.compactor.budget
-    )
+    is_processed = yield from process_all(events, host.tools, host.journal, host.loop)
     left = yield from host.children.end(None)
     yield from host.output.close()
     try:

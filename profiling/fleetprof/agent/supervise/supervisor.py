@@ -122,7 +122,7 @@ class Supervisor:
         except (OSError, Refusal) as error:
             self._journal.add({"e": "refused", "text": explain(error)})
             self._end("killed", {"cause": "tune-failed"})
-        self._journal.add({"e": "begun"})
+        self._journal.add({"e": "begun", "max_bytes": orders["max_bytes"]})
         self._loop.start(self._cap.lift_on_expiry())
         self._loop.start(self._host.room.watch(self._on_full))
         seconds, is_lease = orders["timeout"], orders["is_lease"]

@@ -8,8 +8,8 @@ from fleetprof.agent.errors import explain, traceback_of
 from fleetprof.agent.journal import Journal
 from fleetprof.agent.processes import procfs
 from fleetprof.agent.tools.runner import Runner, identity, key_of
-from fleetprof.agent.tools.slicing import edges_in
-from fleetprof.protocol import FOLDED_BYTES, SLICES
+from fleetprof.agent.tools.slicing import FOLDED_BYTES, edges_in
+from fleetprof.protocol import SLICES
 from fleetprof.protocol.events import Event, Recording
 
 MOST_WORKERS = 8

@@ -1,6 +1,7 @@
 """Turning raw recordings into files that can be read anywhere. It waits until all is measured."""
 
 import os
+import sys
 
 from fleetprof.agent import files, loop
 from fleetprof.agent.errors import explain
@@ -8,8 +9,7 @@ from fleetprof.agent.journal import Journal
 from fleetprof.agent.processes import procfs
 from fleetprof.agent.tools.merging import MOST_WORKERS, merge_all
 from fleetprof.agent.tools.runner import Runner, identity, key_of
-from fleetprof.agent.tools.slicing import edges_in
-from fleetprof.protocol import FOLDED_BYTES
+from fleetprof.agent.tools.slicing import FOLDED_BYTES, PROFILES_SHARE, edges_in
 from fleetprof.protocol.events import Event, ToolStarted
 
 _FOLD_IDLE_SECONDS = 60  # at the least, whatever --wait is
@@ -17,10 +17,12 @@ _NOTHING_RECORDED = ("unarmed", "unused", "hung")
 
 
 def process_all(
-    events: list[Event], runner: Runner, journal: Journal, main: loop.Loop, budget: int
+    events: list[Event], runner: Runner, journal: Journal, main: loop.Loop
 ) -> loop.Steps[bool]:
-    """False if some were left for later. Folded profiles may take `budget` bytes."""
+    """False if some were left for later."""
     pending = _pending(events)
+    limits = (event.get("max_bytes") for event in events if event["e"] == "begun")
+    budget = int(PROFILES_SHARE * (next(limits, None) or sys.maxsize))
     queue, lead = list(pending.values()), procfs.clock_lead()
     edges, limit = edges_in(events), min(FOLDED_BYTES, budget // max(1, len(queue)))
 

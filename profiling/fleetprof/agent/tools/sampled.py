@@ -173,6 +173,21 @@ class Sampled(Recording):
             self._link.send({"op": "enable", "key": self._number, "at": loop.now()})
         yield from ()
 
+    def can_give_way(self) -> bool:
+        return bool(self.reply and self.reply.get("is_per_task"))
+
+    def give_way(self, switches: float) -> None:
+        if self._number and self.can_give_way() and not self.stopper:
+            may = not self._spec["is_rate_chosen"]
+            self._link.send(
+                {
+                    "op": "storm",
+                    "key": self._number,
+                    "switches": round(switches),
+                    "may_slow_down": may,
+                }
+            )
+
     def _stop(self) -> loop.Steps[None]:
         yield from loop.until(lambda: not self._is_arming)
         self._result["end"], self._has_let_go, number = loop.now(), True, self._number

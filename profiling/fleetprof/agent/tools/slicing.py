@@ -10,9 +10,11 @@ from fleetprof.agent.processes import procfs
 from fleetprof.agent.processes.children import Child
 from fleetprof.agent.tools.recording import Recording
 from fleetprof.agent.tools.runner import Runner
-from fleetprof.protocol import FOLDED_BYTES, SLICES
+from fleetprof.protocol import SLICES
 from fleetprof.protocol.events import Event, SliceWriter
 
+FOLDED_BYTES = 250 << 20  # the most that one profile's files may take
+PROFILES_SHARE = 0.5  # of max_bytes; the rest is for output and counts
 _LOOK_SECONDS = 5
 _MOST_SLICES, _UNMERGED_BYTES = 500, 16 << 20
 
@@ -35,7 +37,7 @@ def edges_in(events: Iterable[Event]) -> list[float]:
 class Compactor:
     def __init__(self, runner: Runner, journal: Journal, events: loop.Loop, max_bytes: int) -> None:
         self.runner, self._journal, self._loop = runner, journal, events
-        self.budget = max_bytes // 2  # for all profiles; the rest is for output and counts
+        self._budget = int(PROFILES_SHARE * max_bytes)
         self._recordings: list[Recording] = []
         self._child: Child | None = None
 
@@ -58,10 +60,10 @@ class Compactor:
         while self._recordings:
             going = [one for one in self._recordings if not one.stopper]
             for recording in going:
-                limit = min(FOLDED_BYTES, self.budget // len(going))
+                limit = self._budget // len(going)
                 stem = self.runner.stem(recording.key)
                 if not recording.stopper and _is_due(stem + SLICES, limit):
-                    work = partial(_compact, stem, limit // 2, self._journal)
+                    work = partial(_compact, stem, min(FOLDED_BYTES, limit // 2), self._journal)
                     self._child = child = self.runner.fork(work, recording.key)
                     yield from loop.until(child.has_ended)
             yield from loop.sleep(_LOOK_SECONDS)

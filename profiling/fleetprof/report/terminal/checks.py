@@ -34,6 +34,7 @@ def _cell(found: Sequence[tuple[str, str, str]], topic: str) -> tuple[str, str]:
     outcomes = [(level, text) for its, level, text in found if its == topic]
     if not outcomes:
         return "-", "dim"
-    level, text = min(outcomes, key=lambda outcome: _WORST_FIRST.index(outcome[0]))
-    is_detailed = level == "ok" and topic == "python"
+    level = min((level for level, _ in outcomes), key=_WORST_FIRST.index)
+    is_detailed = level == "ok" and topic in ("python", "engine")
+    text = ", ".join(dict.fromkeys(text for _, text in outcomes))
     return text if is_detailed else _WORDS[level], STYLES.get(level, "red")

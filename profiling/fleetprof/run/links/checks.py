@@ -277,6 +277,8 @@ def _check_collectors(probe: HostProbe, checked: Checked, request: Request) -> N
             checked.add(choice.collector.name, "fact", f"{choice.collector.name}: {note}")
         version = probe.versions.get(choice.collector.version_of, "")
         checked.add(choice.collector.name, "ok", version)
+        if engine := choice.collector.engine(settings):
+            checked.add("engine", "ok", engine)
     users = [c for c, settings in host_plan.collectors if c.collector.uses_counters(settings)]
     # The kernel switches counters with threads, so those on different apps do not compete.
     # The default collectors are made to run together.

@@ -1,0 +1,254 @@
+"""The built-in sampler on real hosts: whose samples, their stacks and names, and their seconds."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from tests import packaged
+from tests.project import PROGRAMS
+from tests.workers import Worker, collector, install, notes
+
+SPIN = """
+#include <time.h>
+static volatile long sink;
+void NAME(void) {
+  for (clock_t end = clock() + 600000; clock() < end;) for (int i = 0; i < 100000; i++) sink++;
+}
+int main(void) { NAME(); }
+"""
+
+
+@pytest.fixture(autouse=True)
+def real_hosts(need):
+    need("root", "cc")
+
+
+@pytest.fixture(params=["root", "no root"])
+def login(request, project):
+    return "root" if request.param == "root" else project.bed.user()
+
+
+def build(project, source, *flags):
+    output = source.partition(".")[0]
+    path = project.folder / source if (project.folder / source).exists() else PROGRAMS / source
+    subprocess.run(["cc", *flags, "-o", project.folder / output, path], check=True)
+
+
+def stacks(project, app="a"):
+    return packaged.stacks_in(project.path("node1", f"{app}/perf-record.folded"))
+
+
+def below(found, pattern):
+    return sum(count for stack, count in found.items() if re.search(pattern, stack))
+
+
+def sampled_seconds(project, where="true"):
+    return project.query(f"select sum(seconds) s from stacks where {where}")[0]["s"]
+
+
+@pytest.mark.parametrize("name", packaged.PROGRAMS)
+def test_packaged_programs_have_whole_stacks(project, need, login, name):
+    need("redis-server", "nginx", "wrk", "pgbench", "xz")
+    summary = project.run(packaged.cluster(name, user=login), "--duration=2s")
+    found = stacks(project, "it")
+    assert collector(summary, "node1", "it", "perf-record")["engine"] == "builtin"
+    assert found.total() > 20
+    assert packaged.whole_share(found) >= 0.95
+    assert "redis-check-rdb" not in "".join(found)
+    assert ("Without root" in notes(summary, "node1", "it", "perf-record")) == (login != "root")
+
+
+def test_leaves_agree_with_perf_on_the_same_process(project, need, split):
+    need("perf")
+    project.run("""
+        hosts: node1
+        apps:
+          a: {run: exec ./split 2, files: split, collect: [perf-record: {frequency: 1999}]}
+        collect: [perf-record: {engine: perf, frequency: 2003}]
+    """)
+    of_perf = stacks(project, "_host")
+    for stack in [stack for stack in of_perf if not stack.startswith("split;")]:
+        del of_perf[stack]
+    assert packaged.leaf_overlap(stacks(project), of_perf) > 0.95
+
+
+def test_stacks_that_are_hard_to_follow(project, login):
+    build(project, "tricky.c", "-O2", "-pthread")
+    summary = project.run(f"""
+        hosts: node1
+        ssh: {{user: {login}}}
+        apps:
+          a: {{run: ./tricky signal vdso deep wide realigned jit thread 0.2, files: tricky}}
+          b: {{run: ./tricky abyss 0.2, files: tricky, after: a}}
+    """)
+    found = stacks(project)
+    for path in (
+        r"_start;.*;main;in_signal;.*;handler;burn",
+        r"_start;.*;main;in_vdso;clock_gettime;.*vdso",
+        r"_start;.*;main;in_deep;(descend;){1001}burn",
+        r";main;in_wide;burn",
+        r"_start;.*;main;in_realigned;burn",
+        r"_start;.*;main;in_jit;\[perf-\d+\.map\];burn",
+        r"tricky;[^\[]*;late_thread;burn",
+    ):
+        assert below(found, path) > 40, path
+    assert below(found, "@plt") == below(found, "_start;.*@plt")
+    assert below(found, r"\[incomplete\]") <= below(found, "in_wide") + 3
+    assert "outer callers" not in notes(summary, "node1", "a", "perf-record")
+
+    cut = below(stacks(project, "b"), r"^tricky;\[incomplete\];")
+    assert cut > 40
+    assert f"{cut} stacks of" in notes(summary, "node1", "b", "perf-record")
+    assert "-fno-omit-frame-pointer" in notes(summary, "node1", "b", "perf-record")
+
+
+@pytest.mark.parametrize("engine", ["builtin", "perf"])
+def test_a_binary_that_is_replaced_never_gets_the_new_one_s_names(project, need, login, engine):
+    need("perf")
+    project.write(SPIN, "spin.c")
+    project.run(f"""
+        hosts: node1
+        ssh: {{user: {login}}}
+        apps:
+          a:
+            files: spin.c
+            setup: for name in old new third; do cc spin.c -o $name -DNAME=${{name}}_code; done
+            run: (sleep 0.2; mv new old) & ./old; wait; cp third old; ./old; rm old
+            collect: [perf-record: {{engine: {engine}}}]
+    """)
+    found = stacks(project)
+    assert below(found, "new_code") == 0
+    if engine == "builtin":
+        assert below(found, "main;old_code") > 200 < below(found, "main;third_code")
+
+
+def test_a_deleted_daemon_and_a_stripped_one_in_another_root(project):
+    build(project, "split.c", "-O1", "-fno-inline", "-static")
+    symbols = subprocess.check_output(["nm", project.folder / "split"], text=True)
+    heavy = int(re.search(r"(\w+) T heavy", symbols)[1], 16)
+    subprocess.run(["strip", project.folder / "split"], check=True)
+    with Worker(project, "node1") as worker:
+        project.bed.path("node1", "/tmp/worker").unlink()
+        project.run(f"""
+            hosts: node1
+            apps:
+              db: {{attach: {{pid: {worker.pid}}}}}
+              a:
+                files: split
+                run: |
+                  echo scan 300 >/tmp/worker.fifo
+                  mkdir jail; cp split jail/true; ln -s true jail/linked
+                  unshare --mount --root jail /linked 0.4
+                fetch: none
+        """)
+    assert project.leaves("node1", "db/perf-record.folded").most_common()[0][0] == "scan"
+    leaves = project.leaves("node1", "a/perf-record.folded")
+    assert leaves.most_common()[0][0] == f"linked+{heavy:#x}"
+
+
+def test_only_the_app_s_own_processes_are_kept(project, split):
+    shutil.copy(split, project.bed.path("node1", "/tmp/neighbour"))
+    pid = project.bed.on("node1", "setsid /tmp/neighbour 60 >/dev/null 2>&1 & echo $!").stdout
+    project.run("""
+        hosts: node[1-2]
+        collect: [perf-record]
+        apps:
+          a: {run: "(setsid ./split 0.2 &); sleep 1.5", files: split, hosts: node1}
+          b: {run: cp split other; ./other 0.3, files: split, fetch: none}
+    """)
+    project.bed.kill("node1", int(pid), 9)
+    assert below(stacks(project), "^split;") == pytest.approx(100, rel=0.3)
+    assert below(stacks(project), "^(neighbour|other);") == 0
+    assert below(stacks(project, "b"), "^other;") == pytest.approx(150, rel=0.3)
+    whole = stacks(project, "_host")
+    assert below(whole, "^neighbour;.*main;heavy") > 20
+    assert below(whole, "^other;") == below(stacks(project, "b"), "^other;")  # and not node2's
+
+
+def test_thousands_of_short_processes_are_sampled_or_said_to_be_missed(project, login):
+    run = "for n in $(seq 2000); do /bin/true; done; times"
+    summary = project.run(f"hosts: node1\nssh: {{user: {login}}}\napps: {{a: {{run: '{run}'}}}}")
+    used = sum(map(float, re.findall(r"0m([\d.]+)s", project.text("node1", "a/stdout"))))
+    if login == "root":
+        assert sampled_seconds(project) == pytest.approx(used, rel=0.25)
+        assert below(stacks(project), r"\[incomplete\]") < 0.1 * stacks(project).total()
+    else:
+        said = re.search(r"([\d.]+) s of [\d.]+ s", notes(summary, "node1", "a", "perf-record"))
+        assert float(said[1]) + (sampled_seconds(project) or 0) == pytest.approx(used, rel=0.35)
+
+
+def test_every_task_of_a_pool_is_profiled(project, login, split):
+    summary = project.run(f"""
+        hosts: node1
+        ssh: {{user: {login}}}
+        apps: {{a: {{run: ./split 0.05, files: split, pool: {{count: 12, slots: 2}}}}}}
+    """)
+    for task in range(12):
+        assert 10 < below(stacks(project, f"a/task-{task}"), "^split;") < 45
+    assert "recorded only" not in notes(summary, "node1", "a", "perf-record")
+    assert summary["hottest"][0]["quality"] == "exact"
+
+
+def test_the_rate_falls_to_keep_the_budget_and_the_seconds_stay_true(project, login):
+    build(project, "tricky.c", "-O2", "-pthread")
+    summary = project.run(f"""
+        hosts: node1
+        ssh: {{user: {login}}}
+        apps: {{a: {{run: ./tricky abyss thread 2, files: tricky}}}}
+    """)
+    assert "sampling fell to" in notes(summary, "node1", "a", "perf-record")
+    assert collector(summary, "node1", "a", "perf-record")["samples"] < 1700
+    for function in ("descend", "late_thread"):
+        assert sampled_seconds(project, f"stack like '%{function}%'") == pytest.approx(2, rel=0.2)
+        assert below(stacks(project), function) == pytest.approx(1000, rel=0.2)
+
+
+def test_a_host_with_no_perf_and_the_oldest_python(project, split, python36):
+    install(project, "node1", "/tmp/hide", "")
+    for path in filter(None, [shutil.which("perf")]):
+        project.bed.on("node1", f"chmod 644 /tmp/hide; mount --bind /tmp/hide {path}")
+    try:
+        cluster = f"hosts: node1\ntools: {{python: {python36}}}\n"
+        summary = project.run(cluster + "apps: {a: {run: ./split 0.4, files: split}}")
+    finally:
+        project.bed.on("node1", f"umount {shutil.which('perf')}", check=False)
+    assert collector(summary, "node1", "a", "perf-stat")["status"] == "skipped"
+    assert below(stacks(project), "_start;.*;main;heavy") == pytest.approx(150, rel=0.3)
+
+
+def test_perf_records_where_the_sampler_cannot_and_check_says_why(project, need, split):
+    need("perf")
+    python = '#!/bin/sh\nexec setarch i686 /usr/bin/python3 "$@"\n'
+    install(project, "node2", "/tmp/python", python)
+    install(project, "node1", "/tmp/python", python.replace("setarch i686 ", ""))
+    cluster = "hosts: node[1-2]\ntools: {python: /tmp/python}\n"
+    summary = project.run(cluster + "apps: {a: {run: ./split 0.3, files: split}}")
+    for host, engine in (("node1", "builtin"), ("node2", "perf")):
+        assert collector(summary, host, "a", "perf-record")["engine"] == engine
+        assert project.leaves(host, "a/perf-record.folded")["heavy"] > 60
+    said = " ".join(project.fleetprof("check", "--hosts=cluster.yml").stdout.split())
+    assert re.search("node2: perf-record: perf records, since .* for x86-64", said)
+    assert re.search("node1 .* builtin no node2 .* perf no", said)
+    insisted = cluster + "collect: [perf-record: {engine: builtin}]"
+    assert "for x86-64" in project.run(insisted, "--duration=1s", exit=2)["errors"][0]
+
+
+def test_default_counters_give_way_to_an_app_that_they_would_slow(project, need):
+    need("perf", "redis-server")
+    summary = project.run("""
+        hosts: node1
+        apps:
+          server: {run: "redis-server --port 7000 --save ''", ready: {port: 7000}}
+          named:
+            run: redis-benchmark -p 7000 -c 1 -n 60000 -t get -q
+            after: server
+            collect: [perf-stat]
+    """)
+    spared, named = (collector(summary, "node1", app, "perf-stat") for app in ("server", "named"))
+    assert summary["status"] == "ok"
+    assert "name perf-stat in `collect`" in spared["notes"][0]
+    assert spared["inexact"]["task-clock"] == "partial"
+    assert named["totals"]["context-switches"] > 10_000
+    assert named["inexact"] == {}
