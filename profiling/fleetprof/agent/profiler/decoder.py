@@ -27,7 +27,8 @@ class Decoder:
         self.clocks: dict[int, tuple[Clock, int]] = {}  # by an event's id, with its period
         self.tallies: dict[int, Tally] = {}
         # Since whoever wants them last set them to 0.
-        self.records = self.samples = self.nanoseconds = 0
+        self.nanoseconds = self.lost = 0
+        self.sideband_seconds = 0.0
 
     def now(self) -> int:
         return int(time.monotonic() * 1e9) - self._lead
@@ -38,12 +39,13 @@ class Decoder:
         for ring in self._rings:
             ring.records(until, records)
         records.sort()
-        self.records += len(records)
         for at, position, end, kind, ring in records:
             if kind == SAMPLE:
                 self._sample(ring, position, end, at)
             else:
+                began = time.monotonic()
                 self._sideband(ring, position, end, at, kind)
+                self.sideband_seconds += time.monotonic() - began
         for ring in self._rings:
             ring.release()
 
@@ -54,7 +56,7 @@ class Decoder:
             for tally in self.tallies.values():
                 tally.lost += second if tally.since <= at else 0
             ring.was_full = False
-            self.tasks.on_loss()
+            self.lost += second
         elif not 0 < pid < 1 << 31:
             return
         elif kind == MMAP2:
@@ -91,7 +93,6 @@ class Decoder:
                 if sample is None:
                     name = task.names.get(tid) or self.tasks.name(task, pid, tid)
                     sample = (at, period, name, *self._stack(ring, position + 5, end, task, pid))
-                    self.samples += 1
                     self.nanoseconds += period
                 tally.samples.append(sample)
                 tally.frames += len(sample[4]) + _FRAMES_A_SAMPLE

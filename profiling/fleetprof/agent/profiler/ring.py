@@ -16,6 +16,7 @@ _SHORTEST = {LOST: 6, COMM: 6, EXIT: 7, FORK: 7, SAMPLE: 8, MMAP2: 13}
 _HEAD, _TAIL = 128, 129  # words of the first page
 _LARGEST, _USUAL, _SMALLEST = 4 << 20, 1 << 20, 32 << 10
 _ALL_BYTES = 32 << 20  # of a host's rings, unless they would then be smaller than usual
+_NEAR_FUTURE = 3600 * 10**9
 _LONGEST_RECORD = 1 << 16
 
 
@@ -59,7 +60,7 @@ class Ring:
                 break
             if kind in _SHORTEST:
                 time = words[(position + 3 if kind == SAMPLE else end - 2) & mask]
-                if time > until:
+                if until < time < until + _NEAR_FUTURE:  # a later one would never be reached
                     break
                 # A task of another PID namespace has no pid here.
                 if kind != SAMPLE or words[position + 2 & mask]:

@@ -26,7 +26,7 @@ from fleetprof.protocol import onhost, wire
 _NAME = procfs.AGENT_NAME + "-cpu"
 _LOOK_MS = 50  # a new binary is pinned this soon, however few samples there are
 _REVIEW_SECONDS = 0.25
-_MOST_FRAMES = 200_000  # in all slices, so that the rings can wait while those are written
+_MOST_FRAMES = 500_000  # in all unwritten slices, at 8 bytes each
 _LOADING_SECONDS = 0.005
 # A thread's timer is then seldom due before the next tick, so a switch need not set the hardware's.
 _GENTLE_FREQUENCY = 99
@@ -112,7 +112,7 @@ class _Sampler:
                 self._clocks[order["key"]].take_on_cpu()
             elif tally and order["op"] == "close":
                 tally.until = int(order["at"] * 1e9) - self._lead
-        self._decoder.drain(self._decoder.now())
+        self._drain()
         while self._retired:
             self._decoder.clocks.pop(self._retired.pop(), None)
         for order in orders:
@@ -133,6 +133,9 @@ class _Sampler:
                     clock.frequency = min(clock.frequency, _GENTLE_FREQUENCY)
             elif order["op"] == "close":
                 _reply(self._close(order["key"]))
+
+    def _drain(self) -> None:
+        self._decoder.drain(self._decoder.now())
 
     def _open(self, order: onhost.OpenRecording) -> str | None:
         """Why it cannot be recorded."""
@@ -190,12 +193,15 @@ class _Sampler:
 
     def _review(self, now: float) -> None:
         decoder, cpu = self._decoder, time.process_time()
-        if decoder.records and self._clocks:
+        if decoder.lost:
+            self._tasks.on_loss()
+        if self._clocks:
             # A lower rate would not make forks and mappings any cheaper.
-            spent = (cpu - self._reviewed_cpu) * decoder.samples / decoder.records
+            spent = max(0, cpu - self._reviewed_cpu - decoder.sideband_seconds)
             frequency = max(clock.frequency for clock in self._clocks.values())
-            self._budget.spend(now - self._reviewed, spent, decoder.nanoseconds / 1e9, frequency)
-        decoder.records = decoder.samples = decoder.nanoseconds = 0
+            sampled = decoder.nanoseconds / 1e9
+            self._budget.spend(now - self._reviewed, spent, sampled, frequency, decoder.lost > 0)
+        decoder.nanoseconds = decoder.lost = decoder.sideband_seconds = 0
         self._reviewed, self._reviewed_cpu = now, cpu
         for key, clock in self._clocks.items():
             if clock.period != self._period(clock):
@@ -214,17 +220,19 @@ class _Sampler:
     def _write(self, keys: list[int]) -> None:
         self._learn_of_losses()
         binaries = self._tasks.binaries
-        while binaries.loading:
-            binaries.work(_LOADING_SECONDS)
-            self._decoder.drain(self._decoder.now())
         cpu, everyone = time.process_time(), self._tallies.values()
         weights = sum(len(one.samples) + 1 for one in everyone)
         for tally in everyone:
             tally.cpu += (cpu - self._shared_cpu) * (len(tally.samples) + 1) / weights
-        self._shared_cpu, troubles = cpu, binaries.troubles()
+        self._shared_cpu = cpu
         for key in keys:
+            while binaries.loading:
+                self._drain()
+                binaries.work(_LOADING_SECONDS)
             self._count(self._clocks[key])
-            self._tallies[key].write(troubles, self._tasks.take_jit_maps(key))
+            self._tallies[key].write(
+                binaries.troubles(), self._tasks.take_jit_maps(key), self._drain
+            )
 
     def _learn_of_losses(self) -> None:
         """Make the kernel write to each ring that was full, since it then says what it dropped."""
@@ -237,7 +245,7 @@ class _Sampler:
             ring.was_full = False
         if full:
             os.sched_setaffinity(0, allowed)
-            self._decoder.drain(self._decoder.now())
+            self._drain()
 
     def _close(self, key: int) -> onhost.SamplerReply:
         tally = self._tallies.get(key)

@@ -1,5 +1,7 @@
 """One recording's samples, until they are written as a slice."""
 
+from collections.abc import Callable
+
 from fleetprof.agent.errors import explain
 from fleetprof.agent.stacks.late_names import KERNEL
 from fleetprof.agent.stacks.slices import Slice
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     Sample = tuple[int, int, str, list[int], list[Site], str]
 
 NEVER = 1 << 63
+_AT_A_TIME = 100
 _EVENT = packed(0)
 
 
@@ -45,13 +48,17 @@ class Tally:
         self.cpu = 0.0  # its share of the sampler's own time
         self.failure: str | None = None
 
-    def write(self, troubles: dict[str, str], jit_maps: set[str]) -> None:
-        """Every site must have its frame by now."""
-        samples, self.samples, part = self.samples, [], Slice()
+    def write(
+        self, troubles: dict[str, str], jit_maps: set[str], pause: Callable[[], None]
+    ) -> None:
+        """Every site must have its frame by now. What comes during a `pause` is for the next."""
+        samples, self.samples, self.frames, part = self.samples, [], 0, Slice()
         ids = _Ids(part).__getitem__
         endings = dict.fromkeys((WHOLE, TOO_DEEP, TOO_LONG, BROKEN), 0)
         for time, period, thread, kernel, sites, ending in samples:
             endings[ending] += 1
+            if len(part.stack) % _AT_A_TIME == _AT_A_TIME - 1:
+                pause()
             root = _EVENT + ids(thread) + (b"" if ending == WHOLE else ids(INCOMPLETE))
             frames = b"".join(map(ids, sites[::-1])) + b"".join(map(ids, kernel[::-1]))
             part.stack.append(part.number(root + frames))
@@ -65,7 +72,7 @@ class Tally:
         part.facts["unnamed_files"] = {path: troubles[path] for path in paths & set(troubles)}
         if samples:
             part.facts["lowest_frequency"] = round(1e9 / max(sample[1] for sample in samples))
-        self.frames = self.lost = self.on_cpu = 0
+        self.lost = self.on_cpu = 0
         try:
             part.write(self._folder)
         except OSError as error:
