@@ -18,6 +18,7 @@ from fleetprof.agent.profiler.budget import LOWEST_FREQUENCY, Budget
 from fleetprof.agent.profiler.clocks import Clock
 from fleetprof.agent.profiler.decoder import Decoder
 from fleetprof.agent.profiler.events import Events
+from fleetprof.agent.profiler.kernel import KernelSymbols, is_core_idle
 from fleetprof.agent.profiler.ring import open_rings, stack_bytes
 from fleetprof.agent.profiler.tally import NEVER, Tally
 from fleetprof.agent.stacks import slices
@@ -71,6 +72,7 @@ class _Sampler:
         self._rings, self._lead = open_rings(self._events), int(procfs.clock_lead() * 1e9)
         self._decoder = Decoder(self._rings, self._events.is_per_cpu, self._lead)
         self._tasks, self._tallies = self._decoder.tasks, self._decoder.tallies
+        self._kernel = KernelSymbols()
         self._clocks: dict[int, Clock] = {}  # of each recording
         self._retired: list[int] = []  # the ids of closed events, whose last samples may be unread
         self._orders, self._is_linked = wire.Decoder(), True
@@ -83,7 +85,12 @@ class _Sampler:
             poll.register(fd, select.POLLIN)
         binaries = self._tasks.binaries
         while self._is_linked:
-            ready = poll.poll(0 if binaries.loading else _LOOK_MS if self._tallies else None)
+            # It takes 50 ms, which a spare core can give before the end of the run waits for it.
+            is_early = self._events.sees_kernel and not self._kernel.is_loaded() and is_core_idle()
+            if is_early:
+                self._kernel.load_some()
+            is_busy = is_early or binaries.loading
+            ready = poll.poll(0 if is_busy else _LOOK_MS if self._tallies else None)
             self._step(self._take_orders() if 0 in dict(ready) else [])
             binaries.work(_LOADING_SECONDS)
             now = time.monotonic()
@@ -150,7 +157,7 @@ class _Sampler:
             **{"frequency": order["frequency"], "stack_bytes": size, "per_cpu": events.is_per_cpu},
         }
         clock.tallies[key] = self._tallies[key] = tally = Tally(
-            order["folder"], pids is None, facts
+            order["folder"], pids is None, facts, self._kernel
         )
         tally.since = 0 if order["is_enabled"] else NEVER
 
@@ -226,8 +233,9 @@ class _Sampler:
             tally.cpu += (cpu - self._shared_cpu) * (len(tally.samples) + 1) / weights
         self._shared_cpu = cpu
         for key in keys:
-            while binaries.loading:
+            while binaries.loading or self._tallies[key].needs_kernel():
                 self._drain()
+                self._kernel.load_some()
                 binaries.work(_LOADING_SECONDS)
             self._count(self._clocks[key])
             self._tallies[key].write(

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from fleetprof.agent.errors import explain
-from fleetprof.agent.stacks.late_names import KERNEL
+from fleetprof.agent.profiler.kernel import KernelSymbols
 from fleetprof.agent.stacks.slices import Slice
 from fleetprof.agent.stacks.table import INCOMPLETE, packed
 from fleetprof.agent.unwind.walk import BROKEN, TOO_DEEP, TOO_LONG, WHOLE, Site
@@ -24,14 +24,14 @@ _EVENT = packed(0)
 class _Ids(dict):  # type: ignore[type-arg]  # Python 3.6 cannot subscript it
     """Frames' ids in one slice."""
 
-    def __init__(self, part: Slice) -> None:
-        self._slice = part
+    def __init__(self, part: Slice, kernel: KernelSymbols) -> None:
+        self._slice, self._kernel = part, kernel
 
     def __missing__(self, key: "Site | int | str") -> bytes:
         if isinstance(key, Site):
             found = self._slice.id_of(key.frame)
         elif isinstance(key, int):
-            found = self._slice.id_of(("", KERNEL, True, None, None, None, key))
+            found = self._slice.id_of(self._kernel.frame(key))
         else:
             name = key.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
             found = self._slice.frame(name.replace(" ", "_").replace(";", ":") or "[unknown]")
@@ -40,7 +40,10 @@ class _Ids(dict):  # type: ignore[type-arg]  # Python 3.6 cannot subscript it
 
 
 class Tally:
-    def __init__(self, folder: str, is_whole_host: bool, facts: dict[str, "Any"]) -> None:
+    def __init__(
+        self, folder: str, is_whole_host: bool, facts: dict[str, "Any"], kernel: KernelSymbols
+    ) -> None:
+        self._kernel = kernel
         self._folder, self.is_whole_host, self.facts = folder, is_whole_host, facts
         self.since = self.until = NEVER  # samples count from and to these times
         self.samples: list[Sample] = []
@@ -48,12 +51,15 @@ class Tally:
         self.cpu = 0.0  # its share of the sampler's own time
         self.failure: str | None = None
 
+    def needs_kernel(self) -> bool:
+        return not self._kernel.is_loaded() and any(sample[3] for sample in self.samples)
+
     def write(
         self, troubles: dict[str, str], jit_maps: set[str], pause: Callable[[], None]
     ) -> None:
-        """Every site must have its frame by now. What comes during a `pause` is for the next."""
+        """Every name must be at hand by now. What comes during a `pause` is for the next."""
         samples, self.samples, self.frames, part = self.samples, [], 0, Slice()
-        ids = _Ids(part).__getitem__
+        ids = _Ids(part, self._kernel).__getitem__
         endings = dict.fromkeys((WHOLE, TOO_DEEP, TOO_LONG, BROKEN), 0)
         for time, period, thread, kernel, sites, ending in samples:
             endings[ending] += 1

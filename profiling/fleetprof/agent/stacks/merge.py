@@ -8,7 +8,7 @@ from contextlib import suppress
 from fleetprof.agent import files
 from fleetprof.agent.stacks import slices
 from fleetprof.agent.stacks.frames import names_in
-from fleetprof.agent.stacks.late_names import KernelSymbols, jit_symbols
+from fleetprof.agent.stacks.jit_maps import jit_symbols
 from fleetprof.agent.stacks.slices import Slice
 from fleetprof.agent.stacks.table import ID_BYTES, SAMPLE_BITS, Table, packed
 from fleetprof.protocol import SLICES
@@ -23,11 +23,11 @@ _SUMMED = ("lost", "unreadable", "too_deep", "too_long", "broken", "on_cpu", "da
 _MOST_NAMED = 20  # files that gave no names
 
 
-def compact(stem: str, edges: Sequence[float], limit_bytes: int, kernel: KernelSymbols) -> None:
+def compact(stem: str, edges: Sequence[float], limit_bytes: int) -> None:
     """The last slice stays apart, since a window's edge within it may be yet to be noted."""
     paths = slices.current(stem + SLICES)[:-1]
     if paths:
-        merger, merged = _Merger(paths, edges, limit_bytes, kernel, is_final=False), Slice()
+        merger, merged = _Merger(paths, edges, limit_bytes, is_final=False), Slice()
         merger.table.copy_to(merged)
         merged.facts = dict(merger.facts, bucket_seconds=merger.table.width)
         merged.facts["at_size_limit"] |= merger.table.is_at_limit()
@@ -35,12 +35,10 @@ def compact(stem: str, edges: Sequence[float], limit_bytes: int, kernel: KernelS
         slices.drop_superseded(stem + SLICES)
 
 
-def finish(
-    stem: str, edges: Sequence[float], limit_bytes: int, kernel: KernelSymbols, removes_maps: bool
-) -> None:
+def finish(stem: str, edges: Sequence[float], limit_bytes: int, removes_maps: bool) -> None:
     """It may be done again after it was cut short."""
     if not files.size(stem + ".stacks"):
-        merger = _Merger(slices.current(stem + SLICES), edges, limit_bytes, kernel, is_final=True)
+        merger = _Merger(slices.current(stem + SLICES), edges, limit_bytes, is_final=True)
         maps = merger.facts.pop("jit_maps")
         merger.table.write_stacks(stem, dict(merger.facts, raw_symbols=True))
         for path in maps if removes_maps else ():
@@ -55,10 +53,9 @@ class _Merger:
         paths: list[str],
         edges: Sequence[float],
         limit_bytes: int,
-        kernel: KernelSymbols,
         is_final: bool,
     ) -> None:
-        self.table, self._kernel, self._is_final = Table(edges, limit_bytes), kernel, is_final
+        self.table, self._is_final = Table(edges, limit_bytes), is_final
         self.facts: dict[str, Any] = {
             **dict.fromkeys(_SUMMED, 0),
             **{"events": [], "dropped_events": {}, "unnamed_files": {}, "jit_maps": set()},
@@ -68,8 +65,8 @@ class _Merger:
         self._ids: dict[Frame, bytes] = {}
         wanted: dict[str, set[int]] = {}
         for one in filter(None, map(Slice.read, paths)):
-            for function, binary, is_kernel, _, _, _, address in one.frames:
-                if not function and not is_kernel:
+            for function, binary, _, _, _, _, address in one.frames:
+                if not function:
                     wanted.setdefault(binary, set()).add(address or 0)
         self._jit = {path: jit_symbols(path, addresses) for path, addresses in wanted.items()}
         self.facts["jit_maps"].update(wanted)
@@ -121,16 +118,12 @@ class _Merger:
 
     def _named(self, frame: "Frame") -> bytes:
         """The ids of the frames that it stands for."""
-        function, binary, is_kernel, _, _, _, address = frame
-        symbol = None
-        if not function and is_kernel:
-            symbol, binary = self._kernel.find(address or 0) or ("", binary)
-        elif not function:
-            symbol = self._jit[binary].get(address or 0, "" if self._is_final else None)
-        if symbol is None:
+        function, binary, _, _, _, _, address = frame
+        symbol = None if function else self._jit[binary].get(address or 0)
+        if function or not (symbol or self._is_final):
             ids = self.table.id_of(frame)
         else:
-            names = names_in(symbol, binary)[::-1]
-            ids = b"".join([self.table.frame(name, binary, is_kernel) for name in names])
+            names = names_in(symbol or "", binary)[::-1]
+            ids = b"".join([self.table.frame(name, binary) for name in names])
         self._ids[frame] = ids
         return ids

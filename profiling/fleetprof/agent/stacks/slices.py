@@ -27,7 +27,7 @@ _COLUMNS = "dIIQ"
 class Slice(Stacks):
     """Its rows keep their own times, since the edges of windows are not yet known.
 
-    A frame with no function is to be named later, from its offset, which is then an address.
+    A frame with no function is JIT code, to be named later. Its offset is then an address.
     """
 
     def __init__(self) -> None:

@@ -14,7 +14,7 @@ from fleetprof.protocol.events import Event, Recording
 
 MOST_WORKERS = 8
 _IDLE_SECONDS = 60  # at the least, whatever --wait is
-_BYTES_A_WORKER = 2 << 20  # each has to read the kernel's symbols
+_BYTES_A_WORKER = 256 << 10  # less is merged sooner than a worker starts
 _BLOCK = 4096
 
 
@@ -34,11 +34,14 @@ def merge_all(
     sized.sort(key=lambda pair: -pair[0])
     total = sum(size for size, _ in sized)
     jobs = [(one, min(FOLDED_BYTES, budget * size // total)) for size, one in sized]
-    count = min(len(jobs), len(os.sched_getaffinity(0)), MOST_WORKERS, 1 + total // _BYTES_A_WORKER)
+    count = min(len(jobs), len(os.sched_getaffinity(0)), MOST_WORKERS, total // _BYTES_A_WORKER)
     merge = partial(_merge, runner, edges_in(events))
     workers = [runner.fork(partial(merge, jobs[n::count]), jobs[n][0]) for n in range(count)]
-    yield from runner.await_work(jobs[0][0], workers, _IDLE_SECONDS)
-    yield from runner.children.end({one.family for one in workers}, jobs[0][0]["unit"])
+    if workers:
+        yield from runner.await_work(jobs[0][0], workers, _IDLE_SECONDS)
+        yield from runner.children.end({one.family for one in workers}, jobs[0][0]["unit"])
+    else:
+        merge(jobs)
     if runner.patience.hurry:
         return False
     lead = procfs.clock_lead()
@@ -53,13 +56,12 @@ def merge_all(
 
 
 def _merge(runner: Runner, edges: list[float], jobs: list[tuple[Recording, int]]) -> None:
-    from fleetprof.agent.stacks import late_names, merge
+    from fleetprof.agent.stacks import merge
 
-    kernel = late_names.KernelSymbols(runner.scratch.is_of_this_boot())
     for one, limit in jobs:
         removes_maps = bool(one["slices"] and one["slices"]["removes_maps"])
         try:
-            merge.finish(runner.stem(one), edges, limit, kernel, removes_maps)
+            merge.finish(runner.stem(one), edges, limit, removes_maps)
         except Exception as error:
             with open(files.appender(runner.log(one)), "wb") as log:
                 log.write(os.fsencode(traceback_of(error) + explain(error) + "\n"))

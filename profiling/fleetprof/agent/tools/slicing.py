@@ -78,6 +78,6 @@ def _is_due(folder: str, limit: int) -> bool:
 
 
 def _compact(stem: str, limit: int, journal: Journal) -> None:
-    from fleetprof.agent.stacks import late_names, merge
+    from fleetprof.agent.stacks import merge
 
-    merge.compact(stem, edges_in(journal.events()), limit, late_names.KernelSymbols(True))
+    merge.compact(stem, edges_in(journal.events()), limit)

@@ -1,40 +1,14 @@
-"""Names that are looked up only when slices are merged: the kernel's, and those of JIT code."""
+"""The maps in which runtimes name their JIT code. They are read only when slices are merged."""
 
 import os
-import re
 import stat
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from fleetprof.agent import files
-
-KERNEL = "[kernel.kallsyms]"
-_LONGEST_FUNCTION = 1 << 20
 _LARGEST_MAP, _MOST_LINES, _LONGEST_LINE = 1 << 30, 5_000_000, 1 << 14
 _AT_A_TIME = 1 << 16
-_CODE = re.compile(rb"[0-9a-f]{16} ([tTwW]) (\S+)\s*(\S*)")
-
-
-class KernelSymbols:
-    def __init__(self, is_same_boot: bool) -> None:
-        """Each boot puts the kernel at other addresses."""
-        self._lines: list[bytes] | None = None if is_same_boot else []
-
-    def find(self, address: int) -> tuple[str, str] | None:
-        """The function and its module."""
-        if self._lines is None:
-            # Addresses have one width, so lines sort by them. To some users they all show as 0.
-            self._lines = sorted(files.peek("/proc/kallsyms").splitlines())
-        after = bisect_right(self._lines, b"%016x~" % address)
-        start = self._lines[after - 1][:16] if after else b""
-        aliases = map(_CODE.match, self._lines[bisect_left(self._lines, start) : after])
-        code = [one.groups() for one in aliases if one] if start.strip(b"0") else []
-        if not code or address - int(start, 16) >= _LONGEST_FUNCTION:
-            return None
-        _, name, module = min(code, key=lambda f: (len(f[1]) - len(f[1].lstrip(b"_")), f[0]))
-        return os.fsdecode(name), os.fsdecode(module) or KERNEL
 
 
 def jit_symbols(path: str, addresses: Iterable[int]) -> dict[int, str]:
