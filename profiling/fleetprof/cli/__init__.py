@@ -1,6 +1,8 @@
 """The tasks behind `inv` and `fleetprof`. Each imports what is heavy only when it runs."""
 
+import atexit
 import functools
+import gc
 import importlib
 import inspect
 import os
@@ -75,4 +77,7 @@ class _Program(Program):
 def main() -> None:
     if sys.stdout is None:  # it was closed, as by `>&-`
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+    # Searching all that was imported for garbage, as it comes and again at exit, takes 0.15 s.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     _Program(namespace=namespace(), name="fleetprof", version=__version__).run()

@@ -56,13 +56,16 @@ def _finish(ended: Ended, request: Request, json: bool, conclude: Conclude = con
     raise CheckError(*ended.refusals)
 
 
+def _load_report() -> None:
+    importlib.import_module("fleetprof.report.publish")
+    importlib.import_module("fleetprof.report.page.document").compile_templates()
+
+
 def in_foreground(request: Request, out: Path, json: bool, conclude: Conclude = conclude) -> int:
     def load_ahead(_: Path) -> None:
         """While the hosts work, unless they are this machine, whose cores are being measured."""
         if not any(host.route.is_local for host in request.cluster.hosts):
-            threading.Thread(
-                target=importlib.import_module, args=["fleetprof.report.publish"]
-            ).start()
+            threading.Thread(target=_load_report).start()
 
     with watching() as view:
         ended = Conductor(request, out, view).run(load_ahead)

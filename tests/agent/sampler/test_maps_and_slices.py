@@ -4,15 +4,16 @@ import os
 
 import pytest
 
-from fleetprof.agent import files
 from fleetprof.agent.profiler.binaries import Binaries, Binary
+from fleetprof.agent.profiler.kernel import KernelSymbols
 from fleetprof.agent.profiler.space import Mapping, Space
-from fleetprof.agent.stacks import late_names
-from fleetprof.agent.stacks.late_names import KERNEL, KernelSymbols, jit_symbols
+from fleetprof.agent.stacks import jit_maps
+from fleetprof.agent.stacks.jit_maps import jit_symbols
 from fleetprof.agent.stacks.slices import Slice
 from tests.agent.sampler.binaries import EXTREMES, SCALE, peak_of
 
 TEXT = 0xFFFFFFFF81000000
+KERNEL = "[kernel.kallsyms]"
 KALLSYMS = b"""ffffffff81000000 T _text
 ffffffff81000000 T startup
 ffffffff81000200 D some_data
@@ -46,23 +47,25 @@ def test_a_space_is_like_a_table_of_every_address(rng):
                         assert (site and site.frame[1]) == ("jit" if address in table else None)
 
 
-def kernel_with(text, monkeypatch):
-    monkeypatch.setattr(files, "peek", lambda path: text)
-    return KernelSymbols(True)
+def kernel_with(text, folder):
+    (folder / "kallsyms").write_bytes(text)
+    symbols = KernelSymbols(str(folder / "kallsyms"))
+    while not symbols.is_loaded():
+        symbols.load_some()
+    return symbols
 
 
-def test_kernel_names(monkeypatch):
-    find = kernel_with(KALLSYMS, monkeypatch).find
+def test_kernel_names(tmp_path):
+    find = kernel_with(KALLSYMS, tmp_path).find
     assert find(TEXT) == find(TEXT + 0xFF) == ("startup", KERNEL)
     assert find(TEXT + 0x100) == ("helper", KERNEL)
     assert find(0xFFFFFFFFC0000010) == ("poll", "[driver]")
     assert not any(map(find, [0, TEXT - 1, TEXT + 0x200, 0xFFFFFFFFD0000000]))
-    assert KernelSymbols(False).find(TEXT) is None
 
 
 @pytest.mark.parametrize("text", [b"", b"0000000000000000 T hidden\n" * 99])
-def test_hidden_kernel_addresses_name_nothing(monkeypatch, text):
-    assert not any(map(kernel_with(text, monkeypatch).find, [*EXTREMES, TEXT]))
+def test_hidden_kernel_addresses_name_nothing(tmp_path, text):
+    assert not any(map(kernel_with(text, tmp_path).find, [*EXTREMES, TEXT]))
 
 
 def mangled(text, rng):
@@ -75,9 +78,9 @@ def mangled(text, rng):
     return bytes(data)
 
 
-def test_damaged_kernel_names(monkeypatch, rng):
+def test_damaged_kernel_names(tmp_path, rng):
     for _ in range(1000 * SCALE):
-        find = kernel_with(mangled(KALLSYMS, rng), monkeypatch).find
+        find = kernel_with(mangled(KALLSYMS, rng), tmp_path).find
         for address in (0, 5, TEXT, TEXT + 0x101, TEXT + 0x201, (1 << 64) - 1):
             assert all(find(address) or ())
 
@@ -85,7 +88,7 @@ def test_damaged_kernel_names(monkeypatch, rng):
 def test_jit_maps_are_read_as_if_line_by_line(tmp_path, rng, monkeypatch):
     path = tmp_path / "perf.map"
     for _ in range(300 * SCALE):
-        monkeypatch.setattr(late_names, "_AT_A_TIME", rng.choice([1, 7, 64, 4096]))
+        monkeypatch.setattr(jit_maps, "_AT_A_TIME", rng.choice([1, 7, 64, 4096]))
         lines = [b"%x %x JS:f %d\n" % (rng.randrange(99), rng.randrange(20), n) for n in range(20)]
         path.write_bytes(text := mangled(b"".join(lines), rng))
         wanted, expected = rng.sample(range(120), 30), {}
@@ -105,7 +108,7 @@ def test_the_end_of_a_long_line_is_no_line(tmp_path):
 
 
 def test_a_huge_jit_map_keeps_its_newest_names(tmp_path, reads, monkeypatch):
-    monkeypatch.setattr(late_names, "_LARGEST_MAP", 8 << 20)
+    monkeypatch.setattr(jit_maps, "_LARGEST_MAP", 8 << 20)
     path, found = tmp_path / "perf.map", {}
     with open(path, "wb") as file:
         file.seek(1 << 40)
@@ -116,7 +119,7 @@ def test_a_huge_jit_map_keeps_its_newest_names(tmp_path, reads, monkeypatch):
 
 
 def test_a_jit_map_of_countless_lines(tmp_path, reads, monkeypatch):
-    monkeypatch.setattr(late_names, "_MOST_LINES", 1000)
+    monkeypatch.setattr(jit_maps, "_MOST_LINES", 1000)
     (path := tmp_path / "perf.map").write_bytes(b"\n" * (1 << 20))
     assert jit_symbols(str(path), [1]) == {} and reads.calls == 1
 

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from fleetprof.agent.profiler.decoder import Decoder
+from fleetprof.agent.profiler.kernel import KernelSymbols
 from fleetprof.agent.profiler.ring import COMM, EXIT, FORK, LOST, MMAP2, SAMPLE, Ring
 from fleetprof.agent.profiler.tally import Tally
 from fleetprof.agent.stacks import slices
@@ -93,7 +94,10 @@ class Rig:
             Ring(control, memoryview(array("Q", bytes(8 * WORDS))), cpu)
             for cpu, control in enumerate(self.controls)
         ]
-        self.decoder, self.tally = Decoder(self.rings, is_per_cpu, 0), Tally(str(folder), True, {})
+        self.decoder, self.tally = (
+            Decoder(self.rings, is_per_cpu, 0),
+            Tally(str(folder), True, {}, KernelSymbols()),
+        )
         self.tally.since, self.decoder.tallies[1] = 0, self.tally
         self.decoder.clocks[EVENT] = SimpleNamespace(tallies={1: self.tally}, newest={}), 1000
         self.decoder.tasks.follows_all = True

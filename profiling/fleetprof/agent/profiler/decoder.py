@@ -26,6 +26,7 @@ class Decoder:
         self.tasks = Tasks()
         self.clocks: dict[int, tuple[Clock, int]] = {}  # by an event's id, with its period
         self.tallies: dict[int, Tally] = {}
+        self.has_seen_kernel = False
         # Since whoever wants them last set them to 0.
         self.nanoseconds = self.lost = 0
         self.sideband_seconds = 0.0
@@ -109,7 +110,7 @@ class Decoder:
             kernel = ring.some(first + 1, length - 1)
             if _USER_PART in kernel:
                 del kernel[kernel.index(_USER_PART) :]
-            first += len(kernel) + 1
+            first, self.has_seen_kernel = first + len(kernel) + 1, True
         abi, copy = words[registers - 1 & mask], registers + len(_REGISTERS) + 1
         if (
             not abi or copy >= end

@@ -86,7 +86,7 @@ class _Sampler:
         binaries = self._tasks.binaries
         while self._is_linked:
             # It takes 50 ms, which a spare core can give before the end of the run waits for it.
-            is_early = self._events.sees_kernel and not self._kernel.is_loaded() and is_core_idle()
+            is_early = self._needs_kernel() and is_core_idle()
             if is_early:
                 self._kernel.load_some()
             is_busy = is_early or binaries.loading
@@ -100,6 +100,9 @@ class _Sampler:
             if (is_full or now >= self._written + slices.SECONDS) and not binaries.loading:
                 self._write_all(now)
         self._write(list(self._tallies))
+
+    def _needs_kernel(self) -> bool:
+        return self._decoder.has_seen_kernel and not self._kernel.is_loaded()
 
     def _take_orders(self) -> list[onhost.ToSampler]:
         try:
@@ -233,9 +236,10 @@ class _Sampler:
             tally.cpu += (cpu - self._shared_cpu) * (len(tally.samples) + 1) / weights
         self._shared_cpu = cpu
         for key in keys:
-            while binaries.loading or self._tallies[key].needs_kernel():
+            while binaries.loading or self._needs_kernel():
                 self._drain()
-                self._kernel.load_some()
+                if self._needs_kernel():
+                    self._kernel.load_some()
                 binaries.work(_LOADING_SECONDS)
             self._count(self._clocks[key])
             self._tallies[key].write(

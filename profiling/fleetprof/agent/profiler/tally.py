@@ -51,9 +51,6 @@ class Tally:
         self.cpu = 0.0  # its share of the sampler's own time
         self.failure: str | None = None
 
-    def needs_kernel(self) -> bool:
-        return not self._kernel.is_loaded() and any(sample[3] for sample in self.samples)
-
     def write(
         self, troubles: dict[str, str], jit_maps: set[str], pause: Callable[[], None]
     ) -> None:

@@ -62,6 +62,11 @@ def write_page(path: Path, template: str, data: dict[str, Any], **context: objec
             partial.unlink()
 
 
+def compile_templates() -> None:
+    for name in _environment().list_templates(["html"]):
+        _environment().get_template(name)
+
+
 @functools.cache
 def _environment() -> Environment:
     environment = Environment(
