@@ -14,12 +14,13 @@ from tests.agent.sampler.binaries import EXTREMES, SCALE, peak_of
 
 TEXT = 0xFFFFFFFF81000000
 KERNEL = "[kernel.kallsyms]"
-KALLSYMS = b"""ffffffff81000000 T _text
+KALLSYMS = b"""0000000000000000 A fixed_percpu_data
+ffffffff81000000 T _text
 ffffffff81000000 T startup
-ffffffff81000200 D some_data
 ffffffff81000100 t helper
+ffffffff81000200 D some_data
+ffffffffc0000100 t probe\t[driver]
 ffffffffc0000000 t poll\t[driver]
-0000000000000000 A fixed_percpu_data
 """
 
 

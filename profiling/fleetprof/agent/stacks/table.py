@@ -13,9 +13,11 @@ from array import array
 from binascii import crc32
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     # function, the binary's path, is it the kernel's, file, line, build id, the function's start
     Frame = tuple[str, str, bool, str | None, int | None, str | None, int | None]
     Part = bytes | memoryview
