@@ -57,10 +57,10 @@ class Events:
             )
 
     def holder(self, cpu: int, watermark: int) -> int:
-        """An event that takes no samples, and keeps a CPU's ring while others come and go.
-
-        It notes when we rename ourselves, which is how to make the kernel write a record.
-        """
+        """An event that takes no samples, and keeps a CPU's ring while others come and go."""
+        if self.is_per_cpu:  # one event on any task adds a little to every context switch
+            return self._open(EVERY_TASK, cpu, _WATERMARK, 0, 8, watermark)
+        # It notes when we rename ourselves, which is how to make the kernel write a record.
         return self._open(0, cpu, _COMM | _WATERMARK, 0, 8, watermark)
 
     def clock(self, task: int, cpu: int, period: int, stack_bytes: int) -> int:

@@ -10,14 +10,15 @@ from fleetprof.agent.processes import procfs
 from fleetprof.agent.tools.recording import Subject
 
 _HARMLESS_RATE = 8000  # a second, on each core that it keeps busy
-_TOLERATED = 3000  # switches above that rate, so that a short burst changes nothing
-_FIRST_REST, _LONGEST_REST = 0.04, 1.0
+# Switches above that rate. Quiet times add to it, so that a later burst changes nothing.
+_FIRST_CREDIT, _MOST_CREDIT = 1500, 20_000
+_FIRST_REST, _LONGEST_REST = 0.025, 1.0
 _REST_FACTOR = 300  # times as long as a look took
 
 
 def await_storm(subject: Subject, is_over: Callable[[], bool]) -> loop.Steps[float | None]:
     """Its switches a second; None if it `is_over` first."""
-    began, excess, rest = loop.now(), 0.0, _FIRST_REST
+    began, credit, rest = loop.now(), float(_FIRST_CREDIT), _FIRST_REST / 5
     before, then = None, began
     while not (yield from loop.until(is_over, rest)):
         now = loop.now()
@@ -25,8 +26,9 @@ def await_storm(subject: Subject, is_over: Callable[[], bool]) -> loop.Steps[flo
         if before is not None:
             changes = [(one, before.get(tid, [0, 0, 0])) for tid, one in threads.items()]
             ran, switches = (sum(new[n] - old[n] for new, old in changes) for n in (0, 2))
-            excess = max(0, excess + switches - _HARMLESS_RATE * max(now - then, ran / 1e9))
-            if excess > _TOLERATED:
+            allowed = _HARMLESS_RATE * max(now - then, ran / 1e9)
+            credit = min(_MOST_CREDIT, credit + allowed - switches)
+            if credit < 0:
                 return switches / (now - then)
         before, then = threads, now
         # Most loads begin with the run, and every moment of delay is then a large share of it.
