@@ -191,6 +191,14 @@ def test_every_task_of_a_pool_is_profiled(project, login, split):
     assert summary["hottest"][0]["quality"] == "exact"
 
 
+def test_a_pool_s_tasks_that_are_shorter_than_a_period_are_sampled(project):
+    run = "n=0; while ((n++ < 200)); do :; done"
+    summary = project.run(f"hosts: node1\napps: {{a: {{run: '{run}', pool: {{count: 200}}}}}}")
+    used = summary["hosts"]["node1"]["apps"]["a"]["cpu_seconds"]
+    assert used / 8 < sampled_seconds(project) < used  # a shell's start comes before its gate
+    assert "sampling fell" not in notes(summary, "node1", "a", "perf-record")
+
+
 def test_the_rate_falls_to_keep_the_budget_and_the_seconds_stay_true(project, login):
     build(project, "tricky.c", "-O2", "-pthread")
     summary = project.run(f"""

@@ -29,6 +29,8 @@ _LOOK_MS = 50  # a new binary is pinned this soon, however few samples there are
 _REVIEW_SECONDS = 0.25
 _MOST_FRAMES = 500_000  # in all unwritten slices, at 8 bytes each
 _LOADING_SECONDS = 0.005
+# A new clock first ticks after a whole period, and so would miss each of a pool's short tasks.
+_LINGER_SECONDS = 0.5
 # A thread's timer is then seldom due before the next tick, so a switch need not set the hardware's.
 _GENTLE_FREQUENCY = 99
 _NOT_OURS = "another user's processes need root. Set sudo: true."
@@ -74,6 +76,7 @@ class _Sampler:
         self._tasks, self._tallies = self._decoder.tasks, self._decoder.tallies
         self._kernel = KernelSymbols()
         self._clocks: dict[int, Clock] = {}  # of each recording
+        self._running: dict[Clock, float] = {}  # with the time at which each last lost a recording
         self._retired: list[int] = []  # the ids of closed events, whose last samples may be unread
         self._orders, self._is_linked = wire.Decoder(), True
         self._reviewed = self._written = time.monotonic()
@@ -90,7 +93,7 @@ class _Sampler:
             if is_early:
                 self._kernel.load_some()
             is_busy = is_early or binaries.loading
-            ready = poll.poll(0 if is_busy else _LOOK_MS if self._tallies else None)
+            ready = poll.poll(0 if is_busy else _LOOK_MS if self._running else None)
             self._step(self._take_orders() if 0 in dict(ready) else [])
             binaries.work(_LOADING_SECONDS)
             now = time.monotonic()
@@ -125,6 +128,7 @@ class _Sampler:
         self._drain()
         while self._retired:
             self._decoder.clocks.pop(self._retired.pop(), None)
+        began = time.process_time() if orders else 0.0
         for order in orders:
             if order["op"] == "open":
                 failure, is_per_task = self._open(order), not self._events.is_per_cpu
@@ -143,6 +147,7 @@ class _Sampler:
                     clock.frequency = min(clock.frequency, _GENTLE_FREQUENCY)
             elif order["op"] == "close":
                 _reply(self._close(order["key"]))
+        self._reviewed_cpu += time.process_time() - began if orders else 0.0
 
     def _drain(self) -> None:
         self._decoder.drain(self._decoder.now())
@@ -151,9 +156,10 @@ class _Sampler:
         """Why it cannot be recorded."""
         key, pids, events = order["key"], order["pids"], self._events
         size = stack_bytes(self._rings[0]) if order["has_callers"] else 8
-        alike = (c for c in self._clocks.values() if events.is_per_cpu and c.stack_bytes == size)
+        alike = (c for c in self._running if events.is_per_cpu and c.stack_bytes == size)
         clock = next((one for one in alike if one.frequency == order["frequency"]), None)
         clock = self._clocks[key] = clock or Clock(events, self._rings, order["frequency"], size)
+        self._running.setdefault(clock, 0.0)
         modes = "" if events.sees_kernel else "u"
         facts = {
             "events": [{"name": "cpu-clock", "modes": modes, "has_periods": True}],
@@ -205,14 +211,15 @@ class _Sampler:
         decoder, cpu = self._decoder, time.process_time()
         if decoder.lost:
             self._tasks.on_loss()
-        if self._clocks:
-            # A lower rate would not make forks and mappings any cheaper.
+        if self._running:
+            # A lower rate would not make forks, mappings and new recordings any cheaper.
             spent = max(0, cpu - self._reviewed_cpu - decoder.sideband_seconds)
-            frequency = max(clock.frequency for clock in self._clocks.values())
+            frequency = max(clock.frequency for clock in self._running)
             sampled = decoder.nanoseconds / 1e9
             self._budget.spend(now - self._reviewed, spent, sampled, frequency, decoder.lost > 0)
         decoder.nanoseconds = decoder.lost = decoder.sideband_seconds = 0
         self._reviewed, self._reviewed_cpu = now, cpu
+        self._stop_idle_clocks(_LINGER_SECONDS)
         for key, clock in self._clocks.items():
             if clock.period != self._period(clock):
                 with suppress(OSError):  # it goes on as it is
@@ -275,9 +282,15 @@ class _Sampler:
         del clock.tallies[key], self._tallies[key]
         self._tasks.disown(key)
         self._tasks.follows_all = any(one.is_whole_host for one in self._tallies.values())
-        if not clock.tallies:
-            clock.close()
-            self._retired += clock.ids
-        if not self._tallies:  # nothing tells us what becomes of them
-            self._tasks.by_pid.clear()
+        self._running[clock] = time.monotonic()
+        self._stop_idle_clocks(_LINGER_SECONDS if self._events.is_per_cpu and clock.period else 0)
         self._tasks.tidy()
+
+    def _stop_idle_clocks(self, seconds: float) -> None:
+        for clock, since in list(self._running.items()):
+            if not clock.tallies and time.monotonic() >= since + seconds:
+                del self._running[clock]
+                clock.close()
+                self._retired += clock.ids
+        if not self._running:  # nothing tells us what becomes of them
+            self._tasks.by_pid.clear()
