@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from fleetprof.analysis.sight import WHOLE, Sight, outermost_in_sight
 from fleetprof.model.arrays import FloatArray, IntArray, np
 from fleetprof.model.profiles import Frame, Profile, StackTable
 from fleetprof.model.readings import Quality
@@ -56,9 +57,10 @@ def spins(frame: Frame, in_mpi: bool) -> bool:
 
 
 @lru_cache(maxsize=4)
-def _spinning_calls(table: StackTable, size: int, in_mpi: bool) -> IntArray:
+def _spinning_calls(table: StackTable, size: int, in_mpi: bool, own_only: bool) -> IntArray:
     """Each stack's outermost frame that spins, or -1. A table can grow, so `size` is in the key."""
-    return table.outermost([spins(frame, in_mpi) for frame in table.frames])
+    marks = [spins(frame, in_mpi) for frame in table.frames]
+    return outermost_in_sight(table, marks) if own_only else table.outermost(marks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +68,7 @@ class CpuTime:
     """Functions go by name here, so that a binary that was built anew still compares."""
 
     parts: list[tuple[Profile, bool]]  # of one run; each with whether it is an MPI rank's
+    sight: Sight = WHOLE  # to which `parts` are cut
 
     @property
     def table(self) -> StackTable:
@@ -74,7 +77,7 @@ class CpuTime:
     def _rows(self) -> Iterator[tuple[IntArray, FloatArray, IntArray]]:
         for profile, in_mpi in self.parts:
             seconds = profile.weight * (profile.seconds_per_weight or 0.0)
-            calls = _spinning_calls(profile.table, len(profile.table), in_mpi)
+            calls = _spinning_calls(profile.table, len(profile.table), in_mpi, self.sight.own_only)
             yield profile.stack, seconds, calls[profile.stack]
 
     def working_rows(self) -> Iterator[tuple[IntArray, FloatArray]]:
@@ -94,7 +97,7 @@ class CpuTime:
     @cached_property
     def in_kernel(self) -> dict[str, float]:
         """Those of `own` that are the kernel's functions."""
-        names = {frame.function for frame in self.table.frames if frame.kernel}
+        names = {self.sight.name_of(frame) for frame in self.table.frames if frame.kernel}
         return {name: spent for name, spent in self.own.items() if name in names}
 
     def plain_name(self, function: str) -> str:
@@ -108,7 +111,7 @@ class CpuTime:
         found: defaultdict[str, float] = defaultdict(float)
         used = np.flatnonzero(sums)
         for frame, spent in zip(used.tolist(), sums[used].tolist(), strict=True):
-            found[known[frame].function] += spent
+            found[self.sight.name_of(known[frame])] += spent
         return dict(found)
 
     @cached_property
@@ -130,23 +133,29 @@ class CpuTime:
         return None if None in counts else sum(filter(None, counts))
 
 
-def cpu_time(executions: Iterable[Execution], window: Window | None = None) -> CpuTime:
+def cpu_time(
+    executions: Iterable[Execution], window: Window | None = None, sight: Sight = WHOLE
+) -> CpuTime:
     """The sum of their CPU profiles. Do not mix a whole host with its own apps."""
-    return CpuTime(
-        [(each, one.rank is not None) for one in executions for each in cpu_profiles(one, window)]
-    )
+    parts = [
+        (sight.part_of(each), one.rank is not None)
+        for one in executions
+        for each in cpu_profiles(one, window)
+    ]
+    return CpuTime(parts, sight)
 
 
-def own_weights(executions: Iterable[Execution]) -> dict[str, float]:
+def own_weights(executions: Iterable[Execution], sight: Sight = WHOLE) -> dict[str, float]:
     """Each function's own weight in profiles of work that has no seconds, as folded stacks have."""
     found: defaultdict[str, float] = defaultdict(float)
     for execution in executions:
         for _, capture, profile in preferred(list(profiles_in([execution]))):
             is_work = profile.event == "samples" or "cycles" in profile.event
             if is_work and profile.seconds_per_weight is None and capture.reading.status == "ok":
-                sums = np.bincount(profile.table.leaf[profile.stack], profile.weight)
+                seen = sight.part_of(profile)
+                sums = np.bincount(seen.table.leaf[seen.stack], seen.weight)
                 for frame in np.flatnonzero(sums).tolist():
-                    found[profile.table.frames[frame].function] += float(sums[frame])
+                    found[sight.name_of(seen.table.frames[frame])] += float(sums[frame])
     return dict(found)
 
 

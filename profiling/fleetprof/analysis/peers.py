@@ -6,6 +6,7 @@ from functools import cached_property
 from statistics import median
 
 from fleetprof.analysis.cpu_time import CpuTime, cpu_time
+from fleetprof.analysis.sight import WHOLE, Sight, common_sight
 from fleetprof.model.figures import usable
 from fleetprof.model.run import AppRecord, Execution, StoredRun, Window
 from fleetprof.model.selection import Selection, grouped, mark, repeated_name
@@ -47,6 +48,11 @@ class Group:
     windows: Sequence[Window] = ()  # the repeats of one window, if the group is cut to it
 
     @property
+    def sight(self) -> Sight:
+        """What all the members' profiles could see, and are cut to."""
+        return next((time.sight for member in self.members for time in member.profiles), WHOLE)
+
+    @property
     def where(self) -> str:
         """The end of a sentence about the group."""
         text = f", with {self.variant}" if self.variant else ""
@@ -81,10 +87,11 @@ def host_group(run: StoredRun) -> Group:
 def window_groups(run: StoredRun, group: Group) -> Iterator[Group]:
     """The group again for each window that a harness opened, repeats of it taken together."""
     opened = (window for window in run.windows if not (window.is_round or window.error))
+    sight = group.sight
     for windows in grouped(opened, repeated_name).values():
         members = []
         for member in group.members:
-            cut = [cpu_time(map(sound, member.executions), window) for window in windows]
+            cut = [cpu_time(map(sound, member.executions), window, sight) for window in windows]
             if profiles := [profile for profile in cut if profile.seconds]:
                 members.append(replace(member, profiles=profiles, wall=None))
         if len(members) > 1:
@@ -111,8 +118,9 @@ def _stopped_together(executions: list[Execution]) -> list[Execution]:
 
 def _members(run: StoredRun, executions: list[Execution]) -> list[Member]:
     members, finished = [], _finished(run, executions)
+    sight = common_sight(finished)
     for (host, rank), own in grouped(finished, lambda one: (one.host, one.rank)).items():
-        profiles = [profile for one in own if (profile := cpu_time([sound(one)])).seconds]
+        profiles = [time for one in own if (time := cpu_time([sound(one)], None, sight)).seconds]
         times = [one.seconds for one in own if one.seconds]
         members.append(Member(host, rank, own, profiles, median(times) if times else None))
     return _from_one_start(members)

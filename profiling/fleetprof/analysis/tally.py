@@ -33,7 +33,7 @@ class Tally:
 
 def tallies(members: list[Member], spins: frozenset[str] = frozenset()) -> list[Tally]:
     everything = [time for member in members for time in member.profiles]
-    callers = Callers(everything, spins)
+    callers = None if everything[0].sight.own_only else Callers(everything, spins)
     large = {
         function
         for time in everything
@@ -43,7 +43,8 @@ def tallies(members: list[Member], spins: frozenset[str] = frozenset()) -> list[
     result = []
     for member in members:
         rounds = [
-            callers.seconds(time) | {FunctionCost(f): time.own[f] for f in large if f in time.own}
+            (callers.seconds(time) if callers else {})
+            | {FunctionCost(f): time.own[f] for f in large if f in time.own}
             for time in member.profiles
         ]
         seconds = {

@@ -1,6 +1,5 @@
 """The `.stacks` files into which hosts fold their profiles. docs/run-format.md has the layout."""
 
-import json
 import re
 from binascii import crc32
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from fleetprof.formats.frame_marks import marked_frame
 from fleetprof.formats.lines import Lines
 from fleetprof.formats.stack_advice import Setup
 from fleetprof.formats.stack_frames import frames_of, has_raw_symbols, module_of
+from fleetprof.formats.stack_header import header_of
 from fleetprof.formats.stack_notes import Header, judge
 from fleetprof.model.arrays import IntArray, np
 from fleetprof.model.profiles import Frame, Profile, StackTable, evened
@@ -49,6 +49,7 @@ def read_stacks(
             [replace(profile, build_ids=by_module) for profile in profiles],
             setup or Setup(),
         )
+        reading.missed_work = reading.status == "empty" and bool(reading.to_mend)
         if has_raw_symbols(header):
             rows = _rows_of(0, header, columns)
             stacks = columns["stack_id"][columns["stack"][rows]]
@@ -82,7 +83,7 @@ def _decode(
     if not is_known or crc32(view[:-4]).to_bytes(4, "little") != data[-4:]:
         raise ValueError("checksum")
     start, end = data.index(b"\n", len(MAGIC), _LARGEST_HEADER) + 1, len(data) - 4
-    header, columns = json.loads(data[len(MAGIC) : start]), {}
+    header, columns = header_of(data[len(MAGIC) : start]), {}
     for name, code, length in reversed(stacks_v1.COLUMNS if is_v1 else COLUMNS):
         size = header[length] * np.dtype(code).itemsize
         if not 0 <= size <= end - start:

@@ -166,6 +166,7 @@ class Reading:
     slots_per_cycle: int | None = None  # of the CPU's pipeline, where no counter gives them
     # Its tool is silent while the app is off the CPU, so a gap, or no data at all, is no loss.
     silent_when_idle: bool = False
+    missed_work: bool = False  # it is empty though the app was not idle, and a note says why
     estimated: set[str] = field(default_factory=set)  # the names of metrics that were scaled up
     gave_way: bool = False  # its tool stopped early, to spare the app
     unfolded: tuple[Unfolded, ...] = ()
@@ -173,6 +174,11 @@ class Reading:
     @property
     def has_data(self) -> bool:
         return bool(self.series or self.scalars or self.profiles)
+
+    @property
+    def to_mend(self) -> list[Note]:
+        """The hints and warnings that have a remedy."""
+        return [note for note in map(Note.of, self.notes) if note.remedy and note.tone != "quiet"]
 
     def move_series(self, move: Callable[[float], float]) -> "Reading":
         times: list[float] = []

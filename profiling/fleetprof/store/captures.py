@@ -140,7 +140,7 @@ class CaptureReader(NamedTuple):
             reading.status = "damaged"
             reading.notes = [*(Note(flaw, remedy) for flaw in flaws), *reading.notes]
         reading.sheets = collector.sheets(reading)
-        if reading.status == "empty" and reading.silent_when_idle:
+        if reading.status == "empty" and reading.silent_when_idle and not reading.missed_work:
             reading.notes = list(map(Note.quiet, reading.notes))
         told = [*settings.get("notes", ()), *(log.ended["notes"] if log.ended else ())]
         facts = {*settings.get("host_notes", ()), *collector.host_notes}

@@ -41,7 +41,8 @@ def joined(parts: list[Part]) -> list[Capture]:
     if any(one.scalars for one in readings) or any(len(p.time) < len(p.weight) for p in profiles):
         return [replace(one, window=None) for one in captures if one.began]
     lost = [one for one in readings if one.status in ("damaged", "failed")]
-    good = next((one for one in readings if one.status == "ok"), readings[0])
+    telling = next((one for one in readings if one.missed_work), readings[0])
+    good = next((one for one in readings if one.status == "ok"), telling)
     notes = [note for one in (*lost, good) for note in one.notes]
     topics = {Note.of(note).topic for note in notes}
     later = {Note.of(note).topic: note for one in readings if one.estimated for note in one.notes}
@@ -57,6 +58,7 @@ def joined(parts: list[Part]) -> list[Capture]:
     alike = grouped(profiles, lambda one: (one.kind, one.event, one.seconds_per_weight, one.modes))
     whole.profiles = list(map(_profile, alike.values()))
     whole.silent_when_idle = any(one.silent_when_idle for one in readings)
+    whole.missed_work = good.missed_work
     whole.estimated = {name for one in readings for name in one.estimated}
     whole.gave_way = any(one.gave_way for one in readings)
     whole.unfolded = tuple(file for one in readings for file in one.unfolded)

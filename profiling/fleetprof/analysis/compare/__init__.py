@@ -28,6 +28,7 @@ from fleetprof.analysis.compare.repeats import advice, splitting_labels
 from fleetprof.analysis.compare.restarts import unsampled
 from fleetprof.analysis.compare.samples import CPU_TIME, samples_of
 from fleetprof.analysis.compare.sides import Side, label_sides, variant_sides, whole_run
+from fleetprof.analysis.compare.sights import narrowed, sights_of
 from fleetprof.analysis.compare.verdicts import changes_of
 from fleetprof.analysis.findings import for_json
 from fleetprof.analysis.offered import OfferedLoad, demands, offered_load
@@ -179,10 +180,12 @@ def compare_sides(
     matched, gaps = _matched(base, run, notes)
     base = _completed(base.only({ours for ours, _ in matched}), notes)
     run = _completed(run.only({theirs for _, theirs in matched}), notes)
-    samples, pairs = [], []
+    samples, pairs, sights = [], [], sights_of(base, run)
+    notes += narrowed(sights)
     for ours, theirs in matched:
         sides = base.only([ours]), run.only([theirs])
-        samples.append(both := (samples_of(sides[0]), samples_of(sides[1])))
+        both = samples_of(sides[0], sights=sights), samples_of(sides[1], sights=sights)
+        samples.append(both)
         suffix = f" with {ours}" if len(matched) > 1 else ""
         pairs += [_unless_offered(some, *sides, suffix) for some in pairs_of(*both, suffix)]
         notes += remarks.novel(subject, *both)

@@ -4,9 +4,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fleetprof.analysis.compare.changes import FunctionChange, function_changes
-from fleetprof.analysis.compare.samples import Samples, is_soundly_profiled, place_of, whole_windows
+from fleetprof.analysis.compare.samples import (
+    Samples,
+    Sights,
+    is_soundly_profiled,
+    place_of,
+    whole_windows,
+)
 from fleetprof.analysis.compare.sides import Side
+from fleetprof.analysis.compare.sights import sights_of
 from fleetprof.analysis.cpu_time import CpuTime, cpu_time
+from fleetprof.analysis.sight import WHOLE
 from fleetprof.model.run import Window
 from fleetprof.model.selection import grouped, recorded_whole, without_repeats
 from fleetprof.text import count
@@ -33,7 +41,8 @@ def iterations_of(side: Side) -> dict[str, list[Window]]:
 def explain(base: Side, run: Side, window: str) -> tuple[Scope | None, list[FunctionChange]]:
     """In a mean iteration. There is no scope unless both sides have the window, and a profile."""
     repeats = [iterations_of(side).get(window, []) for side in (base, run)]
-    ours, theirs = _profiles(base, repeats[0]), _profiles(run, repeats[1])
+    sights = sights_of(base, run)
+    ours, theirs = _profiles(base, repeats[0], sights), _profiles(run, repeats[1], sights)
     if not ours.profiles or not theirs.profiles:
         return None, []
     counts = _sample_count(ours), _sample_count(theirs)
@@ -43,9 +52,9 @@ def explain(base: Side, run: Side, window: str) -> tuple[Scope | None, list[Func
     return scope, function_changes([(ours, theirs)])
 
 
-def _profiles(side: Side, repeats: list[Window]) -> Samples:
+def _profiles(side: Side, repeats: list[Window], sights: Sights) -> Samples:
     """An iteration without a sample counts too, or a short window would seem to use more CPU."""
-    found = Samples.empty()
+    found = Samples.empty(sights)
     executions = [*side.executions, *side.whole_hosts]
     for app, key in map(place_of, executions):
         found.places[app].add(key)
@@ -53,7 +62,8 @@ def _profiles(side: Side, repeats: list[Window]) -> Samples:
         if not (seen := recorded_whole(own, repeats)):
             found.restarted.add(place)
         elif is_soundly_profiled(own):
-            found.profiles[place] = [cpu_time(own, window) for window in seen]
+            sight = sights.get(place[0], WHOLE)
+            found.profiles[place] = [cpu_time(own, window, sight) for window in seen]
     return found
 
 

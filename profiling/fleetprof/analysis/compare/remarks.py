@@ -9,6 +9,7 @@ from fleetprof.analysis.compare.samples import Samples
 from fleetprof.analysis.compare.sides import Side
 from fleetprof.analysis.cpu_time import own_weights
 from fleetprof.analysis.differences import build_ids, fact_differences
+from fleetprof.analysis.sight import WHOLE, common_sight
 from fleetprof.analysis.wording import amount, listed
 from fleetprof.function_names import short_names
 from fleetprof.model.run import StoredRun
@@ -80,7 +81,8 @@ def differences(base: StoredRun, run: StoredRun) -> Iterator[str]:
 def heaviest_changes(base: StoredRun, run: StoredRun) -> str:
     """Of profiles that have weights but no seconds, as folded stacks do. It ends a sentence."""
     events = {found.profile.event for one in (base, run) for found in profiles_in(one.executions)}
-    before, after = own_weights(base.executions), own_weights(run.executions)
+    sight = common_sight([*base.executions, *run.executions], in_seconds=False)
+    before, after = own_weights(base.executions, sight), own_weights(run.executions, sight)
     if len(events) > 1 or not before or not after:
         return ""
     steps = {name: abs(after.get(name, 0) - before.get(name, 0)) for name in before | after}
@@ -89,7 +91,8 @@ def heaviest_changes(base: StoredRun, run: StoredRun) -> str:
         f"{short} ({amount(after.get(name, 0))} against {amount(before.get(name, 0))})"
         for name, short in zip(names, short_names(names, _LONGEST_FUNCTION), strict=True)
     ]
-    return f"; own weight changed most in {listed(told)}" if told else ""
+    caveat = "" if sight == WHOLE else f". {sight.sentence().removesuffix('.')}"
+    return f"; own weight changed most in {listed(told)}{caveat}" if told else ""
 
 
 def swept_hosts(base: Side, run: Side, changes: list[Change]) -> Iterator[str]:

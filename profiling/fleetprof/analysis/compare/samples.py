@@ -1,11 +1,12 @@
 """What each round of a side measured: the values that a comparison takes as its samples."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from fleetprof.analysis.compare.sides import Side, variant_sides, whole_run
 from fleetprof.analysis.cpu_time import CpuTime, cpu_time
+from fleetprof.analysis.sight import WHOLE, Sight
 from fleetprof.analysis.windows import recorded_in
 from fleetprof.formats.counters import DERIVED
 from fleetprof.model.figures import usable
@@ -61,6 +62,7 @@ class Quantity(NamedTuple):
 
 HostKey = str | None  # a host; None for a pool, whose tasks go to other hosts in every round
 Inexact = defaultdict[Quality, set[str]]  # the names of quantities
+Sights = Mapping[str | None, Sight]  # by app, where it is not the whole
 
 
 class Sample(NamedTuple):
@@ -80,10 +82,11 @@ class Samples(NamedTuple):
     places: defaultdict[str | None, set[HostKey]]  # where each app ran
     inexact: Inexact
     restarted: set[tuple[str | None, HostKey]]  # where that cost a profile
+    sights: Sights  # to which the profiles are cut
 
     @classmethod
-    def empty(cls) -> "Samples":
-        return cls({}, defaultdict(list), defaultdict(set), defaultdict(set), set())
+    def empty(cls, sights: Sights | None = None) -> "Samples":
+        return cls({}, defaultdict(list), defaultdict(set), defaultdict(set), set(), sights or {})
 
     def is_placed_as(self, other: "Samples", app: str | None) -> bool:
         """Then a host that one side lacks is missing data. Else each side has its own hosts."""
@@ -137,11 +140,11 @@ def over(samples: list[Sample], hosts: list[HostKey], how: str) -> dict[tuple[fl
     }
 
 
-def samples_of(side: Side, explained: bool = True) -> Samples:
+def samples_of(side: Side, explained: bool = True, sights: Sights | None = None) -> Samples:
     """`explained`: with the profiles and counters too, which take far longer."""
     run, by_round = side.run, grouped(side.executions, lambda one: one.round)
     hosts = side.whole_hosts
-    samples = Samples.empty()
+    samples = Samples.empty(sights)
     if side.windows is None:
         rounds = {window.id: window for window in run.windows}
         for id in side.rounds:
@@ -200,7 +203,8 @@ def _sample(
             samples.restarted.add((app, key))
             continue
         # A short window may well have no sample, and then that is its figure.
-        if (profile := cpu_time(profiled, window)).seconds or kind is not None:
+        profile = cpu_time(profiled, window, samples.sights.get(app, WHOLE))
+        if profile.seconds or kind is not None:
             samples.profiles[app, key].append(profile)
             if app in restarted:  # on another host, which the sum would lack
                 continue

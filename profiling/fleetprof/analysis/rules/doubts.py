@@ -29,6 +29,7 @@ _MISSING = {
     "unreachable": ("not reached", "`check` says why, and how to mend it."),
 }
 _doubt = partial(Finding, "data", "info")  # takes its text, then the next step
+_Kind = tuple[str | None, str, str, str | None]  # an app, a collector, a status or topic, a remedy
 
 
 def missing_hosts(run: StoredRun) -> Iterator[Finding]:
@@ -51,16 +52,16 @@ def missing_hosts(run: StoredRun) -> Iterator[Finding]:
 
 
 def unsound_captures(run: StoredRun) -> Iterator[Finding]:
-    found: defaultdict[tuple[str | None, str, str], list[tuple[str, str]]] = defaultdict(list)
+    found: defaultdict[_Kind, list[tuple[str, str]]] = defaultdict(list)
     recorded = set()
     for execution, capture in captures_of(_reached(run)):
         reading = capture.reading
         if reading.status == "ok":
             recorded.add((execution.app, capture.collector, execution.task is not None))
         elif reading.status != "running" and not _is_idle(reading):
-            notes = found[execution.app, capture.collector, reading.status]
+            notes = found[execution.app, capture.collector, reading.status, _remedy(reading)]
             notes += [(execution.host, note) for note in reading.notes or [""]]
-    for (app, collector, status), notes in found.items():
+    for (app, collector, status, remedy), notes in found.items():
         if status == "empty" and (app, collector, True) in recorded:
             continue  # some of a pool's tasks end before their first sample
         severity, what, step = _CAPTURES[status]
@@ -70,17 +71,28 @@ def unsound_captures(run: StoredRun) -> Iterator[Finding]:
             severity=severity,
             text=f"{_capture(collector, app)} on {fold_hosts(hosts)} {what}",
             evidence=first_lines(by_outcome(note for note in notes if note[1])),
-            next_step=step,
+            next_step=_as_step(remedy) if remedy else step,
             hosts=hosts,
             app=app,
             weight=2 if severity == "warning" else 0,
         )
 
 
+def _remedy(reading: Reading) -> str | None:
+    """For one that would pass for an idle app's, but whose notes give another cause."""
+    causes = reading.to_mend if reading.status == "empty" and reading.silent_when_idle else []
+    return causes[0].remedy if causes else None
+
+
+def _as_step(remedy: str) -> str:
+    return f"{remedy[:1].upper()}{remedy[1:].rstrip('.')}."
+
+
 def _is_idle(reading: Reading) -> bool:
     """Nothing went wrong: there was nothing to record."""
     is_expected = bool(reading.notes) and all(Note.of(n).tone == "quiet" for n in reading.notes)
-    return reading.status == "empty" and (reading.silent_when_idle or is_expected)
+    is_silent = reading.silent_when_idle and not _remedy(reading)
+    return reading.status == "empty" and (is_silent or is_expected)
 
 
 def idle_apps(run: StoredRun) -> Iterator[Finding]:
@@ -102,21 +114,21 @@ def idle_apps(run: StoredRun) -> Iterator[Finding]:
 
 
 def collectors_notes(run: StoredRun) -> Iterator[Finding]:
-    """A reader's own doubts. Those of one topic are one finding, and a fact of the host none."""
-    found: defaultdict[tuple[str | None, str, str], dict[str, Note]] = defaultdict(dict)
+    """A reader's own doubts. One finding for a topic and remedy, and none for a host's fact."""
+    found: defaultdict[_Kind, dict[str, Note]] = defaultdict(dict)
     for execution, capture in captures_of(_reached(run)):
         for note in map(Note.of, capture.reading.notes if capture.reading.status == "ok" else ()):
             if note.tone != "quiet":
-                key = execution.app, capture.collector, note.topic
+                key = execution.app, capture.collector, note.topic, note.remedy
                 found[key].setdefault(execution.host, note)
-    for (app, collector, _), notes in found.items():
+    for (app, collector, _, remedy), notes in found.items():
         host, note = next(iter(notes.items()))
-        doubt, remedy = note.problem.rstrip("."), (note.remedy or "").rstrip(".")
+        doubt = note.problem.rstrip(".")
         alike = len(set(notes.values())) == 1
         where = fold_hosts(notes) + ("" if alike else f" (figures of {host})")
         yield _doubt(
             f"{_capture(collector, app)} on {where}: {doubt}",
-            f"{remedy[:1].upper()}{remedy[1:]}."
+            _as_step(remedy)
             if remedy
             else f"Allow for this when you read what {collector} recorded.",
             hosts=tuple(notes),

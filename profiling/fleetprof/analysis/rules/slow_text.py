@@ -7,6 +7,7 @@ from typing import NamedTuple
 from fleetprof.analysis.culprit import Excess, PeerStats
 from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.peers import Group, Member, peers_of
+from fleetprof.analysis.sight import WHOLE
 from fleetprof.analysis.wording import amount, factor, listed, seconds
 from fleetprof.model.selection import rounds_of
 
@@ -136,6 +137,8 @@ def _lines(evidence: Evidence, group: Group, differences: list[str]) -> Iterator
         yield "It ran no longer than the others, so check that it was not given more work."
     if excess is None and member.profiles:
         yield f"Its profile, with {seconds(member.working)} of CPU time, does not explain this."
+    if member.profiles and group.sight != WHOLE:
+        yield group.sight.sentence()
     if (rounds := len(member.profiles if excess else member.executions)) > 1:
         yield f"Figures are medians of {rounds} {'windows' if group.windows else 'rounds'}."
     if len(group.members) == 2:

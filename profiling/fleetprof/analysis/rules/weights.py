@@ -6,6 +6,7 @@ from statistics import median
 
 from fleetprof.analysis.cpu_time import cpu_time, own_weights
 from fleetprof.analysis.findings import Finding
+from fleetprof.analysis.sight import WHOLE, Sight, common_sight
 from fleetprof.analysis.wording import amount, factor
 from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import Selection, grouped
@@ -23,10 +24,11 @@ Weights = dict[str, float]
 def hosts_by_weight(run: StoredRun) -> Iterator[Finding]:
     for (app, variant), executions in Selection(run).by_app_and_variant().items():
         by_host = grouped(executions, lambda one: one.host)
-        hosts = {host: found for host, own in by_host.items() if (found := own_weights(own))}
+        sight = common_sight(executions, in_seconds=False)
+        hosts = {host: found for host, own in by_host.items() if (found := own_weights(own, sight))}
         if len(hosts) < 2 or cpu_time(executions).parts:
             continue
-        slow = [one for host in hosts if (one := _slow(app, variant, host, hosts))]
+        slow = [one for host in hosts if (one := _slow(app, variant, host, hosts, sight))]
         yield from slow or [
             Finding(
                 kind="data",
@@ -49,7 +51,9 @@ def _one_sample(weights: Weights) -> float:
     return least
 
 
-def _slow(app: str, variant: str | None, host: str, hosts: dict[str, Weights]) -> Finding | None:
+def _slow(
+    app: str, variant: str | None, host: str, hosts: dict[str, Weights], sight: Sight
+) -> Finding | None:
     """Only where one function grew and the rest did not: a longer recording has more of all."""
     own, peers = hosts[host], {name: one for name, one in hosts.items() if name != host}
     whole, total = median(sum(one.values()) for one in peers.values()), sum(own.values())
@@ -79,6 +83,7 @@ def _slow(app: str, variant: str | None, host: str, hosts: dict[str, Weights]) -
         evidence=(
             f"The weights have no unit, but the rest of its profile is like the others': "
             f"{amount(rest)} against {amount(usual_rest)}.",
+            *([] if sight == WHOLE else [sight.sentence()]),
         ),
         next_step=f"Look at {function} in the flame graph of {host} against its peers.",
         host=host,

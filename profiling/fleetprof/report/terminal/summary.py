@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fleetprof.function_names import shorten_in
-from fleetprof.model.readings import Note, Tone
+from fleetprof.model.readings import Note
 from fleetprof.report.terminal import figures
 from fleetprof.report.terminal.failures import show_failures
 from fleetprof.report.terminal.figures import Summary, collectors_of, marked
+from fleetprof.report.terminal.notes import note_lines
 from fleetprof.report.terminal.screen import Screen, plain, status_text
 from fleetprof.text import by_outcome, count
 
@@ -37,7 +38,7 @@ def show_summary(summary: Summary, program: str = "fleetprof", comparisons: bool
     compared = [*summary["comparisons"] * comparisons, *filter(None, [summary["overhead"]])]
     _section(screen, "Comparisons", [(one["text"], "") for one in compared if one["is_judged"]])
     figures.show_hottest(screen, summary)
-    for hint in _notes(hosts, "hint"):
+    for hint in note_lines(hosts, "hint"):
         screen.say(hint, "dim", 2)
     figures.show_counters(screen, summary)
     _section(screen, "Power", _power_lines(summary["power_cap"]))
@@ -88,28 +89,7 @@ def _warnings(summary: Summary) -> list[str]:
     )
     if any(about["status"] == "lost" for about in hosts.values()):
         lines.append("Once it answers again, `collect` completes the run.")
-    return lines + _notes(hosts, "warning") + list(summary["warnings"])
-
-
-def _notes(hosts: Summary, tone: Tone) -> list[str]:
-    """The collectors'. Those of one topic are one line."""
-    labels: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
-    by_topic: defaultdict[str, dict[Note, str]] = defaultdict(dict)  # each with its first host
-    for host, _, name, collector in collectors_of(hosts):
-        status = collector["status"]
-        for note in map(Note.of, collector["notes"] if hosts[host]["status"] != "lost" else ()):
-            is_the_cause = status == "failed" and note == collector["notes"][0]
-            if tone == ("warning" if is_the_cause else note.tone):
-                by_topic[note.topic].setdefault(note, host)
-                labels[host, note.topic].append(name if status == "ok" else f"{name} {status}")
-    texts = {}
-    for topic, notes in by_topic.items():
-        note, host = next(iter(notes.items()))
-        texts[topic] = note if len(notes) == 1 else f"{note} (Figures of {host}.)"
-    return by_outcome(
-        (host, f"{', '.join(dict.fromkeys(names))}: {texts[topic]}")
-        for (host, topic), names in labels.items()
-    )
+    return lines + note_lines(hosts, "warning") + list(summary["warnings"])
 
 
 def _skipped(hosts: Summary) -> list[str]:
