@@ -260,3 +260,97 @@ def test_default_counters_give_way_to_an_app_that_they_would_slow(project, need)
     assert spared["inexact"]["task-clock"] == "partial"
     assert named["totals"]["context-switches"] > 10_000
     assert named["inexact"] == {}
+
+
+@pytest.mark.parametrize("verdict", ["deny", "kill"])
+def test_a_seccomp_filter_is_named_and_costs_only_the_profile(project, verdict):
+    build(project, "forbid.c")
+    shutil.copy(project.folder / "forbid", project.bed.path("node1", "/tmp"))
+    wrapper = f'#!/bin/sh\nexec /tmp/forbid {verdict} /usr/bin/python3 "$@"\n'
+    install(project, "node1", "/tmp/python", wrapper)
+    summary = project.run("hosts: node1\ntools: {python: /tmp/python}\napps: {a: sleep 0.1}")
+    assert collector(summary, "node1", "a", "perf-record")["status"] == "skipped"
+    assert "seccomp filter" in notes(summary, "node1", "a", "perf-record")
+
+
+def test_without_root_what_runs_under_sudo_is_said_to_be_missed(project, split):
+    summary = project.run(f"""
+        hosts: node1
+        ssh: {{user: {project.bed.user(sudo="nopasswd")}}}
+        apps:
+          a: {{run: sudo ./split 0.5, files: split}}
+          b: {{run: "for n in $(seq 300); do ./split 0.001; done", files: split}}
+    """)
+    assert "sudo and all that it started" in notes(summary, "node1", "a", "perf-record")
+    assert "more rights" not in notes(summary, "node1", "b", "perf-record")
+
+
+def test_without_root_a_lower_rate_loses_no_process(project, split):
+    """The pipes make a storm. One child is born long before it, and one may not be touched."""
+    shy = "import ctypes, time; ctypes.CDLL(None).prctl(4, 0); time.sleep(2)"
+    for other in ("true", f"python3 -c '{shy}'"):
+        summary = project.run(f"""
+            hosts: node1
+            ssh: {{user: {project.bed.user()}}}
+            apps:
+              a:
+                files: split
+                run: |
+                  (sleep 1.5; ./split 1) &
+                  {other} &
+                  sleep 0.3; perf bench sched pipe -l 60000
+                  wait
+        """)
+        assert "sampling slows an app" in notes(summary, "node1", "a", "perf-record")
+        assert sampled_seconds(project, "stack like 'split;%'") == pytest.approx(1, rel=0.15)
+        assert (
+            project.query("select sum(samples) n from stacks where stack like 'split;%'")[0]["n"]
+            < 150
+        )
+
+
+def test_a_program_has_its_whole_name_as_it_was_run_whatever_else_is_sampled(project, split):
+    subprocess.run(["strip", split], check=True)
+    project.run("""
+        hosts: node1
+        apps:
+          a: {run: ln -s split a-name-of-many-letters; ./a-name-of-many-letters 0.3, files: split}
+          b: {run: sleep 0.5, collect: [perf-record: {frequency: 999}]}
+    """)
+    assert below(stacks(project), "^a-name-of-many-letters;.*;a-name-of-many-letters.0x") > 100
+
+
+@pytest.mark.parametrize("engine", ["builtin", "perf"])
+@pytest.mark.parametrize("walls", ["--pid --fork --mount-proc", "--mount"])
+def test_jit_code_is_named_in_other_namespaces(project, need, engine, walls):
+    node = need("perf", "node")
+    project.write(
+        "function spin() { let n = 0; for (let i = 0; i < 1e6; i++) n ^= i; return n }\n"
+        "for (const end = Date.now() + 4000; Date.now() < end;) spin()",
+        "spin.js",
+    )
+    own_tmp = "mount -t tmpfs none /tmp; " if walls == "--mount" else ""
+    project.run(f"""
+        hosts: node1
+        apps:
+          a:
+            run: unshare {walls} sh -c '{own_tmp}exec {node} --no-turbo-inlining spin.js'
+            files: spin.js
+            collect: [perf-record: {{runtime: node, engine: {engine}}}]
+    """)
+    assert below(stacks(project), "spin /[^;]*$") > 0.5 * stacks(project).total()
+    assert not list(project.bed.path("node1", "/tmp").glob("perf-*.map"))
+
+
+@pytest.mark.parametrize("spoil", ["true", "touch -d -1hour $m", "chown nobody $m"])
+def test_a_jit_map_names_code_only_if_it_is_the_process_s_own(project, spoil):
+    build(project, "tricky.c", "-O2", "-pthread")
+    run = f"m=/tmp/perf-$$.map; echo 0 ffffffffffff named >$m; {spoil}; exec ./tricky jit 0.2"
+    project.run(f"hosts: node1\napps: {{a: {{run: '{run}', files: tricky}}}}")
+    assert (below(stacks(project), "in_jit;named;burn") > 40) == (spoil == "true")
+
+
+def test_a_pool_of_brief_tasks_has_true_seconds(project, split):
+    project.run("hosts: node1\napps: {a: {run: ./split 0.006, files: split, pool: {count: 400}}}")
+    seconds = sampled_seconds(project, "stack like '%main;%' and stack like 'split;%'")
+    assert seconds == pytest.approx(400 * 0.006, rel=0.2)

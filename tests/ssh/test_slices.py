@@ -104,3 +104,51 @@ def test_a_profile_gets_coarser_to_stay_within_max_bytes(project, options):
     assert project.path("node1", "a/perf-record.stacks").stat().st_size < 200_000
     total = project.query("select sum(seconds) s from stacks")[0]["s"]
     assert total == pytest.approx(12, rel=0.15)
+
+
+def test_a_profile_gets_coarser_to_fit_a_small_disk(project):
+    project.write(BRANCHING, "make.py")
+    project.bed.disk("node1", "/var/tmp/small", size="3m")
+    summary = project.run("""
+        hosts: node1
+        workdir: /var/tmp/small
+        apps: {a: {files: make.py, setup: python3 make.py, run: ./tree}}
+    """)
+    assert "lost their callers" in notes(summary, "node1", "a", "perf-record")
+    total = project.query("select sum(seconds) s from stacks where function like 'f%'")[0]["s"]
+    assert total == pytest.approx(12, rel=0.2)
+
+
+def test_slices_that_a_full_disk_cannot_merge_are_read_at_home(project, split):
+    project.bed.disk("node1", "/var/tmp/small", size="20m")
+    summary = project.run(
+        """
+        hosts: node1
+        workdir: /var/tmp/small
+        apps: {a: {run: "./split 4; cat /dev/zero >/var/tmp/small/filler; sleep 5", files: split}}
+        """,
+        exit=None,
+    )
+    assert summary["exit"] in (3, 4)
+    assert collector(summary, "node1", "a", "perf-record")["status"] == "damaged"
+    assert sampled_seconds(project) > 1.5
+
+
+def test_finished_recordings_shrink_too(project):
+    project.write(BRANCHING.replace("12000000", "1500000"), "make.py")
+    project.run(
+        """
+        hosts: node1
+        max_bytes: 400kB
+        apps:
+          a:
+            files: make.py
+            setup: python3 make.py
+            run: ./tree; du -bc /var/tmp/fleetprof-*/data/a/*/*.slices | tail -1
+            collect: perf-record
+            fetch: none
+    """,
+        "--repeat=6",
+    )
+    sizes = [int(path.read_text().split()[0]) for path in project.latest.glob("**/a/*/stdout")]
+    assert max(sizes) < 600_000  # each round leaves 150 kB

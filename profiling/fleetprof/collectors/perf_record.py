@@ -1,6 +1,7 @@
 """`perf-record`: sampled call stacks, by the agent's own sampler or by perf."""
 
 import re
+from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import model_validator
@@ -8,9 +9,11 @@ from pydantic import model_validator
 from fleetprof.collectors import perf
 from fleetprof.collectors.base import Probe, Recorded, Render, Settings, Unavailable, Use, retry
 from fleetprof.collectors.py_spy import PySpy
+from fleetprof.formats.slices import read_slices
 from fleetprof.formats.stack_advice import Setup
 from fleetprof.formats.stacks import read_stacks
 from fleetprof.model.readings import Note, Reading
+from fleetprof.protocol import SLICES
 from fleetprof.protocol.workloads import CollectorSpec, Fallback
 from fleetprof.spec import fields
 from fleetprof.spec.model import CollectorOptions
@@ -87,11 +90,11 @@ class PerfRecord(perf.PerfCollector):
     def _fall_back(self, use: Use, host: Probe, why: str) -> Settings:
         if use.options.engine == "builtin":
             raise Unavailable(why)
+        # Where rights are lacking, perf usually lacks them too, and installing it would not help.
+        is_of_rights = "perf_event" in why
         try:
-            return self._check_perf(use, host, why)
+            return self._check_perf(use, host, why, is_of_rights)
         except Unavailable as error:
-            # Where rights are lacking, perf lacks them too, and installing it would not help.
-            is_of_rights = "perf_event" in why
             raise Unavailable(Note.quiet(why) if is_of_rights else f"{why} And {error}") from None
 
     def _with_common(self, use: Use, host: Probe, settings: Settings) -> Settings:
@@ -113,11 +116,11 @@ class PerfRecord(perf.PerfCollector):
             "sees_python": PySpy.name in beside,
         }
 
-    def _check_perf(self, use: Use, host: Probe, why: str) -> Settings:
+    def _check_perf(self, use: Use, host: Probe, why: str, in_doubt: bool = False) -> Settings:
         path, notes = perf.find_perf(host)
         options, target = use.options, [] if use.app else ["-a"]
         event = _event(options)
-        if host.thorough:
+        if host.thorough or in_doubt:
             arguments = [*target, *(["-e", event] if event else [])]
             words = host.run("/bin/sh", "-c", _TRIAL, "sh", path, "--no-bpf-event", *arguments)[1]
             if re.search(perf.TOO_OLD, words):
@@ -193,7 +196,11 @@ class PerfRecord(perf.PerfCollector):
         frequency = settings["frequency"] if "-clock" in event else None
         known = {key: settings[key] for key in Setup._fields if key in settings}
         setup = Setup(**{"engine": "perf", **known})
-        reading = read_stacks(recorded.folder / self.name, recorded.stacks, frequency, setup)
+        stem = recorded.folder / self.name
+        if (slices := Path(f"{stem}{SLICES}")).is_dir() and not Path(f"{stem}.stacks").exists():
+            reading = read_slices(slices, recorded.stacks, setup)
+        else:
+            reading = read_stacks(stem, recorded.stacks, frequency, setup)
         reading.silent_when_idle = True
         # perf says nothing when it falls back.
         is_timed = any("clock" in one.event for one in reading.profiles)

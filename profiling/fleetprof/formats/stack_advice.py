@@ -1,7 +1,9 @@
 """The one step that would mend a poor profile, given how it was recorded."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+_LARGEST_DWARF = "dwarf,65528"
 _SUDO = "set `sudo: true`."
 _FRAME_POINTERS = "build it with -fno-omit-frame-pointer."
 
@@ -11,6 +13,7 @@ class Setup(NamedTuple):
 
     engine: Literal["builtin", "perf"] | None = None
     call_graph: str = "fp"
+    args: Sequence[str] = ()
     runtime: str | None = None
     is_attached: bool = False
     is_root: bool = False
@@ -40,8 +43,10 @@ class Setup(NamedTuple):
         """Under perf."""
         if self.engine is None:
             return "record with `perf record --call-graph dwarf`."
-        if self.call_graph == "dwarf":
-            return "copy more of each stack, with `args: --call-graph dwarf,65528`."
+        if _LARGEST_DWARF in " ".join(self.args):
+            return "build it with -fasynchronous-unwind-tables."
+        if self.call_graph == "dwarf" or "dwarf" in " ".join(self.args):
+            return f"copy more of each stack, with `args: --call-graph {_LARGEST_DWARF}`."
         return None if self.call_graph == "none" else "use `perf-record: {call_graph: dwarf}`."
 
     def for_long_chains(self) -> str:

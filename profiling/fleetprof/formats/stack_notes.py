@@ -5,7 +5,7 @@ from typing import Any
 
 from fleetprof.agent.stacks.frames import CUT, LONGEST_NAME
 from fleetprof.agent.stacks.slices import SECONDS
-from fleetprof.agent.unwind.walk import BROKEN, LARGEST_COPY, TOO_DEEP, TOO_LONG
+from fleetprof.agent.unwind.walk import BROKEN, ELSEWHERE, LARGEST_COPY, TOO_DEEP, TOO_LONG
 from fleetprof.formats.stack_advice import Setup
 from fleetprof.formats.stack_quality import doubts, share
 from fleetprof.model.profiles import Profile
@@ -18,7 +18,7 @@ NO_SECONDS = Note(
 )
 
 _IDLE = Note("No samples: the app used too little CPU to be sampled.")
-_CUT = (BROKEN, TOO_DEEP, TOO_LONG)
+_CUT = (BROKEN, TOO_DEEP, TOO_LONG, ELSEWHERE)
 _TROUBLES = {
     "gone": "was replaced or removed before it could be read",
     "denied": "may not be read",
@@ -38,13 +38,14 @@ def judge(header: Header, profiles: list[Profile], setup: Setup) -> Reading:
         return Reading("empty", [_IDLE] if is_idle else [*notes])
     if profiles:
         profile = min(profiles, key=lambda profile: not profile.is_cpu_time)
-        notes += doubts(profile, setup, _for_incomplete(header, setup))
+        unread = {str(path).rpartition("/")[2] for path in header.get("unnamed_files", ())}
+        notes += doubts(profile, setup, _for_incomplete(header, setup), unread)
         notes += _of_sampler(header, samples, setup)
     if not any(p.is_cpu_time for p in profiles) and any(p.kind == "cpu" for p in profiles):
         notes.append(NO_SECONDS)
     # What a host's sampler lost need not have been this app's.
     is_damaged = header["cut_short"] or header.get("damaged_slices")
-    if not (samples or is_damaged) and header.get("per_cpu"):
+    if not (samples or is_damaged) and "per_cpu" in header:
         return Reading("empty", [*notes])
     return Reading("damaged" if is_damaged or not samples else "ok", [*notes], profiles=profiles)
 
@@ -53,8 +54,11 @@ def _has_small_buffers(header: Header) -> bool:
     return bool(8 < header.get("stack_bytes", 0) < LARGEST_COPY)
 
 
-def _for_incomplete(header: Header, setup: Setup) -> str:
+def _for_incomplete(header: Header, setup: Setup) -> str | None:
     usual = max(_CUT, key=lambda ending: int(header.get(ending, 0)))
+    # A file that could not be read has a note of its own, with the step.
+    if usual == ELSEWHERE or header.get("unnamed_files"):
+        return None
     if usual == TOO_DEEP:
         return setup.for_deep_stacks(_has_small_buffers(header))
     if usual == TOO_LONG:
@@ -69,9 +73,13 @@ def _unseen(header: Header, profiles: list[Profile], setup: Setup) -> Iterator[N
         ran = int(header["on_cpu"]) / 1e9
         missed = max(0.0, ran - sum(float(one.weight.sum()) for one in profiles) / 1e9)
         is_much = missed > max(_MUCH_UNSEEN * ran, _LEAST_UNSEEN_SECONDS)
-        brief = f"processes that ran for under {1e3 / header['frequency']:.2g} ms"
+        period = 1e3 / (header.get("lowest_frequency") or header["frequency"])
+        brief = f"up to {period:.2g} ms of each thread, which may be all of a short process"
         what = f"time in the kernel, and {brief}" if is_blind else brief
-        if is_blind or is_much:
+        if escaped := header.get("escaped"):
+            problem = f"Without root, {str(escaped)[:20]} and all that it started was not sampled"
+            yield Note(f"{problem}, since it runs with more rights", setup.for_unseen_time())
+        elif is_blind or is_much:
             problem = f"Without root, {missed:.2f} s of {ran:.2f} s of CPU time was not sampled"
             tone: Tone = "hint" if is_much else "quiet"
             yield Note(f"{problem}: {what}", setup.for_unseen_time(), f"unseen {tone}", tone)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from fleetprof.agent.stacks.table import INCOMPLETE
 from fleetprof.formats.stack_advice import Setup
@@ -45,7 +45,9 @@ def share(fraction: float) -> str:
     return "under 1%" if fraction < 0.01 else f"{fraction:.0%}"
 
 
-def doubts(profile: Profile, setup: Setup, for_incomplete: str | None = None) -> list[Note]:
+def doubts(
+    profile: Profile, setup: Setup, for_incomplete: str | None = None, unread: Container[str] = ()
+) -> list[Note]:
     """A fault that nothing would mend, as it was asked for or is made up for, gets no note."""
     remedies = {
         "python": setup.for_python(),
@@ -68,6 +70,8 @@ def doubts(profile: Profile, setup: Setup, for_incomplete: str | None = None) ->
     stripped: Counter[str] = Counter()
     for path, count in zip(paths, counts, strict=True):
         for fault, module in _faults(path, runtime):
+            if module and module in unread:
+                continue
             faults[fault] += count
             if module:
                 stripped[module] += count

@@ -53,7 +53,7 @@ def code_offsets(path, rng, count):
 def space_of(store, binary):
     space = Space(store)
     space._add(Mapping(0, 1 << 32, 0, binary, binary.path))
-    space._add(Mapping(JIT, JIT + 4096, 0, None, "jit"))
+    space._add(Mapping(JIT, JIT + 4096, 0, None, "/jit"))
     return space
 
 
@@ -89,7 +89,7 @@ def survey(path, offsets, rng):
         sites += sites_of(store, binary, [*offsets[1::2], -1, rng.choice(EXTREMES), 1 << 65])
         for site in sites:
             function, module, _, _, _, _, start = site.frame
-            assert (function and module == str(path)) or module == "jit"
+            assert (function and module == str(path)) or module == "/jit"
             assert 0 <= (start or 0) < 1 << 63
         assert binary.trouble in ("", MALFORMED)
         return {site.frame[0] for site in sites}

@@ -36,7 +36,7 @@ def test_a_space_is_like_a_table_of_every_address(rng):
             start = rng.randrange(40)
             end, shift = start + rng.choice([0, 1, 2, 5, 30]), rng.randrange(99)
             binary = rng.choice([None, Binary(store, f"/{number}", None)])
-            space._add(Mapping(start, end, shift, binary, binary.path if binary else "jit"))
+            space._add(Mapping(start, end, shift, binary, binary.path if binary else "/jit"))
             model |= dict.fromkeys(range(start, end), (binary, shift))
             for one, table in [(space, model), *parents[-1:]]:
                 assert one._starts == sorted({mapping.start for mapping in one.mappings})
@@ -45,7 +45,7 @@ def test_a_space_is_like_a_table_of_every_address(rng):
                     if binary:
                         assert site is binary.site(binary.path, address + shift)
                     else:
-                        assert (site and site.frame[1]) == ("jit" if address in table else None)
+                        assert (site and site.frame[1]) == ("/jit" if address in table else None)
 
 
 def kernel_with(text, folder):
@@ -100,12 +100,12 @@ def test_jit_maps_are_read_as_if_line_by_line(tmp_path, rng, monkeypatch):
             except ValueError:
                 continue
             expected |= dict.fromkeys(covered, name.rstrip().decode("utf-8", "replace"))
-        assert jit_symbols(str(path), wanted) == expected
+        assert jit_symbols((str(path), [], 0), wanted) == expected
 
 
 def test_the_end_of_a_long_line_is_no_line(tmp_path):
     (path := tmp_path / "perf.map").write_bytes(b"10 1 ".ljust(1 << 17, b"x") + b"20 1 false\n")
-    assert list(jit_symbols(str(path), [0x10, 0x20])) == [0x10]
+    assert list(jit_symbols((str(path), [], 0), [0x10, 0x20])) == [0x10]
 
 
 def test_a_huge_jit_map_keeps_its_newest_names(tmp_path, reads, monkeypatch):
@@ -114,7 +114,7 @@ def test_a_huge_jit_map_keeps_its_newest_names(tmp_path, reads, monkeypatch):
     with open(path, "wb") as file:
         file.seek(1 << 40)
         file.write(b"\n10 1 newest\n")
-    assert peak_of(lambda: found.update(jit_symbols(str(path), [0x10, 0x20]))) < 1 << 20
+    assert peak_of(lambda: found.update(jit_symbols((str(path), [], 0), [0x10, 0x20]))) < 1 << 20
     assert found == {0x10: "newest"} and reads.bytes <= 8 << 20
     path.unlink()
 
@@ -122,19 +122,19 @@ def test_a_huge_jit_map_keeps_its_newest_names(tmp_path, reads, monkeypatch):
 def test_a_jit_map_of_countless_lines(tmp_path, reads, monkeypatch):
     monkeypatch.setattr(jit_maps, "_MOST_LINES", 1000)
     (path := tmp_path / "perf.map").write_bytes(b"\n" * (1 << 20))
-    assert jit_symbols(str(path), [1]) == {} and reads.calls == 1
+    assert jit_symbols((str(path), [], 0), [1]) == {} and reads.calls == 1
 
 
 def test_lines_that_each_cover_everything(tmp_path, reads):
     (path := tmp_path / "perf.map").write_bytes(b"0 ffffffff all\n" * 100_000)
-    assert len(jit_symbols(str(path), range(50_000))) == 50_000 and reads.calls == 1
+    assert len(jit_symbols((str(path), [], 0), range(50_000))) == 50_000 and reads.calls == 1
 
 
 @pytest.mark.parametrize("make", [os.mkfifo, os.mkdir, lambda path: os.symlink("real", path), str])
 def test_a_jit_map_that_is_no_file(tmp_path, no_leaks, make):
     (tmp_path / "real").write_text("10 1 secret\n")
     make(tmp_path / "perf.map")
-    assert jit_symbols(str(tmp_path / "perf.map"), [0x10]) == {}
+    assert jit_symbols((str(tmp_path / "perf.map"), [], 0), [0x10]) == {}
 
 
 def test_a_slice_is_whole_or_absent(tmp_path, rng):

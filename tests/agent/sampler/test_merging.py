@@ -60,7 +60,7 @@ def test_merging_on_the_way_keeps_every_weight_on_its_side_of_an_edge(stem, limi
             before[";".join(names)] += period if time < EDGE else 0
         write_slice(stem, samples, lost=1)
         if second % 4 == 0:
-            merge.compact(stem, [EDGE], limit)
+            merge.compact(stem, [EDGE], limit, False)
             assert len(os.listdir(stem + ".slices")) <= 2
     reading = finished(stem, limit)
     (profile,) = reading.profiles
@@ -78,7 +78,7 @@ def test_a_merge_that_was_cut_short_counts_nothing_twice(stem, monkeypatch):
     for second in range(4):
         write_slice(stem, [(second, ["app", "f"], 1000)])
     monkeypatch.setattr(slices, "drop_superseded", lambda folder: None)
-    merge.compact(stem, [], 1 << 20)
+    merge.compact(stem, [], 1 << 20, False)
     assert finished(stem).profiles[0].sample_count == 4
 
 

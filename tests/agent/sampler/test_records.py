@@ -99,7 +99,8 @@ class Rig:
             Tally(str(folder), True, {}, KernelSymbols()),
         )
         self.tally.since, self.decoder.tallies[1] = 0, self.tally
-        self.decoder.clocks[EVENT] = SimpleNamespace(tallies={1: self.tally}, newest={}), 1000
+        clock = SimpleNamespace(tallies={1: self.tally}, newest={}, wanted=1000, period=1000)
+        self.decoder.clocks[EVENT] = clock, 1000
         self.decoder.tasks.follows_all = True
         self.decoder.now = lambda: 0  # or every file would be newer than its mapping
 
@@ -179,7 +180,7 @@ def test_damaged_records(app, tmp_path, rng, no_leaks, is_per_cpu):
             rig.put(*(damaged(one, rng) for one in rng.choices(sound, k=rng.choice([1, 1, 3, 12]))))
             rig.drain(1 << 64)
             assert rig.controls[0][TAIL] == rig.controls[0][HEAD]
-        rig.tally.write({}, set(), lambda: None)
+        rig.tally.write(rig.decoder.tasks.binaries, set(), lambda: None)
         (path,) = slices.current(str(folder))
         assert slices.Slice.read(path)
         os.unlink(path)

@@ -12,6 +12,7 @@ from fleetprof.agent import files
 AGENT_NAME = "fleetprof"  # what the agent's processes call themselves
 _TICKS = os.sysconf("SC_CLK_TCK")
 _CLOCK_BOOTTIME = 7
+_PF_EXITING = 4
 
 
 class Process:
@@ -19,6 +20,7 @@ class Process:
         "cpu",
         "handled",
         "ignored",
+        "is_exiting",
         "name",
         "own_cpu",
         "parent",
@@ -40,6 +42,7 @@ class Process:
         self.handled = self.ignored | int(fields[31])  # ignored or caught
         # A main thread that has exited shows as a zombie while its other threads run on.
         self.zombie = self.state in (b"Z", b"X") and self.threads <= 1
+        self.is_exiting = bool(int(fields[6]) & _PF_EXITING)
         self.own_cpu = (int(fields[11]) + int(fields[12])) / _TICKS
         self.cpu = self.own_cpu + (int(fields[13]) + int(fields[14])) / _TICKS
         self.rss = int(fields[21]) * resource.getpagesize()
@@ -47,6 +50,9 @@ class Process:
     def is_alive(self) -> bool:
         now = look_up(self.pid)
         return now is not None and now.start == self.start and not now.zombie
+
+    def age(self) -> float:
+        return (ticks_ago(0) - self.start) / _TICKS
 
     def disowns_children(self) -> bool:
         """Whoever ignores SIGCHLD is not credited with its children's CPU time, nor is anybody."""

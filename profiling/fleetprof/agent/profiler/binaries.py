@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from fleetprof.agent import files
+from fleetprof.agent.stacks.jit_maps import JitMaps
 from fleetprof.agent.unwind.eh_frame import EhFrame
 from fleetprof.agent.unwind.elf import UNREADABLE, Elf
 from fleetprof.agent.unwind.symbols import Symbols, plt_stub
@@ -212,6 +213,7 @@ class Binaries:
         self._pinned: dict[tuple[int, int], Binary] = {}  # by device and inode
         self._others: list[Binary] = []  # those that cannot be read, or whose inode has moved on
         self._vdso: Binary | None = None
+        self.jit_maps = JitMaps()
         self.loading: list[Iterator[None]] = []
         # Equal ones are held once.
         self.rules: dict[Rule, Rule] = {}

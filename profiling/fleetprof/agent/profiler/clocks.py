@@ -18,10 +18,11 @@ class Clock:
         self._events, self._rings = source, rings
         self.frequency, self.stack_bytes = frequency, stack_bytes  # as they were asked for
         self.tallies: dict[int, Tally] = {}
-        self.period = 0
+        # If events cannot be replaced, only some of their samples are kept, to the same effect.
+        self.period = self.wanted = self.unkept = 0
         self.ids: list[int] = []
         # A thread can have an event of its own and an inherited one. The newest counts.
-        self.newest: dict[tuple[int, int], int] = {}  # by thread and CPU
+        self.newest: dict[int, dict[int, int]] = {}  # by thread and CPU
         self._fds: list[int] = []
         self._counted = 0
 
@@ -49,7 +50,7 @@ class Clock:
                 os.close(fd)
             raise
         self.close()
-        self._fds, self.ids, self.period = fds, ids, period
+        self._fds, self.ids, self.period, self.wanted = fds, ids, period, period
 
     def take_on_cpu(self) -> int:
         """The nanoseconds that an app's threads have run since the last call."""

@@ -2,8 +2,11 @@
 
 import time
 
+from fleetprof.agent import files
+from fleetprof.agent.processes import procfs
 from fleetprof.agent.profiler.clocks import Clock
 from fleetprof.agent.profiler.ring import COMM, EXIT, FORK, LOST, MMAP2, SAMPLE, Ring
+from fleetprof.agent.profiler.space import LONGEST_COMM
 from fleetprof.agent.profiler.tally import Tally
 from fleetprof.agent.profiler.tasks import Task, Tasks
 from fleetprof.agent.unwind.walk import BROKEN, WHOLE, Site, StackCopy, walk
@@ -69,8 +72,21 @@ class Decoder:
             self.tasks.on_fork(pid, second & _LOW, first >> 32, second >> 32)
         elif kind == EXIT:
             self.tasks.on_exit(pid, second & _LOW)
+            event = ring.some(end - 1, 1)[0]
+            if event in self.clocks and not self._is_per_cpu:
+                self._on_events_end(self.clocks[event][0], pid, second & _LOW)
         elif kind == COMM:
             self.tasks.on_name(pid, tid, ring.text(position + 2, end - 3), bool(header & _IS_EXEC))
+
+    def _on_events_end(self, clock: Clock, pid: int, tid: int) -> None:
+        """A thread's also end when it runs a program that gives it more rights, such as sudo."""
+        clock.newest.pop(tid, None)
+        process = procfs.look_up(pid) if pid == tid else None
+        if process and not process.is_exiting and not files.peek(f"/proc/{pid}/auxv"):
+            # The first look may have come just before an ordinary end.
+            again = procfs.look_up(pid)
+            for tally in clock.tallies.values() if again and not again.is_exiting else ():
+                tally.facts["escaped"] = process.name
 
     def _sample(self, ring: Ring, position: int, end: int, at: int) -> None:
         words, mask = ring.words, ring.mask
@@ -81,11 +97,17 @@ class Decoder:
         clock, period = self.clocks[event]
         task = self.tasks.by_pid.get(pid) or self.tasks.find(pid)
         if not self._is_per_cpu:
-            if clock.newest.setdefault((tid, ring.cpu), event) > event:
+            newest = clock.newest.setdefault(tid, {})
+            if newest.get(ring.cpu, 0) > event:
                 return
-            clock.newest[tid, ring.cpu] = event
+            newest[ring.cpu] = event
             if not task.owners:
                 task.owners = frozenset(clock.tallies)
+        if clock.wanted > period == clock.period:
+            clock.unkept += period
+            if clock.unkept < clock.wanted:
+                return
+            period, clock.unkept = clock.unkept, 0
         sample = None
         for key in clock.tallies if self.tasks.follows_all or not self._is_per_cpu else task.owners:
             tally = clock.tallies.get(key)
@@ -93,6 +115,12 @@ class Decoder:
             if tally and is_its and tally.since <= at < tally.until:
                 if sample is None:
                     name = task.names.get(tid) or self.tasks.name(task, pid, tid)
+                    if (
+                        len(name) == LONGEST_COMM
+                        and task.space
+                        and task.space.program.startswith(name)
+                    ):
+                        name = task.space.program
                     sample = (at, period, name, *self._stack(ring, position + 5, end, task, pid))
                     self.nanoseconds += period
                 tally.samples.append(sample)

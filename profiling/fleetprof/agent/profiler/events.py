@@ -9,6 +9,7 @@ import time
 
 from fleetprof.agent import files
 from fleetprof.agent.errors import Refusal
+from fleetprof.agent.processes import seccomp
 
 EVERY_TASK = -1
 _SYSCALL, _CLOEXEC = 298, 8
@@ -39,6 +40,8 @@ class Events:
         except (ImportError, AttributeError, OSError):
             raise Refusal("this host's Python has no ctypes.") from None
         self._syscall.argtypes = [ctypes.c_long, ctypes.c_char_p, *[ctypes.c_long] * 4]
+        if not seccomp.survives(lambda: self._syscall(_SYSCALL, None, 0, 0, 0, 0)):
+            raise Refusal("a seccomp filter forbids perf_event_open. Have it allow that call.")
         self.cpus = _online_cpus()
         # A task's own events cost it microseconds at each context switch. A CPU's cost nothing.
         for self.is_per_cpu, self.sees_kernel in ((True, True), (False, True), (False, False)):

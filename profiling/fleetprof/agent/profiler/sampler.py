@@ -120,9 +120,8 @@ class _Sampler:
         """Times come before the samples that they decide on, and a new app after its fork."""
         for order in orders:
             tally = self._tallies.get(order["key"])
-            if tally and order["op"] == "enable":
-                tally.since = int(order["at"] * 1e9) - self._lead
-                self._clocks[order["key"]].take_on_cpu()
+            if order["op"] == "enable":
+                self._enable(order)
             elif tally and order["op"] == "close":
                 tally.until = int(order["at"] * 1e9) - self._lead
         self._drain()
@@ -140,6 +139,8 @@ class _Sampler:
                         "is_per_task": is_per_task,
                     }
                 )
+            elif order["op"] == "enable":  # it came with its `open`
+                self._enable(order)
             elif order["op"] == "storm" and order["key"] in self._tallies:
                 self._tallies[order["key"]].facts["switches"] = order["switches"]
                 if order["may_slow_down"]:
@@ -148,6 +149,12 @@ class _Sampler:
             elif order["op"] == "close":
                 _reply(self._close(order["key"]))
         self._reviewed_cpu += time.process_time() - began if orders else 0.0
+
+    def _enable(self, order: onhost.RecordingEdge) -> None:
+        tally = self._tallies.get(order["key"])
+        if tally and tally.since == NEVER:
+            tally.since = int(order["at"] * 1e9) - self._lead
+            self._clocks[order["key"]].take_on_cpu()
 
     def _drain(self) -> None:
         self._decoder.drain(self._decoder.now())
@@ -182,7 +189,7 @@ class _Sampler:
             if not clock.period:
                 self._tune(clock, members)
             denied = [not self._tasks.adopt(pid, key) for pid in members()]
-            if denied and all(denied):
+            if denied and all(denied) and not events.is_per_cpu:
                 raise PermissionError
         except (OSError, Refusal) as error:
             self._forget(key)
@@ -221,18 +228,21 @@ class _Sampler:
         self._reviewed, self._reviewed_cpu = now, cpu
         self._stop_idle_clocks(_LINGER_SECONDS)
         for key, clock in self._clocks.items():
-            if clock.period != self._period(clock):
-                with suppress(OSError):  # it goes on as it is
-                    self._tune(clock, partial(self._tasks.of, key))
+            if clock.wanted != self._period(clock):
+                try:
+                    self._tune(clock, partial(self._members, key))
+                except OSError:  # one of its threads is no longer ours to touch
+                    clock.wanted = self._period(clock)
+
+    def _members(self, key: int) -> list[int]:
+        self._drain()
+        return self._tasks.living(key)
 
     def _write_all(self, now: float) -> None:
         self._write(list(self._tallies))
         self._written = now
         self._tasks.forget_ended()
         self._tasks.tidy()
-        for clock in self._clocks.values():
-            if len(clock.newest) > 100_000:
-                clock.newest.clear()
 
     def _write(self, keys: list[int]) -> None:
         self._learn_of_losses()
@@ -249,9 +259,7 @@ class _Sampler:
                     self._kernel.load_some()
                 binaries.work(_LOADING_SECONDS)
             self._count(self._clocks[key])
-            self._tallies[key].write(
-                binaries.troubles(), self._tasks.take_jit_maps(key), self._drain
-            )
+            self._tallies[key].write(binaries, self._tasks.jit_maps(key), self._drain)
 
     def _learn_of_losses(self) -> None:
         """Make the kernel write to each ring that was full, since it then says what it dropped."""

@@ -13,7 +13,7 @@ _DELETED = " (deleted)"
 # What runs there was made at run time, though some of it has an inode.
 _NO_FILE = ("//anon", "/memfd:", "/dev/zero", "/anon_hugepage", "/SYSV")
 _USUAL_FOLDERS = ("/usr/bin", "/usr/sbin", "/usr/local/bin")
-_LONGEST_COMM = 15
+LONGEST_COMM = 15
 
 
 class Mapping:
@@ -22,6 +22,10 @@ class Mapping:
     def __init__(self, start: int, end: int, shift: int, binary: Binary | None, name: str) -> None:
         """An address plus `shift` is its place in the file. JIT code has none, but a map's name."""
         self.start, self.end, self.shift, self.binary, self.name = start, end, shift, binary, name
+
+    def is_same(self, other: "Mapping") -> bool:
+        mine = self.start, self.end, self.shift, self.binary
+        return mine == (other.start, other.end, other.shift, other.binary)
 
 
 class Space(Code):
@@ -33,6 +37,7 @@ class Space(Code):
         self._starts: list[int] = []
         self.mappings: list[Mapping] = []
         self.is_shared = False
+        self.program = ""  # its whole name, of which a thread's keeps 15 bytes
         self.command = ""  # the name by which its program was run, until that has been mapped
 
     def own(self) -> "Space":
@@ -40,6 +45,7 @@ class Space(Code):
             return self
         copy = Space(self._binaries)
         copy._starts, copy.mappings = self._starts[:], self.mappings[:]
+        copy.program = self.program
         return copy
 
     def site(self, address: int) -> Site | None:
@@ -51,7 +57,16 @@ class Space(Code):
             site = mapping.binary.site(mapping.name, address + mapping.shift)
         else:  # named at the end, since a JVM writes its map only then
             site = Site(None)
-            site.frame = "", mapping.name, False, None, None, None, address
+            is_jit = mapping.name.startswith("/")
+            site.frame = (
+                "" if is_jit else f"[{mapping.name}]",
+                mapping.name,
+                False,
+                None,
+                None,
+                None,
+                address,
+            )
         self.sites[address] = site
         return site
 
@@ -88,7 +103,10 @@ class Space(Code):
             binary = self._binaries.pin(name, file, live, roots, at)
             if self.command:
                 name, self.command = _as_run(name, file[1], self.command, pid, roots), ""
-        self._add(Mapping(start, end, offset - start, binary, name if binary else jit_map(pid)))
+                self.program = os.path.basename(name)
+        if not binary and name not in (VDSO, "[vsyscall]"):
+            name = self._binaries.jit_maps.note(pid)
+        self._add(Mapping(start, end, offset - start, binary, name))
 
     def _add(self, new: Mapping) -> None:
         """The kernel tells of no unmapping, so a new mapping displaces what was there."""
@@ -98,6 +116,8 @@ class Space(Code):
         if first and self.mappings[first - 1].end > new.start:
             first -= 1
         old, pieces = self.mappings[first:after], [new]
+        if old and new.binary and old[0].is_same(new):  # each clock tells of it
+            return
         if old and old[0].start < new.start:
             pieces.insert(
                 0, Mapping(old[0].start, new.start, old[0].shift, old[0].binary, old[0].name)
@@ -111,14 +131,10 @@ class Space(Code):
             self.sites.clear()
 
 
-def jit_map(pid: int) -> str:
-    return f"/tmp/perf-{pid}.map"
-
-
 def _as_run(path: str, inode: int, command: str, pid: int, roots: list[str]) -> str:
     """Debian's redis-server is a link to redis-check-rdb. A script's name leads to another file."""
     folder, name = os.path.split(path)
-    if name[:_LONGEST_COMM] == command:
+    if name[:LONGEST_COMM] == command:
         return path
     given = procfs.arguments(pid)[0].partition(" ")[0]  # a server may have rewritten it
     names = dict.fromkeys([os.path.basename(given), command])

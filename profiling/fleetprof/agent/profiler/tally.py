@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 from fleetprof.agent.errors import explain
+from fleetprof.agent.profiler.binaries import Binaries
 from fleetprof.agent.profiler.kernel import KernelSymbols
 from fleetprof.agent.stacks.slices import Slice
 from fleetprof.agent.stacks.table import INCOMPLETE, packed
-from fleetprof.agent.unwind.walk import BROKEN, TOO_DEEP, TOO_LONG, WHOLE, Site
+from fleetprof.agent.unwind.walk import BROKEN, ELSEWHERE, TOO_DEEP, TOO_LONG, WHOLE, Site
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,13 +52,11 @@ class Tally:
         self.cpu = 0.0  # its share of the sampler's own time
         self.failure: str | None = None
 
-    def write(
-        self, troubles: dict[str, str], jit_maps: set[str], pause: Callable[[], None]
-    ) -> None:
+    def write(self, binaries: Binaries, jit_maps: set[str], pause: Callable[[], None]) -> None:
         """Every name must be at hand by now. What comes during a `pause` is for the next."""
         samples, self.samples, self.frames, part = self.samples, [], 0, Slice()
         ids = _Ids(part, self._kernel).__getitem__
-        endings = dict.fromkeys((WHOLE, TOO_DEEP, TOO_LONG, BROKEN), 0)
+        endings = dict.fromkeys((WHOLE, TOO_DEEP, TOO_LONG, BROKEN, ELSEWHERE), 0)
         for time, period, thread, kernel, sites, ending in samples:
             endings[ending] += 1
             if len(part.stack) % _AT_A_TIME == _AT_A_TIME - 1:
@@ -68,8 +67,13 @@ class Tally:
             part.time.append(time / 1e9)
             part.weight.append(period)
         part.samples.extend([1] * len(samples))
+        troubles, jit_maps = (
+            binaries.troubles(),
+            jit_maps | {one[1] for one in part.frames if not one[0]},
+        )
+        places = binaries.jit_maps.places(jit_maps, self._folder)
         paths = {frame[1] for frame in part.frames if frame[0].startswith("[")}
-        part.facts = dict(self.facts, lost=self.lost, on_cpu=self.on_cpu, jit_maps=jit_maps)
+        part.facts = dict(self.facts, lost=self.lost, on_cpu=self.on_cpu, jit_maps=places)
         del endings[WHOLE]
         part.facts.update(endings)
         part.facts["unnamed_files"] = {path: troubles[path] for path in paths & set(troubles)}

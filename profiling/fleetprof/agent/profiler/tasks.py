@@ -6,7 +6,7 @@ from contextlib import suppress
 from fleetprof.agent import files
 from fleetprof.agent.processes import procfs
 from fleetprof.agent.profiler.binaries import Binaries
-from fleetprof.agent.profiler.space import Space, jit_map
+from fleetprof.agent.profiler.space import Space
 
 _MOST_ANCESTORS = 64
 
@@ -14,10 +14,10 @@ _MOST_ANCESTORS = 64
 class Task:
     """A process."""
 
-    __slots__ = ("names", "owners", "parent", "space")
+    __slots__ = ("has_exited", "names", "owners", "parent", "space")
 
     def __init__(self, parent: int, owners: frozenset[int]) -> None:
-        self.parent = parent
+        self.parent, self.has_exited = parent, False
         self.owners = owners  # the recordings of the apps that it is part of
         self.space: Space | None = None  # None: to be read from /proc, once it is needed
         self.names: dict[int, str] = {}  # of its threads
@@ -28,7 +28,6 @@ class Tasks:
         self.binaries = Binaries()
         self.by_pid: dict[int, Task] = {}
         self.follows_all = False  # if not, no file of a process without an owner is looked at
-        self._jit_maps: dict[int, set[str]] = {}
         # A thread runs on in the kernel after its exit is told, so it is kept for one more slice.
         self._ending: list[tuple[Task, int, int]] = []
         self._ended: list[tuple[Task, int, int]] = []
@@ -56,12 +55,17 @@ class Tasks:
             return not isinstance(error, PermissionError)
         return True
 
-    def of(self, owner: int) -> list[int]:
-        return [pid for pid, task in self.by_pid.items() if owner in task.owners]
+    def living(self, owner: int) -> list[int]:
+        """With those of their children whose forks we have not heard of."""
+        known = procfs.look_up_all(pid for pid, task in self.by_pid.items() if owner in task.owners)
+        # The pid of one that has ended may be another's by now, unless it has threads left.
+        known = [one for one in known if one.state == b"Z" or not self.by_pid[one.pid].has_exited]
+        return [one.pid for one in procfs.with_kin(known)]
 
-    def take_jit_maps(self, owner: int) -> set[str]:
-        """Those that its processes may have begun since the last call, sampled or not."""
-        return self._jit_maps.pop(owner, set())
+    def jit_maps(self, owner: int) -> set[str]:
+        """Those that its processes may have written, sampled or not."""
+        spaces = {task.space for task in self.by_pid.values() if owner in task.owners}
+        return {m.name for space in spaces if space for m in space.mappings if not m.binary}
 
     def space(self, task: Task, pid: int) -> Space:
         if task.space is None:
@@ -89,7 +93,7 @@ class Tasks:
     def on_name(self, pid: int, tid: int, name: str, is_exec: bool) -> None:
         task = self.find(pid)
         if is_exec:
-            task.space, task.names = None, {}
+            task.space, task.names, task.has_exited = None, {}, False
         if task.owners or self.follows_all:
             task.names[tid] = name
             if is_exec:
@@ -103,13 +107,12 @@ class Tasks:
         if task.owners or self.follows_all:
             task.space = self.space(task, pid).own()
             task.space.map((pid, task.parent), span, file, path, at)
-            for owner in task.owners if path == "//anon" else ():
-                self._jit_maps.setdefault(owner, set()).add(jit_map(pid))
         else:
             task.space = None
 
     def on_exit(self, pid: int, tid: int) -> None:
         if pid in self.by_pid:
+            self.by_pid[pid].has_exited |= pid == tid
             self._ending.append((self.by_pid[pid], pid, tid))
 
     def on_loss(self) -> None:
@@ -121,8 +124,9 @@ class Tasks:
                 self._ending.append((task, pid, 0))
 
     def disown(self, owner: int) -> None:
-        for pid in self.of(owner):
-            self.by_pid[pid].owners -= {owner}
+        for task in self.by_pid.values():
+            if owner in task.owners:
+                task.owners -= {owner}
 
     def forget_ended(self) -> None:
         ended, self._ended, self._ending = self._ended, self._ending, []
@@ -146,6 +150,9 @@ class Tasks:
             elif task.space:
                 spaces.add(task.space)
         mapped = {one.binary for space in spaces for one in space.mappings if one.binary}
+        self.binaries.jit_maps.keep_only(
+            {m.name for s in spaces for m in s.mappings if not m.binary}
+        )
         if self.binaries.tidy(mapped, sum(len(space.sites) for space in spaces)):
             for space in spaces:
                 space.sites.clear()

@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 
 from fleetprof.agent import files
+from fleetprof.agent.processes import seccomp
 from fleetprof.agent.processes.procfs import Process
 
 _PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241, "riscv64": 241, "ppc64le": 319, "s390x": 331}
@@ -98,6 +99,8 @@ def _task_clocks(tree: list[Process]) -> list[int]:
 
         syscall = ctypes.CDLL(None).syscall
         syscall.argtypes = [ctypes.c_long, ctypes.c_char_p, *[ctypes.c_long] * 4]
+        if not seccomp.survives(lambda: syscall(call, None, 0, 0, 0, 0)):
+            return []
         for process in (one for one in tree if not one.zombie):
             for thread in files.names_in(f"/proc/{process.pid}/task"):
                 clocks.append(syscall(call, _TASK_CLOCK, int(thread), -1, -1, _CLOEXEC))

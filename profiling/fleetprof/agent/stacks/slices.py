@@ -3,7 +3,7 @@
 A slice is whole or absent, and needs no other, so whoever writes them may die at any time.
 """
 
-import marshal
+import json
 import os
 import time
 from array import array
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 SECONDS = 3.0
 MERGED = ".merged"  # ends the name of one that stands for all up to its own number
 _PART = ".part"
-_COLUMNS = "dIIQ"
 
 
 class Slice(Stacks):
@@ -47,9 +46,16 @@ class Slice(Stacks):
             self.weight.append(tally >> SAMPLE_BITS)
 
     def write(self, folder: str, name: str = "") -> None:
-        columns = self.time, self.stack, self.samples, self.weight
-        content = self.facts, self.frames, list(self.stacks), [one.tobytes() for one in columns]
-        data = marshal.dumps(content, 4)
+        binaries: dict[tuple[str, bool, str | None], int] = {}
+        frames = [
+            (function, binaries.setdefault((binary, kernel, build_id), len(binaries)), offset)
+            for function, binary, kernel, _, _, build_id, offset in self.frames
+        ]
+        sizes = array("I", map(len, self.stacks))
+        columns = sizes, self.time, self.stack, self.samples, self.weight
+        header = self.facts, list(binaries), frames, [len(column) for column in columns]
+        text = json.dumps(header, separators=(",", ":")).encode()
+        data = b"".join([text, b"\n", *(column.tobytes() for column in columns), *self.stacks])
         path = f"{folder}/{name or format(int(time.monotonic() * 1e6), '020')}"
         try:
             with open(files.appender(path + _PART), "wb") as file:
@@ -69,15 +75,27 @@ class Slice(Stacks):
         data, found = files.peek(path), cls()
         if len(data) <= 4 or crc32(memoryview(data)[4:]).to_bytes(4, "little") != data[:4]:
             return None
-        found.facts, frames, stacks, columns = marshal.loads(data[4:])
-        found.frames, found.stacks = frames, dict.fromkeys(stacks, 0)
-        found.time, found.stack, found.samples, found.weight = map(array, _COLUMNS, columns)
+        at = data.index(b"\n", 4) + 1
+        found.facts, binaries, frames, lengths = json.loads(data[4:at])
+        for function, number, offset in frames:
+            binary, kernel, build_id = binaries[number]
+            found.frames.append((function, binary, kernel, None, None, build_id, offset))
+        sizes = array("I")
+        columns: list[array[Any]] = [sizes, found.time, found.stack, found.samples, found.weight]
+        for column, length in zip(columns, lengths):
+            column.frombytes(data[at : at + length * column.itemsize])
+            at += length * column.itemsize
+        for size in sizes:
+            found.stacks[data[at : at + size]] = 0
+            at += size
         return found
 
 
 def current(folder: str) -> list[str]:
     """The paths of those that count, in order of time."""
-    names = [name for name in files.names_in(folder) if not name.endswith(_PART)]
+    names = [
+        name for name in files.names_in(folder) if name[0].isdigit() and not name.endswith(_PART)
+    ]
     first = max((n for n, name in enumerate(names) if name.endswith(MERGED)), default=0)
     return [f"{folder}/{name}" for name in names[first:]]
 

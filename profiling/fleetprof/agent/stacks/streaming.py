@@ -10,6 +10,7 @@ from functools import partial
 from fleetprof.agent.stacks import slices
 from fleetprof.agent.stacks.fold import CHUNK_BYTES, Folder
 from fleetprof.agent.stacks.frames import is_jit_map, names_in
+from fleetprof.agent.stacks.jit_maps import JitMaps
 from fleetprof.agent.stacks.slices import Slice
 from fleetprof.agent.unwind.elf import UNREADABLE, Elf
 
@@ -22,6 +23,7 @@ class _Files:
 
     def __init__(self) -> None:
         self._mapped: dict[str, tuple[int, int]] = {}  # the last pid and inode of each path
+        self.jit_maps = JitMaps()
         self._checked: dict[tuple[str, int], tuple[bool, str | None]] = {}
 
     def note(self, line: bytes) -> None:
@@ -59,6 +61,7 @@ class _SliceFolder(Folder):
     def __init__(self, known: _Files, rest: bytes) -> None:
         self.slice, self._files = Slice(), known
         self.replaced: dict[str, str] = {}
+        self.jit_maps: set[str] = set()
         super().__init__(self.slice, rest)
 
     def on_sideband(self, what: bytes) -> None:
@@ -66,6 +69,9 @@ class _SliceFolder(Folder):
 
     def ids_of(self, names: list[str], binary: str, kernel: bool, address: bytes) -> bytes:
         if is_jit_map(binary):  # perf reads a map once, and so before most of it is written
+            self.jit_maps.add(
+                self._files.jit_maps.note(int(binary[len("/tmp/perf-") : -len(".map")]))
+            )
             return self.slice.id_of(("", binary, False, None, None, None, int(address, 16)))
         is_same, build_id = self._files.check(binary) if binary[:1] == "/" else (True, None)
         if not is_same:
@@ -76,6 +82,7 @@ class _SliceFolder(Folder):
 
 def fold_to_slices(source: int, folder: str) -> None:
     known, rest, is_over = _Files(), b"", False
+    maps: set[str] = set()
     while not is_over:
         due, reader = time.monotonic() + slices.SECONDS, _SliceFolder(known, rest)
         while not is_over and time.monotonic() < due:
@@ -86,5 +93,9 @@ def fold_to_slices(source: int, folder: str) -> None:
                 # perf script writes a page at a time, and each would wake us.
                 time.sleep(0.02 if 0 < len(chunk) < 1 << 14 else 0)
         rest = b"" if is_over else reader.take_rest()
-        reader.slice.facts = dict(reader.finish(), unnamed_files=reader.replaced)
+        facts, maps = reader.finish(), maps | reader.jit_maps
+        places = known.jit_maps.places(maps, folder)
+        reader.slice.facts = dict(facts, unnamed_files=reader.replaced, jit_maps=places)
         reader.slice.write(folder)
+        maps = {name for name in maps if os.path.exists("/proc/" + re.sub(r"\D", "", name))}
+        known.jit_maps.keep_only(maps)

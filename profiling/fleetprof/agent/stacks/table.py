@@ -13,6 +13,7 @@ from array import array
 from binascii import crc32
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ _FEWEST_BUCKETS = 64
 _SPARE_ROWS = 250_000
 _MOST_ROWS = 1_500_000
 _MEMORY_BYTES = 100_000_000
-_LEAST_LIMIT = 4096
+_LEAST_LIMIT = 16 << 10
 _ENTRY_BYTES = 180  # what Python needs for a key in a dict, beyond its content
 
 
@@ -135,11 +136,18 @@ class Table(Stacks):
         # The shares of memory and of the size limit that the tables have used.
         self._memory = 0.0
         self._disk = 0.0
-        self._cut = self.frame(TRUNCATED)
+        self.cut = self.frame(TRUNCATED)
+
+    def is_full(self) -> bool:
+        return max(self._memory, self._disk) > 1
+
+    def _is_spent(self) -> bool:
+        """What was reckoned for the disk is twice the need, so that leaves find room for longer."""
+        return self._memory > 1.1 or self._disk > 1.5
 
     def _add_frame(self, frame: Frame) -> bytes:
-        if self.frames and max(self._memory, self._disk) > 1.1:
-            return self._cut
+        if self.frames and self._is_spent():
+            return self.cut
         text = len(frame[0]) + len(frame[3] or "")
         self._memory += (text + 2 * _ENTRY_BYTES) / _MEMORY_BYTES
         place = len(frame[1]) + len(frame[5] or "")
@@ -148,15 +156,14 @@ class Table(Stacks):
 
     def add_stack(self, stack: bytes) -> int:
         """Number a new stack. Once the table is full, only the leaf is kept, and then nothing."""
-        used = max(self._memory, self._disk)
-        if used > 1.1:
-            stack = stack[:ID_BYTES] + self._cut
-        elif used > 1 or len(stack) > DEEPEST_STACK * ID_BYTES:
-            stack = stack[: 2 * ID_BYTES] + self._cut + stack[-ID_BYTES:]
+        if self._is_spent():
+            stack = stack[:ID_BYTES] + self.cut
+        elif self.is_full() or len(stack) > DEEPEST_STACK * ID_BYTES:
+            stack = stack[: 2 * ID_BYTES] + self.cut + stack[-ID_BYTES:]
         if stack in self.stacks:
             return self.stacks[stack]
         number = self.stacks[stack] = len(self.stacks)
-        if self._cut in (stack[ID_BYTES : 2 * ID_BYTES], stack[2 * ID_BYTES : 3 * ID_BYTES]):
+        if self.cut in (stack[ID_BYTES : 2 * ID_BYTES], stack[2 * ID_BYTES : 3 * ID_BYTES]):
             self._truncated.append(number)
         self._memory += (len(stack) + _ENTRY_BYTES) / _MEMORY_BYTES
         self._disk += 2 * (1.5 * len(stack) + 17) / self._limit_bytes
@@ -323,6 +330,11 @@ def _with_crc(parts: Iterable[Part]) -> Iterator[Part]:
 
 
 def _write(path: str, parts: Iterable[Part]) -> None:
-    with open(path + ".part", "wb") as file:
-        file.writelines(parts)
+    try:
+        with open(path + ".part", "wb") as file:
+            file.writelines(parts)
+    except OSError:
+        with suppress(OSError):
+            os.unlink(path + ".part")
+        raise
     os.replace(path + ".part", path)

@@ -1,6 +1,7 @@
 """The last merge of each recording's slices. A few workers share them, as a pool has thousands."""
 
 import os
+from contextlib import suppress
 from functools import partial
 
 from fleetprof.agent import files, loop
@@ -63,5 +64,5 @@ def _merge(runner: Runner, edges: list[float], jobs: list[tuple[Recording, int]]
         try:
             merge.finish(runner.stem(one), edges, limit, removes_maps)
         except Exception as error:
-            with open(files.appender(runner.log(one)), "wb") as log:
+            with suppress(OSError), open(files.appender(runner.log(one)), "wb") as log:
                 log.write(os.fsencode(traceback_of(error) + explain(error) + "\n"))

@@ -25,8 +25,11 @@ class Pipeline:
         (raw, self.inlet), (text, outlet) = os.pipe(), os.pipe()
         with suppress(OSError):  # the script stops reading while it loads a binary's symbols
             fcntl.fcntl(raw, _F_SETPIPE_SZ, _PIPE_BYTES)
-        self._reader = runner.start(key, ".stream.sh", {}, {0: raw, 1: outlet})
-        self.folder = runner.children.fork(partial(_fold, folder), text, runner.log(key))
+        # Apart from the tool's own, since it also complains when that has failed to start.
+        self.log = runner.stem(key) + ".stream.log"
+        errors = runner.output.open(self.log)
+        self._reader = runner.start(key, ".stream.sh", {}, {0: raw, 1: outlet, 2: errors})
+        self.folder = runner.children.fork(partial(_fold, folder), text, self.log)
 
     def families(self) -> set[int]:
         return {self._reader.family, self.folder.family}

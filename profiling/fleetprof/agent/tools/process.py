@@ -354,9 +354,9 @@ class ToolProcess(Recording):
         is_folded = not self._pipeline or (yield from self._pipeline.finish())
         if self._pipeline and not self._is_armed:
             files.remove(self._runner.stem(self.key) + SLICES)
-        elif not is_folded and self._result["status"] == "ok":
+        elif self._pipeline and not is_folded and self._result["status"] == "ok":
             yield from self._runner.output.flush()
-            self._result.update({"status": "died", "words": self._words()[-1500:]})
+            self._result.update({"status": "died", "words": files.tail(self._pipeline.log)})
         if not (self._is_armed and self._is_enabled) and self._result["status"] == "ok":
             self._result["status"] = "unused"
         is_exact = child.cpu is not None and self._result["status"] == "ok"

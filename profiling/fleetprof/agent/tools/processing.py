@@ -23,6 +23,7 @@ def process_all(
     pending = _pending(events)
     limits = (event.get("max_bytes") for event in events if event["e"] == "begun")
     budget = int(PROFILES_SHARE * (next(limits, None) or sys.maxsize))
+    budget = min(budget, files.free_bytes(runner.scratch.path) // 2)
     queue, lead = list(pending.values()), procfs.clock_lead()
     edges, limit = edges_in(events), min(FOLDED_BYTES, budget // max(1, len(queue)))
 

@@ -52,8 +52,8 @@ class Runner:
     def start(
         self, key: OfRecording, suffix: str, env: dict[str, str], fds: dict[int, int]
     ) -> Child:
-        """Its errors go to the log, and so does its output unless `fds` has another place."""
-        log = self.output.open(self.log(key))
+        """Its errors and its output go to the log, unless `fds` has other places."""
+        log = fds[2] if 2 in fds else self.output.open(self.log(key))
         argv = [*self.shell, self.script(key, suffix)]
         return self.children.start(
             argv, {**self._env, **env}, {1: log, 2: log, **fds}, self.folder(key)

@@ -83,7 +83,7 @@ class SamplerLink:
         reply: onhost.SamplerReply
         for reply, _ in iter(self._replies.take, None):  # type: ignore[assignment]
             if reply["key"] in self.recordings:
-                self.recordings[reply["key"]].reply = reply
+                self.recordings[reply["key"]].on_reply(reply)
         if not data:
             self._unlink()
             orphans, self.recordings = self.recordings, {}
@@ -129,14 +129,25 @@ class Sampled(Recording):
             failure = explain(error)
         self._is_arming = False
         if failure:
+            self._link.send({"op": "close", "key": self._number or 0, "at": loop.now()})
             self._link.recordings.pop(self._number or 0, None)
             self._number = None
             files.remove(self._runner.stem(self.key) + SLICES)
             self._note_unarmed(failure, is_explained=True)
-        elif self._link.child:
+        else:
             self._is_armed = True
-            self._note_armed(None, writer(self._link.child, self._spec["removes_maps"]))
+            self._note_writer()
             self._compactor.watch(self)
+
+    def _note_writer(self) -> None:
+        if self._is_armed and self._link.child:
+            self._note_armed(None, writer(self._link.child, self._spec["removes_maps"]))
+
+    def on_reply(self, reply: onhost.SamplerReply) -> None:
+        self.reply = reply
+        if reply["failure"] and self._is_armed:
+            self._number = None
+            self._result.update({"status": "died", "words": reply["failure"]})
 
     def _open(self) -> None:
         subject, self.reply, self._number = self.subject, None, None
@@ -164,6 +175,7 @@ class Sampled(Recording):
         try:
             if not self._has_let_go:
                 self._open()
+                self._note_writer()
         except OSError as error:
             self._result.update({"status": "died", "words": words or explain(error)})
 
@@ -200,8 +212,6 @@ class Sampled(Recording):
             if not (yield from self._runner.patience.until(is_closed, _LEAVE_SECONDS)):
                 self._result.update({"status": "hung", "waited": self._runner.patience.seconds})
             self._link.recordings.pop(number, None)
-        if self.reply and self.reply["failure"] and self._is_armed:
-            self._result.update({"status": "died", "words": self.reply["failure"]})
         if self._result["status"] == "ok" and not self._is_enabled:
             self._result["status"] = "unused"
         self._result["cpu"] = self.reply["cpu"] if self.reply else None

@@ -12,8 +12,15 @@ if TYPE_CHECKING:
     from fleetprof.agent.unwind.cfi import Rule
 
 # Where a walk ended: at the thread's first function, at the end of the copy, at the end of the
-# kernel's chain of frame pointers, or at code that has no usable rule.
-WHOLE, TOO_DEEP, TOO_LONG, BROKEN = "whole", "too_deep", "too_long", "broken"
+# kernel's chain of frame pointers, at code that has no usable rule, or at a signal handler
+# that has a stack of its own.
+WHOLE, TOO_DEEP, TOO_LONG, BROKEN, ELSEWHERE = (
+    "whole",
+    "too_deep",
+    "too_long",
+    "broken",
+    "elsewhere",
+)
 _FROM_SP, _FROM_BP, _OUTERMOST, _INTRICATE = range(4)
 LARGEST_COPY = 63 << 10  # of a stack, since a sample's size has 16 bits
 # Of the slow walk: frames, saved registers and bytes of expressions. A full copy of realigned
@@ -167,6 +174,8 @@ def _walk_with_all(
         steps += site.size
         try:
             caller = _caller(site.rule, registers, stack)
+            if site.rule[2] and not 0 <= caller[cfi.SP] - registers[cfi.SP] <= LARGEST_COPY:
+                return found, ELSEWHERE
             # Only a leaf can have its return address in a register, and so no frame at all.
             if caller[cfi.SP] < registers[cfi.SP] + (len(found) > 1):
                 return found, BROKEN
