@@ -3,6 +3,7 @@
 import contextlib
 import re
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import yaml
@@ -67,19 +68,25 @@ def stacks(rounds: int) -> None:
 
 
 def leaves(rounds: int) -> None:
-    """A second perf shows how far two samplings of one process differ by chance."""
-    print("Overlap of leaf shares with perf's   ours   another perf's")
-    rates = {"one": 3989, "two": 4001}
-    beside = {app: _by_perf(call_graph="none", frequency=rate) for app, rate in rates.items()}
-    with _host() as (run, _, _):
+    """perf gets our kind of events, since those on a thread change where it spends its time."""
+    print("Overlap of leaf shares with perf's   root, perf -a   no root, perf -p")
+    by_us, by_perf = (
+        [{"perf-record": {"frequency": 4019}}],
+        _by_perf(call_graph="none", frequency=3989),
+    )
+    with _host() as (run, bed, _):
+        user, seconds = bed.user(), f"--duration={10 * rounds}s"
         for name in packaged.PROGRAMS:
-            cluster = packaged.cluster(name, [{"perf-record": {"frequency": 4019}}], beside=beside)
-            taken = run(cluster, f"--duration={10 * rounds}s")
-            its, one, two = (_stacks(taken, app) for app in ("it", *rates))
-            overlaps = (
-                f"{packaged.leaf_overlap(its, one):8.1%}{packaged.leaf_overlap(two, one):10.1%}"
+            taken = run(
+                packaged.cluster(name, by_us) + yaml.safe_dump({"collect": by_perf}), seconds
             )
-            print(f"  {name:<32}{overlaps}   ({its.total():,} samples)", flush=True)
+            its, whole = _stacks(taken, "it"), _stacks(taken, "_host")
+            threads = {stack.partition(";")[0] for stack in its}
+            same = Counter({s: n for s, n in whole.items() if s.partition(";")[0] in threads})
+            taken = run(packaged.cluster(name, by_us, user, {"perf": by_perf}), seconds)
+            pairs = (its, same), (_stacks(taken, "it"), _stacks(taken, "perf"))
+            shown = (f"{packaged.leaf_overlap(*p):8.1%} of {p[0].total():7,}" for p in pairs)
+            print(f"  {name:<28}", *shown, flush=True)
 
 
 def seconds(rounds: int) -> None:
