@@ -132,3 +132,14 @@ def test_a_helper_of_perf_script_is_no_straggler_of_the_app(project, split):
     summary = project.run(f"hosts: node1\ntools: {{perf: /tmp/perf}}\n{WORK}")
     assert not any("left running" in warning for warning in summary["warnings"])
     assert "-e cpu-clock" in project.text("node1", "work/perf-record.sh")
+
+
+def test_a_whole_host_s_perf_knows_a_service_that_started_before_measuring(project, split):
+    project.run("""
+        hosts: node1
+        collect: [perf-record: {engine: perf}]
+        apps:
+          service: {run: ./split 60, files: split, ready: {command: sleep 0.3}, collect: none}
+          load: {run: sleep 1, after: service, collect: none}
+    """)
+    assert project.leaves("node1", "_host/perf-record.folded")["heavy"] > 30

@@ -133,6 +133,7 @@ class PerfRecord(perf.PerfCollector):
                     if words.strip()
                     else "perf runs, but records no samples. Set tools.perf to one that does."
                 )
+        version = re.search(r"(\d+)\.(\d+)", host.run(path, "--version")[1])
         pages = None if host.is_root or _may_lock_enough(host) else _fair_pages(use)
         notes.append(f"perf records, since {why}")
         return {
@@ -145,6 +146,7 @@ class PerfRecord(perf.PerfCollector):
             "streamed": not (options.keep_data or use.own_templates & {"", "fold"}),
             "has_pmu": any(not event.startswith("msr/") for event in host.pmu_events),
             "pages": pages,
+            "has_ping": bool(version and (int(version[1]), int(version[2])) >= (5, 12)),
             "notes": [*notes, _LOCKS_LITTLE] if pages else [*notes],
             "host_notes": notes,
         }
@@ -178,6 +180,8 @@ class PerfRecord(perf.PerfCollector):
         }
         return {
             **self.perf_tool(settings, render, own_frames, *smaller),
+            # `disable` would also hide the programs that start on a host before it is measured.
+            "armed": {"by": "control", "text": "ping" if settings["has_ping"] else ""},
             "steps": ["stream" if settings["streamed"] else "fold"],
             "removes_maps": bool(settings["runtime"]),
             "discard": [] if settings["keep_data"] else ["perf.data"],

@@ -12,8 +12,9 @@ Step = Literal["pause", "resume", "stop", "stream", "fold", "report"]
 class Sign(TypedDict):
     """How a tool shows that it records.
 
-    It answers on perf's control descriptors; or its log matches `text`; or the file `text` has
-    data; or it holds a descriptor whose name has `text`; or, failing all those, it first waits.
+    It answers on perf's control descriptors, to `text` if there is one; or its log matches `text`;
+    or the file `text` has data; or it holds a descriptor whose name has `text`; or, failing all
+    those, it first waits.
     """
 
     by: Literal["control", "log", "file", "descriptor", "waiting"]

@@ -259,7 +259,7 @@ class ToolProcess(Recording):
         if self.spec["armed"]["by"] == "control":
             # An app at its gate adds nothing to the counts, so they may as well begin now.
             at_once = self.subject.is_measured_from_gate and not self.key["window"]
-            verb = "enable" if at_once else "disable"
+            verb = "enable" if at_once else self.spec["armed"]["text"] or "disable"
             self._is_armed = yield from self._command(verb, _ARM_SECONDS)
             self._is_enabled = self._is_armed and at_once
         else:
