@@ -75,7 +75,7 @@ def leaves(rounds: int) -> None:
         _by_perf(call_graph="none", frequency=3989),
     )
     with _host() as (run, bed, _):
-        user, seconds = bed.user(), f"--duration={10 * rounds}s"
+        user, seconds = bed.user(), f"--duration={40 * rounds}s"
         for name in packaged.PROGRAMS:
             taken = run(
                 packaged.cluster(name, by_us) + yaml.safe_dump({"collect": by_perf}), seconds

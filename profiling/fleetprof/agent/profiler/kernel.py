@@ -59,7 +59,7 @@ class KernelSymbols:
         start, code = max((_at_or_before(text, address) for text in self._texts), default=(b"", []))
         if not code or address - int(start, 16) >= _LONGEST_FUNCTION:
             return None
-        _, name, module = min(code, key=lambda f: (len(f[1]) - len(f[1].lstrip(b"_")), f))
+        _, name, module = code[0]  # of several names the last, as perf has it
         return name.decode("utf-8", "replace"), os.fsdecode(module) or _KERNEL
 
 
