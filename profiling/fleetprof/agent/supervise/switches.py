@@ -1,6 +1,6 @@
 """Noticing an app that switches context so often that counting on its threads would slow it.
 
-While a thread has any perf event of its own, each switch costs it about two microseconds.
+While a thread has any perf event of its own, each switch costs it a microsecond or two.
 """
 
 from collections.abc import Callable
