@@ -71,6 +71,11 @@ def size(path: str) -> int:
         return 0
 
 
+def has_inode(status: os.stat_result, inode: int) -> bool:
+    """One that the kernel gave for a mapping. Overlay file systems add bits to the number."""
+    return not (status.st_ino ^ inode) & 0xFFFFFFFF
+
+
 def free_bytes(folder: str) -> int:
     status = os.statvfs(folder)
     return status.f_bavail * status.f_frsize

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from fleetprof.agent.errors import explain, traceback_of
-from fleetprof.agent.processes.procfs import AGENT_NAME
+from fleetprof.agent.processes.procfs import set_own_name
 from fleetprof.protocol import wire
 from fleetprof.protocol.commands import Command
 from fleetprof.protocol.onhost import Json
@@ -78,8 +78,7 @@ class Relay:
         # Slurm signals every process of a job, and the run's last events have yet to get out.
         for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM):
             signal.signal(number, lambda *_: None)
-        with suppress(OSError), open("/proc/self/comm", "w") as name:
-            name.write(AGENT_NAME)
+        set_own_name()
         with suppress(OSError):
             fcntl.fcntl(1, _F_SETPIPE_SZ, 1 << 20)  # so that we hash while sshd sends
         signal.signal(signal.SIGALRM, self._beat)

@@ -62,6 +62,11 @@ class Process:
         return " ".join(arguments(self.pid))[:300] or self.name
 
 
+def set_own_name(suffix: str = "") -> None:
+    with suppress(OSError), open("/proc/self/comm", "w") as name:
+        name.write(AGENT_NAME + suffix)
+
+
 def look_up(pid: int) -> Process | None:
     try:
         return Process(pid, files.peek(f"/proc/{pid}/stat"))

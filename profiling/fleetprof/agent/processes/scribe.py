@@ -16,7 +16,7 @@ from contextlib import suppress
 
 from fleetprof.agent import files
 from fleetprof.agent.errors import explain
-from fleetprof.agent.processes.procfs import AGENT_NAME
+from fleetprof.agent.processes.procfs import set_own_name
 from fleetprof.protocol import wire
 from fleetprof.protocol.onhost import Json
 
@@ -66,8 +66,7 @@ class Scribe:
         gc.disable()  # a search for garbage would copy the supervisor's pages
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, signal.SIG_IGN)
-        with suppress(OSError), open("/proc/self/comm", "w") as name:
-            name.write(AGENT_NAME + "-log")
+        set_own_name("-log")
         self._link = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET, 0, 0)
         self._supervisor = os.getppid()
         self._is_linked, self._has_lost = True, False

@@ -238,9 +238,9 @@ class Binaries:
                 trouble = DENIED if is_denied else trouble
                 continue
             status = opened.status
-            # A new file may get an old one's inode. Overlay file systems add bits to the number.
+            # A new file may get an old one's inode.
             is_newer = at is not None and place not in live and at < status.st_ctime <= time.time()
-            if is_newer or (status.st_ino ^ file[1]) & 0xFFFFFFFF:
+            if is_newer or not files.has_inode(status, file[1]):
                 opened.close()
                 continue
             if known and known.file and known.file.fd < 0 and known.file.version == opened.version:

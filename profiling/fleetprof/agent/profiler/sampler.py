@@ -24,7 +24,7 @@ from fleetprof.agent.profiler.tally import NEVER, Tally
 from fleetprof.agent.stacks import slices
 from fleetprof.protocol import onhost, wire
 
-_NAME = procfs.AGENT_NAME + "-cpu"
+_NAME_SUFFIX = "-cpu"
 _LOOK_MS = 50  # a new binary is pinned this soon, however few samples there are
 _REVIEW_SECONDS = 0.25
 _MOST_FRAMES = 500_000  # in all unwritten slices, at 8 bytes each
@@ -44,7 +44,7 @@ def serve() -> None:
     gc.disable()  # a search for garbage would copy the supervisor's pages
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
-    _rename()
+    procfs.set_own_name(_NAME_SUFFIX)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(OSError):
         os.nice(-10)  # behind busy apps it would lose samples; its budget still holds
@@ -56,11 +56,6 @@ def serve() -> None:
                 _reply({"key": wire.decode(line)["key"], "failure": explain(error), "cpu": None})
     else:
         sampler.serve()
-
-
-def _rename() -> None:
-    with suppress(OSError), open("/proc/self/comm", "w") as name:
-        name.write(_NAME)
 
 
 def _reply(message: onhost.SamplerReply) -> None:
@@ -268,7 +263,7 @@ class _Sampler:
         for ring in full:
             with suppress(OSError):
                 os.sched_setaffinity(0, [ring.cpu])
-                _rename()
+                procfs.set_own_name(_NAME_SUFFIX)
             ring.was_full = False
         if full:
             os.sched_setaffinity(0, allowed)

@@ -142,6 +142,6 @@ def _as_run(path: str, inode: int, command: str, pid: int, roots: list[str]) -> 
     folders.append(os.path.join(f"/proc/{pid}/cwd", os.path.dirname(given)))
     for name, place in ((name, place) for name in names if name for place in folders):
         with suppress(OSError):
-            if not (os.stat(f"{place}/{name}").st_ino ^ inode) & 0xFFFFFFFF:
+            if files.has_inode(os.stat(f"{place}/{name}"), inode):
                 return f"{folder}/{name}"
     return path

@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from functools import partial
 
+from fleetprof.agent import files
 from fleetprof.agent.stacks import slices
 from fleetprof.agent.stacks.fold import CHUNK_BYTES, Folder
 from fleetprof.agent.stacks.frames import is_jit_map, names_in
@@ -44,8 +45,7 @@ class _Files:
             place = root + path if os.path.isdir(root) else path
             is_same, build_id = True, None
             with suppress(*UNREADABLE):
-                # Overlay file systems add bits to the number.
-                is_same = not inode or not (os.stat(place).st_ino ^ inode) & 0xFFFFFFFF
+                is_same = not inode or files.has_inode(os.stat(place), inode)
                 if is_same and os.path.isfile(place):
                     with open(place, "rb") as file:
                         build_id = Elf(partial(_read, file.fileno())).build_id()
