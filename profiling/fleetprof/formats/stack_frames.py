@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from types import NoneType
+from typing import Any
 
 from fleetprof.formats.stack_notes import Header
 from fleetprof.model.profiles import Frame
@@ -30,7 +31,11 @@ def module_of(binary: str) -> str:
 def frames_of(header: Header, build_ids: Mapping[str, str]) -> list[Frame]:
     """`build_ids`, by binary, are for a header that has none."""
     functions, binaries = header["frames"]["function"], header["frames"]["binary"]
-    absent = {"build_id": list(map(build_ids.get, binaries)), "offset": [None] * len(functions)}
+    absent: dict[str, list[Any]] = {
+        "build_id": list(map(build_ids.get, binaries)),
+        "offset": [None] * len(functions),
+    }
+    absent["inlined"] = [False] * len(functions)
     columns = absent | header["frames"]
     for name, kinds in _TYPES.items():
         if not set(map(type, columns[name])) <= kinds:
@@ -40,6 +45,10 @@ def frames_of(header: Header, build_ids: Mapping[str, str]) -> list[Frame]:
     places = map(modules.get, binaries), map(sound.get, columns["build_id"]), columns["offset"]
     rest = columns["file"], columns["line"], map(bool, columns["kernel"])
     frames = [Frame(*fields) for fields in zip(functions, *places, *rest, strict=True)]
+    frames = [
+        f._replace(inlined=True) if i else f
+        for f, i in zip(frames, columns["inlined"], strict=True)
+    ]
     return _demangled(frames) if has_raw_symbols(header) else frames
 
 

@@ -99,6 +99,7 @@ def _decode(
         columns["stack_id"] = table.add_paths(ids[paths], lengths)
     else:
         ids = table.add_frames(frames := frames_of(header, build_ids))
+        ids = ids[header["sites"]["frame"]] if "sites" in header else ids
         depths = columns["tree_depth"]
         if (np.diff(depths.astype(np.int32), prepend=-1) > 1).any():
             raise ValueError("a frame without its caller")

@@ -33,6 +33,7 @@ class Frame(NamedTuple):
     signature: str | None = None  # `put(int)`
     unqualified: str | None = None  # `put`, where `function` says more, to tell it from a namesake
     symbol: str | None = None  # as it stands in its binary: `_Z3puti`
+    inlined: bool = False  # into the frame above it, whose line is that of the call
 
     @property
     def plain_name(self) -> str:

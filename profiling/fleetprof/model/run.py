@@ -216,6 +216,8 @@ class StoredRun:
     # MPI launchers, and what prepared hosts for them, if all went well. Only their logs are used.
     auxiliary: list[Execution] = field(default_factory=list)
     stacks: StackTable = field(default_factory=StackTable)  # of all its profiles
+    # The source around its hottest lines, by a frame's build id and file, and then by line.
+    sources: dict[tuple[str | None, str], dict[int, str]] = field(default_factory=dict)
     windows: list[Window] = field(default_factory=list)  # each after its parent
     # The rounds that were planned and in which nothing started: the variant of each, by its id.
     unbegun: dict[str | None, str | None] = field(default_factory=dict)

@@ -88,7 +88,7 @@ def survey(path, offsets, rng):
         sites += sites_of(store, binary, offsets[::2])
         sites += sites_of(store, binary, [*offsets[1::2], -1, rng.choice(EXTREMES), 1 << 65])
         for site in sites:
-            function, module, _, _, _, _, start = site.frame
+            function, module, _, _, _, _, start = site.frame[:7]
             assert (function and module == str(path)) or module == "/jit"
             assert 0 <= (start or 0) < 1 << 63
         assert binary.trouble in ("", MALFORMED)

@@ -208,7 +208,7 @@ def test_a_debug_file_needs_the_same_build_id(
     (start,) = (at for at, names in functions_of(built, need).items() if "descend" in names)
     (site,) = sites_at(app, [start + 1])
     assert site.frame[0] == ("descend" if is_its_own else f"app+{start:#x}")
-    assert site.frame[5:] == ("aabbccdd", start)
+    assert (*site.frame[5:7], site.address) == ("aabbccdd", start, start + 1)
 
 
 @pytest.mark.parametrize("flags", [(), ("-static",), ("-no-pie",)], ids=str)

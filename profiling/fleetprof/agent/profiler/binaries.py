@@ -12,6 +12,7 @@ from contextlib import suppress
 
 from fleetprof.agent import files
 from fleetprof.agent.stacks.jit_maps import JitMaps
+from fleetprof.agent.stacks.table import frame_of
 from fleetprof.agent.unwind.eh_frame import EhFrame
 from fleetprof.agent.unwind.elf import UNREADABLE, Elf
 from fleetprof.agent.unwind.symbols import Symbols, plt_stub
@@ -202,7 +203,9 @@ class Binary:
             start, function = found[0], found[1].decode("utf-8", "replace")
         else:
             function = f"[{module}]" if start is None else f"{module}+{start:#x}"
-        frame = function, path, False, None, None, self._build_id, start
+        frame = frame_of(function, path, build_id=self._build_id, offset=start)
+        # With these two, the controller can find its line in a debug file.
+        site.address = address if self._build_id and address >= 0 else None
         site.frame = self._store.frames.setdefault(frame, frame)
         if site.frame is frame:
             self._site_bytes += function.__sizeof__()

@@ -9,6 +9,7 @@ from fleetprof.agent.profiler.ring import COMM, EXIT, FORK, LOST, MMAP2, SAMPLE,
 from fleetprof.agent.profiler.space import LONGEST_COMM
 from fleetprof.agent.profiler.tally import Tally
 from fleetprof.agent.profiler.tasks import Task, Tasks
+from fleetprof.agent.stacks.table import frame_of
 from fleetprof.agent.unwind.walk import BROKEN, WHOLE, Site, StackCopy, walk
 
 # DWARF's numbers of the registers in a sample: ax, bx, cx, dx, si, di, bp, sp, ip, r8 to r15.
@@ -19,7 +20,7 @@ _ABI_64, _IS_EXEC = 2, 1 << 13 + 32
 _FRAMES_A_SAMPLE = 20  # a sample itself costs as much to write as so many of its frames
 _LOW = 0xFFFFFFFF
 _UNKNOWN = Site(None)
-_UNKNOWN.frame = "[unknown]", "", False, None, None, None, None
+_UNKNOWN.frame = frame_of("[unknown]")
 
 
 class Decoder:

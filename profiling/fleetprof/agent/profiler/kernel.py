@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from fleetprof.agent import files
+from fleetprof.agent.stacks.table import frame_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class KernelSymbols:
             if len(self._known) > _MOST_KNOWN:
                 self._known.clear()
             function, module = self.find(address) or (f"[{_KERNEL}]", _KERNEL)
-            self._known[address] = function, module, True, None, None, None, None
+            self._known[address] = frame_of(function, module, kernel=True)
         return self._known[address]
 
     def find(self, address: int) -> tuple[str, str] | None:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from fleetprof.agent import files
 from fleetprof.agent.processes import procfs
 from fleetprof.agent.profiler.binaries import VDSO, Binaries, Binary
+from fleetprof.agent.stacks.table import frame_of
 from fleetprof.agent.unwind.walk import Code, Site
 
 _DELETED = " (deleted)"
@@ -58,15 +59,8 @@ class Space(Code):
         else:  # named at the end, since a JVM writes its map only then
             site = Site(None)
             is_jit = mapping.name.startswith("/")
-            site.frame = (
-                "" if is_jit else f"[{mapping.name}]",
-                mapping.name,
-                False,
-                None,
-                None,
-                None,
-                address,
-            )
+            site.frame = frame_of("" if is_jit else f"[{mapping.name}]", mapping.name)
+            site.address = address if is_jit else None
         self.sites[address] = site
         return site
 

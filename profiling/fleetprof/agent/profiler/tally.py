@@ -6,7 +6,7 @@ from fleetprof.agent.errors import explain
 from fleetprof.agent.profiler.binaries import Binaries
 from fleetprof.agent.profiler.kernel import KernelSymbols
 from fleetprof.agent.stacks.slices import Slice
-from fleetprof.agent.stacks.table import INCOMPLETE, packed
+from fleetprof.agent.stacks.table import INCOMPLETE, at_address, packed
 from fleetprof.agent.unwind.walk import BROKEN, ELSEWHERE, TOO_DEEP, TOO_LONG, WHOLE, Site
 
 TYPE_CHECKING = False
@@ -30,7 +30,8 @@ class _Ids(dict):  # type: ignore[type-arg]  # Python 3.6 cannot subscript it
 
     def __missing__(self, key: "Site | int | str") -> bytes:
         if isinstance(key, Site):
-            found = self._slice.id_of(key.frame)
+            frames = at_address(key.frame, key.address), *key.inlined
+            found = b"".join(map(self._slice.id_of, frames))
         elif isinstance(key, int):
             found = self._slice.id_of(self._kernel.frame(key))
         else:

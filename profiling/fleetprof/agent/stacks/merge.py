@@ -40,7 +40,7 @@ def compact(stem: str, edges: Sequence[float], limit_bytes: int, is_over: bool) 
         merger, merged = _Merger(paths, edges, limit_bytes, jit_symbols, False), Slice()
         merger.table.copy_to(merged)
         merged.facts = dict(merger.facts, bucket_seconds=merger.table.width)
-        merged.facts["at_size_limit"] |= merger.table.is_at_limit()
+        merged.facts.update(merger.table.limits(merger.facts))
         merged.write(stem + SLICES, os.path.basename(paths[-1]).partition(".")[0] + slices.MERGED)
         slices.drop_superseded(stem + SLICES)
 
@@ -81,7 +81,7 @@ class _Merger:
         places = self.facts["jit_maps"]
         for one in filter(None, map(Slice.read, paths)):
             places.update(one.facts.get("jit_maps", ()))
-            for function, binary, _, _, _, _, address in one.frames:
+            for function, binary, *_, address in one.frames:
                 if not function:
                     wanted.setdefault(binary, set()).add(address or 0)
         self._jit = {name: look_up(places[name], wanted[name]) for name in places.keys() & wanted}
@@ -145,7 +145,7 @@ class _Merger:
 
     def _named(self, frame: "Frame") -> bytes:
         """The ids of the frames that it stands for."""
-        function, binary, _, _, _, _, address = frame
+        function, binary, *_, address = frame
         symbol = None if function else self._jit.get(binary, {}).get(address or 0)
         if function or not (symbol or self._is_final):
             ids = self.table.id_of(frame)

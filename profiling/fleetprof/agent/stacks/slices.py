@@ -11,7 +11,7 @@ from binascii import crc32
 from contextlib import suppress
 
 from fleetprof.agent import files
-from fleetprof.agent.stacks.table import SAMPLE_BITS, SAMPLE_MASK, Stacks
+from fleetprof.agent.stacks.table import SAMPLE_BITS, SAMPLE_MASK, Stacks, frame_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _PART = ".part"
 class Slice(Stacks):
     """Its rows keep their own times, since the edges of windows are not yet known.
 
-    A frame with no function is JIT code, to be named later. Its offset is then an address.
+    A frame with no function is JIT code, to be named later. Its address is its process's.
     """
 
     def __init__(self) -> None:
@@ -47,13 +47,16 @@ class Slice(Stacks):
 
     def write(self, folder: str, name: str = "") -> None:
         binaries: dict[tuple[str, bool, str | None], int] = {}
+        numbers: dict[tuple[Any, ...], int] = {}
+        sites = [(numbers.setdefault(one[:-1], len(numbers)), one[-1]) for one in self.frames]
         frames = [
-            (function, binaries.setdefault((binary, kernel, build_id), len(binaries)), offset)
-            for function, binary, kernel, _, _, build_id, offset in self.frames
+            (function, binaries.setdefault((binary, kernel, build_id), len(binaries)), *rest)
+            for function, binary, kernel, file, line, build_id, offset, inlined in numbers
+            for rest in [(offset, file, line, inlined) if file or inlined else (offset,)]
         ]
         sizes = array("I", map(len, self.stacks))
         columns = sizes, self.time, self.stack, self.samples, self.weight
-        header = self.facts, list(binaries), frames, [len(column) for column in columns]
+        header = self.facts, list(binaries), frames, sites, [len(column) for column in columns]
         text = json.dumps(header, separators=(",", ":")).encode()
         data = b"".join([text, b"\n", *(column.tobytes() for column in columns), *self.stacks])
         path = f"{folder}/{name or format(int(time.monotonic() * 1e6), '020')}"
@@ -76,10 +79,14 @@ class Slice(Stacks):
         if len(data) <= 4 or crc32(memoryview(data)[4:]).to_bytes(4, "little") != data[:4]:
             return None
         at = data.index(b"\n", 4) + 1
-        found.facts, binaries, frames, lengths = json.loads(data[4:at])
-        for function, number, offset in frames:
-            binary, kernel, build_id = binaries[number]
-            found.frames.append((function, binary, kernel, None, None, build_id, offset))
+        found.facts, binaries, frames, sites, lengths = json.loads(data[4:at])
+        for number, address in sites:
+            function, of_binary, offset, *place = frames[number]
+            binary, kernel, build_id = binaries[of_binary]
+            file, line, inlined = place or (None, None, False)
+            found.frames.append(
+                frame_of(function, binary, kernel, file, line, build_id, offset, inlined, address)
+            )
         sizes = array("I")
         columns: list[array[Any]] = [sizes, found.time, found.stack, found.samples, found.weight]
         for column, length in zip(columns, lengths):

@@ -13,6 +13,7 @@ from fleetprof.agent.stacks.fold import CHUNK_BYTES, Folder
 from fleetprof.agent.stacks.frames import is_jit_map, names_in
 from fleetprof.agent.stacks.jit_maps import JitMaps
 from fleetprof.agent.stacks.slices import Slice
+from fleetprof.agent.stacks.table import frame_of
 from fleetprof.agent.unwind.elf import UNREADABLE, Elf
 
 _MAPPING = re.compile(rb" *PERF_RECORD_MMAP2 (\d+)/\d+: \[.* (\d+) \d+\]: ..x. (/[^/].*)")
@@ -72,11 +73,11 @@ class _SliceFolder(Folder):
             self.jit_maps.add(
                 self._files.jit_maps.note(int(binary[len("/tmp/perf-") : -len(".map")]))
             )
-            return self.slice.id_of(("", binary, False, None, None, None, int(address, 16)))
+            return self.slice.id_of(frame_of("", binary, address=int(address, 16)))
         is_same, build_id = self._files.check(binary) if binary[:1] == "/" else (True, None)
         if not is_same:
             names, self.replaced[binary] = names_in("", binary), "gone"
-        frames = ((name, binary, kernel, None, None, build_id, None) for name in names[::-1])
+        frames = (frame_of(name, binary, kernel, build_id=build_id) for name in names[::-1])
         return b"".join(map(self.slice.id_of, frames))
 
 

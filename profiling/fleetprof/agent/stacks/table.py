@@ -19,8 +19,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    # function, the binary's path, is it the kernel's, file, line, build id, the function's start
-    Frame = tuple[str, str, bool, str | None, int | None, str | None, int | None]
+    # `frame_of` names the fields.
+    Frame = tuple[str, str, bool, str | None, int | None, str | None, int | None, bool, int | None]
     Part = bytes | memoryview
 
 MAGIC = b"fleetprof-stacks 2\n"
@@ -36,7 +36,7 @@ COLUMNS = (
     ("samples", "I", "rows"),
     ("weight", "d", "rows"),
 )
-_FRAME_FIELDS = ("function", "binary", "kernel", "file", "line", "build_id", "offset")
+_FRAME_FIELDS = ("function", "binary", "kernel", "file", "line", "build_id", "offset", "inlined")
 TRUNCATED = "[truncated]"  # stands for callers that the table had no room for
 INCOMPLETE = "[incomplete]"  # and this for those that the sampler did not reach
 DEEPEST_STACK = 16384
@@ -52,6 +52,27 @@ _MOST_ROWS = 1_500_000
 _MEMORY_BYTES = 100_000_000
 _LEAST_LIMIT = 16 << 10
 _ENTRY_BYTES = 180  # what Python needs for a key in a dict, beyond its content
+# Addresses multiply the stacks. Beyond these shares of the table, new stacks do without them.
+_ROOM_FOR_CALL_SITES, _ROOM_FOR_LEAVES = 0.25, 0.6
+
+
+def frame_of(
+    function: str,
+    binary: str = "",
+    kernel: bool = False,
+    file: str | None = None,
+    line: int | None = None,
+    build_id: str | None = None,
+    offset: int | None = None,
+    inlined: bool = False,
+    address: int | None = None,
+) -> Frame:
+    """In the binary, the function begins at `offset`, and the instruction lies at `address`."""
+    return function, binary, kernel, file, line, build_id, offset, inlined, address
+
+
+def at_address(frame: Frame, address: int | None) -> Frame:
+    return (*frame[:-1], address)
 
 
 def packed(number: int) -> bytes:
@@ -90,7 +111,7 @@ class Stacks:
         self._ids: dict[Frame, bytes] = {}
 
     def frame(self, function: str, binary: str = "", kernel: bool = False) -> bytes:
-        return self.id_of((function, sys.intern(binary), kernel, None, None, None, None))
+        return self.id_of(frame_of(function, sys.intern(binary), kernel))
 
     def at_line(self, frame: bytes, file: str | None, line: int | None) -> bytes:
         known = self.frames[int.from_bytes(frame, sys.byteorder)]
@@ -136,6 +157,8 @@ class Table(Stacks):
         # The shares of memory and of the size limit that the tables have used.
         self._memory = 0.0
         self._disk = 0.0
+        self._functions = array("I")  # for each frame, its id without an address
+        self._is_coarse = False
         self.cut = self.frame(TRUNCATED)
 
     def is_full(self) -> bool:
@@ -146,16 +169,43 @@ class Table(Stacks):
         return self._memory > 1.1 or self._disk > 1.5
 
     def _add_frame(self, frame: Frame) -> bytes:
+        if frame[0] and frame[-1] is not None:
+            return self._add_site(frame)
         if self.frames and self._is_spent():
             return self.cut
         text = len(frame[0]) + len(frame[3] or "")
         self._memory += (text + 2 * _ENTRY_BYTES) / _MEMORY_BYTES
         place = len(frame[1]) + len(frame[5] or "")
         self._disk += 2 * (2 * text + place + 34) / self._limit_bytes
+        self._functions.append(len(self.frames))
         return super()._add_frame(frame)
 
+    def _add_site(self, frame: Frame) -> bytes:
+        function = self.id_of(at_address(frame, None))
+        if max(self._memory, self._disk) > _ROOM_FOR_LEAVES:
+            self._is_coarse = True
+            return function
+        self._memory += 2 * _ENTRY_BYTES / _MEMORY_BYTES
+        self._disk += 2 * 20 / self._limit_bytes
+        self._functions.append(int.from_bytes(function, sys.byteorder))
+        # So that its texts are held once.
+        return super()._add_frame(at_address(self.frames[self._functions[-1]], frame[-1]))
+
+    def _coarsened(self, stack: bytes) -> bytes:
+        used = max(self._memory, self._disk)
+        if used <= _ROOM_FOR_CALL_SITES:
+            return stack
+        ids = array("I", stack)
+        end = len(ids) - (used <= _ROOM_FOR_LEAVES)
+        ids[1:end] = array("I", map(self._functions.__getitem__, ids[1:end]))
+        self._is_coarse |= ids.tobytes() != stack
+        return ids.tobytes()
+
     def add_stack(self, stack: bytes) -> int:
-        """Number a new stack. Once the table is full, only the leaf is kept, and then nothing."""
+        """Number a new stack. As the table fills, it loses its addresses, its callers, and all."""
+        stack = self._coarsened(stack)
+        if stack in self.stacks:
+            return self.stacks[stack]
         if self._is_spent():
             stack = stack[:ID_BYTES] + self.cut
         elif self.is_full() or len(stack) > DEEPEST_STACK * ID_BYTES:
@@ -218,8 +268,10 @@ class Table(Stacks):
                 new.weight.extend(old.weight)
         self._rows_allowed = max(wanted, 3 * self._rows // 2)
 
-    def is_at_limit(self) -> bool:
-        return self._disk > 1
+    def limits(self, before: dict[str, Any]) -> dict[str, bool]:
+        """Those that it has reached, or that were reached `before`."""
+        reached = {"at_size_limit": self._disk > 1, "lacks_addresses": self._is_coarse}
+        return {name: now or before.get(name, False) for name, now in reached.items()}
 
     def _in_order(self) -> list[Bucket]:
         self._compact()
@@ -247,7 +299,7 @@ class Table(Stacks):
             stacks=len(self.stacks),
             truncated=sum(counts[stack] for stack in self._truncated),
             bucket_seconds=self.width,
-            at_size_limit=self.is_at_limit() or facts.get("at_size_limit", False),
+            **self.limits(facts),
         )
         _write(stem + ".stacks", _with_crc(self._parts(facts, buckets)))
         return facts
@@ -260,8 +312,12 @@ class Table(Stacks):
     def _parts(self, facts: dict[str, Any], buckets: list[Bucket]) -> Iterator[Part]:
         tree = self._tree()
         fields = _FRAME_FIELDS if facts.get("raw_symbols") else _FRAME_FIELDS[:5]
-        frames = dict(zip(fields, zip(*self.frames)))
+        places = {id: place for place, id in enumerate(sorted(set(self._functions)))}
+        frames = dict(zip(fields, zip(*map(self.frames.__getitem__, places))))
         sizes = {"nodes": len(tree[0]), "buckets": len(buckets), "rows": self._rows}
+        if len(places) < len(self.frames):
+            of_sites = [places[id] for id in self._functions], [f[-1] for f in self.frames]
+            facts = dict(facts, sites=dict(zip(("frame", "address"), of_sites)))
         header = json.dumps(dict(facts, frames=frames, **sizes), separators=(",", ":"))
         yield MAGIC + header.encode() + b"\n"
         yield from map(_little_endian, tree)

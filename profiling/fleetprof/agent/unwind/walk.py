@@ -38,11 +38,13 @@ _FRAME_POINTER: "Rule" = (
 class Site:
     """An address in code. Nearly every rule needs only sp and bp, and is then held ready."""
 
-    __slots__ = ("bp", "cfa", "frame", "how", "rule", "size")
+    __slots__ = ("address", "bp", "cfa", "frame", "how", "inlined", "rule", "size")
     frame: "Frame"
 
     def __init__(self, rule: "Rule | None") -> None:
         self.rule = rule or _FRAME_POINTER
+        self.address: int | None = None  # for its frame, which all of a function's sites share
+        self.inlined: tuple[Frame, ...] = ()  # the calls within its frame, the outermost first
         (register, self.cfa, expression), registers, is_signal = self.rule
         saved = dict(registers)
         self.size = 2 + len(expression) + sum([1 + len(one[2]) for one in saved.values()])
