@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal, Protocol
 from fleetprof import text
 from fleetprof.formats.gathering import gathered
 from fleetprof.formats.lines import Lines
+from fleetprof.model.names import Names
 from fleetprof.model.profiles import StackTable
 from fleetprof.model.readings import Metric, Reading, Row
 from fleetprof.protocol.workloads import CollectorSpec, Fallback, ToolSpec
@@ -74,6 +75,7 @@ class Recorded:
     origin: float  # when the tool said that it was recording
     wall: float  # the host's Unix time minus its monotonic time
     stacks: StackTable = field(default_factory=StackTable)  # the run's, for profiles
+    names: Names = field(default_factory=Names)
 
     def from_wall(self, reading: Reading) -> Reading:
         """Move a reading whose times are Unix time."""

@@ -202,9 +202,9 @@ class PerfRecord(perf.PerfCollector):
         setup = Setup(**{"engine": "perf", **known})
         stem = recorded.folder / self.name
         if (slices := Path(f"{stem}{SLICES}")).is_dir() and not Path(f"{stem}.stacks").exists():
-            reading = read_slices(slices, recorded.stacks, setup)
+            reading = read_slices(slices, recorded.stacks, setup, recorded.names)
         else:
-            reading = read_stacks(stem, recorded.stacks, frequency, setup)
+            reading = read_stacks(stem, recorded.stacks, frequency, setup, recorded.names)
         reading.silent_when_idle = True
         # perf says nothing when it falls back.
         is_timed = any("clock" in one.event for one in reading.profiles)

@@ -5,13 +5,16 @@ from pathlib import Path
 
 from fleetprof.formats.stack_advice import Setup
 from fleetprof.formats.stacks import read_stacks
+from fleetprof.model.names import Names
 from fleetprof.model.profiles import StackTable
 from fleetprof.model.readings import Note, Reading
 
 _LIMIT_BYTES = 250 << 20
 
 
-def read_slices(folder: Path, table: StackTable, setup: Setup) -> Reading:
+def read_slices(
+    folder: Path, table: StackTable, setup: Setup, names: Names | None = None
+) -> Reading:
     from fleetprof.agent.stacks.merge import salvage
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -27,6 +30,6 @@ def read_slices(folder: Path, table: StackTable, setup: Setup) -> Reading:
             RecursionError,
         ):
             return Reading("damaged", [Note(f"{folder.name} is damaged.")])
-        reading = read_stacks(stem, table, None, setup)
+        reading = read_stacks(stem, table, None, setup, names)
     reading.unfolded = ()
     return reading

@@ -17,6 +17,7 @@ class Setup(NamedTuple):
     runtime: str | None = None
     is_attached: bool = False
     is_root: bool = False
+    has_addresses: bool = False
     sees_python: bool = False  # another collector names its Python functions
 
     def for_python(self) -> str | None:

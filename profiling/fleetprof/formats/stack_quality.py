@@ -55,7 +55,8 @@ def doubts(
         "jvm": setup.for_jvm(),
         "jit": "have the runtime write /tmp/perf-PID.map.",
         "kernel": setup.for_kernel(),
-        "unnamed": "install its debug symbols on the host.",
+        # Where the addresses were kept, `store/names.py` says how to name them later.
+        "unnamed": None if setup.has_addresses else "install its debug symbols on the host.",
         "no-chain": None if setup.engine == "builtin" else setup.for_short_chains(),
         "long-chain": None if setup.engine == "builtin" else setup.for_long_chains(),
         "incomplete": for_incomplete,

@@ -16,6 +16,7 @@ from fleetprof.formats.stack_frames import frames_of, has_raw_symbols, module_of
 from fleetprof.formats.stack_header import header_of
 from fleetprof.formats.stack_notes import Header, judge
 from fleetprof.model.arrays import IntArray, np
+from fleetprof.model.names import Names
 from fleetprof.model.profiles import Frame, Profile, StackTable, evened
 from fleetprof.model.readings import Note, Reading, Unfolded
 
@@ -29,7 +30,11 @@ Columns = dict[str, IntArray]
 
 
 def read_stacks(
-    stem: Path, table: StackTable, frequency: float | None = None, setup: Setup | None = None
+    stem: Path,
+    table: StackTable,
+    frequency: float | None = None,
+    setup: Setup | None = None,
+    names: Names | None = None,
 ) -> Reading:
     """Read `<stem>.stacks`, or failing that `<stem>.folded`, and judge what it holds.
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from fleetprof.model.names import Names
 from fleetprof.model.profiles import StackTable
 from fleetprof.model.readings import Event, Reading, Scalar, Series
 from fleetprof.protocol.causes import Cause, Status
@@ -216,6 +217,7 @@ class StoredRun:
     # MPI launchers, and what prepared hosts for them, if all went well. Only their logs are used.
     auxiliary: list[Execution] = field(default_factory=list)
     stacks: StackTable = field(default_factory=StackTable)  # of all its profiles
+    names: Names = field(default_factory=Names)
     # The source around its hottest lines, by a frame's build id and file, and then by line.
     sources: dict[tuple[str | None, str], dict[int, str]] = field(default_factory=dict)
     windows: list[Window] = field(default_factory=list)  # each after its parent

@@ -10,6 +10,7 @@ from fleetprof import collectors
 from fleetprof.collectors.base import Collector, Recorded
 from fleetprof.collectors.own import Own
 from fleetprof.model.arrays import np
+from fleetprof.model.names import Names
 from fleetprof.model.profiles import StackTable
 from fleetprof.model.readings import Note, Reading, Series
 from fleetprof.model.run import Capture, HostRecord
@@ -81,6 +82,7 @@ class CaptureReader(NamedTuple):
     clock: HostClock
     edges: Mapping[tuple[str, bool], float]  # the times at which windows began and ended there
     stacks: StackTable
+    names: Names
     flaws: Flaws
     is_live: bool  # the run goes on, and so does the host
 
@@ -132,7 +134,12 @@ class CaptureReader(NamedTuple):
             return Reading("failed", ["its files are still on the host. Run `collect`."])
         origin, wall = (log.began["origin"], log.began["wall"]) if log.began else (None, 0.0)
         recorded = Recorded(
-            folder / (log.window or ""), settings, origin or log.first, wall, self.stacks
+            folder / (log.window or ""),
+            settings,
+            origin or log.first,
+            wall,
+            self.stacks,
+            self.names,
         )
         reading = self.clock.move(_read(collector, recorded, log))
         if flaws := self.flaws.below(recorded.folder, _data_of(collector, settings.get("file"))):

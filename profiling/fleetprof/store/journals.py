@@ -244,7 +244,7 @@ class HostJournal:
     def _add_captures(self, is_live: bool) -> None:
         edges = {key: mark["at"] for key, mark in self.marks.items()}
         reader = CaptureReader(
-            self._host, self._clock, edges, self._run.stacks, self.flaws, is_live
+            self._host, self._clock, edges, self._run.stacks, self._run.names, self.flaws, is_live
         )
         for unit, execution, has_all in self._with_captures:
             resumed = {one["window"] for one in self._returns.get(unit, ()) if one["window"]}
