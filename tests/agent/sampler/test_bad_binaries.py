@@ -336,6 +336,14 @@ def test_what_is_no_binary_of_ours(build, tmp_path, kind):
         assert store.troubles() == {str(app): GONE if kind in makers else MALFORMED}
 
 
+def test_the_headers_of_another_machines_binary_are_read(build, tmp_path):
+    sound = build().read_bytes()
+    (arm := tmp_path / "arm").write_bytes(sound[:18] + b"\xb7" + sound[19:])
+    text = headers(arm).section(b".text")
+    assert headers(arm).build_id() == headers(build()).build_id() is not None
+    assert headers(arm).address_of(text.offset) == text.address
+
+
 @pytest.fixture
 def twins(build, tmp_path):
     """A program, the code's offsets, and one of the same size with other names and another id."""

@@ -14,7 +14,7 @@ from fleetprof.agent import files
 from fleetprof.agent.stacks.jit_maps import JitMaps
 from fleetprof.agent.stacks.table import frame_of
 from fleetprof.agent.unwind.eh_frame import EhFrame
-from fleetprof.agent.unwind.elf import UNREADABLE, Elf
+from fleetprof.agent.unwind.elf import UNREADABLE, X86_64, Elf
 from fleetprof.agent.unwind.symbols import Symbols, plt_stub
 from fleetprof.agent.unwind.walk import Site
 
@@ -145,7 +145,10 @@ class Binary:
         self._is_read = True
         try:
             if self.file:
-                self._elf = Elf(self.file.read)
+                elf = Elf(self.file.read)
+                if elf.machine != X86_64:
+                    raise ValueError("no x86-64 code")
+                self._elf = elf
                 self._build_id = self._elf.build_id()
                 self._unnamed = []
                 self._store.loading.append(self._load_symbols(self._elf))

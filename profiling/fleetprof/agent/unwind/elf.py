@@ -1,4 +1,4 @@
-"""The headers of a 64-bit ELF file. Nothing in it is trusted, and it is read piece by piece."""
+"""The headers of a 64-bit little-endian ELF file. It is not trusted, and is read piece by piece."""
 
 import struct
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from collections.abc import Callable
 UNREADABLE = (OSError, ValueError, IndexError, OverflowError, struct.error)
 PT_LOAD, PT_NOTE, PT_GNU_EH_FRAME = 1, 4, 0x6474E550
 LONGEST_TEXT = 1 << 14
-_X86_64 = 62
+X86_64 = 62
 _HEADER = struct.Struct("<6s12xH12xQQ6xHHHHH")
 _SEGMENT = struct.Struct("<IIQQ8xQ8xQ")
 _SECTION = struct.Struct("<IIQQQQI20x")
@@ -32,9 +32,9 @@ class Elf:
     def __init__(self, read: Callable[[int, int], bytes]) -> None:
         """`read(offset, size)` gives fewer bytes at the end of the file."""
         self.read_some = read
-        magic, machine, segments, sections, *sizes = _HEADER.unpack(self.read(0, _HEADER.size))
-        if magic != b"\x7fELF\2\1" or machine != _X86_64 or sizes[0] != _SEGMENT.size:
-            raise ValueError("no x86-64 ELF file")
+        magic, self.machine, segments, sections, *sizes = _HEADER.unpack(self.read(0, _HEADER.size))
+        if magic != b"\x7fELF\2\1" or sizes[0] != _SEGMENT.size:
+            raise ValueError("no 64-bit little-endian ELF file")
         table = self.read(segments, min(sizes[1], _MOST_SEGMENTS) * _SEGMENT.size)
         self.segments = list(map(Segment, _SEGMENT.iter_unpack(table)))
         # Addresses end up in columns of signed 64-bit numbers.
