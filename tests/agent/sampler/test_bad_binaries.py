@@ -13,6 +13,7 @@ from fleetprof.agent.profiler.binaries import GONE, MALFORMED, Binaries
 from fleetprof.agent.profiler.space import Mapping, Space
 from fleetprof.agent.unwind import walk as walking
 from fleetprof.agent.unwind.dwarf import Cursor
+from fleetprof.agent.unwind.elf import Elf
 from fleetprof.agent.unwind.walk import BROKEN, TOO_DEEP, TOO_LONG, WHOLE, StackCopy, walk
 from tests.agent.sampler.binaries import (
     EXTREMES,
@@ -336,12 +337,11 @@ def test_what_is_no_binary_of_ours(build, tmp_path, kind):
         assert store.troubles() == {str(app): GONE if kind in makers else MALFORMED}
 
 
-def test_the_headers_of_another_machines_binary_are_read(build, tmp_path):
-    sound = build().read_bytes()
-    (arm := tmp_path / "arm").write_bytes(sound[:18] + b"\xb7" + sound[19:])
-    text = headers(arm).section(b".text")
-    assert headers(arm).build_id() == headers(build()).build_id() is not None
-    assert headers(arm).address_of(text.offset) == text.address
+def test_the_headers_of_another_machines_binary_are_read(build):
+    sound = build("-Wl,--build-id=0xaabbccdd").read_bytes()
+    arm = Elf(lambda at, size: (sound[:18] + b"\xb7" + sound[19:])[at : at + size])
+    text = arm.section(b".text")
+    assert (arm.build_id(), arm.address_of(text.offset)) == ("aabbccdd", text.address)
 
 
 @pytest.fixture
