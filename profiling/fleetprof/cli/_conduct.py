@@ -24,12 +24,12 @@ from fleetprof.store.manifest import write_json
 Conclude = Callable[[Path, bool, bool], int]
 
 
-def conclude(folder: Path, interrupted: bool, json: bool) -> int:
+def conclude(folder: Path, interrupted: bool, json: bool, symbols: list[str] | None = None) -> int:
     """Publish a run, show it, and give its exit code."""
     from fleetprof.report.publish import publish
 
     debug.keep_in(folder)
-    summary = publish(folder)
+    summary = publish(folder, symbols)
     show(summary, json)
     return ExitCode.INTERRUPTED if interrupted else int(summary["exit"] or 0)
 

@@ -105,12 +105,28 @@ def _found_on_hosts(
     return folders, {ExitCode.PARTIAL} if troubles else set()
 
 
-@command(examples={"The run tagged main": "--run main"})
-def report(run: str = "latest", out: str = "runs", json: bool = False) -> None:
+@command(
+    repeatable=["symbols"],
+    symbols="DIR|URL: Debug files, unstripped binaries or source, or a debuginfod server.",
+    examples={
+        "The run tagged main": "--run main",
+        "With names and lines for stripped binaries": "--symbols build/",
+    },
+)
+def report(
+    run: str = "latest", symbols: list[str] | None = None, out: str = "runs", json: bool = False
+) -> None:
     """Rebuild a run's summary and page from its raw files."""
     from fleetprof.cli._conduct import conclude
+    from fleetprof.spec.fields import Surroundings
+    from fleetprof.spec.problems import Mistake
+    from fleetprof.spec.symbols import checked_place
 
-    conclude(run_folder(out, run), False, json)
+    try:
+        places = [checked_place(one, Surroundings(Path.cwd())) for one in symbols or ()]
+    except Mistake as error:
+        raise UsageError(f"--symbols: {error}") from None
+    conclude(run_folder(out, run), False, json, places)
 
 
 @command(examples={"The latest run, for a script": "--json"})

@@ -24,6 +24,12 @@ def has_raw_symbols(header: Header) -> bool:
     return header.get("raw_symbols") is True
 
 
+def is_stripped(frame: Frame) -> bool:
+    """`postgres+0x54130` or `[postgres]`."""
+    module = (frame.module or "").replace(";", ":")
+    return frame.function == f"[{module}]" or frame.function.startswith(f"{module}+0x")
+
+
 def module_of(binary: str) -> str:
     return binary.rpartition("/")[2][:255]
 
@@ -49,10 +55,10 @@ def frames_of(header: Header, build_ids: Mapping[str, str]) -> list[Frame]:
         f._replace(inlined=True) if i else f
         for f, i in zip(frames, columns["inlined"], strict=True)
     ]
-    return _demangled(frames) if has_raw_symbols(header) else frames
+    return demangled(frames) if has_raw_symbols(header) else frames
 
 
-def _demangled(frames: list[Frame]) -> list[Frame]:
+def demangled(frames: list[Frame]) -> list[Frame]:
     native = {one for one in {f.module for f in frames} if one and not _JIT_MAP.fullmatch(one)}
     # The others are `[module]`, `[unknown]` and `module+0x54130`.
     places = [

@@ -15,6 +15,7 @@ from fleetprof.formats.stack_advice import Setup
 from fleetprof.formats.stack_frames import frames_of, has_raw_symbols, module_of
 from fleetprof.formats.stack_header import header_of
 from fleetprof.formats.stack_notes import Header, judge
+from fleetprof.formats.stack_sites import Sites, add_tree, note_sampled, sums_along
 from fleetprof.model.arrays import IntArray, np
 from fleetprof.model.names import Names
 from fleetprof.model.profiles import Frame, Profile, StackTable, evened
@@ -44,7 +45,7 @@ def read_stacks(
     listed = filter(None, map(_BUILD_ID.match, Lines(Path(f"{stem}.buildids"))))
     build_ids = {match[2]: match[1] for match in listed}
     try:
-        header, columns, frames = _decode(path, table, build_ids)
+        header, columns, frames = _decode(path, table, build_ids, names or Names())
         by_module = {module_of(binary): build_id for binary, build_id in build_ids.items()}
         if "build_id" in header["frames"]:
             by_module |= {one.module: one.build_id for one in frames if one.module and one.build_id}
@@ -52,7 +53,7 @@ def read_stacks(
         reading = judge(
             header,
             [replace(profile, build_ids=by_module) for profile in profiles],
-            setup or Setup(),
+            (setup or Setup())._replace(has_addresses="sites" in header),
         )
         reading.missed_work = reading.status == "empty" and bool(reading.to_mend)
         if has_raw_symbols(header):
@@ -78,7 +79,7 @@ def _salvaged(name: str) -> Frame:
 
 
 def _decode(
-    path: Path, table: StackTable, build_ids: dict[str, str]
+    path: Path, table: StackTable, build_ids: dict[str, str], names: Names
 ) -> tuple[Header, Columns, list[Frame]]:
     """The column `stack_id` has the table's id for each of the file's stacks."""
     with path.open("rb") as file:
@@ -100,30 +101,40 @@ def _decode(
         header = stacks_v1.upgraded(header)
         by_module = {module_of(binary): build_id for binary, build_id in build_ids.items()}
         paths, lengths = stacks_v1.paths(view[start:end])
-        ids = table.add_frames(frames := frames_of(header, by_module))
-        columns["stack_id"] = table.add_paths(ids[paths], lengths)
+        frames = frames_of(header, by_module)
+        _check_size(len(lengths), _name_sizes(frames)[paths].sum())
+        columns["stack_id"] = table.add_paths(table.add_frames(frames)[paths], lengths)
     else:
-        ids = table.add_frames(frames := frames_of(header, build_ids))
-        ids = ids[header["sites"]["frame"]] if "sites" in header else ids
-        depths = columns["tree_depth"]
-        if (np.diff(depths.astype(np.int32), prepend=-1) > 1).any():
-            raise ValueError("a frame without its caller")
-        tree = table.add_outline(ids[columns["tree_frame"]], depths)
-        columns["stack_id"], lengths = tree[columns["stack_end"]], depths[columns["stack_end"]]
-    # The limits and the notes are about the names that users see.
-    names = header["frames"]["function"] = [frame.function for frame in frames]
-    longest = max(map(len, names), default=0) + 1
-    if len(lengths) > MOST_STACKS or (
-        (lengths.sum(dtype=np.int64) + len(lengths)) * longest > MOST_TEXT_BYTES
-        and _text_bytes(table, columns["stack_id"]) > MOST_TEXT_BYTES
-    ):
-        raise ValueError("too many stacks, or too long")
+        frames = frames_of(header, build_ids)
+        columns["stack_id"] = _stack_ids(header, columns, table, frames, names)
+    # The notes are about the names that users see.
+    header["frames"]["function"] = [frame.function for frame in frames]
     return header, columns, frames
 
 
-def _text_bytes(table: StackTable, stacks: IntArray) -> int:
-    lengths = np.array([len(frame.function) + 1 for frame in table.frames])
-    return sum(int(lengths[frames].sum()) for _, frames in table.walk(stacks))
+def _stack_ids(
+    header: Header, columns: Columns, table: StackTable, frames: list[Frame], names: Names
+) -> IntArray:
+    nodes, depths, ends = columns["tree_frame"], columns["tree_depth"], columns["stack_end"]
+    if (np.diff(depths.astype(np.int32), prepend=-1) > 1).any():
+        raise ValueError("a frame without its caller")
+    sites, sizes = Sites.of(header, len(frames)), _name_sizes(frames)
+    text = (depths[ends].sum(dtype=np.int64) + len(ends)) * sizes.max(initial=0)
+    if text > MOST_TEXT_BYTES:  # that was a quick upper bound
+        text = sums_along(depths, sizes[sites.frame[nodes]])[ends].sum()
+    _check_size(len(ends), text)
+    leaves = nodes[ends][columns["stack"]]
+    note_sampled(names, sites, frames, np.bincount(leaves, columns["samples"], len(sites.frame)))
+    return add_tree(table, (nodes, depths), sites, frames, names)[ends]
+
+
+def _name_sizes(frames: list[Frame]) -> IntArray:
+    return np.array([len(frame.function) + 1 for frame in frames], np.int64)
+
+
+def _check_size(stacks: int, text_bytes: int) -> None:
+    if stacks > MOST_STACKS or text_bytes > MOST_TEXT_BYTES:
+        raise ValueError("too many stacks, or too long")
 
 
 def _period(header: Header) -> float | None:

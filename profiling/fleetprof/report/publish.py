@@ -1,5 +1,6 @@
 """Everything that is derived from a run's raw files: tables, findings, summary and page."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from fleetprof.report.summary import Summary, summarise
 from fleetprof.store.extracts import write_extracts
 from fleetprof.store.load import load_run
 from fleetprof.store.manifest import write_json
+from fleetprof.store.naming import named
 from fleetprof.store.tables import write_tables
 
 
@@ -27,8 +29,8 @@ class Judged(NamedTuple):
     compared: list[Comparison]
 
 
-def publish(folder: Path) -> Summary:
-    return publish_and_judge(folder)[0]
+def publish(folder: Path, symbols: Sequence[str] | None = None) -> Summary:
+    return publish_and_judge(folder, symbols)[0]
 
 
 @np.errstate(all="ignore")  # a sum that overflows is shown as not measured
@@ -42,10 +44,11 @@ def judge(run: StoredRun) -> Judged:
 
 
 @np.errstate(all="ignore")
-def publish_and_judge(folder: Path) -> tuple[Summary, Result]:
+def publish_and_judge(folder: Path, symbols: Sequence[str] | None = None) -> tuple[Summary, Result]:
     """With the comparisons of its sweep, and their gate if it was run as one."""
     run = load_run(folder, thorough=True)
     try:
+        run = named(run, symbols)
         summary, result, findings, compared = judge(run)
         write_json(folder / "summary.json", summary)
         write_figures(run)

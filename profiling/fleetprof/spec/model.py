@@ -29,6 +29,7 @@ from fleetprof.spec.files import read_text
 from fleetprof.spec.host import Host
 from fleetprof.spec.problems import KeyPath, Mistake, Problem, explain, refusal
 from fleetprof.spec.sweep import Sweep
+from fleetprof.spec.symbols import Symbols
 from fleetprof.spec.templating import typed
 
 MAX_POOL_FILE_BYTES = 64 * 2**20
@@ -394,6 +395,7 @@ class RunSettings(Section):
     not_secret: fields.Names = []  # the names of values and files that the run is to keep
     tune: Tune = Field(default_factory=Tune)
     collect: HostCollect = None  # None: the defaults
+    symbols: Annotated[Symbols, Field(repr=False)] = []  # an address may hold a password
     collectors: dict[Name, OwnCollector] = {}
     sinks: Annotated[list[Sink], BeforeValidator(_one_sink)] = []
     power_cap: PowerCap | None = None

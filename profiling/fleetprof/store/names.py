@@ -1,14 +1,89 @@
-"""The names that a run's folder keeps, and notes on those that it lacks."""
+"""`symbols/` in a run's folder: a file for each binary that a debug file has described."""
 
+import json
+import re
 from pathlib import Path
 
-from fleetprof.model.names import Names
-from fleetprof.model.run import StoredRun
+from pydantic import TypeAdapter
+from typing_extensions import TypedDict
+
+from fleetprof.model.names import Described, Names, Place
+from fleetprof.store.unnamed import note_names
+
+__all__ = ["note_names"]
+SYMBOLS = "symbols"
+PLACES = f"{SYMBOLS}/places.json"  # the cluster file's, until they have been searched
+_FILE = re.compile(r"[0-9a-f]+\.json")
+
+
+class _Stored(TypedDict):
+    symbols: list[str]
+    files: list[str | None]
+    chains: list[list[tuple[int, int, int | None]]]  # places in those two lists, and a line
+    addresses: list[int]
+    chain: list[int]  # that of each address
+    has_lines: bool
+    is_whole: bool
+    built: float | None
+    source: dict[str, dict[int, str]]
+
+
+def keep_places(folder: Path, places: list[str]) -> None:
+    if places:
+        (folder / SYMBOLS).mkdir()
+        (folder / PLACES).touch(0o600)  # an address may hold a password
+        (folder / PLACES).write_text(json.dumps(places))
 
 
 def read_names(folder: Path) -> Names:
-    return Names()
+    names = Names()
+    for path in sorted((folder / SYMBOLS).glob("*.json")):
+        try:
+            if _FILE.fullmatch(path.name):
+                names.described[path.stem] = _described(path.read_bytes())
+        except (OSError, ValueError, IndexError):
+            names.damaged.append(f"{SYMBOLS}/{path.name}")
+    return names
 
 
-def note_names(run: StoredRun) -> None:
-    pass
+def _described(data: bytes) -> Described:
+    stored = TypeAdapter(_Stored).validate_json(data, strict=True)
+    symbols, files = stored["symbols"], stored["files"]
+    chains = [tuple(Place(symbols[s], files[f], n) for s, f, n in one) for one in stored["chains"]]
+    by_address = dict(
+        zip(stored["addresses"], map(chains.__getitem__, stored["chain"]), strict=True)
+    )
+    return Described(
+        by_address, stored["has_lines"], stored["is_whole"], stored["built"], stored["source"]
+    )
+
+
+def write_names(folder: Path, build_id: str, described: Described) -> None:
+    symbols: dict[str, int] = {}
+    files: dict[str | None, int] = {}
+    numbers = {chain: n for n, chain in enumerate(dict.fromkeys(described.chains.values()))}
+    chains = [
+        [
+            (symbols.setdefault(s, len(symbols)), files.setdefault(f, len(files)), n)
+            for s, f, n in one
+        ]
+        for one in numbers
+    ]
+    stored: _Stored = {
+        "symbols": list(symbols),
+        "files": list(files),
+        "chains": chains,
+        "addresses": list(described.chains),
+        "chain": [numbers[chain] for chain in described.chains.values()],
+        "has_lines": described.has_lines,
+        "is_whole": described.is_whole,
+        "built": described.built,
+        "source": described.source,
+    }
+    (folder / SYMBOLS).mkdir(exist_ok=True)
+    part = folder / SYMBOLS / f".{build_id}.part"
+    try:
+        part.write_text(json.dumps(stored, separators=(",", ":")))
+        part.replace(part.with_name(f"{build_id}.json"))
+    finally:
+        part.unlink(missing_ok=True)

@@ -31,7 +31,7 @@ class Flaws:
 
         Unless `thorough`, a large file is checked only when `below` asks about it.
         """
-        for name, digest in _sums(root, known):
+        for name, digest in sums_of(root, known):
             file = f"{root}/{name}"
             if not thorough and _is_large(file):
                 self._keep(root, name, functools.cache(functools.partial(_flaw, file, digest)))
@@ -58,7 +58,7 @@ def _is_large(path: str) -> bool:
         return False
 
 
-def _sums(root: Path, known: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+def sums_of(root: Path, known: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     yield from known.items()
     try:
         with (root / CHECKSUMS).open(errors="surrogateescape", newline="\n") as file:

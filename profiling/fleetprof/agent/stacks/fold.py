@@ -58,6 +58,8 @@ def _plain_event(text: str) -> tuple[str, str]:
 
 
 class Folder:
+    keeps_addresses = False
+
     def __init__(self, table: Stacks, rest: bytes = b"") -> None:
         self._table, self._rest = table, rest
         self._event_ids: dict[tuple[str, str], bytes] = {}
@@ -191,7 +193,7 @@ class Folder:
                 return None
             names, binary, kernel = frame
             ids = self.ids_of(names, binary, kernel, line.split(None, 1)[0])
-            if binary and not is_jit_map(binary):
+            if binary and not is_jit_map(binary) and (kernel or not self.keeps_addresses):
                 self._frames[key] = ids
                 self._frame_bytes += len(key) + 200
         self._frames[line] = ids
