@@ -230,7 +230,9 @@ def test_the_fast_walk_finds_what_the_slow_one_does(build, rng):
                 rng.choice(values[-256:]),
             )
             registers = dict.fromkeys(range(16), STACK) | {6: bp, 16: ip}
-            slow, _ = walking._walk_with_all(space, StackCopy(words, 0, STACK, 2048), registers)
+            slow, _ = walking._walk_with_all(
+                space, StackCopy(words, 0, STACK, 2048), registers, list
+            )
             assert walk_through(space, words, ip, {6: bp})[0] == slow
 
 

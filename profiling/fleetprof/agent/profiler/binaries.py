@@ -15,8 +15,11 @@ from fleetprof.agent.stacks.jit_maps import JitMaps
 from fleetprof.agent.stacks.table import frame_of
 from fleetprof.agent.unwind.eh_frame import EhFrame
 from fleetprof.agent.unwind.elf import UNREADABLE, X86_64, Elf
+from fleetprof.agent.unwind.go_module import find_module
+from fleetprof.agent.unwind.go_rules import find_rule
+from fleetprof.agent.unwind.go_table import GoTable
 from fleetprof.agent.unwind.symbols import Symbols, plt_stub
-from fleetprof.agent.unwind.walk import Site
+from fleetprof.agent.unwind.walk import UNSEEN, Site
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -93,18 +96,21 @@ class Binary:
             self._debug_file = None
         self._elf: Elf | None = None
         self._unwinding: EhFrame | None = None
+        self._go: GoTable | None = None
         self._symbols: Symbols | None = None
         self._build_id: str | None = None
-        self._is_read = False
+        self._is_read = self._needs_symbols = False
         self._unnamed: list[tuple[Site, str, int, int | None]] | None = None  # while symbols load
         self.forget_sites()
 
     def forget_sites(self) -> None:
         self.sites: dict[tuple[str, int], Site] = {}
         self._site_bytes = 0  # of the names and rules that they brought
+        if self._go:
+            self._go.forget()
 
     def weight(self) -> int:
-        tables = self._unwinding, self._symbols
+        tables = self._unwinding, self._go, self._symbols
         return self._site_bytes + sum(one.weight() for one in tables if one)
 
     def close(self) -> None:
@@ -120,22 +126,56 @@ class Binary:
         if site is None:
             if not self._is_read:
                 self._read()
-            address, start, rule = -1, None, None
-            try:
-                address = self._elf.address_of(offset) if self._elf else -1
-                start, rule = (self._unwinding and self._unwinding.find(address)) or (None, None)
-            except UNREADABLE as error:
-                self._note(error)
-            rule = rule if self._site_bytes <= _MOST_SITE_BYTES else None
-            site = self.sites[name, offset] = Site(
-                rule and self._store.rules.setdefault(rule, rule)
+            site = self.sites[name, offset] = self._go_site(name, offset) or self._site(
+                name, offset
             )
-            if site.rule is rule:
-                self._site_bytes += 128 * len(site.rule[1]) + site.size
-            if self._unnamed is None:
-                self._name(site, name, address, start)
-            else:
-                self._unnamed.append((site, name, address, start))
+        return site
+
+    def _site(self, name: str, offset: int) -> Site:
+        address, start, rule = -1, None, None
+        try:
+            address = self._elf.address_of(offset) if self._elf else -1
+            start, rule = (self._unwinding and self._unwinding.find(address)) or (None, None)
+        except UNREADABLE as error:
+            self._note(error)
+        site = self._by_rule(rule if self._site_bytes <= _MOST_SITE_BYTES else None)
+        if self._elf and not self._needs_symbols:  # a program that is all Go never does
+            self._needs_symbols, self._unnamed = True, []
+            self._store.loading.append(self._load_symbols(self._elf))
+        if self._unnamed is None:
+            self._name(site, name, address, start)
+        else:
+            self._unnamed.append((site, name, address, start))
+        return site
+
+    def _go_site(self, path: str, offset: int) -> Site | None:
+        """Its frames have their lines, so it needs no address."""
+        if not (self._elf and self._go) or self._site_bytes > _MOST_SITE_BYTES:
+            return None
+        try:
+            found = find_rule(self._elf, self._go, self._elf.address_of(offset))
+            if not found:
+                return None
+            function, address, rule, skips_caller = found
+            calls = function.calls(address)
+        except UNREADABLE as error:
+            self._note(error)
+            return None
+        frames = [UNSEEN.frame] if skips_caller else []
+        for depth, (name, file, line) in enumerate(calls):
+            start = None if depth else function.start
+            frame = frame_of(name, path, False, file, line, self._build_id, start, depth > 0)
+            frames.append(self._store.frames.setdefault(frame, frame))
+            # Its texts are the table's, for as long as that keeps them.
+            self._site_bytes += 100 + len(name) + len(file or "") if frames[-1] is frame else 8
+        site = self._by_rule(rule, is_go=True)
+        site.frame, site.inlined = frames[0], tuple(frames[1:])
+        return site
+
+    def _by_rule(self, rule: "Rule | None", is_go: bool = False) -> Site:
+        site = Site(rule and self._store.rules.setdefault(rule, rule), is_go)
+        if site.rule is rule:
+            self._site_bytes += 128 * len(site.rule[1]) + site.size
         return site
 
     def _note(self, error: Exception) -> None:
@@ -149,10 +189,13 @@ class Binary:
                 if elf.machine != X86_64:
                     raise ValueError("no x86-64 code")
                 self._elf = elf
-                self._build_id = self._elf.build_id()
-                self._unnamed = []
-                self._store.loading.append(self._load_symbols(self._elf))
-                self._unwinding = EhFrame(self._elf)
+                self._build_id = elf.build_id()
+                self._unwinding = EhFrame(elf)
+        except UNREADABLE as error:
+            self._note(error)
+        try:
+            module = self._elf and find_module(self._elf)
+            self._go = GoTable(self._elf, module) if self._elf and module else None
         except UNREADABLE as error:
             self._note(error)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from fleetprof.agent.stacks.table import frame_of
 from fleetprof.agent.unwind import cfi
 from fleetprof.agent.unwind.dwarf import WORD, evaluate
 from fleetprof.agent.unwind.elf import UNREADABLE
@@ -12,8 +13,8 @@ if TYPE_CHECKING:
     from fleetprof.agent.unwind.cfi import Rule
 
 # Where a walk ended: at the thread's first function, at the end of the copy, at the end of the
-# kernel's chain of frame pointers, at code that has no usable rule, or at a signal handler
-# that has a stack of its own.
+# kernel's chain of frame pointers, at code that has no usable rule, or at code that has
+# a stack of its own: a signal handler, or C that Go has called.
 WHOLE, TOO_DEEP, TOO_LONG, BROKEN, ELSEWHERE = (
     "whole",
     "too_deep",
@@ -27,22 +28,35 @@ LARGEST_COPY = 63 << 10  # of a stack, since a sample's size has 16 bits
 # frames takes under half of that.
 _MOST_STEPS = 1 << 15
 _LONGEST_CHAIN = 100  # the kernel stops at 127 frames, its own among them
-# For code that has no rule, such as a JIT's or Go's: `push %rbp; mov %rsp, %rbp`.
-_FRAME_POINTER: "Rule" = (
+# After `push %rbp; mov %rsp, %rbp`.
+BY_POINTER: "Rule" = (
     (cfi.BP, 16, b""),
     ((cfi.BP, (cfi.AT_OFFSET, -16, b"")), (cfi.IP, (cfi.AT_OFFSET, -8, b""))),
     False,
 )
+# For code that has no rule, such as a JIT's. It is only a guess, and so is told apart by identity.
+_FRAME_POINTER: "Rule" = (BY_POINTER[0], BY_POINTER[1], False)
 
 
 class Site:
     """An address in code. Nearly every rule needs only sp and bp, and is then held ready."""
 
-    __slots__ = ("address", "bp", "cfa", "frame", "how", "inlined", "rule", "size")
+    __slots__ = (
+        "address",
+        "bp",
+        "cfa",
+        "frame",
+        "has_pointer",
+        "how",
+        "inlined",
+        "is_go",
+        "rule",
+        "size",
+    )
     frame: "Frame"
 
-    def __init__(self, rule: "Rule | None") -> None:
-        self.rule = rule or _FRAME_POINTER
+    def __init__(self, rule: "Rule | None", is_go: bool = False) -> None:
+        self.rule, self.is_go = rule or _FRAME_POINTER, is_go
         self.address: int | None = None  # for its frame, which all of a function's sites share
         self.inlined: tuple[Frame, ...] = ()  # the calls within its frame, the outermost first
         (register, self.cfa, expression), registers, is_signal = self.rule
@@ -59,6 +73,13 @@ class Site:
             self.how = _FROM_SP
         else:
             self.how = _FROM_BP if register == cfi.BP else _INTRICATE
+        # Whether bp points to its frame. In Go it does wherever the caller's has been saved.
+        self.has_pointer = self.bp == -16 and (is_go or (self.how, self.cfa) == (_FROM_BP, 16))
+
+
+# The caller of a Go function that has no frame. Frame pointers lead past it.
+UNSEEN = Site(BY_POINTER, is_go=True)
+UNSEEN.frame = frame_of("[unknown]")
 
 
 class Code:
@@ -121,8 +142,10 @@ def walk(
         elif how == _OUTERMOST:
             return found, WHOLE
         else:
-            return _walk_with_all(code, stack, registers())
+            return _walk_with_all(code, stack, registers(), chain)
         if cfa > high:
+            if site.is_go:
+                return found, _by_chain(code, stack, found, (first_bp, bp), chain())
             return found, TOO_DEEP
         # After its `pop`, a register's slot lies below the stack, and it has its old value again.
         if site.bp and cfa + site.bp >= low:
@@ -140,31 +163,52 @@ def _by_chain(
         return WHOLE  # the ABI's mark of the outermost frame
     is_guess = found[-1].rule is _FRAME_POINTER
     failure = BROKEN if bp < stack.high or (is_guess and bp - stack.high > 1 << 23) else TOO_DEEP
+    if found[-1].is_go:
+        failure = ELSEWHERE if found[-1].how == _FROM_BP else TOO_DEEP
     try:
         while pointer != bp and place < len(chain):
             pointer, place = stack.word(pointer), place + 1
     except (ValueError, _Beyond):
         return failure
     for address in chain[place:]:
-        last = found[-1]
-        site = (
-            code.site(address - 1) if (last.how, last.cfa, last.bp) == (_FROM_BP, 16, -16) else None
-        )
+        if found[-1].is_go and not found[-1].has_pointer:
+            found.append(UNSEEN)
+        site = code.site(address - 1) if found[-1].has_pointer else None
         if site is None:
             return failure
         found.append(site)
-    if len(chain) >= _LONGEST_CHAIN and found[-1].how == _FROM_BP:
+        if site.how == _OUTERMOST:
+            return WHOLE
+    if len(chain) >= _LONGEST_CHAIN and found[-1].has_pointer:
         return TOO_LONG
     has_ended = place < len(chain) and found[-1].rule is _FRAME_POINTER
-    return WHOLE if has_ended or found[-1].how == _OUTERMOST else failure
+    return WHOLE if has_ended else failure
+
+
+def _into_goroutine(
+    code: Code,
+    stack: StackCopy,
+    found: list[Site],
+    ip: int,
+    bps: tuple[int, int],
+    chain: Sequence[int],
+) -> str:
+    """Go handles signals on a stack of their own. The kernel's chain leads on from there."""
+    site = code.site(ip)
+    if site is None or not site.is_go:
+        return ELSEWHERE
+    found.append(site)
+    if site.how == _OUTERMOST:
+        return WHOLE
+    return WHOLE if _by_chain(code, stack, found, bps, chain) == WHOLE else ELSEWHERE
 
 
 def _walk_with_all(
-    code: Code, stack: StackCopy, registers: dict[int, int]
+    code: Code, stack: StackCopy, registers: dict[int, int], chain: Callable[[], Sequence[int]]
 ) -> tuple[list[Site], str]:
     """For the PLT, signal frames, realigned stacks and assembly, which may use any register."""
     found: list[Site] = []
-    address, steps = registers[cfi.IP], 0
+    address, first_bp, steps = registers[cfi.IP], registers[cfi.BP], 0
     while steps < _MOST_STEPS:
         site = code.site(address)
         if site is None:
@@ -177,15 +221,17 @@ def _walk_with_all(
         try:
             caller = _caller(site.rule, registers, stack)
             if site.rule[2] and not 0 <= caller[cfi.SP] - registers[cfi.SP] <= LARGEST_COPY:
-                return found, ELSEWHERE
+                bps = first_bp, caller[cfi.BP]
+                return found, _into_goroutine(code, stack, found, caller[cfi.IP], bps, chain())
             # Only a leaf can have its return address in a register, and so no frame at all.
             if caller[cfi.SP] < registers[cfi.SP] + (len(found) > 1):
                 return found, BROKEN
             registers, address = caller, caller[cfi.IP] - (not site.rule[2])
-        except _Beyond:
-            return found, BROKEN if site.rule is _FRAME_POINTER else TOO_DEEP
-        except (*UNREADABLE, KeyError):
-            return found, BROKEN
+        except (_Beyond, *UNREADABLE, KeyError) as error:
+            if site.is_go and cfi.BP in registers:
+                return found, _by_chain(code, stack, found, (first_bp, registers[cfi.BP]), chain())
+            is_deep = isinstance(error, _Beyond) and site.rule is not _FRAME_POINTER
+            return found, TOO_DEEP if is_deep else BROKEN
     return found, TOO_DEEP
 
 
