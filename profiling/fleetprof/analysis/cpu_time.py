@@ -1,6 +1,5 @@
 """CPU seconds by function, for any executions and any window, with spinning set apart."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import NamedTuple
 
 from fleetprof.analysis.sight import WHOLE, Sight, outermost_in_sight
 from fleetprof.model.arrays import FloatArray, IntArray, np
-from fleetprof.model.profiles import Frame, Profile, StackTable
+from fleetprof.model.profiles import Profile, StackTable
 from fleetprof.model.readings import Quality
 from fleetprof.model.run import Execution, StoredRun, Window
 from fleetprof.model.selection import (
@@ -24,36 +23,7 @@ from fleetprof.model.selection import (
     unmended,
     without_repeats,
 )
-
-# Frames that are known to spin: to burn CPU while they wait. `spins.py` guesses at a user's own.
-_SPINS = re.compile(
-    r"""
-      P?MPIX?_[A-Z][a-z_0-9]* | p?mpi_[a-z_]+_(?:f08_?)? | (?:ompi|opal|orte|mca)_\w+
-    | MPI(?:R|C|D|DI|DU)_\w+ | uc[pt]_\w*progress\w* | psm2?_\w*(?:poll|wait)\w*
-    | gomp_\w*(?:wait|spin)\w* | GOMP_barrier | __kmp_\w*(?:wait|barrier|yield)\w*
-    | \w*sched_yield | _*pthread_(?:spin_lock|barrier_wait) | SpinPause | runtime\.(?:proc|os)yield
-    | cuda(?:Device|Stream|Event)Synchronize | cu(?:Ctx|Stream|Event)Synchronize
-    | do_idle | cpu_idle | cpu_startup_entry | cpuidle_\w+ | default_idle | intel_idle
-    | (?:pv_)?native_safe_halt
-    """,
-    re.VERBOSE,
-)
-# MPI libraries are built without frame pointers, so their stacks seldom reach an MPI_ call.
-_MPI_LIBRARY = re.compile(
-    r"(?:libmpi\w*|libopen-(?:pal|rte)|libuc[pts]\w*|libfabric|libpsm\w*|libpmix|(?:lib)?mca_\w+)"
-    r"[.-]"
-)
-# In a rank, these too are the library's progress loop.
-_POLLS = re.compile(r"(?:\w*_)?(?:e?poll|ppoll|epoll_p?wait|epoll_dispatch)|event_base_loop")
-# A symbol's version, or the compiler's `.part.0`.
-_SUFFIX = re.compile(r"(?:@.*|(?:\.(?:part|isra|constprop|cold|localalias)[.\d]*)+)$")
-
-
-def spins(frame: Frame, in_mpi: bool) -> bool:
-    name, module = _SUFFIX.sub("", frame.plain_name), frame.module or ""
-    if _SPINS.fullmatch(name) or any(map(_MPI_LIBRARY.match, (module, frame.function.lstrip("[")))):
-        return True
-    return in_mpi and bool(module.startswith("libevent") or _POLLS.fullmatch(name))
+from fleetprof.model.spinning import spins
 
 
 @lru_cache(maxsize=4)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 from fleetprof import text
 from fleetprof.formats.gathering import gathered
@@ -92,6 +92,13 @@ class Records:
     only: tuple[Metric, ...] = ()  # these fields and no others, null where they are missing
 
 
+class Program(NamedTuple):
+    """A file of the controller's that a host may be sent. Its script gets it as `path`."""
+
+    path: Path
+    is_sent_ahead: bool  # if not, only once the host asks for it
+
+
 class Collector:
     name: str
     package: str | None = None  # that of a plug-in
@@ -104,6 +111,8 @@ class Collector:
     version_of = ""  # the tool whose version `check` shows
     host_wide = False  # it measures the host wherever it is named
     is_default = False  # it runs where no `collect` is given
+    # By default it starts only for a kind of process, not in pools, and else leaves no trace.
+    is_on_demand = False
     follows_apps = False  # when it measures the host, it also measures each app there
     gives_watts = False  # it can be the source of `power_cap`
     monopolises_counters = False  # it cannot share the CPU's counters even with a default one
@@ -156,6 +165,10 @@ class Collector:
             "gives_way": False,
             "removes_maps": False,
         }
+
+    def program(self, settings: Settings) -> Program | None:
+        """What it needs on a host that lacks it."""
+        return None
 
     def environment(self, settings: Settings) -> dict[str, str]:
         """What is to be added to the app's variables."""

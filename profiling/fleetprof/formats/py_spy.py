@@ -1,4 +1,4 @@
-"""What the py-spy collector leaves: raw stacks, the CPU time of each interpreter, and a log.
+"""What py-spy's script leaves: raw stacks, the CPU time of each interpreter, and a log.
 
 py-spy samples a thread that is ready to run, whether or not it has a core. So a process's samples
 are worth its measured CPU time together, and each at most one turn of the sampler.
@@ -125,14 +125,19 @@ def _running(samples: dict[str, float], used: dict[str, float], seconds: float) 
 def _errors(folder: Path) -> Iterator[Note]:
     closings = list(filter(None, map(_CLOSING.search, Lines(folder / "py-spy.log"))))
     good, bad = (sum(int(closing[n]) for closing in closings) for n in (1, 2))
+    return unread_samples(good, bad, "py-spy.log has the causes.")
+
+
+def unread_samples(good: int, bad: int, remedy: str | None) -> Iterator[Note]:
     if bad >= max(_FEWEST_ERRORS, _ERROR_SHARE * (good + bad)):
         problem = f"py-spy failed to read {count(bad, 'sample')}, and read {good:,}"
-        yield Note(problem, "py-spy.log has the causes.", "errors")
+        yield Note(problem + "." * (not remedy), remedy, "errors")
 
 
 def _python_frame(text: str) -> Frame:
-    """`work (app.py:12)` keeps its whole name: many files have a `run` or a `<module>`."""
+    """`work (app.py:12)` is `work (app.py)`: many files have a `run` or a `<module>`."""
     place = _PLACE.fullmatch(text)
     if place is None:
         return Frame(text)
-    return Frame(text, file=place[1], line=int(place[2] or 0) or None)
+    name = text[: place.end(1)] + ")"
+    return Frame(name, file=place[1], line=int(place[2] or 0) or None)

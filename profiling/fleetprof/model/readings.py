@@ -152,6 +152,14 @@ class Unfolded(NamedTuple):
     samples: "IntArray | FloatArray"
 
 
+class InInterpreter(NamedTuple):
+    """The CPU time in Python's own native code that no Python function was found for."""
+
+    seconds: float
+    share: float  # of the execution's
+    was_watched: bool  # by a collector that did not fail
+
+
 @dataclass(slots=True)
 class Reading:
     """What one collector's raw files hold, and how far it can be trusted."""
@@ -170,6 +178,10 @@ class Reading:
     estimated: set[str] = field(default_factory=set)  # the names of metrics that were scaled up
     gave_way: bool = False  # its tool stopped early, to spare the app
     unfolded: tuple[Unfolded, ...] = ()
+    # Its stacks are Python's: of all running threads, of that with the GIL, or without times.
+    interpreted: Literal["threads", "gil", "untimed"] | None = None
+    is_repeat: bool = False  # another capture has the same CPU seconds, and that one counts
+    in_interpreter: InInterpreter | None = None  # of a native profile
 
     @property
     def has_data(self) -> bool:

@@ -363,23 +363,24 @@ class Found(NamedTuple):
 
 
 def profiles_in(executions: Iterable[Execution], window: Window | None = None) -> Iterator[Found]:
-    """Every profile that has a part in the window, cut to that part."""
-    for execution, capture in captures_of(executions):
-        for profile in capture.reading.profiles:
-            span = span_in(window, execution, capture, timed=len(profile.time) > 0)
-            if span and len(profile.weight):
-                yield Found(execution, capture, profile.within(span))
+    """Every profile that has a part in the window, cut to that part. Repeats come last."""
+    for execution in executions:
+        for capture in sorted(execution.captures, key=lambda one: one.reading.is_repeat):
+            for profile in capture.reading.profiles:
+                span = span_in(window, execution, capture, timed=len(profile.time) > 0)
+                if span and len(profile.weight):
+                    yield Found(execution, capture, profile.within(span))
 
 
 def preferred(found: list[Found]) -> list[Found]:
     """Of one execution's profiles, those of one collector and event: all saw the same seconds.
 
-    CPU time comes first and waiting last; then a sound profile; then the one listed first.
+    CPU time comes first and waiting last; then one that is no repeat, and is sound; then the first.
     """
 
-    def rank(one: Found) -> tuple[bool, bool, bool]:
-        is_off_cpu = one.profile.kind in ("waits", "wall")
-        return not one.profile.is_cpu_time, is_off_cpu, one.capture.reading.status != "ok"
+    def rank(one: Found) -> tuple[bool, ...]:
+        is_off_cpu, reading = one.profile.kind in ("waits", "wall"), one.capture.reading
+        return not one.profile.is_cpu_time, is_off_cpu, reading.is_repeat, reading.status != "ok"
 
     def source(one: Found) -> tuple[str, str, str]:
         return one.capture.collector, one.profile.kind, one.profile.event

@@ -5,6 +5,7 @@ from functools import partial
 from fleetprof.plan.hosts import Choice, HostPlan
 from fleetprof.plan.request import Request
 from fleetprof.plan.templates import Context, Renderer
+from fleetprof.protocol import PROGRAMS
 from fleetprof.protocol.workloads import Workload
 from fleetprof.spec.problems import Mistake
 
@@ -33,6 +34,8 @@ def add_collectors(
             continue
         given = {**context, **settings, "name": collector.name}
         given |= {"scratch": folder, "stub": f"{folder}/stub.sh"}
+        if collector.program(settings):
+            given["path"] = f"{folder}/{PROGRAMS}/{collector.name}"
         asked = _asked(choice)
         if command := collector.users_command():
             given["command"], asked["command"] = renderer.command(command, context), "its command"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from fleetprof import collectors
 from fleetprof.collectors import blame
-from fleetprof.collectors.base import Collector, Probe, Settings, Unavailable, Use
+from fleetprof.collectors.base import Collector, Probe, Program, Settings, Unavailable, Use
 from fleetprof.collectors.own import Own
 from fleetprof.errors import UsageError
 from fleetprof.plan.request import Request
@@ -42,9 +42,10 @@ def choices(cluster: Cluster, host: str) -> list[Choice]:
                 on_host[name] = choice._replace(app=None)
 
     apps = {name: app for name, app in cluster.apps.items() if host in app.hosts}
-    add(None, cluster.collect, [one for one in defaults if one.host_wide or not cluster.apps])
+    always = [one for one in defaults if not one.is_on_demand]
+    add(None, cluster.collect, [one for one in always if one.host_wide or not cluster.apps])
     for name, app in apps.items():
-        add(name, app.collect, [one for one in defaults if not one.host_wide])
+        add(name, app.collect, [c for c in (always if app.pool else defaults) if not c.host_wide])
     for one in (choice for choice in on_host.values() if choice.collector.follows_apps):
         on_apps += [one._replace(app=name, required=False) for name in apps if not apps[name].pool]
     if cap := cluster.power_cap:
@@ -86,6 +87,12 @@ class HostPlan:
 
     def folder(self, run: str) -> str:
         return f"{self.workdir.rstrip('/')}/{folder_name(run, self.host.name)}"
+
+    def travelling(self) -> dict[str, Program]:
+        """By their collectors' names. One is sent ahead if any app wants it so."""
+        found = [(c.collector.name, c.collector.program(given)) for c, given in self.collectors]
+        programs = [(name, program) for name, program in found if program]
+        return dict(sorted(programs, key=lambda pair: pair[1].is_sent_ahead))
 
     def check_collectors(
         self, request: Request, probe: Probe, host_faults: tuple[type[Exception], ...] = ()

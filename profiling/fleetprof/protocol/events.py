@@ -130,6 +130,13 @@ class Unarmed(OfRecording):
     is_explained: NotRequired[bool]  # the words are the agent's own, and no tool's
 
 
+class Wanted(_Event):
+    """The host lacks a collector's program, and has a use for it now."""
+
+    e: Literal["wanted"]
+    program: str
+
+
 class Edge(TypedDict):
     window: str
     begins: bool
@@ -231,7 +238,7 @@ class Finished(_Event):
 
 Event = (
     (Settled | Trouble | Prepared | Reached | Started | Returned | Over)
-    | (ToolStarted | Recording | Unarmed | Recorded | Processed)
+    | (ToolStarted | Recording | Unarmed | Recorded | Processed | Wanted)
     | (Marked | Expecting | Enrolled | GroupMade | Capped | Killed | Ending | Finished)
 )
 

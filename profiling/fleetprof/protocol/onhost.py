@@ -77,6 +77,7 @@ class OpenRecording(TypedDict):
     is_enabled: bool
     frequency: int
     has_callers: bool
+    removes_maps: bool  # the app was given flags that make a runtime write one
 
 
 class RecordingEdge(TypedDict):
@@ -95,12 +96,38 @@ class Storm(TypedDict):
 
 
 class SamplerReply(TypedDict):
-    """To `open`, and with `cpu` to `close`."""
+    """To `open`, with `cpu` to `close`, and with `asks_at_end` to neither."""
 
     key: int
     failure: str | None
     cpu: float | None
     is_per_task: NotRequired[bool]
+    asks_at_end: NotRequired[bool]  # the app has a JVM, which must live until `close` is answered
 
 
 ToSampler = OpenRecording | RecordingEdge | Storm
+
+
+class Interpreter(TypedDict):
+    pid: int
+    program: str  # names it until it ends, or runs another
+    binary: str
+    tells_threads: bool  # py-spy can tell which of its threads run, without pausing it
+
+
+class SpyOrder(TypedDict):
+    """To the process that runs py-spy: what has happened until `at`."""
+
+    at: float
+    edges: list[tuple[float, str]]  # of windows, each with the kind of stretch that it begins
+    interpreters: list[Interpreter]  # those that have run
+
+
+class SpyReport(TypedDict):
+    """That process's file, which does go home."""
+
+    by_gil: bool
+    read: int  # samples
+    unread: int
+    lost: int  # recordings
+    failure: NotRequired[str]

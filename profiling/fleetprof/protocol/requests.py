@@ -127,6 +127,13 @@ class Upload(TypedDict):
     piece: Piece
 
 
+class SendProgram(TypedDict):
+    """A piece of a collector's program. It gets no answer, and may come while the run goes on."""
+
+    op: Literal["program"]
+    piece: Piece
+
+
 class Tuning(TypedDict):
     sysctl: dict[str, str]
     governor: str | None
@@ -263,5 +270,5 @@ class ReadCopy(TypedDict):
 Request = (
     (Ping | Survey | Which | RunProgram | Locate | TrySampler | MayCap | Elevate | ServeFor)
     | (Create | Upload | Start | Open | Attach | ListRuns | Fetch | Read | Remove)
-    | (Dislodge | Copy | ReadCopy)
+    | (Dislodge | Copy | ReadCopy | SendProgram)
 )

@@ -85,7 +85,23 @@ class StacksSpec(TypedDict):
     removes_maps: bool
 
 
-CollectorSpec = ToolSpec | SamplerSpec | StacksSpec
+class InterpretersSpec(TypedDict):
+    """A recording by py-spy of each Python that the app turns out to run."""
+
+    kind: Literal["interpreters"]
+    name: str  # also that of its program
+    required: bool
+    binary: str  # a pattern for an interpreter's file in /proc/PID/maps; its group is the name
+    least_cpu: float  # seconds that one must have used
+    path: str | None  # None: the program is to be looked for
+    spare: list[int] | None  # the version of the one that the controller can send
+    rate: int
+    is_rate_chosen: bool
+    pauses: bool
+    by_gil: bool  # sample only the thread that holds the GIL, in any version of Python
+
+
+CollectorSpec = ToolSpec | SamplerSpec | StacksSpec | InterpretersSpec
 
 
 class About(TypedDict):

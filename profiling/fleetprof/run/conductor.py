@@ -26,6 +26,7 @@ from fleetprof.run.links.clock import now
 from fleetprof.run.links.copies import Copier
 from fleetprof.run.links.fleet import Fleet, Listener
 from fleetprof.run.links.link import AgentAddress, HostLink, LinkEvent
+from fleetprof.run.links.programs import Courier
 from fleetprof.run.links.transfers import ship
 from fleetprof.run.progress import View
 from fleetprof.run.record import RunLog, describe, hide_secrets, template_origins
@@ -151,10 +152,15 @@ class Conductor:
         def stage() -> None:
             link.session.do({"op": "create", "workdir": plan.workdir, "identity": identity})
             ship(link.session, link.name, request, self._kept.checksums)
+            for name in (name for name, one in programs.items() if one.is_sent_ahead):
+                courier.send(link.session, name)
             link.session.do({"op": "start", "orders": orders})
 
+        programs = plan.travelling()
+        link.courier = courier = Courier({name: one.path for name, one in programs.items()})
         link.persist(stage, resume)
         link.follow("detached" if self._is_detached else "controller", request.wait)
+        courier.close()
         bring_home(link, self.fleet, log)
 
     def _on_checked(self, host: str, checked: Checked) -> None:

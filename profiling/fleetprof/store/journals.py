@@ -5,7 +5,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from fleetprof import debug
+from fleetprof import collectors, debug
 from fleetprof.model.readings import Event, Note, Reading
 from fleetprof.model.run import Capture, Execution, HostRecord, Stages, StoredRun
 from fleetprof.model.wording import listed
@@ -13,6 +13,7 @@ from fleetprof.protocol import HOST_UNIT, blanks, events
 from fleetprof.protocol.causes import sentence
 from fleetprof.protocol.check import Malformed
 from fleetprof.protocol.transfer import is_inside
+from fleetprof.store.blending import Blender
 from fleetprof.store.captures import CaptureReader, HostClock, RecordingLog
 from fleetprof.store.cycles import tell_in_seconds
 from fleetprof.store.log import as_event, journal_path, read_entries
@@ -246,12 +247,17 @@ class HostJournal:
         reader = CaptureReader(
             self._host, self._clock, edges, self._run.stacks, self._run.names, self.flaws, is_live
         )
+        blender = Blender(self._run.stacks, edges.values())
         for unit, execution, has_all in self._with_captures:
+            is_watched = False
             resumed = {one["window"] for one in self._returns.get(unit, ()) if one["window"]}
             for planned in (one for one in self._planned if one["app"] == execution.app):
                 name, captures = planned["name"], execution.captures
                 logs = [log for (of, _), log in self._recordings[unit].items() if of == name]
-                if not (logs or has_all):
+                built_in = collectors.BUILT_IN.get(name)
+                is_on_demand = bool(built_in and built_in.is_on_demand and "settings" in planned)
+                is_watched |= is_on_demand
+                if not (logs or has_all) or (is_on_demand and not (logs or planned["required"])):
                     continue
                 for log in logs:
                     log.edge_rows = self._edge_rows.get((unit, name), {})
@@ -265,3 +271,4 @@ class HostJournal:
                     required = planned["required"]
                     captures.append(Capture(name, reading, required=required, began=False))
             tell_in_seconds(execution)
+            blender.blend(execution, is_watched)

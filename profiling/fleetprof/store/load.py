@@ -6,6 +6,7 @@ from collections import Counter
 from itertools import product
 from pathlib import Path
 
+from fleetprof.model.accounts import settle_accounts
 from fleetprof.model.readings import Event
 from fleetprof.model.run import AppRecord, Execution, GateSettings, HostRecord, StoredRun, Window
 from fleetprof.model.selection import grouped
@@ -84,6 +85,7 @@ def _load_recorded(run: StoredRun, manifest: Manifest, thorough: bool) -> None:
     journals = {
         name: _load_host(run, manifest, name, log, is_live, thorough) for name in manifest["hosts"]
     }
+    settle_accounts(run)
     _forget_neighbours(run, manifest)
     _add_unstarted(run, manifest, log)
     run.windows = _rounds(run, log) + opened_windows(run, log, journals)

@@ -13,11 +13,12 @@ from fleetprof.agent.link.survey import PYTHON, Programs
 from fleetprof.agent.processes import spawn, target
 from fleetprof.agent.scratch import Scratch
 from fleetprof.agent.settings import powercap
-from fleetprof.protocol import folder_name, requests, wire
+from fleetprof.protocol import PROGRAMS, folder_name, requests, wire
 from fleetprof.protocol.commands import Command
 from fleetprof.protocol.transfer import Receiver, is_inside
 
 _COPY = "record"  # of the manifest and the controller's log
+_ROOM_FOR_PROGRAMS = 64 << 20
 
 
 class Requests:
@@ -27,6 +28,7 @@ class Requests:
         self._programs = Programs(self._login["env"])
         self._scratch: Scratch | None = None
         self._receiver: Receiver | None = None
+        self._tools: Receiver | None = None
         self._upload_error: Exception | None = None
         self._removal: removing.Removal | None = None
 
@@ -38,6 +40,8 @@ class Requests:
             return self._relay.flush()
         if message["op"] == "upload":
             return self._upload(message, payload)
+        if message["op"] == "program":
+            return self._take_program(message, payload)
         if message["op"] == "copy":
             return self._copy(message["offset"], payload)
         if message["op"] == "survey":
@@ -130,6 +134,16 @@ class Requests:
                 self._receiver.take(request["piece"], payload)
             except Exception as error:
                 self._upload_error = Refusal(str(error)) if isinstance(error, ValueError) else error
+
+    def _take_program(self, request: requests.SendProgram, payload: bytes) -> None:
+        """The run does not depend on it, and must not lose its disk to it."""
+        with suppress(OSError, ValueError, Refusal):
+            run = self._run()
+            if self._tools is None and files.free_bytes(run.path) > _ROOM_FOR_PROGRAMS:
+                run.make(f"{run.path}/{PROGRAMS}")
+                self._tools = Receiver(f"{run.path}/{PROGRAMS}", own=0o700)
+            if self._tools and self._tools.take(request["piece"], payload):
+                self._tools.abandon()
 
     def _start(self, orders: requests.Orders) -> None:
         if self._upload_error:

@@ -26,6 +26,7 @@ class Process:
         "parent",
         "pid",
         "rss",
+        "stack",
         "start",
         "state",
         "threads",
@@ -38,6 +39,7 @@ class Process:
         self.pid, self.parent, self.start = pid, int(fields[1]), int(fields[19])
         self.name = os.fsdecode(head.partition(b"(")[2])
         self.state, self.threads = fields[0], int(fields[17])
+        self.stack = int(fields[25])  # its address; 0 if we may not know
         self.ignored = int(fields[30])  # a mask of signals
         self.handled = self.ignored | int(fields[31])  # ignored or caught
         # A main thread that has exited shows as a zombie while its other threads run on.
@@ -50,6 +52,10 @@ class Process:
     def is_alive(self) -> bool:
         now = look_up(self.pid)
         return now is not None and now.start == self.start and not now.zombie
+
+    def program(self) -> str:
+        """Tells it from every other process, and from itself after an exec moved its stack."""
+        return f"{self.pid} {self.start} {self.stack}"
 
     def age(self) -> float:
         return (ticks_ago(0) - self.start) / _TICKS

@@ -6,6 +6,7 @@ from fleetprof.agent import files, loop
 from fleetprof.agent.errors import Refusal, explain
 from fleetprof.agent.supervise.context import HostContext
 from fleetprof.agent.supervise.switches import await_storm
+from fleetprof.agent.tools.interpreters import Interpreters
 from fleetprof.agent.tools.process import ToolProcess
 from fleetprof.agent.tools.recording import Recording, Subject
 from fleetprof.agent.tools.sampled import Sampled
@@ -37,6 +38,8 @@ class Workload(Subject):
             return sampler(self, spec, host.scratch, host.census, host.orders["sysfs"], part)
         if spec["kind"] == "stacks":
             return Sampled(self, spec, host.sampler, host.compactor, part)
+        if spec["kind"] == "interpreters":
+            return Interpreters(self, spec, host.compactor, lambda: host.open_windows, part)
         if spec["mode"] in ("continuous", "wrapping"):
             return ToolProcess(self, spec, host.tools, part, host.compactor)
         from fleetprof.agent.tools.windows import InParts, PerWindow

@@ -1,1 +1,1 @@
-"""Recordings, and the collectors that are programs. No tool is known here by name."""
+"""Recordings, and the collectors that are programs. Only py-spy's ways are known here."""

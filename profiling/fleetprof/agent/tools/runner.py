@@ -34,7 +34,7 @@ class Runner:
     ) -> None:
         self.scratch, self.children, self.patience = scratch, children, patience
         self.output = output
-        self.shell, self._env = spawn.find_shell(env), spawn.tool_environment(env)
+        self.shell, self.env = spawn.find_shell(env), spawn.tool_environment(env)
         self.sole: Recording | None = None  # the last exclusive tool to start
 
     def folder(self, key: OfRecording) -> str:
@@ -56,7 +56,7 @@ class Runner:
         log = fds[2] if 2 in fds else self.output.open(self.log(key))
         argv = [*self.shell, self.script(key, suffix)]
         return self.children.start(
-            argv, {**self._env, **env}, {1: log, 2: log, **fds}, self.folder(key)
+            argv, {**self.env, **env}, {1: log, 2: log, **fds}, self.folder(key)
         )
 
     def fork(self, work: Callable[[], None], key: OfRecording) -> Child:

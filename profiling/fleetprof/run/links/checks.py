@@ -273,6 +273,8 @@ def _check_collectors(probe: HostProbe, checked: Checked, request: Request) -> N
     for choice, why in host_plan.skipped:
         checked.add(choice.collector.name, "failed" if choice.required else "skipped", why)
     for choice, settings in host_plan.collectors:
+        if choice.collector.is_on_demand and choice.collector.version_of not in probe.versions:
+            continue  # nothing was asked about it
         for note in settings.get("notes", ()):  # a run has them with what the collector recorded
             checked.add(choice.collector.name, "fact", f"{choice.collector.name}: {note}")
         version = probe.versions.get(choice.collector.version_of, "")

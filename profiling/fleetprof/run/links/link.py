@@ -18,6 +18,7 @@ from fleetprof.protocol.replies import Live
 from fleetprof.protocol.requests import Dislodge, Dislodged, Open, Opened
 from fleetprof.run.links import clock
 from fleetprof.run.links.copies import Copier
+from fleetprof.run.links.programs import Courier
 from fleetprof.run.links.session import CONNECT_SECONDS, Heard, Refused, Session
 from fleetprof.spec.host import Host, Route
 from fleetprof.store.entries import Clock, HostEntry
@@ -103,6 +104,7 @@ class HostLink:
         self.patience = 15.0  # for a lost host to come back
         self.hung_seconds = 120.0
         self.copier: Copier | None = None
+        self.courier: Courier | None = None
         self._is_finishing = False
         self._answered = 0.0  # when the supervisor last owed us no answer
         self._kills = 0
@@ -371,6 +373,8 @@ class HostLink:
             self.trouble(f"it sent an event that cannot be read: {error}.")
             return
         self.finished = event if event["e"] == "finished" else None
+        if event["e"] == "wanted" and self.courier and self._session:
+            self.courier.on_wanted(self._session, event["program"])
         if event["e"] == "problem":
             debug.log.error("%s\n%s", event["text"], event.get("traceback", ""))
         self._post(("event", self.name, event))

@@ -1,0 +1,298 @@
+"""The process that runs a py-spy for each of an app's interpreters, and writes their slices.
+
+py-spy writes only as it ends, so each is relieved by another every few seconds. The link to the
+supervisor is descriptor 0; with that, this ends.
+"""
+
+import json
+import os
+import re
+import select
+import shutil
+import signal
+import subprocess
+from contextlib import suppress
+
+from fleetprof.agent import files, loop
+from fleetprof.agent.errors import explain
+from fleetprof.agent.processes import procfs, spawn
+from fleetprof.agent.stacks.frames import LONGEST_NAME
+from fleetprof.agent.stacks.slices import Slice
+from fleetprof.agent.stacks.table import SAMPLE_BITS, frame_of, packed
+from fleetprof.agent.tools import traces
+from fleetprof.agent.tools.threads import Threads
+from fleetprof.protocol import PROGRAMS, SLICES, onhost, wire
+from fleetprof.protocol.workloads import InterpretersSpec
+
+_TICK_SECONDS = 0.01
+_FIRST_SECONDS, _STRETCH_SECONDS = 3, 10
+_LEAVE_SECONDS, _ASK_SECONDS = 3, 10
+_BUDGET = 0.02  # of a core, for each py-spy
+_LOWEST_RATE, _THREAD_SAMPLES = 10, 400  # a second; it reads every thread for each sample
+_MOST_AT_ONCE, _MOST_FAILURES = 128, 2
+_CLOSING = re.compile(r"Samples: (\d+) Errors: (\d+)")
+
+
+class _Spy:
+    """One py-spy, from its start to its trace."""
+
+    def __init__(self, argv: list[str], env: dict[str, str], output: str, rate: int) -> None:
+        self.output, self.rate, self.words = output, rate, ""
+        self.process = subprocess.Popen(
+            [*argv, "--rate", str(rate), "--format", "chrometrace", "--output", output],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=env,
+        )
+        self.origin = loop.now()
+        assert self.process.stdout
+        self.fd = self.process.stdout.fileno()
+        self.since: float | None = None
+        self.until: float | None = None
+        self.has_ended, self.cpu = False, 0.0
+
+    def listen(self) -> None:
+        data = os.read(self.fd, 4096)
+        self.words = (self.words + os.fsdecode(data))[-2000:]
+        if self.since is None and "Sampling process" in self.words:
+            self.since, self.cpu = loop.now(), self._cpu()
+        if not data:
+            self.until, self.has_ended = self.until or loop.now(), True
+            self.process.kill()
+            self.process.communicate()
+
+    def stop(self) -> None:
+        if self.until is None:
+            self.until = loop.now()
+            self.process.send_signal(signal.SIGINT if self.since else signal.SIGKILL)
+        elif loop.now() > self.until + _LEAVE_SECONDS:
+            self.process.kill()
+
+    def load(self) -> float:
+        """The share of a core that it takes to sample."""
+        return (self._cpu() - self.cpu) / (loop.now() - (self.since or 0))
+
+    def _cpu(self) -> float:
+        threads = procfs.schedstats(procfs.look_up_all([self.process.pid]))
+        return sum(one[0] for one in threads.values()) / 1e9
+
+
+class _Interpreter:
+    def __init__(self, offer: onhost.Interpreter, spec: InterpretersSpec) -> None:
+        self.offer, self.threads = offer, Threads(offer["pid"], loop.now())
+        self.is_by_gil = not spec["pauses"] and (spec["by_gil"] or not offer["tells_threads"])
+        self.spies: list[_Spy] = []  # the oldest first
+        self.covered, self.seconds = 0.0, float(_FIRST_SECONDS)
+        self.rate = spec["rate"]
+        if not (spec["is_rate_chosen"] or self.is_by_gil):
+            fair = max(_LOWEST_RATE, _THREAD_SAMPLES // max(1, len(self.threads)))
+            self.rate = min(self.rate, fair)
+
+    def is_there(self) -> bool:
+        now = procfs.look_up(self.offer["pid"])
+        return bool(now and now.program() == self.offer["program"])
+
+
+class Watcher:
+    def __init__(self, spec: InterpretersSpec, stem: str, top: str, env: dict[str, str]) -> None:
+        """`top` is the run's folder."""
+        self._spec, self._stem, self._top, self._env = spec, stem, top, env
+        self._sent = f"{top}/{PROGRAMS}/{spec['name']}"
+        self._path: str | None = None
+        self._asked = -loop.FOREVER
+        self._interpreters: dict[str, _Interpreter] = {}
+        self._failures: dict[str, int] = {}  # by the interpreter's binary
+        self._edges: list[traces.Edge] = [(0.0, "")]
+        self._orders, self._heard = wire.Decoder(), 0.0
+        self._files: dict[str, tuple[str, str]] = {}
+        self._count, self._owed = 0, 0.5
+        self._report: onhost.SpyReport = {"by_gil": False, "read": 0, "unread": 0, "lost": 0}
+        self._report.update(files.read_record(stem + ".json") or {})  # type: ignore[typeddict-item]
+
+    def serve(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)
+        procfs.set_own_name("-py")
+        self._write([], self._spec["rate"])
+        self._path, reviewed = self._own_program(), 0.0
+        while self._heard < loop.FOREVER or self._interpreters:
+            interpreters = list(self._interpreters.values())
+            spies = {spy.fd: spy for one in interpreters for spy in one.spies if not spy.has_ended}
+            poll = select.poll()
+            for fd in [*spies, 0] if self._heard < loop.FOREVER else spies:
+                poll.register(fd, select.POLLIN)
+            ready = poll.poll(1000 * _TICK_SECONDS if interpreters else None)
+            now = loop.now()
+            for one in interpreters:
+                one.threads.read(now)
+            for fd, _ in ready:
+                spies[fd].listen() if fd else self._take_orders()
+            if ready or now > reviewed + 5 * _TICK_SECONDS:
+                reviewed = now
+                for one in list(self._interpreters.values()):
+                    self._review(one)
+
+    def _own_program(self) -> str | None:
+        """The host's, unless the controller has a newer."""
+        spec = self._spec
+        if spec["path"] or os.path.exists(self._sent):
+            return spec["path"] or self._sent
+        folders = f"{self._env.get('PATH', '')}:{self._env.get('HOME', '')}/.local/bin"
+        path = shutil.which(spec["name"], path=folders)
+        if path and spec["spare"]:
+            words = spawn.capture([path, "--version"], self._env, 5)[1]
+            return path if list(map(int, re.findall(r"\d+", words)[:3])) >= spec["spare"] else None
+        return path
+
+    def _take_orders(self) -> None:
+        data = b""
+        with suppress(ConnectionError):
+            data = os.read(0, 1 << 20)
+        self._orders.feed(data)
+        offers = {}
+        order: onhost.SpyOrder
+        for order, _ in iter(self._orders.take, None):  # type: ignore[assignment]
+            self._heard = order["at"]
+            self._edges += order["edges"]
+            offers.update({one["program"]: one for one in order["interpreters"]})
+        if not data:
+            self._heard = loop.FOREVER
+        for name, offer in offers.items():
+            is_hopeless = self._failures.get(offer["binary"], 0) >= _MOST_FAILURES
+            has_room = len(self._interpreters) < _MOST_AT_ONCE
+            if name not in self._interpreters and has_room and not is_hopeless and self._is_ready():
+                self._interpreters[name] = one = _Interpreter(offer, self._spec)
+                self._start(one)
+        if not self._interpreters:
+            self._edges = self._edges[-1:]
+
+    def _is_ready(self) -> bool:
+        if not self._path and os.path.exists(self._sent):
+            self._path = self._sent
+            self._report.pop("failure", None)
+        elif not self._path and loop.now() > self._asked + _ASK_SECONDS:
+            self._asked = loop.now()
+            self._fail("missing")
+            with suppress(OSError):
+                os.write(0, b"?" if self._spec["spare"] else b"")
+        return bool(self._path)
+
+    def _start(self, one: _Interpreter) -> None:
+        argv = [self._path or "", "record", "--pid", str(one.offer["pid"])]
+        argv += ["--nonblocking"] * (not self._spec["pauses"]) + ["--gil"] * one.is_by_gil
+        self._count += 1
+        output = f"{self._stem}{SLICES}/trace-{os.getpid()}-{self._count}"
+        try:
+            one.spies.append(_Spy(argv, self._env, output, one.rate))
+        except OSError as error:
+            self._failures[one.offer["binary"]] = _MOST_FAILURES
+            self._fail("cannot be run: " + explain(error))
+
+    def _review(self, one: _Interpreter) -> None:
+        # Once the supervisor has told of the windows until then.
+        while one.spies and one.spies[0].has_ended and (one.spies[0].until or 0) <= self._heard:
+            self._take_trace(one, one.spies.pop(0))
+        if not one.spies:
+            del self._interpreters[one.offer["program"]]
+            return
+        first, last, now = one.spies[0], one.spies[-1], loop.now()
+        if self._heard == loop.FOREVER or not one.is_there():
+            for spy in one.spies:
+                spy.stop()
+        elif first.until or (last is not first and (last.since or last.has_ended)):
+            first.stop()
+        elif last is first and first.since and now > first.since + one.seconds:
+            if not self._spec["is_rate_chosen"]:
+                fair = round(one.rate * _BUDGET / max(first.load(), 1e-6))
+                one.rate = min(self._spec["rate"], max(_LOWEST_RATE, fair))
+            one.seconds = _STRETCH_SECONDS
+            if one.threads.last_ran() > first.since + 1:
+                self._start(one)
+            if len(one.spies) == 1:  # it is offered again once it runs
+                first.stop()
+
+    def _take_trace(self, one: _Interpreter, spy: _Spy) -> None:
+        text, closing = files.peek(spy.output), _CLOSING.search(spy.words)
+        files.remove(spy.output)
+        if spy.since is None or spy.until is None:
+            if spy.process.returncode > 0 and one.is_there():
+                binary = one.offer["binary"]
+                self._failures[binary] = self._failures.get(binary, 0) + 1
+                self._fail(spy.words.strip() or f"it exited {spy.process.returncode}")
+            return
+        since, one.covered = max(spy.since, one.covered), spy.until
+        try:
+            changes = traces.changes_in(json.loads(text.decode("utf-8", "replace")), spy.origin)
+        except (ValueError, LookupError, TypeError):
+            changes = {}
+            self._report["lost"] += spy.until - since > 0.1
+        read, unread = map(int, closing.groups()) if closing else (0, 0)
+        self._report["read"] += read
+        self._report["unread"] += unread
+        self._report["by_gil"] |= one.is_by_gil
+        edges = [(since, [kind for at, kind in self._edges if at <= since or not at][-1])]
+        edges += [edge for edge in self._edges if since < edge[0] < spy.until]
+        threads = [
+            (own, clock)
+            for pthread, own in changes.items()
+            for clock in one.threads.clocks(pthread, len(changes) == 1)
+        ]
+        stretch = traces.Stretch(edges, max(since, spy.until), 1 / spy.rate)
+        self._write(stretch.rows(threads, read if one.is_by_gil else None), spy.rate)
+        one.threads.forget(spy.until)
+        oldest = min(
+            other.origin for each in self._interpreters.values() for other in (*each.spies, spy)
+        )
+        past = [kind for at, kind in self._edges if at <= oldest]
+        self._edges[: len(past)] = [(0.0, kind) for kind in past[-1:]]
+
+    def _write(self, rows: "list[traces.Row]", rate: int) -> None:
+        part, lead = Slice(), procfs.clock_lead()
+        events = [{"name": "task-clock", "modes": "", "has_periods": True}]
+        part.facts = {"events": events, "frequency": self._spec["rate"]}
+        if rate < self._spec["rate"]:
+            part.facts["lowest_frequency"] = rate
+        root, numbers = packed(0) + part.frame("python"), {}
+        for time, stack, seconds in rows:
+            if stack not in numbers:
+                frames = b"".join([part.id_of(self._frame(*frame)) for frame in stack])
+                numbers[stack] = part.stacks.setdefault(root + frames, len(part.stacks))
+            # A trace has no counts. These are what py-spy takes in so much time.
+            samples, self._owed = divmod(self._owed + seconds * rate, 1)
+            tally = round(seconds * 1e9) << SAMPLE_BITS | int(samples)
+            part.add(time - lead, {numbers[stack]: tally})
+        with suppress(OSError):  # a full disk is told by the supervisor
+            part.write(self._stem + SLICES)
+        self._save_report()
+
+    def _frame(self, function: str, path: str, line: int | None) -> onhost.Json:
+        if path not in self._files:
+            self._files[path] = names_of(path, self._top + "/work/")
+        short, file = self._files[path]
+        name = re.sub(r"[\x00-\x1f;]", ":", f"{function} ({short})")[:LONGEST_NAME]
+        return frame_of(name, file=file[:LONGEST_NAME], line=line)
+
+    def _fail(self, words: str) -> None:
+        self._report["failure"] = words
+        self._save_report()
+
+    def _save_report(self) -> None:
+        with suppress(OSError):
+            files.write(self._stem + ".json", wire.encode(self._report))
+
+
+def names_of(path: str, work: str) -> tuple[str, str]:
+    """A file from its outermost package on, as py-spy spells it; and from its app's folder on.
+
+    Neither has the name of the run or of the host, so that frames are equal across those.
+    """
+    folder, short = os.path.split(path)
+    while os.path.dirname(folder) != folder and os.path.exists(folder + "/__init__.py"):
+        if os.path.dirname(folder) + "/" == work:
+            break
+        folder, package = os.path.split(folder)
+        short = f"{package}/{short}"
+    if path.startswith(work):
+        return short, os.path.normpath(path[len(work) :].partition("/")[2])
+    return short, short if path.startswith("/") else os.path.normpath(path)

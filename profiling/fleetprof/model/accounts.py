@@ -1,0 +1,54 @@
+"""Which profile accounts for an execution's CPU time, where two saw it: Python's or the native."""
+
+from collections.abc import Iterable
+
+from fleetprof.model.readings import Note, Reading
+from fleetprof.model.run import Execution, StoredRun
+from fleetprof.model.selection import grouped
+
+# Of an execution's CPU time, the share that is left in the interpreter's own frames may differ so
+# much from another's. Each interpreter's first moments are, so a few tenths of a second say little.
+_UNLIKE_SHARE, _LEAST_SECONDS = 0.25, 0.3
+_UNLIKE = Note(
+    "Python's functions are not known throughout the app, so its figures are of native functions",
+    "choose py-spy on the page, or in `export --collector`, to see those that are.",
+    tone="hint",
+)
+
+
+def settle_accounts(*runs: StoredRun) -> list[str]:
+    """Go by native functions for the apps whose Python was not seen alike everywhere.
+
+    Or else the interpreter would pass for what one host, round or run does and the others do not.
+    Returns those apps.
+    """
+    every = (one for run in runs for one in run.executions if one.app)
+    unlike = []
+    for app, executions in grouped(every, lambda one: one.app or "").items():
+        if not _are_alike(executions) and any(list(map(_go_native, executions))):
+            unlike.append(app)
+    return unlike
+
+
+def _readings(executions: Iterable[Execution]) -> list[Reading]:
+    return [capture.reading for one in executions for capture in one.captures]
+
+
+def _are_alike(executions: list[Execution]) -> bool:
+    left = [one.in_interpreter for one in _readings(executions) if one.in_interpreter]
+    least = min((one.share for one in left), default=0)
+    return not any(
+        one.share > least + _UNLIKE_SHARE and (one.seconds > _LEAST_SECONDS or not one.was_watched)
+        for one in left
+    )
+
+
+def _go_native(execution: Execution) -> bool:
+    readings = _readings([execution])
+    python = next((one for one in readings if one.interpreted and one.profiles), None)
+    if python is None or not any(one.is_repeat for one in readings if one is not python):
+        return False
+    for reading in readings:
+        reading.is_repeat = reading is python
+    python.notes.append(_UNLIKE)
+    return True

@@ -1,0 +1,192 @@
+"""Putting Python's stacks in the place of the interpreter's, in a copy of the native profile.
+
+The native profile says how much CPU time there was, and when. Of the part that was the
+interpreter's, Python's profile says whose. So totals, windows and the timeline stay the sampler's.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import lru_cache
+
+from fleetprof.model.arrays import FloatArray, IntArray, np
+from fleetprof.model.profiles import Frame, Profile, StackTable
+from fleetprof.model.readings import InInterpreter, Note
+from fleetprof.model.run import Capture, Execution
+from fleetprof.model.spinning import spins
+
+_INTERPRETER = re.compile(r"(lib)?python[\d.]*[a-z]?(\.so[\d.]*)?( \(deleted\))?")
+# The libraries in which a thread that the interpreter called nearly always holds the GIL.
+_WITH_GIL = re.compile(
+    r"(lib[cm]|libpthread|ld|ld-linux[\w-]*)[-.][\d.]*so.*|\[vdso\]"
+    r"|_?(array|asyncio|binascii|bisect|c?math|csv|datetime|decimal|elementtree|heapq|json|pickle"
+    r"|pyexpat|random|struct|unicodedata)\.cpython-.*"
+)
+_SYSTEM_CALL = re.compile(r"entry_SYSCALL|do_syscall_64|el0_svc")
+_GROUP_SECONDS = 0.25
+# Two measures of the same seconds differ by their samples. Beyond that, one has missed something.
+_AGREEMENT, _SLACK_SECONDS = 0.8, 0.01
+_MATTERS, _LEAST_SECONDS = 0.5, 0.3
+_ADVICE = "Python interpreter"  # in the topic of the native profile's note
+
+
+class Blender:
+    """For the executions of one host. `edges` are those of its windows."""
+
+    def __init__(self, table: StackTable, edges: Iterable[float]) -> None:
+        self._kinds, self._edges = _kinds_in(table), np.array(sorted(edges))
+
+    def blend(self, execution: Execution, was_watched: bool) -> None:
+        """`was_watched`: a collector was there to record any Python."""
+        python = [one for one in execution.captures if one.reading.interpreted]
+        native = next((one for one in execution.captures if _is_native(one)), None)
+        left = None
+        if native and execution.app:
+            left = self._share_out(native, python, was_watched)
+        if native and (was_watched or not execution.app):
+            notes = native.reading.notes
+            notes[:] = [note for note in notes if _ADVICE not in Note.of(note).topic]
+        for capture in python:
+            _judge(capture, left)
+
+    def _share_out(
+        self, native: Capture, python: list[Capture], was_watched: bool
+    ) -> InInterpreter | None:
+        whole = next(one for one in native.reading.profiles if one.is_cpu_time)
+        reading = next((one.reading for one in python if one.reading.profiles), None)
+        seconds = whole.weight * (whole.seconds_per_weight or 0)
+        kinds = self._kinds
+        is_sound = reading and reading.status == native.reading.status == "ok"
+        if reading and is_sound and reading.interpreted != "untimed" and len(whole.time):
+            is_its = kinds.of(whole.stack, reading.interpreted == "gil")
+            blend, kept = blended(whole, is_its, reading.profiles[0], self._edges)
+            reading.profiles, native.reading.is_repeat = [blend], True
+            left = float((seconds * kept)[kinds.is_own(whole.stack)].sum())
+        else:
+            for capture in python:
+                capture.reading.is_repeat = any(one.is_cpu_time for one in capture.reading.profiles)
+            left = float(seconds[kinds.is_own(whole.stack)].sum())
+        has_failed = any(one.reading.status == "failed" for one in python)
+        if total := float(seconds.sum()):
+            found = InInterpreter(left, left / total, was_watched and not has_failed)
+            native.reading.in_interpreter = found
+        return native.reading.in_interpreter
+
+
+def _is_native(capture: Capture) -> bool:
+    is_whole = capture.window is None and not capture.reading.interpreted
+    return is_whole and any(one.is_cpu_time for one in capture.reading.profiles)
+
+
+def _judge(capture: Capture, left: InInterpreter | None) -> None:
+    """What nobody asked for has not failed, and is spoken of only where Python matters."""
+    reading = capture.reading
+    if capture.required:
+        return
+    matters = left is None or (left.share >= _MATTERS and left.seconds >= _LEAST_SECONDS)
+    reading.notes = [
+        Note(one.problem, one.remedy, one.topic, "hint" if matters else "quiet")
+        if one.tone != "quiet"
+        else one
+        for one in map(Note.of, reading.notes)
+    ]
+    if reading.status in ("failed", "skipped") or (reading.status == "damaged" and left):
+        reading.status, reading.profiles = "empty", []
+
+
+def blended(
+    native: Profile, is_its: IntArray, python: Profile, edges: FloatArray
+) -> tuple[Profile, FloatArray]:
+    """Also the share that is kept of each native row. Those that `is_its` may be Python's."""
+    scale = native.seconds_per_weight or 1
+    cuts = _cuts(native.time[is_its], python.time, edges)
+    ours, theirs = (cuts.searchsorted(one.time, "right") for one in (native, python))
+    there = np.bincount(ours, native.weight * is_its * scale, len(cuts) + 1)
+    seen = np.bincount(theirs, python.weight * (python.seconds_per_weight or 0), len(cuts) + 1)
+    taken = np.where(seen > 0, np.minimum(there, 2 * seen + _SLACK_SECONDS), 0)
+    # An interpreter that py-spy did not see may have run beside one that it did.
+    groups = np.append(0, np.unique(cuts // _GROUP_SECONDS, return_inverse=True)[1] + 1)
+    cover = _ratio(np.bincount(groups, seen), np.bincount(groups, taken))
+    taken *= np.where(cover < _AGREEMENT, cover, 1)[groups]
+    kept = 1 - is_its * _ratio(taken, there)[ours]
+    kept[kept < 1e-9] = 0
+    grown = _ratio(taken, seen)[theirs]
+    weight = np.append(
+        native.weight * kept, python.weight * grown * (python.seconds_per_weight or 0) / scale
+    )
+    counts = native.samples * kept if len(native.samples) else np.zeros(len(kept))
+    samples = np.diff(np.append(counts, python.samples * grown).cumsum().round(), prepend=0)
+    time, stack = np.append(native.time, python.time), np.append(native.stack, python.stack)
+    rows = np.flatnonzero(weight)
+    rows = rows[time[rows].argsort(kind="stable")]
+    blend = replace(
+        native,
+        stack=stack[rows],
+        weight=weight[rows],
+        time=time[rows],
+        samples=samples[rows].astype(np.uint32),
+        # Python's samples are fewer, and so each weighs more.
+        period=native.period or float(native.weight.sum()) / (native.sample_count or 1),
+    )
+    return blend, kept
+
+
+def _cuts(native: FloatArray, python: FloatArray, edges: FloatArray) -> FloatArray:
+    """Where the shortest stretches begin that have rows of both profiles, and span no edge."""
+    if not len(native):
+        return edges
+    cuts = np.unique(native[np.maximum(native.searchsorted(python, "right") - 1, 0)])
+    cuts = cuts[python.searchsorted(cuts) < len(python)]
+    # The first after an edge reaches back to it.
+    is_later = np.diff(edges.searchsorted(cuts, "right"), prepend=-1) == 0
+    return np.union1d(cuts[is_later], edges)
+
+
+def _ratio(part: FloatArray, whole: FloatArray) -> FloatArray:
+    return np.asarray(np.divide(part, whole, out=np.zeros(len(part)), where=whole > 0))
+
+
+class _Kinds:
+    """What a table's frames are. It grows as a run is read, and each is looked at once."""
+
+    def __init__(self, table: StackTable) -> None:
+        self.table = table
+        self._flags: dict[Callable[[Frame], object], IntArray] = {}
+
+    def _of_frames(self, test: Callable[[Frame], object]) -> IntArray:
+        known = self._flags.get(test, np.zeros(0, bool))
+        if more := [bool(test(frame)) for frame in self.table.frames[len(known) :]]:
+            known = self._flags[test] = np.append(known, more)
+        return known
+
+    def is_own(self, stacks: IntArray) -> IntArray:
+        """Whether each ends in the interpreter itself."""
+        return np.asarray(self._of_frames(_is_interpreter)[self.table.leaf[stacks]])
+
+    def of(self, rows: IntArray, by_gil: bool) -> IntArray:
+        """Whether each is work that Python's profile may have seen."""
+        stacks, places = np.unique(rows, return_inverse=True)
+        is_below, is_barred = np.zeros((2, len(stacks)), bool)
+        own, spinning = self._of_frames(_is_interpreter), self._of_frames(_spins)
+        lets_go = self._of_frames(_may_lack_gil)
+        for at, frames in self.table.walk(stacks):
+            is_barred[at] |= spinning[frames] | (by_gil & lets_go[frames] & ~is_below[at])
+            is_below[at] |= own[frames]
+        return np.asarray((is_below & ~is_barred)[places])
+
+
+_kinds_in = lru_cache(maxsize=1)(_Kinds)
+
+
+def _is_interpreter(frame: Frame) -> object:
+    return frame.module and _INTERPRETER.fullmatch(frame.module)
+
+
+def _spins(frame: Frame) -> bool:
+    return spins(frame, False)
+
+
+def _may_lack_gil(frame: Frame) -> object:
+    if frame.kernel:
+        return _SYSTEM_CALL.match(frame.function)
+    return not (_is_interpreter(frame) or _WITH_GIL.fullmatch(frame.module or ""))
