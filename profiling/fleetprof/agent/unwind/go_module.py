@@ -32,7 +32,7 @@ class Span:
         """A zero among the first `skip` bytes ends nothing. Beyond `most` bytes it is cut."""
         if not 0 <= at < self.size:
             raise ValueError("beyond the table")
-        for size in (512, most):
+        for size in (1024, most):
             data = self.read(at, min(size, self.size - at))
             end = data.find(0, skip)
             if end >= 0:

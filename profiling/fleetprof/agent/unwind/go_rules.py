@@ -61,7 +61,7 @@ def find_rule(elf: Elf, table: GoTable, address: int) -> "tuple[Function, int, R
     is_switcher = name in _SWITCHERS and address > function.start
     # Before Go 1.21 some have no frame, so that bp is their caller's. Around vfork, the return
     # address is taken off the stack.
-    if size < 0 or (is_switcher and len(function.sizes.ends) == 1):
+    if size < 0 or (is_switcher and function.sizes.is_constant()):
         return function, address, BY_POINTER, True
     code = elf.read_some(elf.offset_of(address), 4) if size else b""
     has_frame = size > 0 and not _AT_FRAMES_EDGE.match(code)

@@ -1,10 +1,9 @@
 """Go's `pclntab`, which is never stripped: each address's frame size, line and inlined calls."""
 
-import re
 import struct
 from array import array
 from bisect import bisect_right
-from itertools import accumulate
+from collections.abc import Iterator
 
 from fleetprof.agent.unwind.elf import LONGEST_TEXT, Elf
 from fleetprof.agent.unwind.go_module import GO_16, GO_18, GO_20, Module, Span
@@ -27,26 +26,51 @@ _NONE = 0xFFFFFFFF
 _MOST_INDEX_BYTES = 8 << 20
 _LONGEST_TABLE = 1 << 16
 _MOST_INLINED = 64
-_MOST_KNOWN_BYTES = 3 << 20
-_VARINT = re.compile(rb"[\x80-\xff]{0,4}[\0-\x7f]")
+_MOST_KNOWN_BYTES = 6 << 20
 
 
 class _Steps:
-    """A value that changes along a function: pairs of a change, and the bytes that it lasts."""
+    """A value that changes along a function: pairs of a change, and the bytes that it lasts.
 
-    __slots__ = ("ends", "values")
+    Decoding is most of what a new address costs, so it goes only as far as was asked for.
+    """
+
+    __slots__ = ("_ends", "_rest", "_values")
 
     def __init__(self, data: bytes) -> None:
-        numbers = [
-            one[0] if len(one) == 1 else sum([(b & 127) << 7 * n for n, b in enumerate(one)])
-            for one in _VARINT.findall(data)
-        ]
-        self.values = array("i", accumulate([one >> 1 ^ -(one & 1) for one in numbers[::2]]))
-        self.ends = array("i", accumulate(numbers[1::2]))
+        self._rest, self._values, self._ends = iter(data), array("q", [-1]), array("q", [0])
 
     def at(self, offset: int) -> int | None:
-        place = bisect_right(self.ends, offset)
-        return self.values[place] - 1 if place < len(self.ends) else None
+        values, ends, rest = self._values, self._ends, self._rest
+        value, end = values[-1], ends[-1]
+        if offset < end:
+            return values[bisect_right(ends, offset)]
+        for change in rest:
+            if change > 127:
+                change = _varint(change, rest)
+            length = next(rest, 0)
+            end += length if length < 128 else _varint(length, rest)
+            value += ~(change >> 1) if change & 1 else change >> 1
+            ends.append(end)
+            values.append(value)
+            if offset < end:
+                return value
+        return None
+
+    def is_constant(self) -> bool:
+        self.at(1 << 31)
+        return len(self._ends) == 2
+
+
+def _varint(first: int, rest: Iterator[int]) -> int:
+    second = next(rest, 0)
+    number = first & 127 | (second & 127) << 7
+    if second > 127:
+        for shift, byte in zip((14, 21, 28), rest):
+            number |= (byte & 127) << shift
+            if byte < 128:
+                break
+    return number
 
 
 class Function:
@@ -132,8 +156,9 @@ class GoTable:
 
     def steps(self, at: int) -> _Steps:
         if at not in self._steps:
-            self._steps[at] = _Steps(self.module.values.until_zero(at, _LONGEST_TABLE, skip=1))
-            self._known_bytes += 300 + 8 * len(self._steps[at].ends)
+            data = self.module.values.until_zero(at, _LONGEST_TABLE, skip=1)
+            self._steps[at] = _Steps(data)
+            self._known_bytes += 400 + 8 * len(data)
         return self._steps[at]
 
     def name(self, at: int) -> str:
