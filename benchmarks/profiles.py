@@ -32,7 +32,7 @@ apps:
 
 
 @contextlib.contextmanager
-def _host():
+def host():
     with Bed(1) as bed, tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
 
@@ -54,7 +54,7 @@ def _by_perf(**options: object) -> list[dict]:
 
 def stacks(rounds: int) -> None:
     print("Whole stacks        root   no root   perf, fp   perf, dwarf")
-    with _host() as (run, bed, _):
+    with host() as (run, bed, _):
         user, beside = bed.user(), {"fp": _by_perf(), "dwarf": _by_perf(call_graph="dwarf")}
         for name in packaged.PROGRAMS:
             seconds = f"--duration={2 * rounds}s"
@@ -74,7 +74,7 @@ def leaves(rounds: int) -> None:
         [{"perf-record": {"frequency": 4019}}],
         _by_perf(call_graph="none", frequency=3989),
     )
-    with _host() as (run, bed, _):
+    with host() as (run, bed, _):
         user, seconds = bed.user(), f"--duration={40 * rounds}s"
         for name in packaged.PROGRAMS:
             taken = run(
@@ -91,7 +91,7 @@ def leaves(rounds: int) -> None:
 
 def seconds(rounds: int) -> None:
     print("Sampled seconds over the kernel's CPU time   root   no root   perf")
-    with _host() as (run, bed, folder):
+    with host() as (run, bed, folder):
         compile_program("split", folder)
         sides = (("root", "auto"), (bed.user(), "auto"), ("root", "perf"))
         for name, command in _LOADS.items():
@@ -115,7 +115,7 @@ def seconds(rounds: int) -> None:
 
 
 def ping_pong(rounds: int) -> None:
-    with _host() as (run, bed, _):
+    with host() as (run, bed, _):
         for who, user in (("root", "root"), ("no root", bed.user())):
             found = run(_PING_PONG % user, "--overhead", f"--repeat={8 * rounds}").summary[
                 "overhead"
@@ -144,7 +144,7 @@ def _watched(run, script: str, *args: str, **options: object) -> tuple[ours.Take
 def sampler(rounds: int) -> None:
     """64 times the rate on 2 cores gives it as many samples as 128 busy cores would."""
     span = 5 * rounds
-    with _host() as (run, _, _):
+    with host() as (run, _, _):
         for title, options in (
             ("2 busy cores", {}),
             ("the samples of 128", {"frequency": 64 * 499}),
@@ -160,7 +160,7 @@ def sampler(rounds: int) -> None:
 
 
 def endurance(rounds: int) -> None:
-    with _host() as (run, _, _):
+    with host() as (run, _, _):
         _, figures = _watched(run, f"sleep 60; {_MEMORY}; {_DISK}; sleep 540; {_MEMORY}; {_DISK}")
     for minutes, (memory, disk) in (1, figures[:2]), (10, figures[2:]):
         print(f"After {minutes} min: {memory / 1024:.0f} MB (PSS), {disk / 1024:.1f} MB on disk")

@@ -14,6 +14,9 @@ for name in ("FORCE_COLOR", "COLUMNS"):
     os.environ.pop(name, None)
     os.unsetenv(name)
 
+# Distributions set it, and no test may ask their servers.
+os.environ.pop("DEBUGINFOD_URLS", None)
+
 
 def _need(*names: str) -> str | None:
     found = None

@@ -26,6 +26,10 @@ _LARGEST_HEADER = 64 << 20
 _CLOCKS = ("cpu-clock", "task-clock")
 _CYCLES = re.compile(r"(cpu/)?(cpu[-_]|ref-)?cycles(/\w*)?")
 _BUILD_ID = re.compile(r"([0-9a-f]{8,128}) +(\S.*?)(?: \(deleted\))?$")
+_COARSE = Note.quiet(
+    "It had so many stacks that the rarer ones kept no addresses. Their time has a function, "
+    "but may lack lines and inlined calls."
+)
 
 Columns = dict[str, IntArray]
 
@@ -41,11 +45,11 @@ def read_stacks(
 
     A sample of a clock that has no period stands for 1/`frequency` seconds.
     """
-    path = Path(f"{stem}.stacks")
+    path, names = Path(f"{stem}.stacks"), names or Names()
     listed = filter(None, map(_BUILD_ID.match, Lines(Path(f"{stem}.buildids"))))
     build_ids = {match[2]: match[1] for match in listed}
     try:
-        header, columns, frames = _decode(path, table, build_ids, names or Names())
+        header, columns, frames = _decode(path, table, build_ids, names)
         by_module = {module_of(binary): build_id for binary, build_id in build_ids.items()}
         if "build_id" in header["frames"]:
             by_module |= {one.module: one.build_id for one in frames if one.module and one.build_id}
@@ -55,6 +59,8 @@ def read_stacks(
             [replace(profile, build_ids=by_module) for profile in profiles],
             (setup or Setup())._replace(has_addresses="sites" in header),
         )
+        if header.get("lacks_addresses") and any(b in names.described for b in by_module.values()):
+            reading.notes.append(_COARSE)
         reading.missed_work = reading.status == "empty" and bool(reading.to_mend)
         if has_raw_symbols(header):
             rows = _rows_of(0, header, columns)

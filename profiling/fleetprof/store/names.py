@@ -30,7 +30,7 @@ class _Stored(TypedDict):
 
 def keep_places(folder: Path, places: list[str]) -> None:
     if places:
-        (folder / SYMBOLS).mkdir()
+        (folder / SYMBOLS).mkdir(exist_ok=True)
         (folder / PLACES).touch(0o600)  # an address may hold a password
         (folder / PLACES).write_text(json.dumps(places))
 

@@ -4,6 +4,7 @@ A damaged file may crash them, or cost any amount of memory, and no call can be 
 """
 
 import contextlib
+import gc
 import json
 import os
 import resource
@@ -31,7 +32,7 @@ class Unreadable(Exception):
 def chains_at(
     addresses: Sequence[int], file: BinaryIO, has_lines: bool, supplement: BinaryIO | None = None
 ) -> tuple[list[list[Row]], list[int]]:
-    """The distinct chains, and the place among them of each address's."""
+    """Some chains, and the place among them of each address's."""
     fds = [one.fileno() for one in (file, supplement) if one]
     done = subprocess.run(
         [sys.executable, "-P", "-m", __name__, *map(str, fds)],
@@ -114,6 +115,7 @@ def _nothing(address: int) -> list[Any]:
 
 
 def main() -> None:
+    gc.disable()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.alarm(SECONDS)
@@ -121,12 +123,18 @@ def main() -> None:
     elf = elf_of(os.fdopen(int(sys.argv[1]), "rb"))
     chain_at, outer_at = _by_symbolic(paths[0], elf) if has_lines else _nothing, _by_table(elf)
     moved_at = _by_drgn(*paths) if paths[1:] and sys.platform == "linux" else _nothing
-    chains: dict[tuple[Row, ...], int] = {}
-    places = [
-        chains.setdefault(_named(chain_at(at), outer_at(at), partial(moved_at, at)), len(chains))
-        for at in addresses
-    ]
-    sys.stdout.write(json.dumps([list(chains), places]))
+    chains: list[tuple[Row, ...]] = []
+    known: dict[object, int] = {}
+    places = []
+    for address in addresses:
+        chain = chain_at(address)
+        # Without a line, or with blank names, two functions may have one chain.
+        key = tuple(chain) if chain and all(map(all, chain)) else address
+        if key not in known:
+            known[key] = len(chains)
+            chains.append(_named(chain, outer_at(address), partial(moved_at, address)))
+        places.append(known[key])
+    sys.stdout.write(json.dumps([chains, places]))
 
 
 if __name__ == "__main__":

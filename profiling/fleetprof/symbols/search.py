@@ -120,7 +120,7 @@ class Search:
         for file in sorted(lines, key=lambda file: (-len(lines[file]), file)):
             path = sources.on_disk(file, folders, home)
             if path and known.built and path.stat().st_mtime > known.built:
-                changed.append(path)
+                changed += [] if path.is_relative_to("/usr") else [path]  # headers get updates
             elif path:
                 found[file] = sources.excerpt(path.read_bytes(), lines[file])
             if not found.get(file) and file.startswith("/"):
