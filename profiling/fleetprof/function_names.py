@@ -10,19 +10,24 @@ Span = tuple[int, int]
 
 # The brackets of `operator<<` and `->` open and close nothing.
 _BRACKET = re.compile(r"operator ?(?:<=>|<<=?|>>=?|->|[<>]=?|\(\)) ?|->|[<>()]")
+_MODULES = re.compile(r"(?<![\w:])(?:[a-z_][a-z\d_]*::)+(?=[A-Z])")
 
 
 def short_name(name: str, width: int = WIDTH) -> str:
     """At most `width` characters: `std::map<…>::find(…)`, or failing that, the name's end."""
     if len(name) <= width:
         return name
+    if name.startswith("<"):  # Rust's `<Type as Trait>::method` says most by those three words
+        name = _MODULES.sub("", name)
+        if len(name) <= width:
+            return name
     spans = list(_arguments(name))
     for longest in (LONG_ARGUMENTS, 1):
         folded = _folded(name, [(start, end) for start, end in spans if end - start > longest])
         if len(folded) <= width:
             return folded
     tail = folded[len(folded) - max(width - 1, 0) :]
-    return "…" + tail[max(tail.find("::"), 0) :]
+    return "…" + tail[max(tail.find("::" if "::" in name else "/"), 0) :]
 
 
 def short_names(names: Sequence[str], width: int = WIDTH) -> list[str]:

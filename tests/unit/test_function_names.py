@@ -22,6 +22,14 @@ STRING = "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocato
         (f"(anonymous namespace)::load<{STRING}>", "(anonymous namespace)::load<…>"),
         (f"<Vec<{STRING}> as Drop>::drop", "<Vec<…> as Drop>::drop"),
         (
+            "<std::hash::random::DefaultHasher as core::hash::Hasher>::write_u64",
+            "<DefaultHasher as Hasher>::write_u64",
+        ),
+        (
+            "github.com/prometheus/client_golang/prometheus/promhttp.(*delegator).Push",
+            "…/client_golang/prometheus/promhttp.(*delegator).Push",
+        ),
+        (
             "a_long_namespace::" * 5 + "Solver::step",
             "…::a_long_namespace::a_long_namespace::Solver::step",
         ),

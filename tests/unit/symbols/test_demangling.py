@@ -44,6 +44,17 @@ NAMES = [
     (f"_ZN4demo4main28_$u7b$$u7b$closure$u7d$$u7d${HASH}", "demo::main::{{closure}}", ""),
     (f"_ZN29_$LT$a..B$u20$as$u20$c..D$GT$3fmt{HASH}", "<a::B as c::D>::fmt", ""),
     ("_RNvCs1234_7mycrate3foo.llvm.123", "mycrate::foo", ""),
+    (f"_ZN4demo14$u4e2d$$ud800${HASH}", "demo::中$ud800$", ""),
+    (
+        "_RINvNtCs1234_4core10intrinsics11rotate_leftyECs5678_4demo",
+        "core::intrinsics::rotate_left",
+        "",
+    ),
+    ("_RINvCs1234_4demo4callFyEyKc3e_E", "demo::call", ""),  # `::<fn(u64) -> u64, '>'>`
+    ("_RNCINvCs1234_4demo4workyEs_0", "demo::work::{closure#1}", ""),
+    ("_RINvMCs1234_4demoINtB3_4GridfE4walkyE", "demo::Grid<f32>::walk", ""),
+    ("_RNvMCs1234_4demoSh4walk", "<[u8]>::walk", ""),
+    ("_RNvXCs1234_4demomINtB2_4IntodE4into", "<u32 as demo::Into<f64>>::into", ""),
     ("memcpy@@GLIBC_2.14", "memcpy", ""),
     ("memcpy@GLIBC_2.2.5", "memcpy", ""),
 ]
