@@ -13,6 +13,7 @@ from fleetprof.exports import export, select
 from fleetprof.model.profiles import Frame
 from fleetprof.model.readings import Reading, Scalar, Series
 from fleetprof.model.run import Capture, Execution, Window
+from tests.lined import lined_run
 from tests.synthetic import START, names_of, profile_from, profile_in, synthetic_run, unit_of
 
 FLUX = "solver;main;step;compute_flux"
@@ -106,6 +107,53 @@ def test_pprof_reads_times_samples_labels_and_odd_names(run, need):
     samples = top("-sample_index=samples", "-tagfocus=host=node2")
     assert samples[odd][0] == recorded(run, "node2", column="samples").most_common(1)[0][1]
     assert "compute_flux" not in samples
+
+
+def test_pprof_has_lines_and_inlined_frames_and_one_function_for_them(tmp_path, need):
+    path = exported(lined_run(tmp_path / "run"), "pprof", "cpu.pb.gz", host="a")
+    (tmp_path / "solver.c").write_text("".join(f"text {n}\n" for n in range(1, 60)))
+
+    def pprof(*flags):
+        command = [need("go"), "tool", "pprof", "-unit=s", *flags, path]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    def top(*flags):
+        rows = re.findall(
+            r"^ *(\d+)s? +\S+% +\S+% +(\d+)s +\S+% +(.*)", pprof("-top", *flags), re.M
+        )
+        return {name: (int(own), int(whole)) for own, whole, name in rows}
+
+    assert top() == {
+        "app": (0, 21),
+        "main": (0, 21),
+        "flux": (10, 20),
+        "dot (partial-inline)": (5, 5),
+        "memcpy": (6, 6),
+    }
+    lines = top("-lines")
+    assert (lines["flux src/solver.c:21"], lines["flux src/solver.c:23"]) == ((7, 7), (2, 6))
+    assert lines["dot src/vec.h:5 (partial-inline)"] == (5, 5)
+    assert re.search(
+        r"7s +7s +21:text 21", pprof("-list=flux", f"-source_path={tmp_path}", "-trim_path=src")
+    )
+    inlined = r"dot src/vec.h:5\S* .*\n +flux src/solver.c:23"
+    assert re.search(inlined, pprof("-raw").partition("Locations")[2])
+
+
+def test_no_other_format_splits_a_function_by_its_lines(tmp_path):
+    run = lined_run(tmp_path / "run")
+    seconds = {"app;main;flux": 10, "app;main;flux;dot": 4, "app;main;flux;memcpy": 6}
+    seconds["app;main;dot"] = 1
+    path = exported(run, "folded", host="a")
+    assert (folded(path), len(path.read_text().splitlines())) == (seconds, 4)
+    document = json.loads(exported(run, "speedscope", host="a").read_text())
+    frames, [profile] = document["shared"]["frames"], document["profiles"]
+    stacks = [";".join(frames[one]["name"] for one in ids) for ids in profile["samples"]]
+    assert sorted(zip(stacks, profile["weights"], strict=True)) == sorted(
+        (stack, own * 1e9) for stack, own in seconds.items()
+    )
+    assert len(frames) == 5
+    assert {"name": "flux", "file": "src/solver.c"} in frames
 
 
 def trace_of(path):

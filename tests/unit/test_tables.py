@@ -17,6 +17,7 @@ from fleetprof.model.run import (
     Window,
 )
 from fleetprof.store.tables import TABLES, table_path, write_tables
+from tests.lined import lined_run
 from tests.queries import run_query
 from tests.synthetic import START, profile_from, synthetic_run, unit_of
 
@@ -151,6 +152,20 @@ def test_stacks_without_times_or_counts_have_nulls(tmp_path):
     write_tables(run)
     sql = "SELECT stack, weight, time, samples, seconds FROM stacks"
     assert rows(run, sql) == [["a;b", 2.5, None, None, None]]
+
+
+def test_a_row_has_its_leafs_line_and_none_of_its_callers(tmp_path):
+    write_tables(run := lined_run(tmp_path))
+    sql = f"""SELECT time - {START}, stack, module, file, line, samples, seconds
+        FROM stacks WHERE host = 'a' ORDER BY ALL"""
+    assert rows(run, sql) == [
+        [1, "app;main;flux", "app", "src/solver.c", 21, 2, 7],
+        [1, "app;main;flux", "app", "src/solver.c", None, 1, 1],
+        [5, "app;main;dot", "app", "src/vec.h", 5, 1, 1],
+        [5, "app;main;flux", "app", "src/solver.c", 23, 1, 2],
+        [5, "app;main;flux;dot", "app", "src/vec.h", 5, 1, 4],
+        [5, "app;main;flux;memcpy", "libc.so.6", None, None, 2, 6],
+    ]
 
 
 def test_an_empty_run_has_typed_tables_that_join_others(run, tmp_path):

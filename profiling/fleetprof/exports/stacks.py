@@ -61,8 +61,11 @@ class Exported(NamedTuple):
         ]
 
 
-def exported(selection: Selection, *, as_recorded: bool = False) -> Exported:
-    """Weights are nanoseconds where they can be; `as_recorded`, only where they must be."""
+def exported(selection: Selection, *, as_recorded: bool = False, lines: bool = False) -> Exported:
+    """Weights are nanoseconds where they can be; `as_recorded`, only where they must be.
+
+    Without `lines`, one stack stands for all that have the same functions.
+    """
     chosen = {name: _choose(part) for name, part in _by_variant(selection).items()}
     found = [one for own, _ in chosen.values() for one in own]
     names = [name if len(chosen) > 1 else None for name, (own, _) in chosen.items() for _ in own]
@@ -87,7 +90,8 @@ def exported(selection: Selection, *, as_recorded: bool = False) -> Exported:
         has_samples &= bool(len(profile.samples)) or not len(profile.weight)
         samples = profile.samples if len(profile.samples) else np.zeros(len(profile.weight), int)
         own = rows.setdefault((variant, execution.host, execution.app), [])
-        own.append((profile.stack, profile.weight * scale, samples))
+        stack = profile.stack if lines else profile.table.by_function()[profile.stack]
+        own.append((stack, profile.weight * scale, samples))
     parts = [part for key, own in rows.items() if len((part := _summed(*key, own)).stacks)]
     if not parts:
         raise _no_stacks(selection)

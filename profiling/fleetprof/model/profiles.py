@@ -4,12 +4,12 @@ Hosts that run one program have most stacks in common: 64 of them can name 200,0
 7 million times. With one id for each, the work on a stack is done once.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Literal, NamedTuple, get_args
 
-from fleetprof.model.arrays import FloatArray, IntArray, np
+from fleetprof.model.arrays import FloatArray, IntArray, np, run_starts
 
 EMPTY = 0  # the id of the stack with no frames, which is the parent of every root
 # Time on a CPU, time off it, both together, or anything else (page faults, unknown weights).
@@ -40,6 +40,11 @@ class Frame(NamedTuple):
         """For matching by pattern, and for folded files."""
         return self.unqualified or self.function
 
+    @property
+    def known_line(self) -> int | None:
+        """Compilers write 0 for code of no line, and a host may send any number."""
+        return self.line if self.line and 0 < self.line < 2**31 else None
+
 
 class StackTable:
     """A call tree: each stack is its parent stack and one more frame. Equal stacks have one id.
@@ -55,6 +60,7 @@ class StackTable:
         self._parent, self._leaf = np.zeros(1, np.int32), np.zeros(1, np.int32)
         # For each depth, its stacks' keys (parent << 32 | leaf) in order, and their ids.
         self._levels: list[tuple[IntArray, IntArray]] = []
+        self._by_function: IntArray | None = None
 
     def __len__(self) -> int:
         return self._count
@@ -84,6 +90,7 @@ class StackTable:
                 self._frame_ids[renamed] = self._frame_ids.pop(frame)
                 self.frames[number] = renamed
         self.plain_names = {f.function: f.unqualified for f in self.frames if f.unqualified}
+        self._by_function = None
 
     def add_paths(self, frames: IntArray, lengths: IntArray) -> IntArray:
         """The ids of stacks whose frame ids stand in one row, each stack's root first."""
@@ -137,6 +144,19 @@ class StackTable:
         """Each level's stacks and their parents, in order of parent and then of frame."""
         return [(ids[:-1], keys[:-1] >> 32) for keys, ids in self._levels]
 
+    def by_function(self) -> IntArray:
+        """For each stack, the one that stands for all with its functions, whatever their lines."""
+        if self._by_function is None or len(self._by_function) != len(self):
+            names = numbered(frame.function for frame in self.frames)
+            found = np.arange(len(self), dtype=np.int32)
+            has_namesakes = names.max(initial=-1) + 1 < len(names)
+            for level, parents in self._top_down() if has_namesakes else ():
+                keys = found[parents].astype(np.int64) << 32 | names[self._leaf[level]]
+                _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+                found[level] = level[firsts][which]
+            self._by_function = found
+        return self._by_function
+
     def walk(self, stacks: IntArray, roots: bool = True) -> Iterator[tuple[IntArray, IntArray]]:
         """From leaves to roots: the positions in `stacks` that reach so far, and their frames.
 
@@ -175,6 +195,22 @@ class StackTable:
         for level, parents in self._top_down()[1:]:
             found[level] = np.where(found[parents] < 0, marks[self._leaf[level]], found[parents])
         return found
+
+    def innermost(self, is_marked: Sequence[bool]) -> IntArray:
+        """Each stack, cut after its last marked frame; EMPTY where there is none."""
+        marks, found = np.array(is_marked, bool), np.full(len(self), EMPTY, np.int32)
+        for level, parents in self._top_down():
+            found[level] = np.where(marks[self._leaf[level]], level, found[parents])
+        return found
+
+    def with_callers(self, stacks: IntArray) -> IntArray:
+        """These stacks and all that they begin with, each once, but for EMPTY."""
+        is_reached = np.zeros(len(self), bool)
+        is_reached[EMPTY] = True
+        while len(stacks := np.unique(stacks[~is_reached[stacks]])):
+            is_reached[stacks] = True
+            stacks = self._parent[stacks]
+        return np.flatnonzero(is_reached)[1:]
 
     def marks_along(self, marks: Sequence[int]) -> tuple[IntArray, list[frozenset[int]]]:
         """For each stack, the set of its frames' marks, as a place in a list. -1 is no mark."""
@@ -273,6 +309,21 @@ class Profile:
     def within(self, span: Span) -> "Profile":
         return self if span == ALWAYS else self._rows(slice(*self.time.searchsorted(span)))
 
+    def merged(self, stand_ins: IntArray) -> "Profile":
+        """With each stack's stand-in in its place, and one row for each of those in a bucket."""
+        stack = stand_ins[self.stack]
+        if (stack == self.stack).all():
+            return self
+        order, firsts = equal_rows(run_starts(self.time), stack)
+        samples = self.samples
+        return replace(
+            self,
+            stack=stack[order[firsts]],
+            weight=np.add.reduceat(self.weight[order], firsts),
+            time=self.time[firsts] if len(self.time) else self.time,
+            samples=np.add.reduceat(samples[order], firsts) if len(samples) else samples,
+        )
+
     def _rows(self, rows: "slice | IntArray") -> "Profile":
         return replace(
             self,
@@ -281,6 +332,23 @@ class Profile:
             time=self.time[rows],
             samples=self.samples[rows] if len(self.samples) else self.samples,
         )
+
+
+def numbered(keys: Iterable[Hashable]) -> IntArray:
+    """Equal keys get one number, counted from 0 as they first come."""
+    numbers: dict[Hashable, int] = {}
+    return np.fromiter((numbers.setdefault(key, len(numbers)) for key in keys), np.int32)
+
+
+def equal_rows(buckets: IntArray, ids: IntArray) -> tuple[IntArray, IntArray]:
+    """The order that brings together the rows of one bucket and id, and where each lot begins.
+
+    `buckets` has each bucket's first row. The buckets stay in order.
+    """
+    bucket = np.repeat(np.arange(len(buckets)), np.diff(buckets, append=len(ids)))
+    keys = bucket << 32 | ids
+    order = keys.argsort()
+    return order, run_starts(keys[order])[: len(ids)]
 
 
 def evened(samples: IntArray, weight: FloatArray, period: float | None) -> "IntArray | FloatArray":

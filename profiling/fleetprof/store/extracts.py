@@ -118,7 +118,7 @@ def _write_stacks(
     counts: "IntArray | FloatArray",
     are_samples: bool = True,
 ) -> None:
-    stacks, places = np.unique(rows, return_inverse=True)
+    stacks, places = np.unique(table.by_function()[rows], return_inverse=True)
     exact = np.bincount(places, counts)
     sums = (exact.round() if are_samples else exact).tolist()
     write_folded(path, zip(folded(table, stacks), sums, strict=True))

@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike
 from fleetprof.formats.folded import folded
 from fleetprof.model.arrays import FloatArray, IntArray, np, run_starts
 from fleetprof.model.figures import round_values
+from fleetprof.model.profiles import Profile, StackTable, numbered
 from fleetprof.model.readings import Event, Labels, Scalar, Series
 from fleetprof.model.run import Capture, Execution, Stages, StoredRun, Window
 from fleetprof.model.selection import (
@@ -30,6 +31,7 @@ from fleetprof.store.totals import first_start, totals
 
 Row = dict[str, Any]
 _STACKS_IN_A_ROW = 32
+_OF_LEAF = {"function": "function", "module": "module", "file": "file", "line": "known_line"}
 
 
 class WindowIndex:
@@ -244,7 +246,7 @@ def _device(labels: Labels) -> str | None:
 
 
 class StackRows:
-    """A sample names its stack and its bucket by number. A bucket is one profile at one time."""
+    """A sample has numbers for its stack, its leaf and its bucket: one profile at one time."""
 
     def __init__(
         self, executions: Iterable[Execution], index: Callable[[str], WindowIndex]
@@ -252,30 +254,35 @@ class StackRows:
         self._index = index
         # Time off a CPU has no place in a table whose sums are taken for CPU time.
         self._found = [f for f in profiles_in(executions) if f.profile.kind in ("cpu", "other")]
-        self._profiles = [one.profile for one in self._found]
-        self._firsts = [run_starts(profile.time) for profile in self._profiles]
-        self._counts = np.zeros(len(self._profiles[0].table) if self._found else 0, np.int64)
-        for profile in self._profiles:
-            np.add.at(self._counts, profile.stack, 1)
+        self._table = table = self._found[0].profile.table if self._found else StackTable()
+        self._firsts = [run_starts(one.profile.time) for one in self._found]
+        self._stand_ins, self._counts = _stand_ins(table), np.zeros(len(table), np.int64)
+        self._most_samples, self._are_small = 0, True
+        for profile in self._merged():
+            np.add.at(self._counts, table.by_function()[profile.stack], 1)
+            self._most_samples = max(self._most_samples, int(profile.samples.max(initial=0)))
+            self._are_small &= _are_small(profile.weight)
+
+    def _merged(self) -> Iterator[Profile]:
+        """Made anew for each pass: together they would weigh as much again as the run."""
+        return (one.profile.merged(self._stand_ins) for one in self._found)
 
     def __len__(self) -> int:
         return int(self._counts.sum())
 
     def names(self) -> Iterator[Row]:
         """Several stacks to a row, since encoding a row costs more than its text does."""
-        if not self._profiles:
-            return
-        table, used = self._profiles[0].table, np.flatnonzero(self._counts)
-        texts = folded(table, used, qualified=True)
+        used = np.flatnonzero(self._counts)
+        texts = folded(self._table, used, qualified=True)
         for first in range(0, len(used), _STACKS_IN_A_ROW):
             some = used[first : first + _STACKS_IN_A_ROW]
-            leaves = [table.frames[frame] for frame in table.leaf[some].tolist()]
-            yield {
-                "id": some.tolist(),
-                "stack": list(islice(texts, len(some))),
-                "function": [leaf.function for leaf in leaves],
-                "module": [leaf.module for leaf in leaves],
-            }
+            yield {"id": some.tolist(), "stack": list(islice(texts, len(some)))}
+
+    def leaves(self) -> Iterator[Row]:
+        for first in range(0, len(self._table.frames), _STACKS_IN_A_ROW):
+            some = self._table.frames[first : first + _STACKS_IN_A_ROW]
+            columns = {name: list(map(attrgetter(own), some)) for name, own in _OF_LEAF.items()}
+            yield columns | {"leaf": list(range(first, first + len(some)))}
 
     def buckets(self) -> Iterator[Row]:
         number = 0
@@ -297,24 +304,35 @@ class StackRows:
 
     def samples(self) -> dict[str, IntArray]:
         """In order of stack, so that Parquet stores a stack's text once, not in each row."""
-        profiles, counts = self._profiles, self._counts
-        most = max((int(one.samples.max(initial=0)) for one in profiles), default=0)
+        counts, ids = self._counts, self._table.by_function()
         kinds: dict[str, DTypeLike] = {
             "bucket": np.min_scalar_type(sum(map(len, self._firsts))),
-            "samples": np.min_scalar_type(most),
-            "weight": np.uint32 if all(_are_small(one.weight) for one in profiles) else np.float64,
+            "leaf": np.min_scalar_type(len(self._table.frames)),
+            "samples": np.min_scalar_type(self._most_samples),
+            "weight": np.uint32 if self._are_small else np.float64,
         }
         columns = {name: np.zeros(len(self), kind) for name, kind in kinds.items()}
         free, bucket = counts.cumsum() - counts, 0
-        for profile, firsts in zip(profiles, self._firsts, strict=True):
-            places, order = _places(profile.stack, free)
+        for profile in self._merged():
+            places, order = _places(ids[profile.stack], free)
+            firsts = run_starts(profile.time)
             lengths = np.diff(firsts, append=len(profile.stack))
             columns["bucket"][places] = np.repeat(bucket + np.arange(len(firsts)), lengths)[order]
+            columns["leaf"][places] = self._table.leaf[profile.stack[order]]
             columns["weight"][places] = profile.weight[order]
             if len(profile.samples):
                 columns["samples"][places] = profile.samples[order]
             bucket += len(firsts)
         return columns | {"id": np.repeat(np.arange(len(counts), dtype=np.int32), counts)}
+
+
+def _stand_ins(table: StackTable) -> IntArray:
+    """One stack for all that would read alike in the table, which has no lines of callers."""
+    leaves = numbered((frame.module, frame.file, frame.known_line) for frame in table.frames)
+    keys = table.by_function().astype(np.int64) << 32
+    keys[1:] |= leaves[table.leaf[1:]]
+    _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+    return np.asarray(firsts.astype(np.int32)[which])
 
 
 def _are_small(weight: FloatArray) -> bool:

@@ -22,7 +22,7 @@ from fleetprof.store.table_rows import Points, Row, Rows, StackRows, metric_rows
 
 TABLES = ("series", "stacks", "scalars", "events")
 
-_LAYOUT = 3  # raised whenever a release's tables come to hold more
+_LAYOUT = 4  # raised whenever a release's tables come to hold more
 _MANY_EXECUTIONS = 10_000
 _MANY_ROWS = 100_000
 _FORMAT = "FORMAT parquet, ROW_GROUP_SIZE 16384"  # a group is held in memory
@@ -34,7 +34,9 @@ _COLUMNS = {
     "buckets": _PLACE
     | {"event": "TEXT", "scale": "DOUBLE", "counted": "BOOLEAN"}
     | {"bucket": "INTEGER[]", "time": "DOUBLE[]", "window": "TEXT[]"},
-    "stack_names": {"id": "INTEGER[]", "stack": "TEXT[]", "function": "TEXT[]", "module": "TEXT[]"},
+    "stack_names": {"id": "INTEGER[]", "stack": "TEXT[]"},
+    "leaves": {"leaf": "INTEGER[]", "function": "TEXT[]", "module": "TEXT[]"}
+    | {"file": "TEXT[]", "line": "INTEGER[]"},
     "scalars": _PLACE
     | {"metric": "TEXT[]", "value": "DOUBLE[]", "unit": "TEXT[]"}
     | {"device": "TEXT[]", "quality": "TEXT[]"},
@@ -49,14 +51,15 @@ _SELECT = {
         JOIN {{window_names}} USING (number) {{order}}""",
     "stacks": f"""SELECT {_FIRST}, time, stack, function, event,
             CASE WHEN counted THEN samples::BIGINT END AS samples, weight::DOUBLE AS weight,
-            weight * scale AS seconds, rank, task, module
+            weight * scale AS seconds, rank, task, module, file, line
         FROM sampled
         JOIN (SELECT * EXCLUDE (bucket, time, "window"),
                   unnest(bucket) AS bucket, unnest(time) AS time, unnest("window") AS "window"
               FROM {{buckets}}) USING (bucket)
-        JOIN (SELECT unnest(id) AS id, unnest(stack) AS stack, unnest(function) AS function,
-                  unnest(module) AS module
-              FROM {{stack_names}}) USING (id)""",
+        JOIN (SELECT unnest(id) AS id, unnest(stack) AS stack FROM {{stack_names}}) USING (id)
+        JOIN (SELECT unnest(leaf) AS leaf, unnest(function) AS function, unnest(module) AS module,
+                  unnest(file) AS file, unnest(line) AS line
+              FROM {{leaves}}) USING (leaf)""",
     "scalars": f"""SELECT {_FIRST}, metric, {_VALUE}, unit, rank, task, device, quality
         FROM (SELECT * EXCLUDE (metric, value, unit, device, quality),
                   unnest(device) AS device, unnest(quality) AS quality,
@@ -94,7 +97,11 @@ def write_tables(run: StoredRun, folder: Path | None = None) -> None:
         "scalars": rows.scalars(),
         "events": rows.events(),
     }
-    staged |= {"buckets": stacks.buckets(), "stack_names": stacks.names()}
+    staged |= {
+        "buckets": stacks.buckets(),
+        "stack_names": stacks.names(),
+        "leaves": stacks.leaves(),
+    }
     target = folder / "tables"
     said = [{"run": run.id, "text": text} for text in caveats(Selection(run))]
     about = f"caveats: {literal(json.dumps(said))}, source: {literal(source)}"
