@@ -170,5 +170,5 @@ def test_a_thinned_profile_keeps_its_totals_and_says_so(show, monkeypatch):
     thinned = show(run, [])
     assert caption(thinned) == caption(whole)
     assert rows(thinned, TOP)[0][:2] == rows(whole, TOP)[0][:2]
-    assert "resampled" in thinned.inner_text("#profile .note")
-    assert whole.locator("#profile .note").count() == 0
+    assert "resampled" in thinned.inner_text("#thinned")
+    assert whole.locator("#thinned").count() == 0

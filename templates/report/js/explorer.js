@@ -1,12 +1,13 @@
 // The profile section: its controls, and keeping the graph and the tables in step with them.
 
 async function startExplorer() {
-  const profile = await loadProfile(DATA.profile);
+  const [profile, lines] = await Promise.all([loadProfile(DATA.profile), DATA.profile.lines && loadSites(DATA.profile)]);
   const showFlame = createFlame(profile, byId("flame"));
   const showTop = createTopTable(profile, byId("top-functions"));
+  const showLines = createLines(profile, lines);
   const showActivity = DATA.extent && createActivity(profile, byId("activity"));
   const search = createSearch(profile);
-  let selection;
+  let selection, totals;
   let found = {};
 
   function redraw() {
@@ -15,11 +16,11 @@ async function startExplorer() {
     byId("flame-caption").textContent = printable(parts.filter(Boolean).join("  ·  "));
     byId("key-plain").hidden = !!selection.base;
     byId("key-change").hidden = !selection.base;
-    showTop(selection, found.hits);
+    showTop(totals, found.hits);
     redrawFlame();
   }
 
-  /** Under the graph is the whole name, if it was shortened, of the function clicked or zoomed to. */
+  /** Under the graph are the lines of the function clicked or zoomed to, and its whole name if that was shortened. */
   function redrawFlame() {
     const zoomed = showFlame(selection, found.hits);
     const first = found.hits?.findIndex(Boolean);
@@ -27,11 +28,13 @@ async function startExplorer() {
     const frame = [only, zoomed].find((each) => profile.shortNames[each] !== profile.names[each]);
     byId("whole-name").hidden = frame == null;
     byId("whole-name").textContent = profile.names[frame] ?? "";
+    showLines(selection, totals, only >= 0 ? only : zoomed, found.hits);
   }
 
   function reselect() {
     for (const [key, options] of Object.entries(offered)) setOptions(byId(`choose-${key}`), options, state[key]);
     selection = select(profile);
+    totals = [selection.own, selection.base].filter(Boolean).map((weights) => byFunction(profile, weights));
     showActivity?.(selection);
     redraw();
   }

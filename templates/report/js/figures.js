@@ -29,7 +29,7 @@ function busiestHost(profile) {
   return busy.sort((a, b) => b[1] - a[1])[0]?.[0];
 }
 
-/** What the reader chose: `own` weights by stack, `base` weights if differential, and notes. */
+/** What the reader chose: `own` weights by stack, `base` weights if differential, the `members` of each, and notes. */
 function select(profile) {
   const pool = present(profile);
   const chosen = pool.filter((source) => isAt(source, state.place));
@@ -42,7 +42,7 @@ function select(profile) {
   const used = soundest(chosen, (source) => source.app);
   const members = membersOf(profile, used, workerOf, chosenRepeats());
   const notes = [compared.whyNot, iterationsNote([used]) ?? roundsNote("mean", members), ...marksNotes(chosen, used)];
-  return { sources, own: weighMeans(profile, members), base: null, notes };
+  return { sources, own: weighMeans(profile, members), base: null, members: [members], notes };
 }
 
 /** Mean rounds of the very executions that the verdict rests on. A crash is never a side. */
@@ -62,9 +62,10 @@ function againstVariant(profile, baseName) {
     const shared = sides.map((sources, side) => sources.filter((source) => workers[1 - side].has(workerOf(source))));
     if (shared[0].length) sides = shared;
   }
-  const [own, base] = sides.map((sources) => weighMeans(profile, membersOf(profile, sources, workerOf)));
+  const members = sides.map((sources) => membersOf(profile, sources, workerOf));
+  const [own, base] = members.map((side) => weighMeans(profile, side));
   const notes = [iterationsNote(sides) ?? "mean of one round", ...marksNotes(chosen.flat(), sides.flat())];
-  return { own, base, ownName: state.variant, baseName, notes };
+  return { own, base, members, ownName: state.variant, baseName, notes };
 }
 
 /** On the comparison page: whose functions these are, and whether there are samples enough. */
@@ -98,7 +99,7 @@ function againstPeers(profile, pool, chosen) {
   const finding = followed?.view.place === state.place ? followed : null;
   const windows = chosenRepeats();
   const [own, base] = [0, 1].map(() => new Float64Array(profile.count));
-  const [used, ownMembers] = [[], []];
+  const [used, ownMembers, baseMembers] = [[], [], []];
   let count = 0;
   for (const sources of groupsOf(soundest(chosen, (source) => source.app), (source) => source.app)) {
     const peers = peersOf(sources, pool, finding);
@@ -108,12 +109,14 @@ function againstPeers(profile, pool, chosen) {
       weights.forEach((weight, stack) => ([own, base][side][stack] += weight)));
     used.push(...sources, ...peers.flat());
     ownMembers.push(...sides[0]);
+    baseMembers.push(...sides[1].map((passes) => passes.map((pass) => ({ ...pass, scale: pass.scale / peers.length }))));
     count = Math.max(count, peers.length);
   }
   if (!count) return { whyNot: "no peer with whole data ran this app" };
   const apps = new Set(used.map((source) => source.app));
   return {
     own, base,
+    members: [ownMembers, baseMembers],
     ownName: state.place.startsWith("rank:") ? `rank ${chosen[0].rank}` : chosen[0].host,
     baseName: count === 1 ? "its peer" : `median of ${count} peers`,
     notes: [

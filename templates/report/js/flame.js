@@ -32,9 +32,9 @@ function changeColour(own, base) {
 
 /** The call tree. Children are worked out when asked for: most are too thin ever to be drawn. */
 function callTree(profile, { own, base }, inverted) {
-  const { starts, frames } = profile;
+  const { starts, frames, inlining } = profile;
   const newNode = (frame, parent) =>
-    ({ frame, parent, depth: parent ? parent.depth + 1 : 0, own: 0, base: 0, stacks: [] });
+    ({ frame, parent, depth: parent ? parent.depth + 1 : 0, own: 0, base: 0, inlining: 0, stacks: [] });
   const add = (node, stack) => {
     node.stacks.push(stack);
     node.own += own[stack];
@@ -50,10 +50,12 @@ function callTree(profile, { own, base }, inverted) {
     const children = new Map();
     for (const stack of node.stacks) {
       if (node.depth >= starts[stack + 1] - starts[stack]) continue;
-      const frame = frames[inverted ? starts[stack + 1] - 1 - node.depth : starts[stack] + node.depth];
+      const at = inverted ? starts[stack + 1] - 1 - node.depth : starts[stack] + node.depth;
+      const frame = frames[at];
       let child = children.get(frame);
       if (!child) children.set(frame, (child = newNode(frame, node)));
       add(child, stack);
+      if (inlining) child.inlining |= inlining[at];
     }
     node.stacks = null;
     node.children = [...children.values()].sort((a, b) => b.own + b.base - a.own - a.base);
@@ -118,7 +120,7 @@ function createFlame(profile, canvas) {
     if (empty) rows = [];
     else layOut(canvas.clientWidth);
     const context = sizeCanvas(canvas, Math.max(rows.length * ROW, 1));
-    context.font = `12px ${cssValue("--sans")}`;
+    const font = `12px ${cssValue("--sans")}`;
     context.textBaseline = "middle";
     const fadedInk = cssValue("--text");
     rows.forEach((row, depth) => {
@@ -132,6 +134,7 @@ function createFlame(profile, canvas) {
         if (width < 30) continue;
         context.globalAlpha = faded ? 0.7 : 1;
         context.fillStyle = faded ? fadedInk : "#11151c";
+        context.font = node.inlining === INLINED ? `italic ${font}` : font;
         const amount = selection.base
           ? formatChange(difference(node.own, node.base), unit())
           : formatAmount(node.own, unit());
@@ -156,6 +159,7 @@ function createFlame(profile, canvas) {
   function describe(node) {
     const amount = (value) => formatAmount(value, unit());
     const module = profile.modules[node.frame] && ["Binary", profile.modules[node.frame]];
+    const inlined = node.inlining & INLINED && ["Inlined", node.inlining & CALLED ? "in some calls" : "into its caller"];
     if (selection.base) {
       const ratio = node.base ? ` (${(node.own / node.base).toFixed(2)}×)` : "";
       return [
@@ -163,12 +167,13 @@ function createFlame(profile, canvas) {
         [selection.baseName, amount(node.base)],
         ["Change", formatChange(difference(node.own, node.base), unit()) + ratio],
         module,
+        inlined,
       ];
     }
     const below = tree.childrenOf(node).reduce((sum, child) => sum + child.own, 0);
     const self = node.own - below < node.own * 1e-9 ? 0 : node.own - below;
     const withShare = (value) => `${amount(value)} (${formatShare(value, tree.root.own)})`;
-    return [["Total", withShare(node.own)], !state.inverted && ["Self", withShare(self)], module];
+    return [["Total", withShare(node.own)], !state.inverted && ["Self", withShare(self)], module, inlined];
   }
 
   const zoom = (node) => node && update({ zoom: pathOf(node) });

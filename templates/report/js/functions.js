@@ -21,7 +21,7 @@ function functionCell(profile, frame) {
 }
 
 function createTopTable(profile, table) {
-  let selection, own, base;
+  let own, base;
 
   function columns() {
     const unit = profile.kinds[state.kind].unit;
@@ -62,12 +62,8 @@ function createTopTable(profile, table) {
     if (focused) all("button", table).find((button) => button.textContent === focused)?.focus({ preventScroll: true });
   }
 
-  return function show(newSelection, hits) {
-    if (newSelection !== selection) {
-      selection = newSelection;
-      own = byFunction(profile, selection.own);
-      base = selection.base && byFunction(profile, selection.base);
-    }
+  return function show(totals, hits) {
+    [own, base] = totals;
     draw(hits);
   };
 }

@@ -1,15 +1,25 @@
 // Sampled stacks: choosing them, and adding them up. Nothing here draws.
 
-/** Unpack what report/page/stacks.py wrote. Stack i is frames[starts[i]..starts[i + 1]). */
-async function loadProfile(packed) {
-  const [treeFrame, treeDepth, isSampled, rowStack, rowWeight, bucketTime, bucketEnd, nameBytes, shortBytes, binaryOf] = await Promise.all([
-    unpack(packed.tree_frame, Uint32Array),
-    unpack(packed.tree_depth, Uint32Array),
-    unpack(packed.tree_sampled, Uint8Array),
+const [CALLED, INLINED] = [1, 2]; // how a frame came to be in its stack: bits, as it may be both
+
+async function loadRows(packed) {
+  const [rowStack, rowWeight, bucketTime, bucketEnd] = await Promise.all([
     unpack(packed.row_stack, Uint32Array),
     unpack(packed.row_weight, Float32Array),
     unpack(packed.bucket_time, Float64Array),
     unpack(packed.bucket_end, Uint32Array),
+  ]);
+  return { rowStack, rowWeight, bucketTime, bucketEnd };
+}
+
+/** Unpack what report/page/stacks.py wrote. Stack i is frames[starts[i]..starts[i + 1]). */
+async function loadProfile(packed) {
+  const [treeFrame, treeDepth, isSampled, treeInlined, rows, nameBytes, shortBytes, binaryOf] = await Promise.all([
+    unpack(packed.tree_frame, Uint32Array),
+    unpack(packed.tree_depth, Uint32Array),
+    unpack(packed.tree_sampled, Uint8Array),
+    packed.tree_inlined && unpack(packed.tree_inlined, Uint8Array),
+    loadRows(packed),
     unpack(packed.names, Uint8Array),
     unpack(packed.short_names, Uint8Array),
     unpack(packed.binary_of, Uint32Array),
@@ -23,8 +33,8 @@ async function loadProfile(packed) {
   const [names, shorts] = [nameBytes, shortBytes].map((bytes) => decoder.decode(bytes).split("\0"));
   const modules = Array.from(binaryOf, (index) => binaries[index] || null);
   return {
-    names, kinds, sources, modules, binaryOf, count, starts, frames,
-    rowStack, rowWeight, bucketTime, bucketEnd,
+    names, kinds, sources, modules, binaryOf, count, starts, frames, ...rows,
+    inlining: treeInlined && stacksOf(treeInlined, treeDepth, isSampled).frames, // beside `frames`
     shortNames: names.map((name, i) => shorts[i] || name),
     leaves: Uint32Array.from({ length: count }, (_, stack) => frames[starts[stack + 1] - 1]),
     kernel: new Set(packed.kernel),
@@ -36,7 +46,7 @@ async function loadProfile(packed) {
 function stacksOf(treeFrame, treeDepth, isSampled) {
   const ends = [0];
   isSampled.forEach((sampled, at) => sampled && ends.push(ends.at(-1) + treeDepth[at] + 1));
-  const frames = new Uint32Array(ends.at(-1));
+  const frames = new treeFrame.constructor(ends.at(-1));
   const path = [];
   for (let at = 0, next = 0; at < treeFrame.length; at++) {
     path[treeDepth[at]] = treeFrame[at];

@@ -48,7 +48,7 @@ def write_report(
     origin, axis = time_axis(run)
     selection, pools, capping = Selection(run), pools_of(run), power.capping(run, origin)
     sides = [side for one in comparisons for side in (one.base, one.run)]
-    profile = stacks.pack_profile(sources.sources_of(run, sides), origin, run.windows)
+    profile = stacks.pack_profile(sources.sources_of(run, sides), [run], origin, run.windows)
     panels = {
         "timeline": charts.timeline(run, origin),
         "power": capping.panels if capping else [],
@@ -112,7 +112,8 @@ def write_comparison(
     found, pairs = sources.sources_of_sides(
         comparisons, lambda side, label: iterations.mean_iterations(side, label, names)
     )
-    profile = stacks.pack_profile(found, 0.0)
+    runs = [side.run for one in comparisons for side in (one.base, one.run)]
+    profile = stacks.pack_profile(found, runs, 0.0)
     lead = verdict.gravest(comparisons)
     base, run = next(own[0] for one, own in zip(comparisons, pairs, strict=True) if one is lead)
     window = lead.functions_of.window if lead.functions_of else ""

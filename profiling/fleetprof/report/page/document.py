@@ -29,8 +29,8 @@ STYLES = ("theme", "layout", "tables", "charts", "print")
 # One scope, in this order.
 SCRIPTS = (
     *("dom", "numbers", "names", "state", "windows", "choices", "address", "print"),
-    *("profile", "means", "figures", "search", "flame", "functions", "matrix", "activity"),
-    *("explorer", "charts", "timeline", "plot", "curves", "main"),
+    *("profile", "means", "figures", "search", "flame", "functions", "lines", "matrix"),
+    *("activity", "explorer", "charts", "timeline", "plot", "curves", "main"),
 )
 
 

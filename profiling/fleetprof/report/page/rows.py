@@ -1,0 +1,140 @@
+"""Samples as the page has them: rows of a stack's number and a weight, in buckets of time."""
+
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, pairwise
+from statistics import median
+from typing import Any, NamedTuple
+
+from fleetprof.model.arrays import FloatArray, IntArray, np, run_starts
+from fleetprof.model.profiles import Profile, StackTable, equal_rows
+from fleetprof.model.run import Window
+from fleetprof.report.page.packing import pack
+from fleetprof.report.page.sources import Source
+
+MOST_BUCKETS = 256
+ROWS_IN_BUCKET = 200  # what a bucket should have room for, before time is cut any finer
+FEWEST_IN_BUCKET = 20
+
+
+class Rows(NamedTuple):
+    """Bucket n begins at times[n], and holds the rows from ends[n - 1] up to ends[n]."""
+
+    times: FloatArray
+    ends: IntArray
+    stack: IntArray
+    weight: FloatArray
+    resampled: bool = False
+
+
+class Numbered(NamedTuple):
+    """The sources, with the page's number for each sampled stack of each table."""
+
+    sources: Sequence[Source]
+    numbers: Mapping[StackTable, IntArray]
+    are_shared: bool  # whether several stacks may have one number
+
+    def share_within(self, most: int) -> float:
+        """How much of the recorded rows there is room for."""
+        recorded = sum(len(part.weight) for _, parts in self.sources for part in parts)
+        sizes = accumulate(len(rows.stack) for rows in self.rows(1.0))
+        fits = recorded <= most or (self.are_shared and all(size <= most for size in sizes))
+        return 1.0 if fits else most / recorded
+
+    def rows(self, share: float, windows: Sequence[Window] = ()) -> Iterator[Rows]:
+        """Of each source, about `share` of its rows."""
+        for origin, parts in self.sources:
+            rows = _rows_of(parts, self.numbers[parts[0].table], origin.timed)
+            if share < 1 and len(rows.stack):
+                edges = [edge for window in windows for edge in window.span(origin.host)]
+                rows = _thinned(rows, int(len(rows.stack) * share), edges)
+            elif self.are_shared and len(rows.stack):
+                rows = _merged(rows)
+            yield rows
+
+
+def pack_rows(of_sources: Iterable[Rows], zero: float) -> dict[str, Any]:
+    """The columns, and under `sources` where each one's buckets are."""
+    row_stack, row_weight = array("I"), array("f")
+    bucket_time, bucket_end = array("d"), array("I")
+    described, resampled = [], False
+    for rows in of_sources:
+        resampled |= rows.resampled
+        steps = np.diff(rows.times).tolist()
+        buckets = len(bucket_end), len(bucket_end) + len(rows.ends)
+        described.append({"step": median(steps) if steps else 0.1, "buckets": buckets})
+        bucket_time.extend((rows.times - zero).tolist())
+        bucket_end.extend((rows.ends + len(row_stack)).tolist())
+        row_stack.frombytes(rows.stack.astype(np.uint32).tobytes())
+        row_weight.frombytes(rows.weight.astype(np.float32).tobytes())
+    return {
+        "sources": described,
+        "resampled": resampled,
+        "row_stack": pack(row_stack),
+        "row_weight": pack(row_weight),
+        "bucket_time": pack(bucket_time),
+        "bucket_end": pack(bucket_end),
+    }
+
+
+def _rows_of(parts: Sequence[Profile], numbers: IntArray, timed: bool) -> Rows:
+    """The parts' rows in order of time, with weights in seconds where they are a time."""
+    stack = np.concatenate([numbers[part.stack] for part in parts])
+    weight = np.concatenate([p.weight * (p.seconds_per_weight or 1.0) for p in parts])
+    if not timed:
+        return Rows(np.zeros(1), np.array([len(stack)]), stack, weight)
+    times = np.concatenate([part.time for part in parts])
+    if (times[1:] < times[:-1]).any():
+        order = np.argsort(times, kind="stable")
+        times, stack, weight = times[order], stack[order], weight[order]
+    firsts = run_starts(times)
+    return Rows(times[firsts], np.append(firsts[1:], len(times)), stack, weight)
+
+
+def _merged(rows: Rows) -> Rows:
+    """Each stack once in each bucket."""
+    order, firsts = equal_rows(np.append(0, rows.ends[:-1]), rows.stack)
+    weight = np.add.reduceat(rows.weight[order], firsts)
+    return Rows(rows.times, firsts.searchsorted(rows.ends), rows.stack[order[firsts]], weight)
+
+
+def _thinned(rows: Rows, limit: int, edges: Sequence[float]) -> Rows:
+    """About `limit` rows, in wider buckets that still straddle none of the `edges`."""
+    buckets = min(MOST_BUCKETS, max(4, limit // ROWS_IN_BUCKET))
+    cuts = np.linspace(rows.times[0], rows.times[-1], buckets, endpoint=False)
+    starts = np.union1d(np.searchsorted(rows.times, [*cuts, *edges]), [len(rows.times)])
+    room = max(FEWEST_IN_BUCKET, limit // (len(starts) - 1))
+    stacks, weights, resampled = [], [], False
+    for first, last in pairwise(np.append(0, rows.ends)[starts].tolist()):
+        stack, weight = _summed(rows.stack[first:last], rows.weight[first:last])
+        if len(stack) > room:
+            weight, resampled = _resampled(weight, room), True
+            stack, weight = stack[weight > 0], weight[weight > 0]
+        stacks.append(stack)
+        weights.append(weight)
+    ends = np.cumsum([len(stack) for stack in stacks])
+    times = rows.times[starts[:-1]]
+    return Rows(times, ends, np.concatenate(stacks), np.concatenate(weights), resampled)
+
+
+def _summed(stack: IntArray, weight: FloatArray) -> tuple[IntArray, FloatArray]:
+    """Each stack once, in order."""
+    order = stack.argsort()
+    stack = stack[order]
+    firsts = run_starts(stack)
+    return stack[firsts], np.add.reduceat(weight[order], firsts)
+
+
+def _resampled(weight: FloatArray, room: int) -> FloatArray:
+    """Heavy stacks as they are, and evenly spaced picks that stand for the light ones.
+
+    Stacks are numbered depth first, so every subtree keeps its weight to within one pick.
+    """
+    is_heavy = weight > np.sort(weight)[-1 - room // 2]
+    kept: FloatArray = weight * is_heavy
+    running = (weight - kept).cumsum()
+    picks = room - np.count_nonzero(is_heavy)
+    if (each := running[-1] / picks) > 0:
+        picked = running.searchsorted((np.arange(picks) + 0.5) * each)
+        kept += each * np.bincount(picked, minlength=len(kept))
+    return kept
