@@ -6,14 +6,15 @@ import java.util.Locale;
 public class Planted {
   static final ThreadMXBean CLOCK = ManagementFactory.getThreadMXBean();
   static long hot, sink = 1;
+  static int size;
 
   static long plantedHot(long x) {
-    for (int n = 0; n < 1_400_000; n++) x = (x * 31 + n) % 1000003;
+    for (int n = 0; n < 7 * size; n++) x = (x * 31 + n) % 1000003;
     return x;
   }
 
   static long other(long x) {
-    for (int n = 0; n < 600_000; n++) x = (x * 37 + n) % 1000033;
+    for (int n = 0; n < 3 * size; n++) x = (x * 37 + n) % 1000033;
     return x;
   }
 
@@ -25,8 +26,9 @@ public class Planted {
   }
 
   public static void main(String[] args) {
-    long turns = Math.round(100 * Double.parseDouble(args[0]));
-    for (long turn = 0; turn < turns; turn++) caller();
+    // With more turns, plantedHot would be inlined, and a JVM's list of code would call it `caller`.
+    size = (int) (200_000 * Double.parseDouble(args[0]));
+    for (int turn = 0; turn < 100; turn++) caller();
     long total = CLOCK.getCurrentThreadCpuTime();
     System.out.printf(Locale.ROOT, "hot %.3f%ntotal %.3f%n", hot / 1e9, total / 1e9);
   }

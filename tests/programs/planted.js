@@ -1,16 +1,17 @@
 // `node planted.js N` works for about N seconds, and prints how many of them plantedHot took.
 "use strict";
 
+const size = Math.round(200000 * Number(process.argv[2]));
 let hot = 0;
 let sink = 1;
 
 function plantedHot(x) {
-  for (let n = 0; n < 1400000; n++) x = (x * 31 + n) % 1000003;
+  for (let n = 0; n < 7 * size; n++) x = (x * 31 + n) % 1000003;
   return x;
 }
 
 function other(x) {
-  for (let n = 0; n < 600000; n++) x = (x * 37 + n) % 1000033;
+  for (let n = 0; n < 3 * size; n++) x = (x * 37 + n) % 1000033;
   return x;
 }
 
@@ -26,6 +27,6 @@ function caller() {
   sink = other(sink);
 }
 
-const turns = Math.round(100 * Number(process.argv[2]));
-for (let turn = 0; turn < turns; turn++) caller();
+// With more turns, plantedHot would be inlined, and V8's map would call it `caller`.
+for (let turn = 0; turn < 100; turn++) caller();
 console.log(`hot ${hot.toFixed(3)}\ntotal ${seconds().toFixed(3)}`);

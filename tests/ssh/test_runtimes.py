@@ -1,110 +1,93 @@
-"""Python, Node and the JVM: the plain profile names the remedy, and the remedy names functions."""
+"""Node and the JVM: their functions have names with no set-up, and the apps notice nothing."""
 
+import re
 import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-from tests.workers import collector, harness, notes
+from tests import packaged
+from tests.project import PROGRAMS
+from tests.workers import notes
 
-PYTHON = """
-import sys, time
-
-def spin_in_python(seconds):
-    while time.process_time() < seconds:
-        for n in range(50000):
-            n * n
-
-spin_in_python(float(sys.argv[1]))
-"""
-NODE = """
-function spinInNode(n) { let x = 1; while (n--) x = (x * 31 + n) % 1000003; return x; }
-const start = process.cpuUsage();
-while (process.cpuUsage(start).user < 5e5) spinInNode(1e6);
-"""
-JAVA = """
-public class Spin {
-  static long spinInJava(long x) {
-    for (int n = 0; n < 1e6; n++) x = (x * 31 + n) % 1000003;
-    return x;
-  }
-  public static void main(String[] args) {
-    long x = 1;
-    for (int turn = 0; turn < 100; turn++) x = spinInJava(x);
-    System.out.println(x);
-  }
-}
-"""
+PLANTED = re.compile(r"hot (\S+)\ntotal \S+\n")
 
 
 @pytest.fixture
-def py_spy(project, need):
+def java(project, need):
     need("root", "perf")
-    project.write(PYTHON, "spin.py")
-    shutil.copy(
-        need(str(Path(sys.executable).with_name("py-spy"))), project.bed.path("node1", "/tmp")
-    )
+    subprocess.run([need("javac"), "-d", project.folder, PROGRAMS / "Planted.java"], check=True)
+    return need("java")
 
 
-def share(project, folded, word):
-    leaves = project.leaves("node1", folded)
-    return sum(count for leaf, count in leaves.items() if word in leaf) / leaves.total()
+def stacks(project, app):
+    return packaged.stacks_in(project.path("node1", f"{app}/perf-record.folded"))
 
 
-def test_python(project, py_spy):
-    summary = project.run("""
-        hosts: node1
-        tools: {py-spy: /tmp/py-spy}
-        apps:
-          plain: {run: python3 spin.py 0.4, files: spin.py}
-          spied: {run: sleep 0.1; python3 spin.py 1; true, files: spin.py, collect: py-spy}
-          twice:
-            run: python3 spin.py 0.4; python3 -c "$(sed s/spin_in/later/ spin.py)" 1.2
-            files: spin.py
-            collect: py-spy
-          other: {run: "true", collect: py-spy}
-    """)
-    assert "collect `py-spy`" in notes(summary, "node1", "plain", "perf-record")
-    assert share(project, "spied/py-spy.folded", "spin_in_python") > 0.7
-    assert any("spin_in_python" in one["function"] for one in summary["hottest"])
-    rows = project.query("select distinct stack from stacks where app = 'twice'")
-    assert {"stack": "python;<module> (<string>);later_python (<string>)"} in rows
-    assert notes(summary, "node1", "twice", "py-spy") == ""
-    assert collector(summary, "node1", "other", "py-spy")["status"] == "empty"
+def check_planted(project, app, function):
+    """It printed its two lines and nothing else, and the profile agrees with them."""
+    truth = PLANTED.fullmatch(project.path("node1", f"{app}/stdout").read_text())
+    rows = project.query(f"select stack, seconds from stacks where app = '{app}'")
+    seconds = sum(row["seconds"] for row in rows if row["stack"].endswith(";" + function))
+    assert seconds == pytest.approx(float(truth[1]), rel=0.15)
 
 
-def test_py_spy_records_each_window_of_a_service(project, py_spy):
-    project.write("""
-        hosts: node1
-        tools: {py-spy: /tmp/py-spy}
-        apps:
-          db: {run: echo up; python3 spin.py 99, files: spin.py, ready: {log: up}, collect: py-spy}
-    """)
-    with harness(project) as run:
-        for n in (1, 2):
-            with run.window("query", n=n):
-                project.bed.on("node1", "sleep 0.5")
-    assert collector(run.summary, "node1", "db", "py-spy")["status"] == "ok"
-    assert share(project, "db/query,n=2/py-spy.folded", "spin_in_python") > 0.7
+def left_behind(project):
+    names = [path.name for path in project.bed.path("node1", "/tmp").iterdir()]
+    names += [path.name for path in project.path("node1", "").rglob("isolate-*")]
+    return [name for name in names if re.match(r"perf-|\.attach_pid|\.java_pid|isolate-", name)]
 
 
-@pytest.mark.parametrize(("runtime", "function"), [("node", "spinInNode"), ("jvm", "spinInJava")])
-def test_node_and_the_jvm(project, need, runtime, function):
-    need("root", "perf")
-    if runtime == "node":
-        app = f"run: {need('node')} {project.write(NODE, 'spin.js').name}, files: spin.js"
-    else:
-        subprocess.run([need("javac"), project.write(JAVA, "Spin.java")], check=True)
-        app = f"run: {need('java')} -XX:-Inline -XX:-UsePerfData Spin, files: Spin.class"
+def test_the_jvm(project, java):
     summary = project.run(f"""
         hosts: node1
         apps:
-          plain: {{{app}, collect: perf-record}}
-          named: {{{app}, collect: [perf-record: {{runtime: {runtime}}}]}}
+          plain: {{run: {java} Planted 0.6, files: Planted.class}}
+          asked:
+            run: {java} -XX:-UsePerfData Planted 0.4
+            files: Planted.class
+            collect: [perf-record: {{runtime: jvm}}]
+          shut: {{run: {java} -XX:+DisableAttachMechanism Planted 0.3, files: Planted.class}}
+          killed:
+            run: trap 'kill -9 $!' TERM; {java} -Xrs Planted 99 & wait
+            files: Planted.class
+            background: true
     """)
-    assert f"{{runtime: {runtime}}}" in notes(summary, "node1", "plain", "perf-record")
-    assert "runtime" not in notes(summary, "node1", "named", "perf-record")
-    assert share(project, "named/perf-record.folded", function) > 0.4
-    assert not list(project.bed.path("node1", "/tmp").glob("perf-*.map"))
+    for app in ("plain", "asked"):
+        check_planted(project, app, "Planted.plantedHot")
+    assert project.path("node1", "plain/stderr").read_text() == ""
+    hot = {stack for stack in stacks(project, "plain") if stack.endswith("plantedHot")}
+    assert hot == {"java;[incomplete];Planted.plantedHot"}
+    assert "adds -XX:+PreserveFramePointer" in notes(summary, "node1", "plain", "perf-record")
+    assert any(re.search("JavaMain;.*;Planted.plantedHot", s) for s in stacks(project, "asked"))
+    assert PLANTED.fullmatch(project.path("node1", "shut/stdout").read_text())
+    assert "DisableAttachMechanism" in notes(summary, "node1", "shut", "perf-record")
+    assert any("Planted.plantedHot" in stack for stack in stacks(project, "killed"))
+    assert not left_behind(project)
+
+
+def test_node(project, need):
+    need("root")
+    node = need("node")
+    shutil.copy(PROGRAMS / "planted.js", project.folder)
+    project.run(f"""
+        hosts: node1
+        apps:
+          plain:
+            run: {node} -e 0; {node} planted.js 0.6
+            files: planted.js
+            env: {{NODE_OPTIONS: --no-warnings}}
+          asked:
+            run: {node} -e 0; {node} planted.js 0.4
+            files: planted.js
+            collect: [perf-record: {{runtime: node}}]
+          stopped:
+            run: trap 'sleep 0.1; {node} -e 0; exit' TERM; {node} planted.js 99 & wait
+            files: planted.js
+            background: true
+    """)
+    for app in ("plain", "asked"):
+        check_planted(project, app, "plantedHot (planted.js)")
+        assert project.path("node1", f"{app}/stderr").read_text() == ""
+    assert any("caller (planted.js);plantedHot" in stack for stack in stacks(project, "asked"))
+    assert not left_behind(project)

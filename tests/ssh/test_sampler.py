@@ -326,7 +326,7 @@ def test_jit_code_is_named_in_other_namespaces(project, need, engine, walls):
     node = need("perf", "node")
     project.write(
         "function spin() { let n = 0; for (let i = 0; i < 1e6; i++) n ^= i; return n }\n"
-        "for (const end = Date.now() + 4000; Date.now() < end;) spin()",
+        "for (const end = Date.now() + 3300; Date.now() < end;) spin()",
         "spin.js",
     )
     own_tmp = "mount -t tmpfs none /tmp; " if walls == "--mount" else ""
@@ -338,7 +338,7 @@ def test_jit_code_is_named_in_other_namespaces(project, need, engine, walls):
             files: spin.js
             collect: [perf-record: {{runtime: node, engine: {engine}}}]
     """)
-    assert below(stacks(project), "spin /[^;]*$") > 0.5 * stacks(project).total()
+    assert below(stacks(project), r"spin \(spin.js\)$") > 0.5 * stacks(project).total()
     assert not list(project.bed.path("node1", "/tmp").glob("perf-*.map"))
 
 

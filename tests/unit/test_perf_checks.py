@@ -4,6 +4,7 @@ import pytest
 
 from fleetprof import collectors
 from fleetprof.collectors import Use
+from fleetprof.collectors.jit_flags import ASKED
 from fleetprof.spec.model import App
 from tests.unit.test_collectors import Host, check
 
@@ -43,5 +44,5 @@ def test_a_cores_slots_are_counted_only_where_they_are_the_subjects(smt, app, is
 
 
 def test_an_old_jvm_is_first_told_to_pass_over_new_flags():
-    flags = collectors.named("perf-record").environment({"runtime": "jvm"})["JAVA_TOOL_OPTIONS"]
+    flags = ASKED["jvm"]["JAVA_TOOL_OPTIONS"]
     assert flags.split()[0] == "-XX:+IgnoreUnrecognizedVMOptions"

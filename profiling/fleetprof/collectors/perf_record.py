@@ -8,6 +8,7 @@ from pydantic import model_validator
 
 from fleetprof.collectors import perf
 from fleetprof.collectors.base import Probe, Recorded, Render, Settings, Unavailable, Use, retry
+from fleetprof.collectors.jit_flags import flags_for
 from fleetprof.collectors.py_spy import PySpy
 from fleetprof.formats.slices import read_slices
 from fleetprof.formats.stack_advice import Setup
@@ -18,23 +19,7 @@ from fleetprof.protocol.workloads import CollectorSpec, Fallback
 from fleetprof.spec import fields
 from fleetprof.spec.model import CollectorOptions
 
-_RUNTIMES = {
-    "node": {"NODE_OPTIONS": "--perf-basic-prof --interpreted-frames-native-stack"},
-    "jvm": {
-        # A JVM before 17 would not start with the last flag, but for the first.
-        "JAVA_TOOL_OPTIONS": (
-            "-XX:+IgnoreUnrecognizedVMOptions -XX:+PreserveFramePointer "
-            "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"
-        )
-    },
-}
-_ATTACHED = {
-    "node": "an attached Node has named frames only if it was started with --perf-basic-prof.",
-    "jvm": (
-        "an attached JVM has named frames only with -XX:+PreserveFramePointer, "
-        "and once you have run `jcmd PID Compiler.perfmap`."
-    ),
-}
+_ATTACHED = "`runtime` adds flags as a program starts, so it does nothing for a running one."
 # perf's flags that name an event, or that sample branches, which no software event can.
 _CHOOSES_EVENT = re.compile(r"-[ag]*[ebj]|--(event|pfm-events|branch-(any|filter))(=|$)")
 _LOCKS_LITTLE = "perf may lock little memory here, so its buffers are small and may lose samples."
@@ -106,10 +91,16 @@ class PerfRecord(perf.PerfCollector):
             settings["host_notes"] += [] if "frequency" in options.model_fields_set else notes[-1:]
         is_launched = bool(use.app and use.app.run)
         if options.runtime and not is_launched:
-            notes.append(_ATTACHED[options.runtime])
+            notes.append(_ATTACHED)
+        # With perf.data, the agent does not learn of the processes whose maps it would remove.
+        may_guess = settings.get("streamed", True)
+        flags = (
+            flags_for(use.app, host, options.runtime, may_guess) if use.app and is_launched else {}
+        )
         beside = [one.name for one in use.app.collect or ()] if use.app else []
         return settings | {
             "runtime": options.runtime if is_launched else None,
+            "flags": flags,
             "is_attached": not is_launched,
             "is_rate_chosen": "frequency" in options.model_fields_set,
             "is_root": host.is_root,
@@ -166,7 +157,7 @@ class PerfRecord(perf.PerfCollector):
                 "frequency": settings["frequency"],
                 "is_rate_chosen": settings["is_rate_chosen"],
                 "has_callers": settings["call_graph"] != "none",
-                "removes_maps": bool(settings["runtime"]),
+                "removes_maps": bool(settings["flags"]),
             }
         notes = [] if settings["pages"] else [_LOCKS_LITTLE]
         smaller: list[Fallback] = [
@@ -183,12 +174,12 @@ class PerfRecord(perf.PerfCollector):
             # `disable` would also hide the programs that start on a host before it is measured.
             "armed": {"by": "control", "text": "ping" if settings["has_ping"] else ""},
             "steps": ["stream" if settings["streamed"] else "fold"],
-            "removes_maps": bool(settings["runtime"]),
+            "removes_maps": bool(settings["flags"]),
             "discard": [] if settings["keep_data"] else ["perf.data"],
         }
 
     def environment(self, settings: Settings) -> dict[str, str]:
-        return _RUNTIMES.get(settings["runtime"], {})
+        return dict(settings["flags"])
 
     def uses_counters(self, settings: Settings) -> bool:
         return settings.get("has_pmu", False) and perf.needs_counter(settings["event"] or "cycles")
@@ -199,7 +190,7 @@ class PerfRecord(perf.PerfCollector):
         event = settings["event"] or ("cycles" if settings.get("has_pmu") else "cpu-clock")
         frequency = settings["frequency"] if "-clock" in event else None
         known = {key: settings[key] for key in Setup._fields if key in settings}
-        setup = Setup(**{"engine": "perf", **known})
+        setup = Setup(**{"engine": "perf", **known}, has_flags=bool(settings.get("flags")))
         stem = recorded.folder / self.name
         if (slices := Path(f"{stem}{SLICES}")).is_dir() and not Path(f"{stem}.stacks").exists():
             reading = read_slices(slices, recorded.stacks, setup, recorded.names)

@@ -3,6 +3,21 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from fleetprof.agent.jit import hotspot
+
+_JVM_REASONS = {
+    hotspot.DISABLED: ". It could not be asked, as it has -XX:+DisableAttachMechanism",
+    hotspot.UNSURE: (
+        ". It was not asked, as a signal may harm a JVM that is embedded or shares no hsperfdata"
+    ),
+    hotspot.SILENT: ". It was asked, and did not answer",
+    hotspot.DENIED: ". It could not be asked, for lack of rights in its /tmp",
+}
+_JVM_REMEDIES = {
+    hotspot.OLD: "use Java 11 or later, since Java 8 cannot list its code.",
+    hotspot.NO_STUBS: "use Java 17 or later, which also names its interpreter and stubs.",
+    hotspot.NOT_OURS: "`attach` to it, since a whole host's profile signals no JVM.",
+}
 _LARGEST_DWARF = "dwarf,65528"
 _SUDO = "set `sudo: true`."
 _FRAME_POINTERS = "build it with -fno-omit-frame-pointer."
@@ -18,6 +33,8 @@ class Setup(NamedTuple):
     is_attached: bool = False
     is_root: bool = False
     has_addresses: bool = False
+    has_flags: bool = False  # the app was given some, for its runtime to write a map
+    jvm_trouble: str | None = None  # if it had a JVM: why that did not answer, or empty
     sees_python: bool = False  # another collector names its Python functions
 
     def for_python(self) -> str | None:
@@ -27,15 +44,37 @@ class Setup(NamedTuple):
         if self.is_attached:
             return "start it with --perf-basic-prof."
         if self.runtime == "node":
-            return "let NODE_OPTIONS reach Node, so that it writes its map."
-        return "use `perf-record: {runtime: node}`."
+            return "let NODE_OPTIONS reach Node 12 or later, so that it writes its map."
+        what = "all of its code" if self.has_flags else "its functions"
+        return f"use `perf-record: {{runtime: node}}`, which adds --perf-basic-prof to name {what}."
 
     def for_jvm(self) -> str:
+        trouble = self.jvm_trouble
+        if self.engine is None:
+            return "run `jcmd PID Compiler.perfmap` before `perf script`."
+        if trouble == hotspot.DENIED and not self.is_root:
+            return _SUDO
+        if trouble in _JVM_REMEDIES:
+            return _JVM_REMEDIES[trouble]
         if self.is_attached:
-            return "run `jcmd PID Compiler.perfmap` before the run ends."
-        if self.runtime == "jvm":
-            return "let it exit by itself or on TERM, since only then does Java 17+ write its map."
-        return "use `perf-record: {runtime: jvm}`."
+            step = "run `jcmd PID Compiler.perfmap` before the run ends"
+            step = "start it with -XX:+StartAttachListener" if trouble == hotspot.UNSURE else step
+            step = "start it without that flag" if trouble == hotspot.DISABLED else step
+        elif self.runtime == "jvm":
+            step = "let it exit by itself or on TERM, since Java 17+ then writes its map"
+        else:
+            step = "use `perf-record: {runtime: jvm}`, which has it write a map as it exits"
+        return f"{step}{_JVM_REASONS.get(trouble or '', '')}."
+
+    def for_jvm_callers(self) -> str | None:
+        if self.call_graph == "none":
+            return None
+        if self.is_attached or self.runtime == "jvm":
+            return "start it with -XX:+PreserveFramePointer."
+        return (
+            "use `perf-record: {runtime: jvm}`, which adds -XX:+PreserveFramePointer. "
+            "The JVM then says so on stderr, and may run a little slower."
+        )
 
     def for_kernel(self) -> str:
         return "set kernel.kptr_restrict to 1." if self.is_root else _SUDO

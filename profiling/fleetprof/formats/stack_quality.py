@@ -30,6 +30,7 @@ _NOTES = {
     "python": (0.5, "are in the Python interpreter"),
     "node": (0.1, "are in unnamed JavaScript"),
     "jvm": (0.1, "are in unnamed Java code"),
+    "jvm-callers": (0.1, "lack the callers of their Java method"),
     "jit": (0.2, "are in unnamed JIT code"),
     "kernel": (0.2, "are in unnamed kernel code"),
     "unnamed": (0.2, "have no function name{where}"),
@@ -53,6 +54,7 @@ def doubts(
         "python": setup.for_python(),
         "node": setup.for_node(),
         "jvm": setup.for_jvm(),
+        "jvm-callers": setup.for_jvm_callers(),
         "jit": "have the runtime write /tmp/perf-PID.map.",
         "kernel": setup.for_kernel(),
         # Where the addresses were kept, `store/names.py` says how to name them later.
@@ -66,7 +68,9 @@ def doubts(
     stacks, counts, is_exact = _pick(profile)
     frames = profile.table.frames
     paths = [[frames[frame] for frame in path[1:]] for path in profile.table.paths(stacks)]
+    # A stack that ends in Java code has no frame of the JVM's own.
     runtime = _runtime({frame.module or "" for path in paths for frame in path})
+    runtime = "jvm" if setup.jvm_trouble is not None and runtime == "jit" else runtime
     faults: Counter[str] = Counter()
     stripped: Counter[str] = Counter()
     for path, count in zip(paths, counts, strict=True):
@@ -114,6 +118,10 @@ def _faults(frames: list[Frame], runtime: str) -> Iterator[tuple[str, str | None
         return
     if any(_is_unnamed(frame) and _JIT.match(frame.module or "") for frame in user):
         yield runtime, None
+        return
+    is_cut_at_jit = len(user) > 1 and user[0].function == INCOMPLETE and _JIT.match(modules[1])
+    if is_cut_at_jit and runtime == "jvm":
+        yield "jvm-callers", None
         return
     if _is_unnamed(leaf := frames[-1]) or _STRIPPED.fullmatch(
         leaf.function, len(leaf.module or "")

@@ -4,11 +4,11 @@ import os
 
 import pytest
 
+from fleetprof.agent.jit import map_file
+from fleetprof.agent.jit.map_file import jit_symbols
 from fleetprof.agent.profiler.binaries import Binaries, Binary
 from fleetprof.agent.profiler.kernel import KernelSymbols
 from fleetprof.agent.profiler.space import Mapping, Space
-from fleetprof.agent.stacks import jit_maps
-from fleetprof.agent.stacks.jit_maps import jit_symbols
 from fleetprof.agent.stacks.slices import Slice
 from tests.agent.sampler.binaries import EXTREMES, SCALE, peak_of
 
@@ -89,7 +89,7 @@ def test_damaged_kernel_names(tmp_path, rng):
 def test_jit_maps_are_read_as_if_line_by_line(tmp_path, rng, monkeypatch):
     path = tmp_path / "perf.map"
     for _ in range(300 * SCALE):
-        monkeypatch.setattr(jit_maps, "_AT_A_TIME", rng.choice([1, 7, 64, 4096]))
+        monkeypatch.setattr(map_file, "_AT_A_TIME", rng.choice([1, 7, 64, 4096]))
         lines = [b"%x %x JS:f %d\n" % (rng.randrange(99), rng.randrange(20), n) for n in range(20)]
         path.write_bytes(text := mangled(b"".join(lines), rng))
         wanted, expected = rng.sample(range(120), 30), {}
@@ -109,7 +109,7 @@ def test_the_end_of_a_long_line_is_no_line(tmp_path):
 
 
 def test_a_huge_jit_map_keeps_its_newest_names(tmp_path, reads, monkeypatch):
-    monkeypatch.setattr(jit_maps, "_LARGEST_MAP", 8 << 20)
+    monkeypatch.setattr(map_file, "_LARGEST_MAP", 8 << 20)
     path, found = tmp_path / "perf.map", {}
     with open(path, "wb") as file:
         file.seek(1 << 40)
@@ -120,7 +120,7 @@ def test_a_huge_jit_map_keeps_its_newest_names(tmp_path, reads, monkeypatch):
 
 
 def test_a_jit_map_of_countless_lines(tmp_path, reads, monkeypatch):
-    monkeypatch.setattr(jit_maps, "_MOST_LINES", 1000)
+    monkeypatch.setattr(map_file, "_MOST_LINES", 1000)
     (path := tmp_path / "perf.map").write_bytes(b"\n" * (1 << 20))
     assert jit_symbols((str(path), [], 0), [1]) == {} and reads.calls == 1
 

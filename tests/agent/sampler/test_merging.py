@@ -35,7 +35,7 @@ def write_slice(stem, samples, **facts):
 
 
 def finished(stem, limit=1 << 30):
-    merge.finish(stem, [EDGE], limit, False)
+    merge.finish(stem, [EDGE], limit)
     assert not os.path.exists(stem + ".slices")
     return read_stacks(stem, StackTable())
 

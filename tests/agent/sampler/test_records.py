@@ -180,7 +180,7 @@ def test_damaged_records(app, tmp_path, rng, no_leaks, is_per_cpu):
             rig.put(*(damaged(one, rng) for one in rng.choices(sound, k=rng.choice([1, 1, 3, 12]))))
             rig.drain(1 << 64)
             assert rig.controls[0][TAIL] == rig.controls[0][HEAD]
-        rig.tally.write(rig.decoder.tasks.binaries, set(), lambda: None)
+        rig.tally.write(rig.decoder.tasks.binaries, lambda: None)
         (path,) = slices.current(str(folder))
         assert slices.Slice.read(path)
         os.unlink(path)

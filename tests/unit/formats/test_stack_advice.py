@@ -9,6 +9,7 @@ from fleetprof.model.profiles import Frame, Profile, StackTable
 PYTHON = [Frame("main", "python3"), Frame("_PyEval_EvalFrameDefault", "python3")]
 NODE = [Frame("main", "node"), Frame("[perf-7.map]", "perf-7.map")]
 JAVA = [Frame("main", "libjvm.so"), Frame("[perf-7.map]", "perf-7.map")]
+METHOD = [Frame("[incomplete]"), Frame("A.run", "perf-7.map")]
 KERNEL = [Frame("main", "a"), Frame("[[kernel.kallsyms]]", "[kernel.kallsyms]", kernel=True)]
 SHORT, LONG = [Frame("f", "a")], [Frame("f", "a")] * 127
 PERF, OURS = Setup("perf"), Setup("builtin")
@@ -25,6 +26,12 @@ PERF, OURS = Setup("perf"), Setup("builtin")
         (JAVA, OURS, "{runtime: jvm}"),
         (JAVA, OURS._replace(runtime="jvm"), "let it exit by itself"),
         (JAVA, OURS._replace(is_attached=True), "jcmd PID"),
+        (JAVA, OURS._replace(is_attached=True, jvm_trouble="unsure"), "+StartAttachListener"),
+        (JAVA, OURS._replace(jvm_trouble="denied"), "sudo: true"),
+        (JAVA, OURS._replace(jvm_trouble="old"), "Java 11"),
+        (JAVA[1:], OURS._replace(is_attached=True, jvm_trouble="not-ours"), "`attach`"),
+        (METHOD, OURS._replace(jvm_trouble=""), "which adds -XX:+PreserveFramePointer"),
+        (METHOD, OURS._replace(jvm_trouble="", is_attached=True), "start it with -XX:+Preserve"),
         (KERNEL, OURS, "sudo: true"),
         (KERNEL, OURS._replace(is_root=True), "kptr_restrict"),
         (SHORT, PERF, "{call_graph: dwarf}"),

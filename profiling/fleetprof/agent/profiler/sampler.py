@@ -6,6 +6,7 @@ import os
 import resource
 import select
 import signal
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,6 +14,7 @@ from functools import partial
 
 from fleetprof.agent import files
 from fleetprof.agent.errors import Refusal, explain
+from fleetprof.agent.jit.runtime import Reader
 from fleetprof.agent.processes import procfs
 from fleetprof.agent.profiler.budget import LOWEST_FREQUENCY, Budget
 from fleetprof.agent.profiler.clocks import Clock
@@ -22,10 +24,12 @@ from fleetprof.agent.profiler.kernel import KernelSymbols, is_core_idle
 from fleetprof.agent.profiler.ring import open_rings, stack_bytes
 from fleetprof.agent.profiler.tally import NEVER, Tally
 from fleetprof.agent.stacks import slices
+from fleetprof.agent.stacks.jit_maps import LAST_ANSWER_SECONDS
 from fleetprof.protocol import onhost, wire
 
 _NAME_SUFFIX = "-cpu"
 _LOOK_MS = 50  # a new binary is pinned this soon, however few samples there are
+_CLOSING_MS = 2
 _REVIEW_SECONDS = 0.25
 _MOST_FRAMES = 500_000  # in all unwritten slices, at 8 bytes each
 _LOADING_SECONDS = 0.005
@@ -45,6 +49,7 @@ def serve() -> None:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     procfs.set_own_name(_NAME_SUFFIX)
+    sys.setswitchinterval(0.0005)  # a thread that reads a JVM's answer must not hold up the rings
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(OSError):
         os.nice(-10)  # behind busy apps it would lose samples; its budget still holds
@@ -63,13 +68,22 @@ def _reply(message: onhost.SamplerReply) -> None:
         files.write_all(0, wire.encode(message))
 
 
+def _own_cpu() -> float:
+    """Without that of the threads that ask JVMs, which a lower rate would not spare."""
+    return time.clock_gettime(time.CLOCK_THREAD_CPUTIME_ID)
+
+
 class _Sampler:
     def __init__(self) -> None:
         self._events, self._budget = Events(), Budget()
         self._rings, self._lead = open_rings(self._events), int(procfs.clock_lead() * 1e9)
         self._decoder = Decoder(self._rings, self._events.is_per_cpu, self._lead)
         self._tasks, self._tallies = self._decoder.tasks, self._decoder.tallies
-        self._kernel = KernelSymbols()
+        self._kernel, self._jit = KernelSymbols(), self._tasks.binaries.jit_maps
+        self._readers: dict[int, Reader] = {}  # of each recording
+        self._awaited: set[int] = set()  # those whose apps are to outlive their last slice
+        self._closing: dict[int, float] = {}  # with the time until which each waits for its JVMs
+        self._closed: set[int] = set()  # their apps may yet start Nodes, which leave maps
         self._clocks: dict[int, Clock] = {}  # of each recording
         self._running: dict[Clock, float] = {}  # with the time at which each last lost a recording
         self._retired: list[int] = []  # the ids of closed events, whose last samples may be unread
@@ -88,7 +102,8 @@ class _Sampler:
             if is_early:
                 self._kernel.load_some()
             is_busy = is_early or binaries.loading
-            ready = poll.poll(0 if is_busy else _LOOK_MS if self._running else None)
+            pause = _CLOSING_MS if self._closing else _LOOK_MS if self._running else None
+            ready = poll.poll(0 if is_busy else pause)
             self._step(self._take_orders() if 0 in dict(ready) else [])
             binaries.work(_LOADING_SECONDS)
             now = time.monotonic()
@@ -97,7 +112,13 @@ class _Sampler:
             is_full = sum(one.frames for one in self._tallies.values()) > _MOST_FRAMES
             if (is_full or now >= self._written + slices.SECONDS) and not binaries.loading:
                 self._write_all(now)
-        self._write(list(self._tallies))
+        for key in set(self._tallies) - self._closed - set(self._closing):
+            self._begin_closing(key)
+        while self._closing:
+            time.sleep(_CLOSING_MS / 1e3)
+            self._step([])
+        for key in list(self._closed):
+            self._forget(key)
 
     def _needs_kernel(self) -> bool:
         return self._decoder.has_seen_kernel and not self._kernel.is_loaded()
@@ -122,7 +143,8 @@ class _Sampler:
         self._drain()
         while self._retired:
             self._decoder.clocks.pop(self._retired.pop(), None)
-        began = time.process_time() if orders else 0.0
+        self._look_at_runtimes(any(order["op"] == "close" for order in orders))
+        began = _own_cpu() if orders else 0.0
         for order in orders:
             if order["op"] == "open":
                 failure, is_per_task = self._open(order), not self._events.is_per_cpu
@@ -142,8 +164,28 @@ class _Sampler:
                     clock = self._clocks[order["key"]]
                     clock.frequency = min(clock.frequency, _GENTLE_FREQUENCY)
             elif order["op"] == "close":
-                _reply(self._close(order["key"]))
-        self._reviewed_cpu += time.process_time() - began if orders else 0.0
+                self._begin_closing(order["key"])
+        self._reviewed_cpu += _own_cpu() - began if orders else 0.0
+        for key, deadline in list(self._closing.items()):
+            if self._jit.is_settled(self._tallies[key].folder) or time.monotonic() > deadline:
+                began = _own_cpu()
+                _reply(self._close(key))
+                self._reviewed_cpu += _own_cpu() - began
+
+    def _look_at_runtimes(self, is_last: bool) -> None:
+        def readers(pid: int) -> list[Reader]:
+            task = self._tasks.by_pid.get(pid)
+            keys = {*(task.owners if task else ()), *hosts} & self._readers.keys()
+            found.update(keys)
+            return [self._readers[key] for key in keys]
+
+        found: set[int] = set()
+        hosts = [key for key, one in self._readers.items() if not one.is_of_app]
+        self._jit.look(readers, is_last)
+        for key in found - self._awaited:
+            if self._jit.needs_last_answer(self._readers[key].folder):
+                self._awaited.add(key)
+                _reply({"key": key, "failure": None, "cpu": None, "asks_at_end": True})
 
     def _enable(self, order: onhost.RecordingEdge) -> None:
         tally = self._tallies.get(order["key"])
@@ -170,6 +212,10 @@ class _Sampler:
         clock.tallies[key] = self._tallies[key] = tally = Tally(
             order["folder"], pids is None, facts, self._kernel
         )
+        first = None if pids is None else next(iter(pids), 0)
+        self._readers[key] = Reader(order["folder"], first, order["removes_maps"])
+        if order["removes_maps"]:
+            self._tasks.map_writers.add(key)
         tally.since = 0 if order["is_enabled"] else NEVER
 
         def members() -> list[int]:
@@ -210,7 +256,7 @@ class _Sampler:
             tally.on_cpu += on_cpu if tally.since != NEVER else 0
 
     def _review(self, now: float) -> None:
-        decoder, cpu = self._decoder, time.process_time()
+        decoder, cpu = self._decoder, _own_cpu()
         if decoder.lost:
             self._tasks.on_loss()
         if self._running:
@@ -221,6 +267,8 @@ class _Sampler:
             self._budget.spend(now - self._reviewed, spent, sampled, frequency, decoder.lost > 0)
         decoder.nanoseconds = decoder.lost = decoder.sideband_seconds = 0
         self._reviewed, self._reviewed_cpu = now, cpu
+        for key in [key for key in self._closed if not self._tasks.has_living(key)]:
+            self._forget(key)
         self._stop_idle_clocks(_LINGER_SECONDS)
         for key, clock in self._clocks.items():
             if clock.wanted != self._period(clock):
@@ -234,8 +282,10 @@ class _Sampler:
         return self._tasks.living(key)
 
     def _write_all(self, now: float) -> None:
-        self._write(list(self._tallies))
+        self._write([key for key in self._tallies if key not in self._closed])
         self._written = now
+        for tally in self._tallies.values():
+            self._jit.tidy(tally.folder)
         self._tasks.forget_ended()
         self._tasks.tidy()
 
@@ -254,7 +304,7 @@ class _Sampler:
                     self._kernel.load_some()
                 binaries.work(_LOADING_SECONDS)
             self._count(self._clocks[key])
-            self._tallies[key].write(binaries, self._tasks.jit_maps(key), self._drain)
+            self._tallies[key].write(binaries, self._drain)
 
     def _learn_of_losses(self) -> None:
         """Make the kernel write to each ring that was full, since it then says what it dropped."""
@@ -269,18 +319,31 @@ class _Sampler:
             os.sched_setaffinity(0, allowed)
             self._drain()
 
+    def _begin_closing(self, key: int) -> None:
+        if key in self._tallies and key not in self._closed:
+            tally = self._tallies[key]
+            tally.until = min(tally.until, self._decoder.now())
+            self._closing[key] = time.monotonic() + LAST_ANSWER_SECONDS
+            self._jit.hurry(tally.folder)
+        else:
+            _reply({"key": key, "failure": None, "cpu": 0.0})
+
     def _close(self, key: int) -> onhost.SamplerReply:
-        tally = self._tallies.get(key)
-        if tally:
-            self._write([key])
+        tally = self._tallies[key]
+        del self._closing[key]
+        self._write([key])
+        self._look_at_runtimes(True)
+        if key in self._tasks.map_writers and self._tasks.has_living(key):
+            self._closed.add(key)
+            self._jit.tidy(tally.folder)
+        else:
             self._forget(key)
-        return {
-            "key": key,
-            "failure": tally.failure if tally else None,
-            "cpu": tally.cpu if tally else 0.0,
-        }
+        return {"key": key, "failure": tally.failure, "cpu": tally.cpu}
 
     def _forget(self, key: int) -> None:
+        self._jit.leave(self._readers.pop(key).folder)
+        for keys in (self._closed, self._awaited, self._tasks.map_writers):
+            keys.discard(key)
         clock = self._clocks.pop(key)
         del clock.tallies[key], self._tallies[key]
         self._tasks.disown(key)

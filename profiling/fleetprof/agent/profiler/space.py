@@ -56,11 +56,12 @@ class Space(Code):
         mapping = self.mappings[place]
         if mapping.binary:
             site = mapping.binary.site(mapping.name, address + mapping.shift)
-        else:  # named at the end, since a JVM writes its map only then
+        else:  # named as slices are merged, since a JVM tells of its code only after it has run
             site = Site(None)
             is_jit = mapping.name.startswith("/")
             site.frame = frame_of("" if is_jit else f"[{mapping.name}]", mapping.name)
             site.address = address if is_jit else None
+            self._binaries.jit_maps.saw(mapping.name, address)
         self.sites[address] = site
         return site
 
@@ -99,7 +100,7 @@ class Space(Code):
                 name, self.command = _as_run(name, file[1], self.command, pid, roots), ""
                 self.program = os.path.basename(name)
         if not binary and name not in (VDSO, "[vsyscall]"):
-            name = self._binaries.jit_maps.note(pid)
+            name = self._binaries.jit_maps.note(*pids)
         self._add(Mapping(start, end, offset - start, binary, name))
 
     def _add(self, new: Mapping) -> None:

@@ -46,14 +46,14 @@ class Tally:
         self, folder: str, is_whole_host: bool, facts: dict[str, "Any"], kernel: KernelSymbols
     ) -> None:
         self._kernel = kernel
-        self._folder, self.is_whole_host, self.facts = folder, is_whole_host, facts
+        self.folder, self.is_whole_host, self.facts = folder, is_whole_host, facts
         self.since = self.until = NEVER  # samples count from and to these times
         self.samples: list[Sample] = []
         self.frames = self.lost = self.on_cpu = 0
         self.cpu = 0.0  # its share of the sampler's own time
         self.failure: str | None = None
 
-    def write(self, binaries: Binaries, jit_maps: set[str], pause: Callable[[], None]) -> None:
+    def write(self, binaries: Binaries, pause: Callable[[], None]) -> None:
         """Every name must be at hand by now. What comes during a `pause` is for the next."""
         samples, self.samples, self.frames, part = self.samples, [], 0, Slice()
         ids = _Ids(part, self._kernel).__getitem__
@@ -68,11 +68,8 @@ class Tally:
             part.time.append(time / 1e9)
             part.weight.append(period)
         part.samples.extend([1] * len(samples))
-        troubles, jit_maps = (
-            binaries.troubles(),
-            jit_maps | {one[1] for one in part.frames if not one[0]},
-        )
-        places = binaries.jit_maps.places(jit_maps, self._folder)
+        troubles, jit = binaries.troubles(), {one[1] for one in part.frames if not one[0]}
+        places = binaries.jit_maps.places(jit, self.folder)
         paths = {frame[1] for frame in part.frames if frame[0].startswith("[")}
         part.facts = dict(self.facts, lost=self.lost, on_cpu=self.on_cpu, jit_maps=places)
         del endings[WHOLE]
@@ -82,6 +79,6 @@ class Tally:
             part.facts["lowest_frequency"] = round(1e9 / max(sample[1] for sample in samples))
         self.lost = self.on_cpu = 0
         try:
-            part.write(self._folder)
+            part.write(self.folder)
         except OSError as error:
             self.lost, self.failure = len(samples), explain(error)

@@ -28,6 +28,7 @@ class Tasks:
         self.binaries = Binaries()
         self.by_pid: dict[int, Task] = {}
         self.follows_all = False  # if not, no file of a process without an owner is looked at
+        self.map_writers: set[int] = set()  # the owners whose runtimes we told to write maps
         # A thread runs on in the kernel after its exit is told, so it is kept for one more slice.
         self._ending: list[tuple[Task, int, int]] = []
         self._ended: list[tuple[Task, int, int]] = []
@@ -62,10 +63,8 @@ class Tasks:
         known = [one for one in known if one.state == b"Z" or not self.by_pid[one.pid].has_exited]
         return [one.pid for one in procfs.with_kin(known)]
 
-    def jit_maps(self, owner: int) -> set[str]:
-        """Those that its processes may have written, sampled or not."""
-        spaces = {task.space for task in self.by_pid.values() if owner in task.owners}
-        return {m.name for space in spaces if space for m in space.mappings if not m.binary}
+    def has_living(self, owner: int) -> bool:
+        return any(owner in task.owners and not task.has_exited for task in self.by_pid.values())
 
     def space(self, task: Task, pid: int) -> Space:
         if task.space is None:
@@ -114,6 +113,14 @@ class Tasks:
         if pid in self.by_pid:
             self.by_pid[pid].has_exited |= pid == tid
             self._ending.append((self.by_pid[pid], pid, tid))
+            if pid == tid:
+                self._on_process_exit(pid, self.by_pid[pid])
+
+    def _on_process_exit(self, pid: int, task: Task) -> None:
+        # A brief Node has a map, though it may never have made code.
+        if task.owners & self.map_writers and os.path.lexists(f"/tmp/perf-{pid}.map"):
+            self.binaries.jit_maps.note(pid, task.parent)
+        self.binaries.jit_maps.on_exit(pid)
 
     def on_loss(self) -> None:
         """Any record may be among the lost, so the living are read again."""

@@ -1,133 +1,102 @@
-"""The maps in which runtimes name their JIT code: finding them, and reading them."""
+"""The runtimes that are being sampled, each by the name that the frames of its JIT code bear."""
 
-import os
-import stat
 import time
-from bisect import bisect_left
-from collections.abc import Container, Iterable, Iterator
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Callable, Container, Iterable
 
-from fleetprof.agent import files
+from fleetprof.agent.jit.runtime import Reader, Runtime
 from fleetprof.agent.processes import procfs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    # A map's path; the users who may have written it; the Unix time from which on they may have.
-    Place = tuple[str, list[int], float]
+    from typing import Any
 
-_LARGEST_MAP, _MOST_LINES, _LONGEST_LINE = 1 << 30, 5_000_000, 1 << 14
-_AT_A_TIME = 1 << 16
-_LARGEST_COPY = 64 << 20
-_SLACK_SECONDS = 2
-_LONGEST_UNSEEN = 60  # seconds that a process may have lived, if it was gone when we first looked
-
-
-class _Map:
-    """A runtime writes it in its own /tmp, under the pid that it knows itself by."""
-
-    def __init__(self, pid: int) -> None:
-        lines = files.peek(f"/proc/{pid}/status").split(b"\n")
-        ids = {line[:4]: line.split()[1:] for line in lines if line.startswith((b"Uid", b"NSpid"))}
-        self.name = f"perf-{int(ids.get(b'NSpi', [b'%d' % pid])[-1])}.map"
-        login = int(os.environ.get("SUDO_UID", os.geteuid()))
-        self.owners = sorted({0, login, *map(int, ids.get(b"Uid:", ()))})
-        process = procfs.look_up(pid)
-        self.since = time.time() - (process.age() + _SLACK_SECONDS if process else _LONGEST_UNSEEN)
-        self.folder: int | None = (
-            None  # held open if it is not our /tmp, and may go with the process
-        )
-        with suppress(OSError):
-            if not os.path.samefile("/tmp", f"/proc/{pid}/root/tmp"):
-                self.folder = os.open(f"/proc/{pid}/root/tmp", os.O_DIRECTORY | os.O_NOFOLLOW)
-
-    def copy(self, to: str) -> None:
-        """Node adds to its map, and a JVM writes it anew."""
-        source = _open(self.name, self.owners, self.since, self.folder)
-        with open(source, "rb") as file, open(files.appender(to), "wb") as copy:
-            had = files.size(to)
-            file.seek(max(0, had - 256))
-            if file.read(min(had, 256)) != files.read_from(to, max(0, had - 256), 256):
-                had = file.seek(copy.truncate(0))
-            copy.write(file.read(max(0, _LARGEST_COPY - had)))
+LOOK_SECONDS = 0.05
+LAST_ANSWER_SECONDS = 2.0
 
 
 class JitMaps:
-    """Those of the processes that are being sampled, each by the name that its frames bear."""
-
     def __init__(self) -> None:
-        self._known: dict[str, _Map] = {}
+        self._known: dict[str, Runtime] = {}
+        self._lead, self._looked = procfs.clock_lead(), 0.0
+        self._unread: set[str] = set()  # those that are new since the last look
 
-    def note(self, pid: int) -> str:
+    def __len__(self) -> int:
+        return len(self._known)
+
+    def _now(self) -> float:
+        """On the clock that stamps samples."""
+        return time.monotonic() - self._lead
+
+    def note(self, pid: int, *ancestors: int) -> str:
+        """It has mapped memory for code."""
         name = f"/tmp/perf-{pid}.map"
+        known = self._known.get(name)
+        process = procfs.look_up(pid) if known else None
+        if known and process and process.start != known.home.start:
+            self._known.pop(name).close()
         if name not in self._known:
-            self._known[name] = _Map(pid)
+            self._known[name] = Runtime((pid, *ancestors), self._now)
+            self._unread.add(name)
+        self._known[name].has_mapped_more = True
         return name
 
-    def places(self, names: Iterable[str], folder: str) -> "dict[str, Place]":
-        """Where each is to be read. One in another /tmp is copied to `folder`, as it is now."""
-        found: dict[str, Place] = {}
-        for name, one in ((name, self._known[name]) for name in names if name in self._known):
-            found[name] = "/tmp/" + one.name, one.owners, one.since
-            if one.folder is not None:
-                found[name] = f"{folder}/{os.path.basename(name)}", [], 0
-                with suppress(OSError):
-                    one.copy(found[name][0])
-        return found
+    def saw(self, name: str, address: int) -> None:
+        """In a sample, for the first time."""
+        if name in self._known:
+            self._known[name].saw(address)
+
+    def on_exit(self, pid: int) -> None:
+        known = self._known.get(f"/tmp/perf-{pid}.map")
+        if known:
+            known.hurry()
+
+    def look(self, readers: Callable[[int], Iterable[Reader]], is_last: bool = False) -> None:
+        """Call it often. `readers` gives the recordings that a pid is in."""
+        is_due = is_last or self._now() > self._looked + LOOK_SECONDS / 2
+        for name in self._known if is_due else self._unread & set(self._known):
+            one = self._known[name]
+            for reader in readers(one.home.pid):
+                if reader.is_of_app or one.is_sampled:
+                    one.add_reader(reader)
+            one.look()
+        self._unread.clear()
+        self._looked = self._now() if is_due else self._looked
+
+    def _of(self, folder: str) -> dict[str, Runtime]:
+        return {name: one for name, one in self._known.items() if one.has_reader(folder)}
+
+    def needs_last_answer(self, folder: str) -> bool:
+        return any(one.is_asked() for one in self._of(folder).values())
+
+    def hurry(self, folder: str) -> None:
+        """A recording is over. Its last slice waits until it `is_settled`."""
+        for one in self._of(folder).values():
+            one.hurry()
+
+    def is_settled(self, folder: str) -> bool:
+        return all(one.is_settled() for one in self._of(folder).values())
+
+    def places(self, names: Iterable[str], folder: str) -> "dict[str, dict[str, Any]]":
+        """What is new, for a slice whose frames bear `names`."""
+        for name in filter(self._known.__contains__, names):
+            one = self._known[name]
+            one.is_sampled = True
+            if not one.has_reader(folder):
+                one.add_reader(Reader(folder))
+            one.look()
+        return {name: one.take(folder) for name, one in self._of(folder).items() if one.is_sampled}
+
+    def tidy(self, folder: str) -> None:
+        for one in self._of(folder).values():
+            one.tidy()
+
+    def leave(self, folder: str) -> None:
+        for one in self._of(folder).values():
+            one.remove_reader(folder)
 
     def keep_only(self, names: Container[str]) -> None:
-        for name in [name for name in self._known if name not in names]:
-            folder = self._known.pop(name).folder
-            if folder is not None:
-                os.close(folder)
-
-
-def remove(place: "Place") -> None:
-    with suppress(OSError):
-        os.close(_open(*place))
-        os.unlink(place[0])
-
-
-def _open(path: str, owners: list[int], since: float, folder: int | None = None) -> int:
-    """Anybody may have put anything there, and an earlier process may have had the same pid."""
-    fd = os.open(path, os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
-    status = os.fstat(fd)
-    is_its = status.st_mtime >= since and (not owners or status.st_uid in owners)
-    if not (is_its and stat.S_ISREG(status.st_mode)):
-        os.close(fd)
-        raise FileNotFoundError
-    return fd
-
-
-def jit_symbols(place: "Place", addresses: Iterable[int]) -> dict[int, str]:
-    """From a runtime's `perf-PID.map`, in which a later line overrules an earlier one."""
-    wanted = sorted(addresses)
-    found: dict[int, str] = {}
-    for line in islice(_lines_from_last(place), _MOST_LINES):
-        try:
-            start, size, name = line.split(None, 2)
-            first = bisect_left(wanted, int(start, 16))
-            after = bisect_left(wanted, int(start, 16) + int(size, 16))
-        except ValueError:
-            continue
-        if first < after:
-            text = name[:_LONGEST_LINE].rstrip().decode("utf-8", "replace")
-            found.update(dict.fromkeys(wanted[first:after], text))
-            del wanted[first:after]
-        if not wanted:
-            break
-    return found
-
-
-def _lines_from_last(place: "Place") -> Iterator[bytes]:
-    with suppress(OSError):
-        fd = _open(*place)
-        try:
-            size, rest = os.fstat(fd).st_size, b""
-            for end in range(size, max(0, size - _LARGEST_MAP), -_AT_A_TIME):
-                start = max(0, end - _AT_A_TIME)
-                lines = (os.pread(fd, end - start, start) + rest).split(b"\n")
-                rest = lines.pop(0)[:_LONGEST_LINE] if start else b""
-                yield from lines[::-1]
-        finally:
-            os.close(fd)
+        """And those that have yet to end."""
+        for name, one in list(self._known.items()):
+            is_wanted = name in names or name in self._unread
+            if not (is_wanted or (one.is_read() and one.home.process())):
+                self._known.pop(name).close()

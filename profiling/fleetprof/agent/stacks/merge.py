@@ -3,12 +3,12 @@
 import os
 from array import array
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from fleetprof.agent import files
+from fleetprof.agent.jit import leftovers
 from fleetprof.agent.stacks import slices
-from fleetprof.agent.stacks.frames import names_in
-from fleetprof.agent.stacks.jit_maps import jit_symbols, remove
+from fleetprof.agent.stacks.jit_frames import JitFrames
 from fleetprof.agent.stacks.slices import Slice
 from fleetprof.agent.stacks.table import ID_BYTES, SAMPLE_BITS, Table, packed
 from fleetprof.protocol import SLICES
@@ -17,7 +17,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from fleetprof.agent.stacks.jit_maps import Place
     from fleetprof.agent.stacks.table import Frame
 
 _SUMMED = (
@@ -37,27 +36,28 @@ def compact(stem: str, edges: Sequence[float], limit_bytes: int, is_over: bool) 
     """Until it `is_over`, the last slice stays apart: a window's edge in it may be yet to come."""
     paths = slices.current(stem + SLICES)[: None if is_over else -1]
     if paths:
-        merger, merged = _Merger(paths, edges, limit_bytes, jit_symbols, False), Slice()
+        merger, merged = _Merger(paths, edges, limit_bytes, False), Slice()
         merger.table.copy_to(merged)
         merged.facts = dict(merger.facts, bucket_seconds=merger.table.width)
         merged.facts.update(merger.table.limits(merger.facts))
+        merged.facts["jit_maps"] = merger.jit.for_later(0 if is_over else limit_bytes // 2)
         merged.write(stem + SLICES, os.path.basename(paths[-1]).partition(".")[0] + slices.MERGED)
         slices.drop_superseded(stem + SLICES)
 
 
-def finish(stem: str, edges: Sequence[float], limit_bytes: int, removes_maps: bool) -> None:
+def finish(stem: str, edges: Sequence[float], limit_bytes: int) -> None:
     """It may be done again after it was cut short."""
-    if not files.size(stem + ".stacks"):
-        merger = _Merger(slices.current(stem + SLICES), edges, limit_bytes, jit_symbols, True)
-        merger.write(stem)
-        for place in merger.facts["jit_maps"].values() if removes_maps else ():
-            remove(place)
+    try:
+        if not files.size(stem + ".stacks"):
+            _Merger(slices.current(stem + SLICES), edges, limit_bytes, True).write(stem)
+    finally:
+        leftovers.remove_all(stem + SLICES)
     files.remove(stem + SLICES)
 
 
 def salvage(folder: str, stem: str, limit_bytes: int) -> None:
-    """Away from the host, which had no room to do it. Its JIT maps are not at hand."""
-    _Merger(slices.current(folder), (), limit_bytes, lambda *_: {}, True).write(stem)
+    """Away from the host, which had no room to do it. Its /tmp is not at hand."""
+    _Merger(slices.current(folder), (), limit_bytes, True, is_on_host=False).write(stem)
 
 
 class _Merger:
@@ -66,34 +66,28 @@ class _Merger:
         paths: list[str],
         edges: Sequence[float],
         limit_bytes: int,
-        look_up: Callable[["Place", set[int]], dict[int, str]],
         is_final: bool,
+        is_on_host: bool = True,
     ) -> None:
-        self.table, self._is_final = Table(edges, limit_bytes), is_final
+        self.table = Table(edges, limit_bytes)
         self.facts: dict[str, Any] = {
             **dict.fromkeys(_SUMMED, 0),
-            **{"events": [], "dropped_events": {}, "unnamed_files": {}, "jit_maps": {}},
+            **{"events": [], "dropped_events": {}, "unnamed_files": {}},
             **{"frequency": None, "has_times": True, "cut_short": False, "unfinished": None},
             "at_size_limit": False,
         }
         self._ids: dict[Frame, bytes] = {}
-        wanted: dict[str, set[int]] = {}
-        places = self.facts["jit_maps"]
-        for one in filter(None, map(Slice.read, paths)):
-            places.update(one.facts.get("jit_maps", ()))
-            for function, binary, *_, address in one.frames:
-                if not function:
-                    wanted.setdefault(binary, set()).add(address or 0)
-        self._jit = {name: look_up(places[name], wanted[name]) for name in places.keys() & wanted}
+        self.jit = JitFrames(map(Slice.read, paths), is_final, is_on_host)
         for read in map(Slice.read, paths):
             if read:
-                self._add(read)
+                self._add(self.jit.named(read))
             else:
                 self.facts["damaged_slices"] += 1
+        if self.jit.jvm_trouble() is not None:
+            self.facts["jvm_trouble"] = self.jit.jvm_trouble()
 
     def write(self, stem: str) -> None:
-        facts = {key: value for key, value in self.facts.items() if key != "jit_maps"}
-        self.table.write_stacks(stem, dict(facts, raw_symbols=True))
+        self.table.write_stacks(stem, dict(self.facts, raw_symbols=True))
 
     def _add(self, one: Slice) -> None:
         table, events = self.table, self._add_facts(one.facts)
@@ -109,7 +103,7 @@ class _Merger:
             except TypeError:  # some are new
                 is_cut = table.is_full() and len(path) > 2
                 for frame in (path[0], path[-1]) if is_cut else path:
-                    ids[frame] = ids[frame] or self._named(one.frames[frame])
+                    ids[frame] = ids[frame] or self._id_of(one.frames[frame])
                 frames = b"".join([ids[frame] or table.cut for frame in path])
             numbers[number] = table.number(events[stacks[number][:ID_BYTES]] + frames)
         first, start, end = 0.0, 0.0, 0.0
@@ -143,14 +137,6 @@ class _Merger:
         events += [event for event in more["events"] if event not in events]
         return {packed(n): packed(events.index(event)) for n, event in enumerate(more["events"])}
 
-    def _named(self, frame: "Frame") -> bytes:
-        """The ids of the frames that it stands for."""
-        function, binary, *_, address = frame
-        symbol = None if function else self._jit.get(binary, {}).get(address or 0)
-        if function or not (symbol or self._is_final):
-            ids = self.table.id_of(frame)
-        else:
-            names = names_in(symbol or "", binary)[::-1]
-            ids = b"".join([self.table.frame(name, binary) for name in names])
-        self._ids[frame] = ids
-        return ids
+    def _id_of(self, frame: "Frame") -> bytes:
+        found = self._ids[frame] = self.table.id_of(frame)
+        return found

@@ -60,9 +60,8 @@ def _merge(runner: Runner, edges: list[float], jobs: list[tuple[Recording, int]]
     from fleetprof.agent.stacks import merge
 
     for one, limit in jobs:
-        removes_maps = bool(one["slices"] and one["slices"]["removes_maps"])
         try:
-            merge.finish(runner.stem(one), edges, limit, removes_maps)
+            merge.finish(runner.stem(one), edges, limit)
         except Exception as error:
             with suppress(OSError), open(files.appender(runner.log(one)), "wb") as log:
                 log.write(os.fsencode(traceback_of(error) + explain(error) + "\n"))

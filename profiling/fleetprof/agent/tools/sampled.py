@@ -112,10 +112,11 @@ class Sampled(Recording):
         self._runner = compactor.runner
         self._number: int | None = None  # by which the sampler knows it
         self._is_arming = self._is_armed = self._is_enabled = self._has_let_go = False
+        self._asks_at_end = False
         self.reply: onhost.SamplerReply | None = None
 
     def has_let_go(self) -> bool:
-        return self._has_let_go
+        return super().has_let_go() if self._asks_at_end else self._has_let_go
 
     def arm(self) -> loop.Steps[None]:
         # An app at its gate adds no samples, so they may as well count from now.
@@ -144,6 +145,9 @@ class Sampled(Recording):
             self._note_armed(None, writer(self._link.child, self._spec["removes_maps"]))
 
     def on_reply(self, reply: onhost.SamplerReply) -> None:
+        if reply.get("asks_at_end"):
+            self._asks_at_end = True
+            return
         self.reply = reply
         if reply["failure"] and self._is_armed:
             self._number = None
@@ -164,6 +168,7 @@ class Sampled(Recording):
                 "is_enabled": self._is_enabled,
                 "frequency": self._spec["frequency"],
                 "has_callers": self._spec["has_callers"],
+                "removes_maps": self._spec["removes_maps"],
             }
         )
 
