@@ -10,11 +10,11 @@ FLAG = '"--perf-basic-prof-only-functions"'
 NODES = {"node": "v20.1.0", "/old/node": "v8.10.0", "/16/node": "v16.20.2"}
 
 
-def flags(run, login="", **more):
+def flags(run, **more):
     app = SimpleNamespace(**{"run": run, "env": {}, "pool": None, **more})
     host = SimpleNamespace(
         which=lambda name: name if name in NODES else None,
-        run=lambda path, *words: (0, NODES.get(path, login)),
+        run=lambda path, *words: (0, NODES[path]),
     )
     return flags_for(app, host, None, True).get("NODE_OPTIONS")
 
@@ -22,7 +22,6 @@ def flags(run, login="", **more):
 @pytest.mark.parametrize("run", ["node a.js", ["npm", "start"], "cd x && ./server.mjs", "(node x)"])
 def test_a_command_that_runs_the_hosts_node(run):
     assert flags(run) == FLAG
-    assert flags(run, login="--no-warnings") == f"--no-warnings {FLAG}"
     assert flags(run, env={"PATH": "/old"}) is flags(run, pool=True) is None
 
 

@@ -26,17 +26,10 @@ _WITHOUT_FUNCTIONS = (15, 16, 17)  # with the lesser flag, their maps are empty
 
 
 def flags_for(app: App, host: Probe, runtime: str | None, may_guess: bool) -> dict[str, str]:
-    """By variable. They follow what the host's login has there."""
-    flags = ASKED[runtime] if runtime else _for_node(app, host) if may_guess else {}
-    return {
-        name: value if name in app.env else f"{_of_login(name, host)} {value}".lstrip()
-        for name, value in flags.items()
-    }
-
-
-def _of_login(name: str, host: Probe) -> str:
-    code, value = host.run("/bin/sh", "-c", f'printf %s "${name}"')
-    return value.strip() if code == 0 else ""
+    """By variable."""
+    if runtime:
+        return ASKED.get(runtime, {})
+    return _for_node(app, host) if may_guess else {}
 
 
 def _for_node(app: App, host: Probe) -> dict[str, str]:
