@@ -1,12 +1,15 @@
 //! `planted N`, built with `-O`, works for about N seconds, 70% of them in `planted_hot`.
 
-use std::hint::black_box;
-
 const ROUNDS: u64 = 10;
 const PROCESS_CLOCK: i32 = 2;
 
 extern "C" {
     fn clock_gettime(clock: i32, time: *mut [i64; 2]) -> i32;
+}
+
+// `std::hint::black_box` is newer than Debian 12's compiler.
+fn black_box(x: u64) -> u64 {
+    unsafe { std::ptr::read_volatile(&x) }
 }
 
 fn cpu_seconds() -> f64 {

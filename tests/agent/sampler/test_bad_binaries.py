@@ -14,7 +14,15 @@ from fleetprof.agent.profiler.space import Mapping, Space
 from fleetprof.agent.unwind import walk as walking
 from fleetprof.agent.unwind.dwarf import Cursor
 from fleetprof.agent.unwind.elf import Elf
-from fleetprof.agent.unwind.walk import BROKEN, TOO_DEEP, TOO_LONG, WHOLE, StackCopy, walk
+from fleetprof.agent.unwind.walk import (
+    BROKEN,
+    ELSEWHERE,
+    TOO_DEEP,
+    TOO_LONG,
+    WHOLE,
+    StackCopy,
+    walk,
+)
 from tests.agent.sampler.binaries import (
     EXTREMES,
     SCALE,
@@ -66,7 +74,7 @@ def walk_through(space, words, ip, registers=(), size=None, chain=(), first=0):
     return walk(space, copy, ip, registers[6], lambda: dict(registers), lambda: chain)
 
 
-def random_walk(space, offsets, rng, length=64):
+def random_walk(space, offsets, rng, length=64, is_go=False):
     def word():
         on_stack = STACK + 8 * rng.randrange(-2, length + 2)
         others = rng.choice(EXTREMES), rng.getrandbits(64), JIT + 9, on_stack + 1
@@ -77,8 +85,8 @@ def random_walk(space, offsets, rng, length=64):
     chain = [word() for _ in range(rng.choice([0, 1, 5, 120]))]
     words, ip = [word() for _ in range(length)], rng.choice([*offsets[:8], word()])
     sites, ending = walk_through(space, words, ip, registers, size, chain, rng.randrange(1 << 20))
-    assert ending in (WHOLE, TOO_DEEP, TOO_LONG, BROKEN)
-    assert len(sites) <= length + len(chain) + 2 or ending == TOO_DEEP
+    assert ending in (WHOLE, TOO_DEEP, TOO_LONG, BROKEN) or (is_go and ending == ELSEWHERE)
+    assert len(sites) <= length + (1 + is_go) * len(chain) + 2 or ending == TOO_DEEP
     return sites
 
 
