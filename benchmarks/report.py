@@ -1,9 +1,10 @@
 """How long `fleetprof report` takes on a large stored run, and what its page weighs.
 
-    python -m benchmarks.report [--hosts 64] [--seconds 600] [--out DIR] [--against CHECKOUT]
+    python -m benchmarks.report [--hosts 64] [--seconds 600] [--lines] [--out DIR] [--against DIR]
 
 It first records a real run of that length on two hosts, which needs root, sshd and perf; `--out`
 keeps it for the next time. The hosts are copied, and their profiles replaced by simulated ones.
+`--lines` gives their frames source lines, which makes up to 16 stacks of each.
 `--against` does all that with another checkout too, in its `.venv`, and the two take turns.
 """
 
@@ -43,14 +44,13 @@ class Checkout:
         return subprocess.Popen(argv, cwd=self.root, env=self.env)
 
     def stored_run(self, hosts: int, frequency: int, args: argparse.Namespace) -> Path:
-        folder = self.out / f"{hosts}-{args.stacks}-{frequency}"
+        folder = self.out / f"{hosts}-{args.stacks}-{frequency}{'-lines' * args.lines}"
         if not folder.exists():
             with tempfile.TemporaryDirectory(dir=self.out) as scratch:
                 plain, whole = Path(scratch, "plain"), Path(scratch, "whole")
                 with_hosts(self.out / "2/latest", plain, hosts)
-                finish(
-                    [self.call("with_profiles", plain, whole, args.seconds, args.stacks, frequency)]
-                )
+                sizes = [args.seconds, args.stacks, frequency, *[True] * args.lines]
+                finish([self.call("with_profiles", plain, whole, *sizes)])
                 whole.rename(folder)
             self.build(folder)  # compiles the modules
         return folder
@@ -109,6 +109,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=600)
     parser.add_argument("--stacks", type=int, default=200_000)
     parser.add_argument("--frequencies", type=int, nargs="+", default=[99, 499])
+    parser.add_argument("--lines", action="store_true")
     parser.add_argument("--out", type=Path)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--against", type=lambda text: Path(text).absolute())

@@ -57,8 +57,13 @@ def with_hosts(source: Path, target: Path, hosts: int) -> None:
     (target / "controller.jsonl").write_text("".join(json.dumps(one) + "\n" for one in entries))
 
 
-def with_profiles(source: Path, target: Path, seconds: int, stacks: int, frequency: int) -> None:
-    """A copy in which each host kept one core busy, and node2 is slow in compute_flux."""
+def with_profiles(
+    source: Path, target: Path, seconds: int, stacks: int, frequency: int, lines: bool = False
+) -> None:
+    """A copy in which each host kept one core busy, and node2 is slow in compute_flux.
+
+    With `lines`, a function's own time falls on 8 lines, and its caller calls it from 2.
+    """
     shutil.copytree(source, target)
     rng = random.Random(0)
     work = many_stacks(stacks, rng)
@@ -68,8 +73,21 @@ def with_profiles(source: Path, target: Path, seconds: int, stacks: int, frequen
         slowed = 2 if host.name == "node2" else 1
         shares = [share * (slowed if ";compute_flux" in s else 1) for s, share in work.items()]
         drawn = rng.choices(list(work), cum_weights=list(accumulate(shares)), k=seconds * frequency)
+        if lines:
+            drawn = [_with_lines(stack, rng) for stack in drawn]
         _fold(drawn, start, frequency, host / "solver/perf-record")
     sum_again(target)
+
+
+def _with_lines(stack: str, rng: random.Random) -> str:
+    callers, _, leaf = stack.rpartition(";")
+    return f"{callers}@{1 + (rng.random() < 0.2)};{leaf}@{3 + int(8 * rng.random() ** 2)}"
+
+
+def _frame(table: Table, name: str, lines: bool) -> bytes:
+    function, _, line = name.partition("@")
+    frame = table.frame(function, "solver")
+    return table.at_line(frame, f"src/{function}.c", int(line or 1)) if lines else frame
 
 
 def sum_again(run: Path) -> None:
@@ -92,7 +110,7 @@ def _fold(samples: list[str], start: float, frequency: int, stem: Path) -> None:
         counts = Counter(samples[first : first + step])
         for stack in counts:
             if stack not in numbers:
-                ids = b"".join(table.frame(name, "solver") for name in stack.split(";"))
+                ids = b"".join(_frame(table, name, "@" in stack) for name in stack.split(";"))
                 numbers[stack] = table.add_stack(packed(0) + ids)
         table.add(start + first / frequency, {numbers[s]: n * one for s, n in counts.items()})
     table.write_stacks(str(stem), _FACTS)

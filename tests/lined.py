@@ -1,5 +1,8 @@
 """A run whose frames have files and lines."""
 
+import hashlib
+import json
+
 from fleetprof.model.profiles import Frame, Profile, StackTable
 from tests.browser.runs import run_of
 from tests.synthetic import START
@@ -45,3 +48,16 @@ def lined_run(folder, build=BUILD, hot=1):
     text = {line: f"    step({line});" for line in range(15, 45)}
     run.sources[build, "src/solver.c"] = text | {21: f"    {MARKUP}"}
     return run
+
+
+def ship(folder, texts):
+    """What a run keeps of these files, each named with its app's folder."""
+    files = []
+    for name, text in texts.items():
+        (copy := folder / "experiment/files" / name).parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(data := text.encode())
+        about = {"name": name, "role": "shipped", "path": f"/home/me/{name}", "state": "kept"}
+        about |= {"copy": f"experiment/files/{name}", "size": len(data), "mode": 0o644}
+        files.append(about | {"sha256": hashlib.sha256(data).hexdigest()})
+    experiment = {"fleetprof": "0", "files": files, "settings": {}}
+    (folder / "experiment.json").write_text(json.dumps(experiment))

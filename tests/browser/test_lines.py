@@ -11,8 +11,8 @@ from fleetprof.report.page import write_comparison
 from fleetprof.store.masks import Mask
 from tests.browser.reading import click_frame, drag, frame_at, keyed, rows, search
 from tests.browser.runs import run_of, stacks
-from tests.lined import BUILD, MARKUP, at, lined_run
-from tests.synthetic import START
+from tests.lined import BUILD, MARKUP, at, lined_run, ship
+from tests.synthetic import START, moved_to, synthetic_run
 
 TOP = "#top-functions"
 
@@ -74,7 +74,7 @@ def test_a_function_is_one_and_its_lines_follow_the_selection(show, tmp_path):
     assert figures(page) == {"solver.c:50": ["", "", "21.0 s"], "solver.c:52": ["", "", "14.0 s"]}
     search(page, "memcpy")
     assert page.is_hidden("#lines")
-    assert "libc.so.6, fleetprof report --symbols" in page.inner_text("#no-lines")
+    assert "libc.so.6. fleetprof report --symbols" in page.inner_text("#no-lines")
 
 
 def test_a_run_without_lines_has_no_panel(show, tmp_path):
@@ -85,7 +85,11 @@ def test_a_run_without_lines_has_no_panel(show, tmp_path):
 
 
 def test_recursion_counts_once_and_a_first_line_is_given_no_time(show, tmp_path):
-    call, own, script = at("fib", 4), at("fib", 2), Frame("tick", file="/srv/app.js", line=7)
+    call, own, script = (
+        at("fib", 4),
+        at("fib", 2),
+        Frame("tick", "perf-9.map", file="app.js", line=7),
+    )
     paths = [["app", call, call, own], ["app", call, call], ["app", script]]
     paths += [["app", at("long", line)] for line in range(1, 14)]
     page = show(run_of(tmp_path, {"a": profile_of(paths, [3, 1, 2, *[0.25] * 13])}), [])
@@ -134,3 +138,24 @@ def test_too_many_stacks_are_resampled_by_line_and_leave_the_graph_whole(
         own = figures(page)[f"solver.c:{line}"][0]
         assert own[0] == "≈"
         assert float(own[1:-2]) == pytest.approx(leaves.count(line) / 100, abs=0.3)
+
+
+def test_shipped_files_give_source_and_those_of_two_variants_are_kept_apart(show, tmp_path):
+    run = synthetic_run(1, seconds=0.2, rounds=2, variants={"v=1": 1, "v=2": 1})
+    run.folder = tmp_path
+    texts = {"v1/app.py": "def work(): 1", "v2/app.py": "def work(): 2", "lib.py": "def util(): 3"}
+    ship(tmp_path, {f"solver/{name}": text for name, text in texts.items()})
+    files = {"work": "app.py", "util": "lib.py"}
+    paths = [["python", Frame(f, file=file, line=1)] for f, file in files.items()]
+    for execution in (one for one in run.executions if one.app):
+        profile = moved_to(profile_of(paths, [2, 1]), run.stacks)
+        execution.captures[0].reading.profiles = [profile]
+    page = show(run, [])
+    page.select_option("#choose-against", "variant:v=2")
+    search(page, "util")
+    same = ["lib.py:1", "", *["1.00 s"] * 4, "def util(): 3"]
+    assert rows(page, "#lines") == [["lib.py"], same]
+    search(page, "work")
+    titles = [row[0] for row in rows(page, "#lines") if len(row) == 1]
+    assert titles == [f"app.py · solver · v={n} · {run.id}" for n in (1, 2)]
+    assert "def work" not in page.inner_text("#lines")

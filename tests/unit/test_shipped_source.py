@@ -1,13 +1,11 @@
 """Which of a run's shipped files is the source of a frame."""
 
-import hashlib
-import json
-
 import pytest
 
 from fleetprof.model.profiles import Frame
 from fleetprof.model.run import StoredRun
 from fleetprof.store.shipped_source import ShippedSource
+from tests.lined import ship
 
 SHIPPED = {
     "web/main.py": "def serve():\r\n\x0c    pass\r\n",
@@ -22,15 +20,7 @@ ON_HOST = "/var/tmp/fleetprof-r1-node1/work"
 
 @pytest.fixture
 def run(tmp_path):
-    files = []
-    for name, text in SHIPPED.items():
-        (copy := tmp_path / "experiment/files" / name).parent.mkdir(parents=True, exist_ok=True)
-        copy.write_bytes(data := text.encode())
-        about = {"name": name, "role": "shipped", "path": f"/home/me/{name}", "state": "kept"}
-        about |= {"copy": f"experiment/files/{name}", "size": len(data), "mode": 0o644}
-        files.append(about | {"sha256": hashlib.sha256(data).hexdigest()})
-    experiment = {"fleetprof": "0", "files": files, "settings": {}}
-    (tmp_path / "experiment.json").write_text(json.dumps(experiment))
+    ship(tmp_path, SHIPPED)
     return StoredRun("r1", tmp_path, 0)
 
 
@@ -46,6 +36,8 @@ def lines_of(run, app, function, file, line=1):
         ("load", "<module>", "./main.py", ["def serve(): 'another'"]),
         ("web", "crunch", "util.py", ["def crunch(): pass"]),
         (None, "f", f"file://{ON_HOST}/web/pkg/util.py", ["def crunch(): pass"]),
+        ("web", "f", f"{ON_HOST}/web/task-3.1/pkg/util.py", ["def crunch(): pass"]),
+        ("web", "crunch", f"{ON_HOST}/web/util.py", None),  # one that the app wrote
         ("web", "main.f", "/home/me/web/pkg/util.py", ["def crunch(): pass"]),
         ("web", "shuffle", "random.py", None),  # the standard library's
         ("web", "crunch", "/usr/lib/python3/pkg/util.py", None),

@@ -17,6 +17,8 @@ from fleetprof.model.run import StoredRun
 from fleetprof.protocol import folder_name
 from fleetprof.store.experiment import KEPT, Input, read_experiment
 
+# A variant with files of its own has a folder `app@2`, and each task of a pool one below its app's.
+_IN_RUN_FOLDER = r"[^/]+/work/(?P<app>[^/@]+)(?P<form>@\d+)?/(?:task-[\d.]+/)?(?P<name>.+)"
 _LARGEST = 4 << 20
 _BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}")
 _DEEPEST_BRACKETS = 16
@@ -32,9 +34,7 @@ class Text(NamedTuple):
 class ShippedSource:
     def __init__(self, run: StoredRun) -> None:
         self._folder, self._texts = run.folder, dict[str, Text | None]()
-        # An app's folder on a host. That of a variant with files of its own ends in `@…`.
-        stem = re.escape(folder_name(run.id, ""))
-        self._on_host = re.compile(rf"/{stem}[^/]+/work/(?P<app>[^/@]+)(@[^/]*)?/(?P<name>.+)")
+        self._on_host = re.compile(f"/{re.escape(folder_name(run.id, ''))}{_IN_RUN_FOLDER}")
         self._by_base_name: dict[str, list[Input]] = defaultdict(list)
         with contextlib.suppress(UsageError):  # the page can do without
             experiment = read_experiment(run.folder)
@@ -49,8 +49,9 @@ class ShippedSource:
             return None
         word = None
         if found := self._on_host.search(path):
-            whole = [one for one in alike if one["name"] == f"{found['app']}/{found['name']}"]
-            files = whole if whole and not found[2] else _ending(alike, found["app"], found["name"])
+            files = _ending(alike, found["app"], found["name"])
+            if not found["form"]:
+                files = [one for one in files if one["name"].partition("/")[2] == found["name"]]
         elif posixpath.isabs(path):  # as in a program that was built where its source lay
             files = [one for one in alike if one["path"] == path]
         else:
@@ -60,10 +61,15 @@ class ShippedSource:
         fitting = {
             text and text.digest: text
             for text in texts
-            if not text or (word in text.words or not word)
+            if not text or not word or word in text.words
         }
         text = fitting.popitem()[1] if len(fitting) == 1 else None
         return text if text and (frame.known_line or 0) <= len(text.lines) else None
+
+    def has_namesakes(self, file: str) -> bool:
+        """Whether unlike files of this name were shipped, as for the variants of a sweep."""
+        alike = self._by_base_name.get(posixpath.basename(file), ())
+        return len({one["sha256"] for one in alike}) > 1
 
     def _text(self, file: Input) -> Text | None:
         if file["name"] not in self._texts:

@@ -162,9 +162,9 @@ function createLines(profile, lines) {
 
   function sayNone(frame) {
     const module = profile.modules[frame];
-    instead.hidden = !(DATA.profile.has_build_ids && module && !module.startsWith("[") && !profile.kernel.has(frame));
-    instead.replaceChildren(`No lines are known of this function. If you have a debug file for ${module}, `,
-      el("code", {}, "fleetprof report --symbols DIR"), " adds them.");
+    instead.hidden = !DATA.profile.without_lines.includes(module);
+    instead.replaceChildren(`No lines are known in ${module}. `,
+      el("code", {}, "fleetprof report --symbols DIR"), " adds them from its debug file.");
   }
 
   return function show(selection, totals, chosen, hits) {
@@ -173,7 +173,7 @@ function createLines(profile, lines) {
     drawn = { selection, frame, chosen };
     panel.hidden = instead.hidden = true;
     if (!totals.some(({ total }) => total[frame])) return;
-    if (!lines?.functions.has(frame)) return lines?.isRough || sayNone(frame);
+    if (!lines?.functions.has(frame)) return sayNone(frame);
     if (weighed !== selection) [weighed, weights] = [selection, selection.members.map((members) => weighLines(lines, members))];
     const found = linesOf(lines, weights.map((side, index) => bySite(lines, side, frame, totals[index])));
     const isEmpty = !found.hottest.length && !found.unknown.length;

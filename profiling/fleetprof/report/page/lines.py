@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from fleetprof.model.arrays import FloatArray, IntArray, np
 from fleetprof.model.profiles import EMPTY, Frame, Profile, StackTable, numbered
 from fleetprof.model.run import StoredRun, Window
-from fleetprof.model.selection import grouped, profiles_in
+from fleetprof.model.selection import grouped
 from fleetprof.report.page.packing import pack
 from fleetprof.report.page.rows import Numbered, Rows, pack_rows
-from fleetprof.report.page.source_files import SourceFiles
+from fleetprof.report.page.source_files import SourceFiles, Where
 from fleetprof.report.page.sources import Source
 
 ROWS_IN_PAGE = 300_000  # beyond it, rare stacks are resampled
@@ -30,15 +30,15 @@ class _Ends(NamedTuple):
 class _Sites:
     """Site 0 stands for every function that has no line at all, and line 0 for one not known."""
 
-    def __init__(self, functions: dict[str, int]) -> None:
-        self._functions, self._files = functions, SourceFiles()
+    def __init__(self, functions: dict[str, int], files: SourceFiles) -> None:
+        self._functions, self._files = functions, files
         self._numbers = {(0, 0, 0): 0}
 
-    def number(self, frame: Frame, run: StoredRun, app: str | None) -> int:
+    def number(self, frame: Frame, where: Where) -> int:
         if frame.function not in self._functions:
             return 0
         line = frame.known_line or 0
-        file = self._files.number(frame, run, app) if line else 0
+        file = self._files.number(frame, where) if line else 0
         site = self._functions[frame.function] + 1, file, line
         return self._numbers.setdefault(site, len(self._numbers))
 
@@ -71,19 +71,23 @@ def pack_lines(
     chosen = Numbered(sources, {table: own.number for table, own in ends.items()}, are_shared=True)
     share = chosen.share_within(ROWS_IN_PAGE)
     rows = list(chosen.rows(share, windows))
-    run_of = {one.profile.table: run for run in runs for one in profiles_in(run.executions)}
-    sites = _Sites({name: number for number, name in enumerate(names) if name in with_lines})
+    files = SourceFiles(runs)
+    sites = _Sites({name: n for n, name in enumerate(names) if name in with_lines}, files)
     outlines = {table: table.outline() for table in by_table}
     # Entry 0 takes the samples that met no line.
     pieces = [(np.zeros(1, np.uint32), np.zeros(1, np.uint32), np.zeros(1))]
-    # Each app has a tree, since two apps may each have a `main.py`.
-    by_app = grouped(range(len(rows)), lambda n: (sources[n][1][0].table, sources[n][0].app))
-    for (table, app), own in by_app.items():
+    varying = set(filter(files.may_vary, by_table))
+    wheres = [
+        Where(part.table, origin.app, origin.variant if part.table in varying else None)
+        for origin, (part, *_) in sources
+    ]
+    for where, own in grouped(range(len(rows)), wheres.__getitem__).items():
+        table = where.table
         (frames, depths, positions), end = outlines[table], ends[table]
         reached = end.stack[np.concatenate([rows[n].stack for n in own])]
         kept = np.sort(positions[table.with_callers(reached)])
         used, which = np.unique(frames[kept], return_inverse=True)
-        numbers = [sites.number(table.frames[one], run_of[table], app) for one in used.tolist()]
+        numbers = [sites.number(table.frames[one], where) for one in used.tolist()]
         first = sum(len(piece[0]) for piece in pieces)
         weights = np.concatenate([rows[n].weight for n in own])[reached != EMPTY]
         sampled = kept.searchsorted(positions[reached[reached != EMPTY]])

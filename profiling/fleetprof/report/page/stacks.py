@@ -62,10 +62,17 @@ def pack_profile(
         "overlaps": list(_overlaps(windows, placings)),
         "thinned": share < 1,
         "lines": lines,
-        "has_build_ids": any(frame.build_id and not frame.kernel for frame in frames),
+        "without_lines": _without_lines(frames),
         **rows,
         **tree,
     }
+
+
+def _without_lines(frames: Sequence[Frame]) -> list[str]:
+    """The binaries to which a debug file could give lines."""
+    known = {one.module for one in frames if one.build_id and not one.kernel}
+    known -= {one.module for one in frames if one.known_line}
+    return sorted(printable(name) for name in known if name and not name.startswith("["))
 
 
 def _overlaps(
