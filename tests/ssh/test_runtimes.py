@@ -49,7 +49,7 @@ def test_the_jvm(project, java):
             collect: [perf-record: {{runtime: jvm}}]
           shut: {{run: {java} -XX:+DisableAttachMechanism Planted 0.3, files: Planted.class}}
           killed:
-            run: trap 'kill -9 $!' TERM; {java} -Xrs Planted 99 & wait
+            run: trap 'kill -9 $!' TERM; {java} Planted 99 & wait
             files: Planted.class
             background: true
     """)
