@@ -5,13 +5,13 @@ import time
 
 
 def planted_hot(x):
-    for n in range(140_000):
+    for n in range(1_300_000):
         x = (x * 31 + n) % 1_000_003
     return x
 
 
 def planted_rest(x):
-    for n in range(60_000):
+    for n in range(560_000):
         x = (x * 37 + n) % 1_000_003
     return x
 
@@ -27,5 +27,5 @@ def caller(turns):
 
 
 if __name__ == "__main__":
-    print(f"hot {caller(round(70 * float(sys.argv[1]))):.3f}")
+    print(f"hot {caller(round(10 * float(sys.argv[1]))):.3f}")
     print(f"total {time.process_time():.3f}")

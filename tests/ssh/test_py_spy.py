@@ -1,67 +1,122 @@
-"""py-spy where it is easily misled: on a crowded core, across an exec, and when it is kept out."""
+"""Python's functions with no set-up, and where py-spy is easily misled or is kept out."""
+
+import os
+import shutil
+import sys
+from collections import Counter
+from pathlib import Path
 
 import pytest
+from pytest import approx
 
-from tests.ssh.test_runtimes import py_spy  # noqa: F401
-from tests.workers import collector, install, notes
+from tests.workers import collector, harness, install, notes
 
-pytestmark = pytest.mark.usefixtures("py_spy")
-HOSTS = "hosts: node1\ntools: {py-spy: /tmp/py-spy}\n"
-AGAIN = """
-import os, sys, time
-
-def spin(seconds):
-    while time.process_time() < seconds:
-        sum(range(50000))
-
-def before(): spin(0.4)
-def after(): spin(1.2)
-def late(): spin(0.8)
-def waiting():
-    while not os.path.exists("done"):
-        time.sleep(0.05)
-
-globals()[sys.argv[1]]()
-if sys.argv[2:]:
-    os.execv(sys.executable, [sys.executable, sys.argv[0], *sys.argv[2:]])
-"""
+PROGRAMS = Path(__file__).parents[1] / "programs"
+FILES = "files: [pythonic.py, planted.py]"
 
 
-def seconds(project, app, function):
-    where = f"app = '{app}' and stack like '%;{function} (%'"
-    return project.query(f"select sum(seconds) s from stacks where {where}")[0]["s"] or 0
+@pytest.fixture(autouse=True)
+def programs(project, need):
+    need("root")
+    for name in ("pythonic.py", "planted.py"):
+        shutil.copy(PROGRAMS / name, project.folder)
 
 
-def test_waiting_for_a_core_is_no_cpu_time(project):
-    run = "for n in 1 2 3 4; do python3 spin.py 0.5 & done; wait"
-    project.run(f"{HOSTS}apps: {{a: {{run: '{run}', files: spin.py, cpus: 0, collect: py-spy}}}}")
-    assert 1 < seconds(project, "a", "spin_in_python") < 2.2
+def seconds(project, by="app"):
+    """By app or window, and then by function without its file."""
+    found = {}
+    sql = f"select {by} k, function, sum(seconds) s from stacks where collector = 'py-spy'"
+    for row in project.query(f"{sql} group by all"):
+        found.setdefault(row["k"], Counter())[row["function"].split(" (")[0]] += row["s"]
+    return found
 
 
-def test_a_program_that_a_process_becomes_is_followed(project):
-    project.write(AGAIN, "again.py")
-    project.run(f"""{HOSTS}apps:
-        again: {{run: python3 again.py before after, files: again.py, collect: py-spy}}
-        shell:
-          run: python3 again.py waiting & (sleep 1; exec python3 again.py late); touch done; wait
-          files: again.py
-          collect: py-spy
+def test_the_defaults_name_python_s_functions(project, python36):
+    project.write("python3 pythonic.py late=1.2", "hidden.sh")
+    summary = project.run(f"""
+        hosts: node[1-3]
+        apps:
+          planted: {{run: python3 planted.py 1.5 s3cret, {FILES}, hosts: node1}}
+          again: {{run: python3 pythonic.py before=0.4 after=0.5, {FILES}, hosts: node1}}
+          old: {{run: {python36} pythonic.py threads, {FILES}, hosts: node1}}
+          naps: {{run: python3 pythonic.py napping, {FILES}, hosts: node1}}
+          hidden: {{run: sh hidden.sh, files: [hidden.sh, pythonic.py], hosts: node2}}
+          helper: {{run: "python3 -c pass; sleep 0.3; ls $PWD/../..", hosts: node3}}
     """)
-    assert 0.3 < seconds(project, "again", "after") < 1.3
-    assert 0.3 < seconds(project, "shell", "late") < 0.9
+    own, truth = seconds(project), float(project.text("node1", "planted/stdout").split()[1])
+    assert own["planted"].most_common(1) == [("planted_hot", approx(truth, rel=0.3))]
+    assert "planted_hot (planted.py)" in [one["function"] for one in summary["hottest"]]
+    assert (own["again"]["before"], own["again"]["after"]) == approx((0.35, 0.4), abs=0.15)
+    assert (own["old"]["first"], own["old"]["second"]) == approx((0.6, 0.3), abs=0.15)
+    assert own["old"]["<lambda>"] + own["old"]["hashing"] < 0.1
+    assert own["naps"]["awake"] > 0.3 > 3 * own["naps"]["napping"]
+    assert own["hidden"]["late"] > 0.5  # py-spy was sent only once Python had shown up
+    native = "select app, sum(samples) n from stacks where collector = 'perf-record' group by app"
+    for row in (row for row in project.query(native) if row["app"] != "helper"):
+        assert own[row["app"]].total() == approx(row["n"] / 499, rel=0.1)
+    lines = "select distinct file, line from stacks where function = 'planted_hot (planted.py)'"
+    assert {"file": "planted.py", "line": 9} in project.query(lines)
+    assert "py-spy" not in summary["hosts"]["node3"]["apps"]["helper"]["collectors"]
+    assert "programs" not in project.text("node3", "helper/stdout")
+    assert "py-spy" not in notes(summary, "node1", "planted", "perf-record")
+    kept = project.path("node1", "planted").glob("py-spy*")
+    assert {one.suffix: b"s3cret" in one.read_bytes() for one in kept} == dict.fromkeys(
+        [".folded", ".json", ".stacks"], False
+    )
+    assert not project.scratch("node1") and not project.running("node1", "py-spy")
 
 
-def test_it_samples_beside_strace(project, need):
+def test_each_window_has_its_own_functions(project):
+    fifos = [project.bed.path("node1", f"/tmp/{name}") for name in ("requests", "answers")]
+    for fifo in fifos:
+        os.mkfifo(fifo)
+    app = f"run: python3 pythonic.py serving, {FILES}, ready: {{log: up}}"
+    project.write(f"hosts: node1\napps: {{db: {{{app}}}}}")
+    with harness(project) as run, fifos[0].open("w", 1) as asks, fifos[1].open() as answers:
+        for name, spent in [("warm", 0.4), *[("get", 0.02), ("put", 0.01)] * 25]:
+            with run.window(name):
+                asks.write(f"{name} {spent}\n")
+                answers.readline()
+    own = seconds(project, "split_part(\"window\", '~', 1)")
+    assert own["get"]["get"] > 0.35 and own["put"]["put"] > 0.15
+    assert own["get"]["put"] + own["put"]["get"] < 0.08
+
+
+def test_its_script_records_where_py_spy_s_own_flags_are_given(project, need):
     need("strace")
-    app = "run: python3 spin.py 1, files: spin.py, strace: true, collect: py-spy"
-    project.run(f"{HOSTS}apps: {{a: {{{app}}}}}")
-    assert seconds(project, "a", "spin_in_python") > 0.3
+    four = "for n in 1 2 3 4; do python3 pythonic.py spin=0.5 & done; wait"
+    spy = "py-spy: {args: --function}"
+    summary = project.run(f"""
+        hosts: node1
+        apps:
+          crowd: {{run: '{four}', {FILES}, cpus: 0, collect: [{spy}]}}
+          traced: {{run: python3 pythonic.py spin=0.6, {FILES}, strace: true, collect: py-spy}}
+          other: {{run: "true", collect: py-spy}}
+    """)
+    own = seconds(project)
+    assert 0.7 < own["crowd"]["spin"] < 2.2  # waiting for a core is no CPU time
+    assert own["traced"]["spin"] > 0.3
+    assert "spin (made.py)" in project.leaves("node1", "traced/py-spy.folded")
+    assert collector(summary, "node1", "other", "py-spy")["status"] == "empty"
 
 
-def test_being_kept_out_is_named(project):
+def test_being_kept_out_fails_only_where_it_was_asked_for(project):
+    shutil.copy(Path(sys.executable).with_name("py-spy"), project.bed.path("node1", "/tmp"))
     as_nobody = '#!/bin/sh\nexec setpriv --reuid 65534 /tmp/py-spy "$@"\n'
     install(project, "node1", "/tmp/kept-out", as_nobody)
-    app = "run: python3 spin.py 1.5, files: spin.py, collect: py-spy"
-    summary = project.run(f"{HOSTS.replace('/py-spy', '/kept-out')}apps: {{a: {{{app}}}}}", exit=4)
-    assert collector(summary, "node1", "a", "py-spy")["status"] == "failed"
-    assert "may not read other processes" in notes(summary, "node1", "a", "py-spy")
+    app = f"run: python3 pythonic.py spin=0.9, {FILES}"
+    summary = project.run(
+        f"""
+        hosts: node1
+        tools: {{py-spy: /tmp/kept-out}}
+        apps:
+          asked: {{{app}, collect: py-spy}}
+          usual: {{{app}}}
+        """,
+        exit=4,
+    )
+    for name, status in [("asked", "failed"), ("usual", "empty")]:
+        assert collector(summary, "node1", name, "py-spy")["status"] == status
+        assert "may not read other processes" in notes(summary, "node1", name, "py-spy")
+    assert collector(summary, "node1", "usual", "perf-record")["status"] == "ok"
+    assert summary["hottest"]

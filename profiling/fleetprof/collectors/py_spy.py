@@ -31,6 +31,8 @@ class Options(CollectorOptions):
     scope = "app"
 
     rate: fields.Count = 100
+    # Any other thread may be one that has woken and waits for a core, on the line where it slept.
+    gil_only: bool = True
     pause: bool = False  # the app, for each sample
     windows: fields.Filled | None = None  # the name of those to record; the outermost by default
     args: fields.Arguments = []
@@ -58,7 +60,8 @@ class PySpy(base.Collector):
         if travels and is_foreseen and spare:
             host.version(self.name, spare[1])
         needs_pause = options.pause or bool({"-n", "--native"} & set(options.args))
-        return options.model_dump() | {
+        return {
+            **options.model_dump(),
             "path": path or host.tools.get(self.name),
             "nonblocking": not needs_pause,
             "interpreter": f"{_INTERPRETER}$",
@@ -67,7 +70,6 @@ class PySpy(base.Collector):
             "is_foreseen": is_foreseen,
             "is_kept_out": is_kept_out,
             "is_rate_chosen": "rate" in options.model_fields_set,
-            "is_rank": bool(use.app and use.app.mpi),
             "travels": travels,
         }
 
@@ -108,8 +110,7 @@ class PySpy(base.Collector):
             "rate": settings["rate"],
             "is_rate_chosen": settings["is_rate_chosen"],
             "pauses": settings["pause"],
-            # A rank spins in MPI without the GIL, and that is not to pass for its caller's work.
-            "by_gil": settings["is_rank"],
+            "by_gil": settings["gil_only"],
         }
 
     def diagnose(self, words: str, facts: Mapping[str, Any]) -> str:

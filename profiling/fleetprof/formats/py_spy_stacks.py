@@ -15,11 +15,6 @@ from fleetprof.protocol.onhost import SpyReport
 from fleetprof.text import count
 
 _LARGEST_REPORT = 1 << 16
-_BY_GIL = Note(
-    "Only threads that held the GIL were seen, so other work has its native name",
-    "use `py-spy: {pause: true}` to give that to its Python callers.",
-    tone="quiet",
-)
 
 
 def read_spied(stem: Path, table: StackTable) -> tuple[Reading, str | None]:
@@ -37,7 +32,6 @@ def read_spied(stem: Path, table: StackTable) -> tuple[Reading, str | None]:
     if report["lost"]:
         problem = f"py-spy was killed {count(report['lost'], 'time')}, and lost up to 10 s each."
         reading.notes.append(Note(problem, topic="killed"))
-    reading.notes += [_BY_GIL] if report["by_gil"] and reading.profiles else []
     reading.interpreted = "gil" if report["by_gil"] else "threads"
     reading.silent_when_idle = True
     return reading, failure

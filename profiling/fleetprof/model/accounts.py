@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable
 
-from fleetprof.model.readings import Note, Reading
+from fleetprof.model.readings import InInterpreter, Note, Reading
 from fleetprof.model.run import Execution, StoredRun
 from fleetprof.model.selection import grouped
 
 # Of an execution's CPU time, the share that is left in the interpreter's own frames may differ so
 # much from another's. Each interpreter's first moments are, so a few tenths of a second say little.
-_UNLIKE_SHARE, _LEAST_SECONDS = 0.25, 0.3
+_UNLIKE_SHARE, _UNLIKE_SECONDS, _NEGLIGIBLE_SHARE = 0.1, 0.4, 0.02
 _UNLIKE = Note(
-    "Python's functions are not known throughout the app, so its figures are of native functions",
-    "choose py-spy on the page, or in `export --collector`, to see those that are.",
+    "Python was not seen alike throughout the app, so its figures are of native functions",
+    "choose py-spy on the page, or in `export --collector`, for what was seen.",
     tone="hint",
 )
 
@@ -35,12 +35,19 @@ def _readings(executions: Iterable[Execution]) -> list[Reading]:
 
 
 def _are_alike(executions: list[Execution]) -> bool:
+    blends = (one for one in _readings(executions) if one.profiles and not one.is_repeat)
+    if len({one.interpreted for one in blends} - {None}) > 1:
+        return False
     left = [one.in_interpreter for one in _readings(executions) if one.in_interpreter]
     least = min((one.share for one in left), default=0)
-    return not any(
-        one.share > least + _UNLIKE_SHARE and (one.seconds > _LEAST_SECONDS or not one.was_watched)
-        for one in left
-    )
+    return not any(_stands_out(one, least) for one in left if one.share)
+
+
+def _stands_out(left: InInterpreter, least: float) -> bool:
+    if not left.was_watched:
+        return left.share > _NEGLIGIBLE_SHARE
+    excess = left.share - least
+    return excess > _UNLIKE_SHARE and excess * left.seconds / left.share > _UNLIKE_SECONDS
 
 
 def _go_native(execution: Execution) -> bool:

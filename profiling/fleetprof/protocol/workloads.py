@@ -98,7 +98,7 @@ class InterpretersSpec(TypedDict):
     rate: int
     is_rate_chosen: bool
     pauses: bool
-    by_gil: bool  # sample only the thread that holds the GIL, in any version of Python
+    by_gil: bool  # sample only the thread that holds the GIL
 
 
 CollectorSpec = ToolSpec | SamplerSpec | StacksSpec | InterpretersSpec

@@ -22,7 +22,8 @@ _WITH_GIL = re.compile(
     r"|_?(array|asyncio|binascii|bisect|c?math|csv|datetime|decimal|elementtree|heapq|json|pickle"
     r"|pyexpat|random|struct|unicodedata)\.cpython-.*"
 )
-_SYSTEM_CALL = re.compile(r"entry_SYSCALL|do_syscall_64|el0_svc")
+# It lets go of it for all but these.
+_SYSTEM_CALL = re.compile(r"__\w+_sys_(?!clock_gettime|getrusage|brk|mmap|munmap|mremap|madvise)")
 _GROUP_SECONDS = 0.25
 # Two measures of the same seconds differ by their samples. Beyond that, one has missed something.
 _AGREEMENT, _SLACK_SECONDS = 0.8, 0.01
@@ -48,6 +49,8 @@ class Blender:
             notes[:] = [note for note in notes if _ADVICE not in Note.of(note).topic]
         for capture in python:
             _judge(capture, left)
+            if not native and capture.reading.interpreted == "gil":
+                capture.reading.notes += _unseen(capture, execution)
 
     def _share_out(
         self, native: Capture, python: list[Capture], was_watched: bool
@@ -78,6 +81,16 @@ def _is_native(capture: Capture) -> bool:
     return is_whole and any(one.is_cpu_time for one in capture.reading.profiles)
 
 
+def _unseen(capture: Capture, execution: Execution) -> list[Note]:
+    """Where there is no native profile to have the rest."""
+    profiles, used = capture.reading.profiles, execution.cpu_seconds or 0
+    seen = sum(float(one.weight.sum()) * (one.seconds_per_weight or 0) for one in profiles)
+    if not profiles or used - seen < max(_MATTERS * used, 2 * _LEAST_SECONDS):
+        return []
+    problem = f"It has {seen:.1f} s of Python, and the app used {used:.1f} s of CPU"
+    return [Note(problem, "collect the native profile too, for the rest.", "unseen", "hint")]
+
+
 def _judge(capture: Capture, left: InInterpreter | None) -> None:
     """What nobody asked for has not failed, and is spoken of only where Python matters."""
     reading = capture.reading
@@ -106,8 +119,9 @@ def blended(
     taken = np.where(seen > 0, np.minimum(there, 2 * seen + _SLACK_SECONDS), 0)
     # An interpreter that py-spy did not see may have run beside one that it did.
     groups = np.append(0, np.unique(cuts // _GROUP_SECONDS, return_inverse=True)[1] + 1)
-    cover = _ratio(np.bincount(groups, seen), np.bincount(groups, taken))
-    taken *= np.where(cover < _AGREEMENT, cover, 1)[groups]
+    own, wanted = np.bincount(groups, seen), np.bincount(groups, taken)
+    is_short = own + _SLACK_SECONDS < _AGREEMENT * wanted
+    taken *= np.where(is_short, _ratio(own, wanted), 1)[groups]
     kept = 1 - is_its * _ratio(taken, there)[ours]
     kept[kept < 1e-9] = 0
     grown = _ratio(taken, seen)[theirs]
@@ -142,7 +156,7 @@ def _cuts(native: FloatArray, python: FloatArray, edges: FloatArray) -> FloatArr
     return np.union1d(cuts[is_later], edges)
 
 
-def _ratio(part: FloatArray, whole: FloatArray) -> FloatArray:
+def _ratio(part: "FloatArray | IntArray", whole: "FloatArray | IntArray") -> FloatArray:
     return np.asarray(np.divide(part, whole, out=np.zeros(len(part)), where=whole > 0))
 
 

@@ -257,7 +257,8 @@ class HostJournal:
                 built_in = collectors.BUILT_IN.get(name)
                 is_on_demand = bool(built_in and built_in.is_on_demand and "settings" in planned)
                 is_watched |= is_on_demand
-                if not (logs or has_all) or (is_on_demand and not (logs or planned["required"])):
+                is_asked_for = planned["required"] or execution.task is not None
+                if not logs and not (has_all and (is_asked_for or not is_on_demand)):
                     continue
                 for log in logs:
                     log.edge_rows = self._edge_rows.get((unit, name), {})

@@ -29,7 +29,7 @@ def test_python_frames_have_their_file_and_line(tmp_path):
     assert profile.table.frames == [
         Frame("python"),
         Frame("<module> (a.py)", file="a.py"),
-        Frame("work (lib (2)/b.py:12)", file="lib (2)/b.py", line=12),
+        Frame("work (lib (2)/b.py)", file="lib (2)/b.py", line=12),
     ]
 
 

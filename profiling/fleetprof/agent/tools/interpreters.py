@@ -18,9 +18,9 @@ from fleetprof.protocol import SLICES, onhost, wire
 from fleetprof.protocol.commands import WindowName
 from fleetprof.protocol.workloads import InterpretersSpec
 
-_FIRST_REST, _WATCHFUL_REST, _LONGEST_REST = 0.02, 0.1, 0.25
-_REST_FACTOR = 300  # times as long as a look took
-# CPU seconds. Starting py-spy costs more than a brief interpreter is worth.
+_FIRST_REST, _LONGEST_REST = 0.02, 0.25
+_REST_FACTOR = 500  # times as long as a look took
+# CPU seconds. py-spy's start costs a brief interpreter too much, so after each, more is demanded.
 _BRIEF, _MOST_DEMANDED = 0.5, 1.0
 _LEAVE_SECONDS, _MOST_STARTS = 5, 4
 
@@ -74,13 +74,12 @@ class Interpreters(Recording):
             if found and not self._socket and not (yield from self._start()):
                 return
             self._tell(found)
-            longest = _WATCHFUL_REST if self._socket else _LONGEST_REST
-            rest = max(_FIRST_REST, min(age / 4, longest), min(age / 2, _REST_FACTOR * cost))
+            rest = max(_FIRST_REST, min(age / 4, _LONGEST_REST), min(age / 2, _REST_FACTOR * cost))
 
     def _at_work(self) -> list[onhost.Interpreter]:
         known, self._seen, found = self._seen, {}, []
         for process in (one for one in self.subject.tree() if not one.zombie):
-            seen = self._seen[process.program()] = known.pop(process.program(), None) or _Seen()
+            seen = self._seen[process.program()] = known.pop(process.program(), _Seen())
             if process.own_cpu > seen.cpu and process.own_cpu >= self._least_cpu:
                 seen.cpu = process.own_cpu
                 # A program may load Python long after its start.

@@ -24,11 +24,11 @@ from fleetprof.agent.tools.threads import Threads
 from fleetprof.protocol import PROGRAMS, SLICES, onhost, wire
 from fleetprof.protocol.workloads import InterpretersSpec
 
-_TICK_SECONDS = 0.01
+_TICK_SECONDS, _REVIEW_SECONDS = 0.02, 0.1
 _FIRST_SECONDS, _STRETCH_SECONDS = 3, 10
 _LEAVE_SECONDS, _ASK_SECONDS = 3, 10
-_BUDGET = 0.02  # of a core, for each py-spy
-_LOWEST_RATE, _THREAD_SAMPLES = 10, 400  # a second; it reads every thread for each sample
+_BUDGET = 0.01  # of a core, for each py-spy
+_LOWEST_RATE, _THREAD_SAMPLES = 10, 400  # a second; without --gil it reads every thread's stack
 _MOST_AT_ONCE, _MOST_FAILURES = 128, 2
 _CLOSING = re.compile(r"Samples: (\d+) Errors: (\d+)")
 
@@ -81,7 +81,7 @@ class _Spy:
 class _Interpreter:
     def __init__(self, offer: onhost.Interpreter, spec: InterpretersSpec) -> None:
         self.offer, self.threads = offer, Threads(offer["pid"], loop.now())
-        self.is_by_gil = not spec["pauses"] and (spec["by_gil"] or not offer["tells_threads"])
+        self.is_by_gil = spec["by_gil"] or not (spec["pauses"] or offer["tells_threads"])
         self.spies: list[_Spy] = []  # the oldest first
         self.covered, self.seconds = 0.0, float(_FIRST_SECONDS)
         self.rate = spec["rate"]
@@ -106,9 +106,9 @@ class Watcher:
         self._edges: list[traces.Edge] = [(0.0, "")]
         self._orders, self._heard = wire.Decoder(), 0.0
         self._files: dict[str, tuple[str, str]] = {}
-        self._count, self._owed = 0, 0.5
+        self._count, self._owed, self._cores = 0, 0.5, len(os.sched_getaffinity(0))
         self._report: onhost.SpyReport = {"by_gil": False, "read": 0, "unread": 0, "lost": 0}
-        self._report.update(files.read_record(stem + ".json") or {})  # type: ignore[typeddict-item]
+        self._report.update(files.read_record(stem + ".json") or {})
 
     def serve(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -122,16 +122,20 @@ class Watcher:
             poll = select.poll()
             for fd in [*spies, 0] if self._heard < loop.FOREVER else spies:
                 poll.register(fd, select.POLLIN)
-            ready = poll.poll(1000 * _TICK_SECONDS if interpreters else None)
+            ready = poll.poll(1000 * _TICK_SECONDS * self._crowding() if interpreters else None)
             now = loop.now()
             for one in interpreters:
                 one.threads.read(now)
             for fd, _ in ready:
                 spies[fd].listen() if fd else self._take_orders()
-            if ready or now > reviewed + 5 * _TICK_SECONDS:
+            if ready or now > reviewed + _REVIEW_SECONDS:
                 reviewed = now
                 for one in list(self._interpreters.values()):
                     self._review(one)
+
+    def _crowding(self) -> float:
+        """Interpreters that share a core also share its budget."""
+        return max(1, len(self._interpreters) / self._cores)
 
     def _own_program(self) -> str | None:
         """The host's, unless the controller has a newer."""
@@ -158,12 +162,14 @@ class Watcher:
             offers.update({one["program"]: one for one in order["interpreters"]})
         if not data:
             self._heard = loop.FOREVER
+        new = []
         for name, offer in offers.items():
             is_hopeless = self._failures.get(offer["binary"], 0) >= _MOST_FAILURES
             has_room = len(self._interpreters) < _MOST_AT_ONCE
             if name not in self._interpreters and has_room and not is_hopeless and self._is_ready():
-                self._interpreters[name] = one = _Interpreter(offer, self._spec)
-                self._start(one)
+                new.append(self._interpreters.setdefault(name, _Interpreter(offer, self._spec)))
+        for one in new:
+            self._start(one)
         if not self._interpreters:
             self._edges = self._edges[-1:]
 
@@ -182,9 +188,12 @@ class Watcher:
         argv = [self._path or "", "record", "--pid", str(one.offer["pid"])]
         argv += ["--nonblocking"] * (not self._spec["pauses"]) + ["--gil"] * one.is_by_gil
         self._count += 1
+        rate = one.rate
+        if not self._spec["is_rate_chosen"]:
+            rate = min(rate, max(_LOWEST_RATE, round(self._spec["rate"] / self._crowding())))
         output = f"{self._stem}{SLICES}/trace-{os.getpid()}-{self._count}"
         try:
-            one.spies.append(_Spy(argv, self._env, output, one.rate))
+            one.spies.append(_Spy(argv, self._env, output, rate))
         except OSError as error:
             self._failures[one.offer["binary"]] = _MOST_FAILURES
             self._fail("cannot be run: " + explain(error))
@@ -204,7 +213,7 @@ class Watcher:
             first.stop()
         elif last is first and first.since and now > first.since + one.seconds:
             if not self._spec["is_rate_chosen"]:
-                fair = round(one.rate * _BUDGET / max(first.load(), 1e-6))
+                fair = round(first.rate * _BUDGET / self._crowding() / max(first.load(), 1e-6))
                 one.rate = min(self._spec["rate"], max(_LOWEST_RATE, fair))
             one.seconds = _STRETCH_SECONDS
             if one.threads.last_ran() > first.since + 1:
@@ -231,7 +240,7 @@ class Watcher:
         self._report["read"] += read
         self._report["unread"] += unread
         self._report["by_gil"] |= one.is_by_gil
-        edges = [(since, [kind for at, kind in self._edges if at <= since or not at][-1])]
+        edges = [(since, [kind for at, kind in self._edges if at <= since][-1])]
         edges += [edge for edge in self._edges if since < edge[0] < spy.until]
         threads = [
             (own, clock)
@@ -241,9 +250,8 @@ class Watcher:
         stretch = traces.Stretch(edges, max(since, spy.until), 1 / spy.rate)
         self._write(stretch.rows(threads, read if one.is_by_gil else None), spy.rate)
         one.threads.forget(spy.until)
-        oldest = min(
-            other.origin for each in self._interpreters.values() for other in (*each.spies, spy)
-        )
+        waiting = (other for each in self._interpreters.values() for other in each.spies)
+        oldest = min((other.origin for other in waiting), default=spy.until)
         past = [kind for at, kind in self._edges if at <= oldest]
         self._edges[: len(past)] = [(0.0, kind) for kind in past[-1:]]
 

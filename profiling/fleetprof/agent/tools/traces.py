@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     Edge = tuple[float, str]  # of a window; with a name for the kind of stretch that it begins
     Row = tuple[float, Stack, float]  # with its time, and its CPU seconds
 
-# A thread that ran for so many periods was sampled: all but once in 150 times, and once in 20.
-_SURELY, _LIKELY = 5, 3
+# A thread that ran for so many periods was sampled: all but once in 1,000 times, and once in 20.
+_SURELY, _LIKELY = 7, 3
 
 
 class ThreadClock:
@@ -110,10 +110,12 @@ class Stretch:
         times = [time for time, _ in changes]
         steps: list[Change] = []
         last_seen: dict[str, Stack] = {}
+        silence: dict[str, float] = {}  # CPU seconds since the last change
         for (start, kind), (end, _) in zip(self._edges, [*self._edges[1:], (self._end, "")]):
             first, after = bisect_left(times, start), bisect_left(times, end)
-            following = times[first] if first < len(times) else self._end
-            if clock.at(following) - clock.at(start) > _SURELY * self._period:
+            unseen = clock.at(times[first] if first < after else end) - clock.at(start)
+            silence[kind] = silence.get(kind, 0) + unseen
+            if silence[kind] > _SURELY * self._period:  # so it was seen, and had not changed
                 stack = changes[first - 1][1] if first else ()
             elif first < after:
                 stack = changes[first][1]
@@ -121,4 +123,5 @@ class Stretch:
                 stack = last_seen.get(kind, ())
             steps += [(start, stack), *changes[first:after]]
             last_seen[kind] = steps[-1][1]
+            silence = {} if first < after else silence
         return steps

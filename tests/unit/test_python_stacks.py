@@ -1,0 +1,190 @@
+"""From py-spy's traces to CPU seconds, and from those to one account beside the native profile."""
+
+import random
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from pytest import approx
+
+from fleetprof.agent.tools.spying import names_of
+from fleetprof.agent.tools.traces import Stretch, ThreadClock, changes_in
+from fleetprof.analysis.cpu_time import cpu_time
+from fleetprof.model.accounts import settle_accounts
+from fleetprof.model.profiles import Frame, Profile
+from fleetprof.model.readings import Note, Reading
+from fleetprof.model.run import Capture, Execution, StoredRun, Window
+from fleetprof.store.blending import Blender
+
+EVAL = ["python3", Frame("_PyEval_EvalFrameDefault", "libpython3.11.so.1.0")]
+NUMPY = [*EVAL, Frame("dgemm", "libopenblas.so.0")]
+MPI = [*EVAL, Frame("MPI_Wait", "libmpi.so.40")]
+CHILD = ["gzip", Frame("deflate", "gzip")]
+
+
+def sampled(phases, turns):
+    """What py-spy and the clock say of a thread. A phase without a name is a sleep."""
+    rng, clock, changes, edges, now = random.Random(1), ThreadClock(0), [], [], 0.0
+    due = rng.expovariate(100)
+    for name, seconds in phases * turns:
+        edges.append((now, str(name)))
+        now += seconds
+        clock.add(now, seconds if name else 0)
+        while due < now:
+            changes += [(due, (name,))] if name else []
+            due += rng.expovariate(100)
+    changes = [
+        new for old, new in zip([(0, ()), *changes], changes, strict=False) if old[1] != new[1]
+    ]
+    return changes, clock, edges, now
+
+
+def summed(rows):
+    found = Counter()
+    for _, (name,), seconds in rows:
+        found[name] += seconds
+    return found
+
+
+@pytest.mark.parametrize("scale", [0.001, 0.02, 0.5])
+def test_the_last_function_before_a_sleep_gets_no_more_than_its_own(scale):
+    turns = round(20 / scale)
+    changes, clock, _, end = sampled([("a", 2 * scale), ("b", scale), (None, 6 * scale)], turns)
+    rows = Stretch([(0, "")], end, 0.01).rows([(changes, clock)], None)
+    assert summed(rows) == approx({"a": 40, "b": 20}, rel=0.07)
+
+
+@pytest.mark.parametrize("seconds", [0.003, 0.03, 0.3])
+def test_no_stack_is_carried_into_another_window(seconds):
+    changes, clock, edges, end = sampled([("a", seconds), ("b", seconds)], 300)
+    rows = Stretch(edges, end, 0.01).rows([(changes, clock)], None)
+    astray = (spent for time, (name,), spent in rows if name != "ab"[int(time / seconds) % 2])
+    assert sum(astray) < 0.002 * end
+    assert summed(rows) == approx({"a": end / 2, "b": end / 2}, rel=0.05)
+
+
+@pytest.mark.parametrize(("samples", "seconds"), [(1, 0.03), (200, 2)])
+def test_the_count_of_samples_tells_one_long_line_from_work_without_the_gil(samples, seconds):
+    clock = ThreadClock(0)
+    for tick in range(1, 201):
+        clock.add(tick / 100, 0.01)
+    rows = Stretch([(0, "")], 2, 0.01).rows([([(0, ("a",))], clock)], samples)
+    assert summed(rows) == approx({"a": seconds})
+
+
+def test_a_trace_s_closing_events_end_no_stack():
+    def event(phase, name, ts, line=1):
+        return {
+            "ph": phase,
+            "name": name,
+            "ts": ts,
+            "tid": 7,
+            "args": {"filename": "f", "line": line},
+        }
+
+    trace = [event("B", "a", 0), event("B", "b", 0), event("E", "b", 1e6), event("B", "b", 1e6, 2)]
+    trace += [event("E", "b", 2e6), event("E", "a", 2e6)]
+    outer = ("a", "f", 1)
+    assert changes_in(trace, 5) == {7: [(5, (outer, ("b", "f", 1))), (6, (outer, ("b", "f", 2)))]}
+    assert changes_in([], 5) == {}
+
+
+def test_no_name_has_the_run_s_folder(tmp_path):
+    for name in ("work/app/__init__.py", "work/app/src/pkg/__init__.py", "lib/json/__init__.py"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch()
+    names = ["work/app/a.py", "work/app/src/pkg/b.py", "lib/json/c.py"]
+    assert [names_of(f"{tmp_path}/{name}", f"{tmp_path}/work/") for name in names] == [
+        ("a.py", "a.py"),
+        ("pkg/b.py", "src/pkg/b.py"),
+        ("json/c.py", "json/c.py"),
+    ]
+    assert names_of("<string>", "/w/") == ("<string>", "<string>")
+
+
+def profile(run, spans, step):
+    """Each span is a stack that has a core from one time to another."""
+    rows = [
+        (stack, start + (n + 0.5) * step)
+        for stack, start, end in spans
+        for n in range(round((end - start) / step))
+    ]
+    stacks, times = [row[0] for row in rows], [row[1] for row in rows]
+    how = {"kind": "cpu", "unit": "seconds", "times": times, "samples": [1] * len(rows)}
+    return Profile.of(run.stacks, stacks, [step] * len(rows), **how)
+
+
+def executed(run, native, python, edges=(), how="gil", steps=(0.002, 0.01), status="ok"):
+    execution = Execution(f"node{len(run.executions)}", "app", Path())
+    advice = Note("Most are in the Python interpreter", "collect it.")
+    readings = [Reading(notes=[advice], profiles=[profile(run, native, steps[0])])]
+    if python is not None:
+        own = [(["python", name], start, end) for name, start, end in python]
+        profiles = [profile(run, own, steps[1])] if own else []
+        readings.append(Reading(status, [Note("no")] * (not own), [], profiles, interpreted=how))
+    execution.captures = [Capture(f"c{n}", one) for n, one in enumerate(readings)]
+    Blender(run.stacks, edges).blend(execution, python is not None)
+    run.executions.append(execution)
+    return execution
+
+
+def own(execution, window=None):
+    return cpu_time([execution], window).own
+
+
+@pytest.fixture
+def run():
+    return StoredRun("run", Path(), 0)
+
+
+@pytest.mark.parametrize("steps", [(0.002, 0.01), (0.1, 0.01), (0.002, 0.1)])
+def test_each_second_is_python_s_or_native(run, steps):
+    native = [(EVAL, 0, 4), (CHILD, 0, 2), (NUMPY, 4, 5), (MPI, 5, 6)]
+    execution = executed(run, native, [("a", 1, 3), ("b", 3, 6)], steps=steps)
+    expected = {"_PyEval_EvalFrameDefault": 1, "a": 2, "b": 1, "deflate": 2, "dgemm": 1}
+    assert own(execution) == approx(expected, abs=0.11)
+    time = cpu_time([execution])
+    assert (time.seconds, time.spinning_seconds) == approx((8, 1))
+    assert not execution.captures[0].reading.notes
+
+
+def test_work_without_the_gil_is_its_caller_s_where_all_threads_were_seen(run):
+    execution = executed(run, [(NUMPY, 0, 1), (MPI, 1, 2)], [("a", 0, 2)], how="threads")
+    assert (own(execution), cpu_time([execution]).seconds) == (approx({"a": 1}), approx(2))
+
+
+def test_an_interpreter_that_was_not_seen_gives_nothing_to_one_that_was(run):
+    execution = executed(run, [(EVAL, 0, 2), (EVAL, 0, 2)], [("a", 0, 2)])
+    assert own(execution) == approx({"a": 2, "_PyEval_EvalFrameDefault": 2}, abs=0.05)
+
+
+def test_a_window_keeps_its_seconds(run):
+    execution = executed(run, [(EVAL, 0, 2)], [("a", 0, 1), ("b", 1.05, 2)], edges=[1, 1.05])
+    assert own(execution, Window("w", "w", 0, 1)) == approx({"a": 1})
+    assert own(execution, Window("w", "w", 1, 1.05)) == approx({"_PyEval_EvalFrameDefault": 0.05})
+
+
+@pytest.mark.parametrize(("seconds", "tone"), [(2, "hint"), (0.05, "quiet")])
+def test_a_default_that_cannot_work_costs_a_note_where_python_matters(run, seconds, tone):
+    execution = executed(run, [(EVAL, 0, seconds), (CHILD, 0, 1)], [], status="failed")
+    reading = execution.captures[1].reading
+    assert (reading.status, reading.notes[0].tone) == ("empty", tone)
+
+
+@pytest.mark.parametrize(
+    ("other", "how", "is_python"),
+    [
+        ([("a", 0.1, 2)], "gil", True),
+        ([("a", 1.5, 2)], "gil", False),
+        ([("a", 0, 2)], "threads", False),
+        ([], "gil", False),
+        (None, "gil", False),
+    ],
+)
+@pytest.mark.parametrize("is_another_run", [False, True])
+def test_python_counts_only_where_all_saw_it_alike(run, other, how, is_python, is_another_run):
+    second = StoredRun("second", Path(), 0) if is_another_run else run
+    good = executed(run, [(EVAL, 0, 2)], [("a", 0, 2)])
+    doubtful = executed(second, [(EVAL, 0, 2)], other, how=how)
+    assert settle_accounts(run, *[second] * is_another_run) == ["app"] * (not is_python)
+    assert ("a" in own(good), "a" in own(doubtful)) == (is_python, is_python)
