@@ -24,6 +24,7 @@ from fleetprof.symbols.debug_files import contents_of
 from fleetprof.symbols.search import Search
 
 _ROOT = Path(__file__).parents[1] / ".tools/packages"
+_BINUTILS = _ROOT.with_name("binutils")
 _LIBRARIES = _ROOT / "usr/lib/x86_64-linux-gnu"
 _PACKAGES = (
     *("python3.11-minimal", "python3.11-dbg", "lua5.4", "liblua5.4-0-dbg", "libstdc++6-12-dbg"),
@@ -118,7 +119,7 @@ def _picked(functions, count: int) -> dict[int, tuple[int, int]]:
 
 def _by(tool: str, file: Path, addresses) -> list[list[tuple[str, str, int]]]:
     """It finds dwz's files only where Debian installs them."""
-    script = f'mount --bind {_ROOT}/usr/lib/debug /usr/lib/debug && exec {tool} -afi -e "$0"'
+    script = f'mount --bind {_ROOT}/usr/lib/debug /usr/lib/debug && exec {tool} -a -f -i -e "$0"'
     argv, given = ["unshare", "-m", "sh", "-c", script, file], "\n".join(map(hex, addresses))
     text = subprocess.run(argv, input=given, capture_output=True, text=True).stdout
     answers = re.split(r"(?m)^0x\w+\n", re.sub(" inlined at .*", "", text))[1:]
@@ -131,30 +132,33 @@ def _row(symbol: str, path: str | None, line: int | None) -> tuple[str, str, int
 
 
 def addr2line(rounds: int) -> None:
-    print("10,000 addresses whose every frame agrees with   addr2line   eu-addr2line   either")
+    """binutils loses its way in files that dwz has shrunk, where LLVM only lacks some names."""
+    if not _BINUTILS.exists():  # Debian 12's gives the wrong file for some lines of DWARF 5
+        argv = ["create", "-y", "-q", "-p", _BINUTILS, "--override-channels", "-c", "conda-forge"]
+        subprocess.run(["micromamba", *argv, "binutils"], check=True)
+    print("10,000 addresses whose every frame agrees   with binutils   or else with LLVM")
     with _scratch():
         for name, binary in _BINARIES.items():
             build_id, file = _debug_file(binary)
             picked = _picked(functions := _functions(file), 10_000)
             sampled = Sampled(binary.name, parts=[np.array(list(picked))])
             chains = Search([str(_ROOT)]).described(build_id, sampled, None).chains
-            agrees = np.zeros((2, len(picked)), bool)
-            for row, tool in zip(agrees, ("addr2line", "eu-addr2line"), strict=True):
-                pairs = zip(picked, _by(tool, file, picked), strict=True)
-                for place, (address, theirs) in enumerate(pairs):
-                    our = [_row(*one) for one in chains[address]]
-                    if our and {our[0][0], theirs[0][0]} <= functions[picked[address]]:  # aliases
-                        our[0] = theirs[0][0], *our[0][1:]
-                    row[place] = our == theirs
-                    if (
-                        os.environ.get("SHOW")
-                        and our != theirs
-                        and tool[0] == "e"
-                        and address % 40 == 0
-                    ):
-                        print(hex(address), our, theirs)
-            shares = (*agrees.mean(axis=1), agrees.any(axis=0).mean())
-            print(f"  {name:<44}", *(f"{share:11.2%}" for share in shares), flush=True)
+            answers = (
+                _by(t, file, picked) for t in (f"{_BINUTILS}/bin/addr2line", "llvm-addr2line")
+            )
+            first = either = 0
+            for address, by_binutils, by_llvm in zip(picked, *answers, strict=True):
+                our, aliases = [_row(*one) for one in chains[address]], functions[picked[address]]
+                first += (is_same := _agrees(our, by_binutils, aliases))
+                either += is_same or _agrees(our, by_llvm, aliases, "??")
+            print(f"  {name:<44}{first / 1e4:11.2%}{either / 1e4:20.2%}", flush=True)
+
+
+def _agrees(our, theirs, aliases: set[str], unknown: str | None = None) -> bool:
+    return len(our) == len(theirs) and all(
+        one[1:] == other[1:] and (other[0] in (one[0], unknown) or {one[0], other[0]} <= aliases)
+        for one, other in zip(our, theirs, strict=True)
+    )
 
 
 def _with_addresses(run: Path, count: int) -> None:

@@ -27,8 +27,8 @@ _CLOCKS = ("cpu-clock", "task-clock")
 _CYCLES = re.compile(r"(cpu/)?(cpu[-_]|ref-)?cycles(/\w*)?")
 _BUILD_ID = re.compile(r"([0-9a-f]{8,128}) +(\S.*?)(?: \(deleted\))?$")
 _COARSE = Note.quiet(
-    "It had so many stacks that the rarer ones kept no addresses. Their time has a function, "
-    "but may lack lines and inlined calls."
+    "It had so many stacks that the rarer ones have functions, but may lack lines and "
+    "inlined calls."
 )
 
 Columns = dict[str, IntArray]
@@ -59,7 +59,8 @@ def read_stacks(
             [replace(profile, build_ids=by_module) for profile in profiles],
             (setup or Setup())._replace(has_addresses="sites" in header),
         )
-        if header.get("lacks_addresses") and any(b in names.described for b in by_module.values()):
+        has_lines = any(one.line or one.build_id in names.described for one in frames)
+        if header.get("lacks_addresses") and has_lines:
             reading.notes.append(_COARSE)
         reading.missed_work = reading.status == "empty" and bool(reading.to_mend)
         if has_raw_symbols(header):

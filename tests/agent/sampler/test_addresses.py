@@ -19,14 +19,20 @@ FACTS = {
 }
 
 
-@pytest.mark.parametrize(("limit", "is_coarse"), [(1 << 30, False), (40_000, True)])
-def test_a_table_that_fills_up_gives_up_addresses_first(tmp_path, limit, is_coarse):
+def by_address(start, step):
+    return frame_of(f"a+{start:#x}", "/a", build_id="ab", offset=start, address=start + step)
+
+
+def by_line(start, step):
+    return frame_of(f"f{start >> 8}", "/a", file="a.go", line=step + 1, build_id="ab")
+
+
+@pytest.mark.parametrize("site", [by_address, by_line])
+@pytest.mark.parametrize(("limit", "is_coarse"), [(1 << 30, False), (60_000, True)])
+def test_a_table_that_fills_up_gives_up_lines_first(tmp_path, site, limit, is_coarse):
     rng, table, starts = random.Random(1), Table((), limit), (0x100, 0x200, 0x300)
     for _ in range(3000):
-        sites = (
-            frame_of(f"a+{at:#x}", "/a", build_id="ab", offset=at, address=at + rng.randrange(50))
-            for at in starts
-        )
+        sites = (site(start, rng.randrange(50)) for start in starts)
         stack = packed(0) + table.frame("a") + b"".join(map(table.id_of, sites))
         table.add(1.0, {table.number(stack): 1000 << SAMPLE_BITS | 1})
     table.write_stacks(stem := str(tmp_path / "p"), FACTS)
@@ -36,7 +42,7 @@ def test_a_table_that_fills_up_gives_up_addresses_first(tmp_path, limit, is_coar
     reading = read_stacks(stem, StackTable(), names=names)
     (profile,) = reading.profiles
     assert set(folded(profile.table, profile.stack)) == {"a;f1;f2;f3"}
-    assert profile.sample_count == names.sampled["ab"].samples == 3000
+    assert profile.sample_count == 3000
     lines = {profile.table.frames[leaf].line for leaf in profile.table.leaf[profile.stack]}
     assert lines - {None} == set(range(1, 51))
     assert any("lines" in note for note in reading.notes) == is_coarse

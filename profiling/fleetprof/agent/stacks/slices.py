@@ -47,11 +47,10 @@ class Slice(Stacks):
 
     def write(self, folder: str, name: str = "") -> None:
         binaries: dict[tuple[str, bool, str | None], int] = {}
-        numbers: dict[tuple[Any, ...], int] = {}
-        sites = [(numbers.setdefault(one[:-1], len(numbers)), one[-1]) for one in self.frames]
+        distinct, sites = self.without_addresses()
         frames = [
             (function, binaries.setdefault((binary, kernel, build_id), len(binaries)), *rest)
-            for function, binary, kernel, file, line, build_id, offset, inlined in numbers
+            for function, binary, kernel, file, line, build_id, offset, inlined in distinct
             for rest in [(offset, file, line, inlined) if file or inlined else (offset,)]
         ]
         sizes = array("I", map(len, self.stacks))

@@ -52,7 +52,7 @@ _MOST_ROWS = 1_500_000
 _MEMORY_BYTES = 100_000_000
 _LEAST_LIMIT = 16 << 10
 _ENTRY_BYTES = 180  # what Python needs for a key in a dict, beyond its content
-# Addresses multiply the stacks. Beyond these shares of the table, new stacks do without them.
+# Addresses and lines multiply the stacks. Beyond these shares of the table, new ones go without.
 _ROOM_FOR_CALL_SITES, _ROOM_FOR_LEAVES = 0.25, 0.6
 
 
@@ -132,6 +132,12 @@ class Stacks:
     def add_stack(self, stack: bytes) -> int:
         return self.stacks.setdefault(stack, len(self.stacks))
 
+    def without_addresses(self) -> tuple[list[tuple[Any, ...]], list[tuple[int, int | None]]]:
+        """The frames that are then distinct; and each frame's place among them, and its address."""
+        places: dict[tuple[Any, ...], int] = {}
+        sites = [(places.setdefault(one[:-1], len(places)), one[-1]) for one in self.frames]
+        return list(places), sites
+
     def span(self, time: float) -> tuple[float, float]:
         """The stretch around `time` whose samples are added together."""
         raise NotImplementedError
@@ -157,7 +163,7 @@ class Table(Stacks):
         # The shares of memory and of the size limit that the tables have used.
         self._memory = 0.0
         self._disk = 0.0
-        self._functions = array("I")  # for each frame, its id without an address
+        self._functions = array("I")  # for each frame, its id without an address or line
         self._is_coarse = False
         self.cut = self.frame(TRUNCATED)
 
@@ -169,7 +175,7 @@ class Table(Stacks):
         return self._memory > 1.1 or self._disk > 1.5
 
     def _add_frame(self, frame: Frame) -> bytes:
-        if frame[0] and frame[-1] is not None:
+        if frame[0] and (frame[-1] is not None or frame[4] is not None):
             return self._add_site(frame)
         if self.frames and self._is_spent():
             return self.cut
@@ -181,15 +187,18 @@ class Table(Stacks):
         return super()._add_frame(frame)
 
     def _add_site(self, frame: Frame) -> bytes:
-        function = self.id_of(at_address(frame, None))
+        function = self.id_of(at_address((*frame[:4], None, *frame[5:]), None))
         if max(self._memory, self._disk) > _ROOM_FOR_LEAVES:
             self._is_coarse = True
             return function
         self._memory += 2 * _ENTRY_BYTES / _MEMORY_BYTES
-        self._disk += 2 * 20 / self._limit_bytes
+        # One with a line is written out in full.
+        texts = 0 if frame[4] is None else len(repr(frame))
+        self._disk += 2 * (20 + texts) / self._limit_bytes
         self._functions.append(int.from_bytes(function, sys.byteorder))
         # So that its texts are held once.
-        return super()._add_frame(at_address(self.frames[self._functions[-1]], frame[-1]))
+        known = self.frames[self._functions[-1]]
+        return super()._add_frame(at_address((*known[:4], frame[4], *known[5:]), frame[-1]))
 
     def _coarsened(self, stack: bytes) -> bytes:
         used = max(self._memory, self._disk)
@@ -312,12 +321,11 @@ class Table(Stacks):
     def _parts(self, facts: dict[str, Any], buckets: list[Bucket]) -> Iterator[Part]:
         tree = self._tree()
         fields = _FRAME_FIELDS if facts.get("raw_symbols") else _FRAME_FIELDS[:5]
-        places = {id: place for place, id in enumerate(sorted(set(self._functions)))}
-        frames = dict(zip(fields, zip(*map(self.frames.__getitem__, places))))
+        distinct, sites = self.without_addresses()
+        frames = dict(zip(fields, zip(*distinct)))
         sizes = {"nodes": len(tree[0]), "buckets": len(buckets), "rows": self._rows}
-        if len(places) < len(self.frames):
-            of_sites = [places[id] for id in self._functions], [f[-1] for f in self.frames]
-            facts = dict(facts, sites=dict(zip(("frame", "address"), of_sites)))
+        if len(distinct) < len(sites):
+            facts = dict(facts, sites=dict(zip(("frame", "address"), zip(*sites))))
         header = json.dumps(dict(facts, frames=frames, **sizes), separators=(",", ":"))
         yield MAGIC + header.encode() + b"\n"
         yield from map(_little_endian, tree)

@@ -33,7 +33,7 @@ class Elf:
         """`read(offset, size)` gives fewer bytes at the end of the file."""
         self.read_some = read
         magic, self.machine, segments, sections, *sizes = _HEADER.unpack(self.read(0, _HEADER.size))
-        if magic != b"\x7fELF\2\1" or sizes[0] != _SEGMENT.size:
+        if magic != b"\x7fELF\2\1" or (sizes[1] and sizes[0] != _SEGMENT.size):
             raise ValueError("no 64-bit little-endian ELF file")
         table = self.read(segments, min(sizes[1], _MOST_SEGMENTS) * _SEGMENT.size)
         self.segments = list(map(Segment, _SEGMENT.iter_unpack(table)))
