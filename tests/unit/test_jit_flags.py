@@ -7,7 +7,7 @@ import pytest
 from fleetprof.collectors.jit_flags import flags_for
 
 FLAG = '"--perf-basic-prof-only-functions"'
-NODES = {"node": "v20.1.0", "/old/node": "v8.10.0", "/16/node": "v16.20.2"}
+NODES = {"node": "v20.1.0", "/old/node": "v8.10.0", "/16/node": "v16.20.2", "/24/node": "v24.1.0"}
 
 
 def flags(run, **more):
@@ -30,6 +30,8 @@ def test_a_command_that_runs_the_hosts_node(run):
     [
         "./server --peer node1",
         "/old/node a.js",
+        "/16/node a.js",
+        "/24/node a.js",
         "node a.js; /old/node b.js",
         "./bin/node a.js",
         "{{ prefix }}/node a.js",
@@ -41,7 +43,3 @@ def test_a_command_that_runs_the_hosts_node(run):
 )
 def test_in_doubt_there_is_no_flag(run):
     assert flags(run) is None
-
-
-def test_a_node_that_would_write_an_empty_map():
-    assert flags("/16/node a.js") == '"--perf-basic-prof"'

@@ -21,8 +21,9 @@ _WORD = re.compile(r"""[^\s;&|()<>'"`]+""")
 _NODE = re.compile(r"(.*/)?node(js)?")
 _RUN_BY_NODE = re.compile(r"(.*/)?(npm|npx|yarn|pnpm|tsx|ts-node)|.*\.[cm]?js|.*node_modules/.*")
 _CHOOSES_NODE = re.compile(r"\bPATH=|\b(nvm|fnm|activate|source|module +load)\b|(^|[;&\n]) *\. ")
-_OLDEST = 12  # some before it would not start
-_WITHOUT_FUNCTIONS = (15, 16, 17)  # with the lesser flag, their maps are empty
+# The others refuse the flag, write an empty map, or open a log. Where the working directory is
+# read-only, that log goes to their stdout.
+_QUIET_VERSIONS = set(range(18, 23))
 
 
 def flags_for(app: App, host: Probe, runtime: str | None, may_guess: bool) -> dict[str, str]:
@@ -49,6 +50,4 @@ def _for_node(app: App, host: Probe) -> dict[str, str]:
         path = host.which(node) if is_known else None
         found = path and re.match(r"v(\d{1,4})\.", host.run(path, "--version")[1])
         versions.add(int(found[1]) if found else 0)
-    if min(versions, default=0) < _OLDEST:
-        return {}
-    return {"NODE_OPTIONS": _FUNCTIONS if versions.isdisjoint(_WITHOUT_FUNCTIONS) else _ALL_CODE}
+    return {"NODE_OPTIONS": _FUNCTIONS} if versions and versions <= _QUIET_VERSIONS else {}

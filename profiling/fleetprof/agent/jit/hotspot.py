@@ -10,12 +10,17 @@ import signal
 import socket
 import stat
 import struct
+import sys
 import time
 from contextlib import suppress
 
 from fleetprof.agent import files
-from fleetprof.agent.jit.home import Home
+from fleetprof.agent.jit.home import Home, open_file
 from fleetprof.agent.jit.leftovers import SOCKET, TRIGGER, Leftover
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fleetprof.agent.jit.home import Place
 
 # Why a JVM gave no names. It may yet get over the first two.
 STARTING, SILENT = "starting", "silent"
@@ -32,18 +37,21 @@ class NoAnswer(Exception):
     """Its argument says why."""
 
 
-def perf_data(data: bytes) -> dict[str, bytes]:
-    """The counters that a JVM shares for jstat, each without its trailing zeroes."""
+def _places(data: bytes) -> dict[str, slice]:
     found = {}
     with suppress(struct.error):
         is_ready = data[:4] == _MAGIC and data[5:8] == b"\2\0\1"  # version 2.0, and accessible
         at, count = struct.unpack_from("ii", data, 24) if is_ready else (0, 0)
         for _ in range(min(count, 10_000)):
             length, name, _, _, value = struct.unpack_from("5i", data, at)
-            entry = data[at : at + min(length, 1 << 16)]
-            key = entry[name:value].partition(b"\0")[0].decode("latin-1")
-            found[key], at = entry[value:].rstrip(b"\0"), at + length
+            key = data[at + name : at + name + 100].partition(b"\0")[0].decode("latin-1")
+            found[key], at = slice(at + value, at + length), at + length
     return found
+
+
+def perf_data(data: bytes) -> dict[str, bytes]:
+    """The counters that a JVM shares for jstat, each without its trailing zeroes."""
+    return {name: data[place][:8192].rstrip(b"\0") for name, place in _places(data).items()}
 
 
 def objection(counters: dict[str, bytes]) -> str | None:
@@ -64,6 +72,7 @@ class Attachment:
     def __init__(self, home: Home) -> None:
         self._home, self._proc = home, f"/proc/{home.pid}"
         self._socket = home.place(f".java_pid{home.own_pid}")
+        self._compiles: tuple[Place, int] | None = None  # where that counter is
         self._trigger: Leftover | None = None
         self._made: Leftover | None = None  # the socket, which a JVM that is killed leaves
 
@@ -79,6 +88,13 @@ class Attachment:
         """With those from files, if it shares them."""
         counters = self._counters(files.peek(self._proc + "/maps")) or {}
         return counters.get("java.rt.vmArgs", b"") + counters.get("java.rt.vmFlags", b"")
+
+    def compiles(self) -> int | None:
+        """How many methods it has compiled. It tells that without being asked, if at all."""
+        if self._compiles:
+            with suppress(OSError), open(open_file(self._compiles[0]), "rb", buffering=0) as file:
+                return int.from_bytes(os.pread(file.fileno(), 8, self._compiles[1]), sys.byteorder)
+        return None
 
     def start_listener(self, folder: str) -> None:
         """Raises NoAnswer. `folder` takes the notes of what we make."""
@@ -111,7 +127,10 @@ class Attachment:
         with suppress(OSError), open(os.open(path, os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             inode = int(maps[: found.start()].rsplit(None, 1)[1])
             if files.has_inode(os.fstat(file.fileno()), inode):
-                return perf_data(file.read(_LARGEST_PERF_DATA))
+                data = file.read(_LARGEST_PERF_DATA)
+                place = _places(data).get("sun.ci.totalCompiles")
+                self._compiles = ((path, [], 0), max(0, place.start)) if place else None
+                return perf_data(data)
         return None
 
     def _check(self) -> None:

@@ -30,7 +30,7 @@ _LEAST_CPU = 0.15  # a JVM that has used less would feel the start of its listen
 # A JVM's time for a snapshot is reckoned, since on a busy host most of the wait is for a core.
 _SECONDS_TO_ASK, _SECONDS_A_METHOD = 3e-4, 2e-6
 _SHARE, _ADVANCE = 0.005, 0.01  # of its CPU time; and seconds that a short life may need
-_RARER = 10  # while all that is sampled has a name, which may only have become stale
+_RARER = 10  # while nothing shows that it has compiled more
 
 
 class Jvm:
@@ -47,6 +47,7 @@ class Jvm:
         self._spans: list[Code] = []  # of both, in order
         self._taken = self._stubs_taken = EVER  # when the last snapshot of each was begun
         self._unnamed: set[int] = set()
+        self._compiles: tuple[int | None, int | None] = None, None  # just before it, and after
         self._map_seen: tuple[int, int] | None = None
         self._has_unnamed = self._is_sampled = False
         process = home.process()
@@ -100,13 +101,19 @@ class Jvm:
                 if not self._knows(address):
                     self._has_unnamed = True
                     self._unnamed.update([address] if len(self._unnamed) < _MOST_KEPT else [])
-            is_hurried = hurried != self._settled
-            if is_hurried or self._has_unnamed or self._now() > looked + _IDLE_SECONDS:
+            is_hurried, now, compiles = hurried != self._settled, self._now(), self._link.compiles()
+            is_known = compiles is not None and bool(self._methods)
+            is_current = is_known and compiles == self._compiles[0]
+            self._taken = now if is_current else self._taken
+            has_news = self._has_unnamed or (is_known and not is_current)
+            if is_hurried or has_news or self._now() > looked + _IDLE_SECONDS:
                 looked, process = self._now(), self._home.process()
                 self._read_map(is_whole=not process)
                 if not process:
                     break
-                if self._is_due(process.own_cpu, is_hurried):
+                if (has_news or not is_current) and self._is_due(
+                    process.own_cpu, is_hurried, has_news
+                ):
                     self._asked = self._now(), process.own_cpu
                     self._ask()
             self._settled = hurried
@@ -116,7 +123,7 @@ class Jvm:
         place = bisect_right(self._spans, (address + 1,))
         return place > 0 and address < self._spans[place - 1][1]
 
-    def _is_due(self, cpu: float, is_hurried: bool) -> bool:
+    def _is_due(self, cpu: float, is_hurried: bool, has_news: bool) -> bool:
         if not self._is_sampled or cpu < _LEAST_CPU:
             return False
         if not self._spent:
@@ -125,7 +132,7 @@ class Jvm:
         age, gap = (min(self._now() - at, cpu - used) for at, used in (self._began, self._asked))
         if is_hurried:
             return gap > 0
-        if not self._has_unnamed:
+        if not has_news:
             return gap >= max(_IDLE_SECONDS, _RARER * self._cost / _SHARE)
         is_affordable = self._spent + self._cost <= _ADVANCE + _SHARE * age
         return gap >= self._cost / _SHARE or (is_affordable and gap >= max(0.1, age / 4))
@@ -137,16 +144,20 @@ class Jvm:
                 if not self.own_folder:
                     raise NoAnswer(hotspot.NOT_OURS)
                 self._link.start_listener(self.own_folder)
-            began = self._now()
+            self.options = self.options if self._methods else self._link.options()
+            began, before = self._now(), self._link.compiles()
             methods = set(_listed(self._link.run("Compiler.codelist")))
         except NoAnswer as error:
             self._on_failure(error.args[0])
             return
-        self._replace(methods, began, self._now())
+        # Much code came and went unseen, and may have lain wherever the two snapshots differ.
+        compiled, came = (before or 0) - (self._compiles[1] or 0), len(methods - self._methods)
+        is_blurred = compiled > 1.5 * came and bool(self._methods - methods)
+        self._replace(methods, began, self._now(), is_blurred)
+        self._compiles = before, self._link.compiles()
         self._cost = _SECONDS_TO_ASK + _SECONDS_A_METHOD * len(methods)
         self._spent += self._cost
         self.trouble = None if self.trouble != NO_STUBS else NO_STUBS
-        self.options = self.options or self._link.options()
         self._unnamed = {address for address in self._unnamed if not self._knows(address)}
         if self.trouble != NO_STUBS and (
             not self._stubs or len(self._unnamed) >= _FEWEST_FOR_STUBS
@@ -203,10 +214,16 @@ class Jvm:
                 self._replace(methods, written, written)
             self._spans = sorted(self._methods | self._stubs)
 
-    def _replace(self, methods: "set[Code]", began: float, ended: float) -> None:
+    def _replace(
+        self, methods: "set[Code]", began: float, ended: float, is_blurred: bool = False
+    ) -> None:
         gone, new = _text(self._methods - methods), _text(methods - self._methods)
         with self._lock:
-            self._tell((self._taken, ended, gone, new))
+            if is_blurred:
+                self._tell((self._taken, self._taken, gone, ""))
+                self._tell((ended, ended, "", new))
+            else:
+                self._tell((self._taken, ended, gone, new))
             self._methods, self._taken = methods, began
         if gone or new:
             self._spans = sorted(methods | self._stubs)
