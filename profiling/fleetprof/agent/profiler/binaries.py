@@ -240,7 +240,7 @@ class Binary:
         found, module = None, os.path.basename(path).replace(";", ":")
         try:
             if self._elf and address >= 0 and self._site_bytes <= _MOST_SITE_BYTES:
-                found = plt_stub(self._elf, address)
+                found = plt_stub(self._elf, address, self._symbols)
                 if self._symbols and not found:
                     found = self._symbols.find(address, start)
         except UNREADABLE as error:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from fleetprof.agent.unwind.elf import Elf, Section
 
 _SYMBOL = struct.Struct("<IB3xQQ")
-_RELOCATION = struct.Struct("<Q4xI8x")
+_RELOCATION = struct.Struct("<Q4xIQ")
 _NO_TYPE, _FUNCTION, _INDIRECT_FUNCTION = 0, 2, 10
 _GLOBAL, _WEAK = 1, 2
 _AT_A_TIME = 16_384  # symbols, which take a few milliseconds
@@ -87,7 +87,7 @@ class Symbols:
         return rank, (name, size)
 
 
-def plt_stub(elf: Elf, address: int) -> tuple[int, bytes] | None:
+def plt_stub(elf: Elf, address: int, symbols: Symbols | None) -> tuple[int, bytes] | None:
     """No symbol names a stub. It jumps through a slot, whose relocation names the callee."""
     stubs = (one for one in elf.sections if one.name.startswith(b".plt"))
     section = next((one for one in stubs if 0 <= address - one.address < one.size), None)
@@ -108,7 +108,10 @@ def plt_stub(elf: Elf, address: int) -> tuple[int, bytes] | None:
         data = elf.read(table.offset + skipped, table.size - skipped)
         at = data.rfind(struct.pack("<Q", slot))
         if at >= 0 and at % _RELOCATION.size == 0:
-            name = _symbol(elf, imports, _RELOCATION.unpack_from(data, at)[1])[0]
+            _, number, resolver = _RELOCATION.unpack_from(data, at)
+            name = _symbol(elf, imports, number)[0]
+            if symbols and not number:  # its own function, in a form for each CPU, as strlen is
+                name = (symbols.find(resolver, resolver) or (0, b""))[1]
             return (start, name + b"@plt") if name else None
     return None
 
