@@ -56,14 +56,16 @@ class Blender:
         self, native: Capture, python: list[Capture], was_watched: bool
     ) -> InInterpreter | None:
         whole = next(one for one in native.reading.profiles if one.is_cpu_time)
-        reading = next((one.reading for one in python if one.reading.profiles), None)
+        found = next((one for one in python if one.reading.profiles), None)
         seconds = whole.weight * (whole.seconds_per_weight or 0)
         kinds = self._kinds
-        is_sound = reading and reading.status == native.reading.status == "ok"
-        if reading and is_sound and reading.interpreted != "untimed" and len(whole.time):
+        if found and (reading := found.reading).interpreted != "untimed" and len(whole.time):
             is_its = kinds.of(whole.stack, reading.interpreted == "gil")
             blend, kept = blended(whole, is_its, reading.profiles[0], self._edges)
             reading.profiles, native.reading.is_repeat = [blend], True
+            # Where Python's stacks are missing the native ones stand, so it is as whole as those.
+            if not found.required or reading.status == "ok":
+                reading.status = native.reading.status
             left = float((seconds * kept)[kinds.is_own(whole.stack)].sum())
         else:
             for capture in python:
@@ -71,8 +73,8 @@ class Blender:
             left = float(seconds[kinds.is_own(whole.stack)].sum())
         has_failed = any(one.reading.status == "failed" for one in python)
         if total := float(seconds.sum()):
-            found = InInterpreter(left, left / total, was_watched and not has_failed)
-            native.reading.in_interpreter = found
+            was_watched &= not has_failed
+            native.reading.in_interpreter = InInterpreter(left, left / total, was_watched)
         return native.reading.in_interpreter
 
 
@@ -103,8 +105,8 @@ def _judge(capture: Capture, left: InInterpreter | None) -> None:
         else one
         for one in map(Note.of, reading.notes)
     ]
-    if reading.status in ("failed", "skipped") or (reading.status == "damaged" and left):
-        reading.status, reading.profiles = "empty", []
+    if not reading.profiles:
+        reading.status = "empty"
 
 
 def blended(
