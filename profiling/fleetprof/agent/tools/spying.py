@@ -16,6 +16,7 @@ from contextlib import suppress
 from fleetprof.agent import files, loop
 from fleetprof.agent.errors import explain
 from fleetprof.agent.processes import procfs, spawn
+from fleetprof.agent.profiler.kernel import is_core_idle
 from fleetprof.agent.stacks.frames import LONGEST_NAME
 from fleetprof.agent.stacks.slices import Slice
 from fleetprof.agent.stacks.table import SAMPLE_BITS, frame_of, packed
@@ -27,6 +28,7 @@ from fleetprof.protocol.workloads import InterpretersSpec
 _TICK_SECONDS, _REVIEW_SECONDS = 0.02, 0.1
 _FIRST_SECONDS, _STRETCH_SECONDS = 3, 10
 _LEAVE_SECONDS, _ASK_SECONDS = 3, 10
+_EARLY_FACTOR = 3
 _BUDGET = 0.01  # of a core, for each py-spy
 _LOWEST_RATE, _THREAD_SAMPLES = 10, 400  # a second; without --gil it reads every thread's stack
 _MOST_AT_ONCE, _MOST_FAILURES = 128, 2
@@ -191,6 +193,9 @@ class Watcher:
         rate = one.rate
         if not self._spec["is_rate_chosen"]:
             rate = min(rate, max(_LOWEST_RATE, round(self._spec["rate"] / self._crowding())))
+            # A short run has few samples, and a core that is idle can take more at no cost.
+            is_lavish = not one.spies and one.is_by_gil and is_core_idle()
+            rate = round(rate * _EARLY_FACTOR) if is_lavish and not self._spec["pauses"] else rate
         output = f"{self._stem}{SLICES}/trace-{os.getpid()}-{self._count}"
         try:
             one.spies.append(_Spy(argv, self._env, output, rate))
