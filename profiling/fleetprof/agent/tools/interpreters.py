@@ -169,6 +169,8 @@ class Interpreters(Recording):
                 last.signal(signal.SIGKILL)
             if last.code != 0:
                 yield from self._runner.children.end(self.families(), self.subject.id)
+            if any(one.code != 0 for one in self._watchers):
+                self._result["notes"].append("the process that runs it died, and lost up to 10 s.")
             self._result["cpu"] = sum(one.cpu or 0 for one in self._watchers)
             self.journal.add(self._result)
 
