@@ -30,6 +30,8 @@ def test_a_command_that_runs_the_hosts_node(run):
     [
         "./server --peer node1",
         "/old/node a.js",
+        "{{ node }} a.js",
+        "$NODE a.js",
         "/16/node a.js",
         "/24/node a.js",
         "node a.js; /old/node b.js",

@@ -19,7 +19,10 @@ ASKED = {
 }
 _WORD = re.compile(r"""[^\s;&|()<>'"`]+""")
 _NODE = re.compile(r"(.*/)?node(js)?")
-_RUN_BY_NODE = re.compile(r"(.*/)?(npm|npx|yarn|pnpm|tsx|ts-node)|.*\.[cm]?js|.*node_modules/.*")
+_RUN_BY_NODE = re.compile(r"(.*/)?(npm|npx|yarn|pnpm|tsx|ts-node)")
+# As a command. As an argument, it may be for any runtime.
+_SCRIPT = re.compile(r"(?m)(^|[;&|(]|\bexec) *(\S*\.[cm]?js|\S*node_modules/\S+)(?!\S)")
+_VALUE = re.compile(r"\{\{.*?\}\}")
 _CHOOSES_NODE = re.compile(r"\bPATH=|\b(nvm|fnm|activate|source|module +load)\b|(^|[;&\n]) *\. ")
 # The others refuse the flag, write an empty map, or open a log. Where the working directory is
 # read-only, that log goes to their stdout.
@@ -39,9 +42,9 @@ def _for_node(app: App, host: Probe) -> dict[str, str]:
     # A pool's tasks may be brief, and it is the start of a Node that the flag slows.
     if app.pool or "perf-basic-prof" in command + app.env.get("NODE_OPTIONS", ""):
         return {}
-    words = _WORD.findall(command)
+    words = _WORD.findall(_VALUE.sub("$value", command))
     nodes = set(filter(_NODE.fullmatch, words))
-    if not nodes and any(map(_RUN_BY_NODE.fullmatch, words)):
+    if not nodes and (any(map(_RUN_BY_NODE.fullmatch, words)) or _SCRIPT.search(command)):
         nodes = {"node"}
     is_path_known = "PATH" not in app.env and not _CHOOSES_NODE.search(command)
     versions = set()

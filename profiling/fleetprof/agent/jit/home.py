@@ -28,17 +28,17 @@ class Home:
         process = procfs.look_up(pid)
         self.start = process.start if process else None
         self._since = time.time() - (process.age() + _SLACK_SECONDS if process else _LONGEST_UNSEEN)
-        self.tmp, self._held = "/tmp", None
+        self.tmp, self.held = "/tmp", None
         with suppress(OSError):
             if not os.path.samefile("/tmp", f"/proc/{pid}/root/tmp"):  # it may go with the process
-                self._held = os.open(f"/proc/{pid}/root/tmp", os.O_DIRECTORY | os.O_NOFOLLOW)
-                self.tmp = f"/proc/self/fd/{self._held}"
+                self.held = os.open(f"/proc/{pid}/root/tmp", os.O_DIRECTORY | os.O_NOFOLLOW)
+                self.tmp = f"/proc/self/fd/{self.held}"
         self.map = self.place(f"perf-{self.own_pid}.map")
 
     def __del__(self) -> None:
         """Only now, so that no thread finds another folder under that number."""
-        if getattr(self, "_held", None) is not None:
-            os.close(self._held or 0)
+        if getattr(self, "held", None) is not None:
+            os.close(self.held or 0)
 
     def place(self, name: str) -> "Place":
         return os.path.join(self.tmp, name), self._owners, self._since

@@ -1,12 +1,10 @@
-"""Following a JVM's compiled code by snapshots. A thread does it, since a JVM may be slow."""
+"""Following a JVM's compiled code by snapshots, as often as that costs it next to nothing."""
 
 import os
 import re
-import threading
 import time
 from bisect import bisect_right
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from fleetprof.agent.jit import hotspot
@@ -25,7 +23,7 @@ _LISTED = re.compile(r"\d+ -?\d+ (?:-?\d+ )?([^(]+)\(.* \[\w+, (0x[0-9a-f]+) - (
 _MAPPED = re.compile(r"((?:0x)?[0-9a-f]+) ((?:0x)?[0-9a-f]+) (.+)")
 _LARGEST_MAP = 64 << 20
 _MOST_KEPT, _FEWEST_FOR_STUBS = 10_000, 5  # sampled addresses
-_LOOK_SECONDS, _IDLE_SECONDS = 0.05, 1.0
+_BUSY_SECONDS, _IDLE_SECONDS = 0.04, 1.0
 _LEAST_CPU = 0.15  # a JVM that has used less would feel the start of its listener
 # A JVM's time for a snapshot is reckoned, since on a busy host most of the wait is for a core.
 _SECONDS_TO_ASK, _SECONDS_A_METHOD = 3e-4, 2e-6
@@ -36,10 +34,8 @@ _RARER = 10  # while nothing shows that it has compiled more
 class Jvm:
     def __init__(self, home: Home, now: Callable[[], float]) -> None:
         self._home, self._now, self._link = home, now, Attachment(home)
-        self._lock, self._wake = threading.Lock(), threading.Event()
         self._feeds: dict[str, list[Change]] = {}  # by a recording's folder
         self.own_folder: str | None = None  # that of a recording whose app it is
-        self.sampled: deque[int] = deque(maxlen=_MOST_KEPT)  # addresses, each when it is new
         self.options = self._link.options()
         self.trouble: str | None = hotspot.STARTING
         self._methods: set[Code] = set()
@@ -53,84 +49,60 @@ class Jvm:
         process = home.process()
         self._began = self._asked = now(), process.own_cpu if process else 0.0
         self._cost = self._spent = 0.0
-        self._hurried = self._settled = 0
-        self._is_over = False
-        self._thread = threading.Thread(target=self._run, daemon=True)
-        self._thread.start()
+        self._looked = EVER
 
-    def add_reader(self, folder: str) -> None:
-        with self._lock:
-            known = (
-                EVER,
-                max(self._taken, self._stubs_taken),
-                "",
-                _text(self._methods | self._stubs),
-            )
-            self._feeds[folder] = [known] if known[-1] else []
+    def set_readers(self, folders: list[str]) -> None:
+        for folder in set(folders) - set(self._feeds):
+            text, at = _text(self._methods | self._stubs), max(self._taken, self._stubs_taken)
+            self._feeds[folder] = [(EVER, at, "", text)] if text else []
+        self._feeds = {folder: self._feeds[folder] for folder in folders}
 
-    def remove_reader(self, folder: str) -> None:
-        with self._lock:
-            del self._feeds[folder]
-            self.own_folder = None if self.own_folder == folder else self.own_folder
+    def has_readers(self) -> bool:
+        return bool(self._feeds)
 
-    def take(self, folder: str) -> "list[Change]":
-        with self._lock:
-            changes, self._feeds[folder] = self._feeds[folder], []
-        return changes
+    def take(self) -> "dict[str, list[Change]]":
+        feeds, self._feeds = self._feeds, {folder: [] for folder in self._feeds}
+        return {folder: changes for folder, changes in feeds.items() if changes}
 
-    def hurry(self) -> None:
-        """For a last snapshot."""
-        self._hurried += 1
-        self._wake.set()
+    def saw(self, addresses: Iterable[int]) -> None:
+        for address in addresses:
+            self._is_sampled = True
+            if not self._knows(address):
+                self._has_unnamed = True
+                self._unnamed.update([address] if len(self._unnamed) < _MOST_KEPT else [])
 
-    def is_settled(self) -> bool:
-        return self._settled == self._hurried or not self._thread.is_alive()
+    def step(self, is_last: bool) -> bool:
+        """Whether it still lives."""
+        now, compiles = self._now(), self._link.compiles()
+        is_known = compiles is not None and bool(self._methods)
+        is_current = is_known and compiles == self._compiles[0]
+        self._taken = now if is_current else self._taken
+        has_news = self._has_unnamed or (is_known and not is_current)
+        if now < self._looked + (0 if is_last else _BUSY_SECONDS if has_news else _IDLE_SECONDS):
+            return True
+        self._looked, process = now, self._home.process()
+        self._read_map(is_whole=not process or is_last)
+        is_stale = has_news or not is_current
+        if process and is_stale and self._is_due(process.own_cpu, is_last, has_news):
+            self._asked = self._now(), process.own_cpu
+            self._ask()
+        return bool(process)
 
-    def close(self) -> None:
-        self._is_over = True
-        self._wake.set()
-
-    def _run(self) -> None:
-        looked = EVER
-        while not self._is_over:
-            self._wake.wait(_LOOK_SECONDS)
-            self._wake.clear()
-            hurried = self._hurried
-            while self.sampled:
-                address, self._is_sampled = self.sampled.popleft(), True
-                if not self._knows(address):
-                    self._has_unnamed = True
-                    self._unnamed.update([address] if len(self._unnamed) < _MOST_KEPT else [])
-            is_hurried, now, compiles = hurried != self._settled, self._now(), self._link.compiles()
-            is_known = compiles is not None and bool(self._methods)
-            is_current = is_known and compiles == self._compiles[0]
-            self._taken = now if is_current else self._taken
-            has_news = self._has_unnamed or (is_known and not is_current)
-            if is_hurried or has_news or self._now() > looked + _IDLE_SECONDS:
-                looked, process = self._now(), self._home.process()
-                self._read_map(is_whole=not process)
-                if not process:
-                    break
-                if (has_news or not is_current) and self._is_due(
-                    process.own_cpu, is_hurried, has_news
-                ):
-                    self._asked = self._now(), process.own_cpu
-                    self._ask()
-            self._settled = hurried
+    def tidy(self) -> None:
         self._link.tidy()
 
     def _knows(self, address: int) -> bool:
         place = bisect_right(self._spans, (address + 1,))
         return place > 0 and address < self._spans[place - 1][1]
 
-    def _is_due(self, cpu: float, is_hurried: bool, has_news: bool) -> bool:
+    def _is_due(self, cpu: float, is_last: bool, has_news: bool) -> bool:
         if not self._is_sampled or cpu < _LEAST_CPU:
             return False
         if not self._spent:
             return True
         # In its CPU time, so that an idle or stopped JVM is left alone.
         age, gap = (min(self._now() - at, cpu - used) for at, used in (self._began, self._asked))
-        if is_hurried:
+        if is_last:
             return gap > 0
         if not has_news:
             return gap >= max(_IDLE_SECONDS, _RARER * self._cost / _SHARE)
@@ -207,9 +179,8 @@ class Jvm:
             self._map_seen, written = seen, self._now() - age
             code = set(_mapped(file.read(_LARGEST_MAP)))
             methods = {one for one in code if one[2].endswith("()") or "::" in one[2]}
-            with self._lock:
-                self._tell((self._stubs_taken, written, "", _text(code - methods - self._stubs)))
-                self._stubs, self._stubs_taken = code - methods, written
+            self._tell((self._stubs_taken, written, "", _text(code - methods - self._stubs)))
+            self._stubs, self._stubs_taken = code - methods, written
             if has_methods and written > self._taken:
                 self._replace(methods, written, written)
             self._spans = sorted(self._methods | self._stubs)
@@ -218,13 +189,12 @@ class Jvm:
         self, methods: "set[Code]", began: float, ended: float, is_blurred: bool = False
     ) -> None:
         gone, new = _text(self._methods - methods), _text(methods - self._methods)
-        with self._lock:
-            if is_blurred:
-                self._tell((self._taken, self._taken, gone, ""))
-                self._tell((ended, ended, "", new))
-            else:
-                self._tell((self._taken, ended, gone, new))
-            self._methods, self._taken = methods, began
+        if is_blurred:
+            self._tell((self._taken, self._taken, gone, ""))
+            self._tell((ended, ended, "", new))
+        else:
+            self._tell((self._taken, ended, gone, new))
+        self._methods, self._taken = methods, began
         if gone or new:
             self._spans = sorted(methods | self._stubs)
 

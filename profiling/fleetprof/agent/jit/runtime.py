@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from fleetprof.agent import files
 from fleetprof.agent.jit import leftovers
+from fleetprof.agent.jit.asker import Asker
 from fleetprof.agent.jit.home import Home, is_lasting
 from fleetprof.agent.jit.leftovers import Leftover
 from fleetprof.agent.jit.map_file import Tail
@@ -15,8 +16,6 @@ from fleetprof.agent.processes import procfs
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-    from fleetprof.agent.jit.jvm import Jvm
 
 # The flags that `perf-record` adds are told from the user's by their quotes, or their company.
 _NODE_FLAGS = re.compile(r'"--perf-basic-prof[a-z-]*"')
@@ -69,7 +68,7 @@ class Runtime:
         self.has_mapped_more = True
         self._checked = self._listed = -_RECHECK_SECONDS
         self._is_jvm = False
-        self._jvm: Jvm | None = None
+        self._jvm: Asker | None = None
         self._tails: dict[str, Tail] = {}  # by a recording's folder
         self._first_sample: int | None = None
         self._leftovers: dict[str, Leftover] = {}  # by path
@@ -93,7 +92,7 @@ class Runtime:
         if reader.folder not in self._tails:
             self._tails[reader.folder] = Tail(self.home.map)
             if self._jvm:
-                self._jvm.add_reader(reader.folder)
+                self._jvm.feeds[reader.folder] = []
         self._check_kind()
         if reader.is_of_app and self._jvm and not self._jvm.own_folder:
             self._jvm.own_folder = reader.folder
@@ -107,7 +106,8 @@ class Runtime:
         if folder in self._tails:
             self._tails.pop(folder).close()
             if self._jvm:
-                self._jvm.remove_reader(folder)
+                del self._jvm.feeds[folder]
+                self._jvm.own_folder = None  # whichever has the right will say so again
         if self._jvm and not self._tails:
             self._jvm.close()
             self._jvm = None
@@ -120,13 +120,11 @@ class Runtime:
             maps = b"" if self._is_jvm else files.peek(f"/proc/{self.home.pid}/maps")
             # OpenJ9 has a library of that name too.
             self._is_jvm |= b"/libjvm.so" in maps and b"/libj9vm" not in maps
-        if self._is_jvm and not self._jvm:
-            from fleetprof.agent.jit.jvm import Jvm
-
-            self._jvm = Jvm(self.home, self._now)
-            self._jvm.sampled.extend(filter(None, [self._first_sample]))
-            for folder in self._tails:
-                self._jvm.add_reader(folder)
+        if self._is_jvm and self.is_sampled and not self._jvm:
+            with suppress(OSError):
+                self._jvm = Asker(self.home, self._now)
+                self._jvm.sampled.append(self._first_sample or 0)
+                self._jvm.feeds = {folder: [] for folder in self._tails}
 
     def _claim(self) -> None:
         launch, wanted = self._launch, []
@@ -144,6 +142,8 @@ class Runtime:
 
     def look(self) -> None:
         now = self._now()
+        if self._jvm:
+            self._jvm.exchange()
         for tail in () if self._is_jvm else self._tails.values():
             # A thread opens its log before it names any code, but a folder may be slow to list.
             if tail.look(now) and self._leftovers and now > self._listed + _RECHECK_SECONDS / 4:
@@ -177,7 +177,8 @@ class Runtime:
             return dict(news, changes=tail.take())
         options = self._launch.options + os.fsdecode(jvm.options)
         is_kept = re.findall(r"([+-])PreserveFramePointer", options)[-1:] == ["+"]
-        return dict(news, changes=jvm.take(folder), jvm=jvm.trouble or "", has_callers=is_kept)
+        changes, jvm.feeds[folder] = jvm.feeds[folder], []
+        return dict(news, changes=changes, jvm=jvm.trouble or "", has_callers=is_kept)
 
     def tidy(self) -> None:
         """Keep what it writes small, and remove that once it has ended."""

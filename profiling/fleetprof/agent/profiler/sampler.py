@@ -6,7 +6,6 @@ import os
 import resource
 import select
 import signal
-import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -49,7 +48,6 @@ def serve() -> None:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     procfs.set_own_name(_NAME_SUFFIX)
-    sys.setswitchinterval(0.0005)  # a thread that reads a JVM's answer must not hold up the rings
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(OSError):
         os.nice(-10)  # behind busy apps it would lose samples; its budget still holds
@@ -66,11 +64,6 @@ def serve() -> None:
 def _reply(message: onhost.SamplerReply) -> None:
     with suppress(ConnectionError):
         files.write_all(0, wire.encode(message))
-
-
-def _own_cpu() -> float:
-    """Without that of the threads that ask JVMs, which a lower rate would not spare."""
-    return time.clock_gettime(time.CLOCK_THREAD_CPUTIME_ID)
 
 
 class _Sampler:
@@ -119,6 +112,7 @@ class _Sampler:
             self._step([])
         for key in list(self._closed):
             self._forget(key)
+        self._jit.close()
 
     def _needs_kernel(self) -> bool:
         return self._decoder.has_seen_kernel and not self._kernel.is_loaded()
@@ -144,7 +138,7 @@ class _Sampler:
         while self._retired:
             self._decoder.clocks.pop(self._retired.pop(), None)
         self._look_at_runtimes(any(order["op"] == "close" for order in orders))
-        began = _own_cpu() if orders else 0.0
+        began = time.process_time() if orders else 0.0
         for order in orders:
             if order["op"] == "open":
                 failure, is_per_task = self._open(order), not self._events.is_per_cpu
@@ -165,12 +159,12 @@ class _Sampler:
                     clock.frequency = min(clock.frequency, _GENTLE_FREQUENCY)
             elif order["op"] == "close":
                 self._begin_closing(order["key"])
-        self._reviewed_cpu += _own_cpu() - began if orders else 0.0
+        self._reviewed_cpu += time.process_time() - began if orders else 0.0
         for key, deadline in list(self._closing.items()):
             if self._jit.is_settled(self._tallies[key].folder) or time.monotonic() > deadline:
-                began = _own_cpu()
+                began = time.process_time()
                 _reply(self._close(key))
-                self._reviewed_cpu += _own_cpu() - began
+                self._reviewed_cpu += time.process_time() - began
 
     def _look_at_runtimes(self, is_last: bool) -> None:
         def readers(pid: int) -> list[Reader]:
@@ -256,7 +250,7 @@ class _Sampler:
             tally.on_cpu += on_cpu if tally.since != NEVER else 0
 
     def _review(self, now: float) -> None:
-        decoder, cpu = self._decoder, _own_cpu()
+        decoder, cpu = self._decoder, time.process_time()
         if decoder.lost:
             self._tasks.on_loss()
         if self._running:

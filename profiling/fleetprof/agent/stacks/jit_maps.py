@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Container, Iterable
 
+from fleetprof.agent.jit.asker import await_askers
 from fleetprof.agent.jit.runtime import Reader, Runtime
 from fleetprof.agent.processes import procfs
 
@@ -93,6 +94,11 @@ class JitMaps:
     def leave(self, folder: str) -> None:
         for one in self._of(folder).values():
             one.remove_reader(folder)
+
+    def close(self) -> None:
+        while self._known:
+            self._known.popitem()[1].close()
+        await_askers()
 
     def keep_only(self, names: Container[str]) -> None:
         """And those that have yet to end."""

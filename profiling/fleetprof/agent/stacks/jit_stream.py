@@ -47,4 +47,6 @@ class JitStream:
         maps.tidy(folder)
         maps.keep_only(self._names)
         self._names = set()
+        if is_last:
+            maps.close()
         return news
