@@ -13,9 +13,11 @@ from hypothesis import strategies as st
 
 from fleetprof.analysis.pools import finished, held, lanes, pools_of, slots_in_use
 from fleetprof.errors import UsageError
-from fleetprof.model.run import Execution, Stages
+from fleetprof.model.readings import InInterpreter, Reading
+from fleetprof.model.run import Capture, Execution, Stages
 from fleetprof.report.page import logs, write_report
 from fleetprof.report.page.charts import keep_extremes
+from fleetprof.report.page.sources import sources_of
 from tests.browser.runs import pool_run, run_of, stacks
 from tests.synthetic import START, synthetic_run
 
@@ -95,4 +97,17 @@ def test_each_round_is_a_pool_of_its_own():
     assert [(pool.round, pool.outcomes()) for pool in pools_of(run)] == [
         ("first", {"ok": 4, "failed": 1}),
         ("second", {"ok": 5}),
+    ]
+
+
+def test_pythons_account_is_shown_with_the_native_profiles_and_what_it_repeats_apart(tmp_path):
+    run = run_of(tmp_path, {"a": stacks([("python;eval", 1)]), "b": stacks([("c;main", 1)])})
+    native = run.executions[0].captures[0].reading
+    native.is_repeat, native.in_interpreter = True, InInterpreter(0, 0, True)
+    python = Reading(profiles=native.profiles, interpreted="gil")
+    run.executions[0].captures.append(Capture("py-spy", python))
+    assert [(origin.host, origin.label.name) for origin, _ in sources_of(run)] == [
+        ("a", "perf-record"),
+        ("a", "perf-record: without Python"),
+        ("b", "perf-record"),
     ]

@@ -5,6 +5,7 @@ import pytest
 
 from fleetprof.errors import FleetprofError, UsageError
 from fleetprof.exports import export, select
+from fleetprof.model.names import Described
 from fleetprof.model.profiles import StackTable
 from fleetprof.model.readings import Event, Reading, Scalar, Series
 from fleetprof.model.run import (
@@ -16,8 +17,10 @@ from fleetprof.model.run import (
     StoredRun,
     Window,
 )
-from fleetprof.store.tables import TABLES, table_path, write_tables
-from tests.lined import lined_run
+from fleetprof.store.names import write_names
+from fleetprof.store.tables import TABLES, are_current, table_path, write_tables
+from tests.browser.runs import run_of, stacks
+from tests.lined import BUILD, lined_run
 from tests.queries import run_query
 from tests.synthetic import START, profile_from, synthetic_run, unit_of
 
@@ -166,6 +169,23 @@ def test_a_row_has_its_leafs_line_and_none_of_its_callers(tmp_path):
         [5, "app;main;flux;dot", "app", "src/vec.h", 5, 1, 4],
         [5, "app;main;flux;memcpy", "libc.so.6", None, None, 2, 6],
     ]
+
+
+def test_equal_rows_are_one_and_a_repeat_has_no_seconds(tmp_path):
+    run = run_of(tmp_path, {"a": stacks([("app;f", 1), ("app;f", 2)], times=[1, 1])})
+    [own] = run.executions[0].captures
+    repeat = Reading(profiles=own.reading.profiles, is_repeat=True)
+    run.executions[0].captures.append(Capture("other", repeat))
+    write_tables(run)
+    sql = "SELECT collector, weight, seconds FROM stacks ORDER BY ALL"
+    assert rows(run, sql) == [["other", 3, None], ["perf-record", 3, 3]]
+
+
+def test_names_that_come_later_make_the_tables_stale(tmp_path):
+    write_tables(lined_run(tmp_path))
+    assert are_current(tmp_path)
+    write_names(tmp_path, BUILD, Described({}, True, True, None, {}))
+    assert not are_current(tmp_path)
 
 
 def test_an_empty_run_has_typed_tables_that_join_others(run, tmp_path):

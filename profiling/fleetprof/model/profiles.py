@@ -312,8 +312,6 @@ class Profile:
     def merged(self, stand_ins: IntArray) -> "Profile":
         """With each stack's stand-in in its place, and one row for each of those in a bucket."""
         stack = stand_ins[self.stack]
-        if (stack == self.stack).all():
-            return self
         order, firsts = equal_rows(run_starts(self.time), stack)
         samples = self.samples
         return replace(

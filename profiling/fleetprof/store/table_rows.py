@@ -292,9 +292,10 @@ class StackRows:
             inner = [None if t is None or not index.edges else index.innermost(t) for t in times]
             # Two CPU events of one recording saw the same seconds.
             timed = next((one for one in capture.reading.profiles if one.is_cpu_time), None)
+            counts = not capture.reading.is_repeat
             yield place(execution, capture.collector, None) | {
                 "event": profile.event,
-                "scale": profile.seconds_per_weight if profile is timed else None,
+                "scale": profile.seconds_per_weight if profile is timed and counts else None,
                 "counted": len(profile.samples) > 0,
                 "bucket": list(range(number, number + len(times))),
                 "time": times,

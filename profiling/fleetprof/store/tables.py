@@ -193,7 +193,10 @@ def _source(folder: Path) -> str:
     """What tables are made from, and by. A log only grows, and a copy keeps sizes but not times."""
     log = log_path(folder)
     size = os.path.getsize(log) if os.path.isfile(log) else 0
-    return f"fleetprof {__version__}, layout {_LAYOUT}, log of {size}"
+    named = 0  # what debug files told, which may come long after the log has ended
+    with contextlib.suppress(OSError):
+        named = sum(path.stat().st_size for path in folder.glob("symbols/[0-9a-f]*.json"))
+    return f"fleetprof {__version__}, layout {_LAYOUT}, log of {size}, names of {named}"
 
 
 def are_current(folder: Path) -> bool:

@@ -68,7 +68,7 @@ def pack_lines(
     if not with_lines:
         return None
     ends = {table: _ends(table, parts, with_lines) for table, parts in by_table.items()}
-    chosen = Numbered(sources, {table: own.number for table, own in ends.items()}, are_shared=True)
+    chosen = Numbered(sources, {table: own.number for table, own in ends.items()})
     share = chosen.share_within(ROWS_IN_PAGE)
     rows = list(chosen.rows(share, windows))
     files = SourceFiles(runs)

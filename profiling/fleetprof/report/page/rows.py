@@ -32,13 +32,12 @@ class Numbered(NamedTuple):
 
     sources: Sequence[Source]
     numbers: Mapping[StackTable, IntArray]
-    are_shared: bool  # whether several stacks may have one number
 
     def share_within(self, most: int) -> float:
         """How much of the recorded rows there is room for."""
         recorded = sum(len(part.weight) for _, parts in self.sources for part in parts)
         sizes = accumulate(len(rows.stack) for rows in self.rows(1.0))
-        fits = recorded <= most or (self.are_shared and all(size <= most for size in sizes))
+        fits = recorded <= most or all(size <= most for size in sizes)
         return 1.0 if fits else most / recorded
 
     def rows(self, share: float, windows: Sequence[Window] = ()) -> Iterator[Rows]:
@@ -48,7 +47,7 @@ class Numbered(NamedTuple):
             if share < 1 and len(rows.stack):
                 edges = [edge for window in windows for edge in window.span(origin.host)]
                 rows = _thinned(rows, int(len(rows.stack) * share), edges)
-            elif self.are_shared and len(rows.stack):
+            elif len(rows.stack):
                 rows = _merged(rows)
             yield rows
 

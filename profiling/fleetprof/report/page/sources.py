@@ -56,7 +56,7 @@ def sources_of(run: StoredRun, sides: Sequence[Side] = ()) -> list[Source]:
     is_sweep = any(variants.values())
     judged = {round: side.without for side in sides for round in side.rounds}
     for execution, capture, whole in profiles_in(run.executions):
-        label, status = _label(capture, whole), capture.reading.status
+        label, status = _label(execution, capture, whole), capture.reading.status
         for round, profile in _by_round(execution, whole, rounds.values()):
             mark = mark_of(selection, execution, rounds.get(round or ""))
             if round is None and is_sweep:
@@ -146,8 +146,13 @@ def places_of(run: StoredRun, apps: Collection[str | None]) -> list[Place]:
     return [place for place in places if place.rank is not None or place.app not in ranked]
 
 
-def _label(capture: Capture, profile: Profile) -> Label:
+def _label(execution: Execution, capture: Capture, profile: Profile) -> Label:
     name, is_time = capture.collector, profile.seconds_per_weight is not None
+    # With Python's functions in it, the native profile still belongs with those of other apps.
+    native = next((one for one in execution.captures if one.reading.in_interpreter), None)
+    if native and native.reading.is_repeat and (capture is native or capture.reading.interpreted):
+        name = native.collector + (": without Python" if capture is native else "")
+        return Label(name, "s", True, native.collector)
     if is_time and profile.kind != "cpu":
         name += f": {profile.kind}"
     elif not is_time or sum(one.is_cpu_time for one in capture.reading.profiles) > 1:

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
-from fleetprof.analysis.cpu_time import spins
 from fleetprof.function_names import short_names
 from fleetprof.model.arrays import IntArray, np
 from fleetprof.model.profiles import Frame, Profile, StackTable
 from fleetprof.model.run import StoredRun, Window
 from fleetprof.model.selection import grouped, overlap
+from fleetprof.model.spinning import spins
 from fleetprof.report.page.lines import pack_lines
 from fleetprof.report.page.packing import pack
 from fleetprof.report.page.rows import Numbered, pack_rows
@@ -41,7 +41,7 @@ def pack_profile(
     lines = pack_lines(sources, runs, names, zero, windows)
     # CPU time first, and otherwise as the collectors were listed.
     labels = sorted(dict.fromkeys(one.label for one in origins), key=lambda k: not k.is_cpu_time)
-    numbered = Numbered(sources, numbers, are_shared=lines is not None)
+    numbered = Numbered(sources, numbers)
     share = numbered.share_within(ROWS_IN_PAGE)
     rows = pack_rows(numbered.rows(share, windows), zero)
     if (size := len(rows["row_stack"]) + len(rows["row_weight"])) > ROW_BYTES_IN_PAGE:

@@ -81,7 +81,8 @@ def tiles(run: StoredRun, pools: Sequence[Pool]) -> list[tuple[str, str]]:
     if rounds := {window.id for window in measured_rounds(run)}:
         good, every = len(rounds - spoiled_rounds(run).keys()), len(rounds)
         shown.append(("Rounds", f"{good}" if good == every else f"{good} of {every} ok"))
-    if samples := sum(one.profile.sample_count or 0 for one in profiles_in(run.executions)):
+    counted = (one for one in profiles_in(run.executions) if not one.capture.reading.is_repeat)
+    if samples := sum(one.profile.sample_count or 0 for one in counted):
         shown.append(("Stack samples", f"{samples:,}"))
     if run.start_skew_ms is not None:
         shown.append(("Start skew", amount(run.start_skew_ms, "ms")))
