@@ -54,6 +54,8 @@ def test_the_defaults_name_python_s_functions(project, python36):
     native = "select app, sum(samples) n from stacks where collector = 'perf-record' group by app"
     for row in (row for row in project.query(native) if row["app"] != "helper"):
         assert own[row["app"]].total() == approx(row["n"] / 499, rel=0.1)
+    every = project.query("select sum(seconds) s from stacks where app = 'planted'")
+    assert every == [{"s": approx(own["planted"].total())}]
     lines = "select distinct file, line from stacks where function = 'planted_hot (planted.py)'"
     assert {"file": "planted.py", "line": 9} in project.query(lines)
     assert "py-spy" not in summary["hosts"]["node3"]["apps"]["helper"]["collectors"]

@@ -23,7 +23,7 @@ from fleetprof.model.selection import (
     unmended,
     without_repeats,
 )
-from fleetprof.model.spinning import spins as spins
+from fleetprof.model.spinning import spins
 
 
 @lru_cache(maxsize=4)
