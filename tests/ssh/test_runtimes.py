@@ -38,9 +38,10 @@ def left_behind(project):
     return [name for name in names if re.match(r"perf-|\.attach_pid|\.java_pid|isolate-", name)]
 
 
-def test_the_jvm(project, java):
+def test_the_jvm(project, java, python36):
     summary = project.run(f"""
         hosts: node1
+        tools: {{python: {python36}}}
         apps:
           plain: {{run: {java} Planted 0.6, files: Planted.class}}
           asked:

@@ -43,7 +43,7 @@ class Jvm:
         self._spans: list[Code] = []  # of both, in order
         self._taken = self._stubs_taken = EVER  # when the last snapshot of each was begun
         self._unnamed: set[int] = set()
-        self._compiles: tuple[int | None, int | None] = None, None  # just before it, and after
+        self._compiles: tuple[int | None, int | None] = (None, None)  # just before it, and after
         self._map_seen: tuple[int, int] | None = None
         self._has_unnamed = self._is_sampled = False
         process = home.process()
