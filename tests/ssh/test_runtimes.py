@@ -48,13 +48,17 @@ def test_the_jvm(project, java, python36):
             run: {java} -XX:-UsePerfData Planted 0.4
             files: Planted.class
             collect: [perf-record: {{runtime: jvm}}]
+          perf:
+            run: {java} Planted 1
+            files: Planted.class
+            collect: [perf-record: {{engine: perf}}]
           shut: {{run: {java} -XX:+DisableAttachMechanism Planted 0.3, files: Planted.class}}
           killed:
             run: trap 'kill -9 $!' TERM; {java} Planted 99 & wait
             files: Planted.class
             background: true
     """)
-    for app in ("plain", "asked"):
+    for app in ("plain", "asked", "perf"):
         check_planted(project, app, "Planted.plantedHot")
     assert project.path("node1", "plain/stderr").read_text() == ""
     hot = {stack for stack in stacks(project, "plain") if stack.endswith("plantedHot")}
@@ -68,7 +72,7 @@ def test_the_jvm(project, java, python36):
 
 
 def test_node(project, need):
-    need("root")
+    need("root", "perf")
     node = need("node")
     shutil.copy(PROGRAMS / "planted.js", project.folder)
     project.run(f"""
@@ -77,7 +81,12 @@ def test_node(project, need):
           plain:
             run: {node} -e 0; {node} planted.js 0.6
             files: planted.js
+            setup: {node} -e 0
+          perf:
+            run: {node} -e 0; {node} planted.js 0.4
+            files: planted.js
             env: {{NODE_OPTIONS: --no-warnings}}
+            collect: [perf-record: {{engine: perf}}]
           asked:
             run: {node} -e 0; {node} planted.js 0.4
             files: planted.js
@@ -87,7 +96,7 @@ def test_node(project, need):
             files: planted.js
             background: true
     """)
-    for app in ("plain", "asked"):
+    for app in ("plain", "asked", "perf"):
         check_planted(project, app, "plantedHot (planted.js)")
         assert project.path("node1", f"{app}/stderr").read_text() == ""
     assert any("caller (planted.js);plantedHot" in stack for stack in stacks(project, "asked"))

@@ -8,7 +8,7 @@ from pydantic import model_validator
 
 from fleetprof.collectors import perf
 from fleetprof.collectors.base import Probe, Recorded, Render, Settings, Unavailable, Use, retry
-from fleetprof.collectors.jit_flags import flags_for
+from fleetprof.collectors.jit_flags import ASKED, flags_for
 from fleetprof.collectors.py_spy import PySpy
 from fleetprof.formats.slices import read_slices
 from fleetprof.formats.stack_advice import Setup
@@ -35,7 +35,7 @@ class Options(CollectorOptions):
     frequency: fields.Count = 499
     call_graph: Literal["fp", "dwarf", "lbr", "none"] = "fp"
     event: fields.Filled | None = None
-    runtime: Literal["node", "jvm"] | None = None
+    runtime: Literal["node", "jvm", "none"] | None = None
     keep_data: bool = False  # also fetch perf.data
     args: fields.Arguments = []
 
@@ -90,7 +90,7 @@ class PerfRecord(perf.PerfCollector):
             notes.append(f"kernel.perf_event_max_sample_rate limits sampling to {most} Hz.")
             settings["host_notes"] += [] if "frequency" in options.model_fields_set else notes[-1:]
         is_launched = bool(use.app and use.app.run)
-        if options.runtime and not is_launched:
+        if options.runtime in ASKED and not is_launched:
             notes.append(_ATTACHED)
         # With perf.data, the agent does not learn of the processes whose maps it would remove.
         may_guess = settings.get("streamed", True)

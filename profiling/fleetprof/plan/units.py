@@ -274,9 +274,7 @@ class Planner:
         for name, template in app.env.items():
             with self.blaming("apps", place.app, "env", name):
                 env[name] = self.renderer.text(template, context)
-        for name, value in added.items():
-            env[name] = f"{value} {env[name]}" if name in env else value
-        spec["env"] = env
+        spec["env"], spec["added"] = env, added
 
     def _add_surroundings(self, spec: LaunchedSpec, place: Placement, context: Context) -> None:
         app, renderer = self.cluster.apps[place.app], self.renderer
@@ -333,7 +331,8 @@ def bare(id: str, app: str | None, scripts: dict[str, str], background: bool) ->
 
 def launching(base: Workload, cwd: str) -> LaunchedSpec:
     return {
-        **base, "kind": "launched", "cwd": cwd, "env": {}, "sudo": False, "gated": False,
+        **base, "kind": "launched", "cwd": cwd, "env": {}, "added": {}, "sudo": False,
+        "gated": False,
         "timeout": None, "lifetime": None, "clock_shift": None, "ready": None, "rendered": {},
         "links": [], "fetch": [], "sweep": False, "has_patterns": False,
     }  # fmt: skip

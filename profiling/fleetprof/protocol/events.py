@@ -113,7 +113,6 @@ class SliceWriter(TypedDict):
 
     pid: int
     start: int | None
-    removes_maps: bool  # a runtime's, which it wrote because we asked
 
 
 class Recording(OfRecording):

@@ -159,6 +159,7 @@ class LaunchedSpec(Workload):
     kind: Literal["launched"]
     cwd: str
     env: dict[str, str]
+    added: NotRequired[dict[str, str]]  # by collectors, to variables of its command alone
     sudo: bool
     gated: bool
     timeout: float | None  # running longer is a fault

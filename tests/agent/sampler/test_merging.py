@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 
+from fleetprof.agent.jit.runtime import Reader
 from fleetprof.agent.stacks import merge, slices
 from fleetprof.agent.stacks.slices import Slice
 from fleetprof.agent.stacks.streaming import fold_to_slices
@@ -108,7 +109,7 @@ def test_perf_s_text_may_be_sliced_anywhere(stem, monkeypatch, chain):
         os.close(sink)
 
     threading.Thread(target=feed).start()
-    fold_to_slices(source, stem + ".slices")
+    fold_to_slices(source, Reader(stem + ".slices"))
     os.close(source)
     reading = finished(stem)
     callers = "app;main;" if "main" in chain else "app;"

@@ -6,10 +6,11 @@ import select
 import time
 from array import array
 
+from fleetprof.agent.jit.runtime import Reader
 from fleetprof.agent.stacks import slices
 from fleetprof.agent.stacks.fold import CHUNK_BYTES, Folder
 from fleetprof.agent.stacks.frames import is_jit_map, names_in
-from fleetprof.agent.stacks.jit_maps import JitMaps
+from fleetprof.agent.stacks.jit_stream import JitStream
 from fleetprof.agent.stacks.mapped import MappedFiles
 from fleetprof.agent.stacks.slices import Slice
 from fleetprof.agent.stacks.table import ID_BYTES, at_address, frame_of, packed
@@ -20,10 +21,9 @@ _INLINED = re.compile(rb"\t *([0-9a-f]+) .* \(inlined\)\n")
 class _SliceFolder(Folder):
     keeps_addresses = True
 
-    def __init__(self, mapped: MappedFiles, known_maps: JitMaps, rest: bytes) -> None:
-        self.slice, self._mapped, self._known_maps = Slice(), mapped, known_maps
+    def __init__(self, mapped: MappedFiles, jit: JitStream, rest: bytes) -> None:
+        self.slice, self._mapped, self._jit = Slice(), mapped, jit
         self.replaced: dict[str, str] = {}
-        self.jit_maps: set[str] = set()
         self._expanded: set[bytes] = set()  # addresses whose inlined calls perf has printed
         super().__init__(self.slice, rest)
 
@@ -34,10 +34,11 @@ class _SliceFolder(Folder):
 
     def on_sideband(self, what: bytes) -> None:
         self._mapped.note(what)
+        self._jit.on_sideband(what)
 
     def ids_of(self, names: list[str], binary: str, kernel: bool, address: bytes) -> bytes:
         if is_jit_map(binary):  # perf reads a map once, and so before most of it is written
-            self.jit_maps.add(self._known_maps.note(int(binary[len("/tmp/perf-") : -len(".map")])))
+            self._jit.saw(binary, int(address, 16))
             return self.slice.id_of(frame_of("", binary, address=int(address, 16)))
         if kernel or binary[:1] != "/":
             return super().ids_of(names, binary, kernel, address)
@@ -68,23 +69,19 @@ class _SliceFolder(Folder):
             part.stacks[stack[:ID_BYTES] + callers + stack[leaf * ID_BYTES :]] = number
 
 
-def fold_to_slices(source: int, folder: str) -> None:
-    mapped, known_maps, rest, is_over = MappedFiles(), JitMaps(), b"", False
-    maps: set[str] = set()
+def fold_to_slices(source: int, recording: Reader) -> None:
+    mapped, jit, rest, is_over = MappedFiles(), JitStream(recording), b"", False
     while not is_over:
-        due, reader = time.monotonic() + slices.SECONDS, _SliceFolder(mapped, known_maps, rest)
+        due, reader = time.monotonic() + slices.SECONDS, _SliceFolder(mapped, jit, rest)
         while not is_over and time.monotonic() < due:
-            if select.select([source], [], [], max(0, due - time.monotonic()))[0]:
+            if select.select([source], [], [], jit.look(max(0, due - time.monotonic())))[0]:
                 chunk = os.read(source, CHUNK_BYTES)
                 reader.feed(chunk)
                 is_over = not chunk
                 # perf script writes a page at a time, and each would wake us.
                 time.sleep(0.02 if 0 < len(chunk) < 1 << 14 else 0)
         rest = b"" if is_over else reader.take_rest()
-        facts, maps = reader.finish(), maps | reader.jit_maps
-        places = known_maps.places(maps, folder)
-        reader.slice.facts = dict(facts, unnamed_files=reader.replaced, jit_maps=places)
+        facts, news = reader.finish(), jit.news(is_over)
+        reader.slice.facts = dict(facts, unnamed_files=reader.replaced, jit_maps=news)
         reader.step_back_to_calls()
-        reader.slice.write(folder)
-        maps = {name for name in maps if os.path.exists("/proc/" + re.sub(r"\D", "", name))}
-        known_maps.keep_only(maps)
+        reader.slice.write(recording.folder)

@@ -58,7 +58,7 @@ def start_through(
     order: Launch = {
         "e": "launch",
         "argv": sandbox.command("launch"),
-        "env": {**spec["env"], "PWD": sandbox.cwd, MARKER: str(tag)},
+        "env": {**sandbox.variables("launch"), "PWD": sandbox.cwd, MARKER: str(tag)},
         # A collector that wraps the app has the C locale and, under sudo, root's rights.
         "locale": {name: login["env"].get(name) for name in ("LC_ALL", "LANG", "LANGUAGE")},
         "user": None if spec["sudo"] else login,

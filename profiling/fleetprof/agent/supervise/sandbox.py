@@ -58,10 +58,17 @@ class Sandbox:
     def command(self, name: str) -> list[str]:
         return [*self._host.tools.shell, f"{self.results}/{name}.sh"]
 
+    def variables(self, name: str) -> dict[str, str]:
+        """Those of a script. A step is not recorded, so nobody would remove its runtimes' maps."""
+        own = dict(self.spec["env"])
+        for key, value in self.spec.get("added", {}).items() if name == "launch" else ():
+            own[key] = f"{own.get(key, self._host.login['env'].get(key, ''))} {value}".lstrip()
+        return own
+
     def start(self, name: str, fds: dict[int, int]) -> Child:
         host, login = self._host, self._host.login
         user = None if self.spec["sudo"] or login["uid"] == os.geteuid() else login
-        env = {**login["env"], **self.spec["env"]}
+        env = {**login["env"], **self.variables(name)}
         argv, is_task = self.command(name), self.spec["about"].get("task") is not None
         child = host.children.start(argv, env, fds, self.cwd, user, host.app_cpus, is_task)
         self.families.add(child.family)

@@ -127,7 +127,7 @@ class Interpreters(Recording):
         self._socket = ours
         self._watchers.append(child)
         self.loop.watch(ours.fileno(), self._listen)
-        self._note_armed(None, writer(child, False))
+        self._note_armed(None, writer(child))
         self._compactor.watch(self)
         self.stamp(loop.now())
         return True

@@ -18,7 +18,10 @@ _IDLE_SECONDS = 60  # at the least, whatever --wait is
 class Pipeline:
     """Both end when the tool does, even if it is killed, and they need no supervisor."""
 
-    def __init__(self, runner: Runner, key: OfRecording) -> None:
+    def __init__(
+        self, runner: Runner, key: OfRecording, pid: int | None, removes_maps: bool
+    ) -> None:
+        """`pid` is one of the app's, and None for a whole host."""
         self._runner, self._key = runner, key
         folder = runner.stem(key) + SLICES
         runner.scratch.make(folder)
@@ -29,7 +32,9 @@ class Pipeline:
         self.log = runner.stem(key) + ".stream.log"
         errors = runner.output.open(self.log)
         self._reader = runner.start(key, ".stream.sh", {}, {0: raw, 1: outlet, 2: errors})
-        self.folder = runner.children.fork(partial(_fold, folder), text, self.log)
+        self.folder = runner.children.fork(
+            partial(_fold, folder, pid, removes_maps), text, self.log
+        )
 
     def families(self) -> set[int]:
         return {self._reader.family, self.folder.family}
@@ -48,8 +53,9 @@ class Pipeline:
         return has_ended and self._reader.code == self.folder.code == 0
 
 
-def _fold(folder: str) -> None:
+def _fold(folder: str, pid: int | None, removes_maps: bool) -> None:
+    from fleetprof.agent.jit.runtime import Reader
     from fleetprof.agent.stacks.streaming import fold_to_slices
 
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # its last slice comes a moment later
-    fold_to_slices(0, folder)
+    fold_to_slices(0, Reader(folder, pid, removes_maps))

@@ -17,7 +17,7 @@ from fleetprof.agent.tools.recording import LiveFeed, Recording, Subject
 from fleetprof.agent.tools.runner import Runner
 from fleetprof.agent.tools.slicing import Compactor, writer
 from fleetprof.agent.tools.stopping import signal_tool
-from fleetprof.protocol import SLICES
+from fleetprof.protocol import HOST_UNIT, SLICES
 from fleetprof.protocol.workloads import Step, ToolSpec
 
 _ARM_SECONDS = 60
@@ -181,8 +181,7 @@ class ToolProcess(Recording):
             words = explain(error)
         self._is_starting = False
         if self._is_armed:
-            removes_maps = self.spec["removes_maps"]
-            slices = writer(self._pipeline.folder, removes_maps) if self._pipeline else None
+            slices = writer(self._pipeline.folder) if self._pipeline else None
             self._note_armed(self._origin, slices)
             if slices and self._compactor:
                 self._compactor.watch(self)
@@ -229,7 +228,8 @@ class ToolProcess(Recording):
         output = self.spec["stdout"]
         fds = {1: self._runner.output.open(f"{self._folder}/{output}")} if output else {}
         if "stream" in self.spec["steps"]:
-            self._pipeline = Pipeline(self._runner, self.key)
+            pid = None if self.subject.id == HOST_UNIT else self.subject.pid or 0
+            self._pipeline = Pipeline(self._runner, self.key, pid, self.spec["removes_maps"])
             fds[1] = self._pipeline.inlet
         if self.spec["armed"]["by"] == "control":
             fds.update(self._control.open())

@@ -142,7 +142,7 @@ class Sampled(Recording):
 
     def _note_writer(self) -> None:
         if self._is_armed and self._link.child:
-            self._note_armed(None, writer(self._link.child, self._spec["removes_maps"]))
+            self._note_armed(None, writer(self._link.child))
 
     def on_reply(self, reply: onhost.SamplerReply) -> None:
         if reply.get("asks_at_end"):

@@ -22,13 +22,9 @@ _LOOK_SECONDS = 3
 _MOST_SLICES, _UNMERGED_BYTES = 500, 16 << 20
 
 
-def writer(child: Child, removes_maps: bool) -> SliceWriter:
+def writer(child: Child) -> SliceWriter:
     process = procfs.look_up(child.pid)
-    return {
-        "pid": child.pid,
-        "start": process.start if process else None,
-        "removes_maps": removes_maps,
-    }
+    return {"pid": child.pid, "start": process.start if process else None}
 
 
 def edges_in(events: Iterable[Event]) -> list[float]:

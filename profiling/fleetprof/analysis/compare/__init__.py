@@ -33,6 +33,7 @@ from fleetprof.analysis.compare.verdicts import changes_of
 from fleetprof.analysis.findings import for_json
 from fleetprof.analysis.offered import OfferedLoad, demands, offered_load
 from fleetprof.analysis.wording import listed
+from fleetprof.model.accounts import settle_accounts
 from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import (
     Selection,
@@ -52,6 +53,7 @@ SAME_RUN = "A run is compared with itself. Check --base and --run."
 NO_VERDICT = "no verdict"
 _ONLY_OFFERED = "the sides were offered different loads, and the lower rate only follows its own"
 _MOST_FUNCTIONS = 50
+_NATIVE = "native functions are compared"
 _MOST_CAVEATS = 8
 
 
@@ -90,6 +92,7 @@ def compare_runs(base: StoredRun, run: StoredRun, window: str | None = None) -> 
     The functions of both runs are named anew, so that a name means the same on each side.
     """
     qualify(base, run)
+    native = settle_accounts(base, run)
     labels = [one.tag or one.id for one in (base, run)]
     if labels[0] == labels[1]:
         labels = [base.id, run.id]
@@ -97,6 +100,7 @@ def compare_runs(base: StoredRun, run: StoredRun, window: str | None = None) -> 
     ours, theirs = (side._replace(demands=demands(side.run)) for side in (ours, theirs))
     comparison = compare_sides(ours, theirs)
     notes = [*comparison.notes, *remarks.differences(base, run)]
+    notes += [f"{app}: the runs did not see Python alike, so {_NATIVE}." for app in native]
     for label, one in zip(labels, (base, run), strict=True):
         notes += [f"{label}: {text}" for text in caveats(Selection(one))[:_MOST_CAVEATS]]
     if base.id == run.id:
