@@ -8,6 +8,7 @@ import pytest
 from fleetprof.analysis.rules import find
 from fleetprof.formats.stack_advice import Setup
 from fleetprof.formats.stacks import read_stacks
+from fleetprof.model.names import Names
 from fleetprof.model.profiles import StackTable
 from fleetprof.model.readings import Note, Reading
 from fleetprof.model.run import AppRecord, Capture, HostRecord
@@ -25,7 +26,7 @@ def empty_capture(folder, **facts):
     settings = {"engine": "builtin", "event": None, "frequency": 499}
     flaws = type("NoFlaws", (), {"below": lambda *_: []})()
     reader = CaptureReader(
-        HostRecord("node1", complete=True), HostClock([]), {}, StackTable(), flaws, False
+        HostRecord("node1", complete=True), HostClock([]), {}, StackTable(), Names(), flaws, False
     )
     planned = {"name": "perf-record", "required": False, "settings": settings}
     return reader.read(planned, [RecordingLog(None, 0.0)], folder)[0]

@@ -10,7 +10,7 @@ from fleetprof.analysis.peers import app_groups, window_groups
 from fleetprof.analysis.rules.slow_host import slow_hosts
 from fleetprof.analysis.rules.weights import hosts_by_weight
 from fleetprof.analysis.sight import WHOLE, Sight
-from fleetprof.model.profiles import Frame
+from fleetprof.model.profiles import Frame, Profile
 from fleetprof.model.readings import Reading
 from fleetprof.model.run import Capture, Window
 from tests.synthetic import START, profile_from, synthetic_harness, synthetic_run, unit_of
@@ -128,3 +128,28 @@ def test_a_window_is_explained_by_what_both_saw():
     result = compare_runs(*runs)
     assert {name for name, step in changed(result).items() if step} == {"crc"}
     assert result.functions_of.run_samples == 3100
+
+
+def described_run(*hosts, name="run"):
+    """Each host has whether a debug file named its xz, and how much slower its `xz+0x10` is."""
+    run = synthetic_run(len(hosts), seconds=4, noise=0, profiled=False, run_id=name)
+    for host, (is_named, factor) in zip(run.hosts, hosts, strict=True):
+        outer = Frame("match", "xz", recorded_as="xz+0x10")
+        path = [outer, outer._replace(function="hash", inlined=True)]
+        stacks = [["xz", *(path if is_named else [Frame("xz+0x10", "xz")])], ["xz", "crc"]]
+        columns = {"times": [START] * 2, "samples": [1000 * factor, 1000]}
+        profile = Profile.of(run.stacks, stacks, [factor, 1], kind="cpu", unit="seconds", **columns)
+        described = {"xz": True} if is_named else {}
+        reading = Reading(profiles=[replace(profile, build_ids={"xz": "ab"}, described=described)])
+        unit_of(run, host).captures = [Capture("perf-record", reading, engine="builtin")]
+    return run
+
+
+def test_a_debug_file_on_one_side_makes_no_function_new():
+    assert list(slow_hosts(described_run((True, 1), (False, 1), (False, 1)))) == []
+    for is_named, culprit in ((False, "xz+0x10"), (True, "hash")):
+        base = described_run((is_named, 1), name="base")
+        comparison = compare_runs(base, described_run((True, 3)))
+        moved = {one.function for one in comparison.functions if one.seconds_delta}
+        assert moved == {culprit}
+        assert any("`report --symbols`" in note for note in comparison.notes) != is_named

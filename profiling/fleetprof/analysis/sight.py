@@ -1,11 +1,13 @@
 """What all of some profiles could see, which is all that they may be compared by."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
+from fleetprof.analysis.wording import listed
 from fleetprof.model.arrays import IntArray, np
 from fleetprof.model.profiles import Frame, Profile, StackTable
 from fleetprof.model.run import Execution
@@ -18,21 +20,33 @@ class Source(NamedTuple):
 
     engine: str
     lacks_kernel: bool
+    # Each module, and whether its debug file had lines; None if it had no such file.
+    modules: frozenset[tuple[str, bool | None]] = frozenset()
 
 
 class Sight(NamedTuple):
     own_only: bool = False  # engines differ in the callers that they find, and in their names
     user_only: bool = False
+    as_recorded: frozenset[str] = frozenset()  # the modules that debug files did not name alike
 
     @classmethod
     def common_to(cls, sources: Collection[Source]) -> "Sight":
         engines = {one.engine for one in sources}
-        return cls(len(engines) > 1, len({one.lacks_kernel for one in sources}) > 1)
+        ways = Counter(module for module, _ in frozenset().union(*(s.modules for s in sources)))
+        unlike = frozenset(module for module, count in ways.items() if count > 1)
+        return cls(len(engines) > 1, len({one.lacks_kernel for one in sources}) > 1, unlike)
+
+    @classmethod
+    def narrowest(cls, sights: Collection["Sight"]) -> "Sight":
+        modules = frozenset[str]().union(*(one.as_recorded for one in sights))
+        return cls(any(s.own_only for s in sights), any(s.user_only for s in sights), modules)
 
     def name_of(self, frame: Frame) -> str:
+        is_undone = frame.module in self.as_recorded
+        name = (is_undone and frame.recorded_as) or frame.plain_name
         if not self.own_only:
-            return frame.function
-        stripped = _STRIPPED.fullmatch(name := frame.plain_name)
+            return name if is_undone else frame.function
+        stripped = _STRIPPED.fullmatch(name)
         is_of_module = stripped and stripped[1] == (frame.module or "").replace(";", ":")
         return f"[{stripped[1]}]" if stripped and is_of_module else name
 
@@ -51,6 +65,16 @@ class Sight(NamedTuple):
 
     def sentence(self, profiles: str = "The profiles") -> str:
         """For one that is not `WHOLE`."""
+        said = [self._narrowing(profiles)] if self.own_only or self.user_only else []
+        if self.as_recorded:
+            modules = listed(sorted(self.as_recorded))
+            said.append(
+                f"{'They' if said else profiles} do not all have names from debug files for "
+                f"{modules}, so those are left out; `report --symbols` gives them."
+            )
+        return " ".join(said)
+
+    def _narrowing(self, profiles: str) -> str:
         causes = ["come from different engines"] * self.own_only
         causes += ["do not all have the kernel's time"] * self.user_only
         what = "user time" if self.user_only else "time"
@@ -71,7 +95,8 @@ def source_of(execution: Execution, in_seconds: bool = True) -> Source | None:
             if profile.kind == "cpu" and profile.is_cpu_time == in_seconds:
                 lacks_kernel = bool(profile.modes) and "k" not in profile.modes
                 # An import has no engine, and has perf's chains and names.
-                return Source(capture.engine or "perf", lacks_kernel)
+                modules = frozenset((m, profile.described.get(m)) for m in profile.build_ids)
+                return Source(capture.engine or "perf", lacks_kernel, modules)
     return None
 
 

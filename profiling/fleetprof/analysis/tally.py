@@ -85,7 +85,9 @@ class Callers:
 
         # Pairs of a stack's slot and a function in it. The name of the process is no function.
         ids: dict[str, int] = {}
-        function_of = np.array([ids.setdefault(f.function, len(ids)) for f in table.frames])
+        function_of = np.array(
+            [ids.setdefault(name, len(ids)) for name in map(times[0].sight.name_of, table.frames)]
+        )
         steps = [at << 32 | function_of[frames] for at, frames in table.walk(used, roots=False)]
         pairs = np.sort(np.concatenate([np.empty(0, np.int64), *steps]))
         pairs = pairs[np.diff(pairs, prepend=-1) > 0]

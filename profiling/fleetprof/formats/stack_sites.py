@@ -98,7 +98,7 @@ def _expanded(
 def _frames(recorded: Frame, chain: Chain) -> list[Frame]:
     binary = recorded.module, recorded.build_id, recorded.offset
     return [
-        Frame(symbol, *binary, file, line, inlined=depth > 0)
+        Frame(symbol, *binary, file, line, inlined=depth > 0, recorded_as=recorded.function)
         for depth, (symbol, file, line) in enumerate(chain)
     ]
 

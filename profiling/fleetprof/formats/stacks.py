@@ -54,13 +54,14 @@ def read_stacks(
         if "build_id" in header["frames"]:
             by_module |= {one.module: one.build_id for one in frames if one.module and one.build_id}
         profiles = _profiles(header, columns, table, frequency or header["frequency"])
+        known = names.described
+        described = {name: known[id].has_lines for name, id in by_module.items() if id in known}
         reading = judge(
             header,
-            [replace(profile, build_ids=by_module) for profile in profiles],
+            [replace(profile, build_ids=by_module, described=described) for profile in profiles],
             (setup or Setup())._replace(has_addresses="sites" in header),
         )
-        has_lines = any(one.line or one.build_id in names.described for one in frames)
-        if header.get("lacks_addresses") and has_lines:
+        if header.get("lacks_addresses") and (described or any(one.line for one in frames)):
             reading.notes.append(_COARSE)
         reading.missed_work = reading.status == "empty" and bool(reading.to_mend)
         if has_raw_symbols(header):

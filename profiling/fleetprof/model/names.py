@@ -43,4 +43,3 @@ class Sampled:
 class Names:
     described: dict[str, Described] = field(default_factory=dict)
     sampled: dict[str, Sampled] = field(default_factory=dict)  # it grows as profiles are read
-    damaged: list[str] = field(default_factory=list)  # those of the run's files that held some

@@ -34,6 +34,7 @@ class Frame(NamedTuple):
     unqualified: str | None = None  # `put`, where `function` says more, to tell it from a namesake
     symbol: str | None = None  # as it stands in its binary: `_Z3puti`
     inlined: bool = False  # into the frame above it, whose line is that of the call
+    recorded_as: str | None = None  # where a debug file named it: the plain name that it had
 
     @property
     def plain_name(self) -> str:
@@ -262,6 +263,8 @@ class Profile:
     time: FloatArray  # where the bucket begins; empty if the source has no times
     samples: IntArray  # empty if the source has only weights
     build_ids: Mapping[str, str] = field(default_factory=dict)  # of its binaries, by file name
+    # Those of them that debug files have named, each with whether it has lines too.
+    described: Mapping[str, bool] = field(default_factory=dict)
     modes: str = ""  # those of perf's `u`, `k` and `h` to which the event was limited
     period: float | None = None  # where the rate varied: a sample's weight at the highest
 

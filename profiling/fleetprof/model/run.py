@@ -218,7 +218,7 @@ class StoredRun:
     auxiliary: list[Execution] = field(default_factory=list)
     stacks: StackTable = field(default_factory=StackTable)  # of all its profiles
     names: Names = field(default_factory=Names)
-    # The source around its hottest lines, by a frame's build id and file, and then by line.
+    # The source around its sampled lines, by a frame's build id and file, and then by line.
     sources: dict[tuple[str | None, str], dict[int, str]] = field(default_factory=dict)
     windows: list[Window] = field(default_factory=list)  # each after its parent
     # The rounds that were planned and in which nothing started: the variant of each, by its id.

@@ -38,6 +38,7 @@ from fleetprof.store.entries import Outcome
 from fleetprof.store.log import RunLock
 from fleetprof.store.manifest import MANIFEST, write_json
 from fleetprof.store.masks import keep_private
+from fleetprof.store.names import keep_places
 from fleetprof.store.runs import new_run
 from fleetprof.text import by_outcome
 
@@ -193,6 +194,7 @@ class Conductor:
             # Until the run has ended, they are those that hosts with every tool would need.
             manifest["templates"] = template_origins(self._request, self._checker.renderer.used)
             keep_private(folder, kept.mask)
+            keep_places(folder, self._request.cluster.symbols)
             write_json(folder / MANIFEST, manifest)
         except OSError as error:
             shutil.rmtree(folder, ignore_errors=True)  # without a manifest, no task would find it

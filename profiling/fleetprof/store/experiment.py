@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NotRequired, TypeVar
 
 from typing_extensions import TypedDict
 
@@ -23,6 +23,7 @@ class Input(TypedDict):
     copy: str  # where it is, or would be, in the run's folder
     state: Literal["kept", "folder", "large", "secret"]
     size: int
+    lines_moved: NotRequired[bool]  # by masking a secret of several lines
     mode: int
     sha256: str | None  # of the copy, in which secrets are masked
 

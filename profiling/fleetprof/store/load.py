@@ -21,7 +21,8 @@ from fleetprof.store.log import Log, has_controller
 from fleetprof.store.manifest import Header, Manifest, read_header, read_manifest
 from fleetprof.store.masks import mask_run
 from fleetprof.store.metrics import read_metrics
-from fleetprof.store.names import note_names, read_names
+from fleetprof.store.names import read_names
+from fleetprof.store.unnamed import note_unnamed
 from fleetprof.store.windows import opened_windows
 from fleetprof.symbols.demangling import demangler
 from fleetprof.symbols.namesakes import qualify
@@ -43,12 +44,12 @@ def load_run(folder: Path, thorough: bool = False) -> StoredRun:
             gc.disable()
             stack.callback(gc.enable)
         stack.callback(demangler.close)
-        run.names = read_names(folder)
+        read_names(run)
         if manifest:
             _load_recorded(run, manifest, thorough)
         else:
             _load_imported(run, header)
-        note_names(run)
+        note_unnamed(run)
         qualify(run)
         mask_run(run)
     return run

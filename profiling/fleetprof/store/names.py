@@ -7,10 +7,9 @@ from pathlib import Path
 from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
-from fleetprof.model.names import Described, Names, Place
-from fleetprof.store.unnamed import note_names
+from fleetprof.model.names import Described, Place
+from fleetprof.model.run import StoredRun
 
-__all__ = ["note_names"]
 SYMBOLS = "symbols"
 PLACES = f"{SYMBOLS}/places.json"  # the cluster file's, until they have been searched
 _FILE = re.compile(r"[0-9a-f]+\.json")
@@ -35,15 +34,15 @@ def keep_places(folder: Path, places: list[str]) -> None:
         (folder / PLACES).write_text(json.dumps(places))
 
 
-def read_names(folder: Path) -> Names:
-    names = Names()
-    for path in sorted((folder / SYMBOLS).glob("*.json")):
+def read_names(run: StoredRun) -> None:
+    for path in sorted((run.folder / SYMBOLS).glob("*.json")):
         try:
             if _FILE.fullmatch(path.name):
-                names.described[path.stem] = _described(path.read_bytes())
+                one = run.names.described[path.stem] = _described(path.read_bytes())
+                run.sources |= {(path.stem, file): lines for file, lines in one.source.items()}
         except (OSError, ValueError, IndexError):
-            names.damaged.append(f"{SYMBOLS}/{path.name}")
-    return names
+            problem = f"{SYMBOLS}/{path.name} is damaged."
+            run.warnings.append(f"{problem} `report --symbols` writes it anew.")
 
 
 def _described(data: bytes) -> Described:

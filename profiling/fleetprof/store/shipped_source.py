@@ -94,7 +94,12 @@ def _read(run: Path, file: Input) -> Text | None:
     with contextlib.suppress(OSError, ValueError, RuntimeError):
         path = (run / file["copy"]).resolve()
         is_kept = file["state"] == "kept" and path.is_relative_to(run.resolve() / KEPT)
-        if is_kept and path.is_file() and path.stat().st_size <= _LARGEST:
+        if (
+            is_kept
+            and not file.get("lines_moved")
+            and path.is_file()
+            and path.stat().st_size <= _LARGEST
+        ):
             data = path.read_bytes()
             if (digest := hashlib.sha256(data).hexdigest()) == file["sha256"]:
                 text = data.decode("utf-8-sig", errors="replace")

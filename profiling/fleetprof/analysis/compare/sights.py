@@ -31,8 +31,7 @@ def _common(base: _Places, run: _Places) -> Sight:
     """Hosts may differ from each other, so long as each is set against its like."""
     if base.keys() != run.keys():
         return Sight.common_to(set[Source]().union(*base.values(), *run.values()))
-    each = [Sight.common_to(base[host] | run[host]) for host in base]
-    return Sight(any(one.own_only for one in each), any(one.user_only for one in each))
+    return Sight.narrowest([Sight.common_to(base[host] | run[host]) for host in base])
 
 
 def narrowed(sights: Sights) -> Iterator[str]:

@@ -39,7 +39,7 @@ def show_summary(summary: Summary, program: str = "fleetprof", comparisons: bool
     _section(screen, "Comparisons", [(one["text"], "") for one in compared if one["is_judged"]])
     figures.show_hottest(screen, summary)
     for hint in note_lines(hosts, "hint"):
-        screen.say(hint, "dim", 2)
+        screen.say(hint.replace("`fleetprof ", f"`{program} "), "dim", 2)
     figures.show_counters(screen, summary)
     _section(screen, "Power", _power_lines(summary["power_cap"]))
     _section(screen, "Warnings", [(text, "yellow") for text in _warnings(summary)])

@@ -55,6 +55,7 @@ class Keeper:
         self._hider, self._run, self._mirror = hider, run, request.cluster.origin.mirror
         self._room, self._not_secret = request.cluster.max_kept_bytes, request.cluster.not_secret
         self.masked: list[str] = []
+        self._shortened: set[Path] = set()
         self.checksums: dict[str, str] = {}  # of the files as they were read, by path
 
     def original(self, path: Path) -> Path:
@@ -94,6 +95,8 @@ class Keeper:
         self._room -= max(size, _LEAST_COST) if source.role in ("shipped", "read") else 0
         (self._run / copy).parent.mkdir(parents=True, exist_ok=True)
         (self._run / copy).write_bytes(content)
+        if source.path in self._shortened:
+            about["lines_moved"] = True
         return {**about, "sha256": hashlib.sha256(content).hexdigest()}
 
     def _content(self, source: Source, is_searched: bool) -> bytes | None:
@@ -113,4 +116,6 @@ class Keeper:
             return None
         if (hidden := self._hider.file(text, spans, name)) != text:
             self.masked.append(str(self.original(source.path)))
+        if hidden.count("\n") != text.count("\n"):
+            self._shortened.add(source.path)
         return hidden.encode(errors="surrogateescape")
