@@ -23,8 +23,6 @@ class Described:
     chains: dict[int, Chain] = field(default_factory=dict)  # empty where the file knows nothing
     has_lines: bool = False  # if not, it had only a symbol table
     is_whole: bool = True  # if not, the file that dwz split from it was not found
-    built: float | None = None  # the Unix time of a debug file that was on this machine
-    source: dict[str, dict[int, str]] = field(default_factory=dict)  # by file, and then by line
 
 
 @dataclass(slots=True)

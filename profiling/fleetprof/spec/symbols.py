@@ -33,13 +33,16 @@ def checked_place(place: str, around: fields.Surroundings) -> str:
     return str(path)
 
 
-def _checked_server(url: str) -> str:
+def is_address(url: str) -> bool:
     try:
         parts = urlsplit(url)
-        is_sound = is_server(url) and parts.hostname and parts.port != 0 and len(url.split()) == 1
+        return bool(is_server(url) and parts.hostname and parts.port != 0 and len(url.split()) == 1)
     except ValueError:
-        is_sound = False
-    if not is_sound:
+        return False
+
+
+def _checked_server(url: str) -> str:
+    if not is_address(url):
         shown = secrecy.without_named(url)
         raise Mistake(f"{shown} is no server's address. Write one, like https://HOST:PORT.")
     return url

@@ -105,11 +105,11 @@ class Manifest(Header):
     hosts: dict[str, PlannedHost]
 
 
-def write_json(path: Path, document: object) -> None:
+def write_json(path: Path, document: object, indent: int | None = 2) -> None:
     """The file appears whole or not at all."""
     part = path.with_name(f".{path.name}.part")
     try:
-        part.write_text(json.dumps(document, indent=2, allow_nan=False) + "\n")
+        part.write_text(json.dumps(document, indent=indent, allow_nan=False) + "\n")
         part.replace(path)
     finally:
         part.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""`symbols/` in a run's folder: a file for each binary that a debug file has described."""
+"""`symbols/` in a run's folder: what debug files said of each binary, and the source."""
 
 import json
 import re
@@ -9,10 +9,13 @@ from typing_extensions import TypedDict
 
 from fleetprof.model.names import Described, Place
 from fleetprof.model.run import StoredRun
+from fleetprof.store.manifest import write_json
 
 SYMBOLS = "symbols"
 PLACES = f"{SYMBOLS}/places.json"  # the cluster file's, until they have been searched
+_SOURCE = "source.json"  # by build id, which may be empty; then by file; then by line
 _FILE = re.compile(r"[0-9a-f]+\.json")
+_Source = dict[str, dict[str, dict[int, str]]]
 
 
 class _Stored(TypedDict):
@@ -23,8 +26,6 @@ class _Stored(TypedDict):
     chain: list[int]  # that of each address
     has_lines: bool
     is_whole: bool
-    built: float | None
-    source: dict[str, dict[int, str]]
 
 
 def keep_places(folder: Path, places: list[str]) -> None:
@@ -38,8 +39,10 @@ def read_names(run: StoredRun) -> None:
     for path in sorted((run.folder / SYMBOLS).glob("*.json")):
         try:
             if _FILE.fullmatch(path.name):
-                one = run.names.described[path.stem] = _described(path.read_bytes())
-                run.sources |= {(path.stem, file): lines for file, lines in one.source.items()}
+                run.names.described[path.stem] = _described(path.read_bytes())
+            elif path.name == _SOURCE:
+                kept = TypeAdapter(_Source).validate_json(path.read_bytes(), strict=True)
+                run.sources = {(id or None, f): kept[id][f] for id in kept for f in kept[id]}
         except (OSError, ValueError, IndexError):
             problem = f"{SYMBOLS}/{path.name} is damaged."
             run.warnings.append(f"{problem} `report --symbols` writes it anew.")
@@ -52,9 +55,7 @@ def _described(data: bytes) -> Described:
     by_address = dict(
         zip(stored["addresses"], map(chains.__getitem__, stored["chain"]), strict=True)
     )
-    return Described(
-        by_address, stored["has_lines"], stored["is_whole"], stored["built"], stored["source"]
-    )
+    return Described(by_address, stored["has_lines"], stored["is_whole"])
 
 
 def write_names(folder: Path, build_id: str, described: Described) -> None:
@@ -76,13 +77,17 @@ def write_names(folder: Path, build_id: str, described: Described) -> None:
         "chain": [numbers[chain] for chain in described.chains.values()],
         "has_lines": described.has_lines,
         "is_whole": described.is_whole,
-        "built": described.built,
-        "source": described.source,
     }
+    _write(folder, f"{build_id}.json", stored)
+
+
+def write_source(run: StoredRun) -> None:
+    kept: _Source = {}
+    for (build_id, file), lines in run.sources.items():
+        kept.setdefault(build_id or "", {})[file] = lines
+    _write(run.folder, _SOURCE, kept)
+
+
+def _write(folder: Path, name: str, document: object) -> None:
     (folder / SYMBOLS).mkdir(exist_ok=True)
-    part = folder / SYMBOLS / f".{build_id}.part"
-    try:
-        part.write_text(json.dumps(stored, separators=(",", ":")))
-        part.replace(part.with_name(f"{build_id}.json"))
-    finally:
-        part.unlink(missing_ok=True)
+    write_json(folder / SYMBOLS / name, document, indent=None)

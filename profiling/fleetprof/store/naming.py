@@ -2,8 +2,8 @@
 
 import contextlib
 import json
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from fleetprof.model.names import Described
@@ -11,9 +11,13 @@ from fleetprof.model.run import StoredRun
 from fleetprof.store.load import load_run
 from fleetprof.store.manifest import read_manifest
 from fleetprof.store.masks import Mask
-from fleetprof.store.names import PLACES, write_names
+from fleetprof.store.names import PLACES, write_names, write_source
 from fleetprof.store.sums import sums_of
 from fleetprof.symbols.search import Search
+
+_SCRIPTS = (".go", ".py")  # whose frames have their lines from the host
+_NO_MATCH = "--symbols: no file there has the build id of a binary in this run."
+_NO_ADDRESSES = "--symbols: this run kept no addresses to name. Record it again."
 
 
 def named(run: StoredRun, places: Sequence[str] | None = None) -> StoredRun:
@@ -21,30 +25,23 @@ def named(run: StoredRun, places: Sequence[str] | None = None) -> StoredRun:
 
     They are then forgotten, so that whoever is given the run asks no server of another's choice.
     """
-    folder = run.folder
-    own = _own_places(folder) if places is None else []
-    troubles = []
-    if run.names.sampled:
-        search = Search(places or own)
-        found = _search(run, search) if search.places else {}
-        mask = Mask.read(folder)
-        troubles = list(map(mask.text, search.troubles()))
-        if found:
-            _drop_folded(run)
-            for build_id, described in found.items():
-                write_names(folder, build_id, _masked(described, mask))
-            run = load_run(folder, thorough=True)
-        elif places and not troubles and not run.names.described:
-            troubles = ["--symbols: no file there has the build id of a binary in this run."]
-    elif places:
-        troubles = ["--symbols: this run kept no addresses to name. Record it again."]
-    if (
-        own
-        and run.status != "running"
-        and all(h.complete or h.is_gone or h.status == "unreachable" for h in run.hosts.values())
-    ):
-        (folder / PLACES).unlink(missing_ok=True)
-    run.warnings += troubles
+    own = _own_places(run.folder) if places is None else []
+    search = Search(places or own)
+    found = _search(run, search) if search.places else {}
+    if found or places is not None:  # `report` may find that the names were deleted
+        _drop_folded(run)
+    for build_id, described in found.items():
+        write_names(run.folder, build_id, described)
+    if found:
+        run = load_run(run.folder, thorough=True)
+    if search.places:
+        _add_source(run, search)
+    if places and not (search.troubles() or run.names.described or run.sources):
+        run.warnings.append(_NO_MATCH if run.names.sampled else _NO_ADDRESSES)
+    hosts = run.hosts.values()
+    is_here = all(one.complete or one.is_gone or one.status == "unreachable" for one in hosts)
+    if own and is_here and run.status != "running":
+        (run.folder / PLACES).unlink(missing_ok=True)
     return run
 
 
@@ -55,22 +52,29 @@ def _own_places(folder: Path) -> list[str]:
 
 
 def _search(run: StoredRun, search: Search) -> dict[str, Described]:
-    """The busiest binaries come first, and all names before any source: servers get little time."""
+    """The busiest binaries come first, since servers get little time."""
     binaries = sorted(run.names.sampled.items(), key=lambda pair: -pair[1].samples)
     known, found = run.names.described, {}
     for build_id, binary in binaries:
         if described := search.described(build_id, binary, known.get(build_id)):
             found[build_id] = described
-    for build_id, binary in binaries:
-        described = found.get(build_id) or known.get(build_id)
-        if described := described and search.with_source(build_id, binary, described):
-            found[build_id] = described
     return found
 
 
-def _masked(described: Described, mask: Mask) -> Described:
-    files = described.source.items()
-    return replace(described, source={f: mask.within(lines) for f, lines in files})
+def _add_source(run: StoredRun, search: Search) -> None:
+    wanted = defaultdict[str | None, dict[str, set[int]]](dict)
+    for frame in run.stacks.frames:
+        # Any other path is a host's word, and must not bring a file of keys onto the page.
+        if frame.file and frame.known_line and (frame.recorded_as or frame.file.endswith(_SCRIPTS)):
+            wanted[frame.build_id].setdefault(frame.file, set()).add(frame.known_line)
+    mask, before = Mask.read(run.folder), dict(run.sources)
+    for build_id, lines in wanted.items():
+        kept = {file for its, file in before if its == build_id}
+        for file, text in search.source(build_id, lines, kept, run.created).items():
+            run.sources[build_id, file] = mask.within(text)
+    if run.sources != before:
+        write_source(run)
+    run.warnings += map(mask.text, search.troubles())
 
 
 def _drop_folded(run: StoredRun) -> None:

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import http.client
 import os
+import shlex
 import tempfile
 import threading
 import time
@@ -13,6 +14,8 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from typing import IO, Any, BinaryIO
 from urllib.parse import unquote, urlsplit
+
+from fleetprof.secrecy import MASK
 
 SILENT_SECONDS, MOST_SECONDS = 10, 60
 LARGEST = 16 << 30
@@ -34,8 +37,9 @@ class Servers:
     ) -> Iterator[tuple[str, BinaryIO]]:
         """Each server's address and file, for as long as more are wanted."""
         for place, url in enumerate(self._urls):
-            parts = urlsplit(url)
-            shown = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+            parts, shown = urlsplit(url), _with_login(url, "")
+            if parts.password and parts.password.startswith(MASK):
+                self.troubles[shown] = "needs a password, which a run does not keep"
             if shown in self.troubles:
                 continue
             request = urllib.request.Request(f"{shown}/buildid/{build_id}/{what}")
@@ -47,6 +51,15 @@ class Servers:
             if file := self._fetch(shown, request, share, largest):
                 with file:
                     yield shown, file
+
+    def warnings(self) -> Iterator[str]:
+        for url in self._urls:
+            if why := self.troubles.get(shown := _with_login(url, "")):
+                again = _with_login(url, "USER:$PASSWORD@") if shown != url else shlex.quote(url)
+                yield (
+                    f"the debuginfod server {shown} {why}, so names or source may be missing. "
+                    f"To ask again: `report --symbols {again}`."
+                )
 
     def _fetch(
         self, server: str, request: urllib.request.Request, seconds: float, largest: int
@@ -78,6 +91,11 @@ class Servers:
         if isinstance(reason, TimeoutError):
             return f"was silent for the {self._silence:g} s of $DEBUGINFOD_TIMEOUT"
         return f"failed ({getattr(reason, 'strerror', None) or reason})"
+
+
+def _with_login(url: str, login: str) -> str:
+    parts = urlsplit(url)
+    return parts._replace(netloc=login + parts.netloc.rpartition("@")[2]).geturl()
 
 
 def _seconds(variable: str, usual: float) -> float:

@@ -5,15 +5,13 @@ import importlib.util
 import os
 import shlex
 import sys
-from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 from urllib.parse import quote
 
 from fleetprof.model.names import Described, Place, Sampled
-from fleetprof.spec.symbols import is_server
+from fleetprof.spec.symbols import is_address, is_server
 from fleetprof.symbols import sources
 from fleetprof.symbols.debug_files import Contents, Folder, contents_of
 from fleetprof.symbols.debuginfod import Servers
@@ -34,20 +32,23 @@ class _Found(NamedTuple):
 class Search:
     def __init__(self, places: Iterable[str]) -> None:
         # Besides addresses, the variable may hold options such as `ima:enforcing`.
-        usual = filter(is_server, os.environ.get("DEBUGINFOD_URLS", "").split())
+        usual = filter(is_address, os.environ.get("DEBUGINFOD_URLS", "").split())
         self.places = list(dict.fromkeys([*places, *usual]))
         self._folders = [Folder(Path(one)) for one in self.places if not is_server(one)]
         self._servers = Servers(dict.fromkeys(p.rstrip("/") for p in self.places if is_server(p)))
-        self._homes: dict[str, Path | None] = {}  # of the debug files that were read
+        # Of each debug file that was read: the place on this machine that has it, and its time.
+        self._homes: dict[str, tuple[Path | None, float]] = {}
+        self._changed: list[Path] = []
         self._troubles: list[str] = []
 
     def troubles(self) -> list[str]:
-        failed = (
-            f"the debuginfod server {url} {why}, so names or source may be missing. "
-            f"To ask again: `report --symbols {shlex.quote(url)}`."
-            for url, why in self._servers.troubles.items()
-        )
-        return list(dict.fromkeys([*failed, *self._troubles]))
+        told = list(self._servers.warnings())
+        if self._changed:
+            told.append(
+                f"{count(len(self._changed), 'source file')}, such as {self._changed[0]}, may have "
+                "changed since the build. For their text, give `report --symbols` a copy as it was."
+            )
+        return list(dict.fromkeys([*told, *self._troubles]))
 
     def described(
         self, build_id: str, binary: Sampled, known: Described | None
@@ -68,7 +69,7 @@ class Search:
             except Unreadable as error:
                 self._troubles.append(f"{found.name} is damaged ({error}), and gave no names.")
                 continue
-            self._homes[build_id] = found.home
+            self._homes[build_id] = found.home, os.fstat(found.file.fileno()).st_mtime
             if found.contents.has_lines:
                 break
         return best if best and (not known or best.has_lines) else None
@@ -106,36 +107,29 @@ class Search:
             dict(zip(addresses, map(chains.__getitem__, places), strict=True)),
             has_lines,
             is_whole=bool(shared or not wanted),
-            built=os.fstat(found.file.fileno()).st_mtime if found.home else None,
         )
 
-    def with_source(self, build_id: str, binary: Sampled, known: Described) -> Described | None:
-        """None if no more of it was found."""
-        lines = defaultdict[str, set[int]](set)
-        for _, file, line in {place for chain in set(known.chains.values()) for place in chain}:
-            if file and line and file not in known.source:
-                lines[file].add(line)
-        found, absent, changed = {}, [], []
-        folders, home = [one.path for one in self._folders], self._homes.get(build_id)
+    def source(
+        self, build_id: str | None, lines: dict[str, set[int]], kept: set[str], ran: float
+    ) -> dict[str, dict[int, str]]:
+        """By file, the text around its `lines`. Some files' is `kept`, from a run at `ran`."""
+        found, absent = {}, []
+        home, built = self._homes.get(build_id or "", (None, ran))
         for file in sorted(lines, key=lambda file: (-len(lines[file]), file)):
-            path = sources.on_disk(file, folders, home)
-            if path and known.built and path.stat().st_mtime > known.built:
-                changed += [] if path.is_relative_to("/usr") else [path]  # headers get updates
+            path = sources.on_disk(file, [one.path for one in self._folders], home)
+            # Elsewhere it is a copy, whose age says nothing.
+            is_original = path and (str(path) == file or (home and path.is_relative_to(home)))
+            if path and is_original and path.stat().st_mtime > min(built, ran):
+                is_news = file not in kept and not path.is_relative_to("/usr")
+                self._changed += [path] if is_news else []
             elif path:
                 found[file] = sources.excerpt(path.read_bytes(), lines[file])
-            if not found.get(file) and file.startswith("/"):
+            if not found.get(file) and file not in kept and file.startswith("/"):
                 absent.append(file)
         if build_id in self._homes:  # or every `report` would ask again for what is not there
-            found |= {
-                f: sources.excerpt(data, lines[f]) for f, data in self._sent(build_id, absent)
-            }
-        if changed and not known.source | found:
-            self._troubles.append(
-                f"the source of {binary.module} is not shown, since {count(len(changed), 'file')} "
-                f"changed after its debug file was made, such as {changed[0]}."
-            )
-        found = {file: text for file, text in found.items() if text}
-        return replace(known, source=known.source | found) if found else None
+            sent = self._sent(build_id, absent)
+            found |= {file: sources.excerpt(data, lines[file]) for file, data in sent}
+        return {file: text for file, text in found.items() if text}
 
     def _sent(self, build_id: str, files: list[str]) -> Iterator[tuple[str, bytes]]:
         misses = 0

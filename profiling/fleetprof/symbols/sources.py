@@ -36,7 +36,7 @@ def on_disk(file: str, folders: Sequence[Path], home: Path | None) -> Path | Non
 
 
 def _candidates(file: PurePosixPath, folders: Sequence[Path], home: Path | None) -> Iterator[Path]:
-    if home and file.is_absolute():
+    if file.is_absolute() and (home or any(map(file.is_relative_to, folders))):
         yield Path(file)
     parts = [part for part in file.parts if part not in ("/", "..")]
     for first in range(len(parts)):

@@ -44,10 +44,11 @@ def _name(symbol: str) -> str:
 
 def _name_and_text(symbol: str) -> tuple[str, str]:
     text = _demangled(symbol)
-    name = _name(symbol) if text and symbol.startswith("_Z") else ""
+    # The library cannot read GCC's `enable_if<T::value>`, but that comes after the name.
+    name = _name(symbol) if symbol.startswith("_Z") and (text or "Xsr" in symbol) else ""
     if name and symbol.startswith("_ZZ"):  # it begins with the type that its outer function returns
         name = name[max(0, name.find(_name("_Z" + symbol[2:].lstrip("Z")))) :]
-    return name or text, text
+    return name or text, text or name
 
 
 def main() -> None:

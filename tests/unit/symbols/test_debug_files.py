@@ -8,13 +8,18 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from fleetprof.model.profiles import Frame
+from fleetprof.model.run import StoredRun
 from fleetprof.spec.fields import Surroundings
 from fleetprof.spec.problems import Mistake
 from fleetprof.spec.symbols import checked_place
+from fleetprof.store.extracts import write_extracts
 from fleetprof.store.load import load_run
 from fleetprof.store.names import PLACES, keep_places
 from fleetprof.store.naming import named
@@ -93,8 +98,8 @@ def test_a_damaged_file_yields_to_a_sound_one(name, recorded, tmp_path):
     subprocess.run([*cut, recorded / "build/app.debug", tmp_path / "bad"], check=True)
     run = name(tmp_path / "bad", recorded / "build")
     assert chain(run) == inlined.CHAIN and f"{tmp_path}/bad is damaged" in run.warnings[0]
-    (kept,) = (tmp_path / "run/symbols").iterdir()
-    kept.write_text(kept.read_text().replace('"chain":[', '"chain":[7,'))
+    (kept,) = (tmp_path / "run/symbols").glob("[0-9a-f]*")
+    kept.write_text(kept.read_text().replace('"chain": [', '"chain": [7,'))
     assert is_stripped(run := name()) and f"{kept.name} is damaged" in run.warnings[0]
     assert chain(run := name(recorded / "build")) == inlined.CHAIN and not run.warnings
 
@@ -102,7 +107,31 @@ def test_a_damaged_file_yields_to_a_sound_one(name, recorded, tmp_path):
 def test_source_that_changed_since_the_build_is_not_shown(name, recorded, tmp_path):
     os.utime(shutil.copy(recorded / "build/app.debug", tmp_path), (1, 1))
     run = name(tmp_path / "app.debug")
-    assert not run.sources and "changed after its debug file was made" in run.warnings[0]
+    assert not run.sources and "may have changed since the build" in run.warnings[0]
+    for checkout, first in (("wrong", "// more\n"), ("right", "")):
+        (copy := tmp_path / checkout / "src/inlined.c").parent.mkdir(parents=True)
+        copy.write_text(first + "\n".join(inlined.TEXT))
+        assert not name(tmp_path / checkout).warnings
+    (source,) = name().sources.values()
+    assert source[inlined.HOT] == inlined.TEXT[inlined.HOT - 1]
+
+
+def test_a_host_can_ask_only_for_the_source_of_go_and_python(tmp_path):
+    for file in ("main.go", ".env"):
+        (tmp_path / file).write_text("text")
+    run = StoredRun("r", tmp_path, time.time() + 5)
+    run.stacks.add_frames(Frame("f", file=f"{tmp_path}/{f}", line=1) for f in ("main.go", ".env"))
+    with mock.patch("fleetprof.store.naming._drop_folded"):
+        assert named(run, [str(tmp_path)]).sources == {(None, f"{tmp_path}/main.go"): {1: "text"}}
+
+
+def test_folded_stacks_follow_the_names(name, recorded, tmp_path):
+    folded = tmp_path / "run/hosts/local/main/perf-record.folded"
+    write_extracts(name(recorded / "build"))
+    assert ";crunch;mix " in folded.read_text()
+    shutil.rmtree(tmp_path / "run/symbols")
+    write_extracts(name())
+    assert "crunch" not in folded.read_text()
 
 
 @pytest.mark.parametrize(
@@ -230,10 +259,11 @@ def test_only_servers_that_the_user_named_are_asked(name, serve, recorded, tmp_p
     answers = sending(b"", 404), sending((recorded / "build/app.debug").read_bytes())
     referring, _ = serve(sending(b"", 302, Location=f"{url}/debuginfo"))
     assert "which you did not name" in name(referring).warnings[0]
+    assert "needs a password" in name(url.replace("//", "//a:***@")).warnings[0]  # as in a rerun
     keep_places(tmp_path / "run", [url])
     assert is_stripped(name()) and not asked  # as `report` does, perhaps with another's run
     (tmp_path / "run" / PLACES).write_text(json.dumps([]))
-    monkeypatch.setenv("DEBUGINFOD_URLS", f"ima:enforcing {url.replace('//', '//a:b@')}/")
+    monkeypatch.setenv("DEBUGINFOD_URLS", f"ima:enforcing http://[ {url.replace('//', '//a:b@')}/")
     run = name()
     assert chain(run) == inlined.CHAIN and asked[0][1] == "Basic YTpi"
     assert not run.sources  # a server's file may not have us read this disk

@@ -73,6 +73,11 @@ def exponential(levels):
     return "_Z1f1PIiiE" + "".join(f"S_IS{id}_S{id}_E" for id in ids)
 
 
+def test_a_return_type_that_the_library_cannot_read_costs_no_name(demangler):
+    symbol = "_ZSt9__fill_a1IPiiEN9__gnu_cxx11__enable_ifIXsrSt11__is_scalarIT0_E7__valueEvE6__typeET_S8_RKS4_"  # noqa: E501
+    assert demangler.names([symbol])[symbol].short == "std::__fill_a1<int*, int>"
+
+
 @pytest.mark.parametrize(("symbol", "short", "rest"), NAMES)
 def test_names(demangler, symbol, short, rest):
     names = demangler.names([symbol])[symbol]
