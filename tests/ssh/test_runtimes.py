@@ -75,12 +75,13 @@ def test_node(project, need):
     need("root", "perf")
     node = need("node")
     shutil.copy(PROGRAMS / "planted.js", project.folder)
+    project.write(f"{node} -e 0\nexec {node} planted.js 0.6", "start.sh")
     project.run(f"""
         hosts: node1
         apps:
           plain:
-            run: {node} -e 0; {node} planted.js 0.6
-            files: planted.js
+            run: sh start.sh
+            files: [planted.js, start.sh]
             setup: {node} -e 0
           perf:
             run: {node} -e 0; {node} planted.js 0.4
@@ -91,6 +92,10 @@ def test_node(project, need):
             run: {node} -e 0; {node} planted.js 0.4
             files: planted.js
             collect: [perf-record: {{runtime: node}}]
+          left:
+            run: (sleep 0.3; {node} planted.js 99) >/dev/null 2>&1 &
+            files: planted.js
+            collect: [perf-record: {{engine: perf}}]
           stopped:
             run: trap 'sleep 0.1; {node} -e 0; exit' TERM; {node} planted.js 99 & wait
             files: planted.js
@@ -101,3 +106,24 @@ def test_node(project, need):
         assert project.path("node1", f"{app}/stderr").read_text() == ""
     assert any("caller (planted.js);plantedHot" in stack for stack in stacks(project, "asked"))
     assert not left_behind(project)
+
+
+def test_node_gets_no_flag_that_could_abort_it(project, need, python36):
+    need("root", "perf")
+    node = need("node")
+    shutil.copy(PROGRAMS / "planted.js", project.folder)
+    project.bed.on("node1", "touch /tmp/perf-99999.map")
+    try:
+        summary = project.run(f"""
+            hosts: node1
+            ssh: {{user: {project.bed.user(sudo="nopasswd")}}}
+            tools: {{python: {python36}}}
+            apps:
+              user: {{run: echo $NODE_OPTIONS >&2; {node} planted.js 0.2, files: planted.js}}
+              root: {{run: echo $NODE_OPTIONS >&2; {node} -e 0, sudo: true}}
+        """)
+    finally:
+        project.bed.on("node1", "rm /tmp/perf-99999.map")
+    assert project.text("node1", "user/stderr") == "\n"
+    assert "remove /tmp/perf-99999.map" in notes(summary, "node1", "user", "perf-record")
+    assert "--perf-basic-prof" in project.text("node1", "root/stderr")

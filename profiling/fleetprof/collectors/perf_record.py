@@ -8,7 +8,7 @@ from pydantic import model_validator
 
 from fleetprof.collectors import perf
 from fleetprof.collectors.base import Probe, Recorded, Render, Settings, Unavailable, Use, retry
-from fleetprof.collectors.jit_flags import ASKED, flags_for
+from fleetprof.collectors.jit_flags import ASKED, Flags, flags_for
 from fleetprof.collectors.py_spy import PySpy
 from fleetprof.formats.slices import read_slices
 from fleetprof.formats.stack_advice import Setup
@@ -20,6 +20,7 @@ from fleetprof.spec import fields
 from fleetprof.spec.model import CollectorOptions
 
 _ATTACHED = "`runtime` adds flags as a program starts, so it does nothing for a running one."
+_MAY_ABORT = "With `runtime: node`, a Node that cannot write /tmp/perf-PID.map aborts as it starts."
 # perf's flags that name an event, or that sample branches, which no software event can.
 _CHOOSES_EVENT = re.compile(r"-[ag]*[ebj]|--(event|pfm-events|branch-(any|filter))(=|$)")
 _LOCKS_LITTLE = "perf may lock little memory here, so its buffers are small and may lose samples."
@@ -57,7 +58,7 @@ class PerfRecord(perf.PerfCollector):
     name = "perf-record"
     options = Options
     is_default = True
-    host_notes = (*perf.PerfCollector.host_notes, _LOCKS_LITTLE)
+    host_notes = (*perf.PerfCollector.host_notes, _LOCKS_LITTLE, _MAY_ABORT)
 
     def check(self, use: Use, host: Probe) -> Settings:
         options, why = use.options, _why_perf(use, host)
@@ -94,13 +95,16 @@ class PerfRecord(perf.PerfCollector):
             notes.append(_ATTACHED)
         # With perf.data, the agent does not learn of the processes whose maps it would remove.
         may_guess = settings.get("streamed", True)
-        flags = (
-            flags_for(use.app, host, options.runtime, may_guess) if use.app and is_launched else {}
-        )
+        flags = Flags({})
+        if use.app and is_launched:
+            flags = flags_for(use.app, host, options.runtime, may_guess)
+        if options.runtime == "node" and is_launched:
+            notes.append(_MAY_ABORT)
         beside = [one.name for one in use.app.collect or ()] if use.app else []
         return settings | {
             "runtime": options.runtime if is_launched else None,
-            "flags": flags,
+            "flags": flags.by_variable,
+            "withheld": flags.withheld,
             "is_attached": not is_launched,
             "is_rate_chosen": "frequency" in options.model_fields_set,
             "is_root": host.is_root,

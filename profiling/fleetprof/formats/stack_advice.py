@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from fleetprof.agent.jit import hotspot
+from fleetprof.agent.jit import hotspot, map_folder
 
 _JVM_REASONS = {
     hotspot.DISABLED: ". It could not be asked, as it has -XX:+DisableAttachMechanism",
@@ -17,6 +17,14 @@ _JVM_REMEDIES = {
     hotspot.OLD: "use Java 11 or later, since Java 8 cannot list its code.",
     hotspot.NO_STUBS: "use Java 17 or later, which also names its interpreter and stubs.",
     hotspot.NOT_OURS: "`attach` to it, since a whole host's profile signals no JVM.",
+}
+_TMP_REMEDIES = {
+    map_folder.SHUT: "let the app's user write in /tmp, or Node would abort with its flag",
+    map_folder.FULL: "make room in /tmp, which is too full for Node's map",
+    map_folder.TAKEN: (
+        "remove /tmp/perf-{pid}.map and any like it that the app's user cannot replace, "
+        "since a Node with that pid would abort with its flag"
+    ),
 }
 _LARGEST_DWARF = "dwarf,65528"
 _SUDO = "set `sudo: true`."
@@ -34,6 +42,8 @@ class Setup(NamedTuple):
     is_root: bool = False
     has_addresses: bool = False
     has_flags: bool = False  # the app was given some, for its runtime to write a map
+    withheld: str | None = None  # why the controller gave Node no flag by default
+    tmp_trouble: str = ""  # why the host did not
     jvm_trouble: str | None = None  # if it had a JVM: why that did not answer, or empty
     sees_python: bool = False  # another collector names its Python functions
 
@@ -45,8 +55,13 @@ class Setup(NamedTuple):
             return "start it with --perf-basic-prof."
         if self.runtime == "node":
             return "let NODE_OPTIONS reach Node 12 or later, so that it writes its map."
+        kind, _, pid = self.tmp_trouble.partition(" ")
+        if kind in _TMP_REMEDIES:
+            step = _TMP_REMEDIES[kind].format(pid=pid[:10] if pid.isdecimal() else "PID")
+            return f"{step}. So it was not given --perf-basic-prof-only-functions."
         what = "all of its code" if self.has_flags else "its functions"
-        return f"use `perf-record: {{runtime: node}}`, which adds --perf-basic-prof to name {what}."
+        step = f"use `perf-record: {{runtime: node}}`, which adds --perf-basic-prof to name {what}."
+        return f"{step} It got no flag by default, as {self.withheld}." if self.withheld else step
 
     def for_jvm(self) -> str:
         trouble = self.jvm_trouble

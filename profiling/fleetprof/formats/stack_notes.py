@@ -32,6 +32,7 @@ Header = dict[str, Any]
 def judge(header: Header, profiles: list[Profile], setup: Setup) -> Reading:
     if "jvm_trouble" in header:
         setup = setup._replace(jvm_trouble=str(header["jvm_trouble"]))
+    setup = setup._replace(tmp_trouble=str(header.get("tmp_trouble", "")))
     samples = sum(profile.sample_count or 0 for profile in profiles)
     losses = list(_losses(header, samples, setup))
     notes = [*losses, *_unseen(header, profiles, setup)]

@@ -96,7 +96,12 @@ class Runtime:
         self._check_kind()
         if reader.is_of_app and self._jvm and not self._jvm.own_folder:
             self._jvm.own_folder = reader.folder
+        self.claim_for(reader)
+
+    def claim_for(self, reader: Reader) -> None:
+        """Note the files that it has because of that recording's flags."""
         if reader.removes_maps and not self._claimant:
+            self._check_kind()
             self._claimant = reader
             self._folders += reader.app.folders if reader.app else []
             self._launch = self._launch if self._launch.is_known else reader.app or self._launch

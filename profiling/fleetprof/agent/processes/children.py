@@ -3,6 +3,7 @@
 import os
 import signal
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from fleetprof.agent import files, loop
 from fleetprof.agent.errors import explain, traceback_of
@@ -45,6 +46,8 @@ class Children:
         self._unreaped: dict[int, Child] = {}
         self.reaped_cpu: dict[int, float] = {}  # of the families that somebody measures
         self.undercounted: set[int] = set()  # those of them that have used more than that
+        # They get the pids that are about to be ended, to learn what the dead cannot tell.
+        self.before_signals: list[Callable[[set[int]], None]] = []
         spawn.allow_open_files()
         self._counted = 0.0
         self._own_children = f"/proc/self/task/{os.getpid()}/children"
@@ -167,6 +170,10 @@ class Children:
             is_overdue = self._patience.hurry or waited >= _GRACE_SECONDS
             if not living or waited > _GRACE_SECONDS + _KILL_SECONDS:
                 break
+            new = {one.pid for one in living if (one.pid, one.start) not in seen}
+            for look in self.before_signals if new else ():
+                with suppress(Exception):  # nothing may keep them from being ended
+                    look(new)
             for process in living:
                 key = (process.pid, process.start)
                 if key not in seen or is_overdue:

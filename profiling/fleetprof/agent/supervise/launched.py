@@ -18,6 +18,10 @@ from fleetprof.protocol.causes import Due, Reason, Status
 from fleetprof.protocol.events import Moment, OutputSizes
 from fleetprof.protocol.workloads import LaunchedSpec, Readiness
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fleetprof.agent.supervise.flagged import Flagged
+
 _GATE_SECONDS = 60
 _WRAPPER_SECONDS = 120
 _COLLECTOR_HEAD_START = 5
@@ -33,6 +37,7 @@ class Launched(Workload):
         self._sandbox = Sandbox(host, spec)
         self._is_ready = False
         self._child: Child | None = None
+        self._flagged: Flagged | None = None
         self._sizes: OutputSizes = {}
         if spec["has_patterns"]:
             self.result["output"] = self._sizes
@@ -80,6 +85,11 @@ class Launched(Workload):
             self.fail({"cause": "not-wrapped", "name": tool.spec["name"]}, "killed")
 
     def _launch(self) -> loop.Steps[None]:
+        for spec, one in zip(self.spec["collectors"], self.recordings):
+            if spec.get("removes_maps"):
+                from fleetprof.agent.supervise import flagged
+
+                self._flagged = flagged.Flagged(self.host, self._sandbox, one)
         fds = {1: self._output("stdout"), 2: self._output("stderr")}
         held = gate.Gate(self.loop) if self.spec["gated"] else None
         if held:
@@ -124,6 +134,8 @@ class Launched(Workload):
         yield from loop.until(lambda: held.pid or self.is_called_off(), _GATE_SECONDS)
         self.pid = held.pid
         if (held.pid or self.stopping) and (yield from self.arm()):
+            if self._flagged and held.pid:
+                self._flagged.at_gate(held.pid)
             held.open()
             self.loop.quiet_until = self.quiet_until
             yield from self.begin_measuring()
@@ -240,6 +252,8 @@ class Launched(Workload):
     def wrap_up(self) -> loop.Steps[None]:
         children, child, sandbox = self.host.children, self._child, self._sandbox
         must_end = self._is_running() or self.result["end"] is None
+        if self._flagged and child:
+            self._flagged.before_recording_ends(child.family)
         flushing = self.stop_recordings()
         yield from loop.until(
             lambda: self.host.patience.hurry or all(one.has_let_go() for one in self.recordings),
@@ -270,6 +284,8 @@ class Launched(Workload):
             yield from children.end(sandbox.families, self.id)
             yield from self.host.output.flush()
             children.notice_ends()
+        if self._flagged:
+            self._flagged.after_recording()
         if child:
             # What it has left running has used time too.
             left = [] if self.spec["sweep"] else self.tree()

@@ -12,6 +12,7 @@ from fleetprof.agent.supervise import fetch
 from fleetprof.agent.supervise.context import HostContext
 from fleetprof.protocol import wire
 from fleetprof.protocol.events import Result
+from fleetprof.protocol.requests import Login
 from fleetprof.protocol.workloads import LaunchedSpec
 
 # In the run's folder: the spec of each app that is owed a teardown, for whoever takes over.
@@ -27,6 +28,7 @@ class Sandbox:
         self.results = host.scratch.data + "/" + spec["id"]
         self.families: set[int] = set()
         self.is_made = False
+        self.added = dict(spec.get("added", {}))
         self._note = f"{host.scratch.path}/{UNFINISHED}/{spec['id'].replace('/', '%')}"
         self._is_owed = "teardown.sh" in spec["scripts"]
 
@@ -61,13 +63,17 @@ class Sandbox:
     def variables(self, name: str) -> dict[str, str]:
         """Those of a script. A step is not recorded, so nobody would remove its runtimes' maps."""
         own = dict(self.spec["env"])
-        for key, value in self.spec.get("added", {}).items() if name == "launch" else ():
+        for key, value in self.added.items() if name == "launch" else ():
             own[key] = f"{own.get(key, self._host.login['env'].get(key, ''))} {value}".lstrip()
         return own
 
+    def user(self) -> Login | None:
+        """None if it is our own."""
+        login = self._host.login
+        return None if self.spec["sudo"] or login["uid"] == os.geteuid() else login
+
     def start(self, name: str, fds: dict[int, int]) -> Child:
-        host, login = self._host, self._host.login
-        user = None if self.spec["sudo"] or login["uid"] == os.geteuid() else login
+        host, login, user = self._host, self._host.login, self.user()
         env = {**login["env"], **self.variables(name)}
         argv, is_task = self.command(name), self.spec["about"].get("task") is not None
         child = host.children.start(argv, env, fds, self.cwd, user, host.app_cpus, is_task)
