@@ -94,7 +94,8 @@ def test_stacks_that_are_hard_to_follow(project, login):
         r"tricky;[^\[]*;late_thread;burn",
     ):
         assert below(found, path) > 40, path
-    assert below(found, "@plt") == below(found, "_start;.*@plt")
+    # `burn` calls through the PLT too, and these two need not begin at _start.
+    assert below(found, "@plt") == below(found, "(_start|late_thread|in_wide);.*@plt")
     assert below(found, r"\[incomplete\]") <= below(found, "in_wide") + 3
     assert "outer callers" not in notes(summary, "node1", "a", "perf-record")
 
