@@ -354,4 +354,5 @@ def test_a_jit_map_names_code_only_if_it_is_the_process_s_own(project, spoil):
 def test_a_pool_of_brief_tasks_has_true_seconds(project, split):
     project.run("hosts: node1\napps: {a: {run: ./split 0.006, files: split, pool: {count: 400}}}")
     seconds = sampled_seconds(project, "stack like '%main;%' and stack like 'split;%'")
-    assert seconds == pytest.approx(400 * 0.006, rel=0.2)
+    # Each of a task's ten stretches runs over by a part of a loop, which is long on a busy core.
+    assert 0.8 < seconds / (400 * 0.006) < 1.4
