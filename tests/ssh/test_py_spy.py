@@ -32,7 +32,7 @@ def seconds(project, by="app"):
 
 
 def test_the_defaults_name_python_s_functions(project, python36):
-    project.write("python3 pythonic.py late=1.2", "hidden.sh")
+    project.write("python3 pythonic.?? late=1.2", "hidden.sh")
     summary = project.run(f"""
         hosts: node[1-3]
         apps:
@@ -50,7 +50,7 @@ def test_the_defaults_name_python_s_functions(project, python36):
     assert (own["old"]["first"], own["old"]["second"]) == approx((0.6, 0.3), abs=0.15)
     assert own["old"]["<lambda>"] + own["old"]["hashing"] < 0.1
     assert own["naps"]["awake"] > 0.3 > 3 * own["naps"]["napping"]
-    assert own["hidden"]["late"] > 0.5  # py-spy was sent only once Python had shown up
+    assert own["hidden"]["late"] > 0.5  # nothing showed Python before it ran
     native = "select app, sum(samples) n from stacks where collector = 'perf-record' group by app"
     for row in (row for row in project.query(native) if row["app"] != "helper"):
         assert own[row["app"]].total() == approx(row["n"] / 499, rel=0.1)
@@ -63,7 +63,7 @@ def test_the_defaults_name_python_s_functions(project, python36):
     assert "py-spy" not in notes(summary, "node1", "planted", "perf-record")
     kept = project.path("node1", "planted").glob("py-spy*")
     assert {one.suffix: b"s3cret" in one.read_bytes() for one in kept} == dict.fromkeys(
-        [".folded", ".json", ".stacks"], False
+        [".folded", ".gil", ".json", ".stacks"], False
     )
     assert not project.scratch("node1") and not project.running("node1", "py-spy")
 

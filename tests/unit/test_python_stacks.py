@@ -3,14 +3,18 @@
 import random
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from pytest import approx
 
+from fleetprof.agent.tools.interpreters import Interpreters
 from fleetprof.agent.tools.spying import names_of
-from fleetprof.agent.tools.traces import Stretch, ThreadClock, changes_in
+from fleetprof.agent.tools.traces import Stretch, ThreadClock, add_held, changes_in
 from fleetprof.analysis.cpu_time import cpu_time
-from fleetprof.model.accounts import settle_accounts
+from fleetprof.formats.py_spy_gil import with_held
+from fleetprof.model.accounts import lacks_python, settle_accounts
 from fleetprof.model.profiles import Frame, Profile
 from fleetprof.model.readings import Note, Reading
 from fleetprof.model.run import Capture, Execution, StoredRun, Window
@@ -114,7 +118,7 @@ def profile(run, spans, step):
     return Profile.of(run.stacks, stacks, [step] * len(rows), **how)
 
 
-def executed(run, native, python, edges=(), how="gil", steps=(0.002, 0.01), status="ok"):
+def executed(run, native, python, edges=(), how="gil", steps=(0.002, 0.01), status="ok", stem=None):
     execution = Execution(f"node{len(run.executions)}", "app", Path())
     advice = Note("Most are in the Python interpreter", "collect it.")
     readings = [Reading(notes=[advice], profiles=[profile(run, native, steps[0])])]
@@ -122,6 +126,10 @@ def executed(run, native, python, edges=(), how="gil", steps=(0.002, 0.01), stat
         own = [(["python", name], start, end) for name, start, end in python]
         profiles = [profile(run, own, steps[1])] if own else []
         readings.append(Reading(status, [Note("no")] * (not own), [], profiles, interpreted=how))
+    if stem:
+        readings[1] = with_held(readings[1], stem)
+    for reading in readings:  # to the controller's clock
+        reading.shift_profiles(1000 * bool(stem))
     execution.captures = [Capture(f"c{n}", one) for n, one in enumerate(readings)]
     Blender(run.stacks, edges).blend(execution, python is not None)
     run.executions.append(execution)
@@ -156,6 +164,69 @@ def test_work_without_the_gil_is_its_caller_s_where_all_threads_were_seen(run):
 def test_an_interpreter_that_was_not_seen_gives_nothing_to_one_that_was(run):
     execution = executed(run, [(EVAL, 0, 2), (EVAL, 0, 2)], [("a", 0, 2)])
     assert own(execution) == approx({"a": 2, "_PyEval_EvalFrameDefault": 2}, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("held", "taken"),
+    [
+        ("0.0 4.0 4.0 400", 2),
+        ("0.0 4.0 3.8 380", 2),
+        ("0.0 4.0 3.0 900", 1),
+        ("0.0 4.0 2.2 220", 0),
+    ],
+)
+def test_a_library_s_time_with_the_gil_is_its_caller_s(run, tmp_path, held, taken):
+    (tmp_path / "py-spy.gil").write_text(f"{held}\nnan inf 1.0 0\n")
+    turns = [((EVAL, NUMPY)[n % 2], n / 200, (n + 1) / 200) for n in range(800)]
+    native = [*turns, (NUMPY, 4, 5), (CHILD, 0, 1)]
+    execution = executed(run, native, [("a", 0, 4)], steps=(0.005, 0.01), stem=tmp_path / "py-spy")
+    assert own(execution) == approx({"a": 2 + taken, "dgemm": 3 - taken, "deflate": 1}, abs=0.03)
+
+
+def test_counts_are_joined_where_they_overlap_or_are_small():
+    spans = []
+    for span in [(0, 3, 3, 300), (3, 13, 9, 900), (13, 23, 8, 800), (14, 24, 7, 700)]:
+        add_held(spans, span)
+    assert spans == [(0, 13, 12, 1200), (13, 24, 15, 1500)]
+
+
+@pytest.mark.parametrize(
+    ("python", "words", "is_partial"),
+    [
+        ([("a", 0.2, 2)], None, False),
+        ([("a", 0.5, 2)], "0.50 s of Python's 2.00 s", True),
+        ([], "2.00 s of Python's 2.00 s", False),
+    ],
+)
+def test_time_without_python_s_names_is_told(run, python, words, is_partial):
+    execution = executed(run, [(EVAL, 0, 2)], python)
+    if not python:  # each was too brief for py-spy to be started
+        execution.captures.pop()
+        execution.captures[0].reading.notes.clear()
+        Blender(run.stacks, ()).blend(execution, True)
+    notes = [note for one in execution.captures for note in one.reading.to_mend]
+    assert [note.partition(" of CPU")[0] for note in notes] == [words] * bool(words)
+    assert lacks_python(execution) == is_partial
+
+
+def test_only_brief_workers_make_py_spy_wait_and_only_until_longer_ones_come():
+    subject, spec = Mock(), {"name": "py-spy", "required": False, "least_cpu": 0.15}
+    recording = Interpreters(subject, spec, Mock(), list, None)
+    recording._examine = lambda process: process
+
+    def first_offered(pool, hundredths):
+        offered = []
+        for cpu in (n / 100 for n in range(hundredths + 1)):
+            subject.tree.return_value = [
+                SimpleNamespace(zombie=False, own_cpu=cpu, program=(pool, n).__str__)
+                for n in range(3)
+            ]
+            offered += [cpu] * bool(recording._at_work())
+        return min(offered, default=None)
+
+    assert [first_offered(n, 35) for n in range(20)] == [0.05, *[0.01] * 19]
+    assert [first_offered(n, 5) for n in range(20, 30)][-5:] == [None] * 5
+    assert [first_offered(n, 35) for n in range(30, 33)][1:] == [0.01] * 2
 
 
 def test_a_window_keeps_its_seconds(run):

@@ -10,7 +10,9 @@ from typing import Any
 
 from fleetprof.collectors import base
 from fleetprof.collectors.base import Probe, Program, Recorded, Render, Settings, Unavailable, Use
+from fleetprof.collectors.commands import texts_of
 from fleetprof.formats.py_spy import Sampled, read_py_spy
+from fleetprof.formats.py_spy_gil import with_held
 from fleetprof.formats.py_spy_stacks import read_spied
 from fleetprof.model.readings import Note, Reading
 from fleetprof.protocol.workloads import CollectorSpec
@@ -19,11 +21,13 @@ from fleetprof.spec.model import App, CollectorOptions
 
 _INTERPRETER = r"/(lib)?python[0-9.]*[a-z]?(\.so[0-9.]*)?( \(deleted\))?"  # in /proc/PID/maps
 _BINARY = r"/((?:lib)?python[0-9.]*[a-z]?(?:\.so[0-9.]*)?)(?: \(deleted\))?\n"
-_RUNS_PYTHON = re.compile(r"\.py\b|\bpython[\d.]* +(-\w+ +)*-m\b|\b(pytest|[gu]\w*corn|torchrun)\b")
+_RUNS_PYTHON = re.compile(
+    r"\.py\b|\bpython[\d.]* +(-\w+ +)*-m\b|\b(pytest|[gu]\w*corn|torchrun)\b|\A#!.*\bpython"
+)
 _COMPLAINT = re.compile(r"Failed to profile python from process (\d+): (.*)")
 _KEPT_OUT = "py-spy may not read other processes. Set sudo: true, or tune ptrace_scope to 0."
 _MISSING = "py-spy is not installed. Run `pip install py-spy`, or set tools.py-spy."
-# The CPU seconds after which an interpreter is worth a py-spy, where Python was foreseen or not.
+# The CPU seconds after which an app's Python is worth py-spy, where it was foreseen or not.
 _SOON, _LATER = 0.02, 0.15
 
 
@@ -129,7 +133,7 @@ class PySpy(base.Collector):
                 problem, _, remedy = why.rpartition(". ")
                 remedy = remedy[:1].lower() + remedy[1:]
                 reading.notes.insert(0, Note(problem or why, remedy if problem else None))
-            return reading
+            return with_held(reading, recorded.folder / self.name)
         flags = set(settings.get("args", ()))
         sampled: Sampled = "gil" if flags & {"-g", "--gil"} else "active"
         sampled = "idle" if flags & {"-i", "--idle"} else sampled
@@ -160,9 +164,8 @@ def _why_not(failure: str, settings: Settings) -> str:
 
 
 def _is_python(app: App | None) -> bool:
-    """Whether that is plain from its command. `python3 -c` is as often a helper."""
-    run = app.run if app else None
-    return bool(run and _RUNS_PYTHON.search(run if isinstance(run, str) else " ".join(run)))
+    """Whether that is plain from its command and scripts. `python3 -c` is as often a helper."""
+    return bool(app and any(map(_RUNS_PYTHON.search, texts_of(app))))
 
 
 def _numbers(version: str) -> list[int]:

@@ -14,6 +14,13 @@ _UNLIKE = Note(
     "choose py-spy on the page, or in `export --collector`, for what was seen.",
     tone="hint",
 )
+UNNAMED_PYTHON = "unnamed Python"  # the topic of the note that Python's functions lack seconds
+
+
+def lacks_python(execution: Execution) -> bool:
+    """Whether it goes by Python's functions, though much of their time has native names."""
+    blends = (one for one in _readings([execution]) if one.interpreted and not one.is_repeat)
+    return any(Note.of(note).topic == UNNAMED_PYTHON for one in blends for note in one.notes)
 
 
 def settle_accounts(*runs: StoredRun) -> list[str]:
@@ -57,5 +64,6 @@ def _go_native(execution: Execution) -> bool:
         return False
     for reading in readings:
         reading.is_repeat = reading is python
+    python.notes = [one for one in python.notes if Note.of(one).topic != UNNAMED_PYTHON]
     python.notes.append(_UNLIKE)
     return True

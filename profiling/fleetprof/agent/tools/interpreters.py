@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import socket
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -20,14 +21,17 @@ from fleetprof.protocol.workloads import InterpretersSpec
 
 _FIRST_REST, _LONGEST_REST = 0.02, 0.25
 _REST_FACTOR = 500  # times as long as a look took
+# An app that runs Python may start workers, of which each moment before a look goes unnamed.
+_KEEN_REST, _KEEN_FACTOR, _YOUNG_SECONDS = 0.01, 30, 0.5
 # CPU seconds. py-spy's start costs a brief interpreter too much, so after each, more is demanded.
-_BRIEF, _MOST_DEMANDED = 0.5, 1.0
+_BRIEF, _LEAST_DEMANDED, _MOST_DEMANDED = 0.15, 0.01, 0.2
 _LEAVE_SECONDS, _MOST_STARTS = 5, 4
 
 
 class _Seen:
     def __init__(self) -> None:
         self.cpu = self.examined = 0.0
+        self.since, self.is_offered = loop.now(), False
         self.interpreter: onhost.Interpreter | None = None
 
 
@@ -42,8 +46,9 @@ class Interpreters(Recording):
     ) -> None:
         super().__init__(subject, spec, part)
         self._spec, self._compactor, self._runner = spec, compactor, compactor.runner
-        self._open_windows, self._least_cpu = open_windows, spec["least_cpu"]
+        self._open_windows, self._least_cpu = open_windows, _LEAST_DEMANDED
         self._seen: dict[str, _Seen] = {}
+        self._has_python = self._was_roused = False
         self._edges: list[tuple[float, str]] = []
         self._looking: loop.Job | None = None
         self._watchers: list[Child] = []
@@ -66,28 +71,57 @@ class Interpreters(Recording):
             self._edges.append((at, kind))
 
     def _look_out(self) -> loop.Steps[None]:
-        began, rest = loop.now(), _FIRST_REST
-        while not (yield from loop.until(lambda: self.stopper, rest)):
-            now = loop.now()
+        began, newest = loop.now(), b""
+        rest = least = _FIRST_REST
+        while (yield from self._rest(least, rest, newest)):
+            now, used, newest = loop.now(), time.process_time(), _newest_pid()
             found = self._at_work()
-            age, cost = now - began, loop.now() - now
+            age, cost = now - began, time.process_time() - used
             if found and not self._socket and not (yield from self._start()):
                 return
             self._tell(found)
             rest = max(_FIRST_REST, min(age / 4, _LONGEST_REST), min(age / 2, _REST_FACTOR * cost))
+            keen = min(rest, max(_KEEN_REST, _KEEN_FACTOR * cost))
+            young = [one for one in self._seen.values() if now - one.since < _YOUNG_SECONDS]
+            if not self._has_python:
+                least = rest
+            elif young:
+                least = keen
+                rest = keen if any(map(_is_undecided, young)) else rest
+            elif self._was_roused:  # by another's processes
+                least = min(rest, 2 * least)
+
+    def _rest(self, least: float, most: float, newest: bytes) -> loop.Steps[bool]:
+        """Whether to look again. After `least` seconds, any new process on the host is a reason."""
+        due, step = loop.now() + most, least
+        while not (yield from loop.until(lambda: self.stopper, min(step, due - loop.now()))):
+            self._was_roused = loop.now() < due
+            if not self._was_roused or _newest_pid() != newest:
+                return True
+            step = _FIRST_REST
+        return False
 
     def _at_work(self) -> list[onhost.Interpreter]:
-        known, self._seen, found = self._seen, {}, []
+        known, self._seen, busy, found = self._seen, {}, [], []
         for process in (one for one in self.subject.tree() if not one.zombie):
             seen = self._seen[process.program()] = known.pop(process.program(), _Seen())
-            if process.own_cpu > seen.cpu and process.own_cpu >= self._least_cpu:
+            if process.own_cpu > seen.cpu and process.own_cpu >= _LEAST_DEMANDED:
                 seen.cpu = process.own_cpu
                 # A program may load Python long after its start.
                 if not seen.interpreter and seen.cpu >= min(2 * seen.examined, seen.examined + 5):
                     seen.examined, seen.interpreter = seen.cpu, self._examine(process)
-                found += [seen.interpreter] if seen.interpreter else []
-        for ended in known.values():
-            if ended.interpreter and ended.cpu < _BRIEF and not self._spec["required"]:
+                busy.append(seen)
+        together = sum(one.cpu for one in self._seen.values() if one.interpreter)
+        if not self._has_python and together >= self._spec["least_cpu"]:
+            self._has_python = True
+        for seen in busy if self._has_python else ():
+            if seen.interpreter and (seen.is_offered or seen.cpu >= self._least_cpu):
+                seen.is_offered = True
+                found.append(seen.interpreter)
+        for ended in (one for one in known.values() if one.interpreter):
+            if ended.cpu >= _BRIEF:
+                self._least_cpu = max(_LEAST_DEMANDED, self._least_cpu / 4)
+            elif ended.is_offered and not self._spec["required"]:
                 self._least_cpu = min(_MOST_DEMANDED, 1.5 * self._least_cpu)
         return found
 
@@ -173,6 +207,15 @@ class Interpreters(Recording):
                 self._result["notes"].append("the process that runs it died, and lost up to 10 s.")
             self._result["cpu"] = sum(one.cpu or 0 for one in self._watchers)
             self.journal.add(self._result)
+
+
+def _is_undecided(seen: _Seen) -> bool:
+    """It may yet turn out to be Python, or to be more than brief."""
+    return seen.cpu < _BRIEF
+
+
+def _newest_pid() -> bytes:
+    return files.peek("/proc/loadavg").rpartition(b" ")[2]
 
 
 def _watch(spec: InterpretersSpec, stem: str, top: str, env: dict[str, str]) -> None:

@@ -11,6 +11,7 @@ import select
 import shutil
 import signal
 import subprocess
+import sys
 from contextlib import suppress
 
 from fleetprof.agent import files, loop
@@ -108,6 +109,7 @@ class Watcher:
         self._edges: list[traces.Edge] = [(0.0, "")]
         self._orders, self._heard = wire.Decoder(), 0.0
         self._files: dict[str, tuple[str, str]] = {}
+        self._held: list[traces.Held] = []
         self._count, self._owed, self._cores = 0, 0.5, len(os.sched_getaffinity(0))
         self._report: onhost.SpyReport = {"by_gil": False, "read": 0, "unread": 0, "lost": 0}
         self._report.update(files.read_record(stem + ".json") or {})
@@ -145,11 +147,13 @@ class Watcher:
         if spec["path"] or os.path.exists(self._sent):
             return spec["path"] or self._sent
         folders = f"{self._env.get('PATH', '')}:{self._env.get('HOME', '')}/.local/bin"
-        path = shutil.which(spec["name"], path=folders)
-        if path and spec["spare"]:
-            words = spawn.capture([path, "--version"], self._env, 5)[1]
-            return path if list(map(int, re.findall(r"\d+", words)[:3])) >= spec["spare"] else None
-        return path
+        # On the controller's own machine this is its environment, so that nothing need be sent.
+        beside = shutil.which(spec["name"], path=os.path.dirname(sys.executable or ""))
+        for path in filter(None, [shutil.which(spec["name"], path=folders), beside]):
+            words = spawn.capture([path, "--version"], self._env, 5)[1] if spec["spare"] else ""
+            if list(map(int, re.findall(r"\d+", words)[:3])) >= (spec["spare"] or []):
+                return path
+        return None
 
     def _take_orders(self) -> None:
         data = b""
@@ -253,7 +257,12 @@ class Watcher:
             for clock in one.threads.clocks(pthread, len(changes) == 1)
         ]
         stretch = traces.Stretch(edges, max(since, spy.until), 1 / spy.rate)
-        self._write(stretch.rows(threads, read if one.is_by_gil else None), spy.rate)
+        share = one.threads.share_on_core(since, spy.until)
+        with_gil = read * (share or 1) if one.is_by_gil else None
+        self._write(stretch.rows(threads, with_gil), spy.rate)
+        if with_gil and share and changes:
+            lead = procfs.clock_lead()
+            self._save_held((since - lead, spy.until - lead, with_gil / spy.rate, read))
         one.threads.forget(spy.until)
         waiting = (other for each in self._interpreters.values() for other in each.spies)
         oldest = min((other.origin for other in waiting), default=spy.until)
@@ -278,6 +287,12 @@ class Watcher:
         with suppress(OSError):  # a full disk is told by the supervisor
             part.write(self._stem + SLICES)
         self._save_report()
+
+    def _save_held(self, new: "traces.Held") -> None:
+        traces.add_held(self._held, new)
+        text = "".join("{:.3f} {:.3f} {:.3f} {}\n".format(*span) for span in self._held)
+        with suppress(OSError):
+            files.write(self._stem + ".gil", text.encode())
 
     def _frame(self, function: str, path: str, line: int | None) -> onhost.Json:
         if path not in self._files:

@@ -18,18 +18,22 @@ class _Thread:
     def __init__(self, pid: int, tid: int, since: float) -> None:
         self._folder, self.address = f"/proc/{pid}/task/{tid}", _address(tid)
         self.clock, self.used, self.ran = ThreadClock(since), 0.0, since
+        self.delay, self.waited = ThreadClock(since), 0.0  # for a core
         fields = files.peek(self._folder + "/schedstat").split()
-        self._is_exact = len(fields) > 2 and fields[2] != b"0"
+        self.is_exact = len(fields) > 2 and fields[2] != b"0"
 
-    def seconds(self) -> float:
-        """0 once it has gone."""
-        if self._is_exact:
-            return int(files.peek(self._folder + "/schedstat").partition(b" ")[0] or 0) / 1e9
+    def seconds(self) -> tuple[float, float]:
+        """On a core, and waiting for one. 0 once it has gone."""
+        if self.is_exact:
+            fields = files.peek(self._folder + "/schedstat").split() or [b"0", b"0"]
+            return int(fields[0]) / 1e9, int(fields[1]) / 1e9
         text = files.peek(self._folder + "/stat")
-        return procfs.Process(0, text).own_cpu if text else 0.0
+        return procfs.Process(0, text).own_cpu if text else 0.0, 0.0
 
     def read(self, now: float) -> None:
-        more = max(0.0, self.seconds() - self.used)
+        used, waited = self.seconds()
+        self.delay.add(now, waited - self.waited)
+        self.waited, more = max(waited, self.waited), max(0.0, used - self.used)
         self.clock.add(now, more)
         if more:
             self.used, self.ran = self.used + more, now
@@ -42,7 +46,7 @@ class Threads:
         self._ended: list[_Thread] = []
         self._call_roll(now)
         for thread in self._living.values():
-            thread.used = thread.seconds()
+            thread.used, thread.waited = thread.seconds()
 
     def __len__(self) -> int:
         return len(self._living)
@@ -59,6 +63,18 @@ class Threads:
     def last_ran(self) -> float:
         return max((one.ran for one in (*self._living.values(), *self._ended)), default=0.0)
 
+    def share_on_core(self, since: float, until: float) -> float | None:
+        """Of the time in which they were ready to run, and so could be sampled; if it is known."""
+        total = weighted = 0.0
+        for one in (*self._living.values(), *self._ended):
+            used = one.clock.at(until) - one.clock.at(since)
+            if used > 0:
+                if not one.is_exact:
+                    return None
+                total += used
+                weighted += used * used / (used + one.delay.at(until) - one.delay.at(since))
+        return weighted / total if total else None
+
     def clocks(self, pthread: int, is_alone: bool) -> list[ThreadClock]:
         """Of the threads that have had this `pthread_t`, one after another."""
         every = [*self._living.values(), *self._ended]
@@ -69,6 +85,7 @@ class Threads:
         self._ended = [one for one in self._ended if one.ran >= before]
         for thread in self._living.values():
             thread.clock.forget(before)
+            thread.delay.forget(before)
 
     def _call_roll(self, now: float) -> None:
         known, self._living = self._living, {}

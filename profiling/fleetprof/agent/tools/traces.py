@@ -16,9 +16,11 @@ if TYPE_CHECKING:
     Change = tuple[float, Stack]
     Edge = tuple[float, str]  # of a window; with a name for the kind of stretch that it begins
     Row = tuple[float, Stack, float]  # with its time, and its CPU seconds
+    Held = tuple[float, float, float, int]  # from when to when; CPU seconds with the GIL; samples
 
 # A thread that ran for so many periods was sampled: all but once in 1,000 times, and once in 20.
 _SURELY, _LIKELY = 7, 3
+_FEWEST_SAMPLES, _MOST_SPANS = 500, 500
 
 
 class ThreadClock:
@@ -70,6 +72,18 @@ def changes_in(trace: list[dict[str, "Any"]], origin: float) -> dict[int, list["
     return {thread: own[:-1] if own[-1] == (end, ()) else own for thread, own in found.items()}
 
 
+def add_held(spans: list["Held"], new: "Held") -> None:
+    """Spans are joined where they overlap, or have too few samples to say much."""
+    while spans:
+        last = spans[-1]
+        is_apart = last[1] <= new[0] and min(last[3], new[3]) >= _FEWEST_SAMPLES
+        if is_apart and len(spans) < _MOST_SPANS:
+            break
+        new = min(last[0], new[0]), max(last[1], new[1]), last[2] + new[2], last[3] + new[3]
+        spans.pop()
+    spans.append(new)
+
+
 class Stretch:
     """What one recording covers. The first of `edges` is its start."""
 
@@ -77,7 +91,7 @@ class Stretch:
         self._edges, self._end, self._period = edges, end, period
 
     def rows(
-        self, threads: list[tuple[list["Change"], ThreadClock]], with_gil: int | None
+        self, threads: list[tuple[list["Change"], ThreadClock]], with_gil: float | None
     ) -> list["Row"]:
         """`with_gil` is the number of samples, if only the thread that held the GIL was seen.
 
