@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from fleetprof.analysis.sight import WHOLE, Sight, outermost_in_sight
+from fleetprof.model.accounts import lacks_python
 from fleetprof.model.arrays import FloatArray, IntArray, np
 from fleetprof.model.profiles import Profile, StackTable
 from fleetprof.model.readings import Quality
@@ -173,6 +174,7 @@ def _hottest(selection: Selection, n: int) -> list[HotFunction]:
     hot = sorted(hot, key=lambda entry: (-entry.seconds_per_round, entry.function))[:n]
     hot = [one._replace(overall_share=one.seconds_per_round / whole) for one in hot]
     partial = restarted | _partly_profiled([*of_apps, *selection.whole_hosts])
+    partial |= {one.app for one in of_apps if lacks_python(one)}
     # A failed round is left out whole, but a host that failed beside counted ones is missing.
     taken = {one.round for one in of_apps}
     partial |= {
