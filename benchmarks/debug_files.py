@@ -149,8 +149,8 @@ def addr2line(rounds: int) -> None:
             for address, by_binutils, by_llvm in zip(picked, *answers, strict=True):
                 our, aliases = [_row(*one) for one in chains[address]], functions[picked[address]]
                 first += (is_same := _agrees(our, by_binutils, aliases))
-                by_llvm[0] = by_binutils[0][0], *by_llvm[0][1:]
-                either += is_same or _agrees(our, by_llvm, aliases, "??")
+                renamed = [(by_binutils[0][0], *by_llvm[0][1:]), *by_llvm[1:]]
+                either += is_same or any(_agrees(our, o, aliases, "??") for o in (by_llvm, renamed))
             print(f"  {name:<44}{first / 1e4:11.2%}{either / 1e4:20.2%}", flush=True)
 
 

@@ -12,17 +12,21 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from typing import Any, BinaryIO
 
 from fleetprof.agent.unwind.elf import PT_LOAD, UNREADABLE, Elf
 from fleetprof.agent.unwind.symbols import Symbols
+from fleetprof.model.names import Chain, Place
 from fleetprof.symbols.clones import without_clone
 from fleetprof.symbols.debug_files import elf_of
 
 SECONDS = 300
 _DEEPEST = 256
-Row = tuple[str, str | None, int | None]  # as a `Place`, which a worker would be slow to import
+_MOST_WORKERS, _FEWEST_ADDRESSES, _SHARED_BYTES = 4, 20_000, 256 << 20
+Row = tuple[str, str | None, int | None]
+_plain = cache(without_clone)
 
 
 class Unreadable(Exception):
@@ -31,9 +35,18 @@ class Unreadable(Exception):
 
 def chains_at(
     addresses: Sequence[int], file: BinaryIO, has_lines: bool, supplement: BinaryIO | None = None
-) -> tuple[list[list[Row]], list[int]]:
-    """Some chains, and the place among them of each address's."""
+) -> list[Chain]:
+    """One for each address."""
     fds = [one.fileno() for one in (file, supplement) if one]
+    # Each worker reads the whole file, and takes many times its size in memory.
+    most = min(os.cpu_count() or 1, _MOST_WORKERS, _SHARED_BYTES // (os.fstat(fds[0]).st_size or 1))
+    size = max(_FEWEST_ADDRESSES, -(-len(addresses) // max(most, 1)))
+    parts = [addresses[first : first + size] for first in range(0, len(addresses), size)]
+    with ThreadPoolExecutor(_MOST_WORKERS) as pool:
+        return [one for part in pool.map(partial(_ask, fds, has_lines), parts) for one in part]
+
+
+def _ask(fds: list[int], has_lines: bool, addresses: Sequence[int]) -> list[Chain]:
     done = subprocess.run(
         [sys.executable, "-P", "-m", __name__, *map(str, fds)],
         input=json.dumps([addresses, has_lines]).encode(),
@@ -46,18 +59,19 @@ def chains_at(
     if done.returncode:
         words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
         raise Unreadable(words or f"its reader ended with {done.returncode}")
-    chains, places = json.loads(done.stdout)
-    return chains, places
+    rows, places = json.loads(done.stdout)
+    chains = [tuple(map(Place._make, chain)) for chain in rows]
+    return [chains[place] for place in places]
 
 
 def _by_symbolic(path: str, elf: Elf) -> Callable[[int], list[Row]]:
     from symbolic.debuginfo import Archive
 
-    cache: Any = next(Archive.open(path).iter_objects()).make_symcache()
+    index: Any = next(Archive.open(path).iter_objects()).make_symcache()
     base = next(one.address for one in elf.segments if one.kind == PT_LOAD)
 
     def chain(address: int) -> list[Row]:
-        found = cache.lookup(address - base)[::-1] if address >= base else []
+        found = index.lookup(address - base)[::-1] if address >= base else []
         return [(one.symbol, one.full_path, one.line or None) for one in found]
 
     return chain
@@ -102,11 +116,11 @@ def _by_table(elf: Elf) -> Callable[[int], str]:
 def _named(chain: list[Row], outer: str, moved: Callable[[], list[str]]) -> tuple[Row, ...]:
     """An inlined function whose name is not to be had counts as the line that calls it."""
     if not (chain and chain[0][1]):  # symbolic would guess at the nearest symbol
-        return ((without_clone(outer), None, None),) if outer else ()
+        return ((_plain(outer), None, None),) if outer else ()
     names = [outer or chain[0][0], *(row[0] for row in chain[1:])]
     if not all(names) and len(others := moved()) == len(names):
         names = [name or other for name, other in zip(names, others, strict=True)]
-    rows = [(without_clone(name), *row[1:]) for name, row in zip(names, chain, strict=True) if name]
+    rows = [(_plain(name), *row[1:]) for name, row in zip(names, chain, strict=True) if name]
     return tuple(rows[:_DEEPEST]) if names[0] else ()
 
 
@@ -126,13 +140,16 @@ def main() -> None:
     chains: list[tuple[Row, ...]] = []
     known: dict[object, int] = {}
     places = []
+    function, outer = None, ""
     for address in addresses:
         chain = chain_at(address)
         # Without a line, or with blank names, two functions may have one chain.
         key = tuple(chain) if chain and all(map(all, chain)) else address
         if key not in known:
             known[key] = len(chains)
-            chains.append(_named(chain, outer_at(address), partial(moved_at, address)))
+            if key is address or chain[0][0] != function:
+                function, outer = None if key is address else chain[0][0], outer_at(address)
+            chains.append(_named(chain, outer, partial(moved_at, address)))
         places.append(known[key])
     sys.stdout.write(json.dumps([chains, places]))
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 from urllib.parse import quote
 
-from fleetprof.model.names import Described, Place, Sampled
+from fleetprof.model.names import Described, Sampled
 from fleetprof.spec.symbols import is_address, is_server
 from fleetprof.symbols import sources
 from fleetprof.symbols.debug_files import Contents, Folder, contents_of
@@ -99,12 +99,9 @@ class Search:
                     f"some inlined functions of {module} are left out, since dwz moved their names "
                     f"to a file with the build id {wanted}. Give that to `report --symbols` too."
                 )
-            rows, places = chains_at(
-                addresses, found.file, has_lines, shared.file if shared else None
-            )
-        chains = [tuple(map(Place._make, chain)) for chain in rows]
+            chains = chains_at(addresses, found.file, has_lines, shared.file if shared else None)
         return Described(
-            dict(zip(addresses, map(chains.__getitem__, places), strict=True)),
+            dict(zip(addresses, chains, strict=True)),
             has_lines,
             is_whole=bool(shared or not wanted),
         )

@@ -154,7 +154,8 @@ def test_source_is_found_below_the_named_folders(tmp_path, file, is_home, found)
     assert path == (found and (top / found).resolve())
 
 
-def test_every_address_agrees_with_addr2line_also_after_dwz(recorded, tmp_path, need):
+def test_every_address_agrees_with_addr2line_also_after_dwz(recorded, tmp_path, need, monkeypatch):
+    monkeypatch.setattr("fleetprof.symbols.dwarf._FEWEST_ADDRESSES", 10)
     whole, twin = (shutil.copy(recorded / "build/app.debug", tmp_path / n) for n in "ab")
     rows = map(str.split, subprocess.check_output(["nm", "-S", whole], text=True).splitlines())
     spans = [(int(r[0], 16), int(r[1], 16)) for r in rows if r[-1].startswith(("main", "crunch"))]
@@ -171,8 +172,8 @@ def test_every_address_agrees_with_addr2line_also_after_dwz(recorded, tmp_path, 
     def ours(*shared):
         with contextlib.ExitStack() as stack:
             first, *rest = (stack.enter_context(open(one, "rb")) for one in (whole, *shared))
-            chains, places = chains_at(addresses, first, True, *rest)
-        return [[list(map(str, row)) for row in chains[place]] for place in places]
+            chains = chains_at(addresses, first, True, *rest)
+        return [[list(map(str, row)) for row in chain] for chain in chains]
 
     assert len(addresses) > 100 and ours() == expected
     subprocess.run([need("dwz"), "-m", tmp_path / "shared", whole, twin], check=True)
