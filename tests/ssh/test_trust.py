@@ -18,7 +18,7 @@ for data in iter(lambda: os.read(agent.stdout.fileno(), 1 << 20), b""):
 @pytest.mark.parametrize(
     ("truth", "lie", "words"),
     [
-        (b'"file":"a/stdout"', b'"file":"../../../../stolen"', "unsafe name"),
+        (b'"file":"a/stdout"', b'"file":"../../../../smuggled"', "unsafe name"),
         (b"\nhello", b"\njello", "checksum"),
         (b'"e":"exited"', b'"e":"exited","bytes":9999999999', "nonsense"),
         (b'"status":"ok","reason"', b'"state":"ok","reason"', "cannot be read"),
@@ -34,7 +34,7 @@ def test_a_lie_costs_only_that_host(project, need, truth, lie, words):
     assert summary["status"] == "partial"
     assert words in summary["hosts"]["node2"]["error"]
     assert project.text("node1", "a/stdout") == "hello\n"
-    assert not list(project.folder.parent.glob("**/stolen"))
+    assert not list(project.folder.parent.glob("**/smuggled"))
     project.fleetprof("kill-stragglers", "--hosts=node2", "--run=latest")
 
 

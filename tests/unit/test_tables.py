@@ -184,7 +184,7 @@ def test_equal_rows_are_one_and_a_repeat_has_no_seconds(tmp_path):
 def test_names_that_come_later_make_the_tables_stale(tmp_path):
     write_tables(lined_run(tmp_path))
     assert are_current(tmp_path)
-    write_names(tmp_path, BUILD, Described({}, True, True, None, {}))
+    write_names(tmp_path, BUILD, Described({}, True))
     assert not are_current(tmp_path)
 
 
