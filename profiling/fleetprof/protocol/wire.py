@@ -41,6 +41,11 @@ class Decoder:
     def feed(self, data: bytes) -> None:
         self._buffer += data
 
+    @property
+    def unread(self) -> bytes:
+        """What has come after the last message that was taken."""
+        return bytes(self._buffer)
+
     def take(self) -> tuple[dict[str, Json], bytes] | None:
         buffer = self._buffer
         if self._header is None:

@@ -47,8 +47,9 @@ def command(python: str | None, is_login: bool = False) -> list[str]:
     return ["/bin/sh", "-c", script, "sh", STAGE, *([python] if python else _PYTHONS)]
 
 
-def handshake(stream: Stream, seconds: float, python: str | None) -> None:
-    seen, deadline = b"", time.monotonic() + seconds
+def handshake(stream: Stream, seconds: float, python: str | None, seen: bytes = b"") -> None:
+    """`seen`: what has been read from the stream already."""
+    deadline = time.monotonic() + seconds
     while not (greeting := _GREETING.search(seen)):
         try:
             data = stream.read(max(0.0, deadline - time.monotonic()))

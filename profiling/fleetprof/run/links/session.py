@@ -58,6 +58,7 @@ class Session:
         self.payload = b""
         self._sending = threading.Lock()
         self._heard = self._spoke = time.monotonic()
+        self._may_beat = True
 
     @classmethod
     def open(
@@ -78,15 +79,22 @@ class Session:
         return session
 
     def _handshake(self) -> None:
-        bootstrap.handshake(self._stream, _START_SECONDS, self._python)
+        # One read may have brought both the last agent's answer and this one's greeting.
+        bootstrap.handshake(self._stream, _START_SECONDS, self._python, self._decoder.unread)
         self._decoder, self._heard = wire.Decoder(), time.monotonic()
 
     def elevate(self, password: str | None) -> None:
         request: Request = {"op": "elevate", "stage": bootstrap.STAGE, "password": password}
-        answer = self.ask(request, Elevated)
-        if answer["wants_password"] and password is not None:
-            self._stream.write(password.encode(errors="surrogateescape") + b"\n")
-        self._handshake()
+        # The agent reads nothing after this request, so sudo would take a heartbeat for the
+        # password, or the next agent for its code.
+        self._may_beat = False
+        try:
+            answer = self.ask(request, Elevated)
+            if answer["wants_password"] and password is not None:
+                self._stream.write(password.encode(errors="surrogateescape") + b"\n")
+            self._handshake()
+        finally:
+            self._may_beat = True
         self.do({"op": "serve_for", "login": answer["login"]})
 
     def send(self, request: Request, payload: bytes = b"") -> None:
@@ -98,7 +106,7 @@ class Session:
             self._spoke = time.monotonic()
 
     def keep_alive(self) -> None:
-        if time.monotonic() - self._spoke > _BEAT_SECONDS:
+        if self._may_beat and time.monotonic() - self._spoke > _BEAT_SECONDS:
             self.send_encoded(wire.encode({}))
 
     def take(self) -> Heard | None:

@@ -1,0 +1,67 @@
+"""The switch to an agent under sudo, on the same connection, holds when either end is slow."""
+
+import contextlib
+
+import pytest
+
+from fleetprof.protocol.requests import Ran
+from fleetprof.run.links import session as sessions
+from fleetprof.transports.connector import Connector
+from tests.bed import PASSWORD
+from tests.ssh.links import both_transports, ssh_route
+
+
+@contextlib.contextmanager
+def logged_in(bed, route):
+    with bed.inside(), contextlib.closing(Connector([route])) as connector:
+        yield sessions.Session.open(connector, route, None)
+
+
+def user_of(session):
+    return session.ask({"op": "run", "argv": ["/usr/bin/id", "-un"], "seconds": 30}, Ran)["output"]
+
+
+@both_transports
+def test_the_old_agents_answer_and_the_new_ones_greeting_come_in_one_read(
+    bed, transport, monkeypatch
+):
+    route = ssh_route("node1", transport, user=bed.user(sudo="nopasswd"))
+    with logged_in(bed, route) as session:
+        read = session._stream.read
+
+        def read_late(seconds):
+            data = b""
+            while b"fleetprof-agent" not in data:
+                data += read(30)
+            monkeypatch.setattr(session._stream, "read", read)
+            return data
+
+        monkeypatch.setattr(session._stream, "read", read_late)
+        session.elevate(None)
+        assert user_of(session).strip() == "root"
+
+
+@pytest.mark.parametrize("sudo", ["nopasswd", "password"])
+def test_no_heartbeat_is_taken_for_the_password_or_the_agents_code(bed, sudo, monkeypatch):
+    # As one that asks a directory server: the agent's own heartbeats wake the controller meanwhile.
+    slow_sudo = '#!/bin/sh\n[ -e ~/asked ] || { touch ~/asked; sleep 2; }\nexec /usr/bin/sudo "$@"'
+    user = bed.user(rc={".profile": "PATH=$HOME/opt:$PATH", "opt/sudo": slow_sudo}, sudo=sudo)
+    bed.path("node1", f"/home/{user}/opt/sudo").chmod(0o755)
+    with (bed.folder / "etc/sudoers").open("a") as sudoers:
+        print(f"Defaults:{user} passwd_tries=1", file=sudoers)  # a wrong one may lock an account
+    monkeypatch.setattr(sessions, "_BEAT_SECONDS", 0.1)
+    with logged_in(bed, ssh_route("node1", user=user)) as session:
+        session.elevate(PASSWORD)
+        assert bed.path("node1", f"/home/{user}/asked").exists()
+        assert user_of(session).strip() == "root"
+
+
+def test_heartbeats_go_on_after_sudo_has_refused(bed, monkeypatch):
+    monkeypatch.setattr(sessions, "_BEAT_SECONDS", 0.0)
+    with logged_in(bed, ssh_route("node1", user=bed.user(sudo="password"))) as session:
+        with pytest.raises(sessions.Refused, match="wants a password"):
+            session.elevate(None)
+        written = []
+        monkeypatch.setattr(session._stream, "write", written.append)
+        session.keep_alive()
+        assert written == [b"{}\n"]
