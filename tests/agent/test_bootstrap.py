@@ -7,7 +7,7 @@ import pytest
 from fleetprof.run.links.bootstrap import BUNDLE_SECONDS, STAGE
 
 
-@pytest.mark.parametrize("sent", [b"", b"00001000the start of a bundle"])
+@pytest.mark.parametrize("sent", [b"", b"\0" + b"00001000the start of a bundle"])
 def test_it_leaves_when_the_agent_never_arrives(python36, sent):
     hasty = STAGE.replace(f",{BUNDLE_SECONDS})", ",1)")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}

@@ -17,6 +17,13 @@ def logged_in(bed, route):
         yield sessions.Session.open(connector, route, None)
 
 
+def user_whose_sudo_begins(bed, line, sudo="nopasswd"):
+    script = f'#!/bin/sh\n{line}\nexec /usr/bin/sudo "$@"'
+    user = bed.user(rc={".profile": "PATH=$HOME/opt:$PATH", "opt/sudo": script}, sudo=sudo)
+    bed.path("node1", f"/home/{user}/opt/sudo").chmod(0o755)
+    return user
+
+
 def user_of(session):
     return session.ask({"op": "run", "argv": ["/usr/bin/id", "-un"], "seconds": 30}, Ran)["output"]
 
@@ -32,7 +39,7 @@ def test_the_old_agents_answer_and_the_new_ones_greeting_come_in_one_read(
         def read_late(seconds):
             data = b""
             while b"fleetprof-agent" not in data:
-                data += read(30)
+                data += read(30) or pytest.fail(f"it ended after {data}")
             monkeypatch.setattr(session._stream, "read", read)
             return data
 
@@ -44,9 +51,7 @@ def test_the_old_agents_answer_and_the_new_ones_greeting_come_in_one_read(
 @pytest.mark.parametrize("sudo", ["nopasswd", "password"])
 def test_no_heartbeat_is_taken_for_the_password_or_the_agents_code(bed, sudo, monkeypatch):
     # As one that asks a directory server: the agent's own heartbeats wake the controller meanwhile.
-    slow_sudo = '#!/bin/sh\n[ -e ~/asked ] || { touch ~/asked; sleep 2; }\nexec /usr/bin/sudo "$@"'
-    user = bed.user(rc={".profile": "PATH=$HOME/opt:$PATH", "opt/sudo": slow_sudo}, sudo=sudo)
-    bed.path("node1", f"/home/{user}/opt/sudo").chmod(0o755)
+    user = user_whose_sudo_begins(bed, "[ -e ~/asked ] || { touch ~/asked; sleep 2; }", sudo)
     with (bed.folder / "etc/sudoers").open("a") as sudoers:
         print(f"Defaults:{user} passwd_tries=1", file=sudoers)  # a wrong one may lock an account
     monkeypatch.setattr(sessions, "_BEAT_SECONDS", 0.1)
@@ -65,3 +70,26 @@ def test_heartbeats_go_on_after_sudo_has_refused(bed, monkeypatch):
         monkeypatch.setattr(session._stream, "write", written.append)
         session.keep_alive()
         assert written == [b"{}\n"]
+
+
+def test_a_password_that_sudo_does_not_read_is_passed_over(bed):
+    # As where PAM admits a user by a key, with no prompt.
+    user = user_whose_sudo_begins(bed, '[ "$1" != -n ] || exit 1')
+    with logged_in(bed, ssh_route("node1", user=user)) as session:
+        session.elevate(PASSWORD)
+        assert user_of(session).strip() == "root"
+
+
+@pytest.mark.parametrize("op", ["serve_for", "fetch", "remove"])
+def test_root_s_files_come_home_and_go_though_the_connection_drops(project, op):
+    # Only an agent's command line mentions marshal. Its input ends at this request, once.
+    cut = f"""case $* in *marshal*) [ -e ~/cut ] || {{
+        touch ~/cut; LC_ALL=C sed -u '/"op":"{op}"/Q' | /usr/bin/sudo "$@"; exit; }}
+    esac"""
+    user = user_whose_sudo_begins(project.bed, cut)
+    app = "sudo sh -c 'umask 077; mkdir d; echo 1 >d/f'"
+    summary = project.run(f'hosts: {user}@node1\napps: {{a: "{app}"}}', "--collect=none")
+    assert '"e":"back"' in (project.latest / "controller.jsonl").read_text()
+    assert summary["hosts"]["node1"]["clean"] is True
+    assert project.text("node1", "a/d/f") == "1\n"
+    assert not project.scratch("node1")

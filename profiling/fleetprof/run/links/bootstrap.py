@@ -20,7 +20,8 @@ _FIND_PYTHON = (
     f'{_TRY}echo "fleetprof-agent" none 0.0'
 )
 BUNDLE_SECONDS = 30  # of silence. A link that is cut brings no end of input.
-# It greets after whatever the login printed, then reads exactly the bundle and no more.
+# It greets after whatever the login printed, then reads exactly the bundle and no more. That
+# follows a zero byte, since a password that sudo did not ask for may come first.
 STAGE = "exec({!r})".format(
     "import sys,os,marshal,select\n"
     "from importlib.util import MAGIC_NUMBER as g\n"
@@ -32,6 +33,7 @@ STAGE = "exec({!r})".format(
     f"  b+=select.select([0],[],[],{BUNDLE_SECONDS})[0] and "
     "os.read(0,min(65536,n-len(b))) or sys.exit()\n"
     " return b\n"
+    "while r(1)[0]:pass\n"
     "m=marshal.loads(r(int(r(8))))\n"
     "c=m['fleetprof.agent.loader']\n"
     "exec(marshal.loads(c) if type(c) is bytes else c)\n"
@@ -93,4 +95,4 @@ def _bundle(compiled: bool) -> bytes:
         else:
             modules[name] = path.read_text(encoding="utf-8")
     data = marshal.dumps(modules, 2)  # a version that every Python reads
-    return b"%08d%s" % (len(data), data)
+    return b"\0%08d%s" % (len(data), data)

@@ -97,6 +97,7 @@ class HostLink:
         self._sender, self._count = secrets.token_hex(4), 0
         self._is_following = False
         self._has_same_boot = True
+        self._stays_root = False
         self._lock = threading.Lock()
         self._abandoned = threading.Event()
         self._clock: Clock | None = None
@@ -179,7 +180,7 @@ class HostLink:
         request: Open = {"op": "open", "path": self.folder}
         if found := self.session.ask(request, Opened | None):
             self._has_same_boot, self._version = found["same_boot"], found["protocol"]
-            if found["needs_root"]:
+            if found["needs_root"] or (self._stays_root and not self.session.is_elevated):
                 self.session.elevate(self.address.password)
                 self.session.do(request)
         return found
@@ -189,14 +190,14 @@ class HostLink:
             raise Refused(GONE)
 
     def become_root(self) -> bool:
-        """Go on under sudo, if that may be had."""
+        """Go on under sudo, if that may be had, also on later connections."""
+        self._stays_root = True
         try:
-            self.session.elevate(self.address.password)
+            self.persist(self.reopen, lambda: None)
         except Refused as error:
             debug.log.debug("no sudo: %s", error)
-            return False
-        self.reopen()
-        return True
+            self._stays_root = False
+        return self._stays_root
 
     def persist(self, step: Callable[[], object], resume: Callable[[], object]) -> None:
         """Do a step that is safe to repeat, through lost connections."""

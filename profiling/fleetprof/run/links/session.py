@@ -59,6 +59,7 @@ class Session:
         self._sending = threading.Lock()
         self._heard = self._spoke = time.monotonic()
         self._may_beat = True
+        self.is_elevated = False
 
     @classmethod
     def open(
@@ -96,6 +97,7 @@ class Session:
         finally:
             self._may_beat = True
         self.do({"op": "serve_for", "login": answer["login"]})
+        self.is_elevated = True
 
     def send(self, request: Request, payload: bytes = b"") -> None:
         self.send_encoded(wire.encode(request, payload))
