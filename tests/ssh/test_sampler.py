@@ -352,7 +352,11 @@ def test_a_jit_map_names_code_only_if_it_is_the_process_s_own(project, spoil):
 
 
 def test_a_pool_of_brief_tasks_has_true_seconds(project, split):
-    project.run("hosts: node1\napps: {a: {run: ./split 0.006, files: split, pool: {count: 400}}}")
-    seconds = sampled_seconds(project, "stack like '%main;%' and stack like 'split;%'")
-    # Each of a task's ten stretches runs over by a part of a loop, which is long on a busy core.
-    assert 0.8 < seconds / (400 * 0.006) < 1.4
+    app = "run: SPLIT_TRUTH=/tmp/truth ./split 0.006, files: split, pool: {count: 400}"
+    project.run(f"hosts: node1\napps: {{a: {{{app}}}}}")
+    took = [float(line) for line in project.bed.path("node1", "/tmp/truth").read_text().split()]
+    seconds = sampled_seconds(project, "regexp_matches(stack, '^split;.*;(heavy|light)')")
+    assert len(took) == 400
+    assert seconds == pytest.approx(sum(took), rel=0.15)
+    # What each task costs the sampler is no reason to take fewer samples.
+    assert project.query("select min(samples / seconds) hz from stacks")[0]["hz"] > 50

@@ -428,13 +428,39 @@ def test_tidying_while_symbols_load_loses_no_name(victim):
         assert "descend" in {site.frame[0] for site in sites}
 
 
-def test_a_forgotten_binary_closes_its_debug_file(build, need, tmp_path, monkeypatch):
+@pytest.fixture
+def stripped(build, need, tmp_path, monkeypatch):
+    """A program and its debug file."""
     monkeypatch.setattr(binaries, "_DEBUG_FILES", str(tmp_path))
     built, debug = build("-Wl,--build-id=0xaabbccdd"), tmp_path / ".build-id/aa/bbccdd.debug"
     debug.parent.mkdir(parents=True)
     shutil.copy(built, debug)
     output(need("strip"), "-o", tmp_path / "app", built)
-    with pinned(tmp_path / "app") as (store, binary):
+    return tmp_path / "app", debug
+
+
+def test_a_forgotten_binary_closes_its_debug_file(stripped):
+    with pinned(stripped[0]) as (store, binary):
         for _ in range(3):
             names_of(store, binary, [TEXT])
             binary.forget()
+
+
+@pytest.mark.parametrize("fate", ["stays", "goes", "changes"])
+def test_a_debug_file_is_closed_between_tasks_and_read_again_only_if_need_be(stripped, fate):
+    app, debug = stripped
+    text, before = headers(app).section(b".text"), len(os.listdir("/proc/self/fd"))
+    with pinned(app) as (store, binary):
+        names_of(store, binary, [text.offset])
+        store.tidy(set(), 0)
+        assert len(os.listdir("/proc/self/fd")) <= before
+        if fate == "goes":
+            debug.unlink()
+        elif fate == "changes":
+            debug.write_bytes(debug.read_bytes().replace(b"descend", b"foreign") + b"\0")
+        assert pin(store, app) is binary
+        binary.site(str(app), text.offset + 1)
+        assert bool(store.loading) == (fate != "stays")
+        names = {*names_of(store, binary, range(text.offset, text.offset + text.size))}
+        wanted = {"stays": {"descend"}, "goes": set(), "changes": {"foreign"}}
+        assert (names & {"descend", "foreign"}, binary.trouble) == (wanted[fate], "")

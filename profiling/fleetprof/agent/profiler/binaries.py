@@ -74,6 +74,13 @@ class _File:
         """Reproducible builds give all their files one time."""
         return status.st_size, status.st_mtime_ns, crc32(os.pread(self.fd, _FIRST_PAGE, self._base))
 
+    def resume(self, opened: "_File") -> bool:
+        """Once closed, go on with the descriptor of `opened`, if that has the same content."""
+        is_same = self.fd < 0 and self.version == opened.version
+        if is_same:
+            self.fd, self.status = opened.fd, opened.status
+        return is_same
+
     def close(self) -> None:
         if self.fd >= 0:
             os.close(self.fd)
@@ -88,6 +95,7 @@ class Binary:
         self.root = ""  # that of a process which maps it
         self.is_used = False
         self._debug_file: _File | None = None
+        self._debug_path = ""
         self.forget()
 
     def forget(self) -> None:
@@ -114,10 +122,24 @@ class Binary:
         return self._site_bytes + sum(one.weight() for one in tables if one)
 
     def close(self) -> None:
+        """Its tables are kept, or each of a pool's tasks would wait for libc's to be read."""
+        for file in filter(None, (self.file, self._debug_file)):
+            file.close()
+
+    def resume(self, opened: _File, root: str) -> bool:
+        """False: `opened` is not the file that it closed."""
+        if not (self.file and self.file.resume(opened)):
+            return False
+        self.root = root
         if self._debug_file:
+            for place in (root, ""):
+                with suppress(*UNREADABLE):
+                    again = _open(place + self._debug_path)
+                    if self._debug_file.resume(again):
+                        return True
+                    again.close()
             self.forget()
-        if self.file:
-            self.file.close()
+        return True
 
     def site(self, name: str, offset: int) -> Site:
         """`name` is the path by which it was run. The site's frame may come only with `work`."""
@@ -225,9 +247,9 @@ class Binary:
             name = os.path.basename(os.fsdecode(elf.text(link, 0))) if link else None
             places = folder, f"{folder}/.debug", _DEBUG_FILES + folder
             paths += [f"{place}/{name}" for place in places if name]
-        for path in (root + path for root in (self.root, "") for path in paths):
+        for root, path in ((root, path) for root in (self.root, "") for path in paths):
             with suppress(*UNREADABLE):
-                self._debug_file = _open(path)
+                self._debug_file, self._debug_path = _open(root + path), path
                 found = Elf(self._debug_file.read)
                 if found.build_id() == wanted and found.section(b".symtab"):
                     return found
@@ -292,12 +314,10 @@ class Binaries:
             if is_newer or not files.has_inode(status, file[1]):
                 opened.close()
                 continue
-            if known and known.file and known.file.fd < 0 and known.file.version == opened.version:
-                known.file.fd, known.file.status = opened.fd, status
-            else:
+            if not (known and known.resume(opened, roots[0])):
                 self._others += [known] if known else []
                 known = self._pinned[file] = Binary(self, path, opened)
-            known.root = roots[0]
+                known.root = roots[0]
             return known
         self._others.append(Binary(self, path, None, trouble))
         return self._others[-1]

@@ -7,8 +7,8 @@ import resource
 import select
 import signal
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from fleetprof.agent import files
@@ -82,7 +82,7 @@ class _Sampler:
         self._retired: list[int] = []  # the ids of closed events, whose last samples may be unread
         self._orders, self._is_linked = wire.Decoder(), True
         self._reviewed = self._written = time.monotonic()
-        self._reviewed_cpu = self._shared_cpu = 0.0
+        self._budgeted_cpu = self._shared_cpu = 0.0
 
     def serve(self) -> None:
         poll = select.poll()
@@ -98,13 +98,15 @@ class _Sampler:
             pause = _CLOSING_MS if self._closing else _LOOK_MS if self._running else None
             ready = poll.poll(0 if is_busy else pause)
             self._step(self._take_orders() if 0 in dict(ready) else [])
-            binaries.work(_LOADING_SECONDS)
+            with self._budgeted():
+                binaries.work(_LOADING_SECONDS)
             now = time.monotonic()
             if now >= self._reviewed + _REVIEW_SECONDS:
                 self._review(now)
             is_full = sum(one.frames for one in self._tallies.values()) > _MOST_FRAMES
             if (is_full or now >= self._written + slices.SECONDS) and not binaries.loading:
-                self._write_all(now)
+                with self._budgeted():
+                    self._write_all(now)
         for key in set(self._tallies) - self._closed - set(self._closing):
             self._begin_closing(key)
         while self._closing:
@@ -113,6 +115,13 @@ class _Sampler:
         for key in list(self._closed):
             self._forget(key)
         self._jit.close()
+
+    @contextmanager
+    def _budgeted(self) -> Iterator[None]:
+        """For work that grows with the samples. A lower rate would make no other any cheaper."""
+        began = time.process_time()
+        yield
+        self._budgeted_cpu += time.process_time() - began
 
     def _needs_kernel(self) -> bool:
         return self._decoder.has_seen_kernel and not self._kernel.is_loaded()
@@ -134,11 +143,11 @@ class _Sampler:
                 self._enable(order)
             elif tally and order["op"] == "close":
                 tally.until = int(order["at"] * 1e9) - self._lead
-        self._drain()
+        with self._budgeted():
+            self._drain()
         while self._retired:
             self._decoder.clocks.pop(self._retired.pop(), None)
         self._look_at_runtimes(any(order["op"] == "close" for order in orders))
-        began = time.process_time() if orders else 0.0
         for order in orders:
             if order["op"] == "open":
                 failure, is_per_task = self._open(order), not self._events.is_per_cpu
@@ -159,12 +168,9 @@ class _Sampler:
                     clock.frequency = min(clock.frequency, _GENTLE_FREQUENCY)
             elif order["op"] == "close":
                 self._begin_closing(order["key"])
-        self._reviewed_cpu += time.process_time() - began if orders else 0.0
         for key, deadline in list(self._closing.items()):
             if self._jit.is_settled(self._tallies[key].folder) or time.monotonic() > deadline:
-                began = time.process_time()
                 _reply(self._close(key))
-                self._reviewed_cpu += time.process_time() - began
 
     def _look_at_runtimes(self, is_last: bool) -> None:
         def readers(pid: int) -> list[Reader]:
@@ -250,17 +256,16 @@ class _Sampler:
             tally.on_cpu += on_cpu if tally.since != NEVER else 0
 
     def _review(self, now: float) -> None:
-        decoder, cpu = self._decoder, time.process_time()
+        decoder = self._decoder
         if decoder.lost:
             self._tasks.on_loss()
         if self._running:
-            # A lower rate would not make forks, mappings and new recordings any cheaper.
-            spent = max(0, cpu - self._reviewed_cpu - decoder.sideband_seconds)
+            spent = max(0, self._budgeted_cpu - decoder.sideband_seconds)  # forks and mappings
             frequency = max(clock.frequency for clock in self._running)
             sampled = decoder.nanoseconds / 1e9
             self._budget.spend(now - self._reviewed, spent, sampled, frequency, decoder.lost > 0)
         decoder.nanoseconds = decoder.lost = decoder.sideband_seconds = 0
-        self._reviewed, self._reviewed_cpu = now, cpu
+        self._reviewed, self._budgeted_cpu = now, 0.0
         for key in [key for key in self._closed if not self._tasks.has_living(key)]:
             self._forget(key)
         self._stop_idle_clocks(_LINGER_SECONDS)
