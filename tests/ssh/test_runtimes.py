@@ -25,7 +25,11 @@ def stacks(project, app):
 
 
 def check_planted(project, app, function):
-    """It printed its two lines and nothing else, and the profile agrees with them."""
+    """It printed its two lines and nothing else, and the profile agrees with them.
+
+    That needs about 2 s of work: the sampler halves its rate on a crowded host, and in a shorter
+    run chance alone then exceeds the tolerance.
+    """
     truth = PLANTED.fullmatch(project.path("node1", f"{app}/stdout").read_text())
     rows = project.query(f"select stack, seconds from stacks where app = '{app}'")
     seconds = sum(row["seconds"] for row in rows if row["stack"].endswith(";" + function))
@@ -43,13 +47,13 @@ def test_the_jvm(project, java, python36):
         hosts: node1
         tools: {{python: {python36}}}
         apps:
-          plain: {{run: {java} Planted 0.6, files: Planted.class}}
+          plain: {{run: {java} Planted 2, files: Planted.class}}
           asked:
-            run: {java} -XX:-UsePerfData Planted 0.4
+            run: {java} -XX:-UsePerfData Planted 2
             files: Planted.class
             collect: [perf-record: {{runtime: jvm}}]
           perf:
-            run: {java} Planted 1
+            run: {java} Planted 2
             files: Planted.class
             collect: [perf-record: {{engine: perf}}]
           shut: {{run: {java} -XX:+DisableAttachMechanism Planted 0.3, files: Planted.class}}
@@ -75,7 +79,7 @@ def test_node(project, need):
     need("root", "perf")
     node = need("node")
     shutil.copy(PROGRAMS / "planted.js", project.folder)
-    project.write(f"{node} -e 0\nexec {node} planted.js 0.6", "start.sh")
+    project.write(f"{node} -e 0\nexec {node} planted.js 2", "start.sh")
     project.run(f"""
         hosts: node1
         apps:
@@ -84,12 +88,12 @@ def test_node(project, need):
             files: [planted.js, start.sh]
             setup: {node} -e 0
           perf:
-            run: {node} -e 0; {node} planted.js 0.4
+            run: {node} -e 0; {node} planted.js 2
             files: planted.js
             env: {{NODE_OPTIONS: --no-warnings}}
             collect: [perf-record: {{engine: perf}}]
           asked:
-            run: {node} -e 0; {node} planted.js 0.4
+            run: {node} -e 0; {node} planted.js 2
             files: planted.js
             collect: [perf-record: {{runtime: node}}]
           left:

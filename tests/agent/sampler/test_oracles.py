@@ -229,7 +229,7 @@ def test_a_real_stack_is_whole_on_python_36_too(build, python36, tmp_path, flags
         "exec(script)\n"
         "marshal.dump(replay(text), sys.stdout.buffer)"
     )
-    modules = marshal.loads(bootstrap._bundle(compiled=False)[8:])
+    modules = marshal.loads(bootstrap._bundle(compiled=False)[9:])
     given = marshal.dumps((modules, Path(replay.__file__).read_text(), text), 2)
     answer = subprocess.check_output([python36, "-I", "-S", "-c", program], input=given)
     assert marshal.loads(answer) == (frames, ending)
