@@ -93,3 +93,14 @@ def test_root_s_files_come_home_and_go_though_the_connection_drops(project, op):
     assert summary["hosts"]["node1"]["clean"] is True
     assert project.text("node1", "a/d/f") == "1\n"
     assert not project.scratch("node1")
+
+
+def test_a_sudo_that_refuses_only_the_agent_is_quoted_and_the_files_stay(project):
+    user = user_whose_sudo_begins(
+        project.bed, "case $* in *marshal*) echo not by policy >&2; exit 1; esac"
+    )
+    app = "sudo sh -c 'umask 077; mkdir d; echo 1 >d/f'"
+    cluster = f'hosts: {user}@node1\nreconnect: 1s\napps: {{a: "{app}"}}'
+    summary = project.run(cluster, "--collect=none", exit=None)
+    assert summary["exit"] and "not by policy" in summary["hosts"]["node1"]["error"]
+    assert project.bed.on("node1", "cat /var/tmp/fleetprof-*/work/a/d/f").stdout == "1\n"

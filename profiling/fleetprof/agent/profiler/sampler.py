@@ -50,7 +50,7 @@ def serve() -> None:
     procfs.set_own_name(_NAME_SUFFIX)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(OSError):
-        os.nice(-10)  # behind busy apps it would lose samples; its budget still holds
+        os.nice(-10)  # behind busy apps it would lose samples; what they cost is budgeted
     try:
         sampler = _Sampler()
     except (OSError, Refusal) as error:

@@ -193,7 +193,7 @@ class HostLink:
         """Go on under sudo, if that may be had, also on later connections."""
         self._stays_root = True
         try:
-            self.persist(self.reopen, lambda: None)
+            self.persist(self.reopen, self.reopen)
         except Refused as error:
             debug.log.debug("no sudo: %s", error)
             self._stays_root = False
