@@ -28,3 +28,12 @@ def test_a_cheap_profile_keeps_its_rate_and_a_costly_one_gets_it_back():
     assert budget.stretch > 10
     settle(budget, 1, 15e-6)
     assert budget.stretch == 1
+
+
+def test_a_slight_excess_only_halves_the_rate_though_writing_comes_in_bursts():
+    budget = Budget()
+    for review in range(1, 1000):  # 2% of a core is allowed, and the samples alone take that
+        budget.spend(0.25, 0.005 + 0.015 * (review % 12 == 0), 0.5, 499, False)
+        if budget.stretch > 1:
+            break
+    assert budget.stretch == 2

@@ -28,7 +28,8 @@ class Budget:
         self._calm_allowed += allowed
         is_swamped = has_lost and cpu > seconds / 2
         if cpu > allowed and (self._credit < 0 or is_swamped):
-            for _ in range(2 if is_swamped or cpu > 2 * allowed else 1):
+            # By the average, since a moment in which slices are written is always far over.
+            for _ in range(2 if is_swamped or self._calm_cpu > 2 * self._calm_allowed else 1):
                 self.stretch *= 2 if frequency / self.stretch > LOWEST_FREQUENCY else 1
             self._credit = 2 * allowed  # so that one costly moment does not lower it again
         elif self._calm < _CALM_SECONDS:
