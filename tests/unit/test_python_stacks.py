@@ -9,8 +9,10 @@ from unittest.mock import Mock
 import pytest
 from pytest import approx
 
+from fleetprof.agent import files
 from fleetprof.agent.tools.interpreters import Interpreters
 from fleetprof.agent.tools.spying import names_of
+from fleetprof.agent.tools.threads import Threads
 from fleetprof.agent.tools.traces import Stretch, ThreadClock, add_held, changes_in
 from fleetprof.analysis.cpu_time import cpu_time
 from fleetprof.formats.py_spy_gil import with_held
@@ -74,6 +76,18 @@ def test_the_count_of_samples_tells_one_long_line_from_work_without_the_gil(samp
         clock.add(tick / 100, 0.01)
     rows = Stretch([(0, "")], 2, 0.01).rows([([(0, ("a",))], clock)], samples)
     assert summed(rows) == approx({"a": seconds})
+
+
+def test_a_thread_that_is_found_before_it_has_run_is_timed_as_finely_as_others(monkeypatch):
+    """In steps of a clock tick, it would lose most of its seconds to the threads beside it."""
+    shown, peek = [b"0 0 0"], files.peek
+    monkeypatch.setattr(files, "peek", lambda path: shown[0] if "/1/task/" in path else peek(path))
+    monkeypatch.setattr(files, "names_in", lambda path: [path.split("/")[2]])
+    threads = Threads(1, 0.0)
+    shown[0] = b"3000000 1000000 2"
+    threads.read(0.02)
+    assert [one.at(0.02) for one in threads.clocks(0, is_alone=True)] == [approx(0.003)]
+    assert threads.share_on_core(0, 0.02) == approx(0.75)
 
 
 def test_a_trace_s_closing_events_end_no_stack():

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import lru_cache
 
 from fleetprof.agent import files
 from fleetprof.agent.processes import procfs
@@ -19,12 +20,10 @@ class _Thread:
         self._folder, self.address = f"/proc/{pid}/task/{tid}", _address(tid)
         self.clock, self.used, self.ran = ThreadClock(since), 0.0, since
         self.delay, self.waited = ThreadClock(since), 0.0  # for a core
-        fields = files.peek(self._folder + "/schedstat").split()
-        self.is_exact = len(fields) > 2 and fields[2] != b"0"
 
     def seconds(self) -> tuple[float, float]:
         """On a core, and waiting for one. 0 once it has gone."""
-        if self.is_exact:
+        if _has_schedstats():
             fields = files.peek(self._folder + "/schedstat").split() or [b"0", b"0"]
             return int(fields[0]) / 1e9, int(fields[1]) / 1e9
         text = files.peek(self._folder + "/stat")
@@ -65,12 +64,12 @@ class Threads:
 
     def share_on_core(self, since: float, until: float) -> float | None:
         """Of the time in which they were ready to run, and so could be sampled; if it is known."""
+        if not _has_schedstats():
+            return None
         total = weighted = 0.0
         for one in (*self._living.values(), *self._ended):
             used = one.clock.at(until) - one.clock.at(since)
             if used > 0:
-                if not one.is_exact:
-                    return None
                 total += used
                 weighted += used * used / (used + one.delay.at(until) - one.delay.at(since))
         return weighted / total if total else None
@@ -95,6 +94,12 @@ class Threads:
             self._living[tid] = thread
         self._ended += known.values()
         self._called = now
+
+
+@lru_cache(maxsize=1)
+def _has_schedstats() -> bool:
+    """Asked of ourselves, since a thread that has yet to run shows zeroes on any kernel."""
+    return bool(procfs.schedstats(procfs.look_up_all([os.getpid()])))
 
 
 def _address(tid: int) -> int:
