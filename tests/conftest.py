@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from tests import warm
 from tests.bed import TOOLS, Bed, Unavailable, has_namespaces
 from tests.bed.machine import SYSTEM_PATH
 from tests.project import Project, compile_program
@@ -16,6 +17,8 @@ for name in ("FORCE_COLOR", "COLUMNS"):
 
 # Distributions set it, and no test may ask their servers.
 os.environ.pop("DEBUGINFOD_URLS", None)
+
+warm.USUAL_ENV.update(os.environ)
 
 
 def _need(*names: str) -> str | None:
@@ -44,7 +47,7 @@ def python36() -> str:
 @pytest.fixture(scope="session")
 def shared_bed():
     """The bed behind `bed`, for fixtures of a wider scope than one test."""
-    with Bed(3) as bed:
+    with Bed(3, command=warm.command()) as bed:
         yield bed
 
 

@@ -34,11 +34,18 @@ _SCRATCH = ("/tmp", "/var/tmp", "/dev/shm")
 
 
 class Bed:
-    def __init__(self, size: int = 3, *, sftp: bool = False, sshd: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        size: int = 3,
+        *,
+        sftp: bool = False,
+        sshd: Sequence[str] = (),
+        command: Sequence[object] = (_FLEETPROF,),
+    ) -> None:
         if not 1 <= size <= 250:
             raise ValueError("a bed has 1 to 250 hosts")
         self.names = [f"node{number}" for number in range(1, size + 1)]
-        self.isolated = has_namespaces()
+        self.isolated, self._command = has_namespaces(), command
         self._sshd = [*sshd, *(["Subsystem sftp internal-sftp"] if sftp else [])]
         self._machines: dict[str, Machine] = {}
         self._started: list[subprocess.Popen] = []
@@ -109,7 +116,7 @@ class Bed:
         return subprocess.CompletedProcess(argv, process.returncode, *output)
 
     def fleetprof(self, *args: object, **options) -> subprocess.CompletedProcess:
-        return self.run([_FLEETPROF, *args], **options)
+        return self.run([*self._command, *args], **options)
 
     def start_fleetprof(self, *args: object, **options) -> subprocess.Popen:
         return self.start([_FLEETPROF, *args], **options)

@@ -3,16 +3,14 @@
 import json
 import re
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import yaml
 
 from benchmarks import gate
 from benchmarks.gate_servers import PATH, Sizes, cluster_file, data_folder, free_port
+from tests import warm
 
-FLEETPROF = Path(sys.executable).with_name("fleetprof")
 WRK = "wrk -t1 -c2 -d1s http://127.0.0.1:{{ port }}/index.html"
 
 
@@ -39,7 +37,7 @@ class Run:
         self.apps = self.summary["hosts"]["local"]["apps"]
 
     def _json(self, *args, exit=0):
-        argv = [FLEETPROF, *args, "--json"]
+        argv = [*warm.command(), *args, "--json"]
         done = subprocess.run(argv, cwd=self.folder, capture_output=True, text=True)
         assert done.returncode == exit, done.stderr + done.stdout
         return json.loads(done.stdout)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests import warm
 from tests.bed import Bed, wait_for
 from tests.bed.broker import PASSWORD, URL, Broker, drain
 from tests.project import Project
@@ -25,7 +26,10 @@ apps:
 def served(need, tmp_path_factory):
     """A bed of its own, since the shared one ends every process after each test."""
     need("root", "perf")
-    with Bed(2) as bed, Broker(bed, tmp_path_factory.mktemp("broker")) as broker:
+    with (
+        Bed(2, command=warm.command()) as bed,
+        Broker(bed, tmp_path_factory.mktemp("broker")) as broker,
+    ):
         yield bed, broker
 
 

@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -15,6 +14,7 @@ from fleetprof import debug
 from fleetprof.transports import LinkError, Route, registry
 from fleetprof.transports.connector import Connector
 from fleetprof.transports.local import Local
+from tests import warm
 from tests.bed import wait_for
 from tests.ssh.links import configure, output, refusal
 
@@ -101,7 +101,7 @@ def dry(house, tmp_path):
     def run(*args, **files):
         for name, text in files.items():
             (tmp_path / name).write_text(text)
-        argv = [Path(sys.executable).with_name("fleetprof"), "run", "--dry", *args, "--", "true"]
+        argv = [*warm.command(), "run", "--dry", *args, "--", "true"]
         done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
         return done.stderr or done.stdout
 
@@ -134,9 +134,7 @@ def test_ansibles_connections_are_those_that_transports_declare(dry):
 
 
 def test_the_schema_has_a_plug_ins_name_and_options(house):
-    schema = json.loads(
-        subprocess.check_output([Path(sys.executable).with_name("fleetprof"), "schema"])
-    )
+    schema = json.loads(subprocess.check_output([*warm.command(), "schema"]))
     for keys in (schema["properties"], schema["$defs"]["HostEntry"]["properties"]):
         assert "rooms" in keys["transport"]["enum"]
         assert keys["house"] == {"$ref": "#/$defs/House"}

@@ -3,10 +3,10 @@
 import csv
 import json
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
+
+from tests import warm
 
 SCRIPT = "app 7 50.000000: 10 cpu-clock:\n\t4f work+0x1 (/app)\n\t5f main+0x1 (/app)\n\n" * 3
 STAT = "30;;cycles;5;100.00;;\n<not supported>;;branches;0;100.00;;\n"
@@ -25,7 +25,7 @@ def fleetprof(tmp_path):
     (tmp_path / "stat.csv").write_text(STAT)
 
     def run(*arguments, stdin="", code=0):
-        command = [Path(sys.executable).with_name("fleetprof"), *arguments]
+        command = [*warm.command(), *arguments]
         result = subprocess.run(command, cwd=tmp_path, input=stdin, capture_output=True, text=True)
         assert result.returncode == code, result.stderr
         return result.stderr if code == 1 else result.stdout

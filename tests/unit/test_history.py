@@ -3,12 +3,12 @@
 import json
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from fleetprof.store.runs import find_run
+from tests import warm
 from tests.histories import plant, record
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -16,7 +16,7 @@ RATES = [1000, 1010, 990, 1005, 995, 1002, 800, 805, 795, 802, 798, 801]
 
 
 def fleetprof(folder, *arguments, code=0):
-    command = [Path(sys.executable).with_name("fleetprof"), *arguments]
+    command = [*warm.command(), *arguments]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == code, done.stderr
     return done.stderr if code else done.stdout

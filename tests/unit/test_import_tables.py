@@ -3,8 +3,6 @@
 import gzip
 import json
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -12,6 +10,7 @@ from fleetprof.errors import UsageError
 from fleetprof.formats import gathering
 from fleetprof.model.profiles import StackTable
 from fleetprof.store import importing
+from tests import warm
 
 SADF = "# hostname;interval;timestamp;%user\n"
 
@@ -80,7 +79,7 @@ def test_too_many_values_are_known_by_the_first_rows(tmp_path, monkeypatch):
 
 def imported(folder, text, sql, *flags):
     def task(*args, input=None):
-        argv = [Path(sys.executable).with_name("fleetprof"), *args]
+        argv = [*warm.command(), *args]
         return subprocess.run(
             argv, cwd=folder, input=input, text=True, capture_output=True, check=True
         )

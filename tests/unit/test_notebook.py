@@ -20,6 +20,7 @@ from fleetprof.store.listing import listed
 from fleetprof.store.query import Tables
 from fleetprof.store.runs import find_run
 from fleetprof.store.tables import are_current, table_path, write_tables
+from tests import warm
 from tests.synthetic import synthetic_sweep
 
 CHECKOUT = Path(__file__).parents[2]
@@ -38,8 +39,7 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
 def command(folder, *arguments):
-    program = Path(sys.executable).with_name("fleetprof")
-    return subprocess.run([program, *arguments], cwd=folder, capture_output=True, text=True)
+    return subprocess.run([*warm.command(), *arguments], cwd=folder, capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -15,6 +14,7 @@ from fleetprof.exports import export, select
 from fleetprof.model.readings import Reading
 from fleetprof.model.run import Capture
 from fleetprof.store.tables import write_tables
+from tests import warm
 from tests.queries import run_query
 from tests.stored.digest import read_pprof
 from tests.synthetic import add_waits, profile_from, synthetic_run, unit_of
@@ -107,7 +107,7 @@ def test_an_unknown_collector_is_refused_with_the_known_ones(tmp_path):
 
 def test_python_stacks_beside_perfs_are_exported_from_the_command_line(tmp_path):
     stored = Path(__file__).parents[1] / "stored/format-1-collectors"
-    command = [Path(sys.executable).with_name("fleetprof"), "export", "--format=folded", "--to=-"]
+    command = [*warm.command(), "export", "--format=folded", "--to=-"]
     command += ["--run", shutil.copytree(stored, tmp_path / "run"), "--app=python"]
     default, chosen = (
         subprocess.run([*command, *flags], capture_output=True, text=True, check=True)

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests import warm
+
 FLEETPROF = Path(sys.executable).with_name("fleetprof")
 CHECKOUT = Path(__file__).parents[2]
 
@@ -14,7 +16,9 @@ CHECKOUT = Path(__file__).parents[2]
 @pytest.fixture
 def fleetprof(tmp_path):
     def run(*args):
-        done = subprocess.run([FLEETPROF, *args], cwd=tmp_path, capture_output=True, text=True)
+        done = subprocess.run(
+            [*warm.command(), *args], cwd=tmp_path, capture_output=True, text=True
+        )
         assert "Traceback" not in done.stderr
         assert not (tmp_path / "runs").exists()
         return done

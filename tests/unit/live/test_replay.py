@@ -2,10 +2,10 @@
 
 import json
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
+
+from tests import warm
 
 RULE = ["--policy", "progressive", "--high", "300", "--low", "100", "--window", "1"]
 WATTS = [(100, 150), (100, 250), (150, 200), (150, 200), (10, 10)]
@@ -28,7 +28,7 @@ def pmdumptext(stamped):
 def replay(tmp_path):
     def run(text, *flags, code=0):
         (tmp_path / "trace").write_text(text)
-        command = [Path(sys.executable).with_name("fleetprof"), "replay", "--file", "trace", *flags]
+        command = [*warm.command(), "replay", "--file", "trace", *flags]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == code, done.stderr
         return done.stderr if code else done.stdout

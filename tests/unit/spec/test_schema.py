@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -14,6 +13,7 @@ from fleetprof import collectors
 from fleetprof.spec.layout import ClusterFile, with_sections
 from fleetprof.spec.load import load_cluster
 from fleetprof.spec.model import App
+from tests import warm
 
 CHECKOUT = Path(__file__).parents[3]
 SCHEMA = json.loads((CHECKOUT / "cluster.schema.json").read_text())
@@ -32,7 +32,7 @@ apps:
 
 
 def fleetprof(*args, cwd=None):
-    argv = [Path(sys.executable).with_name("fleetprof"), *args]
+    argv = [*warm.command(), *args]
     return subprocess.run(argv, cwd=cwd, capture_output=True, text=True)
 
 

@@ -6,10 +6,8 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 import threading
 import time
-from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -26,7 +24,7 @@ from fleetprof.store.naming import named
 from fleetprof.symbols import debuginfod, sources
 from fleetprof.symbols.clones import without_clone
 from fleetprof.symbols.dwarf import chains_at
-from tests import inlined
+from tests import inlined, warm
 
 
 @pytest.fixture(scope="module")
@@ -34,8 +32,7 @@ def recorded(tmp_path_factory, need):
     need("cc", "objcopy")
     app = inlined.build(folder := tmp_path_factory.mktemp("recorded"))
     argv = ["run", "--hosts=local", "--collect=perf-record", "--", app, inlined.ROUNDS]
-    program = Path(sys.executable).with_name("fleetprof")
-    subprocess.run([program, *argv], cwd=folder, check=True, capture_output=True)
+    subprocess.run([*warm.command(), *argv], cwd=folder, check=True, capture_output=True)
     return folder
 
 
