@@ -38,6 +38,11 @@ def threads():
         thread.join()
 
 
+def one_line():
+    while used() < 1:
+        sum(range(5_000_000))
+
+
 def napping():
     work = spinner("awake")
     for _ in range(200):

@@ -6,6 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
 from pytest import approx
 
@@ -20,7 +21,7 @@ from fleetprof.model.accounts import lacks_python, settle_accounts
 from fleetprof.model.profiles import Frame, Profile
 from fleetprof.model.readings import Note, Reading
 from fleetprof.model.run import Capture, Execution, StoredRun, Window
-from fleetprof.store.blending import Blender
+from fleetprof.store.blending import Blender, blended
 
 EVAL = ["python3", Frame("_PyEval_EvalFrameDefault", "libpython3.11.so.1.0")]
 NUMPY = [*EVAL, Frame("dgemm", "libopenblas.so.0")]
@@ -168,6 +169,24 @@ def test_each_second_is_python_s_or_native(run, steps):
     time = cpu_time([execution])
     assert (time.seconds, time.spinning_seconds) == approx((8, 1))
     assert not execution.captures[0].reading.notes
+
+
+@pytest.mark.parametrize("readings", [(0.021, 0.021), (0.16, 0.16), (0.063, 0.021), (0.021, 0.3)])
+def test_a_thread_that_stays_on_one_line_loses_nothing_to_a_restless_one(run, readings):
+    """Nor does one whose clock is read less often. `readings` has the seconds between two."""
+    rng, threads = random.Random(1), []
+    for name, between, changes in zip("ab", readings, (0, 600), strict=True):
+        clock = ThreadClock(0)
+        for reading in range(1, int(6 / between) + 2):
+            clock.add(reading * between, between / 2)
+        times = sorted([0, *(rng.uniform(0, 6) for _ in range(changes))])
+        threads.append(([(time, name) for time in times], clock))
+    times, names, seconds = zip(*Stretch([(0, "")], 6, 0.01).rows(threads, None), strict=True)
+    how = {"kind": "cpu", "unit": "seconds", "times": times, "samples": [1] * len(times)}
+    python = Profile.of(run.stacks, [["python", name] for name in names], seconds, **how)
+    native = profile(run, [(EVAL, 0, 6)], 0.01)
+    blend = blended(native, np.ones(len(native.time)), python, np.array([]))[0]
+    assert blend.weight[blend.stack == python.stack[names.index("a")]].sum() == approx(3, rel=0.01)
 
 
 def test_work_without_the_gil_is_its_caller_s_where_all_threads_were_seen(run):

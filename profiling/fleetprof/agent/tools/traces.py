@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 # A thread that ran for so many periods was sampled: all but once in 1,000 times, and once in 20.
 _SURELY, _LIKELY = 7, 3
+# As long as the native profile's rows, each of which is shared among those of its moment. A thread
+# with longer rows would be missing from most moments, and lose its seconds to the others.
+_ROW_SECONDS = 0.01
 _FEWEST_SAMPLES, _MOST_SPANS = 500, 500
 
 
@@ -45,6 +48,15 @@ class ThreadClock:
             return self._used[max(0, after - 1)]
         start, first = self.times[after - 1], self._used[after - 1]
         return first + (self._used[after] - first) * (time - start) / (self.times[after] - start)
+
+    def cuts(self, start: float, end: float) -> list[float]:
+        """The multiples of `_ROW_SECONDS` in between, from just before to just after each use."""
+        first, found = max(1, bisect_right(self.times, start)), set()
+        for at in range(first, min(bisect_left(self.times, end) + 1, len(self.times))):
+            if self._used[at] > self._used[at - 1]:
+                since, until = max(start, self.times[at - 1]), min(end, self.times[at])
+                found.update(range(int(since / _ROW_SECONDS), int(until / _ROW_SECONDS) + 2))
+        return [cut for n in sorted(found) for cut in [n * _ROW_SECONDS] if start < cut < end]
 
     def forget(self, before: float) -> None:
         old = max(0, bisect_right(self.times, before) - 1)
@@ -89,6 +101,7 @@ class Stretch:
 
     def __init__(self, edges: list["Edge"], end: float, period: float) -> None:
         self._edges, self._end, self._period = edges, end, period
+        self._edge_cells = {int(at / _ROW_SECONDS) for at, _ in [*edges, (end, "")]}
 
     def rows(
         self, threads: list[tuple[list["Change"], ThreadClock]], with_gil: float | None
@@ -111,13 +124,18 @@ class Stretch:
         """Each row, and whether it comes long after its stack was seen."""
         steps = self._steps(changes, clock)
         for (start, stack), (end, _) in zip(steps, [*steps[1:], (self._end, ())]):
-            inner = clock.times[bisect_right(clock.times, start) : bisect_left(clock.times, end)]
+            inner = clock.cuts(start, end) if stack else []
             first = used = clock.at(start)
             for since, until in zip([start, *inner], [*inner, end]) if stack else ():
                 before, used = used, clock.at(until)
                 if used > before:
                     is_late = (before + used) / 2 - first > _LIKELY * self._period
-                    yield ((since + until) / 2, stack, used - before), is_late
+                    yield (self._moment((since + until) / 2), stack, used - before), is_late
+
+    def _moment(self, time: float) -> float:
+        """The same for all threads, unless that might cross an edge."""
+        cell = int(time / _ROW_SECONDS)
+        return time if cell in self._edge_cells else (cell + 0.5) * _ROW_SECONDS
 
     def _steps(self, changes: list["Change"], clock: ThreadClock) -> list["Change"]:
         """The stack that counts from each moment on. None is carried over an edge unseen."""
