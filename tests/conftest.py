@@ -10,8 +10,8 @@ from tests.bed import TOOLS, Bed, Unavailable, has_namespaces
 from tests.bed.machine import SYSTEM_PATH
 from tests.project import Project, compile_program
 
-# Tests read plain, unwrapped text. Importing readline, as pytest does, sets COLUMNS.
-for name in ("FORCE_COLOR", "COLUMNS"):
+# Tests read plain, unwrapped text. Importing readline, as pytest does, sets the last two.
+for name in ("FORCE_COLOR", "COLUMNS", "LINES"):
     os.environ.pop(name, None)
     os.unsetenv(name)
 

@@ -23,8 +23,9 @@ def command() -> tuple[str, ...]:
     folder = tempfile.mkdtemp(prefix="fleetprof-warm-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     argv = [sys.executable, "-P", _HERE / "programs/warm_server.py", f"{folder}/socket"]
-    # It ends with its stdin, and so with this process.
-    server = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=USUAL_ENV)
+    # It ends with its stdin, and so with this process. Ctrl-C must leave it to end its children.
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    server = subprocess.Popen(argv, env=USUAL_ENV, start_new_session=True, **pipes)
     atexit.register(server.communicate)
     assert server.stdout.readline() == b"ready\n"
     stub = str(_HERE / "programs/warm_stub.py")

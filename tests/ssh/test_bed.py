@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests import warm
 from tests.bed import CONTROLLER, PASSWORD, wait_for
 from tests.bed.machine import CHECKOUT
 from tests.bed.processes import descendants, living
@@ -96,6 +97,12 @@ def test_a_reboot_keeps_only_the_disk(bed):
     new_boot, *files = ssh(bed, "node3", look).stdout.split()
     assert new_boot != old_boot
     assert files == ["/var/tmp/a"]
+
+
+def test_the_warm_command_is_forked_and_not_started_anew(bed):
+    argv = [*warm.command()[:-1], "/bin/false", "--version"]
+    assert bed.run(argv).stdout.startswith("fleetprof ")
+    assert bed.run(argv, env={"TZ": "Asia/Tokyo"}).returncode == 1
 
 
 def test_disks_can_be_full_or_noexec(bed):

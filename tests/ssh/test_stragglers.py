@@ -233,6 +233,7 @@ def test_a_stopped_relay_does_not_stand_for_a_dead_controller(project):
             if process.name == "fleetprof":
                 project.bed.kill("node1", process.pid, signal.SIGSTOP)
         controller.kill()
+    wait_for(lambda: not project.bed.connections("node1"))
     assert "sleep 600" in project.fleetprof("kill-stragglers").stdout
     assert not project.bed.leftovers()
 
