@@ -51,7 +51,8 @@ class ThreadClock:
 
     def cuts(self, start: float, end: float) -> list[float]:
         """The multiples of `_ROW_SECONDS` in between, from just before to just after each use."""
-        first, found = max(1, bisect_right(self.times, start)), set()
+        found: set[int] = set()
+        first = max(1, bisect_right(self.times, start))
         for at in range(first, min(bisect_left(self.times, end) + 1, len(self.times))):
             if self._used[at] > self._used[at - 1]:
                 since, until = max(start, self.times[at - 1]), min(end, self.times[at])
