@@ -25,9 +25,9 @@ from tests.bed.machine import (
     program,
 )
 from tests.bed.processes import Process, wait_for
+from tests.warm import PROGRAM
 
 CONTROLLER = "controller"
-_FLEETPROF = Path(sys.executable).with_name("fleetprof")
 _TEXT = {"encoding": "utf-8", "errors": "surrogateescape"}
 _CLONE_FS = 0x200
 _SCRATCH = ("/tmp", "/var/tmp", "/dev/shm")
@@ -40,7 +40,7 @@ class Bed:
         *,
         sftp: bool = False,
         sshd: Sequence[str] = (),
-        command: Sequence[object] = (_FLEETPROF,),
+        command: Sequence[object] = (PROGRAM,),
     ) -> None:
         if not 1 <= size <= 250:
             raise ValueError("a bed has 1 to 250 hosts")
@@ -119,7 +119,7 @@ class Bed:
         return self.run([*self._command, *args], **options)
 
     def start_fleetprof(self, *args: object, **options) -> subprocess.Popen:
-        return self.start([_FLEETPROF, *args], **options)
+        return self.start([PROGRAM, *args], **options)
 
     @contextlib.contextmanager
     def inside(self) -> Iterator[None]:

@@ -44,7 +44,7 @@ ID_BYTES = 4
 # A tally is `weight << SAMPLE_BITS | samples`, so that a sample costs one addition.
 SAMPLE_BITS = 32
 SAMPLE_MASK = (1 << SAMPLE_BITS) - 1
-_FINEST_BUCKET = 0.01
+FINEST_BUCKET = 0.01
 _MOST_BUCKETS = 2048
 _FEWEST_BUCKETS = 64
 _SPARE_ROWS = 250_000
@@ -154,7 +154,7 @@ class Table(Stacks):
         limit_bytes = max(limit_bytes, _LEAST_LIMIT)
         self._truncated: list[int] = []
         self._edges = [float("-inf"), *sorted(set(edges)), float("inf")]
-        self.width = _FINEST_BUCKET
+        self.width = FINEST_BUCKET
         self._buckets: dict[tuple[int, int], Bucket] = {}
         self._rows = 0
         self._rows_allowed = _SPARE_ROWS

@@ -8,6 +8,8 @@ much that is does not depend on the stack.
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
+from fleetprof.agent.stacks.table import FINEST_BUCKET
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 _SURELY, _LIKELY = 7, 3
 # As long as the native profile's rows, each of which is shared among those of its moment. A thread
 # with longer rows would be missing from most moments, and lose its seconds to the others.
-_ROW_SECONDS = 0.01
+_ROW_SECONDS = FINEST_BUCKET
 _FEWEST_SAMPLES, _MOST_SPANS = 500, 500
 
 
@@ -125,9 +127,11 @@ class Stretch:
         """Each row, and whether it comes long after its stack was seen."""
         steps = self._steps(changes, clock)
         for (start, stack), (end, _) in zip(steps, [*steps[1:], (self._end, ())]):
-            inner = clock.cuts(start, end) if stack else []
+            if not stack:
+                continue
+            inner = clock.cuts(start, end)
             first = used = clock.at(start)
-            for since, until in zip([start, *inner], [*inner, end]) if stack else ():
+            for since, until in zip([start, *inner], [*inner, end]):
                 before, used = used, clock.at(until)
                 if used > before:
                     is_late = (before + used) / 2 - first > _LIKELY * self._period
