@@ -76,20 +76,22 @@ def test_a_worker_that_stays_on_one_line_loses_nothing_to_another(project):
 
 
 def test_each_window_has_its_own_functions(project):
+    """py-spy, and so its clock, starts late: as it does by chance on a loaded host."""
+    shutil.copy(Path(sys.executable).with_name("py-spy"), project.bed.path("node1", "/tmp"))
+    install(project, "node1", "/tmp/late", '#!/bin/sh\nsleep 0.015\nexec /tmp/py-spy "$@"\n')
     fifos = [project.bed.path("node1", f"/tmp/{name}") for name in ("requests", "answers")]
     for fifo in fifos:
         os.mkfifo(fifo)
     app = f"run: python3 pythonic.py serving, {FILES}, ready: {{log: up}}"
-    project.write(f"hosts: node1\napps: {{db: {{{app}}}}}")
+    project.write(f"hosts: node1\ntools: {{py-spy: /tmp/late}}\napps: {{db: {{{app}}}}}")
     with harness(project) as run, fifos[0].open("w", 1) as asks, fifos[1].open() as answers:
         for name, spent in [("warm", 0.4), *[("get", 0.02), ("put", 0.01)] * 25]:
             with run.window(name):
                 asks.write(f"{name} {spent}\n")
                 answers.readline()
     own = seconds(project, "split_part(\"window\", '~', 1)")
-    assert own["get"]["get"] > 0.3 and own["put"]["put"] > 0.12
-    # Under load py-spy's times are off by milliseconds, which is much of such a window.
-    assert own["get"]["put"] + own["put"]["get"] < 0.15
+    assert own["get"]["get"] > 0.35 and own["put"]["put"] > 0.15
+    assert own["get"]["put"] + own["put"]["get"] < 0.08
 
 
 def test_its_script_records_where_py_spy_s_own_flags_are_given(project, need):

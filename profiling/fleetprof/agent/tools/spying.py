@@ -4,6 +4,7 @@ py-spy writes only as it ends, so each is relieved by another every few seconds.
 supervisor is descriptor 0; with that, this ends.
 """
 
+import calendar
 import json
 import os
 import re
@@ -12,6 +13,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 from fleetprof.agent import files, loop
@@ -34,6 +36,10 @@ _BUDGET = 0.01  # of a core, for each py-spy
 _LOWEST_RATE, _THREAD_SAMPLES = 10, 400  # a second; without --gil it reads every thread's stack
 _MOST_AT_ONCE, _MOST_FAILURES = 128, 2
 _CLOSING = re.compile(r"Samples: (\d+) Errors: (\d+)")
+# It logs its settings just as its trace's clock starts. On a loaded host, that can be longer than
+# a short window before or after we see it start.
+_LOGGED = re.compile(r"\[([\d:T-]{19})(\.\d+)Z +INFO +py_spy::config\] .*\n(?: .*\n)*")
+_MOST_WORDS = 1 << 16
 
 
 class _Spy:
@@ -46,9 +52,9 @@ class _Spy:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env=env,
+            env={**env, "RUST_LOG": "py_spy::config=info"},
         )
-        self.origin = loop.now()
+        self.origin = loop.now()  # of its trace's times, until it has logged a better
         assert self.process.stdout
         self.fd = self.process.stdout.fileno()
         self.since: float | None = None
@@ -57,9 +63,15 @@ class _Spy:
 
     def listen(self) -> None:
         data = os.read(self.fd, 4096)
-        self.words = (self.words + os.fsdecode(data))[-2000:]
+        self.words = (self.words + os.fsdecode(data))[-_MOST_WORDS:]
         if self.since is None and "Sampling process" in self.words:
-            self.since, self.cpu = loop.now(), self._cpu()
+            self.cpu, self.since, wall = self._cpu(), loop.now(), time.time()
+            logged = _LOGGED.search(self.words)
+            if logged:
+                whole = calendar.timegm(tuple(map(int, re.findall(r"\d+", logged[1]))))
+                age = wall - whole - float(logged[2])
+                if 0 <= age < self.since - self.origin + 1:  # or the clock was set meanwhile
+                    self.origin = self.since - age
         if not data:
             self.until, self.has_ended = self.until or loop.now(), True
             self.process.kill()
@@ -237,7 +249,8 @@ class Watcher:
             if spy.process.returncode > 0 and one.is_there():
                 binary = one.offer["binary"]
                 self._failures[binary] = self._failures.get(binary, 0) + 1
-                self._fail(spy.words.strip() or f"it exited {spy.process.returncode}")
+                words = _LOGGED.sub("", spy.words).strip()[-2000:]
+                self._fail(words or f"it exited {spy.process.returncode}")
             return
         since, one.covered = max(spy.since, one.covered), spy.until
         try:
@@ -276,14 +289,14 @@ class Watcher:
         if rate < self._spec["rate"]:
             part.facts["lowest_frequency"] = rate
         root, numbers = packed(0) + part.frame("python"), {}
-        for time, stack, seconds in rows:
+        for at, stack, seconds in rows:
             if stack not in numbers:
                 frames = b"".join([part.id_of(self._frame(*frame)) for frame in stack])
                 numbers[stack] = part.stacks.setdefault(root + frames, len(part.stacks))
             # A trace has no counts. These are what py-spy takes in so much time.
             samples, self._owed = divmod(self._owed + seconds * rate, 1)
             tally = round(seconds * 1e9) << SAMPLE_BITS | int(samples)
-            part.add(time - lead, {numbers[stack]: tally})
+            part.add(at - lead, {numbers[stack]: tally})
         with suppress(OSError):  # a full disk is told by the supervisor
             part.write(self._stem + SLICES)
         self._save_report()
