@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from tests import warm
 from tests.bed import Bed, Unavailable, wait_for
 from tests.bed.slurm import ON_HOSTS, allocation
 from tests.project import Project, compile_program
@@ -21,7 +20,7 @@ RUN = ("run", "--hosts", "slurm", "--job", "job.yml")
 def slurm():
     """A bed of two hosts, and the environment of an allocation that holds both."""
     try:
-        with Bed(2, command=warm.command()) as bed, allocation(bed) as env:
+        with Bed(2) as bed, allocation(bed) as env:
             yield bed, env
     except Unavailable as error:
         pytest.skip(str(error))
