@@ -4,6 +4,8 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from fleetprof.model.wall_time import TimeCause
+
 # critical: a failure, or the answer that was looked for. warning: a limit or a doubt.
 # info: worth knowing.
 Severity = Literal["critical", "warning", "info"]
@@ -33,6 +35,10 @@ class Finding:
     peers_value: float | None = None  # the median of the peers' figures
     unit: str | None = None  # of both
     task: str | None = None  # a pool's
+    cause: TimeCause | None = None  # what the time goes to
+    culprit: str | None = None  # the process, file, peer or setting behind the cause
+    start: float | None = None  # in seconds since measuring began
+    end: float | None = None
     weight: float = 0.0  # orders findings of one severity, the greatest first
 
     def __post_init__(self) -> None:

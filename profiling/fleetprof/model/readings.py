@@ -9,7 +9,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from fleetprof.model.arrays import FloatArray, IntArray
+from fleetprof.model.context import Context
 from fleetprof.model.profiles import Profile
+from fleetprof.model.wall_time import WallTime
 
 # What a series or scalar is of: {"device": "sda"}, {"process": "rsync"}.
 Labels = Mapping[str, str]
@@ -169,6 +171,8 @@ class Reading:
     series: list[Series] = field(default_factory=list)
     profiles: list[Profile] = field(default_factory=list)
     scalars: list[Scalar] = field(default_factory=list)
+    wall_time: WallTime | None = None
+    context: Context | None = None
     # CSV files for the app's folder, by name: a header, then rows.
     sheets: dict[str, list[Sequence[object]]] = field(default_factory=dict)
     slots_per_cycle: int | None = None  # of the CPU's pipeline, where no counter gives them
@@ -185,7 +189,7 @@ class Reading:
 
     @property
     def has_data(self) -> bool:
-        return bool(self.series or self.scalars or self.profiles)
+        return bool(self.series or self.scalars or self.profiles or self.wall_time)
 
     @property
     def to_mend(self) -> list[Note]:
