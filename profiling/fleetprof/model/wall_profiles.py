@@ -1,13 +1,19 @@
 """An execution's wall time and context, and its waits as profiles for flame graphs and exports."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Literal
 
-from fleetprof.model.arrays import np
+from fleetprof.model.arrays import FloatArray, IntArray, np
 from fleetprof.model.context import Context
-from fleetprof.model.profiles import Frame, Profile
+from fleetprof.model.profiles import Frame, Profile, StackTable, numbered
 from fleetprof.model.run import Execution, Window
-from fleetprof.model.selection import captures_of, span_in
-from fleetprof.model.wall_time import Activity, WallTime
+from fleetprof.model.selection import captures_of, cpu_profiles, span_in
+from fleetprof.model.wall_time import RUNNING, Activity, WallTime
+
+# A CPU profile with less than this share of a process's running time has missed some of its work
+# (the kernel's, say), and is not stretched to cover it.
+LEAST_PROFILED = 0.8
 
 
 def wall_times(executions: Iterable[Execution], window: Window | None = None) -> Iterator[WallTime]:
@@ -55,3 +61,63 @@ def as_profile(wall: WallTime, with_running: bool = False) -> Profile:
         some.start,
         np.zeros(0, np.uint32),
     )
+
+
+def time_profiles(
+    kind: Literal["waits", "wall"], execution: Execution, window: Window | None = None
+) -> list[Profile]:
+    """What a flame graph of its waits, or of all its wall time, shows. Weights are seconds."""
+    walls = wall_times([execution], window)
+    if kind == "waits":
+        return list(map(as_profile, walls))
+    return [wall_profile(wall, cpu_profiles(execution, window)) for wall in walls]
+
+
+def wall_profile(wall: WallTime, cpu: Sequence[Profile]) -> Profile:
+    """Its waits, and its running time under the stacks of the CPU profiles of the same span.
+
+    It adds up to the threads' wall time: samples only share out what the kernel counted for their
+    process. Running time that they do not cover ends in `[running]`.
+    """
+    whole, table = as_profile(wall, with_running=True), wall.table
+    if not cpu:
+        return whole
+    sampled = np.concatenate([one.stack for one in cpu])
+    seconds = np.concatenate([one.weight * (one.seconds_per_weight or 0) for one in cpu])
+    is_running = table.leaf[whole.stack] == table.add_frames([activity_frame(RUNNING)])[0]
+    process = _processes(table, np.concatenate([whole.stack, sampled]))
+    of_row, of_sample = process[: len(whole.stack)], process[len(whole.stack) :]
+    count = int(process.max(initial=0)) + 1
+    scale, uncovered = _shared_out(
+        np.bincount(of_row, whole.weight * is_running, count),
+        np.bincount(of_sample, seconds, count),
+    )
+    own = np.where(is_running, whole.weight * uncovered[of_row], whole.weight)
+    weight = np.concatenate([own, seconds * scale[of_sample]])
+    rows, time = np.flatnonzero(weight > 0), np.zeros(0)
+    if all(len(one.time) == len(one.stack) for one in cpu):
+        time = np.concatenate([whole.time, *(one.time for one in cpu)])
+        rows = rows[time[rows].argsort(kind="stable")]
+        time = time[rows]
+    stack = np.concatenate([whole.stack, sampled])
+    return replace(whole, stack=stack[rows], weight=weight[rows], time=time)
+
+
+def _processes(table: StackTable, stacks: IntArray) -> IntArray:
+    """For each stack, a number that is equal where the process's name is."""
+    distinct, which = np.unique(stacks, return_inverse=True)
+    roots = np.zeros(len(distinct), np.int32)
+    for positions, frames in table.walk(distinct):
+        roots[positions] = frames
+    return numbered(table.frames[root].function for root in roots.tolist())[which]
+
+
+def _shared_out(running: FloatArray, sampled: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """By process: the factor for its samples, and the share of its running time that has none."""
+    covered = np.where(sampled >= LEAST_PROFILED * running, running, sampled)
+    # Two collectors may name a process differently, as around an `exec`. So samples that their
+    # own process has no time for take up the time that others have no samples for.
+    spare, lacking = np.maximum(sampled - covered, 0.0), running - covered
+    moved = min(spare.sum(), lacking.sum())
+    scale = (covered + spare * (moved / (spare.sum() or 1))) / np.where(sampled, sampled, 1)
+    return scale, lacking * (1 - moved / (lacking.sum() or 1)) / np.where(running, running, 1)
