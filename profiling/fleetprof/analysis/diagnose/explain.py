@@ -1,0 +1,264 @@
+"""Which entry of an account holds a gap: what is left once the usual account is taken from it."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property
+from statistics import median
+from typing import Literal, NamedTuple, TypeVar
+
+from fleetprof.analysis.account import running
+from fleetprof.analysis.account.entries import Account, Entry, is_vague
+from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.model.context import Context
+from fleetprof.model.wall_profiles import context_of
+from fleetprof.model.wall_time import RUNNING, Activity, TimeCause
+
+_Key = TypeVar("_Key", bound=Hashable)
+_MOST_PROFILES = 16  # of the usual accounts, whose functions are looked through
+
+
+class _Part(NamedTuple):
+    """Entries that are judged together."""
+
+    # A `vague` or `idle` wait may last just as long as the run does, whatever holds that up.
+    kind: Literal["running", "queued", "blocked", "vague", "idle"]
+    cause: TimeCause
+
+
+_RUNS = _Part("running", "cpu")
+
+
+class Explanation(NamedTuple):
+    """Seconds are as they were measured, whatever share of the usual work was done in them."""
+
+    cause: TimeCause
+    seconds: float  # of `function`, on the activity's target
+    usual: float | None  # those of the whole cause in the usual account; None if there is none
+    in_all: float  # those of the whole cause in this account
+    activity: Activity | None = None  # None: no entry holds a fair part
+    process: str | None = None
+    function: str | None = None
+    culprit: str | None = None  # the process, file, peer or setting behind the cause
+    # Each cause that was measured and holds no fair part, with its own and its usual seconds.
+    ruled_out: tuple[tuple[TimeCause, float, float], ...] = ()
+
+
+class Usual:
+    """The median of some accounts, each figure worked out once."""
+
+    def __init__(self, accounts: Sequence[Account]) -> None:
+        self.accounts = accounts
+        self.length = median(one.length for one in accounts) if accounts else 0.0
+        self.parts = _medians([one.sums(_part_of) for one in accounts])
+
+    @cached_property
+    def active(self) -> float:
+        return median(sum(one.active.values()) for one in self.accounts) if self.accounts else 0.0
+
+    @cached_property
+    def details(self) -> dict[tuple[object, ...], float]:
+        return _medians([one.sums(_detail_of) for one in self.accounts])
+
+    @cached_property
+    def processes(self) -> dict[str, float]:
+        return _medians([one.sums(_running_process) for one in self.accounts])
+
+    @cached_property
+    def functions(self) -> dict[str, float]:
+        return _medians(list(map(running.by_function, self.accounts[:_MOST_PROFILES])))
+
+    def of(self, measure: Callable[[Account], float]) -> float:
+        return median(map(measure, self.accounts[:_MOST_PROFILES])) if self.accounts else 0.0
+
+
+def explain(
+    own: Account, usual: Usual, work: float = 1.0, lost: float | None = None
+) -> Explanation:
+    """Why `own` took longer than is usual, or did only the share `work` of the usual work.
+
+    For a stretch of a run, scale the usual accounts to its length. `lost` is the gap in
+    thread-seconds, for the usual work, where the accounts' lengths do not give it.
+    """
+    parts = {part: seconds / work for part, seconds in own.sums(_part_of).items()}
+    length = own.length / work
+    if lost is None:
+        awake = sum(s for part, s in usual.parts.items() if part.kind in ("running", "queued"))
+        gap = length - usual.length
+        is_given = gap > limits.LEAST_LOSS * usual.length / 3
+        lost = (gap if is_given else limits.LEAST_LOSS * usual.length) * max(
+            1.0, awake / usual.length
+        )
+    part = _holder_of_gap(parts, usual.parts, length / usual.length, lost)
+    if part is None:
+        return _unexplained(own, usual)
+    return _in_detail(own, usual, part, work)
+
+
+def limit_of(own: Account) -> Explanation | None:
+    """What most of an account's active time goes to; None if it has none."""
+    parts = {part: s for part, s in own.sums(_part_of).items() if part.kind != "idle"}
+    if not parts:
+        return None
+    return _in_detail(own, Usual([]), max(parts, key=parts.__getitem__), 1.0)
+
+
+def _part_of(entry: Entry) -> _Part | None:
+    activity = entry.activity
+    if entry.is_passive:
+        return None
+    if entry.is_idle or is_vague(activity):
+        return _Part("idle" if entry.is_idle else "vague", activity.cause)
+    return _Part(activity.state, activity.cause)
+
+
+def _detail_of(entry: Entry) -> tuple[object, ...] | None:
+    part = _part_of(entry)
+    return part and (part, entry.process, entry.activity.target, entry.function)
+
+
+def _running_process(entry: Entry) -> str | None:
+    return entry.process if entry.activity.state == "running" else None
+
+
+def _medians(sums: Sequence[Mapping[_Key, float]]) -> dict[_Key, float]:
+    found: dict[_Key, list[float]] = {}
+    for one in sums:
+        for key, seconds in one.items():
+            found.setdefault(key, []).append(seconds)
+    return {
+        key: median(some + [0.0] * (len(sums) - len(some)))
+        for key, some in found.items()
+        if 2 * len(some) >= len(sums)
+    }
+
+
+def _holder_of_gap(
+    own: Mapping[_Part, float], usual: Mapping[_Part, float], longer: float, lost: float
+) -> _Part | None:
+    extra = {part: seconds - usual.get(part, 0.0) for part, seconds in own.items()}
+    # More work brings more queueing with it, on a host that is no busier than the others.
+    if usual.get(_RUNS) and (more := own.get(_RUNS, 0.0) / usual[_RUNS] - 1) > 0:
+        for part in (part for part in own if part.kind == "queued"):
+            brought = min(max(extra[part], 0.0), more * usual.get(part, 0.0))
+            extra[part] -= brought
+            extra[_RUNS] += brought
+    grown = {part: seconds - longer * usual.get(part, 0.0) for part, seconds in own.items()}
+
+    def of_kinds(seconds: Mapping[_Part, float], *kinds: str) -> dict[_Part, float]:
+        return {part: spent for part, spent in seconds.items() if part.kind in kinds}
+
+    resources = of_kinds(extra, "running", "queued", "blocked")
+    for suspects, share in (
+        (resources, limits.MOST_OF_A_GAP),
+        (resources | of_kinds(grown, "vague"), limits.FAIR_PART),
+        (of_kinds(extra, "vague"), limits.FAIR_PART),
+        (of_kinds(grown, "idle"), limits.FAIR_PART),
+    ):
+        if suspects and max(suspects.values()) >= share * lost:
+            return max(suspects, key=suspects.__getitem__)
+    return None
+
+
+def _unexplained(own: Account, usual: Usual) -> Explanation:
+    by_cause = own.sums(lambda entry: entry.activity.cause if entry.is_active else None)
+    ruled_out = tuple(
+        (cause, seconds, _of_cause(usual.parts, cause))
+        for cause, seconds in sorted(by_cause.items(), key=lambda pair: -pair[1])
+    )
+    return Explanation("unknown", 0.0, None, 0.0, ruled_out=ruled_out)
+
+
+def _of_cause(parts: Mapping[_Part, float], cause: TimeCause) -> float:
+    return sum(s for part, s in parts.items() if part.cause == cause and part.kind != "idle")
+
+
+def _in_detail(own: Account, usual: Usual, part: _Part, work: float) -> Explanation:
+    entries = {entry: s for entry, s in own.seconds.items() if _part_of(entry) == part}
+    in_all, typical = sum(entries.values()), usual.parts.get(part, 0.0) if usual.accounts else None
+    if part == _RUNS:
+        return _on_cpu(own, usual, Explanation("cpu", in_all, typical, in_all, RUNNING), work)
+    # An idle thread's wait grows with the run's length, and that part of it says nothing.
+    expected = own.length / usual.length if part.kind == "idle" else work
+    details = own.sums(lambda entry: _detail_of(entry) if entry in entries else None)
+    extra = {key: s - expected * usual.details.get(key, 0.0) for key, s in details.items()}
+    places: dict[tuple[object, ...], float] = {}
+    for key, seconds in extra.items():
+        places[key[:3]] = places.get(key[:3], 0.0) + seconds
+    place = max(places, key=places.__getitem__)
+    detail = max((key for key in extra if key[:3] == place), key=extra.__getitem__)
+    is_named = detail[3] is not None and extra[detail] >= limits.NAMED_PART * places[place]
+    taken = {
+        entry: seconds
+        for entry, seconds in entries.items()
+        if (key := _detail_of(entry)) and (key == detail if is_named else key[:3] == place)
+    }
+    first = max(taken, key=lambda entry: (entry.activity.holder is not None, taken[entry]))
+    context = context_of(own.executions[0]) if own.executions else None
+    return Explanation(
+        part.cause,
+        sum(taken.values()),
+        typical,
+        in_all,
+        first.activity,
+        first.process,
+        first.function if is_named else None,
+        _culprit(first.activity, context),
+        _unexplained(own, usual).ruled_out if part.cause == "unknown" else (),
+    )
+
+
+def _culprit(activity: Activity, context: Context | None) -> str | None:
+    if activity.holder:
+        return str(activity.holder)
+    if activity.cause == "memory" and (setting := _memory_limit(context)):
+        return setting
+    return None if is_vague(activity) else activity.target
+
+
+def _memory_limit(context: Context | None) -> str | None:
+    return context.cgroup.memory_setting if context and context.cgroup.memory_hits else None
+
+
+def _on_cpu(own: Account, usual: Usual, whole: Explanation, work: float) -> Explanation:
+    extra = whole.in_all - work * (whole.usual or 0.0)
+    processes = own.sums(_running_process)
+    process = max(processes, key=lambda p: processes[p] - work * usual.processes.get(p, 0.0))
+    whole = whole._replace(process=process)
+    runtimes: tuple[tuple[TimeCause, Callable[[Account], float]], ...] = (
+        ("gc", running.collecting_garbage),
+        ("memory", running.reclaiming),
+    )
+    for cause, measure in runtimes:
+        seconds = measure(own)
+        typical = usual.of(measure) if seconds else 0.0
+        if seconds and seconds - work * typical >= limits.RUNTIME_PART * extra:
+            setting = _memory_limit(context_of(own.executions[0])) if cause == "memory" else None
+            found = whole._replace(cause=cause, seconds=seconds, in_all=seconds, culprit=setting)
+            return found._replace(usual=typical if usual.accounts else None)
+    if child := _extra_child(own, usual, process, work):
+        activity, waited = child
+        culprit = str(activity.holder)
+        return Explanation("child", waited, 0.0, waited, activity, culprit=culprit)
+    functions = running.by_function(own)
+    grown = {name: s - work * usual.functions.get(name, 0.0) for name, s in functions.items()}
+    function = max(grown, key=grown.__getitem__, default=None)
+    if function and grown[function] >= limits.NAMED_PART * extra:
+        return whole._replace(function=function, seconds=functions[function])
+    return whole
+
+
+def _extra_child(
+    own: Account, usual: Usual, process: str, work: float
+) -> tuple[Activity, float] | None:
+    """A program that the usual account lacks, run on top of the usual work, and the wait for it."""
+    besides = own.total(lambda entry: _running_process(entry) not in (None, process))
+    least = limits.SAME_WORK_BESIDES * work * usual.parts.get(_RUNS, 0.0)
+    if not usual.accounts or process in usual.processes or besides < least:
+        return None
+    waits = {
+        entry.activity: seconds
+        for entry, seconds in own.seconds.items()
+        if entry.activity.cause == "child"
+        and (holder := entry.activity.holder)
+        and holder.process == process
+    }
+    return (max(waits, key=waits.__getitem__), sum(waits.values())) if waits else None

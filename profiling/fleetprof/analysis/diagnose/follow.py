@@ -1,0 +1,101 @@
+"""From a wait for a peer to its source: the link between, or the peer's own account."""
+
+from statistics import median
+from typing import NamedTuple
+
+from fleetprof.analysis.account.entries import Account, account_of
+from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.analysis.diagnose.explain import Explanation, Usual, explain, limit_of
+from fleetprof.analysis.diagnose.links import Server, Traffic
+from fleetprof.analysis.diagnose.sentences import phrase
+from fleetprof.model.profiles import Span
+from fleetprof.model.run import Execution
+from fleetprof.model.selection import grouped
+from fleetprof.model.wall_profiles import context_of
+
+_MOST_HOPS = 4  # services may wait for one another in a ring
+
+
+class Source(NamedTuple):
+    """Where a wait ends."""
+
+    host: str
+    app: str | None
+    explanation: Explanation  # of that app's account; the client's own, if the link is to blame
+    trail: tuple[str, ...] = ()  # a sentence for each wait that led there
+    link: str | None = None  # what is wrong with it
+
+    @property
+    def phrase(self) -> str:
+        return phrase(self.explanation) + (f", where {self.link}" if self.link else "")
+
+
+def follow(traffic: Traffic, account: Account, found: Explanation, hops: int = 0) -> Source:
+    """`found` explains `account`. What is no wait for a peer has its source where it is."""
+    client = account.executions[0]
+    here, peer = Source(client.host, client.app, found), found.activity and found.activity.peer
+    if not peer or found.cause not in ("peer", "network") or hops == _MOST_HOPS:
+        return here
+    server = traffic.server_at(peer, client)
+    other = server.host if server else peer.address
+    trail = (f"In {client.app} on {client.host}, {phrase(found)}.",)
+    served = server and _served(server, account)
+    is_at_work = bool(served and _is_at_work(served, account, found))
+    fault = traffic.fault(client.host, other)
+    if fault and not is_at_work:
+        host = (traffic.behind(client.host, other) if server else None) or client.host
+        by_link = found._replace(cause="network", culprit=str(peer))
+        return Source(host, client.app, by_link, trail if host != client.host else (), fault)
+    if not server or not peer.port:
+        return here
+    own = _explain_server(traffic, served) if served and is_at_work else None
+    if served and own:
+        source = follow(traffic, served, own, hops + 1)
+        return source._replace(trail=(*trail, *source.trail))
+    app = server.executions[0].app if server.executions else None
+    return Source(server.host, app, found._replace(cause="peer"), trail)
+
+
+def requests_to(execution: Execution) -> int:
+    """As near as TCP tells: the segments of data that its clients sent it."""
+    context = context_of(execution)
+    connections = context.connections if context else ()
+    return sum(one.segments_received for one in connections if not one.is_outgoing)
+
+
+def _served(server: Server, client: Account) -> Account | None:
+    """The server's account while the client's was taken."""
+    rounds = {one.round for one in client.executions}
+    executions = [one for one in server.executions if one.round in rounds or one.round is None]
+    return account_of(executions, client.window, _span_of(client))
+
+
+def _span_of(account: Account) -> Span:
+    starts = [one.start for one in account.executions if one.start is not None]
+    ends = [one.end for one in account.executions if one.end is not None]
+    first, last = account.span
+    return max(first, min(starts, default=first)), min(last, max(ends, default=last))
+
+
+def _is_at_work(served: Account, client: Account, found: Explanation) -> bool:
+    """A server that is only sending, to a client that waits, is held up by the link."""
+    own = served.total(lambda entry: entry.is_active and entry.activity.cause != "network")
+    waited = min(1.0, found.seconds / client.length)
+    return own / served.length >= limits.SERVER_AT_WORK * waited
+
+
+def _explain_server(traffic: Traffic, served: Account) -> Explanation | None:
+    """Against the same app on other hosts, request for request; without any, by itself."""
+    first = served.executions[0]
+    alike = (e for e in traffic.executions if e.app == first.app and e.host != first.host)
+    hosts = list(grouped(alike, lambda one: one.host).values())[:16]
+    others = [one for own in hosts if (one := account_of(own, served.window, served.span))]
+    if not others:
+        return limit_of(served)
+    usual = Usual(others)
+    requests = [sum(map(requests_to, one.executions)) for one in (served, *others)]
+    typical = median(requests[1:])
+    work = requests[0] / typical if requests[0] and typical else 1.0
+    lost = sum(served.active.values()) / work - usual.active
+    found = explain(served, usual, work, lost) if lost > 0 else None
+    return found if found and found.activity else limit_of(served)
