@@ -233,7 +233,7 @@ def test_csv_keeps_text_from_being_a_formula_and_numbers_as_numbers(run):
 
 def test_csv_to_a_folder_is_a_file_for_each_table(run):
     folder = exported(run, "csv", "tables", window="q")
-    tables = {"series", "stacks", "scalars", "events", "windows"}
+    tables = {"series", "stacks", "waits", "scalars", "events", "windows"}
     assert {path.stem for path in folder.iterdir()} == tables
     (window,) = read_csv(folder / "windows.csv")
     assert (window["window"], json.loads(window["labels"])) == ("q", {"db": "tpch"})

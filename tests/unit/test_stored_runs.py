@@ -46,7 +46,7 @@ def test_it_gives_the_summary_that_it_gave(format, tmp_path):
     now = json.loads(json.dumps(publish(folder)))
     assert [key for key in MEASURED if not holds(now[key], then[key])] == []
     assert (now["findings"][0]["host"], now["findings"][0]["function"]) == ("node2", "heavy")
-    assert len(list(folder.glob("tables/*.parquet"))) == 5
+    assert len(list(folder.glob("tables/*.parquet"))) == 6
 
 
 def test_a_damaged_file_costs_only_itself(tmp_path):

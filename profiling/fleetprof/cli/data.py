@@ -19,11 +19,12 @@ if TYPE_CHECKING:
 
 @command(
     repeatable=["run"],
-    sql="DuckDB SQL over series, stacks, scalars, events, windows, metrics and runs.",
+    sql="DuckDB SQL over series, stacks, waits, scalars, events, windows, metrics and runs.",
     run="A run's id, tag or folder, latest (the default) or all. May be repeated.",
     csv="Print the rows as CSV.",
     examples={
         "Each host's runtime": "--sql \"SELECT host, value FROM scalars WHERE metric = 'runtime'\"",
+        "What threads wait for": "--sql 'SELECT cause, sum(seconds) FROM waits GROUP BY 1'",
         "For a spreadsheet": "--csv --sql 'FROM scalars WHERE counted'",
         "The columns of a table": "--sql 'DESCRIBE stacks'",
     },
@@ -159,9 +160,11 @@ def import_files(
     to="The file to write, or - for standard output. For csv, also a folder.",
     window="GLOB: Only these windows or rounds: an id, a name as `compare` prints it, or a glob.",
     variant="K=V: Only this variant of a sweep, such as threads=4.",
+    kind="Which time: cpu, waits (queued and blocked) or wall (both together).",
     collector="Whose profile to take where an app has several: NAME, or NAME:EVENT.",
     examples={
         "For pprof": "--format pprof --to cpu.pb.gz",
+        "Where the wall time went": "--format speedscope --kind wall --to wall.json",
         "One host's stacks, on standard output": "--format folded --host node2 --to -",
     },
 )
@@ -176,6 +179,7 @@ def export(
     json: bool = False,
     collector: str = "",
     variant: str = "",
+    kind: str = "cpu",
 ) -> None:
     """Hand a run to other tools."""
     from fleetprof import exports
@@ -187,7 +191,7 @@ def export(
     if not to or (to == "-" and json):
         raise UsageError("--to: needs the name of the file to write.")
     stored = load_run(run_folder(out, run))
-    selection = exports.select(stored, host, app, window, collector, variant)
+    selection = exports.select(stored, host, app, window, collector, variant, kind)
     if to == "-":
         with tempfile.NamedTemporaryFile() as file:
             notes = exports.export(selection, format, Path(file.name))

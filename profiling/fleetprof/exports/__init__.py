@@ -26,6 +26,8 @@ WRITERS: dict[str, Callable[[Selection, Path], list[str]]] = {
 def export(selection: Selection, format: str, path: Path) -> list[str]:
     if selection.collector and format in ("perfetto", "csv"):
         raise UsageError(f"--collector: chooses a profile, so it does not apply to {format}.")
+    if selection.kind != "cpu" and format == "csv":
+        raise UsageError("--kind: does not apply to csv, which has every table, `waits` too.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         return [*caveats(selection), *WRITERS[format](selection, path)]

@@ -1,17 +1,21 @@
 """From the flags of `export` to the part of a run that they name."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import Final
 
 from fleetprof.errors import UsageError
 from fleetprof.model.run import StoredRun, Window
 from fleetprof.model.selection import (
     Selection,
     axes_of,
+    captures_of,
     repeated_name,
     variant_labels,
     windows_matching,
 )
 
+KINDS: Final = ("cpu", "waits", "wall")
 _MOST_LISTED = 12
 
 
@@ -22,7 +26,10 @@ def select(
     window: str = "",
     collector: str = "",
     variant: str = "",
+    kind: str = "cpu",
 ) -> Selection:
+    if kind not in KINDS:
+        raise UsageError(f'--kind: "{kind}" is unknown. Use one of {", ".join(KINDS)}.')
     _must_have("host", host, run.hosts)
     _must_have("app", app, run.apps)
     windows = _of_variant(run, variant) if variant else run.windows
@@ -38,7 +45,10 @@ def select(
     elif variant:
         windows = _sound(run, windows, f'--variant: "{variant}"')
     chosen = _outermost(run, windows) if window or variant else []
-    return Selection(run, host or None, app or None, chosen, collector=collector or None)
+    of_waits = {c.collector for _, c in captures_of(run.executions) if c.reading.wall_time}
+    kind = "waits" if kind == "cpu" and collector in of_waits else kind
+    whole = Selection(run, host or None, app or None, chosen, collector=collector or None)
+    return replace(whole, kind=KINDS[KINDS.index(kind)])
 
 
 def _must_have(noun: str, name: str, names: Collection[str]) -> None:

@@ -30,6 +30,7 @@ def write_csv(selection: Selection, path: Path) -> list[str]:
         else:
             # In one file, the sum of `seconds` is to stay CPU time.
             selects["windows"] = f"SELECT * EXCLUDE (seconds) FROM ({selects['windows']})"
+            selects["waits"] = f"SELECT * RENAME (seconds AS waited) FROM ({selects['waits']})"
             marked = (f"SELECT *, '{name}' AS \"table\" FROM ({s})" for name, s in selects.items())
             _write(database, " UNION ALL BY NAME ".join(marked), path)
     return []

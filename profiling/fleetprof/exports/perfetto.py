@@ -11,8 +11,12 @@ from typing import Any
 from fleetprof.analysis.pools import lanes
 from fleetprof.errors import UsageError
 from fleetprof.exports.protobuf import double, integer, message, string
+from fleetprof.exports.stacks import no_waits
+from fleetprof.model.arrays import np
+from fleetprof.model.profiles import numbered
 from fleetprof.model.run import Capture, Execution, StoredRun, Window
 from fleetprof.model.selection import Selection, grouped
+from fleetprof.model.wall_profiles import wall_times
 from fleetprof.store.gaps import caveats
 from fleetprof.store.totals import first_start
 
@@ -22,6 +26,7 @@ _BEGIN, _END, _COUNTER = 1, 2, 4
 CLUSTER = "(cluster)"
 # A viewer holds a value until the next. Perfetto reads this one as null, and draws nothing.
 _GAP = math.nan
+_MOST_STEPS = 2000  # of one execution's threads in one state
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +64,8 @@ def tracks(selection: Selection) -> list[Track]:
             found += _lanes(host, app, map(_slice, executions))
         found += _counters(host, [(_name(one), c) for one in by_host[host] for c in one.captures])
         found += _metrics(host, by_host[host])
+        if selection.kind != "cpu":
+            found += _threads(host, by_host[host], with_running=selection.kind == "wall")
     if not selection.host:
         found += _counters(CLUSTER, [(capture.collector, capture) for capture in run.cluster])
     if selection.windows:
@@ -129,6 +136,29 @@ def _metrics(host: str, executions: list[Execution]) -> Iterable[Track]:
     return found.values()
 
 
+def _threads(host: str, executions: list[Execution], with_running: bool) -> Iterable[Track]:
+    """How many threads were in each state, so that the area below a track is thread-seconds."""
+    found: dict[str, Track] = {}
+    for execution in sorted(executions, key=lambda one: one.start or 0.0):
+        for wall in (one for one in wall_times([execution]) if one.span):
+            edges = np.unique(np.concatenate([wall.start, wall.end]).round(3))
+            if len(edges) > _MOST_STEPS:
+                edges = np.linspace(edges[0], edges[-1], _MOST_STEPS)
+            states = [
+                one.state if one.state == "running" else f"{one.state}: {one.cause}"
+                for one in wall.activities
+            ]
+            names = list(dict.fromkeys(states))
+            seconds = wall.binned(edges, numbered(states)[wall.activity], len(names))
+            for state, own in zip(names, seconds, strict=True):
+                if own.any() and (with_running or state != "running"):
+                    name = f"{_name(execution)} {state}".strip()
+                    steps = found.setdefault(name, Track(host, name, unit="threads")).steps
+                    levels = (own / np.diff(edges)).round(6).tolist()
+                    steps += zip(edges.tolist(), [*levels, _GAP], strict=True)
+    return found.values()
+
+
 def _within(track: Track, windows: Iterable[Window]) -> Track:
     parts = [_cut(track, *span) for span in sorted(one.span(track.group) for one in windows)]
     slices = [one for part in parts for one in part.slices]
@@ -149,6 +179,8 @@ def _cut(track: Track, start: float, end: float) -> Track:
 
 
 def write_perfetto(selection: Selection, path: Path) -> list[str]:
+    if selection.kind != "cpu" and not any(wall_times(selection.executions)):
+        raise no_waits(selection)
     found = tracks(selection)
     if not found:
         raise UsageError(

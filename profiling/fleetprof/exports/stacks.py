@@ -12,6 +12,7 @@ from fleetprof.model.run import Execution, Window
 from fleetprof.model.selection import (
     Found,
     Selection,
+    captures_of,
     grouped,
     mark,
     preferred,
@@ -19,6 +20,7 @@ from fleetprof.model.selection import (
     unmended,
     without_repeats,
 )
+from fleetprof.model.wall_profiles import time_profiles, wall_times
 from fleetprof.model.wording import listed
 from fleetprof.text import by_outcome
 
@@ -75,7 +77,7 @@ def exported(selection: Selection, *, as_recorded: bool = False, lines: bool = F
     first = preferred(found)[0].profile
     measures = {_measure(one.profile) for one in found if one.profile.kind in (first.kind, "other")}
     is_timed = first.seconds_per_weight is not None
-    in_time = is_timed and not (as_recorded and len(measures) == 1)
+    in_time = is_timed and not (as_recorded and len(measures) == 1 and selection.kind == "cpu")
     unit = "nanoseconds" if in_time else first.event or "samples"
     rows: dict[tuple[str | None, str, str | None], list[_Rows]] = {}
     has_samples = True
@@ -126,7 +128,10 @@ def _choose(selection: Selection) -> tuple[list[Found], list[str]]:
             text = f"of {taken.execution.app or 'the whole host'}, {name} is exported and not "
             text += f"{', '.join(others)}. Choose with --collector {others[0]}."
             left_out.append((taken.execution.host, text))
-    notes = [*_failures(selection), *by_outcome(left_out)]
+    for one in _taken(selection) if selection.kind != "cpu" else ():
+        if id(one) not in by_execution and not selection.windows and one.start is not None:
+            left_out.append((one.host, f"{one.app} is left out where it has no record of waits."))
+    notes = [*_failures(selection), *by_outcome(dict.fromkeys(left_out))]
     return [one for one in found if id(one.execution) in counted], notes
 
 
@@ -152,9 +157,21 @@ def _profiles(selection: Selection) -> Iterator[Found]:
     cuts: Sequence[Window | None] = selection.windows
     for cut in cuts or [None]:
         own = by_round[cut.id] + by_round[None] if cut and cut.is_round else executions
-        yield from profiles_in(own, cut)
+        yield from _of_kind(selection, own, cut)
     for cut in cuts or selection.stretches:
-        yield from profiles_in(selection.whole_hosts, cut)
+        yield from _of_kind(selection, selection.whole_hosts, cut)
+
+
+def _of_kind(selection: Selection, some: list[Execution], cut: Window | None) -> Iterator[Found]:
+    """For `cpu` all, of which CPU time is preferred. Else ours come before a plug-in's own."""
+    if selection.kind == "cpu":
+        yield from profiles_in(some, cut)
+        return
+    for execution, capture in captures_of(some):
+        if capture.reading.wall_time:
+            own = time_profiles(selection.kind, execution, cut)
+            yield from (Found(execution, capture, profile) for profile in own)
+    yield from (one for one in profiles_in(some, cut) if one.profile.kind == selection.kind)
 
 
 def _failures(selection: Selection) -> list[str]:
@@ -189,8 +206,26 @@ def _summed(variant: str | None, host: str, app: str | None, rows: list[_Rows]) 
     return Part(variant, host, app, stacks, weights.astype(float), counts.astype(np.int64))
 
 
+def _where(selection: Selection) -> str:
+    return " there" if selection.host or selection.app or selection.windows else ""
+
+
+def no_waits(selection: Selection) -> UsageError:
+    return UsageError(
+        f"--kind {selection.kind}: {selection.run.id} has no waits{_where(selection)}. To record "
+        "them, run it again without `collect`, or with `waits` in it. For CPU time, drop --kind."
+    )
+
+
 def _no_stacks(selection: Selection) -> UsageError:
-    where = " there" if selection.host or selection.app or selection.windows else ""
+    if selection.kind != "cpu":
+        return no_waits(selection)
+    where = _where(selection)
+    if any(wall_times(selection.executions)):
+        return UsageError(
+            f"{selection.run.id}: has no CPU profile{where}. Export its waits with --kind waits "
+            "or --kind wall, or collect perf-record, py-spy or vtune."
+        )
     return UsageError(
         f"{selection.run.id}: has no call stacks{where}. Collect perf-record, py-spy or vtune, "
         "or export the counters as csv or perfetto."

@@ -229,6 +229,7 @@ class Selection:
     rounds: Collection[str | None] | None = None  # ids, in place of the measured ones
     without: Collection[str] = ()  # hosts
     collector: str | None = None  # whose profiles an export takes
+    kind: Literal["cpu", "waits", "wall"] = "cpu"  # and which time they are of
 
     @cached_property
     def executions(self) -> list[Execution]:

@@ -33,6 +33,7 @@ from fleetprof.model.selection import (
 )
 from fleetprof.protocol.causes import WORST_FIRST
 from fleetprof.report.failures import failures
+from fleetprof.report.typical_time import typical_time
 from fleetprof.store.gaps import caveats
 from fleetprof.store.manifest import FORMAT
 from fleetprof.store.outcome import exit_code, final_units, is_fault
@@ -160,6 +161,7 @@ def _recorded(executions: list[Execution], selection: Selection) -> Summary:
     apps = [app for app in selection.run.apps.values() if app.name in by_app]
     parts = [(one, cut) for one in by_app[None] for cut in selection.stretches]
     return {
+        "time": typical_time(([one], cut) for one, cut in parts),
         "collectors": _collectors(by_app[None], parts),
         "apps": {app.name: _app(app, by_app[app.name], selection) for app in apps},
     }
@@ -182,6 +184,7 @@ def _app(record: AppRecord, executions: list[Execution], selection: Selection) -
         "reason": blamed.reason if is_fault(blamed) else None,
         **_figures(host_figures(record, counted)),
         "inexact": _metrics_with_holes(record, counted),
+        "time": _time(counted),
         "collectors": _collectors(executions, [(one, None) for one in counted]),
     }
     taken = {one.round for one in counted}
@@ -205,6 +208,13 @@ def _app(record: AppRecord, executions: list[Execution], selection: Selection) -
         bad = [one for one in tasks if one.status not in ("ok", "running")][:_MOST_FAILURES]
         app["failed_tasks"] = {one.task: _outcome(one) for one in bad}
     return app
+
+
+def _time(counted: list[Execution]) -> Summary | None:
+    """As with a collector's totals, the sum over only some of a pool's tasks is not given."""
+    if any(capture.tasks and capture.reading.wall_time for _, capture in captures_of(counted)):
+        return None
+    return typical_time((own, None) for own in grouped(counted, lambda one: one.round).values())
 
 
 def _all_partial(figures: dict[str, float | None]) -> dict[str, Quality]:

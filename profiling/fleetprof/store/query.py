@@ -20,6 +20,7 @@ from fleetprof.store.label_columns import LabelColumn, label_columns
 from fleetprof.store.listing import listed
 from fleetprof.store.runs import once_each
 from fleetprof.store.tables import (
+    NO_WAITS,
     TABLES,
     WINDOWS,
     connect,
@@ -53,7 +54,7 @@ FROM windows WHERE is_round GROUP BY run"""
 _SWEPT = """SELECT DISTINCT label
 FROM (SELECT variant, unnest(map_keys(labels)) AS label FROM windows)
 WHERE contains(',' || variant, ',' || label || '=')"""
-_MEASUREMENTS = re.compile(r"\b(?:from|join)\s+(?:series|stacks|scalars)\b", re.I)
+_MEASUREMENTS = re.compile(r"\b(?:from|join)\s+(?:series|stacks|waits|scalars)\b", re.I)
 _OF_VARIANTS = "These rows are of several variants. To tell them apart, group by `variant`."
 _UNCOUNTED = "These rows are also of rounds that do not count. Add `WHERE counted`."
 # Strings, quoted names and comments are matched so as to be skipped.
@@ -111,14 +112,14 @@ class Tables:
         return self._open[labelled]
 
     def _selects(self, labelled: Labelled) -> dict[str, str]:
-        files = {
-            table: ", ".join(file_literal(table_path(folder, table)) for folder in self._folders)
-            for table in TABLES
-        }
+        paths = {table: [table_path(one, table) for one in self._folders] for table in TABLES}
+        # A copy of a format-1 run without its raw files has only the tables of its time.
+        paths["waits"] = list(filter(Path.exists, paths["waits"]))
+        files = {table: ", ".join(map(file_literal, some)) for table, some in paths.items()}
         stored = {
             table: f"read_parquet([{some}], union_by_name = true, hive_partitioning = false)"
             for table, some in files.items()
-        }
+        } | ({} if files["waits"] else {"waits": f"({NO_WAITS})"})
         columns = [] if labelled is Labelled.NONE else self.labels
         typed = "".join(
             f", labels[{literal(one.label)}]::{one.type} AS {quoted(one.name)}" for one in columns

@@ -19,10 +19,11 @@ from fleetprof.model.selection import Selection
 from fleetprof.store.gaps import caveats
 from fleetprof.store.log import log_path
 from fleetprof.store.table_rows import Points, Row, Rows, StackRows, metric_rows
+from fleetprof.store.table_waits import WaitRows
 
-TABLES = ("series", "stacks", "scalars", "events")
+TABLES = ("series", "stacks", "waits", "scalars", "events")
 
-_LAYOUT = 4  # raised whenever a release's tables come to hold more
+_LAYOUT = 5  # raised whenever a release's tables come to hold more
 _MANY_EXECUTIONS = 10_000
 _MANY_ROWS = 100_000
 _FORMAT = "FORMAT parquet, ROW_GROUP_SIZE 16384"  # a group is held in memory
@@ -41,7 +42,22 @@ _COLUMNS = {
     | {"metric": "TEXT[]", "value": "DOUBLE[]", "unit": "TEXT[]"}
     | {"device": "TEXT[]", "quality": "TEXT[]"},
     "events": _WHERE | {"time": "DOUBLE", "name": "TEXT", "detail": "JSON"},
+    "waiters": _PLACE
+    | {"waiter": "INTEGER[]", "process": "TEXT[]", "pid": "BIGINT[]", "thread": "TEXT[]"},
+    "reasons": {"reason": "INTEGER", "cause": "TEXT", "target": "TEXT"},
+    "wait_windows": {"number": "INTEGER", "window": "TEXT"},
+    "wait_stacks": {"id": "INTEGER", "stack": "TEXT", "function": "TEXT"},
 }
+_WAITS = (
+    {"run": "TEXT"}
+    | _WHERE
+    | {"time": "DOUBLE", "process": "TEXT", "pid": "BIGINT", "thread": "TEXT"}
+    | {"cause": "TEXT", "target": "TEXT", "stack": "TEXT", "function": "TEXT"}
+    | {"seconds": "DOUBLE", "rank": "INTEGER", "task": "TEXT"}
+)
+NO_WAITS = "SELECT {} WHERE false".format(
+    ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in _WAITS.items())
+)
 _FIRST = '{run} AS run, host, app, collector, "window"'
 _VALUE = "CASE WHEN isfinite(value) THEN value END AS value"
 _SELECT = {
@@ -60,6 +76,15 @@ _SELECT = {
         JOIN (SELECT unnest(leaf) AS leaf, unnest(function) AS function, unnest(module) AS module,
                   unnest(file) AS file, unnest(line) AS line
               FROM {{leaves}}) USING (leaf)""",
+    "waits": """SELECT {run} AS run, host, app, "window", time, process, pid, thread,
+            cause, target, stack, function, seconds, rank, task
+        FROM waited
+        JOIN (SELECT host, app, rank, task, unnest(waiter) AS waiter, unnest(process) AS process,
+                  unnest(pid) AS pid, unnest(thread) AS thread
+              FROM {waiters}) USING (waiter)
+        JOIN {reasons} USING (reason)
+        JOIN {wait_windows} USING (number)
+        JOIN {wait_stacks} USING (id)""",
     "scalars": f"""SELECT {_FIRST}, metric, {_VALUE}, unit, rank, task, device, quality
         FROM (SELECT * EXCLUDE (metric, value, unit, device, quality),
                   unnest(device) AS device, unnest(quality) AS quality,
@@ -91,6 +116,7 @@ def write_tables(run: StoredRun, folder: Path | None = None) -> None:
     source = "none" if run.status == "running" else _source(run.folder)
     rows = Rows(run)
     points, stacks = Points(), StackRows(run.executions, rows.index)
+    waits = WaitRows(run.executions, rows.index)
     staged = {
         "series": points.lines(rows.series()),
         "window_names": rows.window_names(),
@@ -101,13 +127,17 @@ def write_tables(run: StoredRun, folder: Path | None = None) -> None:
         "buckets": stacks.buckets(),
         "stack_names": stacks.names(),
         "leaves": stacks.leaves(),
+        "waiters": waits.threads(),
+        "reasons": waits.reasons(),
+        "wait_windows": waits.windows(),
+        "wait_stacks": waits.stacks(),
     }
     target = folder / "tables"
     said = [{"run": run.id, "text": text} for text in caveats(Selection(run))]
     about = f"caveats: {literal(json.dumps(said))}, source: {literal(source)}"
     more = {"events": f", metrics: {json_literal(list(metric_rows(run)))}"}
     has_many_executions = len(run.executions) > _MANY_EXECUTIONS
-    if is_large := has_many_executions or len(stacks) > _MANY_ROWS:
+    if is_large := has_many_executions or len(stacks) + len(waits) > _MANY_ROWS:
         gc.collect()
     _return_free_memory()
     try:
@@ -124,12 +154,14 @@ def write_tables(run: StoredRun, folder: Path | None = None) -> None:
             }
             database.register("points", points.columns())
             database.register("sampled", stacks.samples())
+            database.register("waited", waits.columns)
             # A join keeps the order of its larger side, and sorting that takes 400 bytes a row.
             order = "ORDER BY point" if len(points) < _MANY_ROWS else ""
             selects = {
                 table: _SELECT[table].format(run=literal(run.id), order=order, **sources)
                 for table in TABLES
             }
+            selects |= {} if len(waits) else {"waits": NO_WAITS}
             selects["windows"] = WINDOWS.format(events=f"({selects['events']})")
             for table, select in selects.items():
                 if is_large:
@@ -186,7 +218,8 @@ def file_literal(path: Path) -> str:
 
 
 def has_tables(folder: Path) -> bool:
-    return all(table_path(folder, table).is_file() for table in TABLES)
+    """`waits` is not asked for, since a run of format 1 has none."""
+    return all(table_path(folder, table).is_file() for table in TABLES if table != "waits")
 
 
 def _source(folder: Path) -> str:
