@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from fleetprof.analysis.cpu_time import cpu_time, hottest
-from fleetprof.analysis.tally import Callers
+from fleetprof.analysis.diagnose.tally import Callers
 from fleetprof.model.profiles import Frame, StackTable
 from fleetprof.model.readings import Reading
 from fleetprof.model.run import Capture, Execution, Window

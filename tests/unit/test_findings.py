@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from fleetprof import debug
+from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.findings import Finding
-from fleetprof.analysis.rules import RULES, counters, doubts, find, slow_host, slow_pool
+from fleetprof.analysis.rules import RULES, counters, doubts, find
 from fleetprof.model.readings import Note, Reading, Scalar
 from fleetprof.model.run import Capture, StoredRun
 from tests.synthetic import set_gauge, synthetic_pool, synthetic_run, unit_of
@@ -84,9 +85,9 @@ def test_the_documented_amounts_are_the_rules_own():
         assert kinds_at(**{"tcp.retransmits": fewest / 2 * factor, "tcp.sent": 100}) == kinds
         assert kinds_at(**{"tcp.retransmits": 100 * percent * factor, "tcp.sent": 1e4}) == kinds
     for words in (
-        f"CPU time is {slow_host._ACROSS_THE_BOARD} times the median",
-        f"{slow_host._BY_THE_CLOCK} times worse ({slow_host._BY_THE_CLOCK_ALONE} with a profile",
-        f"{slow_pool._FACTOR} times as long there, with at least {slow_pool._FEWEST_TASKS} tasks",
+        f"CPU time is {limits.ACROSS_THE_BOARD} times the median",
+        f"{limits.EXPLAINED_GAP} times worse",
+        f"{limits.SLOW_TASKS} times as long there, with at least {limits.FEWEST_TASKS} tasks",
         f"under {counters._LOW_IPC} instructions per cycle",
         f"{counters._MISS_RATE:g}% of references miss",
         f"under {doubts._FEW_SAMPLES} samples",

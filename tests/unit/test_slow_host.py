@@ -3,9 +3,9 @@ from statistics import median
 
 import pytest
 
+from fleetprof.analysis.diagnose.tally import tallies
 from fleetprof.analysis.peers import app_groups
 from fleetprof.analysis.rules import find
-from fleetprof.analysis.tally import tallies
 from fleetprof.model.readings import Scalar
 from fleetprof.model.run import AppMetric, Window
 from tests.synthetic import (

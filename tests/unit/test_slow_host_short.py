@@ -2,10 +2,10 @@
 
 import pytest
 
-from fleetprof.analysis.culprit import scatter
+from fleetprof.analysis.diagnose.functions import scatter
+from fleetprof.analysis.diagnose.tally import FunctionCost, tallies
 from fleetprof.analysis.peers import app_groups
 from fleetprof.analysis.rules import find
-from fleetprof.analysis.tally import FunctionCost, tallies
 from fleetprof.model.readings import Reading, Series
 from fleetprof.model.run import Capture
 from tests.synthetic import START, profile_from, synthetic_run, unit_of

@@ -6,9 +6,9 @@ import pytest
 
 from fleetprof.analysis.compare import compare_runs
 from fleetprof.analysis.cpu_time import cpu_time
+from fleetprof.analysis.diagnose.slow_hosts import slow_hosts
+from fleetprof.analysis.diagnose.weights import hosts_by_weight
 from fleetprof.analysis.peers import app_groups, window_groups
-from fleetprof.analysis.rules.slow_host import slow_hosts
-from fleetprof.analysis.rules.weights import hosts_by_weight
 from fleetprof.analysis.sight import WHOLE, Sight
 from fleetprof.model.profiles import Frame, Profile
 from fleetprof.model.readings import Reading

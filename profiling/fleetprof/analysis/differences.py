@@ -9,8 +9,10 @@ from statistics import median
 from typing import Any
 
 from fleetprof.analysis import wording
+from fleetprof.analysis.context_differences import context_differences, tuning_of, unlike_values
 from fleetprof.analysis.series_stats import sound_readings, stats_of
 from fleetprof.model.run import Execution, StoredRun, Window
+from fleetprof.model.wall_profiles import context_of
 
 _FACTS = {
     "cpu_model": "CPU model",
@@ -44,7 +46,9 @@ def differences(
     if not peers:
         return []
     found = list(fact_differences(run.hosts[host].facts, [run.hosts[name].facts for name in peers]))
+    others = [one for one in others if one.host != host][:_ENOUGH_PEERS]
     found += _binaries(executions, others)
+    found += context_differences(executions, others)
     found += _command(executions[0], others)
     ids = {one.round for one in executions}
     rounds = [window for window in run.windows if window.id in ids]
@@ -112,16 +116,32 @@ def busiest_stranger(executions: Sequence[Execution]) -> str | None:
 
 def build_ids(executions: Sequence[Execution]) -> dict[str, str]:
     profiles = [profile for reading in sound_readings(executions) for profile in reading.profiles]
-    return {name: build for one in profiles for name, build in one.build_ids.items()}
+    mapped = [context.build_ids for one in executions if (context := context_of(one))]
+    every = [*mapped, *(profile.build_ids for profile in profiles)]
+    return {name: build for one in every for name, build in one.items()}
+
+
+def only_setting(executions: Sequence[Execution], others: Sequence[Execution]) -> str | None:
+    """The one tuning variable that differs, or else the one binary; None if there are more."""
+    others = [one for one in others if one.host != executions[0].host][:_ENOUGH_PEERS]
+    variables = [name for name, _, _ in unlike_values(executions, others, tuning_of)]
+    names = variables or [name for name, _, _ in _unlike_builds(executions, others)]
+    return names[0] if len(names) == 1 else None
 
 
 def _binaries(executions: Sequence[Execution], others: Sequence[Execution]) -> Iterator[str]:
+    for name, build, usual in _unlike_builds(executions, others):
+        yield f"{name} has build id {build[:12]}, against {usual[:12]}"
+
+
+def _unlike_builds(
+    executions: Sequence[Execution], others: Sequence[Execution]
+) -> Iterator[tuple[str, str, str]]:
     theirs = [build_ids([one]) for one in others]
     for name, build in sorted(build_ids(executions).items()):
         builds = Counter(ids[name] for ids in theirs if name in ids)
         if builds and build not in builds and not name.startswith("["):
-            usual = builds.most_common(1)[0][0]
-            yield f"{name} has build id {build[:12]}, against {usual[:12]}"
+            yield name, build, builds.most_common(1)[0][0]
 
 
 def _loads(

@@ -4,7 +4,7 @@ import re
 
 from fleetprof.model.profiles import Frame
 
-# The frames that are known to. `analysis/spins.py` guesses at a user's own.
+# The frames that are known to. `analysis/diagnose/spins.py` guesses at a user's own.
 _SPINS = re.compile(
     r"""
       P?MPIX?_[A-Z][a-z_0-9]* | p?mpi_[a-z_]+_(?:f08_?)? | (?:ompi|opal|orte|mca)_\w+

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from fleetprof.analysis.account.frames import own_frames
 from fleetprof.analysis.diagnose import thresholds as limits
-from fleetprof.model.arrays import IntArray, np
+from fleetprof.model.arrays import FloatArray, IntArray, np
 from fleetprof.model.context import Context
 from fleetprof.model.profiles import ALWAYS, Span
 from fleetprof.model.run import Execution, Window
@@ -123,8 +123,9 @@ def background_threads(execution: Execution, wall: WallTime) -> IntArray:
     if count < 2 or not span:
         return np.zeros(count, np.int8)
 
-    def spent(is_taken: list[bool]) -> "np.ndarray":
-        return np.bincount(wall.thread, wall.seconds * np.array(is_taken)[wall.activity], count)
+    def spent(is_taken: list[bool]) -> FloatArray:
+        seconds = wall.seconds * np.array(is_taken)[wall.activity]
+        return np.asarray(np.bincount(wall.thread, seconds, count), float)
 
     doings, length = wall.activities, span[1] - span[0]
     life = np.bincount(wall.thread, wall.seconds, count)
@@ -137,7 +138,7 @@ def background_threads(execution: Execution, wall: WallTime) -> IntArray:
     roles = _roles(execution, wall)
     own = spent([role != PASSIVE for role in roles])[~is_behind].sum()
     listening = spent([one.is_idle and one.cause == "peer" for one in doings]).sum()
-    return (is_behind & (own + listening >= limits.FOREGROUND_WORK * length)).astype(np.int8)
+    return np.asarray(is_behind & (own + listening >= limits.FOREGROUND_WORK * length), np.int8)
 
 
 def is_vague(activity: Activity) -> bool:

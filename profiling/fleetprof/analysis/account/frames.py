@@ -16,10 +16,12 @@ _SYSTEM_LIBRARY = re.compile(
 # What every stack of a runtime begins or ends with, and wrappers that only do the waiting.
 _PLUMBING = re.compile(
     r"""
-      main | _start | __libc_\w+ | start_thread | _*clone3? | Interpreter | call_stub | StubRoutines.*
+      main | _start | __libc_\w+ | start_thread | _*clone3?
+    | Interpreter | call_stub | StubRoutines.*
     | _?Py[A-Z_]\w* | pymain_\w+ | (?:cfunction|method|slot)_\w+ | run_(?:mod|eval_code_obj)
     | (?:runtime|syscall|sync|os|net|time|io|bufio|internal)[./].*
-    | (?:\S+\ )?L?(?:java|jdk|sun)[./].* | <?(?:std|core|alloc|v8|node)::.* | uv_\w+ | Builtins?[_:].*
+    | (?:\S+\ )?L?(?:java|jdk|sun)[./].* | <?(?:std|core|alloc|v8|node)::.*
+    | uv_\w+ | Builtins?[_:].*
     | WaitEventSetWait\w* | WaitLatch\w* | PGSemaphoreLock | ProcSleep | WaitOnLock | pg_usleep
     """,
     re.VERBOSE,

@@ -83,7 +83,7 @@ def explain(
     if lost is None:
         awake = sum(s for part, s in usual.parts.items() if part.kind in ("running", "queued"))
         gap = length - usual.length
-        is_given = gap > limits.LEAST_LOSS * usual.length / 3
+        is_given = length >= limits.CONFIRMED * usual.length
         lost = (gap if is_given else limits.LEAST_LOSS * usual.length) * max(
             1.0, awake / usual.length
         )
@@ -175,7 +175,7 @@ def _in_detail(own: Account, usual: Usual, part: _Part, work: float) -> Explanat
     entries = {entry: s for entry, s in own.seconds.items() if _part_of(entry) == part}
     in_all, typical = sum(entries.values()), usual.parts.get(part, 0.0) if usual.accounts else None
     if part == _RUNS:
-        return _on_cpu(own, usual, Explanation("cpu", in_all, typical, in_all, RUNNING), work)
+        return on_cpu(own, usual, in_all - work * (typical or 0.0), work)
     # An idle thread's wait grows with the run's length, and that part of it says nothing.
     expected = own.length / usual.length if part.kind == "idle" else work
     details = own.sums(lambda entry: _detail_of(entry) if entry in entries else None)
@@ -189,7 +189,7 @@ def _in_detail(own: Account, usual: Usual, part: _Part, work: float) -> Explanat
     taken = {
         entry: seconds
         for entry, seconds in entries.items()
-        if (key := _detail_of(entry)) and (key == detail if is_named else key[:3] == place)
+        if (its := _detail_of(entry)) and (its == detail if is_named else its[:3] == place)
     }
     first = max(taken, key=lambda entry: (entry.activity.holder is not None, taken[entry]))
     context = context_of(own.executions[0]) if own.executions else None
@@ -218,11 +218,13 @@ def _memory_limit(context: Context | None) -> str | None:
     return context.cgroup.memory_setting if context and context.cgroup.memory_hits else None
 
 
-def _on_cpu(own: Account, usual: Usual, whole: Explanation, work: float) -> Explanation:
-    extra = whole.in_all - work * (whole.usual or 0.0)
+def on_cpu(own: Account, usual: Usual, extra: float, work: float = 1.0) -> Explanation:
+    """What `extra` seconds of running went to."""
     processes = own.sums(_running_process)
-    process = max(processes, key=lambda p: processes[p] - work * usual.processes.get(p, 0.0))
-    whole = whole._replace(process=process)
+    more = {name: s - work * usual.processes.get(name, 0.0) for name, s in processes.items()}
+    process, in_all = max(more, key=more.__getitem__, default=None), sum(processes.values())
+    runs = usual.parts.get(_RUNS, 0.0) if usual.accounts else None
+    whole = Explanation("cpu", processes.get(process or "", 0.0), runs, in_all, RUNNING, process)
     runtimes: tuple[tuple[TimeCause, Callable[[Account], float]], ...] = (
         ("gc", running.collecting_garbage),
         ("memory", running.reclaiming),
@@ -234,7 +236,7 @@ def _on_cpu(own: Account, usual: Usual, whole: Explanation, work: float) -> Expl
             setting = _memory_limit(context_of(own.executions[0])) if cause == "memory" else None
             found = whole._replace(cause=cause, seconds=seconds, in_all=seconds, culprit=setting)
             return found._replace(usual=typical if usual.accounts else None)
-    if child := _extra_child(own, usual, process, work):
+    if process and (child := _extra_child(own, usual, process, work)):
         activity, waited = child
         culprit = str(activity.holder)
         return Explanation("child", waited, 0.0, waited, activity, culprit=culprit)

@@ -24,6 +24,7 @@ class Source(NamedTuple):
     explanation: Explanation  # of that app's account; the client's own, if the link is to blame
     trail: tuple[str, ...] = ()  # a sentence for each wait that led there
     link: str | None = None  # what is wrong with it
+    seen_on: str | None = None  # the client's host, if the explanation is of its account
 
     @property
     def phrase(self) -> str:
@@ -38,6 +39,7 @@ def follow(traffic: Traffic, account: Account, found: Explanation, hops: int = 0
         return here
     server = traffic.server_at(peer, client)
     other = server.host if server else peer.address
+    app = server.executions[0].app if server and server.executions else None
     trail = (f"In {client.app} on {client.host}, {phrase(found)}.",)
     served = server and _served(server, account)
     is_at_work = bool(served and _is_at_work(served, account, found))
@@ -45,15 +47,16 @@ def follow(traffic: Traffic, account: Account, found: Explanation, hops: int = 0
     if fault and not is_at_work:
         host = (traffic.behind(client.host, other) if server else None) or client.host
         by_link = found._replace(cause="network", culprit=str(peer))
-        return Source(host, client.app, by_link, trail if host != client.host else (), fault)
+        if host == client.host:
+            return Source(host, client.app, by_link, link=fault)
+        return Source(host, app, by_link, link=fault, seen_on=client.host)
     if not server or not peer.port:
         return here
     own = _explain_server(traffic, served) if served and is_at_work else None
     if served and own:
         source = follow(traffic, served, own, hops + 1)
         return source._replace(trail=(*trail, *source.trail))
-    app = server.executions[0].app if server.executions else None
-    return Source(server.host, app, found._replace(cause="peer"), trail)
+    return Source(server.host, app, found._replace(cause="peer"), seen_on=client.host)
 
 
 def requests_to(execution: Execution) -> int:

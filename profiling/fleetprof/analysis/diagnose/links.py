@@ -1,7 +1,7 @@
 """The TCP traffic between a run's hosts: who serves whom, and which links are slow or lossy."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import median
@@ -14,6 +14,8 @@ from fleetprof.model.context import Connection
 from fleetprof.model.run import Execution, StoredRun
 from fleetprof.model.wall_profiles import context_of
 from fleetprof.model.wall_time import Endpoint
+
+_Place = tuple[str, str | None]  # a host and an app
 
 
 class Server(NamedTuple):
@@ -87,10 +89,38 @@ class Traffic:
         host = self.host_at(peer.address, seen_from)
         return Server(host, self._listeners.get((host, peer.port), [])) if host else None
 
+    def talk_among(self, host: str, hosts: Collection[str]) -> bool:
+        """Whether this host has connections to any of those."""
+        return any(other in hosts for other in self._links.get(host, ()))
+
+    def is_called(self, server: Execution, by: str | None = None) -> bool:
+        """By that app; with None, by any but its own."""
+        apps = self._calls[0].get((server.host, server.app), set())
+        return by in apps if by else bool(apps - {server.app})
+
+    def calls_own_app(self, client: Execution) -> bool:
+        return (client.host, client.app) in self._calls[1]
+
+    @cached_property
+    def _calls(self) -> tuple[dict[_Place, set[str | None]], set[_Place]]:
+        """The apps that call each, and those that call their own app on another host."""
+        callers, calling = defaultdict[_Place, set[str | None]](set), set()
+        for client in self.executions:
+            context = context_of(client)
+            for one in context.connections if context else ():
+                server = self.server_at(one.remote, client) if one.is_outgoing else None
+                for called in server.executions if server else ():
+                    if (called.host, called.app) != (client.host, client.app):
+                        callers[called.host, called.app].add(client.app)
+                        calling |= (
+                            {(client.host, client.app)} if called.app == client.app else set()
+                        )
+        return callers, calling
+
     def fault(self, host: str, other: str) -> str | None:
         """What was measured to be wrong with the link to another host, or an outside address."""
         link = self._links.get(host, {}).get(other)
-        return link and (link.loss or self._delay(link) or link.fullness)
+        return (link.loss or self._delay(link) or link.fullness) if link else None
 
     def behind(self, client: str, server: str) -> str | None:
         """Of a bad link's ends, the one whose other links are bad too; None if nothing tells."""

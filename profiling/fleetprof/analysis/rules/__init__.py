@@ -3,24 +3,18 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from fleetprof import debug
+from fleetprof.analysis.diagnose import pools, slow_hosts, weights
+from fleetprof.analysis.diagnose.merging import merged
 from fleetprof.analysis.findings import SEVERITIES, Finding
-from fleetprof.analysis.rules import (
-    counters,
-    doubts,
-    failures,
-    resources,
-    slow_host,
-    slow_pool,
-    weights,
-)
+from fleetprof.analysis.rules import counters, doubts, failures, resources
 from fleetprof.model.run import StoredRun
 
 Rule = Callable[[StoredRun], Iterable[Finding]]
 
 RULES: tuple[Rule, ...] = (
     failures.failed_apps,
-    slow_host.slow_hosts,
-    slow_pool.slow_pool_hosts,
+    slow_hosts.slow_hosts,
+    pools.slow_pool_hosts,
     weights.hosts_by_weight,
     *resources.RULES,
     *counters.RULES,
@@ -31,7 +25,7 @@ RULES: tuple[Rule, ...] = (
 def find(run: StoredRun, rules: Sequence[Rule] = RULES) -> list[Finding]:
     """The most important come first."""
     found = [finding for rule in rules for finding in _guarded(rule, run)]
-    return sorted(found, key=lambda f: (SEVERITIES.index(f.severity), -f.weight))
+    return sorted(merged(found), key=lambda f: (SEVERITIES.index(f.severity), -f.weight))
 
 
 def _guarded(rule: Rule, run: StoredRun) -> Iterator[Finding]:

@@ -4,7 +4,9 @@ import math
 from collections.abc import Iterator
 from statistics import median
 
+from fleetprof.analysis.account.frames import is_nameless
 from fleetprof.analysis.cpu_time import cpu_time, own_weights
+from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.sight import WHOLE, Sight, common_sight
 from fleetprof.analysis.wording import amount, factor
@@ -12,9 +14,6 @@ from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import Selection, grouped
 from fleetprof.text import fold_hosts
 
-_FACTOR = 1.5
-_LEAST_EXTRA = 0.15  # of the peers' whole weight
-_ALIKE = 1.25  # the rest of a profile, for its weights to be on its peers' scale
 _Z = 4
 _LEAST_PERIOD = 10_000
 
@@ -57,7 +56,11 @@ def _slow(
     """Only where one function grew and the rest did not: a longer recording has more of all."""
     own, peers = hosts[host], {name: one for name, one in hosts.items() if name != host}
     whole, total = median(sum(one.values()) for one in peers.values()), sum(own.values())
-    large = [function for function, weight in own.items() if weight >= _LEAST_EXTRA * whole]
+    large = [
+        function
+        for function, weight in own.items()
+        if weight >= limits.LEAST_EXTRA_WEIGHT * whole and not is_nameless(function)
+    ]
     usuals = {name: median(one.get(name, 0.0) for one in peers.values()) for name in large}
     if not large:
         return None
@@ -66,9 +69,10 @@ def _slow(
     rest, usual_rest = total - value, whole - usual
     sample = _one_sample(own)
     if (
-        value < _FACTOR * usual
-        or value - usual < max(_LEAST_EXTRA * whole, _Z * math.sqrt(sample * (value + usual)))
-        or not 0 < usual_rest / _ALIKE <= rest <= usual_rest * _ALIKE
+        value < limits.HEAVIER * usual
+        or value - usual
+        < max(limits.LEAST_EXTRA_WEIGHT * whole, _Z * math.sqrt(sample * (value + usual)))
+        or not 0 < usual_rest / limits.SAME_SCALE <= rest <= usual_rest * limits.SAME_SCALE
     ):
         return None
     against = (
@@ -95,5 +99,6 @@ def _slow(
         value=value,
         peers_value=usual,
         unit="",
+        cause="cpu",
         weight=(value - usual) / total,
     )

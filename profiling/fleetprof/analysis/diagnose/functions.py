@@ -12,13 +12,14 @@ from dataclasses import dataclass, replace
 from statistics import NormalDist, median
 from typing import NamedTuple
 
+from fleetprof.analysis.account.frames import is_nameless
+from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.analysis.diagnose.tally import FunctionCost, Tally, median_variance
 from fleetprof.analysis.stats import spread, t_tail
-from fleetprof.analysis.tally import LARGE, FunctionCost, Tally, median_variance
 
-_MAJOR = 0.15  # of the working time
+_LIKELY = 2  # standard deviations, for what only has to back up another test
 _LEAST_SCATTER = 0.03  # counts are whole numbers, and can agree exactly by luck
-_BORNE_OUT = 10  # equal hosts seldom differ in their whole CPU time as well
-_NAMELESS = re.compile(r"\[unknown\]|(?:0x)?[0-9a-f]{6,}")
+_LAXER = 10  # equal hosts seldom differ in their whole CPU time as well
 # The kernel charges these to whichever process is running, in bursts.
 _INCIDENTAL = re.compile(
     r"\w*(?:interrupt|sysvec|softirq|irq_exit|irq_event|spin_unlock_irq|task_switch|nanosleep)[\w.]*"
@@ -40,7 +41,7 @@ class PeerStats:
         logs = [math.log(max(value, floor)) for value in values]
         return cls(median(values), min(values), spread(logs), len(values))
 
-    def exceeded(self, value: float, factor: float, z: float = 3.5) -> bool:
+    def exceeded(self, value: float, factor: float, z: float = limits.SPREADS) -> bool:
         if self.median <= 0:
             return value > 0
         return value >= factor * self.median and math.log(value / self.median) >= z * self.spread
@@ -69,6 +70,7 @@ class Peers:
         self.tallies = tallies
         self.resolution = median(tally.resolution for tally in tallies)
         self.working = PeerStats.of([tally.working for tally in tallies], self.resolution)
+        self.spinning = median(tally.spinning + tally.member.spinning for tally in tallies)
         self.median_of = functools.cache(self._median_of)
         self.seconds_and_odds = functools.cache(self._seconds_and_odds)
 
@@ -94,7 +96,7 @@ def in_one_function(tally: Tally, peers: Peers, z: float, fixed_time: bool) -> E
     """
     scored = []
     for cost, seconds in tally.seconds.items():
-        if seconds < LARGE * tally.working:
+        if seconds < limits.LARGE * tally.working:
             continue
         # Most functions are well within sampling noise, and a run can have thousands of windows.
         if seconds - peers.median_of(cost) < math.sqrt(tally.resolution * seconds):
@@ -102,19 +104,23 @@ def in_one_function(tally: Tally, peers: Peers, z: float, fixed_time: bool) -> E
         usual, odds = peers.seconds_and_odds(cost)
         excess = Excess(cost, seconds, usual)
         rest = peers.working.median - usual.median
-        if excess.extra < _least_extra(excess, tally, peers) or rest < 0.05 * peers.working.median:
+        if (
+            excess.extra < _least_extra(excess, tally, peers)
+            or rest < limits.LEAST_EXTRA * peers.working.median
+        ):
             continue
         own_odds = _odds(tally, cost)
-        if own_odds < 1.25 * odds.median:
+        if own_odds < limits.AGAINST_THE_REST * odds.median:
             continue
         score = math.log(own_odds / odds.median) / _odds_error(excess, rest, tally, peers)
-        by_seconds = usual.exceeded(seconds, 1.3) and _z(excess, tally, peers) >= z
+        by_seconds = usual.exceeded(seconds, limits.SLOW_FUNCTION) and _z(excess, tally, peers) >= z
         # Sampling moves time from one function to another, but adds none to the whole.
-        borne_out = tally.working - peers.working.median >= 0.6 * excess.extra
-        by_share = odds.exceeded(own_odds, 1.3) and (
+        borne_out = tally.working - peers.working.median >= limits.BORNE_OUT * excess.extra
+        by_share = odds.exceeded(own_odds, limits.SLOW_FUNCTION) and (
             score >= z or _clear_of_the_scatter(excess, score, tally, peers, z, borne_out)
         )
-        if by_seconds or (by_share and usual.exceeded(seconds, 1.05 if fixed_time else 1.27, z=2)):
+        least = limits.SECONDS_IN_FIXED_TIME if fixed_time else limits.SECONDS_BY_SHARE
+        if by_seconds or (by_share and usual.exceeded(seconds, least, z=_LIKELY)):
             scored.append((score, excess))
     return _innermost(scored, tally, peers) if scored else None
 
@@ -124,18 +130,20 @@ def by_share_alone(tally: Tally, peers: Peers, z: float) -> Excess | None:
 
     The usual seconds are what the peers need beside as much of the other functions.
     """
-    if tally.working > 0.93 * peers.working.median:
+    if tally.working > limits.LESS_OF_A_CORE * peers.working.median:
         return None
-    least, most = _MAJOR * tally.working, (1 - _MAJOR) * tally.working
+    least, most = limits.MAJOR * tally.working, (1 - limits.MAJOR) * tally.working
     scored = []
     for cost, seconds in tally.seconds.items():
         if cost.depth is not None or not least < seconds < most:
             continue
         usual, odds = peers.seconds_and_odds(cost)
         own_odds, rest = _odds(tally, cost), peers.working.median - usual.median
-        if usual.least < 0.1 * min(peer.working for peer in peers.tallies):
+        if usual.least < limits.SHARED * min(peer.working for peer in peers.tallies):
             continue
-        if not odds.exceeded(own_odds, 1.3) or not _rest_is_in_proportion(tally, peers, cost):
+        if not odds.exceeded(own_odds, limits.SLOW_FUNCTION) or not _rest_is_in_proportion(
+            tally, peers, cost
+        ):
             continue
         measured = Excess(cost, seconds, usual)
         score = math.log(own_odds / odds.median) / _odds_error(measured, rest, tally, peers)
@@ -155,16 +163,18 @@ def _rest_is_in_proportion(tally: Tally, peers: Peers, slow: FunctionCost) -> bo
     others = {p for one in (tally, *peers.tallies) for p in one.seconds if p.depth is None} - {slow}
     usual = {cost: median(part(peer, cost) for peer in peers.tallies) for cost in others}
     # Of two functions, nothing says whether this one is slower or the other faster.
-    if sum(share >= 0.1 for share in usual.values()) < 2:
+    if sum(share >= limits.SHARED for share in usual.values()) < 2:
         return False
-    return all(abs(part(tally, cost) - share) < 0.08 for cost, share in usual.items())
+    return all(
+        abs(part(tally, cost) - share) < limits.IN_PROPORTION for cost, share in usual.items()
+    )
 
 
 def largest_own(tally: Tally, peers: Peers) -> list[Excess]:
     """The functions with the most extra time of their own, the largest first."""
     own = (cost for cost in tally.seconds if cost.depth is None)
     found = [Excess(cost, tally.of(cost), peers.seconds_and_odds(cost)[0]) for cost in own]
-    found = [excess for excess in found if excess.extra >= LARGE * peers.working.median]
+    found = [excess for excess in found if excess.extra >= limits.LARGE * peers.working.median]
     return sorted(found, key=lambda excess: (-excess.extra, _name(excess)))
 
 
@@ -172,10 +182,10 @@ def _clear_of_the_scatter(
     excess: Excess, score: float, tally: Tally, peers: Peers, z: float, borne_out: bool
 ) -> bool:
     """Student's test, with the noise that the hosts show rather than the most there could be."""
-    if excess.cost is None or excess.usual.median < _MAJOR * peers.working.median:
+    if excess.cost is None or excess.usual.median < limits.MAJOR * peers.working.median:
         return False
     share, freedom = scatter(tally, peers.tallies, excess.cost)
-    risk = NormalDist().cdf(-z) * (_BORNE_OUT if borne_out else 1)
+    risk = NormalDist().cdf(-z) * (_LAXER if borne_out else 1)
     return freedom > 0 and t_tail(score / math.sqrt(max(share, _LEAST_SCATTER)), freedom) <= risk
 
 
@@ -189,7 +199,7 @@ def scatter(suspect: Tally, peers: list[Tally], cost: FunctionCost) -> tuple[flo
     if cost.depth is not None:
         return 1.0, 0  # a caller's time overlaps that of the other functions
     peers = [peer for peer in peers if peer is not suspect]
-    least = LARGE * median(peer.working for peer in peers)
+    least = limits.LARGE * median(peer.working for peer in peers)
     own = [other for other in suspect.seconds if other.depth is None and other != cost]
     others = [other for other in own if median(peer.of(other) for peer in peers) >= least]
     everyone = [suspect, *peers]
@@ -225,25 +235,26 @@ def _least_extra(excess: Excess, tally: Tally, peers: Peers) -> float:
     Such a function can come and go by a tenth of the whole when hosts compete for cores.
     """
     whole = peers.working.median
-    if excess.usual.median >= 0.1 * whole:
-        return 0.05 * whole
+    if excess.usual.median >= limits.SHARED * whole:
+        return limits.LEAST_EXTRA * whole
     name = tally.member.profiles[0].plain_name(_name(excess))
-    return (0.4 if _INCIDENTAL.fullmatch(name) else 0.15) * whole
+    is_incidental = _INCIDENTAL.fullmatch(name)
+    return (limits.LEAST_EXTRA_INCIDENTAL if is_incidental else limits.LEAST_EXTRA_UNSHARED) * whole
 
 
 def _innermost(scored: list[tuple[float, Excess]], tally: Tally, peers: Peers) -> Excess:
     """A caller is as slow as its slow callee, so it is blamed only if it is slow besides."""
-    named = [entry for entry in scored if not _NAMELESS.fullmatch(_name(entry[1]))] or scored
+    named = [entry for entry in scored if not is_nameless(_name(entry[1]))] or scored
     top, best = max(named, key=lambda entry: (entry[0], _depth(entry[1]), _name(entry[1])))
     growth = best.extra / max(best.usual.median, peers.resolution)
     inner = [best]
     for score, excess in named:
-        if score < 0.6 * top or _depth(excess) <= _depth(best):
+        if score < limits.AS_STRONG * top or _depth(excess) <= _depth(best):
             continue
         usual = max(best.usual.median - excess.usual.median, 0.0)
         seconds = max(best.seconds - excess.seconds, 0.0)
         besides = Excess(None, seconds, PeerStats(usual, usual, 0, 1))
-        if besides.extra < growth / 2 * usual or _z(besides, tally, peers) < 2:
+        if besides.extra < growth / 2 * usual or _z(besides, tally, peers) < _LIKELY:
             inner.append(excess)
     return max(inner, key=lambda excess: (_depth(excess), excess.extra, _name(excess)))
 

@@ -5,10 +5,10 @@ from statistics import median
 from typing import NamedTuple
 
 from fleetprof.analysis.cpu_time import CpuTime
+from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.peers import Member
 from fleetprof.model.arrays import FloatArray, np
 
-LARGE = 0.04  # of a member's working time
 _ASSUMED_PERIOD = 0.01  # VTune's, which gives seconds but no count of samples
 
 
@@ -38,7 +38,7 @@ def tallies(members: list[Member], spins: frozenset[str] = frozenset()) -> list[
         function
         for time in everything
         for function, own in time.own.items()
-        if own >= LARGE * time.working_seconds and function not in spins
+        if own >= limits.LARGE * time.working_seconds and function not in spins
     }
     result = []
     for member in members:
@@ -92,7 +92,7 @@ class Callers:
         pairs = np.sort(np.concatenate([np.empty(0, np.int64), *steps]))
         pairs = pairs[np.diff(pairs, prepend=-1) > 0]
         slots, functions = pairs >> 32, pairs & 0xFFFFFFFF
-        is_large = np.bincount(functions, merged[used][slots]) >= LARGE / 2 * merged.sum()
+        is_large = np.bincount(functions, merged[used][slots]) >= limits.LARGE / 2 * merged.sum()
         slots, functions = slots[is_large[functions]], functions[is_large[functions]]
 
         # A function's depth is that in the heaviest stack that has it.

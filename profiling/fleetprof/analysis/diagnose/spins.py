@@ -4,13 +4,14 @@ import re
 from statistics import median
 from typing import NamedTuple
 
+from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.peers import Member
 from fleetprof.analysis.series_stats import stats_of
-from fleetprof.analysis.tally import LARGE
 
 _Spent = dict[str, list[float]]  # a function's own seconds in each member
-_ERRATIC = 1.1
 _TICK = 0.01  # CPU time is rounded down to it
+_DRIFT = 0.01  # of a run's length, by which the ends of hosts that met at a barrier lie apart
+_ALIKE = 1.5  # how far functions that were squeezed alike differ by sampling
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _WAITING_WORDS = frozenset({"wait", "waiting", "busywait", "spin", "spinwait", "barrier", "idle"})
 
@@ -35,7 +36,7 @@ def own_busy_waits(members: list[Member]) -> Spins:
         function
         for member in members
         for function, own in member.profiles[0].own.items()
-        if own >= 0.1 * usual
+        if own >= limits.SHARED * usual
     }
     spent = {
         function: [median(p.own.get(function, 0.0) for p in m.profiles) for m in members]
@@ -46,7 +47,7 @@ def own_busy_waits(members: list[Member]) -> Spins:
     uneven = {}
     if not waits and flat_out and len(members) > 2 and _ended_as_one(members):
         uneven = _uneven(members, spent)
-        if uneven and max(uneven.values()) >= _ERRATIC:
+        if uneven and max(uneven.values()) >= limits.ERRATIC_LOOP:
             waits = {max(uneven, key=uneven.__getitem__)}
     plain_name = members[0].profiles[0].plain_name
     named = {function for function in large if sounds_like_waiting(plain_name(function))}
@@ -59,13 +60,16 @@ def own_busy_waits(members: list[Member]) -> Spins:
 def _nobody_paused(members: list[Member]) -> bool:
     """Whether all were running, or queueing for a core, throughout, and in no known wait."""
     # Members that are cut to a window have no wall time, and their series cover more than it.
-    if any(not member.wall or member.spinning >= LARGE * member.working for member in members):
+    if any(
+        not member.wall or member.spinning >= limits.LARGE * member.working for member in members
+    ):
         return False
-    awake = [_threads_awake(member) for member in members]
-    return min(awake) >= 0.97 * max(1.0, *awake)
+    awake = [threads_awake(member) for member in members]
+    return min(awake) >= limits.FLAT_OUT * max(1.0, *awake)
 
 
-def _threads_awake(member: Member) -> float:
+def threads_awake(member: Member) -> float:
+    """How many ran or queued, on average; 0 if that was not recorded."""
     shares = []
     for execution in member.executions:
         running = stats_of([execution], "app.cpu_time")
@@ -78,27 +82,31 @@ def _threads_awake(member: Member) -> float:
 
 def _ended_as_one(members: list[Member]) -> bool:
     ends = [member.executions[-1].end or 0.0 for member in members]
-    return max(ends) - min(ends) <= 0.02 + 0.01 * median(m.wall or 0.0 for m in members)
+    return max(ends) - min(ends) <= 2 * _TICK + _DRIFT * median(m.wall or 0.0 for m in members)
 
 
 def _skipped_by_the_last(members: list[Member], spent: _Spent) -> set[str]:
     """The last to arrive does not wait: it has little of the loop, and no less of the rest."""
     usual = median(member.working for member in members)
-    limit = 0.6 if len(members) > 2 else 0.35
+    limit = limits.SKIPPED_LOOP if len(members) > 2 else limits.SKIPPED_LOOP_OF_TWO
     left = {}
     for function, seconds in spent.items():
         rests = [member.working - own for member, own in zip(members, seconds, strict=True)]
         last, typical = seconds.index(min(seconds)), median(seconds)
-        is_little = seconds[last] < limit * typical and typical >= LARGE * usual
-        if is_little and rests[last] >= 0.95 * median(rests) and not _gave_way(spent, last):
+        is_little = seconds[last] < limit * typical and typical >= limits.LARGE * usual
+        if (
+            is_little
+            and rests[last] >= limits.REST_IS_WHOLE * median(rests)
+            and not _gave_way(spent, last)
+        ):
             left[function] = seconds[last] / typical
-    return {f for f, share in left.items() if share <= min(left.values()) + 0.1}
+    return {f for f, share in left.items() if share <= min(left.values()) + limits.SHARED}
 
 
 def _gave_way(spent: _Spent, member: int) -> bool:
     """When the time is fixed, one slow function squeezes all the others alike."""
     kept = sorted(own[member] / median(own) for own in spent.values() if median(own))[:-1]
-    return len(kept) > 1 and kept[-1] < min(0.8, 1.5 * kept[0])
+    return len(kept) > 1 and kept[-1] < min(limits.GAVE_WAY, _ALIKE * kept[0])
 
 
 def _uneven(members: list[Member], spent: _Spent) -> dict[str, float]:
@@ -109,13 +117,13 @@ def _uneven(members: list[Member], spent: _Spent) -> dict[str, float]:
     differs on every member, while a slow function's stands out on a few.
     """
     totals = [member.working for member in members]
-    floor = LARGE * median(totals)
+    floor = limits.LARGE * median(totals)
     if max(totals) - min(totals) < floor:
         return {}
     uneven = {}
     for function, seconds in spent.items():
         least, *_, most = ordered = [own + floor for own in sorted(seconds)]
-        if most >= 1.2 * least:
+        if most >= limits.UNEVEN_LOOP * least:
             uneven[function] = ordered[-1 - max(1, len(ordered) // 4)] / least
     # If nearly every function differs, the members got on at different speeds, and none waited.
     return uneven if len(uneven) < min(len(spent), 3) else {}

@@ -1,0 +1,137 @@
+"""Among the hosts or ranks of one app: which is slow, by how much, and why."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.analysis.diagnose.by_profile import MoreCpu, Profiles
+from fleetprof.analysis.diagnose.explain import Explanation, explain, on_cpu
+from fleetprof.analysis.diagnose.follow import Source, follow
+from fleetprof.analysis.diagnose.links import Traffic
+from fleetprof.analysis.diagnose.outcomes import Gap, Outcomes, work_done
+from fleetprof.analysis.diagnose.servers import awaited_servers, has_clients, is_served_alike
+from fleetprof.analysis.diagnose.slow_text import Case, describe
+from fleetprof.analysis.findings import Finding
+from fleetprof.analysis.peers import Member, app_groups, host_group, peers_of, window_groups
+from fleetprof.model.run import StoredRun
+from fleetprof.model.selection import Selection, grouped, mark
+
+_MOST_ALSO = 4
+
+
+def slow_hosts(run: StoredRun) -> Iterator[Finding]:
+    groups = list(app_groups(run)) if run.apps else [host_group(run)]
+    variants = Selection(run, without=run.lost_hosts).by_variant()
+    traffic = {name: Traffic(run, part.shown) for name, part in variants.items()}
+    found: list[Finding] = []
+    for group in groups:
+        around = traffic.get(group.variant) or Traffic(run, ())
+        found += _in_group(Outcomes(group, around), tests=len(groups))
+        # A host that is slow in one query of fifty is lost in the whole run's sums.
+        windows = list(window_groups(run, group))
+        for part in windows:
+            found += _in_group(Outcomes(part, around), tests=len(groups) * len(windows))
+    yield from _one_for_each_host(found)
+
+
+def _one_for_each_host(found: list[Finding]) -> Iterator[Finding]:
+    def rank(one: Finding) -> tuple[object, ...]:
+        is_vague = one.cause in ("peer", "unknown", None)
+        return one.kind != "slow-host", bool(one.window), is_vague, -one.weight
+
+    seen = set()
+    for first, *more in grouped(sorted(found, key=rank), lambda finding: finding.host).values():
+        if first.kind != "slow-host" and first.hosts in seen:
+            continue
+        seen.add(first.hosts)
+        also = [f"Also: {other.text}" for other in more if other.kind == first.kind == "slow-host"]
+        if len(also) > _MOST_ALSO:
+            rest = len(also) - _MOST_ALSO + 1
+            also[-rest:] = [f"Also slow in {rest} more apps, ranks, variants or windows."]
+        yield replace(first, evidence=(*first.evidence, *also))
+
+
+def _in_group(outcomes: Outcomes, tests: int) -> Iterator[Finding]:
+    profiles, run = Profiles(outcomes, tests), outcomes.traffic.run
+    awaited = {one.member: one for one in awaited_servers(outcomes)}
+    for member in outcomes.group.members:
+        more = profiles.more_cpu(member)
+        if server := awaited.get(member):
+            is_own_cpu = server.source.explanation.cause == "cpu" and more and more.excess.cost
+            case: Case | None = Case(
+                member, server.gap, server.source, more if is_own_cpu else None
+            )
+        else:
+            case = _case(outcomes, member, more)
+        if case is None or outcomes.does_other_work(member):
+            continue
+        # Where all were cut off, only a function's place in the profile says something.
+        in_a_function = case.more_cpu and case.more_cpu.excess.cost
+        if in_a_function or not any(mark(run, one) for one in member.executions):
+            yield describe(run, case, outcomes)
+
+
+def _case(outcomes: Outcomes, member: Member, more: MoreCpu | None) -> Case | None:
+    gap = outcomes.widest(member, limits.EXPLAINED_GAP)
+    source = _source(outcomes, member, gap) if gap else None
+    found = source and source.explanation
+    if gap and source and found and found.activity and found.cause != "cpu":
+        is_unseen = found.cause == "contention" and not found.activity.holder
+        if not is_unseen or gap.stands_out(limits.UNSEEN_CONTENTION):
+            return Case(member, gap, source)
+        gap = None
+    if gap and source and source.trail:
+        return Case(member, gap, source)
+    if more and (more.cost_time or (gap and found and found.cause == "cpu")):
+        return _on_cpu(outcomes, member, more._replace(cost_time=True))
+    is_alone = bool(member.profiles) or (gap is not None and gap.usual.count == 1)
+    least = limits.UNEXPLAINED_GAP if is_alone else limits.UNPROFILED_GAP
+    if gap and (wide := outcomes.widest(member, least)):
+        is_brief = (
+            is_alone and not wide.metric and wide.value - wide.usual.median < limits.TRIFLE_OF_TWO
+        )
+        if not is_brief:
+            return Case(member, wide, source)
+    # A server's clients have outcomes of their own, and those have shown no gap.
+    if (
+        more
+        and outcomes.served
+        and (has_clients(outcomes, member) or not is_served_alike(outcomes, member))
+    ):
+        return None
+    return more and Case(member, None, None, more)
+
+
+def _on_cpu(outcomes: Outcomes, member: Member, more: MoreCpu) -> Case:
+    """The time may be a garbage collector's, or that of a program which the peers do not run."""
+    own, usual = outcomes.account(member), outcomes.usual(member)
+    found = on_cpu(own, usual, more.excess.extra) if own and usual else None
+    gap = max(outcomes.gaps[member], key=lambda gap: gap.slowdown, default=None)
+    if found and found.cause != "cpu" and gap and gap.slowdown > 1:
+        return Case(member, gap, Source(member.host, member.executions[0].app, found))
+    return Case(member, None, None, more)
+
+
+def _source(outcomes: Outcomes, member: Member, gap: Gap) -> Source | None:
+    own, usual = outcomes.account(member), outcomes.usual(member)
+    if not own or not usual:
+        return None
+    others = [one for one in peers_of(member, outcomes.group.members) if one is not member]
+    found = explain(own, usual, work_done(member, gap, others))
+    if found.activity is None and gap.metric and not gap.higher_is_better:
+        # No share of its time grew, so each request took more of the same.
+        again = explain(own, usual, 1 / gap.slowdown)
+        found = again if again.activity and again.cause not in ("sleep", "lock") else found
+    source = follow(outcomes.traffic, own, found)
+    if source.host != member.host and not source.link and _serves_well(outcomes, member, found):
+        return Source(member.host, member.executions[0].app, found)
+    return source
+
+
+def _serves_well(outcomes: Outcomes, member: Member, found: Explanation) -> bool:
+    """Whether the peer for which it waits is one that the others use too, and they are not slow."""
+    usual, peer = outcomes.usual(member), found.activity and found.activity.peer
+    if not usual:
+        return False
+    waits = [one.total(lambda entry: entry.activity.peer == peer) for one in usual.accounts]
+    return 2 * sum(map(bool, waits)) > len(waits)
