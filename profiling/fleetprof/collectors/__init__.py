@@ -21,6 +21,7 @@ from fleetprof.collectors.rapl import Rapl
 from fleetprof.collectors.resctrl import Resctrl
 from fleetprof.collectors.system import System
 from fleetprof.collectors.vtune import Vtune
+from fleetprof.collectors.waits import Waits
 from fleetprof.errors import UsageError
 from fleetprof.model.profiles import Frame, Profile
 from fleetprof.model.readings import Metric, Note, Reading, Row, Scalar, Series
@@ -30,7 +31,7 @@ __all__ = ["Collector", "CollectorOptions", "Periodic", "Probe", "Records", "Una
 __all__ += ["Frame", "Metric", "Note", "Profile", "Reading", "Recorded", "Row", "Scalar", "Series"]
 
 # Where several would do, as to set the intervals of live records, the first is taken.
-_KINDS = (System, PerfStat, PerfRecord, Tsc, Resctrl, Rapl, Pcp, PySpy, Vtune)
+_KINDS = (System, PerfStat, PerfRecord, Waits, Tsc, Resctrl, Rapl, Pcp, PySpy, Vtune)
 BUILT_IN: Mapping[str, Collector] = {kind.name: kind() for kind in _KINDS}
 
 

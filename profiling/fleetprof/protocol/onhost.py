@@ -68,16 +68,36 @@ FromStub = Call | Spawned | Exited
 ToStub = Launch | Leave
 
 
-class OpenRecording(TypedDict):
+class Opening(TypedDict):
     op: Literal["open"]
     key: int
-    folder: str  # for its slices
     pids: list[int] | None  # None: the whole host
     is_under_way: bool  # so those may have started others since
     is_enabled: bool
+
+
+class OpenRecording(Opening):
+    folder: str  # for its slices
     frequency: int
     has_callers: bool
     removes_maps: bool  # the app was given flags that make a runtime write one
+
+
+class OpenWaits(Opening):
+    stem: str  # of its files
+    frequency: int
+    is_launched: bool  # by us
+    is_from_gate: bool  # the app waits there, and is measured from when that opens
+    room: int  # in bytes, for all recordings
+    salt: str
+
+
+class Cut(TypedDict):
+    """A window has begun or ended, and so should a slice of waits."""
+
+    op: Literal["cut"]
+    key: int
+    at: float
 
 
 class RecordingEdge(TypedDict):
@@ -106,6 +126,7 @@ class SamplerReply(TypedDict):
 
 
 ToSampler = OpenRecording | RecordingEdge | Storm
+ToRecorder = OpenWaits | RecordingEdge | Cut
 
 
 class Interpreter(TypedDict):

@@ -85,6 +85,16 @@ class StacksSpec(TypedDict):
     removes_maps: bool
 
 
+class WaitsSpec(TypedDict):
+    """A recording of where each thread's wall time goes."""
+
+    kind: Literal["waits"]
+    name: str
+    required: bool
+    frequency: int
+    salt: str  # for the marks of variables' values. It is the same on all hosts, and never stored.
+
+
 class InterpretersSpec(TypedDict):
     """A recording by py-spy of each Python that the app turns out to run."""
 
@@ -101,7 +111,7 @@ class InterpretersSpec(TypedDict):
     by_gil: bool  # sample only the thread that holds the GIL
 
 
-CollectorSpec = ToolSpec | SamplerSpec | StacksSpec | InterpretersSpec
+CollectorSpec = ToolSpec | SamplerSpec | StacksSpec | WaitsSpec | InterpretersSpec
 
 
 class About(TypedDict):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fleetprof import collectors
 from fleetprof.collectors.base import Collector, Recorded
 from fleetprof.collectors.own import Own
-from fleetprof.model.arrays import np
+from fleetprof.model.arrays import FloatArray, np
 from fleetprof.model.names import Names
 from fleetprof.model.profiles import StackTable
 from fleetprof.model.readings import Note, Reading, Series
@@ -44,11 +44,18 @@ class HostClock:
         return None if time is None else self(time)
 
     def move(self, reading: Reading) -> Reading:
-        reading.profiles = [
-            replace(one, time=one.time + np.interp(one.time, self._times, self._shifts))
-            for one in reading.profiles
-        ]
+        reading.profiles = [replace(one, time=self._all(one.time)) for one in reading.profiles]
+        if wall := reading.wall_time:
+            start, end = self._all(wall.start), self._all(wall.end)
+            reading.wall_time = replace(wall, start=start, end=end)
+        if context := reading.context:
+            context.neighbours = [
+                replace(one, start=self(one.start), end=self(one.end)) for one in context.neighbours
+            ]
         return reading.move_series(self)
+
+    def _all(self, times: FloatArray) -> FloatArray:
+        return times + np.interp(times, self._times, self._shifts)
 
 
 @dataclass

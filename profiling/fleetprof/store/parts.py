@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from fleetprof.formats.waits_rows import in_one
 from fleetprof.model.arrays import np
 from fleetprof.model.profiles import Profile
 from fleetprof.model.readings import Note, Reading, Series
@@ -57,6 +58,9 @@ def joined(parts: list[Part]) -> list[Capture]:
     whole.series, whole.slots_per_cycle = _series(parts), good.slots_per_cycle
     alike = grouped(profiles, lambda one: (one.kind, one.event, one.seconds_per_weight, one.modes))
     whole.profiles = list(map(_profile, alike.values()))
+    whole.wall_time = in_one([one.wall_time for one in readings if one.wall_time])
+    # That of the daemon's longest life, since limits and counts of two cannot be added up.
+    whole.context = max(readings, key=_seconds_seen).context
     whole.silent_when_idle = any(one.silent_when_idle for one in readings)
     whole.missed_work = good.missed_work
     whole.estimated = {name for one in readings for name in one.estimated}
@@ -66,6 +70,11 @@ def joined(parts: list[Part]) -> list[Capture]:
     whole.unfolded = tuple(file for one in readings for file in one.unfolded)
     cost = sum(one.cpu_seconds or 0 for one in captures) or None
     return [replace(captures[0], reading=whole, cpu_seconds=cost, window=None)]
+
+
+def _seconds_seen(reading: Reading) -> float:
+    start, end = (reading.wall_time and reading.wall_time.span) or (0.0, 0.0)
+    return end - start
 
 
 def _series(parts: list[Part]) -> list[Series]:

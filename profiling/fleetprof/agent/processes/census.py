@@ -18,7 +18,7 @@ _FAMILY_MASK = (1 << FAMILY_BITS) - 1
 SCRIBES = _FAMILY_MASK  # a family that is part of the agent, and is not ended with the rest
 
 
-def _tag_of(pid: int) -> int | None:
+def tag_of(pid: int) -> int | None:
     limits = files.peek(f"/proc/{pid}/limits")
     soft = limits.partition(b"Max file locks")[2].split(None, 1)[:1]
     return int(soft[0]) if soft and soft[0].isdigit() else None
@@ -99,7 +99,7 @@ class Census:
         process = None if pid in self._agents else look_up(pid)
         if process is None:
             return None
-        tag = _tag_of(pid)
+        tag = tag_of(pid)
         if thorough and (tag is None or tag >> FAMILY_BITS != self._run_tag):
             tag = _marker_of(pid)
         if tag is not None and tag >> FAMILY_BITS == self._run_tag:

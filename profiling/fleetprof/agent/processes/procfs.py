@@ -12,7 +12,7 @@ from fleetprof.agent import files
 AGENT_NAME = "fleetprof"  # what the agent's processes call themselves
 _TICKS = os.sysconf("SC_CLK_TCK")
 _CLOCK_BOOTTIME = 7
-_PF_EXITING = 4
+_PF_EXITING, _PF_KTHREAD = 4, 0x200000
 
 
 class Process:
@@ -21,6 +21,7 @@ class Process:
         "handled",
         "ignored",
         "is_exiting",
+        "is_kernel",
         "name",
         "own_cpu",
         "parent",
@@ -45,6 +46,7 @@ class Process:
         # A main thread that has exited shows as a zombie while its other threads run on.
         self.zombie = self.state in (b"Z", b"X") and self.threads <= 1
         self.is_exiting = bool(int(fields[6]) & _PF_EXITING)
+        self.is_kernel = bool(int(fields[6]) & _PF_KTHREAD)
         self.own_cpu = (int(fields[11]) + int(fields[12])) / _TICKS
         self.cpu = self.own_cpu + (int(fields[13]) + int(fields[14])) / _TICKS
         self.rss = int(fields[21]) * resource.getpagesize()
@@ -59,6 +61,10 @@ class Process:
 
     def age(self) -> float:
         return (ticks_ago(0) - self.start) / _TICKS
+
+    def birth(self) -> float:
+        """On the monotonic clock, to within half a tick."""
+        return (self.start + 0.5) / _TICKS + time.monotonic() - time.clock_gettime(_CLOCK_BOOTTIME)
 
     def disowns_children(self) -> bool:
         """Whoever ignores SIGCHLD is not credited with its children's CPU time, nor is anybody."""

@@ -153,6 +153,14 @@ class Binary:
             )
         return site
 
+    def depth_in_function(self, offset: int) -> int | None:
+        """How far a place that has a site lies from the start of its function."""
+        with suppress(*UNREADABLE):
+            address = self._elf.address_of(offset) if self._elf else -1
+            found = self._unwinding and self._unwinding.find(address)
+            return address - found[0] if found else None
+        return None
+
     def _site(self, name: str, offset: int) -> Site:
         address, start, rule = -1, None, None
         try:

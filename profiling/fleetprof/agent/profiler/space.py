@@ -65,6 +65,14 @@ class Space(Code):
         self.sites[address] = site
         return site
 
+    def function_start(self, address: int) -> int | None:
+        """Of the function that holds an address which has a site."""
+        mapping = self.mappings[bisect_right(self._starts, address) - 1]
+        depth = (
+            mapping.binary.depth_in_function(address + mapping.shift) if mapping.binary else None
+        )
+        return None if depth is None else address - depth
+
     def read(self, pid: int) -> None:
         """What a process had mapped before we came. Raises OSError."""
         program, process = "", procfs.look_up(pid)

@@ -95,11 +95,11 @@ class JitFrames:
             return part.id_of(frame)
         key = symbol or "", binary
         if key not in self._frames:
-            self._frames[key] = _frames_of(*key)
+            self._frames[key] = frames_of_symbol(*key)
         return b"".join(map(part.id_of, self._frames[key]))
 
 
-def _frames_of(symbol: str, binary: str) -> "list[Frame]":
+def frames_of_symbol(symbol: str, binary: str) -> "list[Frame]":
     known = function_of(symbol)
     if known:
         return [frame_of(known[0].replace(";", ":"), binary, file=known[1], line=known[2])]

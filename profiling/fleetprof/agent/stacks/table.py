@@ -36,7 +36,7 @@ COLUMNS = (
     ("samples", "I", "rows"),
     ("weight", "d", "rows"),
 )
-_FRAME_FIELDS = ("function", "binary", "kernel", "file", "line", "build_id", "offset", "inlined")
+FRAME_FIELDS = ("function", "binary", "kernel", "file", "line", "build_id", "offset", "inlined")
 TRUNCATED = "[truncated]"  # stands for callers that the table had no room for
 INCOMPLETE = "[incomplete]"  # and this for those that the sampler did not reach
 DEEPEST_STACK = 16384
@@ -320,7 +320,7 @@ class Table(Stacks):
 
     def _parts(self, facts: dict[str, Any], buckets: list[Bucket]) -> Iterator[Part]:
         tree = self._tree()
-        fields = _FRAME_FIELDS if facts.get("raw_symbols") else _FRAME_FIELDS[:5]
+        fields = FRAME_FIELDS if facts.get("raw_symbols") else FRAME_FIELDS[:5]
         distinct, sites = self.without_addresses()
         frames = dict(zip(fields, zip(*distinct)))
         sizes = {"nodes": len(tree[0]), "buckets": len(buckets), "rows": self._rows}

@@ -16,7 +16,7 @@ _OF_UNITS = ("unit", "started", "done")  # of which a pool has very many
 def close(host: HostContext) -> loop.Steps[None]:
     usage = resource.getrusage(resource.RUSAGE_SELF)
     cpu = usage.ru_utime + usage.ru_stime + host.output.cpu()
-    yield from host.sampler.close()
+    yield from host.loop.run_all([host.sampler.close(), host.recorder.close()])
     yield from host.compactor.close()
     yield from host.children.end(None)
     try:

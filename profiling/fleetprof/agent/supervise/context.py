@@ -10,9 +10,10 @@ from fleetprof.agent.processes.output import Output
 from fleetprof.agent.scratch import Scratch
 from fleetprof.agent.supervise.peers import Server
 from fleetprof.agent.supervise.room import Room
+from fleetprof.agent.tools import sampled, waiting
+from fleetprof.agent.tools.delegated import SamplerLink
 from fleetprof.agent.tools.recording import LiveFeed
 from fleetprof.agent.tools.runner import Runner
-from fleetprof.agent.tools.sampled import SamplerLink
 from fleetprof.agent.tools.slicing import Compactor
 from fleetprof.protocol.commands import WindowName
 from fleetprof.protocol.requests import Login, Orders
@@ -33,7 +34,8 @@ class HostContext:
         self.room = Room(scratch.path, orders["max_bytes"])
         self.tools = Runner(scratch, self.children, self.output, self.patience, login["env"])
         self.compactor = Compactor(self.tools, self.journal, self.loop, orders["max_bytes"])
-        self.sampler = SamplerLink(self.tools, self.loop)
+        self.sampler = SamplerLink(self.tools, self.loop, "sampler", sampled.serve)
+        self.recorder = SamplerLink(self.tools, self.loop, "recorder", waiting.serve)
         self.open_windows: list[WindowName] = []
         self.app_cpus: list[int] | None = None
         if orders["collector_cpus"]:

@@ -155,6 +155,7 @@ class Supervisor:
         """Each return to the loop is a beat for the keeper."""
         self._host.output.wake()
         self._host.sampler.wake()
+        self._host.recorder.wake()
         self._server.wake_relays()
         return loop.until(is_over, min(_TICK_SECONDS, seconds))
 
@@ -286,7 +287,8 @@ class Supervisor:
 
     def _between_rounds(self, drop_caches: bool) -> loop.Steps[None]:
         kept = {family for unit in self._workloads.values() for family in unit.families()}
-        kept |= self._host.sampler.families() | self._host.compactor.families()
+        kept |= self._host.sampler.families() | self._host.recorder.families()
+        kept |= self._host.compactor.families()
         present = set(self._host.census.take(thorough=True).values())
         yield from self._host.children.end(present - kept)
         yield from fetch.set_aside(self._host.scratch, self._host.orders["max_bytes"])

@@ -10,6 +10,7 @@ from fleetprof.agent.tools.interpreters import Interpreters
 from fleetprof.agent.tools.process import ToolProcess
 from fleetprof.agent.tools.recording import Recording, Subject
 from fleetprof.agent.tools.sampled import Sampled
+from fleetprof.agent.tools.waiting import Waiting
 from fleetprof.protocol import blanks
 from fleetprof.protocol.causes import Due, Reason, Status
 from fleetprof.protocol.commands import WindowName
@@ -38,6 +39,8 @@ class Workload(Subject):
             return sampler(self, spec, host.scratch, host.census, host.orders["sysfs"], part)
         if spec["kind"] == "stacks":
             return Sampled(self, spec, host.sampler, host.compactor, part)
+        if spec["kind"] == "waits":
+            return Waiting(self, spec, host.recorder, host.orders["max_bytes"], part)
         if spec["kind"] == "interpreters":
             return Interpreters(self, spec, host.compactor, lambda: host.open_windows, part)
         if spec["mode"] in ("continuous", "wrapping"):

@@ -1,0 +1,251 @@
+"""One recording: its threads, the looks at them, and its slices."""
+
+import os
+import time
+from collections.abc import Collection
+from contextlib import suppress
+
+from fleetprof.agent.context.survey import Survey
+from fleetprof.agent.context.wait import waiting
+from fleetprof.agent.processes import procfs
+from fleetprof.agent.waits.log import OURS, READY, Log
+from fleetprof.agent.waits.looks import Looker, status_of
+from fleetprof.agent.waits.members import Member, Members
+from fleetprof.agent.waits.threads import TICK, Thread
+from fleetprof.protocol import CONTEXT, WAITS, onhost
+
+BRIEF = "[brief tasks]"  # stands for the threads that came and went between two looks
+_MANY_THREADS = 32  # with more, those that slept through a slice are looked at only at its end
+_ASK_SECONDS, _MOST_ASKED = 1.0, 16  # a freezer wakes no thread, nor does a lock's new holder
+_YOUNG_SECONDS = 0.1  # a name that is taken so soon after birth is the thread's only one
+_BUSIEST = 8
+_LONGEST_NAME = 15
+
+
+class Account:
+    def __init__(self, order: onhost.OpenWaits, looker: Looker) -> None:
+        """Raises OSError."""
+        now, self.frequency, self._looker = time.monotonic(), order["frequency"], looker
+        self.members = Members(order["pids"], order["is_under_way"], order["is_launched"])
+        self.is_from_gate = order["is_from_gate"]
+        self.root = next(iter(order["pids"] or ()), 0)
+        self._log = Log(order["stem"] + WAITS, now)
+        self._survey = Survey(
+            order["stem"] + CONTEXT, looker.targets, order["is_launched"], order["salt"]
+        )
+        self.began: float | None = None
+        self._threads: dict[Thread, Member] = {}
+        self._lively: dict[Thread, Member] = {}  # those that each look takes in
+        self._listed = self._cut = now
+        self._looks = 0
+        self._denied: set[str] = set()
+        self._brief: int | None = None
+        self.rows = 0  # in the last slice
+        self.cpu = 0.0  # its share of the recorder's own time
+        if self.is_from_gate:  # where its counts stand still, however late we hear of its start
+            self._take_stock()
+
+    def __len__(self) -> int:
+        return len(self._threads)
+
+    def _take_stock(self) -> None:
+        self.members.begin()
+        for member in self.members.by_pid.values():
+            for tid in sorted(member.tids(), key=lambda tid: tid != member.pid):
+                self._add(member, tid, time.monotonic(), False)
+        self._survey.look(list(self.members.by_pid), [], [])
+
+    def begin(self, at: float) -> None:
+        if self.is_from_gate:
+            for thread in self._threads:
+                thread.begin(at)
+        else:
+            at = time.monotonic()
+            self._take_stock()
+        self.began = self._listed = self._cut = at
+
+    def list_threads(self, now: float) -> None:
+        for member in list(self.members.by_pid.values()):
+            if member.is_stirred or not member.threads:
+                member.is_stirred, count = False, member.count_threads()
+                if not (count or member.threads):
+                    self.members.remove(member)
+                elif count != len(member.threads):
+                    for tid in set(member.tids()) - set(member.threads):
+                        self._add(member, tid, now, True)
+        self._listed = now
+
+    def _add(self, member: Member, tid: int, now: float, is_born: bool) -> None:
+        thread = Thread(member.pid, tid, now)
+        text, status = thread.schedstat.peek(), status_of(thread)
+        # A leader that has ended stays as a zombie, and its time is then among the brief.
+        if not (text and status) or status.state in b"ZX":
+            thread.close()
+            return
+        thread.count(text)
+        thread.name, member.threads[tid] = status.name, thread
+        self._threads[thread] = self._lively[thread] = member
+        if self.began is None and self.is_from_gate and member.is_wrapper():
+            thread.wait = OURS
+        else:
+            self._note_program(member, thread, status)
+            thread.wait = self._wait_of(member, thread, status.state)
+        if is_born:
+            latest = now - thread.running - thread.queued
+            now = max(self.began or 0.0, min(max(status.birth(), self._listed), latest))
+        thread.begin(now, is_born)
+        if len(self._threads) > _MANY_THREADS:
+            thread.rest()
+
+    def _wait_of(self, member: Member, thread: Thread, state: bytes) -> int:
+        return self._looker.wait_of(member, thread, state, self._log, self._denied)
+
+    def look(self, now: float, is_thorough: bool, stop: tuple[float, float] | None) -> None:
+        """`stop` is a time since the last look for which we ourselves were stopped."""
+        self._looks += 1
+        threads = self._threads if is_thorough else self._lively
+        texts = [(thread, thread.schedstat.peek()) for thread in threads]
+        if stop:
+            self._add_stop(texts, *stop)
+        asked = 0
+        for thread, text in texts:
+            if text != thread.text:
+                self._look_at(thread, text, now)
+            elif thread.wait == READY:
+                thread.is_ready_since = thread.is_ready_since or thread.looked
+            elif is_thorough and asked < _MOST_ASKED and now > thread.asked + _ASK_SECONDS:
+                self._look_at(thread, text, now)
+                asked += 1
+                if thread not in self._lively:
+                    thread.rest()
+            thread.looked = now
+
+    def look_again(self, now: float) -> None:
+        """At the end. A thread that is woken shows no sign of it until it gets a core."""
+        for thread in list(self._threads)[: 4 * _MOST_ASKED]:
+            if thread.asked < now and thread.wait != READY:
+                self._look_at(thread, thread.text, now)
+
+    def _add_stop(self, texts: list[tuple[Thread, bytes]], start: float, end: float) -> None:
+        """Its threads were stopped with us, unless one of them has worked meanwhile."""
+        for thread, text in texts:
+            busy = sum(map(int, text.split()[:2])) / 1e9 - thread.running - thread.queued
+            if busy > time.monotonic() - thread.looked - (end - start) / 2:
+                return
+        stopped = self._log.wait(waiting("stopped"))
+        for thread, text in texts:
+            if text and thread.wait != OURS:
+                thread.add_stop(stopped, start, end)
+
+    def _look_at(self, thread: Thread, text: bytes, now: float) -> None:
+        member, status = self._threads[thread], text and status_of(thread)
+        before = thread.running, thread.queued
+        if text != thread.text:
+            member.is_stirred = member.has_run = thread.has_woken = True
+            thread.changed, thread.is_ready_since = now, None
+            self._lively[thread] = member
+            # A thread that runs another program takes its leader's id, and brings its own counts.
+            if status and int(text.split()[0]) / 1e9 >= thread.running:
+                thread.count(text)
+            else:
+                status = None
+        if status and status.name != thread.name:
+            self._rename(member, thread, status.name, before)
+        if not status or status.state in b"ZX":
+            busy = thread.running + thread.queued - sum(before)
+            # It has ended at some time since the last look.
+            slept = 0.0 if thread.wait == READY else (now - thread.looked) / 2
+            self._end(member, thread, min(now, thread.looked + max(busy, slept)))
+            return
+        self._note_program(member, thread, status)
+        thread.asked = now
+        thread.sample(self._wait_of(member, thread, status.state), now)
+
+    def _note_program(self, member: Member, thread: Thread, status: procfs.Process) -> None:
+        # The kernel gives no stack's address while a process has no memory, or is not ours.
+        if status.stack != member.process.stack:
+            member.process.stack = status.stack
+            member.forget_program()
+        if thread.tid == member.pid:
+            member.process.name = status.name
+
+    def _rename(
+        self, member: Member, thread: Thread, name: str, before: tuple[float, float]
+    ) -> None:
+        if thread.number is not None or thread.looked > thread.since + _YOUNG_SECONDS:
+            now = thread.running, thread.queued
+            thread.running, thread.queued = before
+            self._write(member, thread, max(thread.since, thread.looked), True)
+            (thread.running, thread.queued), thread.number, thread.has_woken = now, None, True
+        thread.name = name
+        if thread.tid == member.pid:
+            member.process.name = name
+
+    def _end(self, member: Member, thread: Thread, at: float) -> None:
+        self._write(member, thread, max(at, thread.since), True)
+        thread.close()
+        del self._threads[thread], member.threads[thread.tid]
+        self._lively.pop(thread, None)
+        member.is_stirred = member.has_run = True
+        if not member.threads:
+            member.read_cpu()
+
+    def _write(self, member: Member, thread: Thread, now: float, is_last: bool) -> None:
+        if thread.number is None:
+            process = self._name_of(member)
+            is_cut = len(thread.name) == _LONGEST_NAME and process.startswith(thread.name)
+            name = process if is_cut else thread.name
+            thread.number = self._log.thread(member.pid, thread.tid, process, name)
+        self.members.account(thread.unwritten()[0])
+        thread.write(self._log, now, is_last)
+
+    def _name_of(self, member: Member) -> str:
+        """The kernel keeps only the start of a long one."""
+        name = member.process.name
+        if len(name) == _LONGEST_NAME:
+            whole = os.path.basename(procfs.arguments(member.pid)[0].partition(" ")[0])
+            return whole if whole.startswith(name) else name
+        return name
+
+    def cut(self, now: float, others: Collection[int], is_last: bool = False) -> int:
+        """End a slice, after a thorough look. Returns the bytes written. Raises OSError."""
+        busy, is_crowded = [], len(self._threads) > _MANY_THREADS
+        for thread, member in self._threads.items():
+            if thread.has_woken or (is_last and thread.wait == READY):
+                busy.append((sum(thread.unwritten()), member.pid, thread.tid))
+                self._write(member, thread, now, is_last)
+            else:
+                thread.pass_slice(now)
+            is_asleep = thread.wait != READY and thread.changed <= self._cut
+            if is_crowded and is_asleep and thread in self._lively:
+                del self._lively[thread]
+                thread.rest()
+        self._write_brief(now)
+        facts: dict[str, object] = {"looks": self._looks}
+        if self._denied:
+            facts["denied"] = sorted(self._denied)
+        self.rows, self._cut, self._looks = self._log.count_rows(), now, 0
+        self._denied = set()
+        written = self._log.write(now, facts, self._looker.naming)
+        busiest = [one[1:] for one in sorted(busy, reverse=True)[:_BUSIEST] if one[0] > TICK / 10]
+        if not is_last:
+            self._survey.look(list(self.members.by_pid), busiest, others)
+        return written
+
+    def _write_brief(self, now: float) -> None:
+        # Its running threads have gone on since their counts were read.
+        ready = sum(one.wait == READY for one in self._lively)
+        unseen = self.members.take_unseen(ready * (TICK + time.monotonic() - now))
+        if unseen:
+            if self._brief is None:
+                self._brief = self._log.thread(self.root, 0, BRIEF, BRIEF)
+            self._log.brief(self._brief, (self._cut, now), unseen)
+
+    def close(self) -> None:
+        for thread in self._threads:
+            thread.close()
+        for member in self.members.by_pid.values():
+            member.forget_program()
+        self._log.close()
+        with suppress(OSError):
+            self._survey.close()

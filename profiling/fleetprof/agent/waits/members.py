@@ -1,0 +1,135 @@
+"""The processes of one recording, and the CPU time of those that were too brief to be seen."""
+
+import os
+import time
+from contextlib import suppress
+
+from fleetprof.agent import files
+from fleetprof.agent.processes import procfs
+from fleetprof.agent.processes.census import tag_of
+from fleetprof.agent.waits.threads import Thread
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fleetprof.agent.waits.stacks import Stacks
+
+_LEAST_BRIEF = 0.02  # seconds; the kernel rounds the two parts of children's time to 0.01
+_SCRIPT = b"/launch.sh\0"
+
+
+class Member:
+    """A process."""
+
+    def __init__(self, process: procfs.Process) -> None:
+        self.pid, self.process = process.pid, process
+        self.threads: dict[int, Thread] = {}
+        self.stacks: Stacks | None = None
+        self.is_stirred = True  # a thread of it has run, or ended, since the threads were listed
+        self.has_run = True  # since its CPU time was read
+        self.cpu = 0.0  # its own, and that of the children it has waited for
+
+    def read_cpu(self) -> None:
+        now = procfs.look_up(self.pid)
+        if now and now.start == self.process.start:
+            own = now.own_cpu
+            with suppress(OSError):  # its CPU clock is not rounded
+                own = time.clock_gettime(~self.pid << 3 | 2)
+            self.cpu, self.has_run = own + now.cpu - now.own_cpu, False
+            self.process.parent, self.process.ignored = now.parent, now.ignored
+
+    def is_wrapper(self) -> bool:
+        """It is the shell that we put around the app's command, or a copy of that."""
+        return files.peek(f"/proc/{self.pid}/cmdline").endswith(_SCRIPT)
+
+    def tids(self) -> list[int]:
+        try:
+            return list(map(int, os.listdir(f"/proc/{self.pid}/task")))
+        except OSError:
+            return []
+
+    def count_threads(self) -> int:
+        try:
+            return os.stat(f"/proc/{self.pid}/task").st_nlink - 2
+        except OSError:
+            return 0
+
+    def forget_program(self) -> None:
+        if self.stacks:
+            self.stacks.close()
+        self.stacks = None
+
+
+class Members:
+    def __init__(self, pids: list[int] | None, is_under_way: bool, is_launched: bool) -> None:
+        """With no `pids`, all of the host's programs."""
+        self._is_whole_host = pids is None
+        # By the tag, an orphan is known though its parent was never seen.
+        self._tag = tag_of(pids[0]) if pids and is_launched else None
+        self.by_pid: dict[int, Member] = {}  # parents first
+        self._departed = self._accounted = 0.0  # CPU seconds
+        found = procfs.look_up_all(procfs.all_pids() if pids is None else pids)
+        found = procfs.with_kin(found) if pids and is_under_way else found
+        for process in sorted(found, key=lambda one: one.start):
+            if pids is not None or self._is_its(process):
+                self.by_pid[process.pid] = Member(process)
+
+    def _is_its(self, process: procfs.Process) -> bool:
+        if self._is_whole_host:
+            return not (process.is_kernel or process.name.startswith(procfs.AGENT_NAME))
+        return process.parent in self.by_pid or (
+            self._tag is not None and tag_of(process.pid) == self._tag
+        )
+
+    def admit(self, born: list[procfs.Process]) -> None:
+        for process in born:
+            if process.pid not in self.by_pid and self._is_its(process):
+                self.by_pid[process.pid] = Member(process)
+
+    def begin(self) -> None:
+        """What has been used so far is no part of the recording."""
+        for member in self.by_pid.values():
+            member.read_cpu()
+        self._departed, self._accounted = 0.0, sum(one.cpu for one in self.by_pid.values())
+
+    def remove(self, member: Member) -> None:
+        """Its time passes to a parent that waits for it, and must be kept here if none does."""
+        del self.by_pid[member.pid]
+        member.forget_program()
+        parent = self.by_pid.get(member.process.parent)
+        if parent and not parent.process.disowns_children():
+            parent.has_run = True
+        else:
+            self._departed += member.cpu
+
+    def account(self, running: float) -> None:
+        self._accounted += running
+
+    def take_unseen(self, doubt: float) -> float:
+        """The CPU seconds that no thread's row has. The next rows may yet have `doubt` of them."""
+        for member in self.by_pid.values():  # so no child counts both alive and in its parent
+            if member.has_run:
+                member.read_cpu()
+        unseen = self._departed + sum(one.cpu for one in self.by_pid.values()) - self._accounted
+        if unseen < _LEAST_BRIEF + doubt:
+            return 0.0
+        self._accounted += unseen - doubt
+        return unseen - doubt
+
+
+class Births:
+    """The host's new processes."""
+
+    def __init__(self) -> None:
+        self._loadavg = os.open("/proc/loadavg", os.O_RDONLY)
+        self._last_id = b""
+        self._known = set(procfs.all_pids())
+
+    def has_news(self) -> bool:
+        """Whether the kernel has given out an id, to a process or a thread."""
+        before, self._last_id = self._last_id, os.pread(self._loadavg, 128, 0).rpartition(b" ")[2]
+        return before != self._last_id
+
+    def take(self) -> list[procfs.Process]:
+        """The oldest first."""
+        before, self._known = self._known, set(procfs.all_pids())
+        return sorted(procfs.look_up_all(self._known - before), key=lambda p: (p.start, p.pid))

@@ -1,0 +1,83 @@
+"""Unwinding and naming for all recordings. It is loaded with the first blocked thread."""
+
+import time
+from collections.abc import Callable, Iterable
+
+from fleetprof.agent.jit.home import Home
+from fleetprof.agent.jit.map_file import jit_symbols
+from fleetprof.agent.profiler.binaries import Binaries
+from fleetprof.agent.stacks.jit_frames import frames_of_symbol
+from fleetprof.agent.stacks.table import INCOMPLETE, at_address, frame_of
+from fleetprof.agent.unwind.walk import Site
+from fleetprof.agent.waits.stacks import Stack, Stacks
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fleetprof.agent.stacks.table import Frame
+
+    # Its sites from the leaf up, and whether they reach the thread's first function.
+    Path = tuple[tuple[Site, ...], bool]
+
+_LOADING_SECONDS = 0.005
+
+
+class Naming:
+    def __init__(self) -> None:
+        self._binaries = Binaries()
+
+    def stacks_of(self, pid: int) -> Stacks:
+        return Stacks(pid, self._binaries)
+
+    def path(self, stacks: Stacks, sp: int, pc: int, has_stayed: Callable[[], bool]) -> "Path":
+        """If the thread has moved on while it was read, only its leaf is certain."""
+        stack: Stack | None = stacks.known(sp, pc)
+        for is_deep in () if stack else (False, True):
+            data = stacks.copy(sp, is_deep)
+            if not has_stayed():
+                break
+            stack, is_cut = stacks.unwind(data, sp, pc)
+            if not is_cut:
+                stacks.remember(pc, stack)
+                break
+        if stack:
+            return tuple(stack.sites), stack.is_whole
+        leaf = stacks.space.site(pc)
+        return (leaf,) if leaf else (), False
+
+    def is_ready(self) -> bool:
+        """Whether every site has its frame."""
+        return not self._binaries.loading
+
+    def load(self, is_all: bool = False) -> float:
+        """Read symbols for a moment. Returns the CPU time that it took."""
+        began = time.process_time()
+        self._binaries.work(float("inf") if is_all else _LOADING_SECONDS)
+        return time.process_time() - began
+
+    def frames(self, paths: "list[tuple[int, Path]]") -> "list[list[Frame]]":
+        """Each from the root. A path comes with the pid of a process that had it."""
+        made: dict[int, set[int]] = {}
+        for pid, (sites, _) in paths:
+            for site in (one for one in sites if not one.frame[0]):
+                made.setdefault(pid, set()).add(site.address or 0)
+        symbols = {pid: jit_symbols(Home(pid).map, wanted) for pid, wanted in made.items()}
+        found = []
+        for pid, (sites, is_whole) in paths:
+            frames = [] if is_whole else [frame_of(INCOMPLETE)]
+            for site in reversed(sites):
+                if site.frame[0]:
+                    frames += at_address(site.frame, site.address), *site.inlined
+                else:
+                    symbol = symbols[pid].get(site.address or 0, "")
+                    frames += frames_of_symbol(symbol, site.frame[1])
+            found.append(frames)
+        return found
+
+    def tidy(self, in_use: Iterable[Stacks]) -> None:
+        """Let go of the files that none of these has mapped."""
+        everyone = list(in_use)
+        mapped = {m.binary for one in everyone for m in one.space.mappings if m.binary}
+        self._binaries.jit_maps.close()
+        if self._binaries.tidy(mapped, sum(len(one.space.sites) for one in everyone)):
+            for one in everyone:
+                one.read_maps()

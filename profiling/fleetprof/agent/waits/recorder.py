@@ -1,0 +1,205 @@
+"""The recorder's process. Its link to the supervisor is descriptor 0; with that, it ends."""
+
+import gc
+import os
+import resource
+import select
+import signal
+import time
+from contextlib import suppress
+
+from fleetprof.agent import files
+from fleetprof.agent.errors import explain
+from fleetprof.agent.processes import procfs
+from fleetprof.agent.waits.account import Account
+from fleetprof.agent.waits.budget import Budget
+from fleetprof.agent.waits.looks import Looker
+from fleetprof.agent.waits.members import Births
+from fleetprof.agent.waits.stops import Stops
+from fleetprof.protocol import onhost, wire
+
+_NAME_SUFFIX = "-waits"
+_TIDY_SECONDS = 3.0
+_NO_COUNTS = "this kernel keeps no /proc/PID/schedstat. It needs CONFIG_SCHED_INFO."
+_NO_ROOM = "it had filled its share of max_bytes. Raise max_bytes."
+_HIDDEN = "/proc hides its processes. Set sudo: true."
+
+
+def serve() -> None:
+    gc.disable()  # a search for garbage would copy the supervisor's pages
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    procfs.set_own_name(_NAME_SUFFIX)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(OSError):
+        os.nice(-10)  # behind a busy app, it would get to look only as that begins to wait
+    _Recorder().serve()
+
+
+def _reply(key: int, failure: str | None, cpu: float | None) -> None:
+    reply: onhost.SamplerReply = {"key": key, "failure": failure, "cpu": cpu}
+    with suppress(ConnectionError):
+        files.write_all(0, wire.encode(reply))
+
+
+class _Recorder:
+    def __init__(self) -> None:
+        self._budget, self._births, self._stops = Budget(), Births(), Stops()
+        self._looker = Looker(self._budget)
+        self._accounts: dict[int, Account] = {}
+        self._active: dict[int, Account] = {}  # those that have begun
+        self._orders, self._is_linked = wire.Decoder(), True
+        self._next_look = self._next_slice = self._tidied = self._asked_cut = 0.0
+        self._room = self._written = 0
+        self._shared_cpu = 0.0
+
+    def serve(self) -> None:
+        while self._is_linked:
+            due = min(self._next_look, self._next_slice)
+            pause = max(0.0, due - time.monotonic()) if self._active else None
+            self._stops.expect(pause)
+            if select.select([0], [], [], pause)[0]:
+                for order in self._take_orders():
+                    self._obey(order)
+            elif self._active:
+                self._step(time.monotonic() >= self._next_slice)
+        for key in list(self._accounts):
+            self._close(key)
+
+    def _take_orders(self) -> list[onhost.ToRecorder]:
+        try:
+            data = os.read(0, 1 << 20)
+        except ConnectionError:
+            data = b""
+        self._is_linked = bool(data)
+        self._orders.feed(data)
+        return [order for order, _ in iter(self._orders.take, None)]  # type: ignore[misc]
+
+    def _obey(self, order: onhost.ToRecorder) -> None:
+        key, began = order["key"], time.process_time()
+        if order["op"] == "cut":
+            if self._budget.can_afford_cut(order["at"] - self._asked_cut):
+                self._asked_cut, self._next_slice = order["at"], 0.0
+            return
+        if order["op"] == "open":
+            _reply(key, self._open(order), None)
+        elif order["op"] == "close":
+            self._close(key)
+        elif key in self._accounts:
+            self._begin(key, order["at"])
+        self._budget.excuse(time.process_time() - began)
+
+    def _open(self, order: onhost.OpenWaits) -> str | None:
+        """Why it cannot be recorded."""
+        if not self._stops.has_counts():
+            return _NO_COUNTS
+        self._admit()
+        try:
+            account = self._accounts[order["key"]] = Account(order, self._looker)
+        except OSError as error:
+            return explain(error)
+        self._room = order["room"]
+        if order["is_enabled"]:
+            self._begin(order["key"], time.monotonic())
+        return None if account.members.by_pid or not order["pids"] else _HIDDEN
+
+    def _admit(self) -> None:
+        born = self._births.take()
+        for account in self._accounts.values() if born else ():
+            account.members.admit(born)
+
+    def _begin(self, key: int, at: float) -> None:
+        account = self._accounts[key]
+        if not account.is_from_gate:
+            self._admit()
+        try:
+            account.begin(at)
+        except OSError as error:
+            self._drop(key, explain(error))
+            return
+        self._budget.allow(len(account), account.frequency)
+        look, cut = at + self._budget.pause(account.frequency), at + self._slice_seconds(0.0)
+        if self._active:
+            look, cut = min(look, self._next_look), min(cut, self._next_slice)
+        self._active[key], self._next_look, self._next_slice = account, look, cut
+
+    def _look(self, accounts: list[Account], is_thorough: bool) -> float:
+        stop, now = self._stops.take(), time.monotonic()
+        for account in self._active.values() if stop else accounts:
+            account.look(now, is_thorough or bool(stop), stop)
+        # A container's /proc/loadavg may be made up, and so each slice has a search of its own.
+        if self._births.has_news() or is_thorough:
+            self._admit()
+            for account in self._active.values():
+                account.list_threads(now)
+        return now
+
+    def _step(self, is_slice: bool) -> None:
+        accounts = list(self._active.values())
+        now, naming = self._look(accounts, is_slice), self._looker.naming
+        frequency = max(one.frequency for one in accounts)
+        if naming and not naming.is_ready():
+            self._budget.excuse(naming.load())
+        if is_slice:
+            self._cut_all(now)
+            self._budget.allow(sum(map(len, accounts)), frequency)
+        self._budget.charge(is_slice)
+        if is_slice:
+            self._next_slice = now + self._slice_seconds(now)
+        self._next_look = now + self._budget.pause(frequency)
+
+    def _slice_seconds(self, now: float) -> float:
+        accounts = self._active.values()
+        age = now - max((one.began or now for one in accounts), default=now)
+        rows, fullness = sum(one.rows for one in accounts), self._written / max(1, self._room)
+        return self._budget.slice_seconds(age, rows, min(1.0, fullness))
+
+    def _cut_all(self, now: float) -> None:
+        for key, account in list(self._active.items()):
+            others = (one for one in self._accounts.values() if one is not account and one.root)
+            try:
+                pids = [pid for one in others for pid in one.members.by_pid]
+                self._written += account.cut(now, pids)
+            except OSError as error:
+                self._drop(key, explain(error))
+        for key in list(self._active) if self._written > self._room else ():
+            self._drop(key, _NO_ROOM)
+        self._share_cpu()
+        if now > self._tidied + _TIDY_SECONDS:
+            self._tidy()
+
+    def _share_cpu(self) -> None:
+        cpu, everyone = time.process_time(), self._accounts.values()
+        weights = sum(len(one) + 1 for one in everyone)
+        for account in everyone:
+            account.cpu += (cpu - self._shared_cpu) * (len(account) + 1) / weights
+        self._shared_cpu = cpu
+
+    def _tidy(self) -> None:
+        naming, self._tidied = self._looker.naming, time.monotonic()
+        if naming and naming.is_ready():
+            members = (m for one in self._accounts.values() for m in one.members.by_pid.values())
+            naming.tidy(member.stacks for member in members if member.stacks)
+
+    def _close(self, key: int) -> None:
+        account, failure = self._active.get(key), None
+        if account is not None:
+            now = self._look([account], True)
+            account.look_again(now)
+            if self._looker.naming:
+                self._looker.naming.load(is_all=True)
+            try:
+                self._written += account.cut(now, (), is_last=True)
+            except OSError as error:
+                failure = explain(error)
+        self._drop(key, failure)
+
+    def _drop(self, key: int, failure: str | None) -> None:
+        account = self._accounts.get(key)
+        if account is not None:
+            account.close()
+            self._share_cpu()
+            del self._accounts[key]
+            self._active.pop(key, None)
+            self._tidy()
+        _reply(key, failure, 0.0 if account is None else account.cpu)

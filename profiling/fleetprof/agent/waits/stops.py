@@ -1,0 +1,42 @@
+"""Noticing that the recorder itself was frozen or stopped, as it is along with a whole cgroup."""
+
+import resource
+import time
+
+from fleetprof.agent.waits.proc_file import ProcFile
+
+_SHORTEST = 0.2  # seconds; a hypervisor may take less than that from anybody
+
+
+class Stops:
+    """A stop is time for which we neither ran, nor queued, nor meant to sleep."""
+
+    def __init__(self) -> None:
+        self._schedstat = ProcFile("/proc/self/schedstat")
+        self._since, self._busy, self._reads = time.monotonic(), *self._counts()
+        self._until = 0.0  # when the last pause was to end
+        self._paused = 0.0
+
+    def has_counts(self) -> bool:
+        """A kernel that keeps none shows zeroes."""
+        return any(map(int, self._schedstat.peek().split()))
+
+    def expect(self, pause: float | None) -> None:
+        """We are about to sleep for so long at most; with None, until there is work."""
+        now = time.monotonic()
+        self._paused += (float("inf") if pause is None else pause) - max(0.0, self._until - now)
+        self._until = 0.0 if pause is None else now + pause
+
+    def take(self) -> tuple[float, float] | None:
+        """The start and end of a stop since the last call."""
+        now, (busy, reads) = time.monotonic(), self._counts()
+        lost = now - self._since - (busy - self._busy) - self._paused
+        has_read = reads != self._reads  # then we may only have waited for a slow disk
+        self._since, self._busy, self._reads = now, busy, reads
+        self._paused = self._until = 0.0
+        return (now - lost, now) if lost > _SHORTEST and not has_read else None
+
+    def _counts(self) -> tuple[float, int]:
+        usage = resource.getrusage(resource.RUSAGE_SELF)
+        busy = sum(map(int, self._schedstat.peek().split()[:2])) / 1e9
+        return busy, usage.ru_majflt + usage.ru_inblock
