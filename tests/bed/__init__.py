@@ -42,9 +42,14 @@ Faults and oddities. `bed.reset()` undoes them, ends all processes and empties /
   * bed.user(shell="tcsh", rc={".cshrc": "echo hi"}, sudo="password")   # -> a new login's name
                                           # sudo is None, "nopasswd" or "password" (PASSWORD)
   * with tests.bed.slurm.allocation(bed) as env: ...   # a real Slurm; `env` is as inside salloc
+
+* `Bed(3, cgroups=True)` makes each host a machine of its own, with its own cgroups, /proc/stat and
+/proc/pressure. The hosts get equal shares of the cores. `bed.hosts[name]` is then a `Host`, which
+plants limits, pauses, neighbours and bad links (see faults.py), until `bed.reset()`.
 """
 
 from tests.bed.bed import CONTROLLER, Bed
+from tests.bed.faults import Host
 from tests.bed.logins import PASSWORD
 from tests.bed.machine import TOOLS, Unavailable, has_namespaces
 from tests.bed.processes import Process, wait_for
@@ -54,6 +59,7 @@ __all__ = [
     "PASSWORD",
     "TOOLS",
     "Bed",
+    "Host",
     "Process",
     "Unavailable",
     "has_namespaces",

@@ -13,8 +13,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from unittest import mock
 
-from tests.bed import logins
+from tests.bed import faults, logins, warden
 from tests.bed.machine import (
+    CHECKOUT,
     HERE,
     IsolatedController,
     IsolatedHost,
@@ -41,6 +42,7 @@ class Bed:
         sftp: bool = False,
         sshd: Sequence[str] = (),
         command: Sequence[object] = (PROGRAM,),
+        cgroups: bool = False,
     ) -> None:
         if not 1 <= size <= 250:
             raise ValueError("a bed has 1 to 250 hosts")
@@ -52,6 +54,10 @@ class Bed:
         self._delays: dict[str, tuple[subprocess.Popen, int]] = {}
         self._disks: list[tuple[str, str]] = []
         self._unplugged: set[str] = set()
+        self.hosts: dict[str, faults.Host] = {}  # only with cgroups
+        self._has_cgroups, self._warden = cgroups, None
+        if cgroups:
+            self._sshd += ["PermitUserEnvironment yes", f"SetEnv PATH={faults.PATH}"]
 
     def __enter__(self) -> "Bed":
         program("sshd")
@@ -138,12 +144,15 @@ class Bed:
     def on(
         self, host: str, command: str | Sequence[object], *, check: bool = True, **options
     ) -> subprocess.CompletedProcess:
-        argv = ["sh", "-c", command] if isinstance(command, str) else map(str, command)
+        argv = ["sh", "-c", command] if isinstance(command, str) else command
         usual = {"capture_output": True, "timeout": 60, "input": ""} | _TEXT
-        done = subprocess.run([*self._machines[host].enter(), *argv], **(usual | options))
+        done = subprocess.run(self.entering(host, argv), **(usual | options))
         if check and done.returncode:
             raise RuntimeError(f"{host}: {command} exited {done.returncode}: {done.stderr}")
         return done
+
+    def entering(self, host: str, argv: Sequence[object]) -> list[str]:
+        return [*self._machines[host].enter(), *map(str, argv)]
 
     def path(self, host: str, path: str | Path) -> Path:
         return self._machines[host].root() / Path(path).relative_to("/")
@@ -217,10 +226,14 @@ class Bed:
 
     def reset(self) -> None:
         self._end_controllers()
+        for each in self.hosts.values():
+            each.lift()
         for host in self.names:
             self._end_delay(host)
             self._end_processes(host)
             self.drop(host)
+        for each in self.hosts.values():
+            each.remove_services()
         for host in list(self._unplugged):
             self.mend(host)
         while self._disks:
@@ -257,7 +270,23 @@ class Bed:
             controller.await_set_up()
         else:
             logins.write_ssh_wrapper(self.folder, self.ssh_dir)
+        if self._has_cgroups:
+            self._make_cgroups()
         self._boot(self._hosts())
+
+    def _make_cgroups(self) -> None:
+        self._need_namespaces()
+        top = warden.group_of(self.folder)
+        argv = [sys.executable, "-c", "from tests.bed.warden import main; main()", self.folder]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self._warden = subprocess.Popen(
+            [*argv, *self.names], cwd=CHECKOUT, start_new_session=True, **pipes
+        )
+        if not self._warden.stdout.readline():
+            raise RuntimeError("the bed's cgroups could not be made")
+        for host in self._hosts():
+            host.joining, host.hierarchies = (top / host.name).joining(), list(top.folders)
+            self.hosts[host.name] = faults.Host(self, host.name, top / host.name)
 
     def _boot(self, hosts: Sequence[Machine]) -> None:
         for host in hosts:
@@ -277,10 +306,15 @@ class Bed:
                 raise RuntimeError(f"{host.name} has no sshd: {host.log.read_text()}") from None
 
     def _halt(self) -> None:
-        self._end_controllers()
-        for name, machine in self._machines.items():
-            self._end_delay(name)
-            machine.halt()
+        with contextlib.ExitStack() as steps:  # last first, and each even if another fails
+            if self._warden:
+                steps.callback(self._warden.communicate)
+            for name, machine in reversed(self._machines.items()):
+                steps.callback(machine.halt)
+                steps.callback(self._end_delay, name)
+            for each in self.hosts.values():
+                steps.callback(each.lift)
+            self._end_controllers()
 
     def _write_dot_ssh(self) -> None:
         shutil.rmtree(self.ssh_dir, ignore_errors=True)

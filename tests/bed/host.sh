@@ -1,6 +1,6 @@
 # PID 1 of a host. It reaps orphans, and when its input ends the kernel ends all the rest.
 set -eu
-bed=$1 name=$2 checkout=$3 sshd=$4
+bed=$1 name=$2 checkout=$3 sshd=$4 hierarchies=("${@:5}")
 
 read -r outer_pid _ </proc/self/stat
 mount -t proc proc /proc
@@ -33,6 +33,21 @@ if [[ -e /proc/self/fd/4 && ! -d $checkout ]]; then
   mount -o remount,bind,ro "$checkout"
 fi
 exec 3<&- 4<&-
+
+if ((${#hierarchies[@]})); then # it sees only its own cgroups, and their figures as the machine's
+  umount --lazy /sys/fs/cgroup
+  mount -t tmpfs -o mode=755 tmpfs /sys/fs/cgroup
+  for each in "${hierarchies[@]}"; do
+    mkdir "/sys/fs/cgroup/$each"
+    if [[ $each == unified ]]; then kind=(-t cgroup2); else kind=(-t cgroup -o "$each"); fi
+    mount "${kind[@]}" cgroup "/sys/fs/cgroup/$each"
+    echo 0 >"/sys/fs/cgroup/$each/user.slice/cgroup.procs"
+  done
+  for each in cpu io memory; do
+    bind "/sys/fs/cgroup/unified/$each.pressure" "/proc/pressure/$each"
+  done
+  bind "/run/bed/$name/stat" /proc/stat
+fi
 
 "$sshd" -D -e -f /run/bed/sshd_config </dev/null >&2 &
 echo "$outer_pid"

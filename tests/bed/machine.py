@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import uuid
+from collections.abc import Sequence
 from pathlib import Path
 
 from tests.bed.processes import Process, descendants, living
@@ -123,6 +124,8 @@ class IsolatedController(_Isolated):
 
 class IsolatedHost(_Isolated):
     port = 22
+    joining: Sequence[str] = ()  # what puts it in cgroups of its own
+    hierarchies: Sequence[str] = ()  # of those
 
     def __init__(self, folder: Path, number: int, lifeline: int) -> None:
         super().__init__(folder, f"node{number}", lifeline)
@@ -134,8 +137,9 @@ class IsolatedHost(_Isolated):
     def boot(self) -> None:
         (self.folder / self.name / "boot_id").write_text(f"{uuid.uuid4()}\n")
         own = ["unshare", "--net", "--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-child"]
-        given = [str(self.folder), self.name, str(CHECKOUT), program("sshd")]
-        self._spawn([*own, "bash", str(HERE / "host.sh"), *given])
+        given = [str(self.folder), self.name, str(CHECKOUT), program("sshd"), *self.hierarchies]
+        own += ["--cgroup"] if self.joining else []
+        self._spawn([*self.joining, *own, "bash", str(HERE / "host.sh"), *given])
 
     def enter(self) -> list[str]:
         inside = [*self.enter_network(), "--mount", "--uts", "--ipc", "--pid"]
