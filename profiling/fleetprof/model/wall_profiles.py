@@ -11,7 +11,7 @@ from fleetprof.model.run import Execution, Window
 from fleetprof.model.selection import captures_of, cpu_profiles, span_in
 from fleetprof.model.wall_time import RUNNING, Activity, WallTime
 
-# A CPU profile with less than this share of a process's running time has missed some of its work
+# A CPU profile with less than this share of a thread's running time has missed some of its work
 # (the kernel's, say), and is not stretched to cover it.
 LEAST_PROFILED = 0.8
 
@@ -40,15 +40,12 @@ def activity_frame(activity: Activity) -> Frame:
 def as_profile(wall: WallTime, with_running: bool = False) -> Profile:
     """Its queued and blocked time, each stack ending in its `activity_frame`."""
     is_taken = np.array([with_running or one.state != "running" for one in wall.activities], bool)
-    some, table = wall.rows(np.flatnonzero(is_taken[wall.activity])), wall.table
+    some, table = by_thread(wall.rows(np.flatnonzero(is_taken[wall.activity]))), wall.table
     leaves = table.add_frames(map(activity_frame, wall.activities))
     pairs, which = np.unique(
         some.stack.astype(np.int64) << 32 | leaves[some.activity], return_inverse=True
     )
-    stacks = zip(table.paths(pairs >> 32), (pairs & 0xFFFFFFFF).tolist(), strict=True)
-    paths = [[*path, leaf] for path, leaf in stacks]
-    frames = np.fromiter((frame for path in paths for frame in path), np.int32)
-    ids = table.add_paths(frames, np.fromiter(map(len, paths), int))[which]
+    ids = _added(table, [[*path, leaf] for path, leaf in _with_paths(table, pairs)])[which]
     event = "wall-clock" if with_running else "off-cpu"
     return Profile(
         table,
@@ -61,6 +58,27 @@ def as_profile(wall: WallTime, with_running: bool = False) -> Profile:
         some.start,
         np.zeros(0, np.uint32),
     )
+
+
+def by_thread(wall: WallTime) -> WallTime:
+    """With each stack beginning at its thread's name, as those of CPU profiles do."""
+    names = [one.process if one.tid == one.pid else one.name for one in wall.threads]
+    if names == [one.process for one in wall.threads]:
+        return wall
+    roots = wall.table.add_frames(map(Frame, names))[wall.thread]
+    pairs, which = np.unique(wall.stack.astype(np.int64) << 32 | roots, return_inverse=True)
+    paths = [[root, *path[1:]] for path, root in _with_paths(wall.table, pairs)]
+    return replace(wall, stack=_added(wall.table, paths)[which])
+
+
+def _with_paths(table: StackTable, pairs: IntArray) -> Iterator[tuple[list[int], int]]:
+    """Each pair is a stack << 32 | a frame."""
+    return zip(table.paths(pairs >> 32), (pairs & 0xFFFFFFFF).tolist(), strict=True)
+
+
+def _added(table: StackTable, paths: list[list[int]]) -> IntArray:
+    frames = np.fromiter((frame for path in paths for frame in path), np.int32)
+    return table.add_paths(frames, np.fromiter(map(len, paths), int))
 
 
 def time_profiles(
@@ -77,7 +95,7 @@ def wall_profile(wall: WallTime, cpu: Sequence[Profile]) -> Profile:
     """Its waits, and its running time under the stacks of the CPU profiles of the same span.
 
     It adds up to the threads' wall time: samples only share out what the kernel counted for their
-    process. Running time that they do not cover ends in `[running]`.
+    thread's name. Running time that they do not cover ends in `[running]`.
     """
     whole, table = as_profile(wall, with_running=True), wall.table
     if not cpu:
@@ -85,12 +103,13 @@ def wall_profile(wall: WallTime, cpu: Sequence[Profile]) -> Profile:
     sampled = np.concatenate([one.stack for one in cpu])
     seconds = np.concatenate([one.weight * (one.seconds_per_weight or 0) for one in cpu])
     is_running = table.leaf[whole.stack] == table.add_frames([activity_frame(RUNNING)])[0]
-    process = _processes(table, np.concatenate([whole.stack, sampled]))
-    of_row, of_sample = process[: len(whole.stack)], process[len(whole.stack) :]
-    count = int(process.max(initial=0)) + 1
+    stack = np.concatenate([whole.stack, sampled])
+    roots = _roots(table, stack)
+    of_row, of_sample = roots[: len(whole.stack)], roots[len(whole.stack) :]
+    count = int(roots.max(initial=0)) + 1
     scale, uncovered = _shared_out(
-        np.bincount(of_row, whole.weight * is_running, count),
-        np.bincount(of_sample, seconds, count),
+        np.bincount(of_row, whole.weight * is_running, count).astype(float),
+        np.bincount(of_sample, seconds, count).astype(float),
     )
     own = np.where(is_running, whole.weight * uncovered[of_row], whole.weight)
     weight = np.concatenate([own, seconds * scale[of_sample]])
@@ -99,12 +118,11 @@ def wall_profile(wall: WallTime, cpu: Sequence[Profile]) -> Profile:
         time = np.concatenate([whole.time, *(one.time for one in cpu)])
         rows = rows[time[rows].argsort(kind="stable")]
         time = time[rows]
-    stack = np.concatenate([whole.stack, sampled])
     return replace(whole, stack=stack[rows], weight=weight[rows], time=time)
 
 
-def _processes(table: StackTable, stacks: IntArray) -> IntArray:
-    """For each stack, a number that is equal where the process's name is."""
+def _roots(table: StackTable, stacks: IntArray) -> IntArray:
+    """For each stack, a number that is equal where the name of its first frame is."""
     distinct, which = np.unique(stacks, return_inverse=True)
     roots = np.zeros(len(distinct), np.int32)
     for positions, frames in table.walk(distinct):
@@ -113,10 +131,10 @@ def _processes(table: StackTable, stacks: IntArray) -> IntArray:
 
 
 def _shared_out(running: FloatArray, sampled: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """By process: the factor for its samples, and the share of its running time that has none."""
+    """For each thread: its samples' factor, and the share of its running time that has none."""
     covered = np.where(sampled >= LEAST_PROFILED * running, running, sampled)
-    # Two collectors may name a process differently, as around an `exec`. So samples that their
-    # own process has no time for take up the time that others have no samples for.
+    # Two collectors may name a thread differently, as around an `exec`. So samples that their
+    # own thread has no time for take up the time that others have no samples for.
     spare, lacking = np.maximum(sampled - covered, 0.0), running - covered
     moved = min(spare.sum(), lacking.sum())
     scale = (covered + spare * (moved / (spare.sum() or 1))) / np.where(sampled, sampled, 1)

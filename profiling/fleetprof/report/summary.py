@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from fleetprof.analysis.account.shares import shares_of
 from fleetprof.analysis.compare import Comparison
 from fleetprof.analysis.cost import cost
 from fleetprof.analysis.cpu_time import HotFunction, hottest
@@ -76,6 +77,7 @@ def summarise(
             _variant(name, own, parts.get(name, nothing), failed[name], hot_in[name])
             for name, own in labels.items()
         ],
+        "accounts": for_json(tuple(shares_of(run))),
         "offered_load": for_json(offered_load(run)),
         "windows": list(map(_window, run.windows)),
         "windows_by_name": list(map(_repeated, repeated_windows(run))),

@@ -10,13 +10,14 @@ from fleetprof.model.profiles import StackTable
 from fleetprof.model.run import Capture, Execution
 from fleetprof.model.selection import captures_of
 from fleetprof.model.wall_cuts import cut_at, divided, waiting
+from fleetprof.model.wall_profiles import by_thread
 from fleetprof.model.wall_time import WallTime
 from fleetprof.store.table_rows import Row, WindowIndex, place
 
 # The table has no column for a row's end, so a long wait is shared out over rows of a second.
 # Where thousands of threads sleep for hours, its rows are longer, to add no more than so many.
 _LONGEST_ROW_SECONDS, _MOST_ADDED_ROWS = 1.0, 1_000_000
-_NUMBERS = ("waiter", "reason", "id", "number")
+_KINDS = dict.fromkeys(("waiter", "reason", "id", "number"), "i4") | {"time": "f8", "seconds": "f8"}
 
 
 class WaitRows:
@@ -26,7 +27,7 @@ class WaitRows:
         self, executions: Iterable[Execution], index: Callable[[str], WindowIndex]
     ) -> None:
         found = [
-            (execution, capture, waiting(capture.reading.wall_time))
+            (execution, capture, by_thread(waiting(capture.reading.wall_time)))
             for execution, capture in captures_of(executions)
             if capture.reading.wall_time
         ]
@@ -41,8 +42,7 @@ class WaitRows:
             self._numbered(execution, capture, divided(wall, longest), index(execution.host))
             for execution, capture, wall in found
         ]
-        none = {name: np.zeros(0, np.int32) for name in _NUMBERS}
-        none |= {name: np.zeros(0) for name in ("time", "seconds")}
+        none = {name: np.zeros(0, kind) for name, kind in _KINDS.items()}
         self.columns = {name: np.concatenate([p[name] for p in (none, *parts)]) for name in none}
 
     def __len__(self) -> int:
@@ -91,7 +91,7 @@ class WaitRows:
         return ({"number": number, "window": id} for id, number in self._windows.items())
 
     def stacks(self) -> Iterator[Row]:
-        """A stack that is only its process has no function."""
+        """A stack that is only its thread's name has no function."""
         table, used = self._table, np.unique(self.columns["id"])
         texts = folded(table, used, qualified=True)
         for id, leaf, text in zip(used.tolist(), table.leaf[used].tolist(), texts, strict=True):

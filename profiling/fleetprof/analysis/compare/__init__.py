@@ -5,6 +5,8 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from fleetprof.analysis.compare import remarks, sentences
+from fleetprof.analysis.compare.accounts import WaitChange, accounts_behind, wait_changes
+from fleetprof.analysis.compare.causes import Why, why
 from fleetprof.analysis.compare.changes import (
     Change,
     FunctionChange,
@@ -74,6 +76,9 @@ class Comparison(NamedTuple):
     functions_of: Scope | None = None  # the window that decided; None if they are a whole round's
     offered_load: OfferedLoad | None = None  # of the sweep that both sides are part of
     is_judged: bool = True  # False between two offered loads: then nothing decides
+    # These two are given only for a verdict of a change, and where both sides recorded waits.
+    why: Why | None = None
+    waits: tuple[WaitChange, ...] = ()  # the largest change first
 
     @property
     def outcome(self) -> str:
@@ -229,6 +234,11 @@ def compare_sides(
         # Chosen windows have no whole round to speak of.
         scope, functions = None, function_changes(samples) if run.windows is None else []
     notes += doubts(scope, against, subject)
+    cause, waits = None, []
+    if decider and verdict in ("slower", "faster"):
+        accounts = accounts_behind(base, run, decider)
+        cause, waits = why(*accounts, decider, changes), wait_changes(*accounts)
+        notes += [] if cause or names else remarks.without_waits(*accounts, decider)
     for side in (base, run):
         notes += list(unsampled(side, decider.window if decider else None))[:_MOST_CAVEATS]
         if base.run.id == run.run.id:  # two runs bring all their caveats
@@ -265,6 +275,8 @@ def compare_sides(
         functions_of=scope,
         offered_load=offered,
         is_judged=is_judged,
+        why=cause,
+        waits=tuple(waits[:_MOST_FUNCTIONS]),
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from fleetprof.analysis.compare import sentences
+from fleetprof.analysis.compare.accounts import Accounts
 from fleetprof.analysis.compare.changes import Change
 from fleetprof.analysis.compare.experiments import experiment_differences
 from fleetprof.analysis.compare.samples import Samples
@@ -35,6 +36,18 @@ def unsound(side: Side) -> list[str]:
         if (status := capture.reading.status) == "damaged"
         or (status == "empty" and one.task is None)
     )
+
+
+def without_waits(base: Accounts, run: Accounts, change: Change) -> list[str]:
+    """Where one side has waits and the other has not."""
+    apps = [change.app] if change.app else list(run.by_app)
+    lacking = [one for one in (base, run) if not any(one.of(app, change.host) for app in apps)]
+    if len(lacking) != 1:
+        return []
+    return [
+        f"Only CPU time is compared, as {lacking[0].side.label} has no whole record of waits. "
+        "To compare those too, run it again with the collector `waits`."
+    ]
 
 
 def inexact(samples: list[Samples]) -> Iterator[str]:

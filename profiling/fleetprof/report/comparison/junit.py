@@ -5,6 +5,8 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from fleetprof.analysis.compare import Comparison
+from fleetprof.analysis.compare.accounts import accounts_behind
+from fleetprof.analysis.compare.causes import Why, why
 from fleetprof.analysis.compare.explained import explain
 from fleetprof.analysis.compare.gate import Check, gate
 from fleetprof.analysis.compare.problems import RUN
@@ -43,7 +45,8 @@ def junit(result: Result) -> str:
     for count, path in counts.items():
         for element in (root, suite):
             element.set(count, str(len(suite.findall(f"testcase/{path}"))))
-    told = [text for one in result.comparisons for text in (one.text, *one.notes)]
+    each = ((one.text, *rows.why_lines(one.why), *one.notes) for one in result.comparisons)
+    told = [text for texts in each for text in texts]
     SubElement(suite, "system-out").text = _xml("\n".join(told))
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
@@ -60,17 +63,30 @@ def _findings(result: Result) -> Iterator[_Finding]:
             classname = f"{_SUITE}.{check.app}" if check.app else _SUITE
             is_whole = (check.app, check.name) == (None, RUN)
             test = _WHOLE_RUN if is_whole else (classname, check.name + variant)
-            yield _Finding(test, outcome, check.text, _where(one, check))
+            yield _Finding(test, outcome, check.text, _details(one, check))
     if result.gate and not result.gate.checks:
         yield _Finding(_WHOLE_RUN, "error", result.gate.text)
     yield from (_Finding(_WHOLE_RUN, "error", text) for text in result.errors)
     yield _Finding(_WHOLE_RUN, "passed", "")
 
 
-def _where(one: Comparison, check: Check) -> str:
-    """The functions behind a failure. Those of one window explain no other."""
+def _details(one: Comparison, check: Check) -> str:
     if check.outcome != "failed":
         return ""
+    return "\n".join(filter(None, [*rows.why_lines(_why(one, check)), _where(one, check)]))
+
+
+def _why(one: Comparison, check: Check) -> Why | None:
+    """What explains one quantity need not explain another."""
+    if not check.change or check.change.verdict != "slower":
+        return None
+    if check.change.title == one.decided_by:
+        return one.why
+    return why(*accounts_behind(one.base, one.run, check.change), check.change, one.changes)
+
+
+def _where(one: Comparison, check: Check) -> str:
+    """The functions behind a failure. Those of one window explain no other."""
     scope, functions = one.functions_of, one.functions
     window = check.change.window if check.change else None
     if window != (scope.window if scope else None):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from fleetprof.analysis.compare import Comparison
 from fleetprof.analysis.compare.gate import Gate
-from fleetprof.function_names import short_names
+from fleetprof.function_names import short_names, shorten_in
 from fleetprof.report.comparison import rows
 from fleetprof.report.comparison.result import Result
 from fleetprof.report.markdown import code, escaped, table
@@ -54,6 +54,7 @@ def _comparison(one: Comparison, result: Result, most: int) -> Iterator[str]:
         yield f"**{escaped(one.text)}**"
     elif not any(one.text in said for said in (result.headline, *result.reasons)):
         yield escaped(one.text)
+    yield escaped(shorten_in(" ".join(rows.why_lines(one.why))))
     if one.load and one.load.differs:
         yield f"> {escaped(one.load.text)}"
     yield _table(rows.deciding_rows(one, result.checks_of(one)), most)
@@ -62,6 +63,9 @@ def _comparison(one: Comparison, result: Result, most: int) -> Iterator[str]:
         when = f"an iteration of window {escaped(of.window)}" if (of := one.functions_of) else None
         yield f"The functions whose own CPU time in {when or 'a round'} changed most:"
         yield _table([row | {"function": n} for row, n in zip(functions, names, strict=True)], most)
+    if waits := rows.wait_rows(one.waits, min(most, _MOST_FUNCTIONS)):
+        yield f"{escaped(rows.waits_title(one.why))}, by how much they changed:"
+        yield _table([row | {"function": shorten_in(row["function"])} for row in waits], most)
     yield _table(rows.side_rows(one), 2)
     load = [one.load.text] if one.load and not one.load.differs else []
     yield _list([*load, *one.notes], most)
@@ -81,7 +85,7 @@ def _table(found: Sequence[rows.Row], most: int) -> str:
 def _cell(heading: str, text: str) -> str:
     if heading == "gate" and text in ("failed", "error"):
         return f"**{text}**"
-    return code(text) if heading == "function" else escaped(text)
+    return code(text) if heading == "function" and text else escaped(text)
 
 
 def _list(texts: Sequence[str], most: int) -> str:

@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Sequence
 
 from fleetprof.analysis.compare import Comparison
+from fleetprof.analysis.compare.accounts import WaitChange
+from fleetprof.analysis.compare.causes import Why
 from fleetprof.analysis.compare.changes import Change, FunctionChange
 from fleetprof.analysis.compare.explained import Scope
 from fleetprof.analysis.compare.gate import Check
@@ -15,6 +17,7 @@ from fleetprof.text import fold_hosts, short_commit
 Row = dict[str, str]  # by heading
 FIGURES = ("base", "candidate", "change", "95% interval", "rounds", "limit")
 _LEAST_SHARE = 0.01  # of the CPU time; a function that moved by less is mostly a stray sample
+_LEAST_WAIT_SECONDS = 0.005
 _HEADINGS = ("quantity", *FIGURES[:-1], "over hosts", "verdict", "limit", "gate")
 
 
@@ -76,15 +79,42 @@ def functions_title(scope: Scope | None) -> str:
 def function_rows(functions: Sequence[FunctionChange], most: int) -> list[Row]:
     whole = sum(max(one.base_seconds, one.run_seconds) for one in functions)
     return [
-        {
-            "function": function.function,
-            "base": amount(function.base_seconds, "s"),
-            "candidate": amount(function.run_seconds, "s"),
-            "change": "+" * (function.seconds_delta > 0) + amount(function.seconds_delta, "s"),
-        }
+        {"function": function.function, **_seconds(function)}
         for function in functions[:most]
         if abs(function.seconds_delta) > _LEAST_SHARE * whole
     ]
+
+
+def why_lines(cause: Why | None) -> list[str]:
+    return [f"{cause.text}.", *cause.evidence] if cause else []
+
+
+def waits_title(cause: Why | None) -> str:
+    window = cause and cause.window
+    return "Waits in " + (f"an iteration of window {window}" if window else "a round")
+
+
+def wait_rows(waits: Sequence[WaitChange], most: int) -> list[Row]:
+    whole = sum(max(one.base_seconds, one.run_seconds) for one in waits)
+    several = len({one.app for one in waits}) > 1
+    return [
+        {
+            "app": (wait.app or "") * several,
+            "wait": " ".join(filter(None, (wait.cause, wait.target))),
+            "function": wait.function or "",
+            **_seconds(wait),
+        }
+        for wait in waits[:most]
+        if abs(wait.seconds_delta) > max(_LEAST_SHARE * whole, _LEAST_WAIT_SECONDS)
+    ]
+
+
+def _seconds(change: FunctionChange | WaitChange) -> Row:
+    return {
+        "base": amount(change.base_seconds, "s"),
+        "candidate": amount(change.run_seconds, "s"),
+        "change": "+" * (change.seconds_delta > 0) + amount(change.seconds_delta, "s"),
+    }
 
 
 def other_windows(comparison: Comparison) -> list[str]:

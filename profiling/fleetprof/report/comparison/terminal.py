@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rich.cells import cell_len
 
 from fleetprof.analysis.compare import Comparison
+from fleetprof.function_names import shorten_in
 from fleetprof.report.comparison import rows
 from fleetprof.report.comparison.result import Result
 from fleetprof.report.terminal import Column, Screen, plain
@@ -29,6 +30,8 @@ def show(result: Result, brief: bool = False) -> None:
         if number or brief or offered:
             screen.line()
         screen.say(one.text, f"bold {_COLOURS.get(one.outcome, '')}")
+        for line in rows.why_lines(one.why):
+            screen.say(shorten_in(line), indent=2)
         if one.load and one.load.differs:
             screen.say(one.load.text, "yellow")
         if not brief and one.is_judged:
@@ -38,6 +41,7 @@ def show(result: Result, brief: bool = False) -> None:
             title = "What does not" if one.is_judged else ""
             _table(screen, title, rows.other_rows(one, every_counter=False))
         _table(screen, rows.functions_title(one.functions_of), rows.function_rows(one.functions, 5))
+        _table(screen, rows.waits_title(one.why), rows.wait_rows(one.waits, 5))
         limits = [] if result.gate else _idle_limits(one)
         if notes := [*one.notes, *limits, *rows.other_windows(one)]:
             screen.heading("Notes")

@@ -17,6 +17,7 @@ _Line = tuple[str, str]  # with its style
 _SEVERITY_STYLES = {"critical": "bold red", "warning": "yellow", "info": ""}
 _TOLD_ELSEWHERE = ("data", "app-failed", "app-timeout")  # kinds of findings
 _MOST_LINES = 12
+_ACCOUNTS = "Wall time of all threads, but for those that are idle"
 
 
 def show_summary(summary: Summary, program: str = "fleetprof", comparisons: bool = True) -> None:
@@ -34,9 +35,10 @@ def show_summary(summary: Summary, program: str = "fleetprof", comparisons: bool
     figures.show_windows(screen, summary)
     offered = summary["offered_load"]["lines"] if summary["offered_load"] else ()
     _section(screen, "Offered load", [(line["text"], "") for line in offered])
-    _section(screen, "Findings", _finding_lines(summary["findings"]))
+    _section(screen, _ACCOUNTS, [(one["text"], "") for one in summary["accounts"]])
+    _show_findings(screen, summary)
     compared = [*summary["comparisons"] * comparisons, *filter(None, [summary["overhead"]])]
-    _section(screen, "Comparisons", [(one["text"], "") for one in compared if one["is_judged"]])
+    _section(screen, "Comparisons", _comparison_lines(compared))
     figures.show_hottest(screen, summary)
     for hint in note_lines(hosts, "hint"):
         screen.say(hint.replace("`fleetprof ", f"`{program} "), "dim", 2)
@@ -58,6 +60,21 @@ def _section(screen: Screen, title: str, lines: Iterable[_Line]) -> None:
             shown[_MOST_LINES:] = [(f"... {len(shown) - _MOST_LINES} more in summary.json", "dim")]
         for text, style in shown:
             screen.say(text, style, 2)
+
+
+def _show_findings(screen: Screen, summary: Summary) -> None:
+    lines = list(_finding_lines(summary["findings"]))
+    _section(screen, "Findings", lines)
+    has_change = any(one["verdict"] in ("slower", "faster") for one in summary["comparisons"])
+    if summary["status"] == "ok" and not lines and not has_change:
+        screen.heading("Nothing stands out in what was recorded.", "green")
+
+
+def _comparison_lines(comparisons: list[Summary]) -> Iterator[_Line]:
+    for one in (one for one in comparisons if one["is_judged"]):
+        yield one["text"], ""
+        if one["why"]:
+            yield f"  {shorten_in(one['why']['text'])}.", ""
 
 
 def _finding_lines(findings: list[Summary]) -> Iterator[_Line]:
