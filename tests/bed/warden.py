@@ -28,7 +28,7 @@ class Stat:
         lines = Path("/proc/stat").read_text().splitlines()
         self._cpus = [int(line.split()[0][3:]) for line in lines[1:] if line.startswith("cpu")]
         self._boot = next(line for line in lines if line.startswith("btime"))
-        self._times = {cpu: (0, 0, 0, 0) for cpu in self._cpus}  # user, system, idle, iowait
+        self._times = dict.fromkeys(self._cpus, (0, 0, 0, 0))  # user, system, idle, iowait
         self._then, self._stalled = time.monotonic_ns(), 0
 
     def refresh(self) -> None:

@@ -1,4 +1,4 @@
-"""The real runs of the slow-host benchmark: slow_host.c on a bed of SSH hosts."""
+"""The real runs of functions.py: programs/solver.c on a bed of SSH hosts."""
 
 import contextlib
 import json
@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.diagnosis.supplies import PROGRAMS
 from fleetprof.analysis.rules import find
 from fleetprof.store.load import load_run
 from tests.bed import Bed
@@ -42,7 +43,7 @@ class Recorder(contextlib.ExitStack):
         return findings, f"node{trial.slow + 1}", trial.slow if mode == "mpi" else None
 
     def _prepare(self):
-        flags = ["-O1", "-fno-omit-frame-pointer", Path(__file__).with_name("slow_host.c"), "-o"]
+        flags = ["-O1", "-fno-omit-frame-pointer", PROGRAMS / "solver.c", "-o"]
         subprocess.run(["cc", *flags, self.folder / "solver"], check=True)
         subprocess.run(["mpicc", "-DWITH_MPI", *flags, self.folder / "solver-mpi"], check=True)
         self.bed = self.enter_context(Bed(self.hosts))

@@ -1,6 +1,6 @@
 /* A workload with a slowdown planted in one function.
  *
- *   slow_host MODE STEPS FUNCTION PERCENT [BARRIER_FILE PARTIES]
+ *   solver MODE STEPS FUNCTION PERCENT [BARRIER_FILE PARTIES]
  *
  * FUNCTION (0 to 2) does PERCENT of its usual work. The modes:
  *   free    every step is the same, and nobody waits

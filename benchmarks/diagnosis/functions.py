@@ -1,20 +1,19 @@
 """How often the slow host and its function are named, and how often an equal host is blamed.
 
-    python -m benchmarks.slow_host [--trials 200]
-    python -m benchmarks.slow_host --real [--trials 15]   # needs root, sshd, perf, cc and mpicc
+    python -m benchmarks.diagnosis functions [--trials 200]
+    python -m benchmarks.diagnosis functions --real [--trials 15]   # needs root, cc and mpicc
 
 A planted case makes one function, with 20% or more of the time, 1.5 to 3 times as slow on one
 host. A hit names that host (and rank) and that function, and no other host.
 """
 
-import argparse
 import random
 import sys
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.slow_host_real import FUNCTIONS, REAL, Recorder
+from benchmarks.diagnosis.functions_real import FUNCTIONS, REAL, Recorder
 from fleetprof.analysis.rules import find
 from tests.synthetic import synthetic_run
 
@@ -95,8 +94,7 @@ def score(settings, attempt, arguments):
     print(f"{'goal':22} {'95% or more':>12} {'1% or less':>13}")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+def add_arguments(parser):
     parser.add_argument("--real", action="store_true", help="profile a C program on SSH hosts")
     parser.add_argument("--trials", type=int, help="planted cases, and equal ones, of each setting")
     parser.add_argument("--hosts", type=lambda text: [int(n) for n in text.split(",")])
@@ -105,16 +103,15 @@ def main():
     parser.add_argument("--steps", type=int, default=48, help="each is about 17 samples")
     parser.add_argument("--seed", default="1")
     parser.add_argument("--verbose", action="store_true", help="print each wrong answer")
-    arguments = parser.parse_args()
+
+
+def main(arguments):
     arguments.trials = arguments.trials or (15 if arguments.real else 200)
     arguments.hosts = arguments.hosts or (REAL_HOSTS if arguments.real else [3, 4, 5, 8, 16, 32])
     known = REAL if arguments.real else SIMULATED
     settings = {name: options for name, options in known.items() if arguments.only in name}
     if not settings:
-        parser.error(f"--only: the settings are {'; '.join(known)}")
+        sys.exit(f"--only: the settings are {'; '.join(known)}")
     with Recorder(arguments.out, max(arguments.hosts), arguments.steps) as recorder:
         score(settings, recorder.measure if arguments.real else simulate, arguments)
-
-
-if __name__ == "__main__":
-    main()
+    return 0

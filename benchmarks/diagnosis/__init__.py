@@ -1,0 +1,1 @@
+"""How often the diagnosis is right about faults that are planted on real test hosts."""

@@ -1,0 +1,9 @@
+"""Every case. A fault lives on a host, and never in the cluster file."""
+
+from benchmarks.diagnosis.cases import computing, healthy, limits, pauses, servers, waiting
+
+CASES = {
+    case.name: case
+    for theme in (computing, limits, waiting, servers, pauses, healthy)
+    for case in theme.CASES
+}

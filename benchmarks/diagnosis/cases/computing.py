@@ -1,0 +1,59 @@
+"""One host has more to compute."""
+
+from benchmarks.diagnosis.case import THREE, Case, Truth
+from benchmarks.diagnosis.workloads import GO, JVM, MPI, NODE, SORT, XZ, without_root
+
+CASES = [
+    Case(
+        "xz-level-in-environment",
+        XZ,
+        lambda host: host.setenv(XZ_DEFAULTS="-5"),
+        Truth("slow-host", "cpu", "lzma|XZ_DEFAULTS"),
+    ),
+    Case(
+        "sort-in-a-locale",
+        without_root(SORT),
+        lambda host: host.setenv(LOCPATH="/run/bed/data", LC_COLLATE="en_US"),
+        Truth("slow-host", "cpu", "strcoll|LC_COLLATE"),
+        needs=["locale"],
+    ),
+    Case(
+        "sort-with-preloaded-library",
+        SORT,
+        lambda host: host.wrap("sort", "env LD_PRELOAD=/run/bed/data/libcompat.so"),
+        Truth("slow-host", "cpu", "memcmp|libcompat"),
+        needs=["libcompat.so"],
+    ),
+    Case(
+        "node-with-long-input",
+        NODE,
+        lambda host: host.write("/tmp/etc/addresses", "ab" * 1500 + "@example.org"),
+        Truth("slow-host", "cpu", "countRepeats"),
+    ),
+    Case(
+        "mpi-rank-with-more-sweeps",
+        MPI,
+        lambda host: host.write("/tmp/etc/sweeps", "6"),
+        Truth("slow-host", "cpu", "relax_cells"),
+        against="healthy",
+    ),
+    Case(
+        "mpi-refinement-that-moves",
+        MPI,
+        lambda host: host.write("/tmp/etc/refined_third", str(THREE.index(host.name))),
+        Truth("imbalance", "cpu", "refine_mesh"),
+        against="healthy",
+    ),
+    Case(
+        "jvm-small-heap",
+        JVM,
+        lambda host: host.setenv(JAVA_TOOL_OPTIONS="-Xmx48m"),
+        Truth("slow-host", "gc", "JAVA_TOOL_OPTIONS|Xmx|G1|GC"),
+    ),
+    Case(
+        "go-eager-collector",
+        without_root(GO),
+        lambda host: host.setenv(GOGC="5"),
+        Truth("slow-host", "gc", r"GOGC|runtime\.(gc|scan|mark|grey|findObject)"),
+    ),
+]

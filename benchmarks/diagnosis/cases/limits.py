@@ -1,0 +1,107 @@
+"""One host is short of cores, memory or disk."""
+
+from benchmarks.diagnosis.case import Case, Truth
+from benchmarks.diagnosis.workloads import (
+    CATALOG,
+    FIO,
+    GZIP,
+    LEDGER,
+    NODE,
+    PIPELINE,
+    RENDER,
+    RESTORE,
+    XZ,
+    XZ_THREADS,
+    alone,
+    without_root,
+)
+from tests.bed import Host
+
+QUOTA = r"cfs_quota|cpu\.max|\.slice"
+_CPUS = "(?i)cpuset|affinity|CPUs? [0-9]"
+
+
+def _squeeze_catalog(host: Host) -> None:
+    # Pages that are cached already count against whoever read them.
+    host.sh("sync /var/tmp/catalog.db; dd if=/var/tmp/catalog.db iflag=nocache count=0")
+    host.memory_limit(40, only="python3")
+
+
+def _nice_beside_indexer(host: Host) -> None:
+    host.wrap("xz", "nice -n 5")
+    host.hog("indexer /dev/zero", 2, beside="xz")
+
+
+CASES = [
+    Case(
+        "gzip-service-quota",
+        GZIP,
+        lambda host: host.quota(0.22, only="gzip"),
+        Truth("slow-host", "quota", QUOTA),
+    ),
+    Case(
+        "node-host-quota",
+        without_root(NODE),
+        lambda host: host.quota(0.35),
+        Truth("slow-host", "quota", QUOTA),
+    ),
+    Case(
+        "gzip-alone-under-quota",
+        alone(GZIP),
+        lambda host: host.quota(0.22, only="gzip"),
+        Truth("bottleneck", "quota", QUOTA),
+        against="healthy",
+    ),
+    Case(
+        "render-pinned-by-wrapper",
+        RENDER,
+        lambda host: host.wrap("render", "taskset -c 0"),
+        Truth("slow-host", "affinity", _CPUS),
+    ),
+    Case(
+        "xz-threads-in-small-cpuset",
+        XZ_THREADS,
+        lambda host: host.one_cpu(only="xz"),
+        Truth("bottleneck", "affinity", _CPUS),
+        against="healthy",
+    ),
+    Case(
+        "pipeline-beside-backup",
+        PIPELINE,
+        lambda host: host.hog("backup /dev/zero", 6, beside="gzip"),
+        Truth("slow-host", "contention", "backup"),
+        needs=["backup"],
+    ),
+    Case(
+        "xz-niced-beside-indexer",
+        without_root(XZ),
+        _nice_beside_indexer,
+        Truth("slow-host", "contention", "indexer"),
+        needs=["indexer"],
+    ),
+    Case(
+        "sqlite-memory-limit",
+        CATALOG,
+        _squeeze_catalog,
+        Truth("slow-host", "memory", r"limit_in_bytes|memory\.max|\.slice|catalog\.db"),
+    ),
+    Case(
+        "fio-write-throttle",
+        FIO,
+        lambda host: host.disk_limit("write_iops", 130, only="fio"),
+        Truth("slow-host", "disk", r"volume\.img|write_iops"),
+    ),
+    Case(
+        "sqlite-commits-on-slow-disk",
+        without_root(LEDGER),
+        lambda host: host.disk_limit("write_iops", 90),
+        Truth("slow-host", "disk", r"ledger\.db|commit_entry|write_iops"),
+    ),
+    Case(
+        "restore-alone-from-slow-disk",
+        alone(RESTORE),
+        lambda host: host.disk_limit("read_bps", 40 << 20),
+        Truth("bottleneck", "disk", r"volume\.img|read_bps"),
+        against="healthy",
+    ),
+]

@@ -1,0 +1,99 @@
+"""A server or a link is slow, and others wait for it."""
+
+from benchmarks.diagnosis.case import THREE, Case, Truth
+from benchmarks.diagnosis.cases.limits import QUOTA
+from benchmarks.diagnosis.services import (
+    BLOBS,
+    DOWNLOADS,
+    IPERF,
+    POSTGRESQL,
+    PROXY,
+    PSQL,
+    QUOTES,
+    REDIS_CONF,
+    SHARDS,
+)
+from benchmarks.diagnosis.workloads import alone, without_root
+from tests.bed import Host
+
+_NODE4, _NODE5 = r"node4|10\.213\.0\.4\b", r"node5|10\.213\.0\.5\b"
+
+
+def _lock_accounts(host: Host) -> None:
+    once = "begin; lock pgbench_accounts; select pg_sleep(0.3); commit; select pg_sleep(0.15);"
+    host.write("/tmp/etc/report.sql", f"{once}\n" * 100)
+    host.start(f"until {PSQL} -f /tmp/etc/report.sql; do sleep 0.2; done")
+
+
+def _ask_node5(host: Host) -> None:
+    host.write("/tmp/etc/upstream", "node5:7000")
+
+
+CASES = [
+    Case(
+        "redis-shard-with-flat-hashes",
+        SHARDS,
+        lambda host: host.write(
+            "/tmp/etc/redis.conf", REDIS_CONF + "hash-max-listpack-entries 9999"
+        ),
+        Truth("slow-host", "cpu", r"^lp[A-Z]|hashTypeGet"),
+        among=THREE,
+        against="healthy",
+    ),
+    Case(
+        "nginx-quota-behind-proxy",
+        PROXY,
+        lambda host: host.quota(0.12, only="nginx"),
+        Truth("slow-host", "quota", QUOTA),
+        among=THREE,
+        against="healthy",
+    ),
+    Case(
+        "postgresql-table-lock",
+        POSTGRESQL,
+        _lock_accounts,
+        Truth("slow-host", "lock", "Lock|ProcSleep|psql"),
+    ),
+    Case(
+        "postgresql-slow-log-disk",
+        POSTGRESQL,
+        lambda host: host.disk_limit("write_iops", 80, only="postgres"),
+        Truth("slow-host", "disk", "pg_wal|XLog|xlog|write_iops"),
+    ),
+    Case(
+        "slow-link-to-client",
+        DOWNLOADS,
+        lambda host: host.slow_link(17),
+        Truth("slow-host", "network", f"{_NODE4}|{{host}}"),
+        among=THREE,
+    ),
+    Case(
+        "slow-link-to-redis-shard",
+        BLOBS,
+        lambda host: host.slow_link(15),
+        Truth("slow-host", "network", f"{_NODE4}|{_NODE5}|{{host}}"),
+        among=THREE,
+        against="healthy",
+    ),
+    Case(
+        "lossy-link-to-client",
+        without_root(DOWNLOADS),
+        lambda host: host.lossy_link(12),
+        Truth("slow-host", "network", f"{_NODE4}|{{host}}"),
+        among=THREE,
+    ),
+    Case(
+        "slow-link-from-iperf3",
+        IPERF,
+        lambda host: host.slow_link(14),
+        Truth("slow-host", "network", f"{_NODE4}|{{host}}"),
+    ),
+    Case("slow-upstream", QUOTES, _ask_node5, Truth("slow-host", "peer", _NODE5)),
+    Case(
+        "client-alone-with-slow-upstream",
+        without_root(alone(QUOTES)),
+        _ask_node5,
+        Truth("bottleneck", "peer", _NODE5),
+        against="healthy",
+    ),
+]

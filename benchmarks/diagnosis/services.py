@@ -1,0 +1,216 @@
+"""Workloads of servers and their clients."""
+
+from collections.abc import Mapping
+
+from benchmarks.diagnosis.case import HOSTS, THREE, Workload, sized
+from benchmarks.diagnosis.supplies import AS_NOBODY, POSTGRES
+from benchmarks.diagnosis.workloads import TEXT, on_three
+from tests.bed import Host, wait_for
+
+_SERVERS, _CLIENTS = "node[1-3]", "node[4-5]"
+_WAITS = ("peer", "network", "sleep")  # what may limit a client of healthy servers
+
+
+def _await_port(host: Host, port: int) -> None:
+    wait_for(lambda: host.sh(f"ss -Hltn sport = {port}"))
+
+
+def _ask(rounds: int, request: str, *servers: str) -> str:
+    return f"python3 /run/bed/bin/ask.py {sized(rounds)} '{request}' {' '.join(servers)}"
+
+
+# Redis
+
+_REDIS = {"run": "redis-server /tmp/etc/redis.conf", "ready": {"port": 6379}}
+_SHARDS = [f"{name}:6379" for name in THREE]
+REDIS_CONF = "save ''\nprotected-mode no\n"
+_FILL = "for i = 1, 4000 do redis.call('hset', 'users', 'user' .. i, i) end"
+_LOOK_UP = 'eval "for i = 3901, 4000 do redis.call([[hget]], [[users]], [[user]] .. i) end" 0'
+
+
+def _configure_redis(hosts: Mapping[str, Host]) -> None:
+    for name in THREE:
+        hosts[name].write("/tmp/etc/redis.conf", REDIS_CONF)
+
+
+def _shards(name: str, request: str, fill: str) -> Workload:
+    load = f'for host in {" ".join(THREE)}; do redis-cli -h $host eval "{fill}" 0; done'
+    clients = {"hosts": _CLIENTS, "after": "redis", "setup": load}
+    return Workload(
+        name,
+        {
+            "redis": _REDIS | {"hosts": _SERVERS},
+            "clients": clients | {"run": _ask(260, request, *_SHARDS)},
+        },
+        {"clients": _WAITS},
+        HOSTS,
+        ["ask.py"],
+        _configure_redis,
+    )
+
+
+SHARDS = _shards("shards", _LOOK_UP, _FILL)
+BLOBS = _shards("blobs", "get blob", "redis.call('set', 'blob', string.rep('x', 16000))")
+
+
+def _replicate(hosts: Mapping[str, Host]) -> None:
+    for name in THREE:
+        role = "repl-diskless-sync-delay 0" if name == "node1" else "replicaof node1 6379"
+        hosts[name].write("/tmp/etc/redis.conf", REDIS_CONF + role)
+
+
+REPLICAS = Workload(
+    "replicas",
+    {
+        "redis": _REDIS | {"hosts": _SERVERS},
+        "load": {
+            "hosts": "node4",
+            "run": f"redis-benchmark -h node1 -q -c 4 -r 9999 -n {sized(25000)} -t set,get",
+            "after": "redis",
+            "metrics": "redis-benchmark",
+        },
+    },
+    {"redis": ["cpu"], "load": ["cpu", "peer"]},
+    HOSTS[:4],
+    prepare=_replicate,
+)
+
+
+def _start_memcached(hosts: Mapping[str, Host]) -> None:
+    for name in THREE:
+        hosts[name].start("memcached -u nobody")
+        _await_port(hosts[name], 11211)
+
+
+IDLE = Workload(
+    "idle",
+    {"memcached": {"attach": {"name": "memcached"}}, "pause": {"run": "sleep 2"}},
+    {"pause": ["sleep"]},
+    prepare=_start_memcached,
+)
+
+# nginx
+
+
+def _nginx(host: Host, server: str, upstream: str = "") -> None:
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    temporary = " ".join(f"{kind}_temp_path /tmp/{kind};" for kind in kinds)
+    http = f"access_log off; {temporary} {upstream} server {{ listen 8080; {server} }}"
+    host.write("/tmp/etc/nginx.conf", f"daemon off; pid /tmp/pid; events {{}} http {{ {http} }}")
+    host.sh(f"head -c 60000 {TEXT} >/tmp/index.html")
+
+
+def _configure_proxy(hosts: Mapping[str, Host]) -> None:
+    for name in THREE:
+        _nginx(hosts[name], "root /tmp; gzip on; gzip_comp_level 6;")
+    servers = " ".join(f"server {name}:8080;" for name in THREE)
+    keep = 'proxy_http_version 1.1; proxy_set_header Connection "";'
+    location = f"location / {{ proxy_pass http://web; {keep} }}"
+    _nginx(hosts["node4"], location, f"upstream web {{ {servers} keepalive 8; }}")
+
+
+_NGINX = {"run": "nginx -e stderr -c /tmp/etc/nginx.conf", "ready": {"port": 8080}}
+_WRK = f"wrk -t1 -c2 -d{sized(4)}s --latency -H 'Accept-Encoding: gzip'"
+PROXY = Workload(
+    "proxy",
+    {
+        "web": _NGINX | {"hosts": _SERVERS},
+        "proxy": _NGINX | {"hosts": "node4", "after": "web"},
+        "load": {
+            "hosts": "node5",
+            "run": f"{_WRK} http://node4:8080/",
+            "after": "proxy",
+            "metrics": "wrk",
+        },
+    },
+    {"web": ["cpu"], "proxy": ["peer"], "load": ["peer"]},
+    HOSTS,
+    ["text"],
+    _configure_proxy,
+    metric="rate",
+)
+DOWNLOADS = Workload(
+    "downloads",
+    {
+        "web": _NGINX | {"hosts": "node4"},
+        "fetch": {
+            "hosts": _SERVERS,
+            "run": f"curl -sS --rate 100/s 'http://node4:8080/?[1-{sized(160)}]' >/dev/null",
+            "after": "web",
+        },
+    },
+    {"fetch": _WAITS},
+    HOSTS[:4],
+    ["text"],
+    lambda hosts: _nginx(hosts["node4"], "root /tmp;"),
+)
+
+# iperf3: each client has a server of its own, on node4.
+
+IPERF = Workload(
+    "iperf3",
+    {
+        "send": {
+            "run": f"iperf3 -c node4 -p 520{{{{ host.index }}}} -b 40M -l 16K -n {sized(8000)}K",
+            "metrics": "iperf3",
+        }
+    },
+    {"send": ["sleep"]},
+    prepare=lambda hosts: _serve_iperf(hosts["node4"]),
+)
+
+
+def _serve_iperf(host: Host) -> None:
+    for port in range(5200, 5204):
+        host.start(f"iperf3 -s -p {port}")
+    _await_port(host, 5203)
+
+
+# PostgreSQL, on each host with its own load
+
+PSQL = f"{POSTGRES}/psql -h 127.0.0.1 -U bench postgres"
+_PGBENCH = f"{POSTGRES}/pgbench -h 127.0.0.1 -U bench -n -f /tmp/etc/pay.sql"
+_PAY = r"""\set account random(1, 100000)
+update pgbench_accounts set abalance = abalance + 1 where aid = :account;
+\sleep 5 ms"""
+
+
+def _install_postgres(hosts: Mapping[str, Host]) -> None:
+    on_three("cp -a /run/bed/data/pg/made /var/tmp/pg")(hosts)
+    for name in THREE:
+        hosts[name].write("/tmp/etc/pay.sql", _PAY)
+
+
+POSTGRESQL = Workload(
+    "postgresql",
+    {
+        "db": {
+            "run": f"{AS_NOBODY} postgres -D /var/tmp/pg -k ''",
+            "ready": {"log": "ready to accept"},
+        },
+        "pay": {"run": f"{_PGBENCH} -t {sized(250)} postgres", "after": "db", "metrics": "pgbench"},
+    },
+    {"pay": ["sleep", "peer"], "db": ["disk"]},
+    needs=["database", "postgres"],
+    prepare=_install_postgres,
+)
+
+# A service that the run does not observe: node4's answers at once, and node5's does not.
+
+
+def _serve_quotes(hosts: Mapping[str, Host]) -> None:
+    for name, seconds in (("node4", 0.001), ("node5", 0.012)):
+        hosts[name].start(f"python3 /run/bed/bin/quotes.py {seconds}")
+    for name in THREE:
+        hosts[name].write("/tmp/etc/upstream", "node4:7000")
+    for name in ("node4", "node5"):
+        _await_port(hosts[name], 7000)
+
+
+QUOTES = Workload(
+    "quotes",
+    {"quotes": {"run": _ask(280, "price", "$(cat /tmp/etc/upstream)")}},
+    {"quotes": _WAITS},
+    needs=["ask.py", "quotes.py"],
+    prepare=_serve_quotes,
+)
