@@ -9,7 +9,7 @@ from pytest import approx
 from fleetprof.analysis.account import shares
 from fleetprof.analysis.account.shares import shares_of
 from fleetprof.analysis.compare import compare_by, compare_runs, compare_variants
-from fleetprof.model.context import Connection
+from fleetprof.model.context import Cgroup, Connection
 from fleetprof.model.run import AppMetric, GateSettings, Window
 from fleetprof.model.wall_time import Endpoint, Party, Thread
 from fleetprof.report.comparison.junit import junit
@@ -67,10 +67,10 @@ def test_the_smaller_waits_are_one_part():
 def test_whole_hosts_have_a_line_each_while_they_are_few(more):
     run = empty_run(shares.MOST_HOSTS_APART + more)
     for host in run.hosts:
-        add(run, host, "any", {"main": {WORK: 1}}).app = None
+        add(run, host, "any", {"main": {WORK: 1}, "sh": {blocked("pipe"): 1}}).app = None
     run.apps.clear()
-    first = "node[1-9]: 100% running (of 9.00 s)" if more else "node1: 100% running (of 1.00 s)"
-    assert shares_of(run)[0].text == first
+    name, each = ("node[1-9]", "9.00 s") if more else ("node1", "1.00 s")
+    assert shares_of(run)[0].text == f"{name}: 100% running (of {each}; {each} idle)"
 
 
 def test_a_healthy_run_says_so_in_one_line(capsys):
@@ -141,6 +141,15 @@ def test_a_gain_is_explained_by_what_the_base_waited_for(sides):
     assert (why.base_seconds, why.run_seconds) == approx((2.6, 0.1), rel=0.01)
 
 
+def test_a_file_in_the_apps_folder_is_the_same_in_both_runs():
+    def side(tag, held):
+        log = f"/var/tmp/fleetprof-{tag}-node1/work/load/log"
+        return batch(tag, {WORK: 1, blocked("lock", "main;append_row", target=log): held})
+
+    why = compare_runs(side("before", 0.5), side("after", 2)).why
+    assert (why.target, why.base_seconds) == ("/.../log", approx(0.5, rel=0.01))
+
+
 def test_every_output_tells_it(sides, capsys):
     result = Result.of([compare_runs(*sides)], GateSettings(0.05, False))
     show(result)
@@ -181,6 +190,18 @@ def test_a_tail_that_no_account_shows_is_not_put_down_to_anything():
     why = compare_runs(before, after).why
     assert (why.cause, why.run_seconds) == ("unknown", None)
     assert why.evidence[0].startswith("Ruled out: time running")
+
+
+def test_the_notes_say_what_differs_around_the_app(sides):
+    after = tagged("after")
+    around = {"cgroup": Cgroup(quota=0.5), "cpus": [0]}
+    for how in rounds(after):
+        add(after, "node1", "load", {"main": {WORK: 1, queued("quota"): 1}}, context=around, **how)
+    found = compare_runs(sides[0], after)
+    assert found.why.cause == "quota"
+    told = [note for note in found.notes if note.startswith("node1: for load, ")]
+    assert len(told) == 2 and any("quota is 0.5" in note for note in told)
+    assert not any("for load" in note for note in compare_runs(*sides).notes)
 
 
 def served(tag, server, waited, round_trip=1e-4):

@@ -1,5 +1,6 @@
 """An execution's wall time and context, and its waits as profiles for flame graphs and exports."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
@@ -14,6 +15,7 @@ from fleetprof.model.wall_time import RUNNING, Activity, WallTime
 # A CPU profile with less than this share of a thread's running time has missed some of its work
 # (the kernel's, say), and is not stretched to cover it.
 LEAST_PROFILED = 0.8
+_APP_FOLDER = re.compile(r"^/(?:.*/)?fleetprof-[^/]+/work/[^/]+/(?:task-[\d.]+/)?")
 
 
 def wall_times(executions: Iterable[Execution], window: Window | None = None) -> Iterator[WallTime]:
@@ -28,13 +30,18 @@ def context_of(execution: Execution) -> Context | None:
     return next((c.reading.context for c in execution.captures if c.reading.context), None)
 
 
+def short_target(activity: Activity) -> str | None:
+    """A file in the app's own folder is `/.../log`, which is the same on every host, in every run."""
+    return activity.target and _APP_FOLDER.sub("/.../", activity.target)
+
+
 def activity_frame(activity: Activity) -> Frame:
     """The leaf that tells a wait in a flame graph: `[lock /data/log]`, `[queued: quota]`."""
     if activity.state == "queued":
         return Frame(f"[queued: {activity.cause}]")
     if activity.state == "running":
         return Frame("[running]")
-    return Frame(f"[{' '.join(filter(None, (activity.cause, activity.target)))}]")
+    return Frame(f"[{' '.join(filter(None, (activity.cause, short_target(activity))))}]")
 
 
 def as_profile(wall: WallTime, with_running: bool = False) -> Profile:

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fleetprof.analysis.account.entries import Account, account_of, is_vague
+from fleetprof.analysis.account.entries import Account, Entry, account_of, is_vague
 from fleetprof.analysis.wording import seconds
 from fleetprof.model.run import Execution, StoredRun
 from fleetprof.model.selection import Selection, rounds_of
+from fleetprof.model.wall_profiles import short_target
 from fleetprof.model.wall_time import Activity, State, TimeCause
 from fleetprof.text import fold_hosts
 
@@ -61,8 +62,9 @@ def _in_mean_round(executions: list[Execution]) -> Account | None:
 
 
 def _shares(account: Account, app: str | None, variant: str | None) -> Shares:
-    parts = tuple(sorted(_parts(account), key=lambda part: -part.seconds))
-    at_work, idle = sum(account.active.values()), account.total(lambda one: not one.is_active)
+    active = {one: s for one, s in account.active.items() if app or not _is_usual(one.activity)}
+    parts = tuple(sorted(_parts(active), key=lambda part: -part.seconds))
+    at_work, idle = sum(active.values()), account.total(lambda one: one not in active)
     hosts = fold_hosts(dict.fromkeys(one.host for one in account.executions))
     name = (app or hosts) + (f" with {variant}" if variant else "")
     left_out = f"; {seconds(idle)} idle" if idle >= LEAST_SHARE * at_work else ""
@@ -71,11 +73,17 @@ def _shares(account: Account, app: str | None, variant: str | None) -> Shares:
     return Shares(app, variant, hosts, at_work, idle, parts, text)
 
 
-def _parts(account: Account) -> Iterator[Part]:
+def _is_usual(activity: Activity) -> bool:
+    """On a whole host, daemons and shells are always asleep, or waiting for one another."""
+    is_local = activity.cause == "pipe" or (activity.cause == "peer" and not activity.peer)
+    return is_local or is_vague(activity)
+
+
+def _parts(active: dict[Entry, float]) -> Iterator[Part]:
     found = defaultdict[tuple[State, TimeCause], defaultdict[str | None, float]](
         lambda: defaultdict(float)
     )
-    for entry, spent in account.active.items():
+    for entry, spent in active.items():
         found[entry.activity.state, entry.activity.cause][target_of(entry.activity)] += spent
     for (state, cause), targets in found.items():
         whole, first = sum(targets.values()), max(targets, key=targets.__getitem__)
@@ -92,7 +100,7 @@ def target_of(activity: Activity) -> str | None:
     is_unnamed = activity.cause in ("pipe", "child") and "/" not in (activity.target or "")
     if is_unnamed:
         return activity.holder and activity.holder.process
-    return activity.target
+    return short_target(activity)
 
 
 def _words(parts: tuple[Part, ...], whole: float) -> Iterator[str]:

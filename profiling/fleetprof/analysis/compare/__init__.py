@@ -225,6 +225,7 @@ def compare_sides(
     notes += remarks.unsound(base) + remarks.unsound(run)
     notes += remarks.inexact([one for both in samples for one in both])
     notes += remarks.swept_hosts(base, run, changes)
+    notes += remarks.circumstances(base, run)
     if is_judged and (idle := [sentences.named(c) for c in changes if c.why == _ONLY_OFFERED]):
         notes.append(f"No verdict on {listed(idle)}, as {_ONLY_OFFERED}.")
     verdict, decider = _verdict(changes) if is_judged else ("inconclusive", None)

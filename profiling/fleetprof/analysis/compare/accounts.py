@@ -11,14 +11,16 @@ from fleetprof.analysis.compare.explained import iterations_of
 from fleetprof.analysis.compare.sides import Side
 from fleetprof.model.run import Execution
 from fleetprof.model.selection import grouped, recorded_whole, rounds_of
-from fleetprof.model.wall_time import TimeCause
+from fleetprof.model.wall_time import State, TimeCause
 
 
 class WaitChange(NamedTuple):
     """A wait's thread-seconds in a mean round or iteration, summed over hosts."""
 
     app: str | None
+    state: State
     cause: TimeCause
+    process: str
     target: str | None
     function: str | None
     seconds_delta: float
@@ -84,16 +86,16 @@ def wait_changes(base: Accounts, run: Accounts) -> list[WaitChange]:
     changes = []
     for app in run.by_app:
         if (before := base.of(app)) and (after := run.of(app)):
-            old, new = before.sums(wait_of), after.sums(wait_of)
+            old, new = before.sums(_wait_of), after.sums(_wait_of)
             for key in old | new:
                 was, now = old.get(key, 0.0), new.get(key, 0.0)
                 changes.append(WaitChange(app, *key, now - was, was, now))
     return sorted(changes, key=lambda change: -abs(change.seconds_delta))
 
 
-def wait_of(entry: Entry) -> tuple[TimeCause, str | None, str | None] | None:
+def _wait_of(entry: Entry) -> tuple[State, TimeCause, str, str | None, str | None] | None:
     activity = entry.activity
     if activity.state == "running" or not entry.is_active:
         return None
     target = activity.target if activity.state == "blocked" else None
-    return activity.cause, target, entry.function
+    return activity.state, activity.cause, entry.process, target, entry.function

@@ -8,6 +8,7 @@ from fleetprof.analysis.compare.changes import Change
 from fleetprof.analysis.compare.experiments import experiment_differences
 from fleetprof.analysis.compare.samples import Samples
 from fleetprof.analysis.compare.sides import Side
+from fleetprof.analysis.context_differences import context_differences
 from fleetprof.analysis.cpu_time import own_weights
 from fleetprof.analysis.differences import build_ids, fact_differences
 from fleetprof.analysis.sight import WHOLE, common_sight
@@ -89,6 +90,16 @@ def differences(base: StoredRun, run: StoredRun) -> Iterator[str]:
     before, after = build_ids(base.executions), build_ids(run.executions)
     if rebuilt := sorted(name for name in after if before.get(name, after[name]) != after[name]):
         yield f"Built anew since the base: {listed(rebuilt)}."
+
+
+def circumstances(base: Side, run: Side) -> list[str]:
+    """The limits and variables under which an app ran, on each host that has it on both sides."""
+    before, after = (grouped(side.executions, lambda e: (e.host, e.app)) for side in (base, run))
+    return by_outcome(
+        (host, f"for {app}, {difference}{' in the base' * (', against ' in difference)}.")
+        for (host, app), own in after.items()
+        for difference in context_differences(own, before[host, app])
+    )[:8]
 
 
 def heaviest_changes(base: StoredRun, run: StoredRun) -> str:

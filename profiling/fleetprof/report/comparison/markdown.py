@@ -85,7 +85,7 @@ def _table(found: Sequence[rows.Row], most: int) -> str:
 def _cell(heading: str, text: str) -> str:
     if heading == "gate" and text in ("failed", "error"):
         return f"**{text}**"
-    return code(text) if heading == "function" and text else escaped(text)
+    return code(text) if heading == "function" else escaped(text)
 
 
 def _list(texts: Sequence[str], most: int) -> str:

@@ -100,13 +100,19 @@ def wait_rows(waits: Sequence[WaitChange], most: int) -> list[Row]:
     return [
         {
             "app": (wait.app or "") * several,
-            "wait": " ".join(filter(None, (wait.cause, wait.target))),
-            "function": wait.function or "",
+            "wait": _wait_name(wait),
+            "function": wait.function or f"[{wait.process}]",
             **_seconds(wait),
         }
         for wait in waits[:most]
         if abs(wait.seconds_delta) > max(_LEAST_SHARE * whole, _LEAST_WAIT_SECONDS)
     ]
+
+
+def _wait_name(wait: WaitChange) -> str:
+    if wait.state == "queued":
+        return "queued" if wait.cause == "unknown" else f"queued: {wait.cause}"
+    return " ".join(filter(None, (wait.cause, wait.target)))
 
 
 def _seconds(change: FunctionChange | WaitChange) -> Row:
