@@ -37,7 +37,6 @@ def test_a_run_with_nothing_in_it_has_no_findings(tmp_path):
 @pytest.mark.parametrize(
     ("metric", "harmless", "level", "kind", "words"),
     [
-        ("cpu.busy", 80, 99, "cpu-saturated", "ran out of CPU"),
         ("cpu.steal", 3, 25, "cpu-steal", "mean 25%"),
         ("cpu.others", 0.3, 3, "other-processes", "3.0 cores"),
         ("cpu.iowait", 4, 30, "io-wait", "I/O wait was 10% or more"),
@@ -63,6 +62,7 @@ def test_a_shortage_is_named_only_where_it_matters(metric, harmless, level, kind
 
 def kinds_at(**levels):
     run = synthetic_run(1, profiled=False)
+    run.apps["solver"].kind = "attach"  # a benchmark is expected to keep the CPU busy
     for metric, level in levels.items():
         set_gauge(run, "node1", metric, level)
     return [finding.kind for finding in find(run)]
@@ -93,6 +93,12 @@ def test_the_documented_amounts_are_the_rules_own():
         f"under {doubts._FEW_SAMPLES} samples",
     ):
         assert words in DOCS
+
+
+def test_a_busy_cpu_is_no_news_in_a_benchmark():
+    run = synthetic_run()
+    set_gauge(run, "node1", "cpu.busy", 100)
+    assert find(run) == []
 
 
 def test_hosts_with_one_shortage_share_a_finding_led_by_the_worst():
@@ -211,7 +217,7 @@ def test_a_ragged_start_and_a_vague_clock_are_doubted():
 
 def test_findings_are_ranked_and_fit_json():
     run = synthetic_run(6, slow={"node2": {"compute_flux": 2}, "node5": {"compute_flux": 4}})
-    set_gauge(run, "node1", "cpu.busy", 100)
+    set_gauge(run, "node1", "cpu.steal", 12)
     set_gauge(run, "node3", "cpu.iowait", 40)
     found = json.loads(json.dumps([f.as_json() for f in find(run)], allow_nan=False))
     assert [finding["host"] for finding in found] == ["node5", "node2", "node3", "node1"]

@@ -107,7 +107,7 @@ def test_a_line_says_whom_it_is_about(notes, lines):
 def test_findings_keep_remedies_apart():
     run = synthetic_run(2)
     for host, remedy in (("node1", "rebuild it."), ("node2", "raise it.")):
-        unit_of(run, host).captures[0].reading.notes.append(cut(9, remedy))
+        unit_of(run, host).captures[0].reading.notes.append(Note("9% are lost", remedy, "lost"))
     assert {one.next_step for one in find(run)} == {"Rebuild it.", "Raise it."}
 
 

@@ -4,15 +4,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 
+from fleetprof.analysis.account.totals import totals_of
 from fleetprof.analysis.findings import Finding, Severity, first_lines
 from fleetprof.analysis.peers import sound
 from fleetprof.analysis.wording import listed, seconds
 from fleetprof.model.readings import Note, Reading
-from fleetprof.model.run import Execution, StoredRun
+from fleetprof.model.run import Capture, Execution, StoredRun
 from fleetprof.model.selection import Selection, captures_of, cpu_profiles, grouped
+from fleetprof.model.wall_profiles import wall_times
 from fleetprof.text import by_outcome, count, fold_hosts
 
 _FEW_SAMPLES = 100
+_ON_CPU = 0.5  # of an app's wall time, from which its functions are what there is to compare
 # A capture's status: how grave, how it reads, and what to do.
 _CAPTURES: dict[str, tuple[Severity, str, str]] = {
     "failed": ("warning", "failed", "Read its log in the host's folder; `check` tests the tool."),
@@ -58,7 +61,7 @@ def unsound_captures(run: StoredRun) -> Iterator[Finding]:
         reading = capture.reading
         if reading.status == "ok":
             recorded.add((execution.app, capture.collector, execution.task is not None))
-        elif reading.status != "running" and not _is_idle(reading):
+        elif reading.status != "running" and not _is_expected(execution, capture):
             notes = found[execution.app, capture.collector, reading.status, _remedy(reading)]
             notes += [(execution.host, note) for note in reading.notes or [""]]
     for (app, collector, status, remedy), notes in found.items():
@@ -76,6 +79,15 @@ def unsound_captures(run: StoredRun) -> Iterator[Finding]:
             app=app,
             weight=2 if severity == "warning" else 0,
         )
+
+
+def _is_expected(execution: Execution, capture: Capture) -> bool:
+    """An idle app's empty file; or an extra that the host lacks, beside a profile and waits."""
+    reading = capture.reading
+    if reading.status != "skipped" or capture.required:
+        return _is_idle(reading)
+    is_fact = all(Note.of(note).tone == "quiet" for note in reading.notes)
+    return is_fact and any(wall_times([execution])) and bool(cpu_profiles(execution))
 
 
 def _remedy(reading: Reading) -> str | None:
@@ -96,10 +108,14 @@ def _is_idle(reading: Reading) -> bool:
 
 
 def idle_apps(run: StoredRun) -> Iterator[Finding]:
-    """Once for each app, however many of its collectors had nothing to record."""
+    """Once for each app, however many of its collectors had nothing to record.
+
+    Where waits were recorded, its account already says what it did instead.
+    """
     if run.status == "failed":
         return  # it stopped early, or never began, and the failure says why
-    for app, executions in grouped(_reached(run), lambda one: one.app).items():
+    unaccounted = (one for one in _reached(run) if not any(wall_times([one])))
+    for app, executions in grouped(unaccounted, lambda one: one.app).items():
         by_place = grouped(captures_of(executions), lambda pair: (pair[0].host, pair[1].collector))
         idle = [key for key, own in by_place.items() if all(_is_idle(c.reading) for _, c in own)]
         if hosts := tuple(dict.fromkeys(host for host, _ in idle)):
@@ -114,11 +130,14 @@ def idle_apps(run: StoredRun) -> Iterator[Finding]:
 
 
 def collectors_notes(run: StoredRun) -> Iterator[Finding]:
-    """A reader's own doubts. One finding for a topic and remedy, and none for a host's fact."""
+    """A reader's own doubts, one finding for a topic and remedy.
+
+    A host's facts and hints on how to see more, as of stripped code, stay in the notes.
+    """
     found: defaultdict[_Kind, dict[str, Note]] = defaultdict(dict)
     for execution, capture in captures_of(_reached(run)):
         for note in map(Note.of, capture.reading.notes if capture.reading.status == "ok" else ()):
-            if note.tone != "quiet":
+            if note.tone == "warning":
                 key = execution.app, capture.collector, note.topic, note.remedy
                 found[key].setdefault(execution.host, note)
     for (app, collector, _, remedy), notes in found.items():
@@ -139,13 +158,15 @@ def collectors_notes(run: StoredRun) -> Iterator[Finding]:
 def few_samples(run: StoredRun) -> Iterator[Finding]:
     samples: defaultdict[str | None, Counter[tuple[str, str | None]]] = defaultdict(Counter)
     variants = run.variants
-    for execution in Selection(run, without=run.lost_hosts).shown:
+    shown = Selection(run, without=run.lost_hosts).shown
+    for execution in shown:
         place = execution.host, variants.get(execution.round)
         for profile in cpu_profiles(sound(execution)):
             if profile.sample_count is not None:
                 samples[execution.app][place] += profile.sample_count
     for app, hosts in samples.items():
-        if (most := max(hosts.values())) < _FEW_SAMPLES:
+        most, own = max(hosts.values()), (one for one in shown if one.app == app)
+        if most < _FEW_SAMPLES and _rests_on_functions([*own], len(hosts) > 1):
             yield _doubt(
                 f"{_capture('The profile', app)} is too thin to compare functions: "
                 f"at most {count(most, 'sample')} on a host",
@@ -153,6 +174,13 @@ def few_samples(run: StoredRun) -> Iterator[Finding]:
                 hosts=tuple(dict.fromkeys(host for host, _ in hosts)),
                 app=app,
             )
+
+
+def _rests_on_functions(executions: list[Execution], is_compared: bool) -> bool:
+    """With waits, only where hosts or variants are compared whose time goes to running."""
+    totals = totals_of(executions)
+    length = sum(one.seconds or 0.0 for one in executions)
+    return totals is None or (is_compared and totals.running >= _ON_CPU * length)
 
 
 def out_of_step(run: StoredRun) -> Iterator[Finding]:

@@ -1,15 +1,23 @@
-"""Hosts that ran short of something: CPU, disk, memory, or a clean network."""
+"""Hosts that ran short of something: CPU, disk, memory, or a clean network.
+
+Where waits were recorded, a shortage is a finding only if an app lost time to it.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from fleetprof.analysis.account.entries import account_of
+from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.analysis.diagnose.sentences import DOINGS
 from fleetprof.analysis.differences import busiest_stranger
 from fleetprof.analysis.findings import Finding, Severity
 from fleetprof.analysis.series_stats import SeriesStats, stats_of
 from fleetprof.analysis.wording import amount, seconds
 from fleetprof.model.run import Execution, StoredRun, Window
 from fleetprof.model.selection import Selection, grouped, measured_rounds
+from fleetprof.model.wall_profiles import wall_times
+from fleetprof.model.wall_time import TimeCause
 from fleetprof.text import fold_hosts
 
 _SHORTEST = 0.5  # seconds; over less, a few scheduler ticks make any percentage
@@ -23,6 +31,8 @@ class _Host(NamedTuple):
     execution: Execution
     variant: str | None
     stretches: Sequence[Window | None]
+    # Its apps then, or itself in a run that has none. None if waits cannot tell what they lost.
+    work: Sequence[Execution] | None
 
     @property
     def name(self) -> str:
@@ -38,9 +48,19 @@ class _Sign(NamedTuple):
     text: str
 
 
+class _Loss(NamedTuple):
+    app: str | None
+    cause: TimeCause
+    seconds: float
+
+
 def cpu_saturated(run: StoredRun) -> Iterator[Finding]:
+    """Only for hosts that were just observed, and without waits to say what keeps them busy."""
+    if any(app.kind not in ("attach", "imported") for app in run.apps.values()):
+        return iter(())  # using every core is what most benchmarks set out to do
+
     def sign(host: _Host) -> _Sign | None:
-        busy = _spell(host, "cpu.busy", "CPU use", 90, share=0.5)
+        busy = _spell(host, "cpu.busy", "CPU use", 90, share=0.5) if host.work is None else None
         pressure = _mean(host, "pressure.cpu")
         if busy is None or pressure is None:
             return busy
@@ -48,7 +68,6 @@ def cpu_saturated(run: StoredRun) -> Iterator[Finding]:
         return _Sign(busy.metric, busy.size, text)
 
     step = "More threads will not help there: shorten the hottest functions, or add cores."
-    # Using every core is what most benchmarks set out to do.
     return _finding(run, "cpu-saturated", "info", "ran out of CPU", sign, step)
 
 
@@ -71,7 +90,8 @@ def other_processes(run: StoredRun) -> Iterator[Finding]:
         return _Sign("cpu.others", cores / limit, f"they used {cores:.1f} cores{who}")
 
     step = "Stop them, or keep the app apart from them with cpus:."
-    return _finding(run, "other-processes", "warning", "also ran other processes", sign, step)
+    what = "also ran other processes"
+    return _finding(run, "other-processes", "warning", what, sign, step, "contention")
 
 
 def io_wait(run: StoredRun) -> Iterator[Finding]:
@@ -84,7 +104,7 @@ def io_wait(run: StoredRun) -> Iterator[Finding]:
         )
 
     step = "Look at disk.read and disk.write; strace: true shows which calls block."
-    return _finding(run, "io-wait", "warning", "waited for I/O", sign, step)
+    return _finding(run, "io-wait", "warning", "waited for I/O", sign, step, "disk")
 
 
 def memory_pressure(run: StoredRun) -> Iterator[Finding]:
@@ -93,7 +113,7 @@ def memory_pressure(run: StoredRun) -> Iterator[Finding]:
         return stalled or _spell(host, "mem.percent", "memory use", 95, share=0)
 
     step = "Look at app.rss over time; shrink the working set, or run fewer processes there."
-    return _finding(run, "memory-pressure", "warning", "ran short of memory", sign, step)
+    return _finding(run, "memory-pressure", "warning", "ran short of memory", sign, step, "memory")
 
 
 def swapping(run: StoredRun) -> Iterator[Finding]:
@@ -107,13 +127,13 @@ def swapping(run: StoredRun) -> Iterator[Finding]:
         return _Sign(metric, size, " and ".join(moved)) if size >= 1 else None
 
     step = "Free some memory, or turn swap off while you measure."
-    return _finding(run, "swap", "warning", "swapped", sign, step)
+    return _finding(run, "swap", "warning", "swapped", sign, step, "memory")
 
 
 def quota_throttling(run: StoredRun) -> Iterator[Finding]:
     sign = partial(_spell, metric="throttle.cgroup", name="throttling", limit=5, share=0.1)
     step = "Raise the cgroup's cpu.max, or run no more threads than it allows."
-    return _finding(run, "throttling", "warning", "hit a cgroup's CPU quota", sign, step)
+    return _finding(run, "throttling", "warning", "hit a cgroup's CPU quota", sign, step, "quota")
 
 
 def thermal_throttling(run: StoredRun) -> Iterator[Finding]:
@@ -138,7 +158,8 @@ def retransmits(run: StoredRun) -> Iterator[Finding]:
         return _Sign("tcp.retransmits", 100 * again / sent, text)
 
     step = "Look for drops with `ip -s link` and `ss -ti`, and for a full listen queue."
-    return _finding(run, "retransmits", "warning", "retransmitted TCP segments", sign, step)
+    what = "retransmitted TCP segments"
+    return _finding(run, "retransmits", "warning", what, sign, step, "network", "peer")
 
 
 def _finding(
@@ -148,14 +169,25 @@ def _finding(
     what: str,
     sign_of: Callable[[_Host], _Sign | None],
     next_step: str,
+    *causes: TimeCause,
 ) -> Iterator[Finding]:
-    """One finding for all hosts that show the sign, led by the worst of them."""
+    """One finding for all hosts that show the sign, led by the worst of them.
+
+    `causes` are those under which an app's account would show the shortage.
+    """
     signs = [(host, sign) for host in _hosts(run) if (sign := sign_of(host))]
+    losses = {
+        id(host): _loss(host, causes) for host, _ in signs if causes and host.work is not None
+    }
+    signs = [(host, sign) for host, sign in signs if losses.get(id(host), True)]
     if not signs:
         return
     names = tuple(dict.fromkeys(host.name for host, _ in signs))
     (worst, sign), *others = sorted(signs, key=lambda pair: -pair[1].size)
     lines = [f"On {host.name}, {_with(host)}{own.text}." for host, own in others[:_MOST_LINES]]
+    if loss := losses.get(id(worst)):
+        who = f"{loss.app} on {worst.name}" if loss.app else worst.name
+        lines.insert(0, f"The threads of {who} spent {seconds(loss.seconds)} {DOINGS[loss.cause]}.")
     where = f"on {worst.name}, " if len(names) > 1 else ""
     yield Finding(
         kind=kind,
@@ -166,16 +198,37 @@ def _finding(
         hosts=names,
         metric=sign.metric,
         variant=worst.variant,
+        cause=causes[0] if loss else None,
         weight=1 - 0.5 / max(sign.size, 1),
     )
 
 
 def _hosts(run: StoredRun) -> Iterator[_Host]:
     """Failed rounds are taken too, since a shortage may be why they failed."""
-    hosts = Selection(run).whole_hosts
+    selection, variants = Selection(run), run.variants
+    hosts = selection.whole_hosts
+    work = [one for one in selection.executions if one.app] if run.apps else hosts
+    places = grouped(work, lambda one: (one.host, variants.get(one.round)))
+    has_waits = any(wall_times(work))
     by_variant = grouped(measured_rounds(run), lambda window: window.variant)
     for variant in list(by_variant) or [None]:
-        yield from (_Host(one, variant, by_variant[variant] or [None]) for one in hosts)
+        for one in hosts:
+            own = places[one.host, variant]
+            is_told = any(wall_times(own)) if own else has_waits
+            yield _Host(one, variant, by_variant[variant] or [None], own if is_told else None)
+
+
+def _loss(host: _Host, causes: Sequence[TimeCause]) -> _Loss | None:
+    """Of the first app there that lost a fair part of its time."""
+    for app, executions in grouped(host.work or (), lambda one: one.app).items():
+        if account := account_of(executions):
+            spent = account.sums(lambda entry: entry.activity.cause if entry.is_active else None)
+            cause = max(causes, key=lambda one: spent.get(one, 0.0))
+            # A whole host's daemons sleep and wait in their hundreds.
+            at_work = sum(spent.values()) if app else 0.0
+            if spent.get(cause, 0.0) >= limits.SHORTAGE_LOSS * max(account.length, at_work):
+                return _Loss(app, cause, spent[cause])
+    return None
 
 
 def _with(host: _Host) -> str:
