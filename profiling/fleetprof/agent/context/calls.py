@@ -2,6 +2,8 @@
 
 import os
 
+from fleetprof.agent import files
+
 # Each name, its number on x86-64, and that in the generic table, which aarch64 and RISC-V use.
 _TABLE = """
     read 0 63  write 1 64  open 2 -  close 3 57  stat 4 -  fstat 5 80  lstat 6 -  poll 7 -
@@ -39,10 +41,10 @@ _NAMES = names_on(os.uname().machine)
 class Call:
     """A thread's system call. Its name is None if it is in none, or in one that is not known."""
 
-    __slots__ = ("_words", "is_outside", "name", "pid", "tid", "wchan")
+    __slots__ = ("_words", "is_outside", "name", "pid", "state", "tid", "wchan")
 
-    def __init__(self, pid: int, tid: int, line: bytes, wchan: bytes) -> None:
-        self.pid, self.tid, self.wchan = pid, tid, wchan
+    def __init__(self, pid: int, tid: int, state: bytes, line: bytes, wchan: bytes) -> None:
+        self.pid, self.tid, self.state, self.wchan = pid, tid, state, wchan
         self._words = words = line.split()
         self.is_outside = words[:1] == [b"-1"]  # as in a page fault
         # A 32-bit program has other numbers, and a stack below 4 GB.
@@ -55,3 +57,16 @@ class Call:
     def integer(self, place: int) -> int:
         """An argument that is a C `int`."""
         return (self.argument(place) + (1 << 31) & 0xFFFFFFFF) - (1 << 31)
+
+    def is_on_stack(self, address: int) -> bool:
+        """Whether it lies in the innermost few frames."""
+        return 0 <= address - int(self._words[7], 16) < 512
+
+    def memory(self, address: int, size: int) -> bytes:
+        """Less, or nothing, where it is denied or not mapped."""
+        if not 0 < address < 1 << 62:
+            return b""
+        return files.read_from(f"/proc/{self.tid}/mem", address, size)
+
+    def text(self, address: int) -> str:
+        return os.fsdecode(self.memory(address, 1024).partition(b"\0")[0])

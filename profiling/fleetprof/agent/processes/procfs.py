@@ -22,6 +22,8 @@ class Process:
         "ignored",
         "is_exiting",
         "is_kernel",
+        "is_leader",
+        "major_faults",
         "name",
         "own_cpu",
         "parent",
@@ -47,8 +49,10 @@ class Process:
         self.zombie = self.state in (b"Z", b"X") and self.threads <= 1
         self.is_exiting = bool(int(fields[6]) & _PF_EXITING)
         self.is_kernel = bool(int(fields[6]) & _PF_KTHREAD)
+        self.is_leader = fields[35:36] != [b"-1"]  # /proc answers to a thread's id too
         self.own_cpu = (int(fields[11]) + int(fields[12])) / _TICKS
         self.cpu = self.own_cpu + (int(fields[13]) + int(fields[14])) / _TICKS
+        self.major_faults = int(fields[9])
         self.rss = int(fields[21]) * resource.getpagesize()
 
     def is_alive(self) -> bool:
