@@ -3,7 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from fleetprof import debug
-from fleetprof.analysis.diagnose import pools, slow_hosts, weights
+from fleetprof.analysis.diagnose import (
+    bottlenecks,
+    hangs,
+    imbalance,
+    pools,
+    slow_hosts,
+    stalls,
+    weights,
+)
 from fleetprof.analysis.diagnose.merging import merged
 from fleetprof.analysis.findings import SEVERITIES, Finding
 from fleetprof.analysis.rules import counters, doubts, failures, resources
@@ -13,9 +21,13 @@ Rule = Callable[[StoredRun], Iterable[Finding]]
 
 RULES: tuple[Rule, ...] = (
     failures.failed_apps,
+    hangs.hangs,
     slow_hosts.slow_hosts,
     pools.slow_pool_hosts,
     weights.hosts_by_weight,
+    stalls.stalls,
+    imbalance.imbalances,
+    bottlenecks.bottlenecks,
     *resources.RULES,
     *counters.RULES,
     *doubts.RULES,
