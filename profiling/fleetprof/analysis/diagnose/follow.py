@@ -31,8 +31,13 @@ class Source(NamedTuple):
         return phrase(self.explanation) + (f", where {self.link}" if self.link else "")
 
 
-def follow(traffic: Traffic, account: Account, found: Explanation, hops: int = 0) -> Source:
-    """`found` explains `account`. What is no wait for a peer has its source where it is."""
+def follow(
+    traffic: Traffic, account: Account, found: Explanation, hops: int = 0, is_sound: bool = False
+) -> Source:
+    """`found` explains `account`. What is no wait for a peer has its source where it is.
+
+    A peer that `is_sound` answers others in good time, so its being busy does not clear the link.
+    """
     client = account.executions[0]
     here, peer = Source(client.host, client.app, found), found.activity and found.activity.peer
     if not peer or found.cause not in ("peer", "network") or hops == _MOST_HOPS:
@@ -44,7 +49,7 @@ def follow(traffic: Traffic, account: Account, found: Explanation, hops: int = 0
     served = server and _served(server, account)
     is_at_work = bool(served and _is_at_work(served, account, found))
     fault = traffic.fault(client.host, other)
-    if fault and not is_at_work:
+    if fault and (is_sound or not is_at_work):
         host = (traffic.behind(client.host, other) if server else None) or client.host
         by_link = found._replace(cause="network", culprit=str(peer))
         if host == client.host:

@@ -122,8 +122,9 @@ def _source(outcomes: Outcomes, member: Member, gap: Gap) -> Source | None:
         # No share of its time grew, so each request took more of the same.
         again = explain(own, usual, 1 / gap.slowdown)
         found = again if again.activity and again.cause not in ("sleep", "lock") else found
-    source = follow(outcomes.traffic, own, found)
-    if source.host != member.host and not source.link and _serves_well(outcomes, member, found):
+    is_sound = _serves_well(outcomes, member, found)
+    source = follow(outcomes.traffic, own, found, is_sound=is_sound)
+    if source.host != member.host and not source.link and is_sound:
         return Source(member.host, member.executions[0].app, found)
     return source
 
