@@ -119,7 +119,7 @@ def in_one_function(tally: Tally, peers: Peers, z: float, fixed_time: bool) -> E
         by_share = odds.exceeded(own_odds, limits.SLOW_FUNCTION) and (
             score >= z or _clear_of_the_scatter(excess, score, tally, peers, z, borne_out)
         )
-        least = limits.SECONDS_IN_FIXED_TIME if fixed_time else limits.SECONDS_BY_SHARE
+        least = 1.0 if fixed_time else limits.SECONDS_BY_SHARE
         if by_seconds or (by_share and usual.exceeded(seconds, least, z=_LIKELY)):
             scored.append((score, excess))
     return _innermost(scored, tally, peers) if scored else None

@@ -68,7 +68,6 @@ ACROSS_THE_BOARD = 1.3  # times the peers' CPU time
 SLOW_FUNCTION = 1.3  # times the peers' seconds in a function, or its odds against the rest
 AGAINST_THE_REST = 1.25  # times those odds, below which the whole host is slower
 SECONDS_BY_SHARE = 1.27  # times the peers' seconds, where it is the odds that stand out
-SECONDS_IN_FIXED_TIME = 1.05  # the same, where the rest gives way
 BORNE_OUT = 0.6  # of a function's extra time, that all CPU time must have too for a laxer test
 LESS_OF_A_CORE = 0.93  # of the peers' CPU time, below which only shares are compared
 IN_PROPORTION = 0.08  # within which the other functions' shares must then agree
