@@ -8,6 +8,7 @@ from pydantic import Field
 from fleetprof.collectors.base import Collector, Probe, Recorded, Render, Settings, Use
 from fleetprof.formats.context import METRICS, read_context
 from fleetprof.formats.context_causes import with_causes
+from fleetprof.formats.known_waits import by_stack
 from fleetprof.formats.waits import read_waits
 from fleetprof.model.readings import Reading
 from fleetprof.protocol import CONTEXT, WAITS
@@ -48,5 +49,5 @@ class Waits(Collector):
         reading.context, reading.series = surveyed.context, surveyed.series
         reading.notes += surveyed.notes
         if reading.wall_time:
-            reading.wall_time = with_causes(reading.wall_time, surveyed)
+            reading.wall_time = with_causes(by_stack(reading.wall_time), surveyed)
         return reading

@@ -97,6 +97,8 @@ def segments_in(path: Path) -> tuple[list[Segment], bool]:
                 if "origin" in line and math.isfinite(line["origin"]):
                     found.append(Segment(float(line["origin"])))
                     is_open = True
+                elif "named" in line:
+                    _name(found, line["named"])
                 elif line != {}:
                     if not is_open:
                         raise ValueError("no header")
@@ -104,6 +106,13 @@ def segments_in(path: Path) -> tuple[list[Segment], bool]:
             except DAMAGE:
                 is_whole = is_open = False
     return found, is_whole
+
+
+def _name(segments: list[Segment], named: list[Any]) -> None:
+    """Put frames of JIT code in the place of those that have their map and address."""
+    known = {(frame[1], frame[-1]): [*frame[:-1], None] for frame in named}
+    for segment in segments:
+        segment.frames = [known.get((one[1], one[-1]), one) for one in segment.frames]
 
 
 def _check(values: IntArray, low: int, high: int) -> None:

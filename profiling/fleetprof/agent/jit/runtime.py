@@ -52,6 +52,15 @@ class _Launch:
         self.has_own_map, self.has_own_log = _OWN_MAP.search(own), _OWN_LOG.search(own)
 
 
+def _asks_for_pointers(options: str) -> bool:
+    return re.findall(r"([+-])PreserveFramePointer", options)[-1:] == ["+"]
+
+
+def keeps_frame_pointers(pid: int) -> bool:
+    """Whether a JVM's compiled code does, by how it was started."""
+    return _asks_for_pointers(_Launch(pid).options)
+
+
 def _working_folders(pids: Iterable[int]) -> list[str]:
     found = []
     for pid in pids:
@@ -181,9 +190,10 @@ class Runtime:
         if not jvm:
             return dict(news, changes=tail.take())
         options = self._launch.options + os.fsdecode(jvm.options)
-        is_kept = re.findall(r"([+-])PreserveFramePointer", options)[-1:] == ["+"]
         changes, jvm.feeds[folder] = jvm.feeds[folder], []
-        return dict(news, changes=changes, jvm=jvm.trouble or "", has_callers=is_kept)
+        return dict(
+            news, changes=changes, jvm=jvm.trouble or "", has_callers=_asks_for_pointers(options)
+        )
 
     def tidy(self) -> None:
         """Keep what it writes small, and remove that once it has ended."""

@@ -8,23 +8,32 @@ from fleetprof.agent.jit.hotspot import STARTING
 from fleetprof.agent.jit.names import function_of
 from fleetprof.agent.stacks.frames import names_in
 from fleetprof.agent.stacks.slices import Slice
-from fleetprof.agent.stacks.table import ID_BYTES, INCOMPLETE, frame_of
+from fleetprof.agent.stacks.table import ID_BYTES, INCOMPLETE, at_address, frame_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from fleetprof.agent.stacks.questions import Question
     from fleetprof.agent.stacks.table import Frame
 
 
 class JitFrames:
-    def __init__(self, parts: Iterable[Slice | None], is_final: bool, reads_maps: bool) -> None:
+    def __init__(
+        self,
+        parts: Iterable[Slice | None],
+        is_final: bool,
+        reads_maps: bool,
+        questions: "Iterable[Question]" = (),
+    ) -> None:
         """Until it `is_final`, an address of which nothing is known yet stays one."""
         self._is_final = is_final
         self._histories: dict[str, History] = {}
         self._followed: list[str] = []  # by the last slice
         self._frames: dict[tuple[str, str], list[Frame]] = {}
         wanted: dict[str, set[int]] = {}
+        for name, place, _ in questions:
+            wanted.setdefault(name, set()).add(place)
         last = 0.0
         for one in parts:
             if not one:  # it may have told of code that took other code's place
@@ -40,6 +49,14 @@ class JitFrames:
             last = max(one.time, default=last) if self._histories else last
         for name in wanted.keys() & self._histories.keys():
             self._histories[name].resolve(wanted[name], reads_maps)
+
+    def answers(self, questions: "Iterable[Question]") -> "list[Frame]":
+        """For those that have one, the frame with its address."""
+        found = []
+        for name, address, time in questions:
+            symbol = name in self._histories and self._histories[name].name_at(address, time)
+            found += [at_address(frames_of_symbol(symbol, name)[0], address)] if symbol else []
+        return found
 
     def for_later(self, limit_bytes: int) -> "dict[str, Any]":
         """What the slices that are yet to come need to know."""

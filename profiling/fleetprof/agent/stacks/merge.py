@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from fleetprof.agent import files
 from fleetprof.agent.jit import leftovers
-from fleetprof.agent.stacks import slices
+from fleetprof.agent.stacks import questions, slices
 from fleetprof.agent.stacks.jit_frames import JitFrames
 from fleetprof.agent.stacks.slices import Slice
 from fleetprof.agent.stacks.table import ID_BYTES, SAMPLE_BITS, Table, packed
@@ -49,7 +49,12 @@ def finish(stem: str, edges: Sequence[float], limit_bytes: int) -> None:
     """It may be done again after it was cut short."""
     try:
         if not files.size(stem + ".stacks"):
-            _Merger(slices.current(stem + SLICES), edges, limit_bytes, True).write(stem)
+            asked, paths = questions.asked(stem), slices.current(stem + SLICES)
+            wanted = [one for some in asked.values() for one in some]
+            merger = _Merger(paths, edges, limit_bytes, True, asked=wanted)
+            for path, some in asked.items():
+                questions.answer(path, merger.jit.answers(some))
+            merger.write(stem)
     finally:
         leftovers.remove_all(stem + SLICES)
     files.remove(stem + SLICES)
@@ -68,6 +73,7 @@ class _Merger:
         limit_bytes: int,
         is_final: bool,
         is_on_host: bool = True,
+        asked: "Sequence[questions.Question]" = (),
     ) -> None:
         self.table = Table(edges, limit_bytes)
         self.facts: dict[str, Any] = {
@@ -77,7 +83,7 @@ class _Merger:
             "at_size_limit": False,
         }
         self._ids: dict[Frame, bytes] = {}
-        self.jit = JitFrames(map(Slice.read, paths), is_final, is_on_host)
+        self.jit = JitFrames(map(Slice.read, paths), is_final, is_on_host, asked)
         for read in map(Slice.read, paths):
             if read:
                 self._add(self.jit.named(read))

@@ -9,16 +9,19 @@ from fleetprof.agent.context.survey import Survey
 from fleetprof.agent.context.wait import waiting
 from fleetprof.agent.processes import procfs
 from fleetprof.agent.waits.log import OURS, READY, Log
-from fleetprof.agent.waits.looks import Looker, status_of
+from fleetprof.agent.waits.looks import RUNNING, Looker, status_of
 from fleetprof.agent.waits.members import Member, Members
 from fleetprof.agent.waits.threads import TICK, Thread
 from fleetprof.protocol import CONTEXT, WAITS, onhost
 
 BRIEF = "[brief tasks]"  # stands for the threads that came and went between two looks
 _MANY_THREADS = 32  # with more, those that slept through a slice are looked at only at its end
-_ASK_SECONDS, _MOST_ASKED = 1.0, 16  # a freezer wakes no thread, nor does a lock's new holder
+# A freezer wakes no thread, nor does a lock's new holder. So sleepers are asked again, ever later.
+_SOONEST_ASKED, _LATEST_ASKED = 0.15, 2.0
+_MOST_ASKED, _MOST_ASKED_BETWEEN = 16, 2  # at the end of a slice, and at the other looks
+_LATELY_SECONDS, _RENAME_SECONDS = 0.25, 0.5
 _YOUNG_SECONDS = 0.1  # a name that is taken so soon after birth is the thread's only one
-_BUSIEST = 8
+_BUSIEST, _MANY_LOOKS = 8, 4
 _LONGEST_NAME = 15
 
 
@@ -36,9 +39,9 @@ class Account:
         self.began: float | None = None
         self._threads: dict[Thread, Member] = {}
         self._lively: dict[Thread, Member] = {}  # those that each look takes in
-        self._listed = self._cut = now
-        self._looks = 0
-        self._denied: set[str] = set()
+        self._have_ended: set[Member] = set()  # those that have lost a thread in this look
+        self._cut = self._looked = self._looked_before = now
+        self._is_over = False
         self._brief: int | None = None
         self.rows = 0  # in the last slice
         self.cpu = 0.0  # its share of the recorder's own time
@@ -62,7 +65,7 @@ class Account:
         else:
             at = time.monotonic()
             self._take_stock()
-        self.began = self._listed = self._cut = at
+        self.began = self._cut = self._looked = at
 
     def list_threads(self, now: float) -> None:
         for member in list(self.members.by_pid.values()):
@@ -73,7 +76,6 @@ class Account:
                 elif count != len(member.threads):
                     for tid in set(member.tids()) - set(member.threads):
                         self._add(member, tid, now, True)
-        self._listed = now
 
     def _add(self, member: Member, tid: int, now: float, is_born: bool) -> None:
         thread = Thread(member.pid, tid, now)
@@ -82,7 +84,7 @@ class Account:
         if not (text and status) or status.state in b"ZX":
             thread.close()
             return
-        thread.count(text)
+        thread.count(text, now)
         thread.name, member.threads[tid] = status.name, thread
         self._threads[thread] = self._lively[thread] = member
         if self.began is None and self.is_from_gate and member.is_wrapper():
@@ -91,37 +93,56 @@ class Account:
             self._note_program(member, thread, status)
             thread.wait = self._wait_of(member, thread, status.state)
         if is_born:
-            latest = now - thread.running - thread.queued
-            now = max(self.began or 0.0, min(max(status.birth(), self._listed), latest))
+            latest = time.monotonic() - thread.running - thread.queued
+            now = min(now, max(self.began or 0.0, min(status.birth(), latest)))
         thread.begin(now, is_born)
         if len(self._threads) > _MANY_THREADS:
             thread.rest()
 
     def _wait_of(self, member: Member, thread: Thread, state: bytes) -> int:
-        return self._looker.wait_of(member, thread, state, self._log, self._denied)
+        return self._looker.wait_of(member, thread, state, self._log)
 
-    def look(self, now: float, is_thorough: bool, stop: tuple[float, float] | None) -> None:
+    def look(
+        self, now: float, is_thorough: bool, stop: tuple[float, float] | None, is_over: bool = False
+    ) -> None:
         """`stop` is a time since the last look for which we ourselves were stopped."""
-        self._looks += 1
         threads = self._threads if is_thorough else self._lively
         texts = [(thread, thread.schedstat.peek()) for thread in threads]
         if stop:
             self._add_stop(texts, *stop)
-        asked = 0
+        self._log.looks += 1
+        self._looked_before, self._looked, self._is_over = self._looked, now, is_over
+        latest = _LATEST_ASKED * max(1, len(threads) / _MOST_ASKED)  # so that each gets its turn
+        askable = _MOST_ASKED if is_thorough else _MOST_ASKED_BETWEEN
         for thread, text in texts:
             if text != thread.text:
-                self._look_at(thread, text, now)
+                if is_over or not self._glance_at(thread, text, now):
+                    self._look_at(thread, text, now)
             elif thread.wait == READY:
                 thread.is_ready_since = thread.is_ready_since or thread.looked
-            elif is_thorough and asked < _MOST_ASKED and now > thread.asked + _ASK_SECONDS:
+            elif askable and now > thread.next_question(_SOONEST_ASKED, latest):
                 self._look_at(thread, text, now)
-                asked += 1
+                askable -= 1
                 if thread not in self._lively:
                     thread.rest()
+            elif thread.is_restless and now < thread.changed + _LATELY_SECONDS:
+                # Once woken, it shows no sign in its counts until it gets a core.
+                thread.sample(READY if thread.syscall.peek() == RUNNING else thread.wait, now)
             thread.looked = now
+        if not is_thorough and self._have_ended:
+            self._look_at_sleepers(now)
+        self._have_ended.clear()
+
+    def _look_at_sleepers(self, now: float) -> None:
+        """Those of a process that is ending end with it."""
+        for member in list(self._have_ended):
+            is_ending = member.count_threads() < len(member.threads)
+            for thread in list(member.threads.values()) if is_ending else ():
+                if not thread.schedstat.peek() or thread.tid == member.pid:
+                    self._look_at(thread, thread.schedstat.peek(), now)
 
     def look_again(self, now: float) -> None:
-        """At the end. A thread that is woken shows no sign of it until it gets a core."""
+        """At the end, since what a hung app waits for may have changed without waking it."""
         for thread in list(self._threads)[: 4 * _MOST_ASKED]:
             if thread.asked < now and thread.wait != READY:
                 self._look_at(thread, thread.text, now)
@@ -137,29 +158,47 @@ class Account:
             if text and thread.wait != OURS:
                 thread.add_stop(stopped, start, end)
 
+    def _glance_at(self, thread: Thread, text: bytes, now: float) -> bool:
+        """False: it needs a whole look. Only that sees a new name, which the young often take."""
+        member = self._threads[thread]
+        is_due = now > thread.asked + min(_RENAME_SECONDS, thread.asked - thread.born)
+        wait = None if is_due else self._looker.recognise(member, thread, now)
+        if wait is None or not self._count(member, thread, text, now):
+            return False
+        thread.sample(wait, now)
+        return True
+
+    def _count(self, member: Member, thread: Thread, text: bytes, now: float) -> bool:
+        """False: it has ended."""
+        member.is_stirred = member.has_run = True
+        self._lively[thread], thread.is_restless = member, True
+        return thread.count(text, now)
+
     def _look_at(self, thread: Thread, text: bytes, now: float) -> None:
         member, status = self._threads[thread], text and status_of(thread)
         before = thread.running, thread.queued
-        if text != thread.text:
-            member.is_stirred = member.has_run = thread.has_woken = True
-            thread.changed, thread.is_ready_since = now, None
-            self._lively[thread] = member
-            # A thread that runs another program takes its leader's id, and brings its own counts.
-            if status and int(text.split()[0]) / 1e9 >= thread.running:
-                thread.count(text)
-            else:
-                status = None
+        if status and text != thread.text and not self._count(member, thread, text, now):
+            status = None
         if status and status.name != thread.name:
             self._rename(member, thread, status.name, before)
         if not status or status.state in b"ZX":
             busy = thread.running + thread.queued - sum(before)
-            # It has ended at some time since the last look.
-            slept = 0.0 if thread.wait == READY else (now - thread.looked) / 2
-            self._end(member, thread, min(now, thread.looked + max(busy, slept)))
+            self._end(member, thread, self._end_of(member, thread, busy, now))
             return
         self._note_program(member, thread, status)
         thread.asked = now
         thread.sample(self._wait_of(member, thread, status.state), now)
+
+    def _end_of(self, member: Member, thread: Thread, busy: float, now: float) -> float:
+        """It lies between two looks. `busy` is its time since the first, if a zombie tells that."""
+        seen = thread.looked
+        if thread.wait != READY:
+            if seen < self._looked_before and member.count_threads() <= 1:
+                seen = self._looked_before  # its process has ended since, and most likely with it
+            # One that has lived for many looks, and ends just as its app does, was its app's end.
+            is_old = seen - thread.born > _MANY_LOOKS * (now - seen)
+            seen = now if self._is_over and is_old else (seen + now) / 2
+        return min(now, max(seen, thread.looked + busy))
 
     def _note_program(self, member: Member, thread: Thread, status: procfs.Process) -> None:
         # The kernel gives no stack's address while a process has no memory, or is not ours.
@@ -180,12 +219,14 @@ class Account:
         thread.name = name
         if thread.tid == member.pid:
             member.process.name = name
+            member.forget_program()
 
     def _end(self, member: Member, thread: Thread, at: float) -> None:
         self._write(member, thread, max(at, thread.since), True)
         thread.close()
         del self._threads[thread], member.threads[thread.tid]
         self._lively.pop(thread, None)
+        self._have_ended.add(member)
         member.is_stirred = member.has_run = True
         if not member.threads:
             member.read_cpu()
@@ -221,12 +262,8 @@ class Account:
                 del self._lively[thread]
                 thread.rest()
         self._write_brief(now)
-        facts: dict[str, object] = {"looks": self._looks}
-        if self._denied:
-            facts["denied"] = sorted(self._denied)
-        self.rows, self._cut, self._looks = self._log.count_rows(), now, 0
-        self._denied = set()
-        written = self._log.write(now, facts, self._looker.naming)
+        self.rows, self._cut = self._log.count_rows(), now
+        written = self._log.write(now, self._looker.naming)
         busiest = [one[1:] for one in sorted(busy, reverse=True)[:_BUSIEST] if one[0] > TICK / 10]
         if not is_last:
             self._survey.look(list(self.members.by_pid), busiest, others)

@@ -6,7 +6,7 @@ address that it leads to.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from fleetprof.agent.unwind.walk import Site
 
@@ -30,5 +30,11 @@ def frame_sizes(site: Site, prologue: bytes) -> Iterator[int]:
     return (size for size in sizes[1:] or sizes if not size & 7)
 
 
-def follows_call(address: int, read: Callable[[int, int], bytes]) -> bool:
-    return bool(_CALL.search(read(address - CALL_BYTES, CALL_BYTES)))
+def ends_in_call(code: bytes) -> bool:
+    return bool(_CALL.search(code))
+
+
+def callee(code: bytes, end: int) -> int | None:
+    """The address that the last instruction calls, if that names one. `end` is where it ends."""
+    is_direct = code[-5:-4] == b"\xe8"
+    return end + int.from_bytes(code[-4:], "little", signed=True) if is_direct else None

@@ -26,9 +26,11 @@ class Log:
     """Whatever has a number gets it by the order of its first mention, after the last header."""
 
     def __init__(self, path: str, origin: float) -> None:
-        self._fd, self._origin = files.appender(path), origin
+        self._path, self._fd, self._origin = path, files.appender(path), origin
         # A recorder that was killed may have left half a line.
         self._header = b"\n" * bool(files.size(path)) + b'{"origin":%.6f}\n' % origin
+        self.denied: set[str] = set()  # the files in /proc that were, since the last line
+        self.looks = 0  # likewise
         self._threads = 0
         self._activities: dict[Wait, int] = {}
         self._stacks: dict[Path, int] = {}
@@ -91,17 +93,22 @@ class Log:
     def count_rows(self) -> int:
         return len(self._rows) // len(ROW)
 
-    def write(self, now: float, facts: "dict[str, Any]", naming: "Naming | None") -> int:
+    def write(self, now: float, naming: "Naming | None") -> int:
         """Returns the bytes that it took. A stack is told once its names have been read."""
         if naming and self._unnamed and naming.is_ready():
             stacks = naming.frames(self._unnamed)
             self._new["stacks"] = [list(map(self._frame, frames)) for frames in stacks]
             self._unnamed = []
-        line = dict(self._new, t=round(1e6 * (now - self._origin)), **facts)
+            naming.ask_profiles(self._path, self._new.get("frames", []))
+        line: dict[str, Any] = dict(
+            self._new, t=round(1e6 * (now - self._origin)), looks=self.looks
+        )
+        line.update({"denied": sorted(self.denied)} if self.denied else {})
         if self._rows:
             line.update(rows=self._rows, samples=self._samples)
         data = self._header + _encode(line).encode() + b"\n"
         self._header, self._new, self._rows, self._samples = b"", {}, [], []
+        self.denied, self.looks = set(), 0
         files.write_all(self._fd, data)
         return len(data)
 

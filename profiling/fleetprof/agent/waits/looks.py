@@ -11,9 +11,22 @@ from fleetprof.agent.waits.threads import Thread
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from fleetprof.agent.waits.naming import Naming, Path
+    from fleetprof.agent.waits.naming import Naming
+    from fleetprof.agent.waits.stacks import Stack
 
-_RUNNING = b"running\n"
+RUNNING = b"running\n"
+# A descriptor may be another file's by then, and a lock have another holder.
+_USES, _RECENT_SECONDS, _MOST_RECENT = 8, 2.0, 32
+
+
+class Recent:
+    """A wait that a thread has been found in."""
+
+    __slots__ = ("sp", "stack", "until", "uses", "wait")
+
+    def __init__(self, stack: "Stack", sp: int, wait: int) -> None:
+        self.stack, self.sp, self.wait = stack, sp, wait
+        self.uses, self.until = _USES, time.monotonic() + _RECENT_SECONDS
 
 
 class Looker:
@@ -23,47 +36,67 @@ class Looker:
         self.targets, self._budget = Targets(), budget
         self.naming: Naming | None = None
 
-    def wait_of(
-        self, member: Member, thread: Thread, state: bytes, log: Log, denied: set[str]
-    ) -> int:
-        """The number in the log of what it waits for. `denied` gets the files that were."""
+    def recognise(self, member: Member, thread: Thread, now: float) -> int | None:
+        """Its wait, if it has lately been in that call with those arguments and callers.
+
+        That costs a third of what `wait_of` does.
+        """
+        line = thread.syscall.peek()
+        if line == RUNNING:
+            return READY
+        for one in thread.recent.get(line, {}).values():
+            if one.uses and member.stacks and member.stacks.is_at(one.stack, one.sp):
+                one.uses -= 1
+                return one.wait if now < one.until else None
+        return None
+
+    def wait_of(self, member: Member, thread: Thread, state: bytes, log: Log) -> int:
+        """The number in the log of what it waits for."""
         if state == b"R":
             return READY
         try:
             line = thread.syscall.read()
-        except PermissionError:
+        except OSError as error:
             line = b""
-            denied.add("syscall")
-        except OSError:
-            line = b""
-        if line == _RUNNING:
+            log.denied.update(["syscall"] if isinstance(error, PermissionError) else [])
+        if line == RUNNING:
             return READY
+        fields = line.split()[-2:]
+        sp, pc = (int(one, 16) for one in fields or (b"0", b"0"))
+        # The stack comes first, since the thread may wake at any moment.
+        stack = self._stack(member, thread, sp, pc, fields) if pc else None
         wait = self.targets.of(member.pid, thread.tid, state, line, thread.wchan.peek())
         if wait.cause == "child" and member.is_wrapper():
-            return OURS
-        path = self._path(member, thread, line)
+            number = OURS
+        elif stack:
+            number = log.wait(wait, stack.path, member.pid)
+        else:  # it has moved on, so only its leaf is certain
+            leaf = member.stacks.space.site(pc) if pc and member.stacks else None
+            number = log.wait(wait, ((leaf,), False) if leaf else None, member.pid)
+        if stack and wait.cause != "stopped":
+            if len(thread.recent) >= _MOST_RECENT:
+                thread.recent.clear()
+            thread.recent.setdefault(line, {})[stack.path] = Recent(stack, sp, number)
         if member.stacks and member.stacks.is_denied:
-            denied.add("mem")
-        return log.wait(wait, path, member.pid)
+            log.denied.add("mem")
+        return number
 
-    def _path(self, member: Member, thread: Thread, line: bytes) -> "Path | None":
-        fields = line.split()
-        if len(fields) < 3 or fields[-1] == b"0x0":
-            return None
-        began, is_first = time.process_time(), not self.naming
+    def _stack(
+        self, member: Member, thread: Thread, sp: int, pc: int, fields: list[bytes]
+    ) -> "Stack | None":
         if not self.naming:
+            began = time.process_time()
             from fleetprof.agent.waits.naming import Naming
 
             self.naming = Naming()
-        member.stacks = member.stacks or self.naming.stacks_of(member.pid)
-        sp, pc = int(fields[-2], 16), int(fields[-1], 16)
-        # The call's arguments may differ by then, if it is one of many brief ones.
-        path = self.naming.path(
-            member.stacks, sp, pc, lambda: thread.syscall.peek().split()[-2:] == fields[-2:]
-        )
-        if is_first:
             self._budget.excuse(time.process_time() - began)
-        return path
+        member.stacks = member.stacks or self.naming.stacks_of(member.pid)
+        # The call's arguments may differ by then, if it is one of many brief ones.
+        stack = member.stacks.find(sp, pc, lambda: thread.syscall.peek().split()[-2:] == fields)
+        if member.stacks.is_stale:
+            member.forget_program()
+            return None
+        return stack
 
 
 def status_of(thread: Thread) -> procfs.Process | None:

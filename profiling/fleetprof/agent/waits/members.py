@@ -114,22 +114,3 @@ class Members:
             return 0.0
         self._accounted += unseen - doubt
         return unseen - doubt
-
-
-class Births:
-    """The host's new processes."""
-
-    def __init__(self) -> None:
-        self._loadavg = os.open("/proc/loadavg", os.O_RDONLY)
-        self._last_id = b""
-        self._known = set(procfs.all_pids())
-
-    def has_news(self) -> bool:
-        """Whether the kernel has given out an id, to a process or a thread."""
-        before, self._last_id = self._last_id, os.pread(self._loadavg, 128, 0).rpartition(b" ")[2]
-        return before != self._last_id
-
-    def take(self) -> list[procfs.Process]:
-        """The oldest first."""
-        before, self._known = self._known, set(procfs.all_pids())
-        return sorted(procfs.look_up_all(self._known - before), key=lambda p: (p.start, p.pid))

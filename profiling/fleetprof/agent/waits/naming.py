@@ -1,15 +1,18 @@
 """Unwinding and naming for all recordings. It is loaded with the first blocked thread."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from fleetprof.agent.jit.home import Home
 from fleetprof.agent.jit.map_file import jit_symbols
+from fleetprof.agent.processes import procfs
 from fleetprof.agent.profiler.binaries import Binaries
+from fleetprof.agent.stacks import questions
+from fleetprof.agent.stacks.frames import is_jit_map
 from fleetprof.agent.stacks.jit_frames import frames_of_symbol
 from fleetprof.agent.stacks.table import INCOMPLETE, at_address, frame_of
 from fleetprof.agent.unwind.walk import Site
-from fleetprof.agent.waits.stacks import Stack, Stacks
+from fleetprof.agent.waits.stacks import Stacks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,22 +30,6 @@ class Naming:
 
     def stacks_of(self, pid: int) -> Stacks:
         return Stacks(pid, self._binaries)
-
-    def path(self, stacks: Stacks, sp: int, pc: int, has_stayed: Callable[[], bool]) -> "Path":
-        """If the thread has moved on while it was read, only its leaf is certain."""
-        stack: Stack | None = stacks.known(sp, pc)
-        for is_deep in () if stack else (False, True):
-            data = stacks.copy(sp, is_deep)
-            if not has_stayed():
-                break
-            stack, is_cut = stacks.unwind(data, sp, pc)
-            if not is_cut:
-                stacks.remember(pc, stack)
-                break
-        if stack:
-            return tuple(stack.sites), stack.is_whole
-        leaf = stacks.space.site(pc)
-        return (leaf,) if leaf else (), False
 
     def is_ready(self) -> bool:
         """Whether every site has its frame."""
@@ -67,11 +54,19 @@ class Naming:
             for site in reversed(sites):
                 if site.frame[0]:
                     frames += at_address(site.frame, site.address), *site.inlined
-                else:
-                    symbol = symbols[pid].get(site.address or 0, "")
-                    frames += frames_of_symbol(symbol, site.frame[1])
+                elif site.address in symbols[pid]:
+                    frames += frames_of_symbol(symbols[pid][site.address], site.frame[1])
+                else:  # by its address, it may yet be named
+                    frames.append(at_address(frames_of_symbol("", site.frame[1])[0], site.address))
             found.append(frames)
         return found
+
+    def ask_profiles(self, path: str, frames: "list[Frame]") -> None:
+        """For the names of the JIT code among these that no map had."""
+        now = time.monotonic() - procfs.clock_lead()
+        unnamed = [(one[1], one[-1], now) for one in frames if one[-1] and is_jit_map(one[1])]
+        if unnamed:
+            questions.ask(path, unnamed)
 
     def tidy(self, in_use: Iterable[Stacks]) -> None:
         """Let go of the files that none of these has mapped."""

@@ -12,14 +12,15 @@ from fleetprof.agent import files
 from fleetprof.agent.errors import explain
 from fleetprof.agent.processes import procfs
 from fleetprof.agent.waits.account import Account
+from fleetprof.agent.waits.births import Births
 from fleetprof.agent.waits.budget import Budget
 from fleetprof.agent.waits.looks import Looker
-from fleetprof.agent.waits.members import Births
 from fleetprof.agent.waits.stops import Stops
 from fleetprof.protocol import onhost, wire
 
 _NAME_SUFFIX = "-waits"
 _TIDY_SECONDS = 3.0
+_LOADING_PAUSE = 0.015  # between two bits of a file of symbols
 _NO_COUNTS = "this kernel keeps no /proc/PID/schedstat. It needs CONFIG_SCHED_INFO."
 _NO_ROOM = "it had filled its share of max_bytes. Raise max_bytes."
 _HIDDEN = "/proc hides its processes. Set sudo: true."
@@ -44,7 +45,8 @@ def _reply(key: int, failure: str | None, cpu: float | None) -> None:
 
 class _Recorder:
     def __init__(self) -> None:
-        self._budget, self._births, self._stops = Budget(), Births(), Stops()
+        self._budget = Budget(time.monotonic(), time.process_time())
+        self._births, self._stops = Births(), Stops()
         self._looker = Looker(self._budget)
         self._accounts: dict[int, Account] = {}
         self._active: dict[int, Account] = {}  # those that have begun
@@ -55,13 +57,16 @@ class _Recorder:
 
     def serve(self) -> None:
         while self._is_linked:
-            due = min(self._next_look, self._next_slice)
+            due, naming = min(self._next_look, self._next_slice), self._looker.naming
             pause = max(0.0, due - time.monotonic()) if self._active else None
+            if pause and naming and not naming.is_ready():
+                self._budget.excuse(naming.load())
+                pause = max(0.0, min(_LOADING_PAUSE, due - time.monotonic()))
             self._stops.expect(pause)
             if select.select([0], [], [], pause)[0]:
                 for order in self._take_orders():
                     self._obey(order)
-            elif self._active:
+            elif self._active and time.monotonic() >= due:
                 self._step(time.monotonic() >= self._next_slice)
         for key in list(self._accounts):
             self._close(key)
@@ -87,6 +92,7 @@ class _Recorder:
             self._close(key)
         elif key in self._accounts:
             self._begin(key, order["at"])
+            return  # meeting a server's threads is paid for by the looks that follow
         self._budget.excuse(time.process_time() - began)
 
     def _open(self, order: onhost.OpenWaits) -> str | None:
@@ -103,10 +109,12 @@ class _Recorder:
             self._begin(order["key"], time.monotonic())
         return None if account.members.by_pid or not order["pids"] else _HIDDEN
 
-    def _admit(self) -> None:
+    def _admit(self) -> bool:
+        """Whether there may be new processes or threads."""
         born = self._births.take()
         for account in self._accounts.values() if born else ():
-            account.members.admit(born)
+            account.members.admit(born or [])
+        return born is not None
 
     def _begin(self, key: int, at: float) -> None:
         account = self._accounts[key]
@@ -123,27 +131,23 @@ class _Recorder:
             look, cut = min(look, self._next_look), min(cut, self._next_slice)
         self._active[key], self._next_look, self._next_slice = account, look, cut
 
-    def _look(self, accounts: list[Account], is_thorough: bool) -> float:
+    def _look(self, is_thorough: bool, closing: Account | None = None) -> float:
         stop, now = self._stops.take(), time.monotonic()
-        for account in self._active.values() if stop else accounts:
-            account.look(now, is_thorough or bool(stop), stop)
-        # A container's /proc/loadavg may be made up, and so each slice has a search of its own.
-        if self._births.has_news() or is_thorough:
-            self._admit()
+        for account in self._active.values():
+            if stop or closing in (None, account):
+                account.look(now, is_thorough or bool(stop), stop, account is closing)
+        if self._admit() or is_thorough:
             for account in self._active.values():
                 account.list_threads(now)
         return now
 
     def _step(self, is_slice: bool) -> None:
         accounts = list(self._active.values())
-        now, naming = self._look(accounts, is_slice), self._looker.naming
-        frequency = max(one.frequency for one in accounts)
-        if naming and not naming.is_ready():
-            self._budget.excuse(naming.load())
+        now, frequency = self._look(is_slice), max(one.frequency for one in accounts)
         if is_slice:
             self._cut_all(now)
             self._budget.allow(sum(map(len, accounts)), frequency)
-        self._budget.charge(is_slice)
+        self._budget.charge(now, time.process_time(), is_slice)
         if is_slice:
             self._next_slice = now + self._slice_seconds(now)
         self._next_look = now + self._budget.pause(frequency)
@@ -184,7 +188,7 @@ class _Recorder:
     def _close(self, key: int) -> None:
         account, failure = self._active.get(key), None
         if account is not None:
-            now = self._look([account], True)
+            now = self._look(True, account)
             account.look_again(now)
             if self._looker.naming:
                 self._looker.naming.load(is_all=True)

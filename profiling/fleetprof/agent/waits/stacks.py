@@ -2,33 +2,21 @@
 
 import struct
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
+from fleetprof.agent.jit.runtime import keeps_frame_pointers
 from fleetprof.agent.profiler.binaries import Binaries
 from fleetprof.agent.profiler.space import Space
 from fleetprof.agent.unwind import cfi
 from fleetprof.agent.unwind.walk import BROKEN, TOO_DEEP, WHOLE, Site, StackCopy, walk
-from fleetprof.agent.waits.frame_pointer import PROLOGUE_BYTES, follows_call, frame_sizes
+from fleetprof.agent.waits import frame_pointer
 from fleetprof.agent.waits.proc_file import ProcFile
 
 _COPY_BYTES = (32 << 10, 512 << 10)  # the second, if the first was too little
 _NO_BP = 1  # it points nowhere, and is not the 0 that marks the outermost frame
 _MOST_ALIKE, _MOST_PLACES = 32, 1024
-_REREAD_SECONDS = 1.0
-
-
-class Stack:
-    """Rules lead from one return address to the next, so where those are equal, so is the stack."""
-
-    __slots__ = ("addresses", "is_whole", "layout", "sites")
-
-    def __init__(self, sites: list[Site], is_whole: bool, returns: dict[int, int]) -> None:
-        """`sites` go from the leaf up. `returns` has the addresses by their word of the stack."""
-        self.sites, self.is_whole = sites, is_whole
-        words = sorted(returns)
-        gaps = (8 * (word - before - 1) for before, word in zip([-1, *words], words))
-        self.layout = struct.Struct("<" + "".join(f"{gap}xQ" for gap in gaps))
-        self.addresses = tuple(returns[word] for word in words)
+_SOONEST_REREAD, _LATEST_REREAD = 0.02, 10.0
 
 
 class _Words(dict):  # type: ignore[type-arg]  # Python 3.6 cannot subscript it
@@ -45,11 +33,30 @@ class _Words(dict):  # type: ignore[type-arg]  # Python 3.6 cannot subscript it
         return value
 
 
+class Stack:
+    """Rules lead from one return address to the next, so where those are equal, so is the stack."""
+
+    __slots__ = ("addresses", "layout", "path")
+
+    def __init__(self, sites: list[Site], is_whole: bool, returns: dict[int, int]) -> None:
+        """`sites` go from the leaf up. `returns` has the addresses by their word of the stack."""
+        self.path = tuple(sites), is_whole
+        words = sorted(returns)
+        gaps = (8 * (word - before - 1) for before, word in zip([-1, *words], words))
+        self.layout = struct.Struct("<" + "".join(f"{gap}xQ" for gap in gaps))
+        self.addresses = tuple(returns[word] for word in words)
+
+    def is_in(self, data: bytes) -> bool:
+        return len(data) >= self.layout.size and self.layout.unpack_from(data) == self.addresses
+
+
 class Stacks:
     def __init__(self, pid: int, binaries: Binaries) -> None:
         self._pid, self._binaries = pid, binaries
         self._memory = ProcFile(f"/proc/{pid}/mem")
+        self._patience = _SOONEST_REREAD
         self.is_denied = False
+        self.is_stale = False  # the process has run another program, or ended
         self.read_maps()
 
     def read_maps(self) -> None:
@@ -57,47 +64,54 @@ class Stacks:
         self._known: dict[int, list[Stack]] = {}  # by the address at which they wait
         with suppress(OSError):
             self.space.read(self._pid)
+        is_jvm = any(one.name.endswith("/libjvm.so") for one in self.space.mappings)
+        self._jit_has_callers = not is_jvm or keeps_frame_pointers(self._pid)
 
     def close(self) -> None:
         self._memory.close()
 
-    def known(self, sp: int, pc: int) -> Stack | None:
-        """One that has been met before, in any thread."""
-        alike = self._known.get(pc, ())
+    def is_at(self, stack: Stack, sp: int) -> bool:
+        return stack.is_in(self._read(sp, stack.layout.size))
+
+    def find(self, sp: int, pc: int, has_stayed: Callable[[], bool]) -> Stack | None:
+        """None if the thread has moved on while it was read."""
+        alike = self._known.get(pc, [])
         data = self._read(sp, max([one.layout.size for one in alike])) if alike else b""
-        for one in alike:
-            if len(data) >= one.layout.size and one.layout.unpack_from(data) == one.addresses:
-                return one
-        return None
+        for stack in alike:
+            if stack.is_in(data) and (stack.path[1] or not self._may_reread()):
+                return stack
+        for size in _COPY_BYTES:
+            data = self._read(sp, size)
+            if not has_stayed():
+                return None
+            stack, ending = self._unwind(data, sp, pc)
+            if ending != TOO_DEEP or len(data) < size:
+                break
+        if len(self._known) >= _MOST_PLACES:
+            self._known.clear()
+        self._known[pc] = [stack, *self._known.get(pc, ())][:_MOST_ALIKE]
+        return stack
 
-    def copy(self, sp: int, is_deep: bool = False) -> bytes:
-        return self._read(sp, _COPY_BYTES[is_deep])
+    def _may_reread(self) -> bool:
+        """A walk that breaks may have met a library that was loaded since. Few do, later on."""
+        return time.monotonic() > self._read_at + self._patience
 
-    def unwind(self, data: bytes, sp: int, pc: int) -> tuple[Stack, bool]:
-        """And whether a longer copy would give more of it."""
+    def _unwind(self, data: bytes, sp: int, pc: int) -> tuple[Stack, str]:
         sites, ending, words = self._walk(data, sp, pc, _NO_BP)
-        if ending == BROKEN and time.monotonic() > self._read_at + _REREAD_SECONDS:
-            self.read_maps()  # it may have loaded a library since
-            sites, ending, words = self._walk(data, sp, pc, _NO_BP)
         if ending != WHOLE and sites and sites[-1].has_pointer and not sites[-1].is_go:
-            sites, ending, words = self._with_bp(data, sp, pc, sites, words) or (
-                sites,
-                ending,
-                words,
-            )
+            sites, ending, words = self._with_bp(data, sp, pc, (sites, ending, words))
+        if ending != WHOLE and self._may_reread():
+            self._patience = min(_LATEST_REREAD, 4 * self._patience)
+            self.read_maps()
+            return self._unwind(data, sp, pc)
         code = self.space.sites
-        returns = {
-            word: value for word, value in words.items() if value - 1 in code or value in code
-        }
-        is_cut = ending == TOO_DEEP and len(data) == _COPY_BYTES[0]
-        return Stack(sites, ending == WHOLE, returns), is_cut
-
-    def remember(self, pc: int, stack: Stack) -> None:
-        """One that was cut short at a bp which is known would pass for others that go on."""
-        if stack.is_whole or (stack.addresses and not stack.sites[-1].has_pointer):
-            if len(self._known) >= _MOST_PLACES:
-                self._known.clear()
-            self._known[pc] = [stack, *self._known.get(pc, ())][:_MOST_ALIKE]
+        returns = {at: word for at, word in words.items() if word - 1 in code or word in code}
+        if ending != WHOLE:  # with the word at which it broke, or it would pass for whole ones
+            returns.update(list(words.items())[-1:])
+        made = [] if self._jit_has_callers else [n for n, s in enumerate(sites) if _is_made(s)]
+        if made:
+            sites, ending = sites[: made[0] + 1], BROKEN
+        return Stack(sites, ending == WHOLE, returns), ending
 
     def _walk(self, data: bytes, sp: int, pc: int, bp: int) -> tuple[list[Site], str, _Words]:
         words = _Words(data)
@@ -106,30 +120,42 @@ class Stacks:
         return (*walk(self.space, copy, pc, bp, registers.copy, tuple), words)
 
     def _with_bp(
-        self, data: bytes, sp: int, pc: int, sites: list[Site], words: _Words
-    ) -> tuple[list[Site], str, _Words] | None:
-        """The walk has stopped at the first function that needs bp."""
-        *callees, site = sites
+        self, data: bytes, sp: int, pc: int, stopped: tuple[list[Site], str, _Words]
+    ) -> tuple[list[Site], str, _Words]:
+        """Go on with a walk that has stopped at the first function that needs bp."""
+        (*callees, site), _, words = stopped
         if any(one.bp or one.rule[0][0] != cfi.SP or one.rule[0][2] for one in callees):
-            return None  # one of those had saved it, so it was known
-        above = sum(one.cfa for one in callees)
-        address = words[above // 8 - 1] - 1 if callees else pc
+            return stopped  # one of those had saved it, so it was known
+        below = sum(one.cfa for one in callees)
+        address = words[below // 8 - 1] - 1 if callees else pc
         start = self.space.function_start(address)
         if start is None:
-            return None
-        for size in frame_sizes(site, self._read(start, min(PROLOGUE_BYTES, address - start))):
-            if above + size + 16 > len(data):
-                return sites, TOO_DEEP, words
-            caller = words[(above + size) // 8 + 1]
-            if self.space.site(caller - 1) and follows_call(caller, self._read):
-                found = self._walk(data, sp, pc, sp + above + size)
-                if found[1] == WHOLE or (found[1] == TOO_DEEP and len(data) in _COPY_BYTES):
+            return stopped
+        prologue = self._read(start, min(frame_pointer.PROLOGUE_BYTES, address - start))
+        for size in frame_pointer.frame_sizes(site, prologue):
+            if below + size + 16 > len(data):
+                return stopped[0], TOO_DEEP, words
+            caller = words[(below + size) // 8 + 1]
+            is_code = self.space.site(caller - 1)
+            call = self._read(caller - frame_pointer.CALL_BYTES, frame_pointer.CALL_BYTES)
+            if is_code and frame_pointer.ends_in_call(call):
+                found = self._walk(data, sp, pc, sp + below + size)
+                if found[1] == WHOLE or frame_pointer.callee(call, caller) == start:
                     return found
-        return None
+                if found[1] == TOO_DEEP:
+                    return stopped[0], TOO_DEEP, words
+        return stopped
 
     def _read(self, address: int, size: int) -> bytes:
         try:
-            return self._memory.read(size, address)
+            data = self._memory.read(size, address)
         except (OSError, OverflowError) as error:
             self.is_denied |= isinstance(error, PermissionError)
             return b""
+        self.is_stale |= size > 0 and not data
+        return data
+
+
+def _is_made(site: Site) -> bool:
+    """At run time. A binary's site has no frame at all until its symbols are read."""
+    return hasattr(site, "frame") and not site.frame[0]

@@ -6,6 +6,7 @@ import time
 from fleetprof.agent.waits.proc_file import ProcFile
 
 _SHORTEST = 0.2  # seconds; a hypervisor may take less than that from anybody
+_RECOUNT_SECONDS = 0.5
 
 
 class Stops:
@@ -13,7 +14,8 @@ class Stops:
 
     def __init__(self) -> None:
         self._schedstat = ProcFile("/proc/self/schedstat")
-        self._since, self._busy, self._reads = time.monotonic(), *self._counts()
+        self._since = self._counted = time.monotonic()
+        self._busy, self._reads = self._counts()
         self._until = 0.0  # when the last pause was to end
         self._paused = 0.0
 
@@ -29,12 +31,16 @@ class Stops:
 
     def take(self) -> tuple[float, float] | None:
         """The start and end of a stop since the last call."""
-        now, (busy, reads) = time.monotonic(), self._counts()
-        lost = now - self._since - (busy - self._busy) - self._paused
-        has_read = reads != self._reads  # then we may only have waited for a slow disk
-        self._since, self._busy, self._reads = now, busy, reads
-        self._paused = self._until = 0.0
-        return (now - lost, now) if lost > _SHORTEST and not has_read else None
+        now = time.monotonic()
+        lost = now - self._since - self._paused
+        self._since, self._paused, self._until = now, 0.0, 0.0
+        if lost < _SHORTEST and now < self._counted + _RECOUNT_SECONDS:
+            return None
+        busy, reads = self._busy, self._reads
+        self._counted, (self._busy, self._reads) = now, self._counts()
+        lost -= self._busy - busy
+        # With reads, we may only have waited for a slow disk.
+        return (now - lost, now) if lost >= _SHORTEST and self._reads == reads else None
 
     def _counts(self) -> tuple[float, int]:
         usage = resource.getrusage(resource.RUSAGE_SELF)

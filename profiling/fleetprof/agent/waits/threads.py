@@ -4,6 +4,11 @@ from fleetprof.agent import files
 from fleetprof.agent.waits.log import GONE, READY, Log
 from fleetprof.agent.waits.proc_file import ProcFile
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fleetprof.agent.waits.looks import Recent
+    from fleetprof.agent.waits.naming import Path
+
 TICK = 0.01  # the longest for which the kernel leaves time on a core uncounted
 
 
@@ -20,8 +25,10 @@ class Thread:
         self.text = b""  # its schedstat at the last look
         self.running = self.queued = 0.0  # by that, in seconds
         self.wait = READY  # what that look found
-        self.since = self.looked = self.asked = self.changed = now
+        self.recent: dict[bytes, dict[Path, Recent]] = {}  # by the text of its `syscall`
+        self.born = self.since = self.looked = self.asked = self.changed = now
         self.has_woken = True  # since its last row
+        self.is_restless = False  # it has woken since it was first seen
         self.is_ready_since: float | None = None  # for so long its counts have stood still
         self._written = 0.0, 0.0
         self._samples: dict[int, float] = {}
@@ -29,13 +36,21 @@ class Thread:
         self._sleeps: int | None = None  # how often it had slept at `since`, if that is known
         self._uncounted = 0.0  # while it never slept
 
-    def count(self, text: bytes) -> None:
-        running, queued, _ = text.split()
-        self.text, self.running, self.queued = text, int(running) / 1e9, int(queued) / 1e9
+    def count(self, text: bytes, now: float) -> bool:
+        """Take a new schedstat. False: it is no longer this thread's.
+
+        One that runs another program takes its leader's id, and brings its own counts.
+        """
+        fields = text.split()
+        if not fields or int(fields[0]) / 1e9 < self.running or int(fields[1]) / 1e9 < self.queued:
+            return False
+        self.text, self.running, self.queued = text, int(fields[0]) / 1e9, int(fields[1]) / 1e9
+        self.changed, self.has_woken, self.is_ready_since = now, True, None
+        return True
 
     def begin(self, at: float, is_born: bool = False) -> None:
         """Count from its birth, or else from the counts that it has now."""
-        self.since = self.looked = self._wait_since = at
+        self.born = self.since = self.looked = self._wait_since = at
         self._written = (0.0, 0.0) if is_born else (self.running, self.queued)
         self._sleeps = 0 if is_born else self._count_sleeps() if self.wait == READY else None
         self._samples, self.has_woken = {}, True
@@ -43,6 +58,11 @@ class Thread:
     def unwritten(self) -> tuple[float, float]:
         """Seconds running and queued."""
         return self.running - self._written[0], self.queued - self._written[1]
+
+    def next_question(self, soonest: float, latest: float) -> float:
+        """When to ask again what it waits for. The pauses grow for as long as it sleeps."""
+        pause = min(latest, max(soonest, 3 * (self.asked - self.changed)))
+        return max(self.asked, self.changed) + pause
 
     def sample(self, wait: int, now: float) -> None:
         """Each moment goes to the look that is nearest to it."""
