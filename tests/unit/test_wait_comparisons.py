@@ -118,7 +118,7 @@ def sides():
 def test_a_regression_in_waits_has_its_cause_function_target_and_holder(sides):
     found = json.loads(json.dumps(compare_runs(*sides).as_json()))
     assert found["why"] == {
-        "text": f"In load of after, {HELD}, against 0.10 s in before",
+        "text": f"In after (load), {HELD}, against 0.10 s in before",
         "evidence": [],
         "cause": "lock",
         "app": "load",
@@ -137,7 +137,7 @@ def test_a_regression_in_waits_has_its_cause_function_target_and_holder(sides):
 
 def test_a_gain_is_explained_by_what_the_base_waited_for(sides):
     why = compare_runs(*reversed(sides)).why
-    assert why.text == f"In load of after, {HELD}, against 0.10 s in before"
+    assert why.text == f"In after (load), {HELD}, against 0.10 s in before"
     assert (why.base_seconds, why.run_seconds) == approx((2.6, 0.1), rel=0.01)
 
 
@@ -148,6 +148,11 @@ def test_a_file_in_the_apps_folder_is_the_same_in_both_runs():
 
     why = compare_runs(side("before", 0.5), side("after", 2)).why
     assert (why.target, why.base_seconds) == ("/.../log", approx(0.5, rel=0.01))
+
+
+def test_waits_of_the_base_that_have_no_stack_may_have_been_the_same(sides):
+    before = batch("before", {WORK: 1, (LOCK[0], ""): 0.1})
+    assert compare_runs(before, sides[1]).why.text.endswith("against at most 0.10 s in before")
 
 
 def test_every_output_tells_it(sides, capsys):
@@ -179,7 +184,7 @@ def test_one_side_without_waits_falls_back_to_cpu_time(sides, flaw):
 def test_in_a_fixed_time_a_rate_tells_how_much_work_was_done():
     before = batch("before", {WORK: 3.9, LOCK: 0.1}, rate=1000)
     locked = compare_runs(before, batch("after", {WORK: 1.4, LOCK: 2.6}, rate=360)).why
-    assert locked.text.endswith(f"{HELD}, against 0.10 s in before, for 36% of its work")
+    assert locked.text.endswith(f"{HELD}, against 0.10 s in before, which did 2.8x the work")
     busy = batch("after", {WORK: 1.95, runs("main;check"): 2, LOCK: 0.05}, rate=500)
     why = compare_runs(before, busy).why
     assert (why.cause, why.function, why.base_seconds) == ("cpu", "check", 0)
@@ -220,9 +225,9 @@ def served(tag, server, waited, round_trip=1e-4):
 def test_a_clients_wait_is_followed_to_its_server():
     after = served("after", {WORK: 1, LOCK: 2.6}, 3.6)
     why = compare_runs(served("before", {WORK: 1}, 1), after).why
-    assert why.text == f"In db on node2 of after, {HELD}, against 0.00 s in before"
+    assert why.text == f"In after (db on node2), {HELD}, against 0.00 s in before"
     assert why.evidence == (
-        f"In load of after, ask waits 3.60 s for {SERVER}, against 1.00 s in before.",
+        f"In after (load), ask waits 3.60 s for {SERVER}, against 1.00 s in before.",
     )
 
 
@@ -241,7 +246,7 @@ def test_variants_are_explained_in_a_runs_own_summary(capsys):
             add(run, "node1", "load", {"main": {WORK: 1, LOCK: held}}, **how)
     show_summary(summarise(run, (), compare_variants(run), None))
     said = capsys.readouterr().out
-    assert f"In load of log=shared, {HELD}, against 0.10 s in log=own." in said
+    assert f"In log=shared (load), {HELD}, against 0.10 s in log=own." in said
     assert "load with log=own: 91% running, 9% lock on /data/log (of 1.10 s)" in said
     assert "Nothing stands out" not in said
 
@@ -255,5 +260,5 @@ def test_a_window_is_explained_by_its_own_iterations():
         now += 6 + held
     add(run, "node1", "db", {"main": plans}, kind="attach")
     (found,) = compare_by(run, "config")
-    assert found.why.text == f"In db of config=b, {HELD}, against 0.10 s in config=a"
+    assert found.why.text == f"In config=b (db), {HELD}, against 0.10 s in config=a"
     assert found.why.window == "q" and found.waits[0].run_seconds == approx(2.6, rel=0.001)

@@ -31,7 +31,7 @@ def context_of(execution: Execution) -> Context | None:
 
 
 def short_target(activity: Activity) -> str | None:
-    """A file in the app's own folder is `/.../log`, which is the same on every host, in every run."""
+    """A file in the app's own folder is `/.../log`: the same on every host, in every run."""
     return activity.target and _APP_FOLDER.sub("/.../", activity.target)
 
 
@@ -41,7 +41,14 @@ def activity_frame(activity: Activity) -> Frame:
         return Frame(f"[queued: {activity.cause}]")
     if activity.state == "running":
         return Frame("[running]")
-    return Frame(f"[{' '.join(filter(None, (activity.cause, short_target(activity))))}]")
+    return Frame(f"[{wait_name(activity.cause, short_target(activity))}]")
+
+
+def wait_name(cause: str, target: str | None) -> str:
+    """`lock /data/log`. A target such as `pipe from cat` already says it all."""
+    if not target:
+        return cause
+    return target if target.startswith(f"{cause} ") else f"{cause} {target}"
 
 
 def as_profile(wall: WallTime, with_running: bool = False) -> Profile:

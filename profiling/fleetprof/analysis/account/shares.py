@@ -17,7 +17,7 @@ LEAST_SHARE = 0.005  # below which a part would read as 0%
 NAMED_TARGET = 0.5  # of a cause's seconds, from which one target has a part of its own
 NAMED_QUEUE = 0.1  # of the time at work, from which the line says why it was queued
 MOST_HOSTS_APART = 8  # whole hosts with a line each
-_JOINS = {"peer": "at", "network": "to", "pipe": "with", "stopped": "by"}
+_JOINS = {"peer": "at", "network": "to", "stopped": "by"}
 
 
 class Part(NamedTuple):
@@ -84,23 +84,13 @@ def _parts(active: dict[Entry, float]) -> Iterator[Part]:
         lambda: defaultdict(float)
     )
     for entry, spent in active.items():
-        found[entry.activity.state, entry.activity.cause][target_of(entry.activity)] += spent
+        found[entry.activity.state, entry.activity.cause][short_target(entry.activity)] += spent
     for (state, cause), targets in found.items():
         whole, first = sum(targets.values()), max(targets, key=targets.__getitem__)
         if state == "blocked" and first and targets[first] >= NAMED_TARGET * whole:
             yield Part(state, cause, first, targets.pop(first))
         if targets:
             yield Part(state, cause, None, sum(targets.values()))
-
-
-def target_of(activity: Activity) -> str | None:
-    """What it waits on, by a name that is the same in every round: no pid, inode or address."""
-    if is_vague(activity):
-        return None
-    is_unnamed = activity.cause in ("pipe", "child") and "/" not in (activity.target or "")
-    if is_unnamed:
-        return activity.holder and activity.holder.process
-    return short_target(activity)
 
 
 def _words(parts: tuple[Part, ...], whole: float) -> Iterator[str]:
@@ -121,5 +111,6 @@ def _words(parts: tuple[Part, ...], whole: float) -> Iterator[str]:
 def _label(part: Part, has_namesake: bool) -> str:
     if not part.target:
         return f"{part.cause} elsewhere" if has_namesake else part.cause
-    is_place = "/" in part.target and part.cause != "stopped"
-    return f"{part.cause} {'on' if is_place else _JOINS.get(part.cause, 'on')} {part.target}"
+    if part.target.startswith(f"{part.cause} "):
+        return part.target
+    return f"{part.cause} {_JOINS.get(part.cause, 'on')} {part.target}"

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fleetprof.analysis.account.entries import Account, Entry, account_of
-from fleetprof.analysis.account.shares import target_of
 from fleetprof.analysis.compare.changes import Change
 from fleetprof.analysis.compare.explained import iterations_of
 from fleetprof.analysis.compare.sides import Side
 from fleetprof.model.run import Execution
 from fleetprof.model.selection import grouped, recorded_whole, rounds_of
+from fleetprof.model.wall_profiles import short_target
 from fleetprof.model.wall_time import State, TimeCause
 
 
@@ -57,7 +57,7 @@ def _mean(accounts: list[Account], count: int) -> Account:
     seconds = defaultdict[Entry, float](float)
     for entry, spent in (pair for one in accounts for pair in one.seconds.items()):
         if entry.activity.state == "blocked":
-            lasting = entry.activity._replace(target=target_of(entry.activity))
+            lasting = entry.activity._replace(target=short_target(entry.activity))
             entry = entry._replace(activity=lasting)
         seconds[entry] += spent / count
     # An account has one window, for its CPU profiles. The iteration of median length stands in.
@@ -76,7 +76,7 @@ def accounts_behind(base: Side, run: Side, change: Change) -> tuple[Accounts, Ac
 
 def _is_sound(execution: Execution) -> bool:
     own = [one for one in execution.captures if one.reading.wall_time]
-    is_whole = all(one.reading.status == "ok" for one in own)
+    is_whole = all(one.reading.status == "ok" and not one.tasks for one in own)
     # A pool's briefest tasks end before they are seen.
     return is_whole and (bool(own) or execution.task is not None or execution.start is None)
 

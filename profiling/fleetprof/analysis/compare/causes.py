@@ -1,7 +1,7 @@
 """Why one side is slower: its account of wall time, explained against the other's."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from statistics import median
 from typing import NamedTuple
 
@@ -11,13 +11,13 @@ from fleetprof.analysis.compare.accounts import Accounts
 from fleetprof.analysis.compare.changes import Change
 from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.explain import Explanation, Usual, explain
-from fleetprof.analysis.diagnose.follow import follow, requests_to
+from fleetprof.analysis.diagnose.follow import follow
 from fleetprof.analysis.diagnose.links import Traffic
 from fleetprof.analysis.diagnose.sentences import evidence, phrase
-from fleetprof.analysis.wording import amount, seconds
+from fleetprof.analysis.wording import amount, factor, seconds
 from fleetprof.model.selection import rounds_of
 from fleetprof.model.wall_profiles import context_of
-from fleetprof.model.wall_time import Endpoint, TimeCause
+from fleetprof.model.wall_time import Activity, Endpoint, TimeCause
 
 _SAME_WORK = 0.05  # a smaller difference in the work done is not worth a word
 
@@ -51,27 +51,38 @@ class _Gap(NamedTuple):
 
     @property
     def before(self) -> float:
-        """The faster side's seconds in what was found."""
-        found, fast, activity = self.found, self.fast, self.found.activity
-        if activity is None or activity.state == "running":
-            is_named = found.cause == "cpu" and found.function
-            if is_named:
-                return running.by_function(fast).get(found.function or "", 0.0)
-            return (found.usual or 0.0) * _width(fast) / _width(self.slow)
+        """The faster side's seconds in what was found, with those that may have been."""
+        found, fast = self.found, self.fast
+        if found.activity and found.activity.state != "running":
+            return self._waited(found.activity, {found.function, None} if found.function else None)
+        if found.cause == "cpu" and found.function:
+            return running.by_function(fast).get(found.function, 0.0)
+        return (found.usual or 0.0) * _width(fast) / _width(self.slow)
 
+    @property
+    def is_bound(self) -> bool:
+        """Whether `before` has waits that were too brief for their stacks to be taken."""
+        activity = self.found.activity
+        return bool(activity and self.found.function and self._waited(activity, {None}))
+
+    def _waited(self, activity: Activity, functions: Collection[str | None] | None) -> float:
         def is_alike(entry: Entry) -> bool:
             own = entry.activity
             return (
                 (own.state, own.cause) == (activity.state, activity.cause)
+                and own.state != "running"
                 and own.is_idle == activity.is_idle
-                and found.process in (None, entry.process)
-                and found.function in (None, entry.function)
+                and self.found.process in (None, entry.process)
+                and (functions is None or entry.function in functions)
                 and (own.state == "queued" or own.target == activity.target)
             )
 
         # A background thread may wait alike, and then is no part of either figure.
-        is_mixed = len({one.is_idle for one in self.slow.seconds if is_alike(one)}) > 1
-        return fast.total(lambda entry: is_alike(entry) and not (is_mixed and entry.is_idle))
+        has_active = any(one.is_active for one in self.slow.seconds if is_alike(one))
+        has_idle = any(one.is_idle for one in self.slow.seconds if is_alike(one))
+        return self.fast.total(
+            lambda entry: is_alike(entry) and not (entry.is_idle and has_active and has_idle)
+        )
 
 
 def why(base: Accounts, run: Accounts, change: Change, changes: Sequence[Change]) -> Why | None:
@@ -154,8 +165,7 @@ def _followed(gap: _Gap, slow: Accounts, fast: Accounts) -> tuple[_Gap, list[str
     own, other = slow.of(source.app, host), fast.of(source.app, host)
     if not own or not other:
         return gap, [], None
-    ours, theirs = (sum(map(requests_to, one.executions)) * one.scale for one in (own, other))
-    work = ours / theirs if ours and theirs and own.window is None else gap.work
+    work = gap.work  # the server's own count of requests lacks those of brief connections
     lost = sum(own.active.values()) / work - sum(other.active.values())
     # The server is to blame only if it lost a fair part of what its clients did.
     waited = min(gap.found.seconds / gap.work - gap.before, own.length / work)
@@ -185,9 +195,9 @@ def _round_trips(account: Account, peer: Endpoint) -> Iterator[float]:
 
 def _sentence(gap: _Gap, slow: str, fast: str) -> str:
     where = " on ".join(filter(None, (gap.app, gap.host))) or "the hosts"
-    text = f"In {where} of {slow}, {phrase(gap.found)}"
+    text = f"In {slow} ({where}), {phrase(gap.found)}"
     if not gap.found.activity:
         return text
-    text += f", against {seconds(gap.before)} in {fast}"
-    is_same_work = abs(gap.work - 1) < _SAME_WORK
-    return text if is_same_work else f"{text}, for {gap.work:.0%} of its work"
+    text += f", against {'at most ' * gap.is_bound}{seconds(gap.before)} in {fast}"
+    is_same_work = gap.work > 1 - _SAME_WORK
+    return text if is_same_work else f"{text}, which did {factor(1 / gap.work)} the work"

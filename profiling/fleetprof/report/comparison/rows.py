@@ -11,6 +11,7 @@ from fleetprof.analysis.compare.explained import Scope
 from fleetprof.analysis.compare.gate import Check
 from fleetprof.analysis.compare.problems import RUN
 from fleetprof.analysis.wording import amount, percent_change
+from fleetprof.model.wall_profiles import wait_name
 from fleetprof.report.comparison.result import gravity
 from fleetprof.text import fold_hosts, short_commit
 
@@ -100,7 +101,7 @@ def wait_rows(waits: Sequence[WaitChange], most: int) -> list[Row]:
     return [
         {
             "app": (wait.app or "") * several,
-            "wait": _wait_name(wait),
+            "wait": _awaited(wait),
             "function": wait.function or f"[{wait.process}]",
             **_seconds(wait),
         }
@@ -109,10 +110,10 @@ def wait_rows(waits: Sequence[WaitChange], most: int) -> list[Row]:
     ]
 
 
-def _wait_name(wait: WaitChange) -> str:
+def _awaited(wait: WaitChange) -> str:
     if wait.state == "queued":
         return "queued" if wait.cause == "unknown" else f"queued: {wait.cause}"
-    return " ".join(filter(None, (wait.cause, wait.target)))
+    return wait_name(wait.cause, wait.target)
 
 
 def _seconds(change: FunctionChange | WaitChange) -> Row:
