@@ -98,6 +98,11 @@ def test_a_chain_has_one_finding_and_it_is_the_servers(clients):
     )
 
 
+def test_a_server_that_shares_its_core_still_has_no_time_to_spare():
+    (found,) = bottlenecks(served(mix(4, 0.4, queued())))
+    assert found.cause == "cpu" and "its thread db is busy for 100%" in found.text
+
+
 def test_an_idle_server_limits_nobody():
     assert list(bottlenecks(served(mix(4, 0.1, FOR_WORK)))) == []
 

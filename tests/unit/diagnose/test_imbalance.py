@@ -5,7 +5,7 @@ from fleetprof.analysis.diagnose.imbalance import imbalances
 from fleetprof.model.run import Window
 from tests.kinds_of_runs import ASLEEP, BARRIER, WORK, reply_from
 from tests.synthetic import START
-from tests.synthetic_waits import add, empty_run, queued
+from tests.synthetic_waits import add, empty_run, queued, runs
 
 ROTATING = [0, 1, 2] * 4
 
@@ -41,6 +41,11 @@ def test_it_says_how_much_is_lost():
     )
     assert (found.kind, found.cause, found.function) == ("imbalance", "cpu", "solve")
     assert found.hosts == ("node1", "node2", "node3")
+
+
+def test_the_extra_work_is_named_where_all_queue_for_cores():
+    (found,) = imbalances(in_steps(ROTATING, extra=runs("main;refine"), shared=0.7))
+    assert (found.cause, found.function) == ("cpu", "refine")
 
 
 def test_hosts_may_block_at_their_barrier_and_be_late_by_waiting():

@@ -68,7 +68,11 @@ def test_a_tool_that_the_host_lacks_matters_if_it_was_asked_for(is_asked_for, fi
     assert len(doubted(1, {WORK: 1}, skipped)) == findings
 
 
-@pytest.mark.parametrize(("tone", "findings"), [("hint", 0), ("warning", 1)])
-def test_a_hint_stays_in_the_notes(tone, findings):
-    noted = Capture("p", Reading(notes=[Note("Code is stripped", "add symbols.", tone=tone)]))
+@pytest.mark.parametrize(
+    ("tone", "is_asked_for", "findings"),
+    [("hint", True, 0), ("warning", False, 0), ("warning", True, 1)],
+)
+def test_hints_and_the_notes_of_extras_stay_in_the_notes(tone, is_asked_for, findings):
+    reading = Reading(notes=[Note("Only user mode was counted", tone=tone)])
+    noted = Capture("perf-stat", reading, required=is_asked_for)
     assert len(doubted(1, {WORK: 1}, noted)) == findings

@@ -108,6 +108,8 @@ def _on_host(traffic: Traffic, executions: list[Execution]) -> _Limit | None:
         source = follow(traffic, account, found)
         if is_for_a_member(traffic, executions[0], found) and not source.link:
             continue
+        if source.trail and _only_shares_cores(traffic, source):
+            source = _by_running(traffic, source)
         thread = _saturated(traffic, source) if source.explanation.cause == "cpu" else None
         limit = _Limit(account, found, source, thread)
         if _is_news(traffic, limit):
@@ -144,7 +146,7 @@ def _is_news(traffic: Traffic, limit: _Limit) -> bool:
             and found.in_all >= limits.SATURATED * min(limit.found.in_all, limit.account.length)
         )
     if found.cause == "contention":
-        return activity.holder is not None and not _is_ours(traffic, source)
+        return not _only_shares_cores(traffic, source)
     if found.cause == "peer":  # a server of the run that is idle limits nobody
         server = activity.peer and traffic.server_at(activity.peer, client)
         return bool(found.culprit) and not (server and server.executions) and client.rank is None
@@ -159,11 +161,22 @@ def _at(traffic: Traffic, source: Source) -> list[Execution]:
     return [one for one in traffic.executions if (one.host, one.app) == (source.host, source.app)]
 
 
-def _is_ours(traffic: Traffic, source: Source) -> bool:
-    """Apps that the user put on one host are meant to share it."""
-    holder = source.explanation.activity and source.explanation.activity.holder
+def _only_shares_cores(traffic: Traffic, source: Source) -> bool:
+    """With its own threads, or with apps that the user put on the same machine."""
+    activity = source.explanation.activity
+    if not activity or activity.state != "queued" or activity.cause in ("quota", "affinity"):
+        return False
     contexts = filter(None, map(context_of, _at(traffic, source)))
-    return any(one.is_ours and one.party == holder for c in contexts for one in c.neighbours)
+    ours = (one.party for context in contexts for one in context.neighbours if one.is_ours)
+    return activity.holder is None or activity.holder in ours
+
+
+def _by_running(traffic: Traffic, source: Source) -> Source:
+    account = account_of(_at(traffic, source)[:_MOST_EXECUTIONS])
+    entries = account.seconds if account else {}
+    ran = {entry: spent for entry, spent in entries.items() if entry.activity.state == "running"}
+    found = limit_of(replace(account, seconds=ran)) if account else None
+    return source._replace(explanation=found) if found else source
 
 
 def _saturated(traffic: Traffic, source: Source) -> tuple[str, float] | None:

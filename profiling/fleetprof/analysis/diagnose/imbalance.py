@@ -3,18 +3,19 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from fleetprof.analysis.account.entries import WORKING, account_of, roles_of_rows
+from fleetprof.analysis.account.entries import WORKING, Account, account_of, roles_of_rows
+from fleetprof.analysis.account.running import cpu_time_of
 from fleetprof.analysis.account.totals import totals_of
 from fleetprof.analysis.diagnose import thresholds as limits
-from fleetprof.analysis.diagnose.explain import limit_of
+from fleetprof.analysis.diagnose.explain import Explanation, Usual, explain, on_cpu
 from fleetprof.analysis.diagnose.pace import marked, measuring_began
 from fleetprof.analysis.diagnose.sentences import phrase
 from fleetprof.analysis.diagnose.spins import sounds_like_waiting
 from fleetprof.analysis.diagnose.subjects import named, with_variant
 from fleetprof.analysis.findings import Finding, first_lines
 from fleetprof.analysis.wording import amount, seconds
-from fleetprof.model.arrays import FloatArray, IntArray, np
-from fleetprof.model.profiles import Span
+from fleetprof.model.arrays import FloatArray, IntArray, np, run_starts
+from fleetprof.model.profiles import Span, numbered
 from fleetprof.model.run import Execution, StoredRun
 from fleetprof.model.selection import Selection, cpu_profiles, grouped
 from fleetprof.model.spinning import spins
@@ -187,12 +188,10 @@ def _judged(run: StoredRun, turns: _Turns, variant: str | None) -> Finding | Non
             ]
         )
     )
-    worst = int(steps[losses[steps].argmax()])
-    straggler = turns.members[worst][last[worst]]
-    account = account_of([straggler], span=turns.spans[worst])
-    if found := limit_of(account) if account else None:
-        when = seconds(max(0.0, turns.spans[worst][0] - measuring_began(run)))
-        lines.append(f"In the worst step, from {when} on {straggler.host}, {phrase(found)}.")
+    straggler, span, others = _longest_turn(turns, last)
+    if found := _explained(straggler, span, others):
+        when = seconds(max(0.0, span[0] - measuring_began(run)))
+        lines.append(f"In the longest turn, from {when} on {straggler.host}, {phrase(found)}.")
     between = count(len(places), "host" if straggler.rank is None else "rank")
     hosts = {members[place].host for place in places}
     return Finding(
@@ -211,3 +210,31 @@ def _judged(run: StoredRun, turns: _Turns, variant: str | None) -> Finding | Non
         culprit=found and found.culprit,
         weight=1 + lost / whole,
     )
+
+
+def _longest_turn(turns: _Turns, last: IntArray) -> tuple[Execution, Span, list[Execution]]:
+    """Its straggler, its span, and some of those that waited."""
+    rounds = numbered(map(id, turns.members))
+    firsts = run_starts(np.where(last < 0, -1, last + rounds * len(turns.waiting)))
+    lengths = np.add.reduceat(np.diff(turns.spans).ravel() * (last >= 0), firsts)
+    first, end = np.append(firsts, len(last))[lengths.argmax() :][:2].tolist()
+    members = turns.members[first]
+    others = [one for one in members[:_SAMPLE] if one is not members[last[first]]]
+    return members[last[first]], (turns.spans[first][0], turns.spans[end - 1][1]), others
+
+
+def _explained(straggler: Execution, span: Span, others: list[Execution]) -> Explanation | None:
+    own = account_of([straggler], span=span)
+    usual = Usual([account for one in others if (account := account_of([one], span=span))])
+    if not own or not usual.accounts:
+        return None
+    found = explain(own, usual)
+    if found.activity and found.cause != "cpu":
+        return found
+    # Those that spin run just as much, so only the profiles show its extra work.
+    extra = _working_seconds(own) - usual.of(_working_seconds)
+    return on_cpu(own, usual, extra) if extra > 0 else found if found.activity else None
+
+
+def _working_seconds(account: Account) -> float:
+    return cpu_time_of(account).working_seconds

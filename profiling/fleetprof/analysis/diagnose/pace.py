@@ -12,6 +12,7 @@ from fleetprof.model.wall_profiles import wall_times
 from fleetprof.model.wall_time import WallTime
 
 _FINEST = 0.1  # seconds; threads come and go within slices, and each adds an edge
+_MINOR = 0.05  # of the busiest thread's CPU time; one with less would only split its slices
 _AROUND = 3.0  # seconds on either side of a lull, with which it is compared
 
 
@@ -33,8 +34,9 @@ class Pace(NamedTuple):
 
     @classmethod
     def of(cls, wall: WallTime) -> "Pace":
-        edges = _edges(wall)
         is_running = marked(wall, (one.state == "running" for one in wall.activities))
+        ran = np.bincount(wall.thread, wall.seconds * is_running)
+        edges = slices_of(wall, (ran >= _MINOR * ran.max())[wall.thread])
         return cls(edges, seconds_by_bin(wall, is_running, edges) / np.diff(edges))
 
     def lulls(self) -> Iterator[Lull]:
@@ -57,9 +59,9 @@ class Pace(NamedTuple):
         before, after = self._side(is_low, first - 1, -1), self._side(is_low, end, 1)
         around = min(self._mean(*side) for side in (before, after) if side)
         # The slices at its ends may hold the last and the first of the work.
-        inner = (first + 1, end - 1) if end - first > 2 else (first, end)
+        pace = _weighted_median(self.cores[first:end], np.diff(self.edges[first : end + 1]))
         earlier, later = (self._span(*side) if side else None for side in (before, after))
-        return Lull(span, self._span(first, end), earlier, later, self._mean(*inner) / around)
+        return Lull(span, self._span(first, end), earlier, later, pace / around)
 
     def _side(self, is_low: IntArray, nearest: int, step: int) -> tuple[int, int] | None:
         """Without the nearest slice, which the lull reaches into, unless there is no other."""
@@ -129,8 +131,9 @@ def measuring_began(run: StoredRun) -> float:
     return min(starts, default=run.created) if began is None else began
 
 
-def _edges(wall: WallTime) -> FloatArray:
-    times = np.unique(np.concatenate([wall.start, wall.end]))
+def slices_of(wall: WallTime, is_taken: IntArray) -> FloatArray:
+    """The edges of some rows, over the whole recording. Slices grow when the recorder is busy."""
+    times = np.unique(np.concatenate([wall.start[is_taken], wall.end[is_taken], wall.span or ()]))
     cells = (times - times[0]) // _FINEST
     edges = times[np.diff(cells, prepend=-1) > 0]
     # Of two that are close, in cells side by side, the bin between would be all noise.

@@ -13,6 +13,7 @@ from fleetprof.analysis.diagnose.pace import (
     runs_of,
     seconds_by_bin,
     seconds_by_thread,
+    slices_of,
     widened,
 )
 from fleetprof.model.arrays import np
@@ -59,16 +60,17 @@ def pauses_of(executions: Sequence[Execution]) -> list[Pause]:
     for execution in executions:
         for wall in wall_times([execution]):
             if (span := wall.span) and span[1] - span[0] >= limits.STOP_SECONDS:
-                pace = Pace.of(wall)
-                stops = [one for cause in _HALTS for one in _halts(execution, wall, pace, cause)]
-                others = (x for x in pace.lulls() if not any(s.overlaps(x.span) for s in stops))
+                stops = [one for cause in _HALTS for one in _halts(execution, wall, cause)]
+                others = (
+                    x for x in Pace.of(wall).lulls() if not any(s.overlaps(x.span) for s in stops)
+                )
                 lulls += [(execution, wall, x) for x in others if not _is_restful(wall, x)]
                 pauses += stops
     lulls.sort(key=lambda one: -one[2].seconds)
     return pauses + [pause for one in lulls[:MOST_LULLS] if (pause := _explained(*one))]
 
 
-def _halts(execution: Execution, wall: WallTime, pace: Pace, cause: TimeCause) -> Iterator[Pause]:
+def _halts(execution: Execution, wall: WallTime, cause: TimeCause) -> Iterator[Pause]:
     """They need no lull: an idle daemon can be frozen too, and a garbage collector runs on."""
     is_stop = [one.cause == cause and one.state == "blocked" for one in wall.activities]
     if not any(is_stop):
@@ -77,12 +79,14 @@ def _halts(execution: Execution, wall: WallTime, pace: Pace, cause: TimeCause) -
     if execution.app is None:  # a job that somebody suspended long ago is no news
         is_hit &= seconds_by_thread(wall, (one.state == "running" for one in wall.activities)) > 0
     rows, is_stopped = is_hit[wall.thread], marked(wall, is_stop)
-    life = np.maximum(seconds_by_bin(wall, rows, pace.edges), 1e-6)
-    share = seconds_by_bin(wall, rows & is_stopped, pace.edges) / life
+    edges = slices_of(wall, rows)
+    life = np.maximum(seconds_by_bin(wall, rows, edges), 1e-6)
+    share = seconds_by_bin(wall, rows & is_stopped, edges) / life
     for first, end in runs_of(share >= limits.STOPPED):
-        span = widened(pace.edges, share, first, end)
+        span = widened(edges, share, first, end)
         if span[1] - span[0] >= _HALTS[cause]:
-            some = wall.rows(np.flatnonzero(rows & is_stopped)).within(span)
+            reach = float(edges[max(first - 1, 0)]), float(edges[min(end + 1, len(share))])
+            some = wall.rows(np.flatnonzero(rows & is_stopped)).within(reach)
             activity = wall.activities[int(np.bincount(some.activity, some.seconds).argmax())]
             by_thread = np.bincount(some.thread, some.seconds)
             longest, process = float(by_thread.max()), wall.threads[int(by_thread.argmax())].process

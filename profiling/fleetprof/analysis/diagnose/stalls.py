@@ -184,7 +184,9 @@ def _traced(traffic: Traffic, pause: Pause) -> _Stall | None:
         source = follow(traffic, pause.account, pause.found)
     if is_for_a_member(traffic, execution, pause.found) and not source.link:
         return None  # it waited at a barrier for a peer that was at work
-    return _Stall(pause, of_one_thread(source, traffic.executions or [execution], pause.span))
+    if pause.account:
+        source = of_one_thread(source, traffic.executions or [execution], pause.span)
+    return _Stall(pause, source)
 
 
 def _finding(run: StoredRun, alike: list[_Stall], variant: str | None) -> Finding:

@@ -84,10 +84,17 @@ def unsound_captures(run: StoredRun) -> Iterator[Finding]:
 def _is_expected(execution: Execution, capture: Capture) -> bool:
     """An idle app's empty file; or an extra that the host lacks, beside a profile and waits."""
     reading = capture.reading
-    if reading.status != "skipped" or capture.required:
+    if reading.status != "skipped":
         return _is_idle(reading)
     is_fact = all(Note.of(note).tone == "quiet" for note in reading.notes)
-    return is_fact and any(wall_times([execution])) and bool(cpu_profiles(execution))
+    return is_fact and _is_an_extra(execution, capture) and bool(cpu_profiles(execution))
+
+
+def _is_an_extra(execution: Execution, capture: Capture) -> bool:
+    """Nobody asked for it, and the diagnosis rests on other captures: profiles and waits."""
+    if capture.required or capture.reading.profiles or capture.reading.wall_time:
+        return False
+    return any(wall_times([execution]))
 
 
 def _remedy(reading: Reading) -> str | None:
@@ -136,7 +143,8 @@ def collectors_notes(run: StoredRun) -> Iterator[Finding]:
     """
     found: defaultdict[_Kind, dict[str, Note]] = defaultdict(dict)
     for execution, capture in captures_of(_reached(run)):
-        for note in map(Note.of, capture.reading.notes if capture.reading.status == "ok" else ()):
+        is_told = capture.reading.status == "ok" and not _is_an_extra(execution, capture)
+        for note in map(Note.of, capture.reading.notes if is_told else ()):
             if note.tone == "warning":
                 key = execution.app, capture.collector, note.topic, note.remedy
                 found[key].setdefault(execution.host, note)
@@ -185,7 +193,7 @@ def _rests_on_functions(executions: list[Execution], is_compared: bool) -> bool:
 
 def out_of_step(run: StoredRun) -> Iterator[Finding]:
     times = [one.seconds or 0.0 for one in run.executions if one.task is None]
-    limit = max(0.05, 0.02 * max(times, default=0.0))
+    limit = max(0.1, 0.05 * max(times, default=0.0))
     if run.start_skew_ms is not None and run.start_skew_ms / 1000 > limit:
         yield _doubt(
             f"The hosts started {seconds(run.start_skew_ms / 1000)} apart",
