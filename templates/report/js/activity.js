@@ -79,7 +79,7 @@ function createActivity(profile, canvas) {
   return function show(selection) {
     sources = selection.sources.filter((source) => source.timed);
     canvas.parentElement.hidden = !sources.length && !state.range;
-    byId("activity-range").textContent = state.range?.map(formatTime).join(" to ") ?? "Samples over time";
+    byId("activity-range").textContent = state.range?.map(formatTime).join(" to ") ?? (showsWaits() ? `${state.kind === kindOf("waits") ? "Waiting threads" : "Threads"} over time` : "Samples over time");
     measure();
     draw();
   };

@@ -131,7 +131,8 @@ let gutter;
 function leftMargin() {
   if (gutter) return gutter;
   const context = Object.assign(el("canvas").getContext("2d"), { font: `11px ${cssValue("--sans")}` });
-  const labels = distinct(Object.values(DATA.charts).flat().flatMap(rowLabels).map(([, label]) => label));
+  const ofCharts = Object.values(DATA.charts).flat().flatMap(rowLabels).map(([, label]) => label);
+  const labels = distinct([...ofCharts, ...shortLabels(distinct(DATA.account?.sources.map(placeName) ?? []))]);
   gutter = clamp(Math.ceil(Math.max(...labels.map((label) => context.measureText(label).width))) + 10, 72, 200);
   return gutter;
 }

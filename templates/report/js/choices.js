@@ -40,7 +40,9 @@ function settleView() {
 
   for (const [key, options] of Object.entries(DATA.curves ? curveOptions() : {})) settle(key, options);
   offer("kind", (DATA.profile?.kinds ?? []).map((kind, index) => [index, kind.name]));
-  const sources = (DATA.profile?.sources ?? []).filter((source) => source.kind === state.kind);
+  // The bars of time follow these choices too, so a host or an app with only waits is on offer.
+  const sources = (DATA.profile?.sources ?? []).filter((source) => isOfKind(source) || isOfWaits(source));
+  state.idle &&= sources.some((source) => source.idle);
   offer("app", appOptions(sources));
   offer("place", placeOptions(sources.filter((source) => !state.app || appKey(source) === state.app)));
   offer("window", windowOptions());

@@ -67,6 +67,12 @@ function showTip(event, title, rows) {
   tip.style.top = `${Math.max(0, event.clientY + (fitsBelow ? 16 : -tip.offsetHeight - 12))}px`;
 }
 
+/** For the keyboard, which has no pointer. */
+function showTipAt(node, title, rows) {
+  const { left, top, height } = node.getBoundingClientRect();
+  showTip({ clientX: left, clientY: top + height / 2 }, title, rows);
+}
+
 function hideTip() {
   byId("tip").hidden = true;
 }

@@ -1,5 +1,23 @@
 // The profile section: its controls, and keeping the graph and the tables in step with them.
 
+/** The bars of time have some of the same menus. */
+function showChoices() {
+  for (const menu of all("[data-choice]")) setOptions(menu, offered[menu.dataset.choice], state[menu.dataset.choice]);
+  const buttons = all("[data-kind]");
+  for (const button of buttons) button.ariaPressed = Number(button.dataset.kind) === state.kind;
+  if (buttons.length === KINDS.length) byId("choose-kind").closest("label").hidden = true;
+  const hasIdle = DATA.profile.sources.some((source) => source.idle);
+  for (const button of all("[data-idle]")) {
+    Object.assign(button, { ariaPressed: state.idle, hidden: !hasIdle || (!!button.closest("#profile") && !showsWaits()) });
+  }
+}
+
+function showThinning(sources) {
+  if (!byId("thinned")) return;
+  byId("thinned").hidden = !sources.some(({ thinned }) => thinned);
+  byId("resampled").hidden = !sources.some(({ resampled }) => resampled);
+}
+
 async function startExplorer() {
   const [profile, lines] = await Promise.all([loadProfile(DATA.profile), DATA.profile.lines && loadSites(DATA.profile)]);
   const showFlame = createFlame(profile, byId("flame"));
@@ -14,7 +32,8 @@ async function startExplorer() {
     byId("invert").ariaPressed = state.inverted;
     const parts = [caption(profile, selection), searchCaption(profile, selection, found)];
     byId("flame-caption").textContent = printable(parts.filter(Boolean).join("  ·  "));
-    byId("key-plain").hidden = !!selection.base;
+    byId("key-plain").hidden = !!selection.base || showsWaits();
+    byId("key-waits").hidden = !!selection.base || !showsWaits();
     byId("key-change").hidden = !selection.base;
     showTop(totals, found.hits);
     redrawFlame();
@@ -32,7 +51,8 @@ async function startExplorer() {
   }
 
   function reselect() {
-    for (const [key, options] of Object.entries(offered)) setOptions(byId(`choose-${key}`), options, state[key]);
+    showChoices();
+    showThinning(profile.sources.filter(isOfKind));
     selection = select(profile);
     totals = [selection.own, selection.base].filter(Boolean).map((weights) => byFunction(profile, weights));
     showActivity?.(selection);
@@ -54,7 +74,7 @@ async function startExplorer() {
   }
 
   const redrawMatrices = () => byId("matrices") && drawMatrices(profile, byId("matrices"));
-  const scope = ["range", "window", "kind", "app", "variant", "finding", "dark"];
+  const scope = ["range", "window", "kind", "idle", "app", "variant", "finding", "dark"];
   watch([...scope, "place", "against"], reselect);
   watch(["search"], searchAgain);
   watch(["inverted", "sort"], redraw);
@@ -63,14 +83,18 @@ async function startExplorer() {
   onWidthChange(byId("flame"), redrawFlame);
 
   const onChoice = (key, changes = (value) => ({ [key]: value })) =>
-    byId(`choose-${key}`).addEventListener("change", ({ target }) =>
-      update({ ...changes(offered[key][target.selectedIndex][0]), finding: "" }));
+    all(`[data-choice=${key}]`).forEach((menu) => menu.addEventListener("change", () =>
+      update({ ...changes(offered[key][menu.selectedIndex][0]), finding: "" })));
   for (const key of ["kind", "app", "place", "variant"]) onChoice(key);
   onChoice("window", (value) => ({ window: value, range: null }));
   onChoice("against", (against) => ({
     against,
     place: state.place || (against === "peers" ? hostKey(busiestHost(profile)) : ""),
   }));
+  for (const button of all("[data-kind]")) {
+    button.addEventListener("click", () => update({ kind: Number(button.dataset.kind), zoom: [], finding: "" }));
+  }
+  for (const button of all("[data-idle]")) button.addEventListener("click", () => update({ idle: !state.idle }));
   byId("invert").addEventListener("click", () => update({ inverted: !state.inverted, zoom: [] }));
   byId("flame-reset").addEventListener("click", () => update({ zoom: [] }));
   byId("search").addEventListener("input", ({ target }) => update({ search: target.value }, "typing"));

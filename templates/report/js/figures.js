@@ -20,7 +20,7 @@ function chosenRepeats() {
 /** The chosen sources of every host, without those that have nothing in the chosen time. */
 function present(profile, variant = state.variant) {
   const sources = candidates(profile, variant, chosenRepeats());
-  return state.range ? sources.filter((source) => weightOf(profile, source)) : sources;
+  return state.range ? sources.filter((source) => isInRange(profile, source)) : sources;
 }
 
 function busiestHost(profile) {
@@ -73,6 +73,7 @@ function iterationsNote(sides) {
   if (!DATA.merged || !state.window || sides.some((sources) => !sources.length)) return null;
   const iterations = distinct(sides.map(([source]) => source.merged[1]));
   const note = `window ${state.window}, mean of ${iterations.join(" and ")} iteration${iterations.join() === "1" ? "" : "s"}`;
+  if (showsWaits()) return note;
   const samples = sides.map((sources) => sumOf(sources.map((source) => source.merged[2] ?? Infinity)));
   if (Math.max(...samples) >= DATA.fewest_samples) return note;
   return `${note}  ·  too few samples (${samples.join(" and ")}) for its functions to mean anything`;
@@ -131,7 +132,7 @@ function findingNote(profile, finding) {
   if (!finding) return null;
   const frame = profile.names.indexOf(finding.function);
   // One about wall time or a metric has figures that no profile holds.
-  if (frame < 0 || finding.value == null || finding.peers_value == null) return `the finding: ${finding.claim}`;
+  if (frame < 0 || showsWaits() || finding.value == null || finding.peers_value == null) return `the finding: ${finding.claim}`;
   const [own, usual] = [finding.value, finding.peers_value].map((value) => formatAmount(value, finding.unit));
   return `the finding: ${profile.shortNames[frame]} ${own} against ${usual}`;
 }
@@ -180,14 +181,21 @@ function poolNotes(profile, sources) {
   });
 }
 
+const nothingHere = () => `No ${state.kind === kindOf("waits") ? "waits" : "samples"} in this selection.`;
+
+function threadsNote(profile, { base }) {
+  const what = `${base ? `${profile.kinds[state.kind].name}, ` : ""}summed over threads`;
+  return profile.sources.some((source) => source.idle) ? `${what}, ${state.idle ? "with" : "without"} idle ones` : what;
+}
+
 function caption(profile, selection) {
   const { unit, name } = profile.kinds[state.kind];
   const total = (weights) => formatAmount(sumOf(weights), unit);
   const figures = selection.base
     ? [`${selection.ownName}: ${total(selection.own)}`, `${selection.baseName}: ${total(selection.base)}`]
-    : [`${state.variant ? `${state.variant}: ` : ""}${total(selection.own)} in ${name}`];
+    : [`${state.variant ? `${state.variant}: ` : ""}${total(selection.own)} ${showsWaits() ? "of" : "in"} ${name}`];
   const failed = chosenWindow()?.failed && "this window failed";
-  return [...figures, ...selection.notes, failed, ...poolNotes(profile, candidates(profile))].filter(Boolean).join("  ·  ");
+  return [...figures, showsWaits() && threadsNote(profile, selection), ...selection.notes, failed, ...poolNotes(profile, candidates(profile))].filter(Boolean).join("  ·  ");
 }
 
 /** The counters are written out for each variant and window. Show the one that the page is on. */

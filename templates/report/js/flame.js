@@ -12,14 +12,19 @@ function hashOf(text) {
   return hash >>> 0;
 }
 
+const partOfFrame = (profile, frame) => showsWaits() && frame >= 0 && partOfLeaf(profile.names[frame]);
+
 /** A function's colour: one family of hues for each binary, orange for the kernel. */
 function frameColour(profile, frame) {
+  const part = partOfFrame(profile, frame);
+  if (part) return part.colour;
   const hash = hashOf(profile.names[frame]) >>> 8;
   const light = (state.dark ? 65 : 74) + (hash % 9);
   if (profile.spinning.has(frame)) return `hsl(220 10% ${light}%)`;
   if (profile.kernel.has(frame)) return `hsl(${24 + (hash % 17)} 88% ${light - 4}%)`;
   const family = (profile.binaryOf[frame] ? profile.binaryOf[frame] - 1 : hash % 4) % USER_HUES.length;
-  return `hsl(${USER_HUES[family] - 11 + (hash % 23)} 60% ${light}%)`;
+  // Among waits, the strong colours are the causes'.
+  return `hsl(${USER_HUES[family] - 11 + (hash % 23)} ${showsWaits() ? 22 : 60}% ${light + (showsWaits() ? 5 : 0)}%)`;
 }
 
 /** Red for more than the base, blue for less; full strength at twice or half. */
@@ -115,7 +120,7 @@ function createFlame(profile, canvas) {
 
   function draw() {
     const empty = !widthOf(tree.root);
-    byId("flame-empty").hidden = !empty;
+    Object.assign(byId("flame-empty"), { hidden: !empty, textContent: nothingHere() });
     byId("flame-reset").disabled = focus === tree.root;
     if (empty) rows = [];
     else layOut(canvas.clientWidth);
@@ -173,6 +178,8 @@ function createFlame(profile, canvas) {
     const below = tree.childrenOf(node).reduce((sum, child) => sum + child.own, 0);
     const self = node.own - below < node.own * 1e-9 ? 0 : node.own - below;
     const withShare = (value) => `${amount(value)} (${formatShare(value, tree.root.own)})`;
+    const part = partOfFrame(profile, node.frame);
+    if (part) return [[[partSwatch(part), partName(part)], withShare(node.own)]];
     return [["Total", withShare(node.own)], !state.inverted && ["Self", withShare(self)], module, inlined];
   }
 

@@ -13,10 +13,11 @@ function highest(count, limit, score) {
 function functionCell(profile, frame) {
   const name = profile.names[frame];
   const [scope, method] = splitScope(profile.shortNames[frame]);
+  const part = partOfFrame(profile, frame);
   const onclick = () => update({ search: state.search === exactly(name) ? "" : exactly(name) });
   return el("th", { className: "symbol", scope: "row" },
     el("button", { title: name, onclick },
-      el("i", { className: "swatch", style: { background: frameColour(profile, frame) } }),
+      part ? partSwatch(part) : el("i", { className: "swatch", style: { background: frameColour(profile, frame) } }),
       scope && el("span", { className: "namespace" }, scope.slice(0, -2)), el("span", {}, scope.slice(-2), method)));
 }
 

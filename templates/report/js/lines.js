@@ -23,8 +23,6 @@ async function loadSites({ lines: packed, sources }) {
     functions: new Set(siteFunction.filter((_, site) => siteLine[site])),
     // Each source has other buckets here than in the flame graph.
     buckets: new Map(sources.map((source, index) => [source, packed.sources[index]])),
-    isRough: packed.resampled,
-    isCoarse: packed.thinned,
   };
 }
 
@@ -177,7 +175,8 @@ function createLines(profile, lines) {
     if (weighed !== selection) [weighed, weights] = [selection, selection.members.map((members) => weighLines(lines, members))];
     const found = linesOf(lines, weights.map((side, index) => bySite(lines, side, frame, totals[index])));
     const isEmpty = !found.hottest.length && !found.unknown.length;
-    const isEstimate = lines.isRough || (lines.isCoarse && state.range);
+    const packed = profile.sources.filter(isOfKind).map((source) => lines.buckets.get(source));
+    const isEstimate = packed.some(({ resampled, thinned }) => resampled || (thinned && state.range));
     const columns = lineColumns(selection, totals, frame, profile.kinds[state.kind].unit);
     panel.hidden = false;
     panel.querySelector("table").replaceChildren(...(isEmpty ? [] : linesTable(found, columns, isEstimate ? "≈" : "")));

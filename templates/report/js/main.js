@@ -31,10 +31,11 @@ startRangeButton();
 startLinks();
 startFolds();
 startPrinting();
+if (kindOf("waits") >= 0) startParts();
 if (byId("choose-scope")) startCounters(byId("choose-scope"));
 if (DATA.curves) startCurves(byId("curve"));
 if (byId("window-glob")) startWindowGlob(byId("window-glob"));
-const explorerReady = DATA.profile ? startExplorer() : Promise.resolve();
+const explorerReady = Promise.all([DATA.profile && startExplorer(), DATA.account && startAccount()]);
 if (byId("timeline")) startTimeline();
 for (const holder of all("[data-charts]")) {
   holder.append(...DATA.charts[holder.dataset.charts].map((panel) => createChart(panel)));

@@ -12,8 +12,8 @@ function matrixColumns(profile, app, sources) {
     const own = byPlace.get(placeOf({ app, host, rank })) ?? [];
     return {
       place: placeKeys({ app, host, rank }).at(-1),
-      name: rank == null ? host : `rank ${rank} · ${host}`,
-      mark: own.length ? (markOf(own[0]) ?? (own[0].tasks && "some tasks")) : mark,
+      name: placeName({ host, rank }),
+      mark: own.length ? partialMark(own[0]) : mark,
       passes: own.length ? passesOf(profile, own, chosenRepeats()) : [],
     };
   });
@@ -23,11 +23,7 @@ function matrixColumns(profile, app, sources) {
 function matrixFrames(profile, columns) {
   const [peak, self] = [0, 1].map(() => new Float32Array(profile.names.length));
   for (const { passes } of columns) {
-    for (const { sources, window, scale } of passes) {
-      for (const source of sources) {
-        eachRow(profile, source, window, (stack, weight) => (self[profile.leaves[stack]] += (weight * scale) / passes.length));
-      }
-    }
+    eachMeanRow(profile, passes, (stack, weight) => (self[profile.leaves[stack]] += weight));
     self.forEach((value, i) => value > peak[i] && (peak[i] = value));
     self.fill(0);
   }
@@ -40,7 +36,7 @@ function matrixTable(profile, app, sources) {
   const columns = matrixColumns(profile, app, sources);
   const compact = columns.length > MOST_NUMBER_COLUMNS;
   const frames = matrixFrames(profile, columns);
-  if (!frames.length) return el("p", { className: "empty" }, "No samples in this selection.");
+  if (!frames.length) return el("p", { className: "empty" }, nothingHere());
   const rowOfLeaf = new Uint8Array(profile.names.length).fill(frames.length);
   frames.forEach((frame, index) => (rowOfLeaf[frame] = index));
   const rowOf = profile.leaves.map((frame) => rowOfLeaf[frame]);
@@ -93,11 +89,11 @@ function drawMatrices(profile, container) {
     const [{ app }] = sources;
     const used = soundest(sources, placeOf);
     const rounds = roundsNote("median", membersOf(profile, used, placeOf, chosenRepeats()));
-    const notes = [state.variant, rounds, marksNotes(sources, used)[0], ...poolNotes(profile, sources)];
+    const notes = [showsWaits() && profile.kinds[state.kind].name, state.variant, rounds, marksNotes(sources, used)[0], ...poolNotes(profile, sources)];
     return [
       el("h3", {}, app ?? "Whole hosts", " ", el("small", {}, notes.filter(Boolean).join(" · "))),
       matrixTable(profile, app, sources),
     ];
   });
-  container.replaceChildren(...(tables.length ? tables : [el("p", { className: "empty" }, "No samples in this selection.")]));
+  container.replaceChildren(...(tables.length ? tables : [el("p", { className: "empty" }, nothingHere())]));
 }

@@ -22,6 +22,7 @@ const workerOf = (source) => (source.pooled ? JSON.stringify(source.app) : place
 const restartedIn = (source, window) => source.restarted_in != null && (!window || source.restarted_in.includes(window));
 const hasNoWholePass = (source) => source.restarted_in != null && chosenRepeats().every((window) => restartedIn(source, window));
 const markOf = (source) => source.mark ?? (hasNoWholePass(source) ? "restarted" : source.measured ? null : "warm-up");
+const partialMark = (source) => markOf(source) ?? (source.tasks && "some tasks");
 const isWhole = (source) => !markOf(source) && !source.tasks;
 
 /** In each group, the sources without a mark; the marked ones only where there is no other. */
@@ -50,14 +51,17 @@ function passesOf(profile, sources, windows = [state.window]) {
 const membersOf = (profile, sources, keyOf, windows) =>
   groupsOf(sources, keyOf).map((own) => passesOf(profile, own, windows));
 
+/** Call visit(stack, weight) for each row of a member, with its weight in the mean pass. */
+function eachMeanRow(profile, passes, visit) {
+  for (const { sources, window, scale } of passes) {
+    const share = scale / passes.length;
+    for (const source of sources) eachRow(profile, source, window, (stack, weight) => visit(stack, weight * share));
+  }
+}
+
 /** Weights by stack: the sum of the members' mean passes. */
 function weighMeans(profile, members, weights = new Float64Array(profile.count)) {
-  for (const passes of members) {
-    for (const { sources, window, scale } of passes) {
-      const share = scale / passes.length;
-      for (const source of sources) eachRow(profile, source, window, (stack, weight) => (weights[stack] += weight * share));
-    }
-  }
+  for (const passes of members) eachMeanRow(profile, passes, (stack, weight) => (weights[stack] += weight));
   return weights;
 }
 

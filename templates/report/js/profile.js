@@ -26,9 +26,6 @@ async function loadProfile(packed) {
   ]);
   const { count, starts, frames } = stacksOf(treeFrame, treeDepth, isSampled);
   const { kinds, sources, binaries } = packed;
-  // How a source lies in each window: "whole", "cut", or not at all. model/selection.py decides.
-  const overlaps = packed.overlaps.map((pairs) => new Map(pairs));
-  for (const source of sources) source.overlap = overlaps[source.placing];
   const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
   const [names, shorts] = [nameBytes, shortBytes].map((bytes) => decoder.decode(bytes).split("\0"));
   const modules = Array.from(binaryOf, (index) => binaries[index] || null);
@@ -58,12 +55,20 @@ function stacksOf(treeFrame, treeDepth, isSampled) {
 const hostKey = (host) => `host:${host}`;
 const rankKey = (source) => `rank:${source.rank}:${source.app}`;
 const placeKeys = (source) => [hostKey(source.host), ...(source.rank == null ? [] : [rankKey(source)])];
+const placeName = ({ host, rank }) => (rank == null ? host : `rank ${rank} · ${host}`);
 const isAt = (source, place) => !place || placeKeys(source).includes(place);
+
+const KINDS = DATA.profile?.kinds ?? [];
+const kindOf = (shows) => KINDS.findIndex((kind) => kind.shows === shows);
+const showsWaits = () => !!KINDS[state.kind]?.shows;
+const isOfWaits = (source) => KINDS[source.kind].shows === "waits";
+/** Wall time is its own sources and those of waits. The account's sources have no kind. */
+const isOfKind = (source) => source.kind == null || source.kind === state.kind || (showsWaits() && isOfWaits(source));
 
 /** The sources of the chosen profile, app and windows, from every host. */
 function candidates(profile, variant = state.variant, windows = windowsOf(state.window)) {
   return profile.sources.filter((source) => {
-    if (source.kind !== state.kind) return false;
+    if (!isOfKind(source) || (source.idle && !state.idle)) return false;
     if (state.app ? appKey(source) !== state.app : source.repeats_apps) return false;
     // Two runs share no time, so their page has a mean iteration of each window, ready made.
     if (DATA.merged && (source.merged?.[0] ?? "") !== state.window) return false;
@@ -114,6 +119,12 @@ function weightOf(profile, source, range = state.range) {
   let sum = 0;
   eachRow(profile, source, state.window, (_, weight) => (sum += weight), range);
   return sum;
+}
+
+function isInRange(profile, source) {
+  let found = false;
+  eachBucket(profile, source, state.range, () => (found = true));
+  return found;
 }
 
 /** Self and total weight of each function. A recursive function counts once in a stack. */

@@ -2,11 +2,26 @@
 
 const DATA = JSON.parse(byId("data").textContent);
 
+/** The inverse of as_columns in report/page/packing.py. */
+function fromColumns({ count, same, varying }) {
+  const records = Array.from({ length: count }, () => ({ ...same }));
+  for (const [key, values] of Object.entries(varying)) values.forEach((value, index) => (records[index][key] = value));
+  return records;
+}
+
+for (const part of [DATA.profile, DATA.profile?.lines, DATA.account].filter(Boolean)) {
+  part.sources = fromColumns(part.sources);
+  // How a source lies in each window: "whole", "cut", or not at all. model/selection.py decides.
+  const overlaps = part.overlaps?.map((pairs) => new Map(pairs));
+  for (const source of overlaps ? part.sources : []) source.overlap = overlaps[source.placing];
+}
+
 // All of it is in the URL: see address.js.
 const BLANK_VIEW = {
   range: null, // [from, to] in seconds
   window: "", // a window's id; or a name or a glob, see windows.js
   kind: 0, // index into DATA.profile.kinds
+  idle: false, // whether the waits of idle threads are shown
   app: "",
   place: "", // see placeKeys
   variant: "",

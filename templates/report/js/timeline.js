@@ -21,7 +21,9 @@ function drawLanes(container) {
   container.replaceChildren(
     ...lane("phases", DATA.phases.filter(inView).map(({ name, span }) =>
       block(name, span, name === "measure" ? "measure" : "", () => update({ range: span })))),
-    ...Array.from({ length: MOST_LANES }, (_, depth) => windowLane(depth)).flat());
+    ...Array.from({ length: MOST_LANES }, (_, depth) => windowLane(depth)).flat(),
+    ...groupsOf(DATA.stalls.filter(inView), ({ kind }) => kind).flatMap((stalls) => lane(`${stalls[0].kind}s`,
+      stalls.map(({ name, span }) => block(name, span, "stall", () => update({ range: span }))))));
 }
 
 /** What the URL calls a chart. */

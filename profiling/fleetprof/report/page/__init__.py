@@ -17,6 +17,7 @@ from fleetprof.analysis.windows import repeated_windows
 from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import Selection, measured_rounds
 from fleetprof.report.page import (
+    account,
     charts,
     counters,
     curves,
@@ -34,6 +35,7 @@ from fleetprof.report.page.clock import time_axis
 from fleetprof.report.page.document import write_page
 from fleetprof.report.page.logs import Logs
 from fleetprof.report.page.marks import window_label
+from fleetprof.report.page.slices import Slices
 from fleetprof.text import short_commit
 
 
@@ -48,7 +50,10 @@ def write_report(
     origin, axis = time_axis(run)
     selection, pools, capping = Selection(run), pools_of(run), power.capping(run, origin)
     sides = [side for one in comparisons for side in (one.base, one.run)]
-    profile = stacks.pack_profile(sources.sources_of(run, sides), [run], origin, run.windows)
+    slices = Slices(run, origin)
+    time = account.pack_account(run, slices, sides, origin)
+    found = sources.sources_of(run, sides, slices)
+    profile = stacks.pack_profile(found, [run], origin, run.windows)
     panels = {
         "timeline": charts.timeline(run, origin),
         "power": capping.panels if capping else [],
@@ -58,11 +63,12 @@ def write_report(
     places = sources.places_of(run, {one["app"] for one in profile["sources"]}) if profile else []
     has_matrix = len({(place.host, place.rank) for place in places}) > 1
     logs = Logs(run, linked=(attempt for pool in pools for attempt in pool.slowest()))
-    views = links.Views(profile, panels["timeline"], logs, pools, has_matrix)
+    views = links.Views(profile, slices, panels["timeline"], logs, pools, has_matrix)
     linked = [(finding, views.links(finding)) for finding in findings]
     names = list(dict.fromkeys(filter(None, (one.variant for one in measured_rounds(run)))))
     data = {"hosts": list(run.hosts), **axis, "charts": panels, "profile": profile}
     data |= {"places": places, "variants": names, "findings": views.followed}
+    data |= {"account": time, "stalls": account.stalls(findings)}
     offered, repeated = offered_load(run), repeated_windows(run)
     data["curves"] = curves.curves(run, offered)
     data["repeated"] = [(one.name, len(one.windows)) for one in repeated if one.windows[1:]]
@@ -116,7 +122,8 @@ def write_comparison(
     profile = stacks.pack_profile(found, runs, 0.0)
     lead = verdict.gravest(comparisons)
     base, run = next(own[0] for one, own in zip(comparisons, pairs, strict=True) if one is lead)
-    window = lead.functions_of.window if lead.functions_of else ""
+    opening: links.View = {"variant": run, "against": f"variant:{base}", "window": ""}
+    opening |= links.explaining(profile, lead)
     data: dict[str, object] = {
         "windows": [],
         "charts": {},
@@ -127,7 +134,7 @@ def write_comparison(
         "whole_runs": lead.run.windows is None,
         "fewest_samples": FEWEST_SAMPLES,
         "other_hosts": sources.have_other_hosts([lead.base, lead.run]),
-        "opening_view": {"variant": run, "against": f"variant:{base}", "window": window},
+        "opening_view": opening,
     }
     linked = [
         (one, links.differences(profile, own, one))

@@ -66,6 +66,8 @@ def _measured_times(run: StoredRun) -> Iterator[float]:
             if series.times:
                 yield series.times[0] if series.start is None else series.start
                 yield series.times[-1]
+        if (wall := capture.reading.wall_time) is not None:
+            yield from wall.span or ()
         for profile in capture.reading.profiles:
             yield from map(float, (*profile.time[:1], *profile.time[-1:]))
     for window in run.windows:

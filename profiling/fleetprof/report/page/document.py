@@ -19,18 +19,22 @@ from fleetprof import __version__
 from fleetprof.analysis.pools import STAGES
 from fleetprof.errors import UsageError
 from fleetprof.function_names import long_arguments
+from fleetprof.report.comparison.rows import wait_rows, waits_title, why_lines
 from fleetprof.report.page import numbers
+from fleetprof.report.page.account import part_of
+from fleetprof.report.page.packing import as_columns
 from fleetprof.shipped import shipped
 from fleetprof.text import count, fold_hosts, printable
 
 # Its 5 MB are copied as bytes: decoding them would double the time that a small page takes.
 PLOTLY_GOES_HERE = "<plotly.min.js>"
-STYLES = ("theme", "layout", "tables", "charts", "print")
+STYLES = ("theme", "layout", "tables", "charts", "account", "print")
 # One scope, in this order.
 SCRIPTS = (
     *("dom", "numbers", "names", "state", "windows", "choices", "address", "print"),
     *("profile", "means", "figures", "search", "flame", "functions", "lines", "matrix"),
-    *("activity", "explorer", "charts", "timeline", "plot", "curves", "main"),
+    *("activity", "explorer", "charts", "timeline", "plot", "curves"),
+    *("causes", "account", "bars", "strips", "main"),
 )
 
 
@@ -39,7 +43,7 @@ def write_page(path: Path, template: str, data: dict[str, Any], **context: objec
     layout = _environment().get_template(template)
     page = layout.render(
         data=data,
-        data_json=Markup(_script_safe_json(data)),
+        data_json=Markup(_script_safe_json(_compact(data))),
         styles=_joined([folder / "css" / f"{name}.css" for name in STYLES]),
         scripts=_joined([folder / "js" / f"{name}.js" for name in SCRIPTS]),
         plotly=Markup(PLOTLY_GOES_HERE),
@@ -79,6 +83,9 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(version=__version__, stages=STAGES, axis_reach=numbers.axis_reach)
+    environment.globals.update(
+        part_of=part_of, wait_rows=wait_rows, waits_title=waits_title, why_lines=why_lines
+    )
     environment.filters.update(
         along_axis=numbers.along_axis,
         amount=numbers.amount,
@@ -119,6 +126,12 @@ def _with_code(text: str) -> Markup:
 
 def _date(time: float) -> str:
     return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def _compact(part: dict[str, Any]) -> dict[str, Any]:
+    """Every list of `sources` as columns: their keys would be most of a page of many hosts."""
+    inner = {key: _compact(part[key]) for key in ("profile", "lines", "account") if part.get(key)}
+    return part | inner | ({"sources": as_columns(part["sources"])} if "sources" in part else {})
 
 
 def _script_safe_json(data: dict[str, Any]) -> str:

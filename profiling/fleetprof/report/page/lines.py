@@ -69,8 +69,7 @@ def pack_lines(
         return None
     ends = {table: _ends(table, parts, with_lines) for table, parts in by_table.items()}
     chosen = Numbered(sources, {table: own.number for table, own in ends.items()})
-    share = chosen.share_within(ROWS_IN_PAGE)
-    rows = list(chosen.rows(share, windows))
+    rows = list(chosen.rows(chosen.shares_within(ROWS_IN_PAGE), windows))
     files = SourceFiles(runs)
     sites = _Sites({name: n for n, name in enumerate(names) if name in with_lines}, files)
     outlines = {table: table.outline() for table in by_table}
@@ -98,7 +97,6 @@ def pack_lines(
             rows[n] = _in_tree(rows[n], end, first + entries)
     tree, depths, weights = map(np.concatenate, zip(*pieces, strict=True))
     return {
-        "thinned": share < 1,
         "tree_site": pack(tree),
         "tree_depth": pack(depths),
         **sites.packed(tree, weights),

@@ -9,12 +9,16 @@ from typing import Any, NamedTuple
 from fleetprof.model.arrays import FloatArray, IntArray, np, run_starts
 from fleetprof.model.profiles import Profile, StackTable, equal_rows
 from fleetprof.model.run import Window
+from fleetprof.model.selection import grouped
 from fleetprof.report.page.packing import pack
 from fleetprof.report.page.sources import Source
 
 MOST_BUCKETS = 256
 ROWS_IN_BUCKET = 200  # what a bucket should have room for, before time is cut any finer
 FEWEST_IN_BUCKET = 20
+# Waits and wall time get this much room again, so that they never cost a CPU profile its detail.
+ROOM_FOR_WAITS = 0.25
+Shares = Mapping[bool, float]  # of the rows to keep, by whether they are of the threads' wall time
 
 
 class Rows(NamedTuple):
@@ -24,6 +28,7 @@ class Rows(NamedTuple):
     ends: IntArray
     stack: IntArray
     weight: FloatArray
+    thinned: bool = False
     resampled: bool = False
 
 
@@ -33,16 +38,23 @@ class Numbered(NamedTuple):
     sources: Sequence[Source]
     numbers: Mapping[StackTable, IntArray]
 
-    def share_within(self, most: int) -> float:
+    def shares_within(self, most: int) -> Shares:
         """How much of the recorded rows there is room for."""
+        return {
+            of_waits: self._replace(sources=own)._share(most * (ROOM_FOR_WAITS if of_waits else 1))
+            for of_waits, own in grouped(self.sources, lambda one: bool(one[0].label.shows)).items()
+        }
+
+    def _share(self, most: float) -> float:
         recorded = sum(len(part.weight) for _, parts in self.sources for part in parts)
-        sizes = accumulate(len(rows.stack) for rows in self.rows(1.0))
+        sizes = accumulate(len(rows.stack) for rows in self.rows())
         fits = recorded <= most or all(size <= most for size in sizes)
         return 1.0 if fits else most / recorded
 
-    def rows(self, share: float, windows: Sequence[Window] = ()) -> Iterator[Rows]:
-        """Of each source, about `share` of its rows."""
+    def rows(self, shares: Shares | None = None, windows: Sequence[Window] = ()) -> Iterator[Rows]:
+        """Of each source, about its share of its rows."""
         for origin, parts in self.sources:
+            share = shares[bool(origin.label.shows)] if shares else 1.0
             rows = _rows_of(parts, self.numbers[parts[0].table], origin.timed)
             if share < 1 and len(rows.stack):
                 edges = [edge for window in windows for edge in window.span(origin.host)]
@@ -56,19 +68,18 @@ def pack_rows(of_sources: Iterable[Rows], zero: float) -> dict[str, Any]:
     """The columns, and under `sources` where each one's buckets are."""
     row_stack, row_weight = array("I"), array("f")
     bucket_time, bucket_end = array("d"), array("I")
-    described, resampled = [], False
+    described = []
     for rows in of_sources:
-        resampled |= rows.resampled
         steps = np.diff(rows.times).tolist()
         buckets = len(bucket_end), len(bucket_end) + len(rows.ends)
-        described.append({"step": median(steps) if steps else 0.1, "buckets": buckets})
+        entry = {"step": round(median(steps), 6) if steps else 0.1, "buckets": buckets}
+        described.append(entry | {"thinned": rows.thinned, "resampled": rows.resampled})
         bucket_time.extend((rows.times - zero).tolist())
         bucket_end.extend((rows.ends + len(row_stack)).tolist())
         row_stack.frombytes(rows.stack.astype(np.uint32).tobytes())
         row_weight.frombytes(rows.weight.astype(np.float32).tobytes())
     return {
         "sources": described,
-        "resampled": resampled,
         "row_stack": pack(row_stack),
         "row_weight": pack(row_weight),
         "bucket_time": pack(bucket_time),
@@ -113,7 +124,7 @@ def _thinned(rows: Rows, limit: int, edges: Sequence[float]) -> Rows:
         weights.append(weight)
     ends = np.cumsum([len(stack) for stack in stacks])
     times = rows.times[starts[:-1]]
-    return Rows(times, ends, np.concatenate(stacks), np.concatenate(weights), resampled)
+    return Rows(times, ends, np.concatenate(stacks), np.concatenate(weights), True, resampled)
 
 
 def _summed(stack: IntArray, weight: FloatArray) -> tuple[IntArray, FloatArray]:

@@ -2,14 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from itertools import accumulate, chain
+from typing import Any, Literal, NamedTuple
 
 from fleetprof.analysis.compare import Comparison
 from fleetprof.analysis.compare.sides import Side
 from fleetprof.model.profiles import Profile
 from fleetprof.model.run import Capture, Execution, StoredRun, Window
-from fleetprof.model.selection import Selection, grouped, has_restart, measured_rounds, profiles_in
+from fleetprof.model.selection import (
+    Selection,
+    grouped,
+    has_restart,
+    measured_rounds,
+    overlap,
+    profiles_in,
+)
 from fleetprof.report.page.marks import mark_of
+from fleetprof.report.page.slices import Slices
 
 
 class Label(NamedTuple):
@@ -19,6 +28,12 @@ class Label(NamedTuple):
     unit: str
     is_cpu_time: bool
     collector: str
+    shows: Literal["waits", "wall"] | None = None  # where it is made from the threads' wall time
+
+
+WAITS = Label("waits", "s", False, "waits", "waits")
+# Its own sources have only the running time. The page adds those of WAITS.
+WALL = Label("wall time", "s", False, "waits", "wall")
 
 
 class Origin(NamedTuple):
@@ -42,21 +57,49 @@ class Origin(NamedTuple):
     restarted_in: tuple[str, ...] | None = None
     # Where it is a mean iteration of a window: its name, and how many iterations and samples.
     merged: tuple[str, int, int | None] | None = None
+    idle: bool = False  # the waits of idle threads, which are shown only when asked for
+
+
+class Labelled(NamedTuple):
+    execution: Execution
+    capture: Capture
+    label: Label
+    profile: Profile
+    idle: bool = False
 
 
 Source = tuple[Origin, list[Profile]]  # several for a pool, one for each task
 
 
-def sources_of(run: StoredRun, sides: Sequence[Side] = ()) -> list[Source]:
+def sources_of(
+    run: StoredRun, sides: Sequence[Side] = (), slices: Slices | None = None
+) -> list[Source]:
     """Every profile of the run. `sides` are those of its comparisons."""
+    sampled = (
+        Labelled(execution, capture, _label(execution, capture, profile), profile)
+        for execution, capture, profile in profiles_in(run.executions)
+    )
+    return sources_from(run, sides, chain(sampled, _of_wall_time(slices or Slices(run))))
+
+
+def _of_wall_time(slices: Slices) -> Iterator[Labelled]:
+    for one in slices:
+        yield Labelled(one.execution, one.capture, WAITS, one.waits(idle=False))
+        if one.is_idle.any():
+            yield Labelled(one.execution, one.capture, WAITS, one.waits(idle=True), idle=True)
+        if len((running := one.running()).weight):
+            yield Labelled(one.execution, one.capture, WALL, running)
+
+
+def sources_from(run: StoredRun, sides: Sequence[Side], found: Iterable[Labelled]) -> list[Source]:
     sources: dict[Origin, list[Profile]] = defaultdict(list)
     selection, variants = Selection(run), run.variants
     rounds = {window.id: window for window in run.windows if window.is_round}
     measured = {None, *(window.id for window in measured_rounds(run))}
     is_sweep = any(variants.values())
     judged = {round: side.without for side in sides for round in side.rounds}
-    for execution, capture, whole in profiles_in(run.executions):
-        label, status = _label(execution, capture, whole), capture.reading.status
+    for execution, capture, label, whole, idle in found:
+        status = capture.reading.status
         for round, profile in _by_round(execution, whole, rounds.values()):
             mark = mark_of(selection, execution, rounds.get(round or ""))
             if round is None and is_sweep:
@@ -81,9 +124,42 @@ def sources_of(run: StoredRun, sides: Sequence[Side] = ()) -> list[Source]:
                 tasks=capture.tasks,
                 timed=len(profile.time) > 0,
                 restarted_in=hit,
+                idle=idle,
             )
             sources[origin].append(profile)
     return list(sources.items())
+
+
+def describe(
+    origins: Sequence[Origin], entries: list[dict[str, Any]], windows: Sequence[Window]
+) -> list[list[tuple[str, str]]]:
+    """Add each origin to its entry. Those of one round and window share a "placing".
+
+    Returns, for each placing, the windows that it lies in, and how.
+    """
+    with_apps = {(one.label, one.host) for one in origins if one.app is not None}
+    placings: dict[tuple[str | None, str | None, bool], int] = {}
+    for origin, entry in zip(origins, entries, strict=True):
+        entry |= origin._asdict()
+        del entry["label"]
+        placing = origin.round, origin.window, origin.timed
+        entry["placing"] = placings.setdefault(placing, len(placings))
+        # A whole host's profile holds its apps' samples again.
+        entry["repeats_apps"] = origin.app is None and (origin.label, origin.host) in with_apps
+    return list(_overlaps(windows, placings))
+
+
+def _overlaps(
+    windows: Sequence[Window], placings: Iterable[tuple[str | None, str | None, bool]]
+) -> Iterator[list[tuple[str, str]]]:
+    by_id, opened = {one.id: one for one in windows}, [one for one in windows if not one.is_round]
+    for round, recorded_for, timed in placings:
+        # Trying every window for every round would take time in the square of their number.
+        around = accumulate((recorded_for or "").split("/"), "{}/{}".format)
+        near = [by_id[id] for id in (round, *around) if id in by_id]
+        if recorded_for is None:
+            near += windows if round is None else opened
+        yield [(one.id, how) for one in near if (how := overlap(one, round, recorded_for, timed))]
 
 
 def sources_of_sides(

@@ -1,20 +1,19 @@
 """Every profile of a run, packed for the flame graph. templates/report/js/profile.js reads it."""
 
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Sequence
 from typing import Any
 
 from fleetprof.function_names import short_names
 from fleetprof.model.arrays import IntArray, np
 from fleetprof.model.profiles import Frame, Profile, StackTable
 from fleetprof.model.run import StoredRun, Window
-from fleetprof.model.selection import grouped, overlap
+from fleetprof.model.selection import grouped
 from fleetprof.model.spinning import spins
 from fleetprof.report.page.lines import pack_lines
 from fleetprof.report.page.packing import pack
 from fleetprof.report.page.rows import Numbered, pack_rows
-from fleetprof.report.page.sources import Source
+from fleetprof.report.page.sources import Source, describe
 from fleetprof.text import printable
 
 # Beyond either, rare stacks are resampled.
@@ -42,25 +41,16 @@ def pack_profile(
     # CPU time first, and otherwise as the collectors were listed.
     labels = sorted(dict.fromkeys(one.label for one in origins), key=lambda k: not k.is_cpu_time)
     numbered = Numbered(sources, numbers)
-    share = numbered.share_within(ROWS_IN_PAGE)
-    rows = pack_rows(numbered.rows(share, windows), zero)
+    shares = numbered.shares_within(ROWS_IN_PAGE)
+    rows = pack_rows(numbered.rows(shares, windows), zero)
     if (size := len(rows["row_stack"]) + len(rows["row_weight"])) > ROW_BYTES_IN_PAGE:
-        share *= 0.9 * ROW_BYTES_IN_PAGE / size
-        rows = pack_rows(numbered.rows(share, windows), zero)
-    with_apps = {(one.label, one.host) for one in origins if one.app is not None}
-    placings: dict[tuple[str | None, str | None, bool], int] = {}
+        shares = {key: share * 0.9 * ROW_BYTES_IN_PAGE / size for key, share in shares.items()}
+        rows = pack_rows(numbered.rows(shares, windows), zero)
     for origin, entry in zip(origins, rows["sources"], strict=True):
-        entry |= origin._asdict()
-        entry["kind"] = labels.index(entry.pop("label"))
-        placing = origin.round, origin.window, origin.timed
-        entry["placing"] = placings.setdefault(placing, len(placings))
-        # A whole host's profile holds its apps' samples again.
-        entry["repeats_apps"] = origin.app is None and (origin.label, origin.host) in with_apps
+        entry["kind"] = labels.index(origin.label)
     return {
         "kinds": [label._asdict() | {"name": printable(label.name)} for label in labels],
-        # Sources of one round and window share a "placing": the windows they lie in, and how.
-        "overlaps": list(_overlaps(windows, placings)),
-        "thinned": share < 1,
+        "overlaps": describe(origins, rows["sources"], windows),
         "lines": lines,
         "without_lines": _without_lines(frames),
         **rows,
@@ -73,19 +63,6 @@ def _without_lines(frames: Sequence[Frame]) -> list[str]:
     known = {one.module for one in frames if one.build_id and not one.kernel}
     known -= {one.module for one in frames if one.known_line}
     return sorted(printable(name) for name in known if name and not name.startswith("["))
-
-
-def _overlaps(
-    windows: Sequence[Window], placings: Iterable[tuple[str | None, str | None, bool]]
-) -> Iterator[list[tuple[str, str]]]:
-    by_id, opened = {one.id: one for one in windows}, [one for one in windows if not one.is_round]
-    for round, recorded_for, timed in placings:
-        # Trying every window for every round would take time in the square of their number.
-        around = accumulate((recorded_for or "").split("/"), "{}/{}".format)
-        near = [by_id[id] for id in (round, *around) if id in by_id]
-        if recorded_for is None:
-            near += windows if round is None else opened
-        yield [(one.id, how) for one in near if (how := overlap(one, round, recorded_for, timed))]
 
 
 def _pack_tree(
