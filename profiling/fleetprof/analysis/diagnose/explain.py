@@ -20,11 +20,11 @@ class _Part(NamedTuple):
     """Entries that are judged together."""
 
     # A `vague` or `idle` wait may last just as long as the run does, whatever holds that up.
-    kind: Literal["running", "queued", "blocked", "vague", "idle"]
+    kind: Literal["running", "queued", "blocked", "vague", "idle", "child"]
     cause: TimeCause
 
 
-_RUNS = _Part("running", "cpu")
+_RUNS, _CHILD = _Part("running", "cpu"), _Part("child", "child")
 
 
 class Explanation(NamedTuple):
@@ -95,7 +95,9 @@ def explain(
 
 def limit_of(own: Account) -> Explanation | None:
     """What most of an account's active time goes to; None if it has none."""
-    parts = {part: s for part, s in own.sums(_part_of).items() if part.kind != "idle"}
+    parts = {
+        part: s for part, s in own.sums(_part_of).items() if part.kind not in ("idle", "child")
+    }
     if not parts:
         return None
     return _in_detail(own, Usual([]), max(parts, key=parts.__getitem__), 1.0)
@@ -104,7 +106,7 @@ def limit_of(own: Account) -> Explanation | None:
 def _part_of(entry: Entry) -> _Part | None:
     activity = entry.activity
     if entry.is_passive:
-        return None
+        return _CHILD if activity.cause == "child" else None
     if entry.is_idle or is_vague(activity):
         return _Part("idle" if entry.is_idle else "vague", activity.cause)
     return _Part(activity.state, activity.cause)
@@ -155,7 +157,10 @@ def _holder_of_gap(
     ):
         if suspects and max(suspects.values()) >= share * lost:
             return max(suspects, key=suspects.__getitem__)
-    return None
+    # Children that were too brief to be recorded show only in their parent's wait.
+    recorded = sum(max(seconds, 0.0) for part, seconds in extra.items() if part != _CHILD)
+    is_unrecorded = extra.get(_CHILD, 0.0) - recorded >= limits.MOST_OF_A_GAP * lost
+    return _CHILD if is_unrecorded and _CHILD in extra else None
 
 
 def _unexplained(own: Account, usual: Usual) -> Explanation:

@@ -49,7 +49,8 @@ def follow(
     served = server and _served(server, account)
     is_at_work = bool(served and _is_at_work(served, account, found))
     fault = traffic.fault(client.host, other)
-    if fault and (is_sound or not is_at_work):
+    own = _explain_server(traffic, served, bool(fault)) if served and is_at_work else None
+    if fault and (is_sound or not own):
         host = (traffic.behind(client.host, other) if server else None) or client.host
         by_link = found._replace(cause="network", culprit=str(peer))
         if host == client.host:
@@ -57,7 +58,6 @@ def follow(
         return Source(host, app, by_link, link=fault, seen_on=client.host)
     if not server or not peer.port:
         return here
-    own = _explain_server(traffic, served) if served and is_at_work else None
     if served and own:
         source = follow(traffic, served, own, hops + 1)
         return source._replace(trail=(*trail, *source.trail))
@@ -92,8 +92,11 @@ def _is_at_work(served: Account, client: Account, found: Explanation) -> bool:
     return own / served.length >= limits.SERVER_AT_WORK * waited
 
 
-def _explain_server(traffic: Traffic, served: Account) -> Explanation | None:
-    """Against the same app on other hosts, request for request; without any, by itself."""
+def _explain_server(traffic: Traffic, served: Account, is_link_bad: bool) -> Explanation | None:
+    """Against the same app on other hosts, request for request; without any, by itself.
+
+    One that is no busier than those leaves the blame to its link, if that is bad.
+    """
     first = served.executions[0]
     alike = (e for e in traffic.executions if e.app == first.app and e.host != first.host)
     hosts = list(grouped(alike, lambda one: one.host).values())[:16]
@@ -106,4 +109,6 @@ def _explain_server(traffic: Traffic, served: Account) -> Explanation | None:
     work = requests[0] / typical if requests[0] and typical else 1.0
     lost = sum(served.active.values()) / work - usual.active
     found = explain(served, usual, work, lost) if lost > 0 else None
-    return found if found and found.activity else limit_of(served)
+    if found and found.activity:
+        return found
+    return None if is_link_bad else limit_of(served)

@@ -32,8 +32,9 @@ def merged(findings: list[Finding]) -> list[Finding]:
         near = dict.fromkeys(at for host in finding.hosts for at in places.get(host, ()))
         covering = [at for at in near if _covers(kept[at], finding)]
         covered = {host for at in covering for host in kept[at].hosts}
-        # Both ends of a lossy link send again, and all ranks lose time to one straggler.
-        is_shared = finding.kind in ("retransmits", "imbalance", "bottleneck")
+        # Both ends of a lossy link send again, all ranks lose time to one straggler, and the only
+        # peer of a slow host differs from it.
+        is_shared = finding.kind in ("retransmits", "imbalance", "bottleneck", "hosts-differ")
         if covering and (is_shared or covered >= {*finding.hosts}):
             kept[covering[0]] = _absorbing(kept[covering[0]], finding)
             continue

@@ -57,6 +57,7 @@ def _in_group(outcomes: Outcomes, tests: int) -> Iterator[Finding]:
     for member in outcomes.group.members:
         more = profiles.more_cpu(member)
         if server := awaited.get(member):
+            more = more and more._replace(cost_time=True)
             is_own_cpu = server.source.explanation.cause == "cpu" and more and more.excess.cost
             case: Case | None = Case(
                 member, server.gap, server.source, more if is_own_cpu else None
@@ -107,7 +108,10 @@ def _on_cpu(outcomes: Outcomes, member: Member, more: MoreCpu) -> Case:
     own, usual = outcomes.account(member), outcomes.usual(member)
     found = on_cpu(own, usual, more.excess.extra) if own and usual else None
     gap = max(outcomes.gaps[member], key=lambda gap: gap.slowdown, default=None)
-    if found and found.cause != "cpu" and gap and gap.slowdown > 1:
+    if own and usual and found and found.cause != "cpu" and gap and gap.slowdown > 1:
+        # The function that stands out most clearly may hold only a little of the extra time.
+        grown = own.total(lambda e: e.activity.state == "running") - sum(usual.processes.values())
+        found = on_cpu(own, usual, max(grown, more.excess.extra))
         return Case(member, gap, Source(member.host, member.executions[0].app, found))
     return Case(member, None, None, more)
 
