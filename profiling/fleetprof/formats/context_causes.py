@@ -161,7 +161,8 @@ def _quota_shares(
     held = throttled * np.maximum(runnable / np.maximum(on_cpus, 1e-9), 1.0)
     first = edges[1:].searchsorted(edges[:-1] - THROTTLING_SECONDS, "right")
     after = edges[:-1].searchsorted(edges[1:] + THROTTLING_SECONDS)
-    held, waited = (np.concatenate([[0.0], one.cumsum()]) for one in (held, waited))
+    is_known = np.array([not look.get("moved") for look in looks[1:]])
+    held, waited = (np.concatenate([[0.0], (one * is_known).cumsum()]) for one in (held, waited))
     shares = (held[after] - held[first]) / np.maximum(waited[after] - waited[first], 1e-9)
     settings = [
         next((setting for _, setting in [own, *told[start:end]] if setting), None)

@@ -77,6 +77,7 @@ class Look(TypedDict):
     host: NotRequired[Host]
     limits: NotRequired[Limits]
     throttled: NotRequired[tuple[Time, Text]]  # seconds summed over CPUs, and the setting
+    moved: NotRequired[bool]  # under a quota, whose throttling so far is not known
     memory: NotRequired[MemoryEvents]
     major_faults: NotRequired[Count]
     placement: NotRequired[Placement]
@@ -104,5 +105,6 @@ def cpus_in(text: str) -> frozenset[int]:
     cpus: set[int] = set()
     for part in text.split(","):
         first, _, last = part.partition("-")
+        # The parts are in order. Were they not, a hostile list could take minutes.
         cpus.update(range(max(int(first), len(cpus)), min(int(last or first) + 1, _MOST_CPUS)))
     return frozenset(cpus)

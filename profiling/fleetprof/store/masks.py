@@ -11,6 +11,7 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, quote_plus
@@ -18,7 +19,7 @@ from urllib.parse import quote, quote_plus
 from fleetprof import secrecy
 from fleetprof.errors import UsageError
 from fleetprof.model.arrays import IntArray, np
-from fleetprof.model.readings import Note
+from fleetprof.model.readings import Note, Reading
 from fleetprof.model.run import StoredRun
 from fleetprof.text import ESCAPE_CODE, uncoloured
 
@@ -233,6 +234,15 @@ def _masked_note(text: str, mask: Mask) -> str:
     return Note(mask.text(note.problem), mask.within(note.remedy), mask.text(note.topic), note.tone)
 
 
+def _mask_waits(reading: Reading, mask: Mask) -> None:
+    """A secret of the run's may be part of a path, or of a variable that tunes programs."""
+    if context := reading.context:
+        context.tuning = {name: mask.text(value) for name, value in context.tuning.items()}
+    if mask.prints and (wall := reading.wall_time):
+        shown = [one._replace(target=mask.within(one.target)) for one in wall.activities]
+        reading.wall_time = replace(wall, activities=shown)
+
+
 def mask_run(run: StoredRun) -> None:
     """All the text in it that came from an app, a tool or a command line."""
     mask = Mask.read(run.folder)
@@ -247,6 +257,7 @@ def mask_run(run: StoredRun) -> None:
         one.reason = one.reason and mask.uncoloured(one.reason)
         for capture in one.captures:
             capture.reading.notes = [_masked_note(note, mask) for note in capture.reading.notes]
+            _mask_waits(capture.reading, mask)
     for window in run.windows:
         own = window.recorded.items()
         window.recorded = {masked(name): one._replace(unit=masked(one.unit)) for name, one in own}

@@ -53,12 +53,13 @@ def test_a_quota_above_the_apps_cgroup_and_its_cpus(start, cgroup, surveying, un
     cpu = min(os.sched_getaffinity(0))
     app = start(["taskset", "-c", str(cpu), "nice", "-n", "19", *SPIN])
     until(lambda: procfs.look_up(app.pid).name == "sh")
-    (cgroup("cpu", outer) / "cgroup.procs").write_text(str(app.pid))
     with surveying(app.pid) as look:
+        (cgroup("cpu", outer) / "cgroup.procs").write_text(str(app.pid))
         until(lambda: look().cgroup.throttled_seconds)
     surveyed = read_context(look.path)
     context, in_all = surveyed.context, int((outer / "cpu.stat").read_text().split()[5]) / 1e9
     assert context.cgroup.quota == 0.02
+    assert sum("moved" in one for one in surveyed.looks) == 1
     assert context.cgroup.quota_setting == f"cpu.cfs_quota_us of /{outer.name}"
     assert context.cgroup.throttled_seconds <= in_all + 1e-4
     assert (context.cpus, context.nice, surveyed.notes) == ([cpu], 19, [])
@@ -219,6 +220,8 @@ def test_connections_are_counted_from_the_start_and_outlive_the_app(start, surve
     assert (accepted.local, accepted.remote) == (Endpoint("127.0.0.1", port), ("127.0.0.1", 0))
     assert (accepted.is_outgoing, accepted.segments_received) == (False, 1)
     assert context.listening == [port]
+    with surveying(app.pid) as look:  # a later round does not count them again
+        assert look().connections == []
 
 
 def test_addresses_and_build_ids_are_those_that_other_tools_give(start, surveying, need):

@@ -10,6 +10,8 @@ from fleetprof.formats.context import read_context
 from fleetprof.formats.context_causes import OWN_THREADS, with_causes
 from fleetprof.model.profiles import StackTable
 from fleetprof.model.wall_time import RUNNING, Activity, Party, Stretch, Thread, WallTime
+from fleetprof.store.masks import Mask, mask_run
+from tests import synthetic_waits
 
 QUEUED, SETTING = Activity("queued", "unknown"), "cpu.max of /db"
 QUOTA = Activity("queued", "quota", target=SETTING)
@@ -168,3 +170,22 @@ def test_series_are_of_the_peers_and_neighbours_that_matter(read):
         "neighbour_cpu.hog": [1.0],
     }
     assert len(surveyed.context.connections) == 9
+
+
+def test_the_slice_in_which_an_app_moves_under_a_quota_is_judged_by_the_next(read):
+    looks = {"t": 10}, {"t": 11, "moved": True}, {"t": 12, "throttled": [0.5, SETTING]}
+    assert spent([(10, busy(1, 0.5)), (11, busy(1, 0.5))], read(*looks))[10, QUOTA] == 0.5
+
+
+def test_a_secret_of_the_run_is_masked_in_tuning_and_in_targets(tmp_path):
+    run = synthetic_waits.empty_run(1)
+    plan = {synthetic_waits.blocked("disk", target="/data/hunter2/log"): 1}
+    context = {"tuning": {"LD_LIBRARY_PATH": "/opt/hunter2"}}
+    reading = (
+        synthetic_waits.add(run, "node1", "db", {"db": plan}, context=context).captures[0].reading
+    )
+    run.folder = tmp_path
+    Mask.of(["hunter2"]).write(tmp_path)
+    mask_run(run)
+    assert reading.context.tuning == {"LD_LIBRARY_PATH": "/opt/***"}
+    assert [one.target for one in reading.wall_time.activities] == ["/data/***/log"]

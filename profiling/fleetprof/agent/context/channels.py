@@ -19,13 +19,15 @@ READ, WRITE = 1, 4  # as poll and epoll have them
 _TERMINAL = re.compile(r"/dev/(pts/|tty|console|ptmx)")
 _UNTOLD = waiting("peer")
 _NOBODY: tuple[tuple[str, int] | None, bool] = (None, False)
+_RETRY_SECONDS, _SHELL_SECONDS = 0.1, 1.0
 _MOST_REMEMBERED = 4096
 
 
 class Channels:
     def __init__(self, known: sockets.Sockets, openers: descriptors.Openers) -> None:
         self._sockets, self._openers = known, openers
-        self._ends, self._unix, self._modes = Cache(1.0), Cache(0.25), Cache(5.0)
+        self._ends, self._names = Cache(5.0), Cache(0.1)
+        self._unix, self._modes = Cache(0.25), Cache(5.0)
         self._last: dict[tuple[int, int, int], tuple[int, Wait]] = {}
 
     def wait(self, pid: int, fd: int, events: int, is_sole: bool = True) -> tuple[int, Wait]:
@@ -65,14 +67,18 @@ class Channels:
         self, pid: int, link: str, side: bool, fits: Callable[[int, int], bool]
     ) -> tuple[tuple[str, int] | None, bool]:
         """Who has it, and whether that is a descendant."""
+        key = pid, link, side
 
-        def find() -> tuple[tuple[str, int] | None, bool]:
+        def find() -> tuple[int, bool] | None:
             # A shell keeps the pipes that it gives to its commands, so the youngest is at work.
             found = self._openers.find(pid, link, fits)
-            return (kin.party(found[-1]), kin.descends_from(found[-1], pid)) if found else _NOBODY
+            return (found[-1], kin.descends_from(found[-1], pid)) if found else None
 
-        end: tuple[tuple[str, int] | None, bool] = self._ends.get((pid, link, side), find)
-        return end
+        end = self._ends.get(key, find)
+        holder = self._names.get(end[0], kin.party, end[0]) if end else None
+        if holder is None or holder[0] in kin.SHELLS or holder[1] == pid:  # those may not last
+            self._ends.expire(key, _RETRY_SECONDS if holder is None else _SHELL_SECONDS)
+        return (holder, end[1]) if holder else _NOBODY
 
     def _on_pipe(self, pid: int, fd: int, link: str, events: int) -> tuple[int, Wait]:
         writes = bool(events & WRITE) and descriptors.is_open_for(pid, fd, True)

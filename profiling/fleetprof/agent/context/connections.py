@@ -1,6 +1,7 @@
 """An app's TCP connections, taken together by server or by client host."""
 
 import socket
+import time
 from collections.abc import Collection
 
 from fleetprof.agent.context import descriptors, inet, sockets
@@ -30,7 +31,7 @@ class Connections:
         self._last: dict[int, inet.Info | None] = {}  # by inode
         self._sums: dict[tuple[str, int, str, int, bool], _Sums] = {}
         self._open: dict[int, inet.InetSocket] = {}
-        self._has_baseline = False
+        self._has_baseline, self._at = False, 0.0
         self.listening: set[int] = set()
         self.trouble: str | None = None
 
@@ -38,8 +39,9 @@ class Connections:
         """`recent` are all its pids since the last look, whose waits may have shown others."""
         found = self._list(pids)
         for inode, one in self._sockets.known.items() if self._has_baseline else ():
-            if one.pid in recent and one.info and inode not in self._last:
+            if one.found_at > self._at and one.pid in recent and one.info:
                 found[inode] = one
+        self._at = time.monotonic()
         # One that its process has closed may still be sending, and has its last counts to give.
         for inode, one in {**self._open, **found}.items():
             if one.state == inet.LISTEN:

@@ -7,8 +7,6 @@ from fleetprof.agent.context.mappings import undeleted
 from fleetprof.agent.context.pacing import Cache
 from fleetprof.agent.context.wait import Wait, waiting
 
-_SHELLS = ("sh", "dash", "bash")
-
 
 class FileLocks:
     def __init__(self, openers: descriptors.Openers) -> None:
@@ -56,6 +54,6 @@ def _command_of(locker: tuple[str, int]) -> tuple[str, int]:
     for _ in range(2):
         children = kin.children_of(locker[1])
         locker = (kin.party(children[-1]) if children else None) or locker
-        if locker[0] not in _SHELLS:
+        if locker[0] not in kin.SHELLS:
             break
     return locker

@@ -2,6 +2,7 @@
 
 import socket
 import struct
+import time
 
 from fleetprof.agent.context import netlink
 
@@ -48,6 +49,7 @@ class InetSocket:
         self.local = netlink.address_text(family, reply[8:24]), local_port
         self.remote = netlink.address_text(family, reply[24:40]), remote_port
         self.is_outgoing, self.is_closed = True, False
+        self.found_at = time.monotonic()
         self.info: Info | None = None
         self.is_unanswered = False  # it sent data last, as of `refresh`
         self._queued = self._lead = 0

@@ -5,6 +5,7 @@ import os
 from fleetprof.agent import files
 from fleetprof.agent.processes import procfs
 
+SHELLS = ("sh", "dash", "bash")
 _MOST_THREADS = 64
 _LISTS_CHILDREN = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
 

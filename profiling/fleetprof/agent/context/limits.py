@@ -17,26 +17,32 @@ class Limits:
     def __init__(self, cgroups: Cgroups) -> None:
         self._cgroups, self._settings = cgroups, Cache(2.0)
         self._counts: dict[tuple[str, str], int] = {}
-        self._before: dict[tuple[str, str], int] = {}
         self._chains: tuple[list[Group], ...] = ([], [], [])
         self._told: Json = None
 
     def look(self, pid: int | None, is_last: bool = False) -> dict[str, Json]:
         """What has changed since the last look. Of a process that has gone, its last cgroups."""
         chains = tuple(self._cgroups.chain(pid or 0, one) for one in ("cpu", "memory", "blkio"))
-        cpu, memory, _ = self._chains = chains if any(chains) else self._chains
-        self._before, self._counts = self._counts, {}
+        entered = [one for one in chains[0] if self._chains[0] and one not in self._chains[0]]
+        if any(chains) and chains != self._chains:
+            folders = {group.folder for chain in chains for group in chain}
+            counts = self._counts.items()
+            self._counts = {key: n for key, n in counts if os.path.dirname(key[0]) in folders}
+            self._chains = chains
+        cpu, memory, _ = self._chains
         key = tuple(chain[0] for chain in self._chains if chain)
         throttled = {one: self._throttled(one) for one in cpu if _can_be_limited(one)}
         worst = max(throttled, key=throttled.__getitem__, default=None)
         found: dict[str, Json] = {}
         if worst and throttled[worst]:
             found["throttled"] = [round(throttled[worst], 6), _quota_setting(worst)]
-        if is_last or (found and not (self._told or {}).get("quota")):
+        if is_last or entered or (found and not (self._told or {}).get("quota")):
             self._settings.forget(key)
         limits, tightest = self._settings.get(key, _settings, *self._chains)
         if limits != self._told and any(self._chains):
             found["limits"] = self._told = limits
+        if any(map(_quota, entered)):  # whose counts have no baseline yet
+            found["moved"] = True
         if memory:
             events = self._memory_events(memory[0], tightest, is_last)
             found.update({"memory": events} if any(events.values()) else {})
@@ -45,8 +51,8 @@ class Limits:
     def _rise(self, path: str, name: str, count: int | None) -> int:
         if count is None:
             return 0
-        self._counts[path, name] = count
-        return max(0, count - self._before.get((path, name), count))
+        before, self._counts[path, name] = self._counts.get((path, name), count), count
+        return max(0, count - before)
 
     def _rises(self, path: str, *names: str) -> list[int]:
         words = files.peek_text(path).split()
@@ -66,17 +72,18 @@ class Limits:
             paths = (f"{limited.folder}/memory.{one}failcnt" for one in ("", "memsw."))
             events["hits"] = sum(self._rise(path, "", files.peek_number(path)) for path in paths)
         # The kernel adds these up on demand, so they are read only while the limit is met.
-        if limited and events["hits"]:
+        if limited and (events["hits"] or not self._has_read(limited.folder + "/memory.stat")):
             prefix, dropped = ("", "pgsteal") if limited.is_v2 else ("total_", "total_pgpgout")
             names = (prefix + "workingset_refault" + kind for kind in ("", "_file"))
             evicted, *refaults = self._rises(limited.folder + "/memory.stat", dropped, *names)
             events.update(evicted=evicted, refaults=sum(refaults))
         path = own.folder + ("/memory.events" if own.is_v2 else "/memory.oom_control")
-        if limited or is_last or (path, "oom_kill") not in self._before:
+        if limited or is_last or not self._has_read(path):
             events["oom_kills"] = self._rises(path, "oom_kill")[0]
-        else:
-            self._counts[path, "oom_kill"] = self._before[path, "oom_kill"]
         return events
+
+    def _has_read(self, path: str) -> bool:
+        return any(path == key[0] for key in self._counts)
 
 
 def _can_be_limited(group: Group) -> bool:

@@ -19,7 +19,7 @@ _SLEEP = waiting("sleep")
 class Polls:
     def __init__(self, known: channels.Channels) -> None:
         self._channels = known
-        self._choices = Cache(0.0, share=0.002)
+        self._choices = Cache(0.0, share=0.002, free=0.0003)  # a few are looked at afresh
 
     def wait(self, call: Call) -> Wait:
         """Where several are awaited, each is as likely, so that they share the time fairly."""

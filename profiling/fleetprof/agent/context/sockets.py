@@ -39,7 +39,7 @@ class Sockets:
         self._namespaces: dict[str, _Namespace] = {}
         self._own = netlink.namespace_of(os.getpid())
         self._namespace_names, self._kinds = Cache(1.0), Cache(30.0)
-        self._allowance = Allowance(0.002, 0.03)
+        self._allowance = Allowance(0.003, 0.04)
         ports = files.peek("/proc/sys/net/ipv4/ip_local_port_range").split() or [b"32768", b"60999"]
         self._ephemeral = range(int(ports[0]), int(ports[1]) + 1)
 

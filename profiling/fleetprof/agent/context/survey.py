@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Collection, Sequence
-from itertools import compress
 
 from fleetprof.agent import files
 from fleetprof.agent.context import environment, libraries, netlink, placement
@@ -20,6 +19,7 @@ _SHORTEST_SECONDS = 0.1
 _SHARE, _BURST = 0.001, 0.015  # of a core, and seconds of it, for each of the two costly parts
 _REREAD_SECONDS = 5.0  # a program may load more libraries
 _MOST_PROCESSES, _MOST_PROGRAMS, _MOST_LIBRARIES, _MOST_NEIGHBOURS = 32, 4, 2000, 8
+_PROFILERS = ("perf", "py-spy")  # which the agent runs, and which count as part of it
 _EDGE_SECONDS = 0.25  # of other processes' time, that may lie before a recording
 
 
@@ -150,12 +150,13 @@ class Survey:
         ours, others = set(self._ours), []
         for use in sorted(interval.uses, key=lambda one: -one.cpu):
             family = [use.pid, *self._targets.usage.ancestors(use.pid)]
-            # The nearest that is known decides. What else the agent started is a collector's tool.
-            known = (one in self._recent or one in ours or _is_supervisor(one) for one in family)
-            nearest = next(compress(family, known), None)
-            is_ours = nearest in ours and nearest not in self._recent
-            if (nearest is None or is_ours) and not use.name.startswith(procfs.AGENT_NAME):
-                others.append((use, is_ours))
+            is_own = any(map(self._recent.get, family)) and use.pid not in ours
+            if is_own or use.name.startswith(procfs.AGENT_NAME):
+                continue
+            # An app that is not recorded is known only as the supervisor's descendant.
+            is_started = any(map(_is_supervisor, family))
+            if not (is_started and ours.isdisjoint(family) and use.name.startswith(_PROFILERS)):
+                others.append((use, is_started or not ours.isdisjoint(family)))
         by_io = sorted(others[_MOST_NEIGHBOURS:], key=lambda pair: -(pair[0].io or 0))[:2]
         rows = [
             [use.pid, use.name, round(use.cpu, 4), use.io, placement.cpus_of(use.pid), is_ours]

@@ -9,12 +9,14 @@ import time
 from collections import deque, namedtuple
 
 from fleetprof.agent import files
+from fleetprof.agent.context.pacing import Allowance
 from fleetprof.agent.processes import procfs
 
 Use = namedtuple("Use", "pid name cpu io")  # `io` is in bytes, and None where it is hidden
 Interval = namedtuple("Interval", "start end uses")
 _SHORTEST_SECONDS, _SHORTEST_AT_AN_EDGE = 0.45, 0.1
 _SHARE, _SHARE_AT_AN_EDGE = 0.001, 0.02  # of a core
+_BURST = 0.015  # seconds of CPU
 _READ_AT_FIRST, _MOST_READ = 32, 128
 _LEAST_CPU, _LEAST_IO = 0.02, 1 << 16  # in an interval
 
@@ -39,6 +41,7 @@ class Usage:
         # By parent, the CPU time and I/O of children that were counted while they lived.
         self._counted: dict[int, list[float]] = {}
         self._at, self._cost = 0.0, 0.0
+        self._allowance = Allowance(_SHARE, _BURST)
 
     def ancestors(self, pid: int) -> list[int]:
         found: list[int] = []
@@ -50,10 +53,17 @@ class Usage:
 
     def look(self, is_edge: bool = False) -> None:
         """It does nothing if the last look is recent. That of a recording's edge comes sooner."""
-        shortest = _SHORTEST_AT_AN_EDGE if is_edge else _SHORTEST_SECONDS
-        now, began = time.monotonic(), time.process_time()
-        if now - self._at < max(shortest, self._cost / (_SHARE_AT_AN_EDGE if is_edge else _SHARE)):
-            return
+        now = time.monotonic()
+        if is_edge:
+            is_due = now - self._at >= max(_SHORTEST_AT_AN_EDGE, self._cost / _SHARE_AT_AN_EDGE)
+        else:
+            is_due = now - self._at >= _SHORTEST_SECONDS and self._allowance.is_left()
+        if is_due:
+            with self._allowance:
+                self._look(now)
+
+    def _look(self, now: float) -> None:
+        began = time.process_time()
         clocks = _clocks()
         if self._clocks:
             self.intervals.append(Interval(self._at, now, self._uses(clocks, now - self._at)))
@@ -78,11 +88,15 @@ class Usage:
         moved = {pid: one - old.get(pid, 0.0) for pid, one in clocks.items() if one != old.get(pid)}
         most, uses = seconds * (os.cpu_count() or 1), []
         for pid in sorted(moved, key=moved.__getitem__, reverse=True)[:_MOST_READ]:
-            before, now = self._known.get(pid), self._read(pid)
+            before = self._known.get(pid) if pid in old else None
+            is_parent = (before and before.reaped) or pid in self._counted or pid in earlier
+            if before and not is_parent and moved[pid] < _LEAST_CPU / 10:
+                continue
+            now = self._read(pid)
             if now is None:
                 continue
             reaped, io = (0.0, None) if pid in old else (now.reaped, now.io)
-            if before and pid in old:
+            if before:
                 # A child that ends during a look may reach its parent's counts only by the next.
                 debts = [self._counted.get(pid), earlier.get(pid), self._counted.get(0, [0, 0])[:]]
                 reaped = _less(now.reaped - before.reaped, debts, 0)
