@@ -113,15 +113,15 @@ def test_other_weights_are_said_not_to_be_judged(other):
 
 
 @pytest.mark.parametrize(
-    ("in_kernel", "samples", "is_slow"), [(True, 100, False), (True, 250, True), (False, 100, True)]
+    ("in_kernel", "samples", "differs"), [(True, 100, False), (True, 250, True), (False, 100, True)]
 )
-def test_equal_clients_differ_by_chance_in_the_kernel(in_kernel, samples, is_slow):
+def test_equal_clients_differ_by_chance_in_the_kernel(in_kernel, samples, differs):
     usual = {"tcp_sendmsg_locked": 30, "tcp_recvmsg": 100, "ep_poll": 100}
     frames = {name: Frame(name, kernel=in_kernel) for name in usual}
     run = run_with(
         usual, usual | {"tcp_sendmsg_locked": samples}, usual, seconds=0.001, frames=frames
     )
-    assert verdicts(run) == [("slow-host", "node2")] * is_slow
+    assert verdicts(run) == [("hosts-differ", "node2")] * differs
 
 
 def test_a_function_of_the_kernel_that_grew_fivefold_is_named():

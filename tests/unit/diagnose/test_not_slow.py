@@ -1,0 +1,100 @@
+"""No finding without a gap in an outcome, and none for a host that rightly does other work."""
+
+import pytest
+
+from tests.synthetic_waits import add, blocked, empty_run, queued, runs
+from tests.unit.diagnose.fleets import (
+    LOOKUP,
+    NAPS,
+    P99,
+    PARSE,
+    RATE,
+    STORE,
+    SYNCS,
+    WORK,
+    asks,
+    blamed,
+    findings,
+    fleet,
+    measured,
+    pool,
+    process,
+    ranks,
+    service,
+    times,
+    wired,
+)
+
+ALARMS = ("slow-host", "stall", "hang", "imbalance")
+
+
+def test_a_busy_cpu_is_no_news():
+    assert findings(fleet(WORK)) == []
+
+
+def test_a_wait_that_all_hosts_have_makes_none_slow():
+    assert blamed(fleet(WORK | {SYNCS: 3.0}, WORK | {SYNCS: 3.0})) == []
+
+
+def test_another_account_with_the_same_outcome_is_not_slow():
+    run = fleet({PARSE: 0.5, SYNCS: 1.5}, {PARSE: 0.5, NAPS: 1.5})
+    assert blamed(measured(run, RATE, 1000, 1000)) == []
+
+
+def test_more_cpu_time_with_no_outcome_only_differs():
+    run = fleet({PARSE: 1.0, STORE: 0.3, NAPS: 0.7}, {PARSE: 0.3, STORE: 0.3, NAPS: 1.4})
+    assert [(one.kind, one.severity) for one in findings(run, "slow-host", "hosts-differ")] == [
+        ("hosts-differ", "info")
+    ]
+
+
+def test_a_host_that_got_more_done_is_not_slow():
+    run = fleet(WORK, times(WORK, 0.5) | {NAPS: 1.0})
+    assert findings(measured(run, RATE, 2000, 1000), *ALARMS, "hosts-differ") == []
+
+
+def test_one_fast_host_does_not_make_the_others_slow():
+    assert blamed(fleet(times(WORK, 0.3), hosts=4)) == []
+
+
+@pytest.mark.parametrize("has_clients", [True, False])
+def test_a_primary_is_not_slower_than_its_replicas(has_clients):
+    replicas = ("node1", "node3")
+    apps = {(host, "db"): {runs("main;replay"): 0.4} for host in replicas}
+    apps["node2", "db"] = {runs("main;execute"): 2.6, runs("main;send_log"): 0.8, SYNCS: 0.5}
+    links = {(host, "db", "node2", "db"): {} for host in replicas}
+    if has_clients:
+        apps["node4", "load"] = {PARSE: 0.2, asks("node2"): 3.4} | {asks(h): 0.2 for h in replicas}
+        links |= {("node4", "load", host, "db"): {} for host in (*replicas, "node2")}
+    assert blamed(wired(apps, links)) == []
+
+
+def test_a_server_that_takes_the_writes_is_not_slower_than_those_that_take_reads():
+    writes = {"asked": 4000, "answered": 10}
+    assert blamed(service({LOOKUP: 0.5, SYNCS: 3.0}, wait=3.0, link=writes)) == []
+
+
+def test_a_hot_shard_is_not_slow():
+    assert blamed(service({LOOKUP: 3.0}, wait=3.0, link={"requests": 6000})) == []
+
+
+def test_a_coordinator_is_not_slower_than_its_workers():
+    run = empty_run(4)
+    for host in run.hosts:
+        role = "planner" if host == "node2" else "worker"
+        plan = {runs("main;merge_results"): 4.0} if host == "node2" else WORK
+        add(run, host, "load", {process(role, 100): plan}, command=f"./{role}")
+    assert blamed(run) == []
+
+
+def test_equal_ranks_and_equal_hosts_of_a_pool():
+    task = times(WORK, 0.1)
+    assert findings(ranks(WORK)) == findings(pool(task, task)) == []
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_healthy_hosts_with_noise(seed):
+    plan = WORK | {SYNCS: 0.3, queued(): 0.2, NAPS: 0.2}
+    threads = {"load": plan, "timer": {blocked("sleep", "tick"): 2.6}}
+    run = fleet(threads, threads, 2 + seed % 5, noise=0.05, seed=seed)
+    assert findings(measured(run, P99, 5 + seed % 3 / 2, 5), *ALARMS, "hosts-differ") == []

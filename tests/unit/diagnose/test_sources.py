@@ -1,0 +1,124 @@
+"""Blame goes to the source: the server for which all wait, or the host behind a bad link."""
+
+import pytest
+
+from tests.synthetic_waits import blocked, queued, runs
+from tests.unit.diagnose.fleets import (
+    LOOKUP,
+    PARSE,
+    SYNCS,
+    asks,
+    blamed,
+    clients,
+    endpoint,
+    findings,
+    service,
+    slow_host,
+    wired,
+)
+
+SERVERS = ("node1", "node2", "node3")
+EACH_FAULT = pytest.mark.parametrize(
+    ("extra", "cause", "function", "culprit"),
+    [
+        (runs("main;rehash"), "cpu", "rehash", None),
+        (SYNCS, "disk", "commit", "/data/wal"),
+        (queued("quota", "cpu.max of /db"), "quota", None, "cpu.max of /db"),
+        (blocked("sleep", "main;throttle"), "sleep", "throttle", None),
+    ],
+    ids=["cpu", "disk", "quota", "sleep"],
+)
+EACH_LINK = pytest.mark.parametrize(
+    ("link", "said"),
+    [
+        ({"least_rtt": 0.02}, "a round trip takes"),
+        ({"retransmits": 60}, "segments were sent again"),
+        ({"bytes_sent": 1 << 24, "sending_seconds": 3.5}, "while data waited to be sent"),
+    ],
+    ids=["slow", "lossy", "full"],
+)
+
+
+def told(finding):
+    return finding.host, finding.app, finding.cause, finding.function, finding.culprit
+
+
+@EACH_FAULT
+def test_one_server_of_several_for_which_all_clients_wait(extra, cause, function, culprit):
+    (finding,) = findings(service({LOOKUP: 0.5, extra: 3.0}, wait=3.0))
+    assert told(finding) == ("node2", "db", cause, function, culprit)
+    assert (finding.kind, finding.peers) == ("slow-host", ("node1", "node3"))
+    assert finding.text.startswith("node2 is slow")
+
+
+@EACH_FAULT
+def test_one_server_of_several_behind_a_proxy(extra, cause, function, culprit):
+    apps = {(host, "db"): {LOOKUP: 0.5} for host in SERVERS}
+    apps["node2", "db"] = {LOOKUP: 0.5, extra: 2.5}
+    apps["node4", "proxy"] = {PARSE: 0.3} | {asks(h): 3.0 if h == "node2" else 0.5 for h in SERVERS}
+    apps["node5", "load"] = {PARSE: 0.3, asks("node4"): 4.2}
+    links = {("node4", "proxy", host, "db"): {} for host in SERVERS}
+    (finding,) = findings(wired(apps, links | {("node5", "load", "node4", "proxy"): {}}))
+    assert told(finding) == ("node2", "db", cause, function, culprit)
+
+
+@EACH_FAULT
+def test_a_client_is_not_blamed_for_a_server_of_its_own(extra, cause, function, culprit):
+    apps, links = {}, {}
+    for server, client in zip(SERVERS, ("node4", "node5", "node6"), strict=True):
+        more = 3.0 * (server == "node2")
+        apps[server, "db"] = {LOOKUP: 1.0, extra: more}
+        apps[client, "load"] = {PARSE: 1.0, asks(server): 1.0 + more}
+        links[client, "load", server, "db"] = {}
+    assert told(slow_host(wired(apps, links))) == ("node2", "db", cause, function, culprit)
+
+
+@EACH_LINK
+def test_a_server_behind_a_bad_link(link, said):
+    sizes = {name: value for name, value in link.items() if name == "bytes_sent"}
+    finding = slow_host(service({LOOKUP: 0.5}, wait=4.0, link=link, every_link=sizes))
+    assert (finding.host, finding.cause) == ("node2", "network") and said in finding.text
+
+
+@EACH_LINK
+def test_a_client_behind_a_bad_link(link, said):
+    finding = slow_host(clients(4.0, link))
+    assert told(finding) == ("node2", "load", "network", "query", str(endpoint("node4")))
+    assert said in finding.text
+
+
+@EACH_LINK
+def test_a_client_behind_a_bad_link_to_a_server_that_the_others_keep_busy(link, said):
+    finding = slow_host(clients(4.0, link, served=1.9))
+    assert (finding.host, finding.cause) == ("node2", "network") and said in finding.text
+
+
+def test_a_server_behind_a_bad_link_that_is_as_busy_as_the_others():
+    apps = {(host, "db"): {LOOKUP: 2.0} for host in SERVERS}
+    apps["node4", "load"] = {asks(host): 5.0 if host == "node2" else 2.0 for host in SERVERS}
+    links = {("node4", "load", host, "db"): {} for host in SERVERS}
+    links["node4", "load", "node2", "db"] = {"least_rtt": 0.02}
+    assert blamed(wired(apps, links)) == [("node2", "network")]
+
+
+def test_a_server_that_answers_the_others_in_good_time_is_not_blamed():
+    assert blamed(clients(4.0, served=2.0)) == [("node2", "peer")]
+
+
+def test_a_link_that_is_far_but_holds_nobody_up_is_no_finding():
+    assert blamed(clients(1.0, {"least_rtt": 0.02})) == []
+
+
+def test_a_slow_server_that_shows_no_cause_is_blamed_as_a_peer():
+    finding = slow_host(service({LOOKUP: 0.5}, wait=4.0))
+    assert (finding.host, finding.cause, finding.function) == ("node2", "peer", None)
+
+
+def test_services_that_wait_for_each_other_end_the_search():
+    apps = {(host, "db"): {LOOKUP: 0.5} for host in SERVERS}
+    apps["node2", "db"] = {LOOKUP: 0.5, asks("node4"): 3.0}
+    apps["node4", "auth"] = {LOOKUP: 0.1, asks("node2"): 3.0}
+    apps["node5", "load"] = {PARSE: 0.3} | {asks(h): 3.5 if h == "node2" else 0.5 for h in SERVERS}
+    links = {("node5", "load", host, "db"): {} for host in SERVERS}
+    links |= {("node2", "db", "node4", "auth"): {}, ("node4", "auth", "node2", "db"): {}}
+    assert blamed(wired(apps, links)) in ([("node2", "peer")], [("node4", "peer")])
