@@ -12,8 +12,9 @@ from fleetprof.model.wall_profiles import wall_times
 from fleetprof.model.wall_time import WallTime
 
 _FINEST = 0.1  # seconds; threads come and go within slices, and each adds an edge
+_CELL, _EVEN = 0.3, 1.5 * limits.STALL_PACE  # a cell holds one slice or two
 _MINOR = 0.05  # of the busiest thread's CPU time; one with less would only split its slices
-_AROUND = 3.0  # seconds on either side of a lull, with which it is compared
+_LEAST_AROUND, _AROUND = 0.45, 3.0  # seconds on either side of a lull, with which it is compared
 
 
 class Lull(NamedTuple):
@@ -46,7 +47,7 @@ class Pace(NamedTuple):
         widths, taken = np.diff(self.edges), np.zeros(len(self.cores), bool)
         # By time, a burst at start-up counts for little; by work, a long stall does.
         for weights in (widths, widths * self.cores):
-            usual = _weighted_median(self.cores, weights)
+            usual = _quantile(self.cores, weights, 0.5)
             is_low = self.cores <= limits.STALL_PACE * usual
             for first, end in runs_of(is_low) if usual > limits.STUCK_CORES else ():
                 span = widened(self.edges, 1 - self.cores / usual, first, end)
@@ -59,19 +60,21 @@ class Pace(NamedTuple):
         before, after = self._side(is_low, first - 1, -1), self._side(is_low, end, 1)
         around = min(self._mean(*side) for side in (before, after) if side)
         # The slices at its ends may hold the last and the first of the work.
-        pace = _weighted_median(self.cores[first:end], np.diff(self.edges[first : end + 1]))
+        # The slices at its ends may hold the last and the first of the work.
+        pace = _quantile(self.cores[first:end], np.diff(self.edges[first : end + 1]), 0.25)
         earlier, later = (self._span(*side) if side else None for side in (before, after))
         return Lull(span, self._span(first, end), earlier, later, pace / around)
 
     def _side(self, is_low: IntArray, nearest: int, step: int) -> tuple[int, int] | None:
-        """Without the nearest slice, which the lull reaches into, unless there is no other."""
+        """Without the nearest slice, which the lull reaches into, unless little else is left."""
         far = nearest
         while 0 <= far < len(is_low) and not is_low[far]:
             far += step
             if abs(far - nearest) > 2 and abs(self.edges[far] - self.edges[nearest]) > _AROUND:
                 break
         bins = range(nearest, far, step)
-        bins = bins[1:] or bins
+        if sum(self.edges[at + 1] - self.edges[at] for at in bins[1:]) >= _LEAST_AROUND:
+            bins = bins[1:]
         return (min(bins), max(bins) + 1) if bins else None
 
     def _span(self, first: int, end: int) -> Span:
@@ -80,6 +83,16 @@ class Pace(NamedTuple):
     def _mean(self, first: int, end: int) -> float:
         widths = np.diff(self.edges[first : end + 1])
         return float(self.cores[first:end] @ widths / widths.sum())
+
+
+def lulls_in(wall: WallTime) -> Iterator[Lull]:
+    """Most executions keep an even pace, which a sum in coarse cells shows at little cost."""
+    ran = wall.seconds * marked(wall, (one.state == "running" for one in wall.activities))
+    cells = np.bincount(((wall.start - wall.start[0]) / _CELL).astype(int), ran)
+    has_no_tail = wall.end.max() - wall.start[-1] < _CELL
+    if has_no_tail and len(cells) > 2 and cells[:-1].min() > _EVEN * cells.max():
+        return iter(())
+    return Pace.of(wall).lulls()
 
 
 def marked(wall: WallTime, of_activities: Iterable[bool]) -> IntArray:
@@ -141,7 +154,7 @@ def slices_of(wall: WallTime, is_taken: IntArray) -> FloatArray:
     return np.append(edges[: max(1, len(edges) - 1)], max(times[-1], times[0] + 1e-6))
 
 
-def _weighted_median(values: FloatArray, weights: FloatArray) -> float:
+def _quantile(values: FloatArray, weights: FloatArray, share: float) -> float:
     order = values.argsort()
     so_far = weights[order].cumsum()
-    return float(values[order[so_far.searchsorted(so_far[-1] / 2)]])
+    return float(values[order[so_far.searchsorted(so_far[-1] * share)]])

@@ -8,7 +8,7 @@ from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.explain import Explanation, Usual, explain
 from fleetprof.analysis.diagnose.pace import (
     Lull,
-    Pace,
+    lulls_in,
     marked,
     runs_of,
     seconds_by_bin,
@@ -61,9 +61,7 @@ def pauses_of(executions: Sequence[Execution]) -> list[Pause]:
         for wall in wall_times([execution]):
             if (span := wall.span) and span[1] - span[0] >= limits.STOP_SECONDS:
                 stops = [one for cause in _HALTS for one in _halts(execution, wall, cause)]
-                others = (
-                    x for x in Pace.of(wall).lulls() if not any(s.overlaps(x.span) for s in stops)
-                )
+                others = (x for x in lulls_in(wall) if not any(s.overlaps(x.span) for s in stops))
                 lulls += [(execution, wall, x) for x in others if not _is_restful(wall, x)]
                 pauses += stops
     lulls.sort(key=lambda one: -one[2].seconds)
@@ -115,10 +113,15 @@ def _explained(execution: Execution, wall: WallTime, lull: Lull) -> Pause | None
     if found.activity is None or found.activity.is_idle or found.activity.state == "running":
         return None
     causes = ("peer", "network") if found.cause in ("peer", "network") else (found.cause,)
-    is_usual = len(sides) == 2 and all(
-        side.total(lambda entry: entry.is_active and entry.activity.cause in causes)
-        >= limits.USUAL_WAIT * side.length
-        for side in sides
+    is_apart = lull.before is not None and lull.before[1] <= lull.span[0] + 1e-3
+    is_usual = (
+        is_apart
+        and len(sides) == 2
+        and all(
+            side.total(lambda entry: entry.is_active and entry.activity.cause in causes)
+            >= limits.USUAL_WAIT * side.length
+            for side in sides
+        )
     )
     return Pause(execution, lull.span, found, lull, own, _is_resumed(wall, lull), is_usual)
 

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from fleetprof.analysis.account.entries import is_vague
+from fleetprof.analysis.account.entries import account_of, is_vague
 from fleetprof.analysis.account.totals import totals_of
 from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.barriers import is_for_a_member
+from fleetprof.analysis.diagnose.explain import Usual, explain
 from fleetprof.analysis.diagnose.follow import Source, follow
 from fleetprof.analysis.diagnose.links import Traffic
 from fleetprof.analysis.diagnose.pace import measuring_began, of_one_thread
@@ -184,9 +185,23 @@ def _traced(traffic: Traffic, pause: Pause) -> _Stall | None:
         source = follow(traffic, pause.account, pause.found)
     if is_for_a_member(traffic, execution, pause.found) and not source.link:
         return None  # it waited at a barrier for a peer that was at work
+    if len(source.trail) == 1 and not source.seen_on and not source.link:
+        source = _against_itself(traffic, source, pause)
     if pause.account:
         source = of_one_thread(source, traffic.executions or [execution], pause.span)
     return _Stall(pause, source)
+
+
+def _against_itself(traffic: Traffic, source: Source, pause: Pause) -> Source:
+    """What the server did then and not before, which says more than what it did most."""
+    server = [e for e in traffic.executions if (e.host, e.app) == (source.host, source.app)]
+    own = account_of(server, span=pause.span)
+    before = pause.lull and pause.lull.before and account_of(server, span=pause.lull.before)
+    if not own or not before:
+        return source
+    found = explain(own, Usual([before.scaled(own.length / before.length)]))
+    is_its_own = found.activity and not found.activity.is_idle and not found.activity.peer
+    return source._replace(explanation=found) if is_its_own else source
 
 
 def _finding(run: StoredRun, alike: list[_Stall], variant: str | None) -> Finding:
