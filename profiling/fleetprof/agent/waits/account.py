@@ -205,6 +205,7 @@ class Account:
         if status.stack != member.process.stack:
             member.process.stack = status.stack
             member.forget_program()
+            thread.leave_wrapper()
         if thread.tid == member.pid:
             member.process.name = status.name
 
@@ -220,6 +221,7 @@ class Account:
         if thread.tid == member.pid:
             member.process.name = name
             member.forget_program()
+            thread.leave_wrapper()
 
     def _end(self, member: Member, thread: Thread, at: float) -> None:
         self._write(member, thread, max(at, thread.since), True)

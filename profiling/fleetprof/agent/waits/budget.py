@@ -3,7 +3,7 @@
 import os
 
 USUAL_FREQUENCY = 50
-_LEAST_CORES, _MOST_CORES, _MANY_THREADS = 0.007, 0.02, 2000
+_LEAST_CORES, _MOST_CORES, _MANY_THREADS = 0.006, 0.02, 2000
 _SAVINGS = 0.015  # CPU seconds, with which a brief app gets the whole rate
 _RESERVE = 0.08  # for what is costly and rare: meeting a program, its libraries and its host
 _PAYBACK_SECONDS, _MOST_STRETCH = 4.0, 2.5  # after a costly moment, such as many threads' birth

@@ -82,7 +82,7 @@ class Log:
         """`counts` are seconds running and queued. `then` holds until the thread's next row."""
         row = len(self._rows) // len(ROW)
         times = span[0] - self._origin, span[1] - self._origin, *counts
-        self._rows += thread, *[round(1e6 * one) for one in times], int(has_slept), then
+        self._rows += (thread, *[round(1e6 * one) for one in times], int(has_slept), then)
         for wait, seconds in samples.items():
             self._samples += row, wait, max(1, round(1e4 * seconds))
 

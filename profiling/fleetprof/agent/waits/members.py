@@ -1,6 +1,7 @@
 """The processes of one recording, and the CPU time of those that were too brief to be seen."""
 
 import os
+import re
 import time
 from contextlib import suppress
 
@@ -8,13 +9,14 @@ from fleetprof.agent import files
 from fleetprof.agent.processes import procfs
 from fleetprof.agent.processes.census import tag_of
 from fleetprof.agent.waits.threads import Thread
+from fleetprof.protocol import PREFIX
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from fleetprof.agent.waits.stacks import Stacks
 
 _LEAST_BRIEF = 0.02  # seconds; the kernel rounds the two parts of children's time to 0.01
-_SCRIPT = b"/launch.sh\0"
+_OUR_SCRIPT = re.compile(rb"/%s[^/]+/data/[^\0]+/launch\.sh\0$" % PREFIX.encode())
 
 
 class Member:
@@ -39,7 +41,7 @@ class Member:
 
     def is_wrapper(self) -> bool:
         """It is the shell that we put around the app's command, or a copy of that."""
-        return files.peek(f"/proc/{self.pid}/cmdline").endswith(_SCRIPT)
+        return bool(_OUR_SCRIPT.search(files.peek(f"/proc/{self.pid}/cmdline")))
 
     def tids(self) -> list[int]:
         try:

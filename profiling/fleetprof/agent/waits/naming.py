@@ -53,7 +53,7 @@ class Naming:
             frames = [] if is_whole else [frame_of(INCOMPLETE)]
             for site in reversed(sites):
                 if site.frame[0]:
-                    frames += at_address(site.frame, site.address), *site.inlined
+                    frames += (at_address(site.frame, site.address), *site.inlined)
                 elif site.address in symbols[pid]:
                     frames += frames_of_symbol(symbols[pid][site.address], site.frame[1])
                 else:  # by its address, it may yet be named

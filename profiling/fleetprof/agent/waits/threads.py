@@ -1,7 +1,7 @@
 """One thread's account: the kernel's counts of running and queued time, and samples of the rest."""
 
 from fleetprof.agent import files
-from fleetprof.agent.waits.log import GONE, READY, Log
+from fleetprof.agent.waits.log import GONE, OURS, READY, Log
 from fleetprof.agent.waits.proc_file import ProcFile
 
 TYPE_CHECKING = False
@@ -69,6 +69,11 @@ class Thread:
         if wait != self.wait:
             self._weigh(max(self._wait_since, (self.looked + now) / 2))
             self.wait, self.has_woken = wait, True
+
+    def leave_wrapper(self) -> None:
+        """Our shell has become the app, none of whose waits are ours."""
+        self._samples.pop(OURS, None)
+        self.wait = READY if self.wait == OURS else self.wait
 
     def add_stop(self, wait: int, start: float, end: float) -> None:
         self._weigh(max(self._wait_since, start))

@@ -1,0 +1,170 @@
+"""From a host's counts and samples to rows: what adds up, and what is never made up."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from fleetprof.agent.context.wait import waiting
+from fleetprof.agent.waits.log import GONE, OURS, READY, Log
+from fleetprof.formats.waits import read_waits
+from fleetprof.formats.waits_rows import in_one
+from fleetprof.model.context import Context, Neighbour
+from fleetprof.model.names import Names
+from fleetprof.model.profiles import StackTable
+from fleetprof.model.wall_time import Party
+from fleetprof.store.captures import HostClock
+
+ORIGIN = 1000.0
+
+
+class Written:
+    """A file as a recorder writes it, with slices of a second."""
+
+    def __init__(self, path, origin=ORIGIN):
+        self.path, self.now, self.log = path, origin, Log(str(path), origin)
+        self.sleep, self.lock = (self.log.wait(waiting(cause)) for cause in ("sleep", "lock"))
+        self.one, self.two = (self.log.thread(7, tid, "app", f"t{tid}") for tid in (7, 8))
+
+    def row(self, running=0.0, queued=0.0, samples=(), then=READY, slept=True, thread=0):
+        span = self.now, self.now + 1
+        self.log.row(thread, span, (running, queued), slept, then, dict(samples))
+        return self
+
+    def cut(self, seconds=1):
+        self.now += seconds
+        self.log.looks = 10
+        self.log.write(self.now, None)
+        return self
+
+    def read(self):
+        return read_waits(self.path, StackTable(), Names())
+
+    def parts(self, start=0.0, end=99.0, tid=7):
+        wall, found = self.read().wall_time.within((ORIGIN + start, ORIGIN + end)), Counter()
+        for thread, activity, seconds in zip(wall.thread, wall.activity, wall.seconds, strict=True):
+            state, cause = wall.activities[activity][:2]
+            if wall.threads[thread].tid == tid:
+                found[cause if state == "blocked" else state] += float(seconds)
+        return {name: round(seconds, 4) for name, seconds in found.items() if seconds > 1e-4}
+
+
+@pytest.fixture
+def file(tmp_path):
+    written = Written(tmp_path / "waits.jsonl")
+    yield written
+    written.log.close()
+
+
+def test_only_what_the_kernel_did_not_count_is_split_by_samples(file):
+    file.row(0.1, 0.1, {file.sleep: 0.03, file.lock: 0.01}).cut()
+    assert file.parts() == {"running": 0.1, "queued": 0.1, "sleep": 0.6, "lock": 0.2}
+    assert file.read().wall_time.period == pytest.approx(0.1)
+
+
+def test_a_thread_that_never_wakes_has_one_row_until_it_does(file):
+    file.row(0.5, samples={file.sleep: 1}, then=file.lock).cut()
+    for _ in range(50):
+        file.cut()
+    assert len(file.read().wall_time.seconds) == 3
+    assert file.parts() == {"running": 0.5, "sleep": 0.5, "lock": 50}
+    file.row(1.0, then=GONE).cut().cut(5)
+    assert file.parts(51) == {"running": 1}
+
+
+def test_a_spell_in_the_queue_goes_back_to_when_it_was(file):
+    """The kernel counts it when it ends. Until then, the thread seemed to sleep on."""
+    file.row(samples={file.sleep: 1}, then=file.sleep).cut().cut().cut()
+    file.row(0.5, 2.5).row(samples={file.lock: 1}, then=file.lock, thread=file.two).cut()
+    assert file.parts() == {"sleep": 1, "queued": 2.5, "running": 0.5}
+    assert file.parts(0, 1) == {"sleep": 1}
+    assert file.parts(tid=8) == {"lock": 1}
+
+
+def test_a_spell_that_began_before_the_recording_is_left_out(file):
+    file.row(queued=3.0).cut().row(1.0).cut()
+    assert file.parts() == {"queued": 1, "running": 1}
+
+
+def test_a_thread_that_never_slept_was_never_blocked(file):
+    file.row(samples={file.sleep: 1}).cut()
+    for running, queued in ((0.996, 0), (1.004, 0), (0.2, 0.7), (0.2, 0.8)):
+        file.row(running, queued, slept=False).cut()
+    assert file.parts(1) == {"running": 2.4, "queued": 1.6}
+
+
+def test_blocked_time_with_no_sample_goes_to_the_threads_nearest_or_is_unknown(file):
+    file.row(0.5, samples={file.sleep: 1}).row(0.5, thread=file.two).cut()
+    for _ in range(4):
+        file.row(0.5).cut()
+    file.row(0.5, samples={file.lock: 1}).cut()
+    assert file.parts() == {"running": 3, "sleep": 1.5, "lock": 1.5}
+    assert file.parts(tid=8) == {"running": 0.5, "unknown": 0.5}
+
+
+def test_our_own_shells_wait_for_the_app_is_left_out(file):
+    file.row(0.1, samples={OURS: 1}, then=OURS).cut().cut(9)
+    assert file.parts() == {"running": 0.1}
+
+
+def test_a_recorder_that_takes_over_goes_on_in_the_same_file(file):
+    file.row(samples={file.sleep: 1}, then=file.sleep).cut()
+    with file.path.open("a") as text:
+        text.write('{"t":2000000,"looks":1,"rows":[0,10')
+    later = Written(file.path, ORIGIN + 5)
+    later.row(samples={later.lock: 1}).cut().log.close()
+    assert file.parts() == {"sleep": 1, "lock": 1}
+    reading = file.read()
+    assert reading.status == "damaged"
+    assert len(reading.wall_time.threads) == 2
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"rows": [0, 0]},
+        {"rows": [9, 1000000, 2000000, 0, 0, 1, -1]},
+        {"rows": [0, 0, 2000000, 0, 0, 1, -1]},  # it overlaps the last
+        {"rows": [0, 1000000, 2000000, -5, 0, 1, -1]},
+        {"rows": [0, 1000000, 2000000, 1e99, 0, 1, -1]},
+        {"rows": [0, 1000000, 9000000, 0, 0, 1, -1]},
+        {"rows": [0, 1000000, 2000000, "x", 0, 1, 77]},
+        {"samples": [5, 0, 1]},
+        {"samples": [-1, -1, 1]},
+        {"waits": [99, 0]},
+        {"threads": [[1, 2, None, 4]]},
+        {"activities": [["<b>", None, None, None, None, False]]},
+        {"frames": [[1, 2]]},
+        {"stacks": [[3]]},
+        {"named": [5]},
+        {"t": 5},
+    ],
+    ids=str,
+)
+def test_damage_gives_a_note_and_no_more_time_than_there_was(file, damage):
+    file.row(0.5, samples={file.sleep: 1}).cut()
+    with file.path.open("a") as text:
+        text.write(json.dumps({"t": 2000000, "looks": 1} | damage) + "\n")
+    reading = file.read()
+    assert reading.status == "damaged"
+    assert "damaged" in reading.notes[0]
+    assert not reading.wall_time or reading.wall_time.seconds.sum() <= 1
+
+
+def test_a_denied_file_has_its_remedy(file):
+    file.log.denied.add("syscall")
+    (note,) = file.row(0.5).cut().read().notes
+    assert (note.remedy, note.tone) == ("set sudo: true.", "hint")
+    (note,) = read_waits(file.path, StackTable(), Names(), is_of_app=False).notes
+    assert note.tone == "quiet"
+
+
+def test_rows_and_neighbours_move_to_the_controllers_clock(file):
+    reading = file.row(0.5).cut().read()
+    reading.context = Context(neighbours=[Neighbour(Party("rsync", 9), 1.0, ORIGIN, ORIGIN + 1)])
+    before = reading.wall_time
+    HostClock([{"t": 0.0, "shift": 50.0}]).move(reading)
+    (neighbour,) = reading.context.neighbours
+    assert reading.wall_time.span == (neighbour.start, neighbour.end) == (ORIGIN + 50, ORIGIN + 51)
+    both = in_one([reading.wall_time, before])
+    assert (both.span, both.seconds.sum()) == ((ORIGIN, ORIGIN + 51), 2)
