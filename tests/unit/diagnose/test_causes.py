@@ -247,6 +247,23 @@ def test_the_only_peer_of_a_slow_host_is_not_said_to_differ():
     assert [(one.kind, one.host) for one in findings(run)] == [("slow-host", "node2")]
 
 
+def test_one_long_wait_is_one_finding_with_its_start_and_end():
+    (finding,) = findings(fleet({"load": [WORK, {LOCKED: 3.0}, WORK]}, times(WORK, 2)))
+    assert told(finding) == ("node2", "lock", "append_row", "rsync (pid 4410)")
+    assert (finding.start, finding.end) == pytest.approx((2.0, 5.0))
+
+
+def test_a_host_that_was_stopped_once_has_stalled_and_is_not_slow():
+    stopped = {blocked("stopped", target="SIGSTOP"): 3.0}
+    (finding,) = findings(fleet({"load": [WORK, stopped, WORK]}, times(WORK, 2)))
+    assert (finding.kind, finding.host, finding.cause) == ("stall", "node2", "stopped")
+
+
+@pytest.mark.parametrize("hosts", [2, 40])
+def test_among_two_hosts_and_in_a_crowd(hosts):
+    assert blamed(fleet(WORK | {SYNCS: 2.0}, hosts=hosts)) == [("node2", "disk")]
+
+
 def test_a_host_that_is_slow_in_two_apps_is_one_finding():
     run = fleet(WORK | {SYNCS: 2.6})
     for host in run.hosts:

@@ -2,16 +2,20 @@
 
 import pytest
 
-from tests.synthetic_waits import blocked, queued, runs
+from tests.synthetic_waits import add, blocked, empty_run, queued, runs
 from tests.unit.diagnose.fleets import (
     LOOKUP,
     PARSE,
+    PORT,
     SYNCS,
+    WORK,
     asks,
     blamed,
+    calls,
     clients,
     endpoint,
     findings,
+    mirrored,
     service,
     slow_host,
     wired,
@@ -71,6 +75,20 @@ def test_a_client_is_not_blamed_for_a_server_of_its_own(extra, cause, function, 
         apps[client, "load"] = {PARSE: 1.0, asks(server): 1.0 + more}
         links[client, "load", server, "db"] = {}
     assert told(slow_host(wired(apps, links))) == ("node2", "db", cause, function, culprit)
+
+
+@EACH_FAULT
+def test_the_host_for_which_a_ring_waits_though_all_end_together(extra, cause, function, culprit):
+    run = empty_run(4)
+    hosts = list(run.hosts)
+    for n, host in enumerate(hosts):
+        before, after = hosts[n - 1], hosts[(n + 1) % len(hosts)]
+        waits = {extra: 2.0, asks(after): 0.05} if host == "node2" else {asks(after): 2.05}
+        links = [calls(host, after), mirrored(calls(before, host))]
+        context = {"listening": [PORT], "connections": links}
+        add(run, host, "load", {"load": WORK | waits}, context=context)
+    (finding,) = findings(run)
+    assert told(finding) == ("node2", "load", cause, function, culprit)
 
 
 @EACH_LINK
