@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from fleetprof.agent.context import kin
+from fleetprof.agent.context import inet, kin
 
 
 @pytest.fixture
@@ -144,3 +144,18 @@ def test_a_link_that_is_slow_or_drops_is_the_network(start, expect, need):
     """)
     for process, call in (connecting, "connect"), (asking, "recvfrom"), (sending, "sendto"):
         expect(process.pid, "network", call=call, peer=("127.0.0.1", 7000))
+
+
+@pytest.mark.parametrize(
+    ("in_flight", "least_rtt", "limited", "is_link"),
+    [(10, 20, 240, True), (10, 20, 260, False), (100, 20, 0, False), (100, 30_000, 900, True)],
+)
+def test_a_reader_that_opens_its_window_now_and_then_is_no_slow_link(
+    in_flight, least_rtt, limited, is_link
+):
+    """Counts as the kernel gives them, since real ones depend on the machine's load."""
+    found = inet.InetSocket(None, socket.IPPROTO_TCP, bytes([socket.AF_INET]) + bytes(71), 1)
+    found.info, found._queued = inet.Info(bytes(232)), in_flight * 1000
+    vars(found.info).update(mss=1000, window=100_000, unacked=in_flight, rtt=40_000)
+    vars(found.info).update(least_rtt=least_rtt, sending=1000, receiver_limited=limited)
+    assert found.is_held_by_link() == is_link

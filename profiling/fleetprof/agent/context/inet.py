@@ -11,6 +11,8 @@ SYN_SENT, LISTEN = 2, 10
 _WITH_INODE = 0xFFF & ~(1 << 3 | 1 << 6)  # all states but SYN_RECV and TIME_WAIT
 _REQUEST, _QUEUES = struct.Struct("=BBBxI"), struct.Struct("=II4xI")
 _INFO = 2
+_FAR_US, _RECENT_US = 1000, 500_000
+_MOST_LIMITED = 0.25  # of its time sending, for the link and not the receiver to hold it back
 _BASIC, _LATER = struct.Struct("=2xB13xI4xI16xI4xII8xI28xI"), struct.Struct("=120xQQ8xIIII8xQQ44xI")
 
 
@@ -53,6 +55,7 @@ class InetSocket:
         self.info: Info | None = None
         self.is_unanswered = False  # it sent data last, as of `refresh`
         self._queued = self._lead = 0
+        self._marks = (0, 0), (0, 0)  # its time sending, and limited by the receiver, of late
         self._link = link
         self._request = _REQUEST.pack(family, protocol, 1 << _INFO - 1, 0xFFFFFFFF) + reply[4:52]
 
@@ -76,6 +79,8 @@ class InetSocket:
         elif lead != self._lead:
             self.is_unanswered = lead > self._lead
         self._lead = lead
+        if (info.sending or 0) > self._marks[1][0] + _RECENT_US:
+            self._marks = self._marks[1], (info.sending or 0, info.receiver_limited or 0)
 
     def has_unsent(self) -> bool:
         info = self.info
@@ -90,7 +95,10 @@ class InetSocket:
         info = self.info
         if info is None or info.window is None:
             return bool(info and info.unacked)
-        in_flight = self._queued - (info.unsent or 0)
-        # A deep queue on the link can hold a whole window. A slow reader's stays small.
-        is_wide = info.window > max(4 * info.mss, 1 << 17)
-        return bool(info.window - in_flight >= info.mss or (info.unacked and is_wide))
+        if self._queued - (info.unsent or 0) + info.mss > info.window:
+            # The window is full: of data that is on a long way, or that the receiver sits on.
+            return bool(info.unacked and (info.least_rtt or 0) > max(_FAR_US, info.rtt / 2))
+        # A slow reader opens its window now and then, so the recent past counts too.
+        sending, limited = self._marks[0]
+        sending, limited = (info.sending or 0) - sending, (info.receiver_limited or 0) - limited
+        return limited <= sending * _MOST_LIMITED
