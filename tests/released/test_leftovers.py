@@ -1,5 +1,6 @@
 """What release 0.1.0 left on a host is ended and fetched by this code."""
 
+import compileall
 import json
 import shutil
 import subprocess
@@ -45,6 +46,7 @@ def release(tmp_path_factory):
         pytest.skip(f"needs a clone that has the commit {RELEASE}: {packed.stderr.decode()}")
     folder = tmp_path_factory.mktemp("release")
     subprocess.run(["tar", "-x", "-C", folder], input=packed.stdout, check=True)
+    compileall.compile_dir(folder, quiet=1)  # or every start might compile it again
     return folder / "profiling"
 
 
