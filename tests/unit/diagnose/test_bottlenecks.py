@@ -105,6 +105,7 @@ def test_a_server_that_shares_its_core_still_has_no_time_to_spare():
 
 def test_an_idle_server_limits_nobody():
     assert list(bottlenecks(served(mix(4, 0.1, FOR_WORK)))) == []
+    assert list(bottlenecks(served({WORK: 0.6, FSYNC: 0.8, FOR_WORK: 2.6}))) == []
 
 
 def test_hosts_with_peers_get_only_a_limit_from_outside_that_all_have():

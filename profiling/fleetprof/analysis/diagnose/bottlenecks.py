@@ -140,6 +140,14 @@ def _is_news(traffic: Traffic, limit: _Limit) -> bool:
     found = source.explanation
     if (activity := found.activity) is None:
         return False
+    # A proxy's wait for one server of many may be a small part of its client's time.
+    held = found.seconds if source.link else found.in_all
+    if (
+        (source.trail or source.link)
+        and held < limits.LIMIT_SHARE * limit.account.length
+        and not limit.thread
+    ):
+        return False
     if found.cause == "cpu":  # a command that computes is no news; a server with no time left is
         return limit.thread is not None or (
             bool(source.trail)
