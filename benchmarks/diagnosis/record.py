@@ -23,27 +23,34 @@ class Failed(Exception):
 
 
 class Recorder(contextlib.ExitStack):
-    """The bed starts when it is first needed. `size` scales the work of every case."""
+    """The bed starts when it is first needed."""
 
-    def __init__(self, size: float = 1.0) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._size = size
         self._bed: Bed | None = None
         self._supplied: set[str] = set()
-        self._usual: dict[str, float] = {}  # by workload, its cost when healthy
+        self._usual: dict[
+            tuple[str, float], float
+        ] = {}  # by workload and size, the cost when healthy
 
-    def record(self, case: Case, seed: str, folder: Path, measure: bool = True) -> Known:
-        """Leaves `folder/latest`, and then the truth beside it. `measure` takes the slowdown."""
+    def record(
+        self, case: Case, seed: str, folder: Path, size: float = 1, measure: bool = True
+    ) -> Known:
+        """Leaves `folder/latest`, and then the truth beside it.
+
+        `size` scales the work. `measure` takes the slowdown, which may need a second run.
+        """
         shutil.rmtree(folder, ignore_errors=True)
         workload, truth = case.workload, case.truth
         known = Known(case.name, case.set, {app: list(its) for app, its in workload.limits.items()})
         if truth is None:
-            self._usual[workload.name] = max(_costs(self._run(case, [], folder), workload).values())
+            run = self._run(case, [], folder, size)
+            self._usual[workload.name, size] = max(_costs(run, workload).values())
         else:
             among = case.among or workload.hosts
             host = random.Random(f"{case.name} {seed}").choice(among)
             moves = truth.kind == "imbalance"
-            run = self._run(case, among if moves else [host], folder)
+            run = self._run(case, among if moves else [host], folder, size)
             address = self._bed.address(host).replace(".", r"\.")
             known = replace(
                 known,
@@ -51,27 +58,26 @@ class Recorder(contextlib.ExitStack):
                 host=None if moves else host,
                 causes=truth.causes.split(),
                 names=truth.names and truth.names.replace("{host}", rf"{host}|{address}\b"),
-                slowdown=self._slowdown(case, host, run, folder) if measure else None,
+                slowdown=self._slowdown(case, host, run, size) if measure else None,
             )
         known.save(folder)
         return known
 
-    def _slowdown(self, case: Case, host: str, run: StoredRun, folder: Path) -> float | None:
+    def _slowdown(self, case: Case, host: str, run: StoredRun, size: float) -> float | None:
         if case.truth.kind == "hang":
             return None
         costs = _costs(run, case.workload)
         if case.against == "peers":
             return costs.pop(host) / statistics.median(costs.values())
-        if case.workload.name not in self._usual:
-            self.record(Case("healthy", case.workload), "", folder / "healthy")
-            shutil.rmtree(folder / "healthy")
-        return max(costs.values()) / self._usual[case.workload.name]
+        if (case.workload.name, size) not in self._usual:
+            self.record(Case("healthy", case.workload), "", self._bed.folder / "healthy", size)
+        return max(costs.values()) / self._usual[case.workload.name, size]
 
-    def _run(self, case: Case, faulty: Sequence[str], folder: Path) -> StoredRun:
+    def _run(self, case: Case, faulty: Sequence[str], folder: Path, size: float) -> StoredRun:
         bed, workload = self._bed or self._start(), case.workload
         cluster = {
             "hosts": list(workload.hosts),
-            "vars": {"size": self._size},
+            "vars": {"size": size},
             "apps": workload.apps,
         } | ({} if workload.has_root else {"ssh": {"user": self._user}})
         (bed.folder / "cluster.yml").write_text(json.dumps(cluster, indent=1))

@@ -40,7 +40,7 @@ def _shards(name: str, request: str, fill: str) -> Workload:
         name,
         {
             "redis": _REDIS | {"hosts": _SERVERS},
-            "clients": clients | {"run": _ask(260, request, *_SHARDS)},
+            "clients": clients | {"run": _ask(220, request, *_SHARDS)},
         },
         {"clients": _WAITS},
         HOSTS,
@@ -170,7 +170,7 @@ def _serve_iperf(host: Host) -> None:
 
 PSQL = f"{POSTGRES}/psql -h 127.0.0.1 -U bench postgres"
 _PGBENCH = f"{POSTGRES}/pgbench -h 127.0.0.1 -U bench -n -f /tmp/etc/pay.sql"
-_PAY = r"""\set account random(1, 100000)
+_PAY = r"""\set account random(1, 200)
 update pgbench_accounts set abalance = abalance + 1 where aid = :account;
 \sleep 5 ms"""
 

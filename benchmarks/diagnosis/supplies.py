@@ -18,11 +18,12 @@ _RECIPES = {
         for name in ("ingest", "render", "logship", "scan")
     },
     **{
-        name: f"cp $from/{name} bin/" for name in ("ask.py", "catalog.py", "ledger.py", "quotes.py")
+        name: f"install $from/{name} bin/"
+        for name in ("ask.py", "catalog.py", "ledger.py", "quotes.py")
     },
     "signups.js": "cp $from/signups.js bin/",
     "stencil": f"mpicc {_CC} $from/stencil.c -o bin/stencil",
-    "libcompat.so": "cc -O0 -shared -fPIC $from/compat.c -o data/libcompat.so",
+    "libcompat.so": "cc -O1 -shared -fPIC $from/compat.c -o data/libcompat.so",
     "Orders": "javac -J-XX:TieredStopAtLevel=1 -d bin $from/Orders.java",
     "graph": "go build -o bin/graph $from/graph.go",
     "locale": "localedef -i en_US -f ISO-8859-1 data/en_US",
@@ -36,6 +37,7 @@ _DATABASE = f"""
     {AS_NOBODY} pg_ctl -w -D /run/bed/data/pg/made -o '-F -k /tmp' -l /tmp/log start
     pgbench -h /tmp -U bench -i -q postgres
     {AS_NOBODY} pg_ctl -w -D /run/bed/data/pg/made stop
+    rm -r /run/bed/data/pg/made/base/[14]  # the templates, which only make it slow to copy
 """
 
 

@@ -17,6 +17,10 @@ def on_three(command: str) -> Callable[[Mapping[str, Host]], object]:
     return lambda hosts: [hosts[name].sh(command) for name in THREE]
 
 
+def _setenv(**variables: str) -> Callable[[Mapping[str, Host]], object]:
+    return lambda hosts: [hosts[name].setenv(**variables) for name in THREE]
+
+
 def one_app(name: str, run: str, limits: str, *needs: str, **keys: object) -> Workload:
     return Workload(name, {name: {"run": run, **keys}}, {name: limits.split()}, needs=needs)
 
@@ -36,18 +40,17 @@ def with_timeout(workload: Workload, seconds: int) -> Workload:
 
 
 XZ = replace(
-    one_app("xz", f"xz -c {texts(16)} >/dev/null", "cpu", "text"),
-    prepare=lambda hosts: [hosts[name].setenv(XZ_DEFAULTS="-1") for name in THREE],
+    one_app("xz", f"xz -c {texts(7)} >/dev/null", "cpu", "text"),
+    prepare=_setenv(XZ_DEFAULTS="-0"),
 )
 XZ_THREADS = alone(
-    one_app("xz4", f"xz -1 -T4 --block-size=200k -c {texts(60)} >/dev/null", "cpu", "text")
+    one_app("xz4", f"xz -1 -T4 --block-size=200k -c {texts(28)} >/dev/null", "cpu", "text")
 )
 GZIP = one_app("gzip", f"gzip -c {texts(20)} >/dev/null", "cpu", "text")
-SORT = one_app(
-    "sort",
-    f"for _ in $(seq {sized(14)}); do sort --parallel=1 {' '.join([TEXT] * 12)}; done >/dev/null",
-    "cpu",
-    "text",
+_SORT = f"sort --parallel=1 {' '.join([TEXT] * 12)}"
+SORT = replace(
+    one_app("sort", f"for _ in $(seq {sized(9)}); do {_SORT}; done >/dev/null", "cpu", "text"),
+    prepare=_setenv(LC_ALL="C"),
 )
 PIPELINE = one_app(
     "archive", f"tar -cP --hard-dereference {texts(18)} | gzip | sha256sum", "cpu", "text"
@@ -62,9 +65,9 @@ BURSTS = one_app(
     "text",
 )
 
-JVM = one_app("orders", f"java -cp /run/bed/bin Orders {sized(60)}", "cpu gc", "Orders")
-GO = one_app("graph", f"graph {sized(700)}", "cpu", "graph")
-NODE = one_app("signups", f"node /run/bed/bin/signups.js {sized(150)}", "cpu", "signups.js")
+JVM = one_app("orders", f"java -cp /run/bed/bin Orders {sized(36)}", "cpu gc", "Orders")
+GO = one_app("graph", f"graph {sized(1000)}", "cpu", "graph")
+NODE = one_app("signups", f"node /run/bed/bin/signups.js {sized(120)}", "cpu", "signups.js")
 
 INGEST = one_app("ingest", f"ingest {sized(160)}", "sleep", "ingest")
 INGEST_RATE = replace(
@@ -98,7 +101,7 @@ MPI = one_app(
 
 LEDGER = one_app("ledger", f"python3 /run/bed/bin/ledger.py {sized(70)}", "sleep", "ledger.py")
 CATALOG = replace(
-    one_app("catalog", f"python3 /run/bed/bin/catalog.py {sized(2500)}", "cpu"),
+    one_app("catalog", f"catalog.py {sized(2500)}", "cpu"),
     needs=["catalog.py", "catalog"],
     prepare=on_three("cp /run/bed/data/catalog.db /var/tmp"),
 )
@@ -106,7 +109,9 @@ _FIO = "fio --name=job --filename=/var/tmp/volume.img --size=16m --direct=1"
 _VOLUME = on_three("dd if=/dev/zero of=/var/tmp/volume.img bs=1M count=16 oflag=direct")
 FIO = replace(
     one_app(
-        "fio", f"{_FIO} --rw=randwrite --thinktime=2ms --number_ios={sized(600)}", "sleep disk"
+        "fio",
+        f"{_FIO} --rw=randwrite --thinktime=12ms --thinktime_blocks=5 --number_ios={sized(600)}",
+        "sleep disk",
     ),
     prepare=_VOLUME,
 )

@@ -13,8 +13,8 @@ CASES = [
     Case(
         "sort-in-a-locale",
         without_root(SORT),
-        lambda host: host.setenv(LOCPATH="/run/bed/data", LC_COLLATE="en_US"),
-        Truth("slow-host", "cpu", "strcoll|LC_COLLATE"),
+        lambda host: host.setenv(LOCPATH="/run/bed/data", LC_ALL="en_US"),
+        Truth("slow-host", "cpu", "strcoll|LC_ALL"),
         needs=["locale"],
     ),
     Case(

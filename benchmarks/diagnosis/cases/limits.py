@@ -21,10 +21,10 @@ QUOTA = r"cfs_quota|cpu\.max|\.slice"
 _CPUS = "(?i)cpuset|affinity|CPUs? [0-9]"
 
 
-def _squeeze_catalog(host: Host) -> None:
+def squeeze_catalog(host: Host, mebibytes: int) -> None:
     # Pages that are cached already count against whoever read them.
     host.sh("sync /var/tmp/catalog.db; dd if=/var/tmp/catalog.db iflag=nocache count=0")
-    host.memory_limit(40, only="python3")
+    host.memory_limit(mebibytes, only="catalog.py")
 
 
 def _nice_beside_indexer(host: Host) -> None:
@@ -42,7 +42,7 @@ CASES = [
     Case(
         "node-host-quota",
         without_root(NODE),
-        lambda host: host.quota(0.35),
+        lambda host: host.quota(0.25),
         Truth("slow-host", "quota", QUOTA),
     ),
     Case(
@@ -82,7 +82,7 @@ CASES = [
     Case(
         "sqlite-memory-limit",
         CATALOG,
-        _squeeze_catalog,
+        lambda host: squeeze_catalog(host, 24),
         Truth("slow-host", "memory", r"limit_in_bytes|memory\.max|\.slice|catalog\.db"),
     ),
     Case(
@@ -94,7 +94,7 @@ CASES = [
     Case(
         "sqlite-commits-on-slow-disk",
         without_root(LEDGER),
-        lambda host: host.disk_limit("write_iops", 90),
+        lambda host: host.disk_limit("write_iops", 200),
         Truth("slow-host", "disk", r"ledger\.db|commit_entry|write_iops"),
     ),
     Case(

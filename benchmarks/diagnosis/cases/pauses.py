@@ -8,19 +8,19 @@ CASES = [
     Case(
         "gzip-stopped-once",
         without_root(GZIP),
-        lambda host: host.stop("gzip", after=0.8, seconds=2.5),
+        lambda host: host.stop("gzip", after=0.8, seconds=3),
         Truth("stall", "stopped"),
     ),
     Case(
         "host-frozen",
         INGEST,
-        lambda host: host.freeze("ingest", after=0.8, seconds=2.5, whole_host=True),
+        lambda host: host.freeze("ingest", after=0.8, seconds=3, whole_host=True),
         Truth("stall", "stopped"),
     ),
     Case(
         "xz-alone-frozen",
         alone(XZ),
-        lambda host: host.freeze("xz", after=0.5, seconds=2.5),
+        lambda host: host.freeze("xz", after=0.5, seconds=3),
         Truth("stall", "stopped"),
         against="healthy",
     ),

@@ -57,7 +57,7 @@ CASES = [
     Case(
         "postgresql-slow-log-disk",
         POSTGRESQL,
-        lambda host: host.disk_limit("write_iops", 80, only="postgres"),
+        lambda host: host.disk_limit("write_iops", 150, only="postgres"),
         Truth("slow-host", "disk", "pg_wal|XLog|xlog|write_iops"),
     ),
     Case(
@@ -78,7 +78,7 @@ CASES = [
     Case(
         "lossy-link-to-client",
         without_root(DOWNLOADS),
-        lambda host: host.lossy_link(12),
+        lambda host: host.lossy_link(9),
         Truth("slow-host", "network", f"{_NODE4}|{{host}}"),
         among=THREE,
     ),

@@ -1,3 +1,4 @@
+#!/usr/bin/python3
 """`catalog.py COUNT` looks up random rows of an SQLite file, which it maps into memory."""
 
 import random

@@ -17,7 +17,7 @@ var scratch []int
 //go:noinline
 func score(seed int) int {
 	scratch = make([]int, 32)
-	for i := 0; i < 800; i++ {
+	for i := 0; i < 400; i++ {
 		seed = seed*31 + seed>>7
 	}
 	scratch[0] = seed

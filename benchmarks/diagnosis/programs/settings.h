@@ -8,7 +8,7 @@
 #define APART __attribute__((noinline))
 /* About a millisecond of a core for each unit, in the function that uses it. */
 #define COMPUTE(units) \
-    for (long i = 0; i < (units) * 450000L; i++) state = state * 0.5 + 1.0
+    for (long i = 0; i < (units) * 360000L; i++) state = state * 0.5 + 1.0
 
 static __thread volatile double result;
 
