@@ -60,7 +60,7 @@ def split_cells(line: str, delimiter: str) -> list[str]:
     if '"' not in line and "[" not in line:
         return [cell.strip() for cell in line.split(delimiter)]
     # pmdumptext quotes only the instance, in the middle of its cell.
-    cell = rf'((?:"[^"]*"|\[[^\[\]]*\]|[^{delimiter}])*+)[{delimiter}]'
+    cell = rf'((?>(?:"[^"]*"|\[[^\[\]]*\]|[^{delimiter}])*))[{delimiter}]'
     return [found.strip() for found in re.findall(cell, line + delimiter)]
 
 

@@ -71,7 +71,7 @@ class _Csv:
         # The rows that the perf-stat collector records, in a pattern that is twice as fast.
         self._usual = re.compile(
             rf" *+([0-9]++\.[0-9]{{9}}){d}()([0-9]++\.?[0-9]*+(?<!\.)){d}([a-z]{{0,9}}+){d}"
-            rf"([a-z][a-z_-]*+(?::u)?+){d}()()([0-9]++){d}([0-9]++\.[0-9][0-9]){d}(.*)"
+            rf"([a-z][a-z_-]*+(?>:u|)){d}()()([0-9]++){d}([0-9]++\.[0-9][0-9]){d}(.*)"
         )
         self._metric_only = re.compile(rf"{time}{source}(?:\d+{d})?(?:{d}){{3}}(?P<metric>.*)")
 

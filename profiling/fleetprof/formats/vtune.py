@@ -174,7 +174,7 @@ def _rows(body: Iterator[str], header: Header, lines: Lines, names_columns: bool
     gap, rows, awaits_root = header.delimiter, [], header.report == "top-down"
     others = (at for at, name in enumerate(header.names) if name not in _READ and at != amount)
     unread = dict.fromkeys(others if names_columns else (), False)  # whether each holds numbers
-    indented = re.compile(rf'(?:(?:"[^"]*"|[^{gap}])*+[{gap}]){{{function}}}([ "]*)')
+    indented = re.compile(rf'(?:(?>(?:"[^"]*"|[^{gap}])*)[{gap}]){{{function}}}([ "]*)')
     for line in body:
         # The indent stands before the opening quote; a spreadsheet moves it inside.
         indent = match[1].count(" ") if (match := indented.match(line)) else 0

@@ -13,7 +13,8 @@ from fleetprof.text import fold_hosts
 MAX_HOSTS = 65_536
 TOO_MANY = f"more than {MAX_HOSTS:,} hosts. Check the range for a slip, or split the run."
 
-_NAMES = re.compile(r"(?:[^,\s!&^\[\]]++|\[[^\[\]]*\])++")
+# An atomic group, since Debian 12's Python 3.11.2 keeps a failed try of a group with `++`.
+_NAMES = re.compile(r"(?>(?:[^,\s!&^\[\]]++|\[[^\[\]]*\])+)")
 _TERM = re.compile(rf"([,\s!&^]*+)({_NAMES.pattern})")
 # Brackets that hold two colons are an IPv6 address, not a range.
 _BRACKETS = re.compile(r"\[([^\]:]*(?::[^\]:]*)?)\]")
