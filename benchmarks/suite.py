@@ -10,7 +10,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
-from benchmarks import debug_files, languages, ours, profiles
+from benchmarks import debug_files, languages, ours, profiles, waits
 from benchmarks.peers import PERF_JOB, Peers
 from tests.bed import Bed
 from tests.project import compile_program
@@ -185,7 +185,7 @@ def start(rounds: int) -> None:
 
 
 MEASURES = (start, added, whole, ansible, perf, skew, transfer, agent, slowdown, scale)
-MEASURES += profiles.MEASURES + debug_files.MEASURES + languages.MEASURES
+MEASURES += profiles.MEASURES + debug_files.MEASURES + languages.MEASURES + waits.MEASURES
 
 
 def main() -> None:

@@ -60,17 +60,18 @@ def test_planted_waits_have_their_seconds_and_their_stacks(supervised, tmp_path,
 
 
 def test_brief_tasks_keep_their_cpu_time_and_a_program_its_name(supervised, tmp_path):
-    brief, renamed, orphan = record(
+    brief, nested, renamed, orphan = record(
         supervised,
         tmp_path,
         brief="for n in $(seq 400); do /bin/true; done; times",
+        nested="timeout 0.7 sha1sum /dev/zero; times",
         renamed="exec sleep 0.7",
         orphan="(setsid sleep 5 &); exec tail -f /dev/null --pid=$(sleep 0.7 >&- & echo $!)",
     )
-    used = sum(float(word[2:-1]) for word in brief[1].split())
-    wall = brief[0].wall_time
-    assert seconds_by(wall)["running"] == pytest.approx(used, abs=0.07)
-    assert seconds_by(wall, "[brief tasks]")["running"] > 0
+    for reading, output, _ in (brief, nested):
+        used = sum(float(word[2:-1]) for word in output.split())
+        assert seconds_by(reading.wall_time)["running"] == pytest.approx(used, abs=0.07)
+    assert seconds_by(brief[0].wall_time, "[brief tasks]")["running"] > 0
     assert seconds_by(renamed[0].wall_time, "sleep")["sleep"] == pytest.approx(0.7, abs=0.4)
     sleepers = Counter(one.name for one in orphan[0].wall_time.threads)
     assert sleepers["sleep"] == 2

@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 
+from fleetprof.agent import files
 from fleetprof.agent.context.survey import Survey
 from fleetprof.agent.context.wait import waiting
 from fleetprof.agent.processes import procfs
@@ -33,9 +34,8 @@ class Account:
         self.is_from_gate = order["is_from_gate"]
         self.root = next(iter(order["pids"] or ()), 0)
         self._log = Log(order["stem"] + WAITS, now)
-        self._survey = Survey(
-            order["stem"] + CONTEXT, looker.targets, order["is_launched"], order["salt"]
-        )
+        self._context, self._context_bytes = order["stem"] + CONTEXT, 0
+        self._survey = Survey(self._context, looker.targets, order["is_launched"], order["salt"])
         self.began: float | None = None
         self._threads: dict[Thread, Member] = {}
         self._lively: dict[Thread, Member] = {}  # those that each look takes in
@@ -269,7 +269,8 @@ class Account:
         busiest = [one[1:] for one in sorted(busy, reverse=True)[:_BUSIEST] if one[0] > TICK / 10]
         if not is_last:
             self._survey.look(list(self.members.by_pid), busiest, others)
-        return written
+        before, self._context_bytes = self._context_bytes, files.size(self._context)
+        return written + self._context_bytes - before
 
     def _write_brief(self, now: float) -> None:
         # Its running threads have gone on since their counts were read.

@@ -7,10 +7,10 @@ _LEAST_CORES, _MOST_CORES, _MANY_THREADS = 0.006, 0.02, 2000
 _SAVINGS = 0.015  # CPU seconds, with which a brief app gets the whole rate
 _RESERVE = 0.08  # for what is costly and rare: meeting a program, its libraries and its host
 _PAYBACK_SECONDS, _MOST_STRETCH = 4.0, 2.5  # after a costly moment, such as many threads' birth
-_SHORTEST_SLICE, _LONGEST_SLICE = 0.25, 4.0
+_SHORTEST_SLICE, _SHARP_SLICE, _LONGEST_SLICE = 0.25, 0.75, 4.0
 _SLICES_SO_FAR = 240  # a long run's slices grow with its age
 _ROWS_A_SECOND = 500
-_FOR_SLICES = 0.4  # of the budget, at most; the rest is for the looks between their ends
+_FOR_SLICES = 0.5  # of the budget, at most; the rest is for the looks between their ends
 
 
 class Budget:
@@ -55,8 +55,10 @@ class Budget:
         """`rows` are those of the last slice, and `fullness` is the share of our room in use."""
         affordable = self._slice / (_FOR_SLICES * self._cores)
         for_size = max(_SHORTEST_SLICE, age / _SLICES_SO_FAR, rows / _ROWS_A_SECOND) * 16**fullness
-        wanted = min(_LONGEST_SLICE, max(for_size, affordable * self._stretch()))
-        self._slice_seconds = max(wanted, affordable * min(1.0, self._stretch()))
+        # Debts are paid by looks first, since long slices would blur a stall's start and end.
+        stretch = min(self._stretch(), max(1.0, affordable / _SHARP_SLICE))
+        wanted = min(_LONGEST_SLICE, max(for_size, affordable * stretch))
+        self._slice_seconds = max(wanted, affordable * min(1.0, stretch))
         return self._slice_seconds
 
     def can_afford_cut(self, seconds: float) -> bool:

@@ -97,6 +97,10 @@ class Members:
         """Its time passes to a parent that waits for it, and must be kept here if none does."""
         del self.by_pid[member.pid]
         member.forget_program()
+        for child in (one for one in self.by_pid.values() if one.process.parent == member.pid):
+            child.has_run = True  # if it lives, it has another parent now
+            if not child.count_threads():
+                child.process.parent = member.process.parent  # to which its time has passed on
         parent = self.by_pid.get(member.process.parent)
         if parent and not parent.process.disowns_children():
             parent.has_run = True
