@@ -216,7 +216,7 @@ def test_a_ragged_start_and_a_vague_clock_are_doubted():
 
 
 def test_findings_are_ranked_and_fit_json():
-    run = synthetic_run(6, slow={"node2": {"compute_flux": 2}, "node5": {"compute_flux": 4}})
+    run = synthetic_run(6, slow={"node2": {"update_cells": 2}, "node5": {"compute_flux": 4}})
     set_gauge(run, "node1", "cpu.steal", 12)
     set_gauge(run, "node3", "cpu.iowait", 40)
     found = json.loads(json.dumps([f.as_json() for f in find(run)], allow_nan=False))

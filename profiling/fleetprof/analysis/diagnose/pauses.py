@@ -61,8 +61,8 @@ def pauses_of(executions: Sequence[Execution]) -> list[Pause]:
         for wall in wall_times([execution]):
             if (span := wall.span) and span[1] - span[0] >= limits.STOP_SECONDS:
                 stops = [one for cause in _HALTS for one in _halts(execution, wall, cause)]
-                others = (x for x in lulls_in(wall) if not any(s.overlaps(x.span) for s in stops))
-                lulls += [(execution, wall, x) for x in others if not _is_restful(wall, x)]
+                others = [x for x in lulls_in(wall) if not any(s.overlaps(x.span) for s in stops)]
+                lulls += [(execution, wall, x) for x in _with_waits(wall, others)]
                 pauses += stops
     lulls.sort(key=lambda one: -one[2].seconds)
     return pauses + [pause for one in lulls[:MOST_LULLS] if (pause := _explained(*one))]
@@ -92,12 +92,15 @@ def _halts(execution: Execution, wall: WallTime, cause: TimeCause) -> Iterator[P
             yield Pause(execution, span, found._replace(culprit=activity.target))
 
 
-def _is_restful(wall: WallTime, lull: Lull) -> bool:
+def _with_waits(wall: WallTime, lulls: list[Lull]) -> list[Lull]:
     """A quick look, so that a harness's thousand gaps between windows hide no stall."""
-    some = wall.within(lull.core)
+    if not lulls:
+        return []
     is_wait = (not (a.is_idle or a.cause in ("cpu", "child")) for a in wall.activities)
-    waited = float(some.seconds[marked(some, is_wait)].sum())
-    return waited < limits.FAIR_PART * (lull.core[1] - lull.core[0])
+    lulls = sorted(lulls, key=lambda one: one.core)
+    edges = np.array([one.core for one in lulls]).ravel()
+    shares = seconds_by_bin(wall, marked(wall, is_wait), edges)[::2] / np.diff(edges)[::2]
+    return [one for one, share in zip(lulls, shares, strict=True) if share >= limits.FAIR_PART]
 
 
 def _explained(execution: Execution, wall: WallTime, lull: Lull) -> Pause | None:

@@ -74,7 +74,7 @@ def shares_of(account: Account) -> dict[str, float]:
 
 def still_since(execution: Execution, until: float) -> float | None:
     """When it last used CPU time to speak of."""
-    for wall in wall_times([execution]):
+    for wall in (one for one in wall_times([execution]) if one.span):
         pace = Pace.of(wall)
         least = max(limits.STUCK_CORES, limits.STANDSTILL_PACE * float(pace.cores.mean()))
         busy = np.flatnonzero((pace.cores > least) & (pace.edges[1:] <= until))
