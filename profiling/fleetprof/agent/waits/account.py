@@ -16,12 +16,14 @@ from fleetprof.agent.waits.threads import TICK, Thread
 from fleetprof.protocol import CONTEXT, WAITS, onhost
 
 BRIEF = "[brief tasks]"  # stands for the threads that came and went between two looks
-_MANY_THREADS = 32  # with more, those that slept through a slice are looked at only at its end
+# A thread that has long been asleep is in only every few looks; of many, only in a slice's last.
+_MANY_THREADS, _FOR_SLEEPERS = 32, 4
 # A freezer wakes no thread, nor does a lock's new holder. So sleepers are asked again, ever later.
 _SOONEST_ASKED, _LATEST_ASKED = 0.15, 2.0
 _MOST_ASKED, _MOST_ASKED_BETWEEN = 16, 2  # at the end of a slice, and at the other looks
-_LATELY_SECONDS, _RENAME_SECONDS = 0.25, 0.5
+_LATELY_SECONDS, _SLEEPER_SECONDS, _RENAME_SECONDS = 0.25, 0.5, 1.0
 _YOUNG_SECONDS = 0.1  # a name that is taken so soon after birth is the thread's only one
+_SURVEY_SECONDS = 0.45  # the context costs as much as the rest of a slice, and changes slowly
 _BUSIEST, _MANY_LOOKS = 8, 4
 _LONGEST_NAME = 15
 
@@ -41,8 +43,9 @@ class Account:
         self._lively: dict[Thread, Member] = {}  # those that each look takes in
         self._have_ended: set[Member] = set()  # those that have lost a thread in this look
         self._cut = self._looked = self._looked_before = now
-        self._is_over = False
+        self._surveyed, self._is_over = 0.0, False
         self._brief: int | None = None
+        self._turn = 0
         self.rows = 0  # in the last slice
         self.cpu = 0.0  # its share of the recorder's own time
         if self.is_from_gate:  # where its counts stand still, however late we hear of its start
@@ -106,6 +109,8 @@ class Account:
         self, now: float, is_thorough: bool, stop: tuple[float, float] | None, is_over: bool = False
     ) -> None:
         """`stop` is a time since the last look for which we ourselves were stopped."""
+        self._turn = (self._turn + 1) % _FOR_SLEEPERS
+        is_thorough |= not self._turn and len(self._threads) <= _MANY_THREADS
         threads = self._threads if is_thorough else self._lively
         texts = [(thread, thread.schedstat.peek()) for thread in threads]
         if stop:
@@ -252,23 +257,26 @@ class Account:
 
     def cut(self, now: float, others: Collection[int], is_last: bool = False) -> int:
         """End a slice, after a thorough look. Returns the bytes written. Raises OSError."""
-        busy, is_crowded = [], len(self._threads) > _MANY_THREADS
+        busy = []
         for thread, member in self._threads.items():
             if thread.has_woken or (is_last and thread.wait == READY):
                 busy.append((sum(thread.unwritten()), member.pid, thread.tid))
                 self._write(member, thread, now, is_last)
             else:
                 thread.pass_slice(now)
-            is_asleep = thread.wait != READY and thread.changed <= self._cut
-            if is_crowded and is_asleep and thread in self._lively:
+            is_asleep = thread.wait != READY and thread.changed < min(
+                self._cut, now - _SLEEPER_SECONDS
+            )
+            if is_asleep and thread in self._lively:
                 del self._lively[thread]
                 thread.rest()
         self._write_brief(now)
         self.rows, self._cut = self._log.count_rows(), now
         written = self._log.write(now, self._looker.naming)
-        busiest = [one[1:] for one in sorted(busy, reverse=True)[:_BUSIEST] if one[0] > TICK / 10]
-        if not is_last:
-            self._survey.look(list(self.members.by_pid), busiest, others)
+        if not is_last and now >= self._surveyed + _SURVEY_SECONDS:
+            self._surveyed = now
+            busiest = [one[1:] for one in sorted(busy, reverse=True) if one[0] > TICK / 10]
+            self._survey.look(list(self.members.by_pid), busiest[:_BUSIEST], others)
         before, self._context_bytes = self._context_bytes, files.size(self._context)
         return written + self._context_bytes - before
 
