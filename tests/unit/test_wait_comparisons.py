@@ -26,7 +26,7 @@ LOCK = blocked("lock", "main;append_row", target="/data/log", holder=Party("rsyn
 IDLE = blocked("lock", "park", is_idle=True)
 SERVER = Endpoint(address_of("node2"), 6379)
 ASKS = blocked("peer", "main;ask", target=str(SERVER), peer=SERVER)
-HELD = "append_row waits 2.60 s for the lock on /data/log, held by rsync (pid 4410)"
+HELD = "append_row waits 2.6 s for the lock on /data/log, held by rsync (pid 4410)"
 
 
 def line(threads):
@@ -227,7 +227,7 @@ def test_a_clients_wait_is_followed_to_its_server():
     why = compare_runs(served("before", {WORK: 1}, 1), after).why
     assert why.text == f"In after (db on node2), {HELD}, against 0.00 s in before"
     assert why.evidence == (
-        f"In after (load), ask waits 3.60 s for {SERVER}, against 1.00 s in before.",
+        f"In after (load), ask waits 3.6 s for {SERVER}, against 1.00 s in before.",
     )
 
 

@@ -94,7 +94,7 @@ def test_a_chain_has_one_finding_and_it_is_the_servers(clients):
     )
     (found,) = bottlenecks(served(mix(4, 0.2, FSYNC), clients))
     assert found.text.startswith(
-        "load is limited by db on node1: commit waits 3.20 s for /data/wal"
+        "load is limited by db on node1: commit waits 3.2 s for /data/wal"
     )
 
 
@@ -119,7 +119,7 @@ def test_what_keeps_whole_hosts_busy():
     redis, cron = Thread(812, 812, "redis", "redis"), Thread(9, 9, "cron", "cron")
     busy = {redis: mix(4, 0.9, FOR_WORK), cron: {runs("main;parse"): 3, ASLEEP: 1}}
     (found,) = bottlenecks(whole_hosts(busy, {cron: {ASLEEP: 4}}))
-    assert found.text == "node1 is kept busy by redis (pid 812): in 4.00 s, solve runs for 3.60 s"
+    assert found.text == "node1 is kept busy by redis (pid 812): in 4.00 s, solve runs for 3.6 s"
     assert (found.cause, found.culprit, found.function) == ("cpu", "redis (pid 812)", "solve")
     assert [one.hosts for one in bottlenecks(whole_hosts(busy, busy))] == [("node1", "node2")]
 

@@ -71,7 +71,7 @@ def told(finding):
 def test_the_sentence_names_the_function_the_lock_and_its_holder():
     (finding,) = findings(fleet(WORK | {LOCKED: 2.6}))
     assert finding.text == (
-        "node2 is slow (2.3x): append_row waits 2.60 s for the lock on /data/log, "
+        "node2 is slow (2.3x): append_row waits 2.6 s for the lock on /data/log, "
         "held by rsync (pid 4410)"
     )
     assert (finding.kind, finding.severity, finding.start) == ("slow-host", "critical", None)

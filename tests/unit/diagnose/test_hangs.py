@@ -45,7 +45,7 @@ def test_the_rank_that_never_arrived():
     )
     assert (found.start, found.end) == pytest.approx((2, 6))
     assert found.text == (
-        "rank 1 of job on node2 never arrived: in the last 1.80 s append_row waits 1.80 s for the "
+        "rank 1 of job on node2 never arrived: in the last 1.80 s append_row waits 1.8 s for the "
         "lock on /data/log, held by rsync (pid 4410), while 2 other ranks wait in MPI_Barrier"
     )
 

@@ -70,7 +70,7 @@ def test_its_ends_are_found_within_their_slices():
 def test_many_threads_do_not_make_it_longer():
     run = empty_run(1)
     add(run, "node1", "job", {f"worker{n}": paused({MUTEX: 1.5}) for n in range(8)})
-    assert next(stalls(run)).text.endswith("take_ticket waits 1.50 s for a lock")
+    assert next(stalls(run)).text.endswith("take_ticket waits 1.5 s for a lock")
 
 
 def test_it_may_be_most_of_the_run():

@@ -9,10 +9,11 @@ from fleetprof.analysis.account import running
 from fleetprof.analysis.account.entries import Account, Entry, is_vague
 from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.model.context import Context
-from fleetprof.model.wall_profiles import context_of
+from fleetprof.model.wall_profiles import context_of, short_target
 from fleetprof.model.wall_time import RUNNING, Activity, TimeCause
 
 _Key = TypeVar("_Key", bound=Hashable)
+LEAST_WORK = 0.01  # as a share of the usual, for one that got nothing done
 _MOST_PROFILES = 16  # of the usual accounts, whose functions are looked through
 
 
@@ -114,7 +115,7 @@ def _part_of(entry: Entry) -> _Part | None:
 
 def _detail_of(entry: Entry) -> tuple[object, ...] | None:
     part = _part_of(entry)
-    return part and (part, entry.process, entry.activity.target, entry.function)
+    return part and (part, entry.process, short_target(entry.activity), entry.function)
 
 
 def _running_process(entry: Entry) -> str | None:
@@ -216,7 +217,7 @@ def _culprit(activity: Activity, context: Context | None) -> str | None:
         return str(activity.holder)
     if activity.cause == "memory" and (setting := _memory_limit(context)):
         return setting
-    return None if is_vague(activity) else activity.target
+    return None if is_vague(activity) else short_target(activity)
 
 
 def _memory_limit(context: Context | None) -> str | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fleetprof.analysis.account.entries import Account, Entry, mean_account
 from fleetprof.analysis.diagnose import thresholds as limits
-from fleetprof.analysis.diagnose.explain import Usual
+from fleetprof.analysis.diagnose.explain import LEAST_WORK, Usual
 from fleetprof.analysis.diagnose.functions import PeerStats
 from fleetprof.analysis.diagnose.links import Traffic
 from fleetprof.analysis.peers import CROWD, Group, Member, nearly_equal, peers_of
@@ -27,7 +27,7 @@ class Gap(NamedTuple):
     @property
     def slowdown(self) -> float:
         ratio = self.value / self.usual.median
-        return 1 / ratio if self.higher_is_better else ratio
+        return (1 / ratio if ratio else math.inf) if self.higher_is_better else ratio
 
     def stands_out(self, least: float) -> bool:
         spread = limits.SPREADS * self.usual.spread
@@ -86,9 +86,12 @@ class Outcomes:
             known = {member: value for member, value in values.items() if value and value > 0}
             members, name = list(known), metric or self._name_of_time(known)
             crowd = PeerStats.of(list(known.values())) if len(members) > CROWD else None
-            for member in members if len(members) > 1 else []:
-                usual = crowd or PeerStats.of([known[peer] for peer in peers_of(member, members)])
-                gaps[member].append(Gap(metric, unit, higher_is_better, known[member], usual, name))
+            # A rate of 0 is the worst there is, though no yardstick for the others.
+            stopped = {m: 0.0 for m, value in values.items() if value == 0 and higher_is_better}
+            for member, value in (known | stopped).items():
+                if others := peers_of(member, members):
+                    usual = crowd or PeerStats.of([known[peer] for peer in others])
+                    gaps[member].append(Gap(metric, unit, higher_is_better, value, usual, name))
         return gaps
 
     def _name_of_time(self, times: dict[Member, float]) -> str:
@@ -196,4 +199,4 @@ def work_done(member: Member, gap: Gap, peers: list[Member]) -> float:
     """As a share of its peers', where a rate tells it in runs of one length."""
     walls = [one.wall for one in peers if one.wall]
     is_longer = walls and (member.wall or 0.0) >= limits.CONFIRMED * median(walls)
-    return 1 / gap.slowdown if gap.higher_is_better and not is_longer else 1.0
+    return max(1 / gap.slowdown, LEAST_WORK) if gap.higher_is_better and not is_longer else 1.0

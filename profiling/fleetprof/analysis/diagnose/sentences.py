@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from fleetprof.analysis.diagnose.explain import Explanation
 from fleetprof.analysis.wording import listed, seconds
+from fleetprof.model.wall_profiles import short_target
 from fleetprof.model.wall_time import Activity, TimeCause
 
 # As in "it spent 2 s ...".
@@ -47,12 +48,12 @@ def phrase(found: Explanation) -> str:
     """`append_row waits 2.6 s for the lock on /data/log, held by rsync (pid 4410)`."""
     who, long, activity = (
         found.function or found.process or "it",
-        seconds(found.seconds),
+        _about(found.seconds),
         found.activity,
     )
     if activity is None:
         return "nothing that was recorded explains it"
-    if found.cause == "gc":
+    if found.cause == "gc" and activity.state == "running":
         return f"{who} spends {long} of CPU time collecting garbage"
     if activity.state == "running" and found.cause == "memory":
         return f"{who} spends {long} of CPU time on paging" + _if(", at ", found.culprit)
@@ -65,8 +66,13 @@ def phrase(found: Explanation) -> str:
     return f"{who} waits {long} {_awaited(found, activity)}"
 
 
+def _about(sampled: float) -> str:
+    """Waits are sampled, so a third figure would be noise."""
+    return f"{sampled:.1f} s" if 1 <= sampled < 10 else seconds(sampled)
+
+
 def _awaited(found: Explanation, activity: Activity) -> str:
-    cause, target, holder = found.cause, activity.target, activity.holder
+    cause, target, holder = found.cause, short_target(activity), activity.holder
     if activity.state == "queued":
         where = {"quota": ", throttled by ", "affinity": ", confined to "}.get(cause, ": ")
         return "for a core" + (f", beside {holder}" if holder else _if(where, target))
@@ -74,6 +80,8 @@ def _awaited(found: Explanation, activity: Activity) -> str:
         return "for the lock" + _if(" on ", target) + _if(", held by ", holder)
     if cause == "lock":
         return "on a condition variable or semaphore" if activity.is_idle else "for a lock"
+    if cause == "gc":
+        return "for the garbage collector"
     if cause == "disk":
         return "for " + (target or "a disk") + _if(", in ", activity.call)
     if cause == "memory":

@@ -126,7 +126,8 @@ def _by_gap(case: Case, group: Group) -> _Verdict:
     if source is None or source.explanation.activity is None:
         return _Verdict(f"is slow: {_gap(gap, member, group)}", "unknown", None, *figures)
     where = f"on {source.seen_on}, " if source.seen_on else ""
-    words = f"is slow ({factor(gap.slowdown)}): {where}{source.phrase}"
+    how = factor(gap.slowdown) if gap.value else f"{gap.name} is 0"
+    words = f"is slow ({how}): {where}{source.phrase}"
     function = None if source.seen_on else source.explanation.function
     return _Verdict(words, source.explanation.cause, function, *figures)
 
