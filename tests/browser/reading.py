@@ -1,6 +1,13 @@
 """Reading and working a page as a user does."""
 
 FLAME_ROW = 22
+PHONE = {"width": 390, "height": 800}
+# Tables and the top bar's links scroll in boxes of their own.
+STICKING_OUT = """() => all("main *, .top > *")
+  .filter((node) => node.checkVisibility())
+  .filter((node) => !node.parentElement.closest(".scroll, .plot, .lane, .symbol"))
+  .filter((node) => node.getBoundingClientRect().right > innerWidth)
+  .map((node) => node.outerHTML.slice(0, 80))"""
 
 
 def rows(page, table):

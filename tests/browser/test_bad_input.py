@@ -41,7 +41,7 @@ def odd_run(folder):
     return run
 
 
-def test_odd_text_stays_text_everywhere(show, tmp_path):
+def test_odd_text_stays_text_everywhere(show, plotly, tmp_path):
     finding = Finding("slow-host", "critical", ODD, ODD, (ODD,), ODD, (), ODD, ODD, None, ODD, ODD)
     page = show(odd_run(tmp_path), [finding])
     assert page.text_content("h1") == SHOWN
@@ -96,7 +96,7 @@ def test_empty_and_damaged_profiles_sink_nothing_else(show):
     assert columns == ["node1", "node2 (damaged)", "node3", "node4"]
 
 
-def test_what_was_not_measured_is_a_gap_or_a_dash(show):
+def test_what_was_not_measured_is_a_gap_or_a_dash(show, plotly):
     run = synthetic_run(1)
     values = unit_of(run, "node1", None).captures[0].reading.series[0].values
     values[2:5] = [None, math.nan, math.inf]

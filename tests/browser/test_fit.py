@@ -3,18 +3,10 @@
 import pytest
 
 from fleetprof.analysis.compare import compare_variants
-from tests.browser.reading import FLAME_ROW, drag
+from tests.browser.reading import FLAME_ROW, PHONE, STICKING_OUT, drag
 from tests.browser.runs import capped_run, lose, pool_run, run_of, stacks
 from tests.browser.shapes import cpp_run, long_hosts_run
 from tests.synthetic import synthetic_run
-
-PHONE = {"width": 390, "height": 800}
-# Tables and the top bar's links scroll in boxes of their own.
-STICKING_OUT = """() => all("main *, .top > *")
-  .filter((node) => node.checkVisibility())
-  .filter((node) => !node.parentElement.closest(".scroll, .plot, .lane, .symbol"))
-  .filter((node) => node.getBoundingClientRect().right > innerWidth)
-  .map((node) => node.outerHTML.slice(0, 80))"""
 
 
 def swept_run():
@@ -28,7 +20,7 @@ def failed_run():
 
 
 @pytest.mark.parametrize("kind", ["swept", "pooled", "failed", "capped", "cpp"])
-def test_nothing_is_wider_than_a_phone(show, tmp_path, kind):
+def test_nothing_is_wider_than_a_phone(show, plotly, tmp_path, kind):
     run = {
         "swept": swept_run,
         "pooled": lambda: pool_run(40),
@@ -54,7 +46,7 @@ def test_a_range_leaves_a_phone_its_menu_and_headings(show):
     assert page.locator("#profile h2").bounding_box()["height"] < 30
 
 
-def test_printing_draws_every_chart_in_light_colours_and_then_restores_the_page(show):
+def test_printing_draws_every_chart_in_light_colours_and_then_restores_the_page(show, plotly):
     page = show(capped_run())
     page.set_viewport_size(PHONE)
     page.click("#theme")

@@ -50,7 +50,7 @@ def test_a_chain_of_wildcards_is_answered_and_means_what_it_did(show, tmp_path):
     assert page.evaluate(differing, [patterns, names]) == []
 
 
-def test_a_pattern_that_never_ends_does_not_hold_the_page(show, tmp_path):
+def test_a_pattern_that_never_ends_does_not_hold_the_page(show, tmp_path, own_context):
     page = show(cpp_run(tmp_path))
     page.clock.install()
     page.fill("#search", "/(.*)*!/")
@@ -81,7 +81,7 @@ def test_a_cpp_name_keeps_its_method_and_can_be_had_whole(show, tmp_path):
     assert headline.bounding_box()["height"] > 400
 
 
-def test_every_row_and_column_names_its_host(show):
+def test_every_row_and_column_names_its_host(show, plotly):
     page = show(long_hosts_run(), [])
     labels = [f"rack{rack}-node0{n}" for rack in (1, 2) for n in range(1, 8)]
     plot = chart(page, "cpu.busy")

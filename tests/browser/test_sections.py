@@ -9,7 +9,7 @@ from tests.browser.runs import capped_run, lose, pool_run
 from tests.synthetic import START, set_gauge, synthetic_run, unit_of
 
 
-def test_dragging_on_one_chart_narrows_the_page(show):
+def test_dragging_on_one_chart_narrows_the_page(show, plotly):
     page = show(synthetic_run())
     before = caption(page)
     plot = chart(page, "cpu.busy")
@@ -22,7 +22,7 @@ def test_dragging_on_one_chart_narrows_the_page(show):
     assert 0 < start < end < 1.2
 
 
-def test_a_finding_opens_the_chart_of_its_metric(show):
+def test_a_finding_opens_the_chart_of_its_metric(show, plotly):
     run = synthetic_run()
     set_gauge(run, "node3", "cpu.steal", 40)
     page = show(run, [Finding("steal", "warning", "Stolen.", "Try `a<b`.", metric="cpu.steal")])
@@ -31,7 +31,7 @@ def test_a_finding_opens_the_chart_of_its_metric(show):
     assert chart(page, "cpu.steal").evaluate("plot => plot.data[2].y[0]") == 40
 
 
-def test_a_dip_in_the_user_s_metric_opens_the_timeline(show):
+def test_a_dip_in_the_user_s_metric_opens_the_timeline(show, plotly):
     run, rates = synthetic_run(1), [900, 910, 40, 905]
     times = [START + 0.4 * n for n in range(1, 5)]
     unit_of(run, "node1").metric_series = [Series("rate", "req/s", "gauge", times, rates)]
@@ -40,7 +40,7 @@ def test_a_dip_in_the_user_s_metric_opens_the_timeline(show):
     assert chart(page, "rate").evaluate("plot => [...plot.data[0].y]") == rates
 
 
-def test_many_hosts_make_a_heat_map_that_keeps_a_spike(show):
+def test_many_hosts_make_a_heat_map_that_keeps_a_spike(show, plotly):
     run = synthetic_run(20, profiled=False, interval=0.002)
     unit_of(run, "node5", None).captures[0].reading.series[0].values[500] = 99
     page = show(run, [])
@@ -88,7 +88,7 @@ def test_ranks_set_waiting_apart(show):
     assert caption(page).startswith("rank 3: ")
 
 
-def test_a_pool_shows_its_tasks(show):
+def test_a_pool_shows_its_tasks(show, plotly):
     page = show(pool_run(60))
     figures = tiles(page, "#tasks")
     assert (figures["Tasks"], figures["Failed"]) == ("60", "1")
@@ -98,7 +98,7 @@ def test_a_pool_shows_its_tasks(show):
     assert "task 3" in page.inner_text("#logs details[open] summary")
 
 
-def test_a_pool_of_100_000_tasks_stays_small(show, tmp_path):
+def test_a_pool_of_100_000_tasks_stays_small(show, plotly, tmp_path):
     page = show(pool_run(100_000), [])
     assert tiles(page, "#tasks")["Tasks"] == "100,000"
     assert chart(page, "tasks finished").evaluate("plot => plot.data[0].y.at(-1)") == 100_000
@@ -107,7 +107,7 @@ def test_a_pool_of_100_000_tasks_stays_small(show, tmp_path):
     assert (tmp_path / "report.html").stat().st_size < 6e6
 
 
-def test_power_balance_energy_and_top_down(show):
+def test_power_balance_energy_and_top_down(show, plotly):
     page = show(capped_run())
     assert tiles(page, "#power")["95th percentile"] == "745 W"
     assert [row[3] for row in rows(page, ".actions")] == [
@@ -123,7 +123,7 @@ def test_power_balance_energy_and_top_down(show):
     assert page.locator(".shares [title=backend]").all_inner_texts() == ["30.0%", "40.0%", "50.0%"]
 
 
-def test_the_theme_follows_the_system_and_the_button(show):
+def test_the_theme_follows_the_system_and_the_button(show, plotly):
     page = show(synthetic_run(1))
     background = "getComputedStyle(document.body).backgroundColor"
     light = page.evaluate(background)

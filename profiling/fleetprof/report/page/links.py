@@ -18,6 +18,7 @@ FAILURES = ("app-failed", "app-timeout")
 _RUNNING = ("cpu", "gc")
 _QUEUED = ("quota", "affinity", "contention")
 _ABOUT_TIME = ("slow-host", "stall", "hang", "bottleneck", "imbalance")
+_LEAST_WAIT = 0.05  # seconds
 _BASIS = ("rounds", "peers", "value", "peers_value", "unit")
 View = dict[str, object]  # what to choose in the page; see js/state.js
 
@@ -125,7 +126,9 @@ class Views:
                 is_there = np.isin(frames, [f for f in names if names[f] == finding.function])
                 rows = rows[is_there] if is_there.any() else rows
             found += np.bincount(one.is_idle[rows], wall.seconds[rows], 2)
-        return float(found[0]), float(found[1])
+        # Without a function to tell by, a pool's sleepers would outweigh any wait that matters.
+        active, idle = found.tolist()
+        return active, idle if finding.function or active < _LEAST_WAIT else 0.0
 
     def _followed(self, finding: Finding, view: View) -> View:
         """The view, with the finding's own figures for its caption."""

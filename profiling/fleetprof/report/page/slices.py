@@ -38,11 +38,22 @@ class Sliced(NamedTuple):
         some = replace(self.wall, seconds=self.wall.seconds * is_taken).rows(rows)
         return as_profile(some, with_running=True)
 
-    def running(self) -> Profile:
-        """Under the stacks of the CPU profile. With the waits, it makes up the wall time."""
+    def running(self) -> list[Profile]:
+        """Under the stacks of the CPU profile. With the waits, it makes up the wall time.
+
+        Samples only share out each step's running time, so that any selection adds up.
+        """
+        own = self.wall.rows(np.flatnonzero(self._is_running()))
         cpu = [one for one in cpu_profiles(self.execution) if len(one.time)]
         stepped = [replace(one, time=_floored(one.time, self.edges)) for one in cpu]
-        return wall_profile(self.wall.rows(np.flatnonzero(self._is_running())), stepped)
+        named = wall_profile(own.rows(np.flatnonzero(own.seconds)), stepped)
+        of_row, of_sample = self.edges.searchsorted(own.start), self.edges.searchsorted(named.time)
+        counted = np.bincount(of_row, own.seconds, len(self.edges))
+        sampled = np.bincount(of_sample, named.weight, len(self.edges))
+        parts = [replace(named, weight=named.weight * counted[of_sample] / sampled[of_sample])]
+        if len(unsampled := np.flatnonzero(sampled[of_row] == 0)):
+            parts.append(as_profile(own.rows(unsampled), with_running=True))
+        return [part for part in parts if len(part.weight)]
 
     def _is_running(self) -> IntArray:
         states = np.array([one.state == "running" for one in self.wall.activities], bool)

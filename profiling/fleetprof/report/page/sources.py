@@ -87,7 +87,7 @@ def _of_wall_time(slices: Slices) -> Iterator[Labelled]:
         yield Labelled(one.execution, one.capture, WAITS, one.waits(idle=False))
         if one.is_idle.any():
             yield Labelled(one.execution, one.capture, WAITS, one.waits(idle=True), idle=True)
-        if len((running := one.running()).weight):
+        for running in one.running():
             yield Labelled(one.execution, one.capture, WALL, running)
 
 
