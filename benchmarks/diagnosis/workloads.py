@@ -101,7 +101,7 @@ MPI = one_app(
 
 LEDGER = one_app("ledger", f"python3 /run/bed/bin/ledger.py {sized(70)}", "sleep", "ledger.py")
 CATALOG = replace(
-    one_app("catalog", f"catalog.py {sized(2500)}", "cpu"),
+    one_app("catalog", f"catalog.py {sized(7000)}", "cpu"),
     needs=["catalog.py", "catalog"],
     prepare=on_three("cp /run/bed/data/catalog.db /var/tmp"),
 )

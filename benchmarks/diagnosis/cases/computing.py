@@ -47,7 +47,7 @@ CASES = [
     Case(
         "jvm-small-heap",
         JVM,
-        lambda host: host.setenv(JAVA_TOOL_OPTIONS="-Xmx48m"),
+        lambda host: host.setenv(JAVA_TOOL_OPTIONS="-Xmx46m"),
         Truth("slow-host", "gc", "JAVA_TOOL_OPTIONS|Xmx|G1|GC"),
     ),
     Case(

@@ -16,4 +16,4 @@ database.execute("pragma mmap_size = 1000000000")
 random.seed(1)
 for _ in range(int(sys.argv[1])):
     look_up(database, random.randint(1, rows))
-    sum(range(20000))
+    sum(range(7000))
