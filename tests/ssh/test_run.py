@@ -122,7 +122,7 @@ def test_whole_hosts_are_profiled_when_there_is_no_app(project, need):
         summary = project.json("run", "--hosts", "node[1-2]", "--duration", "1s")
     collectors = summary["hosts"]["node2"]["collectors"]
     assert {name: one["status"] for name, one in collectors.items()} == dict.fromkeys(
-        ("system", "perf-stat", "perf-record"), "ok"
+        ("system", "perf-stat", "perf-record", "waits"), "ok"
     )
     assert collectors["perf-record"]["samples"] > 100
     assert project.leaves("node2", "_host/perf-record.folded")["scan"] > 10

@@ -32,7 +32,8 @@ def texts(pattern, exempt=()):
 def test_no_other_file_names_a_collector():
     """The agent's samplers have the names of the collectors that ask for them."""
     found = texts("**/*.py", ("collectors/", "store/format1.py", "agent/samplers", *ABOUT_FORMATS))
-    assert [(file, text) for file, text in found if text in BUILT_IN] == []
+    names = BUILT_IN.keys() - {"waits"}  # which is also a table, and a kind of profile
+    assert [(file, text) for file, text in found if text in names] == []
 
 
 def test_no_other_file_imports_a_built_in_collector_or_tests_its_class():
