@@ -52,6 +52,10 @@ class Tabs:
         """Returns what went wrong since the last time."""
         while self.used:
             page = self.used.pop()
+            # A full history would drop entries that a test means to go back to.
+            session = self.context.new_cdp_session(page)
+            session.send("Page.resetNavigationHistory")
+            session.detach()
             page.mouse.move(0, 0)
             page.emulate_media(color_scheme="light")
             if page.viewport_size != VIEWPORT:

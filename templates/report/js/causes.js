@@ -28,7 +28,8 @@ const partName = (part) => ([RUNNING, IDLE].includes(part) || part.key.includes(
 /** The part that a flame graph's leaf stands for, as in `[lock /data/log]`. See model/wall_profiles.py. */
 function partOfLeaf(name) {
   const [, key] = name.match(/^\[(?:blocked: )?(queued: \w+|\w+)[ \]]/) ?? [];
-  return key === IDLE.key ? undefined : PART_OF.get(key);
+  // A bare `[unknown]` may as well be a function without a name.
+  return key === IDLE.key || name === "[unknown]" ? undefined : PART_OF.get(key);
 }
 
 const partSwatch = (part) =>

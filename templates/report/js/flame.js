@@ -21,9 +21,9 @@ function frameColour(profile, frame) {
   const hash = hashOf(profile.names[frame]) >>> 8;
   const light = (state.dark ? 65 : 74) + (hash % 9);
   if (profile.spinning.has(frame)) return `hsl(220 10% ${light}%)`;
-  if (profile.kernel.has(frame)) return `hsl(${24 + (hash % 17)} 88% ${light - 4}%)`;
-  const family = (profile.binaryOf[frame] ? profile.binaryOf[frame] - 1 : hash % 4) % USER_HUES.length;
   // Among waits, the strong colours are the causes'.
+  if (profile.kernel.has(frame)) return `hsl(${24 + (hash % 17)} ${showsWaits() ? 28 : 88}% ${light - 4}%)`;
+  const family = (profile.binaryOf[frame] ? profile.binaryOf[frame] - 1 : hash % 4) % USER_HUES.length;
   return `hsl(${USER_HUES[family] - 11 + (hash % 23)} ${showsWaits() ? 22 : 60}% ${light + (showsWaits() ? 5 : 0)}%)`;
 }
 

@@ -109,8 +109,7 @@ def _entry(activity: Activity, is_idle: bool, function: str | None, thread: str)
     if activity.state == "running":
         return _Entry(part, False)
     holder, pid = activity.holder or (None, None)
-    target = short_target(activity)
+    target, group = short_target(activity), thread_group(thread)
     # The name must be the flame graph's, to be searched for there.
-    names = (printable(function), short_name(function)) if function else (None, None)
-    group = thread_group(thread)
-    return _Entry(part, is_idle, *names, None if target == holder else target, holder, pid, group)
+    name, short = (printable(function), short_name(function)) if function else (None, None)
+    return _Entry(part, is_idle, name, short, target, holder, pid, group)
