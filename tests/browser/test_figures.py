@@ -174,10 +174,13 @@ def test_the_page_has_the_figures_of_the_json(page_and_json, name):
 @pytest.mark.parametrize("about", ["wall time", "rate"])
 def test_a_finding_without_a_function_leads_to_its_figures(page_and_json, about):
     run = synthetic_run(3, seconds=1, rounds=3, variants={"n=1": 1, "n=2": 1}, profiled=False)
-    for one in run.executions:
+    for one in (with_rate(run) if about == "rate" else run).executions:
         if one.app and one.host == "node2" and run.variants[one.round] == "n=2":
-            one.end = one.start + 3 * one.seconds
-    page, summary = page_and_json(with_rate(run) if about == "rate" else run)
+            if about == "rate":
+                one.metrics["rate"] /= 3
+            else:
+                one.end = one.start + 3 * one.seconds
+    page, summary = page_and_json(run)
     [finding] = [one for one in summary["findings"] if one["kind"] == "slow-host"]
     page.click(".findings >> text=Counters")
     claim = page.inner_text("#counters-claim")
