@@ -46,8 +46,8 @@ def activity_frame(activity: Activity) -> Frame:
 
 def wait_name(cause: str, target: str | None) -> str:
     """`lock /data/log`. A target such as `pipe from cat` already says it all."""
-    if not target:
-        return cause
+    if not target:  # `[unknown]` is a frame without a name
+        return "blocked: unknown" if cause == "unknown" else cause
     return target if target.startswith(f"{cause} ") else f"{cause} {target}"
 
 

@@ -150,8 +150,8 @@ def weighed(f, usual_f, g=9973):
 KERNEL = {"sys_send": 0.11, "sys_poll": 0.89}
 # fmt: off
 EDGES = {
-    "CONFIRMED": (lambda x: kinds(measured(trio(MORE_F), RATE, 1, x)), DIFFERS, SLOW),
-    "DID_MORE": (lambda x: kinds(measured(trio(MORE_F), RATE, 1, x)), [], DIFFERS),
+    "CONFIRMED": (lambda x: kinds(measured(trio(MORE_F), RATE, 1, x)), [], SLOW),
+    "DID_MORE": (lambda x: kinds(measured(trio(MORE_F, walls=(10, 12, 10)), RATE, 1, x)), [], SLOW),
     "ENDED_SOONER": (lambda x: kinds(trio(MORE_F, walls=(10, 10 * x, 10))), [], DIFFERS),
 
     "RISK": (by_chance, DIFFERS, []),

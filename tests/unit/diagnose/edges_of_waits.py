@@ -71,6 +71,10 @@ def in_equal_time(loss):
     return explain(own, Usual([account(main={PARSE: 2.0})])).cause
 
 
+def at_half_the_rate(odd, usual):
+    return cause(measured(fleet(odd, usual), RATE, 1, 2))
+
+
 def among_many_functions(share):
     rest = {(SYNCS[0], f"main;write_{n}"): 2 * (1 - share) / 8 for n in range(8)}
     return slow_host(fleet(WORK | {SYNCS: 2 * share} | rest)).function
@@ -129,6 +133,11 @@ EDGES = {
     "FAIR_PART": (among_many_causes, "unknown", "disk"),
     "MOST_OF_A_GAP": (beside_a_mutex, "lock", "disk"),
     "LEAST_LOSS": (in_equal_time, "unknown", "disk"),
+    "SHARE_GREW": (
+        lambda x: at_half_the_rate({PARSE: 1 - 2 * x, SYNCS: 1 + 2 * x}, {PARSE: 1, SYNCS: 1}),
+        "unknown", "disk"),
+    "WHOLE_WORK": (
+        lambda x: at_half_the_rate(*[{PARSE: 2 - 2 * x, SYNCS: 2 * x}] * 2), "unknown", "disk"),
     "NAMED_PART": (among_many_functions, None, "commit"),
     "RUNTIME_PART": (
         lambda x: cause(fleet(WORK | {COLLECTS: 2 * x, LOOKUP: 2 - 2 * x})), "cpu", "gc"),

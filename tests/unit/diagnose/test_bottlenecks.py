@@ -93,9 +93,7 @@ def test_a_chain_has_one_finding_and_it_is_the_servers(clients):
         "most of all in solve"
     )
     (found,) = bottlenecks(served(mix(4, 0.2, FSYNC), clients))
-    assert found.text.startswith(
-        "load is limited by db on node1: commit waits 3.2 s for /data/wal"
-    )
+    assert found.text.startswith("load is limited by db on node1: commit waits 3.2 s for /data/wal")
 
 
 def test_a_server_that_shares_its_core_still_has_no_time_to_spare():

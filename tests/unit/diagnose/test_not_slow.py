@@ -23,6 +23,7 @@ from tests.unit.diagnose.fleets import (
     service,
     times,
     wired,
+    without,
 )
 
 ALARMS = ("slow-host", "stall", "hang", "imbalance")
@@ -41,8 +42,10 @@ def test_another_account_with_the_same_outcome_is_not_slow():
     assert blamed(measured(run, RATE, 1000, 1000)) == []
 
 
-def test_more_cpu_time_with_no_outcome_only_differs():
+def test_more_cpu_time_is_nothing_where_there_was_time_to_spare():
     run = fleet({PARSE: 1.0, STORE: 0.3, NAPS: 0.7}, {PARSE: 0.3, STORE: 0.3, NAPS: 1.4})
+    assert findings(run) == []
+    run = without(run, "waits")  # nothing then says that it had
     assert [(one.kind, one.severity) for one in findings(run, "slow-host", "hosts-differ")] == [
         ("hosts-differ", "info")
     ]

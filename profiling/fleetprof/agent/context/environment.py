@@ -26,6 +26,12 @@ _NOISE = re.compile(
     r"|_|SHLVL|HOST(NAME)?|HOME|USER|LOGNAME|MAIL|TERM|DISPLAY|KRB5CCNAME|INVOCATION_ID"
     r"|JOURNAL_STREAM|SYSTEMD_EXEC_PID|TMPDIR|I_MPI_(HYDRA|INFO|PIN)_\w+"
 )
+# What the launch script adds for output by lines. Only some of an app's processes may inherit it.
+_OURS = {
+    "LD_PRELOAD": re.compile(r":?[^:]*/libstdbuf\.so$"),
+    "ASAN_OPTIONS": re.compile(r"^verify_asan_link_order=0:?"),
+    "_STDBUF_O": re.compile(r"^L$"),
+}
 _ENTRY = re.compile(r"[^\s=]{1,200}=")
 _SECRET = re.compile(r"(?i)pass|pw|secret|cred|token|key|auth|cookie|licen[cs]e|(?<!s)pin\b")
 _ASSIGNED = re.compile(r"([\w.-]+)=")
@@ -46,8 +52,9 @@ def read(pid: int) -> dict[str, str]:
 def described(variables: dict[str, str], key: str) -> dict[str, dict[str, str]]:
     """One whose value is masked in part has a mark as well."""
     tuning, marks = {}, {}
-    for name, value in variables.items():
-        if _NOISE.fullmatch(name):
+    for name, given in variables.items():
+        value = _OURS[name].sub("", given) if name in _OURS else given
+        if _NOISE.fullmatch(name) or (given and not value):
             continue
         if _OPTIONS.fullmatch(name):
             tuning[name] = _plain_options(value)[:_LONGEST_VALUE]

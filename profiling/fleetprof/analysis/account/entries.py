@@ -14,11 +14,13 @@ from fleetprof.model.arrays import FloatArray, IntArray, np
 from fleetprof.model.context import Context
 from fleetprof.model.profiles import ALWAYS, Span
 from fleetprof.model.run import Execution, Window
+from fleetprof.model.selection import elapsed, grouped
 from fleetprof.model.wall_profiles import context_of, wall_times
 from fleetprof.model.wall_time import Activity, WallTime
 
 _Key = TypeVar("_Key", bound=Hashable)
 _NUMBERS = re.compile(r"[-_#:/ ]*\d+")
+_MUTEX_CALLS = (None, "futex", "futex_waitv", "semop", "semtimedop")
 WORKING, IDLE, PASSIVE = range(3)
 
 
@@ -91,6 +93,12 @@ def mean_account(executions: Sequence[Execution], window: Window | None = None) 
     return account.scaled(1 / count) if account and count > 1 else account
 
 
+def typical_round(executions: Sequence[Execution]) -> list[Execution]:
+    """Those of the round that took the median time."""
+    rounds = grouped(executions, lambda one: one.round).values()
+    return sorted(rounds, key=lambda own: elapsed(own) or 0.0)[len(rounds) // 2]
+
+
 def roles_of_rows(execution: Execution, wall: WallTime) -> IntArray:
     """WORKING, IDLE or PASSIVE for each row, as the entries have it."""
     roles = np.array(_roles(execution, wall), np.int32)[wall.activity]
@@ -143,10 +151,9 @@ def background_threads(execution: Execution, wall: WallTime) -> IntArray:
 
 def is_vague(activity: Activity) -> bool:
     """A timer, a mutex or the like, on which a thread may as well wait because it has no work."""
-    is_in_process = activity.cause == "lock" and not (
-        activity.holder or (activity.target or "").startswith("/")
-    )
-    return activity.state == "blocked" and (is_in_process or activity.cause in ("sleep", "unknown"))
+    is_held = activity.holder or (activity.target or "").startswith("/")
+    is_mutex = activity.cause == "lock" and activity.call in _MUTEX_CALLS and not is_held
+    return activity.state == "blocked" and (is_mutex or activity.cause in ("sleep", "unknown"))
 
 
 def _roles(execution: Execution, wall: WallTime) -> list[int]:
@@ -159,7 +166,10 @@ def _roles(execution: Execution, wall: WallTime) -> list[int]:
             return PASSIVE
         if activity.is_idle:
             return IDLE
-        if activity.cause not in ("pipe", "peer") or execution.app is None:
+        if execution.app is None:  # daemons and shells are always asleep, or waiting for each other
+            is_within = activity.cause == "pipe" or (activity.cause == "peer" and not peer)
+            return IDLE if is_within or is_vague(activity) else WORKING
+        if activity.cause not in ("pipe", "peer"):
             return WORKING
         if peer and context and peer.port in context.listening and is_local(peer.address, context):
             return PASSIVE

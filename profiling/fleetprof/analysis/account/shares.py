@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fleetprof.analysis.account.entries import Account, Entry, account_of, is_vague
+from fleetprof.analysis.account.entries import Account, Entry, account_of
 from fleetprof.analysis.wording import seconds
 from fleetprof.model.run import Execution, StoredRun
 from fleetprof.model.selection import Selection, rounds_of
 from fleetprof.model.wall_profiles import short_target
-from fleetprof.model.wall_time import Activity, State, TimeCause
+from fleetprof.model.wall_time import State, TimeCause
 from fleetprof.text import fold_hosts
 
 MOST_WAITS = 3  # that a line names
@@ -62,7 +62,7 @@ def _in_mean_round(executions: list[Execution]) -> Account | None:
 
 
 def _shares(account: Account, app: str | None, variant: str | None) -> Shares:
-    active = {one: s for one, s in account.active.items() if app or not _is_usual(one.activity)}
+    active = account.active
     parts = tuple(sorted(_parts(active), key=lambda part: -part.seconds))
     at_work, idle = sum(active.values()), account.total(lambda one: one not in active)
     hosts = fold_hosts(dict.fromkeys(one.host for one in account.executions))
@@ -71,12 +71,6 @@ def _shares(account: Account, app: str | None, variant: str | None) -> Shares:
     told = ", ".join(_words(parts, at_work)) + f" (of {seconds(at_work)}{left_out})"
     text = f"{name}: {told if parts else f'idle throughout ({seconds(idle)})'}"
     return Shares(app, variant, hosts, at_work, idle, parts, text)
-
-
-def _is_usual(activity: Activity) -> bool:
-    """On a whole host, daemons and shells are always asleep, or waiting for one another."""
-    is_local = activity.cause == "pipe" or (activity.cause == "peer" and not activity.peer)
-    return is_local or is_vague(activity)
 
 
 def _parts(active: dict[Entry, float]) -> Iterator[Part]:

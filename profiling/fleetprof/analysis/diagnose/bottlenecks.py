@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from fleetprof.analysis.account.entries import Account, Entry, account_of
+from fleetprof.analysis.account.entries import Account, Entry, account_of, typical_round
 from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.barriers import is_for_a_member
 from fleetprof.analysis.diagnose.busy_hosts import busy_hosts
@@ -88,7 +88,7 @@ def _of_app(traffic: Traffic, executions: list[Execution]) -> _Limit | None:
     """On several hosts, only a limit that all have, from outside or in their one server."""
     hosts, found = list(grouped(executions, lambda one: one.host).values()), []
     for own in hosts[:: -(-len(hosts) // _MOST_HOSTS)]:
-        if not (limit := _on_host(traffic, own[:_MOST_EXECUTIONS])):
+        if not (limit := _on_host(traffic, typical_round(own)[:_MOST_EXECUTIONS])):
             return None
         found.append(limit)
     first, places = found[0], {(one.source.host, one.source.app) for one in found}

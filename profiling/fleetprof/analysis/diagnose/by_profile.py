@@ -86,7 +86,7 @@ class Profiles:
         elif outcomes.together or (flat_out and one is None):
             cost_time = self._held_others_up(tally, peers, one, awaited)
         else:
-            cost_time = awaited or _had_no_slack(member)
+            cost_time = awaited or had_no_slack(member)
         spun = peers.spinning if awaited else None
         return MoreCpu(excess, cost_time, largest, spun, sorted(spins.functions))
 
@@ -114,15 +114,13 @@ class Profiles:
         # What the others hardly run may be a loop in which this one waits for them.
         is_work = one is None or one.shares is not None or _is_shared(one, peers)
         # With no slack, the rest of its work gave way, or the others slept until it came.
-        return is_work and (_had_no_slack(member) or self._others_blocked(tally, peers))
+        return is_work and (had_no_slack(member) or self._others_blocked(tally, peers))
 
     def _fills_its_time(self, tally: Tally) -> bool:
         """Whether it was busy all through, so that whoever gave it work had to wait."""
         windows = self._outcomes.group.windows
         length = median(one.seconds for one in windows) if windows else tally.member.wall
-        return (
-            not length or tally.working >= limits.NO_SLACK * length or _had_no_slack(tally.member)
-        )
+        return not length or tally.working >= limits.NO_SLACK * length or had_no_slack(tally.member)
 
     def _others_blocked(self, tally: Tally, peers: Peers) -> bool:
         """For longer than this member did, and on something other than a timer."""
@@ -140,7 +138,7 @@ def _is_shared(one: Excess, peers: Peers) -> bool:
     return one.usual.least >= limits.SHARED * peers.working.median
 
 
-def _had_no_slack(member: Member) -> bool:
+def had_no_slack(member: Member) -> bool:
     """Whether it ran, or queued to, for nearly all of its time."""
     awake = threads_awake(member) if member.wall else 0.0
     return max(awake, member.working / (member.wall or float("inf"))) >= limits.NO_SLACK

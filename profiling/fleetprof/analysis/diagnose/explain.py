@@ -89,9 +89,21 @@ def explain(
             1.0, awake / usual.length
         )
     part = _holder_of_gap(parts, usual.parts, length / usual.length, lost)
-    if part is None:
+    if part is None or (work < 1 and _only_got_less_done(parts[part] / length, usual, part)):
         return _unexplained(own, usual)
     return _in_detail(own, usual, part, work)
+
+
+def _only_got_less_done(share: float, usual: Usual, part: _Part) -> bool:
+    """For less work, each part of an unchanged account looks too large. One must dominate."""
+    typical = usual.parts.get(part, 0.0)
+    if share - typical / usual.length >= limits.SHARE_GREW:
+        return False
+    if part == _RUNS:
+        typical += sum(s for other, s in usual.parts.items() if other.kind == "queued")
+    return (
+        part.kind == "idle" or part.cause == "sleep" or typical < limits.WHOLE_WORK * usual.active
+    )
 
 
 def limit_of(own: Account) -> Explanation | None:

@@ -1,9 +1,10 @@
 """From a wait for a peer to its source: the link between, or the peer's own account."""
 
+from dataclasses import replace
 from statistics import median
 from typing import NamedTuple
 
-from fleetprof.analysis.account.entries import Account, account_of
+from fleetprof.analysis.account.entries import Account, account_of, typical_round
 from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.explain import Explanation, Usual, explain, limit_of
 from fleetprof.analysis.diagnose.links import Server, Traffic
@@ -72,10 +73,11 @@ def requests_to(execution: Execution) -> int:
 
 
 def _served(server: Server, client: Account) -> Account | None:
-    """The server's account while the client's was taken."""
-    rounds = {one.round for one in client.executions}
-    executions = [one for one in server.executions if one.round in rounds or one.round is None]
-    return account_of(executions, client.window, _span_of(client))
+    """The server's account while the client's was taken; of several rounds, in a typical one."""
+    typical = replace(client, executions=typical_round(client.executions))
+    rounds = (typical.executions[0].round, None)
+    executions = [one for one in server.executions if one.round in rounds]
+    return account_of(executions, client.window, _span_of(typical))
 
 
 def _span_of(account: Account) -> Span:
@@ -98,7 +100,8 @@ def _explain_server(traffic: Traffic, served: Account, is_link_bad: bool) -> Exp
     One that is no busier than those leaves the blame to its link, if that is bad.
     """
     first = served.executions[0]
-    alike = (e for e in traffic.executions if e.app == first.app and e.host != first.host)
+    same = (e for e in traffic.executions if (e.app, e.round) == (first.app, first.round))
+    alike = (one for one in same if one.host != first.host)
     hosts = list(grouped(alike, lambda one: one.host).values())[:16]
     others = [one for own in hosts if (one := account_of(own, served.window, served.span))]
     if not others:

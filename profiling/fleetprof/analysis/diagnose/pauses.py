@@ -80,9 +80,12 @@ def _halts(execution: Execution, wall: WallTime, cause: TimeCause) -> Iterator[P
     edges = slices_of(wall, rows)
     life = np.maximum(seconds_by_bin(wall, rows, edges), 1e-6)
     share = seconds_by_bin(wall, rows & is_stopped, edges) / life
-    for first, end in runs_of(share >= limits.STOPPED):
-        span = widened(edges, share, first, end)
-        if span[1] - span[0] >= _HALTS[cause]:
+    in_all = float(share @ np.diff(edges))
+    spells = [(*bins, widened(edges, share, *bins)) for bins in runs_of(share >= limits.STOPPED)]
+    spells = [one for one in spells if one[2][1] - one[2][0] >= _HALTS[cause]]
+    # What is stopped many times a second, as by cpulimit, is slow all through.
+    if sum(span[1] - span[0] for *_, span in spells) >= limits.MOST_OF_A_GAP * in_all:
+        for first, end, span in spells:
             reach = float(edges[max(first - 1, 0)]), float(edges[min(end + 1, len(share))])
             some = wall.rows(np.flatnonzero(rows & is_stopped)).within(reach)
             activity = wall.activities[int(np.bincount(some.activity, some.seconds).argmax())]

@@ -59,7 +59,7 @@ def awaited_servers(outcomes: Outcomes) -> Iterator[Awaited]:
                 demands[p.host] for p in others if _role(outcomes, p) == _role(outcomes, member)
             ]
             own = demands[member.host]
-            if gap := _gap(own, alike, f"{app}'s wait for it"):
+            if gap := _gap(own, alike, f"the wait of {app} for it is"):
                 worst = max(own.waits, key=lambda one: sum(one.seconds.values()))
                 if found := limit_of(worst):
                     yield Awaited(member, gap, follow(traffic, worst, found))
@@ -119,7 +119,7 @@ def _gap(own: _Demand, others: list[_Demand], name: str) -> Gap | None:
     is_counted = min(one.requests for one in (own, *others)) >= limits.FEWEST_REQUESTS
     if is_counted:
         others = [one for one in others if own.is_like(one)]
-        name += ", for as many requests,"
+        name = f"request for request, {name}"
     # A server that was never caught being waited for was still waited for a little.
     times = [
         max(one.seconds, limits.TRIFLE) * (own.requests / one.requests if is_counted else 1)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from fleetprof.analysis.diagnose import thresholds as limits
-from fleetprof.analysis.diagnose.by_profile import MoreCpu, Profiles
+from fleetprof.analysis.diagnose.by_profile import MoreCpu, Profiles, had_no_slack
 from fleetprof.analysis.diagnose.explain import Explanation, explain, on_cpu
 from fleetprof.analysis.diagnose.follow import Source, follow
 from fleetprof.analysis.diagnose.links import Traffic
@@ -44,11 +44,18 @@ def _one_for_each_host(found: list[Finding]) -> Iterator[Finding]:
         if first.kind != "slow-host" and first.hosts in seen:
             continue
         seen.add(first.hosts)
-        also = [f"Also: {other.text}" for other in more if other.kind == first.kind == "slow-host"]
+        # Each client of a slow server leads to it, and says nothing new.
+        others = {_subject(one): one for one in reversed(more) if one.kind == "slow-host"}
+        others.pop(_subject(first), None)
+        also = [f"Also: {other.text}" for other in reversed(others.values())]
         if len(also) > _MOST_ALSO:
             rest = len(also) - _MOST_ALSO + 1
             also[-rest:] = [f"Also slow in {rest} more apps, ranks, variants or windows."]
         yield replace(first, evidence=(*first.evidence, *also))
+
+
+def _subject(finding: Finding) -> tuple[object, ...]:
+    return finding.app, finding.rank, finding.variant, finding.window, finding.cause
 
 
 def _in_group(outcomes: Outcomes, tests: int) -> Iterator[Finding]:
@@ -93,14 +100,17 @@ def _case(outcomes: Outcomes, member: Member, more: MoreCpu | None) -> Case | No
         )
         if not is_brief:
             return Case(member, wide, source)
-    # A server's clients have outcomes of their own, and those have shown no gap.
-    if (
-        more
-        and outcomes.served
-        and (has_clients(outcomes, member) or not is_served_alike(outcomes, member))
-    ):
-        return None
-    return more and Case(member, None, None, more)
+    return Case(member, None, None, more) if more and _may_be_slow(outcomes, member) else None
+
+
+def _may_be_slow(outcomes: Outcomes, member: Member) -> bool:
+    """Whether the run lacks the outcome that would tell what its extra CPU time cost."""
+    if outcomes.served:  # a server's clients have outcomes of their own
+        return not has_clients(outcomes, member) and is_served_alike(outcomes, member)
+    if any(gap.metric for gap in outcomes.gaps[member]):
+        return False
+    # One that also slept, and ended with the others, had the time to spare.
+    return outcomes.group.app is None or not outcomes.account(member) or had_no_slack(member)
 
 
 def _on_cpu(outcomes: Outcomes, member: Member, more: MoreCpu) -> Case:

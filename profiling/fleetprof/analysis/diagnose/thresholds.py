@@ -14,6 +14,10 @@ BACKGROUND_READER = 0.999  # the same for a pipe or a socket, where a slow answe
 FAIR_PART = 0.3  # of a gap, below which nothing is called its cause
 MOST_OF_A_GAP = 0.6  # a resource that holds this is the cause, whoever waits on a mutex behind it
 LEAST_LOSS = 0.3  # of the usual time: the gap that is assumed where an outcome does not give one
+# Where less got done in the same time, a cause's share of it grew by this much, or it is the next
+# share of all that the threads do.
+SHARE_GREW = 0.08
+WHOLE_WORK = 0.8
 NAMED_PART = 0.4  # of a cause's seconds, that a function must hold to be named
 RUNTIME_PART = 0.5  # of extra CPU time, from which it is put down to garbage collection or reclaim
 SAME_WORK_BESIDES = 0.5  # of the usual CPU time, that the others use if a child is called extra

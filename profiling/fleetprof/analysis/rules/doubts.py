@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from fleetprof.analysis.account.totals import totals_of
+from fleetprof.analysis.cpu_time import cpu_time
 from fleetprof.analysis.findings import Finding, Severity, first_lines
 from fleetprof.analysis.peers import sound
 from fleetprof.analysis.wording import listed, seconds
@@ -15,6 +16,7 @@ from fleetprof.model.wall_profiles import wall_times
 from fleetprof.text import by_outcome, count, fold_hosts
 
 _FEW_SAMPLES = 100
+_MISSED = 0.05  # of an app's wall time: the running time that its profile may lack
 _ON_CPU = 0.5  # of an app's wall time, from which its functions are what there is to compare
 # A capture's status: how grave, how it reads, and what to do.
 _CAPTURES: dict[str, tuple[Severity, str, str]] = {
@@ -145,7 +147,7 @@ def collectors_notes(run: StoredRun) -> Iterator[Finding]:
     for execution, capture in captures_of(_reached(run)):
         is_told = capture.reading.status == "ok" and not _is_an_extra(execution, capture)
         for note in map(Note.of, capture.reading.notes if is_told else ()):
-            if note.tone == "warning":
+            if note.tone == "warning" and not _is_made_good(note, execution):
                 key = execution.app, capture.collector, note.topic, note.remedy
                 found[key].setdefault(execution.host, note)
     for (app, collector, _, remedy), notes in found.items():
@@ -161,6 +163,13 @@ def collectors_notes(run: StoredRun) -> Iterator[Finding]:
             hosts=tuple(notes),
             app=app,
         )
+
+
+def _is_made_good(note: Note, execution: Execution) -> bool:
+    """A host's lost samples need not be this app's, as its own running time can show."""
+    if note.topic != "lost samples" or not (totals := totals_of([execution])):
+        return False
+    return totals.running - cpu_time([execution]).seconds <= _MISSED * (execution.seconds or 0.0)
 
 
 def few_samples(run: StoredRun) -> Iterator[Finding]:

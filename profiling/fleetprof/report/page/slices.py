@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fleetprof.analysis.account.entries import WORKING, roles_of_rows
-from fleetprof.analysis.account.shares import _is_usual
 from fleetprof.model.arrays import FloatArray, IntArray, np, run_starts
 from fleetprof.model.profiles import Profile
 from fleetprof.model.run import Capture, Execution, StoredRun
@@ -86,8 +85,6 @@ class Slices:
             edges = np.union1d(steps, cuts[slice(*cuts.searchsorted([steps[0], span[1]]))])
             cut = cut_at(wall, edges)
             is_idle = roles_of_rows(execution, cut) != WORKING
-            if execution.app is None:
-                is_idle |= np.array(list(map(_is_usual, cut.activities)), bool)[cut.activity]
             cut = replace(cut, start=_floored(cut.start, edges))
             self._all.append(Sliced(execution, capture, edges, cut, is_idle))
 
