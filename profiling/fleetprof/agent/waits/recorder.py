@@ -54,6 +54,10 @@ class _Recorder:
         self._next_look = self._next_slice = self._tidied = self._asked_cut = 0.0
         self._room = self._written = 0
         self._shared_cpu = 0.0
+        self._alarms, bell = os.pipe()
+        os.set_blocking(bell, False)
+        signal.set_wakeup_fd(bell)
+        signal.signal(signal.SIGALRM, lambda *_: None)
 
     def serve(self) -> None:
         while self._is_linked:
@@ -63,13 +67,24 @@ class _Recorder:
                 self._budget.excuse(naming.load())
                 pause = max(0.0, min(_LOADING_PAUSE, due - time.monotonic()))
             self._stops.expect(pause)
-            if select.select([0], [], [], pause)[0]:
+            if self._await_orders(pause):
                 for order in self._take_orders():
                     self._obey(order)
             elif self._active and time.monotonic() >= due:
                 self._step(time.monotonic() >= self._next_slice)
         for key in list(self._accounts):
             self._close(key)
+
+    def _await_orders(self, seconds: float | None) -> bool:
+        """The kernel would let a timeout slip until another timer is due, such as the app's own.
+
+        Brief sleeps would then too often be met just as they end. An alarm has no such slack.
+        """
+        signal.setitimer(signal.ITIMER_REAL, 0 if seconds is None else max(seconds, 1e-6))
+        ready = select.select([0, self._alarms], [], [])[0]
+        if self._alarms in ready:
+            os.read(self._alarms, 256)
+        return 0 in ready
 
     def _take_orders(self) -> list[onhost.ToRecorder]:
         try:
