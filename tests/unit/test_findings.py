@@ -8,7 +8,7 @@ import pytest
 from fleetprof import debug
 from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.findings import Finding
-from fleetprof.analysis.rules import RULES, counters, doubts, find
+from fleetprof.analysis.rules import RULES, find
 from fleetprof.model.readings import Note, Reading, Scalar
 from fleetprof.model.run import Capture, StoredRun
 from tests.synthetic import set_gauge, synthetic_pool, synthetic_run, unit_of
@@ -88,9 +88,9 @@ def test_the_documented_amounts_are_the_rules_own():
         f"CPU time is {limits.ACROSS_THE_BOARD} times the median",
         f"{limits.EXPLAINED_GAP} times worse",
         f"{limits.SLOW_TASKS} times as long there, with at least {limits.FEWEST_TASKS} tasks",
-        f"under {counters._LOW_IPC} instructions per cycle",
-        f"{counters._MISS_RATE:g}% of references miss",
-        f"under {doubts._FEW_SAMPLES} samples",
+        f"under {limits.LOW_IPC} instructions per cycle",
+        f"{limits.MISS_RATE:g}% of references miss",
+        f"under {limits.FEW_SAMPLES} samples",
     ):
         assert words in DOCS
 

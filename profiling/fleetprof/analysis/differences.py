@@ -10,6 +10,7 @@ from typing import Any
 
 from fleetprof.analysis import wording
 from fleetprof.analysis.context_differences import context_differences, tuning_of, unlike_values
+from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.series_stats import sound_readings, stats_of
 from fleetprof.model.run import Execution, StoredRun, Window
 from fleetprof.model.wall_profiles import context_of
@@ -27,11 +28,11 @@ _FACTS = {
 }
 # A metric, its name in a sentence, and how far above the other hosts' it must be.
 _LOADS = [
-    ("cpu.steal", "steal", "%", 3.0),
-    ("cpu.iowait", "I/O wait", "%", 5.0),
-    ("throttle.cgroup", "cgroup throttling", "%", 5.0),
-    ("pressure.memory", "memory pressure", "%", 5.0),
-    ("cpu.others", "CPU use by other processes", "cores", 0.4),
+    ("cpu.steal", "steal", "%", limits.MORE_STEAL),
+    ("cpu.iowait", "I/O wait", "%", limits.MORE_IO_WAIT),
+    ("throttle.cgroup", "cgroup throttling", "%", limits.MORE_THROTTLING),
+    ("pressure.memory", "memory pressure", "%", limits.MORE_MEMORY_PRESSURE),
+    ("cpu.others", "CPU use by other processes", "cores", limits.MORE_OTHERS),
 ]
 _ENOUGH_PEERS = 16
 _COMMAND_LETTERS = 60
@@ -92,8 +93,7 @@ def fact_differences(own: Mapping[str, Any], others: Sequence[Mapping[str, Any]]
         if own.get(key) is None or not known:
             continue
         if key == "memory_bytes":
-            # Equal machines reserve slightly different amounts.
-            if abs(own[key] - median(known)) > 0.05 * median(known):
+            if abs(own[key] - median(known)) > limits.SAME_MEMORY * median(known):
                 mine, theirs = (wording.amount(size, "B") for size in (own[key], median(known)))
                 yield f"memory is {mine}, against {theirs}"
             continue
@@ -154,7 +154,7 @@ def _loads(
             continue
         levels = (stats_of(whole.get(peer, []), metric, rounds) for peer in peers)
         theirs = [level.mean for level in levels if level]
-        if theirs and own.mean >= 1.5 * median(theirs) + margin:
+        if theirs and own.mean >= limits.MORE_LOAD * median(theirs) + margin:
             mine, usual = (wording.amount(round(v, 2), unit) for v in (own.mean, median(theirs)))
             stranger = busiest_stranger(whole[host]) if metric == "cpu.others" else None
             who = f" (most of all {stranger})" if stranger else ""

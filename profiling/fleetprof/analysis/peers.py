@@ -6,13 +6,13 @@ from functools import cached_property
 from statistics import median
 
 from fleetprof.analysis.cpu_time import CpuTime, cpu_time
+from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.sight import WHOLE, Sight, common_sight
 from fleetprof.model.figures import usable
 from fleetprof.model.run import AppRecord, Execution, StoredRun, Window
 from fleetprof.model.selection import Selection, grouped, mark, repeated_name
 
 CROWD = 32  # among more members than this, one median of them all serves for each
-_TOGETHER = 0.1  # of their time, within which executions count as stopped together
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +113,11 @@ def _stopped_together(executions: list[Execution]) -> list[Execution]:
     """When none ended by itself, one that was stopped later only ran, or waited, for longer."""
     stopped = [one for one in executions if one.status in ("timeout", "killed") and one.seconds]
     usual = median(one.seconds or 0.0 for one in stopped) if stopped else 0.0
-    return [one for one in stopped if abs((one.seconds or 0.0) - usual) <= _TOGETHER * usual]
+    return [
+        one
+        for one in stopped
+        if abs((one.seconds or 0.0) - usual) <= limits.STOPPED_TOGETHER * usual
+    ]
 
 
 def _members(run: StoredRun, executions: list[Execution]) -> list[Member]:
@@ -126,10 +130,13 @@ def _members(run: StoredRun, executions: list[Execution]) -> list[Member]:
     return _from_one_start(members)
 
 
-def nearly_equal(walls: list[float], within: float = 0.04) -> bool:
+def nearly_equal(walls: list[float], within: float = limits.SAME_TIME) -> bool:
     """Whether nearly all of the times are the same."""
     middle = median(walls)
-    return sum(abs(wall - middle) <= within * middle + 0.01 for wall in walls) >= 0.9 * len(walls)
+    margin = within * middle + limits.SAME_TIME_SECONDS
+    return sum(abs(wall - middle) <= margin for wall in walls) >= limits.SAME_TIME_MEMBERS * len(
+        walls
+    )
 
 
 def _from_one_start(members: list[Member]) -> list[Member]:

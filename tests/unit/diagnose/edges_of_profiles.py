@@ -4,13 +4,14 @@ A row is a function of the quantity that the threshold bounds, and its result be
 """
 
 import math
+from statistics import NormalDist
 
-from fleetprof.analysis.diagnose import functions
+from fleetprof.analysis.diagnose import functions, weights
 from fleetprof.analysis.diagnose import thresholds as limits
-from fleetprof.analysis.diagnose.spins import own_busy_waits
-from fleetprof.analysis.diagnose.tally import FunctionCost, tallies
+from fleetprof.analysis.diagnose.spins import _gave_way, own_busy_waits
+from fleetprof.analysis.diagnose.tally import Callers, FunctionCost, tallies
 from fleetprof.analysis.peers import app_groups
-from fleetprof.analysis.stats import z_threshold
+from fleetprof.analysis.stats import t_tail, z_threshold
 from tests.unit.diagnose.fleets import RATE, findings, measured, profiled, timed, times
 
 HALVES, THIRDS = {"f": 0.5, "g": 0.5}, {"f": 0.4, "g": 0.3, "h": 0.3}
@@ -95,6 +96,34 @@ def caller_or_callee(strength):
     return functions._innermost(scored, *sides(trio(MORE_F))).cost.function
 
 
+def besides_its_callee(own, callee):
+    """Who is named, where a caller's own half second and its callee's have become these."""
+    outer = functions.Excess(FunctionCost("step", 0), own + callee, functions.PeerStats.of([1, 1]))
+    inner = functions.Excess(FunctionCost("f"), callee, functions.PeerStats.of([0.5, 0.5]))
+    run = trio(HALVES, samples=1000)
+    return functions._innermost([(10.0, outer), (9.0, inner)], *sides(run)).cost.function
+
+
+def caller_by_chance(z):
+    error = math.sqrt(1.5 / 1000) / 2
+    return besides_its_callee((math.sqrt(0.5) + z * error) ** 2, 0.5)
+
+
+def among_exact_peers(variance, laxer=None):
+    """A score that just passes with this share of Poisson's variance, or so many times the risk."""
+    (tally, peers), cost, t = sides(trio(THIRDS, THIRDS)), FunctionCost("f"), 4.0
+    _, freedom = functions.scatter(tally, peers.tallies, cost)
+    z = -NormalDist().inv_cdf(t_tail(t, freedom) / (laxer or 1))
+    excess = functions.Excess(cost, tally.of(cost), peers.seconds_and_odds(cost)[0])
+    score = t * math.sqrt(variance)
+    return functions._clear_of_the_scatter(excess, score, tally, peers, z, bool(laxer))
+
+
+def is_a_large_caller(share):
+    (time,) = members(trio(*[{"step;f": share, "g": 1 - share}] * 2))[0].profiles
+    return "step" in {cost.function for cost in Callers([time]).seconds(time)}
+
+
 def in_the_kernel(share):
     usual = {"sys_send": 0.2, "sys_poll": 1.2 * share - 0.4, "f": 1.2 * (1 - share)}
     return kinds(trio(usual | {"sys_send": 0.4}, usual))
@@ -127,12 +156,33 @@ def erratic(ratio):
     return spinning_for(1, (ratio * (1 + large) - large) / (1 + large - ratio * large), 2).functions
 
 
+def ending_apart(share):
+    spent = ({"f": 1, "loop": own} for own in (1, 1.5, 2))
+    run = profiled(*spent, walls=(1000, 1000, 1000 * (1 + share)), awake=1.0)
+    return own_busy_waits(members(run)).functions
+
+
+def with_highest(share):
+    high = round(100 * share)
+    return spinning_for(*[1] * (100 - high), *[2] * high).functions
+
+
+def with_uneven_functions(count):
+    usual = dict.fromkeys("fghi", 1)
+    return spins(usual, usual, usual | dict.fromkeys("fghi"[:count], 1.5), awake=1.0).hidden
+
+
 def tasks(odd, usual=1.0, count=20):
     return kinds(timed([usual] * count, [odd] * count, [usual] * count, kind="pool"))
 
 
 def one_task(odd, usual):
     return kinds(timed([usual] * 20, [usual] * 20 + [odd], kind="pool"))
+
+
+def among_scattered_tasks(spreads):
+    usual = [math.exp(n) for n in (-1, -1, 0, 1, 1)] * 5
+    return kinds(timed([*usual, math.exp(1.4826 * spreads)], kind="pool"))
 
 
 def tasks_by_chance(risk):
@@ -147,6 +197,11 @@ def weighed(f, usual_f, g=9973):
     return kinds(trio({"f": round(f), "g": round(g)}, {"f": usual_f, "g": 9973}, unit=None))
 
 
+def heavier_by_chance(z):
+    extra = (z * z + z * math.sqrt(z * z + 800)) / 2
+    return kinds(trio({"f": 100 + round(extra), "g": 101}, {"f": 100, "g": 101}, unit=None))
+
+
 KERNEL = {"sys_send": 0.11, "sys_poll": 0.89}
 # fmt: off
 EDGES = {
@@ -159,6 +214,7 @@ EDGES = {
         lambda x: FunctionCost("f") in sides(trio({"f": x, "g": 1 - x}, {"g": 1}))[0].seconds,
         False, True),
     "MAJOR": (lambda x: by_share({"f": (1 - x) / 2, "g": x / 4, "h": x / 4}), False, True),
+    "LARGE_CALLER": (is_a_large_caller, False, True),
     "SHARED": (with_a_share_of, [], ["f"]),
     "LEAST_EXTRA": (with_a_small_extra, [], ["f"]),
     "LEAST_EXTRA_UNSHARED": (lambda x: named({"f": x, "g": 1 - x}, {"g": 1}), [], ["f"]),
@@ -169,11 +225,15 @@ EDGES = {
     "AGAINST_THE_REST": (against_the_rest, [], ["f"]),
     "SECONDS_BY_SHARE": (lambda x: named({"f": 0.5 * x, "g": 0.4}, walls=(10, 8, 10)), [], ["f"]),
     "BORNE_OUT": (borne_out, False, True),
+    "LAXER": (lambda x: among_exact_peers(limits.LEAST_SCATTER, x), True, False),
+    "LIKELY": (caller_by_chance, "f", "step"),
+    "LEAST_SCATTER": (among_exact_peers, False, True),
     "LESS_OF_A_CORE": (lambda x: by_share(times({"f": 0.6, "g": 0.2, "h": 0.2}, x)), True, False),
     "IN_PROPORTION": (
         lambda x: by_share({"f": 0.3, "g": 0.1 + 0.2 * x, "h": 0.1 - 0.2 * x}), True, False),
     "SAME_SHARE": (like_one_of_two, [], ["f"]),
     "AS_STRONG": (caller_or_callee, "step", "f"),
+    "CALLER_GROWTH": (lambda x: besides_its_callee(0.5 + x / 2, 1.5 - x / 2), "f", "step"),
     "NEARLY_ALL": (lambda x: named({"f": 2 * x, "g": 2 - 2 * x}, {"f": x, "g": 1 - x}),
                    [None], ["f"]),
     "MORE_THAN_ONE_PEER": (
@@ -191,6 +251,12 @@ EDGES = {
     "SKIPPED_LOOP_OF_TWO": (lambda x: loops({"f": 1.5, "loop": x / (2 - x)}, 2), LOOP, NO_LOOP),
     "REST_IS_WHOLE": (lambda x: loops({"f": x, "loop": 0.1}), NO_LOOP, LOOP),
     "GAVE_WAY": (squeezed, NO_LOOP, LOOP),
+    "SQUEEZED_ALIKE": (
+        lambda x: _gave_way({"f": [3, 1, 1], "g": [0.2, 1, 1], "h": [0.2 * x, 1, 1]}, 0),
+        True, False),
+    "DRIFT": (ending_apart, LOOP, NO_LOOP),
+    "HIGHEST_MEMBERS": (with_highest, NO_LOOP, LOOP),
+    "UNEVEN_FUNCTIONS": (with_uneven_functions, True, False),
     "UNEVEN_LOOP": (uneven, False, True),
     "ERRATIC_LOOP": (erratic, NO_LOOP, LOOP),
 
@@ -199,10 +265,13 @@ EDGES = {
     "TASKS_TRIFLE": (lambda x: tasks(0.01 + x, 0.01), [], SLOW),
     "POOL_RISK": (tasks_by_chance, SLOW, []),
     "SLOW_TASK": (lambda x: one_task(x, 1.0), [], SLOW_TASK),
+    "TASK_SPREADS": (among_scattered_tasks, [], SLOW_TASK),
     "TASK_TRIFLE": (lambda x: one_task(0.01 + x, 0.01), [], SLOW_TASK),
 
     "HEAVIER": (lambda x: weighed(9001 * x, usual_f=9001), [], SLOW),
     "LEAST_EXTRA_WEIGHT": (lambda x: weighed(1 + 9974 * x, usual_f=1), [], SLOW),
+    "WEIGHT_SPREADS": (heavier_by_chance, [], SLOW),
+    "LEAST_PERIOD": (lambda x: weights._one_sample({"f": 1.0 * x, "g": x + 1.0}) == 1, True, False),
     "SAME_SCALE": (lambda x: weighed(9001, usual_f=3001, g=9973 * x), SLOW, []),
 }
 # fmt: on

@@ -155,6 +155,9 @@ EDGES = {
     "LOSSY_SEGMENTS": (lambda x: over_a_link(requests=20, retransmits=x), "peer", "network"),
     "BULK_BYTES": (
         lambda x: over_a_link(bytes_sent=x, answered=0, sending_seconds=5.0), "peer", "network"),
+    "BULK_RATIO": (
+        lambda x: over_a_link(bytes_sent=round(1e6 * x), answered=1000, sending_seconds=5.0),
+        "peer", "network"),
     "LINK_BUSY": (
         lambda x: over_a_link(bytes_sent=1 << 30, sending_seconds=5 * x), "peer", "network"),
 

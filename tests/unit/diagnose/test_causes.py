@@ -1,5 +1,7 @@
 """A slow host is named with its cause, the function that pays, and the culprit behind it."""
 
+import json
+
 import pytest
 
 from fleetprof.model.context import Cgroup
@@ -318,3 +320,25 @@ def test_without_waits_a_wait_is_not_guessed_at():
 def test_without_a_profile_waits_still_name_the_cause():
     run = without(fleet(WORK | {LOCKED: 2.6}), "perf-record")
     assert told(slow_host(run)) == ("node2", "lock", "append_row", "rsync (pid 4410)")
+
+
+def test_a_rate_of_nothing_is_a_slow_host():
+    found = slow_host(measured(fleet({SYNCS: 2.0}), RATE, 0, 1000))
+    assert (found.host, found.cause) == ("node2", "disk")
+    assert "inf" not in " ".join([found.text, *found.evidence])
+    json.dumps(found.as_json(), allow_nan=False)
+
+
+def test_a_process_that_is_stopped_many_times_a_second_is_slow_and_does_not_stall():
+    """Some slices in a row may look like one long stop."""
+    stopped = blocked("stopped", target="SIGSTOP")
+    limited = {PARSE: 0.6, STORE: 0.4, stopped: 1.5}
+    run = fleet({"load": [limited, {stopped: 0.75}, limited]})
+    assert blamed(run) == [("node2", "stopped")]
+    assert findings(run, "stall") == []
+
+
+def test_a_thread_that_always_waits_for_a_databases_lock_is_no_background_thread():
+    waits = blocked("lock", "main;update_row", call="epoll_wait")
+    found = slow_host(fleet({"load": WORK, "writer": {waits: 5.9, STORE: 0.1}}))
+    assert (found.host, found.cause, found.function) == ("node2", "lock", "update_row")

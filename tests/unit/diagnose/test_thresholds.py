@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from fleetprof.analysis.diagnose import thresholds
-from tests.unit.diagnose import edges_of_profiles, edges_of_waits
+from tests.unit.diagnose import edges_of_hosts, edges_of_profiles, edges_of_time, edges_of_waits
 
-EDGES = edges_of_waits.EDGES | edges_of_profiles.EDGES
+EDGES = edges_of_waits.EDGES | edges_of_profiles.EDGES | edges_of_hosts.EDGES | edges_of_time.EDGES
 
 
 def either_side(limit):
@@ -27,7 +27,7 @@ def test_on_either_side(name):
 
 
 def test_every_threshold_has_a_test():
-    """Those of stalls, hangs, bottlenecks and imbalance are beside the tests of each kind."""
+    """Most for stalls, hangs, bottlenecks and imbalance are beside the tests of each kind."""
     others = " ".join(path.read_text() for path in Path(__file__).parent.glob("test_*.py"))
     tested = {*EDGES, *re.findall(r"(?:\b(?:limits|thresholds)\.|\")([A-Z_]+)\b", others)}
     assert [name for name in vars(thresholds) if name.isupper() and name not in tested] == []

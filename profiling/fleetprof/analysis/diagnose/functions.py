@@ -17,9 +17,6 @@ from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.tally import FunctionCost, Tally, median_variance
 from fleetprof.analysis.stats import spread, t_tail
 
-_LIKELY = 2  # standard deviations, for what only has to back up another test
-_LEAST_SCATTER = 0.03  # counts are whole numbers, and can agree exactly by luck
-_LAXER = 10  # equal hosts seldom differ in their whole CPU time as well
 # The kernel charges these to whichever process is running, in bursts.
 _INCIDENTAL = re.compile(
     r"\w*(?:interrupt|sysvec|softirq|irq_exit|irq_event|spin_unlock_irq|task_switch|nanosleep)[\w.]*"
@@ -120,7 +117,7 @@ def in_one_function(tally: Tally, peers: Peers, z: float, fixed_time: bool) -> E
             score >= z or _clear_of_the_scatter(excess, score, tally, peers, z, borne_out)
         )
         least = 1.0 if fixed_time else limits.SECONDS_BY_SHARE
-        if by_seconds or (by_share and usual.exceeded(seconds, least, z=_LIKELY)):
+        if by_seconds or (by_share and usual.exceeded(seconds, least, z=limits.LIKELY)):
             scored.append((score, excess))
     return _innermost(scored, tally, peers) if scored else None
 
@@ -185,8 +182,10 @@ def _clear_of_the_scatter(
     if excess.cost is None or excess.usual.median < limits.MAJOR * peers.working.median:
         return False
     share, freedom = scatter(tally, peers.tallies, excess.cost)
-    risk = NormalDist().cdf(-z) * (_LAXER if borne_out else 1)
-    return freedom > 0 and t_tail(score / math.sqrt(max(share, _LEAST_SCATTER)), freedom) <= risk
+    risk = NormalDist().cdf(-z) * (limits.LAXER if borne_out else 1)
+    return (
+        freedom > 0 and t_tail(score / math.sqrt(max(share, limits.LEAST_SCATTER)), freedom) <= risk
+    )
 
 
 def scatter(suspect: Tally, peers: list[Tally], cost: FunctionCost) -> tuple[float, int]:
@@ -254,7 +253,10 @@ def _innermost(scored: list[tuple[float, Excess]], tally: Tally, peers: Peers) -
         usual = max(best.usual.median - excess.usual.median, 0.0)
         seconds = max(best.seconds - excess.seconds, 0.0)
         besides = Excess(None, seconds, PeerStats(usual, usual, 0, 1))
-        if besides.extra < growth / 2 * usual or _z(besides, tally, peers) < _LIKELY:
+        if (
+            besides.extra < limits.CALLER_GROWTH * growth * usual
+            or _z(besides, tally, peers) < limits.LIKELY
+        ):
             inner.append(excess)
     return max(inner, key=lambda excess: (_depth(excess), excess.extra, _name(excess)))
 

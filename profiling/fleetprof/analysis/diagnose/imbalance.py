@@ -22,8 +22,7 @@ from fleetprof.model.spinning import spins
 from fleetprof.model.wall_profiles import wall_times
 from fleetprof.text import count
 
-_STEP, _FEWEST_STEPS, _MOST_STEPS = 0.25, 4, 2000
-_TOGETHER = 0.05  # of their time, within which members that wait for one another end
+_MOST_STEPS = 2000
 _SAMPLE = 8  # of the members, who show whether there is any waiting to look into
 
 
@@ -73,17 +72,19 @@ def _end_together(members: list[Execution]) -> bool:
     start, end = _span_of(members)
     if members[0].rank is not None:
         return True
-    is_together = end - min(one.end or 0.0 for one in members) <= _TOGETHER * (end - start)
+    is_together = end - min(one.end or 0.0 for one in members) <= limits.ENDED_TOGETHER * (
+        end - start
+    )
     return is_together and not any(one.was_cut for one in members)
 
 
 def _by_round(rounds: list[list[Execution]]) -> _Turns | None:
     """A round lasts until its last host has ended."""
-    if len(rounds) < _FEWEST_STEPS or any(one.was_cut for own in rounds for one in own):
+    if len(rounds) < limits.FEWEST_STEPS or any(one.was_cut for own in rounds for one in own):
         return None
     took = np.array([[one.seconds for one in own] for own in rounds], float).T
     longest = took.max(axis=0)
-    if np.median(longest) < _STEP:
+    if np.median(longest) < limits.SHORTEST_STEP:
         return None
     turns = _Turns([*map(_span_of, rounds)], [*rounds], 1 - took / longest, took * np.nan)
     if _stragglers(turns, with_sharing=False) is None:
@@ -103,7 +104,9 @@ def _waiting_stacks(run: StoredRun, in_mpi: bool) -> IntArray:
 
 def _by_slice(rounds: list[list[Execution]], is_waiting: IntArray) -> _Turns | None:
     spans, members, shares = list[Span](), list[Sequence[Execution]](), list[FloatArray]()
-    step = max(_STEP, sum(end - start for start, end in map(_span_of, rounds)) / _MOST_STEPS)
+    step = max(
+        limits.SHORTEST_STEP, sum(end - start for start, end in map(_span_of, rounds)) / _MOST_STEPS
+    )
     for own in rounds:
         start, end = max(one.start or 0.0 for one in own), min(one.end or 0.0 for one in own)
         edges = np.arange(start, end, step)
@@ -115,7 +118,7 @@ def _by_slice(rounds: list[list[Execution]], is_waiting: IntArray) -> _Turns | N
         shares.append(np.array([_shares(one, edges, is_waiting) for one in own]))
         spans += zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True)
         members += [own] * (len(edges) - 1)
-    if len(spans) < _FEWEST_STEPS:
+    if len(spans) < limits.FEWEST_STEPS:
         return None
     waiting, queued = np.concatenate(shares, axis=2).transpose(1, 0, 2)
     # One that was not recorded would seem never to wait.

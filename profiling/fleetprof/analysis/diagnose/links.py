@@ -57,7 +57,9 @@ class _Link:
     def fullness(self) -> str | None:
         for one, length in (pair for side in self.seen.values() for pair in side):
             busy = (one.sending_seconds or 0.0) - (one.receiver_limited_seconds or 0.0)
-            is_bulk = one.bytes_sent >= max(limits.BULK_BYTES, 10 * one.bytes_received)
+            is_bulk = one.bytes_sent >= max(
+                limits.BULK_BYTES, limits.BULK_RATIO * one.bytes_received
+            )
             if is_bulk and length and busy >= limits.LINK_BUSY * length:
                 rate = amount(round(one.bytes_sent / min(busy, length)), "B/s")
                 return f"it carried {rate} while data waited to be sent"

@@ -13,8 +13,6 @@ from fleetprof.model.wall_time import WallTime
 
 _FINEST = 0.1  # seconds; threads come and go within slices, and each adds an edge
 _CELL, _EVEN = 0.3, 1.5 * limits.STALL_PACE  # a cell holds one slice or two
-_MINOR = 0.05  # of the busiest thread's CPU time; one with less would only split its slices
-_LEAST_AROUND, _AROUND = 0.45, 3.0  # seconds on either side of a lull, with which it is compared
 
 
 class Lull(NamedTuple):
@@ -37,7 +35,7 @@ class Pace(NamedTuple):
     def of(cls, wall: WallTime) -> "Pace":
         is_running = marked(wall, (one.state == "running" for one in wall.activities))
         ran = np.bincount(wall.thread, wall.seconds * is_running)
-        edges = slices_of(wall, (ran >= _MINOR * ran.max())[wall.thread])
+        edges = slices_of(wall, (ran >= limits.MINOR_THREAD * ran.max())[wall.thread])
         return cls(edges, seconds_by_bin(wall, is_running, edges) / np.diff(edges))
 
     def lulls(self) -> Iterator[Lull]:
@@ -60,8 +58,9 @@ class Pace(NamedTuple):
         before, after = self._side(is_low, first - 1, -1), self._side(is_low, end, 1)
         around = min(self._mean(*side) for side in (before, after) if side)
         # The slices at its ends may hold the last and the first of the work.
-        # The slices at its ends may hold the last and the first of the work.
-        pace = _quantile(self.cores[first:end], np.diff(self.edges[first : end + 1]), 0.25)
+        pace = _quantile(
+            self.cores[first:end], np.diff(self.edges[first : end + 1]), limits.LULL_QUANTILE
+        )
         earlier, later = (self._span(*side) if side else None for side in (before, after))
         return Lull(span, self._span(first, end), earlier, later, pace / around)
 
@@ -70,10 +69,13 @@ class Pace(NamedTuple):
         far = nearest
         while 0 <= far < len(is_low) and not is_low[far]:
             far += step
-            if abs(far - nearest) > 2 and abs(self.edges[far] - self.edges[nearest]) > _AROUND:
+            if (
+                abs(far - nearest) > 2
+                and abs(self.edges[far] - self.edges[nearest]) > limits.AROUND
+            ):
                 break
         bins = range(nearest, far, step)
-        if sum(self.edges[at + 1] - self.edges[at] for at in bins[1:]) >= _LEAST_AROUND:
+        if sum(self.edges[at + 1] - self.edges[at] for at in bins[1:]) >= limits.LEAST_AROUND:
             bins = bins[1:]
         return (min(bins), max(bins) + 1) if bins else None
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from fleetprof.analysis.account.entries import Account, account_of
 from fleetprof.analysis.diagnose import thresholds as limits
-from fleetprof.analysis.diagnose.explain import Explanation, Usual, explain
+from fleetprof.analysis.diagnose.explain import LEAST_WORK, Explanation, Usual, explain
 from fleetprof.analysis.diagnose.pace import (
     Lull,
     lulls_in,
@@ -24,7 +24,6 @@ from fleetprof.model.wall_time import TimeCause, WallTime
 
 MOST_LULLS = 48  # of one app that are explained, the longest first
 _HALTS: dict[TimeCause, float] = {"stopped": limits.STOP_SECONDS, "gc": limits.STALL_SECONDS}
-_LEAST_WORK = 0.01  # keeps a division finite
 
 
 @dataclass(eq=False)
@@ -115,7 +114,7 @@ def _explained(execution: Execution, wall: WallTime, lull: Lull) -> Pause | None
     usual = Usual([one.scaled(own.length / one.length) for one in sides])
     found = explain(own, usual, lost=limits.MOST_OF_A_GAP * own.length)
     if found.activity is None:  # it always waits so, and now gets nothing done for it
-        found = explain(own, usual, max(lull.depth, _LEAST_WORK))
+        found = explain(own, usual, max(lull.depth, LEAST_WORK))
     if found.activity is None or found.activity.is_idle or found.activity.state == "running":
         return None
     causes = ("peer", "network") if found.cause in ("peer", "network") else (found.cause,)

@@ -41,7 +41,8 @@ def _slow_tasks(app: str, variant: str | None, tasks: list[Execution]) -> Iterat
         return
     usual = median(times.values())
     # Where tasks differ widely, a long one is only the tail of them.
-    times_usual = max(limits.SLOW_TASK, math.exp(4 * spread([math.log(t) for t in times.values()])))
+    tail = math.exp(limits.TASK_SPREADS * spread([math.log(t) for t in times.values()]))
+    times_usual = max(limits.SLOW_TASK, tail)
     least = max(usual * times_usual, usual + limits.TASK_TRIFLE)
     slow = sorted((task for task in times if times[task] >= least), key=lambda task: -times[task])
     if not slow:

@@ -10,8 +10,6 @@ from fleetprof.analysis.series_stats import stats_of
 
 _Spent = dict[str, list[float]]  # a function's own seconds in each member
 _TICK = 0.01  # CPU time is rounded down to it
-_DRIFT = 0.01  # of a run's length, by which the ends of hosts that met at a barrier lie apart
-_ALIKE = 1.5  # how far functions that were squeezed alike differ by sampling
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _WAITING_WORDS = frozenset({"wait", "waiting", "busywait", "spin", "spinwait", "barrier", "idle"})
 
@@ -82,7 +80,9 @@ def threads_awake(member: Member) -> float:
 
 def _ended_as_one(members: list[Member]) -> bool:
     ends = [member.executions[-1].end or 0.0 for member in members]
-    return max(ends) - min(ends) <= 2 * _TICK + _DRIFT * median(m.wall or 0.0 for m in members)
+    return max(ends) - min(ends) <= 2 * _TICK + limits.DRIFT * median(
+        m.wall or 0.0 for m in members
+    )
 
 
 def _skipped_by_the_last(members: list[Member], spent: _Spent) -> set[str]:
@@ -106,7 +106,7 @@ def _skipped_by_the_last(members: list[Member], spent: _Spent) -> set[str]:
 def _gave_way(spent: _Spent, member: int) -> bool:
     """When the time is fixed, one slow function squeezes all the others alike."""
     kept = sorted(own[member] / median(own) for own in spent.values() if median(own))[:-1]
-    return len(kept) > 1 and kept[-1] < min(limits.GAVE_WAY, _ALIKE * kept[0])
+    return len(kept) > 1 and kept[-1] < min(limits.GAVE_WAY, limits.SQUEEZED_ALIKE * kept[0])
 
 
 def _uneven(members: list[Member], spent: _Spent) -> dict[str, float]:
@@ -124,6 +124,8 @@ def _uneven(members: list[Member], spent: _Spent) -> dict[str, float]:
     for function, seconds in spent.items():
         least, *_, most = ordered = [own + floor for own in sorted(seconds)]
         if most >= limits.UNEVEN_LOOP * least:
-            uneven[function] = ordered[-1 - max(1, len(ordered) // 4)] / least
+            uneven[function] = (
+                ordered[-1 - max(1, int(limits.HIGHEST_MEMBERS * len(ordered)))] / least
+            )
     # If nearly every function differs, the members got on at different speeds, and none waited.
-    return uneven if len(uneven) < min(len(spent), 3) else {}
+    return uneven if len(uneven) < min(len(spent), limits.UNEVEN_FUNCTIONS) else {}

@@ -14,9 +14,6 @@ from fleetprof.model.run import Execution
 from fleetprof.model.selection import cpu_profiles, grouped, profiles_in
 from fleetprof.model.wall_profiles import wall_times
 
-_DYING = 0.25  # seconds; the last slice may hold what it did about the signal
-_SHORTEST, _LONGEST = 0.5, 30.0
-
 
 @dataclass(frozen=True, eq=False)
 class Standing:
@@ -42,8 +39,10 @@ class Standing:
 
 def standing_of(execution: Execution, deadline: float) -> Standing | None:
     """None if nothing was recorded that could tell."""
-    start, end = execution.start or deadline, deadline - _DYING
-    length = min(max(limits.HANG_TAIL * (deadline - start), _SHORTEST), _LONGEST)
+    start, end = execution.start or deadline, deadline - limits.DYING
+    length = min(
+        max(limits.HANG_TAIL * (deadline - start), limits.SHORTEST_TAIL), limits.LONGEST_TAIL
+    )
     tail, earlier = (end - length, end), (start, end - length)
     if tail[0] < start:
         return None
@@ -94,7 +93,7 @@ def _has_timed_profile(execution: Execution) -> bool:
 def _cores(account: Account) -> float:
     """That it used, or would have if it had got them."""
     if not account.seconds:
-        return running.cpu_time_of(account).seconds / max(account.length, _SHORTEST)
+        return running.cpu_time_of(account).seconds / max(account.length, limits.SHORTEST_TAIL)
     return account.total(lambda entry: entry.activity.state != "blocked") / account.length
 
 

@@ -92,7 +92,7 @@ class Callers:
         pairs = np.sort(np.concatenate([np.empty(0, np.int64), *steps]))
         pairs = pairs[np.diff(pairs, prepend=-1) > 0]
         slots, functions = pairs >> 32, pairs & 0xFFFFFFFF
-        is_large = np.bincount(functions, merged[used][slots]) >= limits.LARGE / 2 * merged.sum()
+        is_large = np.bincount(functions, merged[used][slots]) >= limits.LARGE_CALLER * merged.sum()
         slots, functions = slots[is_large[functions]], functions[is_large[functions]]
 
         # A function's depth is that in the heaviest stack that has it.

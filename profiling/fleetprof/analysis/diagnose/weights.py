@@ -14,9 +14,6 @@ from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import Selection, grouped
 from fleetprof.text import fold_hosts
 
-_Z = 4
-_LEAST_PERIOD = 10_000
-
 Weights = dict[str, float]
 
 
@@ -45,7 +42,7 @@ def hosts_by_weight(run: StoredRun) -> Iterator[Finding]:
 def _one_sample(weights: Weights) -> float:
     """The most that it can be worth. Large weights are sums of periods, which vary."""
     least = min(weights.values())
-    if least < _LEAST_PERIOD and all(weight.is_integer() for weight in weights.values()):
+    if least < limits.LEAST_PERIOD and all(weight.is_integer() for weight in weights.values()):
         return math.gcd(*map(int, weights.values()))
     return least
 
@@ -71,7 +68,10 @@ def _slow(
     if (
         value < limits.HEAVIER * usual
         or value - usual
-        < max(limits.LEAST_EXTRA_WEIGHT * whole, _Z * math.sqrt(sample * (value + usual)))
+        < max(
+            limits.LEAST_EXTRA_WEIGHT * whole,
+            limits.WEIGHT_SPREADS * math.sqrt(sample * (value + usual)),
+        )
         or not 0 < usual_rest / limits.SAME_SCALE <= rest <= usual_rest * limits.SAME_SCALE
     ):
         return None

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.wording import amount
 from fleetprof.formats.counters import DERIVED, derive
@@ -13,12 +14,7 @@ from fleetprof.model.selection import Selection, captures_of
 from fleetprof.store.totals import totals
 from fleetprof.text import fold_hosts
 
-_LOW_IPC = 0.7
-_MISS_RATE = 20.0
-# A high rate of very few references costs nothing.
-_MISSES_PER_THOUSAND = 1.0
-# Below this, the counts are those of a process starting up.
-_FEWEST = {"cycles": 2e8, "cache-misses": 1e6}
+_FEWEST = {"cycles": limits.FEWEST_CYCLES, "cache-misses": limits.FEWEST_MISSES}
 
 Counts = dict[str, float]
 
@@ -35,7 +31,7 @@ def _low_ipc(app: str | None, hosts: dict[str, Counts]) -> Iterator[Finding]:
     low = {
         host: counts["ipc"]
         for host, counts in hosts.items()
-        if counts.get("ipc", math.inf) < _LOW_IPC and _enough(counts, "cycles")
+        if counts.get("ipc", math.inf) < limits.LOW_IPC and _enough(counts, "cycles")
     }
     if not low:
         return
@@ -62,9 +58,9 @@ def _cache_misses(app: str | None, hosts: dict[str, Counts]) -> Iterator[Finding
     high = {
         host: counts["cache.miss_rate"]
         for host, counts in hosts.items()
-        if counts.get("cache.miss_rate", 0) >= _MISS_RATE
+        if counts.get("cache.miss_rate", 0) >= limits.MISS_RATE
         and _enough(counts, "cache-misses")
-        and ((each := _per_thousand(counts)) is None or each >= _MISSES_PER_THOUSAND)
+        and ((each := _per_thousand(counts)) is None or each >= limits.MISSES_PER_THOUSAND)
     }
     if not high:
         return

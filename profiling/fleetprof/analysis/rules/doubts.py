@@ -6,6 +6,7 @@ from functools import partial
 
 from fleetprof.analysis.account.totals import totals_of
 from fleetprof.analysis.cpu_time import cpu_time
+from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.findings import Finding, Severity, first_lines
 from fleetprof.analysis.peers import sound
 from fleetprof.analysis.wording import listed, seconds
@@ -15,9 +16,6 @@ from fleetprof.model.selection import Selection, captures_of, cpu_profiles, grou
 from fleetprof.model.wall_profiles import wall_times
 from fleetprof.text import by_outcome, count, fold_hosts
 
-_FEW_SAMPLES = 100
-_MISSED = 0.05  # of an app's wall time: the running time that its profile may lack
-_ON_CPU = 0.5  # of an app's wall time, from which its functions are what there is to compare
 # A capture's status: how grave, how it reads, and what to do.
 _CAPTURES: dict[str, tuple[Severity, str, str]] = {
     "failed": ("warning", "failed", "Read its log in the host's folder; `check` tests the tool."),
@@ -169,7 +167,9 @@ def _is_made_good(note: Note, execution: Execution) -> bool:
     """A host's lost samples need not be this app's, as its own running time can show."""
     if note.topic != "lost samples" or not (totals := totals_of([execution])):
         return False
-    return totals.running - cpu_time([execution]).seconds <= _MISSED * (execution.seconds or 0.0)
+    return totals.running - cpu_time([execution]).seconds <= limits.MISSED * (
+        execution.seconds or 0.0
+    )
 
 
 def few_samples(run: StoredRun) -> Iterator[Finding]:
@@ -183,7 +183,7 @@ def few_samples(run: StoredRun) -> Iterator[Finding]:
                 samples[execution.app][place] += profile.sample_count
     for app, hosts in samples.items():
         most, own = max(hosts.values()), (one for one in shown if one.app == app)
-        if most < _FEW_SAMPLES and _rests_on_functions([*own], len(hosts) > 1):
+        if most < limits.FEW_SAMPLES and _rests_on_functions([*own], len(hosts) > 1):
             yield _doubt(
                 f"{_capture('The profile', app)} is too thin to compare functions: "
                 f"at most {count(most, 'sample')} on a host",
@@ -197,19 +197,19 @@ def _rests_on_functions(executions: list[Execution], is_compared: bool) -> bool:
     """With waits, only where hosts or variants are compared whose time goes to running."""
     totals = totals_of(executions)
     length = sum(one.seconds or 0.0 for one in executions)
-    return totals is None or (is_compared and totals.running >= _ON_CPU * length)
+    return totals is None or (is_compared and totals.running >= limits.ON_CPU * length)
 
 
 def out_of_step(run: StoredRun) -> Iterator[Finding]:
     times = [one.seconds or 0.0 for one in run.executions if one.task is None]
-    limit = max(0.1, 0.05 * max(times, default=0.0))
+    limit = max(limits.START_SKEW_SECONDS, limits.START_SKEW * max(times, default=0.0))
     if run.start_skew_ms is not None and run.start_skew_ms / 1000 > limit:
         yield _doubt(
             f"The hosts started {seconds(run.start_skew_ms / 1000)} apart",
             "Look for a busy host or a slow link, or run for longer.",
         )
     errors = {name: (host.clock_error_ms or 0) / 1000 for name, host in run.hosts.items()}
-    if vague := tuple(name for name, error in errors.items() if error > 0.05):
+    if vague := tuple(name for name, error in errors.items() if error > limits.VAGUE_CLOCK):
         yield _doubt(
             f"The clock of {fold_hosts(vague)} is known only to within "
             f"{seconds(max(errors.values()))}",

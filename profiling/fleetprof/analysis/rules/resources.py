@@ -20,8 +20,6 @@ from fleetprof.model.wall_profiles import wall_times
 from fleetprof.model.wall_time import TimeCause
 from fleetprof.text import fold_hosts
 
-_SHORTEST = 0.5  # seconds; over less, a few scheduler ticks make any percentage
-_LONG = 30.0  # seconds; a spell this long matters however long the run is
 _MOST_LINES = 6
 
 
@@ -60,7 +58,9 @@ def cpu_saturated(run: StoredRun) -> Iterator[Finding]:
         return iter(())  # using every core is what most benchmarks set out to do
 
     def sign(host: _Host) -> _Sign | None:
-        busy = _spell(host, "cpu.busy", "CPU use", 90, share=0.5) if host.work is None else None
+        if host.work is not None:
+            return None
+        busy = _spell(host, "cpu.busy", "CPU use", limits.CPU_BUSY, limits.BUSY_SPELL)
         pressure = _mean(host, "pressure.cpu")
         if busy is None or pressure is None:
             return busy
@@ -72,7 +72,7 @@ def cpu_saturated(run: StoredRun) -> Iterator[Finding]:
 
 
 def cpu_stolen(run: StoredRun) -> Iterator[Finding]:
-    sign = partial(_spell, metric="cpu.steal", name="steal", limit=10)
+    sign = partial(_spell, metric="cpu.steal", name="steal", limit=limits.STEAL)
     step = "Times from there are inflated. Use dedicated cores, or compare more rounds."
     return _finding(run, "cpu-steal", "warning", "lost CPU time to the hypervisor", sign, step)
 
@@ -81,7 +81,7 @@ def other_processes(run: StoredRun) -> Iterator[Finding]:
     def sign(host: _Host) -> _Sign | None:
         cores = _mean(host, "cpu.others")
         cpus = run.hosts[host.name].facts.get("cpus")
-        limit = max(0.5, 0.1 * cpus) if isinstance(cpus, int) else 0.5
+        limit = max(limits.OTHERS_CORES, limits.OTHERS_SHARE * cpus if isinstance(cpus, int) else 0)
         # With no app, other processes are the very thing that is profiled.
         if not run.apps or cores is None or cores < limit:
             return None
@@ -98,9 +98,9 @@ def io_wait(run: StoredRun) -> Iterator[Finding]:
     def sign(host: _Host) -> _Sign | None:
         # One blocked thread on 64 cores is 1.6% of I/O wait, so the other two signs are needed.
         return (
-            _spell(host, "cpu.iowait", "I/O wait", 10)
-            or _spell(host, "pressure.io", "I/O pressure", 20)
-            or _spell(host, "disk.busy", "the busiest disk's use", 90)
+            _spell(host, "cpu.iowait", "I/O wait", limits.IO_WAIT)
+            or _spell(host, "pressure.io", "I/O pressure", limits.IO_PRESSURE)
+            or _spell(host, "disk.busy", "the busiest disk's use", limits.DISK_BUSY)
         )
 
     step = "Look at disk.read and disk.write; strace: true shows which calls block."
@@ -109,20 +109,20 @@ def io_wait(run: StoredRun) -> Iterator[Finding]:
 
 def memory_pressure(run: StoredRun) -> Iterator[Finding]:
     def sign(host: _Host) -> _Sign | None:
-        stalled = _spell(host, "pressure.memory", "memory pressure", 10, share=0.1)
-        return stalled or _spell(host, "mem.percent", "memory use", 95, share=0)
+        stalled = _spell(
+            host, "pressure.memory", "memory pressure", limits.MEMORY_PRESSURE, limits.BRIEF_SPELL
+        )
+        return stalled or _spell(host, "mem.percent", "memory use", limits.MEMORY_USE, share=0)
 
     step = "Look at app.rss over time; shrink the working set, or run fewer processes there."
     return _finding(run, "memory-pressure", "warning", "ran short of memory", sign, step, "memory")
 
 
 def swapping(run: StoredRun) -> Iterator[Finding]:
-    least = 16 << 20  # kernels page a little out even when memory is plentiful
-
     def sign(host: _Host) -> _Sign | None:
         into, out = (_amount(host, metric) for metric in ("swap.in", "swap.out"))
         moved = [f"{amount(n, 'B')} {way}" for n, way in ((out, "out"), (into, "in")) if n]
-        size = ((into or 0) + (out or 0)) / least
+        size = ((into or 0) + (out or 0)) / limits.SWAPPED_BYTES
         metric = "swap.in" if (into or 0) > (out or 0) else "swap.out"
         return _Sign(metric, size, " and ".join(moved)) if size >= 1 else None
 
@@ -131,7 +131,13 @@ def swapping(run: StoredRun) -> Iterator[Finding]:
 
 
 def quota_throttling(run: StoredRun) -> Iterator[Finding]:
-    sign = partial(_spell, metric="throttle.cgroup", name="throttling", limit=5, share=0.1)
+    sign = partial(
+        _spell,
+        metric="throttle.cgroup",
+        name="throttling",
+        limit=limits.THROTTLING,
+        share=limits.BRIEF_SPELL,
+    )
     step = "Raise the cgroup's cpu.max, or run no more threads than it allows."
     return _finding(run, "throttling", "warning", "hit a cgroup's CPU quota", sign, step, "quota")
 
@@ -152,7 +158,12 @@ def thermal_throttling(run: StoredRun) -> Iterator[Finding]:
 def retransmits(run: StoredRun) -> Iterator[Finding]:
     def sign(host: _Host) -> _Sign | None:
         again, sent = _amount(host, "tcp.retransmits"), _amount(host, "tcp.sent")
-        if not again or not sent or again < 50 or again < 0.01 * sent:
+        if (
+            not again
+            or not sent
+            or again < limits.RETRANSMITS
+            or again < limits.RETRANSMITTED * sent
+        ):
             return None
         text = f"{again:,.0f}, or {amount(100 * again / sent, '%')} of those sent"
         return _Sign("tcp.retransmits", 100 * again / sent, text)
@@ -235,13 +246,15 @@ def _with(host: _Host) -> str:
     return f"with {host.variant}, " if host.variant else ""
 
 
-def _spell(host: _Host, metric: str, name: str, limit: float, share: float = 0.25) -> _Sign | None:
+def _spell(
+    host: _Host, metric: str, name: str, limit: float, share: float = limits.SPELL
+) -> _Sign | None:
     """A percentage held for a share of the run, or for long. A mean would hide a bad phase."""
     level = _level(host, metric)
     if level is None:
         return None
     held = level.seconds_above(limit)
-    if held < max(_SHORTEST, min(share * level.seconds, _LONG)):
+    if held < max(limits.SHORTEST_SPELL, min(share * level.seconds, limits.LONG_SPELL)):
         return None
     text = (
         f"{name} was {limit:g}% or more for {seconds(held)} of {seconds(level.seconds)}"
@@ -252,7 +265,7 @@ def _spell(host: _Host, metric: str, name: str, limit: float, share: float = 0.2
 
 def _level(host: _Host, metric: str) -> SeriesStats | None:
     level = host.stats(metric)
-    return level if level and level.seconds >= _SHORTEST else None
+    return level if level and level.seconds >= limits.SHORTEST_SPELL else None
 
 
 def _mean(host: _Host, metric: str) -> float | None:
