@@ -5,8 +5,11 @@ PostgreSQL waits for a table's lock in `epoll_wait`, and a JVM sleeps on a condi
 
 import re
 from dataclasses import replace
+from typing import get_args
 
+from fleetprof.formats.python_waits import Told, retold, told_by
 from fleetprof.model.arrays import np
+from fleetprof.model.python_frames import python_file
 from fleetprof.model.wall_time import Activity, TimeCause, WallTime
 
 # The functions below which a blocked thread has this cause and target.
@@ -18,6 +21,7 @@ _KNOWN: tuple[tuple[str, TimeCause, str | None], ...] = (
     (r"pg_sleep|JVM_Sleep\w*|JavaThread::sleep\w*", "sleep", None),
     (r"VM_CollectForAllocation.*|.*::(?:do_collection_pause|mem_allocate_work)", "gc", None),
 )
+_TOLD: tuple[Told, ...] = get_args(Told)  # these kinds follow those
 _PATTERNS = [re.compile(names) for names, _, _ in _KNOWN]
 _ANY = re.compile("|".join(names for names, _, _ in _KNOWN))
 
@@ -26,11 +30,17 @@ def by_stack(wall: WallTime) -> WallTime:
     """With the cause that its stack shows, for each blocked row whose stack shows one."""
     table = wall.table
     stacks, which = np.unique(wall.stack, return_inverse=True)
-    known = np.full(len(stacks), -1)
+    known, has_python = np.full(len(stacks), -1), np.zeros(len(stacks), bool)
     for at, frames in table.walk(stacks, roots=False):
         ids, place = np.unique(frames, return_inverse=True)
-        kinds = np.array([_kind(table.frames[one].plain_name) for one in ids.tolist()])[place]
+        met = [table.frames[one] for one in ids.tolist()]
+        kinds = np.array([_kind(one.plain_name) for one in met])[place]
         known[at] = np.where(known[at] < 0, kinds, known[at])
+        has_python[at] |= np.array([bool(python_file(one)) for one in met])[place]
+    others = np.flatnonzero(has_python & (known < 0))
+    for at, path in zip(others, table.paths(stacks[others]), strict=True):
+        if told := told_by([table.frames[one] for one in reversed(path)]):
+            known[at] = len(_KNOWN) + _TOLD.index(told)
     may_mislead = np.array(
         [
             one.state == "blocked" and one.cause not in ("disk", "memory", "stopped")
@@ -48,14 +58,20 @@ def by_stack(wall: WallTime) -> WallTime:
     )
     found = []
     for kind, old in (divmod(key, len(wall.activities)) for key in pairs.tolist()):
-        _, cause, target = _KNOWN[kind]
-        told = Activity("blocked", cause, wall.activities[old].call, target)
-        if told not in places:
-            places[told] = len(activities)
-            activities.append(told)
-        found.append(places[told])
+        new = _retold(wall.activities[old], kind)
+        if new not in places:
+            places[new] = len(activities)
+            activities.append(new)
+        found.append(places[new])
     activity[rows] = np.array(found)[pair]
     return replace(wall, activities=activities, activity=activity)
+
+
+def _retold(activity: Activity, kind: int) -> Activity:
+    if kind >= len(_KNOWN):
+        return retold(activity, _TOLD[kind - len(_KNOWN)])
+    _, cause, target = _KNOWN[kind]
+    return Activity("blocked", cause, activity.call, target)
 
 
 def _kind(function: str) -> int:

@@ -20,9 +20,9 @@ from fleetprof.agent import files, loop
 from fleetprof.agent.errors import explain
 from fleetprof.agent.processes import procfs, spawn
 from fleetprof.agent.profiler.kernel import is_core_idle
-from fleetprof.agent.stacks.frames import LONGEST_NAME
+from fleetprof.agent.stacks.python_frames import names_of, python_frame
 from fleetprof.agent.stacks.slices import Slice
-from fleetprof.agent.stacks.table import SAMPLE_BITS, frame_of, packed
+from fleetprof.agent.stacks.table import SAMPLE_BITS, packed
 from fleetprof.agent.tools import traces
 from fleetprof.agent.tools.threads import Threads
 from fleetprof.protocol import PROGRAMS, SLICES, onhost, wire
@@ -310,9 +310,7 @@ class Watcher:
     def _frame(self, function: str, path: str, line: int | None) -> onhost.Json:
         if path not in self._files:
             self._files[path] = names_of(path, self._top + "/work/")
-        short, file = self._files[path]
-        name = re.sub(r"[\x00-\x1f;]", ":", f"{function} ({short})")[:LONGEST_NAME]
-        return frame_of(name, file=file[:LONGEST_NAME], line=line)
+        return python_frame(function, self._files[path], line)
 
     def _fail(self, words: str) -> None:
         self._report["failure"] = words
@@ -321,19 +319,3 @@ class Watcher:
     def _save_report(self) -> None:
         with suppress(OSError):
             files.write(self._stem + ".json", wire.encode(self._report))
-
-
-def names_of(path: str, work: str) -> tuple[str, str]:
-    """A file from its outermost package on, as py-spy spells it; and from its app's folder on.
-
-    Neither has the name of the run or of the host, so that frames are equal across those.
-    """
-    folder, short = os.path.split(path)
-    while os.path.dirname(folder) != folder and os.path.exists(folder + "/__init__.py"):
-        if os.path.dirname(folder) + "/" == work:
-            break
-        folder, package = os.path.split(folder)
-        short = f"{package}/{short}"
-    if path.startswith(work):
-        return short, os.path.normpath(path[len(work) :].partition("/")[2])
-    return short, short if path.startswith("/") else os.path.normpath(path)

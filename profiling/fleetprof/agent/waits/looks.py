@@ -11,6 +11,7 @@ from fleetprof.agent.waits.threads import Thread
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from fleetprof.agent.unwind.walk import Site
     from fleetprof.agent.waits.naming import Naming
     from fleetprof.agent.waits.stacks import Stack
 
@@ -22,10 +23,10 @@ _USES, _RECENT_SECONDS, _MOST_RECENT = 8, 2.0, 32
 class Recent:
     """A wait that a thread has been found in."""
 
-    __slots__ = ("sp", "stack", "until", "uses", "wait")
+    __slots__ = ("python", "sp", "stack", "until", "uses", "wait")
 
-    def __init__(self, stack: "Stack", sp: int, wait: int) -> None:
-        self.stack, self.sp, self.wait = stack, sp, wait
+    def __init__(self, stack: "Stack", python: "tuple[Site, ...]", sp: int, wait: int) -> None:
+        self.stack, self.python, self.sp, self.wait = stack, python, sp, wait
         self.uses, self.until = _USES, time.monotonic() + _RECENT_SECONDS
 
 
@@ -44,7 +45,9 @@ class Looker:
         line = thread.syscall.peek()
         if line == RUNNING:
             return READY
-        for one in thread.recent.get(line, {}).values():
+        alike = thread.recent.get(line, {}).values()
+        python = _python_of(member, thread, line) if alike else ()
+        for one in (one for one in alike if one.python == python):
             if one.uses and member.stacks and member.stacks.is_at(one.stack, one.sp):
                 one.uses -= 1
                 return one.wait if now < one.until else None
@@ -65,18 +68,20 @@ class Looker:
         sp, pc = (int(one, 16) for one in fields or (b"0", b"0"))
         # The stack comes first, since the thread may wake at any moment.
         stack = self._stack(member, thread, sp, pc, fields) if pc else None
+        python = _python_of(member, thread, line) if stack else ()
         wait = self.targets.of(member.pid, thread.tid, state, line, thread.wchan.peek())
         if wait.cause == "child" and member.is_wrapper():
             number = OURS
         elif stack:
-            number = log.wait(wait, stack.path, member.pid)
+            number = log.wait(wait, stack.path_below(python), member.pid)
         else:  # it has moved on, so only its leaf is certain
             leaf = member.stacks.space.site(pc) if pc and member.stacks else None
             number = log.wait(wait, ((leaf,), False) if leaf else None, member.pid)
         if stack and wait.cause != "stopped":
             if len(thread.recent) >= _MOST_RECENT:
                 thread.recent.clear()
-            thread.recent.setdefault(line, {})[stack.path] = Recent(stack, sp, number)
+            recent = Recent(stack, python, sp, number)
+            thread.recent.setdefault(line, {})[stack.path_below(python)] = recent
         if member.stacks and member.stacks.is_denied:
             log.denied.add("mem")
         return number
@@ -97,6 +102,11 @@ class Looker:
             member.forget_program()
             return None
         return stack
+
+
+def _python_of(member: Member, thread: Thread, line: bytes) -> "tuple[Site, ...]":
+    python = member.stacks and member.stacks.python
+    return python.of(thread, line) if python else ()
 
 
 def status_of(thread: Thread) -> procfs.Process | None:

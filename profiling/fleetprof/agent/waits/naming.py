@@ -12,6 +12,7 @@ from fleetprof.agent.stacks.frames import is_jit_map
 from fleetprof.agent.stacks.jit_frames import frames_of_symbol
 from fleetprof.agent.stacks.table import INCOMPLETE, at_address, frame_of
 from fleetprof.agent.unwind.walk import Site
+from fleetprof.agent.waits.python_stacks import without_interpreter
 from fleetprof.agent.waits.stacks import Stacks
 
 TYPE_CHECKING = False
@@ -58,7 +59,7 @@ class Naming:
                     frames += frames_of_symbol(symbols[pid][site.address], site.frame[1])
                 else:  # by its address, it may yet be named
                     frames.append(at_address(frames_of_symbol("", site.frame[1])[0], site.address))
-            found.append(frames)
+            found.append(without_interpreter(frames))
         return found
 
     def ask_profiles(self, path: str, frames: "list[Frame]") -> None:

@@ -12,6 +12,7 @@ from fleetprof.agent.unwind import cfi
 from fleetprof.agent.unwind.walk import BROKEN, TOO_DEEP, WHOLE, Site, StackCopy, walk
 from fleetprof.agent.waits import frame_pointer
 from fleetprof.agent.waits.proc_file import ProcFile
+from fleetprof.agent.waits.python_stacks import python_in, with_callers
 
 _COPY_BYTES = (32 << 10, 512 << 10)  # the second, if the first was too little
 _NO_BP = 1  # it points nowhere, and is not the 0 that marks the outermost frame
@@ -46,6 +47,9 @@ class Stack:
         self.layout = struct.Struct("<" + "".join(f"{gap}xQ" for gap in gaps))
         self.addresses = tuple(returns[word] for word in words)
 
+    def path_below(self, python: tuple[Site, ...]) -> tuple[tuple[Site, ...], bool]:
+        return with_callers(self.path, python)
+
     def is_in(self, data: bytes) -> bool:
         return len(data) >= self.layout.size and self.layout.unpack_from(data) == self.addresses
 
@@ -66,6 +70,7 @@ class Stacks:
             self.space.read(self._pid)
         is_jvm = any(one.name.endswith("/libjvm.so") for one in self.space.mappings)
         self._jit_has_callers = not is_jvm or keeps_frame_pointers(self._pid)
+        self.python = python_in(self._pid, self.space.mappings, self._read)
 
     def close(self) -> None:
         self._memory.close()

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from fleetprof.model.arrays import IntArray, np
 from fleetprof.model.profiles import EMPTY, Frame, StackTable
+from fleetprof.model.python_frames import is_standard, python_file
 from fleetprof.model.spinning import spins
 
 _NAMELESS = re.compile(r"\[.*\]|(?:0x)?[0-9a-f]{6,}|perf-\d+\.map.*|.*\bpid \d+.*")
@@ -49,6 +50,12 @@ def own_frames(table: StackTable) -> IntArray:
 def _own_frames(table: StackTable, size: int) -> IntArray:
     """A table can grow, so `size` is in the key."""
     cut = table.innermost([is_own(frame) for frame in table.frames])
+    # Python's frames go before the native ones below them, and the program's before the library's.
+    files = [python_file(frame) for frame in table.frames]
+    if any(files):
+        for marks in (list(map(bool, files)), [bool(f and not is_standard(f)) for f in files]):
+            python = table.innermost(marks)
+            cut = np.where(table.outermost(marks) >= 0, python, cut)
     is_process = table.outermost([True] * len(table.frames))[cut] < 0
     return np.where((cut == EMPTY) | is_process, -1, table.leaf[cut])
 
