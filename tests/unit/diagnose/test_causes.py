@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from fleetprof.analysis.account.entries import account_of
 from fleetprof.model.context import Cgroup
 from fleetprof.model.wall_time import Endpoint, Party
 from tests.synthetic import set_gauge, synthetic_run
@@ -338,7 +339,10 @@ def test_a_process_that_is_stopped_many_times_a_second_is_slow_and_does_not_stal
     assert findings(run, "stall") == []
 
 
-def test_a_thread_that_always_waits_for_a_databases_lock_is_no_background_thread():
-    waits = blocked("lock", "main;update_row", call="epoll_wait")
-    found = slow_host(fleet({"load": WORK, "writer": {waits: 5.9, STORE: 0.1}}))
-    assert (found.host, found.cause, found.function) == ("node2", "lock", "update_row")
+@pytest.mark.parametrize(("call", "is_background"), [("epoll_wait", False), ("futex", True)])
+def test_a_thread_that_waits_for_a_databases_lock_is_not_in_the_background(call, is_background):
+    waits = blocked("lock", "main;update_row", call=call)
+    run = fleet({"load": WORK, "writer": {waits: 5.9, STORE: 0.1}})
+    account = account_of([one for one in run.executions if one.host == "node2"])
+    assert any(entry.is_idle for entry in account.seconds) == is_background
+    assert is_background or blamed(run) == [("node2", "lock")]
