@@ -11,8 +11,8 @@ import pytest
 from pytest import approx
 
 from fleetprof.agent import files
+from fleetprof.agent.stacks.python_frames import names_of
 from fleetprof.agent.tools.interpreters import Interpreters
-from fleetprof.agent.tools.spying import names_of
 from fleetprof.agent.tools.threads import Threads
 from fleetprof.agent.tools.traces import Stretch, ThreadClock, add_held, changes_in
 from fleetprof.analysis.cpu_time import cpu_time

@@ -38,9 +38,9 @@ def by_stack(wall: WallTime) -> WallTime:
         known[at] = np.where(known[at] < 0, kinds, known[at])
         has_python[at] |= np.array([bool(python_file(one)) for one in met])[place]
     others = np.flatnonzero(has_python & (known < 0))
-    for at, path in zip(others, table.paths(stacks[others]), strict=True):
+    for other, path in zip(others, table.paths(stacks[others]), strict=True):
         if told := told_by([table.frames[one] for one in reversed(path)]):
-            known[at] = len(_KNOWN) + _TOLD.index(told)
+            known[other] = len(_KNOWN) + _TOLD.index(told)
     may_mislead = np.array(
         [
             one.state == "blocked" and one.cause not in ("disk", "memory", "stopped")

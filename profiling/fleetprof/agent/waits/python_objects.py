@@ -33,9 +33,11 @@ _MOST_THREADS, _LONGEST_TEXT, _LONGEST_TABLE = 4096, 4096, 1 << 18
 _CODECS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
 _WORD, _INT = struct.Struct("<Q").unpack_from, struct.Struct("<i").unpack_from
 
-# A code object's name and first line; the addresses of its file's name and its table of lines;
-# and the offset of the instruction that is under way.
-Place = tuple[str, int, int, int, int]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    # A code object's name and first line; the addresses of its file's name and its table of lines;
+    # and the offset of the instruction that is under way.
+    Place = tuple[str, int, int, int, int]
 
 
 class Objects:
@@ -77,7 +79,7 @@ class Objects:
         is_one = len(data) == _TID_IN_PTHREAD + 4 and _WORD(data)[0] == pthread
         return _INT(data, _TID_IN_PTHREAD)[0] if is_one else 0
 
-    def places(self, state: int, pthread: int, tid: int) -> Iterator[Place]:
+    def places(self, state: int, pthread: int, tid: int) -> "Iterator[Place]":
         """From the innermost frame out."""
         at = self._at
         data = self._read(state, at.pthread + 8)
@@ -98,7 +100,7 @@ class Objects:
             else:
                 shims += 1
 
-    def _place(self, frame: bytes) -> Place:
+    def _place(self, frame: bytes) -> "Place":
         at = self._at
         (address,) = _WORD(frame, at.code)
         code = self._object(address, _CODE_BYTES, b"code")
