@@ -15,21 +15,38 @@ def context_differences(own: Sequence[Execution], others: Sequence[Execution]) -
     """Of executions of one run or of two."""
     found = [
         f"{name} is {value or 'none'}, against {usual or 'none'}"
-        for name, value, usual in unlike_values(own, others, _limits_of)
+        for name, value, usual in _unlike_values(own, others, _limits_of)
     ]
     found += [
         f"{name} is {_shown(value)}, against {_shown(usual)}"
-        for name, value, usual in unlike_values(own, others, tuning_of)
+        for name, value, usual in unlike_variables(own, others)
     ]
     # Marks compare only within a run, and each execution's folder is below its run's.
     is_one_run = len({_run_folder(one) for one in (*own, *others)}) == 1
-    unlike = unlike_values(own, others, _marks_of if is_one_run else _names_of)
+    unlike = unlike_variables(own, others, _marks_of if is_one_run else _names_of)
     if names := [name for name, _, _ in unlike]:
         found.append(f"the environment differs in {listed(names)}")
     return found
 
 
-def unlike_values(
+def _tuning_of(context: Context) -> Mapping[str, str] | None:
+    return context.tuning if context.tuning or context.other_variables else None
+
+
+def unlike_variables(
+    own: Sequence[Execution], others: Sequence[Execution], values_of: _Values = _tuning_of
+) -> Iterator[tuple[str, str | None, str | None]]:
+    """Only of like programs, since chance decides whether a wrapper's or its server's is read."""
+    contexts = filter(None, map(context_of, own))
+    mine = next((one.programs for one in contexts if values_of(one) is not None), frozenset())
+
+    def of_like(context: Context) -> Mapping[str, str] | None:
+        return values_of(context) if context.programs == mine or context.programs & mine else None
+
+    return _unlike_values(own, others, of_like)
+
+
+def _unlike_values(
     own: Sequence[Execution], others: Sequence[Execution], values_of: _Values
 ) -> Iterator[tuple[str, str | None, str | None]]:
     """Each name, its value here, and the other one on which most of the others agree."""
@@ -46,10 +63,6 @@ def unlike_values(
         usual, count = counts.most_common(1)[0]
         if value not in counts and 2 * count > len(theirs):
             yield name, value, usual
-
-
-def tuning_of(context: Context) -> Mapping[str, str] | None:
-    return context.tuning if context.tuning or context.other_variables else None
 
 
 def _marks_of(context: Context) -> Mapping[str, str] | None:

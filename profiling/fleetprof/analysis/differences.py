@@ -9,7 +9,7 @@ from statistics import median
 from typing import Any
 
 from fleetprof.analysis import wording
-from fleetprof.analysis.context_differences import context_differences, tuning_of, unlike_values
+from fleetprof.analysis.context_differences import context_differences, unlike_variables
 from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.series_stats import sound_readings, stats_of
 from fleetprof.model.run import Execution, StoredRun, Window
@@ -124,7 +124,7 @@ def build_ids(executions: Sequence[Execution]) -> dict[str, str]:
 def only_setting(executions: Sequence[Execution], others: Sequence[Execution]) -> str | None:
     """The one tuning variable that differs, or else the one binary; None if there are more."""
     others = [one for one in others if one.host != executions[0].host][:_ENOUGH_PEERS]
-    variables = [name for name, _, _ in unlike_values(executions, others, tuning_of)]
+    variables = [name for name, _, _ in unlike_variables(executions, others)]
     names = variables or [name for name, _, _ in _unlike_builds(executions, others)]
     return names[0] if len(names) == 1 else None
 

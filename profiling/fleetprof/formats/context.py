@@ -59,6 +59,8 @@ def read_context(path: Path) -> Surveyed:
             looks.append(look)
     troubles = dict.fromkeys(look["sockets"] for look in looks if "sockets" in look)
     notes: list[str] = [Note.quiet(_SOCKET_NOTES[trouble]) for trouble in troubles]
+    if _lacks_lines(looks) and lines.ended and not lines.unreadable:
+        notes.append(f"{path.name} lacks some lines, so its counts may be too low.")
     # An app may end before the first look, so an empty file is not worth a note.
     judged = lines.judge(Reading(notes=notes, scalars=[Scalar("looks", len(looks), "")]))
     if not looks:
@@ -77,7 +79,6 @@ def _context(looks: list[Look]) -> Context:
         if placement:
             held[placement["cpus"], placement["nice"]] += round((look["t"] - before["t"]) * 1e6)
         build_ids |= look.get("build_ids", {})
-        context.listening = look.get("listening", context.listening)
         if "host" in look:
             context.addresses = look["host"]["addresses"]
         if "major_faults" in look:
@@ -85,22 +86,36 @@ def _context(looks: list[Look]) -> Context:
     if held:
         cpus, context.nice = held.most_common(1)[0][0]
         context.cpus = sorted(cpus_in(cpus))
-    if environment := _longest_environment(looks):
-        context.tuning, context.other_variables = environment["tuning"], environment["marks"]
+    _add_environment(context, looks)
+    context.listening = sorted({port for look in looks for port in look.get("listening", ())})
     context.build_ids = build_ids
     return context
 
 
-def _longest_environment(looks: list[Look]) -> Environment | None:
-    """An app's processes may have several. Each was found in the busiest since the look before."""
+def _add_environment(context: Context, looks: list[Look]) -> None:
+    """An app's processes may have several. It gets the one that was longest in the busiest."""
     held: defaultdict[str, float] = defaultdict(float)
-    found, key = {}, None
+    programs: defaultdict[str, set[str]] = defaultdict(set)
+    found: dict[str, Environment] = {}
+    key = program = ""
     for before, look in zip([looks[0], *looks], looks, strict=False):
+        program = look.get("program", program)
         if "environment" in look:
             found[key := str(look["environment"])] = look["environment"]
         if key:
             held[key] += look["t"] - before["t"]
-    return found[max(held, key=held.__getitem__)] if held else None
+            programs[key].add(program)
+    if held:
+        key = max(held, key=held.__getitem__)
+        context.tuning, context.other_variables = found[key]["tuning"], found[key]["marks"]
+        context.programs = frozenset(programs[key])
+
+
+def _lacks_lines(looks: list[Look]) -> bool:
+    """A recorder that takes over numbers its own from 0."""
+    places = [look["n"] for look in looks if "n" in look]
+    has_gap = any(n not in (0, last + 1) for last, n in zip([-1, *places], places, strict=False))
+    return has_gap or bool(places and not looks[-1].get("end"))
 
 
 def _cgroup(looks: list[Look]) -> Cgroup:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NotRequired
 from pydantic import Field, TypeAdapter
 from typing_extensions import TypedDict
 
-_MOST_CPUS = 8192
+MOST_CPUS = 8192
 Time = Annotated[float, Field(ge=0, le=1e10)]
 Count = Annotated[int, Field(ge=0, lt=1 << 64)]
 Text = Annotated[str, Field(max_length=8192)]
@@ -17,7 +17,7 @@ Cpus = Annotated[
 
 
 class Host(TypedDict):
-    cpus: Annotated[int, Field(ge=1, le=_MOST_CPUS)] | None
+    cpus: Annotated[int, Field(ge=1, le=MOST_CPUS)] | None
     addresses: list[Text]
 
 
@@ -74,6 +74,8 @@ class Look(TypedDict):
     """Counts are since the look before. The rest is there only when it has changed."""
 
     t: Time
+    n: NotRequired[Count]  # its place among the lines of its recorder
+    end: NotRequired[bool]
     host: NotRequired[Host]
     limits: NotRequired[Limits]
     throttled: NotRequired[tuple[Time, Text]]  # seconds summed over CPUs, and the setting
@@ -83,7 +85,8 @@ class Look(TypedDict):
     placement: NotRequired[Placement]
     build_ids: NotRequired[dict[Text, Text]]
     environment: NotRequired[Environment]
-    listening: NotRequired[list[Port]]
+    program: NotRequired[Text]  # in which the environment was last found
+    listening: NotRequired[list[Port]]  # new ones
     sockets: NotRequired[Literal["many", "hidden"]]  # why some connections are missing
     connections: NotRequired[list[Traffic]]
     neighbours: NotRequired[list[Others]]
@@ -106,5 +109,5 @@ def cpus_in(text: str) -> frozenset[int]:
     for part in text.split(","):
         first, _, last = part.partition("-")
         # The parts are in order. Were they not, a hostile list could take minutes.
-        cpus.update(range(max(int(first), len(cpus)), min(int(last or first) + 1, _MOST_CPUS)))
+        cpus.update(range(max(int(first), len(cpus)), min(int(last or first) + 1, MOST_CPUS)))
     return frozenset(cpus)

@@ -39,9 +39,9 @@ class Parts(NamedTuple):
     seconds: FloatArray
 
 
-def parts_of(rows: Counted, samples: Samples, last: float) -> Parts:
-    """`last` is the time of the last slice, until which a sleeping thread is known to sleep."""
-    rows, samples = _with_sleeps(rows, samples, last)
+def parts_of(rows: Counted, samples: Samples, breaks: FloatArray) -> Parts:
+    """A sleeper is known to sleep until the next of `breaks`: a lost slice, or the end."""
+    rows, samples = _with_sleeps(rows, samples, breaks)
     running, queued, blocked = _settled(rows)
     everyone = np.arange(len(blocked))
     row, wait, share = _shares(rows, samples, np.flatnonzero(blocked >= _LEAST))
@@ -57,9 +57,10 @@ def _is_last(thread: IntArray) -> IntArray:
     return np.append(thread[1:] != thread[:-1], True)
 
 
-def _with_sleeps(rows: Counted, samples: Samples, last: float) -> tuple[Counted, Samples]:
+def _with_sleeps(rows: Counted, samples: Samples, breaks: FloatArray) -> tuple[Counted, Samples]:
     """Add a row for each stretch in which a thread never woke."""
-    until = np.where(_is_last(rows.thread), last, np.roll(rows.start, -1))
+    until = np.where(_is_last(rows.thread), np.inf, np.roll(rows.start, -1))
+    until = np.minimum(until, breaks[breaks.searchsorted(rows.end)])
     sleeps = (until - rows.end >= _LEAST) & (rows.then != GONE) & (rows.then != READY)
     after, places = np.flatnonzero(sleeps), np.arange(len(sleeps)) + sleeps.cumsum() - sleeps
     zeros, ones = np.zeros(len(after)), np.ones(len(after), int)

@@ -65,6 +65,7 @@ class Context:
     tuning: Mapping[str, str] = field(default_factory=dict)  # variables known to tune programs
     # Of the other variables, a mark that is equal within one run where the values are.
     other_variables: Mapping[str, str] = field(default_factory=dict)
+    programs: frozenset[str] = frozenset()  # of the app's, those found to have these variables
     addresses: Sequence[str] = ()  # the host's own, without those of loopback
     listening: Sequence[int] = ()  # the app's ports
     connections: Sequence[Connection] = ()

@@ -4,7 +4,7 @@ Hosts that run one program have most stacks in common: 64 of them can name 200,0
 7 million times. With one id for each, the work on a stack is done once.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Literal, NamedTuple, get_args
@@ -92,6 +92,13 @@ class StackTable:
                 self.frames[number] = renamed
         self.plain_names = {f.function: f.unqualified for f in self.frames if f.unqualified}
         self._by_function = None
+
+    def rename_roots(self, rename: Callable[[str], str]) -> None:
+        """Those are the names of processes. All ids stay, and an old name still finds its own."""
+        for number in self._leaf[self._levels[0][1][:-1]].tolist() if self._levels else ():
+            frame = self.frames[number]
+            if not frame.module and (name := rename(frame.function)) != frame.function:
+                self.frames[number], self._by_function = frame._replace(function=name), None
 
     def add_paths(self, frames: IntArray, lengths: IntArray) -> IntArray:
         """The ids of stacks whose frame ids stand in one row, each stack's root first."""

@@ -22,10 +22,10 @@ class Party(NamedTuple):
     """A process on the same host."""
 
     process: str
-    pid: int
+    pid: int  # 0 where a recording had too many to keep
 
     def __str__(self) -> str:
-        return f"{self.process} (pid {self.pid})"
+        return f"{self.process} (pid {self.pid})" if self.pid else self.process
 
 
 class Endpoint(NamedTuple):

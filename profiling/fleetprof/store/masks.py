@@ -21,6 +21,7 @@ from fleetprof.errors import UsageError
 from fleetprof.model.arrays import IntArray, np
 from fleetprof.model.readings import Note, Reading
 from fleetprof.model.run import StoredRun
+from fleetprof.model.wall_time import Party
 from fleetprof.text import ESCAPE_CODE, uncoloured
 
 MASKS = "masks.json"
@@ -235,12 +236,26 @@ def _masked_note(text: str, mask: Mask) -> str:
 
 
 def _mask_waits(reading: Reading, mask: Mask) -> None:
-    """A secret of the run's may be part of a path, or of a variable that tunes programs."""
+    """A secret may be part of a path, of a tuning variable, or of a process's or thread's name."""
+
+    def party(one: Party) -> Party:
+        return one._replace(process=mask.text(one.process))
+
     if context := reading.context:
         context.tuning = {name: mask.text(value) for name, value in context.tuning.items()}
-    if mask.prints and (wall := reading.wall_time):
-        shown = [one._replace(target=mask.within(one.target)) for one in wall.activities]
-        reading.wall_time = replace(wall, activities=shown)
+        context.neighbours = [replace(one, party=party(one.party)) for one in context.neighbours]
+        for series in reading.series:
+            series.labels = {name: mask.text(value) for name, value in series.labels.items()}
+    if wall := reading.wall_time:
+        activities = [
+            one._replace(target=mask.within(one.target), holder=one.holder and party(one.holder))
+            for one in wall.activities
+        ]
+        threads = [
+            one._replace(process=mask.text(one.process), name=mask.text(one.name))
+            for one in wall.threads
+        ]
+        reading.wall_time = replace(wall, activities=activities, threads=threads)
 
 
 def mask_run(run: StoredRun) -> None:
@@ -249,6 +264,7 @@ def mask_run(run: StoredRun) -> None:
     masked = mask.text
     run.command = list(map(masked, run.command))
     run.warnings = list(map(masked, run.warnings))
+    run.stacks.rename_roots(masked)
     for host in run.hosts.values():
         host.error = host.error and masked(host.error)
     for one in (*run.executions, *run.auxiliary):

@@ -224,6 +224,22 @@ def test_connections_are_counted_from_the_start_and_outlive_the_app(start, surve
         assert look().connections == []
 
 
+def test_each_port_is_written_once(start, surveying):
+    app = start("""
+        while True:
+            with socket.create_server(("127.0.0.1", 0)) as one:
+                print(one.getsockname()[1], flush=True), input()
+    """)
+    ports = set()
+    with surveying(app.pid) as look:
+        for _ in range(4):
+            ports.add(int(app.stdout.readline()))
+            look(), app.stdin.write("\n"), app.stdin.flush()
+    written = [port for one in looks(look) for port in one.get("listening", ())]
+    assert sorted(written) == read_context(look.path).context.listening
+    assert ports <= set(written)
+
+
 def test_addresses_and_build_ids_are_those_that_other_tools_give(start, surveying, need):
     app = start("print(flush=True); input()")
     app.stdout.readline()
@@ -250,7 +266,7 @@ def test_only_tuning_is_stored_and_marks_need_the_key(start, surveying, expect):
 
     usual = {"OMP_NUM_THREADS": "4", "DB": "hunter2", "MODE": "a", "SSH_TTY": "x", "PMI_RANK": "1"}
     first, second = surveyed(usual), surveyed(usual | {"DB": "hunter3"})
-    assert first.tuning == {"OMP_NUM_THREADS": "4"}
+    assert (first.tuning, first.programs) == ({"OMP_NUM_THREADS": "4"}, {"sleep"})
     assert set(first.other_variables) == {"DB", "MODE"}
     assert first.other_variables["MODE"] == second.other_variables["MODE"]
     assert first.other_variables["DB"] != second.other_variables["DB"]
@@ -274,6 +290,14 @@ def test_only_tuning_is_stored_and_marks_need_the_key(start, surveying, expect):
         ("GODEBUG", "gctrace=1,apikey=hunter2", "***"),
         ("LD_LIBRARY_PATH", "https://me:hunter2@example.org", "***"),
         ("OMP_TOKEN", "hunter2", None),
+        ("LC_ALL", "C.UTF-8", ...),
+        ("LC_DB_DSN", "me:hunter2@db", None),
+        ("LC_PAT", "hunter2", None),
+        ("MKL_PAT", "493817", None),
+        ("RAYON_NUM_THREADS", "16", ...),
+        ("RAYON_NUM_THREADS", "hunter2", None),
+        ("JAVA_OPTS", "-Dotp=493817 -Dpool.size=4096", "-Dotp=*** -Dpool.size=4096"),
+        ("NODE_OPTIONS", "--otp 493817 --stack-size 4096 4938", "--otp *** --stack-size 4096 ***"),
     ],
 )
 def test_a_secret_inside_a_tuning_value_is_masked(name, value, kept):

@@ -5,9 +5,11 @@ from collections import Counter
 
 import pytest
 
+from fleetprof.analysis.context_differences import context_differences
 from fleetprof.formats import context_causes
 from fleetprof.formats.context import read_context
 from fleetprof.formats.context_causes import OWN_THREADS, with_causes
+from fleetprof.model.context import Neighbour
 from fleetprof.model.profiles import StackTable
 from fleetprof.model.wall_time import RUNNING, Activity, Party, Stretch, Thread, WallTime
 from fleetprof.store.masks import Mask, mask_run
@@ -189,3 +191,39 @@ def test_a_secret_of_the_run_is_masked_in_tuning_and_in_targets(tmp_path):
     mask_run(run)
     assert reading.context.tuning == {"LD_LIBRARY_PATH": "/opt/***"}
     assert [one.target for one in reading.wall_time.activities] == ["/data/***/log"]
+
+
+def test_a_secret_of_the_run_is_masked_in_names(tmp_path):
+    run, party = synthetic_waits.empty_run(1), Party("a-hunter2", 7)
+    plans = {
+        Thread(1, 1, "b-hunter2", "c-hunter2"): {synthetic_waits.blocked("lock", holder=party): 1}
+    }
+    context = {"neighbours": [Neighbour(party, 1.0, 0.0, 1.0)]}
+    reading = synthetic_waits.add(run, "node1", "db", plans, context=context).captures[0].reading
+    run.folder = tmp_path
+    Mask.of(["hunter2"]).write(tmp_path)
+    mask_run(run)
+    wall = reading.wall_time
+    assert wall.threads == [Thread(1, 1, "b-***", "c-***")]
+    assert wall.activities[0].holder == reading.context.neighbours[0].party == Party("a-***", 7)
+    assert "hunter2" not in str(run.stacks.frames)
+
+
+@pytest.mark.parametrize(("kept", "is_noted"), [("012", False), ("02", True), ("01", True)])
+def test_missing_lines_are_noticed(read, kept, is_noted):
+    lines = [{"n": int(n), "t": 10 + int(n), "end": n == "2"} for n in kept]
+    assert ["lacks some lines" in note for note in read(*lines).notes] == [True] * is_noted
+
+
+@pytest.mark.parametrize(("programs", "is_told"), [(["bash"], False), (["gzip", "postgres"], True)])
+def test_environments_are_compared_only_between_like_programs(read, programs, is_told):
+    def execution(host, names, value):
+        first = {"t": 0, "environment": {"tuning": {"GOGC": value}, "marks": {}}}
+        context = read(*(first | {"t": n, "program": one} for n, one in enumerate(names))).context
+        fields = {"tuning": context.tuning, "programs": context.programs}
+        plans = {"db": {synthetic_waits.blocked("sleep"): 1}}
+        return [synthetic_waits.add(run, host, "db", plans, context=fields)]
+
+    run = synthetic_waits.empty_run(2)
+    own, others = execution("node1", programs, "1"), execution("node2", ["postgres"], "2")
+    assert context_differences(own, others) == ["GOGC is `1`, against `2`"] * is_told

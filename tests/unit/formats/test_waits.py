@@ -6,6 +6,9 @@ from collections import Counter
 import pytest
 
 from fleetprof.agent.context.wait import waiting
+from fleetprof.agent.stacks.table import frame_of
+from fleetprof.agent.unwind.walk import Site
+from fleetprof.agent.waits import log
 from fleetprof.agent.waits.log import GONE, OURS, READY, Log
 from fleetprof.formats.waits import read_waits
 from fleetprof.formats.waits_rows import in_one
@@ -38,7 +41,19 @@ class Written:
         return self
 
     def read(self):
-        return read_waits(self.path, StackTable(), Names())
+        """As it would be if the recorder ended now."""
+        (copy := self.path.with_suffix(".ended")).write_bytes(
+            self.path.read_bytes() + self.log.ending()
+        )
+        return read_waits(copy, StackTable(), Names())
+
+    def damage(self, change):
+        """`change` gets the lines, of which the first is the header."""
+        self.read()
+        lines = list(map(json.loads, self.path.with_suffix(".ended").read_text().splitlines()))
+        change(lines)
+        self.path.write_text("".join(json.dumps(one) + "\n" for one in lines))
+        self.log.ending = bytes
 
     def parts(self, start=0.0, end=99.0, tid=7):
         wall, found = self.read().wall_time.within((ORIGIN + start, ORIGIN + end)), Counter()
@@ -113,6 +128,7 @@ def test_a_recorder_that_takes_over_goes_on_in_the_same_file(file):
         text.write('{"t":2000000,"looks":1,"rows":[0,10')
     later = Written(file.path, ORIGIN + 5)
     later.row(samples={later.lock: 1}).cut().log.close()
+    file.log.ending = bytes
     assert file.parts() == {"sleep": 1, "lock": 1}
     reading = file.read()
     assert reading.status == "damaged"
@@ -143,19 +159,74 @@ def test_a_recorder_that_takes_over_goes_on_in_the_same_file(file):
 )
 def test_damage_gives_a_note_and_no_more_time_than_there_was(file, damage):
     file.row(0.5, samples={file.sleep: 1}).cut()
-    with file.path.open("a") as text:
-        text.write(json.dumps({"t": 2000000, "looks": 1} | damage) + "\n")
+    file.cut().damage(lambda lines: lines[2].update(damage))
     reading = file.read()
     assert reading.status == "damaged"
     assert "damaged" in reading.notes[0]
+    assert "t" in damage or file.parts() == {"running": 0.5, "sleep": 0.5}
     assert not reading.wall_time or reading.wall_time.seconds.sum() <= 1
+
+
+@pytest.mark.parametrize(
+    ("change", "seconds"),
+    [
+        (lambda lines: lines[2]["rows"].__setitem__(0, 99), (3, 1)),
+        (lambda lines: lines[2]["rows"].__setitem__(3, 9 * 10**9), (3, 1)),
+        (lambda lines: lines[2]["rows"].__setitem__(1, -9 * 10**12), (3, 1)),
+        (lambda lines: lines[2].update(brief=[0, 10**6, 2 * 10**6, 9 * 10**13]), (3, 1)),
+        (lambda lines: lines[2].update(t=9 * 10**13), (1, 1)),
+        (lambda lines: lines[4].update(t=9 * 10**13), (3, 3)),
+        (lambda lines: lines[2].update(looks=10**400), (1, 1)),
+        (lambda lines: lines.pop(3), (2, 2)),
+        (lambda lines: lines.pop(4), (3, 3)),
+        (lambda lines: lines.pop(), (4, 4)),
+        (lambda lines: lines[0].update(origin=1e300), None),
+    ],
+)
+def test_sound_lines_are_kept_and_no_sleep_is_taken_across_the_others(file, change, seconds):
+    file.row(samples={file.lock: 1}, then=file.lock, thread=file.two)
+    for _ in range(4):
+        file.row(1.0).cut()
+    assert file.read().status == "ok"
+    file.damage(change)
+    assert file.read().status == "damaged"
+    found = file.read().wall_time and (file.parts()["running"], file.parts(tid=8)["lock"])
+    assert found == seconds
+
+
+def test_a_full_log_drops_pids_first_and_says_what_it_dropped(file, monkeypatch):
+    monkeypatch.setattr(log, "_MOST_WITH_PIDS", 4)
+    monkeypatch.setattr(log, "_MOST_ACTIVITIES", 6)
+    waits = [file.log.wait(waiting("child", "cc", ("cc", pid))) for pid in range(1, 99)]
+    reading = file.row(samples=dict.fromkeys(waits, 1)).cut().read()
+    holders = [str(one.holder) for one in reading.wall_time.activities if one.target == "cc"]
+    assert holders == ["cc (pid 1)", "cc (pid 2)", "cc"]
+    assert ["no pid" in note for note in reading.notes] == [True]
+    for name in "abc":
+        file.log.wait(waiting("disk", name))
+    assert "no target" in file.cut().read().notes[1]
+
+
+def test_a_stack_counts_once_however_often_its_sites_are_made(file, monkeypatch):
+    def wait_at(address):
+        site = Site(None)
+        site.frame, site.address = frame_of("", "/tmp/perf-7.map"), address
+        return file.log.wait(waiting("sleep"), ((site,), True), 7)
+
+    monkeypatch.setattr(log, "_MOST_STACKS", 1)
+    assert len({wait_at(16) for _ in range(5)} - {file.sleep}) == 1
+    assert file.row(0.5).cut().read().notes == []
+    assert wait_at(32) == file.sleep
+    assert "no stack" in file.cut().read().notes[0]
 
 
 def test_a_denied_file_has_its_remedy(file):
     file.log.denied.add("syscall")
     (note,) = file.row(0.5).cut().read().notes
     assert (note.remedy, note.tone) == ("set sudo: true.", "hint")
-    (note,) = read_waits(file.path, StackTable(), Names(), is_of_app=False).notes
+    (note,) = read_waits(
+        file.path.with_suffix(".ended"), StackTable(), Names(), is_of_app=False
+    ).notes
     assert note.tone == "quiet"
 
 

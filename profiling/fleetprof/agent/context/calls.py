@@ -68,5 +68,12 @@ class Call:
             return b""
         return files.read_from(f"/proc/{self.tid}/mem", address, size)
 
+    def given(self, address: int, size: int) -> bytes:
+        """Memory that may be stored. Nothing if the thread has run: a buffer is soon reused."""
+        folder = f"/proc/{self.pid}/task/{self.tid}/"
+        counts, data = files.peek(folder + "schedstat"), self.memory(address, size)
+        is_in_call = data and files.peek(folder + "syscall").split() == self._words
+        return data if is_in_call and files.peek(folder + "schedstat") == counts else b""
+
     def text(self, address: int) -> str:
-        return os.fsdecode(self.memory(address, 1024).partition(b"\0")[0])
+        return os.fsdecode(self.given(address, 1024).partition(b"\0")[0])

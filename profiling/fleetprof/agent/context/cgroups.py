@@ -1,15 +1,14 @@
 """Where a process's cgroups are, in version 1 or 2."""
 
 import os
-import re
 from collections import namedtuple
 
 from fleetprof.agent import files
+from fleetprof.agent.context.mounts import unescaped
 from fleetprof.agent.context.pacing import Cache
 
 # `name` is as /proc/PID/cgroup has it.
 Group = namedtuple("Group", "name folder is_v2")
-_ESCAPE = re.compile(r"\\([0-7]{3})")
 
 
 class Cgroups:
@@ -46,7 +45,7 @@ class Cgroups:
         for line in files.peek_text(f"{self._proc}/self/mountinfo").split("\n"):
             head, _, tail = line.partition(" - ")
             if tail.startswith(("cgroup ", "cgroup2 ")):
-                root, place = (_ESCAPE.sub(_unescaped, one) for one in head.split(" ")[3:5])
+                root, place = (unescaped(one) for one in head.split(" ")[3:5])
                 options = [""] if tail.startswith("cgroup2") else tail.split(" ")[-1].split(",")
                 for option in options if os.path.isdir(place) else ():
                     mounts.setdefault(option, []).append((root, place))
@@ -57,10 +56,6 @@ class Cgroups:
         chain = self.chain(pid, "" if is_v2 else "freezer")
         name: str | None = self._frozen.get(chain[0], _frozen, chain) if chain else None
         return name
-
-
-def _unescaped(match: "re.Match[str]") -> str:
-    return chr(int(match.group(1), 8))
 
 
 def _frozen(chain: list[Group]) -> str | None:

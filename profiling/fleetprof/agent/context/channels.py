@@ -8,6 +8,7 @@ from collections.abc import Callable
 from fleetprof.agent.context import descriptors, inet, kin, sockets
 from fleetprof.agent.context.calls import Call
 from fleetprof.agent.context.mappings import undeleted
+from fleetprof.agent.context.mounts import remote_folders
 from fleetprof.agent.context.pacing import Cache
 from fleetprof.agent.context.wait import IDLE, UNKNOWN, Wait, waiting
 from fleetprof.agent.processes.procfs import AGENT_NAME
@@ -17,6 +18,7 @@ from fleetprof.agent.processes.procfs import AGENT_NAME
 WAKER, QUIET, SERVES, CLIENT, CHILD, SENDING, AWAITED = range(7)
 READ, WRITE = 1, 4  # as poll and epoll have them
 _TERMINAL = re.compile(r"/dev/(pts/|tty|console|ptmx)")
+_TWO_ENDED = ("sendfile", "splice", "copy_file_range")  # their wchan may be the other end's
 _UNTOLD = waiting("peer")
 _NOBODY: tuple[tuple[str, int] | None, bool] = (None, False)
 _RETRY_SECONDS, _SHELL_SECONDS = 0.1, 1.0
@@ -41,7 +43,7 @@ class Channels:
         if _TERMINAL.match(link):
             return QUIET, waiting("pipe", "terminal", is_idle=events != WRITE)
         if link.startswith("/"):
-            mode = self._modes.get((pid, link), _mode_of, pid, fd)
+            mode = self._modes.get((pid, link), _mode_of, pid, fd, link)
             if stat.S_ISFIFO(mode):
                 return self._on_pipe(pid, fd, link, events)
             if stat.S_ISCHR(mode) or not is_sole:
@@ -57,8 +59,10 @@ class Channels:
     def transfer(self, call: Call, place: int, events: int) -> Wait:
         """A read or write, whose descriptor is the argument at `place`."""
         fd = call.integer(place)
-        link = descriptors.link_of(call.pid, fd) if call.state == b"D" else ""
-        # Asking for the type of a file whose server hangs would hang us too.
+        is_pipe = b"pipe" in call.wchan and call.name not in _TWO_ENDED
+        link = descriptors.link_of(call.pid, fd) if is_pipe or call.state == b"D" else ""
+        if is_pipe and link.startswith(("/", "pipe:")) and not _TERMINAL.match(link):
+            return self._on_pipe(call.pid, fd, link, events)[1]
         if link.startswith("/") and b"pipe" not in call.wchan and not _TERMINAL.match(link):
             return waiting("disk", undeleted(link))
         return self.wait(call.pid, fd, events)[1]
@@ -133,7 +137,9 @@ class Channels:
         return CLIENT if is_child else QUIET, wait
 
 
-def _mode_of(pid: int, fd: int) -> int:
+def _mode_of(pid: int, fd: int, link: str) -> int:
+    if link.startswith(remote_folders(pid)) and not link.startswith("/dev/"):
+        return stat.S_IFREG
     try:
         return os.stat(f"/proc/{pid}/fd/{fd}").st_mode
     except OSError:

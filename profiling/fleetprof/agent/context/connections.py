@@ -11,7 +11,7 @@ _COUNTS = (
     *("segments_sent", "segments_received", "retransmits", "bytes_sent", "bytes_received"),
     *("sending", "receiver_limited"),
 )
-_MOST_PEERS, _MOST_PROCESSES = 1024, 256
+_MOST_PEERS, _MOST_PORTS, _MOST_PROCESSES = 1024, 1024, 256
 _NO_RTT = 0xFFFFFFFF
 
 
@@ -32,7 +32,8 @@ class Connections:
         self._sums: dict[tuple[str, int, str, int, bool], _Sums] = {}
         self._open: dict[int, inet.InetSocket] = {}
         self._has_baseline, self._at = False, 0.0
-        self.listening: set[int] = set()
+        self._ports: set[int] = set()  # on which it has listened
+        self._new_ports: list[int] = []
         self.trouble: str | None = None
 
     def look(self, pids: Collection[int], recent: Collection[int]) -> None:
@@ -45,7 +46,7 @@ class Connections:
         # One that its process has closed may still be sending, and has its last counts to give.
         for inode, one in {**self._open, **found}.items():
             if one.state == inet.LISTEN:
-                self.listening.add(one.local[1])
+                self._add_port(one.local[1])
             elif one.is_tcp:
                 one.refresh()
                 self._add(inode, one)
@@ -76,6 +77,20 @@ class Connections:
         if left <= 0:
             self.trouble = "many"
         return found
+
+    def _add_port(self, port: int) -> None:
+        if port in self._ports:
+            return
+        if len(self._ports) < _MOST_PORTS:
+            self._ports.add(port)
+            self._new_ports.append(port)
+        else:
+            self.trouble = "many"
+
+    def take_ports(self) -> list[int]:
+        """Those that are new."""
+        ports, self._new_ports = sorted(self._new_ports), []
+        return ports
 
     def _add(self, inode: int, one: inet.InetSocket) -> None:
         (local, port), (remote, remote_port), info = one.local, one.remote, one.info

@@ -10,13 +10,33 @@ import re
 from fleetprof.agent import files
 
 MASK = "***"
-_TUNING = re.compile(
-    r"(OMP|GOMP|KMP|MKL|OPENBLAS|BLIS|NUMEXPR|MALLOC|TCMALLOC|MIMALLOC|LC)_\w+|\w+_NUM_THREADS"
+# Each name is spelt out, since a prefix such as LC_ is also used to carry secrets through sshd.
+_TUNING = (
+    r"LC_(ALL|COLLATE|CTYPE|MESSAGES|MONETARY|NUMERIC|TIME|ADDRESS|IDENTIFICATION|MEASUREMENT|NAME"
+    r"|PAPER|TELEPHONE)|OMP_(SCHEDULE|DYNAMIC|NESTED|PROC_BIND|PLACES|STACKSIZE|WAIT_POLICY"
+    r"|THREAD_LIMIT|MAX_ACTIVE_LEVELS)|GOMP_(CPU_AFFINITY|SPINCOUNT|STACKSIZE)"
+    r"|KMP_(AFFINITY|BLOCKTIME|HW_SUBSET|LIBRARY|STACKSIZE)|OPENBLAS_(CORETYPE|MAIN_FREE)"
+    r"|MKL_(DYNAMIC|CBWR|ENABLE_INSTRUCTIONS|THREADING_LAYER|DEBUG_CPU_TYPE)|BLIS_ARCH_TYPE"
+    r"|MALLOC_(ARENA_MAX|ARENA_TEST|CHECK_|CONF|MMAP_MAX_|PERTURB_|TOP_PAD_|(MMAP|TRIM)_THRESHOLD_)"
+    r"|TCMALLOC_(RELEASE_RATE|MAX_TOTAL_THREAD_CACHE_BYTES|AGGRESSIVE_DECOMMIT|SAMPLE_PARAMETER)"
+    r"|MIMALLOC_(PURGE_DELAY|(ALLOW_)?LARGE_OS_PAGES|RESERVE_HUGE_OS_PAGES|ARENA_EAGER_COMMIT)"
     r"|GO(GC|MAXPROCS|MEMLIMIT|DEBUG)|LD_(PRELOAD|LIBRARY_PATH|BIND_NOW)|LANG|TZ|GLIBC_TUNABLES"
     r"|PYTHON(MALLOC|OPTIMIZE|DEVMODE|TRACEMALLOC|ASYNCIODEBUG|UNBUFFERED|HASHSEED|_GIL|_JIT)"
-    r"|NODE_ENV|UV_THREADPOOL_SIZE|RUBY_(GC|YJIT)_\w+|RUST_(BACKTRACE|MIN_STACK)|OPENSSL_ia32cap"
-    r"|TOKIO_WORKER_THREADS|DOTNET_(gc|GC|Tiered)\w+|UCX_(TLS|NET_DEVICES)|FI_PROVIDER"
-    r"|NCCL_(ALGO|PROTO|\w+_DISABLE)"
+    r"|NODE_ENV|UV_THREADPOOL_SIZE|RUST_(BACKTRACE|MIN_STACK)|OPENSSL_ia32cap|RUBY_YJIT_ENABLE"
+    r"|TOKIO_WORKER_THREADS|UCX_(TLS|NET_DEVICES)|FI_PROVIDER|NCCL_(ALGO|PROTO)"
+    r"|DOTNET_(gcServer|gcConcurrent|GCHeap(Count|HardLimit)|GCgen0size|Tiered(Compilation|PGO))"
+    r"|RUBY_GC_(HEAP_(INIT_SLOTS|FREE_SLOTS|GROWTH_FACTOR)|(OLD)?MALLOC_LIMIT(_MAX)?)"
+)
+# Of other names, only a value that is too small to be a secret is kept.
+_FAMILIES = (
+    r"(G?OMP|KMP|MKL|OPENBLAS|BLIS|NUMEXPR|(TC|MI)?MALLOC|RUBY_(GC|YJIT))_\w+|\w+_NUM_THREADS"
+    r"|DOTNET_(gc|GC|Tiered)\w+|NCCL_\w+_DISABLE"
+)
+_SMALL = r"(?i)\d{1,3}(,\d{1,3}){0,2}|true|false|on|off"
+# An option's number is kept only where its name says what it measures: `-Dotp=493817` is a secret.
+_MEASURE = (
+    r"^-XX:|(?i:thread|size|count|limit|max|min(?![a-z])|pool|timeout|interval|parallel|worker"
+    r"|heap|memory|cache|buffer|batch|level)"
 )
 _OPTIONS = re.compile(r"_?(JDK_)?JAVA_(TOOL_)?(OPTIONS|OPTS)|NODE_OPTIONS|RUBYOPT")
 # These differ between any two logins, hosts or ranks.
@@ -58,11 +78,23 @@ def described(variables: dict[str, str], key: str) -> dict[str, dict[str, str]]:
             continue
         if _OPTIONS.fullmatch(name):
             tuning[name] = _plain_options(value)[:_LONGEST_VALUE]
-        elif _TUNING.fullmatch(name) and not _SECRET.search(name):
+        elif _is_tuning(name, value):
             tuning[name] = MASK if _may_hold_secret(value) else value[:_LONGEST_VALUE]
         if tuning.get(name) != value:
             marks[name] = _mark(key, name, value) if key else ""
     return {"tuning": tuning, "marks": marks}
+
+
+def _is_tuning(name: str, value: str) -> bool:
+    if re.fullmatch(_TUNING, name):
+        return True
+    is_small = re.fullmatch(_FAMILIES, name) and re.fullmatch(_SMALL, value)
+    return bool(is_small) and not _SECRET.search(name)
+
+
+def _is_setting(name: str, value: str) -> bool:
+    is_measure = _QUANTITY.fullmatch(value) and re.search(_MEASURE, name)
+    return bool(is_measure or re.fullmatch(_SMALL, value)) and not _SECRET.search(name)
 
 
 def _may_hold_secret(value: str) -> bool:
@@ -78,10 +110,10 @@ def _plain_options(value: str) -> str:
             kept.append(MASK)
         elif option:
             name, given = option.groups()
-            is_plain = _QUANTITY.fullmatch(given) and not _SECRET.search(name)
-            kept.append(word if is_plain else name + MASK)
+            kept.append(word if _is_setting(name, given) else name + MASK)
         else:
-            kept.append(word if _SWITCH.fullmatch(word) or _QUANTITY.fullmatch(word) else MASK)
+            is_value = "=" not in previous and _is_setting(previous, word)
+            kept.append(word if is_value or _SWITCH.fullmatch(word) else MASK)
         if set(word) & set("'\"\\"):
             break
         previous = word

@@ -4,16 +4,17 @@ import os
 from contextlib import suppress
 
 from fleetprof.agent import files
-from fleetprof.agent.context.mappings import Mapped, mapped_by
+from fleetprof.agent.context.mappings import Mapped, mapped_by, undeleted
+from fleetprof.agent.context.mounts import remote_folders
 from fleetprof.agent.context.pacing import Cache
 from fleetprof.agent.unwind.elf import UNREADABLE, Elf
 
 
 def build_ids(pid: int, known: Cache) -> dict[str, str]:
-    """By file name."""
-    found = {}
+    """By file name. Those on a remote mount are left out."""
+    found, remote = {}, remote_folders(pid)
     for one in mapped_by(pid):
-        if one.is_code:
+        if one.is_code and not one.path.startswith(remote):
             key = one.path, one.inode
             build_id = known.get(key, _build_id, pid, one)
             if build_id:
@@ -25,8 +26,10 @@ def build_ids(pid: int, known: Cache) -> dict[str, str]:
 
 def _build_id(pid: int, mapped: Mapped) -> str | None:
     """Empty if it has none. The file at its path may have been replaced since it was loaded."""
-    live = f"map_files/{mapped.start:x}-{mapped.end:x}"
-    for place in (f"/proc/{pid}/{one}" for one in ("root" + mapped.path, "exe", live)):
+    places = ["root" + mapped.path, f"map_files/{mapped.start:x}-{mapped.end:x}"]
+    with suppress(OSError):  # as another file, the program may be on a remote mount
+        places += ["exe"] if undeleted(os.readlink(f"/proc/{pid}/exe")) == mapped.path else []
+    for place in (f"/proc/{pid}/{one}" for one in places):
         with suppress(*UNREADABLE):
             if files.has_inode(os.stat(place), mapped.inode) and os.path.isfile(place):
                 return _read(place)

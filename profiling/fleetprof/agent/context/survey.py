@@ -33,6 +33,7 @@ class Survey:
         share = _SHARE / targets.surveys
         self._for_sockets, self._for_programs = Allowance(share, _BURST), Allowance(share, _BURST)
         self._began = self._at = self._connections_told = self._neighbours_told = 0.0
+        self._lines = 0
         self._pids: list[int] = []  # the busiest first
         self._recent: dict[int, float] = {}  # when each was last among those
         self._ours: Collection[int] = ()
@@ -65,7 +66,9 @@ class Survey:
             os.close(self._fd)
 
     def _write(self, now: float, busiest: Sequence[tuple[int, int]], is_last: bool) -> None:
-        line: dict[str, Json] = {"t": round(now, 6)}
+        line: dict[str, Json] = {"n": self._lines, "t": round(now, 6)}
+        line.update({"end": True} if is_last else {})
+        self._lines += 1
         is_first, self._at = not self._began, now
         if is_first:
             self._began, self._start = now, procfs.ticks_ago(0)
@@ -122,6 +125,7 @@ class Survey:
     def _add_environment(self, line: dict[str, Json], process: procfs.Process) -> None:
         if self._is_launched and process.program() != self._environment_of:
             self._environment_of, variables = process.program(), environment.read(process.pid)
+            self._tell(line, "program", process.name if variables else None)
             if variables and variables != self._variables:
                 self._variables = variables
                 self._tell(line, "environment", environment.described(variables, self._key))
@@ -130,7 +134,8 @@ class Survey:
         if is_last or self._for_sockets.is_left():
             with self._for_sockets:
                 self._connections.look(self._pids, self._recent)
-        self._tell(line, "listening", sorted(self._connections.listening))
+        ports = self._connections.take_ports()
+        line.update({"listening": ports} if ports else {})
         self._tell(line, "sockets", self._connections.trouble)
         # A long recording has a line of them every ten seconds.
         if is_last or now - self._connections_told >= min(10.0, (now - self._began) / 20):

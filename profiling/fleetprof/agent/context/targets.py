@@ -51,9 +51,10 @@ class Targets:
             "connect": self._on_connect,
             "fsync fdatasync sync_file_range syncfs fallocate ftruncate fstat": _on_file,
             "getdents64 readahead fadvise64": _on_file,
-            "open creat stat lstat truncate rename mkdir rmdir unlink execve": _on_path,
+            "open creat stat lstat truncate rename mkdir rmdir unlink": _on_path,
             _AT_CALLS: _on_path,
-            "sync msync": lambda _: waiting("disk"),
+            # Halfway through execve, the address of its path is one in the new program.
+            "sync msync execve": lambda _: waiting("disk"),
             "io_submit io_getevents io_pgetevents io_uring_enter": self._on_asynchronous,
             "mmap munmap mremap mprotect madvise brk mlock mlockall": self._on_memory,
             "msgrcv mq_timedreceive": lambda _: waiting("pipe", "message queue", is_idle=True),
@@ -99,9 +100,10 @@ class Targets:
         return self._on_read(call)._replace(cause="peer", is_idle=True)
 
     def _on_connect(self, call: Call) -> Wait:
-        address = call.memory(call.argument(1), max(0, min(call.integer(2), 128)))
-        if int.from_bytes(address[:2], "little") == sockets.UNIX[0]:  # the server's queue is full
-            return waiting("peer", sockets.unix_path(address[2:]))
+        family = int.from_bytes(call.memory(call.argument(1), 2), "little")
+        if family == sockets.UNIX[0]:  # the server's queue is full
+            address = call.given(call.argument(1), max(0, min(call.integer(2), 128)))
+            return waiting("peer", sockets.unix_path(address[2:]) or None)
         return self._on_write(call)._replace(cause="network", is_idle=False)
 
     def _on_copy(self, call: Call) -> Wait:

@@ -4,9 +4,9 @@ import time
 
 from fleetprof.agent import files
 from fleetprof.agent.processes import procfs
+from fleetprof.agent.processes.programs import LONGEST_COMM
 from fleetprof.agent.profiler.clocks import Clock
 from fleetprof.agent.profiler.ring import COMM, EXIT, FORK, LOST, MMAP2, SAMPLE, Ring
-from fleetprof.agent.profiler.space import LONGEST_COMM
 from fleetprof.agent.profiler.tally import Tally
 from fleetprof.agent.profiler.tasks import Task, Tasks
 from fleetprof.agent.stacks.table import frame_of

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from fleetprof.agent import files
 from fleetprof.agent.processes import procfs
+from fleetprof.agent.processes.programs import as_run
 from fleetprof.agent.profiler.binaries import VDSO, Binaries, Binary
 from fleetprof.agent.stacks.table import frame_of
 from fleetprof.agent.unwind.walk import Code, Site
@@ -13,8 +14,6 @@ from fleetprof.agent.unwind.walk import Code, Site
 _DELETED = " (deleted)"
 # What runs there was made at run time, though some of it has an inode.
 _NO_FILE = ("//anon", "/memfd:", "/dev/zero", "/anon_hugepage", "/SYSV")
-_USUAL_FOLDERS = ("/usr/bin", "/usr/sbin", "/usr/local/bin")
-LONGEST_COMM = 15
 
 
 class Mapping:
@@ -32,9 +31,10 @@ class Mapping:
 class Space(Code):
     """After a fork both processes have the same one, until either maps something."""
 
-    def __init__(self, binaries: Binaries) -> None:
+    def __init__(self, binaries: Binaries, shunned: tuple[str, ...] = ()) -> None:
+        """No file in the folders that are `shunned` is touched."""
         super().__init__()
-        self._binaries = binaries
+        self._binaries, self._shunned = binaries, shunned
         self._starts: list[int] = []
         self.mappings: list[Mapping] = []
         self.is_shared = False
@@ -44,7 +44,7 @@ class Space(Code):
     def own(self) -> "Space":
         if not self.is_shared:
             return self
-        copy = Space(self._binaries)
+        copy = Space(self._binaries, self._shunned)
         copy._starts, copy.mappings = self._starts[:], self.mappings[:]
         copy.program = self.program
         return copy
@@ -103,10 +103,14 @@ class Space(Code):
         elif name.startswith("/") and not name.startswith(_NO_FILE):
             live = [f"/proc/{pid}/map_files/{start:x}-{end:x}", f"/proc/{pid}/exe"]
             roots = [*(f"/proc/{one}/root" for one in pids), ""]
+            if name.startswith(self._shunned):
+                live, roots = [], []
+            elif self._shunned and not self.command:  # a library, whose program may be shunned
+                del live[1:]
             binary = self._binaries.pin(name, file, live, roots, at)
             if self.command:
-                name, self.command = _as_run(name, file[1], self.command, pid, roots), ""
-                self.program = os.path.basename(name)
+                name = as_run(name, file[1], self.command, pid, roots, self._shunned)
+                self.program, self.command = os.path.basename(name), ""
         if not binary and name not in (VDSO, "[vsyscall]"):
             name = self._binaries.jit_maps.note(*pids)
         self._add(Mapping(start, end, offset - start, binary, name))
@@ -132,19 +136,3 @@ class Space(Code):
         self.mappings[first:after], self._starts[first:after] = pieces, [p.start for p in pieces]
         if any(one.binary or new.binary for one in old):
             self.sites.clear()
-
-
-def _as_run(path: str, inode: int, command: str, pid: int, roots: list[str]) -> str:
-    """Debian's redis-server is a link to redis-check-rdb. A script's name leads to another file."""
-    folder, name = os.path.split(path)
-    if name[:LONGEST_COMM] == command:
-        return path
-    given = procfs.arguments(pid)[0].partition(" ")[0]  # a server may have rewritten it
-    names = dict.fromkeys([os.path.basename(given), command])
-    folders = [root + one for root in roots for one in (folder, *_USUAL_FOLDERS)]
-    folders.append(os.path.join(f"/proc/{pid}/cwd", os.path.dirname(given)))
-    for name, place in ((name, place) for name in names if name for place in folders):
-        with suppress(OSError):
-            if files.has_inode(os.stat(f"{place}/{name}"), inode):
-                return f"{folder}/{name}"
-    return path

@@ -1,14 +1,15 @@
 """One recording: its threads, the looks at them, and its slices."""
 
-import os
 import time
 from collections.abc import Collection
 from contextlib import suppress
 
 from fleetprof.agent import files
+from fleetprof.agent.context.mounts import remote_folders
 from fleetprof.agent.context.survey import Survey
 from fleetprof.agent.context.wait import waiting
 from fleetprof.agent.processes import procfs
+from fleetprof.agent.processes.programs import LONGEST_COMM, whole_name
 from fleetprof.agent.waits.log import OURS, READY, Log
 from fleetprof.agent.waits.looks import RUNNING, Looker, status_of
 from fleetprof.agent.waits.members import Member, Members
@@ -25,7 +26,6 @@ _LATELY_SECONDS, _SLEEPER_SECONDS, _RENAME_SECONDS = 0.25, 0.5, 1.0
 _YOUNG_SECONDS = 0.1  # a name that is taken so soon after birth is the thread's only one
 _SURVEY_SECONDS = 0.45  # the context costs as much as the rest of a slice, and changes slowly
 _BUSIEST, _MANY_LOOKS = 8, 4
-_LONGEST_NAME = 15
 
 
 class Account:
@@ -63,6 +63,7 @@ class Account:
 
     def begin(self, at: float) -> None:
         if self.is_from_gate:
+            at = max(at, self._cut)  # nothing was counted before we took stock
             for thread in self._threads:
                 thread.begin(at)
         else:
@@ -241,7 +242,7 @@ class Account:
     def _write(self, member: Member, thread: Thread, now: float, is_last: bool) -> None:
         if thread.number is None:
             process = self._name_of(member)
-            is_cut = len(thread.name) == _LONGEST_NAME and process.startswith(thread.name)
+            is_cut = len(thread.name) == LONGEST_COMM and process.startswith(thread.name)
             name = process if is_cut else thread.name
             thread.number = self._log.thread(member.pid, thread.tid, process, name)
         self.members.account(thread.unwritten()[0])
@@ -250,9 +251,10 @@ class Account:
     def _name_of(self, member: Member) -> str:
         """The kernel keeps only the start of a long one."""
         name = member.process.name
-        if len(name) == _LONGEST_NAME:
-            whole = os.path.basename(procfs.arguments(member.pid)[0].partition(" ")[0])
-            return whole if whole.startswith(name) else name
+        if len(name) == LONGEST_COMM:
+            if member.whole_name[:LONGEST_COMM] != name:
+                member.whole_name = whole_name(member.pid, name, remote_folders(member.pid))
+            return member.whole_name
         return name
 
     def cut(self, now: float, others: Collection[int], is_last: bool = False) -> int:

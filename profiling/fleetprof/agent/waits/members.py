@@ -26,6 +26,7 @@ class Member:
         self.pid, self.process = process.pid, process
         self.threads: dict[int, Thread] = {}
         self.stacks: Stacks | None = None
+        self.whole_name = ""  # once it has been looked up
         self.is_stirred = True  # a thread of it has run, or ended, since the threads were listed
         self.has_run = True  # since its CPU time was read
         self.cpu = 0.0  # its own, and that of the children it has waited for
@@ -58,7 +59,7 @@ class Member:
     def forget_program(self) -> None:
         if self.stacks:
             self.stacks.close()
-        self.stacks = None
+        self.stacks, self.whole_name = None, ""
 
 
 class Members:

@@ -67,7 +67,9 @@ class _Recorder:
                 self._budget.excuse(naming.load())
                 pause = max(0.0, min(_LOADING_PAUSE, due - time.monotonic()))
             self._stops.expect(pause)
-            if self._await_orders(pause):
+            has_orders = self._await_orders(pause)
+            self._stops.wake()
+            if has_orders:
                 for order in self._take_orders():
                     self._obey(order)
             elif self._active and time.monotonic() >= due:

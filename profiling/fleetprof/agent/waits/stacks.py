@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from fleetprof.agent.context.mounts import remote_folders
 from fleetprof.agent.jit.runtime import keeps_frame_pointers
 from fleetprof.agent.profiler.binaries import Binaries
 from fleetprof.agent.profiler.space import Space
@@ -64,7 +65,8 @@ class Stacks:
         self.read_maps()
 
     def read_maps(self) -> None:
-        self.space, self._read_at = Space(self._binaries), time.monotonic()
+        self.space = Space(self._binaries, remote_folders(self._pid))
+        self._read_at = time.monotonic()
         self._known: dict[int, list[Stack]] = {}  # by the address at which they wait
         with suppress(OSError):
             self.space.read(self._pid)

@@ -1,6 +1,7 @@
 """Noticing that the recorder itself was frozen or stopped, as it is along with a whole cgroup."""
 
 import resource
+import signal
 import time
 
 from fleetprof.agent.waits.proc_file import ProcFile
@@ -10,14 +11,22 @@ _RECOUNT_SECONDS = 0.5
 
 
 class Stops:
-    """A stop is time for which we neither ran, nor queued, nor meant to sleep."""
+    """A stop is time for which we overslept, and neither ran nor queued.
+
+    Time lost while awake may have gone to a slow file or lock, unless a SIGCONT proves otherwise.
+    """
 
     def __init__(self) -> None:
         self._schedstat = ProcFile("/proc/self/schedstat")
         self._since = self._counted = time.monotonic()
         self._busy, self._reads = self._counts()
         self._until = 0.0  # when the last pause was to end
-        self._paused = 0.0
+        self._paused = self._overslept = self._woke = 0.0
+        self._is_continued = False
+        signal.signal(signal.SIGCONT, self._on_continue)
+
+    def _on_continue(self, *_: object) -> None:
+        self._is_continued = True
 
     def has_counts(self) -> bool:
         """A kernel that keeps none shows zeroes."""
@@ -29,10 +38,18 @@ class Stops:
         self._paused += (float("inf") if pause is None else pause) - max(0.0, self._until - now)
         self._until = 0.0 if pause is None else now + pause
 
+    def wake(self) -> None:
+        now = time.monotonic()
+        if self._until and now - self._until > self._overslept:
+            self._overslept, self._woke = now - self._until, now
+
     def take(self) -> tuple[float, float] | None:
         """The start and end of a stop since the last call."""
         now = time.monotonic()
-        lost = now - self._since - self._paused
+        lost, end = self._overslept, self._woke
+        if self._is_continued and lost < _SHORTEST:
+            lost, end = now - self._since - self._paused, now
+        self._overslept, self._is_continued = 0.0, False
         self._since, self._paused, self._until = now, 0.0, 0.0
         if lost < _SHORTEST and now < self._counted + _RECOUNT_SECONDS:
             return None
@@ -40,7 +57,7 @@ class Stops:
         self._counted, (self._busy, self._reads) = now, self._counts()
         lost -= self._busy - busy
         # With reads, we may only have waited for a slow disk.
-        return (now - lost, now) if lost >= _SHORTEST and self._reads == reads else None
+        return (end - lost, end) if lost >= _SHORTEST and self._reads == reads else None
 
     def _counts(self) -> tuple[float, int]:
         usage = resource.getrusage(resource.RUSAGE_SELF)
