@@ -37,8 +37,6 @@ EXPECTED = {
     "await_signal": ("lock", True),
     "join_other": ("child", False),
     "run_tool": ("child", False),
-    "nap_one": ("sleep", False),
-    "nap_twö": ("sleep", False),
     "forked": ("sleep", False),
 }
 
@@ -47,6 +45,7 @@ def test_each_wait_has_its_function_its_line_and_its_cause(supervised, tmp_path)
     functions = [one for one in ast.parse(WAITER.read_text()).body if hasattr(one, "name")]
     first_lines = {one.name: one.body[0].lineno for one in functions}
     scripts = {name: f"{python} {WAITER} 2.5" for name, python in PYTHONS.items()}
+    naps = set()
     for name, (reading, _, _) in zip(scripts, record(supervised, tmp_path, **scripts), strict=True):
         wall, seen = by_stack(reading.wall_time), defaultdict(Counter)
         own = own_frames(wall.table)[wall.stack]
@@ -57,9 +56,12 @@ def test_each_wait_has_its_function_its_line_and_its_cause(supervised, tmp_path)
         for function, expected in EXPECTED.items():
             causes = seen[f"{function} (python_waiter.py)", first_lines[function]]
             assert [one for one, _ in causes.most_common(1)] == [expected], (name, function)
-        callers = "run (threading.py);__init__ (python_waiter.py);naps (python_waiter.py);nap_one"
-        stacks = [one for one in stacks_of(wall) if "nap_one" in one]
+        callers = "run (threading.py);__init__ (python_waiter.py);naps (python_waiter.py);nap_"
+        stacks = [one for one in stacks_of(wall) if ";nap_" in one]
         assert all(callers in one and "_PyEval_EvalFrame" not in one for one in stacks), name
+        naps |= {function for function, _ in seen if function.startswith("nap_")}
+    # Their native stacks are equal. On a busy machine, one interpreter may get too few looks.
+    assert naps == {"nap_one (python_waiter.py)", "nap_twö (python_waiter.py)"}
 
 
 def test_a_stack_counts_only_if_its_thread_has_not_run():

@@ -28,23 +28,26 @@ VERSIONS = frozenset(_LAYOUTS)
 _DEBUG_OFFSETS = struct.Struct("<8s8xQ16xQ24xQ")
 _TID_IN_PTHREAD = 720  # glibc's
 _OWNED_BY_C = 3
-_FRAME_BYTES, _CODE_BYTES = 112, 144
 _MOST_THREADS, _LONGEST_TEXT, _LONGEST_TABLE = 4096, 4096, 1 << 18
 _CODECS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
 _WORD, _INT = struct.Struct("<Q").unpack_from, struct.Struct("<i").unpack_from
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    # A code object's name and first line; the addresses of its file's name and its table of lines;
-    # and the offset of the instruction that is under way.
-    Place = tuple[str, int, int, int, int]
+    # The address of a code object, the instruction that is under way, and the object's fields.
+    Place = tuple[int, int, tuple[int, ...]]
 
 
 class Objects:
     def __init__(self, read: Callable[[int, int], bytes], minor: int, runtime: int) -> None:
         """`read(address, size)` gives less where there is none. `runtime` is `&_PyRuntime`."""
         self._read_some, self._minor, self._runtime = read, minor, runtime
-        self._at = _LAYOUTS[minor]
+        self._at = at = _LAYOUTS[minor]
+        rest = {at.instruction: "Q", at.owner: "B"} if at.owner else {at.instruction: "i"}
+        self._frame = _fields({at.caller: "Q", at.code: "Q", **rest})
+        self._caller = int(at.caller > at.code)  # which of the first two it is
+        pointers = dict.fromkeys((8, at.file, at.name, at.lines), "Q")  # the first is to its type
+        self._code = _fields({16: "Q", at.first_line: "i", **pointers})
         self._types: dict[bytes, int] = {}
 
     def thread_states(self) -> dict[int, tuple[int, int]]:
@@ -79,8 +82,8 @@ class Objects:
         is_one = len(data) == _TID_IN_PTHREAD + 4 and _WORD(data)[0] == pthread
         return _INT(data, _TID_IN_PTHREAD)[0] if is_one else 0
 
-    def places(self, state: int, pthread: int, tid: int) -> "Iterator[Place]":
-        """From the innermost frame out."""
+    def places(self, state: int, pthread: int, tid: int) -> "Iterator[Place | None]":
+        """From the innermost frame out, with None for one that stands for a call from C."""
         at = self._at
         data = self._read(state, at.pthread + 8)
         if _WORD(data, at.pthread)[0] != pthread or self._tid_of(pthread) != tid:
@@ -88,30 +91,26 @@ class Objects:
         (frame,) = _WORD(data, at.top)
         if at.cframe is not None:
             frame = self._word(frame + at.cframe)
-        shims = 0
+        read, of_frame, of_code = self._read_some, self._frame, self._code
         while frame:
-            data = self._read(frame, _FRAME_BYTES if at.owner is None else at.owner + 1)
-            (frame,) = _WORD(data, at.caller)
-            if at.owner is None or data[at.owner] != _OWNED_BY_C:
-                shims = 0
-                yield self._place(data)
-            elif shims > 8:
-                raise ValueError("a circle")
+            fields = of_frame.unpack(read(frame, of_frame.size))
+            frame, code = fields[self._caller], fields[1 - self._caller]
+            if at.owner and fields[3] == _OWNED_BY_C:
+                yield None
             else:
-                shims += 1
+                yield code, fields[2], of_code.unpack(read(code, of_code.size))
 
-    def _place(self, frame: bytes) -> "Place":
-        at = self._at
-        (address,) = _WORD(frame, at.code)
-        code = self._object(address, _CODE_BYTES, b"code")
-        if at.bytecode:
-            offset = _WORD(frame, at.instruction)[0] - address - at.bytecode
-            if not -2 <= offset < 2 * _WORD(code, 16)[0]:
+    def describe(self, place: "Place") -> tuple[str, str, int | None]:
+        """Its function, file and line."""
+        code, instruction, (kind, size, first, file, name, table) = place
+        self._check_type(kind, b"code")
+        if self._at.bytecode:
+            offset = instruction - code - self._at.bytecode
+            if not -2 <= offset < 2 * size:
                 raise ValueError("not in its code")
         else:
-            offset = _INT(frame, at.instruction)[0] * (2 if self._minor == 10 else 1)
-        name, first = self.text(_WORD(code, at.name)[0]), _INT(code, at.first_line)[0]
-        return name, first, _WORD(code, at.file)[0], _WORD(code, at.lines)[0], offset
+            offset = instruction * (2 if self._minor == 10 else 1)
+        return self.text(name), self.text(file), self.line(table, first, offset)
 
     def text(self, address: int) -> str:
         data = self._object(address, self._at.ascii, b"str", 64)
@@ -139,12 +138,14 @@ class Objects:
         data = self._read_some(address, size + more)
         if len(data) < size:
             raise ValueError("not mapped")
-        (found,) = _WORD(data, 8)
-        if found != self._types.get(kind):
-            if self._read(self._word(found + 24), len(kind) + 1) != kind + b"\0":  # tp_name
-                raise ValueError("another type")
-            self._types[kind] = found
+        self._check_type(_WORD(data, 8)[0], kind)
         return data
+
+    def _check_type(self, address: int, kind: bytes) -> None:
+        if address != self._types.get(kind):
+            if self._read(self._word(address + 24), len(kind) + 1) != kind + b"\0":  # tp_name
+                raise ValueError("another type")
+            self._types[kind] = address
 
     def _word(self, address: int) -> int:
         return int.from_bytes(self._read(address, 8), "little")
@@ -154,6 +155,14 @@ class Objects:
         if len(data) < size:
             raise ValueError("not mapped")
         return data
+
+
+def _fields(formats: dict[int, str]) -> struct.Struct:
+    """Of the fields at these offsets, in their order."""
+    layout = "<"
+    for offset in sorted(formats):
+        layout += f"{offset - struct.calcsize(layout)}x{formats[offset]}"
+    return struct.Struct(layout)
 
 
 # Each of these gives where a span of bytecode ends, and its line.

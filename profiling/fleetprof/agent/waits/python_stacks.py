@@ -42,7 +42,7 @@ class PythonStacks:
         self._states: dict[int, tuple[int, int]] = {}
         self._inner_ids: dict[int, int] = {}
         self._retries: dict[int, tuple[float, float]] = {}  # when, and after what pause
-        self._sites: dict[Place, Site | None] = {}
+        self._sites: dict[Place, Site] = {}
 
     def of(self, thread: Thread, call: bytes) -> tuple[Site, ...]:
         """From the leaf up; none unless it was in that system call all the while.
@@ -83,15 +83,19 @@ class PythonStacks:
 
     def _walk(self, tid: int) -> tuple[Site, ...]:
         places = list(islice(self._objects.places(*self._states[tid], tid), _DEEPEST + 1))
-        sites = tuple(filter(None, map(self._site_at, places[:_DEEPEST])))
-        return (*sites, _GAP) if len(places) > _DEEPEST else sites
+        known = self._sites.get
+        found = [known(one) or self._site_at(one) for one in places[:_DEEPEST] if one]
+        return tuple(filter(None, found + [_GAP] * (len(places) > _DEEPEST)))
 
     def _site_at(self, place: "Place") -> Site | None:
-        if place not in self._sites:
-            function, first, file, table, offset = place
-            path, line = self._objects.text(file), self._objects.line(table, first, offset)
-            self._sites[place] = None if path == _TRAMPOLINE else _named(function, path, line)
-        return self._sites[place]
+        function, path, line = self._objects.describe(place)
+        if path == _TRAMPOLINE:
+            return None
+        site = _named(function, path, line)
+        # Code that is made at run time may be freed, and its like be put at the same addresses.
+        if not path.startswith("<") or path.startswith("<frozen "):
+            self._sites[place] = site
+        return site
 
 
 def python_in(
