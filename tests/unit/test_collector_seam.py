@@ -33,7 +33,8 @@ def test_no_other_file_names_a_collector():
     """The agent's samplers have the names of the collectors that ask for them."""
     found = texts("**/*.py", ("collectors/", "store/format1.py", "agent/samplers", *ABOUT_FORMATS))
     names = BUILT_IN.keys() - {"waits"}  # which is also a table, and a kind of profile
-    assert [(file, text) for file, text in found if text in names] == []
+    as_process = ("agent/context/survey.py", "py-spy")  # the program, which is no app's neighbour
+    assert [one for one in found if one[1] in names and one != as_process] == []
 
 
 def test_no_other_file_imports_a_built_in_collector_or_tests_its_class():
