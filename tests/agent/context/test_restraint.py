@@ -16,7 +16,7 @@ from fleetprof.agent.context.pacing import Cache
 from fleetprof.agent.processes import procfs
 from fleetprof.agent.processes.programs import whole_name
 from fleetprof.agent.profiler.binaries import Binaries
-from fleetprof.agent.waits import stops
+from fleetprof.agent.waits import python_stacks, stops
 from fleetprof.agent.waits.stacks import Stacks
 from tests.project import PROGRAMS
 
@@ -73,6 +73,15 @@ def test_a_file_server_is_asked_nothing(start, expect, need, tmp_path):
     stacks.close(), binaries.tidy(set(), 0), binaries.jit_maps.close()
     assert is_open["libc.so.6"] and not is_open["lib.so"]
     assert set(log.read_text().split()) <= {"0", str(app.pid)}
+
+
+def test_python_files_on_a_remote_mount_are_named_by_their_paths(monkeypatch):
+    monkeypatch.setattr(python_stacks, "remote_folders", lambda _: ("/nfs/",))
+    paths = "lib/python3.12/site-packages/a/b.py", "lib/python3.12/json/c.py", "app/d.py"
+    with monkeypatch.context() as patched:
+        patched.delattr(os.path, "exists")
+        names = [python_stacks._names_of("/nfs/" + one)[0] for one in paths]
+    assert names == ["a/b.py", "json/c.py", "d.py"]
 
 
 @pytest.mark.parametrize("where", ["asleep", "awake", "awake, with SIGCONT"])

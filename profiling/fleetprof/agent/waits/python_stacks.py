@@ -10,6 +10,7 @@ from functools import lru_cache
 from itertools import islice
 
 from fleetprof.agent import files
+from fleetprof.agent.context.mounts import remote_folders
 from fleetprof.agent.profiler.binaries import Binary
 from fleetprof.agent.profiler.space import Mapping
 from fleetprof.agent.stacks.python_frames import names_of, python_frame
@@ -158,7 +159,8 @@ def _named(function: str, path: str, line: int | None) -> Site:
 @lru_cache(maxsize=_MOST_KNOWN)
 def _names_of(path: str) -> tuple[str, str]:
     work = _WORK.match(path)
-    return names_of(path, work[0] if work else "\0")
+    may_look = not os.path.abspath(path).startswith(remote_folders(os.getpid()))
+    return names_of(path, work[0] if work else "\0", may_look)
 
 
 def _site(frame: "Frame") -> Site:
