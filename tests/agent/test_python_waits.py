@@ -56,7 +56,10 @@ def test_each_wait_has_its_function_its_line_and_its_cause(supervised, tmp_path)
         for function, expected in EXPECTED.items():
             causes = seen[f"{function} (python_waiter.py)", first_lines[function]]
             assert [one for one, _ in causes.most_common(1)] == [expected], (name, function)
-        callers = "run (threading.py);__init__ (python_waiter.py);naps (python_waiter.py);nap_"
+        callers = "Thread.run (threading.py);Napper.__init__ ({0});Napper.naps ({0});nap_"
+        if name in ("py38", "py39", "py310"):  # as with py-spy, a method lacks its class
+            callers = callers.replace("Thread.", "").replace("Napper.", "")
+        callers = callers.format(WAITER.name)
         stacks = [one for one in stacks_of(wall) if ";nap_" in one]
         assert all(callers in one and "_PyEval_EvalFrame" not in one for one in stacks), name
         naps |= {function for function, _ in seen if function.startswith("nap_")}

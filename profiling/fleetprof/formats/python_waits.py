@@ -43,9 +43,9 @@ def told_by(frames: Sequence[Frame]) -> Told | None:
     python = frames[len(native) :]
     standard = list(takewhile(lambda one: is_standard(python_file(one) or ""), python))
     for told, pattern in _CALLS.items():
-        if any(pattern.fullmatch(one.plain_name) for one in standard):
+        if any(pattern.fullmatch(_bare(one)) for one in standard):
             return told
-    if standard and not _TAKES_LOCK.fullmatch(standard[0].plain_name):
+    if standard and not _TAKES_LOCK.fullmatch(_bare(standard[0])):
         return None
     # An extension's waits are its own, and so is that of `queue.SimpleQueue`, which is in C.
     is_plain = all(
@@ -53,6 +53,12 @@ def told_by(frames: Sequence[Frame]) -> Told | None:
         for one in native
     )
     return "lock" if native and is_plain else None
+
+
+def _bare(frame: Frame) -> str:
+    """Without its class, which a name has only from Python 3.11 on."""
+    function, space, file = frame.plain_name.partition(" ")
+    return function.rpartition(".")[2] + space + file
 
 
 def retold(activity: Activity, told: Told) -> Activity:

@@ -10,7 +10,7 @@ Layout = namedtuple(
     "interpreters threads"  # in _PyRuntimeState, and in PyInterpreterState
     " pthread top cframe"  # in PyThreadState, and in the _PyCFrame to which `top` may point
     " caller code instruction owner"  # in a frame
-    " first_line file name lines bytecode"  # in PyCodeObject
+    " first_line file name lines bytecode"  # in PyCodeObject; `co_qualname` from 3.11 on
     " ascii compact",  # where a string's characters begin
 )
 # fmt: off
@@ -18,9 +18,9 @@ _LAYOUTS = {
     8:  Layout(32,  8, 176, 24, None, 24, 32, 104, None, 40, 104, 112, 120, None, 48, 72),
     9:  Layout(32,  8, 176, 24, None, 24, 32, 104, None, 40, 104, 112, 120, None, 48, 72),
     10: Layout(32,  8, 176, 24, None, 24, 32,  96, None, 40, 104, 112, 120, None, 48, 72),
-    11: Layout(40, 16, 152, 56,    8, 48, 32,  56,   69, 72, 112, 120, 136,  184, 48, 72),
-    12: Layout(40, 72, 136, 56,    0,  8,  0,  56,   70, 68, 112, 120, 136,  192, 40, 56),
-    13: Layout( 0,  0, 152, 72, None,  8,  0,  56,   70, 68, 112, 120, 136,  200, 40, 56),
+    11: Layout(40, 16, 152, 56,    8, 48, 32,  56,   69, 72, 112, 128, 136,  184, 48, 72),
+    12: Layout(40, 72, 136, 56,    0,  8,  0,  56,   70, 68, 112, 128, 136,  192, 40, 56),
+    13: Layout( 0,  0, 152, 72, None,  8,  0,  56,   70, 68, 112, 128, 136,  200, 40, 56),
 }
 # fmt: on
 VERSIONS = frozenset(_LAYOUTS)
