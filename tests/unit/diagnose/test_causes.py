@@ -346,3 +346,44 @@ def test_a_thread_that_waits_for_a_databases_lock_is_not_in_the_background(call,
     account = account_of([one for one in run.executions if one.host == "node2"])
     assert any(entry.is_idle for entry in account.seconds) == is_background
     assert is_background or blamed(run) == [("node2", "lock")]
+
+
+IN_POOL = blocked("lock", "worker", call="futex", target="condition", is_idle=True)
+
+
+def test_an_event_loops_timer_is_the_cause_and_not_its_idle_pool():
+    def node(timers):
+        loop = blocked("sleep", "main;tick", call="epoll_pwait", is_idle=True)
+        idle = {f"pool{n}": {IN_POOL: timers + 0.5} for n in range(5)}
+        return {"load": {PARSE: 0.5, loop: timers}, **idle}
+
+    found = slow_host(fleet(node(5.0), node(1.5)))
+    assert found.text == "node2 is slow (2.8x): tick sleeps 5.0 s; 1.5 s is usual"
+
+
+def test_a_pools_idle_threads_do_not_outweigh_the_one_that_feeds_them():
+    def python(nap):
+        workers = {f"w{n}": [{IN_POOL: nap}, {PARSE: 0.5, IN_POOL: 1.5}] for n in range(4)}
+        return {"load": [{NAPS: nap}, {IN_POOL: 2.0}], **workers}
+
+    assert blamed(fleet(python(2.0), python(0.01))) == [("node2", "sleep")]
+
+
+def test_the_end_of_a_pipeline_is_not_blamed_for_its_start():
+    def job(naps):
+        reads = blocked("pipe", "main;copy", call="read", target="pipe")
+        return {
+            "load": {PARSE: 0.5, NAPS: naps},
+            process("tee", 77): {reads: 0.5 + naps, STORE: 0.1},
+        }
+
+    assert blamed(fleet(job(3.0), job(1.0))) == [("node2", "sleep")]
+
+
+def test_seconds_of_several_threads_are_said_to_be():
+    def job(naps):
+        return {f"job{n}": {PARSE: 1.0, SYNCS: naps} for n in range(4)}
+
+    assert (
+        "waits 8.0 s over all its threads for /data/wal" in slow_host(fleet(job(2), job(0.1))).text
+    )

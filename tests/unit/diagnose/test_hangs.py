@@ -35,6 +35,18 @@ def blamed(run):
     return [(one.hosts, one.cause, one.function) for one in hangs(run)]
 
 
+def test_sleeping_in_turns_is_a_hang_only_where_the_peers_have_finished():
+    ticking = mix(4, 0.001, ASLEEP)
+    assert blamed(alone(ticking)) == []
+    assert blamed(timed_out(None, ticking, None)) == [(("node2",), "sleep", "back_off")]
+
+
+def test_a_wait_for_a_lock_comes_before_its_holders_sleep():
+    run = empty_run(1)
+    add(run, "node1", "job", {"holder": {ASLEEP: 5.1}, "job": [{WORK: 1}, {FILE_LOCK: 4}]}, **LATE)
+    assert blamed(run) == [(("node1",), "lock", "append_row")]
+
+
 def test_the_rank_that_never_arrived():
     (found,) = hangs(timed_out(BARRIER, FILE_LOCK, BARRIER, mpi=True))
     assert (found.kind, found.host, found.rank) == ("hang", "node2", 1)
@@ -169,7 +181,7 @@ SIDES = {
     "HANG_TAIL": lambda x: alone(
         {WORK: 20 - 20 * limits.HANG_TAIL * x}, {MUTEX: 20 * limits.HANG_TAIL * x}
     ),
-    "STUCK_CORES": lambda x: alone(mix(5, limits.STUCK_CORES / x, ASLEEP)),
+    "STUCK_CORES": lambda x: alone(mix(5, limits.STUCK_CORES / x, MUTEX)),
     "WAITING_CORES": lambda x: polling(limits.WAITING_CORES / x),
     "ONE_PLACE": lambda x: timed_out(
         None, {LOOP: 4 * limits.ONE_PLACE * x, WORK: 4 - 4 * limits.ONE_PLACE * x}

@@ -160,6 +160,12 @@ def test_clients_are_evidence_of_their_servers_stall(wait, cause):
     assert "load on node[2-3] waited for it." in found.evidence
 
 
+def test_a_client_that_hardly_waited_before_is_evidence_too():
+    run = with_clients(paused({ASLEEP: 2}, mix(2, 0.5, FOR_WORK)), clients=0)
+    add(run, "node1", "load", {"load": paused({reply_from("node1"): 2}, mix(2, 0.2, ASLEEP))})
+    assert [(one.app, one.cause) for one in stalls(run)] == [("db", "sleep")]
+
+
 def test_a_server_that_is_busy_with_something_else_is_blamed():
     (found,) = stalls(with_clients(paused({runs("main;list_keys"): 2}, mix(2, 0.5, FOR_WORK))))
     assert (found.host, found.app, found.function) == ("node1", "db", "list_keys")

@@ -159,12 +159,14 @@ def is_vague(activity: Activity) -> bool:
 def _roles(execution: Execution, wall: WallTime) -> list[int]:
     """Of each activity."""
     pids, context = {thread.pid for thread in wall.threads}, context_of(execution)
+    is_server = execution.app is None or bool(context and context.listening)
 
     def role(activity: Activity) -> int:
         holder, peer = activity.holder, activity.peer
         if activity.cause == "child":
             return PASSIVE
-        if activity.is_idle:
+        # An event loop's timer is work, in a program that serves nobody.
+        if activity.is_idle and (activity.cause != "sleep" or is_server):
             return IDLE
         if execution.app is None:  # daemons and shells are always asleep, or waiting for each other
             is_within = activity.cause == "pipe" or (activity.cause == "peer" and not peer)
@@ -173,6 +175,9 @@ def _roles(execution: Execution, wall: WallTime) -> list[int]:
             return WORKING
         if peer and context and peer.port in context.listening and is_local(peer.address, context):
             return PASSIVE
+        if holder is None and activity.cause == "pipe":  # its other end was too brief to be found
+            is_named = (activity.target or "").startswith("/")
+            return WORKING if is_named or len(pids) == 1 else PASSIVE
         return PASSIVE if holder and holder.pid in pids else WORKING
 
     return list(map(role, wall.activities))

@@ -105,6 +105,6 @@ def _words(parts: tuple[Part, ...], whole: float) -> Iterator[str]:
 def _label(part: Part, has_namesake: bool) -> str:
     if not part.target:
         return f"{part.cause} elsewhere" if has_namesake else part.cause
-    if part.target.startswith(f"{part.cause} "):
+    if part.cause in part.target.split() or part.target.startswith("mutex"):
         return part.target
     return f"{part.cause} {_JOINS.get(part.cause, 'on')} {part.target}"

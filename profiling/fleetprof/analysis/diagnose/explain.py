@@ -14,6 +14,7 @@ from fleetprof.model.wall_time import RUNNING, Activity, TimeCause
 
 _Key = TypeVar("_Key", bound=Hashable)
 LEAST_WORK = 0.01  # as a share of the usual, for one that got nothing done
+_KINDS_OF_TARGET = ("pipe", "mutex", "condition", "semaphore")  # which name no one thing
 _MOST_PROFILES = 16  # of the usual accounts, whose functions are looked through
 
 
@@ -41,6 +42,7 @@ class Explanation(NamedTuple):
     culprit: str | None = None  # the process, file, peer or setting behind the cause
     # Each cause that was measured and holds no fair part, with its own and its usual seconds.
     ruled_out: tuple[tuple[TimeCause, float, float], ...] = ()
+    is_summed: bool = False  # `seconds` are of several threads, and more than the time that passed
 
 
 class Usual:
@@ -91,7 +93,11 @@ def explain(
     part = _holder_of_gap(parts, usual.parts, length / usual.length, lost)
     if part is None or (work < 1 and _only_got_less_done(parts[part] / length, usual, part)):
         return _unexplained(own, usual)
-    return _in_detail(own, usual, part, work)
+    return _marked(own, _in_detail(own, usual, part, work))
+
+
+def _marked(own: Account, found: Explanation) -> Explanation:
+    return found._replace(is_summed=found.seconds > limits.ONE_THREAD * own.length)
 
 
 def _only_got_less_done(share: float, usual: Usual, part: _Part) -> bool:
@@ -101,9 +107,7 @@ def _only_got_less_done(share: float, usual: Usual, part: _Part) -> bool:
         return False
     if part == _RUNS:
         typical += sum(s for other, s in usual.parts.items() if other.kind == "queued")
-    return (
-        part.kind == "idle" or part.cause == "sleep" or typical < limits.WHOLE_WORK * usual.active
-    )
+    return part.kind == "idle" or typical < limits.WHOLE_WORK * usual.active
 
 
 def limit_of(own: Account) -> Explanation | None:
@@ -113,7 +117,7 @@ def limit_of(own: Account) -> Explanation | None:
     }
     if not parts:
         return None
-    return _in_detail(own, Usual([]), max(parts, key=parts.__getitem__), 1.0)
+    return _marked(own, _in_detail(own, Usual([]), max(parts, key=parts.__getitem__), 1.0))
 
 
 def _part_of(entry: Entry) -> _Part | None:
@@ -162,11 +166,14 @@ def _holder_of_gap(
         return {part: spent for part, spent in seconds.items() if part.kind in kinds}
 
     resources = of_kinds(extra, "running", "queued", "blocked")
+    idle = of_kinds(grown, "idle")
     for suspects, share in (
         (resources, limits.MOST_OF_A_GAP),
         (resources | of_kinds(grown, "vague"), limits.FAIR_PART),
         (of_kinds(extra, "vague"), limits.FAIR_PART),
-        (of_kinds(grown, "idle"), limits.FAIR_PART),
+        # A pool's threads wait for work whatever holds up the one that hands it out.
+        ({part: s for part, s in idle.items() if part.cause != "lock"}, limits.FAIR_PART),
+        (idle, limits.FAIR_PART),
     ):
         if suspects and max(suspects.values()) >= share * lost:
             return max(suspects, key=suspects.__getitem__)
@@ -229,7 +236,7 @@ def _culprit(activity: Activity, context: Context | None) -> str | None:
         return str(activity.holder)
     if activity.cause == "memory" and (setting := _memory_limit(context)):
         return setting
-    return None if is_vague(activity) else short_target(activity)
+    return None if activity.target in _KINDS_OF_TARGET else short_target(activity)
 
 
 def _memory_limit(context: Context | None) -> str | None:

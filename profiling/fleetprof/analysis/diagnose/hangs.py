@@ -101,7 +101,7 @@ def _among_peers(
         waiters = [one for one in standings if one in crowd]
         odd = [one for one in standings if one not in crowd]
     if len(odd) > len(waiters):  # a few always wait, while most are at work
-        waiters, odd = [], [one for one in odd if one.state == "still" or _loops(one, odd, ended)]
+        waiters, odd = [], [one for one in odd if _stands(one, ended) or _loops(one, odd, ended)]
     elif not odd:
         is_deserted = 0 < len(ended) <= len(waiters) and _is_at_a_barrier(traffic, waiters[0])
         stuck = (one for one in waiters if one.is_stuck)
@@ -112,6 +112,12 @@ def _among_peers(
         return
     for one in odd:
         yield _Hang(one, _here(one) if waiters else _followed(traffic, one), waiters)
+
+
+def _stands(standing: Standing, ended: list[Execution]) -> bool:
+    """Sleeping in turns may be its work. Where its peers have finished, it is a retry loop."""
+    is_asleep = standing.wait is not None and standing.wait.cause == "sleep"
+    return standing.state == "still" or (standing.state == "polling" and is_asleep and bool(ended))
 
 
 def _crowd(standings: list[Standing]) -> set[Standing]:

@@ -137,7 +137,9 @@ def of_one_thread(source: Source, executions: Iterable[Execution], span: Span) -
     walls = (wall.within(span) for wall in wall_times(there))
     waits = (seconds_by_thread(w, (one == found.activity for one in w.activities)) for w in walls)
     longest = max((float(one.max(initial=0.0)) for one in waits), default=0.0) or found.seconds
-    return source._replace(explanation=found._replace(seconds=min(longest, found.seconds)))
+    return source._replace(
+        explanation=found._replace(seconds=min(longest, found.seconds), is_summed=False)
+    )
 
 
 def measuring_began(run: StoredRun) -> float:

@@ -48,9 +48,10 @@ def phrase(found: Explanation) -> str:
     """`append_row waits 2.6 s for the lock on /data/log, held by rsync (pid 4410)`."""
     who, long, activity = (
         found.function or found.process or "it",
-        _about(found.seconds),
+        about(found.seconds),
         found.activity,
     )
+    long += " over all its threads" * (found.is_summed and found.cause != "gc")
     if activity is None:
         return "nothing that was recorded explains it"
     if found.cause == "gc" and activity.state == "running":
@@ -66,7 +67,7 @@ def phrase(found: Explanation) -> str:
     return f"{who} waits {long} {_awaited(found, activity)}"
 
 
-def _about(sampled: float) -> str:
+def about(sampled: float) -> str:
     """Waits are sampled, so a third figure would be noise."""
     return f"{sampled:.1f} s" if 1 <= sampled < 10 else seconds(sampled)
 
@@ -79,7 +80,7 @@ def _awaited(found: Explanation, activity: Activity) -> str:
     if cause == "lock" and (holder or (target or "").startswith("/")):
         return "for the lock" + _if(" on ", target) + _if(", held by ", holder)
     if cause == "lock":
-        return "on a condition variable or semaphore" if activity.is_idle else "for a lock"
+        return "on a condition variable or semaphore" if activity.is_idle else _lock(found.culprit)
     if cause == "gc":
         return "for the garbage collector"
     if cause == "disk":
@@ -97,6 +98,15 @@ def _awaited(found: Explanation, activity: Activity) -> str:
     if cause == "child":
         return "for its child" + _if(" ", holder or target)
     return (f"in {activity.call}" if activity.call else "off the CPU") + ", for no known cause"
+
+
+def _lock(name: str | None) -> str:
+    """Within a process: `mutex at app+0x4080`, `the GIL`, `a table or row`."""
+    if name and name.startswith("a table"):
+        return f"for the lock on {name}"
+    return (
+        f"for {'' if name.startswith(('a ', 'the ')) else 'the '}{name}" if name else "for a lock"
+    )
 
 
 def _if(words: str, thing: object) -> str:

@@ -128,6 +128,12 @@ def _by_gap(case: Case, group: Group) -> _Verdict:
     where = f"on {source.seen_on}, " if source.seen_on not in (None, source.host) else ""
     how = factor(gap.slowdown) if gap.value else f"{gap.name} is 0"
     words = f"is slow ({how}): {where}{source.phrase}"
+    found = source.explanation
+    # Where the peers do much of the same, the figure alone would overstate it.
+    if found.usual and found.usual >= limits.FAIR_PART * found.in_all and not source.link:
+        more = " for more work" * gap.higher_is_better
+        is_whole = found.seconds >= limits.WHOLE_WORK * found.in_all
+        words += f"; {sentences.about(found.usual)} is usual{more}" * is_whole
     function = None if source.seen_on else source.explanation.function
     return _Verdict(words, source.explanation.cause, function, *figures)
 

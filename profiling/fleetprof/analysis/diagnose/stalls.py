@@ -132,7 +132,8 @@ def _is_out_of_the_way(run: StoredRun, pause: Pause, app: list[Execution]) -> bo
     found, execution = pause.found, pause.execution
     if found.cause == "disk" and _is_disk_at_work(run, pause):
         return False
-    if any(one.is_usual_wait and one.execution.app != execution.app for one in pause.waiters):
+    clients = (one for one in pause.waiters if one.execution.app != execution.app)
+    if any(one.is_usual_wait or one.is_resumed for one in clients):
         return True
     if found.cause in ("disk", *_FOR_OTHERS) and _is_standstill(pause):
         return True

@@ -57,7 +57,9 @@ def standing_of(execution: Execution, deadline: float) -> Standing | None:
         before = account_of([execution], span=earlier) or profiled(execution, earlier)
         if cores > limits.STANDSTILL_PACE * _cores(before):
             return _waiting(account, "polling")
-    return _waiting(account, "still")
+    still = _waiting(account, "still")
+    is_ticking = cores > 0 and still.wait is not None and still.wait.cause == "sleep"
+    return replace(still, state="polling") if is_ticking else still
 
 
 def profiled(execution: Execution, span: Span) -> Account:
@@ -122,4 +124,6 @@ def _main_wait(account: Account) -> Explanation | None:
 
 
 def _tier(entry: Entry) -> int:
-    return 0 if entry.is_active else 3 if entry.is_passive else 1 if entry.function else 2
+    if entry.is_active:  # whoever holds a lock may well be asleep
+        return 1 if entry.activity.cause == "sleep" else 0
+    return 4 if entry.is_passive else 2 if entry.function else 3
