@@ -24,7 +24,7 @@ def speedscope(need):
     return release
 
 
-def test_speedscope_shows_the_export(speedscope, browser, tmp_path):
+def test_speedscope_shows_the_export(speedscope, browser, need, tmp_path):
     run = synthetic_run(2, seconds=1)
     path = tmp_path / "run.speedscope.json"
     export(select(run), "speedscope", path)
@@ -32,8 +32,9 @@ def test_speedscope_shows_the_export(speedscope, browser, tmp_path):
     jsonschema.validate(document, json.loads((speedscope / "file-format-schema.json").read_text()))
     assert [one["name"] for one in document["profiles"]] == ["all", "node1 solver", "node2 solver"]
 
-    with browser.new_context(offline=True) as context:
-        page = context.new_page()
+    # It draws with WebGL, which the other tests' browser does without.
+    with browser.browser_type.launch(executable_path=need("chromium")) as with_webgl:
+        page = with_webgl.new_page(offline=True)
         page.goto((speedscope / "index.html").as_uri())
         page.set_input_files("input[type=file]", path)
         page.wait_for_function("document.title.startsWith('synthetic')")

@@ -239,7 +239,7 @@ def test_perf_records_where_the_sampler_cannot_and_check_says_why(project, need,
         assert project.leaves(host, "a/perf-record.folded")["heavy"] > 60
     said = " ".join(project.fleetprof("check", "--hosts=cluster.yml").stdout.split())
     assert re.search("node2: perf-record: perf records, since .* for x86-64", said)
-    assert re.search("node1 .* builtin no node2 .* perf no", said)
+    assert re.search("node1 .* builtin ok node2 .* perf ok", said)
     insisted = cluster + "collect: [perf-record: {engine: builtin}]"
     assert "for x86-64" in project.run(insisted, "--duration=1s", exit=2)["errors"][0]
 

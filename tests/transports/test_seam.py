@@ -195,6 +195,8 @@ def test_no_file_outside_the_folder_names_a_transport():
             continue
         # There, srun is the MPI launcher of that name.
         allowed = {"srun"} if place.startswith(("plan/", "spec/model.py")) else set()
+        # And there, it is one end of a connection.
+        allowed |= {"local"} if place.startswith(("agent/context/", "formats/context")) else set()
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.Constant) and node.value in names - allowed:
                 offences.append(f"{place}:{node.lineno}: {node.value}")

@@ -101,27 +101,44 @@ def _queued(
     capacity = np.maximum(cores[cell_mask] * np.maximum(last - first, 1e-9), running)
     crowding = np.maximum((running + queued) / np.maximum(capacity, 1e-9), 1.0)  # threads for a CPU
     quota, settings = _quota_shares(looks, cell_slice, running, queued, crowding)
+    neighbours, cpus_of = _Neighbours(looks), [masks[one] for one in cell_mask.tolist()]
+    holders = [
+        neighbours.busiest(time, cpus) if waited else None
+        for time, cpus, waited in zip((first + last) / 2, cpus_of, queued, strict=True)
+    ]
+    # Threads that work in bursts crowd their CPUs, however little they use them on average.
+    is_confined = (cores[cell_mask] < (host_cpus or 0)) & np.array(
+        [not one for one in holders], bool
+    )
+    at_once = _threads_queued(wall.thread[rows], cell, seconds * is_queued) / cores[cell_mask]
+    crowding = np.where(is_confined, np.maximum(crowding, at_once), crowding)
     # For each second that it runs, a thread waits for one of each sibling on its CPU.
     own = np.minimum(running * (crowding - 1) / np.maximum(queued, 1e-9), 1 - quota[cell_slice])
     shares = np.stack([quota[cell_slice], own, 1 - quota[cell_slice] - own], axis=1)
     shares[shares < LEAST_PART] = 0
     shares /= shares.sum(axis=1, keepdims=True)
 
-    neighbours, causes = _Neighbours(looks), np.zeros(shares.shape, int)
+    causes = np.zeros(shares.shape, int)
     for at, part in np.argwhere((shares > 0) & (queued > 0)[:, None]).tolist():
-        cpus = masks[cell_mask[at]]
         if part == 0:
             found = Activity("queued", "quota", target=settings[cell_slice[at]])
         elif part == 1:
-            found = _crowded(cpus, host_cpus)
+            found = _crowded(cpus_of[at], host_cpus)
         else:
-            holder = neighbours.busiest((first[at] + last[at]) / 2, cpus)
-            found = Activity("queued", "contention", holder=holder)
+            found = Activity("queued", "contention", holder=holders[at])
         causes[at, part] = places.setdefault(found, len(places))
     cell, rows = cell[is_queued], rows[is_queued]
     parts = shares[cell] * seconds[is_queued, None]
     row, column = np.nonzero(parts > 0)
     return rows[row], parts[row, column], causes[cell[row], column]
+
+
+def _threads_queued(thread: IntArray, cell: IntArray, seconds: FloatArray) -> FloatArray:
+    """In each cell. One that queued half as long as the longest counts as half."""
+    pairs, pair = np.unique(cell.astype(np.int64) << 32 | thread, return_inverse=True)
+    each, longest = np.bincount(pair, seconds), np.zeros(cell.max(initial=-1) + 1)
+    np.maximum.at(longest, pairs >> 32, each)
+    return np.asarray(np.bincount(cell, seconds) / np.maximum(longest, 1e-9))
 
 
 def _masks(

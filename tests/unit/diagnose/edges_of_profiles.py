@@ -246,6 +246,9 @@ EDGES = {
         lambda x: kinds(trio(KERNEL | {"sys_send": 0.11 * x}, KERNEL)), [], DIFFERS),
     "KERNEL_OVERALL": (lambda x: kinds(trio(times(KERNEL, x), KERNEL)), [], DIFFERS),
 
+    "ASLEEP": (
+        lambda x: spins({"f": 2, "loop": 0.1}, *[{"f": 1, "loop": 1}] * 2, awake=x).functions,
+        NO_LOOP, LOOP),
     "FLAT_OUT": (lambda x: spins(HALVES, HALVES, awake=x).flat_out, False, True),
     "SKIPPED_LOOP": (lambda x: loops({"f": 2 - x, "loop": x}), LOOP, NO_LOOP),
     "SKIPPED_LOOP_OF_TWO": (lambda x: loops({"f": 1.5, "loop": x / (2 - x)}, 2), LOOP, NO_LOOP),

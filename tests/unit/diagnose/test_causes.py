@@ -387,3 +387,12 @@ def test_seconds_of_several_threads_are_said_to_be():
     assert (
         "waits 8.0 s over all its threads for /data/wal" in slow_host(fleet(job(2), job(0.1))).text
     )
+
+
+@pytest.mark.parametrize(
+    ("plan", "cause"), [({STORE: 1.0, NAPS: 1.6, LOCKED: 1.0}, "child"), ({LOCKED: 3.6}, "lock")]
+)
+def test_an_extra_child_is_the_cause_unless_one_thing_holds_it_up(plan, cause):
+    waits = blocked("child", "main;rotate", holder=GZIP)
+    run = fleet({"load": [WORK, {waits: 3.6}], process("gzip", 77): plan})
+    assert blamed(run) == [("node2", cause)]

@@ -101,3 +101,11 @@ def test_healthy_hosts_with_noise(seed):
     threads = {"load": plan, "timer": {blocked("sleep", "tick"): 2.6}}
     run = fleet(threads, threads, 2 + seed % 5, noise=0.05, seed=seed)
     assert findings(measured(run, P99, 5 + seed % 3 / 2, 5), *ALARMS, "hosts-differ") == []
+
+
+def test_a_server_is_not_slow_whose_own_paced_client_kept_its_pace():
+    hosts = ("node1", "node2", "node3")
+    waits = {host: 1.2 if host == "node2" else 0.3 for host in hosts}
+    apps = {(h, "db"): {SYNCS: waits[h]} for h in hosts}
+    apps |= {(h, "load"): {PARSE: 0.1, asks(h): waits[h], NAPS: 2 - waits[h]} for h in hosts}
+    assert findings(wired(apps, {(h, "load", h, "db"): {} for h in hosts}), "slow-host") == []

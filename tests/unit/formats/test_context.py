@@ -227,3 +227,10 @@ def test_environments_are_compared_only_between_like_programs(read, programs, is
     run = synthetic_waits.empty_run(2)
     own, others = execution("node1", programs, "1"), execution("node2", ["postgres"], "2")
     assert context_differences(own, others) == ["GOGC is `1`, against `2`"] * is_told
+
+
+def test_threads_that_work_in_bursts_crowd_the_one_cpu_that_they_may_use(explained):
+    burst = {RUNNING: 0.05, Activity("queued", "unknown"): 0.15, Activity("blocked", "sleep"): 0.8}
+    asleep = {Activity("blocked", "sleep"): 3.2}
+    assert explained([burst] * 4, cpus="0") == {PINNED: 0.6} | asleep
+    assert explained([burst] * 4) == {UNNAMED: 0.6} | asleep

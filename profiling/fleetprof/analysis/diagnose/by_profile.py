@@ -17,6 +17,7 @@ from fleetprof.analysis.diagnose.outcomes import Gap, Outcomes
 from fleetprof.analysis.diagnose.servers import is_served_alike
 from fleetprof.analysis.diagnose.spins import (
     Spins,
+    mostly_sleeps,
     own_busy_waits,
     sounds_like_waiting,
     threads_awake,
@@ -131,7 +132,8 @@ class Profiles:
             return sum(s for e, s in entries if e.activity.cause in ("lock", "peer", "pipe"))
 
         theirs = median(blocked(one.member) for one in peers.tallies[:CROWD])
-        return theirs - blocked(tally.member) >= limits.AWAITED * peers.working.median
+        longer = theirs - blocked(tally.member)
+        return not mostly_sleeps(tally.member) and longer >= limits.AWAITED * peers.working.median
 
 
 def _is_shared(one: Excess, peers: Peers) -> bool:

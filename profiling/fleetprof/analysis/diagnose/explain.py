@@ -93,7 +93,11 @@ def explain(
     part = _holder_of_gap(parts, usual.parts, length / usual.length, lost)
     if part is None or (work < 1 and _only_got_less_done(parts[part] / length, usual, part)):
         return _unexplained(own, usual)
-    return _marked(own, _in_detail(own, usual, part, work))
+    found = _in_detail(own, usual, part, work)
+    # An extra program that is held up by no one thing is itself the cause.
+    child = _extra_child(own, usual, found.process, work)
+    is_mixed = child and found.seconds < limits.MOST_OF_A_GAP * child.seconds
+    return _marked(own, child if child and is_mixed else found)
 
 
 def _marked(own: Account, found: Explanation) -> Explanation:
@@ -261,10 +265,8 @@ def on_cpu(own: Account, usual: Usual, extra: float, work: float = 1.0) -> Expla
             setting = _memory_limit(context_of(own.executions[0])) if cause == "memory" else None
             found = whole._replace(cause=cause, seconds=seconds, in_all=seconds, culprit=setting)
             return found._replace(usual=typical if usual.accounts else None)
-    if process and (child := _extra_child(own, usual, process, work)):
-        activity, waited = child
-        culprit = str(activity.holder)
-        return Explanation("child", waited, 0.0, waited, activity, culprit=culprit)
+    if child := _extra_child(own, usual, process, work):
+        return child
     functions = running.by_function(own)
     grown = {name: s - work * usual.functions.get(name, 0.0) for name, s in functions.items()}
     function = max(grown, key=grown.__getitem__, default=None)
@@ -274,9 +276,9 @@ def on_cpu(own: Account, usual: Usual, extra: float, work: float = 1.0) -> Expla
 
 
 def _extra_child(
-    own: Account, usual: Usual, process: str, work: float
-) -> tuple[Activity, float] | None:
-    """A program that the usual account lacks, run on top of the usual work, and the wait for it."""
+    own: Account, usual: Usual, process: str | None, work: float
+) -> Explanation | None:
+    """The wait for a program that the usual account lacks, run on top of the usual work."""
     besides = own.total(lambda entry: _running_process(entry) not in (None, process))
     least = limits.SAME_WORK_BESIDES * work * usual.parts.get(_RUNS, 0.0)
     if not usual.accounts or process in usual.processes or besides < least:
@@ -288,4 +290,7 @@ def _extra_child(
         and (holder := entry.activity.holder)
         and holder.process == process
     }
-    return (max(waits, key=waits.__getitem__), sum(waits.values())) if waits else None
+    if not waits:
+        return None
+    activity, waited = max(waits, key=waits.__getitem__), sum(waits.values())
+    return Explanation("child", waited, 0.0, waited, activity, culprit=str(activity.holder))

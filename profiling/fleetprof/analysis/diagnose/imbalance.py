@@ -232,7 +232,9 @@ def _explained(straggler: Execution, span: Span, others: list[Execution]) -> Exp
     if not own or not usual.accounts:
         return None
     found = explain(own, usual)
-    if found.activity and found.cause != "cpu":
+    # On shared cores, whoever works rather than yields also queues for longer.
+    is_shared = found.activity and found.cause == "contention" and not found.activity.holder
+    if found.activity and found.cause != "cpu" and not is_shared:
         return found
     # Those that spin run just as much, so only the profiles show its extra work.
     extra = _working_seconds(own) - usual.of(_working_seconds)

@@ -1,8 +1,10 @@
 """Among the hosts of a service: the one for which its clients wait longer, request for request."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
@@ -31,6 +33,7 @@ class _Demand:
     """What one app's clients asked of one server."""
 
     waits: list[Account] = field(default_factory=list)  # each client's, with only those for it
+    clients: dict[Path, float] = field(default_factory=dict)  # the seconds of each, by its folder
     requests: int = 0
     asked: int = 0  # bytes
     answered: int = 0
@@ -38,6 +41,13 @@ class _Demand:
     @property
     def seconds(self) -> float:
         return sum(sum(one.seconds.values()) for one in self.waits)
+
+    def is_rivalled_by(self, other: "_Demand") -> bool:
+        """Where each has clients of its own, a longer wait counts only if they got less done."""
+        if self.clients.keys() & other.clients.keys():
+            return True
+        pace, theirs = (one.requests / sum(one.clients.values()) for one in (self, other))
+        return theirs >= limits.EXPLAINED_GAP * pace and self.seconds > other.seconds
 
     def is_like(self, other: "_Demand") -> bool:
         """Writes to a primary and reads from a replica differ in size."""
@@ -59,6 +69,8 @@ def awaited_servers(outcomes: Outcomes) -> Iterator[Awaited]:
                 demands[p.host] for p in others if _role(outcomes, p) == _role(outcomes, member)
             ]
             own = demands[member.host]
+            if 2 * sum(map(own.is_rivalled_by, alike)) <= len(alike):
+                continue
             if gap := _gap(own, alike, f"the wait of {app} for it is"):
                 worst = max(own.waits, key=lambda one: sum(one.seconds.values()))
                 if found := limit_of(worst):
@@ -99,6 +111,7 @@ def _demands(traffic: Traffic, clients: list[Execution], service: str) -> dict[s
         context = context_of(client)
         for one in context.connections if context else ():
             if one.is_outgoing and (host := host_of(one.remote, client)):
+                demands[host].clients[client.folder] = client.seconds or math.inf
                 demands[host].requests += one.segments_sent
                 demands[host].asked += one.bytes_sent
                 demands[host].answered += one.bytes_received
@@ -108,6 +121,7 @@ def _demands(traffic: Traffic, clients: list[Execution], service: str) -> dict[s
                 if host := host_of(entry.activity.peer, client):
                     by_host[host][entry] = seconds
             for host, entries in by_host.items():
+                demands[host].clients[client.folder] = client.seconds or math.inf
                 demands[host].waits.append(replace(account, seconds=entries))
     return dict(demands)
 

@@ -29,6 +29,8 @@ def sounds_like_waiting(function: str) -> bool:
 
 def own_busy_waits(members: list[Member]) -> Spins:
     """For members that ran about equally long."""
+    if all(map(mostly_sleeps, members)):
+        return Spins()
     usual = median(member.working for member in members)
     large = {
         function
@@ -64,6 +66,11 @@ def _nobody_paused(members: list[Member]) -> bool:
         return False
     awake = [threads_awake(member) for member in members]
     return min(awake) >= limits.FLAT_OUT * max(1.0, *awake)
+
+
+def mostly_sleeps(member: Member) -> bool:
+    """Such a one neither spins for the others, nor holds them up by its work."""
+    return bool(member.wall) and 0 < threads_awake(member) < limits.ASLEEP
 
 
 def threads_awake(member: Member) -> float:

@@ -102,6 +102,7 @@ KERNEL_OVERALL = 1.5
 
 # A program's own spin loops
 
+ASLEEP = 0.5  # of the time awake, below which a member is taken not to spin
 FLAT_OUT = 0.97  # of the time, for which nobody slept
 SKIPPED_LOOP = 0.6  # of the usual time in a loop, that the last to arrive has at most
 SKIPPED_LOOP_OF_TWO = 0.35
