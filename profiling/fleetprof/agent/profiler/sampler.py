@@ -1,20 +1,17 @@
 """The sampler's process. Its link to the supervisor is descriptor 0; with that, it ends."""
 
 import errno
-import gc
 import os
-import resource
 import select
-import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from fleetprof.agent import files
 from fleetprof.agent.errors import Refusal, explain
 from fleetprof.agent.jit.runtime import Reader
 from fleetprof.agent.processes import procfs
+from fleetprof.agent.processes.orders import Orders, reply, settle_in
 from fleetprof.agent.profiler.budget import LOWEST_FREQUENCY, Budget
 from fleetprof.agent.profiler.clocks import Clock
 from fleetprof.agent.profiler.decoder import Decoder
@@ -44,26 +41,15 @@ _NO_DESCRIPTORS = (
 
 
 def serve() -> None:
-    gc.disable()  # a search for garbage would copy the supervisor's pages
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)
-    procfs.set_own_name(_NAME_SUFFIX)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with suppress(OSError):
-        os.nice(-10)  # behind busy apps it would lose samples; what they cost is budgeted
+    settle_in(_NAME_SUFFIX)
     try:
         sampler = _Sampler()
     except (OSError, Refusal) as error:
         with open(0, "rb") as orders:
             for line in orders:
-                _reply({"key": wire.decode(line)["key"], "failure": explain(error), "cpu": None})
+                reply({"key": wire.decode(line)["key"], "failure": explain(error), "cpu": None})
     else:
         sampler.serve()
-
-
-def _reply(message: onhost.SamplerReply) -> None:
-    with suppress(ConnectionError):
-        files.write_all(0, wire.encode(message))
 
 
 class _Sampler:
@@ -80,7 +66,7 @@ class _Sampler:
         self._clocks: dict[int, Clock] = {}  # of each recording
         self._running: dict[Clock, float] = {}  # with the time at which each last lost a recording
         self._retired: list[int] = []  # the ids of closed events, whose last samples may be unread
-        self._orders, self._is_linked = wire.Decoder(), True
+        self._orders = Orders()
         self._reviewed = self._written = time.monotonic()
         self._budgeted_cpu = self._shared_cpu = 0.0
 
@@ -89,7 +75,7 @@ class _Sampler:
         for fd in (0, *(ring.holder for ring in self._rings)):
             poll.register(fd, select.POLLIN)
         binaries = self._tasks.binaries
-        while self._is_linked:
+        while self._orders.is_linked:
             # It takes 50 ms, which a spare core can give before the end of the run waits for it.
             is_early = self._needs_kernel() and is_core_idle()
             if is_early:
@@ -127,13 +113,7 @@ class _Sampler:
         return self._decoder.has_seen_kernel and not self._kernel.is_loaded()
 
     def _take_orders(self) -> list[onhost.ToSampler]:
-        try:
-            data = os.read(0, 1 << 20)
-        except ConnectionError:
-            data = b""
-        self._is_linked = bool(data)
-        self._orders.feed(data)
-        return [order for order, _ in iter(self._orders.take, None)]  # type: ignore[misc]
+        return self._orders.take()  # type: ignore[return-value]
 
     def _step(self, orders: list[onhost.ToSampler]) -> None:
         """Times come before the samples that they decide on, and a new app after its fork."""
@@ -151,7 +131,7 @@ class _Sampler:
         for order in orders:
             if order["op"] == "open":
                 failure, is_per_task = self._open(order), not self._events.is_per_cpu
-                _reply(
+                reply(
                     {
                         "key": order["key"],
                         "failure": failure,
@@ -170,7 +150,7 @@ class _Sampler:
                 self._begin_closing(order["key"])
         for key, deadline in list(self._closing.items()):
             if self._jit.is_settled(self._tallies[key].folder) or time.monotonic() > deadline:
-                _reply(self._close(key))
+                reply(self._close(key))
 
     def _look_at_runtimes(self, is_last: bool) -> None:
         def readers(pid: int) -> list[Reader]:
@@ -185,7 +165,7 @@ class _Sampler:
         for key in found - self._awaited:
             if self._jit.needs_last_answer(self._readers[key].folder):
                 self._awaited.add(key)
-                _reply({"key": key, "failure": None, "cpu": None, "asks_at_end": True})
+                reply({"key": key, "failure": None, "cpu": None, "asks_at_end": True})
 
     def _enable(self, order: onhost.RecordingEdge) -> None:
         tally = self._tallies.get(order["key"])
@@ -325,7 +305,7 @@ class _Sampler:
             self._closing[key] = time.monotonic() + LAST_ANSWER_SECONDS
             self._jit.hurry(tally.folder)
         else:
-            _reply({"key": key, "failure": None, "cpu": 0.0})
+            reply({"key": key, "failure": None, "cpu": 0.0})
 
     def _close(self, key: int) -> onhost.SamplerReply:
         tally = self._tallies[key]

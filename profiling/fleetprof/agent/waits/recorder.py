@@ -1,22 +1,18 @@
 """The recorder's process. Its link to the supervisor is descriptor 0; with that, it ends."""
 
-import gc
 import os
-import resource
 import select
 import signal
 import time
-from contextlib import suppress
 
-from fleetprof.agent import files
 from fleetprof.agent.errors import explain
-from fleetprof.agent.processes import procfs
+from fleetprof.agent.processes.orders import Orders, reply, settle_in
 from fleetprof.agent.waits.account import Account
 from fleetprof.agent.waits.births import Births
 from fleetprof.agent.waits.budget import Budget
 from fleetprof.agent.waits.looks import Looker
 from fleetprof.agent.waits.stops import Stops
-from fleetprof.protocol import onhost, wire
+from fleetprof.protocol import onhost
 
 _NAME_SUFFIX = "-waits"
 _TIDY_SECONDS = 3.0
@@ -27,20 +23,12 @@ _HIDDEN = "/proc hides its processes. Set sudo: true."
 
 
 def serve() -> None:
-    gc.disable()  # a search for garbage would copy the supervisor's pages
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)
-    procfs.set_own_name(_NAME_SUFFIX)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with suppress(OSError):
-        os.nice(-10)  # behind a busy app, it would get to look only as that begins to wait
+    settle_in(_NAME_SUFFIX)
     _Recorder().serve()
 
 
 def _reply(key: int, failure: str | None, cpu: float | None) -> None:
-    reply: onhost.SamplerReply = {"key": key, "failure": failure, "cpu": cpu}
-    with suppress(ConnectionError):
-        files.write_all(0, wire.encode(reply))
+    reply({"key": key, "failure": failure, "cpu": cpu})
 
 
 class _Recorder:
@@ -50,7 +38,7 @@ class _Recorder:
         self._looker = Looker(self._budget)
         self._accounts: dict[int, Account] = {}
         self._active: dict[int, Account] = {}  # those that have begun
-        self._orders, self._is_linked = wire.Decoder(), True
+        self._orders = Orders()
         self._next_look = self._next_slice = self._tidied = self._asked_cut = 0.0
         self._room = self._written = 0
         self._shared_cpu = 0.0
@@ -60,7 +48,7 @@ class _Recorder:
         signal.signal(signal.SIGALRM, lambda *_: None)
 
     def serve(self) -> None:
-        while self._is_linked:
+        while self._orders.is_linked:
             due, naming = min(self._next_look, self._next_slice), self._looker.naming
             pause = max(0.0, due - time.monotonic()) if self._active else None
             if pause and naming and not naming.is_ready():
@@ -89,13 +77,7 @@ class _Recorder:
         return 0 in ready
 
     def _take_orders(self) -> list[onhost.ToRecorder]:
-        try:
-            data = os.read(0, 1 << 20)
-        except ConnectionError:
-            data = b""
-        self._is_linked = bool(data)
-        self._orders.feed(data)
-        return [order for order, _ in iter(self._orders.take, None)]  # type: ignore[misc]
+        return self._orders.take()  # type: ignore[return-value]
 
     def _obey(self, order: onhost.ToRecorder) -> None:
         key, began = order["key"], time.process_time()
