@@ -11,11 +11,11 @@ _SERVERS, _CLIENTS = "node[1-3]", "node[4-5]"
 _WAITS = ("peer", "network", "sleep")  # what may limit a client of healthy servers
 
 
-def _await_port(host: Host, port: int) -> None:
+def await_port(host: Host, port: int) -> None:
     wait_for(lambda: host.sh(f"ss -Hltn sport = {port}"))
 
 
-def _ask(rounds: int, request: str, *servers: str) -> str:
+def ask(rounds: int, request: str, *servers: str) -> str:
     return f"python3 /run/bed/bin/ask.py {sized(rounds)} '{request}' {' '.join(servers)}"
 
 
@@ -40,7 +40,7 @@ def _shards(name: str, request: str, fill: str) -> Workload:
         name,
         {
             "redis": _REDIS | {"hosts": _SERVERS},
-            "clients": clients | {"run": _ask(220, request, *_SHARDS)},
+            "clients": clients | {"run": ask(220, request, *_SHARDS)},
         },
         {"clients": _WAITS},
         HOSTS,
@@ -79,7 +79,7 @@ REPLICAS = Workload(
 def _start_memcached(hosts: Mapping[str, Host]) -> None:
     for name in THREE:
         hosts[name].start("memcached -u nobody")
-        _await_port(hosts[name], 11211)
+        await_port(hosts[name], 11211)
 
 
 IDLE = Workload(
@@ -92,7 +92,7 @@ IDLE = Workload(
 # nginx
 
 
-def _nginx(host: Host, server: str, upstream: str = "") -> None:
+def write_nginx_conf(host: Host, server: str, upstream: str = "") -> None:
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     temporary = " ".join(f"{kind}_temp_path /tmp/{kind};" for kind in kinds)
     http = f"access_log off; {temporary} {upstream} server {{ listen 8080; {server} }}"
@@ -102,11 +102,11 @@ def _nginx(host: Host, server: str, upstream: str = "") -> None:
 
 def _configure_proxy(hosts: Mapping[str, Host]) -> None:
     for name in THREE:
-        _nginx(hosts[name], "root /tmp; gzip on; gzip_comp_level 6;")
+        write_nginx_conf(hosts[name], "root /tmp; gzip on; gzip_comp_level 6;")
     servers = " ".join(f"server {name}:8080;" for name in THREE)
     keep = 'proxy_http_version 1.1; proxy_set_header Connection "";'
     location = f"location / {{ proxy_pass http://web; {keep} }}"
-    _nginx(hosts["node4"], location, f"upstream web {{ {servers} keepalive 8; }}")
+    write_nginx_conf(hosts["node4"], location, f"upstream web {{ {servers} keepalive 8; }}")
 
 
 _NGINX = {"run": "nginx -e stderr -c /tmp/etc/nginx.conf", "ready": {"port": 8080}}
@@ -142,7 +142,7 @@ DOWNLOADS = Workload(
     {"fetch": _WAITS},
     HOSTS[:4],
     ["text"],
-    lambda hosts: _nginx(hosts["node4"], "root /tmp;"),
+    lambda hosts: write_nginx_conf(hosts["node4"], "root /tmp;"),
 )
 
 # iperf3: each client has a server of its own, on node4.
@@ -163,7 +163,7 @@ IPERF = Workload(
 def _serve_iperf(host: Host) -> None:
     for port in range(5200, 5204):
         host.start(f"iperf3 -s -p {port}")
-    _await_port(host, 5203)
+    await_port(host, 5203)
 
 
 # PostgreSQL, on each host with its own load
@@ -204,12 +204,12 @@ def _serve_quotes(hosts: Mapping[str, Host]) -> None:
     for name in THREE:
         hosts[name].write("/tmp/etc/upstream", "node4:7000")
     for name in ("node4", "node5"):
-        _await_port(hosts[name], 7000)
+        await_port(hosts[name], 7000)
 
 
 QUOTES = Workload(
     "quotes",
-    {"quotes": {"run": _ask(280, "price", "$(cat /tmp/etc/upstream)")}},
+    {"quotes": {"run": ask(280, "price", "$(cat /tmp/etc/upstream)")}},
     {"quotes": _WAITS},
     needs=["ask.py", "quotes.py"],
     prepare=_serve_quotes,

@@ -19,12 +19,15 @@ _RECIPES = {
     },
     **{
         name: f"install $from/{name} bin/"
-        for name in ("ask.py", "catalog.py", "ledger.py", "quotes.py")
+        for name in ("ask.py", "catalog.py", "ledger.py", "quotes.py", "exporter")
     },
-    "signups.js": "cp $from/signups.js bin/",
-    "stencil": f"mpicc {_CC} $from/stencil.c -o bin/stencil",
+    **{name: f"cp $from/{name} bin/" for name in ("signups.js", "batches.js")},
+    **{name: f"mpicc {_CC} $from/{name}.c -o bin/{name}" for name in ("stencil", "farm")},
     "libcompat.so": "cc -O1 -shared -fPIC $from/compat.c -o data/libcompat.so",
-    "Orders": "javac -J-XX:TieredStopAtLevel=1 -d bin $from/Orders.java",
+    **{
+        name: f"javac -J-XX:TieredStopAtLevel=1 -d bin $from/{name}.java"
+        for name in ("Orders", "Bookings")
+    },
     "graph": "go build -o bin/graph $from/graph.go",
     "locale": "localedef -i en_US -f ISO-8859-1 data/en_US",
     "postgres": f"ln -s {POSTGRES}/postgres bin/",

@@ -143,11 +143,28 @@ class Host:
 
     def lossy_link(self, percent: int) -> None:
         """Of the packets that come in. SSH is spared, so that a run starts and ends on time."""
+        self._undo.enter_context(self._dropping(f"numgen random mod 100 < {percent}"))
+
+    def outage(self, name: str, after: float, seconds: float) -> None:
+        """Nothing but SSH comes in, from `after` so many seconds of the program's life."""
+
+        def pause() -> None:
+            self._lifted.wait(after)
+            with self._dropping():
+                self._lifted.wait(seconds)
+
+        self._once_running(name, pause)
+
+    @contextlib.contextmanager
+    def _dropping(self, match: str = "") -> Iterator[None]:
         chain = "type filter hook input priority 0"
-        rule = f"iifname eth0 tcp dport != 22 numgen random mod 100 < {percent} drop"
+        rule = f"iifname eth0 tcp dport != 22 {match} drop"
         table = f"table inet loss {{ chain input {{ {chain}; {rule}; }}; }}"
         self._bed.on(self.name, [program("nft"), table])
-        self._undo.callback(self._bed.on, self.name, [program("nft"), "delete table inet loss"])
+        try:
+            yield
+        finally:
+            self._bed.on(self.name, [program("nft"), "delete table inet loss"])
 
     # For the bed
 

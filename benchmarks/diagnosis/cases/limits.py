@@ -18,7 +18,7 @@ from benchmarks.diagnosis.workloads import (
 from tests.bed import Host
 
 QUOTA = r"cfs_quota|cpu\.max|\.slice"
-_CPUS = "(?i)cpuset|affinity|CPUs? [0-9]"
+CPUS = "(?i)cpuset|affinity|CPUs? [0-9]"
 
 
 def squeeze_catalog(host: Host, mebibytes: int) -> None:
@@ -56,13 +56,13 @@ CASES = [
         "render-pinned-by-wrapper",
         RENDER,
         lambda host: host.wrap("render", "taskset -c 0"),
-        Truth("slow-host", "affinity", _CPUS),
+        Truth("slow-host", "affinity", CPUS),
     ),
     Case(
         "xz-threads-in-small-cpuset",
         XZ_THREADS,
         lambda host: host.one_cpu(only="xz"),
-        Truth("bottleneck", "affinity", _CPUS),
+        Truth("bottleneck", "affinity", CPUS),
         against="healthy",
     ),
     Case(

@@ -16,7 +16,7 @@ from benchmarks.diagnosis.services import (
 from benchmarks.diagnosis.workloads import alone, without_root
 from tests.bed import Host
 
-_NODE4, _NODE5 = r"node4|10\.213\.0\.4\b", r"node5|10\.213\.0\.5\b"
+NODE4, NODE5 = r"node4|10\.213\.0\.4\b", r"node5|10\.213\.0\.5\b"
 
 
 def _lock_accounts(host: Host) -> None:
@@ -64,14 +64,14 @@ CASES = [
         "slow-link-to-client",
         DOWNLOADS,
         lambda host: host.slow_link(17),
-        Truth("slow-host", "network", f"{_NODE4}|{{host}}"),
+        Truth("slow-host", "network", f"{NODE4}|{{host}}"),
         among=THREE,
     ),
     Case(
         "slow-link-to-redis-shard",
         BLOBS,
         lambda host: host.slow_link(15),
-        Truth("slow-host", "network", f"{_NODE4}|{_NODE5}|{{host}}"),
+        Truth("slow-host", "network", f"{NODE4}|{NODE5}|{{host}}"),
         among=THREE,
         against="healthy",
     ),
@@ -79,21 +79,21 @@ CASES = [
         "lossy-link-to-client",
         without_root(DOWNLOADS),
         lambda host: host.lossy_link(9),
-        Truth("slow-host", "network", f"{_NODE4}|{{host}}"),
+        Truth("slow-host", "network", f"{NODE4}|{{host}}"),
         among=THREE,
     ),
     Case(
         "slow-link-from-iperf3",
         IPERF,
         lambda host: host.slow_link(14),
-        Truth("slow-host", "network", f"{_NODE4}|{{host}}"),
+        Truth("slow-host", "network", f"{NODE4}|{{host}}"),
     ),
-    Case("slow-upstream", QUOTES, _ask_node5, Truth("slow-host", "peer", _NODE5)),
+    Case("slow-upstream", QUOTES, _ask_node5, Truth("slow-host", "peer", NODE5)),
     Case(
         "client-alone-with-slow-upstream",
         without_root(alone(QUOTES)),
         _ask_node5,
-        Truth("bottleneck", "peer", _NODE5),
+        Truth("bottleneck", "peer", NODE5),
         against="healthy",
     ),
 ]
