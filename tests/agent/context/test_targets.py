@@ -136,6 +136,19 @@ def test_a_stop_and_the_sleep_that_goes_on_after_it(start, expect):
     expect(process.pid, "sleep", call="restart_syscall")
 
 
+def test_a_tracer_is_named(start, expect):
+    tracer = start(
+        "import ctypes\n"
+        "if not (pid := os.fork()):\n"
+        "    libc = ctypes.CDLL(None)\n"
+        "    libc.prctl(1, signal.SIGKILL)  # it ends with its parent\n"
+        "    libc.ptrace(0, 0, 0, 0)\n"
+        "    os.execvp('true', ['true'])\n"
+        "print(pid, flush=True); signal.pause()"
+    )
+    expect(int(tracer.stdout.readline()), "stopped", holder=kin.party(tracer.pid))
+
+
 @pytest.mark.parametrize(
     ("controller", "file", "words"),
     [("freezer", "freezer.state", ("FROZEN", "THAWED")), ("unified", "cgroup.freeze", "10")],

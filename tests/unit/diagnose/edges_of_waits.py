@@ -128,6 +128,9 @@ EDGES = {
     "BACKGROUND_LIFE": (lambda x: is_background({NAPS: 2 * x}), False, True),
     "BACKGROUND_BLOCKED": (lambda x: is_background({NAPS: 2 * x, STORE: 2 - 2 * x}), False, True),
     "FOREGROUND_WORK": (lambda x: is_background({NAPS: 2.0}, {PARSE: 2 * x}), False, True),
+    "BACKGROUND_CPU": (
+        lambda x: is_background({NAPS: 1.95, STORE: x / 20}, {SYNCS: 1.9, PARSE: (1 - x) / 20}),
+        True, False),
     "BACKGROUND_READER": (lambda x: is_background({READS: 2 * x, STORE: 2 - 2 * x}), False, True),
 
     "FAIR_PART": (among_many_causes, "unknown", "disk"),

@@ -396,3 +396,18 @@ def test_an_extra_child_is_the_cause_unless_one_thing_holds_it_up(plan, cause):
     waits = blocked("child", "main;rotate", holder=GZIP)
     run = fleet({"load": [WORK, {waits: 3.6}], process("gzip", 77): plan})
     assert blamed(run) == [("node2", cause)]
+
+
+def test_workers_that_queue_for_a_semaphore_are_not_blamed_for_their_usual_sleep():
+    def java(queueing):
+        workers = {f"w{n}": [{IN_POOL: 0.4 + queueing}, {NAPS: 1.6}] for n in range(6)}
+        workers |= {name: plans[1:] for name, plans in workers.items() if not queueing}
+        return {"load": [{PARSE: 0.6}, {IN_POOL: 1.4 + queueing}], **workers}
+
+    assert blamed(fleet(java(3.3), java(0))) == [("node2", "lock")]
+
+
+def test_a_callee_that_the_peers_never_run_is_named_and_not_its_caller():
+    usual = {runs("main;send;copy"): 0.05, PARSE: 0.05, NAPS: 1.0}
+    more = {runs("main;send;filter"): 0.1, runs("main;send;filter;deflate;libz.so+0x5d80"): 3.0}
+    assert slow_host(fleet(usual | more, usual)).function == "deflate"

@@ -140,3 +140,11 @@ def test_services_that_wait_for_each_other_end_the_search():
     links = {("node5", "load", host, "db"): {} for host in SERVERS}
     links |= {("node2", "db", "node4", "auth"): {}, ("node4", "auth", "node2", "db"): {}}
     assert blamed(wired(apps, links)) in ([("node2", "peer")], [("node4", "peer")])
+
+
+def test_a_wait_between_the_parts_of_an_answer_is_a_wait_for_the_server():
+    run = service({LOOKUP: 4.0}, 4.0, clients=1)
+    wall = run.executions[-1].captures[-1].reading.wall_time
+    wall.activities[:] = [one._replace(is_idle=bool(one.peer)) for one in wall.activities]
+    assert run.executions[-1].app == "load"
+    assert blamed(run) == [("node2", "cpu")]

@@ -20,7 +20,16 @@ def thread_name(pid: int, tid: int) -> str:
 
 
 def process_of(tid: int) -> int | None:
-    words = files.peek(f"/proc/{tid}/status").partition(b"\nTgid:")[2].split(None, 1)
+    return _in_status(tid, b"Tgid")
+
+
+def tracer_of(tid: int) -> tuple[str, int] | None:
+    pid = _in_status(tid, b"TracerPid")
+    return party(pid) if pid else None
+
+
+def _in_status(tid: int, field: bytes) -> int | None:
+    words = files.peek(f"/proc/{tid}/status").partition(b"\n" + field + b":")[2].split(None, 1)
     return int(words[0]) if words else None
 
 

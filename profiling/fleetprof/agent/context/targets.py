@@ -64,8 +64,10 @@ class Targets:
 
     def of(self, pid: int, tid: int, state: bytes, syscall: bytes, wchan: bytes) -> Wait:
         """`syscall` and `wchan` are as /proc has them, and empty where they are denied."""
-        if state in (b"T", b"t"):
-            return waiting("stopped", "SIGSTOP" if state == b"T" else "tracer")
+        if state == b"T":
+            return waiting("stopped", "SIGSTOP")
+        if state == b"t":
+            return waiting("stopped", "tracer", kin.tracer_of(tid))
         placed = wait_at(wchan)
         # Since Linux 6.1, a sleeper that version 1 freezes only changes its state to D.
         if state == b"D" or placed.cause == "stopped":

@@ -142,6 +142,8 @@ def background_threads(execution: Execution, wall: WallTime) -> IntArray:
     is_behind = (life >= limits.BACKGROUND_LIFE * length) & (
         (waiting >= limits.BACKGROUND_BLOCKED * life) | (reading >= limits.BACKGROUND_READER * life)
     )
+    ran = spent([one.state == "running" for one in doings])
+    is_behind &= ran <= limits.BACKGROUND_CPU * ran.sum()
     # A server that waits for requests is in the foreground too, or its timers would be.
     roles = _roles(execution, wall)
     own = spent([role != PASSIVE for role in roles])[~is_behind].sum()
@@ -165,8 +167,11 @@ def _roles(execution: Execution, wall: WallTime) -> list[int]:
         holder, peer = activity.holder, activity.peer
         if activity.cause == "child":
             return PASSIVE
-        # An event loop's timer is work, in a program that serves nobody.
-        if activity.is_idle and (activity.cause != "sleep" or is_server):
+        # A program that serves nobody is at work in its event loop's timers, and between the
+        # parts of an answer.
+        if activity.is_idle and (
+            is_server or not (activity.cause == "sleep" or (peer and peer.port))
+        ):
             return IDLE
         if execution.app is None:  # daemons and shells are always asleep, or waiting for each other
             is_within = activity.cause == "pipe" or (activity.cause == "peer" and not peer)

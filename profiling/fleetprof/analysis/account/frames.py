@@ -34,9 +34,13 @@ def is_nameless(function: str) -> bool:
     return bool(_NAMELESS.fullmatch(function))
 
 
+def is_stripped(function: str) -> bool:
+    return bool(_STRIPPED.fullmatch(function))
+
+
 def is_own(frame: Frame) -> bool:
     name = frame.plain_name
-    if frame.kernel or is_nameless(name) or _STRIPPED.fullmatch(name) or spins(frame, False):
+    if frame.kernel or is_nameless(name) or is_stripped(name) or spins(frame, False):
         return False
     return not (_SYSTEM_LIBRARY.match(frame.module or "") or _PLUMBING.fullmatch(name))
 

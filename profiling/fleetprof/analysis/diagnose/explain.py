@@ -29,6 +29,9 @@ class _Part(NamedTuple):
 _RUNS, _CHILD = _Part("running", "cpu"), _Part("child", "child")
 
 
+_TWINS: dict[str, Literal["vague", "idle"]] = {"vague": "idle", "idle": "vague"}
+
+
 class Explanation(NamedTuple):
     """Seconds are as they were measured, whatever share of the usual work was done in them."""
 
@@ -128,6 +131,8 @@ def _part_of(entry: Entry) -> _Part | None:
     activity = entry.activity
     if entry.is_passive:
         return _CHILD if activity.cause == "child" else None
+    if activity.is_idle and activity.cause == "peer" and not activity.peer:
+        return None  # a listener holds nobody up
     if entry.is_idle or is_vague(activity):
         return _Part("idle" if entry.is_idle else "vague", activity.cause)
     return _Part(activity.state, activity.cause)
@@ -135,7 +140,9 @@ def _part_of(entry: Entry) -> _Part | None:
 
 def _detail_of(entry: Entry) -> tuple[object, ...] | None:
     part = _part_of(entry)
-    return part and (part, entry.process, short_target(entry.activity), entry.function)
+    # Of a runtime's many idle threads, only one pool's are meant.
+    who = (entry.process, entry.thread) if entry.is_idle else entry.process
+    return part and (part, who, short_target(entry.activity), entry.function)
 
 
 def _running_process(entry: Entry) -> str | None:
@@ -157,14 +164,19 @@ def _medians(sums: Sequence[Mapping[_Key, float]]) -> dict[_Key, float]:
 def _holder_of_gap(
     own: Mapping[_Part, float], usual: Mapping[_Part, float], longer: float, lost: float
 ) -> _Part | None:
-    extra = {part: seconds - usual.get(part, 0.0) for part, seconds in own.items()}
+    def beyond(factor: float) -> dict[_Part, float]:
+        more = {p: own.get(p, 0.0) - factor * usual.get(p, 0.0) for p in {*own, *usual}}
+        # The same waits may pass for a background thread's on one side only.
+        twins = {p: p._replace(kind=_TWINS[p.kind]) for p in own if p.kind in _TWINS}
+        return {p: more[p] + min(0.0, more.get(twins[p], 0.0) if p in twins else 0.0) for p in own}
+
+    extra, grown = beyond(1.0), beyond(longer)
     # More work brings more queueing with it, on a host that is no busier than the others.
     if usual.get(_RUNS) and (more := own.get(_RUNS, 0.0) / usual[_RUNS] - 1) > 0:
         for part in (part for part in own if part.kind == "queued"):
             brought = min(max(extra[part], 0.0), more * usual.get(part, 0.0))
             extra[part] -= brought
             extra[_RUNS] += brought
-    grown = {part: seconds - longer * usual.get(part, 0.0) for part, seconds in own.items()}
 
     def of_kinds(seconds: Mapping[_Part, float], *kinds: str) -> dict[_Part, float]:
         return {part: spent for part, spent in seconds.items() if part.kind in kinds}
@@ -176,7 +188,7 @@ def _holder_of_gap(
         (resources | of_kinds(grown, "vague"), limits.FAIR_PART),
         (of_kinds(extra, "vague"), limits.FAIR_PART),
         # A pool's threads wait for work whatever holds up the one that hands it out.
-        ({part: s for part, s in idle.items() if part.cause != "lock"}, limits.FAIR_PART),
+        ({part: s for part, s in idle.items() if part.cause == "sleep"}, limits.FAIR_PART),
         (idle, limits.FAIR_PART),
     ):
         if suspects and max(suspects.values()) >= share * lost:

@@ -12,10 +12,11 @@ from dataclasses import dataclass, replace
 from statistics import NormalDist, median
 from typing import NamedTuple
 
-from fleetprof.analysis.account.frames import is_nameless
+from fleetprof.analysis.account.frames import is_nameless, is_own, is_stripped
 from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.tally import FunctionCost, Tally, median_variance
 from fleetprof.analysis.stats import spread, t_tail
+from fleetprof.model.profiles import Frame
 
 # The kernel charges these to whichever process is running, in bursts.
 _INCIDENTAL = re.compile(
@@ -256,9 +257,17 @@ def _innermost(scored: list[tuple[float, Excess]], tally: Tally, peers: Peers) -
         if (
             besides.extra < limits.CALLER_GROWTH * growth * usual
             or _z(besides, tally, peers) < limits.LIKELY
+            or (not best.usual.median and excess.extra >= limits.NEARLY_ALL * best.extra)
         ):
             inner.append(excess)
-    return max(inner, key=lambda excess: (_depth(excess), excess.extra, _name(excess)))
+    # A library's entry point says more than the stripped function below it.
+    legible = [one for one in inner if is_own(Frame(_name(one)))]
+    deepest = max(inner, key=_innerness)
+    return max(legible, key=_innerness) if legible and is_stripped(_name(deepest)) else deepest
+
+
+def _innerness(excess: Excess) -> tuple[float, float, str]:
+    return _depth(excess), excess.extra, _name(excess)
 
 
 def _odds(tally: Tally, cost: FunctionCost) -> float:

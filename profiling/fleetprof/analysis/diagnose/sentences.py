@@ -63,7 +63,7 @@ def phrase(found: Explanation) -> str:
     if found.cause == "sleep":
         return f"{who} sleeps {long}"
     if found.cause == "stopped":
-        return f"{who} is stopped for {long}" + _if(" by ", activity.target)
+        return f"{who} is stopped for {long}" + _if(" by ", activity.holder or activity.target)
     return f"{who} waits {long} {_awaited(found, activity)}"
 
 

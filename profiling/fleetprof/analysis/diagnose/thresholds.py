@@ -7,6 +7,7 @@
 BACKGROUND_LIFE = 0.9
 BACKGROUND_BLOCKED = 0.95
 FOREGROUND_WORK = 0.1
+BACKGROUND_CPU = 0.5  # of the execution's, above which it does the work, however long it waits
 BACKGROUND_READER = 0.999  # the same for a pipe or a socket, where a slow answer looks much alike
 
 # Who is compared with whom

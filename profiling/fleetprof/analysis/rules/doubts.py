@@ -92,7 +92,8 @@ def _is_expected(execution: Execution, capture: Capture) -> bool:
 
 def _is_an_extra(execution: Execution, capture: Capture) -> bool:
     """Nobody asked for it, and the diagnosis rests on other captures: profiles and waits."""
-    if capture.required or capture.reading.profiles or capture.reading.wall_time:
+    has_all_waits = capture.reading.wall_time and not capture.tasks
+    if capture.required or capture.reading.profiles or has_all_waits:
         return False
     return any(wall_times([execution]))
 
