@@ -109,3 +109,11 @@ def test_a_server_is_not_slow_whose_own_paced_client_kept_its_pace():
     apps = {(h, "db"): {SYNCS: waits[h]} for h in hosts}
     apps |= {(h, "load"): {PARSE: 0.1, asks(h): waits[h], NAPS: 2 - waits[h]} for h in hosts}
     assert findings(wired(apps, {(h, "load", h, "db"): {} for h in hosts}), "slow-host") == []
+
+
+def test_the_workers_of_a_coordinating_rank_are_not_slow():
+    run, barrier = empty_run(3), runs("main;MPI_Recv;opal_progress")
+    for rank, work in enumerate((0.0, 2.3, 2.4)):
+        plan = {PARSE: work, STORE: 0.01, barrier: 2.5 - work}
+        add(run, f"node{rank + 1}", "farm", {"farm": plan}, kind="mpi", rank=rank)
+    assert findings(run, "slow-host", "hosts-differ") == []

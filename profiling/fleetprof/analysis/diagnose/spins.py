@@ -99,6 +99,8 @@ def _skipped_by_the_last(members: list[Member], spent: _Spent) -> set[str]:
     left = {}
     for function, seconds in spent.items():
         rests = [member.working - own for member, own in zip(members, seconds, strict=True)]
+        if median(rests) < limits.LARGE * usual:
+            continue  # it is all of the work, which a coordinator lacks
         last, typical = seconds.index(min(seconds)), median(seconds)
         is_little = seconds[last] < limit * typical and typical >= limits.LARGE * usual
         if (
