@@ -45,7 +45,7 @@ class Tabs:
         if len(self.context.pages) > 1:
             page.bring_to_front()
         page.goto(path if isinstance(path, str) else path.as_uri())
-        page.wait_for_function("'ready' in document.body.dataset", polling=10)
+        page.wait_for_function("() => 'ready' in document.body.dataset", polling=10)
         return page
 
     def release(self):

@@ -66,7 +66,7 @@ def check_findings(page, summary):
     for finding in slow:
         view = f"[data-view*='\"host:{finding['host']}\"']"
         page.click(f".findings a{view}:has-text('against its peers')")
-        page.wait_for_function("byId('flame-caption').textContent.includes('search matches')")
+        page.wait_for_function("() => byId('flame-caption').textContent.includes('search matches')")
         if any("includes what it calls" in line for line in finding["evidence"]):
             matched = re.search(r"search matches (\S+ m?s)", caption(page))[1]
             assert seconds(matched) == as_shown(finding["value"])

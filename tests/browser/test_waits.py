@@ -145,7 +145,7 @@ def test_each_finding_opens_its_evidence_and_the_odd_hosts_come_first(show):
     assert keyed(page, TOP) == {"[queued: quota]": ["20.0 s", "20.0 s"]}
 
     page.set_viewport_size(PHONE)
-    page.wait_for_function(f"!({STICKING_OUT})().length")
+    page.wait_for_function(f"() => !({STICKING_OUT})().length")
 
 
 def test_a_regression_in_waits_opens_on_their_differential_graph(open_page, tmp_path):

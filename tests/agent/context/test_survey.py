@@ -141,12 +141,13 @@ def test_version_2_on_a_stand_in_tree(start, surveying, targets, tmp_path):
 def test_neighbours_are_named_and_the_app_and_agent_are_not(start, surveying, until, tmp_path):
     (agent := tmp_path / "fleetprof-cpu").symlink_to(shutil.which("sh"))
     burn = "i=0; while [ $i -lt 60000 ]; do i=$((i+1)); done"
-    script = f"while read line; do ({burn}); done # hunter2"
+    script = f"while read line; do ({burn}); echo; done # hunter2"
     app, other, stranger = (start(["sh", "-c", script]) for _ in range(3))
-    helper = start([agent, "-c", f"read line; {burn}; read line"])
+    helper = start([agent, "-c", f"read line; {burn}; echo; read line"])
 
     def is_seen(process):
         process.stdin.write("\n"), process.stdin.flush()
+        process.stdout.readline()  # a child that is met alive counts under its own pid
         time.sleep(0.2)
         return any(one.party.pid == process.pid for one in look().neighbours)
 

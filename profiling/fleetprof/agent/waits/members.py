@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fleetprof.agent.waits.stacks import Stacks
 
 _LEAST_BRIEF = 0.02  # seconds; the kernel rounds the two parts of children's time to 0.01
+_SAME_CLOCK = 1.0  # seconds; a preloaded library that fakes the time shifts CPU clocks too
 _OUR_SCRIPT = re.compile(rb"/%s[^/]+/data/[^\0]+/launch\.sh\0$" % PREFIX.encode())
 
 
@@ -36,7 +37,8 @@ class Member:
         if now and now.start == self.process.start:
             own = now.own_cpu
             with suppress(OSError):  # its CPU clock is not rounded
-                own = time.clock_gettime(~self.pid << 3 | 2)
+                exact = time.clock_gettime(~self.pid << 3 | 2)
+                own = exact if abs(exact - own) < _SAME_CLOCK else own
             self.cpu, self.has_run = own + now.cpu - now.own_cpu, False
             self.process.parent, self.process.ignored = now.parent, now.ignored
 
