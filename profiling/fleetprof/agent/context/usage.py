@@ -88,10 +88,8 @@ class Usage:
         moved = {pid: one - old.get(pid, 0.0) for pid, one in clocks.items() if one != old.get(pid)}
         most, uses = seconds * (os.cpu_count() or 1), []
         for pid in sorted(moved, key=moved.__getitem__, reverse=True)[:_MOST_READ]:
+            # One that has hardly run may have reaped children that came and went unseen.
             before = self._known.get(pid) if pid in old else None
-            is_parent = (before and before.reaped) or pid in self._counted or pid in earlier
-            if before and not is_parent and moved[pid] < _LEAST_CPU / 10:
-                continue
             now = self._read(pid)
             if now is None:
                 continue
