@@ -12,7 +12,7 @@ from fleetprof.model.arrays import IntArray, np
 from fleetprof.model.profiles import Frame, Profile, StackTable
 from fleetprof.model.run import Execution
 
-_STRIPPED = re.compile(r"(.+)\+0x[0-9a-f]+")
+STRIPPED = re.compile(r"(.+)\+0x[0-9a-f]+")
 
 
 class Source(NamedTuple):
@@ -46,7 +46,7 @@ class Sight(NamedTuple):
         name = (is_undone and frame.recorded_as) or frame.plain_name
         if not self.own_only:
             return name if is_undone else frame.function
-        stripped = _STRIPPED.fullmatch(name)
+        stripped = STRIPPED.fullmatch(name)
         is_of_module = stripped and stripped[1] == (frame.module or "").replace(";", ":")
         return f"[{stripped[1]}]" if stripped and is_of_module else name
 

@@ -3,13 +3,13 @@
 import re
 from functools import lru_cache
 
+from fleetprof.analysis.sight import STRIPPED
 from fleetprof.model.arrays import IntArray, np
 from fleetprof.model.profiles import EMPTY, Frame, StackTable
 from fleetprof.model.python_frames import is_standard, python_file
 from fleetprof.model.spinning import spins
 
 _NAMELESS = re.compile(r"\[.*\]|(?:0x)?[0-9a-f]{6,}|perf-\d+\.map.*|.*\bpid \d+.*")
-_STRIPPED = re.compile(r".+\+0x[0-9a-f]+")
 _SYSTEM_LIBRARY = re.compile(
     r"(?:libc|libm|libpthread|librt|libdl|libstdc\+\+|libc\+\+|libgcc_s|libaio|liburing|libuv"
     r"|libevent\w*|libgomp|libjvm|libjava|libjli|libnio|libnet|ld|ld-linux|ld-musl|linux-vdso)[.-]"
@@ -35,7 +35,7 @@ def is_nameless(function: str) -> bool:
 
 
 def is_stripped(function: str) -> bool:
-    return bool(_STRIPPED.fullmatch(function))
+    return bool(STRIPPED.fullmatch(function))
 
 
 def is_own(frame: Frame) -> bool:
