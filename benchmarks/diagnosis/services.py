@@ -1,14 +1,15 @@
 """Workloads of servers and their clients."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from benchmarks.diagnosis.case import HOSTS, THREE, Workload, sized
 from benchmarks.diagnosis.supplies import AS_NOBODY, POSTGRES
-from benchmarks.diagnosis.workloads import TEXT, on_three
+from benchmarks.diagnosis.workloads import TEXT, on_three, one_app
 from tests.bed import Host, wait_for
 
 _SERVERS, _CLIENTS = "node[1-3]", "node[4-5]"
-_WAITS = ("peer", "network", "sleep")  # what may limit a client of healthy servers
+WAITS = "peer network sleep"  # what may limit a client of healthy servers
 
 
 def await_port(host: Host, port: int) -> None:
@@ -42,7 +43,7 @@ def _shards(name: str, request: str, fill: str) -> Workload:
             "redis": _REDIS | {"hosts": _SERVERS},
             "clients": clients | {"run": ask(220, request, *_SHARDS)},
         },
-        {"clients": _WAITS},
+        {"clients": WAITS.split()},
         HOSTS,
         ["ask.py"],
         _configure_redis,
@@ -109,7 +110,8 @@ def _configure_proxy(hosts: Mapping[str, Host]) -> None:
     write_nginx_conf(hosts["node4"], location, f"upstream web {{ {servers} keepalive 8; }}")
 
 
-_NGINX = {"run": "nginx -e stderr -c /tmp/etc/nginx.conf", "ready": {"port": 8080}}
+NGINX = "nginx -e stderr -c /tmp/etc/nginx.conf"
+_NGINX = {"run": NGINX, "ready": {"port": 8080}}
 _WRK = f"wrk -t1 -c2 -d{sized(4)}s --latency -H 'Accept-Encoding: gzip'"
 PROXY = Workload(
     "proxy",
@@ -139,10 +141,55 @@ DOWNLOADS = Workload(
             "after": "web",
         },
     },
-    {"fetch": _WAITS},
+    {"fetch": WAITS.split()},
     HOSTS[:4],
     ["text"],
     lambda hosts: write_nginx_conf(hosts["node4"], "root /tmp;"),
+)
+
+
+def _publish(hosts: Mapping[str, Host]) -> None:
+    for name in THREE:
+        write_nginx_conf(hosts[name], "root /tmp; gzip on; gzip_comp_level 6; gzip_static on;")
+        hosts[name].sh(f"cp {TEXT} /tmp/app.html; gzip -k /tmp/app.html")
+
+
+ASSETS = Workload(
+    "assets",
+    {
+        "web": {"hosts": "node[1-3]", "run": NGINX, "ready": {"port": 8080}},
+        "browse": {
+            "hosts": "node4",
+            "run": "curl -sS --rate 100/s -H 'Accept-Encoding: gzip'"
+            f" $(for _ in $(seq {sized(66)}); do echo node{{1,2,3}}:8080/app.html; done)"
+            " >/dev/null",
+            "after": "web",
+        },
+    },
+    {"browse": WAITS.split()},
+    HOSTS[:4],
+    ["text"],
+    _publish,
+)
+
+
+def _serve_mirror(hosts: Mapping[str, Host]) -> None:
+    """On node4. node5 has a proxy for it, which takes 30 requests a second."""
+    write_nginx_conf(hosts["node4"], "root /tmp;")
+    write_nginx_conf(
+        hosts["node5"],
+        "location / { limit_req zone=all burst=99; proxy_pass http://node4:8080; }",
+        "limit_req_zone $server_port zone=all:1m rate=30r/s;",
+    )
+    for name in ("node4", "node5"):
+        hosts[name].start(NGINX)
+        await_port(hosts[name], 8080)
+
+
+MIRROR = replace(
+    one_app("mirror", f"curl -fsS --rate 80/s 'node4:8080/?[1-{sized(150)}]' >/dev/null", WAITS),
+    needs=["text"],
+    prepare=_serve_mirror,
 )
 
 # iperf3: each client has a server of its own, on node4.
@@ -210,7 +257,7 @@ def _serve_quotes(hosts: Mapping[str, Host]) -> None:
 QUOTES = Workload(
     "quotes",
     {"quotes": {"run": ask(280, "price", "$(cat /tmp/etc/upstream)")}},
-    {"quotes": _WAITS},
+    {"quotes": WAITS.split()},
     needs=["ask.py", "quotes.py"],
     prepare=_serve_quotes,
 )

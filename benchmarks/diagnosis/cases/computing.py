@@ -1,7 +1,17 @@
 """One host has more to compute."""
 
 from benchmarks.diagnosis.case import THREE, Case, Truth
-from benchmarks.diagnosis.workloads import GO, JVM, MPI, NODE, SORT, XZ, without_root
+from benchmarks.diagnosis.workloads import (
+    BATCHES,
+    ENCRYPT,
+    GO,
+    JVM,
+    MPI,
+    NODE,
+    SORT,
+    XZ,
+    without_root,
+)
 
 CASES = [
     Case(
@@ -55,5 +65,17 @@ CASES = [
         without_root(GO),
         lambda host: host.setenv(GOGC="5"),
         Truth("slow-host", "gc", r"GOGC|runtime\.(gc|scan|mark|grey|findObject)"),
+    ),
+    Case(
+        "openssl-without-aes-instructions",
+        without_root(ENCRYPT),
+        lambda host: host.setenv(OPENSSL_ia32cap="~0x200020000000000"),
+        Truth("slow-host", "cpu", "(?i)aes|libcrypto|ia32cap"),
+    ),
+    Case(
+        "node-small-young-generation",
+        BATCHES,
+        lambda host: host.setenv(NODE_OPTIONS="--max-semi-space-size=1"),
+        Truth("slow-host", "gc", "NODE_OPTIONS|semi-space|Scaveng|Heap::|GC|Garbage"),
     ),
 ]

@@ -1,6 +1,6 @@
 """Set-ups in which nothing is wrong."""
 
-from benchmarks.diagnosis import services, workloads
+from benchmarks.diagnosis import caches, services, workloads
 from benchmarks.diagnosis.case import Case
 from benchmarks.diagnosis.workloads import alone, without_root
 
@@ -23,5 +23,13 @@ CASES = [
         workloads.FIO,
         alone(workloads.XZ),
         alone(workloads.GZIP),
+        services.ASSETS,
+        workloads.FARM,
+        workloads.POOL,
+        workloads.STAGES,
+        workloads.BOOKINGS,
+        caches.COUNTERS,
+        without_root(workloads.BUILD),
+        without_root(workloads.COMMITS),
     )
 ]

@@ -2,14 +2,20 @@
 
 from benchmarks.diagnosis.case import Case, Truth
 from benchmarks.diagnosis.workloads import (
+    BZIP2,
+    BZIP2_JOBS,
     CATALOG,
     FIO,
     GZIP,
     LEDGER,
+    LOOKUPS,
+    MPI,
     NODE,
     PIPELINE,
     RENDER,
     RESTORE,
+    TEXT,
+    VERIFY,
     XZ,
     XZ_THREADS,
     alone,
@@ -30,6 +36,23 @@ def squeeze_catalog(host: Host, mebibytes: int) -> None:
 def _nice_beside_indexer(host: Host) -> None:
     host.wrap("xz", "nice -n 5")
     host.hog("indexer /dev/zero", 2, beside="xz")
+
+
+def _rotate_logs(host: Host) -> None:
+    host.write("/tmp/bin/logrotate", f"#!/bin/sh\nwhile :; do gzip -c {TEXT}; done")
+    host.hog("logrotate", 5, beside="bzip2")
+
+
+def _evict_segment(host: Host) -> None:
+    # Pages that are cached already count against whoever read them.
+    host.sh("sync /var/tmp/segment; dd if=/var/tmp/segment iflag=nocache count=0")
+    host.memory_limit(24, only="cksum")
+
+
+def _scrub_volume(host: Host) -> None:
+    host.sh("cp $(command -v fio) /tmp/scrubber")
+    job = "--name=job --filename=/var/tmp/old.tar --direct=1 --thinktime=4ms --numjobs=5"
+    host.start(f"/tmp/scrubber {job} --thread --time_based --runtime=60")
 
 
 CASES = [
@@ -103,5 +126,37 @@ CASES = [
         lambda host: host.disk_limit("read_bps", 40 << 20),
         Truth("bottleneck", "disk", r"volume\.img|read_bps"),
         against="healthy",
+    ),
+    Case(
+        "mpi-rank-under-quota",
+        MPI,
+        lambda host: host.quota(0.17, only="stencil"),
+        Truth("slow-host", "quota", QUOTA),
+        against="healthy",
+    ),
+    Case(
+        "parallel-jobs-inherit-one-cpu",
+        without_root(BZIP2_JOBS),
+        lambda host: host.wrap("xargs", "taskset -c 0"),
+        Truth("bottleneck", "affinity", CPUS),
+        against="healthy",
+    ),
+    Case(
+        "bzip2-beside-short-lived-jobs",
+        BZIP2,
+        _rotate_logs,
+        Truth("slow-host", "contention", "logrotate|gzip"),
+    ),
+    Case(
+        "page-cache-too-small",  # it reclaims, and reads the file again
+        VERIFY,
+        _evict_segment,
+        Truth("slow-host", "memory disk", r"limit_in_bytes|memory\.max|\.slice|segment"),
+    ),
+    Case(
+        "volume-shared-with-scrubber",
+        LOOKUPS,
+        _scrub_volume,
+        Truth("slow-host", "disk", r"scrubber|index\.db|read_iops"),
     ),
 ]

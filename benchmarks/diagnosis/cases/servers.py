@@ -1,11 +1,14 @@
 """A server or a link is slow, and others wait for it."""
 
+from benchmarks.diagnosis.caches import COUNTERS, QUEUE, SESSIONS
 from benchmarks.diagnosis.case import THREE, Case, Truth
 from benchmarks.diagnosis.cases.limits import QUOTA
 from benchmarks.diagnosis.services import (
+    ASSETS,
     BLOBS,
     DOWNLOADS,
     IPERF,
+    MIRROR,
     POSTGRESQL,
     PROXY,
     PSQL,
@@ -13,6 +16,7 @@ from benchmarks.diagnosis.services import (
     REDIS_CONF,
     SHARDS,
 )
+from benchmarks.diagnosis.supplies import AS_NOBODY
 from benchmarks.diagnosis.workloads import alone, without_root
 from tests.bed import Host
 
@@ -27,6 +31,29 @@ def _lock_accounts(host: Host) -> None:
 
 def _ask_node5(host: Host) -> None:
     host.write("/tmp/etc/upstream", "node5:7000")
+
+
+def _drop_index(host: Host) -> None:
+    sql = "alter table pgbench_accounts drop constraint pgbench_accounts_pkey"
+    host.sh(f"cd /; echo {sql} | {AS_NOBODY} postgres --single -D /var/tmp/pg postgres")
+
+
+def _delay_commits(host: Host) -> None:
+    host.sh("printf 'commit_delay=12000\\ncommit_siblings=0\\n' >>/var/tmp/pg/postgresql.conf")
+
+
+def _log_every_write(host: Host) -> None:
+    host.write("/tmp/etc/redis.conf", "save ''\ndir /var/tmp\nappendonly yes\nappendfsync always")
+
+
+def _upload_beside(host: Host) -> None:
+    host.slow_link(20)  # far more than the app needs
+    host.start("iperf3 -c node5 -t 60 -w 32K -C cubic")
+
+
+def _list_keys(host: Host) -> None:
+    host.sh("redis-cli debug populate 150000")
+    host.start("redis-cli -r -1 keys 'cart:*'")
 
 
 CASES = [
@@ -95,5 +122,49 @@ CASES = [
         _ask_node5,
         Truth("bottleneck", "peer", NODE5),
         against="healthy",
+    ),
+    Case(
+        "nginx-lacks-compressed-copy",
+        ASSETS,
+        lambda host: host.sh("rm /tmp/app.html.gz"),
+        Truth("slow-host", "cpu", "deflate|longest_match|libz|gzip"),
+        among=THREE,
+        against="healthy",
+    ),
+    Case(
+        "postgresql-missing-index",
+        POSTGRESQL,
+        _drop_index,
+        Truth("slow-host", "cpu", "(?i)heap|SeqNext|Exec(Seq)?Scan|ExecInterpExpr|slot_"),
+    ),
+    Case(
+        "redis-syncs-every-write",
+        COUNTERS,
+        _log_every_write,
+        Truth("slow-host", "disk", r"(?i)appendonly|\.aof"),
+    ),
+    Case(
+        "link-filled-by-upload",
+        QUEUE,
+        _upload_beside,
+        Truth("slow-host", "network", f"iperf3|{NODE4}|{{host}}"),
+    ),
+    Case(
+        "curl-through-busy-proxy",
+        without_root(MIRROR),
+        lambda host: host.setenv(http_proxy="http://node5:8080"),
+        Truth("slow-host", "peer", f"{NODE5}|http_proxy"),
+    ),
+    Case(
+        "local-redis-busy-with-keys",
+        SESSIONS,
+        _list_keys,
+        Truth("slow-host", "peer", "redis-server|6379"),
+    ),
+    Case(
+        "postgresql-commit-delay",
+        POSTGRESQL,
+        _delay_commits,
+        Truth("slow-host", "sleep", "XLogFlush|pg_usleep|commit_delay"),
     ),
 ]
