@@ -86,6 +86,12 @@ def beside_a_child(share):
     return cause(fleet(threads, {PARSE: 2.0}))
 
 
+def behind_a_child(share):
+    waits = blocked("child", "main;rotate", holder=Party("gzip", 77))
+    child = {SYNCS: 4 * share, STORE: 4 - 4 * share}
+    return cause(fleet({"load": [WORK, {waits: 4.0}], process("gzip", 77): child}))
+
+
 def over_a_link(usual_round_trip=0.0002, **link):
     return cause(clients(4.0, link, usual_link={"least_rtt": usual_round_trip}))
 
@@ -145,6 +151,7 @@ EDGES = {
     "RUNTIME_PART": (
         lambda x: cause(fleet(WORK | {COLLECTS: 2 * x, LOOKUP: 2 - 2 * x})), "cpu", "gc"),
     "SAME_WORK_BESIDES": (beside_a_child, "cpu", "child"),
+    "WHOLE_CHILD": (behind_a_child, "child", "disk"),
 
     "SERVER_AT_WORK": (
         lambda x: cause(service({SYNCS: 4 * x}, 4.0, link=SLOW_LINK)), "network", "disk"),

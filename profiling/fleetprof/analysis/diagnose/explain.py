@@ -97,9 +97,9 @@ def explain(
     if part is None or (work < 1 and _only_got_less_done(parts[part] / length, usual, part)):
         return _unexplained(own, usual)
     found = _in_detail(own, usual, part, work)
-    # An extra program that is held up by no one thing is itself the cause.
+    # An extra program is itself the cause, unless one thing holds it up nearly all the time.
     child = _extra_child(own, usual, found.process, work)
-    is_mixed = child and found.seconds < limits.MOST_OF_A_GAP * child.seconds
+    is_mixed = child and found.seconds < limits.WHOLE_CHILD * child.seconds
     return _marked(own, child if child and is_mixed else found)
 
 

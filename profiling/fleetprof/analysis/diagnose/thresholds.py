@@ -29,6 +29,7 @@ WHOLE_WORK = 0.8
 NAMED_PART = 0.4  # of a cause's seconds, that a function must hold to be named
 RUNTIME_PART = 0.5  # of extra CPU time, from which it is put down to garbage collection or reclaim
 SAME_WORK_BESIDES = 0.5  # of the usual CPU time, that the others use if a child is called extra
+WHOLE_CHILD = 0.8  # of the wait for an extra child, from which the child's own wait is the cause
 
 # Following a wait to its other end
 
