@@ -13,6 +13,12 @@ from fleetprof.analysis.rules import find
 from fleetprof.model.wall_time import TIME_CAUSES
 from fleetprof.store.load import load_run
 
+
+def page_in_slowly(host):
+    squeeze_catalog(host, 16)
+    host.disk_limit("read_iops", 500, only="catalog.py")
+
+
 # The case, its size, and a harsher fault if it needs one to stand out on a loaded machine.
 QUICK = {
     "cpu": ("xz-level-in-environment", 0.25, lambda host: host.setenv(XZ_DEFAULTS="-6")),
@@ -24,7 +30,7 @@ QUICK = {
         0.15,
         lambda host: host.hog("backup /dev/zero", 16, beside="gzip"),
     ),
-    "memory": ("sqlite-memory-limit", 0.15, lambda host: squeeze_catalog(host, 16)),
+    "memory": ("sqlite-memory-limit", 0.15, page_in_slowly),
     "disk": ("fio-write-throttle", 0.1, lambda host: host.disk_limit("write_iops", 25, "fio")),
     "network": ("slow-link-to-client", 0.2, lambda host: host.slow_link(8)),
     "peer": ("slow-upstream", 0.4, None),

@@ -27,7 +27,7 @@ func score(seed int) int {
 func main() {
 	rounds, _ := strconv.Atoi(os.Args[1])
 	var head *node
-	for i := 0; i < 600000; i++ {
+	for i := 0; i < 1500000; i++ {
 		head = &node{head, i}
 	}
 	for i := 0; i < rounds*1000; i++ {
