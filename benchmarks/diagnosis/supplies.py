@@ -12,6 +12,7 @@ PROGRAMS = Path(__file__).with_name("programs")
 POSTGRES = max(Path("/usr/lib/postgresql").glob("*/bin"), default=Path("/usr/bin"))
 AS_NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"  # PostgreSQL refuses root
 _CC = "-O1 -fno-optimize-sibling-calls -pthread"
+_CERTIFY = "openssl req -x509 -nodes -subj /CN=bed -keyout - 2>/dev/null -newkey"
 _RECIPES = {
     **{
         name: f"cc {_CC} $from/{name}.c -o bin/{name}"
@@ -21,7 +22,11 @@ _RECIPES = {
         name: f"install $from/{name} bin/"
         for name in ("ask.py", "catalog.py", "ledger.py", "quotes.py", "exporter")
     },
-    **{name: f"cp $from/{name} bin/" for name in ("signups.js", "batches.js")},
+    "uploader": "install $from/uploader bin/",
+    **{
+        name: f"cp $from/{name} bin/"
+        for name in ("signups.js", "batches.js", "visits.js", "backend.js", "invoices.py")
+    },
     **{name: f"mpicc {_CC} $from/{name}.c -o bin/{name}" for name in ("stencil", "farm")},
     "libcompat.so": "cc -O1 -shared -fPIC $from/compat.c -o data/libcompat.so",
     **{
@@ -30,6 +35,8 @@ _RECIPES = {
     },
     "graph": "go build -o bin/graph $from/graph.go",
     "locale": "localedef -i en_US -f ISO-8859-1 data/en_US",
+    "certificates": f"{_CERTIFY} ec -pkeyopt ec_paramgen_curve:P-256 >data/ec.pem;"
+    f" {_CERTIFY} rsa:4096 >data/rsa.pem",
     "postgres": f"ln -s {POSTGRES}/postgres bin/",
     "backup": "cp $(command -v sha256sum) bin/backup",
     "indexer": "cp $(command -v md5sum) bin/indexer",

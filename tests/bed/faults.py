@@ -132,6 +132,17 @@ class Host:
 
         self._once_running(name, pause)
 
+    def at(self, name: str, *steps: tuple[float, Callable[[], object]]) -> None:
+        """Once the program runs, wait each step's seconds in turn, and then take the step."""
+
+        def follow() -> None:
+            for seconds, step in steps:
+                if self._lifted.wait(seconds):
+                    return
+                step()
+
+        self._once_running(name, follow)
+
     # The link
 
     def slow_link(self, megabits: float) -> None:

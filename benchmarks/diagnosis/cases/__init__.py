@@ -3,6 +3,7 @@
 from benchmarks.diagnosis.cases import (
     computing,
     healthy,
+    held_out,
     limits,
     pauses,
     servers,
@@ -11,6 +12,6 @@ from benchmarks.diagnosis.cases import (
 
 CASES = {
     case.name: case
-    for theme in (computing, limits, waiting, servers, pauses, healthy)
+    for theme in (computing, limits, waiting, servers, pauses, healthy, held_out)
     for case in theme.CASES
 }
