@@ -63,7 +63,7 @@ CASES = [
     Case(
         "go-eager-collector",
         without_root(GO),
-        lambda host: host.setenv(GOGC="5"),
+        lambda host: host.setenv(GOGC="10"),
         Truth("slow-host", "gc", r"GOGC|runtime\.(gc|scan|mark|grey|findObject)"),
     ),
     Case(
