@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from benchmarks.diagnosis.case import THREE, Workload, sized
-from benchmarks.diagnosis.services import WAITS, ask, await_port
+from benchmarks.diagnosis.case import HOSTS, THREE, Workload, sized
+from benchmarks.diagnosis.services import REDIS_CONF, WAITS, ask, await_port
 from benchmarks.diagnosis.workloads import one_app
 from tests.bed import Host
 
@@ -27,6 +27,38 @@ COUNTERS = Workload(
     {"count": WAITS.split()},
     needs=["ask.py"],
     prepare=lambda hosts: [hosts[name].write("/tmp/etc/redis.conf", "save ''") for name in THREE],
+)
+RING = Workload(
+    "ring",
+    {
+        "memcached": {"hosts": "node[1-3]", "run": "memcached -u nobody", "ready": {"port": 11211}},
+        "clients": {
+            "hosts": "node[4-5]",
+            "run": ask(380, "get page", *(f"{name}:11211" for name in THREE)),
+            "after": "memcached",
+        },
+    },
+    {"clients": WAITS.split()},
+    HOSTS,
+    ["ask.py"],
+)
+SNAPSHOTS = Workload(
+    "snapshots",
+    {
+        "redis": {"run": "redis-server /tmp/etc/redis.conf", "ready": {"port": 6379}},
+        "write": {
+            "run": f"redis-cli -r {sized(600)} -i 0.005 incr orders >/dev/null",
+            "setup": "redis-cli debug populate 100000",
+            "after": "redis",
+        },
+    },
+    {"write": WAITS.split()},
+    prepare=lambda hosts: [
+        hosts[name].write(
+            "/tmp/etc/redis.conf", f"{REDIS_CONF}save 1 1\ndir /var/tmp\nenable-debug-command local"
+        )
+        for name in THREE
+    ],
 )
 # The run does not observe the servers of those below.
 SESSIONS = replace(

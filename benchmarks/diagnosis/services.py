@@ -1,11 +1,8 @@
 """Workloads of servers and their clients."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from benchmarks.diagnosis.case import HOSTS, THREE, Workload, sized
-from benchmarks.diagnosis.supplies import AS_NOBODY, POSTGRES
-from benchmarks.diagnosis.workloads import TEXT, on_three, one_app
 from tests.bed import Host, wait_for
 
 _SERVERS, _CLIENTS = "node[1-3]", "node[4-5]"
@@ -90,108 +87,6 @@ IDLE = Workload(
     prepare=_start_memcached,
 )
 
-# nginx
-
-
-def write_nginx_conf(host: Host, server: str, upstream: str = "") -> None:
-    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    temporary = " ".join(f"{kind}_temp_path /tmp/{kind};" for kind in kinds)
-    http = f"access_log off; {temporary} {upstream} server {{ listen 8080; {server} }}"
-    host.write("/tmp/etc/nginx.conf", f"daemon off; pid /tmp/pid; events {{}} http {{ {http} }}")
-    host.sh(f"head -c 60000 {TEXT} >/tmp/index.html")
-
-
-def _configure_proxy(hosts: Mapping[str, Host]) -> None:
-    for name in THREE:
-        write_nginx_conf(hosts[name], "root /tmp; gzip on; gzip_comp_level 6;")
-    servers = " ".join(f"server {name}:8080;" for name in THREE)
-    keep = 'proxy_http_version 1.1; proxy_set_header Connection "";'
-    location = f"location / {{ proxy_pass http://web; {keep} }}"
-    write_nginx_conf(hosts["node4"], location, f"upstream web {{ {servers} keepalive 8; }}")
-
-
-NGINX = "nginx -e stderr -c /tmp/etc/nginx.conf"
-_NGINX = {"run": NGINX, "ready": {"port": 8080}}
-_WRK = f"wrk -t1 -c2 -d{sized(4)}s --latency -H 'Accept-Encoding: gzip'"
-PROXY = Workload(
-    "proxy",
-    {
-        "web": _NGINX | {"hosts": _SERVERS},
-        "proxy": _NGINX | {"hosts": "node4", "after": "web"},
-        "load": {
-            "hosts": "node5",
-            "run": f"{_WRK} http://node4:8080/",
-            "after": "proxy",
-            "metrics": "wrk",
-        },
-    },
-    {"web": ["cpu"], "proxy": ["peer"], "load": ["peer"]},
-    HOSTS,
-    ["text"],
-    _configure_proxy,
-    metric="rate",
-)
-DOWNLOADS = Workload(
-    "downloads",
-    {
-        "web": _NGINX | {"hosts": "node4"},
-        "fetch": {
-            "hosts": _SERVERS,
-            "run": f"curl -sS --rate 100/s 'http://node4:8080/?[1-{sized(160)}]' >/dev/null",
-            "after": "web",
-        },
-    },
-    {"fetch": WAITS.split()},
-    HOSTS[:4],
-    ["text"],
-    lambda hosts: write_nginx_conf(hosts["node4"], "root /tmp;"),
-)
-
-
-def _publish(hosts: Mapping[str, Host]) -> None:
-    for name in THREE:
-        write_nginx_conf(hosts[name], "root /tmp; gzip on; gzip_comp_level 6; gzip_static on;")
-        hosts[name].sh(f"cp {TEXT} /tmp/app.html; gzip -k /tmp/app.html")
-
-
-ASSETS = Workload(
-    "assets",
-    {
-        "web": {"hosts": "node[1-3]", "run": NGINX, "ready": {"port": 8080}},
-        "browse": {
-            "hosts": "node4",
-            "run": "curl -sS --rate 100/s -H 'Accept-Encoding: gzip'"
-            f" $(for _ in $(seq {sized(66)}); do echo node{{1,2,3}}:8080/app.html; done)"
-            " >/dev/null",
-            "after": "web",
-        },
-    },
-    {"browse": WAITS.split()},
-    HOSTS[:4],
-    ["text"],
-    _publish,
-)
-
-
-def _serve_mirror(hosts: Mapping[str, Host]) -> None:
-    """On node4. node5 has a proxy for it, which takes 30 requests a second."""
-    write_nginx_conf(hosts["node4"], "root /tmp;")
-    write_nginx_conf(
-        hosts["node5"],
-        "location / { limit_req zone=all burst=99; proxy_pass http://node4:8080; }",
-        "limit_req_zone $server_port zone=all:1m rate=30r/s;",
-    )
-    for name in ("node4", "node5"):
-        hosts[name].start(NGINX)
-        await_port(hosts[name], 8080)
-
-
-MIRROR = replace(
-    one_app("mirror", f"curl -fsS --rate 80/s 'node4:8080/?[1-{sized(150)}]' >/dev/null", WAITS),
-    needs=["text"],
-    prepare=_serve_mirror,
-)
-
 # iperf3: each client has a server of its own, on node4.
 
 IPERF = Workload(
@@ -212,35 +107,6 @@ def _serve_iperf(host: Host) -> None:
         host.start(f"iperf3 -s -p {port}")
     await_port(host, 5203)
 
-
-# PostgreSQL, on each host with its own load
-
-PSQL = f"{POSTGRES}/psql -h 127.0.0.1 -U bench postgres"
-_PGBENCH = f"{POSTGRES}/pgbench -h 127.0.0.1 -U bench -n -f /tmp/etc/pay.sql"
-_PAY = r"""\set account random(1, 200)
-update pgbench_accounts set abalance = abalance + 1 where aid = :account;
-\sleep 5 ms"""
-
-
-def _install_postgres(hosts: Mapping[str, Host]) -> None:
-    on_three("cp -a /run/bed/data/pg/made /var/tmp/pg")(hosts)
-    for name in THREE:
-        hosts[name].write("/tmp/etc/pay.sql", _PAY)
-
-
-POSTGRESQL = Workload(
-    "postgresql",
-    {
-        "db": {
-            "run": f"{AS_NOBODY} postgres -D /var/tmp/pg -k ''",
-            "ready": {"log": "ready to accept"},
-        },
-        "pay": {"run": f"{_PGBENCH} -t {sized(250)} postgres", "after": "db", "metrics": "pgbench"},
-    },
-    {"pay": ["sleep", "peer"], "db": ["disk"]},
-    needs=["database", "postgres"],
-    prepare=_install_postgres,
-)
 
 # A service that the run does not observe: node4's answers at once, and node5's does not.
 

@@ -191,33 +191,53 @@ def _export(host: Host) -> None:
     host.start(f"(exec >/tmp/feed; exec exporter {TEXT} $(cat /tmp/etc/export_pause))")
 
 
-# Files
-
-
-def _write_segments(hosts: Mapping[str, Host]) -> None:
-    for name in THREE:
-        hosts[name].sh("head -c 40M /dev/urandom >/var/tmp/segment")
-        hosts[name].disk_limit("read_bps", 550 << 20, only="cksum")  # as a SATA disk has
-
-
-VERIFY = replace(
-    one_app("verify", f"cksum $(yes /var/tmp/segment | head -{sized(80)}) >/dev/null", "cpu"),
-    prepare=_write_segments,
+INVOICES = one_app(
+    "invoices", f"python3 /run/bed/bin/invoices.py {sized(160)}", "cpu", "invoices.py"
+)
+VISITS = one_app("visits", f"node /run/bed/bin/visits.js {sized(150)}", "cpu", "visits.js")
+_SERIES = f"with recursive s(n) as (select 1 union all select n + 1 from s limit {sized(900000)})"
+ROLLUP = one_app(
+    "rollup", f"sqlite3 :memory: '{_SERIES} select count(distinct n % 9973) from s'", "cpu"
+)
+ZSTD_THREADS = replace(
+    alone(one_app("zstd4", "zstd -q -15 -T4 --zstd=wlog=19 -c /tmp/dump | cksum", "cpu", "text")),
+    prepare=lambda hosts: hosts["node1"].sh(f"cat $(yes {TEXT} | head -14) >/tmp/dump"),
 )
 
 
-def _attach_volumes(hosts: Mapping[str, Host]) -> None:
+def _write_project(hosts: Mapping[str, Host]) -> None:
+    body = "{ int s = 0; while (n--) s += n * s % 7; return s; }"
+    functions = "\n".join(f"int f{number}(int n) {body}" for number in range(150))
+    hosts["node1"].write("/tmp/src/unit.c", functions)
+    hosts["node1"].write("/tmp/src/Makefile", "%.o: unit.c\n\tcc -O2 -c $< -o $@")
+
+
+MAKE = replace(
+    alone(one_app("make", f"make -s -j4 -C /tmp/src $(seq -f %g.o {sized(20)})", "cpu child")),
+    prepare=_write_project,
+)
+
+
+def _write_job(hosts: Mapping[str, Host]) -> None:
     for name in THREE:
-        hosts[name].sh("cd /var/tmp; head -c 8M /dev/zero | tee index.db >old.tar; sync *")
-        hosts[name].disk_limit("read_iops", 500)  # as a cloud's volume has
+        hosts[name].write("/tmp/etc/profile", "")
+        script = f"#!/bin/bash\n. /tmp/etc/profile\ngrep -c the {TEXT}\nsleep 0.04"
+        hosts[name].write("/tmp/bin/job", script)
 
 
-LOOKUPS = replace(
-    one_app(
-        "lookups",
-        "fio --name=job --filename=/var/tmp/index.db --direct=1 --rw=randread --thinktime=4ms"
-        f" --number_ios={sized(380)}",
-        "sleep disk",
-    ),
-    prepare=_attach_volumes,
+JOBS = replace(
+    one_app("scripts", f"for _ in $(seq {sized(36)}); do job; done >/dev/null", "sleep", "text"),
+    prepare=_write_job,
+)
+
+
+def _await_upload(hosts: Mapping[str, Host]) -> None:
+    for name in THREE:
+        hosts[name].sh("mkfifo /tmp/upload")
+        hosts[name].start("uploader /tmp/upload")
+
+
+UPLOAD = replace(
+    one_app("upload", f"zstd -q -9 -c {texts(18)} >/tmp/upload", "cpu", "text", "uploader"),
+    prepare=_await_upload,
 )

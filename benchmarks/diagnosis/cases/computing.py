@@ -5,11 +5,13 @@ from benchmarks.diagnosis.workloads import (
     BATCHES,
     ENCRYPT,
     GO,
+    INVOICES,
     JVM,
     MPI,
     NODE,
     SORT,
     XZ,
+    alone,
     without_root,
 )
 
@@ -77,5 +79,24 @@ CASES = [
         BATCHES,
         lambda host: host.setenv(NODE_OPTIONS="--max-semi-space-size=1"),
         Truth("slow-host", "gc", "NODE_OPTIONS|semi-space|Scaveng|Heap::|GC|Garbage"),
+    ),
+    Case(
+        "python-tracing-allocations",
+        without_root(INVOICES),
+        lambda host: host.setenv(PYTHONTRACEMALLOC="1"),
+        Truth("slow-host", "cpu", "(?i)tracemalloc|Py_hashtable|Addr2Line|render_invoice"),
+    ),
+    Case(
+        "python-collects-each-batch",
+        INVOICES,
+        lambda host: host.write("/tmp/etc/collect_each_batch", ""),
+        Truth("slow-host", "gc", "release_memory|(?i:gc)|collect|traverse|visit_"),
+    ),
+    Case(
+        "go-alone-near-memory-limit",
+        alone(GO),
+        lambda host: host.setenv(GOMEMLIMIT="12MiB"),
+        Truth("bottleneck", "gc", r"GOMEMLIMIT|runtime\.(gc|scan|mark|grey|findObject)"),
+        against="healthy",
     ),
 ]

@@ -1,17 +1,30 @@
 """Set-ups in which nothing is wrong."""
 
-from benchmarks.diagnosis import caches, services, workloads
+from collections.abc import Mapping
+from dataclasses import replace
+
+from benchmarks.diagnosis import caches, databases, services, web, workloads
 from benchmarks.diagnosis.case import Case
 from benchmarks.diagnosis.workloads import alone, without_root
+from tests.bed import Host
+
+
+def _differ_harmlessly(hosts: Mapping[str, Host]) -> None:
+    """Limits that are never reached, another time zone, and a light neighbour."""
+    hosts["node1"].quota(1.5, only="sqlite3")
+    hosts["node1"].memory_limit(512, only="sqlite3")
+    hosts["node2"].setenv(TZ="Asia/Tokyo")
+    hosts["node3"].start("vmstat 1")
+
 
 CASES = [
     Case(f"healthy-{workload.name}", workload)
     for workload in (
         services.REPLICAS,
         services.SHARDS,
-        services.PROXY,
-        without_root(services.DOWNLOADS),
-        services.POSTGRESQL,
+        web.PROXY,
+        without_root(web.DOWNLOADS),
+        databases.POSTGRESQL,
         services.IDLE,
         workloads.MPI,
         workloads.PHASES,
@@ -23,7 +36,7 @@ CASES = [
         workloads.FIO,
         alone(workloads.XZ),
         alone(workloads.GZIP),
-        services.ASSETS,
+        web.ASSETS,
         workloads.FARM,
         workloads.POOL,
         workloads.STAGES,
@@ -31,5 +44,13 @@ CASES = [
         caches.COUNTERS,
         without_root(workloads.BUILD),
         without_root(workloads.COMMITS),
+        web.TLS,
+        web.WEIGHTED,
+        databases.EXPORT,
+        caches.RING,
+        caches.SNAPSHOTS,
+        workloads.MAKE,
+        without_root(workloads.INVOICES),
+        replace(workloads.ROLLUP, name="rollup-on-unlike-hosts", prepare=_differ_harmlessly),
     )
 ]

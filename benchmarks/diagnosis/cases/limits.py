@@ -1,6 +1,7 @@
 """One host is short of cores, memory or disk."""
 
-from benchmarks.diagnosis.case import Case, Truth
+from benchmarks.diagnosis.case import THREE, Case, Truth
+from benchmarks.diagnosis.storage import LOOKUPS, MAIL, MAPPED, OBJECTS, VERIFY, evict
 from benchmarks.diagnosis.workloads import (
     BZIP2,
     BZIP2_JOBS,
@@ -8,16 +9,17 @@ from benchmarks.diagnosis.workloads import (
     FIO,
     GZIP,
     LEDGER,
-    LOOKUPS,
+    MAKE,
     MPI,
     NODE,
     PIPELINE,
     RENDER,
     RESTORE,
+    ROLLUP,
     TEXT,
-    VERIFY,
     XZ,
     XZ_THREADS,
+    ZSTD_THREADS,
     alone,
     without_root,
 )
@@ -25,6 +27,9 @@ from tests.bed import Host
 
 QUOTA = r"cfs_quota|cpu\.max|\.slice"
 CPUS = "(?i)cpuset|affinity|CPUs? [0-9]"
+MEMORY = r"limit_in_bytes|memory\.max|\.slice"
+_TURN_SECONDS = 1.6
+_ALL_CORES = 64
 
 
 def squeeze_catalog(host: Host, mebibytes: int) -> None:
@@ -53,6 +58,28 @@ def _scrub_volume(host: Host) -> None:
     host.sh("cp $(command -v fio) /tmp/scrubber")
     job = "--name=job --filename=/var/tmp/old.tar --direct=1 --thinktime=4ms --numjobs=5"
     host.start(f"/tmp/scrubber {job} --thread --time_based --runtime=60")
+
+
+def _turn(host: Host) -> float:
+    return 0.3 + THREE.index(host.name) * _TURN_SECONDS
+
+
+def _cap_in_turn(host: Host) -> None:
+    def cap(cores: float) -> None:
+        host.quota(cores, only="stencil")
+
+    cap(_ALL_CORES)  # the rank must start in its cgroup
+    host.at("stencil", (_turn(host), lambda: cap(0.1)), (_TURN_SECONDS, lambda: cap(_ALL_CORES)))
+
+
+def _compress_in_turn(host: Host) -> None:
+    job = f"timeout {_TURN_SECONDS} xz -1 -c /dev/urandom"
+    host.at("stencil", (_turn(host), lambda: host.start(job, 8)))
+
+
+def squeeze(host: Host, program: str, mebibytes: int) -> None:
+    evict(host, "/var/tmp")
+    host.memory_limit(mebibytes, only=program)
 
 
 CASES = [
@@ -158,5 +185,58 @@ CASES = [
         LOOKUPS,
         _scrub_volume,
         Truth("slow-host", "disk", r"scrubber|index\.db|read_iops"),
+    ),
+    Case(
+        "mpi-ranks-capped-in-turn",
+        MPI,
+        _cap_in_turn,
+        Truth("imbalance", "quota", QUOTA),
+        against="healthy",
+    ),
+    Case(
+        "zstd-threads-pinned",
+        without_root(ZSTD_THREADS),
+        lambda host: host.wrap("zstd", "taskset -c 0"),
+        Truth("bottleneck", "affinity", CPUS),
+        against="healthy",
+    ),
+    Case(
+        "make-in-small-cpuset",
+        MAKE,
+        lambda host: host.one_cpu(only="make"),
+        Truth("bottleneck", "affinity", CPUS),
+        against="healthy",
+    ),
+    Case(
+        "sqlite-beside-miner",
+        without_root(ROLLUP),
+        lambda host: host.hog("openssl speed -seconds 60 sha256", 6, beside="sqlite3"),
+        Truth("slow-host", "contention", "openssl"),
+    ),
+    Case(
+        "mpi-beside-staggered-cron-job",
+        MPI,
+        _compress_in_turn,
+        Truth("imbalance", "contention", "xz"),
+        against="healthy",
+    ),
+    Case(
+        "git-pack-over-memory-limit",
+        OBJECTS,
+        lambda host: squeeze(host, "git", 20),
+        Truth("slow-host", "memory", rf"{MEMORY}|\.pack"),
+    ),
+    Case(
+        "mapped-file-over-memory-limit",
+        MAPPED,
+        lambda host: squeeze(host, "fio", 64),
+        Truth("bottleneck", "memory", rf"{MEMORY}|table\.bin"),
+        against="healthy",
+    ),
+    Case(
+        "tar-of-small-files-on-slow-disk",
+        MAIL,
+        lambda host: host.disk_limit("read_iops", 110, only="tar"),
+        Truth("slow-host", "disk", "/var/tmp/mail|read_iops"),
     ),
 ]

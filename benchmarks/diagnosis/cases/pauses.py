@@ -1,14 +1,20 @@
 """Something stops, for a while or for good."""
 
-from benchmarks.diagnosis.caches import CACHE, QUEUE
-from benchmarks.diagnosis.case import Case, Truth
+from benchmarks.diagnosis.caches import CACHE, QUEUE, SESSIONS
+from benchmarks.diagnosis.case import THREE, Case, Truth
 from benchmarks.diagnosis.cases.servers import NODE4
 from benchmarks.diagnosis.cases.waiting import log_through
+from benchmarks.diagnosis.databases import PAYMENTS, POSTGRESQL, PSQL
+from benchmarks.diagnosis.services import SHARDS
+from benchmarks.diagnosis.supplies import POSTGRES
 from benchmarks.diagnosis.workloads import (
     GZIP,
     INGEST,
+    JVM,
     MPI,
     REWRITE,
+    UPLOAD,
+    VISITS,
     XZ,
     alone,
     with_timeout,
@@ -19,6 +25,20 @@ from tests.bed import Host
 
 def _trace_sed(host: Host) -> None:
     host.start("until pid=$(pgrep -xn sed) && strace -o /dev/null -p $pid; do sleep 0.1; done")
+
+
+def _pause_volume(host: Host) -> None:
+    def allow(iops: int) -> None:
+        host.disk_limit("write_iops", iops, only="postgres")
+
+    allow(0)  # no limit, but the server must start in its cgroup
+    host.at("pgbench", (0.7, lambda: allow(1)), (3, lambda: allow(0)))
+
+
+def _leave_transaction_open(host: Host) -> None:
+    ready = f"until {POSTGRES}/pg_isready -h 127.0.0.1; do sleep 0.1; done"
+    sql = "begin; update pgbench_accounts set abalance = 0 where aid <= 20;"
+    host.start(f"({ready}; sleep 0.5; (echo '{sql}'; sleep 600) | {PSQL})")
 
 
 CASES = [
@@ -77,5 +97,49 @@ CASES = [
         REWRITE,
         _trace_sed,
         Truth("slow-host", "stopped", "strace"),
+    ),
+    Case(
+        "node-regex-backtracks",
+        with_timeout(VISITS, 6),
+        lambda host: host.write("/tmp/etc/agents", "a" * 60 + "!"),
+        Truth("hang", "cpu", r"validateAgent|(?i:regexp)|\\w\+"),
+    ),
+    Case(
+        "postgresql-volume-pauses",
+        POSTGRESQL,
+        _pause_volume,
+        Truth("stall", "disk", "pg_wal|XLog|xlog|write_iops"),
+    ),
+    Case(
+        "local-redis-pauses-clients",
+        without_root(SESSIONS),
+        lambda host: host.at("redis-cli", (0.7, lambda: host.sh("redis-cli client pause 3000"))),
+        Truth("stall", "peer", "redis-server|6379"),
+    ),
+    Case(
+        "postgresql-idle-in-transaction",
+        PAYMENTS,
+        _leave_transaction_open,
+        Truth("hang", "lock", "Lock|ProcSleep|psql|idle in transaction"),
+    ),
+    Case(
+        "zstd-while-uploader-reconnects",
+        without_root(UPLOAD),
+        lambda host: host.write("/tmp/etc/reconnect", "3"),
+        Truth("stall", "pipe", "uploader|/tmp/upload"),
+    ),
+    Case(
+        "redis-shard-stopped-once",
+        SHARDS,
+        lambda host: host.stop("redis-server", after=1.2, seconds=3),
+        Truth("stall", "stopped"),
+        among=THREE,
+        against="healthy",
+    ),
+    Case(
+        "jvm-left-suspended",
+        with_timeout(JVM, 6),
+        lambda host: host.stop("java", after=0.8, seconds=600),
+        Truth("hang", "stopped"),
     ),
 ]

@@ -1,22 +1,12 @@
 """A server or a link is slow, and others wait for it."""
 
-from benchmarks.diagnosis.caches import COUNTERS, QUEUE, SESSIONS
+from benchmarks.diagnosis.caches import COUNTERS, QUEUE, RING, SESSIONS
 from benchmarks.diagnosis.case import THREE, Case, Truth
 from benchmarks.diagnosis.cases.limits import QUOTA
-from benchmarks.diagnosis.services import (
-    ASSETS,
-    BLOBS,
-    DOWNLOADS,
-    IPERF,
-    MIRROR,
-    POSTGRESQL,
-    PROXY,
-    PSQL,
-    QUOTES,
-    REDIS_CONF,
-    SHARDS,
-)
+from benchmarks.diagnosis.databases import EXPORT, POSTGRESQL, PSQL, SELECTS, VACUUM
+from benchmarks.diagnosis.services import BLOBS, IPERF, QUOTES, REDIS_CONF, SHARDS
 from benchmarks.diagnosis.supplies import AS_NOBODY
+from benchmarks.diagnosis.web import ASSETS, DOWNLOADS, GATEWAY, MIRROR, PROXY, TLS
 from benchmarks.diagnosis.workloads import alone, without_root
 from tests.bed import Host
 
@@ -54,6 +44,12 @@ def _upload_beside(host: Host) -> None:
 def _list_keys(host: Host) -> None:
     host.sh("redis-cli debug populate 150000")
     host.start("redis-cli -r -1 keys 'cart:*'")
+
+
+def _ship_access_log(host: Host) -> None:
+    host.write("/tmp/bin/shipper", "#!/usr/bin/perl\nselect undef, undef, undef, 0.028 while <>;")
+    host.sh("mkfifo /tmp/access.log")
+    host.start("shipper /tmp/access.log")
 
 
 CASES = [
@@ -166,5 +162,52 @@ CASES = [
         POSTGRESQL,
         _delay_commits,
         Truth("slow-host", "sleep", "XLogFlush|pg_usleep|commit_delay"),
+    ),
+    Case(
+        "nginx-with-large-rsa-key",
+        TLS,
+        lambda host: host.sh("cp /run/bed/data/rsa.pem /tmp/site.pem"),
+        Truth("slow-host", "cpu", "(?i)rsa|bn_|mont|libcrypto|ssl_(do_)?handshake"),
+    ),
+    Case(
+        "postgresql-under-quota",
+        SELECTS,
+        lambda host: host.quota(0.12, only="postgres"),
+        Truth("slow-host", "quota", QUOTA),
+    ),
+    Case(
+        "psql-export-over-slow-link",
+        EXPORT,
+        lambda host: host.slow_link(80),
+        Truth("slow-host", "network", f"{NODE4}|{{host}}"),
+        among=THREE,
+    ),
+    Case(
+        "lossy-link-to-memcached",
+        RING,
+        lambda host: host.lossy_link(4),
+        Truth("slow-host", "network", f"{NODE4}|{NODE5}|{{host}}"),
+        among=THREE,
+        against="healthy",
+    ),
+    Case(
+        "nginx-with-slow-backend",
+        GATEWAY,
+        lambda host: host.write("/tmp/etc/backend_ms", "21"),
+        Truth("slow-host", "peer", r":9000|\bnode\b|backend"),
+    ),
+    Case(
+        "nginx-logs-to-slow-shipper",
+        GATEWAY,
+        _ship_access_log,
+        Truth("slow-host", "pipe", r"shipper|access\.log|ngx_http_log"),
+    ),
+    Case(
+        "postgresql-vacuum-cost-delay",
+        VACUUM,
+        lambda host: host.sh("echo vacuum_cost_delay=2 >>/var/tmp/pg/postgresql.conf"),
+        Truth(
+            "slow-host", "sleep", "vacuum_delay_point|pg_usleep|vacuum_cost|lazy_scan|heap_vacuum"
+        ),
     ),
 ]

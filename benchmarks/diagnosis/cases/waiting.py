@@ -1,12 +1,17 @@
 """One host waits for something of its own."""
 
 from benchmarks.diagnosis.case import Case, Truth
+from benchmarks.diagnosis.storage import STREAM
+from benchmarks.diagnosis.web import RELEASE
 from benchmarks.diagnosis.workloads import (
     BOOKINGS,
     COMMITS,
     IMPORT,
     INGEST,
     INGEST_RATE,
+    JOBS,
+    LEDGER,
+    PIPELINE,
     without_root,
 )
 from tests.bed import Host
@@ -21,6 +26,22 @@ def _lint_each_commit(host: Host) -> None:
     host.write("/tmp/etc/gitconfig", "[core]\nhooksPath = /tmp/hooks")
     host.write("/tmp/hooks/pre-commit", "#!/usr/bin/perl\n$sum += $_ % 7 for 1 .. 2_500_000;")
     host.setenv(GIT_CONFIG_SYSTEM="/tmp/etc/gitconfig")
+
+
+def _lock_ledger(host: Host) -> None:
+    once = "begin exclusive;\n.shell sleep 0.3\ncommit;\n.shell sleep 0.14\n"
+    host.write("/tmp/etc/audit.sql", ".timeout 5000\n" + once * 40)
+    host.start("sqlite3 /var/tmp/ledger.db </tmp/etc/audit.sql")
+
+
+def _limit_curl(host: Host) -> None:
+    host.write("/tmp/etc/.curlrc", "limit-rate = 2200k")
+    host.setenv(CURL_HOME="/tmp/etc")
+
+
+def _report_checkpoints(host: Host) -> None:
+    host.write("/tmp/bin/notify", "#!/bin/sh\necho $TAR_CHECKPOINT >/tmp/progress\nsleep 0.13")
+    host.setenv(TAR_OPTIONS="--checkpoint=50 --checkpoint-action=exec=/tmp/bin/notify")
 
 
 CASES = [
@@ -73,5 +94,35 @@ CASES = [
         COMMITS,
         _lint_each_commit,
         Truth("slow-host", "child cpu", "pre-commit|[Pp]erl|run_hook|GIT_CONFIG_SYSTEM"),
+    ),
+    Case(
+        "sqlite-locked-by-another-writer",  # SQLite polls for a lock, and sleeps in between
+        LEDGER,
+        _lock_ledger,
+        Truth("slow-host", "lock sleep", r"^sqlite3\b|ledger\.db|commit_entry|Busy"),
+    ),
+    Case(
+        "curl-rate-limit-in-curlrc",
+        without_root(RELEASE),
+        _limit_curl,
+        Truth("slow-host", "sleep", "curlrc|CURL_HOME|[Cc]url_"),
+    ),
+    Case(
+        "profile-that-starts-python",  # the shell waits for a child, which computes
+        without_root(JOBS),
+        lambda host: host.write("/tmp/etc/profile", "python3 -c 'import asyncio, http.server'"),
+        Truth("slow-host", "child cpu", "(?i)python|^_?Py"),
+    ),
+    Case(
+        "tar-reports-each-checkpoint",  # tar waits for a child, which sleeps
+        PIPELINE,
+        _report_checkpoints,
+        Truth("slow-host", "child sleep", "notify|TAR_OPTIONS|checkpoint"),
+    ),
+    Case(
+        "fio-with-smaller-blocks",  # as many reads in the same time, so only the metric shows it
+        STREAM,
+        lambda host: host.sh("sed -i s/bs=16k/bs=4k/ /tmp/stream.fio"),
+        Truth("slow-host", "unknown"),
     ),
 ]
