@@ -139,3 +139,24 @@ SIDES = {
 @pytest.mark.parametrize("name", SIDES)
 def test_either_side_of_a_threshold(name):
     assert [len([*bottlenecks(SIDES[name](factor))]) for factor in (0.9, 1.1)] == [0, 1]
+
+
+@pytest.mark.parametrize(("runs_for", "waits_for"), [(1.0, 0.5), (0.5, 1.0)])
+def test_paging_counts_whether_it_runs_or_waits(runs_for, waits_for):
+    paging = {runs("main;scan;filemap_fault"): runs_for, blocked("memory"): waits_for}
+    assert [one.cause for one in bottlenecks(of_hosts({WORK: 2.5} | paging))] == ["memory"]
+
+
+@pytest.mark.parametrize(
+    ("tuning", "culprit"),
+    [
+        ({"GOMEMLIMIT": "12MiB", "TZ": "UTC"}, "GOMEMLIMIT"),
+        ({"JAVA_TOOL_OPTIONS": "-Xmx32m"}, "JAVA_TOOL_OPTIONS"),
+        ({"JAVA_TOOL_OPTIONS": "-ea"}, None),
+        ({"GOMEMLIMIT": "12MiB", "GOGC": "50"}, None),
+    ],
+)
+def test_the_one_variable_that_tunes_a_busy_collector_is_named(tuning, culprit):
+    plan = {WORK: 1, runs("runtime.gcBgMarkWorker"): 3}
+    (found,) = bottlenecks(of_hosts(plan, context={"tuning": tuning}))
+    assert (found.cause, found.culprit) == ("gc", culprit)

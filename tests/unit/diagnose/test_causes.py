@@ -145,6 +145,16 @@ def test_a_child_that_sleeps_and_that_the_others_do_not_run():
     assert (finding.host, finding.cause) == ("node2", "sleep")
 
 
+def test_the_script_that_runs_sleep_is_the_culprit():
+    script, helper = Party("notify", 77), Party("sleep", 78)
+    odd = {
+        "load": [WORK, {blocked("child", holder=script): 2.0}],
+        process(*script): {blocked("child", holder=helper): 2.0},
+        process(*helper): {blocked("sleep"): 2.0},
+    }
+    assert slow_host(fleet(odd)).text == "node2 is slow (2.0x): sleep sleeps 2.0 s, run by notify"
+
+
 @pytest.mark.parametrize(
     "bystander",
     [
@@ -411,3 +421,17 @@ def test_a_callee_that_the_peers_never_run_is_named_and_not_its_caller():
     usual = {runs("main;send;copy"): 0.05, PARSE: 0.05, NAPS: 1.0}
     more = {runs("main;send;filter"): 0.1, runs("main;send;filter;deflate;libz.so+0x5d80"): 3.0}
     assert slow_host(fleet(usual | more, usual)).function == "deflate"
+
+
+def test_a_wait_that_shrank_does_not_explain_a_lower_rate():
+    def threads(seconds):
+        return {"load": {NAPS: 4.0}, "reader": {NAPS: seconds}}
+
+    assert blamed(measured(fleet(threads(1.0), threads(4.0)), RATE, 400, 1600)) == [
+        ("node2", "unknown")
+    ]
+
+
+def test_a_latency_must_be_far_worse_where_the_rate_is_only_a_little():
+    run = measured(measured(fleet(WORK), RATE, 860, 1000), P99, 1.9, 1.1)
+    assert blamed(run) == []

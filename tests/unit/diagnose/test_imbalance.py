@@ -2,10 +2,14 @@ import pytest
 
 from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.imbalance import imbalances
+from fleetprof.model.context import Neighbour
 from fleetprof.model.run import Window
+from fleetprof.model.wall_profiles import context_of
+from fleetprof.model.wall_time import Activity, Party
 from tests.kinds_of_runs import ASLEEP, BARRIER, WORK, reply_from
 from tests.synthetic import START
 from tests.synthetic_waits import add, empty_run, queued, runs
+from tests.unit.diagnose.fleets import findings
 
 ROTATING = [0, 1, 2] * 4
 
@@ -98,3 +102,15 @@ SIDES = {
 @pytest.mark.parametrize("name", SIDES)
 def test_either_side_of_a_threshold(name):
     assert [len([*imbalances(SIDES[name](factor))]) for factor in (0.9, 1.1)] == [0, 1]
+
+
+@pytest.mark.parametrize("cause", ["quota", "contention"])
+def test_what_holds_up_each_host_in_turn_is_no_sharing_of_cores(cause):
+    job = Party("xz", 9)
+    held = Activity("queued", cause, holder=job if cause == "contention" else None, target="it"), ""
+    run = in_steps([0] * 3 + [1] * 3 + [2] * 3, lead=0.85, extra=held)
+    for one in run.executions:
+        context_of(one).neighbours = [Neighbour(job, 1.0, START, START + 4)]
+    (found,) = findings(run)
+    assert (found.kind, found.cause) == ("imbalance", cause)
+    assert "share the work" not in found.next_step

@@ -7,6 +7,7 @@ from tests.unit.diagnose.fleets import (
     LOOKUP,
     PARSE,
     PORT,
+    RATE,
     SYNCS,
     WORK,
     asks,
@@ -15,6 +16,7 @@ from tests.unit.diagnose.fleets import (
     clients,
     endpoint,
     findings,
+    measured,
     mirrored,
     service,
     slow_host,
@@ -148,3 +150,15 @@ def test_a_wait_between_the_parts_of_an_answer_is_a_wait_for_the_server():
     wall.activities[:] = [one._replace(is_idle=bool(one.peer)) for one in wall.activities]
     assert run.executions[-1].app == "load"
     assert blamed(run) == [("node2", "cpu")]
+
+
+def test_a_client_that_spins_leads_to_the_server_on_its_host():
+    def run_of(rate):
+        apps = {(host, "load"): {PARSE: 4.0} for host in SERVERS}
+        apps |= {(host, "db"): {LOOKUP: 1.0} for host in SERVERS}
+        apps["node2", "db"] = {LOOKUP: 0.5, runs("main;sign"): 1.5}
+        run = wired(apps, {(host, "load", host, "db"): {} for host in SERVERS})
+        return measured(run, RATE, rate, 1000)
+
+    assert told(slow_host(run_of(500))) == ("node2", "db", "cpu", "sign", None)
+    assert blamed(run_of(1000)) == []

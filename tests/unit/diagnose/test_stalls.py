@@ -22,6 +22,7 @@ from tests.kinds_of_runs import (
 )
 from tests.synthetic import START
 from tests.synthetic_waits import add, blocked, empty_run, queued, runs
+from tests.unit.diagnose.fleets import findings
 
 QUOTA = queued("quota", "cpu.max of /db")
 HOG = Activity("queued", "contention", holder=Party("hog", 7)), ""
@@ -242,3 +243,12 @@ def test_either_side_of_a_threshold(name):
 def test_a_long_stall_is_critical(factor, severity):
     work = {WORK: (1 / (limits.GRAVE_STALL * factor) - 1) / 2}
     assert next(stalls(of_hosts(paused({STOPPED: 1}, work)))).severity == severity
+
+
+@pytest.mark.parametrize(("factor", "kind"), [(0.9, "slow-host"), (1.1, "stall")])
+def test_a_host_that_lost_its_time_in_one_pause_is_not_slow(factor, kind):
+    besides = 3 / (factor * limits.ONE_STALL) - 3
+    odd = [{WORK: 2}, {FILE_LOCK: 3}, {WORK: 2, FILE_LOCK: besides}]
+    (found,) = findings(of_hosts({WORK: 4}, odd, {WORK: 4}))
+    assert (found.kind, found.host, found.cause) == (kind, "node2", "lock")
+    assert found.start == pytest.approx(2, abs=0.1)

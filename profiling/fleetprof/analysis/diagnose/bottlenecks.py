@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fleetprof.analysis.account.entries import Account, Entry, account_of, typical_round
+from fleetprof.analysis.account.running import reclaiming
 from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.barriers import is_for_a_member
 from fleetprof.analysis.diagnose.busy_hosts import busy_hosts
-from fleetprof.analysis.diagnose.explain import Explanation, limit_of
+from fleetprof.analysis.diagnose.explain import Explanation, Usual, limit_of, on_cpu
 from fleetprof.analysis.diagnose.follow import Source, follow
 from fleetprof.analysis.diagnose.links import Traffic
 from fleetprof.analysis.diagnose.pace import seconds_by_thread
@@ -126,11 +127,19 @@ def _suspects(account: Account) -> Iterator[Explanation]:
     least = limits.LIMIT_SHARE * max(account.length, sum(account.active.values()))
     parts = grouped(account.active, lambda e: e.activity.cause if is_wait(e) else e.activity.state)
     seconds_of = {part: {e: account.active[e] for e in own} for part, own in parts.items()}
-    for part in sorted(parts, key=lambda p: (p == "running", -sum(seconds_of[p].values()))):
+    sums = {part: sum(own.values()) for part, own in seconds_of.items()}
+    # Paging is partly a wait, and partly the kernel's work.
+    reclaim = reclaiming(account)
+    paging = sums.get("memory", 0.0) + reclaim
+    sums |= {"memory": paging} if "memory" in sums else {}
+    for part in sorted(parts, key=lambda p: (p == "running", -sums[p])):
         # A thread that queues for half of the time has still no time to spare.
-        is_enough = part == "running" or sum(seconds_of[part].values()) >= least
-        if part != "blocked" and is_enough:
+        if part != "blocked" and (part == "running" or sums[part] >= least):
             found = limit_of(replace(account, seconds=seconds_of[part]))
+            if part == "memory" and 2 * reclaim > paging:
+                found = on_cpu(account, Usual([]), paging)
+            if found and found.cause == "memory":
+                found = found._replace(in_all=paging)
             if found and (found.cause == "cpu" or found.in_all >= least):
                 yield found
 

@@ -1,5 +1,6 @@
 """Which entry of an account holds a gap: what is left once the usual account is taken from it."""
 
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from statistics import median
@@ -16,6 +17,9 @@ _Key = TypeVar("_Key", bound=Hashable)
 LEAST_WORK = 0.01  # as a share of the usual, for one that got nothing done
 _KINDS_OF_TARGET = ("pipe", "mutex", "condition", "semaphore")  # which name no one thing
 _MOST_PROFILES = 16  # of the usual accounts, whose functions are looked through
+_TUNES_GC = re.compile(
+    r"^(?:GOGC|GOMEMLIMIT|RUBY_GC_\w+|DOTNET_(?:gc|GC)\w+)=|-Xm[nx]|--max.(?:old|semi).space"
+)
 
 
 class _Part(NamedTuple):
@@ -99,8 +103,11 @@ def explain(
     found = _in_detail(own, usual, part, work)
     # An extra program is itself the cause, unless one thing holds it up nearly all the time.
     child = _extra_child(own, usual, found.process, work)
-    is_mixed = child and found.seconds < limits.WHOLE_CHILD * child.seconds
-    return _marked(own, child if child and is_mixed else found)
+    if child and found.seconds < limits.WHOLE_CHILD * child.seconds:
+        found = child
+    elif child and found.cause == "sleep":
+        found = found._replace(culprit=_extra_parent(own, usual, found.process))
+    return _marked(own, found)
 
 
 def _marked(own: Account, found: Explanation) -> Explanation:
@@ -110,8 +117,11 @@ def _marked(own: Account, found: Explanation) -> Explanation:
 def _only_got_less_done(share: float, usual: Usual, part: _Part) -> bool:
     """For less work, each part of an unchanged account looks too large. One must dominate."""
     typical = usual.parts.get(part, 0.0)
-    if share - typical / usual.length >= limits.SHARE_GREW:
+    growth = share - typical / usual.length
+    if growth >= limits.SHARE_GREW:
         return False
+    if growth <= -limits.SHARE_GREW and part != _RUNS:
+        return True
     if part == _RUNS:
         typical += sum(s for other, s in usual.parts.items() if other.kind == "queued")
     return part.kind == "idle" or typical < limits.WHOLE_WORK * usual.active
@@ -259,6 +269,13 @@ def _memory_limit(context: Context | None) -> str | None:
     return context.cgroup.memory_setting if context and context.cgroup.memory_hits else None
 
 
+def _collector_setting(context: Context | None) -> str | None:
+    """The variable that tunes a garbage collector, if just one is set."""
+    tuning = context.tuning if context else {}
+    names = [name for name, value in tuning.items() if _TUNES_GC.search(f"{name}={value}")]
+    return names[0] if len(names) == 1 else None
+
+
 def on_cpu(own: Account, usual: Usual, extra: float, work: float = 1.0) -> Explanation:
     """What `extra` seconds of running went to."""
     processes = own.sums(_running_process)
@@ -274,7 +291,10 @@ def on_cpu(own: Account, usual: Usual, extra: float, work: float = 1.0) -> Expla
         seconds = measure(own)
         typical = usual.of(measure) if seconds else 0.0
         if seconds and seconds - work * typical >= limits.RUNTIME_PART * extra:
-            setting = _memory_limit(context_of(own.executions[0])) if cause == "memory" else None
+            context = context_of(own.executions[0])
+            # Where there are peers, a setting is to blame only if theirs differs.
+            tuned = None if usual.accounts else _collector_setting(context)
+            setting = _memory_limit(context) if cause == "memory" else tuned
             found = whole._replace(cause=cause, seconds=seconds, in_all=seconds, culprit=setting)
             return found._replace(usual=typical if usual.accounts else None)
     if child := _extra_child(own, usual, process, work):
@@ -295,14 +315,20 @@ def _extra_child(
     least = limits.SAME_WORK_BESIDES * work * usual.parts.get(_RUNS, 0.0)
     if not usual.accounts or process in usual.processes or besides < least:
         return None
-    waits = {
-        entry.activity: seconds
-        for entry, seconds in own.seconds.items()
-        if entry.activity.cause == "child"
-        and (holder := entry.activity.holder)
-        and holder.process == process
-    }
+    waits = own.sums(lambda entry: entry.activity if _awaits(entry, process) else None)
     if not waits:
         return None
     activity, waited = max(waits, key=waits.__getitem__), sum(waits.values())
     return Explanation("child", waited, 0.0, waited, activity, culprit=str(activity.holder))
+
+
+def _awaits(entry: Entry, process: str | None) -> bool:
+    holder = entry.activity.holder
+    return entry.activity.cause == "child" and holder is not None and holder.process == process
+
+
+def _extra_parent(own: Account, usual: Usual, process: str | None) -> str | None:
+    """The script that runs a program such as `sleep`, if the usual account lacks it too."""
+    known = {entry.process for account in usual.accounts for entry in account.seconds}
+    waits = own.sums(lambda e: e.process if _awaits(e, process) else None)
+    return max(waits.keys() - known, key=waits.__getitem__, default=None)

@@ -9,7 +9,7 @@ from fleetprof.analysis.account.totals import totals_of
 from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.explain import Explanation, Usual, explain, on_cpu
 from fleetprof.analysis.diagnose.pace import marked, measuring_began
-from fleetprof.analysis.diagnose.sentences import phrase
+from fleetprof.analysis.diagnose.sentences import next_step, phrase
 from fleetprof.analysis.diagnose.spins import sounds_like_waiting
 from fleetprof.analysis.diagnose.subjects import named, with_variant
 from fleetprof.analysis.findings import Finding, first_lines
@@ -19,7 +19,7 @@ from fleetprof.model.profiles import Span, numbered
 from fleetprof.model.run import Execution, StoredRun
 from fleetprof.model.selection import Selection, cpu_profiles, grouped
 from fleetprof.model.spinning import spins
-from fleetprof.model.wall_profiles import wall_times
+from fleetprof.model.wall_profiles import context_of, wall_times
 from fleetprof.text import count
 
 _MOST_STEPS = 2000
@@ -137,16 +137,21 @@ def _shares(execution: Execution, edges: FloatArray, is_waiting: IntArray) -> Fl
     wall = next(wall_times([execution]), None)
     if wall is None:
         return np.array([spinning if sampled.all() else widths * np.nan, widths * np.nan])
+    context = context_of(execution)
+    strangers = {one.party for one in context.neighbours if not one.is_ours} if context else ()
     states = [("running", "queued", "blocked").index(one.state) for one in wall.activities]
     kind = np.array(states, np.int8)[wall.activity]
+    # A quota or another process holds up one host, where sharing cores holds up all alike.
+    is_imposed = (one.cause == "quota" or one.holder in strangers for one in wall.activities)
+    kind[(kind == 1) & marked(wall, is_imposed)] = 4
     is_for_peers = marked(wall, (one.cause in ("peer", "network") for one in wall.activities))
     is_left_out = (
         is_for_peers | is_waiting[wall.stack] | (roles_of_rows(execution, wall) != WORKING)
     )
     kind[(kind == 2) & is_left_out] = 3
-    running, queued, blocked, _ = wall.binned(edges, kind, 4)
-    busy = (running + queued) * (1 - spinning) + blocked
-    whole = np.maximum(running + queued + blocked, widths)
+    running, queued, blocked, _, imposed = wall.binned(edges, kind, 5)
+    busy = (running + queued + imposed) * (1 - spinning) + blocked
+    whole = np.maximum(running + queued + imposed + blocked, widths)
     return np.array([1 - busy / whole, queued * (1 - spinning) / whole])
 
 
@@ -197,13 +202,16 @@ def _judged(run: StoredRun, turns: _Turns, variant: str | None) -> Finding | Non
         lines.append(f"In the longest turn, from {when} on {straggler.host}, {phrase(found)}.")
     between = count(len(places), "host" if straggler.rank is None else "rank")
     hosts = {members[place].host for place in places}
+    step = "No one host is at fault: share the work out more evenly, or in smaller pieces."
+    if found and found.cause in ("quota", "contention") and found.culprit:
+        step = next_step(found, "each host")
     return Finding(
         kind="imbalance",
         severity="warning",
         text=f"{straggler.app} loses {seconds(lost)} of {seconds(whole)} "
         f"({amount(100 * lost / whole, '%')}) to a straggler that moves between {between}"
         + with_variant(variant),
-        next_step="No one host is at fault: share the work out more evenly, or in smaller pieces.",
+        next_step=step,
         evidence=tuple(lines),
         hosts=tuple(host for host in run.hosts if host in hosts),
         app=straggler.app,

@@ -1,15 +1,16 @@
 """Findings with one cause become one."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.findings import Finding, first_lines
 from fleetprof.model.selection import grouped
 from fleetprof.text import fold_hosts
 
 # Of two findings about one host and cause, that of the earlier kind stays.
-_DIAGNOSES = ("hang", "slow-host", "stall", "imbalance", "bottleneck")
+_DIAGNOSES = ("hang", "slow-host", "imbalance", "stall", "bottleneck")
 # The causes of which each shortage is a sign.
 _SIGNS = {
     "cpu-saturated": {"cpu", "gc", "contention"},
@@ -25,7 +26,9 @@ _PID = re.compile(r" \(pid \d+\)")
 
 
 def merged(findings: list[Finding]) -> list[Finding]:
-    diagnoses = sorted((one for one in findings if one.kind in _DIAGNOSES), key=_precedence)
+    slow = grouped((one for one in findings if one.kind == "slow-host"), lambda one: one.host)
+    diagnoses = [one for one in findings if one.kind in _DIAGNOSES]
+    diagnoses.sort(key=lambda one: _precedence(one, slow))
     kept: list[Finding] = []
     places: dict[str, list[int]] = {}  # in `kept`, by host
     for finding in (*diagnoses, *(one for one in findings if one.kind not in _DIAGNOSES)):
@@ -44,10 +47,21 @@ def merged(findings: list[Finding]) -> list[Finding]:
     return list(_over_hosts(kept))
 
 
-def _precedence(finding: Finding) -> tuple[float, float]:
-    """A host that was stopped once is not slow, though it ends later."""
-    is_pause = finding.kind == "stall" and finding.cause in ("stopped", "unknown")
+def _precedence(finding: Finding, slow: Mapping[str | None, list[Finding]]) -> tuple[float, float]:
+    """A host that paused once is not slow, though it ends later."""
+    is_pause = finding.kind == "stall" and (
+        finding.cause in ("stopped", "unknown")
+        or any(_is_all_of(finding, one) for host in finding.hosts for one in slow.get(host, ()))
+    )
     return 0.5 if is_pause else _DIAGNOSES.index(finding.kind), -finding.weight
+
+
+def _is_all_of(stall: Finding, slow: Finding) -> bool:
+    """Whether the host lost no time to speak of outside that stall."""
+    if slow.metric or slow.unit != "s" or slow.cause != stall.cause or len(slow.rounds) > 1:
+        return False
+    lost = (slow.value or 0.0) - (slow.peers_value or 0.0)
+    return (stall.end or 0.0) - (stall.start or 0.0) >= limits.ONE_STALL * lost
 
 
 def _covers(kept: Finding, other: Finding) -> bool:

@@ -150,7 +150,7 @@ class Outcomes:
         """Its own time before a rate, and that before a latency: each is steadier than the next."""
         gaps = self.gaps[member]
         rates = [gap.slowdown for gap in gaps if gap.higher_is_better]
-        keeps_pace = bool(rates) and max(rates) < limits.CONFIRMED
+        keeps_pace = bool(rates) and max(rates) < limits.EXPLAINED_GAP
         for gap in sorted(
             gaps, key=lambda g: (bool(g.metric), not g.higher_is_better, -g.slowdown)
         ):

@@ -55,13 +55,15 @@ def phrase(found: Explanation) -> str:
     if activity is None:
         return "nothing that was recorded explains it"
     if found.cause == "gc" and activity.state == "running":
-        return f"{who} spends {long} of CPU time collecting garbage"
+        return f"{who} spends {long} of CPU time collecting garbage" + _if(
+            ", as tuned by ", found.culprit
+        )
     if activity.state == "running" and found.cause == "memory":
         return f"{who} spends {long} of CPU time on paging" + _if(", at ", found.culprit)
     if activity.state == "running":
         return f"{who} runs for {long}"
     if found.cause == "sleep":
-        return f"{who} sleeps {long}"
+        return f"{who} sleeps {long}" + _if(", run by ", found.culprit)
     if found.cause == "stopped":
         return f"{who} is stopped for {long}" + _if(" by ", activity.holder or activity.target)
     return f"{who} waits {long} {_awaited(found, activity)}"

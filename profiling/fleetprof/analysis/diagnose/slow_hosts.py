@@ -9,6 +9,7 @@ from fleetprof.analysis.diagnose.explain import Explanation, explain, on_cpu
 from fleetprof.analysis.diagnose.follow import Source, follow
 from fleetprof.analysis.diagnose.links import Traffic
 from fleetprof.analysis.diagnose.outcomes import Gap, Outcomes, work_done
+from fleetprof.analysis.diagnose.overdue import overdue_hosts
 from fleetprof.analysis.diagnose.servers import awaited_servers, has_clients, is_served_alike
 from fleetprof.analysis.diagnose.slow_text import Case, describe
 from fleetprof.analysis.findings import Finding
@@ -24,20 +25,44 @@ def slow_hosts(run: StoredRun) -> Iterator[Finding]:
     variants = Selection(run, without=run.lost_hosts).by_variant()
     traffic = {name: Traffic(run, part.shown) for name, part in variants.items()}
     found: list[Finding] = []
+    compared: list[tuple[Outcomes, Profiles]] = []
     for group in groups:
         around = traffic.get(group.variant) or Traffic(run, ())
-        found += _in_group(Outcomes(group, around), tests=len(groups))
+        whole = Outcomes(group, around)
+        compared.append((whole, Profiles(whole, tests=len(groups))))
+        found += _in_group(*compared[-1])
         # A host that is slow in one query of fifty is lost in the whole run's sums.
         windows = list(window_groups(run, group))
-        for part in windows:
-            found += _in_group(Outcomes(part, around), tests=len(groups) * len(windows))
-    yield from _one_for_each_host(found)
+        for part in (Outcomes(one, around) for one in windows):
+            found += _in_group(part, Profiles(part, tests=len(groups) * len(windows)))
+    found += [one for pair in compared for one in _servers_beside(*pair, found)]
+    yield from _one_for_each_host([*found, *overdue_hosts(run)])
+
+
+def _is_vague(finding: Finding) -> bool:
+    """So is a function that took no more time than elsewhere, and only got less done in it."""
+    is_named = finding.culprit or (finding.function and not finding.metric)
+    return finding.cause in ("peer", "unknown", None) or (finding.cause == "cpu" and not is_named)
+
+
+def _servers_beside(
+    outcomes: Outcomes, profiles: Profiles, found: list[Finding]
+) -> Iterator[Finding]:
+    """A client that shares a host with its server may queue or spin, and never wait for it."""
+    group = outcomes.group
+    slow = (one for one in found if one.kind == "slow-host" and one.variant == group.variant)
+    by_host = grouped(slow, lambda one: one.host) if outcomes.served else {}
+    for member in (one for one in group.members if one.host in by_host):
+        is_open = all(map(_is_vague, by_host[member.host])) and has_clients(outcomes, member)
+        more = profiles.more_cpu(member) if is_open else None
+        if more and more.excess.cost and is_served_alike(outcomes, member):
+            case = Case(member, None, None, more._replace(cost_time=True))
+            yield describe(outcomes.traffic.run, case, outcomes)
 
 
 def _one_for_each_host(found: list[Finding]) -> Iterator[Finding]:
     def rank(one: Finding) -> tuple[object, ...]:
-        is_vague = one.cause in ("peer", "unknown", None)
-        return one.kind != "slow-host", bool(one.window), is_vague, -one.weight
+        return one.kind != "slow-host", bool(one.window), _is_vague(one), -one.weight
 
     seen = set()
     for first, *more in grouped(sorted(found, key=rank), lambda finding: finding.host).values():
@@ -58,8 +83,8 @@ def _subject(finding: Finding) -> tuple[object, ...]:
     return finding.app, finding.rank, finding.variant, finding.window, finding.cause
 
 
-def _in_group(outcomes: Outcomes, tests: int) -> Iterator[Finding]:
-    profiles, run = Profiles(outcomes, tests), outcomes.traffic.run
+def _in_group(outcomes: Outcomes, profiles: Profiles) -> Iterator[Finding]:
+    run = outcomes.traffic.run
     awaited = {one.member: one for one in awaited_servers(outcomes)}
     for member in outcomes.group.members:
         more = profiles.more_cpu(member)
