@@ -141,7 +141,7 @@ def test_either_side_of_a_threshold(name):
     assert [len([*bottlenecks(SIDES[name](factor))]) for factor in (0.9, 1.1)] == [0, 1]
 
 
-@pytest.mark.parametrize(("runs_for", "waits_for"), [(1.0, 0.5), (0.5, 1.0)])
+@pytest.mark.parametrize(("runs_for", "waits_for"), [(1.0, 0.5), (0.5, 1.0), (1.5, 0.0)])
 def test_paging_counts_whether_it_runs_or_waits(runs_for, waits_for):
     paging = {runs("main;scan;filemap_fault"): runs_for, blocked("memory"): waits_for}
     assert [one.cause for one in bottlenecks(of_hosts({WORK: 2.5} | paging))] == ["memory"]

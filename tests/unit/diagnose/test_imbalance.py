@@ -6,7 +6,7 @@ from fleetprof.model.context import Neighbour
 from fleetprof.model.run import Window
 from fleetprof.model.wall_profiles import context_of
 from fleetprof.model.wall_time import Activity, Party
-from tests.kinds_of_runs import ASLEEP, BARRIER, WORK, reply_from
+from tests.kinds_of_runs import ASLEEP, BARRIER, FILE_LOCK, WORK, reply_from
 from tests.synthetic import START
 from tests.synthetic_waits import add, empty_run, queued, runs
 from tests.unit.diagnose.fleets import findings
@@ -114,3 +114,9 @@ def test_what_holds_up_each_host_in_turn_is_no_sharing_of_cores(cause):
     (found,) = findings(run)
     assert (found.kind, found.cause) == ("imbalance", cause)
     assert "share the work" not in found.next_step
+
+
+def test_it_does_not_hide_the_stall_of_another_app():
+    run = in_steps(ROTATING, extra=FILE_LOCK)
+    add(run, "node2", "db", {"db": [{WORK: 2}, {FILE_LOCK: 2}, {WORK: 2}]})
+    assert {one.kind for one in findings(run)} >= {"imbalance", "stall"}

@@ -3,14 +3,29 @@
 import pytest
 
 from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.model.run import Window
+from tests.synthetic import START
 from tests.synthetic_waits import queued
-from tests.unit.diagnose.fleets import SYNCS, WORK, blamed, findings, fleet, slow_host, times
+from tests.unit.diagnose.fleets import (
+    SYNCS,
+    WORK,
+    blamed,
+    clients,
+    findings,
+    fleet,
+    process,
+    slow_host,
+    times,
+)
 
 QUOTA = queued("quota", "cpu.max of /batch")
 
 
 def cut_off(odd, *hosts):
-    run = fleet(odd)
+    return timed_out(fleet(odd), *hosts)
+
+
+def timed_out(run, *hosts):
     for one in run.executions:
         if one.host in (hosts or ["node2"]):
             one.status, one.cause, one.exit = "timeout", "timeout", 143
@@ -42,3 +57,28 @@ def test_most_must_have_finished_the_same_command():
 def test_one_that_is_stuck_hangs():
     run = cut_off({"load": [WORK, {SYNCS: 4.0}]})
     assert [one.kind for one in findings(run)] == ["app-timeout", "hang"]
+
+
+def test_a_server_that_answers_the_others_in_time_is_not_blamed():
+    assert blamed(timed_out(clients(6.0))) == [("node2", "peer")]
+
+
+def test_no_more_is_made_of_a_timeout_than_of_a_late_end():
+    assert blamed(cut_off(WORK | {queued(): 1.2})) == []
+    run = cut_off({process("coordinator", 7): times(WORK, 3)})
+    for one in run.executions:
+        one.command = "[ $HOSTNAME = node2 ] && coordinator || load"
+    assert blamed(run) == []
+
+
+def test_a_warm_up_blames_nobody():
+    run = cut_off(WORK | {QUOTA: 4.0})
+    run.windows.append(Window("warm", "warm", START, START + 6, is_round=True, warmup=True))
+    for one in run.executions:
+        one.round = "warm"
+    assert blamed(run) == []
+
+
+def test_one_that_paused_once_has_stalled():
+    run = cut_off({"load": [times(WORK, 0.5), {QUOTA: 5.0}, times(WORK, 0.45)]})
+    assert [one.kind for one in findings(run)] == ["app-timeout", "stall"]

@@ -153,12 +153,14 @@ def test_a_wait_between_the_parts_of_an_answer_is_a_wait_for_the_server():
 
 
 def test_a_client_that_spins_leads_to_the_server_on_its_host():
-    def run_of(rate):
+    def run_of(rate, caller="load"):
         apps = {(host, "load"): {PARSE: 4.0} for host in SERVERS}
         apps |= {(host, "db"): {LOOKUP: 1.0} for host in SERVERS}
         apps["node2", "db"] = {LOOKUP: 0.5, runs("main;sign"): 1.5}
-        run = wired(apps, {(host, "load", host, "db"): {} for host in SERVERS})
+        apps |= {(host, "web"): {PARSE: 4.0} for host in SERVERS}
+        run = wired(apps, {(host, caller, host, "db"): {} for host in SERVERS})
         return measured(run, RATE, rate, 1000)
 
     assert told(slow_host(run_of(500))) == ("node2", "db", "cpu", "sign", None)
     assert blamed(run_of(1000)) == []
+    assert slow_host(run_of(500, caller="web")).app == "load"

@@ -252,3 +252,9 @@ def test_a_host_that_lost_its_time_in_one_pause_is_not_slow(factor, kind):
     (found,) = findings(of_hosts({WORK: 4}, odd, {WORK: 4}))
     assert (found.kind, found.host, found.cause) == (kind, "node2", "lock")
     assert found.start == pytest.approx(2, abs=0.1)
+
+
+def test_another_apps_stall_does_not_hide_a_slow_host():
+    run = of_hosts({WORK: 4}, {WORK: 4, FILE_LOCK: 3}, {WORK: 4})
+    add(run, "node2", "db", {"db": paused({FILE_LOCK: 3})})
+    assert (findings(run)[0].kind, findings(run)[0].app) == ("slow-host", "job")

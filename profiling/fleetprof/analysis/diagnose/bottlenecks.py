@@ -131,11 +131,11 @@ def _suspects(account: Account) -> Iterator[Explanation]:
     # Paging is partly a wait, and partly the kernel's work.
     reclaim = reclaiming(account)
     paging = sums.get("memory", 0.0) + reclaim
-    sums |= {"memory": paging} if "memory" in sums else {}
-    for part in sorted(parts, key=lambda p: (p == "running", -sums[p])):
+    sums["memory"] = paging
+    for part in sorted(sums, key=lambda p: (p == "running", -sums[p])):
         # A thread that queues for half of the time has still no time to spare.
         if part != "blocked" and (part == "running" or sums[part] >= least):
-            found = limit_of(replace(account, seconds=seconds_of[part]))
+            found = limit_of(replace(account, seconds=seconds_of.get(part, {})))
             if part == "memory" and 2 * reclaim > paging:
                 found = on_cpu(account, Usual([]), paging)
             if found and found.cause == "memory":

@@ -51,6 +51,11 @@ class Explanation(NamedTuple):
     ruled_out: tuple[tuple[TimeCause, float, float], ...] = ()
     is_summed: bool = False  # `seconds` are of several threads, and more than the time that passed
 
+    @property
+    def is_unseen_contention(self) -> bool:
+        """It queued for a core, and no process was seen to take one."""
+        return self.cause == "contention" and self.activity is not None and not self.activity.holder
+
 
 class Usual:
     """The median of some accounts, each figure worked out once."""

@@ -65,6 +65,17 @@ def follow(
     return Source(server.host, app, found._replace(cause="peer"), seen_on=client.host)
 
 
+def follow_among_peers(traffic: Traffic, own: Account, usual: Usual, found: Explanation) -> Source:
+    """A server that the client's peers use too, and that does not hold them up, is not blamed."""
+    client, peer = own.executions[0], found.activity and found.activity.peer
+    waits = [one.total(lambda entry: entry.activity.peer == peer) for one in usual.accounts]
+    is_sound = 2 * sum(map(bool, waits)) > len(waits)
+    source = follow(traffic, own, found, is_sound=is_sound)
+    if source.host != client.host and not source.link and is_sound:
+        return Source(client.host, client.app, found)
+    return source
+
+
 def requests_to(execution: Execution) -> int:
     """As near as TCP tells: the segments of data that its clients sent it."""
     context = context_of(execution)

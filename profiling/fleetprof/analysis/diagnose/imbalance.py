@@ -241,8 +241,7 @@ def _explained(straggler: Execution, span: Span, others: list[Execution]) -> Exp
         return None
     found = explain(own, usual)
     # On shared cores, whoever works rather than yields also queues for longer.
-    is_shared = found.activity and found.cause == "contention" and not found.activity.holder
-    if found.activity and found.cause != "cpu" and not is_shared:
+    if found.activity and found.cause != "cpu" and not found.is_unseen_contention:
         return found
     # Those that spin run just as much, so only the profiles show its extra work.
     extra = _working_seconds(own) - usual.of(_working_seconds)

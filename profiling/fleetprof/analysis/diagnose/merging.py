@@ -58,7 +58,8 @@ def _precedence(finding: Finding, slow: Mapping[str | None, list[Finding]]) -> t
 
 def _is_all_of(stall: Finding, slow: Finding) -> bool:
     """Whether the host lost no time to speak of outside that stall."""
-    if slow.metric or slow.unit != "s" or slow.cause != stall.cause or len(slow.rounds) > 1:
+    is_same = all(getattr(slow, key) == getattr(stall, key) for key in ("app", "cause", "rounds"))
+    if not is_same or slow.metric or slow.unit != "s" or len(slow.rounds) > 1:
         return False
     lost = (slow.value or 0.0) - (slow.peers_value or 0.0)
     return (stall.end or 0.0) - (stall.start or 0.0) >= limits.ONE_STALL * lost
@@ -71,6 +72,8 @@ def _covers(kept: Finding, other: Finding) -> bool:
         return kept.kind != "bottleneck"
     if other.kind not in _DIAGNOSES or other.kind == kept.kind or kept.variant != other.variant:
         return False
+    if {kept.kind, other.kind} == {"imbalance", "stall"}:
+        return (kept.app, kept.cause) == (other.app, other.cause)
     if other.kind in ("bottleneck", "imbalance") or kept.kind == "hang":
         return kept.app == other.app or kept.cause == other.cause
     return kept.cause == other.cause or (other.cause == "unknown" and kept.app == other.app)

@@ -172,20 +172,16 @@ class Outcomes:
             or member.host in (first.command or "")
         )
         own, usual = self.account(member), self.usual(member)
-        if not (is_assigned and own and usual and usual.processes):
-            return False
-        programs = own.sums(lambda e: e.process if e.activity.state == "running" else None)
-        theirs = max(usual.processes, key=usual.processes.__getitem__)
-        mine = max(programs, key=programs.__getitem__, default=theirs)
-        return (
-            self._has_worked(own, usual) and mine not in usual.processes and theirs not in programs
-        )
+        return bool(is_assigned and own and usual and runs_another_program(own, usual))
 
-    @staticmethod
-    def _has_worked(own: Account, usual: Usual) -> bool:
-        """Which brief processes were seen to run is chance."""
-        ran = own.total(lambda entry: entry.activity.state == "running")
-        return min(ran, sum(usual.processes.values())) >= limits.TRIFLE
+
+def runs_another_program(own: Account, usual: Usual) -> bool:
+    programs = own.sums(lambda e: e.process if e.activity.state == "running" else None)
+    # Which brief processes were seen to run is chance.
+    if min(sum(programs.values()), sum(usual.processes.values())) < limits.TRIFLE:
+        return False
+    mine, theirs = (max(one, key=one.__getitem__) for one in (programs, usual.processes))
+    return mine not in usual.processes and theirs not in programs
 
 
 def _holds(member: Member, gap: Gap) -> bool:

@@ -7,8 +7,9 @@ from fleetprof.analysis.account.entries import account_of
 from fleetprof.analysis.diagnose import sentences
 from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.explain import Usual, explain
-from fleetprof.analysis.diagnose.follow import follow
+from fleetprof.analysis.diagnose.follow import follow_among_peers
 from fleetprof.analysis.diagnose.links import Traffic
+from fleetprof.analysis.diagnose.outcomes import runs_another_program
 from fleetprof.analysis.diagnose.subjects import with_variant
 from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.peers import CROWD
@@ -24,28 +25,31 @@ def overdue_hosts(run: StoredRun) -> Iterator[Finding]:
     if not any(one.status == "timeout" for one in there):
         return
     rounds, told = grouped(there, lambda one: one.round), set[tuple[str, str | None]]()
-    commands = (one for one in there if one.rank is None and one.task is None)
+    warm_ups = {window.id for window in run.windows if window.warmup}
+    commands = (e for e in there if e.rank is None and e.task is None and e.round not in warm_ups)
     for (round, *_), alike in grouped(commands, lambda e: (e.round, e.app, e.command)).items():
         late, ended = ([e for e in alike if e.status == status] for status in ("timeout", "ok"))
         if not late or len(ended) < len(late):
             continue
         traffic = Traffic(run, rounds[round] + (rounds[None] if round else []))
-        for one in late[:CROWD]:
-            if (one.host, one.app) not in told and (found := _finding(traffic, one, ended[:CROWD])):
+        others = Usual([account for one in ended[:CROWD] if (account := account_of([one]))])
+        for one in (one for one in late if others.accounts and (one.host, one.app) not in told):
+            if found := _finding(traffic, one, others):
                 told.add((one.host, one.app))
                 yield found
 
 
-def _finding(traffic: Traffic, late: Execution, ended: list[Execution]) -> Finding | None:
+def _finding(traffic: Traffic, late: Execution, others: Usual) -> Finding | None:
+    ended = [account.executions[0] for account in others.accounts]
     took, usual = late.seconds or 0.0, median(one.seconds or 0.0 for one in ended)
     is_overdue = took >= max(limits.UNEXPLAINED_GAP * usual, usual + limits.TRIFLE_OF_TWO)
     own = account_of([late]) if is_overdue else None
-    others = [account for one in ended if own and (account := account_of([one]))]
-    if not own or not others:
+    if not own or (late.host in (late.command or "") and runs_another_program(own, others)):
         return None
-    source = follow(traffic, own, explain(own, Usual(others)))
+    source = follow_among_peers(traffic, own, others, explain(own, others))
     found, variant = source.explanation, traffic.run.variants.get(late.round)
-    if found.activity is None:  # the timeout's own finding has the times
+    is_doubtful = found.is_unseen_contention and took < limits.UNSEEN_CONTENTION * usual
+    if found.activity is None or is_doubtful:  # the timeout's own finding has the times
         return None
     where = f"on {source.seen_on}, " if source.seen_on not in (None, source.host) else ""
     return Finding(
@@ -67,6 +71,9 @@ def _finding(traffic: Traffic, late: Execution, ended: list[Execution]) -> Findi
         variant=variant,
         rounds=rounds_of([late]),
         peers=tuple(one.host for one in ended),
+        value=took,
+        peers_value=usual,
+        unit="s",
         cause=found.cause,
         culprit=found.culprit,
         weight=1 - usual / took,

@@ -14,7 +14,7 @@ DOINGS: dict[TimeCause, str] = {
     "quota": "held back by a CPU quota",
     "affinity": "queued on too few CPUs",
     "contention": "queued for a core",
-    "memory": "waiting for memory",
+    "memory": "paging",
     "disk": "waiting for a disk",
     "network": "waiting for the network",
     "peer": "waiting for a peer",

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.by_profile import MoreCpu, Profiles, had_no_slack
-from fleetprof.analysis.diagnose.explain import Explanation, explain, on_cpu
-from fleetprof.analysis.diagnose.follow import Source, follow
+from fleetprof.analysis.diagnose.explain import explain, on_cpu
+from fleetprof.analysis.diagnose.follow import Source, follow_among_peers
 from fleetprof.analysis.diagnose.links import Traffic
 from fleetprof.analysis.diagnose.outcomes import Gap, Outcomes, work_done
 from fleetprof.analysis.diagnose.overdue import overdue_hosts
@@ -53,7 +53,10 @@ def _servers_beside(
     slow = (one for one in found if one.kind == "slow-host" and one.variant == group.variant)
     by_host = grouped(slow, lambda one: one.host) if outcomes.served else {}
     for member in (one for one in group.members if one.host in by_host):
-        is_open = all(map(_is_vague, by_host[member.host])) and has_clients(outcomes, member)
+        there, server = by_host[member.host], member.executions[0]
+        is_open = all(map(_is_vague, there)) and any(
+            outcomes.traffic.is_called(server, one.app) for one in there
+        )
         more = profiles.more_cpu(member) if is_open else None
         if more and more.excess.cost and is_served_alike(outcomes, member):
             case = Case(member, None, None, more._replace(cost_time=True))
@@ -109,8 +112,7 @@ def _case(outcomes: Outcomes, member: Member, more: MoreCpu | None) -> Case | No
     source = _source(outcomes, member, gap) if gap else None
     found = source and source.explanation
     if gap and source and found and found.activity and found.cause != "cpu":
-        is_unseen = found.cause == "contention" and not found.activity.holder
-        if not is_unseen or gap.stands_out(limits.UNSEEN_CONTENTION):
+        if not found.is_unseen_contention or gap.stands_out(limits.UNSEEN_CONTENTION):
             return Case(member, gap, source)
         gap = None
     if gap and source and source.trail:
@@ -161,17 +163,4 @@ def _source(outcomes: Outcomes, member: Member, gap: Gap) -> Source | None:
         # No share of its time grew, so each request took more of the same.
         again = explain(own, usual, 1 / gap.slowdown)
         found = again if again.activity and again.cause not in ("sleep", "lock") else found
-    is_sound = _serves_well(outcomes, member, found)
-    source = follow(outcomes.traffic, own, found, is_sound=is_sound)
-    if source.host != member.host and not source.link and is_sound:
-        return Source(member.host, member.executions[0].app, found)
-    return source
-
-
-def _serves_well(outcomes: Outcomes, member: Member, found: Explanation) -> bool:
-    """Whether the peer for which it waits is one that the others use too, and they are not slow."""
-    usual, peer = outcomes.usual(member), found.activity and found.activity.peer
-    if not usual:
-        return False
-    waits = [one.total(lambda entry: entry.activity.peer == peer) for one in usual.accounts]
-    return 2 * sum(map(bool, waits)) > len(waits)
+    return follow_among_peers(outcomes.traffic, own, usual, found)
