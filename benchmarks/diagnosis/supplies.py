@@ -22,12 +22,15 @@ _RECIPES = {
         name: f"install $from/{name} bin/"
         for name in ("ask.py", "catalog.py", "ledger.py", "quotes.py", "exporter")
     },
-    "uploader": "install $from/uploader bin/",
+    **{name: f"install $from/{name} bin/" for name in ("uploader", "vectors.py", "carts.js")},
     **{
         name: f"cp $from/{name} bin/"
         for name in ("signups.js", "batches.js", "visits.js", "backend.js", "invoices.py")
     },
-    **{name: f"mpicc {_CC} $from/{name}.c -o bin/{name}" for name in ("stencil", "farm")},
+    **{
+        name: f"mpicc {_CC} $from/{name}.c -o bin/{name}"
+        for name in ("stencil", "farm", "particles")
+    },
     "libcompat.so": "cc -O1 -shared -fPIC $from/compat.c -o data/libcompat.so",
     **{
         name: f"javac -J-XX:TieredStopAtLevel=1 -d bin $from/{name}.java"
