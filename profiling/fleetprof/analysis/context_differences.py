@@ -17,16 +17,19 @@ def context_differences(own: Sequence[Execution], others: Sequence[Execution]) -
         f"{name} is {value or 'none'}, against {usual or 'none'}"
         for name, value, usual in _unlike_values(own, others, _limits_of)
     ]
-    found += [
-        f"{name} is {_shown(value)}, against {_shown(usual)}"
-        for name, value, usual in unlike_variables(own, others)
-    ]
+    tuning = {name: values for name, *values in unlike_variables(own, others)}
+    found += [f"{name} is {_shown(a)}, against {_shown(b)}" for name, (a, b) in tuning.items()]
+    if names := [name for name in other_variables(own, others) if name not in tuning]:
+        found.append(f"the environment differs in {listed(names)}")
+    return found
+
+
+def other_variables(own: Sequence[Execution], others: Sequence[Execution]) -> list[str]:
+    """Those that differ, and whose values are not stored."""
     # Marks compare only within a run, and each execution's folder is below its run's.
     is_one_run = len({_run_folder(one) for one in (*own, *others)}) == 1
     unlike = unlike_variables(own, others, _marks_of if is_one_run else _names_of)
-    if names := [name for name, _, _ in unlike]:
-        found.append(f"the environment differs in {listed(names)}")
-    return found
+    return [name for name, _, _ in unlike]
 
 
 def _tuning_of(context: Context) -> Mapping[str, str] | None:

@@ -9,11 +9,15 @@ from statistics import median
 from typing import Any
 
 from fleetprof.analysis import wording
-from fleetprof.analysis.context_differences import context_differences, unlike_variables
+from fleetprof.analysis.context_differences import (
+    context_differences,
+    other_variables,
+    unlike_variables,
+)
 from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.series_stats import sound_readings, stats_of
 from fleetprof.model.run import Execution, StoredRun, Window
-from fleetprof.model.wall_profiles import context_of
+from fleetprof.model.wall_profiles import context_of, wall_times
 
 _FACTS = {
     "cpu_model": "CPU model",
@@ -125,8 +129,19 @@ def only_setting(executions: Sequence[Execution], others: Sequence[Execution]) -
     """The one tuning variable that differs, or else the one binary; None if there are more."""
     others = [one for one in others if one.host != executions[0].host][:_ENOUGH_PEERS]
     variables = [name for name, _, _ in unlike_variables(executions, others)]
+    variables = variables or _programs_variables(executions, others)
     names = variables or [name for name, _, _ in _unlike_builds(executions, others)]
     return names[0] if len(names) == 1 else None
+
+
+def _programs_variables(executions: Sequence[Execution], others: Sequence[Execution]) -> list[str]:
+    """Those that differ and are named after one of its programs, as TAR_OPTIONS and WGETRC are."""
+    programs = {thread.process for wall in wall_times(executions) for thread in wall.threads}
+    return [
+        name
+        for name in other_variables(executions, others)
+        if re.sub(r"RC$|_.*", "", name).lower() in programs
+    ]
 
 
 def _binaries(executions: Sequence[Execution], others: Sequence[Execution]) -> Iterator[str]:

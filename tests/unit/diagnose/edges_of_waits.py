@@ -7,9 +7,10 @@ import math
 
 from fleetprof.analysis.account.entries import account_of
 from fleetprof.analysis.diagnose import thresholds as limits
-from fleetprof.analysis.diagnose.explain import Usual, explain
+from fleetprof.analysis.diagnose.explain import explain
 from fleetprof.analysis.diagnose.links import Traffic
 from fleetprof.analysis.diagnose.outcomes import Outcomes
+from fleetprof.analysis.diagnose.usual import Usual
 from fleetprof.analysis.peers import app_groups
 from fleetprof.model.wall_time import Party
 from tests.synthetic_waits import add, blocked, empty_run, queued, runs

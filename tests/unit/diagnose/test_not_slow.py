@@ -19,6 +19,7 @@ from tests.unit.diagnose.fleets import (
     measured,
     pool,
     process,
+    profiled,
     ranks,
     service,
     times,
@@ -117,3 +118,13 @@ def test_the_workers_of_a_coordinating_rank_are_not_slow():
         plan = {PARSE: work, STORE: 0.01, barrier: 2.5 - work}
         add(run, f"node{rank + 1}", "farm", {"farm": plan}, kind="mpi", rank=rank)
     assert findings(run, "slow-host", "hosts-differ") == []
+
+
+def test_work_that_moves_between_functions_and_costs_nothing():
+    def three(odd, wall):
+        usual = {"f": 2.0, "g": 8.0}
+        return profiled(usual, odd, usual, walls=(9.0, wall, 11.0), awake=1.0)
+
+    assert blamed(three({"f": 3.5, "g": 7.0}, 10.5)) == [("node2", "cpu")]
+    assert findings(three({"f": 3.5, "g": 6.4}, 10.5)) == []
+    assert blamed(three({"f": 3.5, "g": 7.0}, 8.5)) == []

@@ -10,10 +10,11 @@ from fleetprof.analysis.account.entries import Account, Entry
 from fleetprof.analysis.compare.accounts import Accounts
 from fleetprof.analysis.compare.changes import Change
 from fleetprof.analysis.diagnose import thresholds as limits
-from fleetprof.analysis.diagnose.explain import Explanation, Usual, explain
+from fleetprof.analysis.diagnose.explain import Explanation, explain
 from fleetprof.analysis.diagnose.follow import follow
 from fleetprof.analysis.diagnose.links import Traffic
 from fleetprof.analysis.diagnose.sentences import evidence, phrase
+from fleetprof.analysis.diagnose.usual import Usual
 from fleetprof.analysis.wording import amount, factor, seconds
 from fleetprof.model.selection import rounds_of
 from fleetprof.model.wall_profiles import context_of

@@ -9,12 +9,13 @@ from fleetprof.analysis.account.running import reclaiming
 from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.barriers import is_for_a_member
 from fleetprof.analysis.diagnose.busy_hosts import busy_hosts
-from fleetprof.analysis.diagnose.explain import Explanation, Usual, limit_of, on_cpu
+from fleetprof.analysis.diagnose.explain import Explanation, limit_of, on_cpu
 from fleetprof.analysis.diagnose.follow import Source, follow
 from fleetprof.analysis.diagnose.links import Traffic
 from fleetprof.analysis.diagnose.pace import seconds_by_thread
 from fleetprof.analysis.diagnose.sentences import DOINGS, next_step
 from fleetprof.analysis.diagnose.subjects import named, with_variant
+from fleetprof.analysis.diagnose.usual import Usual
 from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.wording import amount, seconds
 from fleetprof.model.run import Execution, StoredRun

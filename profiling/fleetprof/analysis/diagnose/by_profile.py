@@ -86,8 +86,10 @@ class Profiles:
             cost_time = True
         elif outcomes.together or (flat_out and one is None):
             cost_time = self._held_others_up(tally, peers, one, awaited)
+        elif not (awaited or excess.shares) and tally.working <= peers.working.median:
+            return None  # a runtime moves work between functions, and no outcome shows a cost
         else:
-            cost_time = awaited or had_no_slack(member)
+            cost_time = awaited or (had_no_slack(member) and not outcomes.ended_sooner(member))
         spun = peers.spinning if awaited else None
         return MoreCpu(excess, cost_time, largest, spun, sorted(spins.functions))
 

@@ -1,38 +1,27 @@
 """Which entry of an account holds a gap: what is left once the usual account is taken from it."""
 
 import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import cached_property
-from statistics import median
-from typing import Literal, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Literal, NamedTuple
 
 from fleetprof.analysis.account import running
-from fleetprof.analysis.account.entries import Account, Entry, is_vague
+from fleetprof.analysis.account.entries import Account, Entry
 from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.analysis.diagnose.usual import Part, Usual, detail_of, part_of, running_process
 from fleetprof.model.context import Context
 from fleetprof.model.wall_profiles import context_of, short_target
 from fleetprof.model.wall_time import RUNNING, Activity, TimeCause
 
-_Key = TypeVar("_Key", bound=Hashable)
 LEAST_WORK = 0.01  # as a share of the usual, for one that got nothing done
 _KINDS_OF_TARGET = ("pipe", "mutex", "condition", "semaphore")  # which name no one thing
-_MOST_PROFILES = 16  # of the usual accounts, whose functions are looked through
 _TUNES_GC = re.compile(
     r"^(?:GOGC|GOMEMLIMIT|RUBY_GC_\w+|DOTNET_(?:gc|GC)\w+)=|-Xm[nx]|--max.(?:old|semi).space"
 )
 
 
-class _Part(NamedTuple):
-    """Entries that are judged together."""
-
-    # A `vague` or `idle` wait may last just as long as the run does, whatever holds that up.
-    kind: Literal["running", "queued", "blocked", "vague", "idle", "child"]
-    cause: TimeCause
-
-
-_RUNS, _CHILD = _Part("running", "cpu"), _Part("child", "child")
-
-
+_RUNS, _CHILD = Part("running", "cpu"), Part("child", "child")
+_QUEUES = Part("queued", "contention")
+_SLEEPS, _LOCKED = Part("vague", "sleep"), Part("blocked", "lock")
 _TWINS: dict[str, Literal["vague", "idle"]] = {"vague": "idle", "idle": "vague"}
 
 
@@ -57,34 +46,6 @@ class Explanation(NamedTuple):
         return self.cause == "contention" and self.activity is not None and not self.activity.holder
 
 
-class Usual:
-    """The median of some accounts, each figure worked out once."""
-
-    def __init__(self, accounts: Sequence[Account]) -> None:
-        self.accounts = accounts
-        self.length = median(one.length for one in accounts) if accounts else 0.0
-        self.parts = _medians([one.sums(_part_of) for one in accounts])
-
-    @cached_property
-    def active(self) -> float:
-        return median(sum(one.active.values()) for one in self.accounts) if self.accounts else 0.0
-
-    @cached_property
-    def details(self) -> dict[tuple[object, ...], float]:
-        return _medians([one.sums(_detail_of) for one in self.accounts])
-
-    @cached_property
-    def processes(self) -> dict[str, float]:
-        return _medians([one.sums(_running_process) for one in self.accounts])
-
-    @cached_property
-    def functions(self) -> dict[str, float]:
-        return _medians(list(map(running.by_function, self.accounts[:_MOST_PROFILES])))
-
-    def of(self, measure: Callable[[Account], float]) -> float:
-        return median(map(measure, self.accounts[:_MOST_PROFILES])) if self.accounts else 0.0
-
-
 def explain(
     own: Account, usual: Usual, work: float = 1.0, lost: float | None = None
 ) -> Explanation:
@@ -93,7 +54,7 @@ def explain(
     For a stretch of a run, scale the usual accounts to its length. `lost` is the gap in
     thread-seconds, for the usual work, where the accounts' lengths do not give it.
     """
-    parts = {part: seconds / work for part, seconds in own.sums(_part_of).items()}
+    parts = {part: seconds / work for part, seconds in own.sums(part_of).items()}
     length = own.length / work
     if lost is None:
         awake = sum(s for part, s in usual.parts.items() if part.kind in ("running", "queued"))
@@ -103,7 +64,9 @@ def explain(
             1.0, awake / usual.length
         )
     part = _holder_of_gap(parts, usual.parts, length / usual.length, lost)
-    if part is None or (work < 1 and _only_got_less_done(parts[part] / length, usual, part)):
+    if part and work < 1 and _only_got_less_done(own, usual, part, work):
+        part = _QUEUES if _is_crowded_out(own, usual) else None
+    if part is None:
         return _unexplained(own, usual)
     found = _in_detail(own, usual, part, work)
     # An extra program is itself the cause, unless one thing holds it up nearly all the time.
@@ -111,7 +74,7 @@ def explain(
     if child and found.seconds < limits.WHOLE_CHILD * child.seconds:
         found = child
     elif child and found.cause == "sleep":
-        found = found._replace(culprit=_extra_parent(own, usual, found.process))
+        found = found._replace(culprit=_extra_parent(own, usual, found.process) or found.process)
     return _marked(own, found)
 
 
@@ -119,67 +82,47 @@ def _marked(own: Account, found: Explanation) -> Explanation:
     return found._replace(is_summed=found.seconds > limits.ONE_THREAD * own.length)
 
 
-def _only_got_less_done(share: float, usual: Usual, part: _Part) -> bool:
+def _only_got_less_done(own: Account, usual: Usual, part: Part, work: float) -> bool:
     """For less work, each part of an unchanged account looks too large. One must dominate."""
     typical = usual.parts.get(part, 0.0)
-    growth = share - typical / usual.length
+    parts = own.sums(part_of)
+    growth = parts[part] / own.length - typical / usual.length
     if growth >= limits.SHARE_GREW:
         return False
     if growth <= -limits.SHARE_GREW and part != _RUNS:
+        return True
+    # A timer that holds work back leaves less to run, too.
+    if part == _SLEEPS and parts.get(_RUNS, 0.0) > work**0.5 * usual.parts.get(_RUNS, 0.0):
         return True
     if part == _RUNS:
         typical += sum(s for other, s in usual.parts.items() if other.kind == "queued")
     return part.kind == "idle" or typical < limits.WHOLE_WORK * usual.active
 
 
+def _is_crowded_out(own: Account, usual: Usual) -> bool:
+    """By a process that the usual account lacks. All its other waits then grow as well."""
+
+    def rival(entry: Entry) -> str | None:
+        holder = entry.activity.holder
+        return holder.process if holder and part_of(entry) == _QUEUES else None
+
+    known = {name for account in usual.accounts for name in account.sums(rival)}
+    queued = (seconds for name, seconds in own.sums(rival).items() if name not in known)
+    return sum(queued) >= limits.FAIR_PART * own.length
+
+
 def limit_of(own: Account) -> Explanation | None:
     """What most of an account's active time goes to; None if it has none."""
-    parts = {
-        part: s for part, s in own.sums(_part_of).items() if part.kind not in ("idle", "child")
-    }
+    parts = {part: s for part, s in own.sums(part_of).items() if part.kind not in ("idle", "child")}
     if not parts:
         return None
     return _marked(own, _in_detail(own, Usual([]), max(parts, key=parts.__getitem__), 1.0))
 
 
-def _part_of(entry: Entry) -> _Part | None:
-    activity = entry.activity
-    if entry.is_passive:
-        return _CHILD if activity.cause == "child" else None
-    if activity.is_idle and activity.cause == "peer" and not activity.peer:
-        return None  # a listener holds nobody up
-    if entry.is_idle or is_vague(activity):
-        return _Part("idle" if entry.is_idle else "vague", activity.cause)
-    return _Part(activity.state, activity.cause)
-
-
-def _detail_of(entry: Entry) -> tuple[object, ...] | None:
-    part = _part_of(entry)
-    # Of a runtime's many idle threads, only one pool's are meant.
-    who = (entry.process, entry.thread) if entry.is_idle else entry.process
-    return part and (part, who, short_target(entry.activity), entry.function)
-
-
-def _running_process(entry: Entry) -> str | None:
-    return entry.process if entry.activity.state == "running" else None
-
-
-def _medians(sums: Sequence[Mapping[_Key, float]]) -> dict[_Key, float]:
-    found: dict[_Key, list[float]] = {}
-    for one in sums:
-        for key, seconds in one.items():
-            found.setdefault(key, []).append(seconds)
-    return {
-        key: median(some + [0.0] * (len(sums) - len(some)))
-        for key, some in found.items()
-        if 2 * len(some) >= len(sums)
-    }
-
-
 def _holder_of_gap(
-    own: Mapping[_Part, float], usual: Mapping[_Part, float], longer: float, lost: float
-) -> _Part | None:
-    def beyond(factor: float) -> dict[_Part, float]:
+    own: Mapping[Part, float], usual: Mapping[Part, float], longer: float, lost: float
+) -> Part | None:
+    def beyond(factor: float) -> dict[Part, float]:
         more = {p: own.get(p, 0.0) - factor * usual.get(p, 0.0) for p in {*own, *usual}}
         # The same waits may pass for a background thread's on one side only.
         twins = {p: p._replace(kind=_TWINS[p.kind]) for p in own if p.kind in _TWINS}
@@ -193,7 +136,7 @@ def _holder_of_gap(
             extra[part] -= brought
             extra[_RUNS] += brought
 
-    def of_kinds(seconds: Mapping[_Part, float], *kinds: str) -> dict[_Part, float]:
+    def of_kinds(seconds: Mapping[Part, float], *kinds: str) -> dict[Part, float]:
         return {part: spent for part, spent in seconds.items() if part.kind in kinds}
 
     resources = of_kinds(extra, "running", "queued", "blocked")
@@ -207,7 +150,10 @@ def _holder_of_gap(
         (idle, limits.FAIR_PART),
     ):
         if suspects and max(suspects.values()) >= share * lost:
-            return max(suspects, key=suspects.__getitem__)
+            part = max(suspects, key=suspects.__getitem__)
+            # Whoever holds a lock may well be asleep.
+            is_behind_it = part == _SLEEPS and suspects.get(_LOCKED, 0.0) >= share * lost
+            return _LOCKED if is_behind_it else part
     # Children that were too brief to be recorded show only in their parent's wait.
     recorded = sum(max(seconds, 0.0) for part, seconds in extra.items() if part != _CHILD)
     is_unrecorded = extra.get(_CHILD, 0.0) - recorded >= limits.MOST_OF_A_GAP * lost
@@ -223,18 +169,18 @@ def _unexplained(own: Account, usual: Usual) -> Explanation:
     return Explanation("unknown", 0.0, None, 0.0, ruled_out=ruled_out)
 
 
-def _of_cause(parts: Mapping[_Part, float], cause: TimeCause) -> float:
+def _of_cause(parts: Mapping[Part, float], cause: TimeCause) -> float:
     return sum(s for part, s in parts.items() if part.cause == cause and part.kind != "idle")
 
 
-def _in_detail(own: Account, usual: Usual, part: _Part, work: float) -> Explanation:
-    entries = {entry: s for entry, s in own.seconds.items() if _part_of(entry) == part}
+def _in_detail(own: Account, usual: Usual, part: Part, work: float) -> Explanation:
+    entries = {entry: s for entry, s in own.seconds.items() if part_of(entry) == part}
     in_all, typical = sum(entries.values()), usual.parts.get(part, 0.0) if usual.accounts else None
     if part == _RUNS:
         return on_cpu(own, usual, in_all - work * (typical or 0.0), work)
     # An idle thread's wait grows with the run's length, and that part of it says nothing.
     expected = own.length / usual.length if part.kind == "idle" else work
-    details = own.sums(lambda entry: _detail_of(entry) if entry in entries else None)
+    details = own.sums(lambda entry: detail_of(entry) if entry in entries else None)
     extra = {key: s - expected * usual.details.get(key, 0.0) for key, s in details.items()}
     places: dict[tuple[object, ...], float] = {}
     for key, seconds in extra.items():
@@ -245,7 +191,7 @@ def _in_detail(own: Account, usual: Usual, part: _Part, work: float) -> Explanat
     taken = {
         entry: seconds
         for entry, seconds in entries.items()
-        if (its := _detail_of(entry)) and (its == detail if is_named else its[:3] == place)
+        if (its := detail_of(entry)) and (its == detail if is_named else its[:3] == place)
     }
     first = max(taken, key=lambda entry: (entry.activity.holder is not None, taken[entry]))
     context = context_of(own.executions[0]) if own.executions else None
@@ -257,7 +203,7 @@ def _in_detail(own: Account, usual: Usual, part: _Part, work: float) -> Explanat
         first.activity,
         first.process,
         first.function if is_named else None,
-        _culprit(first.activity, context),
+        _collector_setting(own, usual) if part.cause == "gc" else _culprit(first.activity, context),
         _unexplained(own, usual).ruled_out if part.cause == "unknown" else (),
     )
 
@@ -274,8 +220,9 @@ def _memory_limit(context: Context | None) -> str | None:
     return context.cgroup.memory_setting if context and context.cgroup.memory_hits else None
 
 
-def _collector_setting(context: Context | None) -> str | None:
-    """The variable that tunes a garbage collector, if just one is set."""
+def _collector_setting(own: Account, usual: Usual) -> str | None:
+    """The one variable that tunes a garbage collector. Among peers, it is the one that differs."""
+    context = context_of(own.executions[0]) if own.executions and not usual.accounts else None
     tuning = context.tuning if context else {}
     names = [name for name, value in tuning.items() if _TUNES_GC.search(f"{name}={value}")]
     return names[0] if len(names) == 1 else None
@@ -283,7 +230,7 @@ def _collector_setting(context: Context | None) -> str | None:
 
 def on_cpu(own: Account, usual: Usual, extra: float, work: float = 1.0) -> Explanation:
     """What `extra` seconds of running went to."""
-    processes = own.sums(_running_process)
+    processes = own.sums(running_process)
     more = {name: s - work * usual.processes.get(name, 0.0) for name, s in processes.items()}
     process, in_all = max(more, key=more.__getitem__, default=None), sum(processes.values())
     runs = usual.parts.get(_RUNS, 0.0) if usual.accounts else None
@@ -297,9 +244,7 @@ def on_cpu(own: Account, usual: Usual, extra: float, work: float = 1.0) -> Expla
         typical = usual.of(measure) if seconds else 0.0
         if seconds and seconds - work * typical >= limits.RUNTIME_PART * extra:
             context = context_of(own.executions[0])
-            # Where there are peers, a setting is to blame only if theirs differs.
-            tuned = None if usual.accounts else _collector_setting(context)
-            setting = _memory_limit(context) if cause == "memory" else tuned
+            setting = _collector_setting(own, usual) if cause == "gc" else _memory_limit(context)
             found = whole._replace(cause=cause, seconds=seconds, in_all=seconds, culprit=setting)
             return found._replace(usual=typical if usual.accounts else None)
     if child := _extra_child(own, usual, process, work):
@@ -316,7 +261,7 @@ def _extra_child(
     own: Account, usual: Usual, process: str | None, work: float
 ) -> Explanation | None:
     """The wait for a program that the usual account lacks, run on top of the usual work."""
-    besides = own.total(lambda entry: _running_process(entry) not in (None, process))
+    besides = own.total(lambda entry: running_process(entry) not in (None, process))
     least = limits.SAME_WORK_BESIDES * work * usual.parts.get(_RUNS, 0.0)
     if not usual.accounts or process in usual.processes or besides < least:
         return None

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from fleetprof.analysis.account.entries import Account, account_of, typical_round
 from fleetprof.analysis.diagnose import thresholds as limits
-from fleetprof.analysis.diagnose.explain import Explanation, Usual, explain, limit_of
+from fleetprof.analysis.diagnose.explain import Explanation, explain, limit_of
 from fleetprof.analysis.diagnose.links import Server, Traffic
 from fleetprof.analysis.diagnose.sentences import phrase
+from fleetprof.analysis.diagnose.usual import Usual
 from fleetprof.model.profiles import Span
 from fleetprof.model.run import Execution
 from fleetprof.model.selection import grouped

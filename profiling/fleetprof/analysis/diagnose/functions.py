@@ -249,7 +249,10 @@ def _innermost(scored: list[tuple[float, Excess]], tally: Tally, peers: Peers) -
     growth = best.extra / max(best.usual.median, peers.resolution)
     inner = [best]
     for score, excess in named:
-        if score < limits.AS_STRONG * top or _depth(excess) <= _depth(best):
+        # Where the peers hardly run either, too few of their samples decide the scores.
+        is_new = best.usual.median <= limits.LARGE * best.seconds
+        is_whole = is_new and excess.extra >= limits.NEARLY_ALL * best.extra
+        if (score < limits.AS_STRONG * top and not is_whole) or _depth(excess) <= _depth(best):
             continue
         usual = max(best.usual.median - excess.usual.median, 0.0)
         seconds = max(best.seconds - excess.seconds, 0.0)
@@ -257,7 +260,7 @@ def _innermost(scored: list[tuple[float, Excess]], tally: Tally, peers: Peers) -
         if (
             besides.extra < limits.CALLER_GROWTH * growth * usual
             or _z(besides, tally, peers) < limits.LIKELY
-            or (not best.usual.median and excess.extra >= limits.NEARLY_ALL * best.extra)
+            or is_whole
         ):
             inner.append(excess)
     # A library's entry point says more than the stripped function below it.

@@ -7,11 +7,12 @@ from fleetprof.analysis.account.entries import WORKING, Account, account_of, rol
 from fleetprof.analysis.account.running import cpu_time_of
 from fleetprof.analysis.account.totals import totals_of
 from fleetprof.analysis.diagnose import thresholds as limits
-from fleetprof.analysis.diagnose.explain import Explanation, Usual, explain, on_cpu
+from fleetprof.analysis.diagnose.explain import Explanation, explain, on_cpu
 from fleetprof.analysis.diagnose.pace import marked, measuring_began
 from fleetprof.analysis.diagnose.sentences import next_step, phrase
 from fleetprof.analysis.diagnose.spins import sounds_like_waiting
 from fleetprof.analysis.diagnose.subjects import named, with_variant
+from fleetprof.analysis.diagnose.usual import Usual
 from fleetprof.analysis.findings import Finding, first_lines
 from fleetprof.analysis.wording import amount, seconds
 from fleetprof.model.arrays import FloatArray, IntArray, np, run_starts

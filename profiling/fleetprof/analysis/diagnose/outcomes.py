@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from fleetprof.analysis.account.entries import Account, Entry, mean_account
 from fleetprof.analysis.diagnose import thresholds as limits
-from fleetprof.analysis.diagnose.explain import LEAST_WORK, Usual
+from fleetprof.analysis.diagnose.explain import LEAST_WORK
 from fleetprof.analysis.diagnose.functions import PeerStats
 from fleetprof.analysis.diagnose.links import Traffic
+from fleetprof.analysis.diagnose.usual import Usual
 from fleetprof.analysis.peers import CROWD, Group, Member, nearly_equal, peers_of
 
 
@@ -161,6 +162,10 @@ class Outcomes:
             if gap.stands_out(limits.TAIL_ALONE if is_tail else least) and _holds(member, gap):
                 return gap
         return None
+
+    def ended_sooner(self, member: Member) -> bool:
+        times = (gap for gap in self.gaps[member] if gap.metric is None)
+        return any(gap.slowdown * limits.CONFIRMED < 1 for gap in times)
 
     def does_other_work(self, member: Member) -> bool:
         """Whether the cluster file gave it another job than its peers, as a coordinator has."""

@@ -6,11 +6,12 @@ from statistics import median
 from fleetprof.analysis.account.entries import account_of
 from fleetprof.analysis.diagnose import sentences
 from fleetprof.analysis.diagnose import thresholds as limits
-from fleetprof.analysis.diagnose.explain import Usual, explain
+from fleetprof.analysis.diagnose.explain import explain
 from fleetprof.analysis.diagnose.follow import follow_among_peers
 from fleetprof.analysis.diagnose.links import Traffic
 from fleetprof.analysis.diagnose.outcomes import runs_another_program
 from fleetprof.analysis.diagnose.subjects import with_variant
+from fleetprof.analysis.diagnose.usual import Usual
 from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.peers import CROWD
 from fleetprof.analysis.wording import factor, seconds

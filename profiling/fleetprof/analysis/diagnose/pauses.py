@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from fleetprof.analysis.account.entries import Account, account_of
 from fleetprof.analysis.diagnose import thresholds as limits
-from fleetprof.analysis.diagnose.explain import LEAST_WORK, Explanation, Usual, explain
+from fleetprof.analysis.diagnose.explain import LEAST_WORK, Explanation, explain
 from fleetprof.analysis.diagnose.pace import (
     Lull,
     lulls_in,
@@ -16,6 +16,7 @@ from fleetprof.analysis.diagnose.pace import (
     slices_of,
     widened,
 )
+from fleetprof.analysis.diagnose.usual import Usual
 from fleetprof.model.arrays import np
 from fleetprof.model.profiles import Span
 from fleetprof.model.run import Execution

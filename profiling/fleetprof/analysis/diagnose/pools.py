@@ -8,7 +8,8 @@ from statistics import median
 from fleetprof.analysis.account.entries import mean_account
 from fleetprof.analysis.diagnose import sentences
 from fleetprof.analysis.diagnose import thresholds as limits
-from fleetprof.analysis.diagnose.explain import Explanation, Usual, explain
+from fleetprof.analysis.diagnose.explain import Explanation, explain
+from fleetprof.analysis.diagnose.usual import Usual
 from fleetprof.analysis.differences import differences
 from fleetprof.analysis.findings import Finding, first_lines
 from fleetprof.analysis.peers import CROWD

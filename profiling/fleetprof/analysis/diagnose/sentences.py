@@ -63,7 +63,8 @@ def phrase(found: Explanation) -> str:
     if activity.state == "running":
         return f"{who} runs for {long}"
     if found.cause == "sleep":
-        return f"{who} sleeps {long}" + _if(", run by ", found.culprit)
+        joint = ", in " if found.culprit == found.process else ", run by "
+        return f"{who} sleeps {long}" + _if(joint, found.culprit != who and found.culprit)
     if found.cause == "stopped":
         return f"{who} is stopped for {long}" + _if(" by ", activity.holder or activity.target)
     return f"{who} waits {long} {_awaited(found, activity)}"
@@ -84,7 +85,7 @@ def _awaited(found: Explanation, activity: Activity) -> str:
     if cause == "lock":
         return "on a condition variable or semaphore" if activity.is_idle else _lock(found.culprit)
     if cause == "gc":
-        return "for the garbage collector"
+        return "for the garbage collector" + _if(", as tuned by ", found.culprit)
     if cause == "disk":
         return "for " + (target or "a disk") + _if(", in ", activity.call)
     if cause == "memory":

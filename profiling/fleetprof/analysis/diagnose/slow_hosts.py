@@ -137,7 +137,8 @@ def _may_be_slow(outcomes: Outcomes, member: Member) -> bool:
     if any(gap.metric for gap in outcomes.gaps[member]):
         return False
     # One that also slept, and ended with the others, had the time to spare.
-    return outcomes.group.app is None or not outcomes.account(member) or had_no_slack(member)
+    was_pressed = had_no_slack(member) and not outcomes.ended_sooner(member)
+    return outcomes.group.app is None or not outcomes.account(member) or was_pressed
 
 
 def _on_cpu(outcomes: Outcomes, member: Member, more: MoreCpu) -> Case:

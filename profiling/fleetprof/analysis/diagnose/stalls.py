@@ -9,13 +9,14 @@ from fleetprof.analysis.account.entries import account_of, is_vague
 from fleetprof.analysis.account.totals import totals_of
 from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.barriers import is_for_a_member
-from fleetprof.analysis.diagnose.explain import Usual, explain
+from fleetprof.analysis.diagnose.explain import explain
 from fleetprof.analysis.diagnose.follow import Source, follow
 from fleetprof.analysis.diagnose.links import Traffic
 from fleetprof.analysis.diagnose.pace import measuring_began, of_one_thread
 from fleetprof.analysis.diagnose.pauses import MOST_LULLS, Pause, pauses_of
 from fleetprof.analysis.diagnose.sentences import next_step
 from fleetprof.analysis.diagnose.subjects import named, with_variant
+from fleetprof.analysis.diagnose.usual import Usual
 from fleetprof.analysis.findings import Finding, first_lines
 from fleetprof.analysis.series_stats import stats_of
 from fleetprof.analysis.wording import amount, seconds
