@@ -37,7 +37,7 @@ def test_a_timer_holds_work_back_only_if_less_was_run(ran, cause):
 
 def test_a_lock_comes_before_the_sleep_of_its_holder():
     locked = blocked("lock", "main;update", call="epoll_wait", target="a table or row")
-    odd = {"load": [WORK, {locked: 2.0}], "other": [{NAPS: 2.4}]}
+    odd = {"load": WORK | {locked: 2.0}, "other": {NAPS: 2.4}}
     run = fleet(odd | {"busy": {PARSE: 2.0}}, {"load": WORK, "busy": {PARSE: 2.0}})
     assert blamed(run) == [("node2", "lock")]
 
