@@ -225,6 +225,8 @@ EDGES = {
     "AGAINST_THE_REST": (against_the_rest, [], ["f"]),
     "SECONDS_BY_SHARE": (lambda x: named({"f": 0.5 * x, "g": 0.4}, walls=(10, 8, 10)), [], ["f"]),
     "BORNE_OUT": (borne_out, False, True),
+    "ADDED_TIME": (
+        lambda x: named({"f": 0.9, "g": 0.1 + 0.4 * x}, walls=(10, 12, 10)), [], ["f"]),
     "LAXER": (lambda x: among_exact_peers(limits.LEAST_SCATTER, x), True, False),
     "LIKELY": (caller_by_chance, "f", "step"),
     "LEAST_SCATTER": (among_exact_peers, False, True),

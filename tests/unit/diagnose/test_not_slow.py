@@ -128,3 +128,9 @@ def test_work_that_moves_between_functions_and_costs_nothing():
     assert blamed(three({"f": 3.5, "g": 7.0}, 10.5)) == [("node2", "cpu")]
     assert findings(three({"f": 3.5, "g": 6.4}, 10.5)) == []
     assert blamed(three({"f": 3.5, "g": 7.0}, 8.5)) == []
+    assert findings(three({"f": 3.5, "g": 6.6}, 12.0)) == []
+
+
+def test_a_server_that_is_awaited_more_by_chance_and_works_no_longer():
+    assert blamed(service({LOOKUP: 0.6}, 1.2)) == []
+    assert blamed(service({LOOKUP: 1.2}, 1.2)) == [("node2", "cpu")]

@@ -82,12 +82,17 @@ class Profiles:
         largest = [] if excess.shares else largest_own(tally, peers)
         if one is None and largest and largest[0].extra >= limits.NEARLY_ALL * excess.extra:
             excess = largest[0]
+        # A runtime moves time between functions, as when it inlines one on some hosts only.
+        growth = tally.working - peers.working.median
+        is_moved = not (awaited or excess.shares) and growth < limits.ADDED_TIME * excess.extra
+        if is_moved and not outcomes.met and not outcomes.on_demand:
+            return None
         if confirmed:
             cost_time = True
         elif outcomes.together or (flat_out and one is None):
             cost_time = self._held_others_up(tally, peers, one, awaited)
-        elif not (awaited or excess.shares) and tally.working <= peers.working.median:
-            return None  # a runtime moves work between functions, and no outcome shows a cost
+        elif is_moved and growth <= 0:
+            return None
         else:
             cost_time = awaited or (had_no_slack(member) and not outcomes.ended_sooner(member))
         spun = peers.spinning if awaited else None

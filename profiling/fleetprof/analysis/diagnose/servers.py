@@ -73,8 +73,21 @@ def awaited_servers(outcomes: Outcomes) -> Iterator[Awaited]:
                 continue
             if gap := _gap(own, alike, f"the wait of {app} for it is"):
                 worst = max(own.waits, key=lambda one: sum(one.seconds.values()))
-                if found := limit_of(worst):
-                    yield Awaited(member, gap, follow(traffic, worst, found))
+                source = follow(traffic, worst, found) if (found := limit_of(worst)) else None
+                if source and (source.link or source.seen_on or _is_busier(outcomes, member)):
+                    yield Awaited(member, gap, source)
+
+
+def _is_busier(outcomes: Outcomes, member: Member) -> bool:
+    """Request for request. A wait for several servers at once is split by chance."""
+    others = [peer for peer in peers_of(member, outcomes.group.members) if peer is not member]
+    costs = []
+    for one in (member, *others[:CROWD]):
+        account, requests = outcomes.account(one), sum(map(requests_to, one.executions))
+        if not account or requests < limits.FEWEST_REQUESTS:
+            return True  # only the client's wait can tell
+        costs.append(sum(account.active.values()) * len(one.executions) / requests)
+    return costs[0] >= limits.EXPLAINED_GAP * median(costs[1:])
 
 
 def is_served_alike(outcomes: Outcomes, member: Member) -> bool:

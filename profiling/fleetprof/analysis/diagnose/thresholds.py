@@ -84,6 +84,7 @@ SLOW_FUNCTION = 1.3  # times the peers' seconds in a function, or its odds again
 AGAINST_THE_REST = 1.25  # times those odds, below which the whole host is slower
 SECONDS_BY_SHARE = 1.27  # times the peers' seconds, where it is the odds that stand out
 BORNE_OUT = 0.6  # of a function's extra time, that all CPU time must have too for a laxer test
+ADDED_TIME = 0.15  # and for any test, where hosts end when their work is done
 LAXER = 10.0  # times the risk, in that test: equal hosts seldom differ in all CPU time as well
 LIKELY = 2.0  # standard deviations, for what only has to back up another test
 LEAST_SCATTER = 0.03  # of Poisson's variance: counts are whole, and can agree exactly by luck
