@@ -8,6 +8,14 @@ from benchmarks.diagnosis.workloads import TEXT, alone, on_three, one_app
 from tests.bed import Host
 
 
+def pause_volume(host: Host, server: str, client: str) -> None:
+    def allow(iops: int) -> None:
+        host.disk_limit("write_iops", iops, only=server)
+
+    allow(0)  # no limit, but the server must start in its cgroup
+    host.at(client, (0.7, lambda: allow(1)), (3, lambda: allow(0)))
+
+
 def evict(host: Host, folder: str) -> None:
     """From the page cache, where a file counts against whoever read it first."""
     forget = "import os, sys\nfor path in sys.argv[1:]: os.posix_fadvise(os.open(path, 0), 0, 0, 4)"

@@ -9,6 +9,7 @@ from benchmarks.diagnosis.cases.limits import CPUS, MEMORY, QUOTA, squeeze
 from benchmarks.diagnosis.cases.servers import NODE4, NODE5
 from benchmarks.diagnosis.databases import POSTGRESQL
 from benchmarks.diagnosis.services import SHARDS
+from benchmarks.diagnosis.storage import pause_volume
 from benchmarks.diagnosis.web import MIRROR
 from benchmarks.diagnosis.workloads import BUILD, GO, JVM, MAKE, alone, with_timeout, without_root
 
@@ -124,7 +125,7 @@ _FAULTS = [
     Case(
         "redis-volume-pauses",
         own.JOURNAL,
-        plants.pause_volume,
+        lambda host: pause_volume(host, "redis-server", "redis-cli"),
         Truth("stall", "disk", r"(?i)appendonly|\.aof|write_iops"),
     ),
     Case(

@@ -18,14 +18,6 @@ def add_redirects(host: Host) -> None:
     write_nginx_conf(host, f"{rules} location / {{ return 204; }}")
 
 
-def pause_volume(host: Host) -> None:
-    def allow(iops: int) -> None:
-        host.disk_limit("write_iops", iops, only="redis-server")
-
-    allow(0)  # no limit, but the server must start in its cgroup
-    host.at("redis-cli", (0.7, lambda: allow(1)), (3, lambda: allow(0)))
-
-
 def pause_sidecar(host: Host) -> None:
     host.at("curl", (0.6, lambda: host.stop("nginx", after=0, seconds=3)))
 

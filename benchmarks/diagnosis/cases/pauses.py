@@ -6,6 +6,7 @@ from benchmarks.diagnosis.cases.servers import NODE4
 from benchmarks.diagnosis.cases.waiting import log_through
 from benchmarks.diagnosis.databases import PAYMENTS, POSTGRESQL, PSQL
 from benchmarks.diagnosis.services import SHARDS
+from benchmarks.diagnosis.storage import pause_volume
 from benchmarks.diagnosis.supplies import POSTGRES
 from benchmarks.diagnosis.workloads import (
     GZIP,
@@ -25,14 +26,6 @@ from tests.bed import Host
 
 def _trace_sed(host: Host) -> None:
     host.start("until pid=$(pgrep -xn sed) && strace -o /dev/null -p $pid; do sleep 0.1; done")
-
-
-def _pause_volume(host: Host) -> None:
-    def allow(iops: int) -> None:
-        host.disk_limit("write_iops", iops, only="postgres")
-
-    allow(0)  # no limit, but the server must start in its cgroup
-    host.at("pgbench", (0.7, lambda: allow(1)), (3, lambda: allow(0)))
 
 
 def _leave_transaction_open(host: Host) -> None:
@@ -107,7 +100,7 @@ CASES = [
     Case(
         "postgresql-volume-pauses",
         POSTGRESQL,
-        _pause_volume,
+        lambda host: pause_volume(host, "postgres", "pgbench"),
         Truth("stall", "disk", "pg_wal|XLog|xlog|write_iops"),
     ),
     Case(

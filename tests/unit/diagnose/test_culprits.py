@@ -2,6 +2,7 @@
 
 import pytest
 
+from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.model.wall_time import Activity, Party
 from tests.synthetic_waits import blocked, runs
 from tests.unit.diagnose.fleets import (
@@ -31,6 +32,13 @@ def test_a_stranger_that_takes_the_place_of_the_usual_neighbour(rival, culprit):
 
 @pytest.mark.parametrize(("ran", "cause"), [(0.05, "sleep"), (0.2, "unknown")])
 def test_a_timer_holds_work_back_only_if_less_was_run(ran, cause):
+    run = fleet({NAPS: 4 - ran, PARSE: ran}, {NAPS: 3.8, PARSE: 0.2})
+    assert blamed(measured(run, RATE, 400, 1600)) == [("node2", cause)]
+
+
+@pytest.mark.parametrize(("factor", "cause"), [(0.95, "unknown"), (1.05, "sleep")])
+def test_how_much_less_must_have_been_run(factor, cause):
+    ran = 0.2 * 0.25 ** (factor * limits.LESS_TO_RUN)
     run = fleet({NAPS: 4 - ran, PARSE: ran}, {NAPS: 3.8, PARSE: 0.2})
     assert blamed(measured(run, RATE, 400, 1600)) == [("node2", cause)]
 

@@ -92,7 +92,8 @@ def _only_got_less_done(own: Account, usual: Usual, part: Part, work: float) -> 
     if growth <= -limits.SHARE_GREW and part != _RUNS:
         return True
     # A timer that holds work back leaves less to run, too.
-    if part == _SLEEPS and parts.get(_RUNS, 0.0) > work**0.5 * usual.parts.get(_RUNS, 0.0):
+    held_back = work**limits.LESS_TO_RUN * usual.parts.get(_RUNS, 0.0)
+    if part == _SLEEPS and parts.get(_RUNS, 0.0) > held_back:
         return True
     if part == _RUNS:
         typical += sum(s for other, s in usual.parts.items() if other.kind == "queued")

@@ -32,6 +32,12 @@ class Source(NamedTuple):
     def phrase(self) -> str:
         return phrase(self.explanation) + (f", where {self.link}" if self.link else "")
 
+    @property
+    def placed_phrase(self) -> str:
+        """For a sentence about `host`, which must say if the wait was seen on another."""
+        is_elsewhere = self.seen_on not in (None, self.host)
+        return f"on {self.seen_on}, {self.phrase}" if is_elsewhere else self.phrase
+
 
 def follow(
     traffic: Traffic, account: Account, found: Explanation, hops: int = 0, is_sound: bool = False

@@ -9,7 +9,7 @@ from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.barriers import is_for_a_member
 from fleetprof.analysis.diagnose.explain import Explanation
 from fleetprof.analysis.diagnose.follow import Source, follow
-from fleetprof.analysis.diagnose.links import Traffic
+from fleetprof.analysis.diagnose.links import Traffic, traffic_in
 from fleetprof.analysis.diagnose.pace import measuring_began, of_one_thread
 from fleetprof.analysis.diagnose.sentences import DOINGS, next_step
 from fleetprof.analysis.diagnose.spins import sounds_like_waiting
@@ -50,7 +50,7 @@ def hangs(run: StoredRun) -> Iterator[Finding]:
     for app, own in grouped(late, lambda one: one.app).items():
         jobs = grouped(own, lambda one: (one.round, one.task))
         for (round, task), job in list(jobs.items())[:_MOST_JOBS]:
-            traffic = Traffic(run, rounds[round] + (rounds[None] if round else []))
+            traffic = traffic_in(run, rounds, round)
             peers = (e for e in rounds[round] if (e.app, e.task) == (app, task))
             found += _in_job(traffic, job, [one for one in peers if one.status == "ok"])
 

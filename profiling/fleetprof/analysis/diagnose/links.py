@@ -1,7 +1,7 @@
 """The TCP traffic between a run's hosts: who serves whom, and which links are slow or lossy."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import median
@@ -169,3 +169,10 @@ class Traffic:
                     link = links[other][host] = links[host].setdefault(other, _Link())
                     link.seen[host].append((one, execution.seconds or 0.0))
         return dict(links)
+
+
+def traffic_in(
+    run: StoredRun, rounds: Mapping[str | None, list[Execution]], round: str | None
+) -> Traffic:
+    """Of one round, with the services that outlast all rounds."""
+    return Traffic(run, rounds[round] + (rounds.get(None, []) if round else []))

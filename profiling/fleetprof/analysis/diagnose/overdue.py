@@ -8,7 +8,7 @@ from fleetprof.analysis.diagnose import sentences
 from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.explain import explain
 from fleetprof.analysis.diagnose.follow import follow_among_peers
-from fleetprof.analysis.diagnose.links import Traffic
+from fleetprof.analysis.diagnose.links import Traffic, traffic_in
 from fleetprof.analysis.diagnose.outcomes import runs_another_program
 from fleetprof.analysis.diagnose.subjects import with_variant
 from fleetprof.analysis.diagnose.usual import Usual
@@ -32,7 +32,7 @@ def overdue_hosts(run: StoredRun) -> Iterator[Finding]:
         late, ended = ([e for e in alike if e.status == status] for status in ("timeout", "ok"))
         if not late or len(ended) < len(late):
             continue
-        traffic = Traffic(run, rounds[round] + (rounds[None] if round else []))
+        traffic = traffic_in(run, rounds, round)
         others = Usual([account for one in ended[:CROWD] if (account := account_of([one]))])
         for one in (one for one in late if others.accounts and (one.host, one.app) not in told):
             if found := _finding(traffic, one, others):
@@ -52,13 +52,11 @@ def _finding(traffic: Traffic, late: Execution, others: Usual) -> Finding | None
     is_doubtful = found.is_unseen_contention and took < limits.UNSEEN_CONTENTION * usual
     if found.activity is None or is_doubtful:  # the timeout's own finding has the times
         return None
-    where = f"on {source.seen_on}, " if source.seen_on not in (None, source.host) else ""
     return Finding(
         kind="slow-host",
         severity="critical",
         text=f"{source.host} is slow (at least {factor(took / usual)}){with_variant(variant)}: "
-        + where
-        + source.phrase,
+        + source.placed_phrase,
         next_step=sentences.next_step(found, source.host),
         evidence=(
             f"On {late.host}, {late.app} timed out after {seconds(took)}. "

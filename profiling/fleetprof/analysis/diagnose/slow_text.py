@@ -125,9 +125,8 @@ def _by_gap(case: Case, group: Group) -> _Verdict:
     figures = (gap.slowdown, gap.value, gap.usual.median, gap.unit, 1 - 1 / gap.slowdown)
     if source is None or source.explanation.activity is None:
         return _Verdict(f"is slow: {_gap(gap, member, group)}", "unknown", None, *figures)
-    where = f"on {source.seen_on}, " if source.seen_on not in (None, source.host) else ""
     how = factor(gap.slowdown) if gap.value else f"{gap.name} is 0"
-    words = f"is slow ({how}): {where}{source.phrase}"
+    words = f"is slow ({how}): {source.placed_phrase}"
     found = source.explanation
     # Where the peers do much of the same, the figure alone would overstate it.
     if found.usual and found.usual >= limits.FAIR_PART * found.in_all and not source.link:

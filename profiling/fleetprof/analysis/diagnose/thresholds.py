@@ -26,6 +26,7 @@ LEAST_LOSS = 0.3  # of the usual time: the gap that is assumed where an outcome 
 # share of all that the threads do.
 SHARE_GREW = 0.08
 WHOLE_WORK = 0.8
+LESS_TO_RUN = 0.5  # the power of the work by which CPU time falls, if a timer is the cause
 NAMED_PART = 0.4  # of a cause's seconds, that a function must hold to be named
 RUNTIME_PART = 0.5  # of extra CPU time, from which it is put down to garbage collection or reclaim
 SAME_WORK_BESIDES = 0.5  # of the usual CPU time, that the others use if a child is called extra
