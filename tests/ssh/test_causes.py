@@ -27,7 +27,7 @@ QUICK = {
     "affinity": ("xz-threads-in-small-cpuset", 0.4, None),
     "contention": (
         "pipeline-beside-backup",
-        0.15,
+        0.25,
         lambda host: host.hog("backup /dev/zero", 16, beside="gzip"),
     ),
     "memory": ("sqlite-memory-limit", 0.15, page_in_slowly),

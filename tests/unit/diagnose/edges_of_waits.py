@@ -180,6 +180,7 @@ EDGES = {
     "TAIL_ALONE": (
         lambda x: cause(measured(measured(timed(2, 2, 2), RATE, 9, 9), P99, x, 1)),
         None, "unknown"),
+    "BEYOND_TWO": (lambda x: cause(timed(4.4, 7.7 * x, 7.7)), None, "unknown"),
     "SPREADS": (among_scattered_peers, None, "unknown"),
     "TRIFLE": (lambda x: cause(timed(0.02, 0.02 + x, 0.02)), None, "unknown"),
     "TRIFLE_OF_TWO": (lambda x: cause(timed(0.02, 0.02 + x)), None, "unknown"),

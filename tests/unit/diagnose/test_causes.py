@@ -435,3 +435,10 @@ def test_a_wait_that_shrank_does_not_explain_a_lower_rate():
 def test_a_latency_must_be_far_worse_where_the_rate_is_only_a_little():
     run = measured(measured(fleet(WORK), RATE, 860, 1000), P99, 1.9, 1.1)
     assert blamed(run) == []
+
+
+@pytest.mark.parametrize(("rate", "found"), [(210, [("node2", "unknown")]), (230, [])])
+def test_two_peers_that_differ_do_not_hide_a_far_lower_rate(rate, found):
+    run = measured(without(fleet(WORK), "waits"), RATE, rate, 440)
+    run.executions[2].metrics["rate"] = 770
+    assert blamed(run) == found

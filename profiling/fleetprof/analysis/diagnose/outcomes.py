@@ -32,7 +32,17 @@ class Gap(NamedTuple):
 
     def stands_out(self, least: float) -> bool:
         spread = limits.SPREADS * self.usual.spread
-        return self.slowdown >= least and math.log(self.slowdown) >= spread
+        return self.slowdown >= least and (math.log(self.slowdown) >= spread or self._is_far_out)
+
+    @property
+    def _is_far_out(self) -> bool:
+        """Beyond the worse of two peers, whose spread is mostly chance."""
+        usual = self.usual
+        if usual.count != 2:
+            return False
+        if self.higher_is_better:
+            return self.value * limits.BEYOND_TWO <= usual.least
+        return self.value >= limits.BEYOND_TWO * (2 * usual.median - usual.least)
 
 
 class Outcomes:

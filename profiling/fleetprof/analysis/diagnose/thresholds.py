@@ -52,6 +52,7 @@ UNEXPLAINED_GAP = 1.5  # a profile does not bear it out, or there is only one pe
 UNSEEN_CONTENTION = 2.0  # it queued for a core, and no process was seen to take one
 TAIL_ALONE = 4.0  # of a latency, where the rate has no gap
 SPREADS = 3.5  # how far it must lie outside the peers' own spread
+BEYOND_TWO = 2.0  # or else times the worse of its peers, where it has just two
 TRIFLE = 0.1  # starting a process varies by tens of milliseconds
 TRIFLE_OF_TWO = 0.25  # with one peer, or a profile that does not bear it out
 GOOD_ROUNDS = 0.25  # in which a slow host's metric may be as good as its peers'
