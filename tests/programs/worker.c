@@ -37,6 +37,8 @@ int main(int argc, char **argv) {
   char what[9], done[4096];
   int amount;
   for (int number = 1; number < 32; number++) signal(number, on_signal);
+  /* Or a page that the kernel reclaims while this waits would be one fault more. */
+  mlockall(MCL_CURRENT);
   snprintf(done, sizeof done, "%s.done", argv[1]);
   FILE *requests = fopen(argv[1], "r+");
   while (fscanf(requests, "%8s %d", what, &amount) == 2) {
