@@ -4,18 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from benchmarks.diagnosis.case import HOSTS, THREE, Workload, sized
-from benchmarks.diagnosis.services import REDIS_CONF, WAITS, ask, await_port
-from benchmarks.diagnosis.workloads import one_app
+from benchmarks.diagnosis.services import REDIS_CONF, WAITS, ask, serve
+from benchmarks.diagnosis.workloads import on_three, one_app
 from tests.bed import Host
 
 REDIS = "redis-server --save '' --protected-mode no"
-
-
-def serve(command: str, port: int, *hosts: Host) -> None:
-    for host in hosts:
-        host.start(command)
-    for host in hosts:
-        await_port(host, port)
 
 
 COUNTERS = Workload(
@@ -81,4 +74,53 @@ def _serve_queue(hosts: Mapping[str, Host]) -> None:
 QUEUE = replace(
     one_app("queue", f"redis-cli -h node4 -r {sized(180)} -i 0.01 lpush jobs 1 >/dev/null", WAITS),
     prepare=_serve_queue,
+)
+
+
+_DURABLE = "save ''\ndir /var/tmp\nappendonly yes\nappendfsync always"
+JOURNAL = Workload(
+    "journal",
+    {
+        "redis": COUNTERS.apps["redis"],
+        "write": {
+            "run": f"redis-cli -r {sized(280)} -i 0.005 rpush events paid >/dev/null",
+            "after": "redis",
+        },
+    },
+    {"redis": ["disk"], "write": WAITS.split()},
+    prepare=lambda hosts: [hosts[name].write("/tmp/etc/redis.conf", _DURABLE) for name in THREE],
+)
+
+
+def _warm_caches(hosts: Mapping[str, Host]) -> None:
+    serve(REDIS, 6379, *(hosts[name] for name in THREE))
+    on_three("redis-cli mset a hit b hit c hit d hit")(hosts)
+
+
+HITS = replace(
+    one_app(
+        "hits",
+        f"redis-cli -r {sized(400)} -i 0.01 mget a b c d | grep -c hit",
+        WAITS,
+        metrics={"hits": {"pattern": r"^(\d+)", "better": "higher"}},
+    ),
+    prepare=_warm_caches,
+    metric="hits",
+)
+
+
+def _serve_replicas(hosts: Mapping[str, Host]) -> None:
+    serve(f"{REDIS} --enable-debug-command local", 6379, hosts["node4"], hosts["node5"])
+    for name in THREE:
+        hosts[name].write("/tmp/etc/replica", "node4")
+    hosts["node5"].start("redis-cli -r -1 debug sleep 0.016")
+
+
+READS = replace(
+    one_app(
+        "reads",
+        f"redis-cli -h $(cat /tmp/etc/replica) -r {sized(300)} -i 0.005 get user >/dev/null",
+        WAITS,
+    ),
+    prepare=_serve_replicas,
 )

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from benchmarks.diagnosis.case import HOSTS, THREE, Workload, sized
+from benchmarks.diagnosis.services import WAITS
 from benchmarks.diagnosis.supplies import AS_NOBODY, POSTGRES
 from benchmarks.diagnosis.workloads import on_three
 from tests.bed import Host
@@ -82,4 +83,21 @@ EXPORT = Workload(
     HOSTS[:4],
     POSTGRESQL.needs,
     _open_database,
+)
+
+
+REMOTE = replace(
+    EXPORT,
+    name="remote",
+    apps={
+        "db": EXPORT.apps["db"],
+        "read": {
+            "hosts": "node[1-3]",
+            "run": "printf '%s\\n' 'select count(*) from pgbench_tellers;' '\\sleep 5 ms'"
+            f" | {POSTGRES}/pgbench -h node4 -U bench -n -f- -t {sized(300)} postgres",
+            "after": "db",
+            "metrics": "pgbench",
+        },
+    },
+    limits={"read": WAITS.split()},
 )

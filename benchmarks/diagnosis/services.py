@@ -13,6 +13,13 @@ def await_port(host: Host, port: int) -> None:
     wait_for(lambda: host.sh(f"ss -Hltn sport = {port}"))
 
 
+def serve(command: str, port: int, *hosts: Host) -> None:
+    for host in hosts:
+        host.start(command)
+    for host in hosts:
+        await_port(host, port)
+
+
 def ask(rounds: int, request: str, *servers: str) -> str:
     return f"python3 /run/bed/bin/ask.py {sized(rounds)} '{request}' {' '.join(servers)}"
 

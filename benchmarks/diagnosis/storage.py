@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from benchmarks.diagnosis.case import THREE, sized
+from benchmarks.diagnosis.services import WAITS, serve
 from benchmarks.diagnosis.workloads import TEXT, alone, on_three, one_app
 from tests.bed import Host
 
@@ -102,4 +103,53 @@ STREAM = replace(
         " printf '%s\\n' [job] filename=/tmp/video time_based rate_iops=100 bs=16k >/tmp/stream.fio"
     ),
     metric="rate",
+)
+
+
+def _write_images(hosts: Mapping[str, Host]) -> None:
+    for name in THREE:
+        hosts[name].sh("head -c 28M /dev/urandom >/var/tmp/image.raw")
+        evict(hosts[name], "/var/tmp")
+
+
+IMAGES = replace(
+    one_app("images", "zip -q - /var/tmp/image.raw | cksum", "cpu disk"), prepare=_write_images
+)
+
+
+def _write_vectors(hosts: Mapping[str, Host]) -> None:
+    for name in THREE:
+        hosts[name].sh("head -c 48M /dev/zero >/var/tmp/vectors.bin")
+        hosts[name].disk_limit("read_iops", 3000, only="vectors.py")  # as a cloud's volume has
+
+
+VECTORS = replace(
+    one_app("vectors", f"vectors.py {sized(14000)}", "cpu", "vectors.py"), prepare=_write_vectors
+)
+_GIT = "git -C /var/tmp/notes -c core.fsync=all -c user.name=bot -c user.email=bot@localhost"
+NOTES = one_app(
+    "notes",
+    f"for n in $(seq {sized(25)}); do {_GIT} commit -q --allow-empty -m $n; sleep 0.05; done",
+    "sleep disk",
+    setup="git init -q /var/tmp/notes",
+)
+
+
+def _serve_repository(hosts: Mapping[str, Host]) -> None:
+    git = "git -c core.compression=0 -c user.name=bot -c user.email=bot@localhost"
+    hosts["node4"].sh(
+        "git init -q /tmp/project; cd /tmp/project; head -c 2M /dev/urandom | split -b 16k;"
+        f" {git} add .; {git} commit -qm first; {git} repack -qad"
+    )
+    serve("git daemon --reuseaddr --export-all --base-path=/tmp /tmp/project", 9418, hosts["node4"])
+
+
+CLONES = replace(
+    one_app(
+        "clones",
+        f"set -e; for n in $(seq {sized(6)}); do git clone -q git://node4/project /tmp/job$n;"
+        " sleep 0.15; done",
+        f"cpu {WAITS}",
+    ),
+    prepare=_serve_repository,
 )

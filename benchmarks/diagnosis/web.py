@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from benchmarks.diagnosis.case import HOSTS, THREE, Workload, sized
-from benchmarks.diagnosis.services import WAITS, await_port
+from benchmarks.diagnosis.services import WAITS, await_port, serve
 from benchmarks.diagnosis.workloads import TEXT, one_app
 from tests.bed import Host
 
@@ -180,3 +180,72 @@ def _weigh_servers(hosts: Mapping[str, Host]) -> None:
 
 
 WEIGHTED = replace(PROXY, name="weighted", prepare=_weigh_servers)
+
+
+API = Workload(
+    "api",
+    {
+        "web": _NGINX,
+        "load": {
+            "run": f"wrk -t1 -c4 -d{sized(4)}s http://127.0.0.1:8080/v1/orders/42",
+            "metrics": "wrk",
+            "after": "web",
+        },
+    },
+    {"web": ["cpu"], "load": ["cpu", "peer"]},
+    needs=["text"],
+    prepare=lambda hosts: [
+        write_nginx_conf(hosts[name], "location / { return 204; }") for name in THREE
+    ],
+    metric="rate",
+)
+
+
+def _publish_videos(hosts: Mapping[str, Host]) -> None:
+    for name in THREE:
+        write_nginx_conf(hosts[name], "root /var/tmp;")
+        hosts[name].sh("cd /var/tmp; head -c 40M /dev/zero | split -d -a1 -b 4M - video")
+        hosts[name].disk_limit("read_bps", 80 << 20, only="nginx")  # as a hard disk has
+
+
+VIDEOS = Workload(
+    "videos",
+    {
+        "web": _NGINX,
+        "play": {
+            "run": "set -f; curl -fsS --rate 60/s"
+            f" $(yes '127.0.0.1:8080/video[0-9]' | head -{sized(10)}) >/dev/null",
+            "after": "web",
+        },
+    },
+    {"web": ["cpu"], "play": WAITS.split()},
+    needs=["text"],
+    prepare=_publish_videos,
+)
+
+
+def _serve_pages(*hosts: Host) -> None:
+    for host in hosts:
+        write_nginx_conf(host, "root /tmp;")
+    serve(NGINX, 8080, *hosts)
+
+
+# The run does not observe the servers of these two.
+CRAWL = replace(
+    one_app(
+        "crawl",
+        f"seq -f 'http://node4:8080/?%g' {sized(55)} | wget -q -i- -O- | bzip2 >/dev/null",
+        f"cpu {WAITS}",
+        "text",
+    ),
+    prepare=lambda hosts: _serve_pages(hosts["node4"]),
+)
+SIDECAR = replace(
+    one_app(
+        "sidecar",
+        f"curl -fsS --rate 80/s '127.0.0.1:8080/?[1-{sized(150)}]' >/dev/null",
+        WAITS,
+        "text",
+    ),
+    prepare=lambda hosts: _serve_pages(*(hosts[name] for name in THREE)),
+)

@@ -241,3 +241,30 @@ UPLOAD = replace(
     one_app("upload", f"zstd -q -9 -c {texts(18)} >/tmp/upload", "cpu", "text", "uploader"),
     prepare=_await_upload,
 )
+
+
+CARTS = one_app("carts", f"node /run/bed/bin/carts.js {sized(3)}", "cpu gc", "carts.js")
+PARTICLES = one_app(
+    "particles", f"particles {sized(60)}", "cpu", "particles", mpi=MPI.apps["stencil"]["mpi"]
+)
+SPOOL = replace(
+    one_app("spool", "cat /tmp/spool/* | bzip2 >/dev/null", "cpu", "text"),
+    prepare=on_three(f"mkdir /tmp/spool; cat $(yes {TEXT} | head -11) >/tmp/spool/today"),
+)
+SEARCH = replace(
+    alone(
+        one_app(
+            "search", r"git -C /tmp/code grep --no-index --threads=4 -cE '(..).*\1$'", "cpu", "text"
+        )
+    ),
+    prepare=lambda hosts: hosts["node1"].sh(f"mkdir /tmp/code; cd /tmp/code; split -b 8k {TEXT}"),
+)
+_COUNT = '{ for (n = 1; n <= NF; n++) seen[$n]++ } NR % 20 == 0 { print >"/tmp/words.log" }'
+WORDS = one_app("words", f"gawk '{_COUNT}' {texts(24)}", "cpu", "text")
+DEPLOY = one_app(
+    "deploy",
+    f"for _ in $(seq {sized(12)}); do flock /tmp/deploy.lock gzip -c {TEXT};"
+    " sleep 0.05; done >/dev/null",
+    "cpu sleep",
+    "text",
+)

@@ -2,8 +2,8 @@
 
 from benchmarks.diagnosis.cases import (
     computing,
+    cores,
     healthy,
-    held_out,
     limits,
     pauses,
     servers,
@@ -12,6 +12,6 @@ from benchmarks.diagnosis.cases import (
 
 CASES = {
     case.name: case
-    for theme in (computing, limits, waiting, servers, pauses, healthy, held_out)
+    for theme in (computing, cores, limits, waiting, servers, pauses, healthy)
     for case in theme.CASES
 }

@@ -1,6 +1,6 @@
 """Something stops, for a while or for good."""
 
-from benchmarks.diagnosis.caches import CACHE, QUEUE, SESSIONS
+from benchmarks.diagnosis.caches import CACHE, JOURNAL, QUEUE, SESSIONS
 from benchmarks.diagnosis.case import THREE, Case, Truth
 from benchmarks.diagnosis.cases.servers import NODE4
 from benchmarks.diagnosis.cases.waiting import log_through
@@ -8,11 +8,14 @@ from benchmarks.diagnosis.databases import PAYMENTS, POSTGRESQL, PSQL
 from benchmarks.diagnosis.services import SHARDS
 from benchmarks.diagnosis.storage import pause_volume
 from benchmarks.diagnosis.supplies import POSTGRES
+from benchmarks.diagnosis.web import MIRROR, SIDECAR
 from benchmarks.diagnosis.workloads import (
+    DEPLOY,
     GZIP,
     INGEST,
     JVM,
     MPI,
+    PARTICLES,
     REWRITE,
     UPLOAD,
     VISITS,
@@ -32,6 +35,15 @@ def _leave_transaction_open(host: Host) -> None:
     ready = f"until {POSTGRES}/pg_isready -h 127.0.0.1; do sleep 0.1; done"
     sql = "begin; update pgbench_accounts set abalance = 0 where aid <= 20;"
     host.start(f"({ready}; sleep 0.5; (echo '{sql}'; sleep 600) | {PSQL})")
+
+
+def _pause_sidecar(host: Host) -> None:
+    host.at("curl", (0.6, lambda: host.stop("nginx", after=0, seconds=3)))
+
+
+def _migrate(host: Host) -> None:
+    sql = "begin; alter table pgbench_accounts add note text; select pg_sleep(3); commit"
+    host.at("pgbench", (0.6, lambda: host.start(f"{PSQL} -c '{sql}'")))
 
 
 CASES = [
@@ -133,6 +145,42 @@ CASES = [
         "jvm-left-suspended",
         with_timeout(JVM, 6),
         lambda host: host.stop("java", after=0.8, seconds=600),
+        Truth("hang", "stopped"),
+    ),
+    Case(
+        "redis-volume-pauses",
+        JOURNAL,
+        lambda host: pause_volume(host, "redis-server", "redis-cli"),
+        Truth("stall", "disk", r"(?i)appendonly|\.aof|write_iops"),
+    ),
+    Case(
+        "curl-cut-off-by-firewall",
+        with_timeout(MIRROR, 5),
+        lambda host: host.outage("curl", after=0.7, seconds=600),
+        Truth("hang", "network", f"{NODE4}|{{host}}"),
+    ),
+    Case(
+        "local-nginx-pauses",
+        SIDECAR,
+        _pause_sidecar,
+        Truth("stall", "peer", "nginx|8080"),
+    ),
+    Case(
+        "postgresql-migration-locks-table",
+        POSTGRESQL,
+        _migrate,
+        Truth("stall", "lock", "Lock|ProcSleep|psql"),
+    ),
+    Case(
+        "deploy-lock-never-released",
+        with_timeout(DEPLOY, 5),
+        lambda host: host.hold_lock("/tmp/deploy.lock", "upgrader", held=600),
+        Truth("hang", "lock", r"upgrader|deploy\.lock"),
+    ),
+    Case(
+        "mpi-rank-left-frozen",
+        with_timeout(PARTICLES, 5),
+        lambda host: host.freeze("particles", after=1, seconds=6),
         Truth("hang", "stopped"),
     ),
 ]

@@ -1,12 +1,22 @@
 """A server or a link is slow, and others wait for it."""
 
-from benchmarks.diagnosis.caches import COUNTERS, QUEUE, RING, SESSIONS
+from benchmarks.diagnosis.caches import COUNTERS, QUEUE, READS, RING, SESSIONS
 from benchmarks.diagnosis.case import THREE, Case, Truth
-from benchmarks.diagnosis.cases.limits import QUOTA
-from benchmarks.diagnosis.databases import EXPORT, POSTGRESQL, PSQL, SELECTS, VACUUM
+from benchmarks.diagnosis.cases.cores import QUOTA
+from benchmarks.diagnosis.databases import EXPORT, POSTGRESQL, PSQL, REMOTE, SELECTS, VACUUM
 from benchmarks.diagnosis.services import BLOBS, IPERF, QUOTES, REDIS_CONF, SHARDS
+from benchmarks.diagnosis.storage import CLONES
 from benchmarks.diagnosis.supplies import AS_NOBODY
-from benchmarks.diagnosis.web import ASSETS, DOWNLOADS, GATEWAY, MIRROR, PROXY, TLS
+from benchmarks.diagnosis.web import (
+    API,
+    ASSETS,
+    DOWNLOADS,
+    GATEWAY,
+    MIRROR,
+    PROXY,
+    TLS,
+    write_nginx_conf,
+)
 from benchmarks.diagnosis.workloads import alone, without_root
 from tests.bed import Host
 
@@ -50,6 +60,16 @@ def _ship_access_log(host: Host) -> None:
     host.write("/tmp/bin/shipper", "#!/usr/bin/perl\nselect undef, undef, undef, 0.028 while <>;")
     host.sh("mkfifo /tmp/access.log")
     host.start("shipper /tmp/access.log")
+
+
+def _compile_queries(host: Host) -> None:
+    costs = "jit_above_cost=0 jit_optimize_above_cost=0"
+    host.sh(f"printf '%s\\n' {costs} >>/var/tmp/pg/postgresql.conf")
+
+
+def _add_redirects(host: Host) -> None:
+    rules = "\n".join(f"location ~* /(old|shop)/item{n}$ {{ return 301 /; }}" for n in range(2000))
+    write_nginx_conf(host, f"{rules} location / {{ return 204; }}")
 
 
 CASES = [
@@ -209,5 +229,44 @@ CASES = [
         Truth(
             "slow-host", "sleep", "vacuum_delay_point|pg_usleep|vacuum_cost|lazy_scan|heap_vacuum"
         ),
+    ),
+    Case(
+        "postgresql-compiles-every-query",
+        POSTGRESQL,
+        _compile_queries,
+        Truth("slow-host", "cpu", "(?i)llvm|jit"),
+    ),
+    Case(
+        "nginx-with-many-redirect-rules",
+        API,
+        _add_redirects,
+        Truth("slow-host", "cpu", "(?i)pcre|regex|find_location"),
+    ),
+    Case(
+        "redis-shard-under-quota",
+        SHARDS,
+        lambda host: host.quota(0.02, only="redis-server"),
+        Truth("slow-host", "quota", QUOTA),
+        among=THREE,
+        against="healthy",
+    ),
+    Case(
+        "git-clone-over-slow-link",
+        CLONES,
+        lambda host: host.slow_link(25),
+        Truth("slow-host", "network", f"{NODE4}|{{host}}"),
+    ),
+    Case(
+        "pgbench-over-lossy-link",
+        REMOTE,
+        lambda host: host.lossy_link(6),
+        Truth("slow-host", "network", f"{NODE4}|{{host}}"),
+        among=THREE,
+    ),
+    Case(
+        "redis-client-on-busy-replica",
+        without_root(READS),
+        lambda host: host.write("/tmp/etc/replica", "node5"),
+        Truth("slow-host", "peer", NODE5),
     ),
 ]

@@ -1,10 +1,12 @@
 """One host waits for something of its own."""
 
+from benchmarks.diagnosis.caches import HITS
 from benchmarks.diagnosis.case import Case, Truth
 from benchmarks.diagnosis.storage import STREAM
-from benchmarks.diagnosis.web import RELEASE
+from benchmarks.diagnosis.web import CRAWL, RELEASE
 from benchmarks.diagnosis.workloads import (
     BOOKINGS,
+    BUILD,
     COMMITS,
     IMPORT,
     INGEST,
@@ -12,6 +14,7 @@ from benchmarks.diagnosis.workloads import (
     JOBS,
     LEDGER,
     PIPELINE,
+    WORDS,
     without_root,
 )
 from tests.bed import Host
@@ -42,6 +45,23 @@ def _limit_curl(host: Host) -> None:
 def _report_checkpoints(host: Host) -> None:
     host.write("/tmp/bin/notify", "#!/bin/sh\necho $TAR_CHECKPOINT >/tmp/progress\nsleep 0.13")
     host.setenv(TAR_OPTIONS="--checkpoint=50 --checkpoint-action=exec=/tmp/bin/notify")
+
+
+def _forward_log(host: Host) -> None:
+    loop = "select undef, undef, undef, 0.02 while sysread $log, $_, 4096;"
+    host.write("/tmp/bin/forwarder", f"#!/usr/bin/perl\nopen $log, '<', $ARGV[0]; {loop}")
+    host.sh("mkfifo /tmp/words.log")
+    host.start("forwarder /tmp/words.log")
+
+
+def _pace_wget(host: Host) -> None:
+    host.write("/tmp/etc/wgetrc", "wait = 0.09")
+    host.setenv(WGETRC="/tmp/etc/wgetrc")
+
+
+def _check_licence(host: Host) -> None:
+    host.write("/tmp/bin/licence-check", "#!/usr/bin/perl\nselect undef, undef, undef, 0.13;")
+    host.wrap("cc", first="licence-check")
 
 
 CASES = [
@@ -123,6 +143,30 @@ CASES = [
         "fio-with-smaller-blocks",  # as many reads in the same time, so only the metric shows it
         STREAM,
         lambda host: host.sh("sed -i s/bs=16k/bs=4k/ /tmp/stream.fio"),
+        Truth("slow-host", "unknown"),
+    ),
+    Case(
+        "gawk-logs-to-slow-forwarder",
+        WORDS,
+        _forward_log,
+        Truth("slow-host", "pipe", r"forwarder|words\.log"),
+    ),
+    Case(
+        "wget-waits-between-pages",
+        without_root(CRAWL),
+        _pace_wget,
+        Truth("slow-host", "sleep", "(?i)wgetrc|sleep_between|xsleep"),
+    ),
+    Case(
+        "compiler-checks-licence",  # the wrapper waits for a child, which sleeps
+        BUILD,
+        _check_licence,
+        Truth("slow-host", "child sleep", "licence"),
+    ),
+    Case(
+        "redis-cache-gone-cold",  # as many requests in the same time, so only the metric shows it
+        HITS,
+        lambda host: host.sh("redis-cli del b c d"),
         Truth("slow-host", "unknown"),
     ),
 ]
