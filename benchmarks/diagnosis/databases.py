@@ -39,17 +39,17 @@ POSTGRESQL = Workload(
 _DB = POSTGRESQL.apps["db"]
 
 
-def _query(name: str, run: str, **keys: object) -> Workload:
+def query(name: str, run: str, **keys: object) -> Workload:
     apps = {"db": _DB, name: {"run": run, "after": "db", **keys}}
     return replace(POSTGRESQL, name=name, apps=apps, limits={"db": ["cpu"], name: ["peer"]})
 
 
-SELECTS = _query(
+SELECTS = query(
     "selects",
     f"{POSTGRES}/pgbench -h 127.0.0.1 -U bench -n -S -t {sized(6000)} postgres",
     metrics="pgbench",
 )
-VACUUM = _query(
+VACUUM = query(
     "vacuum",
     f"yes 'vacuum (disable_page_skipping) pgbench_accounts;' | head -{sized(130)} | {PSQL} -q",
 )

@@ -28,13 +28,17 @@ _RECIPES = {
         for name in ("signups.js", "batches.js", "visits.js", "backend.js", "invoices.py")
     },
     **{
+        name: f"install $from/{name} bin/"
+        for name in ("teams.py", "accounts.py", "postings.py", "deliver.py", "syslogd", "tiles.js")
+    },
+    **{
         name: f"mpicc {_CC} $from/{name}.c -o bin/{name}"
-        for name in ("stencil", "farm", "particles")
+        for name in ("stencil", "farm", "particles", "climate")
     },
     "libcompat.so": "cc -O1 -shared -fPIC $from/compat.c -o data/libcompat.so",
     **{
         name: f"javac -J-XX:TieredStopAtLevel=1 -d bin $from/{name}.java"
-        for name in ("Orders", "Bookings")
+        for name in ("Orders", "Bookings", "Stock", "Checkout")
     },
     "graph": "go build -o bin/graph $from/graph.go",
     "locale": "localedef -i en_US -f ISO-8859-1 data/en_US",

@@ -205,16 +205,16 @@ ZSTD_THREADS = replace(
 )
 
 
-def _write_project(hosts: Mapping[str, Host]) -> None:
+def write_project(host: Host) -> None:
     body = "{ int s = 0; while (n--) s += n * s % 7; return s; }"
     functions = "\n".join(f"int f{number}(int n) {body}" for number in range(150))
-    hosts["node1"].write("/tmp/src/unit.c", functions)
-    hosts["node1"].write("/tmp/src/Makefile", "%.o: unit.c\n\tcc -O2 -c $< -o $@")
+    host.write("/tmp/src/unit.c", functions)
+    host.write("/tmp/src/Makefile", "%.o: unit.c\n\tcc -O2 -c $< -o $@")
 
 
 MAKE = replace(
     alone(one_app("make", f"make -s -j4 -C /tmp/src $(seq -f %g.o {sized(20)})", "cpu child")),
-    prepare=_write_project,
+    prepare=lambda hosts: write_project(hosts["node1"]),
 )
 
 

@@ -4,6 +4,7 @@ from benchmarks.diagnosis.cases import (
     computing,
     cores,
     healthy,
+    held_out,
     limits,
     pauses,
     servers,
@@ -12,6 +13,6 @@ from benchmarks.diagnosis.cases import (
 
 CASES = {
     case.name: case
-    for theme in (computing, cores, limits, waiting, servers, pauses, healthy)
+    for theme in (computing, cores, limits, waiting, servers, pauses, healthy, held_out)
     for case in theme.CASES
 }

@@ -26,8 +26,8 @@ from tests.bed import Host
 
 QUOTA = r"cfs_quota|cpu\.max|\.slice"
 CPUS = "(?i)cpuset|affinity|CPUs? [0-9]"
-_TURN_SECONDS = 1.6
-_ALL_CORES = 64
+TURN_SECONDS = 1.6
+ALL_CORES = 64
 
 
 def _nice_beside_indexer(host: Host) -> None:
@@ -40,21 +40,21 @@ def _rotate_logs(host: Host) -> None:
     host.hog("logrotate", 5, beside="bzip2")
 
 
-def _turn(host: Host) -> float:
-    return 0.3 + THREE.index(host.name) * _TURN_SECONDS
+def turn(host: Host) -> float:
+    return 0.3 + THREE.index(host.name) * TURN_SECONDS
 
 
 def _cap_in_turn(host: Host) -> None:
     def cap(cores: float) -> None:
         host.quota(cores, only="stencil")
 
-    cap(_ALL_CORES)  # the rank must start in its cgroup
-    host.at("stencil", (_turn(host), lambda: cap(0.1)), (_TURN_SECONDS, lambda: cap(_ALL_CORES)))
+    cap(ALL_CORES)  # the rank must start in its cgroup
+    host.at("stencil", (turn(host), lambda: cap(0.1)), (TURN_SECONDS, lambda: cap(ALL_CORES)))
 
 
 def _compress_in_turn(host: Host) -> None:
-    job = f"timeout {_TURN_SECONDS} xz -1 -c /dev/urandom"
-    host.at("stencil", (_turn(host), lambda: host.start(job, 8)))
+    job = f"timeout {TURN_SECONDS} xz -1 -c /dev/urandom"
+    host.at("stencil", (turn(host), lambda: host.start(job, 8)))
 
 
 CASES = [
