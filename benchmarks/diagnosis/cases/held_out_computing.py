@@ -8,9 +8,10 @@ from benchmarks.diagnosis.case import THREE, Case, Truth
 from benchmarks.diagnosis.cases import held_out_jobs as jobs
 from benchmarks.diagnosis.cases import held_out_services as services
 from benchmarks.diagnosis.databases import POSTGRESQL
-from benchmarks.diagnosis.workloads import JVM, with_timeout, without_root
+from benchmarks.diagnosis.workloads import with_timeout, without_root
 from tests.bed import Host
 
+_PERIODIC = "-XX:G1PeriodicGCInterval=15 -XX:-G1PeriodicGCInvokesConcurrent"
 _COLLECTOR = "G1|GC|Serial|Mark|Compact|Evacuat|[Cc]ollect"
 
 
@@ -115,10 +116,8 @@ CASES = [
     ),
     Case(
         "jvm-collects-on-a-timer",
-        without_root(JVM),
-        lambda host: host.setenv(
-            JAVA_TOOL_OPTIONS="-XX:G1PeriodicGCInterval=60 -XX:-G1PeriodicGCInvokesConcurrent"
-        ),
+        without_root(jobs.STOCK),
+        lambda host: host.setenv(JAVA_TOOL_OPTIONS=f"{jobs.NO_EXPLICIT_GC} {_PERIODIC}"),
         Truth("slow-host", "gc", f"JAVA_TOOL_OPTIONS|{_COLLECTOR}"),
     ),
     Case(

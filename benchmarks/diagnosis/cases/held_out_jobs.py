@@ -55,7 +55,7 @@ DELIVER = prepared(
     replace(_python("deliver", 280, "sleep"), needs=["deliver.py", "syslogd"]), _start_syslog
 )
 STARTS = one_app("starts", repeat(14, "python3 -c 'import argparse, json, logging'"), "cpu child")
-_DRAW = f"for n in range({sized(6000)}): (bytes([n % 256]) * 1000000).count(10, 0, 200000)"
+_DRAW = f"for n in range({sized(4500)}): (bytes([n % 256]) * 1000000).count(10, 0, 200000)"
 FRAMES = one_app("frames", f"python3 -c '{_DRAW}'", "cpu")
 TALLY = one_app("tally", f"perl -ne '$seen{{$_}}++ for split' {texts(36)}", "cpu", "text")
 TILES = alone(one_app("tiles", f"node /run/bed/bin/tiles.js {sized(80)}", "cpu", "tiles.js"))
@@ -103,12 +103,12 @@ PAGES = prepared(
 
 def _write_logs(host: Host) -> None:
     host.sh(f"mkdir /var/tmp/logs; cd /var/tmp/logs; cat $(yes {TEXT} | head -40) | split -b 4M")
-    host.disk_limit("read_bps", 100 << 20, only="grep")  # as a hard disk has
+    host.disk_limit("read_bps", 350 << 20, only="grep")  # as a SATA disk has
     host.memory_limit(96, only="grep")
 
 
 LOGS = prepared(
-    one_app("logs", repeat(18, "grep -rc ERROR /var/tmp/logs | cksum"), "cpu", "text"), _write_logs
+    one_app("logs", repeat(45, "grep -rc ERROR /var/tmp/logs | cksum"), "cpu", "text"), _write_logs
 )
 
 

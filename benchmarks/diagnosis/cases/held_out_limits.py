@@ -84,7 +84,7 @@ CASES = [
     Case(
         "one-stage-of-pipeline-under-quota",
         PIPELINE,
-        lambda host: host.quota(0.15, only="gzip"),
+        lambda host: host.quota(0.19, only="gzip"),
         Truth("slow-host", "quota", QUOTA),
     ),
     Case(
@@ -163,7 +163,7 @@ CASES = [
     Case(
         "mpi-rank-on-slow-volume",
         jobs.CLIMATE,
-        lambda host: host.disk_limit("write_iops", 22, only="climate"),
+        lambda host: host.disk_limit("write_iops", 35, only="climate"),
         Truth("slow-host", "disk", _RESTART),
         against="healthy",
     ),
