@@ -1,8 +1,9 @@
 """Reading the context file of a `waits` recording."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 
 from fleetprof.formats.context_lines import (
@@ -16,6 +17,7 @@ from fleetprof.formats.context_lines import (
 )
 from fleetprof.formats.lines import Lines
 from fleetprof.model.context import Cgroup, Connection, Context, Neighbour
+from fleetprof.model.profiles import Span
 from fleetprof.model.readings import Metric, Note, Reading, Scalar, Series, Values
 from fleetprof.model.wall_time import Endpoint, Party
 
@@ -29,6 +31,8 @@ METRICS = (THROTTLED, MEMORY_HITS, ROUND_TRIP, RETRANSMITS, NEIGHBOUR_CPU)
 _MOST_CHARTED = 4  # peers, and neighbours
 _LEAST_CHARTED_CORES = 0.05  # that a neighbour uses on average
 _MOST_NEIGHBOURS = 20
+_ALL_THE_TIME = 0.9  # of the time between two looks, which the kernel counts in ticks
+_Counted = tuple[Span, Traffic]
 _SOCKET_NOTES = {
     "many": "It has too many connections or processes to follow, so the counts are of some only.",
     "hidden": "Its connections cannot be seen, as is so without root in another network namespace.",
@@ -138,10 +142,12 @@ def _cgroup(looks: list[Look]) -> Cgroup:
     )
 
 
-def _traffic(looks: list[Look]) -> dict[tuple[Endpoint, Endpoint, bool], list[Traffic]]:
+def _traffic(looks: list[Look]) -> dict[tuple[Endpoint, Endpoint, bool], list[_Counted]]:
     rows = defaultdict(list)
-    for row in (row for look in looks for row in look.get("connections", ())):
-        rows[Endpoint(*row["local"]), Endpoint(*row["remote"]), row["outgoing"]].append(row)
+    for before, look in zip([looks[0], *looks], looks, strict=False):
+        for row in look.get("connections", ()):
+            ends = Endpoint(*row["local"]), Endpoint(*row["remote"]), row["outgoing"]
+            rows[ends].append(((before["t"], look["t"]), row))
     return rows
 
 
@@ -151,8 +157,9 @@ def _connections(looks: list[Look]) -> list[Connection]:
 
 
 def _connection(
-    local: Endpoint, remote: Endpoint, is_outgoing: bool, rows: list[Traffic]
+    local: Endpoint, remote: Endpoint, is_outgoing: bool, counted: list[_Counted]
 ) -> Connection:
+    rows = [row for _, row in counted]
     least = [row["least_rtt"] for row in rows if "least_rtt" in row]
     sending = [row["sending"] for row in rows if "sending" in row]
     limited = [row["receiver_limited"] for row in rows if "receiver_limited" in row]
@@ -166,11 +173,26 @@ def _connection(
         segments_sent=sum(row.get("segments_sent", 0) for row in rows),
         segments_received=sum(row.get("segments_received", 0) for row in rows),
         retransmits=sum(row.get("retransmits", 0) for row in rows),
+        out_of_order=sum(row.get("out_of_order", 0) for row in rows),
         bytes_sent=sum(row.get("bytes_sent", 0) for row in rows),
         bytes_received=sum(row.get("bytes_received", 0) for row in rows),
         sending_seconds=sum(sending) / 1e6 if sending else None,
         receiver_limited_seconds=sum(limited) / 1e6 if limited else None,
+        silences=tuple(_silences(counted)),
     )
+
+
+def _silences(counted: list[_Counted]) -> Iterator[Span]:
+    def is_silent(one: _Counted) -> bool:
+        (start, end), row = one
+        busy = (row.get("sending", 0) - row.get("receiver_limited", 0)) / 1e6
+        # The kernel counts a byte as sent once it has been acknowledged.
+        return row.get("bytes_sent") == 0 and busy >= _ALL_THE_TIME * (end - start) > 0
+
+    for is_taken, some in groupby(counted, is_silent):
+        spans, rows = zip(*some, strict=True)
+        if is_taken and any(row.get("retransmits") for row in rows):
+            yield spans[0][0], spans[-1][1]
 
 
 def _mean_rtt(rows: Iterable[Traffic]) -> float | None:

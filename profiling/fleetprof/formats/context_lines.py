@@ -57,6 +57,7 @@ class Traffic(TypedDict):
     segments_sent: NotRequired[Count]
     segments_received: NotRequired[Count]
     retransmits: NotRequired[Count]
+    out_of_order: NotRequired[Count]
     bytes_sent: NotRequired[Count]
     bytes_received: NotRequired[Count]
     sending: NotRequired[Count]

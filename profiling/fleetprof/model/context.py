@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from fleetprof.model.profiles import Span
 from fleetprof.model.wall_time import Endpoint, Party
 
 
@@ -36,10 +37,12 @@ class Connection:
     segments_sent: int = 0  # of data
     segments_received: int = 0
     retransmits: int = 0
+    out_of_order: int = 0  # of those received, as all are that follow a lost one
     bytes_sent: int = 0
     bytes_received: int = 0
     sending_seconds: float | None = None  # with data unsent or not yet acknowledged
     receiver_limited_seconds: float | None = None  # of those, held up by a full receiver
+    silences: Sequence[Span] = ()  # in which it sent data again, and none was acknowledged
 
 
 @dataclass(frozen=True, slots=True)

@@ -52,6 +52,12 @@ class HostClock:
             context.neighbours = [
                 replace(one, start=self(one.start), end=self(one.end)) for one in context.neighbours
             ]
+            context.connections = [
+                replace(one, silences=[(self(start), self(end)) for start, end in one.silences])
+                if one.silences
+                else one
+                for one in context.connections
+            ]
         return reading.move_series(self)
 
     def _all(self, times: FloatArray) -> FloatArray:

@@ -15,6 +15,7 @@ from fleetprof.analysis.peers import app_groups
 from fleetprof.model.wall_time import Party
 from tests.synthetic_waits import add, blocked, empty_run, queued, runs
 from tests.unit.diagnose.fleets import (
+    LATCH,
     LOOKUP,
     NAPS,
     P99,
@@ -23,7 +24,9 @@ from tests.unit.diagnose.fleets import (
     STORE,
     SYNCS,
     WORK,
+    asks,
     blamed,
+    calls,
     clients,
     fleet,
     measured,
@@ -97,6 +100,17 @@ def over_a_link(usual_round_trip=0.0002, **link):
     return cause(clients(4.0, link, usual_link={"least_rtt": usual_round_trip}))
 
 
+def from_outside(out_of_order):
+    usual = {PARSE: 1.0, asks("node9"): 1.0}
+    link = calls("node2", "node9", out_of_order=round(1000 * out_of_order))
+    return cause(fleet(usual | {asks("node9"): 4.0}, usual, odd_context={"connections": [link]}))
+
+
+def parked_in(on_other_hosts):
+    run = service({LOOKUP: 0.5, LATCH: 3.0}, 3.0, usual={LOOKUP: 0.5, LATCH: 3 * on_other_hosts})
+    return slow_host(run).function
+
+
 def among_scattered_peers(spreads):
     step = 0.2
     peer, *others = (2 * math.exp(n * step) for n in (0, -1, -1, 1, 1))
@@ -156,6 +170,7 @@ EDGES = {
 
     "SERVER_AT_WORK": (
         lambda x: cause(service({SYNCS: 4 * x}, 4.0, link=SLOW_LINK)), "network", "disk"),
+    "PARKED_ELSEWHERE": (parked_in, "await_standby", None),
     "LINK_DELAY": (
         lambda x: over_a_link(0.01, least_rtt=0.01 * x + limits.LINK_DELAY_SECONDS),
         "peer", "network"),
@@ -164,6 +179,7 @@ EDGES = {
     "LOSSY": (
         lambda x: over_a_link(requests=50_000, retransmits=round(100_000 * x)), "peer", "network"),
     "LOSSY_SEGMENTS": (lambda x: over_a_link(requests=20, retransmits=x), "peer", "network"),
+    "OUT_OF_ORDER": (from_outside, "peer", "network"),
     "BULK_BYTES": (
         lambda x: over_a_link(bytes_sent=x, answered=0, sending_seconds=5.0), "peer", "network"),
     "BULK_RATIO": (

@@ -18,6 +18,7 @@ PORT, ROUND_TRIP = 6379, 0.0002
 LISTENS = blocked("peer", "main;next_request", call="epoll_wait", is_idle=True)
 LOOKUP = runs("main;lookup")
 SYNCS = blocked("disk", "main;commit", call="fsync", target="/data/wal")
+LATCH = blocked("pipe", "main;await_standby", call="epoll_wait", is_idle=True)
 NAPS = blocked("sleep", "main;back_off", call="clock_nanosleep")
 
 
@@ -122,10 +123,12 @@ def wired(apps, connections):
     return run
 
 
-def service(odd, wait, *, usual_wait=0.5, own=0.5, link=None, every_link=None, clients=2):
+def service(
+    odd, wait, *, usual=None, usual_wait=0.5, own=0.5, link=None, every_link=None, clients=2
+):
     """Clients on node4 and up ask `db` on three hosts, and wait `wait` for node2."""
     servers, callers = ("node1", "node2", "node3"), [f"node{4 + n}" for n in range(clients)]
-    apps = {(host, "db"): odd if host == "node2" else {LOOKUP: 0.5} for host in servers}
+    apps = {(host, "db"): odd if host == "node2" else usual or {LOOKUP: 0.5} for host in servers}
     waits = {asks(host): wait if host == "node2" else usual_wait for host in servers}
     apps |= {(host, "load"): {PARSE: own} | waits for host in callers}
     connections = {

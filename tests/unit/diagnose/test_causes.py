@@ -423,6 +423,13 @@ def test_a_callee_that_the_peers_never_run_is_named_and_not_its_caller():
     assert slow_host(fleet(usual | more, usual)).function == "deflate"
 
 
+def test_a_named_function_beside_a_stripped_one_does_not_stand_in_for_it():
+    usual = {runs("main;read_file;copy"): 0.03, PARSE: 1.5}
+    more = {runs("main;read_file;copy"): 0.5, runs("main;read_file;clear"): 0.5}
+    more[runs("md5sum+0x2000;md5sum+0x3000;md5sum+0x40c0")] = 2.3
+    assert slow_host(fleet(usual | more, usual)).function == "md5sum+0x40c0"
+
+
 def test_a_wait_that_shrank_does_not_explain_a_lower_rate():
     def threads(seconds):
         return {"load": {NAPS: 4.0}, "reader": {NAPS: seconds}}

@@ -4,6 +4,7 @@ import pytest
 
 from tests.synthetic_waits import add, blocked, empty_run, queued, runs
 from tests.unit.diagnose.fleets import (
+    LATCH,
     LOOKUP,
     PARSE,
     PORT,
@@ -91,6 +92,24 @@ def test_the_host_for_which_a_ring_waits_though_all_end_together(extra, cause, f
         add(run, host, "load", {"load": WORK | waits}, context=context)
     (finding,) = findings(run)
     assert told(finding) == ("node2", "load", cause, function, culprit)
+
+
+def test_a_server_that_seems_idle_where_its_peers_never_wait():
+    finding = slow_host(service({LOOKUP: 0.5, LATCH: 3.0}, wait=3.0))
+    assert told(finding)[:4] == ("node2", "db", "peer", "await_standby")
+    assert finding.text.endswith(", where await_standby waits 3.0 s")
+    assert finding.next_step == "Look at await_standby in the flame graph of wall time on node2."
+
+
+def test_of_two_such_waits_neither_is_named():
+    other = blocked("pipe", "main;await_flush", call="epoll_wait", is_idle=True)
+    finding = slow_host(service({LOOKUP: 0.5, LATCH: 3.0, other: 3.0}, wait=3.0))
+    assert told(finding)[:4] == ("node2", "db", "peer", None)
+    assert finding.next_step == "Look at db in the flame graph of wall time on node2."
+
+
+def test_segments_out_of_order_are_no_loss_if_their_sender_sent_none_again():
+    assert blamed(clients(4.0, {"out_of_order": 500})) == [("node2", "peer")]
 
 
 @EACH_LINK

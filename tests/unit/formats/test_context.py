@@ -174,6 +174,27 @@ def test_series_are_of_the_peers_and_neighbours_that_matter(read):
     assert len(surveyed.context.connections) == 9
 
 
+@pytest.mark.parametrize(
+    ("second", "silences"),
+    [
+        ({"retransmits": 2}, ((11, 13),)),
+        ({}, ()),
+        ({"retransmits": 2, "bytes_sent": 1}, ()),
+        ({"retransmits": 2, "sending": 500_000}, ()),
+        ({"retransmits": 2, "receiver_limited": 1_000_000}, ()),
+    ],
+    ids=["silent", "nothing sent again", "acknowledged", "with a rest", "a full receiver"],
+)
+def test_a_silence_is_where_nothing_that_is_sent_again_is_acknowledged(read, second, silences):
+    def look(time, **counts):
+        ends = {"local": ["10.0.0.1", 0], "remote": ["10.0.0.2", 80], "outgoing": True, "new": 0}
+        return {"t": time, "connections": [ends | {"bytes_sent": 0, "sending": 1_000_000} | counts]}
+
+    looks = look(11, bytes_sent=9), look(12, **second), look(13), look(14, bytes_sent=9)
+    (connection,) = read({"t": 10}, *looks).context.connections
+    assert connection.silences == silences
+
+
 def test_the_slice_in_which_an_app_moves_under_a_quota_is_judged_by_the_next(read):
     looks = {"t": 10}, {"t": 11, "moved": True}, {"t": 12, "throttled": [0.5, SETTING]}
     assert spent([(10, busy(1, 0.5)), (11, busy(1, 0.5))], read(*looks))[10, QUOTA] == 0.5

@@ -12,10 +12,10 @@ from fleetprof.agent.waits import log
 from fleetprof.agent.waits.log import GONE, OURS, READY, Log
 from fleetprof.formats.waits import read_waits
 from fleetprof.formats.waits_rows import in_one
-from fleetprof.model.context import Context, Neighbour
+from fleetprof.model.context import Connection, Context, Neighbour
 from fleetprof.model.names import Names
 from fleetprof.model.profiles import StackTable
-from fleetprof.model.wall_time import Party
+from fleetprof.model.wall_time import Endpoint, Party
 from fleetprof.store.captures import HostClock
 
 ORIGIN = 1000.0
@@ -230,12 +230,15 @@ def test_a_denied_file_has_its_remedy(file):
     assert note.tone == "quiet"
 
 
-def test_rows_and_neighbours_move_to_the_controllers_clock(file):
+def test_rows_neighbours_and_silences_move_to_the_controllers_clock(file):
     reading = file.row(0.5).cut().read()
     reading.context = Context(neighbours=[Neighbour(Party("rsync", 9), 1.0, ORIGIN, ORIGIN + 1)])
+    ends = Endpoint("10.0.0.1", 0), Endpoint("10.0.0.2", 80)
+    reading.context.connections = [Connection(*ends, True, silences=[(1.0, 2.0)])]
     before = reading.wall_time
     HostClock([{"t": 0.0, "shift": 50.0}]).move(reading)
     (neighbour,) = reading.context.neighbours
     assert reading.wall_time.span == (neighbour.start, neighbour.end) == (ORIGIN + 50, ORIGIN + 51)
+    assert reading.context.connections[0].silences == [(51.0, 52.0)]
     both = in_one([reading.wall_time, before])
     assert (both.span, both.seconds.sum()) == ((ORIGIN, ORIGIN + 51), 2)

@@ -9,7 +9,7 @@ from fleetprof.protocol.onhost import Json
 
 _COUNTS = (
     *("segments_sent", "segments_received", "retransmits", "bytes_sent", "bytes_received"),
-    *("sending", "receiver_limited"),
+    *("sending", "receiver_limited", "out_of_order"),
 )
 _MOST_PEERS, _MOST_PORTS, _MOST_PROCESSES = 1024, 1024, 256
 _NO_RTT = 0xFFFFFFFF

@@ -13,7 +13,8 @@ _REQUEST, _QUEUES = struct.Struct("=BBBxI"), struct.Struct("=II4xI")
 _INFO = 2
 _FAR_US, _RECENT_US = 1000, 500_000
 _MOST_LIMITED = 0.25  # of its time sending, for the link and not the receiver to hold it back
-_BASIC, _LATER = struct.Struct("=2xB13xI4xI16xI4xII8xI28xI"), struct.Struct("=120xQQ8xIIII8xQQ44xI")
+_BASIC = struct.Struct("=2xB13xI4xI16xI4xII8xI28xI")
+_LATER = struct.Struct("=120xQQ8xIIII8xQQ40xII")
 
 
 class Info:
@@ -26,11 +27,11 @@ class Info:
         self.rtt, self.retransmits = basic[6:]  # other times are in microseconds
         later: tuple[int | None, ...] = _LATER.unpack_from(raw.ljust(_LATER.size, b"\0"))
         if len(raw) < _LATER.size:
-            ends = (128, 136, 148, 152, 156, 160, 176, 184, 232)
+            ends = (128, 136, 148, 152, 156, 160, 176, 184, 228, 232)
             later = tuple(one if end <= len(raw) else None for one, end in zip(later, ends))
         self.bytes_sent, self.bytes_received, self.unsent, self.least_rtt = later[:4]
         self.segments_received, self.segments_sent = later[4:6]
-        self.sending, self.receiver_limited, self.window = later[6:]
+        self.sending, self.receiver_limited, self.out_of_order, self.window = later[6:]
 
 
 def dump(link: netlink.Netlink, family: int, protocol: int) -> dict[int, bytes]:

@@ -13,7 +13,7 @@ from fleetprof.analysis.diagnose.explain import Explanation, limit_of, on_cpu
 from fleetprof.analysis.diagnose.follow import Source, follow
 from fleetprof.analysis.diagnose.links import Traffic
 from fleetprof.analysis.diagnose.pace import seconds_by_thread
-from fleetprof.analysis.diagnose.sentences import DOINGS, next_step
+from fleetprof.analysis.diagnose.sentences import DOINGS
 from fleetprof.analysis.diagnose.subjects import named, with_variant
 from fleetprof.analysis.diagnose.usual import Usual
 from fleetprof.analysis.findings import Finding
@@ -241,7 +241,7 @@ def _finding(limit: _Limit, variant: str | None, also: list[str]) -> Finding:
         who = client.app if source.seen_on else named(client.app, hosts)
         to = f", {named(source.app, hosts)}" if found.cause == "peer" else f" of {source.host}"
         what = f"{who} is limited by {_LIMITS[found.cause]}{to if source.seen_on else ''}"
-    why, step = source.phrase, next_step(found, source.host)
+    why, step = source.phrase, source.next_step
     if limit.thread:
         name, share = limit.thread
         most = f", most of all in {found.function}" if found.function else ""

@@ -8,7 +8,7 @@ from fleetprof.analysis.account.entries import Account, account_of, typical_roun
 from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.explain import Explanation, explain, limit_of
 from fleetprof.analysis.diagnose.links import Server, Traffic
-from fleetprof.analysis.diagnose.sentences import phrase
+from fleetprof.analysis.diagnose.sentences import about, next_step, phrase
 from fleetprof.analysis.diagnose.usual import Usual
 from fleetprof.model.profiles import Span
 from fleetprof.model.run import Execution
@@ -16,6 +16,13 @@ from fleetprof.model.selection import grouped
 from fleetprof.model.wall_profiles import context_of
 
 _MOST_HOPS = 4  # services may wait for one another in a ring
+
+
+class Parked(NamedTuple):
+    """A server's wait that looks like one for work, but that the app's other hosts lack."""
+
+    function: str
+    seconds: float
 
 
 class Source(NamedTuple):
@@ -27,10 +34,27 @@ class Source(NamedTuple):
     trail: tuple[str, ...] = ()  # a sentence for each wait that led there
     link: str | None = None  # what is wrong with it
     seen_on: str | None = None  # the client's host, if the explanation is of its account
+    parked: Parked | None = None
+
+    @property
+    def function(self) -> str | None:
+        """One of `app`, and never its client's."""
+        if self.parked:
+            return self.parked.function
+        return None if self.seen_on else self.explanation.function
 
     @property
     def phrase(self) -> str:
-        return phrase(self.explanation) + (f", where {self.link}" if self.link else "")
+        parked = self.parked and f"{self.parked.function} waits {about(self.parked.seconds)}"
+        there = self.link or parked
+        return phrase(self.explanation) + (f", where {there}" if there else "")
+
+    @property
+    def next_step(self) -> str:
+        if self.seen_on and self.app and not self.link:  # the peer is profiled already
+            what = self.function or self.app
+            return f"Look at {what} in the flame graph of wall time on {self.host}."
+        return next_step(self.explanation, self.host)
 
     @property
     def placed_phrase(self) -> str:
@@ -69,7 +93,9 @@ def follow(
     if served and own:
         source = follow(traffic, served, own, hops + 1)
         return source._replace(trail=(*trail, *source.trail))
-    return Source(server.host, app, found._replace(cause="peer"), seen_on=client.host)
+    parked = _parked(traffic, served, found) if served else None
+    awaited = found._replace(cause="peer")
+    return Source(server.host, app, awaited, seen_on=client.host, parked=parked)
 
 
 def follow_among_peers(traffic: Traffic, own: Account, usual: Usual, found: Explanation) -> Source:
@@ -117,12 +143,7 @@ def _explain_server(traffic: Traffic, served: Account, is_link_bad: bool) -> Exp
 
     One that is no busier than those leaves the blame to its link, if that is bad.
     """
-    first = served.executions[0]
-    same = (e for e in traffic.executions if (e.app, e.round) == (first.app, first.round))
-    alike = (one for one in same if one.host != first.host)
-    hosts = list(grouped(alike, lambda one: one.host).values())[:16]
-    others = [one for own in hosts if (one := account_of(own, served.window, served.span))]
-    if not others:
+    if not (others := _on_other_hosts(traffic, served)):
         return limit_of(served)
     usual = Usual(others)
     requests = [sum(map(requests_to, one.executions)) for one in (served, *others)]
@@ -133,3 +154,29 @@ def _explain_server(traffic: Traffic, served: Account, is_link_bad: bool) -> Exp
     if found and found.activity:
         return found
     return None if is_link_bad else limit_of(served)
+
+
+def _on_other_hosts(traffic: Traffic, served: Account) -> list[Account]:
+    first = served.executions[0]
+    same = (e for e in traffic.executions if (e.app, e.round) == (first.app, first.round))
+    alike = (one for one in same if one.host != first.host)
+    hosts = list(grouped(alike, lambda one: one.host).values())[:16]
+    return [one for own in hosts if (one := account_of(own, served.window, served.span))]
+
+
+def _parked(traffic: Traffic, served: Account, found: Explanation) -> Parked | None:
+    """As PostgreSQL is for a standby's answer: on the same latch as when it has nothing to do."""
+
+    def waits(account: Account) -> dict[str, float]:
+        # A wait for a peer may just be for the client's next request.
+        return account.sums(lambda e: e.function if e.activity.cause != "peer" else None)
+
+    others = list(map(waits, _on_other_hosts(traffic, served)))
+    own = [
+        Parked(function, seconds)
+        for function, seconds in waits(served).items()
+        if seconds >= limits.MOST_OF_A_GAP * found.seconds
+        and all(one.get(function, 0.0) < limits.PARKED_ELSEWHERE * seconds for one in others)
+    ]
+    # Of several, nothing says which holds the request.
+    return own[0] if others and len(own) == 1 else None

@@ -263,9 +263,10 @@ def _innermost(scored: list[tuple[float, Excess]], tally: Tally, peers: Peers) -
             or is_whole
         ):
             inner.append(excess)
-    # A library's entry point says more than the stripped function below it.
-    legible = [one for one in inner if is_own(Frame(_name(one)))]
     deepest = max(inner, key=_innerness)
+    # A library's entry point says more than the stripped function below it, whose time it has.
+    above = (one for one in inner if one.seconds >= limits.NEARLY_ALL * deepest.seconds)
+    legible = [one for one in above if is_own(Frame(_name(one)))]
     return max(legible, key=_innerness) if legible and is_stripped(_name(deepest)) else deepest
 
 

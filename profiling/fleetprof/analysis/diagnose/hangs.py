@@ -11,7 +11,7 @@ from fleetprof.analysis.diagnose.explain import Explanation
 from fleetprof.analysis.diagnose.follow import Source, follow
 from fleetprof.analysis.diagnose.links import Traffic, traffic_in
 from fleetprof.analysis.diagnose.pace import measuring_began, of_one_thread
-from fleetprof.analysis.diagnose.sentences import DOINGS, next_step
+from fleetprof.analysis.diagnose.sentences import DOINGS
 from fleetprof.analysis.diagnose.spins import sounds_like_waiting
 from fleetprof.analysis.diagnose.standings import (
     Standing,
@@ -200,7 +200,7 @@ def _finding(run: StoredRun, alike: list[_Hang]) -> Finding:
     last = f"in the last {seconds(standing.account.length)}"
     variant = run.variants.get(execution.round)
     text = f"{who} {what}{with_variant(variant)}: {last} {_doing(run, standing, source)}"
-    lines, step = [*source.trail, *_threads(standing)], next_step(found, source.host)
+    lines, step = [*source.trail, *_threads(standing)], source.next_step
     if waiters:
         place = Counter(one.function for one in waiters).most_common(1)[0][0]
         peers = count(len(waiters), "other rank" if execution.rank is not None else "other host")

@@ -49,9 +49,14 @@ class _Link:
     def loss(self) -> str | None:
         again = sum(one.retransmits for one in self.connections)
         sent = sum(one.segments_sent for one in self.connections)
-        if again < limits.LOSSY_SEGMENTS or again < limits.LOSSY * sent:
-            return None
-        return f"{again:,} of {max(sent, again):,} segments were sent again"
+        if again >= max(limits.LOSSY_SEGMENTS, limits.LOSSY * sent):
+            return f"{again:,} of {max(sent, again):,} segments were sent again"
+        # What a host outside the run has to send again shows only in the order of arrival.
+        late = sum(one.out_of_order for one in self.connections) if len(self.seen) == 1 else 0
+        received = sum(one.segments_received for one in self.connections)
+        if late >= max(limits.LOSSY_SEGMENTS, limits.OUT_OF_ORDER * received):
+            return f"{late:,} of {max(received, late):,} segments arrived out of order"
+        return None
 
     @cached_property
     def fullness(self) -> str | None:

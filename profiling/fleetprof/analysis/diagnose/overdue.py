@@ -57,7 +57,7 @@ def _finding(traffic: Traffic, late: Execution, others: Usual) -> Finding | None
         severity="critical",
         text=f"{source.host} is slow (at least {factor(took / usual)}){with_variant(variant)}: "
         + source.placed_phrase,
-        next_step=sentences.next_step(found, source.host),
+        next_step=source.next_step,
         evidence=(
             f"On {late.host}, {late.app} timed out after {seconds(took)}. "
             f"Those that finished took a median of {seconds(usual)}.",
@@ -66,7 +66,7 @@ def _finding(traffic: Traffic, late: Execution, others: Usual) -> Finding | None
         ),
         host=source.host,
         app=source.app,
-        function=None if source.seen_on else found.function,
+        function=source.function,
         variant=variant,
         rounds=rounds_of([late]),
         peers=tuple(one.host for one in ended),

@@ -133,8 +133,7 @@ def _by_gap(case: Case, group: Group) -> _Verdict:
         more = " for more work" * gap.higher_is_better
         is_whole = found.seconds >= limits.WHOLE_WORK * found.in_all
         words += f"; {sentences.about(found.usual)} is usual{more}" * is_whole
-    function = None if source.seen_on else source.explanation.function
-    return _Verdict(words, source.explanation.cause, function, *figures)
+    return _Verdict(words, found.cause, source.function, *figures)
 
 
 def _against(usual: PeerStats, shown: str, member: Member, group: Group) -> str:
@@ -214,13 +213,13 @@ def _next_step(case: Case, verdict: _Verdict, host: str, differs: list[str]) -> 
     if verdict.cause == "cpu" and verdict.function:
         return f"Look at {verdict.function} in the flame graph of {host} against its peers."
     if source and verdict.cause not in ("cpu", "unknown"):
-        return sentences.next_step(source.explanation, host)
+        return source.next_step
     if differs:
         return f"Make {host} like the others, and run again."
     if verdict.cause == "cpu":
         return f"Compare the input and the clock speed of {host} with the others'."
     if source:
-        return sentences.next_step(source.explanation, host)
+        return source.next_step
     if member.profiles:
         return f"Collect waits, to learn what it waits for on {host}."
     return "Collect perf-record and waits, to learn where its time goes."

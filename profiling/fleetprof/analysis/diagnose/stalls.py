@@ -14,7 +14,6 @@ from fleetprof.analysis.diagnose.follow import Source, follow
 from fleetprof.analysis.diagnose.links import Traffic
 from fleetprof.analysis.diagnose.pace import measuring_began, of_one_thread
 from fleetprof.analysis.diagnose.pauses import MOST_LULLS, Pause, pauses_of
-from fleetprof.analysis.diagnose.sentences import next_step
 from fleetprof.analysis.diagnose.subjects import named, with_variant
 from fleetprof.analysis.diagnose.usual import Usual
 from fleetprof.analysis.findings import Finding, first_lines
@@ -234,7 +233,7 @@ def _finding(run: StoredRun, alike: list[_Stall], variant: str | None) -> Findin
         kind="stall",
         severity="critical" if share >= limits.GRAVE_STALL else "warning",
         text=f"{who} stalled {when(pause.span)}{where}{with_variant(variant)}: {source.phrase}",
-        next_step=next_step(found, source.host),
+        next_step=source.next_step,
         evidence=tuple(lines),
         hosts=tuple(host for host in run.hosts if host in hosts),
         app=source.app,

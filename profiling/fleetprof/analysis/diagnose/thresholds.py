@@ -35,10 +35,12 @@ WHOLE_CHILD = 0.8  # of the wait for an extra child, from which the child's own 
 # Following a wait to its other end
 
 SERVER_AT_WORK = 0.3  # of a client's wait, for which its server is not idle, if it is to blame
+PARKED_ELSEWHERE = 0.05  # of a server's wait in a function, that its peers may have there too
 LINK_DELAY = 3.0  # times the round trip of the other links
 LINK_DELAY_SECONDS = 0.0005  # and this much more
 LOSSY = 0.005  # of segments, sent again
 LOSSY_SEGMENTS = 4
+OUT_OF_ORDER = 0.05  # of segments received, where the sender is not recorded
 BULK_BYTES = 1 << 16  # from which it is a transfer, and no conversation
 BULK_RATIO = 10.0  # times what comes back, that a transfer sends as well
 LINK_BUSY = 0.5  # of a transfer's time, with data that the link has yet to deliver
@@ -143,6 +145,7 @@ SAME_SCALE = 1.25  # within which the rest of a profile shows its weights to be 
 STALL_PACE = 0.25  # of the CPU time that it used each second before and after
 STANDSTILL_PACE = 0.05  # the same, where it waits for a disk or a peer as it always does
 STALL_SECONDS = 0.9
+OUTAGE_SPINNING = 0.8  # of the ranks' CPU time, while a link between them delivers nothing
 STALL_SHARE = 0.01  # of its life, in a long run
 STOP_SECONDS = 0.45  # for a signal or a freezer, which no program's own phase looks like
 STOPPED = 0.75  # of a slice, for the threads that were stopped

@@ -1,0 +1,103 @@
+"""A link that delivers nothing for a while, and holds up MPI ranks.
+
+They spin meanwhile, so their pace shows no lull and their account no wait.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fleetprof.analysis.account.entries import account_of
+from fleetprof.analysis.account.running import cpu_time_of
+from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.analysis.diagnose.explain import Explanation
+from fleetprof.analysis.diagnose.links import Traffic
+from fleetprof.analysis.diagnose.pace import measuring_began
+from fleetprof.analysis.diagnose.sentences import next_step
+from fleetprof.analysis.diagnose.subjects import with_variant
+from fleetprof.analysis.findings import Finding, first_lines
+from fleetprof.analysis.wording import amount, seconds
+from fleetprof.model.profiles import Span
+from fleetprof.model.run import Execution, StoredRun
+from fleetprof.model.selection import Selection, grouped, rounds_of
+from fleetprof.model.wall_profiles import context_of
+
+_MOST_RANKS = 8  # whose profiles show whether the whole job stood still
+
+
+class _Silence(NamedTuple):
+    span: Span
+    sender: Execution
+    receiver: str  # a host
+
+    @property
+    def seconds(self) -> float:
+        return self.span[1] - self.span[0]
+
+
+def outages(run: StoredRun) -> Iterator[Finding]:
+    ranks = (e for e in Selection(run, without=run.lost_hosts).executions if e.rank is not None)
+    jobs = grouped(ranks, lambda one: (one.app, one.round)).values()
+    found = [one for job in jobs if (one := _longest(run, job))]
+    for alike in grouped(found, lambda one: (one.app, one.variant, one.hosts)).values():
+        yield max(alike, key=lambda one: one.weight)
+
+
+def _silences(traffic: Traffic) -> Iterator[_Silence]:
+    for rank in traffic.executions:
+        context = context_of(rank)
+        least = max(limits.STALL_SECONDS, limits.STALL_SHARE * (rank.seconds or 0.0))
+        for connection in context.connections if context else ():
+            for span in connection.silences:
+                host = traffic.host_at(connection.remote.address, rank)
+                if host and host != rank.host and span[1] - span[0] >= least:
+                    yield _Silence(span, rank, host)
+
+
+def _longest(run: StoredRun, job: list[Execution]) -> Finding | None:
+    silences = sorted(_silences(Traffic(run, job)), key=lambda one: -one.seconds)
+    if not silences:
+        return None
+    (start, end), sender, receiver = longest = silences[0]
+    account = account_of(job[:_MOST_RANKS], span=longest.span)
+    time = cpu_time_of(account) if account else None
+    spinning = time.spinning_seconds / time.seconds if time and time.seconds else 0.0
+    if spinning < limits.OUTAGE_SPINNING:
+        return None
+    links = {
+        frozenset((one.sender.host, one.receiver)): one
+        for one in reversed(silences)
+        if one.span[0] < end and start < one.span[1]
+    }
+    # A host that is cut off has a part in each silent link. Of one link, either end may be.
+    ends = Counter(host for link in links for host in link)
+    hosts = tuple(host for host in run.hosts if ends[host] == max(ends.values()))
+    origin, variant = measuring_began(run), run.variants.get(sender.round)
+    share = longest.seconds / max(sender.seconds or 0.0, longest.seconds)
+    others = [
+        f"Nor did {one.receiver} acknowledge what {one.sender.host} sent."
+        for one in links.values()
+        if one is not longest
+    ]
+    return Finding(
+        kind="stall",
+        severity="critical" if share >= limits.GRAVE_STALL else "warning",
+        text=f"{sender.app} stalled from {seconds(max(0.0, start - origin))} to "
+        f"{seconds(end - origin)}{with_variant(variant)}: "
+        f"{receiver} acknowledged nothing that {sender.host} sent it",
+        next_step=next_step(Explanation("network", 0.0, None, 0.0), " and ".join(hosts[:2])),
+        evidence=(
+            f"Meanwhile its ranks spent {amount(100 * spinning, '%')} of their CPU time "
+            "waiting in MPI.",
+            *first_lines(others, 4),
+        ),
+        hosts=hosts,
+        app=sender.app,
+        variant=variant,
+        rounds=rounds_of([sender]),
+        cause="network",
+        culprit=receiver if receiver in hosts else sender.host,
+        start=max(0.0, start - origin),
+        end=end - origin,
+        weight=1 + share,
+    )

@@ -1,0 +1,46 @@
+"""MPI ranks that spin while a link between them delivers nothing."""
+
+import pytest
+
+from fleetprof.analysis.diagnose import thresholds as limits
+from tests.kinds_of_runs import BARRIER, WORK
+from tests.synthetic import START
+from tests.synthetic_waits import add, empty_run
+from tests.unit.diagnose.fleets import calls, findings
+
+
+def job(*links, seconds=2.0, spinning=1.0):
+    """After a second's work, the first host of each link gets no answer from the second."""
+    run, silences = empty_run(4), [(START + 1, START + 1 + seconds)]
+    plans = [{WORK: 1}, {BARRIER: seconds * spinning, WORK: seconds * (1 - spinning)}, {WORK: 1}]
+    for rank, host in enumerate(run.hosts):
+        own = [calls(*link, silences=silences) for link in links if link[0] == host]
+        add(run, host, "job", {"job": plans}, kind="mpi", rank=rank, context={"connections": own})
+    return run
+
+
+def test_of_one_link_both_ends_are_named():
+    (found,) = findings(job(("node2", "node3")))
+    assert found.text == (
+        "job stalled from 1.00 s to 3.00 s: node3 acknowledged nothing that node2 sent it"
+    )
+    assert (found.kind, found.cause, found.hosts) == ("stall", "network", ("node2", "node3"))
+
+
+def test_the_host_that_has_a_part_in_each_silent_link_is_named():
+    (found,) = findings(job(("node2", "node3"), ("node3", "node2"), ("node4", "node2")))
+    assert (found.hosts, found.culprit) == (("node2",), "node2")
+    assert found.evidence[1:] == ("Nor did node2 acknowledge what node4 sent.",)
+
+
+@pytest.mark.parametrize(("factor", "kinds"), [(0.95, []), (1.05, ["stall"])])
+def test_it_must_last_and_hold_the_ranks_up(factor, kinds):
+    for edge in (
+        {"seconds": factor * limits.STALL_SECONDS},
+        {"spinning": factor * limits.OUTAGE_SPINNING},
+    ):
+        assert [one.kind for one in findings(job(("node2", "node3"), **edge))] == kinds
+
+
+def test_a_long_collective_is_none_and_nor_is_a_silent_link_to_the_outside():
+    assert findings(job()) == findings(job(("node2", "node9"))) == []
