@@ -227,6 +227,9 @@ EDGES = {
     "BORNE_OUT": (borne_out, False, True),
     "ADDED_TIME": (
         lambda x: named({"f": 0.9, "g": 0.1 + 0.4 * x}, walls=(10, 12, 10)), [], ["f"]),
+    "CPU_IN_GAP": (
+        lambda x: named({"f": 0.1 + 2 * x, "g": 0.1}, times(HALVES, 0.2), walls=(10, 12, 10)),
+        [], ["f"]),
     "LAXER": (lambda x: among_exact_peers(limits.LEAST_SCATTER, x), True, False),
     "LIKELY": (caller_by_chance, "f", "step"),
     "LEAST_SCATTER": (among_exact_peers, False, True),

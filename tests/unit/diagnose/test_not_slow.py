@@ -134,3 +134,12 @@ def test_work_that_moves_between_functions_and_costs_nothing():
 def test_a_server_that_is_awaited_more_by_chance_and_works_no_longer():
     assert blamed(service({LOOKUP: 0.6}, 1.2)) == []
     assert blamed(service({LOOKUP: 1.2}, 1.2)) == [("node2", "cpu")]
+
+
+@pytest.mark.parametrize(("apart", "slow"), [(0.0, [("node2", "cpu")]), (0.03, [])])
+def test_a_share_must_stand_out_further_where_equal_hosts_differ_beyond_sampling(apart, slow):
+    """Three runs of SQLite, of 320 samples each, that end together by chance."""
+    usual = [{"step": 0.175 + n * apart, "seek": 0.24, "copy": 0.24 - n * apart} for n in (-1, 1)]
+    odd = {"step": 0.26, "seek": 0.2, "copy": 0.19}
+    run = profiled(usual[0], odd, usual[1], walls=1.3, samples=320, awake=1.0)
+    assert blamed(run) == slow

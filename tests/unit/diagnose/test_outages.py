@@ -25,11 +25,12 @@ def test_of_one_link_both_ends_are_named():
         "job stalled from 1.00 s to 3.00 s: node3 acknowledged nothing that node2 sent it"
     )
     assert (found.kind, found.cause, found.hosts) == ("stall", "network", ("node2", "node3"))
+    assert found.culprit == "the link of node2 and node3"
 
 
 def test_the_host_that_has_a_part_in_each_silent_link_is_named():
     (found,) = findings(job(("node2", "node3"), ("node3", "node2"), ("node4", "node2")))
-    assert (found.hosts, found.culprit) == (("node2",), "node2")
+    assert (found.hosts, found.culprit) == (("node2",), "the link of node2")
     assert found.evidence[1:] == ("Nor did node2 acknowledge what node4 sent.",)
 
 

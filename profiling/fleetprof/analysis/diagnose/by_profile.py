@@ -87,6 +87,8 @@ class Profiles:
         is_moved = not (awaited or excess.shares) and growth < limits.ADDED_TIME * excess.extra
         if is_moved and not outcomes.met and not outcomes.on_demand:
             return None
+        if confirmed and not awaited and _is_lost_in(excess, gaps):
+            return None
         if confirmed:
             cost_time = True
         elif outcomes.together or (flat_out and one is None):
@@ -141,6 +143,15 @@ class Profiles:
         theirs = median(blocked(one.member) for one in peers.tallies[:CROWD])
         longer = theirs - blocked(tally.member)
         return not mostly_sleeps(tally.member) and longer >= limits.AWAITED * peers.working.median
+
+
+def _is_lost_in(excess: Excess, gaps: list[Gap]) -> bool:
+    """Milliseconds of CPU time do not explain seconds on the clock."""
+    return all(
+        not gap.metric and excess.extra < limits.CPU_IN_GAP * (gap.value - gap.usual.median)
+        for gap in gaps
+        if gap.slowdown >= limits.CONFIRMED
+    )
 
 
 def _is_shared(one: Excess, peers: Peers) -> bool:

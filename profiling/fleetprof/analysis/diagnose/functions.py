@@ -115,7 +115,8 @@ def in_one_function(tally: Tally, peers: Peers, z: float, fixed_time: bool) -> E
         # Sampling moves time from one function to another, but adds none to the whole.
         borne_out = tally.working - peers.working.median >= limits.BORNE_OUT * excess.extra
         by_share = odds.exceeded(own_odds, limits.SLOW_FUNCTION) and (
-            score >= z or _clear_of_the_scatter(excess, score, tally, peers, z, borne_out)
+            (score >= z and (borne_out or score >= z * _roughness(tally, peers, cost)))
+            or _clear_of_the_scatter(excess, score, tally, peers, z, borne_out)
         )
         least = 1.0 if fixed_time else limits.SECONDS_BY_SHARE
         if by_seconds or (by_share and usual.exceeded(seconds, least, z=limits.LIKELY)):
@@ -187,6 +188,11 @@ def _clear_of_the_scatter(
     return (
         freedom > 0 and t_tail(score / math.sqrt(max(share, limits.LEAST_SCATTER)), freedom) <= risk
     )
+
+
+def _roughness(tally: Tally, peers: Peers, cost: FunctionCost) -> float:
+    """Hosts that share cores and caches can differ by more than sampling gives: by this factor."""
+    return math.sqrt(scatter(tally, peers.tallies, cost)[0])
 
 
 def scatter(suspect: Tally, peers: list[Tally], cost: FunctionCost) -> tuple[float, int]:

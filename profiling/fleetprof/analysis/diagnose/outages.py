@@ -16,7 +16,7 @@ from fleetprof.analysis.diagnose.pace import measuring_began
 from fleetprof.analysis.diagnose.sentences import next_step
 from fleetprof.analysis.diagnose.subjects import with_variant
 from fleetprof.analysis.findings import Finding, first_lines
-from fleetprof.analysis.wording import amount, seconds
+from fleetprof.analysis.wording import amount, listed, seconds
 from fleetprof.model.profiles import Span
 from fleetprof.model.run import Execution, StoredRun
 from fleetprof.model.selection import Selection, grouped, rounds_of
@@ -72,6 +72,7 @@ def _longest(run: StoredRun, job: list[Execution]) -> Finding | None:
     # A host that is cut off has a part in each silent link. Of one link, either end may be.
     ends = Counter(host for link in links for host in link)
     hosts = tuple(host for host in run.hosts if ends[host] == max(ends.values()))
+    where = listed(hosts, 3)
     origin, variant = measuring_began(run), run.variants.get(sender.round)
     share = longest.seconds / max(sender.seconds or 0.0, longest.seconds)
     others = [
@@ -85,7 +86,7 @@ def _longest(run: StoredRun, job: list[Execution]) -> Finding | None:
         text=f"{sender.app} stalled from {seconds(max(0.0, start - origin))} to "
         f"{seconds(end - origin)}{with_variant(variant)}: "
         f"{receiver} acknowledged nothing that {sender.host} sent it",
-        next_step=next_step(Explanation("network", 0.0, None, 0.0), " and ".join(hosts[:2])),
+        next_step=next_step(Explanation("network", 0.0, None, 0.0), where),
         evidence=(
             f"Meanwhile its ranks spent {amount(100 * spinning, '%')} of their CPU time "
             "waiting in MPI.",
@@ -96,7 +97,7 @@ def _longest(run: StoredRun, job: list[Execution]) -> Finding | None:
         variant=variant,
         rounds=rounds_of([sender]),
         cause="network",
-        culprit=receiver if receiver in hosts else sender.host,
+        culprit=f"the link of {where}",
         start=max(0.0, start - origin),
         end=end - origin,
         weight=1 + share,

@@ -89,6 +89,7 @@ AGAINST_THE_REST = 1.25  # times those odds, below which the whole host is slowe
 SECONDS_BY_SHARE = 1.27  # times the peers' seconds, where it is the odds that stand out
 BORNE_OUT = 0.6  # of a function's extra time, that all CPU time must have too for a laxer test
 ADDED_TIME = 0.15  # and for any test, where hosts end when their work is done
+CPU_IN_GAP = 0.05  # of the wall time lost, that the extra CPU time must be if it is to blame
 LAXER = 10.0  # times the risk, in that test: equal hosts seldom differ in all CPU time as well
 LIKELY = 2.0  # standard deviations, for what only has to back up another test
 LEAST_SCATTER = 0.03  # of Poisson's variance: counts are whole, and can agree exactly by luck
