@@ -209,9 +209,12 @@ def test_the_rate_falls_to_keep_the_budget_and_the_seconds_stay_true(project, lo
     """)
     assert "sampling fell to" in notes(summary, "node1", "a", "perf-record")
     assert collector(summary, "node1", "a", "perf-record")["samples"] < 1700
+    # Root's timers are the cores'. On shared ones, 38 samples at 19 Hz have a deviation of 9%.
+    # A period that was wrong would be so by a factor of two or more.
+    error = 0.45 if login == "root" else 0.2
     for function in ("descend", "late_thread"):
-        assert sampled_seconds(project, f"stack like '%{function}%'") == pytest.approx(2, rel=0.2)
-        assert below(stacks(project), function) == pytest.approx(1000, rel=0.2)
+        assert sampled_seconds(project, f"stack like '%{function}%'") == pytest.approx(2, rel=error)
+        assert below(stacks(project), function) == pytest.approx(1000, rel=error)
 
 
 def test_a_host_with_no_perf_and_the_oldest_python(project, split, python36):

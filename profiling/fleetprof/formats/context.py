@@ -31,7 +31,7 @@ METRICS = (THROTTLED, MEMORY_HITS, ROUND_TRIP, RETRANSMITS, NEIGHBOUR_CPU)
 _MOST_CHARTED = 4  # peers, and neighbours
 _LEAST_CHARTED_CORES = 0.05  # that a neighbour uses on average
 _MOST_NEIGHBOURS = 20
-_ALL_THE_TIME = 0.9  # of the time between two looks, which the kernel counts in ticks
+_ALL_THE_TIME = 0.9  # of the time between two counts, which the kernel counts in ticks
 _Counted = tuple[Span, Traffic]
 _SOCKET_NOTES = {
     "many": "It has too many connections or processes to follow, so the counts are of some only.",
@@ -144,8 +144,9 @@ def _cgroup(looks: list[Look]) -> Cgroup:
 
 def _traffic(looks: list[Look]) -> dict[tuple[Endpoint, Endpoint, bool], list[_Counted]]:
     rows = defaultdict(list)
-    for before, look in zip([looks[0], *looks], looks, strict=False):
-        for row in look.get("connections", ()):
+    told = [look for look in looks if "connections" in look]  # ever fewer, as a run goes on
+    for before, look in zip([looks[0], *told], told, strict=False):
+        for row in look["connections"]:
             ends = Endpoint(*row["local"]), Endpoint(*row["remote"]), row["outgoing"]
             rows[ends].append(((before["t"], look["t"]), row))
     return rows

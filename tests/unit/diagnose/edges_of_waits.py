@@ -24,10 +24,9 @@ from tests.unit.diagnose.fleets import (
     STORE,
     SYNCS,
     WORK,
-    asks,
     blamed,
-    calls,
     clients,
+    downloads,
     fleet,
     measured,
     process,
@@ -101,9 +100,7 @@ def over_a_link(usual_round_trip=0.0002, **link):
 
 
 def from_outside(out_of_order):
-    usual = {PARSE: 1.0, asks("node9"): 1.0}
-    link = calls("node2", "node9", out_of_order=round(1000 * out_of_order))
-    return cause(fleet(usual | {asks("node9"): 4.0}, usual, odd_context={"connections": [link]}))
+    return cause(downloads(round(1000 * out_of_order), 0))
 
 
 def parked_in(on_other_hosts):

@@ -149,6 +149,16 @@ def clients(wait, link=None, *, served=0.2, usual_link=None):
     return wired(apps | {("node4", "db"): {LOOKUP: served}}, links)
 
 
+def downloads(out_of_order, usually, wait=4.0):
+    """Three clients of a server outside the run. node2 waits `wait`, and the others 1 s."""
+    run = empty_run(3)
+    for host in run.hosts:
+        seconds, late = (wait, out_of_order) if host == "node2" else (1.0, usually)
+        context = {"connections": [calls(host, "node9", out_of_order=late)]}
+        add(run, host, "load", {"load": {PARSE: 1.0, asks("node9"): seconds}}, context=context)
+    return run
+
+
 def ranks(odd, usual=WORK, hosts=4, **other_threads):
     """One rank a host. All spin in MPI until the last one arrives."""
     run, barrier = empty_run(hosts), runs("main;MPI_Allreduce;opal_progress")

@@ -2,10 +2,13 @@
 
 import pytest
 
+from fleetprof.model.wall_profiles import context_of
 from tests.synthetic_waits import add, blocked, empty_run, queued, runs
 from tests.unit.diagnose.fleets import (
     LATCH,
+    LISTENS,
     LOOKUP,
+    NAPS,
     PARSE,
     PORT,
     RATE,
@@ -15,6 +18,7 @@ from tests.unit.diagnose.fleets import (
     blamed,
     calls,
     clients,
+    downloads,
     endpoint,
     findings,
     measured,
@@ -106,6 +110,33 @@ def test_of_two_such_waits_neither_is_named():
     finding = slow_host(service({LOOKUP: 0.5, LATCH: 3.0, other: 3.0}, wait=3.0))
     assert told(finding)[:4] == ("node2", "db", "peer", None)
     assert finding.next_step == "Look at db in the flame graph of wall time on node2."
+
+
+@pytest.mark.parametrize(
+    ("thread", "plan", "said"),
+    [
+        (
+            "db",
+            {LATCH: 3.0, LOOKUP: 0.01},
+            ", where await_standby waits 6.0 s over all its threads",
+        ),
+        ("reloader", {LATCH: 3.0}, ":6379"),
+        ("timer", {NAPS: 3.0, LOOKUP: 0.001}, ":6379"),
+    ],
+)
+def test_threads_that_only_the_awaited_server_has(thread, plan, said):
+    run = service({LOOKUP: 0.5}, wait=3.0)
+    (old,) = (one for one in run.executions if (one.host, one.app) == ("node2", "db"))
+    run.executions.remove(old)
+    threads = {"db": {LOOKUP: 0.5, LISTENS: 4.0}, f"{thread}-1": plan, f"{thread}-2": plan}
+    context = {"listening": [PORT], "connections": context_of(old).connections}
+    add(run, "node2", "db", threads, kind="service", context=context)
+    assert slow_host(run).text.endswith(said)
+
+
+def test_a_network_that_reorders_for_all_hosts_is_not_blamed():
+    assert blamed(downloads(60, 60)) == [("node2", "peer")]
+    assert findings(downloads(60, 60, wait=1.0)) == []
 
 
 def test_segments_out_of_order_are_no_loss_if_their_sender_sent_none_again():

@@ -190,8 +190,8 @@ def test_a_silence_is_where_nothing_that_is_sent_again_is_acknowledged(read, sec
         ends = {"local": ["10.0.0.1", 0], "remote": ["10.0.0.2", 80], "outgoing": True, "new": 0}
         return {"t": time, "connections": [ends | {"bytes_sent": 0, "sending": 1_000_000} | counts]}
 
-    looks = look(11, bytes_sent=9), look(12, **second), look(13), look(14, bytes_sent=9)
-    (connection,) = read({"t": 10}, *looks).context.connections
+    looks = look(11, bytes_sent=9), {"t": 11.5}, look(12, **second), {"t": 12.5}, look(13)
+    (connection,) = read({"t": 10}, *looks, look(14, bytes_sent=9)).context.connections
     assert connection.silences == silences
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from statistics import median
 from typing import NamedTuple
 
-from fleetprof.analysis.account.entries import Account, account_of, typical_round
+from fleetprof.analysis.account.entries import Account, Entry, account_of, is_vague, typical_round
 from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.explain import Explanation, explain, limit_of
 from fleetprof.analysis.diagnose.links import Server, Traffic
@@ -23,6 +23,11 @@ class Parked(NamedTuple):
 
     function: str
     seconds: float
+    is_summed: bool  # over threads
+
+    def __str__(self) -> str:
+        long = about(self.seconds) + " over all its threads" * self.is_summed
+        return f"{self.function} waits {long}"
 
 
 class Source(NamedTuple):
@@ -45,8 +50,7 @@ class Source(NamedTuple):
 
     @property
     def phrase(self) -> str:
-        parked = self.parked and f"{self.parked.function} waits {about(self.parked.seconds)}"
-        there = self.link or parked
+        there = self.link or self.parked
         return phrase(self.explanation) + (f", where {there}" if there else "")
 
     @property
@@ -167,14 +171,17 @@ def _on_other_hosts(traffic: Traffic, served: Account) -> list[Account]:
 def _parked(traffic: Traffic, served: Account, found: Explanation) -> Parked | None:
     """As PostgreSQL is for a standby's answer: on the same latch as when it has nothing to do."""
 
-    def waits(account: Account) -> dict[str, float]:
-        # A wait for a peer may just be for the client's next request.
-        return account.sums(lambda e: e.function if e.activity.cause != "peer" else None)
+    ran = served.sums(lambda e: (e.process, e.thread) if e.activity.state == "running" else None)
 
-    others = list(map(waits, _on_other_hosts(traffic, served)))
+    def function_of(entry: Entry) -> str | None:
+        """A timer may be a background thread's, and a peer the client, with its next request."""
+        is_usual = is_vague(entry.activity) or entry.activity.cause == "peer"
+        return entry.function if (entry.process, entry.thread) in ran and not is_usual else None
+
+    others = [one.sums(lambda entry: entry.function) for one in _on_other_hosts(traffic, served)]
     own = [
-        Parked(function, seconds)
-        for function, seconds in waits(served).items()
+        Parked(function, seconds, seconds > limits.ONE_THREAD * served.length)
+        for function, seconds in served.sums(function_of).items()
         if seconds >= limits.MOST_OF_A_GAP * found.seconds
         and all(one.get(function, 0.0) < limits.PARKED_ELSEWHERE * seconds for one in others)
     ]

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from fleetprof.analysis.account.frames import is_nameless, is_own, is_stripped
 from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.tally import FunctionCost, Tally, median_variance
+from fleetprof.analysis.peers import CROWD
 from fleetprof.analysis.stats import spread, t_tail
 from fleetprof.model.profiles import Frame
 
@@ -192,7 +193,7 @@ def _clear_of_the_scatter(
 
 def _roughness(tally: Tally, peers: Peers, cost: FunctionCost) -> float:
     """Hosts that share cores and caches can differ by more than sampling gives: by this factor."""
-    return math.sqrt(scatter(tally, peers.tallies, cost)[0])
+    return math.sqrt(scatter(tally, peers.tallies[:CROWD], cost)[0])
 
 
 def scatter(suspect: Tally, peers: list[Tally], cost: FunctionCost) -> tuple[float, int]:

@@ -49,9 +49,13 @@ class _Link:
     def loss(self) -> str | None:
         again = sum(one.retransmits for one in self.connections)
         sent = sum(one.segments_sent for one in self.connections)
-        if again >= max(limits.LOSSY_SEGMENTS, limits.LOSSY * sent):
-            return f"{again:,} of {max(sent, again):,} segments were sent again"
-        # What a host outside the run has to send again shows only in the order of arrival.
+        if again < limits.LOSSY_SEGMENTS or again < limits.LOSSY * sent:
+            return None
+        return f"{again:,} of {max(sent, again):,} segments were sent again"
+
+    @cached_property
+    def disorder(self) -> str | None:
+        """What a sender that is not recorded has to send again shows only in this."""
         late = sum(one.out_of_order for one in self.connections) if len(self.seen) == 1 else 0
         received = sum(one.segments_received for one in self.connections)
         if late >= max(limits.LOSSY_SEGMENTS, limits.OUT_OF_ORDER * received):
@@ -127,7 +131,9 @@ class Traffic:
     def fault(self, host: str, other: str) -> str | None:
         """What was measured to be wrong with the link to another host, or an outside address."""
         link = self._links.get(host, {}).get(other)
-        return (link.loss or self._delay(link) or link.fullness) if link else None
+        if link is None:
+            return None
+        return link.loss or self._disorder(link, other) or self._delay(link) or link.fullness
 
     def behind(self, client: str, server: str) -> str | None:
         """Of a bad link's ends, the one whose other links are bad too; None if nothing tells."""
@@ -149,6 +155,11 @@ class Traffic:
     def _ping(self, host: str) -> float:
         record = self.run.hosts.get(host)
         return 2e-3 * (record.clock_error_ms or 0.0) if record else 0.0
+
+    def _disorder(self, link: _Link, sender: str) -> str | None:
+        """Some networks reorder all that they carry, and lose nothing."""
+        links = self._links[sender].values() if link.disorder else ()
+        return link.disorder if 2 * sum(not one.disorder for one in links) >= len(links) else None
 
     def _delay(self, link: _Link) -> str | None:
         own, usual = link.round_trip, self._usual_round_trip

@@ -84,6 +84,10 @@ def _absorbing(kept: Finding, other: Finding) -> Finding:
     if other.kind == "hosts-differ":
         return kept
     kept = replace(kept, evidence=(*kept.evidence, f"Also: {other.text}"))
+    if (kept.kind, kept.cause, other.cause) == ("hang", "cpu", "network"):
+        # Ranks that spin seem stuck in a loop, when it is their link that is.
+        kept = replace(kept, cause=other.cause, culprit=other.culprit, next_step=other.next_step)
+        kept = replace(kept, host=other.host, hosts=other.hosts)
     if other.kind == "stall" and kept.start is None:
         return replace(kept, start=other.start, end=other.end)
     return kept
