@@ -6,7 +6,7 @@ from types import NoneType
 from typing import Any
 
 from fleetprof.formats.stack_notes import Header
-from fleetprof.model.profiles import Frame
+from fleetprof.model.profiles import JIT_MAP, Frame
 from fleetprof.symbols.demangling import demangler
 
 _TYPES: dict[str, set[type]] = {
@@ -17,7 +17,6 @@ _TYPES: dict[str, set[type]] = {
     "offset": {int, NoneType},
 }
 _BUILD_ID = re.compile(r"[0-9a-f]{1,128}")
-_JIT_MAP = re.compile(r"perf-\d+\.map")
 
 
 def has_raw_symbols(header: Header) -> bool:
@@ -59,7 +58,7 @@ def frames_of(header: Header, build_ids: Mapping[str, str]) -> list[Frame]:
 
 
 def demangled(frames: list[Frame]) -> list[Frame]:
-    native = {one for one in {f.module for f in frames} if one and not _JIT_MAP.fullmatch(one)}
+    native = {one for one in {f.module for f in frames} if one and not JIT_MAP.fullmatch(one)}
     # The others are `[module]`, `[unknown]` and `module+0x54130`.
     places = [
         place

@@ -4,6 +4,7 @@ Hosts that run one program have most stacks in common: 64 of them can name 200,0
 7 million times. With one id for each, the work on a stack is done once.
 """
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -18,6 +19,9 @@ Span = tuple[float, float]
 ALWAYS: Span = (float("-inf"), float("inf"))
 _MOST_MARKS = 64  # of one stack, or their sets would take memory in the square of its depth
 _SECONDS_IN = {"seconds": 1.0, "milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
+
+
+JIT_MAP = re.compile(r"perf-\d+\.map")  # the module of code that a runtime compiled
 
 
 class Frame(NamedTuple):

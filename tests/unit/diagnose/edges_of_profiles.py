@@ -230,6 +230,9 @@ EDGES = {
     "CPU_IN_GAP": (
         lambda x: named({"f": 0.1 + 2 * x, "g": 0.1}, times(HALVES, 0.2), walls=(10, 12, 10)),
         [], ["f"]),
+    "WARM_UP": (
+        lambda x: named({"jit_f": 0.2 + x, "g": 1}, {"jit_f": 0.2, "g": 1}, walls=(2, 2 + x, 2)),
+        [], ["jit_f"]),
     "LAXER": (lambda x: among_exact_peers(limits.LEAST_SCATTER, x), True, False),
     "LIKELY": (caller_by_chance, "f", "step"),
     "LEAST_SCATTER": (among_exact_peers, False, True),

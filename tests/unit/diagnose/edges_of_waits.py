@@ -24,6 +24,7 @@ from tests.unit.diagnose.fleets import (
     STORE,
     SYNCS,
     WORK,
+    asks,
     blamed,
     clients,
     downloads,
@@ -35,6 +36,7 @@ from tests.unit.diagnose.fleets import (
     service,
     slow_host,
     timed,
+    wired,
 )
 
 MUTEX, READS = blocked("lock", "enter", call="futex"), blocked("pipe", "read_line", call="read")
@@ -106,6 +108,18 @@ def from_outside(out_of_order):
 def parked_in(on_other_hosts):
     run = service({LOOKUP: 0.5, LATCH: 3.0}, 3.0, usual={LOOKUP: 0.5, LATCH: 3 * on_other_hosts})
     return slow_host(run).function
+
+
+def with_own_clients(seconds):
+    """All end together. Of node2's requests, those of so many seconds are missing, and more."""
+    apps, links = {}, {}
+    for host in ("node1", "node2", "node3"):
+        wait, share = (
+            (1.5, (2 - seconds) / 2 / limits.EXPLAINED_GAP) if host == "node2" else (0.2, 1)
+        )
+        apps |= {(host, "db"): {LOOKUP: 0.1}, (host, "load"): {asks(host): wait, NAPS: 2 - wait}}
+        links[host, "load", host, "db"] = {"requests": round(1000 * share)}
+    return cause(wired(apps, links))
 
 
 def among_scattered_peers(spreads):
@@ -206,6 +220,7 @@ EDGES = {
     "AWAITED_UNCOUNTED": (
         lambda x: served(wait=x, usual_wait=1.0, every_link={"requests": 1}), None, "peer"),
     "FEWEST_REQUESTS": (with_few_requests, None, "peer"),
+    "UNCOUNTED_SECONDS": (with_own_clients, None, "peer"),
     "FELT": (lambda x: served(own=2.5 / x - 4), None, "peer"),
     "SAME_REQUESTS": (lambda x: served(link={"asked": round(100 * x)}), "peer", None),
     "MORE_REQUESTS": (asked_from_outside, "cpu", None),

@@ -200,13 +200,14 @@ def timed(*walls, app="load", kind="command"):
 def profiled(*spent, walls=10.0, samples=100_000, awake=None, unit=1.0, **options):
     """Hosts with a CPU profile and no waits. Each has {function: seconds}, and so many samples.
 
-    Functions that begin with `sys_` are the kernel's. `awake` is the share of the time in which
-    each ran or queued. With `unit` None, the weights are not seconds.
+    Functions that begin with `sys_` are the kernel's, and with `jit_` a JIT's. `awake` is the share
+    of the time in which each ran or queued. With `unit` None, the weights are not seconds.
     """
     run = timed(*walls if isinstance(walls, tuple) else [walls] * len(spent), **options)
     for one, own in zip(run.executions, spent, strict=True):
         stacks = {f"load;{function}": seconds for function, seconds in own.items()}
         frames = {name: Frame(name, kernel=name.startswith("sys_")) for name in own}
+        frames |= {name: Frame(name, "perf-7.map") for name in own if name.startswith("jit_")}
         counts = [round(samples * seconds / sum(own.values())) for seconds in own.values()]
         how = {"samples": counts} if unit else {}
         profile = profile_from(run.stacks, stacks, "samples", unit, frames=frames, **how)

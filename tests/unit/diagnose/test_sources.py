@@ -121,7 +121,7 @@ def test_of_two_such_waits_neither_is_named():
             ", where await_standby waits 6.0 s over all its threads",
         ),
         ("reloader", {LATCH: 3.0}, ":6379"),
-        ("timer", {NAPS: 3.0, LOOKUP: 0.001}, ":6379"),
+        ("timer", {NAPS: 4.4, LOOKUP: 0.01}, ":6379"),
     ],
 )
 def test_threads_that_only_the_awaited_server_has(thread, plan, said):

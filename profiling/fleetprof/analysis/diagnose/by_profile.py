@@ -25,6 +25,7 @@ from fleetprof.analysis.diagnose.spins import (
 from fleetprof.analysis.diagnose.tally import Tally, tallies
 from fleetprof.analysis.peers import CROWD, Member, peers_of
 from fleetprof.analysis.stats import z_threshold
+from fleetprof.model.profiles import JIT_MAP
 
 _TESTS_PER_MEMBER = 4
 
@@ -87,7 +88,9 @@ class Profiles:
         is_moved = not (awaited or excess.shares) and growth < limits.ADDED_TIME * excess.extra
         if is_moved and not outcomes.met and not outcomes.on_demand:
             return None
-        if confirmed and not awaited and _is_lost_in(excess, gaps):
+        if _is_warm_up(tally, excess, gaps) or (
+            confirmed and not awaited and _is_lost_in(excess, gaps)
+        ):
             return None
         if confirmed:
             cost_time = True
@@ -143,6 +146,14 @@ class Profiles:
         theirs = median(blocked(one.member) for one in peers.tallies[:CROWD])
         longer = theirs - blocked(tally.member)
         return not mostly_sleeps(tally.member) and longer >= limits.AWAITED * peers.working.median
+
+
+def _is_warm_up(tally: Tally, excess: Excess, gaps: list[Gap]) -> bool:
+    if excess.extra >= limits.WARM_UP or any(g.slowdown >= limits.UNEXPLAINED_GAP for g in gaps):
+        return False
+    time = tally.member.profiles[0]
+    compiled = {one.function for one in time.table.frames if JIT_MAP.fullmatch(one.module or "")}
+    return not compiled.isdisjoint([excess.cost.function] if excess.cost else time.own)
 
 
 def _is_lost_in(excess: Excess, gaps: list[Gap]) -> bool:

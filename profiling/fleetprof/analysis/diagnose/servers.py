@@ -46,8 +46,9 @@ class _Demand:
         """Where each has clients of its own, a longer wait counts only if they got less done."""
         if self.clients.keys() & other.clients.keys():
             return True
-        pace, theirs = (one.requests / sum(one.clients.values()) for one in (self, other))
-        return theirs >= limits.EXPLAINED_GAP * pace and self.seconds > other.seconds
+        counted = sum(seconds - limits.UNCOUNTED_SECONDS for seconds in self.clients.values())
+        as_many = counted * other.requests / sum(other.clients.values())
+        return as_many >= limits.EXPLAINED_GAP * self.requests and self.seconds > other.seconds
 
     def is_like(self, other: "_Demand") -> bool:
         """Writes to a primary and reads from a replica differ in size."""

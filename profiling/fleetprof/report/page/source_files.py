@@ -1,14 +1,13 @@
 """The source files that the page's lines are in, and as much of their text as it shows."""
 
 import json
-import re
 from array import array
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from fleetprof import secrecy
 from fleetprof.errors import UsageError
-from fleetprof.model.profiles import Frame, StackTable
+from fleetprof.model.profiles import JIT_MAP, Frame, StackTable
 from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import profiles_in
 from fleetprof.report.page.packing import pack
@@ -22,7 +21,6 @@ MOST_LINES = 10_000
 LONGEST_LINE = 240
 _LONGEST_MASKED = 20_000
 # A JIT's map has the line at which a function begins, and none of a sample.
-_JIT_MAP = re.compile(r"perf-\d+\.map")
 
 
 class Where(NamedTuple):
@@ -69,7 +67,7 @@ class SourceFiles:
             lines = run.sources.get((frame.build_id, name), {})
             if text:
                 name, lines = text.name, dict(enumerate(text.lines, 1))
-            only_starts = bool(_JIT_MAP.search(frame.module or ""))
+            only_starts = bool(JIT_MAP.search(frame.module or ""))
             self._files.append(_File(name, version, only_starts, lines, mask))
         return self._numbers[key]
 
