@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from benchmarks import gate
-from benchmarks.gate_servers import PATH, Sizes, cluster_file, data_folder, free_port
+from benchmarks.gate_servers import PATH, Sizes, cluster_file, data_folder, free_ports
 from tests import warm
 
 WRK = "wrk -t1 -c2 -d1s http://127.0.0.1:{{ port }}/index.html"
@@ -137,16 +137,16 @@ def test_fio(need, tmp_path):
 def test_iperf3(need, tmp_path):
     need("iperf3")
     ways = {"tcp": "", "udp": "-u -R", "both": "--bidir -P 2 -f K"}
-    commands, apps = {}, {}
+    commands, apps, ports = {}, {}, free_ports(7)
     for name, flags in ways.items():
         for form in ("", "-J"):
-            port, app = free_port(), name + form
+            port, app = ports.pop(), name + form
             server = f"iperf3 -s -B 127.0.0.1 -p {port} --forceflush"
             apps[f"server-{app}"] = {"run": server, "ready": {"log": "listening"}}
             commands[app] = (
                 f"iperf3 -c 127.0.0.1 -p {port} -b 8M -l 1000 -n 300K -i 0.1 {flags} {form}"
             )
-    commands["refused"] = f"iperf3 -c 127.0.0.1 -p {free_port()} -J || true"
+    commands["refused"] = f"iperf3 -c 127.0.0.1 -p {ports.pop()} -J || true"
     run = Run(tmp_path, "iperf3", commands, {"hosts": "local", "apps": apps}, exit=3)
     for name in ways:
         assert run[name].keys() == run[f"{name}-J"].keys()

@@ -181,7 +181,7 @@ def test_a_child_is_counted_once_whether_or_not_it_was_seen(start):
     host.ancestors(parent.pid)
     for step in range(4):
         host._at -= 1000  # so that a look is due
-        host.look()
+        host.look(is_edge=True)  # other looks are skipped once they have used up their budget
         uses = host.intervals[-1].uses if step else []
         own = [one for one in uses if parent.pid in (one.pid, *host.ancestors(one.pid))]
         used.append(sum(one.cpu for one in own))
