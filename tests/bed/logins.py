@@ -84,7 +84,9 @@ def add_user(
 ) -> str:
     etc = folder / "etc"
     number = len((etc / "shadow").read_text().splitlines())
-    name, uid = f"user{number}", 42000 + number
+    # The kernel counts perf's locked memory by uid, over all beds, so each worker has its own.
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    name, uid = f"user{number}", 42000 + 1000 * (worker % 20) + number
     if shell == "busybox":  # it is a shell only under a shell's name
         if not (folder / "ash").is_symlink():
             (folder / "ash").symlink_to(program("busybox"))
