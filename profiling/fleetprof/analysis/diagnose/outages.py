@@ -13,7 +13,7 @@ from fleetprof.analysis.account.running import cpu_time_of
 from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.explain import Explanation
 from fleetprof.analysis.diagnose.links import Traffic
-from fleetprof.analysis.diagnose.pace import measuring_began
+from fleetprof.analysis.diagnose.pace import least_stall, measuring_began
 from fleetprof.analysis.diagnose.sentences import next_step
 from fleetprof.analysis.diagnose.subjects import with_variant
 from fleetprof.analysis.findings import Finding, first_lines
@@ -52,7 +52,7 @@ def outages(run: StoredRun) -> Iterator[Finding]:
 def _silences(traffic: Traffic) -> Iterator[_Silence]:
     for rank in traffic.executions:
         context = context_of(rank)
-        least = max(limits.STALL_SECONDS, limits.STALL_SHARE * (rank.seconds or 0.0))
+        least = least_stall(rank)
         for connection in context.connections if context else ():
             for span in connection.silences:
                 host = traffic.host_at(connection.remote.address, rank)
@@ -78,7 +78,8 @@ def _finding(run: StoredRun, silences: list[_Silence], spinning: float) -> Findi
     links = {frozenset((one.sender.host, one.receiver)): one for one in reversed(silences)}
     # A host that is cut off has a part in each silent link. Of one link, either end may be.
     ends = Counter(host for link in links for host in link)
-    hosts = tuple(host for host in run.hosts if ends[host] == max(ends.values()))
+    most = max(ends.values())
+    hosts = tuple(host for host in run.hosts if ends[host] == most)
     where = listed(hosts, 3)
     origin, variant = measuring_began(run), run.variants.get(sender.round)
     share = longest.seconds / max(sender.seconds or 0.0, longest.seconds)

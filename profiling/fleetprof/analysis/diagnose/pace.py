@@ -142,6 +142,10 @@ def of_one_thread(source: Source, executions: Iterable[Execution], span: Span) -
     )
 
 
+def least_stall(execution: Execution) -> float:
+    return max(limits.STALL_SECONDS, limits.STALL_SHARE * (execution.seconds or 0.0))
+
+
 def measuring_began(run: StoredRun) -> float:
     began = next((time for time, name in run.phases if name == "measure"), None)
     starts = (one.start for one in run.executions if one.start is not None)

@@ -12,7 +12,7 @@ from fleetprof.analysis.diagnose.barriers import is_for_a_member
 from fleetprof.analysis.diagnose.explain import explain
 from fleetprof.analysis.diagnose.follow import Source, follow
 from fleetprof.analysis.diagnose.links import Traffic
-from fleetprof.analysis.diagnose.pace import measuring_began, of_one_thread
+from fleetprof.analysis.diagnose.pace import least_stall, measuring_began, of_one_thread
 from fleetprof.analysis.diagnose.pauses import MOST_LULLS, Pause, pauses_of
 from fleetprof.analysis.diagnose.subjects import named, with_variant
 from fleetprof.analysis.diagnose.usual import Usual
@@ -110,7 +110,7 @@ def _unplanned(run: StoredRun, pauses: list[Pause], app: list[Execution]) -> Ite
         times = Counter(pause.place for pause in alike)
         is_everywhere = len(times) > max(1, members / 2)
         for pause in alike:
-            least = max(limits.STALL_SECONDS, limits.STALL_SHARE * (pause.execution.seconds or 0))
+            least = least_stall(pause.execution)
             is_rhythm = times[pause.place] >= limits.RHYTHM
             if pause.lull is None:
                 yield from [pause] * (cause == "stopped" or not is_rhythm)
