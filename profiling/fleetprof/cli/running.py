@@ -14,6 +14,7 @@ _SELECTING = {
     "job": "A file with the apps, to run on what --hosts names.",
     "collect": "A,B: The collectors to use, such as system,perf-stat; or none.",
     "var": "NAME=VALUE: Set a template variable. May be repeated.",
+    "sudo": "Measure as root, as `sudo: true` does, to see every process and the kernel.",
 }
 
 
@@ -39,7 +40,7 @@ def _after_dashes() -> list[str]:
     examples={
         "The apps of a cluster file": "--hosts cluster.yml",
         "One command, on three hosts": "--hosts 'node[1-3]' -- openssl speed sha256",
-        "Whatever those hosts are doing now": "--hosts 'node[1-3]' --duration 10s",
+        "Whatever those hosts are doing now": "--hosts 'node[1-3]' --sudo --duration 10s",
         "Two values of a variable, in turns, five times each": (
             "--hosts cluster.yml --sweep threads=1,4 --repeat 5 --var size=big"
         ),
@@ -71,6 +72,7 @@ def run(
     wait: str | None = None,
     detach: bool = False,
     dry: bool = False,
+    sudo: bool = False,
     ask_sudo: bool = False,
     out: str = "runs",
     json: bool = False,
@@ -98,6 +100,7 @@ def run(
             warmup=warmup,
             sweep=sweep or (),
             overhead=overhead,
+            sudo=sudo,
             tag=tag,
             commit=commit,
             harnessed=detach,
@@ -136,6 +139,7 @@ def check(
     limit: str | None = None,
     collect: str | None = None,
     var: list[str] | None = None,
+    sudo: bool = False,
     ask_sudo: bool = False,
     json: bool = False,
 ) -> int:
@@ -146,7 +150,13 @@ def check(
     from fleetprof.run.streaming import check_sinks
 
     request = make_request(
-        hosts, job=job, limit=limit, variables=var or (), command=_after_dashes(), collect=collect
+        hosts,
+        job=job,
+        limit=limit,
+        variables=var or (),
+        command=_after_dashes(),
+        collect=collect,
+        sudo=sudo,
     )
     results = inspect(replace(request, password=sudo_password(ask_sudo)))
     sinks = check_sinks(request.cluster)

@@ -47,6 +47,7 @@ class Asked(TypedDict, total=False):
     warmup: str | None
     sweep: Sequence[str] | Mapping[str, Sequence[str]]
     overhead: bool
+    sudo: bool
 
 
 @dataclass(frozen=True)
@@ -124,6 +125,7 @@ def make_request(
             sweep=axes,
             command=asked.get("command", ()),
             collect=asked.get("collect"),
+            sudo=asked.get("sudo", False),
         )
     with problems.gathering():
         seconds = flag_seconds("--duration", asked.get("duration"))

@@ -47,6 +47,7 @@ def load_cluster(
     sweep: Axes | None = None,
     command: Sequence[str] = (),
     collect: str | None = None,
+    sudo: bool = False,
     only_hosts: bool = False,
 ) -> Cluster:
     """Read and check everything. A UsageError lists every problem."""
@@ -95,6 +96,7 @@ def load_cluster(
         keys["apps"] = {"main": App(run=[literal(word) for word in command])}
     where = functools.partial(_where, documents, bool(command))
     defaults = overlay(roster.defaults, *map(layout.settings_of, files))
+    defaults |= {"sudo": True} if sudo else {}
     shared = defaults.get("vars", {})
     site = placing.Site(names, kept, groups, shared | overrides, where)
     keys["apps"], keys["shaping"], keys["forms"] = placing.place(
