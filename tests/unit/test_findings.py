@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from fleetprof import debug
-from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.rules import RULES, find
 from fleetprof.model.readings import Note, Reading, Scalar

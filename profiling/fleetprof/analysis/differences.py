@@ -8,13 +8,13 @@ from operator import eq
 from statistics import median
 from typing import Any
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis import wording
 from fleetprof.analysis.context_differences import (
     context_differences,
     other_variables,
     unlike_variables,
 )
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.series_stats import sound_readings, stats_of
 from fleetprof.model.run import Execution, StoredRun, Window
 from fleetprof.model.wall_profiles import context_of, wall_times

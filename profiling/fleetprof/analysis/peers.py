@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import median
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.cpu_time import CpuTime, cpu_time
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.sight import WHOLE, Sight, common_sight
 from fleetprof.model.figures import usable
 from fleetprof.model.run import AppRecord, Execution, StoredRun, Window

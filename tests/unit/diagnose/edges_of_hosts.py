@@ -3,7 +3,7 @@
 A row is a function of the quantity that the threshold bounds, and its result below and above.
 """
 
-from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.differences import differences, fact_differences
 from fleetprof.analysis.rules import counters, doubts, find, resources
 from fleetprof.model.readings import Note, Reading, Scalar, Series

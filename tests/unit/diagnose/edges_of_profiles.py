@@ -6,8 +6,8 @@ A row is a function of the quantity that the threshold bounds, and its result be
 import math
 from statistics import NormalDist
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.diagnose import functions, weights
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.spins import _gave_way, own_busy_waits
 from fleetprof.analysis.diagnose.tally import Callers, FunctionCost, tallies
 from fleetprof.analysis.peers import app_groups

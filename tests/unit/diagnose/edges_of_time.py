@@ -3,7 +3,7 @@
 A row is a function of the quantity that the threshold bounds, and its result below and above.
 """
 
-from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.diagnose.imbalance import _end_together, imbalances
 from fleetprof.analysis.diagnose.pace import Pace
 from fleetprof.analysis.diagnose.standings import standing_of

@@ -5,8 +5,8 @@ A row is a function of the quantity that the threshold bounds, and its result be
 
 import math
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.account.entries import account_of
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.explain import explain
 from fleetprof.analysis.diagnose.links import Traffic
 from fleetprof.analysis.diagnose.outcomes import Outcomes

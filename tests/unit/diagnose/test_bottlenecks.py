@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.diagnose.bottlenecks import bottlenecks
 from fleetprof.model.context import Neighbour
 from fleetprof.model.wall_time import Activity, Party, Thread

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.analysis import thresholds as limits
 from fleetprof.model.wall_time import Activity, Party
 from tests.synthetic_waits import blocked, runs
 from tests.unit.diagnose.fleets import (

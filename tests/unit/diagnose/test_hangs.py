@@ -1,6 +1,6 @@
 import pytest
 
-from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.diagnose.hangs import hangs
 from tests.kinds_of_runs import (
     ASLEEP,

@@ -1,6 +1,6 @@
 import pytest
 
-from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.diagnose.imbalance import imbalances
 from fleetprof.model.context import Neighbour
 from fleetprof.model.run import Window

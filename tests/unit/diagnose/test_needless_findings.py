@@ -2,7 +2,7 @@
 
 import pytest
 
-from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.rules import doubts, find, resources
 from fleetprof.model.readings import Note, Reading
 from fleetprof.model.run import Capture, Execution

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.analysis import thresholds as limits
 from fleetprof.model.wall_profiles import context_of
 from tests.kinds_of_runs import BARRIER, WORK
 from tests.synthetic import START

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.analysis import thresholds as limits
 from fleetprof.model.run import Window
 from tests.synthetic import START
 from tests.synthetic_waits import queued

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.diagnose.stalls import stalls
 from fleetprof.model.readings import Reading, Series
 from fleetprof.model.run import Capture, Execution

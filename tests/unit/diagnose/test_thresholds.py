@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from fleetprof.analysis.diagnose import thresholds
+from fleetprof.analysis import thresholds
 from tests.unit.diagnose import edges_of_hosts, edges_of_profiles, edges_of_time, edges_of_waits
 
 EDGES = edges_of_waits.EDGES | edges_of_profiles.EDGES | edges_of_hosts.EDGES | edges_of_time.EDGES

@@ -8,8 +8,8 @@ from functools import cached_property, lru_cache
 from ipaddress import ip_address
 from typing import NamedTuple, TypeVar
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.account.frames import own_frames
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.model.arrays import FloatArray, IntArray, np
 from fleetprof.model.context import Context
 from fleetprof.model.profiles import ALWAYS, Span

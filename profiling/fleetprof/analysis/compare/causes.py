@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator, Sequence
 from statistics import median
 from typing import NamedTuple
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.account import running
 from fleetprof.analysis.account.entries import Account, Entry
 from fleetprof.analysis.compare.accounts import Accounts
 from fleetprof.analysis.compare.changes import Change
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.explain import Explanation, explain
 from fleetprof.analysis.diagnose.follow import follow
 from fleetprof.analysis.diagnose.links import Traffic

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.account.entries import Account, Entry, account_of, typical_round
 from fleetprof.analysis.account.running import reclaiming
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.barriers import is_for_a_member
 from fleetprof.analysis.diagnose.busy_hosts import busy_hosts
 from fleetprof.analysis.diagnose.explain import Explanation, limit_of, on_cpu

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.account import running
 from fleetprof.analysis.account.entries import account_of
 from fleetprof.analysis.account.frames import is_nameless, own_frames
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.explain import Explanation, limit_of
 from fleetprof.analysis.diagnose.pace import seconds_by_thread
 from fleetprof.analysis.diagnose.sentences import next_step, phrase

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
-from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.diagnose.functions import (
     Excess,
     Peers,

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.account import running
 from fleetprof.analysis.account.entries import Account, Entry
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.usual import Part, Usual, detail_of, part_of, running_process
 from fleetprof.model.context import Context
 from fleetprof.model.wall_profiles import context_of, short_target

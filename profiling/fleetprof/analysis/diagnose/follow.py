@@ -4,8 +4,8 @@ from dataclasses import replace
 from statistics import median
 from typing import NamedTuple
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.account.entries import Account, Entry, account_of, is_vague, typical_round
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.explain import Explanation, explain, limit_of
 from fleetprof.analysis.diagnose.links import Server, Traffic
 from fleetprof.analysis.diagnose.sentences import about, next_step, phrase

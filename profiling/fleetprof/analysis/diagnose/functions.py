@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from statistics import NormalDist, median
 from typing import NamedTuple
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.account.frames import is_nameless, is_own, is_stripped
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.tally import FunctionCost, Tally, median_variance
 from fleetprof.analysis.peers import CROWD
 from fleetprof.analysis.stats import spread, t_tail

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.diagnose.barriers import is_for_a_member
 from fleetprof.analysis.diagnose.explain import Explanation
 from fleetprof.analysis.diagnose.follow import Source, follow

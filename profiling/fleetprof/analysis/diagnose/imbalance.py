@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.account.entries import WORKING, Account, account_of, roles_of_rows
 from fleetprof.analysis.account.running import cpu_time_of
 from fleetprof.analysis.account.totals import totals_of
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.explain import Explanation, explain, on_cpu
 from fleetprof.analysis.diagnose.pace import marked, measuring_began
 from fleetprof.analysis.diagnose.sentences import next_step, phrase

@@ -7,8 +7,8 @@ from functools import cached_property
 from statistics import median
 from typing import NamedTuple
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.account.entries import is_local
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.wording import amount
 from fleetprof.model.context import Connection
 from fleetprof.model.run import Execution, StoredRun

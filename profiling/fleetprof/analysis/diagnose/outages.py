@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.account.entries import account_of
 from fleetprof.analysis.account.running import cpu_time_of
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.explain import Explanation
 from fleetprof.analysis.diagnose.links import Traffic
 from fleetprof.analysis.diagnose.pace import least_stall, measuring_began

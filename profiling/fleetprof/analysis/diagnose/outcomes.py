@@ -6,8 +6,8 @@ from functools import cached_property
 from statistics import median
 from typing import NamedTuple
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.account.entries import Account, Entry, mean_account
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.explain import LEAST_WORK
 from fleetprof.analysis.diagnose.functions import PeerStats
 from fleetprof.analysis.diagnose.links import Traffic

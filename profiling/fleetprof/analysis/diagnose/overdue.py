@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from statistics import median
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.account.entries import account_of
 from fleetprof.analysis.diagnose import sentences
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.explain import explain
 from fleetprof.analysis.diagnose.follow import follow_among_peers
 from fleetprof.analysis.diagnose.links import Traffic, traffic_in

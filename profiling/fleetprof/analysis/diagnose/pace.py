@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.diagnose.follow import Source
 from fleetprof.model.arrays import FloatArray, IntArray, np
 from fleetprof.model.profiles import Span

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.account.entries import Account, account_of
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.explain import LEAST_WORK, Explanation, explain
 from fleetprof.analysis.diagnose.pace import (
     Lull,

@@ -5,9 +5,9 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from statistics import median
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.account.entries import mean_account
 from fleetprof.analysis.diagnose import sentences
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.explain import Explanation, explain
 from fleetprof.analysis.diagnose.usual import Usual
 from fleetprof.analysis.differences import differences

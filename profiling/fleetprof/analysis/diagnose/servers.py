@@ -8,8 +8,8 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.account.entries import Account, Entry, account_of
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.explain import limit_of
 from fleetprof.analysis.diagnose.follow import Source, follow, requests_to
 from fleetprof.analysis.diagnose.functions import PeerStats

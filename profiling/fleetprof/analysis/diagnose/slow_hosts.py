@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.diagnose.by_profile import MoreCpu, Profiles, had_no_slack
 from fleetprof.analysis.diagnose.explain import explain, on_cpu
 from fleetprof.analysis.diagnose.follow import Source, follow_among_peers

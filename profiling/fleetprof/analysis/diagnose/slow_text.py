@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.account.frames import is_nameless
 from fleetprof.analysis.diagnose import sentences
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.by_profile import MoreCpu
 from fleetprof.analysis.diagnose.follow import Source
 from fleetprof.analysis.diagnose.functions import Excess, PeerStats

@@ -4,7 +4,7 @@ import re
 from statistics import median
 from typing import NamedTuple
 
-from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.peers import Member
 from fleetprof.analysis.series_stats import stats_of
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import NamedTuple
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.account.entries import account_of, is_vague
 from fleetprof.analysis.account.totals import totals_of
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.barriers import is_for_a_member
 from fleetprof.analysis.diagnose.explain import explain
 from fleetprof.analysis.diagnose.follow import Source, follow

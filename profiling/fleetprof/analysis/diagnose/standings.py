@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.account import running
 from fleetprof.analysis.account.entries import Account, Entry, account_of
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.diagnose.explain import Explanation, limit_of
 from fleetprof.analysis.diagnose.pace import Pace
 from fleetprof.model.arrays import np

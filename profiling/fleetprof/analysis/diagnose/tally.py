@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.cpu_time import CpuTime
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.peers import Member
 from fleetprof.model.arrays import FloatArray, np
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from statistics import median
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.account.frames import is_nameless
 from fleetprof.analysis.cpu_time import cpu_time, own_weights
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.sight import WHOLE, Sight, common_sight
 from fleetprof.analysis.wording import amount, factor

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fleetprof.analysis.diagnose import thresholds as limits
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.wording import amount
 from fleetprof.formats.counters import DERIVED, derive

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 
+from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.account.totals import totals_of
 from fleetprof.analysis.cpu_time import cpu_time
-from fleetprof.analysis.diagnose import thresholds as limits
 from fleetprof.analysis.findings import Finding, Severity, first_lines
 from fleetprof.analysis.peers import sound
 from fleetprof.analysis.wording import listed, seconds
