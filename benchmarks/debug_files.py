@@ -18,8 +18,8 @@ from fleetprof.agent.stacks.table import SAMPLE_BITS, Table, frame_of, packed
 from fleetprof.formats.stack_frames import is_stripped
 from fleetprof.model.arrays import np
 from fleetprof.model.names import Sampled
+from fleetprof.model.native_names import without_clone
 from fleetprof.store.load import load_run
-from fleetprof.symbols.clones import without_clone
 from fleetprof.symbols.debug_files import contents_of
 from fleetprof.symbols.search import Search
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.diagnosis.cases import CASES
-from benchmarks.diagnosis.cases.limits import squeeze_catalog
+from benchmarks.diagnosis.cases.limits import squeeze
 from benchmarks.diagnosis.cases.waiting import log_through
 from benchmarks.diagnosis.record import Recorder
 from benchmarks.diagnosis.score import judge
@@ -15,7 +15,7 @@ from fleetprof.store.load import load_run
 
 
 def page_in_slowly(host):
-    squeeze_catalog(host, 16)
+    squeeze(host, "catalog.py", 16)
     host.disk_limit("read_iops", 500, only="catalog.py")
 
 

@@ -19,18 +19,6 @@ from tests.bed import Host
 MEMORY = r"limit_in_bytes|memory\.max|\.slice"
 
 
-def squeeze_catalog(host: Host, mebibytes: int) -> None:
-    # Pages that are cached already count against whoever read them.
-    host.sh("sync /var/tmp/catalog.db; dd if=/var/tmp/catalog.db iflag=nocache count=0")
-    host.memory_limit(mebibytes, only="catalog.py")
-
-
-def _evict_segment(host: Host) -> None:
-    # Pages that are cached already count against whoever read them.
-    host.sh("sync /var/tmp/segment; dd if=/var/tmp/segment iflag=nocache count=0")
-    host.memory_limit(24, only="cksum")
-
-
 def _scrub_volume(host: Host) -> None:
     host.sh("cp $(command -v fio) /tmp/scrubber")
     job = "--name=job --filename=/var/tmp/old.tar --direct=1 --thinktime=4ms --numjobs=5"
@@ -46,7 +34,7 @@ CASES = [
     Case(
         "sqlite-memory-limit",
         CATALOG,
-        lambda host: squeeze_catalog(host, 24),
+        lambda host: squeeze(host, "catalog.py", 24),
         Truth("slow-host", "memory", r"limit_in_bytes|memory\.max|\.slice|catalog\.db"),
     ),
     Case(
@@ -71,7 +59,7 @@ CASES = [
     Case(
         "page-cache-too-small",  # it reclaims, and reads the file again
         VERIFY,
-        _evict_segment,
+        lambda host: squeeze(host, "cksum", 24),
         Truth("slow-host", "memory disk", r"limit_in_bytes|memory\.max|\.slice|segment"),
     ),
     Case(

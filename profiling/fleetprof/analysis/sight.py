@@ -1,6 +1,5 @@
 """What all of some profiles could see, which is all that they may be compared by."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -9,10 +8,9 @@ from typing import NamedTuple
 
 from fleetprof.analysis.wording import listed
 from fleetprof.model.arrays import IntArray, np
+from fleetprof.model.native_names import before_offset, is_offset_in
 from fleetprof.model.profiles import Frame, Profile, StackTable
 from fleetprof.model.run import Execution
-
-STRIPPED = re.compile(r"(.+)\+0x[0-9a-f]+")
 
 
 class Source(NamedTuple):
@@ -46,9 +44,7 @@ class Sight(NamedTuple):
         name = (is_undone and frame.recorded_as) or frame.plain_name
         if not self.own_only:
             return name if is_undone else frame.function
-        stripped = STRIPPED.fullmatch(name)
-        is_of_module = stripped and stripped[1] == (frame.module or "").replace(";", ":")
-        return f"[{stripped[1]}]" if stripped and is_of_module else name
+        return f"[{before_offset(name)}]" if is_offset_in(frame.module, name) else name
 
     def part_of(self, profile: Profile) -> Profile:
         if not self.user_only:

@@ -14,13 +14,14 @@ from fleetprof.collectors.commands import texts_of
 from fleetprof.formats.py_spy import Sampled, read_py_spy
 from fleetprof.formats.py_spy_gil import with_held
 from fleetprof.formats.py_spy_stacks import read_spied
+from fleetprof.model.native_names import PYTHON_BINARY
 from fleetprof.model.readings import Note, Reading
 from fleetprof.protocol.workloads import CollectorSpec
 from fleetprof.spec import fields
 from fleetprof.spec.model import App, CollectorOptions
 
-_INTERPRETER = r"/(lib)?python[0-9.]*[a-z]?(\.so[0-9.]*)?( \(deleted\))?"  # in /proc/PID/maps
-_BINARY = r"/((?:lib)?python[0-9.]*[a-z]?(?:\.so[0-9.]*)?)(?: \(deleted\))?\n"
+_INTERPRETER = rf"/{PYTHON_BINARY}( \(deleted\))?"  # in /proc/PID/maps
+_BINARY = rf"/({PYTHON_BINARY})(?: \(deleted\))?\n"
 _RUNS_PYTHON = re.compile(
     r"\.py\b|\bpython[\d.]* +(-\w+ +)*-m\b|\b(pytest|[gu]\w*corn|torchrun)\b|\A#!.*\bpython"
 )

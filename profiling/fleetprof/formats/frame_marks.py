@@ -2,11 +2,11 @@
 
 import re
 
+from fleetprof.model.native_names import before_offset
 from fleetprof.model.profiles import Frame
 
 # FlameGraph's kernel, JIT, inlined and waker; async-profiler's interpreted and C1-compiled.
 _MARK = re.compile(r"(.+?)((?:_\[[kjiw01]\])+)")
-_OFFSET = re.compile(r"(.+)\+0x[0-9a-f]+")  # bcc, bpftrace, DTrace
 _LINE = r":(?P<line>\d{1,9})"
 _PLACES = [
     re.compile(rf"[^(]+ \((?P<file>.+?)(?:{_LINE})?\)"),  # py-spy
@@ -23,8 +23,7 @@ def marked_frame(text: str) -> Frame:
     kernel = False
     if text.endswith("]") and (marked := _MARK.fullmatch(text)):
         text, kernel = marked[1], "k" in marked[2]
-    if "+0x" in text and (offset := _OFFSET.fullmatch(text)):
-        text = offset[1]
+    text = before_offset(text) or text  # bcc, bpftrace, DTrace
     if text.endswith((".py)", ">)")) or text.removesuffix(")")[-1:].isdigit():
         for place in filter(None, (pattern.fullmatch(text) for pattern in _PLACES)):
             # The file stays in the name: many files have a `run` or a `<module>`.

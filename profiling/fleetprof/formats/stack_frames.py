@@ -6,6 +6,7 @@ from types import NoneType
 from typing import Any
 
 from fleetprof.formats.stack_notes import Header
+from fleetprof.model.native_names import is_offset_in
 from fleetprof.model.profiles import JIT_MAP, Frame
 from fleetprof.symbols.demangling import demangler
 
@@ -26,7 +27,7 @@ def has_raw_symbols(header: Header) -> bool:
 def is_stripped(frame: Frame) -> bool:
     """`postgres+0x54130` or `[postgres]`."""
     module = (frame.module or "").replace(";", ":")
-    return frame.function == f"[{module}]" or frame.function.startswith(f"{module}+0x")
+    return frame.function == f"[{module}]" or is_offset_in(module, frame.plain_name)
 
 
 def module_of(binary: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Container, Iterator
 from fleetprof.agent.stacks.table import INCOMPLETE
 from fleetprof.formats.stack_advice import Setup
 from fleetprof.model.arrays import IntArray, np
+from fleetprof.model.native_names import is_offset_in, is_python
 from fleetprof.model.profiles import Frame, Profile
 from fleetprof.model.readings import Note, Tone
 
@@ -19,11 +20,9 @@ _ROOT = re.compile(
     r"|\[truncated\])$"
 )
 _LIBC = re.compile(r"lib(c|pthread|gomp)[-.]|ld-")
-_PYTHON = re.compile(r"(lib)?python[\d.]*[a-z]?(\.so.*)?$")
 _JIT = re.compile(r"perf-\d+\.map$|anon$|\[anon|\[JIT\]")
 _NODE = re.compile(r"(lib)?node(js)?(\.so.*)?$")
 _JVM = re.compile(r"java$|libjvm\.so|libjli\.so")
-_STRIPPED = re.compile(r"\+0x[0-9a-f]+")
 _LONGEST_CHAIN = 127  # by default, the kernel follows no more frame pointers
 # The least share of samples that is worth a note, and what is wrong with them.
 _NOTES = {
@@ -113,7 +112,7 @@ def _faults(frames: list[Frame], runtime: str) -> Iterator[tuple[str, str | None
         return
     user = [frame for frame in frames if not frame.kernel]
     modules = [frame.module or "" for frame in user]
-    if user and _PYTHON.match(modules[-1]):
+    if user and is_python(modules[-1]):
         yield "python", None
         return
     if any(_is_unnamed(frame) and _JIT.match(frame.module or "") for frame in user):
@@ -123,9 +122,7 @@ def _faults(frames: list[Frame], runtime: str) -> Iterator[tuple[str, str | None
     if is_cut_at_jit and runtime == "jvm":
         yield "jvm-callers", None
         return
-    if _is_unnamed(leaf := frames[-1]) or _STRIPPED.fullmatch(
-        leaf.function, len(leaf.module or "")
-    ):
+    if _is_unnamed(leaf := frames[-1]) or is_offset_in(leaf.module, leaf.function):
         yield ("kernel", None) if leaf.kernel else ("unnamed", leaf.module)
     # A C library without symbols hides the name of the frame that called main.
     from_libc = len(set(modules)) > 1 and _LIBC.match(next(filter(None, modules), ""))

@@ -2,6 +2,7 @@
 
 import re
 
+from fleetprof.model.native_names import without_clone
 from fleetprof.model.profiles import Frame
 
 # The frames that are known to. `analysis/diagnose/spins.py` guesses at a user's own.
@@ -24,12 +25,11 @@ _MPI_LIBRARY = re.compile(
 )
 # In a rank, these too are the library's progress loop.
 _POLLS = re.compile(r"(?:\w*_)?(?:e?poll|ppoll|epoll_p?wait|epoll_dispatch)|event_base_loop")
-# A symbol's version, or the compiler's `.part.0`.
-_SUFFIX = re.compile(r"(?:@.*|(?:\.(?:part|isra|constprop|cold|localalias)[.\d]*)+)$")
 
 
 def spins(frame: Frame, in_mpi: bool) -> bool:
-    name, module = _SUFFIX.sub("", frame.plain_name), frame.module or ""
+    name = without_clone(frame.plain_name.partition("@")[0])  # nor the symbol's version
+    module = frame.module or ""
     if _SPINS.fullmatch(name) or any(map(_MPI_LIBRARY.match, (module, frame.function.lstrip("[")))):
         return True
     return in_mpi and bool(module.startswith("libevent") or _POLLS.fullmatch(name))

@@ -12,12 +12,12 @@ from functools import lru_cache
 from fleetprof.formats.py_spy_gil import Held, Spied
 from fleetprof.model.accounts import UNNAMED_PYTHON
 from fleetprof.model.arrays import FloatArray, IntArray, np
+from fleetprof.model.native_names import is_python
 from fleetprof.model.profiles import Frame, Profile, StackTable
 from fleetprof.model.readings import InInterpreter, Note
 from fleetprof.model.run import Capture, Execution
 from fleetprof.model.spinning import spins
 
-_INTERPRETER = re.compile(r"(lib)?python[\d.]*[a-z]?(\.so[\d.]*)?( \(deleted\))?")
 # The libraries in which a thread that the interpreter called nearly always holds the GIL.
 # Of any other, only py-spy's count of samples tells.
 _WITH_GIL = re.compile(
@@ -267,7 +267,7 @@ _kinds_in = lru_cache(maxsize=1)(_Kinds)
 
 
 def _is_interpreter(frame: Frame) -> object:
-    return frame.module and _INTERPRETER.fullmatch(frame.module)
+    return is_python(frame.module)
 
 
 def _spins(frame: Frame) -> bool:

@@ -19,7 +19,7 @@ from typing import Any, BinaryIO
 from fleetprof.agent.unwind.elf import PT_LOAD, UNREADABLE, Elf
 from fleetprof.agent.unwind.symbols import Symbols
 from fleetprof.model.names import Chain, Place
-from fleetprof.symbols.clones import without_clone
+from fleetprof.model.native_names import without_clone
 from fleetprof.symbols.debug_files import elf_of
 
 SECONDS = 300

@@ -12,6 +12,7 @@ from unittest import mock
 
 import pytest
 
+from fleetprof.model.native_names import without_clone
 from fleetprof.model.profiles import Frame
 from fleetprof.model.run import StoredRun
 from fleetprof.spec.fields import Surroundings
@@ -22,7 +23,6 @@ from fleetprof.store.load import load_run
 from fleetprof.store.names import PLACES, keep_places
 from fleetprof.store.naming import named
 from fleetprof.symbols import debuginfod, sources
-from fleetprof.symbols.clones import without_clone
 from fleetprof.symbols.dwarf import chains_at
 from tests import inlined, warm
 

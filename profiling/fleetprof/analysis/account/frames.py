@@ -3,8 +3,8 @@
 import re
 from functools import lru_cache
 
-from fleetprof.analysis.sight import STRIPPED
 from fleetprof.model.arrays import IntArray, np
+from fleetprof.model.native_names import before_offset
 from fleetprof.model.profiles import EMPTY, Frame, StackTable
 from fleetprof.model.python_frames import is_standard, python_file
 from fleetprof.model.spinning import spins
@@ -35,7 +35,7 @@ def is_nameless(function: str) -> bool:
 
 
 def is_stripped(function: str) -> bool:
-    return bool(STRIPPED.fullmatch(function))
+    return before_offset(function) is not None
 
 
 def is_own(frame: Frame) -> bool:
