@@ -11,6 +11,7 @@ from typing import Literal, TypedDict, Unpack
 from fleetprof import collectors
 from fleetprof.errors import UsageError
 from fleetprof.model.run import GateSettings
+from fleetprof.plan.buffering import may_filter, writes_data
 from fleetprof.plan.commit import commit_of
 from fleetprof.plan.overrides import Templates
 from fleetprof.plan.rounds import Round, rounds_of
@@ -26,8 +27,6 @@ from fleetprof.spec.templating import literal
 
 DEFAULT_DURATION = 10.0
 DEFAULT_LEASE = 3600.0
-# A pipe, a redirection of standard output, or a shell script, which may have either.
-_MAY_FILTER = re.compile(r"(?<!\|)\|(?!\|)(?![^{}]*\}\})|(?<!2)>|\b(?:ba)?sh\b")
 DEFAULT_WAIT = 120.0
 _MOST_RANKS = 65_536  # of one app, at once
 Shipped = tuple[str, str, os.stat_result]  # its path here, its name there, and its status
@@ -84,15 +83,19 @@ class Request:
         return DEFAULT_DURATION
 
     def buffers_by_line(self, app: App, language: Literal["c", "python"] = "c") -> bool:
-        """What an app has buffered is lost if we stop it, unseen by `ready.log`, and timed late."""
         cluster = self.cluster
-        has_limit = app.timeout or cluster.timeout or self.seconds or self.harnessed
-        # The times of matches are not worth making `sort` or `sed` several times slower, nor
-        # Python unbuffered: it writes a line in pieces, and workers' numbers run into each other.
-        words = [app.run] if isinstance(app.run, str) else app.run or []
-        is_cheap = language == "c" and not any(map(_MAY_FILTER.search, words))
+        # The times of matches are not worth slowing a filter, nor making Python unbuffered: it
+        # writes a line in pieces, and workers' numbers run into each other.
+        is_cheap = language == "c" and not may_filter(app)
         is_timed = app.timestamps or (app.metrics.has_patterns and not app.pool and is_cheap)
-        return bool(is_timed or app.is_service or has_limit or cluster.until == "first-exit")
+        is_to_be_stopped = self.seconds or self.harnessed or cluster.until == "first-exit"
+        # A timeout is for the run that goes wrong, and must not slow those that go well.
+        may_time_out = (app.timeout or cluster.timeout) and app not in self._writing_data
+        return bool(is_timed or app.is_service or is_to_be_stopped or may_time_out)
+
+    @functools.cached_property
+    def _writing_data(self) -> list[App]:
+        return list(filter(writes_data, self.cluster.apps.values()))
 
     @property
     def timeout(self) -> float:
