@@ -48,7 +48,7 @@ def sampled(phases, turns):
 
 def summed(rows):
     found = Counter()
-    for _, (name,), seconds in rows:
+    for _, (name,), seconds, _ in rows:
         found[name] += seconds
     return found
 
@@ -65,7 +65,7 @@ def test_the_last_function_before_a_sleep_gets_no_more_than_its_own(scale):
 def test_no_stack_is_carried_into_another_window(seconds):
     changes, clock, edges, end = sampled([("a", seconds), ("b", seconds)], 300)
     rows = Stretch(edges, end, 0.01).rows([(changes, clock)], None)
-    astray = (spent for time, (name,), spent in rows if name != "ab"[int(time / seconds) % 2])
+    astray = (spent for time, (name,), spent, _ in rows if name != "ab"[int(time / seconds) % 2])
     assert sum(astray) < 0.002 * end
     assert summed(rows) == approx({"a": end / 2, "b": end / 2}, rel=0.05)
 
@@ -181,7 +181,7 @@ def test_a_thread_that_stays_on_one_line_loses_nothing_to_a_restless_one(run, re
             clock.add(reading * between, between / 2)
         times = sorted([0, *(rng.uniform(0, 6) for _ in range(changes))])
         threads.append(([(time, name) for time in times], clock))
-    times, names, seconds = zip(*Stretch([(0, "")], 6, 0.01).rows(threads, None), strict=True)
+    times, names, seconds, _ = zip(*Stretch([(0, "")], 6, 0.01).rows(threads, None), strict=True)
     how = {"kind": "cpu", "unit": "seconds", "times": times, "samples": [1] * len(times)}
     python = Profile.of(run.stacks, [["python", name] for name in names], seconds, **how)
     native = profile(run, [(EVAL, 0, 6)], 0.01)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -51,13 +50,7 @@ class Sight(NamedTuple):
             return profile
         table = profile.table
         kept = _kernel_flags(table, len(table.frames))[table.leaf[profile.stack]] == 0
-        return replace(
-            profile,
-            stack=profile.stack[kept],
-            weight=profile.weight[kept],
-            time=profile.time[kept] if len(profile.time) else profile.time,
-            samples=profile.samples[kept] if len(profile.samples) else profile.samples,
-        )
+        return profile.rows(kept)
 
     def sentence(self, profiles: str = "The profiles") -> str:
         """For one that is not `WHOLE`."""

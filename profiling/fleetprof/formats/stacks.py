@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from fleetprof.agent.stacks.table import COLUMNS, MAGIC
+from fleetprof.agent.stacks.table import COLUMNS, MAGIC, OWNER_COLUMN
 from fleetprof.formats import stacks_v1
 from fleetprof.formats.folded import MOST_STACKS, MOST_TEXT_BYTES, read_folded
 from fleetprof.formats.frame_marks import marked_frame
@@ -18,7 +18,7 @@ from fleetprof.formats.stack_notes import Header, judge
 from fleetprof.formats.stack_sites import Sites, add_tree, note_sampled, sums_along
 from fleetprof.model.arrays import IntArray, np
 from fleetprof.model.names import Names
-from fleetprof.model.profiles import Frame, Profile, StackTable, evened
+from fleetprof.model.profiles import Frame, Owner, Profile, StackTable, evened
 from fleetprof.model.readings import Note, Reading, Unfolded
 
 _LARGEST_FILE = 256 << 20
@@ -98,7 +98,8 @@ def _decode(
         raise ValueError("checksum")
     start, end = data.index(b"\n", len(MAGIC), _LARGEST_HEADER) + 1, len(data) - 4
     header, columns = header_of(data[len(MAGIC) : start]), {}
-    for name, code, length in reversed(stacks_v1.COLUMNS if is_v1 else COLUMNS):
+    layout = (*COLUMNS, OWNER_COLUMN) if "owners" in header else COLUMNS
+    for name, code, length in reversed(stacks_v1.COLUMNS if is_v1 else layout):
         size = header[length] * np.dtype(code).itemsize
         if not 0 <= size <= end - start:
             raise ValueError("column size")
@@ -155,6 +156,19 @@ def _rows_of(event: int, header: Header, columns: Columns) -> "slice | IntArray"
     return slice(None) if is_alone else columns["stack_event"][columns["stack"]] == event
 
 
+def _owners(header: Header, columns: Columns) -> tuple[list[Owner], IntArray]:
+    """Those that have rows, and each row's place among them."""
+    if "owners" not in header:
+        return [], np.zeros(0, np.uint16)
+    is_used = np.bincount(columns["owner"]) > 0
+    owners = [Owner(*header["owners"][place]) for place in np.flatnonzero(is_used).tolist()]
+    for process, pid, thread in owners:
+        is_pid = pid is None or (type(pid) is int and 0 < pid < 2**31)
+        if not (is_pid and isinstance(process, str) and isinstance(thread, str | None)):
+            raise TypeError("owners")
+    return owners, (is_used.cumsum() - 1).astype(np.uint16)[columns["owner"]]
+
+
 def _profiles(
     header: Header, columns: Columns, table: StackTable, frequency: float | None
 ) -> Iterator[Profile]:
@@ -168,6 +182,7 @@ def _profiles(
         raise ValueError("rows")
     time = np.repeat(starts, columns["bucket_rows"])
     names = [event["name"] for event in header["events"]]
+    owners, owner = _owners(header, columns)
     for number, event in enumerate(header["events"]):
         rows = _rows_of(number, header, columns)
         name, samples = str(event["name"]), columns["samples"][rows]
@@ -194,4 +209,6 @@ def _profiles(
             *own,
             modes=modes,
             period=_period(header),
+            owners=owners,
+            owner=owner[rows] if owners else owner,
         )

@@ -51,6 +51,14 @@ class Frame(NamedTuple):
         return self.line if self.line and 0 < self.line < 2**31 else None
 
 
+class Owner(NamedTuple):
+    """Whose samples they are. The names are spelt as those of a `WallTime`'s threads."""
+
+    process: str
+    pid: int | None  # as the host sees it; None where there were too many to keep
+    thread: str | None  # its name
+
+
 class StackTable:
     """A call tree: each stack is its parent stack and one more frame. Equal stacks have one id.
 
@@ -259,7 +267,7 @@ class StackTable:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Profile:
-    """Columns with one row for each time bucket and stack, in order of time.
+    """Columns with one row for each time bucket, stack and owner, in order of time.
 
     No bucket straddles the edge of a window, so a row is in a window if start <= time < end.
     """
@@ -278,6 +286,9 @@ class Profile:
     described: Mapping[str, bool] = field(default_factory=dict)
     modes: str = ""  # those of perf's `u`, `k` and `h` to which the event was limited
     period: float | None = None  # where the rate varied: a sample's weight at the highest
+    owners: Sequence[Owner] = ()
+    # Places in `owners`; empty if the source does not know them.
+    owner: IntArray = field(default_factory=lambda: np.zeros(0, np.uint16))
 
     @classmethod
     def of(
@@ -291,17 +302,20 @@ class Profile:
         event: str = "",
         times: Iterable[float] = (),
         samples: Iterable[int] = (),
+        owners: Iterable[Owner] = (),
     ) -> "Profile":
         """A row for each stack: the process, then its frames from the root, as records or names."""
         paths = list(stacks)
         weight, time = np.fromiter(weights, float), np.fromiter(times, float)
-        counts = np.fromiter(samples, np.uint32)
+        counts, whose = np.fromiter(samples, np.uint32), list(owners)
         if kind not in get_args(Kind):
             raise ValueError(f"a profile's kind is one of {', '.join(get_args(Kind))}")
         if any(isinstance(path, str) or not path for path in paths):
             raise ValueError("a stack is a list of one or more frames")
         if len(weight) != len(paths) or not {len(time), len(counts)} <= {0, len(paths)}:
             raise ValueError("each stack needs one weight, and all or none a time and a count")
+        if len(whose) not in (0, len(paths)):
+            raise ValueError("all stacks or none need an owner")
         if not (np.isfinite([*weight, *time]).all() and (weight >= 0).all()):
             raise ValueError("weights and times must be finite, and no weight negative")
         frames = (Frame(one) if isinstance(one, str) else one for path in paths for one in path)
@@ -309,7 +323,8 @@ class Profile:
         whole = cls(
             table, kind, event or kind, unit, _SECONDS_IN.get(unit), ids, weight, time, counts
         )
-        return whole._rows(time.argsort(kind="stable")) if len(time) else whole
+        whole = replace(whole, owners=list(dict.fromkeys(whose)), owner=numbered(whose))
+        return whole.rows(time.argsort(kind="stable")) if len(time) else whole
 
     @property
     def is_cpu_time(self) -> bool:
@@ -321,12 +336,14 @@ class Profile:
         return int(self.samples.sum(dtype=np.int64)) if len(self.samples) else None
 
     def within(self, span: Span) -> "Profile":
-        return self if span == ALWAYS else self._rows(slice(*self.time.searchsorted(span)))
+        return self if span == ALWAYS else self.rows(slice(*self.time.searchsorted(span)))
 
     def merged(self, stand_ins: IntArray) -> "Profile":
-        """With each stack's stand-in in its place, and one row for each of those in a bucket."""
-        stack = stand_ins[self.stack]
-        order, firsts = equal_rows(run_starts(self.time), stack)
+        """With each stack's stand-in in its place, and one row for each that is then alike."""
+        stack = keys = stand_ins[self.stack]
+        if len(self.owners) > 1 and len(self.owner):
+            keys = np.unique(stack.astype(np.int64) << 32 | self.owner, return_inverse=True)[1]
+        order, firsts = equal_rows(run_starts(self.time), keys)
         samples = self.samples
         return replace(
             self,
@@ -334,16 +351,30 @@ class Profile:
             weight=np.add.reduceat(self.weight[order], firsts),
             time=self.time[firsts] if len(self.time) else self.time,
             samples=np.add.reduceat(samples[order], firsts) if len(samples) else samples,
+            owner=self.owner[order[firsts]] if len(self.owner) else self.owner,
         )
 
-    def _rows(self, rows: "slice | IntArray") -> "Profile":
+    def rows(self, rows: "slice | IntArray") -> "Profile":
         return replace(
             self,
             stack=self.stack[rows],
             weight=self.weight[rows],
-            time=self.time[rows],
+            time=self.time[rows] if len(self.time) else self.time,
             samples=self.samples[rows] if len(self.samples) else self.samples,
+            owner=self.owner[rows] if len(self.owner) else self.owner,
         )
+
+
+def joined_owners(profiles: Sequence[Profile]) -> tuple[Sequence[Owner], IntArray]:
+    """`owners` and `owner` for all their rows, one after another. Empty unless all know them."""
+    if any(len(one.owner) != len(one.stack) for one in profiles):
+        return (), np.zeros(0, np.int32)
+    places: dict[Owner, int] = {}
+    columns = [
+        np.array([places.setdefault(own, len(places)) for own in one.owners], np.int32)[one.owner]
+        for one in profiles
+    ]
+    return list(places), np.concatenate(columns)
 
 
 def numbered(keys: Iterable[Hashable]) -> IntArray:

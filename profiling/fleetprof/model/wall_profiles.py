@@ -7,7 +7,7 @@ from typing import Literal
 
 from fleetprof.model.arrays import FloatArray, IntArray, np
 from fleetprof.model.context import Context
-from fleetprof.model.profiles import Frame, Profile, StackTable, numbered
+from fleetprof.model.profiles import Frame, Owner, Profile, StackTable, joined_owners, numbered
 from fleetprof.model.run import Execution, Window
 from fleetprof.model.selection import captures_of, cpu_profiles, span_in
 from fleetprof.model.wall_time import RUNNING, Activity, WallTime
@@ -61,6 +61,7 @@ def as_profile(wall: WallTime, with_running: bool = False) -> Profile:
     )
     ids = _added(table, [[*path, leaf] for path, leaf in _with_paths(table, pairs)])[which]
     event = "wall-clock" if with_running else "off-cpu"
+    owners = owners_of(wall)
     return Profile(
         table,
         "wall" if with_running else "waits",
@@ -71,7 +72,14 @@ def as_profile(wall: WallTime, with_running: bool = False) -> Profile:
         some.seconds,
         some.start,
         np.zeros(0, np.uint32),
+        owners=list(dict.fromkeys(owners)),
+        owner=numbered(owners)[some.thread],
     )
+
+
+def owners_of(wall: WallTime) -> list[Owner]:
+    """One for each of its threads."""
+    return [Owner(one.process, one.pid or None, one.name) for one in wall.threads]
 
 
 def by_thread(wall: WallTime) -> WallTime:
@@ -132,7 +140,11 @@ def wall_profile(wall: WallTime, cpu: Sequence[Profile]) -> Profile:
         time = np.concatenate([whole.time, *(one.time for one in cpu)])
         rows = rows[time[rows].argsort(kind="stable")]
         time = time[rows]
-    return replace(whole, stack=stack[rows], weight=weight[rows], time=time)
+    owners, owner = joined_owners([whole, *cpu])
+    owner = owner[rows] if len(owner) else owner
+    return replace(
+        whole, stack=stack[rows], weight=weight[rows], time=time, owners=owners, owner=owner
+    )
 
 
 def _roots(table: StackTable, stacks: IntArray) -> IntArray:

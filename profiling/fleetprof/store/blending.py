@@ -13,7 +13,7 @@ from fleetprof.formats.py_spy_gil import Held, Spied
 from fleetprof.model.accounts import UNNAMED_PYTHON
 from fleetprof.model.arrays import FloatArray, IntArray, np
 from fleetprof.model.native_names import is_python
-from fleetprof.model.profiles import Frame, Profile, StackTable
+from fleetprof.model.profiles import Frame, Profile, StackTable, joined_owners
 from fleetprof.model.readings import InInterpreter, Note
 from fleetprof.model.run import Capture, Execution
 from fleetprof.model.spinning import spins
@@ -203,12 +203,15 @@ def blended(
     time, stack = np.append(native.time, python.time), np.append(native.stack, python.stack)
     rows = np.flatnonzero(weight)
     rows = rows[time[rows].argsort(kind="stable")]
+    owners, owner = joined_owners([native, python])
     blend = replace(
         native,
         stack=stack[rows],
         weight=weight[rows],
         time=time[rows],
         samples=samples[rows].astype(np.uint32),
+        owners=owners,
+        owner=owner[rows] if len(owner) else owner,
         # Python's samples are fewer, and so each weighs more.
         period=native.period or float(native.weight.sum()) / (native.sample_count or 1),
     )

@@ -19,6 +19,7 @@ from urllib.parse import quote, quote_plus
 from fleetprof import secrecy
 from fleetprof.errors import UsageError
 from fleetprof.model.arrays import IntArray, np
+from fleetprof.model.profiles import Profile
 from fleetprof.model.readings import Note, Reading
 from fleetprof.model.run import StoredRun
 from fleetprof.model.wall_time import Party
@@ -235,6 +236,14 @@ def _masked_note(text: str, mask: Mask) -> str:
     return Note(mask.text(note.problem), mask.within(note.remedy), mask.text(note.topic), note.tone)
 
 
+def _masked_owners(profile: Profile, mask: Mask) -> Profile:
+    owners = [
+        one._replace(process=mask.text(one.process), thread=mask.within(one.thread))
+        for one in profile.owners
+    ]
+    return profile if owners == list(profile.owners) else replace(profile, owners=owners)
+
+
 def _mask_waits(reading: Reading, mask: Mask) -> None:
     """A secret may be part of a path, of a tuning variable, or of a process's or thread's name."""
 
@@ -274,6 +283,8 @@ def mask_run(run: StoredRun) -> None:
         for capture in one.captures:
             capture.reading.notes = [_masked_note(note, mask) for note in capture.reading.notes]
             _mask_waits(capture.reading, mask)
+            profiles = capture.reading.profiles
+            capture.reading.profiles = [_masked_owners(profile, mask) for profile in profiles]
     for window in run.windows:
         own = window.recorded.items()
         window.recorded = {masked(name): one._replace(unit=masked(one.unit)) for name, one in own}

@@ -115,17 +115,20 @@ class Decoder:
             is_its = tally and (key in task.owners or tally.is_whole_host or not self._is_per_cpu)
             if tally and is_its and tally.since <= at < tally.until:
                 if sample is None:
-                    name = task.names.get(tid) or self.tasks.name(task, pid, tid)
-                    if (
-                        len(name) == LONGEST_COMM
-                        and task.space
-                        and task.space.program.startswith(name)
-                    ):
-                        name = task.space.program
-                    sample = (at, period, name, *self._stack(ring, position + 5, end, task, pid))
+                    stack = self._stack(ring, position + 5, end, task, pid)
+                    process = self._name(task, pid, pid)
+                    thread = process if tid == pid else self._name(task, pid, tid)
+                    sample = (at, period, thread, process, pid, *stack)
                     self.nanoseconds += period
                 tally.samples.append(sample)
-                tally.frames += len(sample[4]) + _FRAMES_A_SAMPLE
+                tally.frames += len(sample[6]) + _FRAMES_A_SAMPLE
+
+    def _name(self, task: Task, pid: int, tid: int) -> str:
+        """The kernel keeps only the start of a long one."""
+        name = task.names.get(tid) or self.tasks.name(task, pid, tid)
+        if len(name) == LONGEST_COMM and task.space and task.space.program.startswith(name):
+            return task.space.program
+        return name
 
     def _stack(
         self, ring: Ring, position: int, end: int, task: Task, pid: int

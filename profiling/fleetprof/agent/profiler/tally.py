@@ -5,6 +5,7 @@ from collections.abc import Callable
 from fleetprof.agent.errors import explain
 from fleetprof.agent.profiler.binaries import Binaries
 from fleetprof.agent.profiler.kernel import KernelSymbols
+from fleetprof.agent.stacks.owners import NOBODY, STACK_BITS
 from fleetprof.agent.stacks.slices import Slice
 from fleetprof.agent.stacks.table import INCOMPLETE, at_address, packed
 from fleetprof.agent.unwind.walk import BROKEN, ELSEWHERE, TOO_DEEP, TOO_LONG, WHOLE, Site
@@ -13,9 +14,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    # Its time and period in nanoseconds; the thread's name; the kernel's addresses and the
-    # program's sites, leaf first; and how the walk ended.
-    Sample = tuple[int, int, str, list[int], list[Site], str]
+    # Its time and period in nanoseconds; the thread's name, the process's and its pid; the
+    # kernel's addresses and the program's sites, leaf first; and how the walk ended.
+    Sample = tuple[int, int, str, str, int, list[int], list[Site], str]
 
 NEVER = 1 << 63
 _AT_A_TIME = 100
@@ -58,13 +59,15 @@ class Tally:
         samples, self.samples, self.frames, part = self.samples, [], 0, Slice()
         ids = _Ids(part, self._kernel).__getitem__
         endings = dict.fromkeys((WHOLE, TOO_DEEP, TOO_LONG, BROKEN, ELSEWHERE), 0)
-        for time, period, thread, kernel, sites, ending in samples:
+        for time, period, thread, process, pid, kernel, sites, ending in samples:
             endings[ending] += 1
             if len(part.stack) % _AT_A_TIME == _AT_A_TIME - 1:
                 pause()
             root = _EVENT + ids(thread) + (b"" if ending == WHOLE else ids(INCOMPLETE))
             frames = b"".join(map(ids, sites[::-1])) + b"".join(map(ids, kernel[::-1]))
             part.stack.append(part.number(root + frames))
+            owner = process or NOBODY[0], pid or None, thread or None
+            part.owner.append(part.owners[owner] >> STACK_BITS)
             part.time.append(time / 1e9)
             part.weight.append(period)
         part.samples.extend([1] * len(samples))

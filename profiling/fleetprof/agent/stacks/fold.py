@@ -2,17 +2,25 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from .frames import is_jit_map, parse_frame, parse_source_line
+from .owners import NOBODY
+from .perf_tasks import PerfTasks
 from .table import DEEPEST_STACK, ID_BYTES, SAMPLE_BITS, Stacks, Table, packed
+
+if TYPE_CHECKING:
+    from .owners import Owner
 
 CHUNK_BYTES = 1 << 18
 _CACHE_BYTES = 16_000_000
 _MOST_EVENTS = 64
+_MOST_OPEN_ROWS = 50_000
 _TASK = rb"\s+-?\d+(?:/-?\d+)?(?:\s+\[-?\d+\])?"
 # A thread's name can hold spaces and digits, so only what follows it says where it ends.
 _WHO = re.compile(rb" {0,32}(.{0,64}?)" + _TASK + rb" *$")
+# A number alone is a thread's, unless perf was told otherwise.
+_IDS = re.compile(rb"\s(-?\d{1,9})/(-?\d{1,9})(?:\s+\[-?\d+\])? *$")
 _TIMED = re.compile(rb"(.{0,160}?) (\d{1,12}\.\d{1,9}):(?: |$)")
 _UNTIMED = re.compile(rb"( {0,32}\S.{0,63}?" + _TASK + rb") +(?=(?:\d+ +)?[A-Za-z]\S*:(?: |$))")
 _WHAT = re.compile(rb" *(?:(\d{1,19})(?: +|$))?(?:(\S+):(?: +|$))?")
@@ -25,7 +33,11 @@ _MODIFIERS = re.compile(r"[:/]([ukhpPGHSDIWeb]+)/?$")
 
 
 def fold_to_files(
-    stream: BinaryIO, stem: str, edges: Sequence[float], limit_bytes: int
+    stream: BinaryIO,
+    stem: str,
+    edges: Sequence[float],
+    limit_bytes: int,
+    tasks: PerfTasks | None = None,
 ) -> dict[str, Any]:
     """Write `<stem>.folded` and `<stem>.stacks`, and return their counts (`samples`, `lost`, ...).
 
@@ -33,7 +45,7 @@ def fold_to_files(
     their callers; every sample still counts.
     """
     table = Table(edges, limit_bytes)
-    folder = Folder(table)
+    folder = Folder(table, tasks=tasks)
     for chunk in iter(lambda: stream.read(CHUNK_BYTES), b""):
         folder.feed(chunk)
     facts = folder.finish()
@@ -60,8 +72,8 @@ def _plain_event(text: str) -> tuple[str, str]:
 class Folder:
     keeps_addresses = False
 
-    def __init__(self, table: Stacks, rest: bytes = b"") -> None:
-        self._table, self._rest = table, rest
+    def __init__(self, table: Stacks, rest: bytes = b"", tasks: PerfTasks | None = None) -> None:
+        self._table, self._rest, self._tasks = table, rest, tasks or PerfTasks()
         self._event_ids: dict[tuple[str, str], bytes] = {}
         self._with_periods: set[bytes] = set()
         self._dropped = 0
@@ -70,7 +82,7 @@ class Folder:
         self._lost = self._recordings = 0
         self._unreadable = 0
         # Most text has been seen before: these map it to what it meant then.
-        self._threads: dict[bytes, bytes] = {}
+        self._threads: dict[bytes, tuple[bytes, Owner | None]] = {}
         self._tallies: dict[bytes, tuple[bytes, int]] = {}
         self._chains: dict[bytes, bytes] = {}
         self._frames: dict[bytes, bytes] = {}
@@ -80,8 +92,8 @@ class Folder:
         # The bucket being filled.
         self._start, self._end, self._first = 0.0, 0.0, 0.0
         self._bucket: dict[int, int] = {}
-        # The sample being read line by line: (event and thread, time, tally), and its frames.
-        self._open: tuple[bytes, float, int] | None = None
+        # The sample being read line by line: (event and thread, time, tally, owner); its frames.
+        self._open: tuple[bytes, float, int, Owner | None] | None = None
         self._open_frames: list[bytes] = []
         self._header_frame = b""
 
@@ -101,6 +113,8 @@ class Folder:
             else:
                 self.read_lines(lines)
             self._rest = last[:CHUNK_BYTES]
+        if len(self._bucket) > _MOST_OPEN_ROWS:  # text without times is all one bucket
+            self._flush()
 
     def take_rest(self) -> bytes:
         """The text of a sample that may be yet to end, for another folder to go on with."""
@@ -122,7 +136,7 @@ class Folder:
     def read_records(self, records: list[bytes]) -> None:
         """The fast path, for a header and its call chain. Anything odd goes line by line."""
         threads, tallies, chains = self._threads, self._tallies, self._chains
-        stacks = self._table.stacks
+        stacks, owners = self._table.stacks, self._table.owners
         for record in records:
             header, _, chain = record.partition(b"\n")
             before, _, what = header.partition(b": ")
@@ -140,14 +154,16 @@ class Folder:
                 self.read_lines(record.split(b"\n"))
                 self._close_sample()
                 continue
-            time = float(stamp)
+            time, (root, owner) = float(stamp), thread
+            if not owner:
+                continue
             if not self._first <= time < self._end:
                 self._move_to(time)
-            stack = stacks.get(event + thread + frames)
+            stack = stacks.get(event + root + frames)
             if stack is None:
-                stack = self._table.add_stack(event + thread + frames)
-            bucket = self._bucket
-            bucket[stack] = bucket.get(stack, 0) + tally
+                stack = self._table.add_stack(event + root + frames)
+            bucket, key = self._bucket, owners[owner] | stack
+            bucket[key] = bucket.get(key, 0) + tally
 
     def _plain_tally(self, what: bytes) -> tuple[bytes, int]:
         """The event and the tally for `PERIOD EVENT:`; a tally of 0 for anything else."""
@@ -241,6 +257,8 @@ class Folder:
         what = line[match.end() :]
         if what.lstrip().startswith(b"PERF_RECORD_"):
             self.on_sideband(what)
+            self._tasks.on_sideband(what)
+            self._forget_old_names()
             lost = _LOST.match(what)
             self._lost += int(lost.group(1)) if lost else 0
             return True
@@ -253,8 +271,8 @@ class Folder:
             if period:
                 self._with_periods.add(event)
             self._has_times |= bool(timed)
-        thread = self._threads.get(match.group(1)) or self._thread(match.group(1))
-        self._open = (event + thread, float(timed.group(2)) if timed else self._first, tally)
+        root, owner = self._threads.get(match.group(1)) or self._thread(match.group(1))
+        self._open = (event + root, float(timed.group(2)) if timed else self._first, tally, owner)
         # Without call chains the one frame ends the header; so does a tracepoint's payload.
         tail = what[fields.end() :].rstrip()
         if tail.endswith(b")"):
@@ -263,14 +281,20 @@ class Folder:
             self._header_frame = self._frame(b"\t" + tail) or b""
         return True
 
-    def _thread(self, who: bytes) -> bytes:
-        match = _WHO.match(who)
+    def _thread(self, who: bytes) -> "tuple[bytes, Owner | None]":
+        """Its stacks' first frame, and their owner."""
+        match, ids = _WHO.match(who), _IDS.search(who)
         name = (match.group(1) if match else who).strip().decode("utf-8", "replace")
-        if len(self._threads) > 20_000:
-            self._threads.clear()
+        owner = self._tasks.owner(name, *map(int, ids.groups())) if ids and name else NOBODY
+        self._forget_old_names()
         code = self._table.frame(name.replace(" ", "_").replace(";", ":") or "[unknown]")
-        self._threads[who] = code
-        return code
+        self._threads[who] = code, owner
+        return code, owner
+
+    def _forget_old_names(self) -> None:
+        if self._tasks.has_changed or len(self._threads) > 20_000:
+            self._threads.clear()
+            self._tasks.has_changed = False
 
     def _event(self, raw: bytes) -> bytes:
         """Its id; nothing once there are too many."""
@@ -285,13 +309,13 @@ class Folder:
     def _close_sample(self) -> None:
         if self._open is None:
             return
-        root, time, tally = self._open
-        if tally:
+        root, time, tally, owner = self._open
+        if tally and owner:
             ids = root + (b"".join(self._open_frames[::-1]) or self._header_frame)
             if not self._first <= time < self._end:
                 self._move_to(time)
-            stack = self._table.number(ids)
-            self._bucket[stack] = self._bucket.get(stack, 0) + tally
+            key = self._table.owners[owner] | self._table.number(ids)
+            self._bucket[key] = self._bucket.get(key, 0) + tally
         self._open, self._open_frames, self._header_frame = None, [], b""
 
     def _move_to(self, time: float) -> None:
@@ -324,6 +348,7 @@ class Folder:
             self._open = None
         self._close_sample()
         self._flush()
+        self._table.replace_owners(list(map(self._tasks.corrected, self._table.owners)))
         return {
             "events": [
                 {"name": name, "modes": modes, "has_periods": event in self._with_periods}

@@ -74,6 +74,7 @@ class JitFrames:
             return old
         new, first, last = Slice(), min(old.time), max(old.time)
         new.time, new.samples, new.weight, new.facts = old.time, old.samples, old.weight, old.facts
+        new.owners, new.owner = old.owners, old.owner
         ids: list[bytes | None] = []  # None: it depends on the time
         ends = set()  # the frames beyond which a walk went astray
         for number, frame in enumerate(old.frames):

@@ -114,13 +114,17 @@ class _Merger:
             numbers[number] = table.number(events[stacks[number][:ID_BYTES]] + frames)
         first, start, end = 0.0, 0.0, 0.0
         tallies: dict[int, int] = {}
-        for time, stack, samples, weight in zip(one.time, one.stack, one.samples, one.weight):
+        owners, rows = (
+            list(one.owners),
+            zip(one.time, one.stack, one.owner, one.samples, one.weight),
+        )
+        for time, stack, owner, samples, weight in rows:
             if not start <= time < end:
                 if tallies:
                     table.add(first, tallies)
                 first, (start, end), tallies = time, table.span(time), {}
-            stack = numbers[stack]
-            tallies[stack] = tallies.get(stack, 0) + (weight << SAMPLE_BITS | samples)
+            key = table.owners[owners[owner]] | numbers[stack]
+            tallies[key] = tallies.get(key, 0) + (weight << SAMPLE_BITS | samples)
         if tallies:
             table.add(first, tallies)
 

@@ -11,11 +11,14 @@ from binascii import crc32
 from contextlib import suppress
 
 from fleetprof.agent import files
+from fleetprof.agent.stacks.owners import STACK_BITS, STACK_MASK, Owners
 from fleetprof.agent.stacks.table import SAMPLE_BITS, SAMPLE_MASK, Stacks, frame_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+    from fleetprof.agent.stacks.owners import Owner
 
 
 SECONDS = 3.0
@@ -31,7 +34,7 @@ class Slice(Stacks):
 
     def __init__(self) -> None:
         super().__init__()
-        self.time, self.stack = array("d"), array("I")
+        self.time, self.stack, self.owner = array("d"), array("I"), array("I")
         self.samples, self.weight = array("I"), array("Q")
         self.facts: dict[str, Any] = {}
 
@@ -39,11 +42,16 @@ class Slice(Stacks):
         return time, time
 
     def add(self, first: float, tallies: dict[int, int]) -> None:
-        for stack, tally in tallies.items():
+        for key, tally in tallies.items():
             self.time.append(first)
-            self.stack.append(stack)
+            self.stack.append(key & STACK_MASK)
+            self.owner.append(key >> STACK_BITS)
             self.samples.append(tally & SAMPLE_MASK)
             self.weight.append(tally >> SAMPLE_BITS)
+
+    def replace_owners(self, new: "list[Owner]") -> None:
+        keys = self.owners.become(new)
+        self.owner = array("I", [keys[owner] >> STACK_BITS for owner in self.owner])
 
     def write(self, folder: str, name: str = "") -> None:
         binaries: dict[tuple[str, bool, str | None], int] = {}
@@ -54,8 +62,9 @@ class Slice(Stacks):
             for rest in [(offset, file, line, inlined) if file or inlined else (offset,)]
         ]
         sizes = array("I", map(len, self.stacks))
-        columns = sizes, self.time, self.stack, self.samples, self.weight
-        header = self.facts, list(binaries), frames, sites, [len(column) for column in columns]
+        columns = sizes, self.time, self.stack, self.samples, self.weight, self.owner
+        lengths = [len(column) for column in columns]
+        header = self.facts, list(binaries), frames, sites, list(self.owners), lengths
         text = json.dumps(header, separators=(",", ":")).encode()
         data = b"".join([text, b"\n", *(column.tobytes() for column in columns), *self.stacks])
         path = f"{folder}/{name or format(int(time.monotonic() * 1e6), '020')}"
@@ -78,7 +87,8 @@ class Slice(Stacks):
         if len(data) <= 4 or crc32(memoryview(data)[4:]).to_bytes(4, "little") != data[:4]:
             return None
         at = data.index(b"\n", 4) + 1
-        found.facts, binaries, frames, sites, lengths = json.loads(data[4:at])
+        found.facts, binaries, frames, sites, owners, lengths = json.loads(data[4:at])
+        found.owners = Owners(map(tuple, owners))
         for number, address in sites:
             function, of_binary, offset, *place = frames[number]
             binary, kernel, build_id = binaries[of_binary]
@@ -88,7 +98,7 @@ class Slice(Stacks):
             )
         sizes = array("I")
         columns: list[array[Any]] = [sizes, found.time, found.stack, found.samples, found.weight]
-        for column, length in zip(columns, lengths):
+        for column, length in zip([*columns, found.owner], lengths):
             column.frombytes(data[at : at + length * column.itemsize])
             at += length * column.itemsize
         for size in sizes:

@@ -12,6 +12,7 @@ from fleetprof.agent.stacks.fold import CHUNK_BYTES, Folder
 from fleetprof.agent.stacks.frames import is_jit_map, names_in
 from fleetprof.agent.stacks.jit_stream import JitStream
 from fleetprof.agent.stacks.mapped import MappedFiles
+from fleetprof.agent.stacks.perf_tasks import PerfTasks
 from fleetprof.agent.stacks.slices import Slice
 from fleetprof.agent.stacks.table import ID_BYTES, at_address, frame_of, packed
 
@@ -21,11 +22,11 @@ _INLINED = re.compile(rb"\t *([0-9a-f]+) .* \(inlined\)\n")
 class _SliceFolder(Folder):
     keeps_addresses = True
 
-    def __init__(self, mapped: MappedFiles, jit: JitStream, rest: bytes) -> None:
+    def __init__(self, mapped: MappedFiles, jit: JitStream, tasks: PerfTasks, rest: bytes) -> None:
         self.slice, self._mapped, self._jit = Slice(), mapped, jit
         self.replaced: dict[str, str] = {}
         self._expanded: set[bytes] = set()  # addresses whose inlined calls perf has printed
-        super().__init__(self.slice, rest)
+        super().__init__(self.slice, rest, tasks)
 
     def feed(self, chunk: bytes) -> None:
         text = self._rest + chunk
@@ -71,8 +72,9 @@ class _SliceFolder(Folder):
 
 def fold_to_slices(source: int, recording: Reader) -> None:
     mapped, jit, rest, is_over = MappedFiles(), JitStream(recording), b"", False
+    tasks = PerfTasks()
     while not is_over:
-        due, reader = time.monotonic() + slices.SECONDS, _SliceFolder(mapped, jit, rest)
+        due, reader = time.monotonic() + slices.SECONDS, _SliceFolder(mapped, jit, tasks, rest)
         while not is_over and time.monotonic() < due:
             if select.select([source], [], [], jit.look(max(0, due - time.monotonic())))[0]:
                 chunk = os.read(source, CHUNK_BYTES)

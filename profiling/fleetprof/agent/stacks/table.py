@@ -15,9 +15,13 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
+from .owners import STACK_BITS, STACK_MASK, Owners, fewer
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+    from .owners import Owner
 
     # `frame_of` names the fields.
     Frame = tuple[str, str, bool, str | None, int | None, str | None, int | None, bool, int | None]
@@ -36,6 +40,7 @@ COLUMNS = (
     ("samples", "I", "rows"),
     ("weight", "d", "rows"),
 )
+OWNER_COLUMN = ("owner", "H", "rows")  # follows them, if the header has `owners`
 FRAME_FIELDS = ("function", "binary", "kernel", "file", "line", "build_id", "offset", "inlined")
 TRUNCATED = "[truncated]"  # stands for callers that the table had no room for
 INCOMPLETE = "[incomplete]"  # and this for those that the sampler did not reach
@@ -49,6 +54,9 @@ _MOST_BUCKETS = 2048
 _FEWEST_BUCKETS = 64
 _SPARE_ROWS = 250_000
 _MOST_ROWS = 1_500_000
+_MOST_PIDS, _MOST_NAMES, _BYTES_A_NAME = 128, 2048, 2048
+_SPARE_OWNERS = 20_000
+_LATELY_SECONDS = 3.0
 _MEMORY_BYTES = 100_000_000
 _LEAST_LIMIT = 16 << 10
 _ENTRY_BYTES = 180  # what Python needs for a key in a dict, beyond its content
@@ -82,24 +90,30 @@ def packed(number: int) -> bytes:
 class Bucket:
     def __init__(self, first: float) -> None:
         self.first = first
-        self.stack = array("I")
+        self.key = array("Q")  # an owner and a stack
         self.samples = array("I")
         self.weight = array("d")
 
     def merge_rows(self) -> None:
-        if len(set(self.stack)) == len(self.stack):
+        if len(set(self.key)) == len(self.key):
             return
         place: dict[int, int] = {}
         samples, weight = array("I"), array("d")
-        for stack, count, amount in zip(self.stack, self.samples, self.weight):
-            row = place.setdefault(stack, len(place))
+        for key, count, amount in zip(self.key, self.samples, self.weight):
+            row = place.setdefault(key, len(place))
             if row == len(samples):
                 samples.append(count)
                 weight.append(amount)
             else:
                 samples[row] += count
                 weight[row] += amount
-        self.stack, self.samples, self.weight = array("I", place), samples, weight
+        self.key, self.samples, self.weight = array("Q", place), samples, weight
+
+    def stacks(self) -> array[int]:
+        return array("I", self.key.tobytes())[sys.byteorder == "big" :: 2]
+
+    def owners(self) -> array[int]:
+        return array("I", self.key.tobytes())[sys.byteorder == "little" :: 2]
 
 
 class Stacks:
@@ -108,6 +122,7 @@ class Stacks:
     def __init__(self) -> None:
         self.stacks: dict[bytes, int] = {}
         self.frames: list[Frame] = []
+        self.owners = Owners()  # what it gives holds only until the next `add`
         self._ids: dict[Frame, bytes] = {}
 
     def frame(self, function: str, binary: str = "", kernel: bool = False) -> bytes:
@@ -143,7 +158,11 @@ class Stacks:
         raise NotImplementedError
 
     def add(self, first: float, tallies: dict[int, int]) -> None:
-        """Take the tallies, by stack, of samples from the span around `first`."""
+        """Take the tallies, by owner and stack, of samples from the span around `first`."""
+        raise NotImplementedError
+
+    def replace_owners(self, new: list[Owner]) -> None:
+        """`new` has one for each of `owners`."""
         raise NotImplementedError
 
 
@@ -160,6 +179,8 @@ class Table(Stacks):
         self._rows_allowed = _SPARE_ROWS
         self._most_rows = min(_MOST_ROWS, limit_bytes // 64)
         self._limit_bytes = limit_bytes
+        self._most_names = min(_MOST_NAMES, limit_bytes // _BYTES_A_NAME)
+        self._most_pids = min(_MOST_PIDS, self._most_names)
         # The shares of memory and of the size limit that the tables have used.
         self._memory = 0.0
         self._disk = 0.0
@@ -235,12 +256,37 @@ class Table(Stacks):
 
     def add(self, first: float, tallies: dict[int, int]) -> None:
         bucket = self._bucket(first)
-        bucket.stack.extend(tallies)
+        bucket.key.extend(tallies)
         bucket.samples.extend([tally & SAMPLE_MASK for tally in tallies.values()])
         bucket.weight.extend([tally >> SAMPLE_BITS for tally in tallies.values()])
         self._rows += len(tallies)
-        if self._rows > self._rows_allowed or self._has_too_many_buckets():
+        is_crowded = self._rows > self._rows_allowed or len(self.owners) > _SPARE_OWNERS
+        if is_crowded or self._has_too_many_buckets():
             self._compact()
+
+    def replace_owners(self, new: list[Owner]) -> None:
+        if new != list(self.owners):
+            keys = self.owners.become(new)
+            for bucket in self._buckets.values():
+                moved = [keys[key >> STACK_BITS] | key & STACK_MASK for key in bucket.key]
+                bucket.key = array("Q", moved)
+
+    def _weights(self, since: float) -> dict[Owner, float]:
+        sums = [0.0] * len(self.owners)
+        for bucket in self._buckets.values():
+            if bucket.first >= since:
+                for key, weight in zip(bucket.key, bucket.weight):
+                    sums[key >> STACK_BITS] += weight
+        return dict(zip(self.owners, sums))
+
+    def _count_pids(self) -> int:
+        return len({owner[:2] for owner in self.owners if owner[1]})
+
+    def _shed_owners(self) -> None:
+        if self._count_pids() > self._most_pids or len(self.owners) > self._most_names:
+            last = max((bucket.first for bucket in self._buckets.values()), default=0.0)
+            ever, lately = self._weights(float("-inf")), self._weights(last - _LATELY_SECONDS)
+            self.replace_owners(fewer(ever, lately, self._most_pids, self._most_names))
 
     def _bucket(self, time: float) -> Bucket:
         key = (int(time // self.width), bisect_right(self._edges, time))
@@ -254,13 +300,18 @@ class Table(Stacks):
         return len(self._buckets) > _MOST_BUCKETS + len(self._edges)
 
     def _compact(self) -> None:
-        """Merge equal rows, and double the buckets' width until the table is small enough."""
+        """Merge equal rows. Until the table is small enough, widen buckets and give up pids."""
         wanted = _SPARE_ROWS + len(self.stacks)
         while True:
+            self._shed_owners()
             for bucket in self._buckets.values():
                 bucket.merge_rows()
-            self._rows = sum(len(bucket.stack) for bucket in self._buckets.values())
+            self._rows = sum(len(bucket.key) for bucket in self._buckets.values())
             cells = len({cell for cell, _ in self._buckets})
+            is_coarse = cells <= _FEWEST_BUCKETS and self._rows > self._most_rows
+            if is_coarse and self._most_pids and self._count_pids() > 1:
+                self._most_pids = min(self._most_pids, self._count_pids()) // 4
+                continue
             if not (
                 self._has_too_many_buckets()
                 or (self._rows > wanted and cells > _FEWEST_BUCKETS)
@@ -272,7 +323,7 @@ class Table(Stacks):
             while narrow:
                 old = narrow.popitem()[1]
                 new = self._bucket(old.first)
-                new.stack.extend(old.stack)
+                new.key.extend(old.key)
                 new.samples.extend(old.samples)
                 new.weight.extend(old.weight)
         self._rows_allowed = max(wanted, 3 * self._rows // 2)
@@ -289,14 +340,14 @@ class Table(Stacks):
     def _counts(self) -> array[int]:
         counts = array("Q", bytes(8 * len(self.stacks)))
         for bucket in self._buckets.values():
-            for stack, count in zip(bucket.stack, bucket.samples):
+            for stack, count in zip(bucket.stacks(), bucket.samples):
                 counts[stack] += count
         return counts
 
     def copy_to(self, other: Stacks) -> None:
-        other.frames, other.stacks = self.frames, self.stacks
+        other.frames, other.stacks, other.owners = self.frames, self.stacks, self.owners
         for bucket in self._in_order():
-            rows = zip(bucket.stack, bucket.samples, bucket.weight)
+            rows = zip(bucket.key, bucket.samples, bucket.weight)
             other.add(bucket.first, {s: int(weight) << SAMPLE_BITS | n for s, n, weight in rows})
 
     def write_stacks(self, stem: str, facts: dict[str, Any]) -> dict[str, Any]:
@@ -326,14 +377,18 @@ class Table(Stacks):
         sizes = {"nodes": len(tree[0]), "buckets": len(buckets), "rows": self._rows}
         if len(distinct) < len(sites):
             facts = dict(facts, sites=dict(zip(("frame", "address"), zip(*sites))))
+        if len(self.owners) > 1:
+            facts = dict(facts, owners=list(self.owners))
         header = json.dumps(dict(facts, frames=frames, **sizes), separators=(",", ":"))
         yield MAGIC + header.encode() + b"\n"
         yield from map(_little_endian, tree)
         yield _little_endian(array("d", [bucket.first for bucket in buckets]))
-        yield _little_endian(array("I", [len(bucket.stack) for bucket in buckets]))
-        for column, _, _ in COLUMNS[-3:]:
-            for bucket in buckets:
-                yield _little_endian(getattr(bucket, column))
+        yield _little_endian(array("I", [len(bucket.key) for bucket in buckets]))
+        yield from (_little_endian(bucket.stacks()) for bucket in buckets)
+        yield from (_little_endian(bucket.samples) for bucket in buckets)
+        yield from (_little_endian(bucket.weight) for bucket in buckets)
+        if "owners" in facts:
+            yield from (_little_endian(array("H", bucket.owners())) for bucket in buckets)
 
     def _tree(self) -> list[array[int]]:
         """The first four COLUMNS. Once sorted, stacks list their call tree depth first."""

@@ -17,8 +17,10 @@ import time
 from contextlib import suppress
 
 from fleetprof.agent import files, loop
+from fleetprof.agent.context.mounts import remote_folders
 from fleetprof.agent.errors import explain
 from fleetprof.agent.processes import procfs, spawn
+from fleetprof.agent.processes.programs import LONGEST_COMM, whole_name
 from fleetprof.agent.profiler.kernel import is_core_idle
 from fleetprof.agent.stacks.python_frames import names_of, python_frame
 from fleetprof.agent.stacks.slices import Slice
@@ -27,6 +29,10 @@ from fleetprof.agent.tools import traces
 from fleetprof.agent.tools.threads import Threads
 from fleetprof.protocol import PROGRAMS, SLICES, onhost, wire
 from fleetprof.protocol.workloads import InterpretersSpec
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fleetprof.agent.stacks.owners import Owner
 
 _TICK_SECONDS, _REVIEW_SECONDS = 0.02, 0.1
 _FIRST_SECONDS, _STRETCH_SECONDS = 3, 10
@@ -99,14 +105,26 @@ class _Interpreter:
         self.is_by_gil = spec["by_gil"] or not (spec["pauses"] or offer["tells_threads"])
         self.spies: list[_Spy] = []  # the oldest first
         self.covered, self.seconds = 0.0, float(_FIRST_SECONDS)
-        self.rate = spec["rate"]
+        self.rate, self._name = spec["rate"], ""
+        self.is_there()
         if not (spec["is_rate_chosen"] or self.is_by_gil):
             fair = max(_LOWEST_RATE, _THREAD_SAMPLES // max(1, len(self.threads)))
             self.rate = min(self.rate, fair)
 
     def is_there(self) -> bool:
         now = procfs.look_up(self.offer["pid"])
-        return bool(now and now.program() == self.offer["program"])
+        if not now or now.program() != self.offer["program"]:
+            return False
+        if now.name != self._name[:LONGEST_COMM]:  # a server may take a title at any time
+            is_cut = len(now.name) == LONGEST_COMM
+            self._name = (
+                whole_name(now.pid, now.name, remote_folders(now.pid)) if is_cut else now.name
+            )
+        return True
+
+    def owner(self, thread: str) -> "Owner":
+        name = self._name or "python"
+        return name, self.offer["pid"], name if thread == name[:LONGEST_COMM] else thread or None
 
 
 class Watcher:
@@ -272,7 +290,8 @@ class Watcher:
         stretch = traces.Stretch(edges, max(since, spy.until), 1 / spy.rate)
         share = one.threads.share_on_core(since, spy.until)
         with_gil = read * (share or 1) if one.is_by_gil else None
-        self._write(stretch.rows(threads, with_gil), spy.rate)
+        rows = stretch.rows(threads, with_gil)
+        self._write([(*row[:3], one.owner(row[3])) for row in rows], spy.rate)
         if with_gil and share and changes:
             lead = procfs.clock_lead()
             self._save_held((since - lead, spy.until - lead, with_gil / spy.rate, read))
@@ -282,21 +301,21 @@ class Watcher:
         past = [kind for at, kind in self._edges if at <= oldest]
         self._edges[: len(past)] = [(0.0, kind) for kind in past[-1:]]
 
-    def _write(self, rows: "list[traces.Row]", rate: int) -> None:
+    def _write(self, rows: "list[tuple[float, traces.Stack, float, Owner]]", rate: int) -> None:
         part, lead = Slice(), procfs.clock_lead()
         events = [{"name": "task-clock", "modes": "", "has_periods": True}]
         part.facts = {"events": events, "frequency": self._spec["rate"]}
         if rate < self._spec["rate"]:
             part.facts["lowest_frequency"] = rate
         root, numbers = packed(0) + part.frame("python"), {}
-        for at, stack, seconds in rows:
+        for at, stack, seconds, owner in rows:
             if stack not in numbers:
                 frames = b"".join([part.id_of(self._frame(*frame)) for frame in stack])
                 numbers[stack] = part.stacks.setdefault(root + frames, len(part.stacks))
             # A trace has no counts. These are what py-spy takes in so much time.
             samples, self._owed = divmod(self._owed + seconds * rate, 1)
             tally = round(seconds * 1e9) << SAMPLE_BITS | int(samples)
-            part.add(at - lead, {numbers[stack]: tally})
+            part.add(at - lead, {part.owners[owner] | numbers[stack]: tally})
         with suppress(OSError):  # a full disk is told by the supervisor
             part.write(self._stem + SLICES)
         self._save_report()

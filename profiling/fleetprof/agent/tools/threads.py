@@ -11,7 +11,7 @@ from fleetprof.agent.tools.traces import ThreadClock
 _GET_ROBUST_LIST = {"x86_64": 274, "aarch64": 100, "ppc64le": 299, "s390x": 305}
 _DESCRIPTOR_BYTES = 4096  # glibc's record of a thread is smaller, and a stack lies between two
 _FEW = 4  # threads, which are all read each time
-_RESTING_SECONDS = 0.5
+_RESTING_SECONDS = _RENAME_SECONDS = 0.5
 _ROLL_SECONDS, _ROLL_SECONDS_A_THREAD = 0.05, 0.003
 
 
@@ -20,6 +20,7 @@ class _Thread:
         self._folder, self.address = f"/proc/{pid}/task/{tid}", _address(tid)
         self.clock, self.used, self.ran = ThreadClock(since), 0.0, since
         self.delay, self.waited = ThreadClock(since), 0.0  # for a core
+        self._name_due = since
 
     def seconds(self) -> tuple[float, float]:
         """On a core, and waiting for one. 0 once it has gone."""
@@ -36,6 +37,9 @@ class _Thread:
         self.clock.add(now, more)
         if more:
             self.used, self.ran = self.used + more, now
+            if now >= self._name_due:
+                name = os.fsdecode(files.peek(self._folder + "/comm")[:-1])
+                self.clock.name, self._name_due = name or self.clock.name, now + _RENAME_SECONDS
 
 
 class Threads:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     Stack = tuple[tuple[str, str, int | None], ...]  # functions, files and lines, from the root
     Change = tuple[float, Stack]
     Edge = tuple[float, str]  # of a window; with a name for the kind of stretch that it begins
-    Row = tuple[float, Stack, float]  # with its time, and its CPU seconds
+    Row = tuple[float, Stack, float, str]  # with its time, CPU seconds and thread's name
     Held = tuple[float, float, float, int]  # from when to when; CPU seconds with the GIL; samples
 
 # A thread that ran for so many periods was sampled: all but once in 1,000 times, and once in 20.
@@ -33,6 +33,7 @@ class ThreadClock:
 
     def __init__(self, now: float) -> None:
         self.times, self._used, self._read = [now], [0.0], now
+        self.name = ""  # the thread's
 
     def add(self, now: float, seconds: float) -> None:
         """It has used so much since the last reading."""
@@ -118,7 +119,7 @@ class Stretch:
         if with_gil is not None and silent:
             left = with_gil * self._period - sum(row[2] for row, is_late in every if not is_late)
             share = min(1.0, max(0.0, left / silent))
-        rows = [(*row[:2], row[2] * share) if is_late else row for row, is_late in every]
+        rows = [(*row[:2], row[2] * share, row[3]) if is_late else row for row, is_late in every]
         return sorted((row for row in rows if row[2]), key=lambda row: row[0])
 
     def _shared_out(
@@ -135,7 +136,8 @@ class Stretch:
                 before, used = used, clock.at(until)
                 if used > before:
                     is_late = (before + used) / 2 - first > _LIKELY * self._period
-                    yield (self._moment((since + until) / 2), stack, used - before), is_late
+                    moment = self._moment((since + until) / 2)
+                    yield (moment, stack, used - before, clock.name), is_late
 
     def _moment(self, time: float) -> float:
         """The same for all threads, unless that might cross an edge."""
