@@ -263,5 +263,10 @@ class StoredRun:
         return sorted((e.time, str(e.detail["phase"])) for e in self.events if e.name == "phase")
 
     @property
+    def measuring_began(self) -> float | None:
+        """The origin of findings' times and of the page's. An import has none."""
+        return next((time for time, name in self.phases if name == "measure"), None)
+
+    @property
     def power_cap(self) -> Reading | None:
         return next((one.reading for one in self.cluster if one.collector == POWER_CAP), None)

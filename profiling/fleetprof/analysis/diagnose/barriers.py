@@ -1,11 +1,14 @@
 """Telling a wait for the other members of an app from a wait for a server."""
 
+from fleetprof.analysis.account.entries import Entry
 from fleetprof.analysis.diagnose.explain import Explanation
 from fleetprof.analysis.diagnose.links import Traffic
 from fleetprof.model.run import Execution
 
 
-def is_for_a_member(traffic: Traffic, execution: Execution, wait: Explanation | None) -> bool:
+def is_for_a_member(
+    traffic: Traffic, execution: Execution, wait: Explanation | Entry | None
+) -> bool:
     peer = wait.activity.peer if wait and wait.activity else None
     server = traffic.server_at(peer, execution) if peer else None
     if not peer or not server or (server.host == execution.host and execution.rank is None):

@@ -264,7 +264,7 @@ def _finding(limit: _Limit, variant: str | None, also: list[str]) -> Finding:
         evidence=tuple(lines),
         hosts=hosts,
         app=source.app,
-        function=source.function if source.parked else found.function,
+        function=source.any_function,
         variant=variant,
         cause=found.cause,
         culprit=found.culprit,

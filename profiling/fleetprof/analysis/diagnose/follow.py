@@ -44,9 +44,12 @@ class Source(NamedTuple):
     @property
     def function(self) -> str | None:
         """One of `app`, and never its client's."""
-        if self.parked:
-            return self.parked.function
-        return None if self.seen_on else self.explanation.function
+        return None if self.seen_on and not self.parked else self.any_function
+
+    @property
+    def any_function(self) -> str | None:
+        """For a finding: the client's, where none of `app` is known."""
+        return self.parked.function if self.parked else self.explanation.function
 
     @property
     def phrase(self) -> str:

@@ -225,7 +225,7 @@ def _finding(run: StoredRun, alike: list[_Hang]) -> Finding:
         evidence=tuple(lines),
         hosts=tuple(host for host in run.hosts if host in blamed),
         app=source.app,
-        function=source.function if source.parked else found.function,
+        function=None if gone else source.any_function,
         rank=None if is_elsewhere else rank,
         task=execution.task,
         variant=variant,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.account.entries import Account, Entry, mean_account
+from fleetprof.analysis.diagnose.barriers import is_for_a_member
 from fleetprof.analysis.diagnose.explain import LEAST_WORK
 from fleetprof.analysis.diagnose.functions import PeerStats
 from fleetprof.analysis.diagnose.links import Traffic
@@ -151,11 +152,8 @@ class Outcomes:
 
     def _awaits_a_member(self, entry: Entry, member: Member) -> bool:
         """A rank's helper threads poll the launcher's sockets all the time, and are not meant."""
-        peer = entry.activity.peer
-        if not peer or (member.rank is not None and entry.is_idle):
-            return False
-        host = self.traffic.host_at(peer.address, member.executions[0])
-        return host in self._hosts and (host != member.host or member.rank is not None)
+        is_helper = member.rank is not None and entry.is_idle
+        return not is_helper and is_for_a_member(self.traffic, member.executions[0], entry)
 
     def widest(self, member: Member, least: float) -> Gap | None:
         """Its own time before a rate, and that before a latency: each is steadier than the next."""

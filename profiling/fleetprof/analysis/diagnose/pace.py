@@ -147,7 +147,7 @@ def least_stall(execution: Execution) -> float:
 
 
 def measuring_began(run: StoredRun) -> float:
-    began = next((time for time, name in run.phases if name == "measure"), None)
+    began = run.measuring_began
     starts = (one.start for one in run.executions if one.start is not None)
     return min(starts, default=run.created) if began is None else began
 

@@ -237,7 +237,7 @@ def _finding(run: StoredRun, alike: list[_Stall], variant: str | None) -> Findin
         evidence=tuple(lines),
         hosts=tuple(host for host in run.hosts if host in hosts),
         app=source.app,
-        function=source.function if source.parked else found.function,
+        function=source.any_function,
         rank=None if is_elsewhere else execution.app_rank,
         task=execution.task,
         variant=variant,

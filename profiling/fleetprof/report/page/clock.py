@@ -20,7 +20,7 @@ def time_axis(run: StoredRun) -> tuple[float, dict[str, Any]]:
     first, last = min(times), max(times)
     margin = (last - first) * MARGIN or 0.5
     starts = run.phases
-    origin = next((time for time, name in starts if name == "measure"), first)
+    origin = first if run.measuring_began is None else run.measuring_began
     before = margin if first == last or any(time < first for time, _ in starts) else 0.0
     after = margin if first == last or starts else 0.0
     phases = [
