@@ -46,6 +46,7 @@ class Group:
     members: list[Member]
     variant: str | None = None
     windows: Sequence[Window] = ()  # the repeats of one window, if the group is cut to it
+    program: str | None = None  # to which whole hosts are cut
 
     @property
     def sight(self) -> Sight:
@@ -56,6 +57,7 @@ class Group:
     def where(self) -> str:
         """The end of a sentence about the group."""
         text = f", with {self.variant}" if self.variant else ""
+        text += f", in {self.program}" if self.program else ""
         if self.windows:
             first, *repeats = self.windows
             text += f", in window {repeated_name(first) if repeats else first.id}"
@@ -74,14 +76,9 @@ def app_groups(run: StoredRun) -> Iterator[Group]:
     """One group for each app and variant. Pools share out unequal work, and are not among them."""
     selection = Selection(run, without=run.lost_hosts)
     for (app, variant), executions in selection.by_app_and_variant().items():
-        members = _members(run, [one for one in executions if one.task is None])
+        members = members_of(run, [one for one in executions if one.task is None])
         if len(members) > 1:
             yield Group(run.apps[app], members, variant)
-
-
-def host_group(run: StoredRun) -> Group:
-    executions = Selection(run, without=run.lost_hosts).executions
-    return Group(None, _members(run, [one for one in executions if one.app is None]))
 
 
 def window_groups(run: StoredRun, group: Group) -> Iterator[Group]:
@@ -120,7 +117,7 @@ def _stopped_together(executions: list[Execution]) -> list[Execution]:
     ]
 
 
-def _members(run: StoredRun, executions: list[Execution]) -> list[Member]:
+def members_of(run: StoredRun, executions: list[Execution]) -> list[Member]:
     members, finished = [], _finished(run, executions)
     sight = common_sight(finished)
     for (host, rank), own in grouped(finished, lambda one: (one.host, one.rank)).items():

@@ -240,3 +240,18 @@ MISSED = 0.05  # of an app's wall time: the running time that its profile may la
 START_SKEW = 0.05  # of the longest execution, by which hosts may start apart
 START_SKEW_SECONDS = 0.1  # and by this much in any run
 VAGUE_CLOCK = 0.05  # the error of a host's clock, above which the order of events is in doubt
+
+# The pictures of whole hosts
+
+AT_WORK = 0.01  # of its time, for which a thread must run if its timers, mutexes and pipes count
+# A program is told if it uses so many cores, or if so many of its threads are held up at a time.
+NOTABLE_CORES = 0.05
+NOTABLE_THREADS = 0.1
+IDLE_CORES = 0.1  # below which a host with no such program is idle
+BLOCKED_WEIGHT = 0.25  # of a thread that is held up, beside one that runs or queues
+# A program is the same on two hosts if it differs by no more than a share of the greater load, or
+# so many cores or waiting threads; and by a share of its time in the hottest function.
+SAME_LOAD = 0.35
+SAME_CORES = 0.15
+SAME_THREADS = 0.3
+SAME_HOT_SPOT = 0.3

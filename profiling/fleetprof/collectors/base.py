@@ -64,6 +64,7 @@ class Use:
     copies: int = 1  # of the app's command that are recorded on this host at once
     is_named: bool = True  # if not, it runs by default
     own_templates: frozenset[str] = frozenset()  # the user's: "" for its script, and steps' names
+    is_observed: bool = False  # the whole host is a subject of the run, and not just its setting
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,7 @@ class Collector:
     # By default it starts only for a kind of process, not in pools, and else leaves no trace.
     is_on_demand = False
     follows_apps = False  # when it measures the host, it also measures each app there
+    sees_processes = False  # on a whole host, it tells them apart
     gives_watts = False  # it can be the source of `power_cap`
     monopolises_counters = False  # it cannot share the CPU's counters even with a default one
     host_notes: tuple[str, ...] = ()  # those of its notes that only state a fact about the host

@@ -57,7 +57,7 @@ class Options(CollectorOptions):
 class PerfRecord(perf.PerfCollector):
     name = "perf-record"
     options = Options
-    is_default = True
+    is_default = sees_processes = True
     host_notes = (*perf.PerfCollector.host_notes, _LOCKS_LITTLE, _MAY_ABORT)
 
     def check(self, use: Use, host: Probe) -> Settings:

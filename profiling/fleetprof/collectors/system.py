@@ -1,8 +1,10 @@
 """`system`: the host's CPU, memory, disks, network and pressure, and each app's process tree."""
 
-from fleetprof.collectors.base import Periodic, Probe, Records, Settings, Use
+from fleetprof.collectors.base import Periodic, Probe, Recorded, Records, Settings, Use
 from fleetprof.collectors.samples import Sample, Sampler, grown, ratio
-from fleetprof.model.readings import Measured, Metric
+from fleetprof.formats.processes import read_processes
+from fleetprof.model.readings import Measured, Metric, Reading
+from fleetprof.protocol import PROCESSES
 
 _CPU = [Metric(f"cpu.{name}", "%") for name in ("busy", "user", "system", "iowait", "steal")]
 _BUSIEST, _OTHERS = Metric("cpu.busiest", "%"), Metric("cpu.others", "cores")
@@ -41,7 +43,14 @@ class System(Sampler):
     host_wide = is_default = follows_apps = True
 
     def check(self, use: Use, host: Probe) -> Settings:
-        return {"interval": use.options.interval, "sampler": "tree" if use.app else "system"}
+        of_host = "system-with-processes" if use.is_observed else "system"
+        return {"interval": use.options.interval, "sampler": "tree" if use.app else of_host}
+
+    def read(self, recorded: Recorded) -> Reading:
+        reading = super().read(recorded)
+        reading.processes, notes = read_processes(recorded.folder / (self.name + PROCESSES))
+        reading.notes += notes
+        return reading
 
     def values(self, before: Sample, sample: Sample) -> Measured:
         seconds = sample["t"] - before["t"]

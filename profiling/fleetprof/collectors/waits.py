@@ -28,7 +28,7 @@ class Waits(Collector):
     name = "waits"
     options = Options
     metrics = METRICS
-    is_default = True
+    is_default = sees_processes = True
 
     def check(self, use: Use, host: Probe) -> Settings:
         return {"frequency": use.options.frequency, "is_of_app": use.app is not None}

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
+from typing import cast
 
 from fleetprof.formats.context_lines import (
     Environment,
+    Limited,
     Limits,
     Look,
     Others,
@@ -30,7 +32,8 @@ METRICS = (THROTTLED, MEMORY_HITS, ROUND_TRIP, RETRANSMITS, NEIGHBOUR_CPU)
 
 _MOST_CHARTED = 4  # peers, and neighbours
 _LEAST_CHARTED_CORES = 0.05  # that a neighbour uses on average
-_MOST_NEIGHBOURS = 20
+_MOST_NEIGHBOURS, _MOST_CGROUPS = 20, 64
+_OF_A_CGROUP = frozenset(Limited.__annotations__)
 _ALL_THE_TIME = 0.9  # of the time between two counts, which the kernel counts in ticks
 _Counted = tuple[Span, Traffic]
 _SOCKET_NOTES = {
@@ -74,6 +77,8 @@ def read_context(path: Path) -> Surveyed:
 
 def _context(looks: list[Look]) -> Context:
     context = Context(_cgroup(looks), connections=_connections(looks))
+    for pids, own in by_cgroup(looks):
+        context.cgroups = {**context.cgroups, **dict.fromkeys(pids, _cgroup(own))}
     context.neighbours = _neighbours(others_in(looks))
     build_ids: dict[str, str] = {}
     held: Counter[tuple[str, int | None]] = Counter()
@@ -94,6 +99,24 @@ def _context(looks: list[Look]) -> Context:
     context.listening = sorted({port for look in looks for port in look.get("listening", ())})
     context.build_ids = build_ids
     return context
+
+
+def by_cgroup(looks: Sequence[Look]) -> Iterator[tuple[set[int], list[Look]]]:
+    """The pids in each of a whole host's cgroups, and the looks as if they were of that one."""
+    told = [{one["name"]: one for one in look.get("cgroups", ())} for look in looks]
+    for name in list(dict.fromkeys(name for some in told for name in some))[:_MOST_CGROUPS]:
+        pids, own, is_met = set[int](), unlimited(looks), False
+        for look, one in zip(own, (some.get(name) for some in told), strict=True):
+            is_met = is_met or bool(one)
+            look["moved"] = not is_met
+            if one:
+                pids.update(one.get("pids", ()))
+                look.update(cast(Look, {k: v for k, v in one.items() if k in _OF_A_CGROUP}))
+        yield pids, own
+
+
+def unlimited(looks: Sequence[Look]) -> list[Look]:
+    return [cast(Look, {k: v for k, v in one.items() if k not in _OF_A_CGROUP}) for one in looks]
 
 
 def _add_environment(context: Context, looks: list[Look]) -> None:

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fleetprof.formats.context import Surveyed, others_in
+from fleetprof.formats.context import Surveyed, by_cgroup, others_in, unlimited
 from fleetprof.formats.context_lines import Look, cpus_in
 from fleetprof.model.arrays import FloatArray, IntArray, np
 from fleetprof.model.wall_time import Activity, Party, WallTime
@@ -29,12 +29,23 @@ def with_causes(wall: WallTime, surveyed: Surveyed) -> WallTime:
     looks = surveyed.looks
     if len(looks) < 2 or not len(wall.start):
         return wall
+    if not any("cgroups" in look for look in looks):
+        return _with_causes(wall, looks, [True] * len(wall.threads))
+    # On a whole host, a quota holds back only the processes in its own cgroup.
+    limited = set[int]()
+    for pids, own in by_cgroup(looks):
+        wall = _with_causes(wall, own, [one.pid in pids for one in wall.threads])
+        limited |= pids
+    return _with_causes(wall, unlimited(looks), [one.pid not in limited for one in wall.threads])
+
+
+def _with_causes(wall: WallTime, looks: Sequence[Look], is_taken: list[bool]) -> WallTime:
+    """`is_taken` is of each thread."""
     edges = np.array([look["t"] for look in looks])
     middle = (wall.start + wall.end) / 2
     # Slices are the spans between two looks, and -1 is none.
-    slices = np.where(
-        (edges[0] <= middle) & (middle <= edges[-1]), edges[1:].searchsorted(middle), -1
-    )
+    is_covered = (edges[0] <= middle) & (middle <= edges[-1]) & np.array(is_taken)[wall.thread]
+    slices = np.where(is_covered, edges[1:].searchsorted(middle), -1)
     places = {activity: place for place, activity in enumerate(wall.activities)}
     activity = _with_reclaim(wall, looks, slices, places)
     is_open = np.array([one == _UNEXPLAINED for one in wall.activities])[wall.activity]

@@ -71,17 +71,26 @@ class Others(TypedDict):
     uses: list[tuple[Count, Text, Time, Count | None, Cpus | None, bool]]
 
 
-class Look(TypedDict):
+class Limited(TypedDict):
+    limits: NotRequired[Limits]
+    throttled: NotRequired[tuple[Time, Text]]  # seconds summed over CPUs, and the setting
+    moved: NotRequired[bool]  # under a quota, whose throttling so far is not known
+    memory: NotRequired[MemoryEvents]
+
+
+class HostCgroup(Limited):
+    name: Text
+    pids: NotRequired[list[Count]]  # new ones
+
+
+class Look(Limited):
     """Counts are since the look before. The rest is there only when it has changed."""
 
     t: Time
     n: NotRequired[Count]  # its place among the lines of its recorder
     end: NotRequired[bool]
     host: NotRequired[Host]
-    limits: NotRequired[Limits]
-    throttled: NotRequired[tuple[Time, Text]]  # seconds summed over CPUs, and the setting
-    moved: NotRequired[bool]  # under a quota, whose throttling so far is not known
-    memory: NotRequired[MemoryEvents]
+    cgroups: NotRequired[list[HostCgroup]]  # of a whole host, those that have limits
     major_faults: NotRequired[Count]
     placement: NotRequired[Placement]
     build_ids: NotRequired[dict[Text, Text]]

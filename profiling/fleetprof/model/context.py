@@ -61,6 +61,7 @@ class Neighbour:
 @dataclass(slots=True)
 class Context:
     cgroup: Cgroup = field(default_factory=Cgroup)
+    cgroups: Mapping[int, Cgroup] = field(default_factory=dict)  # of a whole host, by pid
     cpus: Sequence[int] | None = None  # that the threads which ran or queued most may use
     nice: int | None = None  # of those threads
     major_faults: int | None = None

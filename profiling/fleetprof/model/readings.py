@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from fleetprof.model.arrays import FloatArray, IntArray
 from fleetprof.model.context import Context
+from fleetprof.model.processes import ProcessTable
 from fleetprof.model.profiles import Profile
 from fleetprof.model.wall_time import WallTime
 
@@ -173,6 +174,7 @@ class Reading:
     scalars: list[Scalar] = field(default_factory=list)
     wall_time: WallTime | None = None
     context: Context | None = None
+    processes: ProcessTable | None = None
     # CSV files for the app's folder, by name: a header, then rows.
     sheets: dict[str, list[Sequence[object]]] = field(default_factory=dict)
     slots_per_cycle: int | None = None  # of the CPU's pipeline, where no counter gives them

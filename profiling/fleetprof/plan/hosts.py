@@ -98,12 +98,16 @@ class HostPlan:
         self, request: Request, probe: Probe, host_faults: tuple[type[Exception], ...] = ()
     ) -> None:
         """`host_faults` are the probe's own errors, for which no collector is to blame."""
-        for choice in choices(request.cluster, self.host.name):
+        chosen = choices(request.cluster, self.host.name)
+        is_observed = not request.cluster.apps or any(
+            one.app is None and one.collector.sees_processes for one in chosen
+        )
+        for choice in chosen:
             collector, app = choice.collector, request.cluster.apps.get(choice.app or "")
             copies = app.recorded_on(self.host) if app else 1
             is_named = (app.collect if app else request.cluster.collect) is not None
             own = request.templates.own_steps(collector.name)
-            use = Use(choice.options, app, request.harnessed, copies, is_named, own)
+            use = Use(choice.options, app, request.harnessed, copies, is_named, own, is_observed)
             try:
                 settings = collector.check(use, probe)
                 # Tried here, where a failure costs only this collector and no app has started.

@@ -10,6 +10,7 @@ from fleetprof.analysis.cost import cost
 from fleetprof.analysis.cpu_time import HotFunction, hottest
 from fleetprof.analysis.findings import Finding, for_json, rounded
 from fleetprof.analysis.offered import offered_load
+from fleetprof.analysis.processes import observed_hosts
 from fleetprof.analysis.stats import sum_of_known
 from fleetprof.analysis.windows import Repeated, repeated_windows
 from fleetprof.model.figures import AppFigures, app_figures, host_figures
@@ -34,6 +35,7 @@ from fleetprof.model.selection import (
 )
 from fleetprof.protocol.causes import WORST_FIRST
 from fleetprof.report.failures import failures
+from fleetprof.report.look import pictures, process_list
 from fleetprof.report.typical_time import typical_time
 from fleetprof.store.gaps import caveats
 from fleetprof.store.manifest import FORMAT
@@ -60,6 +62,10 @@ def summarise(
     nothing = Selection(run, rounds=())
     overall = nothing if labels else selection
     failed = selection.failed_rounds
+    observed = observed_hosts(run)
+    hosts = {name: _host(host, by_host[name], overall) for name, host in run.hosts.items()}
+    for one in observed:
+        hosts[one.host]["processes"] = process_list(one)
     hot = list(map(_hot, hottest(run)))
     hot_in = grouped(hot, lambda one: one["variant"])
     return {
@@ -71,7 +77,8 @@ def summarise(
         "exit": int(exit_code(run)) if run.status != "running" else None,
         "folder": str(run.folder.resolve()),
         "start_skew_ms": run.start_skew_ms,
-        "hosts": {name: _host(host, by_host[name], overall) for name, host in run.hosts.items()},
+        "hosts": hosts,
+        "pictures": pictures(run, observed),
         "apps": _apps(overall),
         "variants": [
             _variant(name, own, parts.get(name, nothing), failed[name], hot_in[name])

@@ -255,6 +255,12 @@ def _mask_waits(reading: Reading, mask: Mask) -> None:
         context.neighbours = [replace(one, party=party(one.party)) for one in context.neighbours]
         for series in reading.series:
             series.labels = {name: mask.text(value) for name, value in series.labels.items()}
+    if table := reading.processes:
+        rows = [
+            one._replace(name=mask.text(one.name), container=mask.within(one.container))
+            for one in table.processes
+        ]
+        reading.processes = table._replace(processes=rows)
     if wall := reading.wall_time:
         activities = [
             one._replace(target=mask.within(one.target), holder=one.holder and party(one.holder))

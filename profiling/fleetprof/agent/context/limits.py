@@ -8,6 +8,9 @@ from fleetprof.agent.context.pacing import Cache
 from fleetprof.protocol.onhost import Json
 
 _UNLIMITED = 1 << 60  # version 1 spells no limit as a huge number
+_CONTROLLERS = ("cpu", "memory", "blkio")
+_SETTINGS_SECONDS = 2.0
+_MOST_BUSY, _MOST_CGROUPS = 32, 16  # of a whole host
 _BLKIO = [
     f"blkio.throttle.{way}_{of}_device" for way in ("read", "write") for of in ("bps", "iops")
 ]
@@ -15,14 +18,14 @@ _BLKIO = [
 
 class Limits:
     def __init__(self, cgroups: Cgroups) -> None:
-        self._cgroups, self._settings = cgroups, Cache(2.0)
+        self._cgroups, self._settings = cgroups, Cache(_SETTINGS_SECONDS)
         self._counts: dict[tuple[str, str], int] = {}
         self._chains: tuple[list[Group], ...] = ([], [], [])
         self._told: Json = None
 
     def look(self, pid: int | None, is_last: bool = False) -> dict[str, Json]:
         """What has changed since the last look. Of a process that has gone, its last cgroups."""
-        chains = tuple(self._cgroups.chain(pid or 0, one) for one in ("cpu", "memory", "blkio"))
+        chains = tuple(self._cgroups.chain(pid or 0, one) for one in _CONTROLLERS)
         entered = [one for one in chains[0] if self._chains[0] and one not in self._chains[0]]
         if any(chains) and chains != self._chains:
             folders = {group.folder for chain in chains for group in chain}
@@ -47,6 +50,12 @@ class Limits:
             events = self._memory_events(memory[0], tightest, is_last)
             found.update({"memory": events} if any(events.values()) else {})
         return found
+
+    def members(self) -> set[int]:
+        """The processes that share the cgroups of the last look."""
+        paths = {chain[0].folder + "/cgroup.procs" for chain in self._chains[:2] if chain}
+        lists = [set(map(int, files.peek(path).split())) for path in paths]
+        return set.intersection(*lists) - {0} if lists else set()
 
     def _rise(self, path: str, name: str, count: int | None) -> int:
         if count is None:
@@ -84,6 +93,36 @@ class Limits:
 
     def _has_read(self, path: str) -> bool:
         return any(path == key[0] for key in self._counts)
+
+
+class HostLimits:
+    """Those of each cgroup in which a whole host has busy processes."""
+
+    def __init__(self, cgroups: Cgroups) -> None:
+        self._cgroups, self._is_limited = cgroups, Cache(_SETTINGS_SECONDS)
+        self._followed: dict[str, tuple[Limits, set[int]]] = {}  # with the pids that were told
+
+    def look(self, busiest: list[int], is_last: bool) -> list[dict[str, Json]]:
+        """For each that has a limit, what `Limits` finds, with its name and its new pids."""
+        found = []
+        for pid in list(dict.fromkeys(busiest))[:_MOST_BUSY]:
+            chains = [self._cgroups.chain(pid, one) for one in _CONTROLLERS]
+            name = " ".join(dict.fromkeys(chain[0].name for chain in chains if chain))
+            if name not in self._followed and len(self._followed) < _MOST_CGROUPS:
+                limits = self._is_limited.get(name, _settings, *chains)[0]
+                if limits["quota"] or limits["memory"]:
+                    self._followed[name] = Limits(self._cgroups), set()
+                    found.append({"name": name, "moved": True, **self._look(name, pid, is_last)})
+        known = self._followed.keys() - {one["name"] for one in found}
+        found += ({"name": name, **self._look(name, None, is_last)} for name in sorted(known))
+        return [one for one in found if len(one) > 1]
+
+    def _look(self, name: str, pid: int | None, is_last: bool) -> dict[str, Json]:
+        limits, told = self._followed[name]
+        found = limits.look(pid, is_last)
+        new = limits.members() - told if found else set()
+        told.update(new)
+        return dict(found, pids=sorted(new)) if new else found
 
 
 def _can_be_limited(group: Group) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from fleetprof.agent import files
 from fleetprof.agent.context import environment, libraries, netlink, placement
 from fleetprof.agent.context.connections import Connections
-from fleetprof.agent.context.limits import Limits
+from fleetprof.agent.context.limits import HostLimits, Limits
 from fleetprof.agent.context.pacing import Allowance
 from fleetprof.agent.context.targets import Targets
 from fleetprof.agent.context.usage import Interval
@@ -19,16 +19,25 @@ _SHORTEST_SECONDS = 0.1
 _SHARE, _BURST = 0.001, 0.015  # of a core, and seconds of it, for each of the two costly parts
 _REREAD_SECONDS = 5.0  # a program may load more libraries
 _MOST_PROCESSES, _MOST_PROGRAMS, _MOST_LIBRARIES, _MOST_NEIGHBOURS = 32, 4, 2000, 8
+_MOST_PLACED = 8  # threads
 _PROFILERS = ("perf", "py-spy")  # which the agent runs, and which count as part of it
 _EDGE_SECONDS = 0.25  # of other processes' time, that may lie before a recording
 
 
 class Survey:
-    def __init__(self, path: str, targets: Targets, is_launched: bool, key: str = "") -> None:
+    def __init__(
+        self,
+        path: str,
+        targets: Targets,
+        is_launched: bool,
+        key: str = "",
+        is_whole_host: bool = False,
+    ) -> None:
         """`key` is for the marks of variables, and must not be stored with the run."""
         self._fd, self._targets = files.appender(path), targets
         self._is_launched, self._key = is_launched, key
         self._limits, self._connections = Limits(targets.cgroups), Connections(targets.sockets)
+        self._host_limits = HostLimits(targets.cgroups) if is_whole_host else None
         targets.surveys += 1
         share = _SHARE / targets.surveys
         self._for_sockets, self._for_programs = Allowance(share, _BURST), Allowance(share, _BURST)
@@ -79,9 +88,11 @@ class Survey:
         )
         processes = [one for one in processes if not one.zombie]
         line.update(self._limits.look(processes[0].pid if processes else None, is_last))
+        if self._host_limits:
+            line["cgroups"] = self._host_limits.look([pid for pid, _ in busiest], is_last)
         if not busiest and "placement" not in self._told:
             busiest = [(one.pid, one.pid) for one in processes[:1]]
-        self._tell(line, "placement", placement.placement_of(busiest))
+        self._tell(line, "placement", placement.placement_of(busiest[:_MOST_PLACED]))
         self._add_faults(line, processes)
         if is_first and processes:
             self._add_environment(line, processes[0])

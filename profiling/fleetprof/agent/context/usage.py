@@ -12,12 +12,13 @@ from fleetprof.agent import files
 from fleetprof.agent.context.pacing import Allowance
 from fleetprof.agent.processes import procfs
 
-Use = namedtuple("Use", "pid name cpu io")  # `io` is in bytes, and None where it is hidden
+# `io` is in bytes, and None where it is hidden. `reaped` is the part of `cpu` that is of children.
+Use = namedtuple("Use", "pid name cpu io reaped")
 Interval = namedtuple("Interval", "start end uses")
 _SHORTEST_SECONDS, _SHORTEST_AT_AN_EDGE = 0.45, 0.1
 _SHARE, _SHARE_AT_AN_EDGE = 0.001, 0.02  # of a core
 _BURST = 0.015  # seconds of CPU
-_READ_AT_FIRST, _MOST_READ = 32, 128
+_READ_AT_FIRST, _MOST_READ, _MOST_IF_THOROUGH = 32, 128, 4000
 _LEAST_CPU, _LEAST_IO = 0.02, 1 << 16  # in an interval
 
 
@@ -34,7 +35,9 @@ class _Known:
 
 
 class Usage:
-    def __init__(self) -> None:
+    def __init__(self, is_thorough: bool = False) -> None:
+        """Unless `is_thorough`, only those that use much are told."""
+        self._is_thorough = is_thorough
         self.intervals: deque[Interval] = deque(maxlen=8)
         self._clocks: dict[int, float] = {}
         self._known: dict[int, _Known] = {}
@@ -51,6 +54,10 @@ class Usage:
             found.append(pid)
         return found
 
+    def names(self) -> list[tuple[int, str]]:
+        """Of those that lived at the last look, and have been read; with their pids."""
+        return [(pid, known.name) for pid, known in self._known.items()]
+
     def look(self, is_edge: bool = False) -> None:
         """It does nothing if the last look is recent. That of a recording's edge comes sooner."""
         now = time.monotonic()
@@ -60,15 +67,16 @@ class Usage:
             is_due = now - self._at >= _SHORTEST_SECONDS and self._allowance.is_left()
         if is_due:
             with self._allowance:
-                self._look(now)
+                self.look_now()
 
-    def _look(self, now: float) -> None:
-        began = time.process_time()
+    def look_now(self) -> None:
+        now, began = time.monotonic(), time.process_time()
         clocks = _clocks()
         if self._clocks:
             self.intervals.append(Interval(self._at, now, self._uses(clocks, now - self._at)))
         self._clocks, self._cost = clocks, time.process_time() - began
-        for pid in sorted(clocks)[-_READ_AT_FIRST:] if not self._at else ():
+        most = _MOST_IF_THOROUGH if self._is_thorough else _READ_AT_FIRST
+        for pid in sorted(clocks)[-most:] if not self._at else ():
             self._read(pid)
         self._at = now
 
@@ -87,7 +95,8 @@ class Usage:
             del old[pid]
         moved = {pid: one - old.get(pid, 0.0) for pid, one in clocks.items() if one != old.get(pid)}
         most, uses = seconds * (os.cpu_count() or 1), []
-        for pid in sorted(moved, key=moved.__getitem__, reverse=True)[:_MOST_READ]:
+        count = _MOST_IF_THOROUGH if self._is_thorough else _MOST_READ
+        for pid in sorted(moved, key=moved.__getitem__, reverse=True)[:count]:
             # One that has hardly run may have reaped children that came and went unseen.
             before = self._known.get(pid) if pid in old else None
             now = self._read(pid)
@@ -100,9 +109,10 @@ class Usage:
                 reaped = _less(now.reaped - before.reaped, debts, 0)
                 if now.io is not None and before.io is not None:
                     io = int(_less(now.io - before.io, debts, 1))
-            cpu = moved[pid] + (reaped if reaped <= most else 0.0)
-            if cpu >= _LEAST_CPU or (io or 0) >= _LEAST_IO:
-                uses.append(Use(pid, now.name, cpu, io))
+            reaped = reaped if reaped <= most else 0.0
+            cpu = moved[pid] + reaped
+            if self._is_thorough or cpu >= _LEAST_CPU or (io or 0) >= _LEAST_IO:
+                uses.append(Use(pid, now.name, cpu, io, reaped))
         return uses
 
     def _count(self, gone: list[int]) -> dict[int, list[float]]:

@@ -3,7 +3,13 @@
 from fleetprof.agent.errors import Refusal
 from fleetprof.agent.samplers import rapl, resctrl, sampling, system, tree
 
-_ALL = {"rapl": rapl.Rapl, "resctrl": resctrl.Resctrl, "system": system.System, "tree": tree.Tree}
+_ALL = {
+    "rapl": rapl.Rapl,
+    "resctrl": resctrl.Resctrl,
+    "system": system.System,
+    "system-with-processes": system.SystemWithProcesses,
+    "tree": tree.Tree,
+}
 
 
 def named(name: str) -> type[sampling.Sampler]:

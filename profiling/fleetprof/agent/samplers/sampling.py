@@ -54,7 +54,8 @@ class Sampler(Recording):
             if self.key["window"]:
                 folder += "/" + self.key["window"]
                 self.scratch.make(folder)
-            self._fd = files.appender(f"{folder}/{self.key['collector']}.jsonl")
+            self._stem = f"{folder}/{self.key['collector']}"
+            self._fd = files.appender(self._stem + ".jsonl")
             self.check(self.sysfs)
             self.open()
             self._is_open = True
@@ -85,6 +86,14 @@ class Sampler(Recording):
             self.is_on_beat = True
             self.stamp(round(loop.now(), 6))
             self.is_on_beat = False
+
+    def append(self, suffix: str, record: dict[str, object]) -> None:
+        """To a file beside that of the samples."""
+        try:
+            with open(files.appender(self._stem + suffix), "wb") as file:
+                file.write(wire.encode(record))
+        except OSError as error:
+            self._result.update({"status": "died", "words": explain(error)})
 
     def _write(self, sample: dict[str, object]) -> None:
         assert self._fd is not None

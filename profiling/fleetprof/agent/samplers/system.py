@@ -2,11 +2,14 @@
 
 import os
 import resource
+import time
 from contextlib import suppress
 
 from fleetprof.agent import files
 from fleetprof.agent.processes import procfs
+from fleetprof.agent.samplers.processes import Processes
 from fleetprof.agent.samplers.sampling import Sampler
+from fleetprof.protocol import PROCESSES
 
 # Their traffic is counted on the disks beneath them, or is no disk traffic at all.
 _NOT_DISKS = ("loop", "ram", "zram", "dm-", "md", "sr", "fd")
@@ -41,6 +44,8 @@ def storage(names: set[bytes]) -> dict[str, object]:
 
 
 class System(Sampler):
+    is_listed = False
+
     def open(self) -> None:
         self._disks = disks()
         self._links = [
@@ -53,9 +58,13 @@ class System(Sampler):
         thermal = "/sys/devices/system/cpu/cpu0/thermal_throttle/package_throttle_count"
         self._thermal = thermal if os.path.exists(thermal) else None
         self._per_cpu: dict[bytes, tuple[int, int]] = {}
-        self._others = self._foreign()
+        self._processes = Processes(self.census, self.is_listed)
 
     def read(self) -> dict[str, object]:
+        if not self._processes.began:
+            self._processes.begin()
+        elif self.stopper or self.is_on_beat:
+            self._processes.look(is_due=bool(self.stopper))
         sample: dict[str, object] = {}
         for part in (self._cpu, self._memory, self._storage, self._network, self._limits):
             # A kernel that words a file differently costs only that file.
@@ -121,20 +130,22 @@ class System(Sampler):
         if self._thermal:
             sample["thermal"] = files.peek_number(self._thermal)
 
-    def _foreign(self) -> dict[tuple[int, int], tuple[str, float]]:
-        ours = {*self.census.take(), *self.census.observed}
-        return {
-            (process.pid, process.start): (process.name, process.own_cpu)
-            for process in procfs.look_up_all(procfs.all_pids())
-            if process.pid not in ours and not process.name.startswith(procfs.AGENT_NAME)
-        }
-
     def close(self) -> dict[str, object]:
-        used: dict[str, float] = {}
-        for key, (name, seconds) in self._foreign().items():
-            used[name] = used.get(name, 0) + seconds - self._others.get(key, ("", 0))[1]
-        busiest = sorted(used, key=used.__getitem__, reverse=True)[:5]
-        return {"others": {name: round(used[name], 2) for name in busiest if used[name] >= 0.05}}
+        return {"others": self._processes.others()}
+
+
+class SystemWithProcesses(System):
+    """It also writes the table of processes: at the end, and ever more seldom in case of death."""
+
+    is_listed, _told = True, 1.0
+
+    def read(self) -> dict[str, object]:
+        sample = super().read()
+        age = time.monotonic() - self._processes.began
+        if self.stopper or (self.is_on_beat and age >= 2 * self._told):
+            self._told = age
+            self.append(PROCESSES, self._processes.table())
+        return sample
 
 
 def _cpu_stat_path() -> str | None:

@@ -25,7 +25,7 @@ _MOST_ASKED, _MOST_ASKED_BETWEEN = 16, 2  # at the end of a slice, and at the ot
 _LATELY_SECONDS, _SLEEPER_SECONDS, _RENAME_SECONDS = 0.25, 0.5, 1.0
 _YOUNG_SECONDS = 0.1  # a name that is taken so soon after birth is the thread's only one
 _SURVEY_SECONDS = 0.45  # the context costs as much as the rest of a slice, and changes slowly
-_BUSIEST, _MANY_LOOKS = 8, 4
+_MANY_LOOKS = 4
 
 
 class Account:
@@ -37,7 +37,9 @@ class Account:
         self.root = next(iter(order["pids"] or ()), 0)
         self._log = Log(order["stem"] + WAITS, now)
         self._context, self._context_bytes = order["stem"] + CONTEXT, 0
-        self._survey = Survey(self._context, looker.targets, order["is_launched"], order["salt"])
+        self._survey = Survey(
+            self._context, looker.targets, order["is_launched"], order["salt"], not self.root
+        )
         self.began: float | None = None
         self._threads: dict[Thread, Member] = {}
         self._lively: dict[Thread, Member] = {}  # those that each look takes in
@@ -278,7 +280,7 @@ class Account:
         if not is_last and now >= self._surveyed + _SURVEY_SECONDS:
             self._surveyed = now
             busiest = [one[1:] for one in sorted(busy, reverse=True) if one[0] > TICK / 10]
-            self._survey.look(list(self.members.by_pid), busiest[:_BUSIEST], others)
+            self._survey.look(list(self.members.by_pid), busiest, others)
         before, self._context_bytes = self._context_bytes, files.size(self._context)
         return written + self._context_bytes - before
 

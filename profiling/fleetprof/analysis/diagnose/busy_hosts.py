@@ -1,120 +1,87 @@
 """What keeps a whole host busy, in a run that has no app."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 from fleetprof.analysis import thresholds as limits
-from fleetprof.analysis.account import running
 from fleetprof.analysis.account.entries import account_of
-from fleetprof.analysis.account.frames import is_nameless, own_frames
+from fleetprof.analysis.account.frames import is_nameless
 from fleetprof.analysis.diagnose.explain import Explanation, limit_of
-from fleetprof.analysis.diagnose.pace import seconds_by_thread
 from fleetprof.analysis.diagnose.sentences import next_step, phrase
 from fleetprof.analysis.findings import Finding, first_lines
+from fleetprof.analysis.pictures import Program, programs_of
+from fleetprof.analysis.processes import HostProcesses, narrowed, observed_hosts
 from fleetprof.analysis.wording import seconds
-from fleetprof.model.arrays import np
 from fleetprof.model.run import Execution, StoredRun
 from fleetprof.model.selection import Selection, grouped
-from fleetprof.model.wall_profiles import wall_times
-from fleetprof.model.wall_time import Activity, Party
+from fleetprof.model.wall_time import RUNNING, Activity, Party
 from fleetprof.text import fold_hosts
 
 _MOST_FINDINGS = 3
-
-
-class _Load(NamedTuple):
-    """The processes of one name that are busiest on a host."""
-
-    execution: Execution
-    parties: list[Party]  # the busiest first
-    threads: float  # that are at work at a time
-    length: float
-
-    @property
-    def process(self) -> str:
-        return self.parties[0].process
-
-    @property
-    def who(self) -> str:
-        many = f"{len(self.parties):,} processes of {self.process}"
-        return many if len(self.parties) > 1 else str(self.parties[0])
+_WORK = ("cpu", "gc", "quota", "affinity", "disk", "memory")
 
 
 def busy_hosts(run: StoredRun) -> Iterator[Finding]:
     """One finding for all hosts that one program keeps busy."""
-    loads = filter(None, map(_load_of, Selection(run, without=run.lost_hosts).whole_hosts))
-    programs = grouped(loads, lambda one: one.process).values()
-    for alike in sorted(programs, key=lambda own: -sum(x.threads for x in own))[:_MOST_FINDINGS]:
-        worst, *others = sorted(alike, key=lambda one: -one.threads)
-        if not (found := _explained(worst)):
-            continue
-        host, hosts = worst.execution.host, tuple(one.execution.host for one in alike)
-        who = f"are kept busy by {worst.process}" if others else f"is kept busy by {worst.who}"
-        lines = [f"On {one.execution.host} it is {one.who}." for one in (worst, *others)]
+    executions = {one.host: one for one in Selection(run, without=run.lost_hosts).whole_hosts}
+    busiest = (_busiest(one) for one in observed_hosts(run) if one.host in executions)
+    programs = grouped(filter(None, busiest), lambda one: one.name).values()
+    for alike in sorted(programs, key=lambda own: -sum(map(_threads, own)))[:_MOST_FINDINGS]:
+        worst, *others = sorted(alike, key=lambda one: -_threads(one))
+        found, host = _explained(worst, executions[worst.host]), worst.host
+        hosts = tuple(one.host for one in alike)
+        who = f"are kept busy by {worst.name}" if others else f"is kept busy by {_who(worst)}"
+        lines = [f"On {one.host} it is {_who(one)}." for one in (worst, *others)]
         where = f"on {host}, " if others else ""
         yield Finding(
             kind="bottleneck",
             severity="info",
-            text=f"{fold_hosts(hosts)} {who}: {where}in {seconds(worst.length)}, {phrase(found)}",
+            text=f"{fold_hosts(hosts)} {who}: {where}in {seconds(worst.seconds)}, {phrase(found)}",
             next_step=next_step(found, host),
             evidence=first_lines(lines) if others else (),
             hosts=hosts,
             function=found.function,
             cause=found.cause,
-            culprit=str(worst.parties[0]),
-            weight=1 + worst.threads,
+            culprit=_leader(worst),
+            weight=1 + _threads(worst),
         )
 
 
+def _threads(program: Program) -> float:
+    """Those that are at work at a time."""
+    held = program.hindered
+    return program.cores + sum(held[cause] for cause in (*_WORK, "contention"))
+
+
+def _busiest(host: HostProcesses) -> Program | None:
+    program = max(programs_of(host), key=_threads, default=None)
+    is_busy = program and _threads(program) >= limits.BUSY_CORES and not is_nameless(program.name)
+    return program if is_busy and host.seconds >= limits.LIMIT_SECONDS else None
+
+
+def _leader(program: Program) -> str:
+    return str(Party(program.name, program.processes[0].pid or 0))
+
+
+def _who(program: Program) -> str:
+    least = limits.USUAL_WAIT * program.processes[0].cpu_seconds
+    count = sum(one.cpu_seconds >= least for one in program.processes)
+    return f"{count:,} processes of {program.name}" if count > 1 else _leader(program)
+
+
 def _is_work(activity: Activity) -> bool:
-    return activity.state != "blocked" or activity.cause in ("disk", "memory")
+    """Those that keep a host busy queue for its cores, which says nothing about them."""
+    return activity.cause in _WORK
 
 
-def _load_of(execution: Execution) -> _Load | None:
-    for wall in wall_times([execution]):
-        if (span := wall.span) and (length := span[1] - span[0]) >= limits.LIMIT_SECONDS:
-            spent = seconds_by_thread(wall, map(_is_work, wall.activities))
-            parties: defaultdict[Party, float] = defaultdict(float)
-            for at in np.flatnonzero(spent).tolist():
-                parties[Party(wall.threads[at].process, wall.threads[at].pid)] += spent[at]
-            programs = grouped(sorted(parties, key=lambda p: -parties[p]), lambda p: p.process)
-            own = max(programs.values(), key=lambda x: sum(map(parties.__getitem__, x)), default=[])
-            threads = float(sum(map(parties.__getitem__, own))) / length
-            if threads >= limits.BUSY_CORES and not is_nameless(own[0].process):
-                least = limits.USUAL_WAIT * parties[own[0]]
-                return _Load(execution, [p for p in own if parties[p] >= least], threads, length)
-    return None
-
-
-def _explained(load: _Load) -> Explanation | None:
-    """A host's profile has all its processes, so the function is looked for in this one's."""
-    if not (account := account_of([load.execution])):
-        return None
-    own = {
-        entry: spent
-        for entry, spent in account.seconds.items()
-        # Those that keep a host busy queue for its cores, which says nothing about them.
-        if entry.process == load.process
-        and _is_work(entry.activity)
-        and entry.activity.cause not in ("contention", "unknown")
-    }
-    found = limit_of(replace(account, seconds=own, executions=[]))
-    if found is None or found.cause != "cpu":
-        return found
-    time, functions = running.cpu_time_of(account), defaultdict[str, float](float)
-    for stacks, spent in time.working_rows():
-        table, roots = time.table, np.zeros(len(stacks), np.int32)
-        for positions, frames in table.walk(stacks):
-            roots[positions] = frames
-        is_its = np.array([frame.function == load.process for frame in table.frames])[roots]
-        deepest = own_frames(table)[stacks]
-        sums = np.bincount(np.where(deepest < 0, table.leaf[stacks], deepest), spent * is_its)
-        for frame in np.flatnonzero(sums).tolist():
-            functions[table.frames[frame].function] += float(sums[frame])
-    function = max(functions, key=functions.__getitem__, default=load.process)
-    is_named = function != load.process and not is_nameless(function)
-    if is_named and functions[function] >= limits.NAMED_PART * found.seconds:
-        return found._replace(function=function, seconds=functions[function])
+def _explained(program: Program, execution: Execution) -> Explanation:
+    if account := account_of([narrowed(execution, program.processes)]):
+        work = {entry: s for entry, s in account.seconds.items() if _is_work(entry.activity)}
+        if found := limit_of(replace(account, seconds=work)):
+            return found
+    used = program.cores * program.seconds
+    found = Explanation("cpu", used, None, used, RUNNING, program.name)
+    for function, spent in program.functions.largest(1):
+        if spent >= limits.NAMED_PART * used and not is_nameless(function):
+            return found._replace(function=function, seconds=spent)
     return found

@@ -204,12 +204,14 @@ def _in_detail(own: Account, usual: Usual, part: Part, work: float) -> Explanati
         first.activity,
         first.process,
         first.function if is_named else None,
-        _collector_setting(own, usual) if part.cause == "gc" else _culprit(first.activity, context),
+        _collector_setting(own, usual)
+        if part.cause == "gc"
+        else culprit_of(first.activity, context),
         _unexplained(own, usual).ruled_out if part.cause == "unknown" else (),
     )
 
 
-def _culprit(activity: Activity, context: Context | None) -> str | None:
+def culprit_of(activity: Activity, context: Context | None) -> str | None:
     if activity.holder:
         return str(activity.holder)
     if activity.cause == "memory" and (setting := _memory_limit(context)):

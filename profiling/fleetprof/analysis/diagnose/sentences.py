@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fleetprof.analysis.diagnose.explain import Explanation
+from fleetprof.analysis.diagnose.explain import Explanation, culprit_of
 from fleetprof.analysis.wording import listed, seconds
 from fleetprof.model.wall_profiles import short_target
 from fleetprof.model.wall_time import Activity, TimeCause
@@ -73,6 +73,16 @@ def phrase(found: Explanation) -> str:
 def about(sampled: float) -> str:
     """Waits are sampled, so a third figure would be noise."""
     return f"{sampled:.1f} s" if 1 <= sampled < 10 else seconds(sampled)
+
+
+def awaited(activity: Activity) -> str:
+    """What follows "it waits 2 s"."""
+    if activity.cause in ("sleep", "stopped"):
+        what = "for a timer" if activity.cause == "sleep" else "to go on"
+        return what + _if(", stopped by ", activity.holder or activity.target)
+    return _awaited(
+        Explanation(activity.cause, 0.0, None, 0.0, culprit=culprit_of(activity, None)), activity
+    )
 
 
 def _awaited(found: Explanation, activity: Activity) -> str:

@@ -13,7 +13,8 @@ from fleetprof.analysis.diagnose.overdue import overdue_hosts
 from fleetprof.analysis.diagnose.servers import awaited_servers, has_clients, is_served_alike
 from fleetprof.analysis.diagnose.slow_text import Case, describe
 from fleetprof.analysis.findings import Finding
-from fleetprof.analysis.peers import Member, app_groups, host_group, peers_of, window_groups
+from fleetprof.analysis.peers import Member, app_groups, peers_of, window_groups
+from fleetprof.analysis.shared_programs import program_groups
 from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import Selection, grouped, mark
 
@@ -21,7 +22,7 @@ _MOST_ALSO = 4
 
 
 def slow_hosts(run: StoredRun) -> Iterator[Finding]:
-    groups = list(app_groups(run)) if run.apps else [host_group(run)]
+    groups = list(app_groups(run) if run.apps else program_groups(run))
     variants = Selection(run, without=run.lost_hosts).by_variant()
     traffic = {name: Traffic(run, part.shown) for name, part in variants.items()}
     found: list[Finding] = []

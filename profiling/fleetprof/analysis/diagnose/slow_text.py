@@ -208,7 +208,7 @@ def _cpu_lines(more: MoreCpu, member: Member, group: Group) -> Iterator[str]:
 
 def _next_step(case: Case, verdict: _Verdict, host: str, differs: list[str]) -> str:
     member, gap, source, more = case
-    if more and not (gap or more.cost_time):
+    if more and member.executions[0].app and not (gap or more.cost_time):
         return "Give the app a metric with better: higher or lower, to tell slow from busy."
     if verdict.cause == "cpu" and verdict.function:
         return f"Look at {verdict.function} in the flame graph of {host} against its peers."

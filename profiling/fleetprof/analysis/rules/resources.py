@@ -3,6 +3,7 @@
 Where waits were recorded, a shortage is a finding only if an app lost time to it.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -53,12 +54,12 @@ class _Loss(NamedTuple):
 
 
 def cpu_saturated(run: StoredRun) -> Iterator[Finding]:
-    """Only for hosts that were just observed, and without waits to say what keeps them busy."""
+    """Only for hosts that were just observed. An attached app's waits say it better."""
     if any(app.kind not in ("attach", "imported") for app in run.apps.values()):
         return iter(())  # using every core is what most benchmarks set out to do
 
     def sign(host: _Host) -> _Sign | None:
-        if host.work is not None:
+        if host.work is not None and run.apps:
             return None
         busy = _spell(host, "cpu.busy", "CPU use", limits.CPU_BUSY, limits.BUSY_SPELL)
         pressure = _mean(host, "pressure.cpu")
@@ -68,7 +69,7 @@ def cpu_saturated(run: StoredRun) -> Iterator[Finding]:
         return _Sign(busy.metric, busy.size, text)
 
     step = "More threads will not help there: shorten the hottest functions, or add cores."
-    return _finding(run, "cpu-saturated", "info", "ran out of CPU", sign, step)
+    return _finding(run, "cpu-saturated", "info", "ran out of CPU", sign, step, "contention")
 
 
 def cpu_stolen(run: StoredRun) -> Iterator[Finding]:
@@ -171,6 +172,15 @@ def retransmits(run: StoredRun) -> Iterator[Finding]:
     step = "Look for drops with `ip -s link` and `ss -ti`, and for a full listen queue."
     what = "retransmitted TCP segments"
     return _finding(run, "retransmits", "warning", what, sign, step, "network", "peer")
+
+
+def shortages(run: StoredRun) -> dict[str, list[str]]:
+    """By host, what it is short of, in a word or two."""
+    found = defaultdict(list)
+    for rule, what in _SHORTAGES.items():
+        for host in (host for finding in rule(run) for host in finding.hosts):
+            found[host].append(what)
+    return found
 
 
 def _finding(
@@ -278,14 +288,14 @@ def _amount(host: _Host, rate: str) -> float | None:
     return level.mean * level.seconds if level else None
 
 
-RULES = (
-    cpu_saturated,
-    cpu_stolen,
-    other_processes,
-    io_wait,
-    memory_pressure,
-    swapping,
-    quota_throttling,
-    thermal_throttling,
-    retransmits,
-)
+_SHORTAGES = {
+    cpu_saturated: "CPU",
+    cpu_stolen: "CPU from its hypervisor",
+    io_wait: "disk I/O",
+    memory_pressure: "memory",
+    swapping: "memory",
+    quota_throttling: "CPU quota",
+    thermal_throttling: "cooling",
+    retransmits: "a link without losses",
+}
+RULES = (*_SHORTAGES, other_processes)

@@ -216,7 +216,8 @@ def _totals(hosts: Summary) -> dict[str, dict[str, list[Figure]]]:
                     metric, value = "task-clock", value / 1e3
                 elif metric.startswith(("context-switches", "page-faults")):
                     value = round(value)  # a mean of rounds
-                if metric != "task-clock" or app not in pools:
+                # A whole host's task-clock runs on idle cores too.
+                if metric != "task-clock" or (app and app not in pools):
                     found[app or "(whole host)"].setdefault(metric, []).append((value, quality))
     return found
 

@@ -9,6 +9,7 @@ from fleetprof.model.readings import Note
 from fleetprof.report.terminal import figures
 from fleetprof.report.terminal.failures import show_failures
 from fleetprof.report.terminal.figures import Summary, collectors_of, marked
+from fleetprof.report.terminal.look import show_pictures
 from fleetprof.report.terminal.notes import note_lines
 from fleetprof.report.terminal.screen import Screen, plain, status_text
 from fleetprof.text import by_outcome, count
@@ -35,11 +36,16 @@ def show_summary(summary: Summary, program: str = "fleetprof", comparisons: bool
     figures.show_windows(screen, summary)
     offered = summary["offered_load"]["lines"] if summary["offered_load"] else ()
     _section(screen, "Offered load", [(line["text"], "") for line in offered])
-    _section(screen, _ACCOUNTS, [(one["text"], "") for one in summary["accounts"]])
-    _show_findings(screen, summary)
+    show_pictures(screen, summary)
+    # Hosts that run different programs have no functions or waits in common.
+    is_a_look = bool(summary["pictures"]) and not summary["apps"]
+    if not is_a_look:
+        _section(screen, _ACCOUNTS, [(one["text"], "") for one in summary["accounts"]])
+    _show_findings(screen, summary, is_a_look)
     compared = [*summary["comparisons"] * comparisons, *filter(None, [summary["overhead"]])]
     _section(screen, "Comparisons", _comparison_lines(compared))
-    figures.show_hottest(screen, summary)
+    if not is_a_look:
+        figures.show_hottest(screen, summary)
     for hint in note_lines(hosts, "hint"):
         screen.say(hint.replace("`fleetprof ", f"`{program} "), "dim", 2)
     figures.show_counters(screen, summary)
@@ -62,11 +68,13 @@ def _section(screen: Screen, title: str, lines: Iterable[_Line]) -> None:
             screen.say(text, style, 2)
 
 
-def _show_findings(screen: Screen, summary: Summary) -> None:
-    lines = list(_finding_lines(summary["findings"]))
+def _show_findings(screen: Screen, summary: Summary, is_a_look: bool) -> None:
+    """In a look at whole hosts, their pictures have said what keeps each busy."""
+    told = (*_TOLD_ELSEWHERE, "bottleneck") if is_a_look else _TOLD_ELSEWHERE
+    lines = list(_finding_lines([one for one in summary["findings"] if one["kind"] not in told]))
     _section(screen, "Findings", lines)
     has_change = any(one["verdict"] in ("slower", "faster") for one in summary["comparisons"])
-    if summary["status"] == "ok" and not lines and not has_change:
+    if summary["status"] == "ok" and not (lines or has_change or is_a_look):
         screen.heading("Nothing stands out in what was recorded.", "green")
 
 
@@ -78,7 +86,7 @@ def _comparison_lines(comparisons: list[Summary]) -> Iterator[_Line]:
 
 
 def _finding_lines(findings: list[Summary]) -> Iterator[_Line]:
-    for finding in (one for one in findings if one["kind"] not in _TOLD_ELSEWHERE):
+    for finding in findings:
         yield shorten_in(finding["text"]), _SEVERITY_STYLES[finding["severity"]]
         if finding["severity"] == "critical":
             yield f"  {shorten_in(finding['next_step'])}", "dim"

@@ -1,0 +1,140 @@
+"""The CPU time of each of the host's processes since a recording began, and whose they are."""
+
+import os
+import re
+import time
+from contextlib import suppress
+
+from fleetprof.agent.context.usage import Usage, Use
+from fleetprof.agent.processes import procfs, spawn
+from fleetprof.agent.processes.census import Census
+from fleetprof.agent.processes.containers import Containers
+from fleetprof.protocol.onhost import Json
+
+_MOST_ROWS = 2000
+_BUSIEST_NAMES, _LEAST_SECONDS = 5, 0.05
+_LOGIN_SECONDS = 10  # by which the sshd and sudo that carry an agent may be older than it
+_LOOKUP_SECONDS = 2
+_WORK_QUEUE = re.compile(r"(?<=\d)H?[-+].*")  # which /proc adds to the name of a kworker
+
+
+class _Row:
+    __slots__ = ("brief", "container", "cpu", "has_ended", "origin", "uid")
+
+    def __init__(self, origin: str, container: str | None) -> None:
+        self.origin, self.container = origin, container
+        self.cpu = self.brief = 0.0
+        self.uid: int | None = None
+        self.has_ended = False
+
+
+class Processes:
+    """Only with `is_listed` are users and containers looked up, and idle processes kept."""
+
+    def __init__(self, census: Census, is_listed: bool) -> None:
+        self._census, self._usage = census, Usage(is_thorough=True)
+        self._containers = Containers() if is_listed else None
+        self._rows: dict[tuple[int, str], _Row] = {}
+        self._users: dict[int, str] = {}
+        self.began = self._at = 0.0
+        self._usage.look_now()
+        started = census.take()
+        for pid, name in self._usage.names()[-_MOST_ROWS:] if is_listed else ():
+            self._add(Use(pid, name, 0.0, None, 0.0), started)
+
+    def begin(self) -> None:
+        """What has been used so far is no part of the recording."""
+        self.look(is_due=True)
+        self.began = self._at = time.monotonic()
+        for row in self._rows.values():
+            row.cpu = row.brief = 0.0
+
+    def look(self, is_due: bool = False) -> None:
+        if is_due:
+            self._usage.look_now()
+        else:
+            self._usage.look()
+        while self._usage.intervals:
+            _, self._at, uses = self._usage.intervals.popleft()
+            started, living = self._census.take(), set(self._usage.names())
+            for use in uses:
+                self._add(use, started)
+            for (pid, name), row in self._rows.items():
+                row.has_ended = (pid, name) not in living and not name.startswith("kworker/")
+        if len(self._rows) > 2 * _MOST_ROWS:
+            self._rows = dict(self._busiest())
+
+    def _add(self, use: Use, started: dict[int, int]) -> None:
+        name = _WORK_QUEUE.sub("", use.name) if use.name.startswith("kworker/") else use.name
+        row = self._rows.get((use.pid, name))
+        if row is None:
+            container = self._containers.of(use.pid) if self._containers else None
+            row = self._rows[use.pid, name] = _Row("foreign", container)
+        if name.startswith(procfs.AGENT_NAME):
+            row.origin = "agent"
+        elif use.pid in started or use.pid in self._census.observed:
+            row.origin = "app"
+        row.cpu += use.cpu - use.reaped
+        row.brief += use.reaped
+        if self._containers:
+            with suppress(OSError):  # at each look, since a worker may drop its rights
+                row.uid = os.stat(f"/proc/{use.pid}").st_uid
+
+    def _busiest(self) -> list[tuple[tuple[int, str], _Row]]:
+        rows = sorted(self._rows.items(), key=lambda x: (-x[1].cpu - x[1].brief, x[1].has_ended))
+        return rows[:_MOST_ROWS]
+
+    def others(self) -> dict[str, float]:
+        """The CPU seconds of the busiest programs that are not the run's."""
+        used: dict[str, float] = {}
+        for (_, name), row in self._rows.items():
+            if row.origin == "foreign":
+                used[name] = used.get(name, 0.0) + row.cpu + row.brief
+        busiest = sorted(used, key=used.__getitem__, reverse=True)[:_BUSIEST_NAMES]
+        return {name: round(used[name], 2) for name in busiest if used[name] >= _LEAST_SECONDS}
+
+    def table(self) -> dict[str, Json]:
+        """As far as the last look."""
+        rows = self._busiest()
+        for pid in (pid for (pid, name), _ in rows if name == procfs.AGENT_NAME):
+            for carrier in _carriers(pid):
+                if (carrier.pid, carrier.name) in self._rows:
+                    self._rows[carrier.pid, carrier.name].origin = "agent"
+        self._name_users({row.uid for _, row in rows if row.uid is not None})
+        return {
+            "seconds": round(self._at - self.began, 6),
+            "processes": [
+                {
+                    "pid": pid,
+                    "name": name,
+                    "user": None if row.uid is None else self._users[row.uid],
+                    "container": row.container,
+                    "cpu": round(row.cpu, 4),
+                    "brief": round(row.brief, 4),
+                    "has_ended": row.has_ended,
+                    "origin": row.origin,
+                }
+                for (pid, name), row in rows
+            ],
+        }
+
+    def _name_users(self, uids: set[int]) -> None:
+        """In a process of its own, since a directory server may never answer."""
+        new = {uid: str(uid) for uid in uids if uid not in self._users}
+        self._users.update(new)
+        if new:
+            argv = ["getent", "passwd", *new.values()]
+            output = spawn.capture(argv, spawn.login_environment(), _LOOKUP_SECONDS)[1]
+            for name, uid in re.findall(r"(?m)^([^:\n]+):[^:\n]*:(\d+):", output):
+                self._users[int(uid)] = name
+
+
+def _carriers(agent: int) -> list[procfs.Process]:
+    """The processes of the login by which it came. The server, at the top, is the host's own."""
+    found = procfs.look_up_all([agent])
+    while found and found[-1].parent > 1:
+        parent = procfs.look_up(found[-1].parent)
+        if not parent or parent.parent <= 1 or parent.age() > found[0].age() + _LOGIN_SECONDS:
+            break
+        found.append(parent)
+    return found

@@ -1,0 +1,192 @@
+"""Each process of a whole host: its CPU time, threads, functions and waits."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from fleetprof.analysis import thresholds as limits
+from fleetprof.analysis.account.entries import WORKING, roles_of_rows
+from fleetprof.analysis.account.frames import own_frames
+from fleetprof.analysis.sums import Sums
+from fleetprof.model.arrays import FloatArray, IntArray, np
+from fleetprof.model.context import Cgroup
+from fleetprof.model.processes import CountedProcess
+from fleetprof.model.profiles import Owner, Profile
+from fleetprof.model.run import Capture, Execution, StoredRun
+from fleetprof.model.selection import cpu_profiles
+from fleetprof.model.wall_profiles import context_of, wall_times
+from fleetprof.model.wall_time import Activity, WallTime
+
+_Key = tuple[int | None, str]  # a pid, and as much of a name as the kernel keeps
+_LONGEST_COMM = 15
+_BRIEF = "[brief tasks]"
+_PROFILER = re.compile(r"perf(?:[_-][\d.]+)?|py-spy")
+_ROUTINE = ("sleep", "pipe", "child", "unknown")
+
+
+class Wait(NamedTuple):
+    activity: Activity
+    function: str | None  # the deepest of the program's own
+
+    @property
+    def is_hindrance(self) -> bool:
+        """Unlike a pause or a wait for its own parts, it is worth telling of an idle process."""
+        return self.activity.cause not in _ROUTINE
+
+
+@dataclass(slots=True, eq=False)
+class Process:
+    name: str
+    pid: int | None  # None: several that were too brief to keep apart, or a run of format 1
+    user: str | None = None
+    container: str | None = None
+    cgroup: Cgroup | None = None  # if that has a limit
+    cpu_seconds: float = 0.0
+    threads: Sums[str] = field(default_factory=Sums)  # CPU seconds, by name
+    functions: Sums[str] = field(default_factory=Sums)  # sampled seconds, in each itself
+    callers: Sums[str] = field(default_factory=Sums)  # by the deepest named one of its own
+    waits: Sums[Wait] = field(default_factory=Sums)  # thread-seconds, of threads at work
+
+
+class HostProcesses(NamedTuple):
+    host: str
+    seconds: float  # for which it was watched
+    processes: list[Process]  # the busiest first, and down to those that did nothing
+
+
+def observed_hosts(run: StoredRun) -> list[HostProcesses]:
+    """Over the whole of each recording. A host that has none is left out."""
+    found = (_of_host(one, bool(run.apps)) for one in run.executions if one.app is None)
+    return [one for one in found if one]
+
+
+def _of_host(execution: Execution, has_apps: bool) -> HostProcesses | None:
+    tables = (one.reading.processes for one in execution.captures)
+    table, walls = next(filter(None, tables), None), list(wall_times([execution]))
+    profiles = cpu_profiles(execution)
+    spans = (wall.span for wall in walls)
+    seconds = table.seconds if table else sum(span[1] - span[0] for span in spans if span)
+    if not (table or walls or profiles) or not (seconds := seconds or execution.seconds or 0.0):
+        return None
+    found, rows = _Found(), table.processes if table else ()
+    for wall in walls:
+        _add_wall(found, execution, wall)
+    for profile in profiles:
+        _add_profile(found, profile)
+    if profiles or rows:  # which have that time, under the tasks' own names or their parents'
+        found.pop((None, _BRIEF), None)
+    for row in rows:
+        _add_count(found.of(row.pid, row.name), row, bool(profiles))
+    ours = {row.pid for row in rows if _is_ours(row, has_apps)}
+    kept = [x for x in found.values() if x.pid not in ours]
+    if context := context_of(execution):
+        for one in kept:
+            one.cgroup = context.cgroups.get(one.pid or 0)
+    kept.sort(key=lambda one: (-one.cpu_seconds, one.name, one.pid or 0))
+    return HostProcesses(execution.host, seconds, kept)
+
+
+class _Found(dict[_Key, Process]):
+    def of(self, pid: int | None, name: str) -> Process:
+        key = pid or None, name[:_LONGEST_COMM]
+        if key not in self:
+            self[key] = Process(name, key[0])
+        return self[key]
+
+
+def _is_ours(row: CountedProcess, has_apps: bool) -> bool:
+    is_tool = row.origin == "app" and (not has_apps or _PROFILER.fullmatch(row.name))
+    return row.origin == "agent" or bool(is_tool)
+
+
+def _add_count(process: Process, row: CountedProcess, has_profile: bool) -> None:
+    process.user, process.container = row.user, row.container
+    process.cpu_seconds = max(row.cpu, process.cpu_seconds if row.has_ended else 0.0)
+    if not has_profile:  # nothing else has seen those children
+        process.cpu_seconds += row.brief
+
+
+def _add_wall(found: _Found, execution: Execution, wall: WallTime) -> None:
+    doings, table = wall.activities, wall.table
+    is_running = np.array([one.state == "running" for one in doings], bool)[wall.activity]
+    ran = np.bincount(wall.thread, wall.seconds * is_running, len(wall.threads))
+    life = np.bincount(wall.thread, wall.seconds, len(wall.threads))
+    owners = [found.of(one.pid, one.process) for one in wall.threads]
+    for at in np.flatnonzero(ran).tolist():
+        owners[at].threads[wall.threads[at].name] += float(ran[at])
+        owners[at].cpu_seconds += float(ran[at])
+    # A mutex, a timer or a pipe holds up only a thread that has something to do.
+    is_at_work = (ran >= limits.AT_WORK * life)[wall.thread]
+    is_at_work &= ~np.array([one.is_idle for one in doings], bool)[wall.activity]
+    rows = ~is_running & (is_at_work | (roles_of_rows(execution, wall) == WORKING))
+    columns = wall.thread[rows], wall.activity[rows], own_frames(table)[wall.stack[rows]]
+    for (thread, doing, frame), seconds in _sums(columns, wall.seconds[rows]):
+        activity = doings[doing]
+        is_named = frame >= 0 and activity.state == "blocked"
+        function = table.frames[frame].function if is_named else None
+        owners[thread].waits[Wait(activity, function)] += seconds
+
+
+def _add_profile(found: _Found, profile: Profile) -> None:
+    owners, owner = owners_of(profile)
+    table, seconds = profile.table, profile.weight * (profile.seconds_per_weight or 0.0)
+    processes = [found.of(one.pid, one.process) for one in owners]
+    for (at, leaf), spent in _sums((owner, table.leaf[profile.stack]), seconds):
+        processes[at].functions[table.frames[leaf].function] += spent
+    # Looks miss the last moments of a thread, and all of a brief one.
+    sampled = defaultdict[Process, Sums[str]](Sums)
+    for one, own, spent in zip(
+        processes, owners, np.bincount(owner, seconds, len(owners)).tolist(), strict=True
+    ):
+        sampled[one][own.thread or one.name] += spent
+    for one, threads in sampled.items():
+        if threads.total() > one.cpu_seconds:
+            one.threads, one.cpu_seconds = threads, threads.total()
+    for (at, frame), spent in _sums((owner, own_frames(table)[profile.stack]), seconds):
+        if frame >= 0:
+            processes[at].callers[table.frames[frame].function] += spent
+
+
+def _sums(columns: Sequence[IntArray], seconds: FloatArray) -> Iterator[tuple[list[int], float]]:
+    """For each distinct row of the columns, whose values are -1 or more."""
+    sizes = [int(column.max(initial=0)) + 2 for column in columns]
+    keys = np.ravel_multi_index([column.astype(np.int64) + 1 for column in columns], sizes)
+    distinct, which = np.unique(keys, return_inverse=True)
+    rows = np.stack(np.unravel_index(distinct, sizes), axis=1) - 1
+    return zip(rows.tolist(), np.bincount(which, seconds, len(distinct)).tolist(), strict=True)
+
+
+def owners_of(profile: Profile) -> tuple[Sequence[Owner], IntArray]:
+    """Where its source has none, a thread's name stands for its process."""
+    if len(profile.owner):
+        return profile.owners, profile.owner
+    roots = np.zeros(len(profile.stack), np.int32)
+    for positions, frames in profile.table.walk(profile.stack):
+        roots[positions] = frames
+    distinct, which = np.unique(roots, return_inverse=True)
+    names = (profile.table.frames[root].function for root in distinct.tolist())
+    return [Owner(name, None, name) for name in names], which
+
+
+def narrowed(execution: Execution, processes: Sequence[Process]) -> Execution:
+    """A whole host's recording, as if it had been of these of its processes alone."""
+    keys = {(one.pid, one.name[:_LONGEST_COMM]) for one in processes}
+
+    def rows(whose: Sequence[Owner], column: IntArray) -> IntArray:
+        is_taken = [(one.pid or None, one.process[:_LONGEST_COMM]) in keys for one in whose]
+        return np.flatnonzero(np.array(is_taken, bool)[column])
+
+    def cut(capture: Capture) -> Capture:
+        reading = replace(capture.reading)
+        reading.profiles = [one.rows(rows(*owners_of(one))) for one in reading.profiles]
+        if wall := reading.wall_time:
+            whose = [Owner(one.process, one.pid, one.name) for one in wall.threads]
+            reading.wall_time = wall.rows(rows(whose, wall.thread))
+        if reading.context:  # the rest of it is of the host's busiest processes
+            cgroup = processes[0].cgroup or Cgroup()
+            reading.context = replace(reading.context, cgroup=cgroup, cpus=None, nice=None)
+        return replace(capture, reading=reading)
+
+    return replace(execution, captures=list(map(cut, execution.captures)))

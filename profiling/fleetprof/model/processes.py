@@ -1,0 +1,23 @@
+"""A host's processes, as the kernel counted their CPU time."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+# `app` is whatever the run started or attached to, its profilers included.
+Origin = Literal["foreign", "app", "agent"]
+
+
+class CountedProcess(NamedTuple):
+    pid: int
+    name: str  # the kernel keeps its first 15 bytes
+    user: str | None
+    container: str | None
+    cpu: float  # in seconds
+    brief: float  # those of its children that no look saw
+    has_ended: bool  # so `cpu` lacks its last moments
+    origin: Origin
+
+
+class ProcessTable(NamedTuple):
+    seconds: float  # that it covers
+    processes: Sequence[CountedProcess]

@@ -1,0 +1,167 @@
+"""A look at whole hosts in `summary.json`: each one's processes, and their pictures in words."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from fleetprof.analysis import thresholds as limits
+from fleetprof.analysis.account.entries import thread_group
+from fleetprof.analysis.account.frames import is_nameless
+from fleetprof.analysis.diagnose.sentences import about, awaited
+from fleetprof.analysis.findings import rounded
+from fleetprof.analysis.pictures import Picture, Program, pictures_of
+from fleetprof.analysis.processes import HostProcesses, Process, Wait
+from fleetprof.analysis.rules.resources import shortages
+from fleetprof.analysis.sums import Sums
+from fleetprof.analysis.wording import listed
+from fleetprof.model.run import StoredRun
+from fleetprof.model.selection import grouped
+from fleetprof.model.wall_profiles import short_target
+from fleetprof.text import fold_hosts
+
+Summary = dict[str, Any]
+_MOST_PROCESSES, _MOST_WAITING, _MOST_PROGRAMS = 20, 10, 5
+_MOST_KEPT, _MOST_TOLD = 5, 3  # of one's threads, functions and waits
+_LEAST_SECONDS = 0.001
+_LEAST_SHARE, _MOSTLY = 0.02, 0.5
+
+
+def process_list(host: HostProcesses) -> list[Summary]:
+    """The busiest, and then those that were held up the longest."""
+    busy = [one for one in host.processes if one.cpu_seconds >= _LEAST_SECONDS][:_MOST_PROCESSES]
+    others = [Program(host.host, host.seconds, [x]) for x in host.processes[len(busy) :] if x.waits]
+    held = sorted((one for one in others if one.is_notable), key=lambda one: -one.load)
+    return list(map(_process, [*busy, *(one.processes[0] for one in held[:_MOST_WAITING])]))
+
+
+def _process(process: Process) -> Summary:
+    def most(sums: Sums[str], key: str) -> list[Summary]:
+        return [{key: name, "cpu_seconds": rounded(s)} for name, s in sums.largest(_MOST_KEPT)]
+
+    return {
+        "pid": process.pid,
+        "process": process.name,
+        "user": process.user,
+        "container": process.container,
+        "cpu_seconds": rounded(process.cpu_seconds),
+        "function": _hottest(process.functions)[0],
+        "threads": most(_by_pool(process.threads), "thread"),
+        "functions": most(process.functions, "function"),
+        "waits": [_wait(*pair) for pair in process.waits.largest(_MOST_KEPT)],
+    }
+
+
+def _wait(wait: Wait, seconds: float) -> Summary:
+    activity = wait.activity
+    return {
+        "cause": activity.cause,
+        "target": short_target(activity),
+        "holder": activity.holder and str(activity.holder),
+        "function": wait.function,
+        "seconds": rounded(seconds),
+    }
+
+
+def _hottest(functions: Sums[str]) -> tuple[str | None, float]:
+    return next((pair for pair in functions.largest() if not is_nameless(pair[0])), (None, 0))
+
+
+def pictures(run: StoredRun, hosts: Sequence[HostProcesses]) -> list[Summary]:
+    return list(map(_picture, pictures_of(hosts, shortages(run)))) if hosts else []
+
+
+def _picture(picture: Picture) -> Summary:
+    programs = [_program(some) for some in picture.programs[:_MOST_PROGRAMS]]
+    doing = programs[0]["text"] if programs else "idle"
+    short = f"; short of {listed(list(picture.shortages))}" if picture.shortages else ""
+    return {
+        "hosts": list(picture.hosts),
+        "text": f"{fold_hosts(picture.hosts)}: {doing}{short}",
+        "shortages": list(picture.shortages),
+        "programs": programs,
+    }
+
+
+def _program(some: list[Program]) -> Summary:
+    """One program, on one host or on several."""
+    processes = [process for one in some for process in one.processes]
+    waits = Sums[str]()
+    for wait, seconds in Sums.of(one.waits for one in some).items():
+        waits[_awaited(wait, len(some) > 1)] += seconds / len(some)
+    least = limits.NOTABLE_THREADS * some[0].seconds / 2
+    told = [f"{about(s)} {what}" for what, s in waits.largest(_MOST_TOLD) if s >= least]
+    functions = Sums.of(one.functions for one in some)
+    cores = _span([one.cores for one in some], "{:.2f}")
+    doing = f"uses {cores} cores{_hot_spot(processes, functions)}"
+    is_held_up = bool(told) and some[0].cores < limits.NOTABLE_CORES
+    if is_held_up:
+        doing = f"waits {told.pop(0)}"
+    threads = _by_pool(Sums.of(one.threads for one in processes))
+    details = {
+        "threads": "" if is_held_up or list(threads) == [some[0].name] else _shares(threads),
+        "functions": "" if is_held_up else _shares(functions),
+        "waits": "; ".join(told),
+    }
+    return {
+        "process": some[0].name,
+        "text": f"{_who(some)}{_whose(processes)} {doing}",
+        "details": [f"{name}: {text}" for name, text in details.items() if text],
+    }
+
+
+def _awaited(wait: Wait, is_folded: bool) -> str:
+    activity = wait.activity
+    if is_folded and activity.holder:  # whose pid is another on each host
+        activity = activity._replace(holder=activity.holder._replace(pid=0))
+    if activity.cause in ("contention", "unknown") and activity.state == "queued":
+        return "for a core"
+    return awaited(activity) + (f", in {wait.function}" if wait.function else "")
+
+
+def _span(values: list[float], form: str) -> str:
+    return " to ".join(dict.fromkeys(form.format(value) for value in (min(values), max(values))))
+
+
+def _who(some: list[Program]) -> str:
+    name, counts = some[0].name, [len(one.processes) for one in some]
+    pid = some[0].processes[0].pid
+    if any(process.pid is None for one in some for process in one.processes):
+        return name
+    if max(counts) == 1:
+        return f"{name} (pid {pid})" if len(some) == 1 else name
+    how = "each" if len(some) > 1 else f"led by pid {pid}"
+    return f"{name} ({_span([*counts], '{:,}')} processes{',' * (len(some) == 1)} {how})"
+
+
+def _whose(processes: list[Process]) -> str:
+    def part(words: str, found: Iterable[str | None]) -> str:
+        names = list(filter(None, dict.fromkeys(found)))
+        return f" {words}{'s' * (len(names) > 1)} {listed(names, _MOST_TOLD)}" if names else ""
+
+    users, containers = zip(*((one.user, one.container) for one in processes), strict=True)
+    return part("of user", users) + part("in container", containers)
+
+
+def _by_pool(threads: Sums[str]) -> Sums[str]:
+    """Threads whose names differ only in their numbers are one: `io_thd*`."""
+    pools = grouped(threads, thread_group).items()
+    return Sums(
+        (f"{pool}*" if len(names) > 1 else names[0], sum(threads[name] for name in names))
+        for pool, names in pools
+    )
+
+
+def _hot_spot(processes: list[Process], functions: Sums[str]) -> str:
+    """A function may have most of the time only with the libraries that it calls."""
+    callers = Sums.of(one.callers for one in processes)
+    for word, sums in (("in", functions), ("under", callers)):
+        function, seconds = _hottest(sums)
+        if function and seconds >= _MOSTLY * functions.total():
+            return f", mostly {word} {function}"
+    return ""
+
+
+def _shares(sums: Sums[str]) -> str:
+    whole = sums.total()
+    shares = [(name, seconds / whole) for name, seconds in sums.largest(_MOST_TOLD) if seconds]
+    told = (pair for at, pair in enumerate(shares) if not at or pair[1] >= _LEAST_SHARE)
+    return ", ".join(f"{name} {share:.0%}" for name, share in told)

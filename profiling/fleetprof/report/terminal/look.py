@@ -1,0 +1,38 @@
+"""What whole hosts are doing: a line for those with one picture, and details below it."""
+
+import shlex
+
+from fleetprof.function_names import shorten_in
+from fleetprof.report.terminal.figures import Summary
+from fleetprof.report.terminal.screen import Screen
+from fleetprof.text import count
+
+_MOST_PICTURES, _MOST_IN_DETAIL, _MOST_PROGRAMS = 12, 5, 3
+
+
+def show_pictures(screen: Screen, summary: Summary) -> None:
+    if not (pictures := summary["pictures"]):
+        return
+    screen.heading("Busiest processes" + ", the odd hosts first" * (len(pictures) > 1))
+    # The last is the usual one, beside which the others are odd.
+    first, hidden, last = pictures[:-1][:_MOST_PICTURES], pictures[_MOST_PICTURES:-1], pictures[-1]
+    for place, picture in enumerate(first):
+        _show(screen, picture, place < _MOST_IN_DETAIL)
+    if hidden:
+        hosts = count(sum(len(one["hosts"]) for one in hidden), "more host")
+        screen.say(f"... {hosts} in summary.json", "dim", 2)
+    _show(screen, last, True)
+    names = [program["process"] for one in pictures for program in one["programs"]]
+    if names and not summary["apps"]:
+        screen.say(
+            f"For a closer look at one program, add --attach {shlex.quote(names[0])}", "dim", 2
+        )
+
+
+def _show(screen: Screen, picture: Summary, in_detail: bool) -> None:
+    screen.say(shorten_in(picture["text"]), "yellow" * bool(picture["shortages"]), 2)
+    for place, program in enumerate(picture["programs"][:_MOST_PROGRAMS] if in_detail else ()):
+        if place:
+            screen.say(f"and {shorten_in(program['text'])}", indent=4)
+        for line in program["details"]:
+            screen.say(shorten_in(line), "dim", 6)
