@@ -61,6 +61,7 @@ class _Csv:
         )
         self._row = re.compile(
             rf"{time}{source}"
+            rf"(?!\d+[.,]\d{{9}}{d})"  # the time of a row whose count is damaged is no count
             rf"(?P<value>\d+(?:[.,]\d+)?{exponent}|{grouped}|<not (?:counted|supported)>){d}"
             rf"(?P<unit>(?:[^\W\d]{cell}{{0,30}})?){d}"
             rf"(?P<event>[\w.-]++/[^/]*/\w*|\w*[^\W\d]{cell}*(?::[a-zA-Z_]\w*)*)"

@@ -17,6 +17,15 @@ INTERVALS = """# started on Fri Mar  1 12:00:00 2024
 """
 
 
+@pytest.mark.parametrize("cell", ["", "n/a", "NaN", "about 900"])
+def test_a_damaged_count_is_not_read_from_the_time_beside_it(tmp_path, cell):
+    (path := tmp_path / "perf.csv").write_text(INTERVALS.replace(";900.50;", f";{cell};"))
+    reading = read_perf_stat(path)
+    series = {one.metric: list(one.values) for one in reading.series}
+    assert (series["cycles"], reading.scalars) == ([4000, 1000], [])
+    assert any("1 unreadable line, the first at line 3" in str(note) for note in reading.notes)
+
+
 def scalars(path):
     return {one.metric: one.value for one in read_perf_stat(path).scalars}
 
