@@ -56,6 +56,9 @@ def test_the_defaults_name_python_s_functions(project, python36):
         assert own[row["app"]].total() == approx(row["n"] / 1e9, rel=0.1)
     every = project.query("select sum(seconds) s from stacks where app = 'planted'")
     assert every == [{"s": approx(own["planted"].total())}]
+    whose = "select distinct process, pid, thread from {} where app = 'planted' and thread ~ 'py.*'"
+    spied = project.query(whose.format("stacks") + " and function like '%.py)'")
+    assert spied == project.query(whose.format("waits")) != []
     lines = "select distinct file, line from stacks where function = 'planted_hot (planted.py)'"
     assert {"file": "planted.py", "line": 9} in project.query(lines)
     assert "py-spy" not in summary["hosts"]["node3"]["apps"]["helper"]["collectors"]

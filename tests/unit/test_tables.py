@@ -1,12 +1,14 @@
 import csv
+from dataclasses import replace
 
 import duckdb
+import numpy as np
 import pytest
 
 from fleetprof.errors import FleetprofError, UsageError
 from fleetprof.exports import export, select
 from fleetprof.model.names import Described
-from fleetprof.model.profiles import StackTable
+from fleetprof.model.profiles import Owner, StackTable
 from fleetprof.model.readings import Event, Reading, Scalar, Series
 from fleetprof.model.run import (
     AppMetric,
@@ -155,6 +157,23 @@ def test_stacks_without_times_or_counts_have_nulls(tmp_path):
     write_tables(run)
     sql = "SELECT stack, weight, time, samples, seconds FROM stacks"
     assert rows(run, sql) == [["a;b", 2.5, None, None, None]]
+
+
+def test_stacks_have_their_owners_or_else_the_threads_that_they_begin_with(tmp_path):
+    known, older = stacks([("app;f", 1), ("app;f", 2), ("app;f", 4)]), stacks([("io;f", 8)])
+    owners = [Owner("app", 7, "app"), Owner("app", None, "app")]
+    profiles = {
+        "a": replace(known, owners=owners, owner=np.array([0, 1, 0])),
+        "b": replace(older, begins_at_thread=True),
+        "c": older,
+    }
+    write_tables(run := run_of(tmp_path, profiles))
+    assert rows(run, "SELECT host, process, pid, thread, seconds FROM stacks ORDER BY ALL") == [
+        ["a", "app", 7, "app", 5],
+        ["a", "app", None, "app", 2],
+        ["b", None, None, "io", 8],
+        ["c", None, None, None, 8],
+    ]
 
 
 def test_a_row_has_its_leafs_line_and_none_of_its_callers(tmp_path):

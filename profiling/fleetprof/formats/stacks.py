@@ -209,6 +209,7 @@ def _profiles(
             *own,
             modes=modes,
             period=_period(header),
+            begins_at_thread=True,
             owners=owners,
             owner=owner[rows] if owners else owner,
         )

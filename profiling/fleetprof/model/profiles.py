@@ -286,6 +286,7 @@ class Profile:
     described: Mapping[str, bool] = field(default_factory=dict)
     modes: str = ""  # those of perf's `u`, `k` and `h` to which the event was limited
     period: float | None = None  # where the rate varied: a sample's weight at the highest
+    begins_at_thread: bool = False  # each stack's first frame is known to be a thread's name
     owners: Sequence[Owner] = ()
     # Places in `owners`; empty if the source does not know them.
     owner: IntArray = field(default_factory=lambda: np.zeros(0, np.uint16))

@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike
 from fleetprof.formats.folded import folded
 from fleetprof.model.arrays import FloatArray, IntArray, np, run_starts
 from fleetprof.model.figures import round_values
-from fleetprof.model.profiles import Profile, StackTable, numbered
+from fleetprof.model.profiles import Owner, Profile, StackTable, numbered
 from fleetprof.model.readings import Event, Labels, Scalar, Series
 from fleetprof.model.run import Capture, Execution, Stages, StoredRun, Window
 from fleetprof.model.selection import (
@@ -246,7 +246,7 @@ def _device(labels: Labels) -> str | None:
 
 
 class StackRows:
-    """A sample has numbers for its stack, its leaf and its bucket: one profile at one time."""
+    """A sample has numbers for its stack, leaf, owner and bucket: one profile at one time."""
 
     def __init__(
         self, executions: Iterable[Execution], index: Callable[[str], WindowIndex]
@@ -258,6 +258,8 @@ class StackRows:
         self._firsts = [run_starts(one.profile.time) for one in self._found]
         self._stand_ins, self._counts = _stand_ins(table), np.zeros(len(table), np.int64)
         self._most_samples, self._are_small = 0, True
+        known = (owner for one in self._found for owner in one.profile.owners)
+        self._owners = {owner: n for n, owner in enumerate(dict.fromkeys(known), 1)}
         for profile in self._merged():
             np.add.at(self._counts, table.by_function()[profile.stack], 1)
             self._most_samples = max(self._most_samples, int(profile.samples.max(initial=0)))
@@ -284,6 +286,11 @@ class StackRows:
             columns = {name: list(map(attrgetter(own), some)) for name, own in _OF_LEAF.items()}
             yield columns | {"leaf": list(range(first, first + len(some)))}
 
+    def owners(self) -> Iterator[Row]:
+        """Number 0 is for the rows whose owner is not known."""
+        yield {"owner": 0} | dict.fromkeys(Owner._fields)
+        yield from ({"owner": number} | one._asdict() for one, number in self._owners.items())
+
     def buckets(self) -> Iterator[Row]:
         number = 0
         for (execution, capture, profile), firsts in zip(self._found, self._firsts, strict=True):
@@ -297,6 +304,7 @@ class StackRows:
                 "event": profile.event,
                 "scale": profile.seconds_per_weight if profile is timed and counts else None,
                 "counted": len(profile.samples) > 0,
+                "rooted": profile.begins_at_thread and not len(profile.owner),
                 "bucket": list(range(number, number + len(times))),
                 "time": times,
                 "window": [capture.window or window or execution.round for window in inner],
@@ -309,6 +317,7 @@ class StackRows:
         kinds: dict[str, DTypeLike] = {
             "bucket": np.min_scalar_type(sum(map(len, self._firsts))),
             "leaf": np.min_scalar_type(len(self._table.frames)),
+            "owner": np.min_scalar_type(len(self._owners)),
             "samples": np.min_scalar_type(self._most_samples),
             "weight": np.uint32 if self._are_small else np.float64,
         }
@@ -323,6 +332,9 @@ class StackRows:
             columns["weight"][places] = profile.weight[order]
             if len(profile.samples):
                 columns["samples"][places] = profile.samples[order]
+            if len(profile.owner):
+                owners = np.array([self._owners[owner] for owner in profile.owners])
+                columns["owner"][places] = owners[profile.owner[order]]
             bucket += len(firsts)
         return columns | {"id": np.repeat(np.arange(len(counts), dtype=np.int32), counts)}
 

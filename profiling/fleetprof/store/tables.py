@@ -13,6 +13,7 @@ from pathlib import Path
 import duckdb
 
 from fleetprof import __version__
+from fleetprof.agent.stacks.table import TRUNCATED
 from fleetprof.errors import FleetprofError
 from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import Selection
@@ -23,7 +24,7 @@ from fleetprof.store.table_waits import WaitRows
 
 TABLES = ("series", "stacks", "waits", "scalars", "events")
 
-_LAYOUT = 5  # raised whenever a release's tables come to hold more
+_LAYOUT = 6  # raised whenever a release's tables come to hold more
 _MANY_EXECUTIONS = 10_000
 _MANY_ROWS = 100_000
 _FORMAT = "FORMAT parquet, ROW_GROUP_SIZE 16384"  # a group is held in memory
@@ -33,11 +34,12 @@ _COLUMNS = {
     "series": _PLACE | {"metric": "TEXT", "unit": "TEXT", "device": "TEXT", "line": "INTEGER"},
     "window_names": {"number": "INTEGER", "window": "TEXT"},
     "buckets": _PLACE
-    | {"event": "TEXT", "scale": "DOUBLE", "counted": "BOOLEAN"}
+    | {"event": "TEXT", "scale": "DOUBLE", "counted": "BOOLEAN", "rooted": "BOOLEAN"}
     | {"bucket": "INTEGER[]", "time": "DOUBLE[]", "window": "TEXT[]"},
     "stack_names": {"id": "INTEGER[]", "stack": "TEXT[]"},
     "leaves": {"leaf": "INTEGER[]", "function": "TEXT[]", "module": "TEXT[]"}
     | {"file": "TEXT[]", "line": "INTEGER[]"},
+    "owners": {"owner": "INTEGER", "process": "TEXT", "pid": "BIGINT", "thread": "TEXT"},
     "scalars": _PLACE
     | {"metric": "TEXT[]", "value": "DOUBLE[]", "unit": "TEXT[]"}
     | {"device": "TEXT[]", "quality": "TEXT[]"},
@@ -67,15 +69,19 @@ _SELECT = {
         JOIN {{window_names}} USING (number) {{order}}""",
     "stacks": f"""SELECT {_FIRST}, time, stack, function, event,
             CASE WHEN counted THEN samples::BIGINT END AS samples, weight::DOUBLE AS weight,
-            weight * scale AS seconds, rank, task, module, file, line
+            weight * scale AS seconds, rank, task, module, file, line, process, pid,
+            CASE WHEN rooted THEN root ELSE thread END AS thread
         FROM sampled
         JOIN (SELECT * EXCLUDE (bucket, time, "window"),
                   unnest(bucket) AS bucket, unnest(time) AS time, unnest("window") AS "window"
               FROM {{buckets}}) USING (bucket)
-        JOIN (SELECT unnest(id) AS id, unnest(stack) AS stack FROM {{stack_names}}) USING (id)
+        JOIN (SELECT *, nullif(split_part(stack, ';', 1), '{TRUNCATED}') AS root
+              FROM (SELECT unnest(id) AS id, unnest(stack) AS stack FROM {{stack_names}}))
+            USING (id)
         JOIN (SELECT unnest(leaf) AS leaf, unnest(function) AS function, unnest(module) AS module,
                   unnest(file) AS file, unnest(line) AS line
-              FROM {{leaves}}) USING (leaf)""",
+              FROM {{leaves}}) USING (leaf)
+        JOIN {{owners}} USING (owner)""",
     "waits": """SELECT {run} AS run, host, app, "window", time, process, pid, thread,
             cause, target, stack, function, seconds, rank, task
         FROM waited
@@ -127,6 +133,7 @@ def write_tables(run: StoredRun, folder: Path | None = None) -> None:
         "buckets": stacks.buckets(),
         "stack_names": stacks.names(),
         "leaves": stacks.leaves(),
+        "owners": stacks.owners(),
         "waiters": waits.threads(),
         "reasons": waits.reasons(),
         "wait_windows": waits.windows(),

@@ -15,6 +15,7 @@ from fleetprof.agent.processes.procfs import AGENT_NAME, Process, all_pids, look
 MARKER = "FLEETPROF_OWNER"
 FAMILY_BITS = 22
 _FAMILY_MASK = (1 << FAMILY_BITS) - 1
+HELPERS = 1 << FAMILY_BITS - 1  # a bit of the families that measure, and are no app's
 SCRIBES = _FAMILY_MASK  # a family that is part of the agent, and is not ended with the rest
 
 
@@ -42,9 +43,9 @@ class Census:
         self._born = 0
         self.observed: set[int] = set()  # attached processes, which are measured but not ours
 
-    def new_family(self) -> int:
-        self._born = self._born % (SCRIBES - 1) + 1
-        return self._born
+    def new_family(self, is_helper: bool = False) -> int:
+        self._born = self._born % (HELPERS - 2) + 1
+        return self._born | HELPERS * is_helper
 
     def tag(self, family: int) -> int:
         return self._run_tag << FAMILY_BITS | family

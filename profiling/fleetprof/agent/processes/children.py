@@ -63,9 +63,10 @@ class Children:
         user: Login | None = None,
         cpus: list[int] | None = None,
         is_task: bool = False,
+        is_helper: bool = False,
     ) -> Child:
         """`fds` maps the child's descriptors to ours, which are then closed. Input is /dev/null."""
-        family = self.census.new_family()
+        family = self.census.new_family(is_helper)
         tag = self.census.tag(family)
         try:
             env = {**env, "PWD": cwd, MARKER: str(tag)}
@@ -81,7 +82,7 @@ class Children:
 
     def fork(self, work: Callable[[], None], keep: int, log: str, family: int = 0) -> Child:
         """Do slow work in a copy of this process, which keeps only the descriptor `keep`."""
-        family = family or self.census.new_family()
+        family = family or self.census.new_family(is_helper=True)
         pid = _fork()
         if pid:
             os.close(keep)

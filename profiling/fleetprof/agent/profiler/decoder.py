@@ -112,7 +112,9 @@ class Decoder:
         sample = None
         for key in clock.tallies if self.tasks.follows_all or not self._is_per_cpu else task.owners:
             tally = clock.tallies.get(key)
-            is_its = tally and (key in task.owners or tally.is_whole_host or not self._is_per_cpu)
+            is_its = key in task.owners or not self._is_per_cpu
+            if tally and tally.is_whole_host:
+                is_its = task.is_ours is False or not self.tasks.is_ours(task, pid)
             if tally and is_its and tally.since <= at < tally.until:
                 if sample is None:
                     stack = self._stack(ring, position + 5, end, task, pid)

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from fleetprof.agent import files
 from fleetprof.agent.processes import procfs
+from fleetprof.agent.processes.ours import is_ours
 from fleetprof.agent.profiler.binaries import Binaries
 from fleetprof.agent.profiler.space import Space
 
@@ -14,13 +15,14 @@ _MOST_ANCESTORS = 64
 class Task:
     """A process."""
 
-    __slots__ = ("has_exited", "names", "owners", "parent", "space")
+    __slots__ = ("has_exited", "is_ours", "names", "owners", "parent", "space")
 
     def __init__(self, parent: int, owners: frozenset[int]) -> None:
         self.parent, self.has_exited = parent, False
         self.owners = owners  # the recordings of the apps that it is part of
         self.space: Space | None = None  # None: to be read from /proc, once it is needed
         self.names: dict[int, str] = {}  # of its threads
+        self.is_ours: bool | None = None  # fleetprof's own; None: to be found out when needed
 
 
 class Tasks:
@@ -79,6 +81,11 @@ class Tasks:
             task.names[tid] = os.fsdecode(comm) or task.names.get(pid, "")
         return task.names[tid]
 
+    def is_ours(self, task: Task, pid: int) -> bool:
+        if task.is_ours is None:
+            task.is_ours = is_ours(pid, self.name(task, pid, pid), task.parent)
+        return task.is_ours
+
     def on_fork(self, pid: int, tid: int, parent_pid: int, parent_tid: int) -> None:
         parent = task = self.find(parent_pid)
         if pid != parent_pid:
@@ -91,6 +98,8 @@ class Tasks:
 
     def on_name(self, pid: int, tid: int, name: str, is_exec: bool) -> None:
         task = self.find(pid)
+        if pid == tid:
+            task.is_ours = None
         if is_exec:
             task.space, task.names, task.has_exited = None, {}, False
         if task.owners or self.follows_all:

@@ -10,6 +10,7 @@ from fleetprof.agent.jit.runtime import Reader
 from fleetprof.agent.stacks import slices
 from fleetprof.agent.stacks.fold import CHUNK_BYTES, Folder
 from fleetprof.agent.stacks.frames import is_jit_map, names_in
+from fleetprof.agent.stacks.host_tasks import HostTasks
 from fleetprof.agent.stacks.jit_stream import JitStream
 from fleetprof.agent.stacks.mapped import MappedFiles
 from fleetprof.agent.stacks.perf_tasks import PerfTasks
@@ -72,7 +73,7 @@ class _SliceFolder(Folder):
 
 def fold_to_slices(source: int, recording: Reader) -> None:
     mapped, jit, rest, is_over = MappedFiles(), JitStream(recording), b"", False
-    tasks = PerfTasks()
+    tasks = PerfTasks() if recording.is_of_app else HostTasks()
     while not is_over:
         due, reader = time.monotonic() + slices.SECONDS, _SliceFolder(mapped, jit, tasks, rest)
         while not is_over and time.monotonic() < due:

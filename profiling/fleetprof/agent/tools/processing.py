@@ -10,6 +10,7 @@ from fleetprof.agent.processes import procfs
 from fleetprof.agent.tools.merging import MOST_WORKERS, merge_all
 from fleetprof.agent.tools.runner import Runner, identity, key_of
 from fleetprof.agent.tools.slicing import FOLDED_BYTES, PROFILES_SHARE, edges_in
+from fleetprof.protocol import HOST_UNIT
 from fleetprof.protocol.events import Event, ToolStarted
 
 _FOLD_IDLE_SECONDS = 60  # at the least, whatever --wait is
@@ -82,10 +83,12 @@ def _fold(
     runner: Runner, tool: ToolStarted, edges: list[float], limit: int
 ) -> loop.Steps[str | None]:
     from fleetprof.agent.stacks.fold import fold_to_files
+    from fleetprof.agent.stacks.host_tasks import HostTasks
 
     def fold() -> None:
         with open(0, "rb") as text:
-            fold_to_files(text, runner.stem(tool), edges, limit)
+            tasks = HostTasks() if tool["unit"] == HOST_UNIT else None
+            fold_to_files(text, runner.stem(tool), edges, limit, tasks)
 
     source, sink = os.pipe()
     reader = runner.start(tool, ".fold.sh", {}, {1: sink})

@@ -56,7 +56,7 @@ class Runner:
         log = fds[2] if 2 in fds else self.output.open(self.log(key))
         argv = [*self.shell, self.script(key, suffix)]
         return self.children.start(
-            argv, {**self.env, **env}, {1: log, 2: log, **fds}, self.folder(key)
+            argv, {**self.env, **env}, {1: log, 2: log, **fds}, self.folder(key), is_helper=True
         )
 
     def fork(self, work: Callable[[], None], key: OfRecording) -> Child:

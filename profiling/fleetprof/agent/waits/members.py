@@ -8,6 +8,7 @@ from contextlib import suppress
 from fleetprof.agent import files
 from fleetprof.agent.processes import procfs
 from fleetprof.agent.processes.census import tag_of
+from fleetprof.agent.processes.ours import is_ours
 from fleetprof.agent.waits.threads import Thread
 from fleetprof.protocol import PREFIX
 
@@ -80,7 +81,7 @@ class Members:
 
     def _is_its(self, process: procfs.Process) -> bool:
         if self._is_whole_host:
-            return not (process.is_kernel or process.name.startswith(procfs.AGENT_NAME))
+            return not (process.is_kernel or is_ours(process.pid, process.name, process.parent))
         return process.parent in self.by_pid or (
             self._tag is not None and tag_of(process.pid) == self._tag
         )
