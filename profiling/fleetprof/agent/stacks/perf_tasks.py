@@ -2,8 +2,6 @@
 
 import re
 
-from fleetprof.agent.processes.programs import LONGEST_COMM
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .owners import Owner
@@ -11,6 +9,7 @@ if TYPE_CHECKING:
 _NAMED = re.compile(rb" *PERF_RECORD_COMM(?: exec)?: (.{0,64}):(\d{1,9})/(\d{1,9})\s*$")
 _FORKED = re.compile(rb" *PERF_RECORD_FORK\((\d{1,9}):\d+\):\((\d{1,9}):")
 _MAPPED = re.compile(rb" *PERF_RECORD_MMAP2? (\d{1,9})/.*/([^/]{16,255}?)(?: \(deleted\))?$")
+_LONGEST_COMM = 15
 _MOST_PROCESSES = 50_000
 
 
@@ -31,7 +30,7 @@ class PerfTasks:
         mapped = _MAPPED.match(line)
         if mapped:  # the kernel keeps only the start of a long name, and its program has the rest
             pid, file = int(mapped.group(1)), mapped.group(2).decode("utf-8", "replace")
-            if self.names.get(pid) == file[:LONGEST_COMM]:
+            if self.names.get(pid) == file[:_LONGEST_COMM]:
                 self._name(pid, file)
 
     def on_fork(self, pid: int, parent: int) -> None:
@@ -40,7 +39,7 @@ class PerfTasks:
 
     def owner(self, thread: str, pid: int, tid: int) -> "Owner | None":
         """None if its samples are to be left out."""
-        if self.names.get(pid, "")[:LONGEST_COMM] == thread:
+        if self.names.get(pid, "")[:_LONGEST_COMM] == thread:
             thread = self.names[pid]
         elif pid == tid:
             self._name(pid, thread)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _LEAST_BRIEF = 0.02  # seconds; the kernel rounds the two parts of children's time to 0.01
 _SAME_CLOCK = 1.0  # seconds; a preloaded library that fakes the time shifts CPU clocks too
+_FORK_SECONDS = 1.0  # by then, a fork has run the program that it was made for
 _OUR_SCRIPT = re.compile(rb"/%s[^/]+/data/[^\0]+/launch\.sh\0$" % PREFIX.encode())
 
 
@@ -72,6 +73,7 @@ class Members:
         # By the tag, an orphan is known though its parent was never seen.
         self._tag = tag_of(pids[0]) if pids and is_launched else None
         self.by_pid: dict[int, Member] = {}  # parents first
+        self._forks: list[int] = []  # the agent's new children, which may yet become apps
         self._departed = self._accounted = 0.0  # CPU seconds
         found = procfs.look_up_all(procfs.all_pids() if pids is None else pids)
         found = procfs.with_kin(found) if pids and is_under_way else found
@@ -81,13 +83,16 @@ class Members:
 
     def _is_its(self, process: procfs.Process) -> bool:
         if self._is_whole_host:
+            if process.name == procfs.AGENT_NAME and process.age() < _FORK_SECONDS:
+                self._forks.append(process.pid)
             return not (process.is_kernel or is_ours(process.pid, process.name, process.parent))
         return process.parent in self.by_pid or (
             self._tag is not None and tag_of(process.pid) == self._tag
         )
 
     def admit(self, born: list[procfs.Process]) -> None:
-        for process in born:
+        forks, self._forks = self._forks, []
+        for process in (*procfs.look_up_all(forks), *born):
             if process.pid not in self.by_pid and self._is_its(process):
                 self.by_pid[process.pid] = Member(process)
 

@@ -111,7 +111,7 @@ class _Recorder:
     def _admit(self) -> bool:
         """Whether there may be new processes or threads."""
         born = self._births.take()
-        for account in self._accounts.values() if born else ():
+        for account in self._accounts.values():
             account.members.admit(born or [])
         return born is not None
 
