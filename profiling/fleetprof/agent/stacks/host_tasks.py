@@ -30,7 +30,8 @@ class HostTasks(PerfTasks):
     def owner(self, thread: str, pid: int, tid: int) -> "Owner | None":
         found = super().owner(thread, pid, tid)
         if not found or pid <= 0:
-            return found
+            # All that is outside our PID namespace has pid 0 too, and whichever name came last.
+            return found if pid or thread.startswith("swapper") else None
         key = pid, found[0]
         if key not in self._are_ours:
             self._are_ours[key] = self._is_ours(*key)
