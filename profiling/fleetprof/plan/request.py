@@ -65,6 +65,7 @@ class Request:
     secrets: dict[str, str] = field(default_factory=dict, repr=False)  # that a rerun was given
     gate: GateSettings | None = None
     password: str | None = field(default=None, repr=False)
+    ends_with_block: bool = False  # of fleetprof.start, if that opens windows
 
     @functools.cached_property
     def has_natural_end(self) -> bool:
@@ -88,10 +89,12 @@ class Request:
         # writes a line in pieces, and workers' numbers run into each other.
         is_cheap = language == "c" and not may_filter(app)
         is_timed = app.timestamps or (app.metrics.has_patterns and not app.pool and is_cheap)
-        is_to_be_stopped = self.seconds or self.harnessed or cluster.until == "first-exit"
-        # A timeout is for the run that goes wrong, and must not slow those that go well.
-        may_time_out = (app.timeout or cluster.timeout) and app not in self._writing_data
-        return bool(is_timed or app.is_service or is_to_be_stopped or may_time_out)
+        is_to_be_stopped = self.seconds or self.ends_with_block or cluster.until == "first-exit"
+        # These stop an app only in a run that goes wrong, and must not slow one that goes well.
+        may_be_cut = app.timeout or cluster.timeout or self.harnessed
+        if is_timed or app.is_service or is_to_be_stopped:
+            return True
+        return bool(may_be_cut) and app not in self._writing_data
 
     @functools.cached_property
     def _writing_data(self) -> list[App]:
