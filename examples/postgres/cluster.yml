@@ -3,4 +3,3 @@ hosts: node1
 apps:
   db:
     attach: {name: postgres}
-    collect: [perf-record]
