@@ -182,3 +182,11 @@ def test_a_whole_project_is_shipped_without_its_runs():
     write("c.yml", "hosts: node1\napps: {a: {run: go, files: '*'}}")
     names = [name for _, name, _ in make_request("c.yml").shipped["a"]]
     assert names == ["a/c.yml", "a/tasks.py"]
+
+
+@pytest.mark.parametrize(("files", "count"), [("'*'", 0), (".", 0), ("results/earlier", 3)])
+def test_a_run_in_another_folder_is_shipped_only_by_its_name(files, count):
+    for name in ("manifest.json", "controller.jsonl", "hosts/node1/a/launch.sh"):
+        write(f"results/earlier/{name}", "{}")
+    write("c.yml", f"hosts: node1\napps: {{a: {{run: go, files: {files}}}}}")
+    assert sum("/earlier/" in name for _, name, _ in make_request("c.yml").shipped["a"]) == count

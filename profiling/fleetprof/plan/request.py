@@ -15,9 +15,8 @@ from fleetprof.plan.buffering import may_filter, writes_data
 from fleetprof.plan.commit import commit_of
 from fleetprof.plan.overrides import Templates
 from fleetprof.plan.rounds import Round, rounds_of
+from fleetprof.plan.shipping import Shipped, shipped_by
 from fleetprof.plan.unused import refuse_unused
-from fleetprof.project import runs_folder
-from fleetprof.protocol import transfer
 from fleetprof.spec.fields import checked_inside, fetch_patterns, parse_duration
 from fleetprof.spec.load import Opened, load_cluster
 from fleetprof.spec.model import MAX_TASKS, App, Cluster
@@ -29,7 +28,6 @@ DEFAULT_DURATION = 10.0
 DEFAULT_LEASE = 3600.0
 DEFAULT_WAIT = 120.0
 _MOST_RANKS = 65_536  # of one app, at once
-Shipped = tuple[str, str, os.stat_result]  # its path here, its name there, and its status
 
 
 class Asked(TypedDict, total=False):
@@ -164,7 +162,7 @@ def make_request(
         DEFAULT_WAIT if patience is None else patience,
         tag or os.environ.get("BUILD_TAG") or None,
         harnessed,
-        _shipped(cluster),
+        shipped_by(cluster),
         commit_of(commit, cluster.folder),
         templates,
         asked,
@@ -208,28 +206,6 @@ def _refuse_huge_jobs(cluster: Cluster, rounds: int) -> None:
             slots = sum(app.slots_on(hosts[host]) for host in app.hosts)
             if slots * (app.pool.ranks if app.pool else 1) > _MOST_RANKS:
                 raise UsageError(f"{where}: makes more than {_MOST_RANKS:,} ranks. Ask for fewer.")
-
-
-def _shipped(cluster: Cluster) -> dict[str, list[Shipped]]:
-    forms = {
-        form.folder: (app, form) for app in cluster.apps for form in cluster.forms[app].values()
-    }
-    found: dict[str, list[Shipped]] = {folder: [] for folder in forms}
-    runs = f"{os.path.abspath(runs_folder(None))}/"  # which `.` or `*` takes in by accident
-    for folder, (name, form) in forms.items():
-        try:
-            for top in form.files:
-                below = transfer.walk(str(top), f"{folder}/{top.name}", follow=True)
-                is_named = str(top).startswith(runs)
-                found[folder] += (one for one in below if is_named or not one[0].startswith(runs))
-            for path, _, _ in found[folder]:
-                os.close(os.open(path, os.O_RDONLY))
-        except OSError as error:
-            raise UsageError(
-                f"{cluster.where(('apps', name, 'files'))}: {str(error.filename)[:200]} cannot be "
-                f"read: {error.strerror}. Mend it, or leave it out."
-            ) from None
-    return found
 
 
 def flag_seconds(flag: str, text: str | None) -> float | None:
