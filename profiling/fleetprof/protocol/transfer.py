@@ -16,6 +16,7 @@ DEEPEST, LONGEST_NAME = 200, 2048  # folders and bytes in the name of an app's f
 _OUR_FOLDERS, _OUR_BYTES = 8, 1024  # what we may put before that name
 _PART = ".part"  # a private folder for the file on its way. Beside it are only apps' folders.
 _PIECE = 1 << 18  # small enough to stay in the CPU's cache from one copy to the next
+_WRITE_BACK = 1 << 20
 LEAST_COST = 256  # bytes charged for any file, so that empty ones are not free
 
 
@@ -99,10 +100,15 @@ class Receiver:
 
     Others may never do more with a file than they could at its source. Its owner gets at least
     the rights `own`. The sender is not trusted: a bad name, checksum or total raises ValueError.
+    If the files are `to_be_synced`, the disk takes them as they come, and not all at the end.
     """
 
-    def __init__(self, root: str, limit: float = float("inf"), own: int = 0o400) -> None:
+    def __init__(
+        self, root: str, limit: float = float("inf"), own: int = 0o400, to_be_synced: bool = False
+    ) -> None:
         self._root, self._room, self._own = root, limit, own
+        self._writes_back = to_be_synced and hasattr(os, "posix_fadvise")  # macOS has none
+        self._unadvised = 0
         self._part = f"{root}/{_PART}/file"
         self._has_part = False
         self._made = ""
@@ -142,9 +148,8 @@ class Receiver:
             flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
             self._fd = os.open(self._part, flags, piece["mode"] & 0o777 | self._own)
             self._name, self._digest = name, _sha256()
-        self._digest.update(payload)
-        while payload:
-            payload = payload[os.write(self._fd, payload) :]
+            self._unadvised = 0
+        self._write(payload)
         if piece["sha256"] is None:
             return False
         if piece["sha256"] != self._digest.hexdigest():
@@ -153,6 +158,16 @@ class Receiver:
         os.close(self._fd)
         os.replace(self._part, path)
         return True
+
+    def _write(self, data: bytes) -> None:
+        self._digest.update(data)
+        self._unadvised += len(data)
+        while data:
+            data = data[os.write(self._fd, data) :]
+        if self._writes_back and self._unadvised >= _WRITE_BACK:
+            # Linux starts to write the dirty pages, and frees the written ones for the next piece.
+            os.posix_fadvise(self._fd, 0, 0, os.POSIX_FADV_DONTNEED)
+            self._unadvised = 0
 
     def abandon(self) -> None:
         if self._name is not None:

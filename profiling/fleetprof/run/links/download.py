@@ -95,7 +95,8 @@ class _Download:
     def _receive(self) -> Fetched:
         (self._root / HOST_UNIT).mkdir(parents=True, exist_ok=True)
         # A file's last piece may cost more here than the host reckoned.
-        self._receiver = transfer.Receiver(str(self._root), 1.01 * self._allowance["total"])
+        limit = 1.01 * self._allowance["total"]
+        self._receiver = transfer.Receiver(str(self._root), limit, to_be_synced=True)
         self._have = {
             name: transfer.checksum(path)
             for path, name, status in transfer.walk(str(self._root), "")

@@ -107,7 +107,7 @@ class Fabric(OpenSsh):
         super().__init__(routes)
         from fleetprof.transports.ssh.fabric import Client  # paramiko is slow to import
 
-        self._client = Client()
+        self._client = Client(len(routes))
         self._handed_over: set[Hashable] = set()
         with contextlib.suppress(LinkError):  # `open` meets it again, and reports it
             self._client.prepare(self._resolver.settings(self._destinations[routes[0]]))

@@ -37,6 +37,8 @@ _ONLY_SSH_HAS = (
     "verifyhostkeydns",
 )
 _CHUNK = 1 << 22
+# Bytes on their way from all hosts, and from one. What we cannot take yet only fills buffers.
+_IN_FLIGHT, _LEAST_WINDOW, _MOST_WINDOW = 16 << 20, 1 << 19, 2 << 20
 _BROKEN = (paramiko.SSHException, OSError, EOFError)  # what paramiko raises for a failed link
 
 # paramiko logs a traceback for each failed connection, and we report the cause ourselves.
@@ -59,7 +61,8 @@ class _Gateway:
 class Client:
     """What the hosts of a run share: keys, known_hosts and jump hosts. Thread-safe."""
 
-    def __init__(self) -> None:
+    def __init__(self, hosts: int) -> None:
+        self._window = max(_LEAST_WINDOW, min(_IN_FLIGHT // hosts, _MOST_WINDOW))
         self._lock = threading.Lock()
         self._config = Config(lazy=True, ssh_config=paramiko.SSHConfig())
         self._known, self.keyring = KnownHosts(), Keyring()
@@ -77,7 +80,7 @@ class Client:
         if any(map(self._beyond_paramiko, settings.hops)):
             raise NeedsOpenssh("its configuration, or a certificate")
         with self._logged_in(settings, deadline) as transport:
-            channel = transport.open_session(max_packet_size=1 << 17)
+            channel = transport.open_session(self._window, max_packet_size=1 << 17)
             opened = _ChannelStream(transport, channel)
             for name, value in os.environb.items():
                 if matches(os.fsdecode(name), settings.options.get("sendenv", ())):
