@@ -10,7 +10,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
-from benchmarks import debug_files, languages, ours, profiles, waits
+from benchmarks import debug_files, incident, languages, ours, profiles, waits
 from benchmarks.peers import PERF_JOB, Peers
 from tests.bed import Bed
 from tests.project import compile_program
@@ -186,6 +186,7 @@ def start(rounds: int) -> None:
 
 MEASURES = (start, added, whole, ansible, perf, skew, transfer, agent, slowdown, scale)
 MEASURES += profiles.MEASURES + debug_files.MEASURES + languages.MEASURES + waits.MEASURES
+MEASURES += incident.MEASURES
 
 
 def main() -> None:
