@@ -57,7 +57,8 @@ def _finish(ended: Ended, request: Request, json: bool, conclude: Conclude = con
 
 
 def _load_report() -> None:
-    importlib.import_module("fleetprof.report.publish")
+    for module in ("fleetprof.report.publish", "fleetprof.report.terminal", "numpy.ma"):
+        importlib.import_module(module)  # numpy would load the last at its first median
     importlib.import_module("fleetprof.report.page.document").compile_templates()
 
 
@@ -67,6 +68,7 @@ def in_foreground(request: Request, out: Path, json: bool, conclude: Conclude = 
         if not any(host.route.is_local for host in request.cluster.hosts):
             threading.Thread(target=_load_report).start()
 
+    gc.freeze()  # so that the search for garbage at the end passes over all that was imported
     with watching() as view:
         ended = Conductor(request, out, view).run(load_ahead)
     return _finish(ended, request, json, conclude)

@@ -1,6 +1,7 @@
 """The one check that a message gets, where it enters the controller."""
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, get_args
 
@@ -24,12 +25,15 @@ def tags(union: Any, key: str) -> dict[str, Any]:
 
 _EVENTS, _REPLIES = tags(Event, "e"), tags(Reply, "e")
 _adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
+_adapting = threading.Lock()  # or every host's thread would build the same one
 
 
 def checked(kind: TypeForm[T], data: object) -> T:
     """A copy with the declared keys alone. Nothing is converted, but for ints to floats."""
+    with _adapting:
+        adapter = _adapter(kind)
     try:
-        return _adapter(kind).validate_python(data, strict=True)  # type: ignore[no-any-return]
+        return adapter.validate_python(data, strict=True)  # type: ignore[no-any-return]
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         place = ".".join(map(str, first["loc"]))[:100]

@@ -67,8 +67,10 @@ def write_page(path: Path, template: str, data: dict[str, Any], **context: objec
 
 
 def compile_templates() -> None:
-    for name in _environment().list_templates(["html"]):
-        _environment().get_template(name)
+    """Those that most runs need. The others would take longer than these, and can wait."""
+    parts = ("verdict", "account", "profile", "counters", "hosts", "logs")
+    for name in ("page", "run", *(f"parts/{part}" for part in parts)):
+        _environment().get_template(f"{name}.html")
 
 
 @functools.cache
