@@ -64,6 +64,15 @@ def test_every_module_loads_on_a_host(request, is_oldest):
     subprocess.run([python, "-I", "-S", "-c", load], input=bundle, check=True)
 
 
+def test_the_agent_for_a_run_without_collectors_lacks_nothing_that_it_imports():
+    load = bootstrap.STAGE.replace(
+        "start(m)", "sys.meta_path.insert(0,Importer(m));[__import__(name) for name in m]"
+    )
+    bare = bootstrap._bundle(compiled=True, is_bare=True)
+    subprocess.run([sys.executable, "-I", "-S", "-c", load], input=bare, check=True)
+    assert len(bare) < len(bootstrap._bundle(compiled=True)) / 2
+
+
 def test_a_run_without_collectors_loads_none_of_their_modules():
     load = bootstrap.STAGE.replace(
         "start(m)",

@@ -26,6 +26,7 @@ class Importer:
 
     def __init__(self, modules: "dict[str, bytes | str | None]") -> None:
         self._modules = modules
+        self._packages = {name.rpartition(".")[0] for name in modules}
 
     def code(self, name: str) -> CodeType:
         body = self._modules[name] or ""
@@ -39,7 +40,7 @@ class Importer:
     def find_spec(self, name: str, *_: object) -> "ModuleSpec | None":
         if name not in self._modules:
             return None
-        is_package = any(other.startswith(name + ".") for other in self._modules)
+        is_package = name in self._packages
         return ModuleSpec(name, self, is_package=is_package)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> "ModuleType | None":

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from fleetprof import debug
 from fleetprof.errors import CheckError, InternalError, UsageError, unwritable
 from fleetprof.live.handlers import Handler
-from fleetprof.plan.hosts import HostPlan
+from fleetprof.plan.hosts import HostPlan, choices
 from fleetprof.plan.preview import preview
 from fleetprof.plan.request import Request
 from fleetprof.plan.units import Planner
@@ -117,7 +117,7 @@ class Conductor:
         """The thread of one host."""
         request, cluster = self._request, self._cluster
         host = next(host for host in cluster.hosts if host.name == link.name)
-        link.patience = cluster.reconnect
+        link.patience, link.is_bare = cluster.reconnect, not choices(cluster, host.name)
         link.connect()
         # Where an app may run before all collectors are armed, they get a trial recording first.
         thorough = any(a.after or a.mpi or a.pool or a.setup for a in cluster.apps.values())

@@ -103,16 +103,15 @@ class Programs:
 
     def find(self, names: list[str]) -> str | None:
         """The first of some names, paths or patterns that is a program."""
-        import shutil
-
         self.settle_path()
         folders = self._environment["PATH"].split(":")
-        search = ":".join(folder for folder in folders if folder.startswith("/"))
+        search = [folder for folder in folders if folder.startswith("/")]
         for name in names:
             for one in _matching(name) if "*" in name else [name]:
-                found = shutil.which(one, path=search)
-                if found:
-                    return found
+                # shutil.which would load three libraries of compression first.
+                for path in [one] if "/" in one else [os.path.join(its, one) for its in search]:
+                    if os.access(path, os.X_OK) and not os.path.isdir(path):
+                        return path
         return None
 
     def sudo(self, password: str | None) -> list[str]:

@@ -12,7 +12,6 @@ from fleetprof.agent.supervise.context import HostContext
 from fleetprof.agent.supervise.peers import Peer
 from fleetprof.agent.supervise.sandbox import Sandbox
 from fleetprof.agent.supervise.workload import Workload
-from fleetprof.agent.tools.process import ToolProcess
 from fleetprof.protocol import SHELL_OBITUARY
 from fleetprof.protocol.causes import Due, Reason, Status
 from fleetprof.protocol.events import Moment, OutputSizes
@@ -21,6 +20,7 @@ from fleetprof.protocol.workloads import LaunchedSpec, Readiness
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from fleetprof.agent.supervise.flagged import Flagged
+    from fleetprof.agent.tools.process import ToolProcess
 
 _GATE_SECONDS = 60
 _WRAPPER_SECONDS = 120
@@ -50,6 +50,8 @@ class Launched(Workload):
         if self.stopping:
             self.fail(self.stopping[1], "killed")
         for one in self.recordings if self.result["status"] == "ok" else ():
+            from fleetprof.agent.tools.process import ToolProcess
+
             if isinstance(one, ToolProcess) and one.spec["mode"] == "wrapping":
                 yield from self._start_wrapper(one)
         if self.result["status"] != "ok":
@@ -74,7 +76,7 @@ class Launched(Workload):
             else:
                 self.fail({"cause": "setup-failed", "code": code, "words": words})
 
-    def _start_wrapper(self, tool: ToolProcess) -> loop.Steps[None]:
+    def _start_wrapper(self, tool: "ToolProcess") -> loop.Steps[None]:
         """Start a collector that launches the app itself, and wait for its stub to call."""
         callers.install_stub(self.host.scratch)
         yield from tool.arm()

@@ -6,8 +6,6 @@ from fleetprof.agent import files, loop
 from fleetprof.agent.errors import Refusal, explain
 from fleetprof.agent.supervise.context import HostContext
 from fleetprof.agent.supervise.switches import await_storm
-from fleetprof.agent.tools.interpreters import Interpreters
-from fleetprof.agent.tools.process import ToolProcess
 from fleetprof.agent.tools.recording import Recording, Subject
 from fleetprof.agent.tools.sampled import Sampled
 from fleetprof.agent.tools.waiting import Waiting
@@ -42,8 +40,12 @@ class Workload(Subject):
         if spec["kind"] == "waits":
             return Waiting(self, spec, host.recorder, host.orders["max_bytes"], part)
         if spec["kind"] == "interpreters":
+            from fleetprof.agent.tools.interpreters import Interpreters
+
             return Interpreters(self, spec, host.compactor, lambda: host.open_windows, part)
         if spec["mode"] in ("continuous", "wrapping"):
+            from fleetprof.agent.tools.process import ToolProcess
+
             return ToolProcess(self, spec, host.tools, part, host.compactor)
         from fleetprof.agent.tools.windows import InParts, PerWindow
 

@@ -40,6 +40,12 @@ STAGE = "exec({!r})".format(
     "start(m)"
 )
 _GREETING = re.compile(rb"fleetprof-agent ([0-9a-f]+|none) (\d+)\.(\d+)\r?\n")
+# Over half of the agent. Only collectors lead to these, so a run with none does without them.
+_FOR_COLLECTORS = re.compile(
+    r"fleetprof\.agent\.(context|jit|profiler|samplers|stacks|unwind|waits|supervise\.flagged"
+    r"|tools\.(aiming|control|intervals|interpreters|pipeline|process|spying|threads|traces|windows)"
+    r")\b"
+)
 _MOST_CHATTER = 1 << 20
 _bundling = threading.Lock()
 
@@ -49,8 +55,10 @@ def command(python: str | None, is_login: bool = False) -> list[str]:
     return ["/bin/sh", "-c", script, "sh", STAGE, *([python] if python else _PYTHONS)]
 
 
-def handshake(stream: Stream, seconds: float, python: str | None, seen: bytes = b"") -> None:
-    """`seen`: what has been read from the stream already."""
+def handshake(
+    stream: Stream, seconds: float, python: str | None, seen: bytes = b"", is_bare: bool = False
+) -> None:
+    """`seen`: what has been read from the stream already. `is_bare`: no collector will be used."""
     deadline = time.monotonic() + seconds
     while not (greeting := _GREETING.search(seen)):
         try:
@@ -72,7 +80,7 @@ def handshake(stream: Stream, seconds: float, python: str | None, seen: bytes = 
     if (version := (int(greeting[2]), int(greeting[3]))) < (3, 6):
         raise _too_old(f"{version[0]}.{version[1]}")
     with _bundling:  # or every host's thread would compile it
-        bundle = _bundle(compiled=greeting[1].decode() == importlib.util.MAGIC_NUMBER.hex())
+        bundle = _bundle(greeting[1].decode() == importlib.util.MAGIC_NUMBER.hex(), is_bare)
     stream.write(bundle)
 
 
@@ -81,12 +89,14 @@ def _too_old(version: str) -> LinkError:
 
 
 @functools.cache
-def _bundle(compiled: bool) -> bytes:
+def _bundle(compiled: bool, is_bare: bool = False) -> bytes:
     root = Path(agent.__file__).parents[1]
     modules: dict[str, bytes | str | None] = {"fleetprof": ""}
     for path in [*(root / "agent").rglob("*.py"), *(root / "protocol").glob("*.py")]:
         name = ".".join(path.relative_to(root.parent).with_suffix("").parts)
         name = name.removesuffix(".__init__")
+        if is_bare and _FOR_COLLECTORS.match(name):
+            continue
         if path.parent.name == "protocol" and path.stem not in protocol.SHIPPED:
             modules[name] = None
         elif compiled:

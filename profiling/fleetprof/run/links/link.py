@@ -104,6 +104,7 @@ class HostLink:
         self.folder, self._version, self._journal_room = "", VERSION, float("inf")
         self.patience = 15.0  # for a lost host to come back
         self.hung_seconds = 120.0
+        self.is_bare = False  # the run has no collector on this host
         self.copier: Copier | None = None
         self.courier: Courier | None = None
         self._is_finishing = False
@@ -159,7 +160,7 @@ class HostLink:
         self.hang_up()
         with _connecting:
             route, python = self.address.route, self.address.python
-            self._session = Session.open(self._connector, route, python, seconds)
+            self._session = Session.open(self._connector, route, python, seconds, self.is_bare)
 
     def await_signal(self, signal: threading.Event) -> None:
         while not signal.wait(0.25):

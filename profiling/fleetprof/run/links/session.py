@@ -52,8 +52,8 @@ def _is_swamped() -> bool:
 class Session:
     """One thread reads; any may send."""
 
-    def __init__(self, stream: Stream, python: str | None) -> None:
-        self._stream, self._python = stream, python
+    def __init__(self, stream: Stream, python: str | None, is_bare: bool = False) -> None:
+        self._stream, self._python, self._is_bare = stream, python, is_bare
         self._decoder = wire.Decoder()
         self.payload = b""
         self._sending = threading.Lock()
@@ -68,10 +68,12 @@ class Session:
         route: Route,
         python: str | None,
         seconds: float = CONNECT_SECONDS,
+        is_bare: bool = False,
     ) -> "Session":
+        """`is_bare`: no collector will be used, so the agent need not have their code."""
         python = python or (sys.executable if route.is_local else None)
         argv = bootstrap.command(python, route.logs_in)
-        session = cls(connector.open(route, argv, timeout=seconds), python)
+        session = cls(connector.open(route, argv, timeout=seconds), python, is_bare)
         try:
             session._handshake()
         except LinkError:
@@ -81,7 +83,8 @@ class Session:
 
     def _handshake(self) -> None:
         # One read may have brought both the last agent's answer and this one's greeting.
-        bootstrap.handshake(self._stream, _START_SECONDS, self._python, self._decoder.unread)
+        seen = self._decoder.unread
+        bootstrap.handshake(self._stream, _START_SECONDS, self._python, seen, self._is_bare)
         self._decoder, self._heard = wire.Decoder(), time.monotonic()
 
     def elevate(self, password: str | None) -> None:
