@@ -1,4 +1,4 @@
-# Three hosts on this machine, with no SSH. One does more work in one function: can the run tell?
+# Three hosts on this machine, with no SSH. Two are slow, each in its own way: can the run tell?
 hosts:
   - node1
   - {name: node2, vars: {flux: 3}}
@@ -12,3 +12,13 @@ apps:
     run: sh solver.sh {{ flux }}
     metrics:
       rate: {pattern: '([\d.]+) steps/s', better: higher, unit: steps/s}
+  journal:
+    files: [journal.c]
+    setup: cc -O1 -fno-inline -o journal journal.c || true
+    run: if [ -x journal ]; then exec ./journal; fi
+  backup:
+    hosts: node3
+    files: [journal.c]
+    setup: cc -O1 -fno-inline -o backup journal.c || true
+    run: if [ -x backup ]; then exec ./backup ../journal/rows.log; fi
+    background: true

@@ -4,6 +4,7 @@ import random
 from pathlib import Path
 
 from fleetprof.model.context import Context
+from fleetprof.model.profiles import Owner
 from fleetprof.model.readings import Event, Reading
 from fleetprof.model.run import AppRecord, Capture, Execution, HostRecord, StoredRun
 from fleetprof.model.wall_time import RUNNING, Activity, Stretch, Thread, WallTime
@@ -45,6 +46,7 @@ def add(run, host, app, threads, *, kind="command", context=None, noise=0.0, see
     A plan is {runs(...), queued(...) or blocked(...): seconds}, mixed evenly over its time.
     """
     rng, rows, samples = random.Random(f"{seed} {host} {app}"), [], []
+    owners = []
     for number, (who, plans) in enumerate(threads.items()):
         thread = who if isinstance(who, Thread) else Thread(100, 100 + number, app, who)
         now = START
@@ -60,6 +62,7 @@ def add(run, host, app, threads, *, kind="command", context=None, noise=0.0, see
                     )
                     if activity == RUNNING:
                         samples.append((start, f"{thread.process};{stack}", seconds / count))
+                        owners.append(Owner(thread.process, thread.pid, thread.name))
             now += count * step
     wall = WallTime.of(run.stacks, rows, period=0.02)
     run.apps.setdefault(app, AppRecord(app, kind))
@@ -72,6 +75,7 @@ def add(run, host, app, threads, *, kind="command", context=None, noise=0.0, see
             run.stacks,
             [(stack, seconds) for _, stack, seconds in samples],
             times=[time for time, _, _ in samples],
+            owners=owners,
             samples=[max(1, round(seconds * _FREQUENCY)) for _, _, seconds in samples],
         )
         execution.captures.append(Capture("perf-record", Reading(profiles=[profile])))

@@ -30,7 +30,7 @@ def test_getting_started(project, need):
     assert "Hottest functions" in done.stdout
 
 
-def test_the_readmes_demo_names_the_slow_host(bed, tmp_path, need):
+def test_the_readmes_demo_names_the_slow_hosts(bed, tmp_path, need):
     need("perf", "cc")
     program, *arguments = blocks("README.md", "sh")[0].partition("#")[0].split()
     assert (CHECKOUT / program).exists()
@@ -38,6 +38,7 @@ def test_the_readmes_demo_names_the_slow_host(bed, tmp_path, need):
     done = bed.run([BIN / "inv", "--search-root", CHECKOUT, *arguments], cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert "node2 is slow: compute_flux" in done.stdout
+    assert re.search(r"node3 .* append_row waits .* held by backup \(pid", done.stdout)
 
 
 def test_every_link_leads_somewhere():

@@ -1,11 +1,11 @@
 """Each process of a whole host: its CPU time, threads, functions and waits."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from fleetprof.agent.processes.programs import LONGEST_COMM
 from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.account.entries import WORKING, roles_of_rows
 from fleetprof.analysis.account.frames import own_frames
@@ -20,9 +20,7 @@ from fleetprof.model.wall_profiles import context_of, wall_times
 from fleetprof.model.wall_time import Activity, WallTime
 
 _Key = tuple[int | None, str]  # a pid, and as much of a name as the kernel keeps
-_LONGEST_COMM = 15
 _BRIEF = "[brief tasks]"
-_PROFILER = re.compile(r"perf(?:[_-][\d.]+)?|py-spy")
 _ROUTINE = ("sleep", "pipe", "child", "unknown")
 
 
@@ -58,11 +56,11 @@ class HostProcesses(NamedTuple):
 
 def observed_hosts(run: StoredRun) -> list[HostProcesses]:
     """Over the whole of each recording. A host that has none is left out."""
-    found = (_of_host(one, bool(run.apps)) for one in run.executions if one.app is None)
+    found = (_of_host(one) for one in run.executions if one.app is None)
     return [one for one in found if one]
 
 
-def _of_host(execution: Execution, has_apps: bool) -> HostProcesses | None:
+def _of_host(execution: Execution) -> HostProcesses | None:
     tables = (one.reading.processes for one in execution.captures)
     table, walls = next(filter(None, tables), None), list(wall_times([execution]))
     profiles = cpu_profiles(execution)
@@ -79,26 +77,19 @@ def _of_host(execution: Execution, has_apps: bool) -> HostProcesses | None:
         found.pop((None, _BRIEF), None)
     for row in rows:
         _add_count(found.of(row.pid, row.name), row, bool(profiles))
-    ours = {row.pid for row in rows if _is_ours(row, has_apps)}
-    kept = [x for x in found.values() if x.pid not in ours]
     if context := context_of(execution):
-        for one in kept:
+        for one in found.values():
             one.cgroup = context.cgroups.get(one.pid or 0)
-    kept.sort(key=lambda one: (-one.cpu_seconds, one.name, one.pid or 0))
-    return HostProcesses(execution.host, seconds, kept)
+    ranked = sorted(found.values(), key=lambda one: (-one.cpu_seconds, one.name, one.pid or 0))
+    return HostProcesses(execution.host, seconds, ranked)
 
 
 class _Found(dict[_Key, Process]):
     def of(self, pid: int | None, name: str) -> Process:
-        key = pid or None, name[:_LONGEST_COMM]
+        key = pid or None, name[:LONGEST_COMM]
         if key not in self:
             self[key] = Process(name, key[0])
         return self[key]
-
-
-def _is_ours(row: CountedProcess, has_apps: bool) -> bool:
-    is_tool = row.origin == "app" and (not has_apps or _PROFILER.fullmatch(row.name))
-    return row.origin == "agent" or bool(is_tool)
 
 
 def _add_count(process: Process, row: CountedProcess, has_profile: bool) -> None:
@@ -172,10 +163,10 @@ def owners_of(profile: Profile) -> tuple[Sequence[Owner], IntArray]:
 
 def narrowed(execution: Execution, processes: Sequence[Process]) -> Execution:
     """A whole host's recording, as if it had been of these of its processes alone."""
-    keys = {(one.pid, one.name[:_LONGEST_COMM]) for one in processes}
+    keys = {(one.pid, one.name[:LONGEST_COMM]) for one in processes}
 
     def rows(whose: Sequence[Owner], column: IntArray) -> IntArray:
-        is_taken = [(one.pid or None, one.process[:_LONGEST_COMM]) in keys for one in whose]
+        is_taken = [(one.pid or None, one.process[:LONGEST_COMM]) in keys for one in whose]
         return np.flatnonzero(np.array(is_taken, bool)[column])
 
     def cut(capture: Capture) -> Capture:

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from fleetprof.formats.context_lines import Count, Time
 from fleetprof.formats.lines import Lines
-from fleetprof.model.processes import CountedProcess, Origin, ProcessTable
+from fleetprof.model.processes import CountedProcess, ProcessTable
 from fleetprof.model.readings import Reading, Scalar
 
 _Name = Annotated[str, Field(max_length=256)]
@@ -24,7 +24,6 @@ class _Row(TypedDict):
     cpu: Time
     brief: Time
     has_ended: bool
-    origin: Origin
 
 
 class _Table(TypedDict):

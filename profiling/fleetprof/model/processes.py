@@ -1,10 +1,7 @@
-"""A host's processes, as the kernel counted their CPU time."""
+"""A host's processes but for our own, as the kernel counted their CPU time."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
-
-# `app` is whatever the run started or attached to, its profilers included.
-Origin = Literal["foreign", "app", "agent"]
+from typing import NamedTuple
 
 
 class CountedProcess(NamedTuple):
@@ -15,7 +12,6 @@ class CountedProcess(NamedTuple):
     cpu: float  # in seconds
     brief: float  # those of its children that no look saw
     has_ended: bool  # so `cpu` lacks its last moments
-    origin: Origin
 
 
 class ProcessTable(NamedTuple):

@@ -43,7 +43,7 @@ def choices(cluster: Cluster, host: str) -> list[Choice]:
 
     apps = {name: app for name, app in cluster.apps.items() if host in app.hosts}
     always = [one for one in defaults if not one.is_on_demand]
-    add(None, cluster.collect, [one for one in always if one.host_wide or not cluster.apps])
+    add(None, cluster.collect, [c for c in always if c.host_wide] if cluster.apps else defaults)
     for name, app in apps.items():
         add(name, app.collect, [c for c in (always if app.pool else defaults) if not c.host_wide])
     for one in (choice for choice in on_host.values() if choice.collector.follows_apps):

@@ -65,7 +65,8 @@ def starter_files(path: Path, hosts: str, is_project: bool = False) -> dict[Path
     texts = {path: text.replace("HOSTS", json.dumps(hosts, ensure_ascii=False))}
     if hosts == DEMO:
         texts[path] = (shipped("hosts") / "cluster.yml").read_text()
-        texts |= {path.parent / f.name: f.read_text() for f in shipped("hosts").glob("solver.*")}
+        sources = (one for one in shipped("hosts").iterdir() if one.suffix in (".c", ".sh"))
+        texts |= {path.parent / one.name: one.read_text() for one in sorted(sources)}
     problems = Problems()
     with problems.gathering("--hosts"):
         distinct(entries_in(hosts, "--hosts"), problems)

@@ -49,8 +49,8 @@ class Blender:
         python = [one for one in execution.captures if one.reading.interpreted]
         native = next((one for one in execution.captures if _is_native(one)), None)
         left = unnamed = None
-        if native and execution.app:
-            left, unnamed = self._share_out(native, python, was_watched)
+        if native and (execution.app or was_watched):
+            left, unnamed = self._share_out(native, python, was_watched, not execution.app)
         if native and (was_watched or not execution.app):
             notes = native.reading.notes
             notes[:] = [note for note in notes if _ADVICE not in Note.of(note).topic]
@@ -64,7 +64,7 @@ class Blender:
                 (blend or native).reading.notes.append(unnamed)
 
     def _share_out(
-        self, native: Capture, python: list[Capture], was_watched: bool
+        self, native: Capture, python: list[Capture], was_watched: bool, is_of_host: bool
     ) -> tuple[InInterpreter | None, Note | None]:
         whole = next(one for one in native.reading.profiles if one.is_cpu_time)
         found = next((one for one in python if one.reading.profiles), None)
@@ -72,6 +72,9 @@ class Blender:
         kinds, unnamed = self._kinds, None
         if found and (reading := found.reading).interpreted != "untimed" and len(whole.time):
             is_its, may_be = kinds.of(whole.stack, reading.interpreted == "gil")
+            if is_of_host:  # whose other interpreters have nothing to do with those that were seen
+                is_seen = _of_processes(whole, reading.profiles[0])
+                is_its, may_be = is_its & is_seen, may_be & is_seen
             held = reading.held if isinstance(reading, Spied) else ()
             its = is_its + _with_gil(whole, is_its, may_be, reading.profiles[0], held)
             blend, kept = blended(whole, its, reading.profiles[0], self._edges)
@@ -86,7 +89,7 @@ class Blender:
             for capture in python:
                 capture.reading.is_repeat = any(one.is_cpu_time for one in capture.reading.profiles)
             left = float(seconds[kinds.is_own(whole.stack)].sum())
-            if left and not found:
+            if left and not (found or is_of_host):
                 is_its = kinds.of(whole.stack, True)[0]
                 unnamed = _unnamed(float(seconds[is_its].sum()), 0, seconds, None)
         has_failed = any(one.reading.status == "failed" for one in python)
@@ -99,6 +102,14 @@ class Blender:
 def _is_native(capture: Capture) -> bool:
     is_whole = capture.window is None and not capture.reading.interpreted
     return is_whole and any(one.is_cpu_time for one in capture.reading.profiles)
+
+
+def _of_processes(native: Profile, python: Profile) -> IntArray:
+    """Whether each native row is of a process that has Python stacks."""
+    pids = {one.pid for one in python.owners}
+    if not len(native.owner):
+        return np.ones(len(native.stack), bool)
+    return np.asarray(np.array([one.pid in pids for one in native.owners])[native.owner])
 
 
 def _unseen(capture: Capture, execution: Execution) -> list[Note]:

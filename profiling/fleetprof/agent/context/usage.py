@@ -71,7 +71,7 @@ class Usage:
 
     def look_now(self) -> None:
         now, began = time.monotonic(), time.process_time()
-        clocks = _clocks()
+        clocks = procfs.cpu_clocks()
         if self._clocks:
             self.intervals.append(Interval(self._at, now, self._uses(clocks, now - self._at)))
         self._clocks, self._cost = clocks, time.process_time() - began
@@ -137,13 +137,3 @@ def _less(amount: float, debts: list[list[float] | None], place: int) -> float:
         paid = min(amount, debt[place])
         amount, debt[place] = amount - paid, debt[place] - paid
     return amount
-
-
-def _clocks() -> dict[int, float]:
-    clocks = {}
-    for pid in procfs.all_pids():
-        try:
-            clocks[pid] = time.clock_gettime(~pid << 3 | 2)  # as clock_getcpuclockid makes it
-        except OSError:
-            continue
-    return clocks

@@ -119,6 +119,17 @@ def all_pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name[0].isdigit()]
 
 
+def cpu_clocks() -> dict[int, float]:
+    """The seconds that each of the host's processes has used, by pid."""
+    clocks = {}
+    for pid in all_pids():
+        try:
+            clocks[pid] = time.clock_gettime(~pid << 3 | 2)  # as clock_getcpuclockid makes it
+        except OSError:
+            continue
+    return clocks
+
+
 def with_descendants(root: int) -> list[Process]:
     return with_kin(look_up_all([root]))
 

@@ -6,26 +6,25 @@ import time
 from contextlib import suppress
 
 from fleetprof.agent.context.usage import Usage, Use
-from fleetprof.agent.processes import procfs, spawn
+from fleetprof.agent.processes import users
 from fleetprof.agent.processes.census import Census
 from fleetprof.agent.processes.containers import Containers
+from fleetprof.agent.processes.ours import is_ours
 from fleetprof.protocol.onhost import Json
 
 _MOST_ROWS = 2000
 _BUSIEST_NAMES, _LEAST_SECONDS = 5, 0.05
-_LOGIN_SECONDS = 10  # by which the sshd and sudo that carry an agent may be older than it
-_LOOKUP_SECONDS = 2
 _WORK_QUEUE = re.compile(r"(?<=\d)H?[-+].*")  # which /proc adds to the name of a kworker
 
 
 class _Row:
-    __slots__ = ("brief", "container", "cpu", "has_ended", "origin", "uid")
+    __slots__ = ("brief", "container", "cpu", "has_ended", "is_foreign", "uid")
 
-    def __init__(self, origin: str, container: str | None) -> None:
-        self.origin, self.container = origin, container
+    def __init__(self, container: str | None) -> None:
+        self.container = container
         self.cpu = self.brief = 0.0
         self.uid: int | None = None
-        self.has_ended = False
+        self.has_ended, self.is_foreign = False, True
 
 
 class Processes:
@@ -68,12 +67,11 @@ class Processes:
         name = _WORK_QUEUE.sub("", use.name) if use.name.startswith("kworker/") else use.name
         row = self._rows.get((use.pid, name))
         if row is None:
+            if is_ours(use.pid, name):
+                return
             container = self._containers.of(use.pid) if self._containers else None
-            row = self._rows[use.pid, name] = _Row("foreign", container)
-        if name.startswith(procfs.AGENT_NAME):
-            row.origin = "agent"
-        elif use.pid in started or use.pid in self._census.observed:
-            row.origin = "app"
+            row = self._rows[use.pid, name] = _Row(container)
+        row.is_foreign &= use.pid not in started and use.pid not in self._census.observed
         row.cpu += use.cpu - use.reaped
         row.brief += use.reaped
         if self._containers:
@@ -88,7 +86,7 @@ class Processes:
         """The CPU seconds of the busiest programs that are not the run's."""
         used: dict[str, float] = {}
         for (_, name), row in self._rows.items():
-            if row.origin == "foreign":
+            if row.is_foreign:
                 used[name] = used.get(name, 0.0) + row.cpu + row.brief
         busiest = sorted(used, key=used.__getitem__, reverse=True)[:_BUSIEST_NAMES]
         return {name: round(used[name], 2) for name in busiest if used[name] >= _LEAST_SECONDS}
@@ -96,11 +94,8 @@ class Processes:
     def table(self) -> dict[str, Json]:
         """As far as the last look."""
         rows = self._busiest()
-        for pid in (pid for (pid, name), _ in rows if name == procfs.AGENT_NAME):
-            for carrier in _carriers(pid):
-                if (carrier.pid, carrier.name) in self._rows:
-                    self._rows[carrier.pid, carrier.name].origin = "agent"
-        self._name_users({row.uid for _, row in rows if row.uid is not None})
+        uids = {row.uid for _, row in rows if row.uid is not None}
+        self._users.update(users.names_of(uids - self._users.keys()))
         return {
             "seconds": round(self._at - self.began, 6),
             "processes": [
@@ -112,29 +107,7 @@ class Processes:
                     "cpu": round(row.cpu, 4),
                     "brief": round(row.brief, 4),
                     "has_ended": row.has_ended,
-                    "origin": row.origin,
                 }
                 for (pid, name), row in rows
             ],
         }
-
-    def _name_users(self, uids: set[int]) -> None:
-        """In a process of its own, since a directory server may never answer."""
-        new = {uid: str(uid) for uid in uids if uid not in self._users}
-        self._users.update(new)
-        if new:
-            argv = ["getent", "passwd", *new.values()]
-            output = spawn.capture(argv, spawn.login_environment(), _LOOKUP_SECONDS)[1]
-            for name, uid in re.findall(r"(?m)^([^:\n]+):[^:\n]*:(\d+):", output):
-                self._users[int(uid)] = name
-
-
-def _carriers(agent: int) -> list[procfs.Process]:
-    """The processes of the login by which it came. The server, at the top, is the host's own."""
-    found = procfs.look_up_all([agent])
-    while found and found[-1].parent > 1:
-        parent = procfs.look_up(found[-1].parent)
-        if not parent or parent.parent <= 1 or parent.age() > found[0].age() + _LOGIN_SECONDS:
-            break
-        found.append(parent)
-    return found

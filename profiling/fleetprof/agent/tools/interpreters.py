@@ -1,4 +1,4 @@
-"""A recording of an app's Python. Until an interpreter has done some work, it only looks out."""
+"""A recording of Python. Until an interpreter has done some work, it only looks out."""
 
 import os
 import re
@@ -11,11 +11,12 @@ from functools import partial
 
 from fleetprof.agent import files, loop
 from fleetprof.agent.errors import explain
+from fleetprof.agent.processes.busiest import Busiest
 from fleetprof.agent.processes.children import Child
 from fleetprof.agent.processes.procfs import Process
 from fleetprof.agent.tools.recording import Recording, Subject
 from fleetprof.agent.tools.slicing import Compactor, writer
-from fleetprof.protocol import SLICES, onhost, wire
+from fleetprof.protocol import HOST_UNIT, SLICES, onhost, wire
 from fleetprof.protocol.commands import WindowName
 from fleetprof.protocol.workloads import InterpretersSpec
 
@@ -48,6 +49,7 @@ class Interpreters(Recording):
         self._spec, self._compactor, self._runner = spec, compactor, compactor.runner
         self._open_windows, self._least_cpu = open_windows, _LEAST_DEMANDED
         self._seen: dict[str, _Seen] = {}
+        self._candidates = Busiest().take if subject.id == HOST_UNIT else subject.tree
         self._has_python = self._was_roused = False
         self._edges: list[tuple[float, str]] = []
         self._looking: loop.Job | None = None
@@ -103,7 +105,7 @@ class Interpreters(Recording):
 
     def _at_work(self) -> list[onhost.Interpreter]:
         known, self._seen, busy, found = self._seen, {}, [], []
-        for process in (one for one in self.subject.tree() if not one.zombie):
+        for process in (one for one in self._candidates() if not one.zombie):
             seen = self._seen[process.program()] = known.pop(process.program(), _Seen())
             if process.own_cpu > seen.cpu and process.own_cpu >= _LEAST_DEMANDED:
                 seen.cpu = process.own_cpu

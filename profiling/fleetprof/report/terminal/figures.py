@@ -179,10 +179,12 @@ def show_hottest(screen: Screen, summary: Summary) -> None:
         screen.say("[file] is code without function names, as in a stripped program.", "dim", 2)
 
 
-def show_counters(screen: Screen, summary: Summary) -> None:
+def show_counters(screen: Screen, summary: Summary, is_a_look: bool) -> None:
     parts = [(one["name"], one["hosts"]) for one in summary["variants"]] or [("", summary["hosts"])]
     found = {(variant, app): own for variant, hosts in parts for app, own in _totals(hosts).items()}
     names = list(dict.fromkeys(name for totals in found.values() for name in totals))
+    if is_a_look and set(names) <= {"context-switches", "page-faults"}:
+        return  # their range over all hosts says less than the processes have
     kinds = [_COUNTERS[name.partition(":")[0]] for name in names]
     columns = [Column("variant"), Column("app")] + [
         Column(":".join([heading, *name.split(":")[1:]]), "figure")

@@ -48,7 +48,7 @@ def show_summary(summary: Summary, program: str = "fleetprof", comparisons: bool
         figures.show_hottest(screen, summary)
     for hint in note_lines(hosts, "hint"):
         screen.say(hint.replace("`fleetprof ", f"`{program} "), "dim", 2)
-    figures.show_counters(screen, summary)
+    figures.show_counters(screen, summary, is_a_look)
     _section(screen, "Power", _power_lines(summary["power_cap"]))
     _section(screen, "Warnings", [(text, "yellow") for text in _warnings(summary)])
     if skipped := _skipped(hosts):
