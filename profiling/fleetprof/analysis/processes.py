@@ -30,8 +30,9 @@ class Wait(NamedTuple):
 
     @property
     def is_hindrance(self) -> bool:
-        """Unlike a pause or a wait for its own parts, it is worth telling of an idle process."""
-        return self.activity.cause not in _ROUTINE
+        """Unlike a pause, or a wait for its own parts, it is worth telling of an idle process."""
+        is_local = self.activity.cause == "peer" and not self.activity.peer
+        return self.activity.cause not in _ROUTINE and not is_local
 
 
 @dataclass(slots=True, eq=False)
@@ -95,6 +96,9 @@ class _Found(dict[_Key, Process]):
 def _add_count(process: Process, row: CountedProcess, has_profile: bool) -> None:
     process.user, process.container = row.user, row.container
     process.cpu_seconds = max(row.cpu, process.cpu_seconds if row.has_ended else 0.0)
+    if (sampled := process.threads.total()) > process.cpu_seconds:
+        scale = process.cpu_seconds / sampled
+        process.threads = Sums((name, own * scale) for name, own in process.threads.items())
     if not has_profile:  # nothing else has seen those children
         process.cpu_seconds += row.brief
 

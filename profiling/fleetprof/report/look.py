@@ -84,11 +84,7 @@ def _picture(picture: Picture) -> Summary:
 def _program(some: list[Program]) -> Summary:
     """One program, on one host or on several."""
     processes = [process for one in some for process in one.processes]
-    waits = Sums[str]()
-    for wait, seconds in Sums.of(one.waits for one in some).items():
-        waits[_awaited(wait, len(some) > 1)] += seconds / len(some)
-    least = limits.NOTABLE_THREADS * some[0].seconds / 2
-    told = [f"{about(s)} {what}" for what, s in waits.largest(_MOST_TOLD) if s >= least]
+    told = _longest_waits(some)
     functions = Sums.of(one.functions for one in some)
     cores = _span([one.cores for one in some], "{:.2f}")
     doing = f"uses {cores} cores{_hot_spot(processes, functions)}"
@@ -96,8 +92,9 @@ def _program(some: list[Program]) -> Summary:
     if is_held_up:
         doing = f"waits {told.pop(0)}"
     threads = _by_pool(Sums.of(one.threads for one in processes))
+    is_one_thread = threads[some[0].name] >= (1 - _LEAST_SHARE) * threads.total()
     details = {
-        "threads": "" if is_held_up or list(threads) == [some[0].name] else _shares(threads),
+        "threads": "" if is_held_up or is_one_thread else _shares(threads),
         "functions": "" if is_held_up else _shares(functions),
         "waits": "; ".join(told),
     }
@@ -108,9 +105,22 @@ def _program(some: list[Program]) -> Summary:
     }
 
 
-def _awaited(wait: Wait, is_folded: bool) -> str:
+def _longest_waits(some: list[Program]) -> list[str]:
+    """A holder has its pid only where that is always the same."""
+    waits, found = Sums.of(one.waits for one in some), Sums[str]()
+    known = (x for x in waits if (x.activity.state, x.activity.cause) != ("blocked", "unknown"))
+    for words, alike in grouped(known, lambda wait: _awaited(wait, False)).items():
+        is_one = len(some) == 1 and len({wait.activity.holder for wait in alike}) == 1
+        found[_awaited(alike[0], True) if is_one else words] = sum(
+            map(waits.__getitem__, alike)
+        ) / len(some)
+    least = limits.NOTABLE_THREADS * some[0].seconds / 2
+    return [f"{about(s)} {what}" for what, s in found.largest(_MOST_TOLD) if s >= least]
+
+
+def _awaited(wait: Wait, with_pid: bool) -> str:
     activity = wait.activity
-    if is_folded and activity.holder:  # whose pid is another on each host
+    if activity.holder and not with_pid:
         activity = activity._replace(holder=activity.holder._replace(pid=0))
     if activity.cause in ("contention", "unknown") and activity.state == "queued":
         return "for a core"
@@ -125,7 +135,7 @@ def _who(some: list[Program]) -> str:
     name, counts = some[0].name, [len(one.processes) for one in some]
     pid = some[0].processes[0].pid
     if any(process.pid is None for one in some for process in one.processes):
-        return name
+        return f"{name} (many processes)" if any(x.pid for x in some[0].processes) else name
     if max(counts) == 1:
         return f"{name} (pid {pid})" if len(some) == 1 else name
     how = "each" if len(some) > 1 else f"led by pid {pid}"

@@ -75,7 +75,8 @@ class Process:
         return bool(self.ignored >> signal.SIGCHLD - 1 & 1)
 
     def command(self) -> str:
-        return " ".join(arguments(self.pid))[:300] or self.name
+        is_agent = self.name.startswith(AGENT_NAME)  # whose arguments are its bootstrap code
+        return self.name if is_agent else " ".join(arguments(self.pid))[:300] or self.name
 
 
 def set_own_name(suffix: str = "") -> None:

@@ -3,7 +3,7 @@
 import shlex
 
 from fleetprof.function_names import shorten_in
-from fleetprof.report.terminal.figures import Summary
+from fleetprof.report.terminal.figures import Summary, collectors_of
 from fleetprof.report.terminal.screen import Screen
 from fleetprof.text import count
 
@@ -24,9 +24,17 @@ def show_pictures(screen: Screen, summary: Summary) -> None:
     _show(screen, last, True)
     names = [program["process"] for one in pictures for program in one["programs"]]
     if names and not summary["apps"]:
-        screen.say(
-            f"For a closer look at one program, add --attach {shlex.quote(names[0])}", "dim", 2
-        )
+        hint = f"For a closer look at one program, add --attach {shlex.quote(names[0])}"
+        if _lacks_profiles(summary["hosts"]):
+            hint = "Functions, and what other users' processes wait for, need root: add --sudo"
+        screen.say(hint, "dim", 2)
+
+
+def _lacks_profiles(hosts: Summary) -> bool:
+    """Though they were tried."""
+    collectors = [one for *_, one in collectors_of(hosts)]
+    is_skipped = any(one["status"] == "skipped" for one in collectors)
+    return is_skipped and all(one["samples"] is None for one in collectors)
 
 
 def _show(screen: Screen, picture: Summary, in_detail: bool) -> None:
