@@ -12,6 +12,8 @@ from fleetprof.errors import ExitCode
 
 _SELECTING = {
     "job": "A file with the apps, to run on what --hosts names.",
+    "attach": "NAME|PID: Observe this running program, with all its workers, in place of the "
+    "cluster file's apps. A host without it is left out. May be repeated.",
     "collect": "A,B: The collectors to use, such as system,perf-stat; or none.",
     "var": "NAME=VALUE: Set a template variable. May be repeated.",
     "sudo": "Measure as root, as `sudo: true` does, to see every process and the kernel.",
@@ -24,7 +26,7 @@ def _after_dashes() -> list[str]:
 
 
 @command(
-    repeatable=["var", "sweep", "fetch"],
+    repeatable=["var", "sweep", "fetch", "attach"],
     fetch="GLOB: Bring home only the files that match, or none (default: what the apps wrote). "
     "May be repeated.",
     duration="TIME: Stop after this long (default: when the apps end; with none, 10s).",
@@ -41,6 +43,7 @@ def _after_dashes() -> list[str]:
         "The apps of a cluster file": "--hosts cluster.yml",
         "One command, on three hosts": "--hosts 'node[1-3]' -- openssl speed sha256",
         "Whatever those hosts are doing now": "--hosts 'node[1-3]' --sudo --duration 10s",
+        "One program that runs there": "--hosts 'node[1-3]' --sudo --attach nginx",
         "Two values of a variable, in turns, five times each": (
             "--hosts cluster.yml --sweep threads=1,4 --repeat 5 --var size=big"
         ),
@@ -55,6 +58,7 @@ def run(
     hosts: str | None = None,
     job: str | None = None,
     limit: str | None = None,
+    attach: list[str] | None = None,
     collect: str | None = None,
     fetch: list[str] | None = None,
     duration: str | None = None,
@@ -92,6 +96,7 @@ def run(
             limit=limit,
             variables=var or (),
             command=_after_dashes(),
+            attach=attach or (),
             collect=collect,
             fetch=fetch or (),
             duration=duration,
@@ -125,7 +130,7 @@ def run(
 
 
 @command(
-    repeatable=["var"],
+    repeatable=["var", "attach"],
     takes_command=True,
     examples={
         "What these hosts can measure": "--hosts 'node[1-3]'",
@@ -137,6 +142,7 @@ def check(
     hosts: str | None = None,
     job: str | None = None,
     limit: str | None = None,
+    attach: list[str] | None = None,
     collect: str | None = None,
     var: list[str] | None = None,
     sudo: bool = False,
@@ -155,6 +161,7 @@ def check(
         limit=limit,
         variables=var or (),
         command=_after_dashes(),
+        attach=attach or (),
         collect=collect,
         sudo=sudo,
     )

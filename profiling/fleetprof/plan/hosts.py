@@ -1,7 +1,7 @@
 """One host's plan: which collectors it is to run, and all that its scripts depend on."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -95,10 +95,18 @@ class HostPlan:
         return dict(sorted(programs, key=lambda pair: pair[1].is_sent_ahead))
 
     def check_collectors(
-        self, request: Request, probe: Probe, host_faults: tuple[type[Exception], ...] = ()
+        self,
+        request: Request,
+        probe: Probe,
+        host_faults: tuple[type[Exception], ...] = (),
+        absent: Container[str] = (),
     ) -> None:
-        """`host_faults` are the probe's own errors, for which no collector is to blame."""
+        """`host_faults` are the probe's own errors, for which no collector is to blame.
+
+        The `absent` apps turned out not to be on this host.
+        """
         chosen = choices(request.cluster, self.host.name)
+        chosen = [one for one in chosen if not (one.app and one.app in absent)]
         is_observed = not request.cluster.apps or any(
             one.app is None and one.collector.sees_processes for one in chosen
         )

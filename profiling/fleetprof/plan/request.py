@@ -36,6 +36,7 @@ class Asked(TypedDict, total=False):
     limit: str | None
     variables: Sequence[str]
     command: Sequence[str]
+    attach: Sequence[str]
     collect: str | None
     fetch: Sequence[str]
     duration: str | None
@@ -73,6 +74,11 @@ class Request:
         for name in preparing:
             preparing += [other for other in apps[name].after if other not in preparing]
         return len(preparing) < len(apps)
+
+    @property
+    def sought(self) -> Mapping[str, str]:
+        """The apps that run only on the hosts where they are found, and what each observes."""
+        return self.cluster.origin.attached
 
     @property
     def seconds(self) -> float | None:
@@ -128,6 +134,7 @@ def make_request(
             variables=asked.get("variables", ()),
             sweep=axes,
             command=asked.get("command", ()),
+            attach=asked.get("attach", ()),
             collect=asked.get("collect"),
             sudo=asked.get("sudo", False),
         )

@@ -74,6 +74,7 @@ class Opening(TypedDict):
     pids: list[int] | None  # None: the whole host
     is_under_way: bool  # so those may have started others since
     is_enabled: bool
+    is_foreign: NotRequired[bool]  # we did not start them, so must not signal or pause them
 
 
 class OpenRecording(Opening):
@@ -106,6 +107,14 @@ class RecordingEdge(TypedDict):
     at: float
 
 
+class Join(TypedDict):
+    """These have become part of the app, with their descendants."""
+
+    op: Literal["join"]
+    key: int
+    pids: list[int]
+
+
 class Storm(TypedDict):
     """The app switches context so often that events on its threads slow it."""
 
@@ -125,8 +134,8 @@ class SamplerReply(TypedDict):
     asks_at_end: NotRequired[bool]  # the app has a JVM, which must live until `close` is answered
 
 
-ToSampler = OpenRecording | RecordingEdge | Storm
-ToRecorder = OpenWaits | RecordingEdge | Cut
+ToSampler = OpenRecording | RecordingEdge | Join | Storm
+ToRecorder = OpenWaits | RecordingEdge | Join | Cut
 
 
 class Interpreter(TypedDict):

@@ -148,7 +148,7 @@ class HostSpec(Workload):
 
 
 class Target(TypedDict):
-    by: Literal["pid", "pidfile", "name"]
+    by: Literal["pid", "pidfile", "name", "program", "container"]
     text: str
 
 

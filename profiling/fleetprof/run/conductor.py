@@ -26,6 +26,7 @@ from fleetprof.run.links.clock import now
 from fleetprof.run.links.copies import Copier
 from fleetprof.run.links.fleet import Fleet, Listener
 from fleetprof.run.links.link import AgentAddress, HostLink, LinkEvent
+from fleetprof.run.links.matching import narrowed, tell_unmatched
 from fleetprof.run.links.programs import Courier
 from fleetprof.run.links.transfers import ship
 from fleetprof.run.progress import View
@@ -87,8 +88,9 @@ class Conductor:
         with fleet, fleet.catching_signals(), contextlib.ExitStack() as stack:
             stack.callback(self.control.close)
             hosts = self._check()
-            log = self._create(hosts)
-            planner = Planner(self._request, log.folder.name, self._checker.renderer)
+            request = narrowed(self._request, self._checked)
+            log = self._create(request, hosts)
+            planner = Planner(request, log.folder.name, self._checker.renderer)
             context = RunContext(planner, hosts, now)
             scheduler = Scheduler(context, is_held_open)
             streaming = Streaming(context, fleet, log, self._handlers)
@@ -123,6 +125,8 @@ class Conductor:
         thorough = any(a.after or a.mpi or a.pool or a.setup for a in cluster.apps.values())
         checked = check_host(link.session, self._checker, host, thorough)
         self.fleet.call(lambda: self._on_checked(link.name, checked))
+        if checked.is_left_out:
+            return
         link.await_signal(self._may_sync)
         (log, pace), plan = self._begun, checked.host_plan
         link.keep_journal(log.folder, log.manifest)
@@ -172,9 +176,15 @@ class Conductor:
         fleet.progress.phase = "check"
         fleet.start(self._work)
         problems = check_sinks(self._cluster)
-        fleet.wait(lambda: fleet.interrupts or fleet.busy <= self._checked.keys())
+        checked = self._checked
+
+        def is_waiting(host: str) -> bool:
+            return host in checked and not checked[host].is_left_out
+
+        fleet.wait(lambda: fleet.interrupts or all(map(is_waiting, fleet.busy)))
         if fleet.interrupts:
             raise KeyboardInterrupt
+        tell_unmatched(self._request, checked)
         failures = [(h, text) for h, one in self._checked.items() for text in one.texts("failed")]
         if not self._cluster.skip_unreachable or not self._checked:
             failures += fleet.troubles.items()
@@ -182,15 +192,18 @@ class Conductor:
             order = {name: index for index, name in enumerate(fleet.links)}
             error = InternalError if fleet.has_met_bug else CheckError
             raise error(*by_outcome(sorted(failures, key=lambda f: order[f[0]])), *problems)
+        for name in (name for name, one in checked.items() if one.is_left_out):
+            del fleet.links[name], fleet.progress.hosts[name]
         return {name: self._checked[name].host_plan for name in fleet.links if name in fleet.busy}
 
-    def _create(self, hosts: dict[str, HostPlan]) -> RunLog:
+    def _create(self, request: Request, hosts: dict[str, HostPlan]) -> RunLog:
+        """`request` has only the hosts that take part, but `rerun` is to try them all again."""
         folder = new_run(self._out)
         try:
             self.lock = RunLock(folder)
             self.lock.acquire()
             self._kept = kept = keep(self._request, folder)
-            manifest = describe(self._request, folder.name, hosts, self.fleet.troubles, kept.mask)
+            manifest = describe(request, folder.name, hosts, self.fleet.troubles, kept.mask)
             # Until the run has ended, they are those that hosts with every tool would need.
             manifest["templates"] = template_origins(self._request, self._checker.renderer.used)
             keep_private(folder, kept.mask)
@@ -285,19 +298,23 @@ class _Driver(Listener):
 def inspect(request: Request) -> Results:
     """The first phase by itself, and more thorough."""
     planner, hosts = Planner(request), {host.name: host for host in request.cluster.hosts}
-    found: Results = {}
+    checked: dict[str, Checked] = {}
     hide_secrets(request)
 
     def work(link: HostLink) -> None:
         link.connect()
         host = hosts[link.name]
-        results = check_host(link.session, planner, host, True, survey_tools=True).results
-        found[link.name] = [
-            (topic, "note" if level == "fact" else level, debug.masked(text))
-            for topic, level, text in dict.fromkeys(results)
-        ]
+        checked[link.name] = check_host(link.session, planner, host, True, survey_tools=True)
 
     with fleet_for(planner, View()) as fleet:
         fleet.start(work)
         fleet.wait(lambda: not fleet.busy)
+    tell_unmatched(request, checked)
+    found: Results = {
+        host: [
+            (topic, "note" if level == "fact" else level, debug.masked(text))
+            for topic, level, text in dict.fromkeys(one.results)
+        ]
+        for host, one in checked.items()
+    }
     return {host: found.get(host) or [("reach", "failed", fleet.troubles[host])] for host in hosts}

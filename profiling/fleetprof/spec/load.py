@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 from fleetprof.project import project_of
 from fleetprof.shipped import shipped
-from fleetprof.spec import collecting, layout, placing, ranges, rules, source
+from fleetprof.spec import attaching, collecting, layout, placing, ranges, rules, source
 from fleetprof.spec.document import Document, dotted, is_null, parts_of
 from fleetprof.spec.fields import Mirror, Surroundings
 from fleetprof.spec.files import MAX_FILE_BYTES
 from fleetprof.spec.host import Host, Job, Roster, host_of, overlay
-from fleetprof.spec.model import App, Cluster, CollectorOptions, Origin, RunSettings
+from fleetprof.spec.model import App, Attach, Cluster, CollectorOptions, Origin, RunSettings
 from fleetprof.spec.problems import KeyPath, Problem, Problems
 from fleetprof.spec.sweep import Axes
 from fleetprof.spec.templating import literal, parse_assignment, typed
@@ -46,6 +46,7 @@ def load_cluster(
     variables: Sequence[str] = (),
     sweep: Axes | None = None,
     command: Sequence[str] = (),
+    attach: Sequence[str] = (),
     collect: str | None = None,
     sudo: bool = False,
     only_hosts: bool = False,
@@ -54,7 +55,7 @@ def load_cluster(
     problems = Problems()
     opened = _open_sources(hosts, job, problems) if isinstance(hosts, str) else hosts
     roster, documents = opened.roster, opened.documents
-    _drop_replaced(documents, bool(command))
+    _drop_replaced(documents, bool(command or attach))
     for document in documents if only_hosts else ():
         for key in RUN_KEYS:
             document.data.pop(key, None)
@@ -81,10 +82,13 @@ def load_cluster(
         kept = kept if limit is None else set(select(limit))
     if collect is not None:
         # A file that could not be read may well have apps.
-        has_apps = bool(command or problems) or any(d.data.get("apps") for d in documents)
+        has_apps = bool(command or attach or problems) or any(d.data.get("apps") for d in documents)
         wanted = collecting.flagged(collect, catalogue, has_apps, problems)
     if command and not command[0]:
         problems.add("--: the program's name is empty. Check the variables in your command line.")
+    attached: dict[str, str] = {}
+    with problems.gathering("--attach"):
+        attached = attaching.app_names(attach, ["main"] if command else [])
     problems.raise_any()
 
     files, templated = [file for file, _ in checked], [one for _, some in checked for one in some]
@@ -92,9 +96,18 @@ def load_cluster(
     keys["collectors"] = {name: own for file in files for name, own in file.collectors.items()}
     in_file = {name: all for name, all in keys.get("sweep", {}).items() if name not in overrides}
     keys["sweep"] = in_file | (sweep or {})
+    places = dict.fromkeys(attached, "--attach")
+    if command or attach:
+        keys["apps"] = {
+            name: App(
+                attach=Attach.model_construct(None, **{attaching.key_for(text): literal(text)})
+            )
+            for name, text in attached.items()
+        }
     if command:
-        keys["apps"] = {"main": App(run=[literal(word) for word in command])}
-    where = functools.partial(_where, documents, bool(command))
+        keys["apps"]["main"] = App(run=[literal(word) for word in command])
+        places["main"] = "the command after --"
+    where = functools.partial(_where, documents, places)
     defaults = overlay(roster.defaults, *map(layout.settings_of, files))
     defaults |= {"sudo": True} if sudo else {}
     shared = defaults.get("vars", {})
@@ -129,6 +142,7 @@ def load_cluster(
             shared,
             overrides,
             frozenset(built_on),
+            attached,
         ),
         where=where,
         groups=groups,
@@ -160,9 +174,9 @@ def _open_sources(hosts: str, job: str | None, problems: Problems) -> Opened:
     return Opened(str(written) if registry.finder(written) else hosts, roster, documents, complete)
 
 
-def _drop_replaced(documents: list[Document], has_command: bool) -> None:
+def _drop_replaced(documents: list[Document], has_flagged_apps: bool) -> None:
     """Apps that will not run are not judged, since their files need not be there; nor swept."""
-    replaced = has_command
+    replaced = has_flagged_apps
     for document in reversed(documents):
         has_apps = not is_null(document.data.get("apps"))
         for key in ("apps", "sweep", "repeat", "warmup") if replaced and has_apps else ():
@@ -220,9 +234,10 @@ def _checked(
     return file or layout.ClusterFile(), templated
 
 
-def _where(documents: list[Document], has_command: bool, path: KeyPath) -> str:
-    if has_command and path[:1] == ("apps",):
-        return "the command after --"
+def _where(documents: list[Document], flagged: Mapping[Any, str], path: KeyPath) -> str:
+    """`flagged` has the place of each app that the command line gives."""
+    if flagged and path[:1] == ("apps",):
+        return flagged.get(path[1] if path[1:] else None, "the command line")
     # The last file that has the key is the one whose value counts.
     for depth in (2, 1):
         for document in reversed(documents):

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
@@ -131,11 +131,13 @@ class Ready(Section):
 
 
 class Attach(Section):
-    one_of = ("name", "pid", "pidfile")
+    one_of = ("name", "pid", "pidfile", "program", "container")
 
-    name: FilledTemplate | None = None
+    name: FilledTemplate | None = None  # the one daemon of this name
     pid: fields.Pid | None = None
     pidfile: FilledTemplate | None = None
+    program: FilledTemplate | None = None  # all processes of this name
+    container: FilledTemplate | None = None  # Docker's or podman's, by its name or id
 
 
 class Numa(Section):
@@ -421,6 +423,7 @@ class Origin:
     overrides: dict[str, Any]  # --var
     # The variables from which an inventory has worked out others.
     built_on: frozenset[str] = frozenset()
+    attached: Mapping[str, str] = field(default_factory=dict)  # --attach, by its app's name
 
 
 class Cluster(RunSettings):

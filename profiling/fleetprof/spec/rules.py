@@ -12,6 +12,7 @@ from fleetprof.spec.problems import MOST_TOLD, Mistake, Problem, closest, quote,
 from fleetprof.spec.templating import SWITCHES
 
 Given = Mapping[str, Any]
+LONGEST_APP_NAME = 100  # bytes
 NEEDS_SPACE = "YAML needs a space after the colon. Add one."
 
 # What other tools call our keys, for a "Did you mean" that spelling alone would not find.
@@ -132,7 +133,7 @@ def broker_url(url: str) -> str:
 
 
 def app_name(name: str) -> str:
-    if not re.fullmatch(r"[^\W_][\w.+-]*", name) or len(name.encode()) > 100:
+    if not re.fullmatch(r"[^\W_][\w.+-]*", name) or len(name.encode()) > LONGEST_APP_NAME:
         raise Mistake(
             f"{quote(name)} cannot name a folder of results. Use up to 100 letters, digits "
             "and . _ + -, and start with a letter or a digit."

@@ -132,17 +132,21 @@ def cpu_clocks() -> dict[int, float]:
 
 
 def with_descendants(root: int) -> list[Process]:
-    return with_kin(look_up_all([root]))
+    return with_kin(look_up_all([root]), has_agents=True)
 
 
-def with_kin(known: list[Process]) -> list[Process]:
-    """Those of `known` that are still there, in their order, and then their other descendants."""
+def with_kin(known: list[Process], has_agents: bool = False) -> list[Process]:
+    """Those of `known` that are still there, in their order, and then their other descendants.
+
+    The agent descends from sshd and from init, but is no part of their work.
+    """
     everyone = {process.pid: process for process in look_up_all(all_pids() if known else ())}
     still = (one for one in known if one.pid in everyone)
     tree = [everyone.pop(one.pid) for one in still if everyone[one.pid].start == one.start]
     children: dict[int, list[Process]] = {}
     for process in everyone.values():
-        children.setdefault(process.parent, []).append(process)
+        if has_agents or not process.name.startswith(AGENT_NAME):
+            children.setdefault(process.parent, []).append(process)
     for process in tree:
         tree.extend(children.pop(process.pid, ()))
     return tree

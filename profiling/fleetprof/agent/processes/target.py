@@ -9,8 +9,17 @@ from fleetprof.agent.processes.procfs import Process
 from fleetprof.protocol.workloads import Target
 
 
+def is_group(wanted: Target) -> bool:
+    return wanted["by"] in ("program", "container")
+
+
 def find(wanted: Target) -> Process:
+    """Of a group, the oldest."""
     text = wanted["text"]
+    if is_group(wanted):
+        from fleetprof.agent.processes.groups import Group
+
+        return Group(wanted).find()[0]
     if wanted["by"] == "name":
         return _by_name(text)
     if wanted["by"] == "pidfile":
@@ -22,7 +31,7 @@ def find(wanted: Target) -> Process:
     else:
         pid, source = int(text), ""
     process = procfs.look_up(pid)
-    if process is None or process.zombie:
+    if process is None or process.zombie or process.name.startswith(procfs.AGENT_NAME):
         raise Refusal(f"no process has the pid {pid}{source}. Is the daemon running?")
     return process
 
@@ -66,7 +75,8 @@ def _by_name(name: str) -> Process:
         return roots[0]
     if roots:
         raise Refusal(
-            f"{len(roots)} processes are named {name}: {_list(roots)}. Use pid or pidfile."
+            f"{len(roots)} processes are named {name}: {_list(roots)}. "
+            "Use pid or pidfile for one of them, or program for all."
         )
     import difflib
 

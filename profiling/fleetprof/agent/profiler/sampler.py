@@ -141,6 +141,8 @@ class _Sampler:
                 )
             elif order["op"] == "enable":  # it came with its `open`
                 self._enable(order)
+            elif order["op"] == "join" and order["key"] in self._tallies:
+                self._join(order["key"], order["pids"])
             elif order["op"] == "storm" and order["key"] in self._tallies:
                 self._tallies[order["key"]].facts["switches"] = order["switches"]
                 if order["may_slow_down"]:
@@ -218,6 +220,14 @@ class _Sampler:
                 return _NO_DESCRIPTORS
             return _NOT_OURS if isinstance(error, PermissionError) else explain(error)
         return None
+
+    def _join(self, key: int, pids: list[int]) -> None:
+        new = [pid for pid in pids if key not in self._tasks.find(pid).owners]
+        for process in procfs.with_kin(procfs.look_up_all(new)):
+            self._tasks.adopt(process.pid, key)
+        if new and not self._events.is_per_cpu:
+            with suppress(OSError):  # it is another user's
+                self._tune(self._clocks[key], partial(self._members, key))
 
     def _period(self, clock: Clock) -> int:
         slowed = clock.frequency / self._budget.stretch

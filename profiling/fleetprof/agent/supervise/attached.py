@@ -8,7 +8,7 @@ from fleetprof.agent.tools.recording import Recording
 from fleetprof.protocol.commands import WindowName
 from fleetprof.protocol.workloads import AttachedSpec
 
-_WATCH_SECONDS, _SEEK_SECONDS = 0.25, 0.05
+_SEEK_SECONDS = 0.05
 _SETTLING_SECONDS = 2  # in which a new process may yet turn out to have only forked the daemon
 _TRIES = 3
 
@@ -17,6 +17,7 @@ class Attached(Workload):
     """It is never signalled, and never counts among the run's processes."""
 
     spec: AttachedSpec
+    watch_seconds = 0.25
 
     def __init__(self, host: HostContext, spec: AttachedSpec) -> None:
         super().__init__(host, spec)
@@ -29,7 +30,7 @@ class Attached(Workload):
         self._missed: float | None = None  # when we noticed that it has gone
 
     def run(self) -> loop.Steps[None]:
-        self._take_up(target.find(self.spec["attach"]))
+        self._take_up(self._find())
         self.is_attached = True
         self.result["command"] = self._process.name  # its arguments may hold a password
         yield from super().run()
@@ -42,7 +43,7 @@ class Attached(Workload):
                 self._is_awaited = False
                 if self.stopping:
                     return
-                yield from loop.until(lambda: self.stopping or self._is_awaited, _WATCH_SECONDS)
+                yield from loop.until(lambda: self.stopping or self._is_awaited, self.watch_seconds)
         finally:
             self._is_observing = False
         if not self.spec["may_end"]:
@@ -77,6 +78,13 @@ class Attached(Workload):
         self._is_out_of_room = True
         super()._cut_recordings(why)
 
+    def _find(self) -> procfs.Process:
+        return target.find(self.spec["attach"])
+
+    def _successor(self) -> procfs.Process | None:
+        seconds = loop.now() - self._successor_after
+        return target.successor(self.spec["attach"], self._process, seconds)
+
     def _take_up(self, process: procfs.Process) -> None:
         self._process, self._members, self.pid = process, [process], process.pid
 
@@ -98,7 +106,7 @@ class Attached(Workload):
         deadline, last = self._missed + (loop.FOREVER if patience is None else patience), None
         yield from self._retire()
         while loop.now() < deadline:
-            found = target.successor(wanted, self._process, loop.now() - self._successor_after)
+            found = self._successor()
             # One that is seen only once may be a start script's `postgres -V`.
             if found and (found.pid == last or self._is_awaited or self.stopping):
                 if (yield from self._resume(found)):

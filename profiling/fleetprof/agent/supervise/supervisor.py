@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from fleetprof.agent import files, loop
 from fleetprof.agent.errors import Refusal, explain, traceback_of
-from fleetprof.agent.processes import census, keeper, spawn
+from fleetprof.agent.processes import census, keeper, spawn, target
 from fleetprof.agent.processes.pulse import Pulse
 from fleetprof.agent.scratch import Scratch
 from fleetprof.agent.settings import held
@@ -256,6 +256,10 @@ class Supervisor:
     def _add(self, spec: WorkloadSpec) -> Workload:
         if spec["kind"] == "launched":
             unit: Workload = Launched(self._host, spec)
+        elif spec["kind"] == "attached" and target.is_group(spec["attach"]):
+            from fleetprof.agent.supervise.attached_group import AttachedGroup
+
+            unit = AttachedGroup(self._host, spec)
         elif spec["kind"] == "attached":
             unit = Attached(self._host, spec)
         else:

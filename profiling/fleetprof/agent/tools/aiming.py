@@ -44,3 +44,11 @@ class Aim:
         if not is_there and not all(one.zombie for one in tree):
             return [f"{only}, which ended before the app did."]
         return []
+
+
+def missed_newcomers(joined: dict[int, float], before: set[int]) -> list[str]:
+    """A note for a tool that follows only forks. `joined` has the CPU time of each pid."""
+    missed = sum(cpu for pid, cpu in joined.items() if pid not in before)
+    if missed <= _WORTH_A_NOTE:
+        return []
+    return [f"it lacks at least {missed:.2f} s of CPU time, by processes that joined later."]

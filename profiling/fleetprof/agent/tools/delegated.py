@@ -158,6 +158,7 @@ class Delegated(Recording):
             "pids": None if subject.id == HOST_UNIT else pids,
             "is_under_way": is_under_way,
             "is_enabled": self._is_enabled,
+            "is_foreign": subject.is_attached,
         }
         self._link.send(self._order(opening))
 
@@ -179,6 +180,10 @@ class Delegated(Recording):
             self._is_enabled = True
             self._link.send({"op": "enable", "key": self._number, "at": loop.now()})
         yield from ()
+
+    def join(self, pids: list[int]) -> None:
+        if self._number and not self.stopper:
+            self._link.send({"op": "join", "key": self._number, "pids": pids})
 
     def _stop(self) -> loop.Steps[None]:
         yield from loop.until(lambda: not self._is_arming)

@@ -10,7 +10,7 @@ from fleetprof.agent.errors import explain
 from fleetprof.agent.processes import procfs
 from fleetprof.agent.processes.children import Child
 from fleetprof.agent.tools import intervals
-from fleetprof.agent.tools.aiming import Aim
+from fleetprof.agent.tools.aiming import Aim, missed_newcomers
 from fleetprof.agent.tools.control import Control
 from fleetprof.agent.tools.pipeline import Pipeline
 from fleetprof.agent.tools.recording import LiveFeed, Recording, Subject
@@ -234,6 +234,7 @@ class ToolProcess(Recording):
         if self.spec["armed"]["by"] == "control":
             fds.update(self._control.open())
         living = [process.pid for process in self.subject.tree() if not process.zombie]
+        self._joined_before = set(self.subject.joined)
         # An app at its gate has yet to start its children, which the tool then inherits.
         is_under_way = self.subject.is_attached or self.subject.has_started
         self._env.update(
@@ -336,6 +337,8 @@ class ToolProcess(Recording):
         self._result["end"] = self._result["end"] or loop.now()
         if self._aim and self._is_armed:
             self._result["notes"] += self._aim.missed(self.subject.tree())
+        elif self._is_armed:
+            self._result["notes"] += missed_newcomers(self.subject.joined, self._joined_before)
         # One that waits for a command of ours has no reason to end by itself.
         has_died = child.code or (self.ends_intervals and child.has_ended())
         if self._is_armed and has_died and self.spec["mode"] != "wrapping":

@@ -40,6 +40,8 @@ class Subject:
         self.is_attached = False  # it ran before we came
         self.is_measured_from_gate = False  # it does nothing until its recordings are enabled
         self.start_up: dict[int, float] = {}  # each pid's CPU time when measuring began
+        # The CPU time of each that became part of it later, and not by a fork.
+        self.joined: dict[int, float] = {}
         self.has_started = self.has_exited = self.is_measuring = False
         self.stopping: tuple[Status, Reason] | None = None  # how it is to end, once told to
         self._parts = 0
@@ -87,6 +89,9 @@ class Recording:
 
     def stamp(self, at: float) -> None:
         """Called at the very instant of a window's edge."""
+
+    def join(self, pids: list[int]) -> None:
+        """These have become part of the app, though none of its processes has forked them."""
 
     def take_edge_row(self) -> float | None:
         """The time of the row with which its tool ended an interval at the last `mark`."""

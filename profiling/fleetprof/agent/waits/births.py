@@ -17,6 +17,9 @@ class Births:
         self._unborn: list[int] = []  # an id is given out a moment before /proc shows it
         self._is_trusted = True  # a container's /proc/loadavg may be made up
 
+    def close(self) -> None:
+        os.close(self._loadavg)
+
     def _read_last_id(self) -> int:
         return int(os.pread(self._loadavg, 128, 0).rpartition(b" ")[2])
 

@@ -96,6 +96,11 @@ class Members:
             if process.pid not in self.by_pid and self._is_its(process):
                 self.by_pid[process.pid] = Member(process)
 
+    def join(self, pids: list[int]) -> None:
+        new = procfs.look_up_all(pid for pid in pids if pid not in self.by_pid)
+        for process in procfs.with_kin(new):
+            self.by_pid.setdefault(process.pid, Member(process))
+
     def begin(self) -> None:
         """What has been used so far is no part of the recording."""
         for member in self.by_pid.values():

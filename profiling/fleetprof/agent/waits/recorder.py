@@ -89,6 +89,11 @@ class _Recorder:
             _reply(key, self._open(order), None)
         elif order["op"] == "close":
             self._close(key)
+        elif order["op"] == "join":
+            if key in self._accounts:
+                self._accounts[key].members.join(order["pids"])
+            if key in self._active:
+                self._active[key].list_threads(time.monotonic())
         elif key in self._accounts:
             self._begin(key, order["at"])
             return  # meeting a server's threads is paid for by the looks that follow

@@ -45,6 +45,10 @@ _SHELL_WORD = re.compile(
 class Checked:
     host_plan: HostPlan
     results: list[tuple[str, CheckResult, str]] = field(default_factory=list)  # topic, level, text
+    # Of the apps that are sought: those that it has, and what it said of the others.
+    matched: set[str] = field(default_factory=set)
+    unmatched: dict[str, str] = field(default_factory=dict)
+    is_left_out: bool = False  # it has no app at all
 
     def add(self, topic: str, level: CheckResult, text: str = "") -> None:
         self.results.append((topic, level, text))
@@ -110,6 +114,10 @@ def check_host(
         except Refused as error:
             checked.add("sudo", "failed", str(error))
             return checked
+    _locate(session, checked, planner, apps)
+    if apps and apps.keys() <= checked.unmatched.keys():
+        checked.is_left_out = True
+        return checked
     _check_space(session, checked, survey, request, apps)
     tuned = request.cluster.tune.sysctl.items()
     survey["facts"] |= {f"sysctl.{name.replace('/', '.')}": value for name, value in tuned}
@@ -118,17 +126,10 @@ def check_host(
         checked.add("cpus", "failed", f"collector_cpus: there is no CPU {min(stray)} to use here.")
     _check_shell(probe, checked, request, apps)
     for name, app in apps.items():
-        first = next(one for one in request.rounds if host.name in planner.form(name, one).hosts)
-        context = planner.context_of(Placement(name, checked.host_plan, first))
+        context = _first_context(planner, name, checked.host_plan)
         is_first = any(form.hosts[0] == host.name for form in request.cluster.forms[name].values())
         _check_programs(probe, checked, name, app, is_first)
         _check_command(probe, checked, planner, name, _first_word(planner, context, app))
-        if app.attach and not app.after:
-            try:
-                pid = session.ask({"op": "locate", "target": planner.target(app, context)}, int)
-                checked.add("attach", "ok", f"pid {pid}")
-            except Refused as error:
-                checked.add("attach", "failed", f"{name}: {error}")
     _check_collectors(probe, checked, request)
     if request.cluster.power_cap and not session.ask({"op": "may_cap", "sysfs": host.sysfs}, bool):
         checked.add("power cap", "failed", _NO_CAP)
@@ -159,6 +160,27 @@ def _needs_root(request: Request, host: Host, apps: dict[str, App]) -> bool:
     tune = request.cluster.tune
     is_tuned = tune.sysctl or tune.drop_caches or (tune.governor and host.sysfs == "/sys")
     return bool(host.sudo or is_tuned or any(app.sudo for app in apps.values()))
+
+
+def _first_context(planner: Planner, app: str, host_plan: HostPlan) -> Context:
+    rounds, host = planner.request.rounds, host_plan.host.name
+    first = next(one for one in rounds if host in planner.form(app, one).hosts)
+    return planner.context_of(Placement(app, host_plan, first))
+
+
+def _locate(session: Session, checked: Checked, planner: Planner, apps: dict[str, App]) -> None:
+    for name, app in apps.items():
+        if app.attach and not app.after:
+            target = planner.target(app, _first_context(planner, name, checked.host_plan))
+            try:
+                pid = session.ask({"op": "locate", "target": target}, int)
+                checked.add("attach", "ok", f"pid {pid}")
+                checked.matched.add(name)
+            except Refused as error:
+                if name in planner.request.sought:
+                    checked.unmatched[name] = str(error)
+                else:
+                    checked.add("attach", "failed", f"{name}: {error}")
 
 
 def _check_space(
@@ -269,7 +291,7 @@ def _first_word(planner: Planner, context: Context, app: App) -> str | None:
 
 def _check_collectors(probe: HostProbe, checked: Checked, request: Request) -> None:
     host_plan = checked.host_plan
-    host_plan.check_collectors(request, probe, (LinkError, Refused, Malformed))
+    host_plan.check_collectors(request, probe, (LinkError, Refused, Malformed), checked.unmatched)
     for choice, why in host_plan.skipped:
         checked.add(choice.collector.name, "failed" if choice.required else "skipped", why)
     for choice, settings in host_plan.collectors:
