@@ -10,7 +10,7 @@ from fleetprof.protocol import wire
 from fleetprof.protocol.onhost import Json
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-_O_PATH = 0o10000000  # a Python that was built on an old system has no name for it
+O_PATH = 0o10000000  # a Python that was built on an old system has no name for it
 
 
 def read_bytes(path: str) -> bytes:
@@ -162,7 +162,7 @@ def _is_mount(folder: int, name: str, status: os.stat_result) -> bool:
         return peek(f"/proc/self/fdinfo/{fd}").partition(b"mnt_id:")[2].split()[:1]
 
     try:
-        fd = os.open(name, _O_PATH | os.O_NOFOLLOW, dir_fd=folder)
+        fd = os.open(name, O_PATH | os.O_NOFOLLOW, dir_fd=folder)
     except FileNotFoundError:
         return False
     try:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from fleetprof.agent.jit import hotspot, map_folder
 
 _JVM_REASONS = {
+    hotspot.SHUT: ". Its memory may not be read, as without CAP_SYS_PTRACE",
     hotspot.DISABLED: ". It could not be asked, as it has -XX:+DisableAttachMechanism",
     hotspot.UNSURE: (
         ". It was not asked, as a signal may harm a JVM that is embedded or shares no hsperfdata"
@@ -13,10 +14,11 @@ _JVM_REASONS = {
     hotspot.SILENT: ". It was asked, and did not answer",
     hotspot.DENIED: ". It could not be asked, for lack of rights in its /tmp",
 }
+_PERFMAP = "run `jcmd PID Compiler.perfmap` before the run ends"
 _JVM_REMEDIES = {
     hotspot.OLD: "use Java 11 or later, since Java 8 cannot list its code.",
     hotspot.NO_STUBS: "use Java 17 or later, which also names its interpreter and stubs.",
-    hotspot.NOT_OURS: "`attach` to it, since a whole host's profile signals no JVM.",
+    hotspot.UNREADABLE: f"{_PERFMAP}, since its memory is not laid out as HotSpot's.",
 }
 _TMP_REMEDIES = {
     map_folder.SHUT: "let the app's user write in /tmp, or Node would abort with its flag",
@@ -67,14 +69,12 @@ class Setup(NamedTuple):
         trouble = self.jvm_trouble
         if self.engine is None:
             return "run `jcmd PID Compiler.perfmap` before `perf script`."
-        if trouble == hotspot.DENIED and not self.is_root:
+        if trouble in (hotspot.DENIED, hotspot.SHUT) and not self.is_root:
             return _SUDO
         if trouble in _JVM_REMEDIES:
             return _JVM_REMEDIES[trouble]
         if self.is_attached:
-            step = "run `jcmd PID Compiler.perfmap` before the run ends"
-            step = "start it with -XX:+StartAttachListener" if trouble == hotspot.UNSURE else step
-            step = "start it without that flag" if trouble == hotspot.DISABLED else step
+            step = _PERFMAP
         elif self.runtime == "jvm":
             step = "let it exit by itself or on TERM, since Java 17+ then writes its map"
         else:

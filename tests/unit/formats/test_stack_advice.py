@@ -33,7 +33,7 @@ PERF, OURS = Setup("perf"), Setup("builtin")
         (JAVA, OURS._replace(is_attached=True, jvm_trouble="unsure"), "+StartAttachListener"),
         (JAVA, OURS._replace(jvm_trouble="denied"), "sudo: true"),
         (JAVA, OURS._replace(jvm_trouble="old"), "Java 11"),
-        (JAVA[1:], OURS._replace(is_attached=True, jvm_trouble="not-ours"), "`attach`"),
+        (JAVA[1:], OURS._replace(is_attached=True, jvm_trouble="shut"), "`sudo: true`"),
         (METHOD, OURS._replace(jvm_trouble=""), "which adds -XX:+PreserveFramePointer"),
         (METHOD, OURS._replace(jvm_trouble="", is_attached=True), "start it with -XX:+Preserve"),
         (KERNEL, OURS, "sudo: true"),

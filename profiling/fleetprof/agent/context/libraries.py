@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from fleetprof.agent import files
+from fleetprof.agent import roots
 from fleetprof.agent.context.mappings import Mapped, mapped_by, undeleted
 from fleetprof.agent.context.mounts import remote_folders
 from fleetprof.agent.context.pacing import Cache
@@ -26,16 +26,20 @@ def build_ids(pid: int, known: Cache) -> dict[str, str]:
 
 def _build_id(pid: int, mapped: Mapped) -> str | None:
     """Empty if it has none. The file at its path may have been replaced since it was loaded."""
-    places = ["root" + mapped.path, f"map_files/{mapped.start:x}-{mapped.end:x}"]
+    proc = f"/proc/{pid}"
+    places = [
+        (f"{proc}/root", mapped.path),
+        ("", f"{proc}/map_files/{mapped.start:x}-{mapped.end:x}"),
+    ]
     with suppress(OSError):  # as another file, the program may be on a remote mount
-        places += ["exe"] if undeleted(os.readlink(f"/proc/{pid}/exe")) == mapped.path else []
-    for place in (f"/proc/{pid}/{one}" for one in places):
+        is_program = undeleted(os.readlink(f"{proc}/exe")) == mapped.path
+        places += [("", f"{proc}/exe")] if is_program else []
+    for root, path in places:
         with suppress(*UNREADABLE):
-            if files.has_inode(os.stat(place), mapped.inode) and os.path.isfile(place):
-                return _read(place)
+            return _read(roots.open_plain(root, path, mapped.inode))
     return None
 
 
-def _read(path: str) -> str:
-    with open(path, "rb", buffering=0) as file:
-        return Elf(lambda offset, size: os.pread(file.fileno(), size, offset)).build_id() or ""
+def _read(fd: int) -> str:
+    with open(fd, "rb", buffering=0):
+        return Elf(lambda offset, size: os.pread(fd, size, offset)).build_id() or ""

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from fleetprof.agent.jit.map_file import Change
 
 _LOOK_SECONDS, _LEAVE_SECONDS = 0.05, 0.5
-_MOST_ADDRESSES = 2000  # of those sampled since the last order
+MOST_ADDRESSES = 100_000  # of those sampled since the last order
 _F_SETPIPE_SZ, _PIPE_BYTES = 1031, 1 << 20
 _leaving: list[int] = []
 
@@ -40,13 +40,13 @@ def _messages(buffer: bytearray) -> "Iterator[Any]":
 class Asker:
     """The sampler's end, which never waits. The other ends when this one is closed, or dies."""
 
-    def __init__(self, home: Home, now: Callable[[], float]) -> None:
-        """Raises OSError."""
+    def __init__(self, home: Home, now: Callable[[], float], is_ours: bool) -> None:
+        """Of a JVM that we did not start, it only reads the memory. Raises OSError."""
         (orders, self._orders), (self._answers, answers) = os.pipe(), os.pipe()
         self._pid = os.fork()
         if not self._pid:
             try:
-                _serve(home, now, orders, answers)
+                _serve(home, now, is_ours, orders, answers)
             finally:
                 os._exit(0)
         os.close(orders)
@@ -75,9 +75,9 @@ class Asker:
     def exchange(self) -> None:
         state = list(self.feeds), self.own_folder, self._hurried
         if not self._unsent and (self.sampled or state != self._told):
-            self._unsent += _framed((*state, self.sampled[-_MOST_ADDRESSES:]))
+            self._unsent += _framed((*state, self.sampled[-MOST_ADDRESSES:]))
             self._told, self.sampled = state, []
-        del self.sampled[:-_MOST_ADDRESSES]
+        del self.sampled[:-MOST_ADDRESSES]
         with suppress(OSError):
             del self._unsent[: os.write(self._orders, self._unsent) if self._unsent else 0]
         with suppress(BlockingIOError):
@@ -112,7 +112,7 @@ def _reap() -> list[int]:
     return _leaving
 
 
-def _serve(home: Home, now: Callable[[], float], orders: int, answers: int) -> None:
+def _serve(home: Home, now: Callable[[], float], is_ours: bool, orders: int, answers: int) -> None:
     for fd in set(map(int, os.listdir("/proc/self/fd"))) - {orders, answers, home.held}:
         with suppress(OSError):
             os.close(fd)
@@ -120,9 +120,11 @@ def _serve(home: Home, now: Callable[[], float], orders: int, answers: int) -> N
     os.nice(max(0, -os.nice(0)))
     with suppress(OSError):
         fcntl.fcntl(answers, _F_SETPIPE_SZ, _PIPE_BYTES)
+    from fleetprof.agent.jit.foreign_jvm import ForeignJvm
     from fleetprof.agent.jit.jvm import Jvm
 
-    jvm, unread, poll = Jvm(home, now), bytearray(), select.poll()
+    jvm = Jvm(home, now) if is_ours else ForeignJvm(home, now)
+    unread, poll = bytearray(), select.poll()
     poll.register(orders, select.POLLIN)
     hurried, told, is_alive = 0, None, True
     try:
@@ -135,12 +137,12 @@ def _serve(home: Home, now: Callable[[], float], orders: int, answers: int) -> N
                 unread += data
             for order in _messages(unread):
                 folders, jvm.own_folder, hurried, sampled = order
-                jvm.set_readers(folders)
+                jvm.feeds.set_readers(folders)
                 jvm.saw(sampled)
-            if not jvm.has_readers():
+            if not jvm.feeds:
                 continue
             is_alive = jvm.step(hurried != settled)
-            feeds, state = jvm.take(), (jvm.trouble, jvm.options, hurried)
+            feeds, state = jvm.feeds.take(), (jvm.trouble, jvm.options, hurried)
             if feeds or state != told:
                 files.write_all(answers, _framed((feeds, *state)))
             told = state

@@ -1,11 +1,9 @@
 """Where a runtime keeps its files: in its own /tmp, under the pid that it knows itself by."""
 
 import os
-import stat
 import time
-from contextlib import suppress
 
-from fleetprof.agent import files
+from fleetprof.agent import files, roots
 from fleetprof.agent.processes import procfs
 
 TYPE_CHECKING = False
@@ -13,6 +11,7 @@ if TYPE_CHECKING:
     # A file's path; the users who may have written it; the Unix time from which on they may have.
     Place = tuple[str, list[int], float]
 
+_NOWHERE = "/proc/self/fd/none"
 _SLACK_SECONDS = 2
 _LONGEST_UNSEEN = 60  # seconds that a process may have lived, if it was gone when we first looked
 
@@ -29,10 +28,15 @@ class Home:
         self.start = process.start if process else None
         self._since = time.time() - (process.age() + _SLACK_SECONDS if process else _LONGEST_UNSEEN)
         self.tmp, self.held = "/tmp", None
-        with suppress(OSError):
-            if not os.path.samefile("/tmp", f"/proc/{pid}/root/tmp"):  # it may go with the process
-                self.held = os.open(f"/proc/{pid}/root/tmp", os.O_DIRECTORY | os.O_NOFOLLOW)
+        root = f"/proc/{pid}/root"
+        try:
+            if not os.path.samestat(os.stat("/tmp"), roots.status(root, "/tmp")):
+                self.held = roots.locate(root, "/tmp")  # it may go with the process
                 self.tmp = f"/proc/self/fd/{self.held}"
+        except OSError:
+            # Ours is only a guess for one that has ended, or is another user's.
+            if self.own_pid != pid or os.path.isdir(root):
+                self.tmp = _NOWHERE
         self.map = self.place(f"perf-{self.own_pid}.map")
 
     def __del__(self) -> None:
@@ -60,9 +64,8 @@ def is_its(place: "Place", status: os.stat_result) -> bool:
 
 
 def open_file(place: "Place", mode: int = os.O_RDONLY) -> int:
-    fd = os.open(place[0], mode | os.O_NOFOLLOW | os.O_NONBLOCK)
-    status = os.fstat(fd)
-    if not (is_its(place, status) and stat.S_ISREG(status.st_mode)):
+    fd = roots.open_unless_link(place[0], mode)
+    if not is_its(place, os.fstat(fd)):
         os.close(fd)
         raise FileNotFoundError
     return fd

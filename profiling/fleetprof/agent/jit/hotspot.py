@@ -14,17 +14,14 @@ import sys
 import time
 from contextlib import suppress
 
-from fleetprof.agent import files
-from fleetprof.agent.jit.home import Home, open_file
+from fleetprof.agent import files, roots
+from fleetprof.agent.jit.home import Home
 from fleetprof.agent.jit.leftovers import SOCKET, TRIGGER, Leftover
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from fleetprof.agent.jit.home import Place
 
 # Why a JVM gave no names. It may yet get over the first two.
 STARTING, SILENT = "starting", "silent"
-DISABLED, UNSURE, OLD, DENIED, NOT_OURS = "disabled", "unsure", "old", "denied", "not-ours"
+DISABLED, UNSURE, OLD, DENIED = "disabled", "unsure", "old", "denied"
+SHUT, UNREADABLE = "shut", "unreadable"  # the memory of one that is not ours to ask
 NO_STUBS = "no-stubs"  # before Java 17 it names only methods
 _LISTENER = b"Attach Listener\n"
 _PERF_DATA = re.compile(rb"(?m) (/tmp/hsperfdata_[^/\n]+/\d+)$")
@@ -72,7 +69,7 @@ class Attachment:
     def __init__(self, home: Home) -> None:
         self._home, self._proc = home, f"/proc/{home.pid}"
         self._socket = home.place(f".java_pid{home.own_pid}")
-        self._compiles: tuple[Place, int] | None = None  # where that counter is
+        self._compiles: tuple[str, int, int] | None = None  # that counter's file, inode and place
         self._trigger: Leftover | None = None
         self._made: Leftover | None = None  # the socket, which a JVM that is killed leaves
 
@@ -92,8 +89,11 @@ class Attachment:
     def compiles(self) -> int | None:
         """How many methods it has compiled. It tells that without being asked, if at all."""
         if self._compiles:
-            with suppress(OSError), open(open_file(self._compiles[0]), "rb", buffering=0) as file:
-                return int.from_bytes(os.pread(file.fileno(), 8, self._compiles[1]), sys.byteorder)
+            name, inode, at = self._compiles
+            with suppress(OSError), open(
+                roots.open_plain(self._home.tmp, name, inode), "rb"
+            ) as file:
+                return int.from_bytes(os.pread(file.fileno(), 8, at), sys.byteorder)
         return None
 
     def start_listener(self, folder: str) -> None:
@@ -123,14 +123,13 @@ class Attachment:
         found = _PERF_DATA.search(maps)
         if not found:
             return None
-        path = self._home.tmp + os.fsdecode(found.group(1))[len("/tmp") :]
-        with suppress(OSError), open(os.open(path, os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-            inode = int(maps[: found.start()].rsplit(None, 1)[1])
-            if files.has_inode(os.fstat(file.fileno()), inode):
-                data = file.read(_LARGEST_PERF_DATA)
-                place = _places(data).get("sun.ci.totalCompiles")
-                self._compiles = ((path, [], 0), max(0, place.start)) if place else None
-                return perf_data(data)
+        tmp, name = self._home.tmp, os.fsdecode(found.group(1))[len("/tmp") :]
+        inode = int(maps[: found.start()].rsplit(None, 1)[1])
+        with suppress(OSError), open(roots.open_plain(tmp, name, inode), "rb") as file:
+            data = file.read(_LARGEST_PERF_DATA)
+            place = _places(data).get("sun.ci.totalCompiles")
+            self._compiles = (name, inode, max(0, place.start)) if place else None
+            return perf_data(data)
         return None
 
     def _check(self) -> None:

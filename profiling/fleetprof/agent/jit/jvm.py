@@ -1,4 +1,4 @@
-"""Following a JVM's compiled code by snapshots, as often as that costs it next to nothing."""
+"""Following the code of a JVM that we started, by snapshots that cost it next to nothing."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from fleetprof.agent.jit import hotspot
+from fleetprof.agent.jit.feeds import Feeds
 from fleetprof.agent.jit.home import Home, open_file
 from fleetprof.agent.jit.hotspot import NO_STUBS, Attachment, NoAnswer
 from fleetprof.agent.jit.leftovers import MAP, Leftover
@@ -34,7 +35,7 @@ _RARER = 10  # while nothing shows that it has compiled more
 class Jvm:
     def __init__(self, home: Home, now: Callable[[], float]) -> None:
         self._home, self._now, self._link = home, now, Attachment(home)
-        self._feeds: dict[str, list[Change]] = {}  # by a recording's folder
+        self.feeds = Feeds(self._so_far)
         self.own_folder: str | None = None  # that of a recording whose app it is
         self.options = self._link.options()
         self.trouble: str | None = hotspot.STARTING
@@ -50,19 +51,6 @@ class Jvm:
         self._began = self._asked = now(), process.own_cpu if process else 0.0
         self._cost = self._spent = 0.0
         self._looked = EVER
-
-    def set_readers(self, folders: list[str]) -> None:
-        for folder in set(folders) - set(self._feeds):
-            text, at = _text(self._methods | self._stubs), max(self._taken, self._stubs_taken)
-            self._feeds[folder] = [(EVER, at, "", text)] if text else []
-        self._feeds = {folder: self._feeds[folder] for folder in folders}
-
-    def has_readers(self) -> bool:
-        return bool(self._feeds)
-
-    def take(self) -> "dict[str, list[Change]]":
-        feeds, self._feeds = self._feeds, {folder: [] for folder in self._feeds}
-        return {folder: changes for folder, changes in feeds.items() if changes}
 
     def saw(self, addresses: Iterable[int]) -> None:
         for address in addresses:
@@ -114,7 +102,7 @@ class Jvm:
         try:
             if not self._link.is_listening():
                 if not self.own_folder:
-                    raise NoAnswer(hotspot.NOT_OURS)
+                    raise NoAnswer(hotspot.STARTING)
                 self._link.start_listener(self.own_folder)
             self.options = self.options if self._methods else self._link.options()
             began, before = self._now(), self._link.compiles()
@@ -179,7 +167,7 @@ class Jvm:
             self._map_seen, written = seen, self._now() - age
             code = set(_mapped(file.read(_LARGEST_MAP)))
             methods = {one for one in code if one[2].endswith("()") or "::" in one[2]}
-            self._tell((self._stubs_taken, written, "", _text(code - methods - self._stubs)))
+            self.feeds.tell((self._stubs_taken, written, "", _text(code - methods - self._stubs)))
             self._stubs, self._stubs_taken = code - methods, written
             if has_methods and written > self._taken:
                 self._replace(methods, written, written)
@@ -190,17 +178,16 @@ class Jvm:
     ) -> None:
         gone, new = _text(self._methods - methods), _text(methods - self._methods)
         if is_blurred:
-            self._tell((self._taken, self._taken, gone, ""))
-            self._tell((ended, ended, "", new))
+            self.feeds.tell((self._taken, self._taken, gone, ""))
+            self.feeds.tell((ended, ended, "", new))
         else:
-            self._tell((self._taken, ended, gone, new))
+            self.feeds.tell((self._taken, ended, gone, new))
         self._methods, self._taken = methods, began
         if gone or new:
             self._spans = sorted(methods | self._stubs)
 
-    def _tell(self, change: "Change") -> None:
-        for changes in self._feeds.values() if change[2] or change[3] else ():
-            changes.append(change)
+    def _so_far(self) -> "Change":
+        return EVER, max(self._taken, self._stubs_taken), "", _text(self._methods | self._stubs)
 
 
 def _lines(text: bytes) -> list[str]:

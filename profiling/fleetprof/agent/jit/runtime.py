@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from fleetprof.agent import files
 from fleetprof.agent.jit import leftovers
-from fleetprof.agent.jit.asker import Asker
+from fleetprof.agent.jit.asker import MOST_ADDRESSES, Asker
 from fleetprof.agent.jit.home import Home, is_lasting
 from fleetprof.agent.jit.leftovers import Leftover
 from fleetprof.agent.jit.map_file import Tail
@@ -28,9 +28,16 @@ _RECHECK_SECONDS = 1.0
 class Reader:
     """A recording."""
 
-    def __init__(self, folder: str, pid: int | None = None, removes_maps: bool = False) -> None:
-        """`pid` is one of its app's. With no app, it has no right to signal what it sees."""
+    def __init__(
+        self,
+        folder: str,
+        pid: int | None = None,
+        removes_maps: bool = False,
+        is_foreign: bool = False,
+    ) -> None:
+        """`pid` is one of its app's. An app that `is_foreign` was not started by us."""
         self.folder, self.is_of_app = folder, pid is not None  # the folder is that of its slices
+        self.may_signal = self.is_of_app and not is_foreign
         self.removes_maps = removes_maps  # its app was given flags that make a runtime write one
         # For a runtime that has ended before we learn of it.
         self.app = _Launch(pid) if pid and removes_maps else None
@@ -76,10 +83,11 @@ class Runtime:
         self.is_sampled = False
         self.has_mapped_more = True
         self._checked = self._listed = -_RECHECK_SECONDS
-        self._is_jvm = False
+        self._is_jvm = self._is_ours = False
         self._jvm: Asker | None = None
         self._tails: dict[str, Tail] = {}  # by a recording's folder
-        self._first_sample: int | None = None
+        # Each is told only once, and a later recording has another asker.
+        self._addresses: list[int] = []
         self._leftovers: dict[str, Leftover] = {}  # by path
         self._claimant: Reader | None = None
         self._logs: list[int] = []
@@ -87,7 +95,8 @@ class Runtime:
         self._launch, self._folders = _Launch(pids[0]), _working_folders(pids)
 
     def saw(self, address: int) -> None:
-        self.is_sampled, self._first_sample = True, self._first_sample or address
+        self.is_sampled = True
+        self._addresses += [address] if len(self._addresses) < MOST_ADDRESSES else []
         if self._jvm:
             self._jvm.sampled.append(address)
 
@@ -102,8 +111,9 @@ class Runtime:
             self._tails[reader.folder] = Tail(self.home.map)
             if self._jvm:
                 self._jvm.feeds[reader.folder] = []
+        self._is_ours |= reader.may_signal
         self._check_kind()
-        if reader.is_of_app and self._jvm and not self._jvm.own_folder:
+        if reader.may_signal and self._jvm and not self._jvm.own_folder:
             self._jvm.own_folder = reader.folder
         self.claim_for(reader)
 
@@ -136,8 +146,8 @@ class Runtime:
             self._is_jvm |= b"/libjvm.so" in maps and b"/libj9vm" not in maps
         if self._is_jvm and self.is_sampled and not self._jvm:
             with suppress(OSError):
-                self._jvm = Asker(self.home, self._now)
-                self._jvm.sampled.append(self._first_sample or 0)
+                self._jvm = Asker(self.home, self._now, self._is_ours)
+                self._jvm.sampled += self._addresses or [0]
                 self._jvm.feeds = {folder: [] for folder in self._tails}
 
     def _claim(self) -> None:

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from fleetprof.agent import files
 from fleetprof.agent.processes import procfs
+from fleetprof.agent.roots import status
 
 LONGEST_COMM = 15
 _USUAL_FOLDERS = ("/usr/bin", "/usr/sbin", "/usr/local/bin")
@@ -23,14 +24,14 @@ def as_run(
     given = procfs.arguments(pid)[0].partition(" ")[0]  # a server may have rewritten it
     names = dict.fromkeys([os.path.basename(given), command])
     usual = [one for one in (folder, *_USUAL_FOLDERS) if not f"{one}/".startswith(shunned)]
-    folders, cwd = [root + one for root in roots for one in usual], f"/proc/{pid}/cwd"
     with suppress(OSError):
-        near = os.path.join(os.readlink(cwd), os.path.dirname(given))
+        near = os.path.join(os.readlink(f"/proc/{pid}/cwd"), os.path.dirname(given))
         if not any(f"{one}/".startswith(shunned) for one in (near, os.path.normpath(near))):
-            folders.append(os.path.join(cwd, os.path.dirname(given)))
-    for name, place in ((name, place) for name in names if name for place in folders):
+            usual.append(near)
+    places = [(root, one) for root in roots for one in usual]
+    for name, (root, place) in ((name, place) for name in names if name for place in places):
         with suppress(OSError):
-            if files.has_inode(os.stat(f"{place}/{name}"), inode):
+            if files.has_inode(status(root, f"{place}/{name}"), inode):
                 return f"{folder}/{name}"
     return path
 

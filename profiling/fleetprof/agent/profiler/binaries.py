@@ -4,13 +4,13 @@ Whatever then happens to its path, a file keeps its own names and unwind rules.
 """
 
 import os
-import stat
 import time
 from binascii import crc32
 from collections.abc import Iterator
 from contextlib import suppress
 
 from fleetprof.agent import files
+from fleetprof.agent.roots import open_plain
 from fleetprof.agent.stacks.jit_maps import JitMaps
 from fleetprof.agent.stacks.table import frame_of
 from fleetprof.agent.unwind.eh_frame import EhFrame
@@ -132,9 +132,9 @@ class Binary:
             return False
         self.root = root
         if self._debug_file:
-            for place in (root, ""):
+            for place in self._debug_roots(self._debug_path):
                 with suppress(*UNREADABLE):
-                    again = _open(place + self._debug_path)
+                    again = _File(open_plain(place, self._debug_path))
                     if self._debug_file.resume(again):
                         return True
                     again.close()
@@ -255,9 +255,9 @@ class Binary:
             name = os.path.basename(os.fsdecode(elf.text(link, 0))) if link else None
             places = folder, f"{folder}/.debug", _DEBUG_FILES + folder
             paths += [f"{place}/{name}" for place in places if name]
-        for root, path in ((root, path) for root in (self.root, "") for path in paths):
+        for root, path in ((root, one) for one in paths for root in self._debug_roots(one)):
             with suppress(*UNREADABLE):
-                self._debug_file, self._debug_path = _open(root + path), path
+                self._debug_file, self._debug_path = _File(open_plain(root, path)), path
                 found = Elf(self._debug_file.read)
                 if found.build_id() == wanted and found.section(b".symtab"):
                     return found
@@ -265,6 +265,16 @@ class Binary:
                 self._debug_file.close()
                 self._debug_file = None
         return None
+
+    def _debug_roots(self, path: str) -> list[str]:
+        """The host may have a container's debug files, but is not searched where that says."""
+        is_by_id = path.startswith(f"{_DEBUG_FILES}/.build-id/")
+        return [self.root, ""] if is_by_id or self._is_on_host() else [self.root]
+
+    def _is_on_host(self) -> bool:
+        with suppress(OSError):
+            return bool(self.file and os.path.samestat(os.stat(self.path), self.file.status))
+        return False
 
     def _name(self, site: Site, path: str, address: int, start: int | None) -> None:
         found, module = None, os.path.basename(path).replace(";", ":")
@@ -309,9 +319,9 @@ class Binaries:
         if known and known.file and known.file.is_unchanged():
             return known
         trouble = GONE
-        for place in (*live, *(root + path for root in roots)):
+        for root, place in (*(("", link) for link in live), *((root, path) for root in roots)):
             try:
-                opened = _open(place)
+                opened = _File(open_plain(root, place, file[1]))
             except UNREADABLE as error:
                 is_denied = isinstance(error, PermissionError) and place not in live
                 trouble = DENIED if is_denied else trouble
@@ -319,7 +329,7 @@ class Binaries:
             status = opened.status
             # A new file may get an old one's inode.
             is_newer = at is not None and place not in live and at < status.st_ctime <= time.time()
-            if is_newer or not files.has_inode(status, file[1]):
+            if is_newer:
                 opened.close()
                 continue
             if not (known and known.resume(opened, roots[0])):
@@ -376,10 +386,3 @@ class Binaries:
         if is_heavy or is_crowded:
             self.rules, self.frames = {}, {}
         return is_heavy or is_crowded
-
-
-def _open(path: str) -> _File:
-    # Merely opening a device or a FIFO may do something, or wait.
-    if not stat.S_ISREG(os.stat(path).st_mode):
-        raise ValueError("no plain file")
-    return _File(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY))

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from functools import partial
 
-from fleetprof.agent import files
+from fleetprof.agent import files, roots
 from fleetprof.agent.unwind.elf import UNREADABLE, Elf
 
 _MAPPING = re.compile(
@@ -27,11 +27,11 @@ class MappedFile:
 
     def read(self, path: str) -> None:
         self.is_read, root = True, f"/proc/{self.pid}/root"
-        place = root + path if os.path.isdir(root) else path
+        root = root if os.path.isdir(root) else ""
         with suppress(*UNREADABLE):
-            self.is_same = not self.inode or files.has_inode(os.stat(place), self.inode)
-            if self.is_same and os.path.isfile(place):
-                with open(place, "rb") as file:
+            self.is_same = not self.inode or files.has_inode(roots.status(root, path), self.inode)
+            if self.is_same:
+                with open(roots.open_plain(root, path), "rb") as file:
                     self.elf = Elf(partial(_read, file.fileno()))
                     self.build_id, self.elf.sections = self.elf.build_id(), []
 

@@ -19,7 +19,12 @@ class Pipeline:
     """Both end when the tool does, even if it is killed, and they need no supervisor."""
 
     def __init__(
-        self, runner: Runner, key: OfRecording, pid: int | None, removes_maps: bool
+        self,
+        runner: Runner,
+        key: OfRecording,
+        pid: int | None,
+        removes_maps: bool,
+        is_foreign: bool,
     ) -> None:
         """`pid` is one of the app's, and None for a whole host."""
         self._runner, self._key = runner, key
@@ -33,7 +38,7 @@ class Pipeline:
         errors = runner.output.open(self.log)
         self._reader = runner.start(key, ".stream.sh", {}, {0: raw, 1: outlet, 2: errors})
         self.folder = runner.children.fork(
-            partial(_fold, folder, pid, removes_maps), text, self.log
+            partial(_fold, folder, pid, removes_maps, is_foreign), text, self.log
         )
 
     def families(self) -> set[int]:
@@ -53,9 +58,9 @@ class Pipeline:
         return has_ended and self._reader.code == self.folder.code == 0
 
 
-def _fold(folder: str, pid: int | None, removes_maps: bool) -> None:
+def _fold(folder: str, pid: int | None, removes_maps: bool, is_foreign: bool) -> None:
     from fleetprof.agent.jit.runtime import Reader
     from fleetprof.agent.stacks.streaming import fold_to_slices
 
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # its last slice comes a moment later
-    fold_to_slices(0, Reader(folder, pid, removes_maps))
+    fold_to_slices(0, Reader(folder, pid, removes_maps, is_foreign))

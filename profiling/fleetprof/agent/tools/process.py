@@ -27,6 +27,7 @@ _WRAPPER_END_SECONDS = 3  # after that, it is following something that the app l
 _MOST_MISSES = 3  # edges in a row at which it ends no interval, before it is asked no more
 _NUDGE_SECONDS = 0.5
 _RETIRE_SECONDS = 0.25  # so that ending a process does not hold up a window's opening
+_MOST_RACES = 3
 
 
 class ToolProcess(Recording):
@@ -49,6 +50,8 @@ class ToolProcess(Recording):
         self._is_starting = self._is_watching = self._said_stopped = False
         self._env: dict[str, str] = {}
         self._aim: Aim | None = None
+        self._targets: list[procfs.Process] = []  # of the last try
+        self._joined_before: set[int] = set()
         self.ends_intervals = False  # on demand
         self._misses = 0
         self._compactor = compactor
@@ -159,14 +162,18 @@ class ToolProcess(Recording):
                 pid = self._aim.target.pid
         elif "resume" in self.spec["steps"] and subject.is_deferred and not self.key["window"]:
             self._env["FLEETPROF_PAUSED"] = "1"
+        races = 0
         try:
             while True:
-                self._spawn(pid or self.subject.pid)
+                self._spawn(pid or self.subject.pid, is_again=races > 0)
                 yield from self._await_armed()
                 yield from self._runner.output.flush()
                 words = self._words()
                 if self._pipeline and not self._is_armed and self.has_ended():
                     yield from self._pipeline.finish()
+                if self._has_lost_a_race() and races < _MOST_RACES:
+                    races += 1
+                    continue
                 fallback = next((f for f in fallbacks if re.search(f["when"], words)), None)
                 if self._is_armed or not fallback or not self.has_ended() or self.stopper:
                     break
@@ -195,6 +202,11 @@ class ToolProcess(Recording):
                 words = f"it exited {self._child.code} without a word."
             self._note_unarmed(words)
 
+    def _has_lost_a_race(self) -> bool:
+        """perf gives up if one of its pids has ended by the time that it attaches."""
+        has_failed = self.has_ended() and not (self._is_armed or self.stopper)
+        return has_failed and len({one.is_alive() for one in self._targets}) > 1
+
     def _keep_flowing(self) -> loop.Steps[None]:
         while not (yield from loop.until(lambda: self.stopper or self.has_ended(), _NUDGE_SECONDS)):
             self._control.nudge()
@@ -220,7 +232,7 @@ class ToolProcess(Recording):
             self._said_stopped = bool(re.search(self.spec["stopped"], self._words()))
         return self._said_stopped or self.has_ended()
 
-    def _spawn(self, pid: int | None) -> None:
+    def _spawn(self, pid: int | None, is_again: bool) -> None:
         self._control.close()
         self._runner.scratch.make(self._folder)
         self._said_stopped = False
@@ -229,11 +241,16 @@ class ToolProcess(Recording):
         fds = {1: self._runner.output.open(f"{self._folder}/{output}")} if output else {}
         if "stream" in self.spec["steps"]:
             pid = None if self.subject.id == HOST_UNIT else self.subject.pid or 0
-            self._pipeline = Pipeline(self._runner, self.key, pid, self.spec["removes_maps"])
+            self._pipeline = Pipeline(
+                self._runner, self.key, pid, self.spec["removes_maps"], self.subject.is_attached
+            )
             fds[1] = self._pipeline.inlet
         if self.spec["armed"]["by"] == "control":
             fds.update(self._control.open())
-        living = [process.pid for process in self.subject.tree() if not process.zombie]
+        # Those that a server has forked since the last try are likely to be as brief.
+        known = self._targets if is_again else self.subject.tree()
+        self._targets = [one for one in known if (one.is_alive() if is_again else not one.zombie)]
+        living = [process.pid for process in self._targets]
         self._joined_before = set(self.subject.joined)
         # An app at its gate has yet to start its children, which the tool then inherits.
         is_under_way = self.subject.is_attached or self.subject.has_started

@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 
+from fleetprof.agent.jit.code_cache import UNKNOWN_LAYOUT, CodeCache
 from fleetprof.agent.jit.home import Home
 from fleetprof.agent.jit.map_file import jit_symbols
 from fleetprof.agent.processes import procfs
@@ -28,6 +30,7 @@ _LOADING_SECONDS = 0.005
 class Naming:
     def __init__(self) -> None:
         self._binaries = Binaries()
+        self._jvms: dict[tuple[int, int | None], CodeCache | None] = {}  # by pid and start
 
     def stacks_of(self, pid: int) -> Stacks:
         return Stacks(pid, self._binaries)
@@ -48,7 +51,7 @@ class Naming:
         for pid, (sites, _) in paths:
             for site in (one for one in sites if not one.frame[0]):
                 made.setdefault(pid, set()).add(site.address or 0)
-        symbols = {pid: jit_symbols(Home(pid).map, wanted) for pid, wanted in made.items()}
+        symbols = {pid: self._jit_symbols(pid, wanted) for pid, wanted in made.items()}
         found = []
         for pid, (sites, is_whole) in paths:
             frames = [] if is_whole else [frame_of(INCOMPLETE)]
@@ -62,6 +65,17 @@ class Naming:
             found.append(without_interpreter(frames))
         return found
 
+    def _jit_symbols(self, pid: int, addresses: set[int]) -> dict[int, str]:
+        home = Home(pid)  # it holds open the folder that its map's path goes through
+        if (pid, home.start) not in self._jvms:
+            self._jvms[pid, home.start] = None
+            with suppress(*UNKNOWN_LAYOUT):
+                self._jvms[pid, home.start] = CodeCache(pid)
+        jvm = self._jvms[pid, home.start]
+        blobs = {address: jvm.blob_at(address) for address in addresses} if jvm else {}
+        found = {address: blob.name for address, blob in blobs.items() if blob}
+        return {**jit_symbols(home.map, addresses - found.keys()), **found}
+
     def ask_profiles(self, path: str, frames: "list[Frame]") -> None:
         """For the names of the JIT code among these that no map had."""
         now = time.monotonic() - procfs.clock_lead()
@@ -74,6 +88,12 @@ class Naming:
         everyone = list(in_use)
         mapped = {m.binary for one in everyone for m in one.space.mappings if m.binary}
         self._binaries.jit_maps.close()
+        for pid, start in list(self._jvms):
+            process = procfs.look_up(pid)
+            if not process or process.start != start:
+                jvm = self._jvms.pop((pid, start))
+                if jvm:
+                    jvm.close()
         if self._binaries.tidy(mapped, sum(len(one.space.sites) for one in everyone)):
             for one in everyone:
                 one.read_maps()
