@@ -30,7 +30,7 @@ PERF, OURS = Setup("perf"), Setup("builtin")
         (JAVA, OURS, "{runtime: jvm}"),
         (JAVA, OURS._replace(runtime="jvm"), "let it exit by itself"),
         (JAVA, OURS._replace(is_attached=True), "jcmd PID"),
-        (JAVA, OURS._replace(is_attached=True, jvm_trouble="unsure"), "+StartAttachListener"),
+        (JAVA, OURS._replace(is_attached=True, jvm_trouble="unreadable"), "not laid out"),
         (JAVA, OURS._replace(jvm_trouble="denied"), "sudo: true"),
         (JAVA, OURS._replace(jvm_trouble="old"), "Java 11"),
         (JAVA[1:], OURS._replace(is_attached=True, jvm_trouble="shut"), "`sudo: true`"),
