@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from fleetprof.formats.waits_rows import in_one
 from fleetprof.model.arrays import np
-from fleetprof.model.profiles import Profile
+from fleetprof.model.profiles import Profile, joined_owners
 from fleetprof.model.readings import Note, Reading, Series
 from fleetprof.model.run import Capture
 from fleetprof.model.selection import grouped
@@ -119,4 +119,6 @@ def _profile(parts: list[Profile]) -> Profile:
     columns = {name: column(name) for name in ("stack", "weight", "time", "samples")}
     period = next((one.period for one in parts if one.period), None)
     build_ids = {name: id for one in parts for name, id in one.build_ids.items()}
+    owners, owner = joined_owners(parts)
+    columns |= {"owners": owners, "owner": owner[order] if len(owner) else owner}
     return replace(parts[0], **columns, build_ids=build_ids, period=period)
