@@ -12,11 +12,12 @@ from tests.project import compile_program
 class Worker:
     """tests/programs/worker.c on one host, started by nobody's run."""
 
-    def __init__(self, project, host, name="worker"):
-        self._bed, self._host, self._fifo = project.bed, host, f"/tmp/{name}.fifo"
+    def __init__(self, project, host, name="worker", instance=""):
+        self._bed, self._host, self._fifo = project.bed, host, f"/tmp/{name}{instance}.fifo"
         if not (project.folder / "worker").exists():
             compile_program("worker", project.folder)
-        shutil.copy(project.folder / "worker", self._bed.path(host, f"/tmp/{name}"))
+        if not instance:  # a further one runs the same file
+            shutil.copy(project.folder / "worker", self._bed.path(host, f"/tmp/{name}"))
         self.path = self._bed.path(host, self._fifo)
         os.mkfifo(self.path)
         start = (
@@ -49,6 +50,29 @@ def harness(project):
     folder = project.folder
     with project.bed.inside(), fleetprof.start(folder / "cluster.yml", out=folder / "runs") as run:
         yield run
+
+
+def await_watched(bed, host, pid):
+    """Until a run has taken up a process: the recorder of waits then holds its files open."""
+
+    def is_watched():
+        recorders = (one.pid for one in bed.processes(host) if one.name == "fleetprof-waits")
+        links = (fd for one in recorders for fd in bed.path(host, f"/proc/{one}/fd").iterdir())
+        with contextlib.suppress(OSError):
+            return any(os.readlink(link).startswith(f"/proc/{pid}/") for link in links)
+
+    wait_for(is_watched, 30)
+
+
+def await_work(bed, host, pids, seconds):
+    """Until each has used so much more CPU time."""
+
+    def used(pid):
+        fields = bed.path(host, f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
+        return (int(fields[11]) + int(fields[12])) / 100
+
+    goals = {pid: used(pid) + seconds for pid in pids}
+    wait_for(lambda: all(used(pid) >= goal for pid, goal in goals.items()), 60)
 
 
 def collector(summary, host, app, name):

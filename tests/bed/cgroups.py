@@ -10,7 +10,7 @@ from tests.bed.processes import wait_for
 
 MOUNTS = Path("/sys/fs/cgroup")
 UNIFIED = "unified"  # the v2 tree beside v1's, which has the pressure files
-_NEEDED = {"cpu", "cpuacct", "cpuset", "memory", "blkio", "freezer", UNIFIED}
+_NEEDED = {"cpu", "cpuacct", "cpuset", "memory", "blkio", "devices", "freezer", UNIFIED}
 
 
 @dataclass(frozen=True)
