@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from fleetprof.errors import PartialError, UsageError
+from fleetprof.model.profile_choice import overlap
 from fleetprof.model.readings import Note, Reading, Scalar, Series
 from fleetprof.model.run import Capture, Window
-from fleetprof.model.selection import overlap
 from fleetprof.report import publish as publishing
 from fleetprof.report.page import write_report
 from fleetprof.report.page.counters import scopes

@@ -14,7 +14,8 @@ from fleetprof.analysis.rules import find
 from fleetprof.errors import UsageError
 from fleetprof.exports import export, select
 from fleetprof.model.run import AppMetric, Window
-from fleetprof.model.selection import Selection, counted_windows, windows_matching
+from fleetprof.model.selection import Selection, counted_windows
+from fleetprof.model.window_names import windows_matching
 from fleetprof.report.summary import summarise
 from fleetprof.store.tables import write_tables
 from tests.queries import caveats_in, run_query

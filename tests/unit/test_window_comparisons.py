@@ -12,7 +12,7 @@ from fleetprof.analysis.compare.gate import gate
 from fleetprof.analysis.compare.samples import deciding_values
 from fleetprof.exports.choice import select
 from fleetprof.model.run import Recorded
-from fleetprof.model.selection import COUNTING_LABELS
+from fleetprof.model.window_names import COUNTING_LABELS
 from fleetprof.report.comparison.junit import junit
 from fleetprof.report.comparison.markdown import markdown
 from fleetprof.report.comparison.result import Result

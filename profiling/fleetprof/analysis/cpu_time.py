@@ -9,21 +9,11 @@ from typing import NamedTuple
 from fleetprof.analysis.sight import WHOLE, Sight, outermost_in_sight
 from fleetprof.model.accounts import lacks_python
 from fleetprof.model.arrays import FloatArray, IntArray, np
+from fleetprof.model.profile_choice import cpu_profiles, preferred, profiles_in, without_repeats
 from fleetprof.model.profiles import Profile, StackTable
 from fleetprof.model.readings import Quality
 from fleetprof.model.run import Execution, StoredRun, Window
-from fleetprof.model.selection import (
-    Selection,
-    captures_of,
-    cpu_profiles,
-    grouped,
-    has_restart,
-    mark,
-    preferred,
-    profiles_in,
-    unmended,
-    without_repeats,
-)
+from fleetprof.model.selection import Selection, captures_of, grouped, has_restart, mark, unmended
 from fleetprof.model.spinning import spins
 
 

@@ -7,7 +7,8 @@ from fleetprof.analysis.numerals import numbers_of
 from fleetprof.analysis.stats import mean_interval
 from fleetprof.model.figures import RoundValues, round_values
 from fleetprof.model.run import StoredRun
-from fleetprof.model.selection import Selection, grouped, over_rounds, variant_labels
+from fleetprof.model.selection import Selection, grouped, over_rounds
+from fleetprof.model.window_names import variant_labels
 
 FEWEST_FOR_INTERVAL = 3  # rounds, as for a verdict
 

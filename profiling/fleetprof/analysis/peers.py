@@ -10,7 +10,8 @@ from fleetprof.analysis.cpu_time import CpuTime, cpu_time
 from fleetprof.analysis.sight import WHOLE, Sight, common_sight
 from fleetprof.model.figures import usable
 from fleetprof.model.run import AppRecord, Execution, StoredRun, Window
-from fleetprof.model.selection import Selection, grouped, mark, repeated_name
+from fleetprof.model.selection import Selection, grouped, mark
+from fleetprof.model.window_names import repeated_name
 
 CROWD = 32  # among more members than this, one median of them all serves for each
 

@@ -13,9 +13,9 @@ from fleetprof.analysis.sums import Sums
 from fleetprof.model.arrays import FloatArray, IntArray, np
 from fleetprof.model.context import Cgroup
 from fleetprof.model.processes import CountedProcess
+from fleetprof.model.profile_choice import cpu_profiles
 from fleetprof.model.profiles import Owner, Profile
 from fleetprof.model.run import Capture, Execution, StoredRun
-from fleetprof.model.selection import cpu_profiles
 from fleetprof.model.wall_profiles import context_of, wall_times
 from fleetprof.model.wall_time import Activity, WallTime
 

@@ -5,13 +5,9 @@ from typing import NamedTuple
 
 from fleetprof.model.figures import usable
 from fleetprof.model.run import Recorded, StoredRun, Window
-from fleetprof.model.selection import (
-    counted_windows,
-    grouped,
-    over_rounds,
-    repeated_name,
-)
+from fleetprof.model.selection import counted_windows, grouped, over_rounds
 from fleetprof.model.units import converted
+from fleetprof.model.window_names import repeated_name
 
 
 class Repeated(NamedTuple):

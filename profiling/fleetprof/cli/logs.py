@@ -76,7 +76,7 @@ def _chosen(run: "StoredRun", round: str | None, flags: dict[str, str | None]) -
 
 
 def _rounds(run: "StoredRun", wanted: str) -> set[str]:
-    from fleetprof.model.selection import windows_matching
+    from fleetprof.model.window_names import windows_matching
 
     # A round that failed in its setup measured nothing, and so has no window.
     ids = dict.fromkeys(one.round for one in (*run.executions, *run.auxiliary) if one.round)

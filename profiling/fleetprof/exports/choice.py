@@ -6,14 +6,8 @@ from typing import Final
 
 from fleetprof.errors import UsageError
 from fleetprof.model.run import StoredRun, Window
-from fleetprof.model.selection import (
-    Selection,
-    axes_of,
-    captures_of,
-    repeated_name,
-    variant_labels,
-    windows_matching,
-)
+from fleetprof.model.selection import Selection, captures_of
+from fleetprof.model.window_names import axes_of, repeated_name, variant_labels, windows_matching
 
 KINDS: Final = ("cpu", "waits", "wall")
 _MOST_LISTED = 12

@@ -7,19 +7,10 @@ from typing import NamedTuple
 
 from fleetprof.errors import UsageError
 from fleetprof.model.arrays import FloatArray, IntArray, np
+from fleetprof.model.profile_choice import Found, preferred, profiles_in, without_repeats
 from fleetprof.model.profiles import Profile, StackTable
 from fleetprof.model.run import Execution, Window
-from fleetprof.model.selection import (
-    Found,
-    Selection,
-    captures_of,
-    grouped,
-    mark,
-    preferred,
-    profiles_in,
-    unmended,
-    without_repeats,
-)
+from fleetprof.model.selection import Selection, captures_of, grouped, mark, unmended
 from fleetprof.model.wall_profiles import time_profiles, wall_times
 from fleetprof.model.wording import listed
 from fleetprof.text import by_outcome

@@ -1,15 +1,12 @@
 """Which hosts, rounds and windows count. Every view of a run asks here, so that all agree."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from functools import cached_property
 from statistics import fmean, geometric_mean
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, TypeVar
 
-from fleetprof.model.profiles import ALWAYS, Profile, Span
 from fleetprof.model.run import Capture, Execution, StoredRun, Window
 
 _Item = TypeVar("_Item")
@@ -29,11 +26,6 @@ _OF_THE_RUN = (
     "_unmeasured",
     "_finished",
     "_whole_hosts",
-)
-# Windows that differ only in these labels are repeats of one another. `n` is as often a size.
-COUNTING_LABELS = (
-    *("attempt", "i", "iter", "iteration", "rep", "repeat", "repetition", "replicate"),
-    *("round", "run", "seed", "trial", "try"),
 )
 
 
@@ -150,69 +142,6 @@ def over_rounds(values: Sequence[float]) -> float:
     if min(values) == max(values):
         return values[0]
     return geometric_mean(values) if min(values) > 0 else sum(values) / len(values)
-
-
-def is_counting(label: str) -> bool:
-    return label.lower() in COUNTING_LABELS
-
-
-def repeated_name(window: Window, without: Collection[str | None] = ()) -> str:
-    """The name that a window shares with its repeats, which is what `compare` prints."""
-    labels = window.all_labels.items()
-    kept = (f"{k}={v}" for k, v in labels if k not in without and not is_counting(k))
-    return ",".join([window.name, *kept])
-
-
-def shared_variant(window: Window, without: str | None) -> str:
-    """A round's variant, but for one variable."""
-    return ",".join(f"{k}={v}" for k, v in axes_of(window.variant).items() if k != without)
-
-
-def variant_labels(run: StoredRun) -> dict[str, dict[str, str]]:
-    """The swept values of each variant that was planned, even if the run ended before it."""
-    planned = {name: axes_of(name) for name in run.planned_variants}
-    # A name is ambiguous where a value holds both a comma and a `=`, and a round's labels are not.
-    return planned | {
-        one.variant: {k: v for k, v in one.labels.items() if f",{k}={v}," in f",{one.variant},"}
-        for one in run.windows
-        if one.variant
-    }
-
-
-def axes_of(variant: str | None) -> dict[str, str]:
-    """`threads=4,size=big` as a mapping. A value may hold a comma."""
-    pairs = re.split(r",(?=[^,]*=)", variant) if variant else ()
-    return {key: value for key, _, value in (pair.partition("=") for pair in pairs)}
-
-
-def windows_matching(
-    windows: Iterable[Window], pattern: str, by: str | None = None
-) -> list[Window]:
-    """By id, by a name as `compare` prints it, by variant, or by a glob of any of these.
-
-    `compare` leaves the label that it compares `by` out of the names that it prints.
-    """
-
-    def names(window: Window) -> list[str]:
-        if window.is_round:
-            return [window.id, window.variant or window.id, shared_variant(window, by) or window.id]
-        printed = {repeated_name(window), repeated_name(window, [by])}
-        return [window.id, window.name, *printed, *(f"window {name}" for name in printed)]
-
-    return matching(list(windows), pattern, names)
-
-
-def matching(
-    items: Sequence[_Item], pattern: str, names: Callable[[_Item], Iterable[str]]
-) -> list[_Item]:
-    def plain(text: str) -> str:
-        return re.sub(r"\s*([,=])\s*", r"\1", text.strip())
-
-    wanted = plain(pattern)
-    # An exact name comes first, since it may hold a `[` or a `*` of its own.
-    return [one for one in items if wanted in map(plain, names(one))] or [
-        one for one in items if any(fnmatchcase(plain(n), wanted) for n in names(one))
-    ]
 
 
 @dataclass(frozen=True)
@@ -332,73 +261,3 @@ class Selection:
         """Of those `shown`."""
         of_apps, variants = (one for one in self.shown if one.app), self.run.variants
         return grouped(of_apps, lambda one: (one.app or "", variants.get(one.round)))
-
-
-def overlap(
-    window: Window, round: str | None, recorded_for: str | None, timed: bool
-) -> Literal["whole", "cut"] | None:
-    """How a recording lies in a window: wholly, where its times say so, or not at all.
-
-    It was made in a `round`, and some collectors make one for each window (`recorded_for`).
-    """
-    if window.id in (round, recorded_for) or (recorded_for or "").startswith(f"{window.id}/"):
-        return "whole"
-    elsewhere = recorded_for is not None or (window.is_round and round is not None)
-    return "cut" if timed and not elsewhere else None
-
-
-def span_in(
-    window: Window | None, execution: Execution, capture: Capture, timed: bool = True
-) -> Span | None:
-    """The stretch of a capture that lies in a window; None if none does."""
-    if window is None:
-        return ALWAYS
-    how = overlap(window, execution.round, capture.window, timed)
-    return window.span(execution.host) if how == "cut" else ALWAYS if how else None
-
-
-class Found(NamedTuple):
-    execution: Execution
-    capture: Capture
-    profile: Profile
-
-
-def profiles_in(executions: Iterable[Execution], window: Window | None = None) -> Iterator[Found]:
-    """Every profile that has a part in the window, cut to that part. Repeats come last."""
-    for execution in executions:
-        for capture in sorted(execution.captures, key=lambda one: one.reading.is_repeat):
-            for profile in capture.reading.profiles:
-                span = span_in(window, execution, capture, timed=len(profile.time) > 0)
-                if span and len(profile.weight):
-                    yield Found(execution, capture, profile.within(span))
-
-
-def preferred(found: list[Found]) -> list[Found]:
-    """Of one execution's profiles, those of one collector and event: all saw the same seconds.
-
-    CPU time comes first and waiting last; then one that is no repeat, and is sound; then the first.
-    """
-
-    def rank(one: Found) -> tuple[bool, ...]:
-        is_off_cpu, reading = one.profile.kind in ("waits", "wall"), one.capture.reading
-        return not one.profile.is_cpu_time, is_off_cpu, reading.is_repeat, reading.status != "ok"
-
-    def source(one: Found) -> tuple[str, str, str]:
-        return one.capture.collector, one.profile.kind, one.profile.event
-
-    best = source(min(found, key=rank)) if found else None
-    return [one for one in found if source(one) == best]
-
-
-def cpu_profiles(execution: Execution, window: Window | None = None) -> list[Profile]:
-    found = preferred(list(profiles_in([execution], window)))
-    return [one.profile for one in found if one.profile.is_cpu_time]
-
-
-def without_repeats(
-    executions: Iterable[Execution], has_profile: Callable[[Execution], object] = cpu_profiles
-) -> list[Execution]:
-    """The profiled ones to add up so that no second counts twice: a host's apps, or the host."""
-    profiled = list(filter(has_profile, executions))
-    with_apps = {one.host for one in profiled if one.app is not None}
-    return [one for one in profiled if one.app is not None or one.host not in with_apps]

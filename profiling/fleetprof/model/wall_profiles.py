@@ -7,9 +7,10 @@ from typing import Literal
 
 from fleetprof.model.arrays import FloatArray, IntArray, np
 from fleetprof.model.context import Context
+from fleetprof.model.profile_choice import cpu_profiles, span_in
 from fleetprof.model.profiles import Frame, Owner, Profile, StackTable, joined_owners, numbered
 from fleetprof.model.run import Execution, Window
-from fleetprof.model.selection import captures_of, cpu_profiles, span_in
+from fleetprof.model.selection import captures_of
 from fleetprof.model.wall_time import RUNNING, Activity, WallTime
 
 # A CPU profile with less than this share of a thread's running time has missed some of its work

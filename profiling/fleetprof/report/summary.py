@@ -31,8 +31,8 @@ from fleetprof.model.selection import (
     grouped,
     mark,
     over_rounds,
-    variant_labels,
 )
+from fleetprof.model.window_names import variant_labels
 from fleetprof.protocol.causes import WORST_FIRST
 from fleetprof.report.failures import failures
 from fleetprof.report.look import pictures, process_list

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from fleetprof.errors import FleetprofError
-from fleetprof.model.selection import axes_of
+from fleetprof.model.window_names import axes_of
 from fleetprof.store.manifest import Manifest, read_header, read_manifest
 
 

@@ -16,17 +16,12 @@ from numpy.typing import DTypeLike
 from fleetprof.formats.folded import folded
 from fleetprof.model.arrays import FloatArray, IntArray, np, run_starts
 from fleetprof.model.figures import round_values
+from fleetprof.model.profile_choice import profiles_in
 from fleetprof.model.profiles import Owner, Profile, StackTable, numbered
 from fleetprof.model.readings import Event, Labels, Scalar, Series
 from fleetprof.model.run import Capture, Execution, Stages, StoredRun, Window
-from fleetprof.model.selection import (
-    Selection,
-    captures_of,
-    counted_windows,
-    over_rounds,
-    profiles_in,
-    variant_labels,
-)
+from fleetprof.model.selection import Selection, captures_of, counted_windows, over_rounds
+from fleetprof.model.window_names import variant_labels
 from fleetprof.store.totals import first_start, totals
 
 Row = dict[str, Any]

@@ -8,10 +8,10 @@ import numpy as np
 
 from fleetprof.formats.counters import DERIVED, derive
 from fleetprof.model.arrays import FloatArray
+from fleetprof.model.profile_choice import span_in
 from fleetprof.model.profiles import ALWAYS, Span
 from fleetprof.model.readings import Quality, Reading, Scalar, Series, worst
 from fleetprof.model.run import Capture, Execution, Window
-from fleetprof.model.selection import span_in
 
 Interval = tuple[float | None, float, float]  # its value, its length, and how much is in a span
 _LONG = 50  # rows, beyond which NumPy is faster than a loop

@@ -6,10 +6,10 @@ from pathlib import Path
 from fleetprof.formats.stack_frames import is_stripped
 from fleetprof.formats.stack_quality import share
 from fleetprof.model.arrays import np
+from fleetprof.model.profile_choice import preferred, profiles_in
 from fleetprof.model.profiles import Frame
 from fleetprof.model.readings import Note
 from fleetprof.model.run import StoredRun
-from fleetprof.model.selection import preferred, profiles_in
 
 NOTED, TOLD = 0.05, 0.2  # shares of a profile; from the second on, the terminal has the note too
 _FEWEST_SAMPLES, _MOST_BINARIES = 20, 3

@@ -11,7 +11,7 @@ function fromColumns({ count, same, varying }) {
 
 for (const part of [DATA.profile, DATA.profile?.lines, DATA.account].filter(Boolean)) {
   part.sources = fromColumns(part.sources);
-  // How a source lies in each window: "whole", "cut", or not at all. model/selection.py decides.
+  // How a source lies in each window: "whole", "cut", or not at all. model/profile_choice.py decides.
   const overlaps = part.overlaps?.map((pairs) => new Map(pairs));
   for (const source of overlaps ? part.sources : []) source.overlap = overlaps[source.placing];
 }

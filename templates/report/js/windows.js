@@ -19,7 +19,7 @@ function matchesGlob(text, glob) {
 
 const matched = new Map();
 
-/** The ids of the windows that match, as in model/selection.py, and that count. */
+/** The ids of the windows that match, as in model/window_names.py, and that count. */
 function windowsOf(choice) {
   if (!choice || WINDOWS.has(choice)) return [choice];
   if (!matched.has(choice)) {

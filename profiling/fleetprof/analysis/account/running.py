@@ -8,8 +8,8 @@ from fleetprof.analysis.account.entries import Account
 from fleetprof.analysis.account.frames import is_below, is_nameless, own_frames
 from fleetprof.analysis.cpu_time import CpuTime
 from fleetprof.model.arrays import np
+from fleetprof.model.profile_choice import cpu_profiles, profiles_in
 from fleetprof.model.profiles import ALWAYS, Profile
-from fleetprof.model.selection import cpu_profiles, profiles_in
 
 _GC_THREAD = re.compile(
     r"GC Thread|G Conc|G Main Marker|G Refine|Z(?:Worker|Driver)\w*|Shenandoah.*"

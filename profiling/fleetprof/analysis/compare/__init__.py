@@ -36,17 +36,16 @@ from fleetprof.analysis.findings import for_json
 from fleetprof.analysis.offered import OfferedLoad, demands, offered_load
 from fleetprof.analysis.wording import listed
 from fleetprof.model.accounts import settle_accounts
+from fleetprof.model.profile_choice import profiles_in
 from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import (
     Selection,
     grouped,
     hosts_left_out,
     measured_rounds,
-    profiles_in,
     spoiled_rounds,
-    variant_labels,
-    windows_matching,
 )
+from fleetprof.model.window_names import variant_labels, windows_matching
 from fleetprof.store.gaps import caveats, restart_caveats
 from fleetprof.symbols.namesakes import qualify
 from fleetprof.text import count, fold_hosts

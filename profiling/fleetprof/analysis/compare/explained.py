@@ -15,8 +15,9 @@ from fleetprof.analysis.compare.sides import Side
 from fleetprof.analysis.compare.sights import sights_of
 from fleetprof.analysis.cpu_time import CpuTime, cpu_time
 from fleetprof.analysis.sight import WHOLE
+from fleetprof.model.profile_choice import without_repeats
 from fleetprof.model.run import Window
-from fleetprof.model.selection import grouped, recorded_whole, without_repeats
+from fleetprof.model.selection import grouped, recorded_whole
 from fleetprof.text import count
 
 # With fewer on both sides, even a function that has half of them is only known to within 50%.

@@ -14,8 +14,9 @@ from fleetprof.analysis.differences import build_ids, fact_differences
 from fleetprof.analysis.sight import WHOLE, common_sight
 from fleetprof.analysis.wording import amount, listed
 from fleetprof.function_names import short_names
+from fleetprof.model.profile_choice import profiles_in
 from fleetprof.model.run import StoredRun
-from fleetprof.model.selection import captures_of, grouped, profiles_in
+from fleetprof.model.selection import captures_of, grouped
 from fleetprof.text import by_outcome, count, fold_hosts
 
 _LONGEST_FUNCTION = 60

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from fleetprof.analysis.compare.changes import FEWEST_ROUNDS
 from fleetprof.analysis.compare.sides import Side
 from fleetprof.model.run import Window
-from fleetprof.model.selection import grouped, is_counting, repeated_name
+from fleetprof.model.selection import grouped
+from fleetprof.model.window_names import is_counting, repeated_name
 
 
 def splitting_labels(side: Side) -> dict[str, str]:

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from fleetprof.analysis.compare.explained import iterations_of
 from fleetprof.analysis.compare.sides import Side
+from fleetprof.model.profile_choice import cpu_profiles
 from fleetprof.model.run import Execution, Window
-from fleetprof.model.selection import cpu_profiles, grouped, recorded_whole
+from fleetprof.model.selection import grouped, recorded_whole
 from fleetprof.text import count
 
 

@@ -10,6 +10,7 @@ from fleetprof.analysis.sight import WHOLE, Sight
 from fleetprof.analysis.windows import recorded_in
 from fleetprof.formats.counters import DERIVED
 from fleetprof.model.figures import usable
+from fleetprof.model.profile_choice import profiles_in, without_repeats
 from fleetprof.model.readings import Quality, Scalar
 from fleetprof.model.run import AppRecord, Execution, StoredRun, Window
 from fleetprof.model.selection import (
@@ -22,10 +23,8 @@ from fleetprof.model.selection import (
     has_restart,
     hosts_left_out,
     over_rounds,
-    profiles_in,
     spoiled_rounds,
     unmended,
-    without_repeats,
 )
 from fleetprof.store.totals import is_ratio, totals
 

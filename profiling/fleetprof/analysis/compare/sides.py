@@ -8,15 +8,8 @@ from fleetprof.analysis.offered import Demand
 from fleetprof.analysis.wording import listed
 from fleetprof.errors import UsageError
 from fleetprof.model.run import Execution, StoredRun, Window
-from fleetprof.model.selection import (
-    Selection,
-    axes_of,
-    grouped,
-    measured_rounds,
-    repeated_name,
-    shared_variant,
-    windows_matching,
-)
+from fleetprof.model.selection import Selection, grouped, measured_rounds
+from fleetprof.model.window_names import axes_of, repeated_name, shared_variant, windows_matching
 
 
 class Side(NamedTuple):

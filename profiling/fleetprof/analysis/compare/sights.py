@@ -7,7 +7,8 @@ from fleetprof.analysis.compare.samples import HostKey, Sights, place_of
 from fleetprof.analysis.compare.sides import Side
 from fleetprof.analysis.sight import WHOLE, Sight, Source, source_of
 from fleetprof.analysis.wording import listed
-from fleetprof.model.selection import grouped, without_repeats
+from fleetprof.model.profile_choice import without_repeats
+from fleetprof.model.selection import grouped
 
 _Places = dict[HostKey, set[Source]]
 

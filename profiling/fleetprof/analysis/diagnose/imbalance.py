@@ -16,9 +16,10 @@ from fleetprof.analysis.diagnose.usual import Usual
 from fleetprof.analysis.findings import Finding, first_lines
 from fleetprof.analysis.wording import amount, seconds
 from fleetprof.model.arrays import FloatArray, IntArray, np, run_starts
+from fleetprof.model.profile_choice import cpu_profiles
 from fleetprof.model.profiles import Span, numbered
 from fleetprof.model.run import Execution, StoredRun
-from fleetprof.model.selection import Selection, cpu_profiles, grouped
+from fleetprof.model.selection import Selection, grouped
 from fleetprof.model.spinning import spins
 from fleetprof.model.wall_profiles import context_of, wall_times
 from fleetprof.text import count

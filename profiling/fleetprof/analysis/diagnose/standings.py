@@ -9,9 +9,10 @@ from fleetprof.analysis.account.entries import Account, Entry, account_of
 from fleetprof.analysis.diagnose.explain import Explanation, limit_of
 from fleetprof.analysis.diagnose.pace import Pace
 from fleetprof.model.arrays import np
+from fleetprof.model.profile_choice import cpu_profiles, profiles_in
 from fleetprof.model.profiles import Span
 from fleetprof.model.run import Execution
-from fleetprof.model.selection import cpu_profiles, grouped, profiles_in
+from fleetprof.model.selection import grouped
 from fleetprof.model.wall_profiles import wall_times
 
 

@@ -10,9 +10,10 @@ from fleetprof.analysis.cpu_time import cpu_time
 from fleetprof.analysis.findings import Finding, Severity, first_lines
 from fleetprof.analysis.peers import sound
 from fleetprof.analysis.wording import listed, seconds
+from fleetprof.model.profile_choice import cpu_profiles
 from fleetprof.model.readings import Note, Reading
 from fleetprof.model.run import Capture, Execution, StoredRun
-from fleetprof.model.selection import Selection, captures_of, cpu_profiles, grouped
+from fleetprof.model.selection import Selection, captures_of, grouped
 from fleetprof.model.wall_profiles import wall_times
 from fleetprof.text import by_outcome, count, fold_hosts
 

@@ -47,7 +47,8 @@ def read_figures(folder: Path) -> Figures:
 def _figures_of(run: "StoredRun") -> Figures:
     from fleetprof.analysis.compare.samples import deciding_values
     from fleetprof.analysis.padding import paddings
-    from fleetprof.model.selection import grouped, hosts_left_out, over_rounds, repeated_name
+    from fleetprof.model.selection import grouped, hosts_left_out, over_rounds
+    from fleetprof.model.window_names import repeated_name
 
     # A sum over the hosts that are left would pass for a slowdown.
     without, manifest = hosts_left_out(run), read_manifest(run.folder)

@@ -11,7 +11,7 @@ from fleetprof.analysis.history import Figure, Step, Track, tracks_of
 from fleetprof.analysis.steps import FEWEST, RECENT, apart_at_end
 from fleetprof.analysis.wording import amount, listed, percent_change
 from fleetprof.errors import FleetprofError, UsageError
-from fleetprof.model.selection import matching
+from fleetprof.model.window_names import matching
 from fleetprof.report.history.figures import read_figures
 from fleetprof.store.manifest import read_manifest
 from fleetprof.store.runs import has_tag, some_runs_in

@@ -5,7 +5,8 @@ from itertools import pairwise
 from typing import Any
 
 from fleetprof.model.run import StoredRun
-from fleetprof.model.selection import Selection, counted_windows, repeated_name
+from fleetprof.model.selection import Selection, counted_windows
+from fleetprof.model.window_names import repeated_name
 from fleetprof.report.page.marks import has_failed, window_label
 
 # How far the axis may reach beyond the data to show phases. `collect` may come a day later.

@@ -7,9 +7,10 @@ from dataclasses import replace
 from fleetprof.analysis.compare import Comparison
 from fleetprof.analysis.compare.explained import iterations_of
 from fleetprof.analysis.compare.sides import Side
+from fleetprof.model.profile_choice import overlap
 from fleetprof.model.profiles import Profile
 from fleetprof.model.run import Window
-from fleetprof.model.selection import grouped, overlap, recorded_whole
+from fleetprof.model.selection import grouped, recorded_whole
 from fleetprof.report.page.sources import Origin, Source, sources_of
 
 MOST_NAMES = 200

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from fleetprof.analysis.account.entries import WORKING, roles_of_rows
 from fleetprof.model.arrays import FloatArray, IntArray, np, run_starts
+from fleetprof.model.profile_choice import cpu_profiles
 from fleetprof.model.profiles import Profile
 from fleetprof.model.run import Capture, Execution, StoredRun
-from fleetprof.model.selection import captures_of, cpu_profiles
+from fleetprof.model.selection import captures_of
 from fleetprof.model.wall_cuts import cut_at
 from fleetprof.model.wall_profiles import as_profile, wall_profile
 from fleetprof.model.wall_time import WallTime

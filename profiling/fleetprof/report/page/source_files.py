@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from fleetprof import secrecy
 from fleetprof.errors import UsageError
+from fleetprof.model.profile_choice import profiles_in
 from fleetprof.model.profiles import JIT_MAP, Frame, StackTable
 from fleetprof.model.run import StoredRun
-from fleetprof.model.selection import profiles_in
 from fleetprof.report.page.packing import pack
 from fleetprof.run.experiment.signs import spans_in_file
 from fleetprof.store.masks import Mask

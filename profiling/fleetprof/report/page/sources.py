@@ -7,16 +7,10 @@ from typing import Any, Literal, NamedTuple
 
 from fleetprof.analysis.compare import Comparison
 from fleetprof.analysis.compare.sides import Side
+from fleetprof.model.profile_choice import overlap, profiles_in
 from fleetprof.model.profiles import Profile
 from fleetprof.model.run import Capture, Execution, StoredRun, Window
-from fleetprof.model.selection import (
-    Selection,
-    grouped,
-    has_restart,
-    measured_rounds,
-    overlap,
-    profiles_in,
-)
+from fleetprof.model.selection import Selection, grouped, has_restart, measured_rounds
 from fleetprof.report.page.marks import mark_of
 from fleetprof.report.page.slices import Slices
 

@@ -7,14 +7,9 @@ from fleetprof.analysis.compare import NO_VERDICT, Comparison
 from fleetprof.analysis.compare.gate import Gate
 from fleetprof.analysis.findings import Finding
 from fleetprof.analysis.pools import Pool
+from fleetprof.model.profile_choice import profiles_in
 from fleetprof.model.run import StoredRun
-from fleetprof.model.selection import (
-    captures_of,
-    elapsed,
-    measured_rounds,
-    profiles_in,
-    spoiled_rounds,
-)
+from fleetprof.model.selection import captures_of, elapsed, measured_rounds, spoiled_rounds
 from fleetprof.report.page.links import FAILURES
 from fleetprof.report.page.numbers import amount
 from fleetprof.text import fold_hosts
