@@ -1,11 +1,14 @@
 """Imports run one way, and the lock file follows pyproject.toml."""
 
 import ast
+import functools
 import graphlib
 import importlib.util
+import re
 import subprocess
 import sys
 import tomllib
+from collections import defaultdict
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -30,15 +33,17 @@ def running(node: ast.AST):
         yield from running(child)
 
 
-def imports(file: Path, walk=ast.walk):
+@functools.cache
+def imports(file: Path, walk=ast.walk) -> list[str]:
     """The dotted names that a file imports, inside functions too."""
-    package = ".".join(file.parent.relative_to(SOURCE).parts)
+    package, names = ".".join(file.parent.relative_to(SOURCE).parts), []
     for node in walk(ast.parse(file.read_text())):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            names += (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-            yield from (f"{module}.{alias.name}" for alias in node.names)
+            names += (f"{module}.{alias.name}" for alias in node.names)
+    return names
 
 
 def test_imports_run_one_way():
@@ -80,6 +85,39 @@ def test_no_modules_import_each_other_in_a_circle():
         for names in [imports(file, running)]
     }
     assert circles(graph) == []
+
+
+def part_of(name: str, package: str) -> str | None:
+    """The file or folder, directly in the package, that holds a dotted name."""
+    return name.split(".")[package.count(".") + 1] if name.startswith(f"{package}.") else None
+
+
+def parts_imported(package: str) -> dict[str, set[str]]:
+    """Each of a package's files and folders, with the others that it imports."""
+    folder, graph = SOURCE / package.replace(".", "/"), defaultdict(set)
+    for file in folder.rglob("*.py"):
+        part = file.relative_to(folder).parts[0].removesuffix(".py")
+        # Files side by side may name each other's types, but folders may not.
+        names = imports(file, running if file.parent == folder else ast.walk)
+        graph[part] |= {part_of(name, package) for name in names} - {part, None}
+    return graph
+
+
+def test_no_folders_import_each_other_in_a_circle():
+    folders = {file.parent.parent for file in (SOURCE / "fleetprof").glob("*/*/**/__init__.py")}
+    packages = {".".join(folder.relative_to(SOURCE).parts) for folder in folders}
+    assert {"fleetprof.agent", "fleetprof.analysis", "fleetprof.run"} <= packages
+    assert [circle for package in packages for circle in circles(parts_imported(package))] == []
+
+
+def test_the_agents_folders_import_in_the_order_of_their_table():
+    table = (CHECKOUT / "docs/architecture.md").read_text().partition("The folders of `agent/`")[2]
+    order = re.findall(r"(?m)^\| `(\w+)/` \|", table)
+    folders = {file.parent.name for file in (SOURCE / "fleetprof/agent").glob("*/__init__.py")}
+    assert set(order) == folders
+    imported = parts_imported("fleetprof.agent")
+    later = {name: imported[name] & set(order[at:]) for at, name in enumerate(order)}
+    assert {name: others for name, others in later.items() if others} == {}
 
 
 def test_the_agent_needs_only_the_standard_library():
