@@ -42,14 +42,14 @@ def short_names(names: Sequence[str], width: int = WIDTH) -> list[str]:
     return [shorts[name] for name in names]
 
 
-def shorten_in(text: str, width: int = WIDTH) -> str:
+def shorten_in(text: str) -> str:
     """A sentence, without the long arguments of the functions that it names."""
-    return _folded(text, long_arguments(text, width))
+    return _folded(text, long_arguments(text))
 
 
-def long_arguments(text: str, width: int = WIDTH) -> list[Span]:
+def long_arguments(text: str) -> list[Span]:
     """Where a sentence or a name has arguments that are better left out."""
-    if len(text) <= width:
+    if len(text) <= WIDTH:
         return []
     return [(start, end) for start, end in _arguments(text) if end - start > LONG_ARGUMENTS]
 

@@ -86,9 +86,9 @@ def account_of(
     return Account(dict(seconds), length, recorded, window, span) if length > 0 else None
 
 
-def mean_account(executions: Sequence[Execution], window: Window | None = None) -> Account | None:
+def mean_account(executions: Sequence[Execution]) -> Account | None:
     """Of one of these: a round's, a host's or a task's."""
-    account = account_of(executions, window)
+    account = account_of(executions)
     count = len(account.executions) if account else 0
     return account.scaled(1 / count) if account and count > 1 else account
 
