@@ -205,7 +205,7 @@ class Unannotated(ast.NodeTransformer):
         return None if node.module == "__future__" else node
 
     def visit_AnnAssign(self, node):
-        return ast.copy_location(ast.Assign([node.target], node.value), node)
+        return node.value and ast.copy_location(ast.Assign([node.target], node.value), node)
 
     def generic_visit(self, node):
         for field in {"annotation", "returns"} & set(node._fields):

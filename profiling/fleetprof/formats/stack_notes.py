@@ -5,7 +5,7 @@ from typing import Any
 
 from fleetprof.agent.stacks.frames import CUT, LONGEST_NAME
 from fleetprof.agent.stacks.slices import SECONDS
-from fleetprof.agent.unwind.walk import BROKEN, ELSEWHERE, LARGEST_COPY, TOO_DEEP, TOO_LONG
+from fleetprof.agent.stacks.walk import BROKEN, ELSEWHERE, LARGEST_COPY, TOO_DEEP, TOO_LONG
 from fleetprof.formats.stack_advice import Setup
 from fleetprof.formats.stack_quality import doubts, share
 from fleetprof.model.profiles import Profile

@@ -5,7 +5,7 @@ from array import array
 
 from fleetprof.agent.profiler.binaries import Binaries
 from fleetprof.agent.profiler.space import Space
-from fleetprof.agent.unwind.walk import StackCopy, walk
+from fleetprof.agent.stacks.walk import StackCopy, walk
 
 
 def replay(text):

@@ -11,10 +11,8 @@ import pytest
 from fleetprof.agent.profiler import binaries
 from fleetprof.agent.profiler.binaries import GONE, MALFORMED, Binaries
 from fleetprof.agent.profiler.space import Mapping, Space
-from fleetprof.agent.unwind import walk as walking
-from fleetprof.agent.unwind.dwarf import Cursor
-from fleetprof.agent.unwind.elf import Elf
-from fleetprof.agent.unwind.walk import (
+from fleetprof.agent.stacks import walk as walking
+from fleetprof.agent.stacks.walk import (
     BROKEN,
     ELSEWHERE,
     TOO_DEEP,
@@ -23,6 +21,8 @@ from fleetprof.agent.unwind.walk import (
     StackCopy,
     walk,
 )
+from fleetprof.agent.unwind.dwarf import Cursor
+from fleetprof.agent.unwind.elf import Elf
 from tests.agent.sampler.binaries import (
     EXTREMES,
     SCALE,

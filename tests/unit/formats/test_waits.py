@@ -7,7 +7,7 @@ import pytest
 
 from fleetprof.agent.context.wait import waiting
 from fleetprof.agent.stacks.table import frame_of
-from fleetprof.agent.unwind.walk import Site
+from fleetprof.agent.stacks.walk import Site
 from fleetprof.agent.waits import log
 from fleetprof.agent.waits.log import GONE, OURS, READY, Log
 from fleetprof.formats.waits import read_waits

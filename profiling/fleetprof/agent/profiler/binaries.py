@@ -13,13 +13,13 @@ from fleetprof.agent import files
 from fleetprof.agent.roots import open_plain
 from fleetprof.agent.stacks.jit_maps import JitMaps
 from fleetprof.agent.stacks.table import frame_of
+from fleetprof.agent.stacks.walk import UNSEEN, Site
 from fleetprof.agent.unwind.eh_frame import EhFrame
 from fleetprof.agent.unwind.elf import UNREADABLE, X86_64, Elf
 from fleetprof.agent.unwind.go_module import find_module
 from fleetprof.agent.unwind.go_rules import find_rule
 from fleetprof.agent.unwind.go_table import GoTable
 from fleetprof.agent.unwind.symbols import Symbols, plt_stub
-from fleetprof.agent.unwind.walk import UNSEEN, Site
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

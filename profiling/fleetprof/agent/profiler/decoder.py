@@ -10,7 +10,7 @@ from fleetprof.agent.profiler.ring import COMM, EXIT, FORK, LOST, MMAP2, SAMPLE,
 from fleetprof.agent.profiler.tally import Tally
 from fleetprof.agent.profiler.tasks import Task, Tasks
 from fleetprof.agent.stacks.table import frame_of
-from fleetprof.agent.unwind.walk import BROKEN, WHOLE, Site, StackCopy, walk
+from fleetprof.agent.stacks.walk import BROKEN, WHOLE, Site, StackCopy, walk
 
 # DWARF's numbers of the registers in a sample: ax, bx, cx, dx, si, di, bp, sp, ip, r8 to r15.
 _REGISTERS = (0, 3, 2, 1, 4, 5, 6, 7, 16, *range(8, 16))

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from fleetprof.agent.errors import Refusal
 from fleetprof.agent.profiler.events import Events
-from fleetprof.agent.unwind.walk import LARGEST_COPY
+from fleetprof.agent.stacks.walk import LARGEST_COPY
 
 LOST, COMM, EXIT, FORK, SAMPLE, MMAP2 = 2, 3, 4, 7, 9, 10
 # The words of each kind's fixed fields, with the three that end every record.

@@ -9,7 +9,7 @@ from fleetprof.agent.processes import procfs
 from fleetprof.agent.processes.programs import as_run
 from fleetprof.agent.profiler.binaries import VDSO, Binaries, Binary
 from fleetprof.agent.stacks.table import frame_of
-from fleetprof.agent.unwind.walk import Code, Site
+from fleetprof.agent.stacks.walk import Code, Site
 
 _DELETED = " (deleted)"
 # What runs there was made at run time, though some of it has an inode.

@@ -8,7 +8,7 @@ from fleetprof.agent.profiler.kernel import KernelSymbols
 from fleetprof.agent.stacks.owners import NOBODY, STACK_BITS
 from fleetprof.agent.stacks.slices import Slice
 from fleetprof.agent.stacks.table import INCOMPLETE, at_address, packed
-from fleetprof.agent.unwind.walk import BROKEN, ELSEWHERE, TOO_DEEP, TOO_LONG, WHOLE, Site
+from fleetprof.agent.stacks.walk import BROKEN, ELSEWHERE, TOO_DEEP, TOO_LONG, WHOLE, Site
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

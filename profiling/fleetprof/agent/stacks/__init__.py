@@ -1,1 +1,1 @@
-"""Folding sampled stacks. Hosts and `import` both use this."""
+"""Walking and folding sampled stacks. Hosts and `import` both fold with this."""

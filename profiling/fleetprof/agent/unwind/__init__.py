@@ -1,1 +1,1 @@
-"""Reading x86-64 ELF files, and walking a stack by their call frame information."""
+"""Reading x86-64 ELF files, and their call frame information."""

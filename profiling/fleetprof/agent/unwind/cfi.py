@@ -5,6 +5,12 @@ from fleetprof.agent.unwind.dwarf import Cursor
 BP, SP, IP = 6, 7, 16  # DWARF's numbers; IP is the column of the return address
 # How a register of the caller is found. One with no rule is unchanged.
 UNDEFINED, AT_OFFSET, IS_OFFSET, IN_REGISTER, AT_EXPRESSION, IS_EXPRESSION = range(6)
+# After `push %rbp; mov %rsp, %rbp`.
+BY_POINTER: "Rule" = (
+    (BP, 16, b""),
+    ((BP, (AT_OFFSET, -16, b"")), (IP, (AT_OFFSET, -8, b""))),
+    False,
+)
 STRETCH = 512  # bytes of a program, after each of which its state is marked
 _MOST_STATES = 8
 _LONGEST_EXPRESSION = 256

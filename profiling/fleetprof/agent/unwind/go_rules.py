@@ -3,9 +3,9 @@
 import re
 
 from fleetprof.agent.unwind import cfi
+from fleetprof.agent.unwind.cfi import BY_POINTER
 from fleetprof.agent.unwind.elf import Elf
 from fleetprof.agent.unwind.go_table import Function, GoTable
-from fleetprof.agent.unwind.walk import BY_POINTER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

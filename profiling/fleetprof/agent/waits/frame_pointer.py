@@ -8,7 +8,7 @@ address that it leads to.
 import re
 from collections.abc import Iterator
 
-from fleetprof.agent.unwind.walk import Site
+from fleetprof.agent.stacks.walk import Site
 
 PROLOGUE_BYTES, CALL_BYTES = 128, 7
 # `sub $n, %rsp` with one byte or four, and `add $-128, %rsp`.

@@ -11,7 +11,7 @@ from fleetprof.agent.waits.threads import Thread
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from fleetprof.agent.unwind.walk import Site
+    from fleetprof.agent.stacks.walk import Site
     from fleetprof.agent.waits.naming import Naming
     from fleetprof.agent.waits.stacks import Stack
 

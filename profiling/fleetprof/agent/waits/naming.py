@@ -13,7 +13,7 @@ from fleetprof.agent.stacks import questions
 from fleetprof.agent.stacks.frames import is_jit_map
 from fleetprof.agent.stacks.jit_frames import frames_of_symbol
 from fleetprof.agent.stacks.table import INCOMPLETE, at_address, frame_of
-from fleetprof.agent.unwind.walk import Site
+from fleetprof.agent.stacks.walk import Site
 from fleetprof.agent.waits.python_stacks import without_interpreter
 from fleetprof.agent.waits.stacks import Stacks
 

@@ -15,8 +15,8 @@ from fleetprof.agent.profiler.binaries import Binary
 from fleetprof.agent.profiler.space import Mapping
 from fleetprof.agent.stacks.python_frames import names_of, python_frame
 from fleetprof.agent.stacks.table import INCOMPLETE, frame_of
+from fleetprof.agent.stacks.walk import Site
 from fleetprof.agent.unwind.elf import PT_LOAD, UNREADABLE, X86_64, Elf, Segment
-from fleetprof.agent.unwind.walk import Site
 from fleetprof.agent.waits.python_objects import VERSIONS, Objects
 from fleetprof.agent.waits.threads import Thread
 from fleetprof.protocol import PREFIX

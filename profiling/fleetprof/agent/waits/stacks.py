@@ -9,8 +9,8 @@ from fleetprof.agent.context.mounts import remote_folders
 from fleetprof.agent.jit.runtime import keeps_frame_pointers
 from fleetprof.agent.profiler.binaries import Binaries
 from fleetprof.agent.profiler.space import Space
+from fleetprof.agent.stacks.walk import BROKEN, TOO_DEEP, WHOLE, Site, StackCopy, walk
 from fleetprof.agent.unwind import cfi
-from fleetprof.agent.unwind.walk import BROKEN, TOO_DEEP, WHOLE, Site, StackCopy, walk
 from fleetprof.agent.waits import frame_pointer
 from fleetprof.agent.waits.proc_file import ProcFile
 from fleetprof.agent.waits.python_stacks import python_in, with_callers

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from fleetprof.agent.stacks.table import frame_of
 from fleetprof.agent.unwind import cfi
+from fleetprof.agent.unwind.cfi import BY_POINTER
 from fleetprof.agent.unwind.dwarf import WORD, evaluate
 from fleetprof.agent.unwind.elf import UNREADABLE
 
@@ -28,12 +29,6 @@ LARGEST_COPY = 63 << 10  # of a stack, since a sample's size has 16 bits
 # frames takes under half of that.
 _MOST_STEPS = 1 << 15
 _LONGEST_CHAIN = 100  # the kernel stops at 127 frames, its own among them
-# After `push %rbp; mov %rsp, %rbp`.
-BY_POINTER: "Rule" = (
-    (cfi.BP, 16, b""),
-    ((cfi.BP, (cfi.AT_OFFSET, -16, b"")), (cfi.IP, (cfi.AT_OFFSET, -8, b""))),
-    False,
-)
 # For code that has no rule, such as a JIT's. It is only a guess, and so is told apart by identity.
 _FRAME_POINTER: "Rule" = (BY_POINTER[0], BY_POINTER[1], False)
 
