@@ -208,6 +208,13 @@ class StackTable:
                 row[ends[at] - back] = frames
             yield row, pairwise([0, *ends.tolist()])
 
+    def roots(self) -> IntArray:
+        """The id of each stack's first frame."""
+        found = self.leaf.copy()
+        for level, parents in self._top_down()[1:]:
+            found[level] = found[parents]
+        return found
+
     def outermost(self, is_marked: Sequence[bool]) -> IntArray:
         """For each stack, the first marked frame below its root; -1 where there is none."""
         marks = np.where(is_marked, np.arange(len(self.frames)), -1)

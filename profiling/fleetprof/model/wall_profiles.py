@@ -73,6 +73,7 @@ def as_profile(wall: WallTime, with_running: bool = False) -> Profile:
         some.seconds,
         some.start,
         np.zeros(0, np.uint32),
+        begins_at_thread=True,
         owners=list(dict.fromkeys(owners)),
         owner=numbered(owners)[some.thread],
     )

@@ -101,6 +101,7 @@ def _program(some: list[Program]) -> Summary:
     return {
         "process": some[0].name,
         "text": f"{_who(some)}{_whose(processes)} {doing}",
+        "is_held_up": is_held_up,
         "details": [f"{name}: {text}" for name, text in details.items() if text],
     }
 

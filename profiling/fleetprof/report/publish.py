@@ -53,7 +53,9 @@ def publish_and_judge(folder: Path, symbols: Sequence[str] | None = None) -> tup
         write_json(folder / "summary.json", summary)
         write_figures(run)
         write_extracts(run)
-        write_report(run, findings, folder / "report.html", compared, result.gate)
+        write_report(
+            run, findings, folder / "report.html", compared, result.gate, summary["pictures"]
+        )
         write_tables(run)
     except OSError as error:
         raise PartialError(_unwritten(folder, error)) from error

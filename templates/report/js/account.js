@@ -53,7 +53,7 @@ function accountsOfApps(account) {
     }
     const rounds = roundsNote("mean", places.map(({ passes }) => passes));
     const some = sources.find(({ tasks }) => tasks)?.tasks;
-    const notes = [state.variant, rounds, marksNotes(sources, used)[0], some && `${some[0]} of ${some[1]} tasks were recorded`];
+    const notes = [ownerNote(), state.variant, rounds, marksNotes(sources, used)[0], some && `${some[0]} of ${some[1]} tasks were recorded`];
     return { app, key: appKey(sources[0]), places, usual, isCrowd, notes: notes.filter(Boolean) };
   });
 }
@@ -82,13 +82,12 @@ function waitsOf(account, places) {
 /** For each of `count` columns of `step` seconds from `from`, the mean number of threads in each part. */
 function threadsOverTime(account, sources, { from, step, count }) {
   const columns = Array.from({ length: count }, () => new Float64Array(PARTS.length));
+  const mask = ownerMask();
   for (const source of sources) {
     eachBucket(account, source, null, (first, end, time) => {
       // A bucket that begins on a column's edge must not be rounded into the one before.
       const column = columns[Math.floor((time - from) / step + 1e-4)];
-      for (let row = first; column && row < end; row++) {
-        column[account.entries[account.rowStack[row]].part.index] += account.rowWeight[row] / step;
-      }
+      if (column) eachChosenRow(account, first, end, (entry, weight) => (column[account.entries[entry].part.index] += weight / step), mask);
     });
   }
   return columns;

@@ -14,11 +14,12 @@ function createActivity(profile, canvas) {
   /** Weight under each pixel, with every bucket spread over the time it covers. */
   function measure() {
     levels = new Float64Array(canvas.clientWidth);
+    const mask = ownerMask();
     for (const source of sources) {
       const buckets = [];
       eachBucket(profile, source, null, (firstRow, endRow, time) => {
         let weight = 0;
-        for (let row = firstRow; row < endRow; row++) weight += profile.rowWeight[row];
+        eachChosenRow(profile, firstRow, endRow, (_, own) => (weight += own), mask);
         buckets.push([time, weight]);
       });
       buckets.forEach(([time, weight], i) => {

@@ -56,7 +56,7 @@ function startLinks() {
   for (const link of whole) {
     const { view, metric, app } = link.dataset;
     const chart = metric ? { chart: [chartOf(metric, app)] } : {};
-    link.href = addressOf(link.hash.slice(1), { ...JSON.parse(view ?? "{}"), ...chart });
+    link.href = addressOf(link.hash.slice(1), { ...(view && { place: "" }), ...JSON.parse(view ?? "{}"), ...chart });
   }
   document.addEventListener("click", (event) => {
     const link = event.target.closest("a[href^='#']");

@@ -48,7 +48,7 @@ function barsOf(ofApp, count) {
       name: `${ofApp.key} ${place.name}`,
       ariaPressed: !!place.isChosen,
       ariaLabel: printable([place.name, ...figures().filter(Boolean).map(([name, value]) => `${[name].flat().at(-1)} ${value}`)].join(", ")),
-      onclick: () => update({ place: place.key === state.place || !canChoose ? "" : place.key, finding: "" }),
+      onclick: () => update({ place: place.key === state.place || !canChoose ? "" : place.key, pid: "", finding: "" }),
       onmousemove: (event) => showTip(event, place.name, figures()),
       onmouseleave: hideTip,
       onblur: hideTip,
@@ -141,7 +141,7 @@ async function startAccount() {
   }
 
   const reselect = () => ((apps = accountsOfApps(account)), draw());
-  watch(["range", "window", "app", "place", "variant", "finding", "idle"], reselect);
+  watch(["range", "window", "app", "place", "variant", "finding", "idle", ...OWNER_KEYS], reselect);
   onWidthChange(holder, draw);
   reselect();
 }

@@ -54,4 +54,5 @@ function settleView() {
     ...(offered.place.length > 1 ? [["peers", state.place ? "Its peers" : "Peers of the busiest host"]] : []),
     ...variants.filter((name) => name !== state.variant).map((name) => [`variant:${name}`, name]),
   ]);
+  settleOwner(settle);
 }

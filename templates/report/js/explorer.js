@@ -52,6 +52,7 @@ async function startExplorer() {
 
   function reselect() {
     showChoices();
+    showOwners(profile);
     showThinning(profile.sources.filter(isOfKind));
     selection = select(profile);
     totals = [selection.own, selection.base].filter(Boolean).map((weights) => byFunction(profile, weights));
@@ -74,7 +75,7 @@ async function startExplorer() {
   }
 
   const redrawMatrices = () => byId("matrices") && drawMatrices(profile, byId("matrices"));
-  const scope = ["range", "window", "kind", "idle", "app", "variant", "finding", "dark"];
+  const scope = ["range", "window", "kind", "idle", "app", "variant", "finding", "dark", ...OWNER_KEYS];
   watch([...scope, "place", "against"], reselect);
   watch(["search"], searchAgain);
   watch(["inverted", "sort"], redraw);
@@ -85,7 +86,8 @@ async function startExplorer() {
   const onChoice = (key, changes = (value) => ({ [key]: value })) =>
     all(`[data-choice=${key}]`).forEach((menu) => menu.addEventListener("change", () =>
       update({ ...changes(offered[key][menu.selectedIndex][0]), finding: "" })));
-  for (const key of ["kind", "app", "place", "variant"]) onChoice(key);
+  for (const key of ["kind", "variant"]) onChoice(key);
+  for (const key of ["app", "place"]) onChoice(key, (value) => ({ [key]: value, ...ownerAfter(profile, { [key]: value }) }));
   onChoice("window", (value) => ({ window: value, range: null }));
   onChoice("against", (against) => ({
     against,

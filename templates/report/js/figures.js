@@ -6,7 +6,7 @@ const MOST_NAMED = 5;
 /** The finding whose link was followed, for as long as the view is still its own. */
 function followedFinding() {
   const finding = state.finding && DATA.findings?.[Number(state.finding)];
-  const isOwn = finding && !state.range && ["kind", "app", "variant", "window"].every((key) =>
+  const isOwn = finding && !state.range && ["kind", "app", "variant", "window", ...OWNER_KEYS].every((key) =>
     !state[key] || state[key] === finding.view[key]);
   return isOwn && state.window === finding.view.window ? finding : null;
 }
@@ -195,7 +195,7 @@ function caption(profile, selection) {
     ? [`${selection.ownName}: ${total(selection.own)}`, `${selection.baseName}: ${total(selection.base)}`]
     : [`${state.variant ? `${state.variant}: ` : ""}${total(selection.own)} ${showsWaits() ? "of" : "in"} ${name}`];
   const failed = chosenWindow()?.failed && "this window failed";
-  return [...figures, showsWaits() && threadsNote(profile, selection), ...selection.notes, failed, ...poolNotes(profile, candidates(profile))].filter(Boolean).join("  ·  ");
+  return [...figures, ownerNote(), showsWaits() && threadsNote(profile, selection), ...selection.notes, failed, ...poolNotes(profile, candidates(profile))].filter(Boolean).join("  ·  ");
 }
 
 /** The counters are written out for each variant and window. Show the one that the page is on. */

@@ -7,7 +7,7 @@ const MOST_NUMBER_COLUMNS = 24;
 /** One column for each host or rank of an app. One with no samples has no passes. */
 function matrixColumns(profile, app, sources) {
   const byPlace = new Map(groupsOf(soundest(sources, placeOf), placeOf).map((own) => [placeOf(own[0]), own]));
-  const places = DATA.places.filter((place) => place[0] === app);
+  const places = DATA.places.filter(([own, host, rank]) => own === app && (!ownerMask() || byPlace.has(placeOf({ app, host, rank }))));
   return places.map(([, host, rank, mark]) => {
     const own = byPlace.get(placeOf({ app, host, rank })) ?? [];
     return {
@@ -34,6 +34,7 @@ function matrixFrames(profile, columns) {
 function matrixTable(profile, app, sources) {
   const unit = profile.kinds[state.kind].unit;
   const columns = matrixColumns(profile, app, sources);
+  if (ownerMask() && columns.length === 1) return el("p", { className: "empty" }, `Only ${columns[0].name} has it.`);
   const compact = columns.length > MOST_NUMBER_COLUMNS;
   const frames = matrixFrames(profile, columns);
   if (!frames.length) return el("p", { className: "empty" }, nothingHere());
@@ -89,10 +90,12 @@ function drawMatrices(profile, container) {
     const [{ app }] = sources;
     const used = soundest(sources, placeOf);
     const rounds = roundsNote("median", membersOf(profile, used, placeOf, chosenRepeats()));
-    const notes = [showsWaits() && profile.kinds[state.kind].name, state.variant, rounds, marksNotes(sources, used)[0], ...poolNotes(profile, sources)];
+    const notes = [ownerNote(), showsWaits() && profile.kinds[state.kind].name, state.variant, rounds, marksNotes(sources, used)[0], ...poolNotes(profile, sources)];
     return [
       el("h3", {}, app ?? "Whole hosts", " ", el("small", {}, notes.filter(Boolean).join(" · "))),
-      matrixTable(profile, app, sources),
+      app == null && DATA.unlike_hosts && !state.process && OWNERS.length
+        ? el("p", { className: "empty" }, "These hosts do different things. Choose a process to compare those that run it.")
+        : matrixTable(profile, app, sources),
     ];
   });
   container.replaceChildren(...(tables.length ? tables : [el("p", { className: "empty" }, nothingHere())]));

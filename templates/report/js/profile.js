@@ -3,13 +3,14 @@
 const [CALLED, INLINED] = [1, 2]; // how a frame came to be in its stack: bits, as it may be both
 
 async function loadRows(packed) {
-  const [rowStack, rowWeight, bucketTime, bucketEnd] = await Promise.all([
+  const [rowStack, rowOwner, rowWeight, bucketTime, bucketEnd] = await Promise.all([
     unpack(packed.row_stack, Uint32Array),
+    packed.row_owner && unpack(packed.row_owner, Uint32Array),
     unpack(packed.row_weight, Float32Array),
     unpack(packed.bucket_time, Float64Array),
     unpack(packed.bucket_end, Uint32Array),
   ]);
-  return { rowStack, rowWeight, bucketTime, bucketEnd };
+  return { rowStack, rowOwner: rowOwner ?? (OWNERS.length ? new Uint8Array(rowStack.length) : null), rowWeight, bucketTime, bucketEnd };
 }
 
 /** Unpack what report/page/stacks.py wrote. Stack i is frames[starts[i]..starts[i + 1]). */
@@ -65,17 +66,20 @@ const isOfWaits = (source) => KINDS[source.kind].shows === "waits";
 /** Wall time is its own sources and those of waits. The account's sources have no kind. */
 const isOfKind = (source) => source.kind == null || source.kind === state.kind || (showsWaits() && isOfWaits(source));
 
-/** The sources of the chosen profile, app and windows, from every host. */
+/** Whether it is of the chosen app, and of these windows or this variant. */
+function isInScope(source, variant, windows) {
+  if (state.app ? appKey(source) !== state.app : source.repeats_apps) return false;
+  // Two runs share no time, so their page has a mean iteration of each window, ready made.
+  if (DATA.merged && (source.merged?.[0] ?? "") !== state.window) return false;
+  if (state.window && !DATA.merged) return windows.some((window) => source.overlap.has(window));
+  if (variant && source.variant != null && source.variant !== variant) return false;
+  return source.measured || state.range;
+}
+
+/** The sources of the chosen profile, app and windows, from every host that has the chosen process. */
 function candidates(profile, variant = state.variant, windows = windowsOf(state.window)) {
-  return profile.sources.filter((source) => {
-    if (!isOfKind(source) || (source.idle && !state.idle)) return false;
-    if (state.app ? appKey(source) !== state.app : source.repeats_apps) return false;
-    // Two runs share no time, so their page has a mean iteration of each window, ready made.
-    if (DATA.merged && (source.merged?.[0] ?? "") !== state.window) return false;
-    if (state.window && !DATA.merged) return windows.some((window) => source.overlap.has(window));
-    if (variant && source.variant != null && source.variant !== variant) return false;
-    return source.measured || state.range;
-  });
+  const isShown = (source) => isOfKind(source) && (state.idle || !source.idle);
+  return withChosenOwner(profile, profile.sources.filter((source) => isShown(source) && isInScope(source, variant, windows)));
 }
 
 const appKey = (source) => (source.app == null ? "host" : `app:${source.app}`);
@@ -107,12 +111,10 @@ function eachBucket(profile, source, range, visit, window = state.window) {
   }
 }
 
-/** Call visit(stack, weight) for each row of a source in the chosen time. */
+/** Call visit(stack, weight) for each row of a source in the chosen time, process and thread. */
 function eachRow(profile, source, window, visit, range = state.range) {
-  const { rowStack, rowWeight } = profile;
-  eachBucket(profile, source, range, (first, end) => {
-    for (let row = first; row < end; row++) visit(rowStack[row], rowWeight[row]);
-  }, window);
+  const mask = ownerMask();
+  eachBucket(profile, source, range, (first, end) => eachChosenRow(profile, first, end, visit, mask), window);
 }
 
 function weightOf(profile, source, range = state.range) {

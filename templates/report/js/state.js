@@ -24,6 +24,9 @@ const BLANK_VIEW = {
   idle: false, // whether the waits of idle threads are shown
   app: "",
   place: "", // see placeKeys
+  process: "", // a name; see owners.js
+  pid: "",
+  thread: "", // a name, or that of a pool: "worker*"
   variant: "",
   against: "", // "", "peers", or "variant:" and a name
   finding: "", // index into DATA.findings

@@ -94,7 +94,7 @@ function stripsFigure(account, { app, places }, sourcesOf, fullWidth) {
   });
 
   const drawn = shownParts().filter(({ index }) => rows.some((columns) => columns.some((threads) => threads[index])));
-  const about = `${app ?? "whole hosts"} · a full row is ${Number(most.toPrecision(2))} thread${most.toPrecision(2) === "1.0" ? "" : "s"}`;
+  const about = `${app ?? "whole hosts"}${ownerNote() && ` · ${ownerNote()}`} · a full row is ${Number(most.toPrecision(2))} thread${most.toPrecision(2) === "1.0" ? "" : "s"}`;
   return el("figure", { className: "strips" },
     el("figcaption", {}, el("b", {}, "time by cause"), el("small", {}, about), el("div", { className: "key" }, partsKey(drawn))), plot);
 }

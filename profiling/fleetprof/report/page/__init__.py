@@ -16,6 +16,7 @@ from fleetprof.analysis.pools import pools_of
 from fleetprof.analysis.windows import repeated_windows
 from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import Selection, measured_rounds
+from fleetprof.report.look import Summary
 from fleetprof.report.page import (
     account,
     charts,
@@ -25,6 +26,7 @@ from fleetprof.report.page import (
     iterations,
     links,
     power,
+    processes,
     sources,
     stacks,
     tasks,
@@ -35,6 +37,7 @@ from fleetprof.report.page.clock import time_axis
 from fleetprof.report.page.document import write_page
 from fleetprof.report.page.logs import Logs
 from fleetprof.report.page.marks import window_label
+from fleetprof.report.page.owners import Owners
 from fleetprof.report.page.slices import Slices
 from fleetprof.text import short_commit
 
@@ -45,15 +48,20 @@ def write_report(
     path: Path,
     comparisons: Sequence[Comparison] = (),
     gate: Gate | None = None,
+    pictures: Sequence[Summary] = (),
 ) -> None:
-    """The page of one run. `comparisons` are between its own rounds: a sweep's, or --overhead."""
+    """The page of one run. `comparisons` are between its own rounds: a sweep's, or --overhead.
+
+    `pictures` are those of its whole hosts, as in `summary.json`.
+    """
     origin, axis = time_axis(run)
     selection, pools, capping = Selection(run), pools_of(run), power.capping(run, origin)
     sides = [side for one in comparisons for side in (one.base, one.run)]
     slices = Slices(run, origin)
-    time = account.pack_account(run, slices, sides, origin)
-    found = sources.sources_of(run, sides, slices)
-    profile = stacks.pack_profile(found, [run], origin, run.windows)
+    owners = Owners(found := sources.sources_of(run, sides, slices))
+    time = account.pack_account(run, slices, owners, sides, origin)
+    profile = stacks.pack_profile(found, owners, [run], origin, run.windows)
+    folds = processes.folds_of(pictures, profile)
     panels = {
         "timeline": charts.timeline(run, origin),
         "power": capping.panels if capping else [],
@@ -69,6 +77,9 @@ def write_report(
     data = {"hosts": list(run.hosts), **axis, "charts": panels, "profile": profile}
     data |= {"places": places, "variants": names, "findings": views.followed}
     data |= {"account": time, "stalls": account.stalls(findings)}
+    data |= {"owners": owners.listed(), "opening_view": processes.opening_view(run, folds)}
+    data["unlike_hosts"] = len(folds) > 1
+    picture = next((one.text for one in folds if one.programs and not run.apps), None)
     offered, repeated = offered_load(run), repeated_windows(run)
     data["curves"] = curves.curves(run, offered)
     data["repeated"] = [(one.name, len(one.windows)) for one in repeated if one.windows[1:]]
@@ -79,7 +90,9 @@ def write_report(
         data,
         run=run,
         short_commit=short_commit,
-        headline=verdict.headline(run, findings, comparisons, gate),
+        headline=verdict.headline(run, findings, comparisons, gate, picture),
+        folds=folds,
+        folds_lead=picture and not run.warnings and all(f.severity == "info" for f in findings),
         troubles=run.warnings,
         has_matrix=has_matrix,
         failures=[pair for pair in linked if pair[0].kind in links.FAILURES],
@@ -119,7 +132,7 @@ def write_comparison(
         comparisons, lambda side, label: iterations.mean_iterations(side, label, names)
     )
     runs = [side.run for one in comparisons for side in (one.base, one.run)]
-    profile = stacks.pack_profile(found, runs, 0.0)
+    profile = stacks.pack_profile(found, owners := Owners(found), runs, 0.0)
     lead = verdict.gravest(comparisons)
     base, run = next(own[0] for one, own in zip(comparisons, pairs, strict=True) if one is lead)
     opening: links.View = {"variant": run, "against": f"variant:{base}", "window": ""}
@@ -128,6 +141,7 @@ def write_comparison(
         "windows": [],
         "charts": {},
         "profile": profile,
+        "owners": owners.listed(),
         "variants": list(dict.fromkeys(name for own in pairs for pair in own for name in pair)),
         "two_runs": True,
         "merged": names,

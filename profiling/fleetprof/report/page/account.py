@@ -16,8 +16,9 @@ from fleetprof.function_names import short_name
 from fleetprof.model.arrays import IntArray, np
 from fleetprof.model.profiles import Profile
 from fleetprof.model.run import StoredRun
-from fleetprof.model.wall_profiles import short_target
+from fleetprof.model.wall_profiles import owners_of, short_target
 from fleetprof.model.wall_time import Activity, State, TimeCause
+from fleetprof.report.page.owners import Owners
 from fleetprof.report.page.packing import pack
 from fleetprof.report.page.rows import Numbered, pack_rows
 from fleetprof.report.page.slices import Sliced, Slices
@@ -48,7 +49,7 @@ def part_of(state: State, cause: TimeCause) -> str:
 
 
 def pack_account(
-    run: StoredRun, slices: Slices, sides: Sequence[Side], zero: float
+    run: StoredRun, slices: Slices, owners: Owners, sides: Sequence[Side], zero: float
 ) -> dict[str, Any] | None:
     recordings, numbers = list(slices), dict[_Entry, int]()
     if not recordings:
@@ -60,7 +61,7 @@ def pack_account(
     )
     sources = sources_from(run, sides, found)
     as_they_are = {one.wall.table: np.arange(len(numbers)) for one in recordings}
-    rows = pack_rows(Numbered(sources, as_they_are).rows(), zero)
+    rows = pack_rows(Numbered(sources, as_they_are, owners).rows(), zero)
     overlaps = describe([origin for origin, _ in sources], rows["sources"], run.windows)
     entries = pack(array("B", json.dumps(list(numbers), separators=(",", ":")).encode()))
     return {**rows, "overlaps": overlaps, "entries": entries, "step": slices.step}
@@ -99,8 +100,16 @@ def _by_entry(sliced: Sliced, most: int, numbers: dict[_Entry, int]) -> Profile:
     folded = (one if one in kept else _Entry(one.part, one.is_idle) for one in entries)
     ids: IntArray = np.array([numbers.setdefault(one, len(numbers)) for one in folded])[which]
     no_samples = np.zeros(0, np.uint32)
+    own = ids, wall.seconds, wall.start, no_samples
     return Profile(
-        wall.table, "wall", "wall-clock", "seconds", 1.0, ids, wall.seconds, wall.start, no_samples
+        wall.table,
+        "wall",
+        "wall-clock",
+        "seconds",
+        1.0,
+        *own,
+        owners=owners_of(wall),
+        owner=wall.thread,
     )
 
 

@@ -31,7 +31,7 @@ PLOTLY_GOES_HERE = "<plotly.min.js>"
 STYLES = ("theme", "layout", "tables", "charts", "account", "print")
 # One scope, in this order.
 SCRIPTS = (
-    *("dom", "numbers", "names", "state", "windows", "choices", "address", "print"),
+    *("dom", "numbers", "names", "state", "windows", "owners", "choices", "address", "print"),
     *("profile", "means", "figures", "search", "flame", "functions", "lines", "matrix"),
     *("activity", "explorer", "charts", "timeline", "plot", "curves"),
     *("causes", "account", "bars", "strips", "main"),

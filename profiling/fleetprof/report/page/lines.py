@@ -11,6 +11,7 @@ from fleetprof.model.arrays import FloatArray, IntArray, np
 from fleetprof.model.profiles import EMPTY, Frame, Profile, StackTable, numbered
 from fleetprof.model.run import StoredRun, Window
 from fleetprof.model.selection import grouped
+from fleetprof.report.page.owners import Owners
 from fleetprof.report.page.packing import pack
 from fleetprof.report.page.rows import Numbered, Rows, pack_rows
 from fleetprof.report.page.source_files import SourceFiles, Where
@@ -57,6 +58,7 @@ class _Sites:
 
 def pack_lines(
     sources: Sequence[Source],
+    owners: Owners,
     runs: Sequence[StoredRun],
     names: Sequence[str],
     zero: float,
@@ -68,7 +70,7 @@ def pack_lines(
     if not with_lines:
         return None
     ends = {table: _ends(table, parts, with_lines) for table, parts in by_table.items()}
-    chosen = Numbered(sources, {table: own.number for table, own in ends.items()})
+    chosen = Numbered(sources, {table: own.number for table, own in ends.items()}, owners)
     rows = list(chosen.rows(chosen.shares_within(ROWS_IN_PAGE), windows))
     files = SourceFiles(runs)
     sites = _Sites({name: n for n, name in enumerate(names) if name in with_lines}, files)

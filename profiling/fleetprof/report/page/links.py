@@ -159,6 +159,12 @@ class Views:
         return "logs"
 
 
+def of_process(host: str | None, process: str, pid: int | None = None) -> View:
+    """A whole host's profile, narrowed to the processes of one name. With no host, on all."""
+    place = "" if host is None else f"host:{host}"
+    return {"app": "host", "place": place, "process": process, "pid": str(pid or "")}
+
+
 def _scope(finding: Finding) -> View:
     return {"window": finding.window or "", "variant": finding.variant or ""}
 

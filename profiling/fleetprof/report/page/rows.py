@@ -1,4 +1,4 @@
-"""Samples as the page has them: rows of a stack's number and a weight, in buckets of time."""
+"""Samples as the page has them: rows of a stack, an owner and a weight, in buckets of time."""
 
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,6 +10,7 @@ from fleetprof.model.arrays import FloatArray, IntArray, np, run_starts
 from fleetprof.model.profiles import Profile, StackTable, equal_rows
 from fleetprof.model.run import Window
 from fleetprof.model.selection import grouped
+from fleetprof.report.page.owners import Owners
 from fleetprof.report.page.packing import pack
 from fleetprof.report.page.sources import Source
 
@@ -30,6 +31,7 @@ class Rows(NamedTuple):
     weight: FloatArray
     thinned: bool = False
     resampled: bool = False
+    owner: "IntArray | int" = 0  # of each row, or of all
 
 
 class Numbered(NamedTuple):
@@ -37,6 +39,7 @@ class Numbered(NamedTuple):
 
     sources: Sequence[Source]
     numbers: Mapping[StackTable, IntArray]
+    owners: Owners
 
     def shares_within(self, most: int) -> Shares:
         """How much of the recorded rows there is room for."""
@@ -55,18 +58,27 @@ class Numbered(NamedTuple):
         """Of each source, about its share of its rows."""
         for origin, parts in self.sources:
             share = shares[bool(origin.label.shows)] if shares else 1.0
-            rows = _rows_of(parts, self.numbers[parts[0].table], origin.timed)
+            stack = np.concatenate([self.numbers[parts[0].table][part.stack] for part in parts])
+            owner = np.concatenate([self.owners.column(origin, part) for part in parts])
+            pairs, first = None, int(owner.max(initial=0))
+            if (owner != first).any():  # rows are then merged, or picked, as pairs of both
+                pairs, stack = np.unique(owner.astype(np.int64) << 32 | stack, return_inverse=True)
+            rows = _rows_of(parts, stack, origin.timed)._replace(owner=first)
             if share < 1 and len(rows.stack):
                 edges = [edge for window in windows for edge in window.span(origin.host)]
                 rows = _thinned(rows, int(len(rows.stack) * share), edges)
             elif len(rows.stack):
                 rows = _merged(rows)
+            if pairs is not None:
+                rows = rows._replace(
+                    stack=pairs[rows.stack] & 0xFFFFFFFF, owner=pairs[rows.stack] >> 32
+                )
             yield rows
 
 
 def pack_rows(of_sources: Iterable[Rows], zero: float) -> dict[str, Any]:
     """The columns, and under `sources` where each one's buckets are."""
-    row_stack, row_weight = array("I"), array("f")
+    row_stack, row_owner, row_weight = array("I"), array("I"), array("f")
     bucket_time, bucket_end = array("d"), array("I")
     described = []
     for rows in of_sources:
@@ -77,19 +89,20 @@ def pack_rows(of_sources: Iterable[Rows], zero: float) -> dict[str, Any]:
         bucket_time.extend((rows.times - zero).tolist())
         bucket_end.extend((rows.ends + len(row_stack)).tolist())
         row_stack.frombytes(rows.stack.astype(np.uint32).tobytes())
+        row_owner.frombytes(np.full(len(rows.stack), rows.owner, np.uint32).tobytes())
         row_weight.frombytes(rows.weight.astype(np.float32).tobytes())
     return {
         "sources": described,
         "row_stack": pack(row_stack),
+        "row_owner": pack(row_owner) if np.any(row_owner) else None,
         "row_weight": pack(row_weight),
         "bucket_time": pack(bucket_time),
         "bucket_end": pack(bucket_end),
     }
 
 
-def _rows_of(parts: Sequence[Profile], numbers: IntArray, timed: bool) -> Rows:
+def _rows_of(parts: Sequence[Profile], stack: IntArray, timed: bool) -> Rows:
     """The parts' rows in order of time, with weights in seconds where they are a time."""
-    stack = np.concatenate([numbers[part.stack] for part in parts])
     weight = np.concatenate([p.weight * (p.seconds_per_weight or 1.0) for p in parts])
     if not timed:
         return Rows(np.zeros(1), np.array([len(stack)]), stack, weight)
@@ -105,7 +118,8 @@ def _merged(rows: Rows) -> Rows:
     """Each stack once in each bucket."""
     order, firsts = equal_rows(np.append(0, rows.ends[:-1]), rows.stack)
     weight = np.add.reduceat(rows.weight[order], firsts)
-    return Rows(rows.times, firsts.searchsorted(rows.ends), rows.stack[order[firsts]], weight)
+    ends = firsts.searchsorted(rows.ends)
+    return rows._replace(ends=ends, stack=rows.stack[order[firsts]], weight=weight)
 
 
 def _thinned(rows: Rows, limit: int, edges: Sequence[float]) -> Rows:
@@ -124,7 +138,8 @@ def _thinned(rows: Rows, limit: int, edges: Sequence[float]) -> Rows:
         weights.append(weight)
     ends = np.cumsum([len(stack) for stack in stacks])
     times = rows.times[starts[:-1]]
-    return Rows(times, ends, np.concatenate(stacks), np.concatenate(weights), True, resampled)
+    stack, weight = np.concatenate(stacks), np.concatenate(weights)
+    return Rows(times, ends, stack, weight, True, resampled, rows.owner)
 
 
 def _summed(stack: IntArray, weight: FloatArray) -> tuple[IntArray, FloatArray]:

@@ -11,6 +11,7 @@ from fleetprof.model.run import StoredRun, Window
 from fleetprof.model.selection import grouped
 from fleetprof.model.spinning import spins
 from fleetprof.report.page.lines import pack_lines
+from fleetprof.report.page.owners import Owners
 from fleetprof.report.page.packing import pack
 from fleetprof.report.page.rows import Numbered, pack_rows
 from fleetprof.report.page.sources import Source, describe
@@ -24,6 +25,7 @@ _CALLED, _INLINED = 1, 2  # as in js/profile.js
 
 def pack_profile(
     sources: Sequence[Source],
+    owners: Owners,
     runs: Sequence[StoredRun],
     zero: float,
     windows: Sequence[Window] = (),
@@ -37,13 +39,14 @@ def pack_profile(
     names = sorted({frame.function for frame in frames})
     in_mpi = any(origin.rank is not None for origin in origins)
     tree, numbers = _pack_tree(parts, names, in_mpi)
-    lines = pack_lines(sources, runs, names, zero, windows)
+    lines = pack_lines(sources, owners, runs, names, zero, windows)
     # CPU time first, and otherwise as the collectors were listed.
     labels = sorted(dict.fromkeys(one.label for one in origins), key=lambda k: not k.is_cpu_time)
-    numbered = Numbered(sources, numbers)
+    numbered = Numbered(sources, numbers, owners)
     shares = numbered.shares_within(ROWS_IN_PAGE)
     rows = pack_rows(numbered.rows(shares, windows), zero)
-    if (size := len(rows["row_stack"]) + len(rows["row_weight"])) > ROW_BYTES_IN_PAGE:
+    size = sum(len(rows[f"row_{column}"] or "") for column in ("stack", "owner", "weight"))
+    if size > ROW_BYTES_IN_PAGE:
         shares = {key: share * 0.9 * ROW_BYTES_IN_PAGE / size for key, share in shares.items()}
         rows = pack_rows(numbered.rows(shares, windows), zero)
     for origin, entry in zip(origins, rows["sources"], strict=True):

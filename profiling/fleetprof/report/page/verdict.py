@@ -37,8 +37,12 @@ def headline(
     findings: Sequence[Finding],
     comparisons: Sequence[Comparison],
     gate: Gate | None = None,
+    picture: str | None = None,
 ) -> str:
-    """What matters most of the findings, how the run ended, and what it set out to compare."""
+    """What matters most of the findings, how the run ended, and what it set out to compare.
+
+    `picture` is what the oddest hosts are doing, in a look at whole hosts.
+    """
     if failure := next((one for one in findings if one.kind in FAILURES), None):
         return failure.text
     if run.status == "failed":
@@ -61,7 +65,7 @@ def headline(
         return findings[0].text
     if not any(capture.reading.has_data for _, capture in captures_of(run.executions)):
         return "The run ended well. No collector recorded anything."
-    return "Nothing stands out."
+    return picture or "Nothing stands out."
 
 
 def tiles(run: StoredRun, pools: Sequence[Pool]) -> list[tuple[str, str]]:
