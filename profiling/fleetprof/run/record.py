@@ -19,7 +19,7 @@ from fleetprof.run.links.download import checksums
 from fleetprof.run.links.fleet import Fleet, Listener
 from fleetprof.run.links.link import LinkEvent
 from fleetprof.secrecy import MASK
-from fleetprof.spec.model import MetricRule
+from fleetprof.spec.metrics import MetricRule
 from fleetprof.store.entries import HostEntry, Outcome, RunEntry
 from fleetprof.store.log import Appender, hosts_with, log_path
 from fleetprof.store.manifest import (

@@ -13,8 +13,9 @@ from fleetprof.spec import fields, host, ranges
 from fleetprof.spec.document import Document, is_null
 from fleetprof.spec.fields import Filled, LocalFile, Surroundings
 from fleetprof.spec.host import Entry, Roster, checked_name, endpoint, entry_at
-from fleetprof.spec.model import RunSettings, Section
+from fleetprof.spec.model import RunSettings
 from fleetprof.spec.problems import KeyPath, Mistake, Problem, Problems, explain, quote, suggest
+from fleetprof.spec.section import Section
 from fleetprof.transports import Transport, registry
 from fleetprof.transports.base import Port, User
 

@@ -1,33 +1,29 @@
 """A cluster as the user declared it. Durations are seconds, sizes bytes, paths absolute."""
 
-import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     PlainValidator,
-    TypeAdapter,
-    ValidationError,
     ValidationInfo,
     WithJsonSchema,
-    model_validator,
 )
 
 from fleetprof.errors import UsageError
-from fleetprof.spec import fields, metrics, rules
-from fleetprof.spec.document import Document, is_null
+from fleetprof.spec import fields, rules
+from fleetprof.spec.document import Document
 from fleetprof.spec.fields import Command as Command
 from fleetprof.spec.fields import Count, Filled, FilledTemplate, Period, Template
 from fleetprof.spec.files import read_text
 from fleetprof.spec.host import Host
-from fleetprof.spec.problems import KeyPath, Mistake, Problem, explain, refusal
+from fleetprof.spec.metrics import Metrics, read_metrics
+from fleetprof.spec.problems import KeyPath, Problem, refusal
+from fleetprof.spec.section import Section
 from fleetprof.spec.sweep import Sweep
 from fleetprof.spec.symbols import Symbols
 from fleetprof.spec.templating import typed
@@ -36,46 +32,6 @@ MAX_POOL_FILE_BYTES = 64 * 2**20
 MAX_TASKS = 1_000_000  # of one pool, over all rounds
 # On each host. Two perfs for every one of many short tasks would cost more than the tasks do.
 TASKS_PROFILED_BY_DEFAULT = 3
-
-
-class Section(BaseModel):
-    """Keys and values. Read from a file, it reports all that is wrong with them at once."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
-
-    one_of: ClassVar[tuple[str, ...]] = ()  # keys of which a file must give exactly one
-    short_for: ClassVar[str | None] = None  # the key that a bare string stands for
-
-    @staticmethod
-    def conflicts(keys: Mapping[str, Any]) -> Iterator[Problem]:
-        """What is wrong between keys, judged on the values as written."""
-        return iter(())
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _from_file(cls, data: Any, validate: Callable[[Any], Self], info: ValidationInfo) -> Self:
-        if not isinstance(info.context, fields.Surroundings):
-            return validate(data)
-        if is_null(data):
-            data = {}
-        problems: list[Problem] = []
-        if cls.short_for and isinstance(data, str):
-            if data.startswith(f"{cls.short_for}:"):
-                problems.append(Problem((cls.short_for,), rules.NEEDS_SPACE))
-            data = {cls.short_for: data}
-        if isinstance(data, dict):
-            keys = [about.alias or name for name, about in cls.model_fields.items()]
-            problems += rules.unknown_keys(data, keys)
-            problems += rules.exactly_one(data, cls.one_of, keys)
-            data = rules.given(data, keys)
-            problems += cls.conflicts(data)
-        try:
-            section = validate(data)
-        except ValidationError as error:
-            raise refusal(problems + rules.fresh(explain(error, data), problems)) from None
-        if problems:
-            raise refusal(problems)
-        return section
 
 
 class CollectorOptions(Section):
@@ -145,73 +101,6 @@ class Numa(Section):
     memory: fields.NumaNodes | None = None
 
     conflicts = staticmethod(rules.numa)
-
-
-class MetricRule(Section):
-    short_for = "pattern"
-
-    pattern: metrics.Pattern | None = None  # None: it adjusts the preset's metrics of its name
-    better: Annotated[Literal["higher", "lower", "none"], metrics.AnyCase] | None = None
-    unit: str = ""
-    over_matches: Annotated[Literal["last", "mean", "max", "min", "sum"], metrics.AnyCase] = "last"
-    over_hosts: Annotated[Literal["sum", "mean", "max", "min", "none"], metrics.AnyCase] | None = (
-        None
-    )
-    fail_above: metrics.Limit | None = None
-    default: metrics.Amount | None = None
-    min: metrics.Amount | None = None
-    max: metrics.Amount | None = None
-
-    conflicts = staticmethod(metrics.conflicts)
-
-
-@dataclass(frozen=True)
-class Metrics:
-    preset: str | None
-    rules: Mapping[str, MetricRule]
-
-    def __bool__(self) -> bool:
-        return bool(self.preset or self.rules)
-
-    @property
-    def has_patterns(self) -> bool:
-        return any(rule.pattern for rule in self.rules.values())
-
-
-def _metrics(written: Any, info: ValidationInfo) -> Metrics:
-    """A preset's name, or rules by name, or a list of both."""
-    if isinstance(written, Metrics):
-        return written
-    is_list = isinstance(written, list)
-    preset: str | None = None
-    found, problems = {}, []
-    for index, entry in enumerate(written if is_list else [written]):
-        place: KeyPath = (index,) if is_list else ()
-        try:
-            if isinstance(entry, str):
-                first, preset = preset, metrics.preset(entry)
-                if first not in (None, preset):
-                    raise Mistake(f"cannot go with {first}. Give each tool an app of its own.")
-                continue
-            for name, rule in _metric_rules().validate_python(entry, context=info.context).items():
-                if name in found:
-                    problems.append(Problem((*place, name), "is given twice. Keep one."))
-                found[name] = place, rule
-        except ValidationError as error:
-            problems += [one._replace(path=(*place, *one.path)) for one in explain(error, entry)]
-        except Mistake as error:
-            problems.append(Problem(place, str(error)))
-    for name, (place, rule) in () if preset or problems else found.items():
-        if rule.pattern is None:
-            problems.append(Problem((*place, name, "pattern"), "is missing. Add it."))
-    if problems:
-        raise refusal(problems)
-    return Metrics(preset, {name: rule for name, (_, rule) in found.items()})
-
-
-@functools.cache
-def _metric_rules() -> TypeAdapter[dict[str, MetricRule]]:
-    return TypeAdapter(dict[Filled, MetricRule])
 
 
 class Mpi(Section):
@@ -285,7 +174,9 @@ class App(Section):
     timestamps: bool = False
     timeout: Period | None = None
     collect: AppCollect = None  # None: the defaults
-    metrics: Annotated[Metrics, PlainValidator(_metrics), WithJsonSchema({})] = Metrics(None, {})
+    metrics: Annotated[Metrics, PlainValidator(read_metrics), WithJsonSchema({})] = Metrics(
+        None, {}
+    )
     decides: bool | None = None  # whether its runtime does. None: unless it has a preset
     fetch: fields.Patterns | None = None  # None: what its command wrote
     # It is a field of the comma-separated announcement that sinks get.

@@ -8,8 +8,9 @@ from pydantic_core import core_schema
 
 from fleetprof.spec.fields import SCALAR
 from fleetprof.spec.layout import ClusterFile, HostEntry, with_sections
-from fleetprof.spec.metrics import PRESETS
-from fleetprof.spec.model import CollectorOptions, MetricRule, Section
+from fleetprof.spec.metrics import PRESETS, MetricRule
+from fleetprof.spec.model import CollectorOptions
+from fleetprof.spec.section import Section
 from fleetprof.transports import registry
 
 

@@ -12,7 +12,8 @@ from pydantic import BaseModel
 from fleetprof import secrecy
 from fleetprof.plan.request import Request
 from fleetprof.plan.secrets import Variables, leaves, may_be_secret_in_env, sweep_labels
-from fleetprof.spec.model import App, CollectorUse, Metrics
+from fleetprof.spec.metrics import Metrics
+from fleetprof.spec.model import App, CollectorUse
 from fleetprof.spec.templating import is_template
 from fleetprof.store.masks import Mask
 from fleetprof.text import count, fold_hosts
