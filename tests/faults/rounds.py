@@ -17,6 +17,7 @@ HOSTS = ("node1", "node2")
 SETTING = "/proc/sys/net/core/somaxconn"  # private to a host's network namespace
 PHASES = ("check", "stage", "setup", "ready", "measure", "teardown", "finish", "collect")
 MAY_COST_SAMPLES = {"sampler", "supervisor", "agent", "stopped-agent", "host-disk"}
+MAY_COST_WAITS = MAY_COST_SAMPLES - {"sampler"} | {"recorder", "stopped-recorder"}
 BYSTANDER = "trap 'touch /tmp/signalled' INT TERM HUP CONT; while :; do sleep 0.5; done"
 
 
@@ -178,6 +179,7 @@ class Round:
             load = about["apps"].get("load")
             if load and not may_lack:
                 self._check_profile(host, load["collectors"], folder / "hosts" / host / "load")
+                self._check_waits(host, load)
             if load and load["status"] == "ok" and self.plan.job in ("apps", "mpi"):
                 assert self._ids(host, "completed"), f"{host}: it never finished, and is ok"
         if self.plan.job == "windows":
@@ -210,6 +212,15 @@ class Round:
                 assert self.faults & MAY_COST_SAMPLES, f"{host}/{id}: {collectors}"
             else:
                 assert sampled > used / 3, f"{host}/{id}: {sampled} s of {used} s, and {status}"
+
+    def _check_waits(self, host, load):
+        """Its threads ran for as long as they did, unless it says that it is damaged."""
+        ids, waits = self._ids(host, "burned"), load["collectors"].get("waits")
+        used = sum(int(self.bed.path(host, f"/tmp/cpu-{id}").read_text()) / 1e9 for id in ids)
+        if waits and waits["status"] in ("damaged", "failed"):
+            assert self.faults & MAY_COST_WAITS, f"{host}: {waits}"
+        elif ids and load["time"] and self.plan.job != "pool":
+            assert load["time"]["running"] > used / 2, f"{host}: {load['time']} of {used} s"
 
     def _check_windows(self, summary, folder):
         opened = [path.name[-1] for path in self.project.folder.glob("opened-*")]

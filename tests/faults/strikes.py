@@ -5,8 +5,8 @@ import signal
 import time
 
 SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGKILL")
-KILLS = ("relay", "supervisor", "agent", "scribe", "collector", "sampler")
-STOPS = ("stopped-supervisor", "stopped-agent", "stopped-sampler")
+KILLS = ("relay", "supervisor", "agent", "scribe", "collector", "sampler", "recorder")
+STOPS = ("stopped-supervisor", "stopped-agent", "stopped-sampler", "stopped-recorder")
 FAULTS = (*SIGNALS, *KILLS, *STOPS, "drop", "unplug", "host-disk", "controller-disk")
 # After these, data is still on a host, so that a `collect` has work in which to be struck.
 LEAVE_DATA = ("SIGKILL", "unplug", "controller-disk")
@@ -52,5 +52,6 @@ def targets(everyone, which):
         "agent": keepers + supervisors,
         "scribe": [process for process in everyone if process.name == "fleetprof-log"],
         "sampler": [process for process in everyone if process.name == "fleetprof-cpu"],
+        "recorder": [process for process in everyone if process.name == "fleetprof-waits"],
         "collector": [process for process in everyone if process.name == "perf"],
     }[which]

@@ -29,6 +29,7 @@ def ranks(tmp_path_factory, need):
         ("apps measure sampler", {0, 4}),
         ("pool measure sampler", {0, 4}),
         ("mpi measure stopped-sampler", {0}),
+        ("apps measure recorder", {0, 4}),
         ("apps finish drop", {0}),
         ("apps measure unplug", {4}),
         ("apps measure host-disk", {3, 4}),

@@ -5,6 +5,7 @@ import signal
 import sys
 from pathlib import Path
 
+from fleetprof.shipped import shipped
 from tests.bed import wait_for
 from tests.project import PROGRAMS, compile_program
 from tests.ssh.hardware import Cache, Package, running
@@ -397,3 +398,21 @@ def refused(project):
     cluster = "hosts: node1\ntune: {sysctl: {net.core.somaxconn: many}}\napps: {a: 'true'}"
     project.run(cluster, "--collect=none", exit=2)
     project.fleetprof("report")
+
+
+@scenario
+def causes(project):
+    """The demo, under the default collectors: a slow function and a held lock."""
+    for file in shipped("hosts").iterdir():
+        project.write(file.read_text().replace("transport: local\n", ""), file.name)
+    project.fleetprof("run", "--hosts=cluster.yml")
+
+
+@scenario
+def look(project):
+    """Whole hosts: Python is busy on one, and a process waits for a lock on the other."""
+    project.bed.path("node1", "/tmp/spin.py").write_text(SPIN)
+    held = "flock /tmp/ledger sleep 60 & sleep 0.2; flock /tmp/ledger true"
+    for host, command in (("node1", "python3 /tmp/spin.py 60"), ("node2", held)):
+        project.bed.on(host, f"cd /tmp; ({command}) >/dev/null 2>&1 &")
+    project.fleetprof("run", "--hosts=node[1-3]", "--duration=2s")

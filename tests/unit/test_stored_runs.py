@@ -125,13 +125,13 @@ def opened(request, tmp_path_factory):
 def corrected(opened):
     """The old summary, but for its figures over several rounds, which the changelog explains."""
     then = copy.deepcopy(opened.old_summary)
-    if opened.stored.name.endswith("-overhead"):
+    if opened.stored.name == "format-1-overhead":
         (runtime,) = (one for one in then["overhead"]["changes"] if one["name"] == "runtime")
         then["hosts"]["node1"]["apps"]["work"]["seconds"] = runtime["run"]
         for cost in (then["cost"], then["cost"]["hosts"]["node1"]):
             cost["percent_of_core"] = 69.5  # without the rounds that had no collectors
         del then["overhead"]["text"]  # "inconclusive" now says more
-    if opened.stored.name.endswith("-sweep"):
+    if opened.stored.name == "format-1-sweep":
         app = then["hosts"]["node1"]["apps"]["work"]
         app["seconds"] = app["metrics"]["speed"] = None
         app["collectors"]["perf-stat"]["totals"]["task-clock"] = None
@@ -158,7 +158,7 @@ def test_the_tables(opened):
 
 def test_the_exports_and_the_comparison(opened):
     now, then = opened.now["exports"], opened.then["exports"]
-    if opened.stored.name.endswith("-sweep"):  # its variants are now apart, and add up to the same
+    if opened.stored.name == "format-1-sweep":  # its variants are now apart, with the same sum
         summed = Counter()
         for stack, weight in now["folded"].items():
             summed[stack.partition(";")[2]] += weight
