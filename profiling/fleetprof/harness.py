@@ -132,8 +132,6 @@ def start(
     )
     if request.rounds[0].id:  # it takes no windows, and its rounds must end without the block
         request = replace(request, harnessed=False)
-    else:
-        request = replace(request, ends_with_block=True)
     return Run(Conductor(request, runs_folder(out).absolute(), View(), handlers=handlers))
 
 

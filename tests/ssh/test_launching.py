@@ -106,20 +106,6 @@ def test_a_pattern_does_not_slow_filters_down(project):
     assert ["_STDBUF_O=L" in one["text"] for one in scripts] == [True] * 3 + [False] * 4
 
 
-@pytest.mark.parametrize(("more", "flags"), [({"timeout": "1h"}, []), ({}, ["--detach"])])
-def test_a_timeout_or_detaching_does_not_slow_filters_down(project, more, flags):
-    (project.folder / "sorts.sh").write_text("sort in | uniq\n")
-    (project.folder / "starts.sh").write_text("# a | b\necho starting >&2\n./work 2>>errors\n")
-    by_line = ["./work | tee log", "./work 'a > b' {{ host.name | upper }}", "sh starts.sh"]
-    by_line += [["./work", "a|b"]]
-    as_alone = ["seq 9 | sed s/1/2/", "sort in >out", "sh sorts.sh", "sh -c 'sort in >>out'"]
-    as_alone += [["bash", "-c", "seq 9 | wc"]]
-    apps = {f"a{n}": {"run": run, "files": "*.sh"} for n, run in enumerate(by_line + as_alone)}
-    project.write(json.dumps({"hosts": "node1", "apps": apps} | more))
-    scripts = project.json("run", "--hosts=cluster.yml", "--dry", "--collect=none", *flags)
-    assert ["_STDBUF_O=L" in one["text"] for one in scripts] == [True] * 4 + [False] * 5
-
-
 def test_a_job_of_mpich(project, need):
     mpirun = need("root", "cc", str(TOOLS / "mpich/bin/mpirun"))
     home, source = TOOLS / "mpich", TOOLS.parent / "tests/programs/ranks.c"

@@ -11,7 +11,6 @@ from typing import Literal, TypedDict, Unpack
 from fleetprof import collectors
 from fleetprof.errors import UsageError
 from fleetprof.model.run import GateSettings
-from fleetprof.plan.buffering import may_filter, writes_data
 from fleetprof.plan.commit import commit_of
 from fleetprof.plan.overrides import Templates
 from fleetprof.plan.rounds import Round, rounds_of
@@ -26,6 +25,8 @@ from fleetprof.spec.templating import literal
 
 DEFAULT_DURATION = 10.0
 DEFAULT_LEASE = 3600.0
+# A pipe, a redirection of standard output, or a shell script, which may have either.
+_MAY_FILTER = re.compile(r"(?<!\|)\|(?!\|)(?![^{}]*\}\})|(?<!2)>|\b(?:ba)?sh\b")
 DEFAULT_WAIT = 120.0
 _MOST_RANKS = 65_536  # of one app, at once
 
@@ -64,7 +65,6 @@ class Request:
     secrets: dict[str, str] = field(default_factory=dict, repr=False)  # that a rerun was given
     gate: GateSettings | None = None
     password: str | None = field(default=None, repr=False)
-    ends_with_block: bool = False  # of fleetprof.start, if that opens windows
 
     @functools.cached_property
     def has_natural_end(self) -> bool:
@@ -88,21 +88,15 @@ class Request:
         return DEFAULT_DURATION
 
     def buffers_by_line(self, app: App, language: Literal["c", "python"] = "c") -> bool:
+        """What an app has buffered is lost if we stop it, unseen by `ready.log`, and timed late."""
         cluster = self.cluster
-        # The times of matches are not worth slowing a filter, nor making Python unbuffered: it
-        # writes a line in pieces, and workers' numbers run into each other.
-        is_cheap = language == "c" and not may_filter(app)
+        has_limit = app.timeout or cluster.timeout or self.seconds or self.harnessed
+        # The times of matches are not worth making `sort` or `sed` several times slower, nor
+        # Python unbuffered: it writes a line in pieces, and workers' numbers run into each other.
+        words = [app.run] if isinstance(app.run, str) else app.run or []
+        is_cheap = language == "c" and not any(map(_MAY_FILTER.search, words))
         is_timed = app.timestamps or (app.metrics.has_patterns and not app.pool and is_cheap)
-        is_to_be_stopped = self.seconds or self.ends_with_block or cluster.until == "first-exit"
-        # These stop an app only in a run that goes wrong, and must not slow one that goes well.
-        may_be_cut = app.timeout or cluster.timeout or self.harnessed
-        if is_timed or app.is_service or is_to_be_stopped:
-            return True
-        return bool(may_be_cut) and app not in self._writing_data
-
-    @functools.cached_property
-    def _writing_data(self) -> list[App]:
-        return list(filter(writes_data, self.cluster.apps.values()))
+        return bool(is_timed or app.is_service or has_limit or cluster.until == "first-exit")
 
     @property
     def timeout(self) -> float:
