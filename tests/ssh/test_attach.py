@@ -30,7 +30,9 @@ def test_all_instances_also_later_ones_and_a_rerun(project, need, python36):
             "select pid, sum(seconds) s from stacks where function = 'scan' group by 1"
         )
         assert {row["pid"] for row in rows if row["s"] > 0.05} == {first.pid, second.pid, late.pid}
-        assert "processes that joined later" in notes(summary, "node1", APP, "perf-stat")
+        assert "joined the app later" in notes(summary, "node1", APP, "perf-stat")
+        rows = project.query("select distinct quality from scalars where metric = 'task-clock'")
+        assert rows == [{"quality": "partial"}]
         assert not project.scratch("node2")
 
         flags = "--attach", NAME, "--collect=none", "--duration=0.1"

@@ -183,6 +183,7 @@ class Reading:
     missed_work: bool = False  # it is empty though the app was not idle, and a note says why
     estimated: set[str] = field(default_factory=set)  # the names of metrics that were scaled up
     gave_way: bool = False  # its tool stopped early, to spare the app
+    lacks_processes: bool = False  # some of the app's, so its totals are partial
     unfolded: tuple[Unfolded, ...] = ()
     # Its stacks are Python's: of all running threads, of that with the GIL, or without times.
     interpreted: Literal["threads", "gil", "untimed"] | None = None

@@ -37,4 +37,5 @@ def recorded(key: OfRecording) -> Recorded:
         "words": "",
         "notes": [],
         "switches": None,
+        "missed": None,
     }

@@ -152,6 +152,9 @@ class RecordingResult(TypedDict):
     words: str
     notes: list[str]
     switches: NotRequired[int | None]  # a second: so many that it stopped early, to spare the app
+    missed: NotRequired[
+        float | None
+    ]  # CPU seconds, of processes that joined the app after it began
 
 
 class Recorded(OfRecording, RecordingResult):

@@ -203,6 +203,12 @@ def _read(collector: Collector, recorded: Recorded, log: RecordingLog) -> Readin
         remedy = f"name {collector.name} in `collect` to count all the same."
         reading.notes.insert(0, Note(problem, remedy, "gave way", "hint"))
         reading.gave_way = True
+    if missed := log.ended and log.ended.get("missed"):
+        reading.notes.append(
+            f"it lacks processes that joined the app later, which used {missed:.2f} s of CPU time "
+            "or more."
+        )
+        reading.lacks_processes = True
     if fault := _fault(log, collector):
         reading.notes = [fault, *(reading.notes if reading.has_data else ())]
         reading.status = "damaged" if reading.has_data or log.status == "hung" else "failed"

@@ -27,6 +27,7 @@ def totals(execution: Execution, capture: Capture, window: Window | None = None)
         return []
     reading, found = capture.reading, []
     is_cut_short = reading.status == "damaged" or execution.status == "lost"
+    is_cut_short |= reading.lacks_processes
     if reading.gave_way:
         is_cut_short |= any(one.times and span[1] > one.times[-1] for one in reading.series)
     if execution.restarts:

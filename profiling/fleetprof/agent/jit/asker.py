@@ -1,4 +1,4 @@
-"""The process that asks one JVM, so that neither a slow nor a long answer holds up the sampler."""
+"""The process that asks or reads one JVM, so that a slow or long answer holds up no sampler."""
 
 import fcntl
 import marshal
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from fleetprof.agent.jit.map_file import Change
 
-_LOOK_SECONDS, _LEAVE_SECONDS = 0.05, 0.5
+_LEAVE_SECONDS = 0.5
 MOST_ADDRESSES = 100_000  # of those sampled since the last order
 _F_SETPIPE_SZ, _PIPE_BYTES = 1031, 1 << 20
 _leaving: list[int] = []
@@ -130,7 +130,7 @@ def _serve(home: Home, now: Callable[[], float], is_ours: bool, orders: int, ans
     try:
         while is_alive:
             settled = hurried
-            if poll.poll(_LOOK_SECONDS * 1e3):
+            if poll.poll(jvm.look_seconds * 1e3):
                 data = os.read(orders, 1 << 20)
                 if not data:
                     return

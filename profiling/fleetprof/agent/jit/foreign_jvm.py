@@ -17,13 +17,15 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from fleetprof.agent.jit.map_file import Change
 
-_REVIEW_SECONDS, _RETRY_SECONDS = 0.1, 1.0
+_REVIEW_SECONDS, _RETRY_SECONDS = 0.25, 1.0
 _SHARE = 0.002  # of a core, for reviews
 _MOST_BLOBS, _MOST_UNNAMED = 50_000, 2000
 
 
 class ForeignJvm:
     """The asker uses it as it does a `Jvm`."""
+
+    look_seconds = _REVIEW_SECONDS
 
     def __init__(self, home: Home, now: Callable[[], float]) -> None:
         self._home, self._now = home, now

@@ -33,6 +33,8 @@ _RARER = 10  # while nothing shows that it has compiled more
 
 
 class Jvm:
+    look_seconds = 0.05
+
     def __init__(self, home: Home, now: Callable[[], float]) -> None:
         self._home, self._now, self._link = home, now, Attachment(home)
         self.feeds = Feeds(self._so_far)

@@ -30,12 +30,15 @@ class AttachedGroup(Attached):
     def tree(self) -> list[Process]:
         tree, self._listed = super().tree(), loop.now()
         self._matches = {one.pid: one for one in tree if one.pid in self._matches}
-        self.joined.update((one.pid, one.cpu) for one in tree if one.pid in self.joined)
+        self._note_cpu(tree)
         return tree
 
     def wrap_up(self) -> loop.Steps[None]:
         self._newcomers.close()
         yield from super().wrap_up()
+
+    def _note_cpu(self, processes: list[Process]) -> None:
+        self.joined.update((one.pid, one.cpu) for one in processes if one.pid in self.joined)
 
     def _find(self) -> Process:
         self._searched, self._found = loop.now(), []
@@ -69,8 +72,10 @@ class AttachedGroup(Attached):
     def _admit(self) -> None:
         if loop.now() > self._listed + _LIST_SECONDS:
             self.tree()
-        known = {(one.pid, one.start) for one in self._members}
-        new = self._group.among(p for p in self._newcomers.take() if p.pid not in self._matches)
+        young = self._newcomers.take()
+        self._note_cpu(young)
+        new = self._group.among(one for one in young if one.pid not in self._matches)
+        known = {(one.pid, one.start) for one in self._members if new}
         members, strangers = {pid for pid, _ in known}, []
         for process in new:
             is_known = (process.pid, process.start) in known

@@ -46,9 +46,7 @@ class Aim:
         return []
 
 
-def missed_newcomers(joined: dict[int, float], before: set[int]) -> list[str]:
-    """A note for a tool that follows only forks. `joined` has the CPU time of each pid."""
+def missed_newcomers(joined: dict[int, float], before: set[int]) -> float | None:
+    """CPU seconds that a tool lacks as it follows only forks. `joined` has those of each pid."""
     missed = sum(cpu for pid, cpu in joined.items() if pid not in before)
-    if missed <= _WORTH_A_NOTE:
-        return []
-    return [f"it lacks at least {missed:.2f} s of CPU time, by processes that joined later."]
+    return missed if missed > _WORTH_A_NOTE else None

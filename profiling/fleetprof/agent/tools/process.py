@@ -354,8 +354,9 @@ class ToolProcess(Recording):
         self._result["end"] = self._result["end"] or loop.now()
         if self._aim and self._is_armed:
             self._result["notes"] += self._aim.missed(self.subject.tree())
-        elif self._is_armed:
-            self._result["notes"] += missed_newcomers(self.subject.joined, self._joined_before)
+        elif self._is_armed and self.subject.joined:
+            self.subject.tree()  # for their latest CPU times
+            self._result["missed"] = missed_newcomers(self.subject.joined, self._joined_before)
         # One that waits for a command of ours has no reason to end by itself.
         has_died = child.code or (self.ends_intervals and child.has_ended())
         if self._is_armed and has_died and self.spec["mode"] != "wrapping":
