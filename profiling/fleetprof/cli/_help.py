@@ -34,7 +34,7 @@ _VALUES = {
     "fail_above": "PERCENT",
     **dict.fromkeys(("to", "file", "job", "markdown", "junit", "html"), "FILE"),
 }
-_NAMED_VALUE = re.compile(r"([A-Z][A-Z=,]*): (.*)", re.DOTALL)
+_NAMED_VALUE = re.compile(r"([A-Z][A-Z=,|]*): (.*)", re.DOTALL)
 _WIDEST = 100
 _MARGIN = 24  # a longer flag has a line to itself
 

@@ -35,7 +35,7 @@ def _measured(execution: Execution) -> float | None:
     sound = (
         one.reading
         for one in execution.captures
-        if one.reading.status == "ok" and not one.reading.gave_way
+        if one.reading.status == "ok" and not (one.reading.gave_way or one.reading.lacks_processes)
     )
     clocks = {one.name: one for each in sound for one in each.series if one.name in _SECONDS_IN}
     for name, unit in _SECONDS_IN.items():

@@ -65,6 +65,7 @@ def joined(parts: list[Part]) -> list[Capture]:
     whole.missed_work = good.missed_work
     whole.estimated = {name for one in readings for name in one.estimated}
     whole.gave_way = any(one.gave_way for one in readings)
+    whole.lacks_processes = any(one.lacks_processes for one in readings)
     kinds = [one.interpreted for one in readings if one.interpreted]
     whole.interpreted = "gil" if "gil" in kinds else next(iter(kinds), None)
     whole.unfolded = tuple(file for one in readings for file in one.unfolded)

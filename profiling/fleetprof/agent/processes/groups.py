@@ -9,6 +9,7 @@ from fleetprof.agent.errors import Refusal
 from fleetprof.agent.processes import procfs
 from fleetprof.agent.processes.census import tag_of
 from fleetprof.agent.processes.containers import SHORT_ID, Containers
+from fleetprof.agent.processes.ours import is_ours
 from fleetprof.agent.processes.procfs import AGENT_NAME, Process
 from fleetprof.agent.processes.programs import LONGEST_COMM
 from fleetprof.protocol.workloads import Target
@@ -44,7 +45,7 @@ class Group:
     def among(self, processes: Iterable[Process], ours: Container[int] = ()) -> list[Process]:
         """Those that belong to what `find` has found."""
         matching = (one for one in processes if not one.zombie and self._has(one))
-        return [one for one in matching if not (self._is_program and _is_ours(one, ours))]
+        return [one for one in matching if not (self._is_program and _is_left_out(one, ours))]
 
     def _has(self, process: Process) -> bool:
         if self._ids is None:
@@ -109,13 +110,10 @@ def _is_agent(process: Process | None) -> bool:
     return bool(process and process.name.startswith(AGENT_NAME))
 
 
-def _is_ours(process: Process, ours: Container[int]) -> bool:
+def _is_left_out(process: Process, ours: Container[int]) -> bool:
     """The agent, the controller, their helpers and the run's apps. Another run's apps are not."""
-    if process.pid in ours or _is_agent(process) or runs(process, AGENT_NAME):
+    if process.pid in ours or is_ours(process.pid, process.name) or runs(process, AGENT_NAME):
         return True
-    if process.name == "sudo":
-        below = procfs.with_descendants(process.pid)
-        return _is_agent(next((one for one in below if one.name != "sudo"), None))
     return _is_agent(procfs.look_up(process.parent)) and tag_of(process.pid) is None
 
 

@@ -6,7 +6,7 @@ container.
 
 from fleetprof.agent import loop
 from fleetprof.agent.processes import procfs
-from fleetprof.agent.waits.births import Births
+from fleetprof.agent.processes.births import Births
 
 
 class Newcomers:

@@ -6,9 +6,9 @@ import signal
 import time
 
 from fleetprof.agent.errors import explain
+from fleetprof.agent.processes.births import Births
 from fleetprof.agent.processes.orders import Orders, reply, settle_in
 from fleetprof.agent.waits.account import Account
-from fleetprof.agent.waits.births import Births
 from fleetprof.agent.waits.budget import Budget
 from fleetprof.agent.waits.looks import Looker
 from fleetprof.agent.waits.stops import Stops
