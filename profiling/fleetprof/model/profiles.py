@@ -350,7 +350,7 @@ class Profile:
         """With each stack's stand-in in its place, and one row for each that is then alike."""
         stack = keys = stand_ins[self.stack]
         if len(self.owners) > 1 and len(self.owner):
-            keys = np.unique(stack.astype(np.int64) << 32 | self.owner, return_inverse=True)[1]
+            keys = stack.astype(np.int64) * len(self.owners) + self.owner
         order, firsts = equal_rows(run_starts(self.time), keys)
         samples = self.samples
         return replace(
@@ -397,7 +397,7 @@ def equal_rows(buckets: IntArray, ids: IntArray) -> tuple[IntArray, IntArray]:
     `buckets` has each bucket's first row. The buckets stay in order.
     """
     bucket = np.repeat(np.arange(len(buckets)), np.diff(buckets, append=len(ids)))
-    keys = bucket << 32 | ids
+    keys = bucket * (int(ids.max(initial=0)) + 1) + ids
     order = keys.argsort()
     return order, run_starts(keys[order])[: len(ids)]
 

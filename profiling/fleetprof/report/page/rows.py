@@ -31,7 +31,7 @@ class Rows(NamedTuple):
     weight: FloatArray
     thinned: bool = False
     resampled: bool = False
-    owner: "IntArray | int" = 0  # of each row, or of all
+    owner: "IntArray | int" = 0  # of each row
 
 
 class Numbered(NamedTuple):
@@ -60,20 +60,16 @@ class Numbered(NamedTuple):
             share = shares[bool(origin.label.shows)] if shares else 1.0
             stack = np.concatenate([self.numbers[parts[0].table][part.stack] for part in parts])
             owner = np.concatenate([self.owners.column(origin, part) for part in parts])
-            pairs, first = None, int(owner.max(initial=0))
-            if (owner != first).any():  # rows are then merged, or picked, as pairs of both
-                pairs, stack = np.unique(owner.astype(np.int64) << 32 | stack, return_inverse=True)
-            rows = _rows_of(parts, stack, origin.timed)._replace(owner=first)
+            size = int(stack.max(initial=0)) + 1
+            # Until they are merged or picked, one number stands for both.
+            rows = _rows_of(parts, owner.astype(np.int64) * size + stack, origin.timed)
             if share < 1 and len(rows.stack):
                 edges = [edge for window in windows for edge in window.span(origin.host)]
                 rows = _thinned(rows, int(len(rows.stack) * share), edges)
             elif len(rows.stack):
                 rows = _merged(rows)
-            if pairs is not None:
-                rows = rows._replace(
-                    stack=pairs[rows.stack] & 0xFFFFFFFF, owner=pairs[rows.stack] >> 32
-                )
-            yield rows
+            owner, stack = np.divmod(rows.stack, size)
+            yield rows._replace(stack=stack, owner=owner)
 
 
 def pack_rows(of_sources: Iterable[Rows], zero: float) -> dict[str, Any]:
@@ -118,8 +114,7 @@ def _merged(rows: Rows) -> Rows:
     """Each stack once in each bucket."""
     order, firsts = equal_rows(np.append(0, rows.ends[:-1]), rows.stack)
     weight = np.add.reduceat(rows.weight[order], firsts)
-    ends = firsts.searchsorted(rows.ends)
-    return rows._replace(ends=ends, stack=rows.stack[order[firsts]], weight=weight)
+    return Rows(rows.times, firsts.searchsorted(rows.ends), rows.stack[order[firsts]], weight)
 
 
 def _thinned(rows: Rows, limit: int, edges: Sequence[float]) -> Rows:
@@ -138,8 +133,7 @@ def _thinned(rows: Rows, limit: int, edges: Sequence[float]) -> Rows:
         weights.append(weight)
     ends = np.cumsum([len(stack) for stack in stacks])
     times = rows.times[starts[:-1]]
-    stack, weight = np.concatenate(stacks), np.concatenate(weights)
-    return Rows(times, ends, stack, weight, True, resampled, rows.owner)
+    return Rows(times, ends, np.concatenate(stacks), np.concatenate(weights), True, resampled)
 
 
 def _summed(stack: IntArray, weight: FloatArray) -> tuple[IntArray, FloatArray]:
@@ -153,7 +147,8 @@ def _summed(stack: IntArray, weight: FloatArray) -> tuple[IntArray, FloatArray]:
 def _resampled(weight: FloatArray, room: int) -> FloatArray:
     """Heavy stacks as they are, and evenly spaced picks that stand for the light ones.
 
-    Stacks are numbered depth first, so every subtree keeps its weight to within one pick.
+    Stacks are numbered by owner and then depth first, so every subtree of an owner
+    keeps its weight to within one pick.
     """
     is_heavy = weight > np.sort(weight)[-1 - room // 2]
     kept: FloatArray = weight * is_heavy
