@@ -13,6 +13,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
+from fleetprof.agent.stacks.table import TRUNCATED
 from fleetprof.formats.folded import folded
 from fleetprof.model.arrays import FloatArray, IntArray, np, run_starts
 from fleetprof.model.figures import round_values
@@ -255,6 +256,9 @@ class StackRows:
         self._most_samples, self._are_small = 0, True
         known = (owner for one in self._found for owner in one.profile.owners)
         self._owners = {owner: n for n, owner in enumerate(dict.fromkeys(known), 1)}
+        # Without owners, the first frame may still tell the thread.
+        self._roots = table.roots()
+        self._threads = np.unique(self._roots[1:])
         for profile in self._merged():
             np.add.at(self._counts, table.by_function()[profile.stack], 1)
             self._most_samples = max(self._most_samples, int(profile.samples.max(initial=0)))
@@ -285,6 +289,9 @@ class StackRows:
         """Number 0 is for the rows whose owner is not known."""
         yield {"owner": 0} | dict.fromkeys(Owner._fields)
         yield from ({"owner": number} | one._asdict() for one, number in self._owners.items())
+        for number, root in enumerate(self._threads.tolist(), len(self._owners) + 1):
+            name = self._table.frames[root].function
+            yield {"owner": number, "thread": None if name == TRUNCATED else name}
 
     def buckets(self) -> Iterator[Row]:
         number = 0
@@ -299,7 +306,6 @@ class StackRows:
                 "event": profile.event,
                 "scale": profile.seconds_per_weight if profile is timed and counts else None,
                 "counted": len(profile.samples) > 0,
-                "rooted": profile.begins_at_thread and not len(profile.owner),
                 "bucket": list(range(number, number + len(times))),
                 "time": times,
                 "window": [capture.window or window or execution.round for window in inner],
@@ -312,7 +318,7 @@ class StackRows:
         kinds: dict[str, DTypeLike] = {
             "bucket": np.min_scalar_type(sum(map(len, self._firsts))),
             "leaf": np.min_scalar_type(len(self._table.frames)),
-            "owner": np.min_scalar_type(len(self._owners)),
+            "owner": np.min_scalar_type(len(self._owners) + len(self._threads)),
             "samples": np.min_scalar_type(self._most_samples),
             "weight": np.uint32 if self._are_small else np.float64,
         }
@@ -330,6 +336,9 @@ class StackRows:
             if len(profile.owner):
                 owners = np.array([self._owners[owner] for owner in profile.owners])
                 columns["owner"][places] = owners[profile.owner[order]]
+            elif profile.begins_at_thread:
+                threads = self._threads.searchsorted(self._roots[profile.stack[order]])
+                columns["owner"][places] = len(self._owners) + 1 + threads
             bucket += len(firsts)
         return columns | {"id": np.repeat(np.arange(len(counts), dtype=np.int32), counts)}
 

@@ -13,7 +13,6 @@ from pathlib import Path
 import duckdb
 
 from fleetprof import __version__
-from fleetprof.agent.stacks.table import TRUNCATED
 from fleetprof.errors import FleetprofError
 from fleetprof.model.run import StoredRun
 from fleetprof.model.selection import Selection
@@ -34,7 +33,7 @@ _COLUMNS = {
     "series": _PLACE | {"metric": "TEXT", "unit": "TEXT", "device": "TEXT", "line": "INTEGER"},
     "window_names": {"number": "INTEGER", "window": "TEXT"},
     "buckets": _PLACE
-    | {"event": "TEXT", "scale": "DOUBLE", "counted": "BOOLEAN", "rooted": "BOOLEAN"}
+    | {"event": "TEXT", "scale": "DOUBLE", "counted": "BOOLEAN"}
     | {"bucket": "INTEGER[]", "time": "DOUBLE[]", "window": "TEXT[]"},
     "stack_names": {"id": "INTEGER[]", "stack": "TEXT[]"},
     "leaves": {"leaf": "INTEGER[]", "function": "TEXT[]", "module": "TEXT[]"}
@@ -69,15 +68,12 @@ _SELECT = {
         JOIN {{window_names}} USING (number) {{order}}""",
     "stacks": f"""SELECT {_FIRST}, time, stack, function, event,
             CASE WHEN counted THEN samples::BIGINT END AS samples, weight::DOUBLE AS weight,
-            weight * scale AS seconds, rank, task, module, file, line, process, pid,
-            CASE WHEN rooted THEN root ELSE thread END AS thread
+            weight * scale AS seconds, rank, task, module, file, line, process, pid, thread
         FROM sampled
         JOIN (SELECT * EXCLUDE (bucket, time, "window"),
                   unnest(bucket) AS bucket, unnest(time) AS time, unnest("window") AS "window"
               FROM {{buckets}}) USING (bucket)
-        JOIN (SELECT *, nullif(split_part(stack, ';', 1), '{TRUNCATED}') AS root
-              FROM (SELECT unnest(id) AS id, unnest(stack) AS stack FROM {{stack_names}}))
-            USING (id)
+        JOIN (SELECT unnest(id) AS id, unnest(stack) AS stack FROM {{stack_names}}) USING (id)
         JOIN (SELECT unnest(leaf) AS leaf, unnest(function) AS function, unnest(module) AS module,
                   unnest(file) AS file, unnest(line) AS line
               FROM {{leaves}}) USING (leaf)
