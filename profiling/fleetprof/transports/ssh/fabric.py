@@ -13,14 +13,14 @@ from fabric import Config, Connection
 from paramiko.ssh_exception import IncompatiblePeer
 
 from fleetprof.debug import log
-from fleetprof.transports import stream
 from fleetprof.transports.ssh import causes, openssh
 from fleetprof.transports.ssh.causes import Locked, NeedsOpenssh
+from fleetprof.transports.ssh.channel import BROKEN, ChannelStream, hang_up
 from fleetprof.transports.ssh.config import Destination, Settings, matches
 from fleetprof.transports.ssh.keyring import Keyring, Keys
 from fleetprof.transports.ssh.knownhosts import KnownHosts
 from fleetprof.transports.ssh.wire import Wire, dial
-from fleetprof.transports.stream import STALL_SECONDS, TAIL_BYTES, LinkError, Stream
+from fleetprof.transports.stream import LinkError, Stream
 
 _ONLY_SSH_HAS = (
     "bindaddress",
@@ -36,10 +36,8 @@ _ONLY_SSH_HAS = (
     "setenv",
     "verifyhostkeydns",
 )
-_CHUNK = 1 << 22
 # Bytes on their way from all hosts, and from one. What we cannot take yet only fills buffers.
 _IN_FLIGHT, _LEAST_WINDOW, _MOST_WINDOW = 16 << 20, 1 << 19, 2 << 20
-_BROKEN = (paramiko.SSHException, OSError, EOFError)  # what paramiko raises for a failed link
 
 # paramiko logs a traceback for each failed connection, and we report the cause ourselves.
 _LOG = logging.getLogger("fleetprof.paramiko")
@@ -81,7 +79,7 @@ class Client:
             raise NeedsOpenssh("its configuration, or a certificate")
         with self._logged_in(settings, deadline) as transport:
             channel = transport.open_session(self._window, max_packet_size=1 << 17)
-            opened = _ChannelStream(transport, channel)
+            opened = ChannelStream(transport, channel)
             for name, value in os.environb.items():
                 if matches(os.fsdecode(name), settings.options.get("sendenv", ())):
                     channel.set_environment_variable(name, value)
@@ -92,7 +90,7 @@ class Client:
         self.keyring.close()
         for gateway in list(self._gateways.values()):
             if gateway.transport:
-                _hang_up(gateway.transport)
+                hang_up(gateway.transport)
 
     def _beyond_paramiko(self, settings: Settings) -> bool:
         return (
@@ -128,7 +126,7 @@ class Client:
             yield connection.transport
         except BaseException as error:
             wire.close()
-            if not isinstance(error, (*_BROKEN, UnicodeError)):
+            if not isinstance(error, (*BROKEN, UnicodeError)):
                 raise
             log.debug("%s: paramiko failed", settings.route.address, exc_info=True)
             raise _cause(settings, wire, error, deadline) from None
@@ -145,7 +143,7 @@ class Client:
         target, left = (settings.hostname, settings.port), max(0.01, deadline - time.monotonic())
         try:
             return Wire(gateway.open_channel("direct-tcpip", target, ("", 0), timeout=left))
-        except _BROKEN:
+        except BROKEN:
             # paramiko keeps only the last error of all channels, so its text cannot be trusted.
             if not gateway.is_active():
                 raise causes.Dropped from None
@@ -260,65 +258,6 @@ def _allows_sha1(settings: Settings) -> bool:
     """Very old servers take RSA keys in no other way, and paramiko 5 has dropped it."""
     kinds = settings.get("pubkeyacceptedalgorithms") or settings.get("pubkeyacceptedkeytypes")
     return "ssh-rsa" in kinds.split(",")
-
-
-class _ChannelStream:
-    def __init__(self, transport: paramiko.Transport, channel: paramiko.Channel) -> None:
-        self._transport, self._channel = transport, channel
-        self._tail = b""
-        self._closed = False
-        channel.settimeout(STALL_SECONDS)  # for writes: a read brings its own
-        self._arrival = threading.Event()
-        channel.in_buffer.set_event(self._arrival)
-        channel.in_stderr_buffer.set_event(self._arrival)
-
-    def read(self, timeout: float) -> bytes:
-        channel, deadline = self._channel, time.monotonic() + timeout
-        while True:  # the channel's own timeout cannot serve, since it is shared with the writer
-            self._arrival.clear()
-            self._keep_errors()
-            if channel.recv_ready() or channel.eof_received or channel.closed:
-                break
-            if (left := deadline - time.monotonic()) <= 0 or not self._arrival.wait(left):
-                raise TimeoutError
-        try:
-            return channel.recv(_CHUNK)
-        except _BROKEN:
-            raise self.failure() from None
-
-    def write(self, data: bytes) -> None:
-        try:
-            for start in range(0, len(data), 1 << 15):  # sendall copies the rest for each packet
-                self._channel.sendall(data[start : start + (1 << 15)])
-        except TimeoutError:
-            raise stream.stalled() from None
-        except _BROKEN:
-            raise self.failure() from None
-
-    def failure(self) -> LinkError:
-        if self._closed:
-            return stream.closed()
-        self._channel.status_event.wait(1)
-        self._keep_errors()
-        status = self._channel.exit_status
-        if status < 0 and not self._transport.is_active():
-            return stream.lost()
-        return stream.ended(status if status >= 0 else None, self._tail)
-
-    def close(self) -> None:
-        self._closed = True
-        _hang_up(self._transport)
-
-    def _keep_errors(self) -> None:
-        # Left unread, standard error would use up the window that it shares with standard output.
-        if self._channel.recv_stderr_ready():
-            with contextlib.suppress(*_BROKEN):
-                self._tail = (self._tail + self._channel.recv_stderr(_CHUNK))[-TAIL_BYTES:]
-
-
-def _hang_up(transport: paramiko.Transport) -> None:
-    transport.sock.close()  # first, since a polite close could block behind a stuck write
-    transport.close()
 
 
 def _cause(settings: Settings, wire: Wire, error: Exception, deadline: float) -> Exception:
