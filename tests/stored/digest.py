@@ -27,7 +27,11 @@ TABLES = {
         "function",
         "count(DISTINCT stack), sum(samples), sum(weight), sum(seconds), min(time) - {0}",
     ),
-    "waits": (SOURCE, "cause", "count(DISTINCT stack), count(DISTINCT pid), sum(seconds)"),
+    "waits": (
+        ("host", "app", "window", "rank", "task"),
+        "cause",
+        "count(DISTINCT stack), count(DISTINCT pid), sum(seconds)",
+    ),
     "events": (
         ("host", "app", "window"),
         "name",
