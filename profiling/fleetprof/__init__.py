@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from fleetprof.notebook import Stored, load
     from fleetprof.window import Window
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["FleetprofError", "Handler", "Run", "Stored", "Window", "load", "namespace", "start"]
 _LOADED = time.monotonic()  # `begin` and `end` leave their own start-up out of a window
 _HOMES = {

@@ -123,3 +123,14 @@ def test_a_sample_given_twice_is_no_damage(folder):
     reading = reading_of(folder)
     assert {one.metric: one.values for one in reading.series}["app.cpu_time"] == [0.25] * 5
     assert reading.notes == []
+
+
+@pytest.mark.parametrize("last", ['{"seconds": 4, "proc', '{"seconds": -1, "processes": []}', "[]"])
+def test_a_damaged_table_of_processes_leaves_the_one_before(tmp_path, last):
+    row = {"pid": 7, "name": "caf\udcc3", "user": None, "container": None}
+    row |= {"cpu": 1.5, "brief": 0, "has_ended": False}
+    path = tmp_path / "system.processes"
+    path.write_text(f"{json.dumps({'seconds': 2, 'processes': [row]})}\n{last}\n")
+    table, notes = read_processes(path)
+    assert (table.seconds, table.processes[0].name, table.processes[0].cpu) == (2, "caf\ufffd", 1.5)
+    assert len(notes) == 1

@@ -86,7 +86,7 @@ def _by_owner(named: list[Process]) -> Iterable[list[Process]]:
 
 
 def _did_something(process: Process) -> bool:
-    return bool(process.cpu_seconds or process.waits)
+    return bool(process.cpu_seconds or process.waits or process.functions)
 
 
 class _Host:

@@ -21,6 +21,7 @@ from fleetprof.model.wall_time import Activity, WallTime
 
 _Key = tuple[int | None, str]  # a pid, and as much of a name as the kernel keeps
 _BRIEF = "[brief tasks]"
+_CHANCE = 0.1  # the share by which samples may exceed a count
 _ROUTINE = ("sleep", "pipe", "child", "unknown")
 
 
@@ -78,6 +79,7 @@ def _of_host(execution: Execution) -> HostProcesses | None:
         found.pop((None, _BRIEF), None)
     for row in rows:
         _add_count(found.of(row.pid, row.name), row, bool(profiles))
+    _count_once(found)
     if context := context_of(execution):
         for one in found.values():
             one.cgroup = context.cgroups.get(one.pid or 0)
@@ -95,12 +97,26 @@ class _Found(dict[_Key, Process]):
 
 def _add_count(process: Process, row: CountedProcess, has_profile: bool) -> None:
     process.user, process.container = row.user, row.container
-    process.cpu_seconds = max(row.cpu, process.cpu_seconds if row.has_ended else 0.0)
-    if (sampled := process.threads.total()) > process.cpu_seconds:
-        scale = process.cpu_seconds / sampled
-        process.threads = Sums((name, own * scale) for name, own in process.threads.items())
+    _set_seconds(process, max(row.cpu, process.cpu_seconds if row.has_ended else 0.0))
     if not has_profile:  # nothing else has seen those children
         process.cpu_seconds += row.brief
+
+
+def _count_once(found: _Found) -> None:
+    """A profile keeps only so many pids. The samples of the others may be of counted processes."""
+    unsampled = Sums[str]()
+    for (pid, name), one in found.items():
+        unsampled[name] += max(0.0, one.cpu_seconds - one.functions.total()) if pid else 0.0
+    for (pid, name), one in found.items():
+        if pid is None and one.functions and unsampled[name]:
+            rest = one.cpu_seconds - unsampled[name]
+            _set_seconds(one, rest if rest > _CHANCE * one.cpu_seconds else 0.0)
+
+
+def _set_seconds(process: Process, seconds: float) -> None:
+    process.cpu_seconds = seconds
+    if (sampled := process.threads.total()) > seconds:
+        process.threads = Sums((k, own * seconds / sampled) for k, own in process.threads.items())
 
 
 def _add_wall(found: _Found, execution: Execution, wall: WallTime) -> None:

@@ -133,9 +133,9 @@ def _span(values: list[float], form: str) -> str:
 
 
 def _who(some: list[Program]) -> str:
-    name, counts = some[0].name, [len(one.processes) for one in some]
+    name, counts = some[0].name, [sum(bool(x.pid) for x in one.processes) for one in some]
     pid = some[0].processes[0].pid
-    if any(process.pid is None for one in some for process in one.processes):
+    if any(x.cpu_seconds and not x.pid for one in some for x in one.processes):
         return f"{name} (many processes)" if any(x.pid for x in some[0].processes) else name
     if max(counts) == 1:
         return f"{name} (pid {pid})" if len(some) == 1 else name

@@ -128,6 +128,16 @@ def test_with_a_profile_brief_processes_have_their_own_name_and_count_once():
     assert found == [("cc1", None, 7.5), ("ld", 6, 1), ("make", 5, 1)]
 
 
+def test_workers_whose_pids_the_profile_has_given_up_count_once():
+    run = without(whole_hosts(IDLE), "perf-record")
+    rows = ({"pid": pid, "name": "db", "cpu": 2} for pid in (5, 6, 7))
+    owners = [Owner("db", 5, "db"), Owner("db", None, "db")]
+    profile = profile_from(run.stacks, {"db;parse": 2, "db;scan": 4.1}, owners=owners)
+    counted(run, "node1", *rows).captures.append(Capture("cpu", Reading(profiles=[profile])))
+    assert [one["pid"] for one in processes(run)] == [5, 6, 7]
+    assert told(run) == ["node1: db (3 processes, led by pid 5) uses 0.60 cores, mostly in scan"]
+
+
 def test_a_host_that_recorded_nothing_is_not_called_idle():
     run = whole_hosts(IDLE, IDLE)
     run.executions[1].captures = []
