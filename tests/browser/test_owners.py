@@ -111,6 +111,12 @@ def test_every_view_follows_the_process_and_thread_and_so_does_the_address(look,
     assert again.inner_text(".bars .place .number") == "4.00 s"
 
 
+def test_a_finding_opens_the_graph_of_its_program_alone(look):
+    finding = look.locator(".findings li", has_text="kept busy by nginx").first
+    finding.locator("a[href^='#profile']").first.click()
+    assert own_times(look).keys() == {"gzip"}
+
+
 def test_a_pid_is_of_one_host_and_peers_are_those_with_the_process(look):
     choose(look, "process", "\u2003nginx (pid 11) · 6%")
     assert (own_times(look), bars(look)) == ({"gzip": "0.500 s"}, ["node3"])

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from fleetprof.formats.processes import read_processes
 from fleetprof.report.publish import publish
 from fleetprof.store.load import load_run
 

@@ -22,6 +22,7 @@ class Finding:
     host: str | None = None  # set when it is about exactly one host
     hosts: tuple[str, ...] = ()  # every host that it is about
     app: str | None = None
+    process: str | None = None  # on whole hosts, the name of those that it is about
     function: str | None = None
     rank: int | None = None
     window: str | None = None  # a window's id

@@ -40,6 +40,7 @@ def busy_hosts(run: StoredRun) -> Iterator[Finding]:
             next_step=next_step(found, host),
             evidence=first_lines(lines) if others else (),
             hosts=hosts,
+            process=worst.name,
             function=found.function,
             cause=found.cause,
             culprit=_leader(worst),

@@ -67,6 +67,7 @@ def describe(run: StoredRun, case: Case, outcomes: Outcomes) -> Finding:
         host=host,
         hosts=tuple(dict.fromkeys(m.host for m in group.members)) if pair else (),
         app=app,
+        process=group.program,
         function=verdict.function,
         rank=rank,
         window=group.windows[0].id if group.windows else None,

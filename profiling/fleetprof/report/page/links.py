@@ -170,6 +170,8 @@ def _scope(finding: Finding) -> View:
 
 
 def _app(finding: Finding) -> View:
+    if finding.process is not None:
+        return {"app": "host", "process": finding.process}
     return {} if finding.app is None else {"app": f"app:{finding.app}"}
 
 
