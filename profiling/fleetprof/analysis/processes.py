@@ -1,4 +1,4 @@
-"""Each process of a whole host: its CPU time, threads, functions and waits."""
+"""Each process of a host that is looked at: its CPU time, threads, functions and waits."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,11 +11,12 @@ from fleetprof.analysis.account.entries import WORKING, roles_of_rows
 from fleetprof.analysis.account.frames import own_frames
 from fleetprof.analysis.sums import Sums
 from fleetprof.model.arrays import FloatArray, IntArray, np
-from fleetprof.model.context import Cgroup
-from fleetprof.model.processes import CountedProcess
+from fleetprof.model.context import Cgroup, Context
+from fleetprof.model.processes import CountedProcess, ProcessTable
 from fleetprof.model.profile_choice import cpu_profiles
 from fleetprof.model.profiles import Owner, Profile
 from fleetprof.model.run import Capture, Execution, StoredRun
+from fleetprof.model.selection import grouped
 from fleetprof.model.wall_profiles import context_of, wall_times
 from fleetprof.model.wall_time import Activity, WallTime
 
@@ -40,6 +41,7 @@ class Wait(NamedTuple):
 class Process:
     name: str
     pid: int | None  # None: several that were too brief to keep apart, or a run of format 1
+    app: str | None = None  # as which it was attached to
     user: str | None = None
     container: str | None = None
     cgroup: Cgroup | None = None  # if that has a limit
@@ -58,33 +60,54 @@ class HostProcesses(NamedTuple):
 
 def observed_hosts(run: StoredRun) -> list[HostProcesses]:
     """Over the whole of each recording. A host that has none is left out."""
-    found = (_of_host(one) for one in run.executions if one.app is None)
-    return [one for one in found if one]
+    hosts = (one for one in run.executions if one.app is None)
+    # Beside apps, a table alone is there only to say whose their processes are.
+    hosts = (one for one in hosts if not run.apps or any(wall_times([one])) or cpu_profiles(one))
+    return list(filter(None, (_of_host([one], _table_of(one)) for one in hosts)))
 
 
-def _of_host(execution: Execution) -> HostProcesses | None:
-    tables = (one.reading.processes for one in execution.captures)
-    table, walls = next(filter(None, tables), None), list(wall_times([execution]))
-    profiles = cpu_profiles(execution)
-    spans = (wall.span for wall in walls)
-    seconds = table.seconds if table else sum(span[1] - span[0] for span in spans if span)
-    if not (table or walls or profiles) or not (seconds := seconds or execution.seconds or 0.0):
+def attached_hosts(run: StoredRun) -> list[HostProcesses]:
+    """Of a look that is narrowed to some programs: it starts nothing, and has no windows."""
+    if run.windows or any(app.kind != "attach" for app in run.apps.values()):
+        return []
+    tables = {one.host: _table_of(one) for one in run.executions if one.app is None}
+    by_host = grouped((one for one in run.executions if one.app), lambda one: one.host).items()
+    return list(filter(None, (_of_host(own, tables.get(host)) for host, own in by_host)))
+
+
+def _table_of(execution: Execution) -> ProcessTable | None:
+    return next(filter(None, (one.reading.processes for one in execution.captures)), None)
+
+
+def _of_host(executions: list[Execution], table: ProcessTable | None) -> HostProcesses | None:
+    """`executions` are the whole host's, or those of its apps."""
+    found, first, has_profile, lengths = _Found(), executions[0], False, []
+    for execution in executions:
+        known, walls, profiles = set(found), list(wall_times([execution])), cpu_profiles(execution)
+        for wall in walls:
+            _add_wall(found, replace(execution, app=None), wall)
+        for profile in profiles:
+            _add_profile(found, profile)
+        context, has_profile = context_of(execution) or Context(), has_profile or bool(profiles)
+        for one in (found[key] for key in found.keys() - known):
+            one.app = execution.app
+            one.cgroup = context.cgroup if one.app else context.cgroups.get(one.pid or 0)
+        waited = sum(span[1] - span[0] for wall in walls if (span := wall.span))
+        lengths += [waited or execution.seconds or 0.0] if walls or profiles else []
+    if table and not first.app:
+        lengths = [table.seconds]
+    if not (seconds := max(lengths, default=0.0)):
         return None
-    found, rows = _Found(), table.processes if table else ()
-    for wall in walls:
-        _add_wall(found, execution, wall)
-    for profile in profiles:
-        _add_profile(found, profile)
-    if profiles or rows:  # which have that time, under the tasks' own names or their parents'
-        found.pop((None, _BRIEF), None)
-    for row in rows:
-        _add_count(found.of(row.pid, row.name), row, bool(profiles))
+    if has_profile or table:  # which have that time, under the tasks' own names or their parents'
+        found = _Found((key, one) for key, one in found.items() if one.name != _BRIEF)
+    for row in table.processes if table else ():
+        if not first.app:
+            _add_count(found.of(row.pid, row.name), row, has_profile)
+        elif process := found.get((row.pid, row.name[:LONGEST_COMM])):
+            _add_count(process, row, has_profile)
     _count_once(found)
-    if context := context_of(execution):
-        for one in found.values():
-            one.cgroup = context.cgroups.get(one.pid or 0)
     ranked = sorted(found.values(), key=lambda one: (-one.cpu_seconds, one.name, one.pid or 0))
-    return HostProcesses(execution.host, seconds, ranked)
+    return HostProcesses(first.host, seconds, ranked)
 
 
 class _Found(dict[_Key, Process]):

@@ -64,7 +64,7 @@ class Use:
     copies: int = 1  # of the app's command that are recorded on this host at once
     is_named: bool = True  # if not, it runs by default
     own_templates: frozenset[str] = frozenset()  # the user's: "" for its script, and steps' names
-    is_observed: bool = False  # the whole host is a subject of the run, and not just its setting
+    is_observed: bool = False  # the run is to tell the host's processes apart
 
 
 @dataclass(frozen=True)

@@ -107,7 +107,9 @@ class HostPlan:
         """
         chosen = choices(request.cluster, self.host.name)
         chosen = [one for one in chosen if not (one.app and one.app in absent)]
-        is_observed = not request.cluster.apps or any(
+        apps = request.cluster.apps.values()
+        is_a_look = not apps or (not request.harnessed and all(one.attach for one in apps))
+        is_observed = is_a_look or any(
             one.app is None and one.collector.sees_processes for one in chosen
         )
         for choice in chosen:

@@ -100,6 +100,7 @@ def _program(some: list[Program]) -> Summary:
     }
     return {
         "process": some[0].name,
+        "app": processes[0].app,
         "text": f"{_who(some)}{_whose(processes)} {doing}",
         "is_held_up": is_held_up,
         "details": [f"{name}: {text}" for name, text in details.items() if text],

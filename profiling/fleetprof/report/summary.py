@@ -10,7 +10,7 @@ from fleetprof.analysis.cost import cost
 from fleetprof.analysis.cpu_time import HotFunction, hottest
 from fleetprof.analysis.findings import Finding, for_json, rounded
 from fleetprof.analysis.offered import offered_load
-from fleetprof.analysis.processes import observed_hosts
+from fleetprof.analysis.processes import attached_hosts, observed_hosts
 from fleetprof.analysis.stats import sum_of_known
 from fleetprof.analysis.windows import Repeated, repeated_windows
 from fleetprof.model.figures import AppFigures, app_figures, host_figures
@@ -62,10 +62,13 @@ def summarise(
     nothing = Selection(run, rounds=())
     overall = nothing if labels else selection
     failed = selection.failed_rounds
-    observed = observed_hosts(run)
+    observed, attached = observed_hosts(run), attached_hosts(run)
     hosts = {name: _host(host, by_host[name], overall) for name, host in run.hosts.items()}
     for one in observed:
         hosts[one.host]["processes"] = process_list(one)
+    for one in attached:
+        for app, own in grouped(one.processes, lambda process: process.app).items():
+            hosts[one.host]["apps"][app]["processes"] = process_list(one._replace(processes=own))
     hot = list(map(_hot, hottest(run)))
     hot_in = grouped(hot, lambda one: one["variant"])
     return {
@@ -78,7 +81,7 @@ def summarise(
         "folder": str(run.folder.resolve()),
         "start_skew_ms": run.start_skew_ms,
         "hosts": hosts,
-        "pictures": pictures(run, observed),
+        "pictures": pictures(run, observed or attached),
         "apps": _apps(overall),
         "variants": [
             _variant(name, own, parts.get(name, nothing), failed[name], hot_in[name])

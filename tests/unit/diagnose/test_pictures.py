@@ -9,14 +9,14 @@ from fleetprof.model.context import Cgroup
 from fleetprof.model.processes import CountedProcess, ProcessTable
 from fleetprof.model.profiles import Owner
 from fleetprof.model.readings import Reading
-from fleetprof.model.run import Capture
+from fleetprof.model.run import Capture, Execution
 from fleetprof.model.wall_profiles import context_of
 from fleetprof.model.wall_time import Thread
 from fleetprof.report.publish import judge
 from fleetprof.report.terminal.summary import show_summary
 from tests.kinds_of_runs import ASLEEP, FILE_LOCK, FOR_WORK, FSYNC, MUTEX
 from tests.synthetic import gauge, profile_from
-from tests.synthetic_waits import queued, runs
+from tests.synthetic_waits import add, empty_run, queued, runs
 from tests.unit.diagnose.fleets import findings, process, without
 from tests.unit.diagnose.test_bottlenecks import whole_hosts
 
@@ -39,7 +39,7 @@ def host(name="redis", pid=812, **shares):
 def counted(run, name, *rows):
     usual = {"user": None, "container": None, "brief": 0.0, "has_ended": False}
     table = ProcessTable(SECONDS, [CountedProcess(**usual | row) for row in rows])
-    execution = next(one for one in run.executions if one.host == name)
+    execution = next(one for one in run.executions if (one.host, one.app) == (name, None))
     execution.captures.append(Capture("system", Reading(processes=table)))
     return execution
 
@@ -136,6 +136,25 @@ def test_workers_whose_pids_the_profile_has_given_up_count_once():
     counted(run, "node1", *rows).captures.append(Capture("cpu", Reading(profiles=[profile])))
     assert [one["pid"] for one in processes(run)] == [5, 6, 7]
     assert told(run) == ["node1: db (3 processes, led by pid 5) uses 0.60 cores, mostly in scan"]
+
+
+def test_a_look_at_one_program_tells_its_odd_host_and_no_other_process(capsys):
+    run = empty_run(3)
+    for name in run.hosts:
+        work = plan(sort=0.9 * (name == "node2"))
+        add(run, name, "cache", {process("redis", 812): work}, kind="attach")
+    run.executions.append(Execution("node2", None, run.folder))
+    rows = {"pid": 812, "name": "redis", "cpu": 9, "user": "db"}, {"pid": 3, "name": "xz", "cpu": 7}
+    counted(run, "node2", *rows)
+    summary = judge(run).summary
+    show_summary(summary)
+    assert "Nothing stands out" not in capsys.readouterr().out
+    assert told(run) == [
+        "node2: redis (pid 812) of user db uses 0.90 cores, mostly in sort_keys",
+        "node[1,3]: idle",
+    ]
+    assert "processes" not in summary["hosts"]["node2"]
+    assert [one["pid"] for one in summary["hosts"]["node2"]["apps"]["cache"]["processes"]] == [812]
 
 
 def test_a_host_that_recorded_nothing_is_not_called_idle():

@@ -78,8 +78,9 @@ def write_report(
     data |= {"places": places, "variants": names, "findings": views.followed}
     data |= {"account": time, "stalls": account.stalls(findings)}
     data |= {"owners": owners.listed(), "opening_view": processes.opening_view(run, folds)}
-    data["unlike_hosts"] = len(folds) > 1
-    picture = next((one.text for one in folds if one.programs and not run.apps), None)
+    data["unlike_hosts"] = len(folds) > 1 and not processes.is_narrowed(pictures)
+    is_a_look = not run.apps or processes.is_narrowed(pictures)
+    picture = next((one.text for one in folds if one.programs and is_a_look), None)
     offered, repeated = offered_load(run), repeated_windows(run)
     data["curves"] = curves.curves(run, offered)
     data["repeated"] = [(one.name, len(one.windows)) for one in repeated if one.windows[1:]]

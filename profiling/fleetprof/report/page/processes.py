@@ -26,6 +26,11 @@ class Fold(NamedTuple):
     view: View
 
 
+def is_narrowed(pictures: Sequence[Summary]) -> bool:
+    """To the programs that were attached to."""
+    return any(program["app"] for one in pictures for program in one["programs"])
+
+
 def folds_of(pictures: Sequence[Summary], profile: dict[str, Any] | None) -> list[Fold]:
     """The odd ones first."""
     seen = Counter(name for one in pictures for name in {own["process"] for own in one["programs"]})
@@ -36,6 +41,7 @@ def folds_of(pictures: Sequence[Summary], profile: dict[str, Any] | None) -> lis
         name = one["process"]
         # Where it is odd on some hosts, a sum over all would hide the difference.
         view = of_process(None if hosts[1:] and seen[name] == 1 else hosts[0], name)
+        view |= {"app": f"app:{one['app']}"} if one["app"] else {}
         view |= waits if one["is_held_up"] else {}
         return Program(name, one["text"].removeprefix(name), one["details"], view)
 
@@ -45,7 +51,7 @@ def folds_of(pictures: Sequence[Summary], profile: dict[str, Any] | None) -> lis
             one["text"],
             one["shortages"],
             [program(one["hosts"], own) for own in one["programs"]],
-            of_process(one["hosts"][0], ""),
+            of_process(one["hosts"][0], "") | ({"app": ""} if is_narrowed(pictures) else {}),
         )
         for one in pictures
     ]

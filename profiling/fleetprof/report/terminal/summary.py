@@ -74,7 +74,7 @@ def _show_findings(screen: Screen, summary: Summary, is_a_look: bool) -> None:
     lines = list(_finding_lines([one for one in summary["findings"] if one["kind"] not in told]))
     _section(screen, "Findings", lines)
     has_change = any(one["verdict"] in ("slower", "faster") for one in summary["comparisons"])
-    if summary["status"] == "ok" and not (lines or has_change or is_a_look):
+    if summary["status"] == "ok" and not (lines or has_change or summary["pictures"]):
         screen.heading("Nothing stands out in what was recorded.", "green")
 
 
