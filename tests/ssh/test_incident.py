@@ -84,6 +84,23 @@ def test_each_process_has_its_own_quota_lock_and_python_functions(project):
     assert "CPU quota" in summary["pictures"][0]["shortages"]
 
 
+def test_a_sleeping_python_is_idle_and_a_host_that_is_down_stops_no_look(project):
+    project.bed.hosts["node1"].write("/tmp/rest.py", "import time\ntime.sleep(999)")
+    project.bed.hosts["node1"].start("python3 /tmp/rest.py")
+    pid_of(project.bed, "node1", "python3")
+    with (project.bed.ssh_dir / "config").open("a") as config:
+        print("Host down\n  HostName 127.0.0.1\n  Port 1", file=config)
+    done = project.fleetprof("run", "--hosts", "node1,down", "--duration", "1s", exit=4)
+    assert "down: unreachable\n  node1: " in done.stdout
+    assert (project.latest / "report.html").exists()
+
+
+def test_attaching_to_init_leaves_the_agent_out(project):
+    look(project, "--attach", "1", hosts="node1")
+    found = project.query("select process from stacks union select process from waits")
+    assert found and not [row for row in found if row["process"].startswith(OURS)]
+
+
 def test_without_a_profile_a_process_that_ends_meanwhile_is_still_named(project):
     host = project.bed.hosts["node1"]
     table = "/var/tmp/fleetprof-*/data/_host/system.processes"

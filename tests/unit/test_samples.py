@@ -129,7 +129,7 @@ def test_a_sample_given_twice_is_no_damage(folder):
 @pytest.mark.parametrize("last", ['{"seconds": 4, "proc', '{"seconds": -1, "processes": []}', "[]"])
 def test_a_damaged_table_of_processes_leaves_the_one_before(tmp_path, last):
     row = {"pid": 7, "name": "caf\udcc3", "user": None, "container": None}
-    row |= {"cpu": 1.5, "brief": 0, "has_ended": False}
+    row |= {"cpu": 1.5, "brief": 0, "is_new": False, "has_ended": False}
     path = tmp_path / "system.processes"
     path.write_text(f"{json.dumps({'seconds': 2, 'processes': [row]})}\n{last}\n")
     table, notes = read_processes(path)

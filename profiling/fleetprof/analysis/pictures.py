@@ -1,5 +1,6 @@
 """What whole hosts are doing, with those that do the same as one."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.processes import HostProcesses, Process, Wait
 from fleetprof.analysis.sums import Sums
+from fleetprof.model.context import Cgroup
 from fleetprof.model.selection import grouped
 
 _FOR_A_CORE = ("contention", "affinity")
@@ -61,9 +63,21 @@ class Program:
         return self.cores >= limits.NOTABLE_CORES or held >= limits.NOTABLE_THREADS
 
 
+class Loss(NamedTuple):
+    """A daemon ended; or processes in a program's cgroup were killed for want of memory."""
+
+    process: Process
+    cgroup: Cgroup | None = None
+
+    @property
+    def kind(self) -> tuple[str, bool]:
+        return self.process.name, self.cgroup is None
+
+
 class Picture(NamedTuple):
     hosts: tuple[str, ...]
     shortages: tuple[str, ...]
+    losses: list[Loss]  # of its first host
     programs: list[list[Program]]  # each on all of the hosts that have it; the busiest first
 
     @property
@@ -90,9 +104,11 @@ def _did_something(process: Process) -> bool:
 
 
 class _Host:
-    def __init__(self, host: HostProcesses, shortages: Iterable[str]) -> None:
+    def __init__(self, host: HostProcesses, shortages: Iterable[str], daemons: set[str]) -> None:
         self.name, self.programs = host.host, programs_of(host)
         self.shortages = tuple(dict.fromkeys([*shortages, *_limits_met(self.programs)]))
+        self.losses = [*_kills(host), *_ended(host, daemons)]
+        self.marks = self.shortages, {one.kind for one in self.losses}
         self.by_name = {
             name: Program(host.host, host.seconds, [p for one in own for p in one.processes])
             for name, own in grouped(self.programs, lambda one: one.name).items()
@@ -102,10 +118,32 @@ class _Host:
             self.notable = self.notable or [self.programs[0].name]
 
     def is_like(self, other: "_Host") -> bool:
-        return self.shortages == other.shortages and all(
+        return self.marks == other.marks and all(
             _are_alike(self.by_name.get(name), other.by_name.get(name))
             for name in (*self.notable, *other.notable)
         )
+
+
+def _kills(host: HostProcesses) -> Iterable[Loss]:
+    """The busiest process in a cgroup stands for it."""
+    struck = (one for one in host.processes if one.cgroup and one.cgroup.oom_kills)
+    return (Loss(own[0], own[0].cgroup) for own in grouped(struck, lambda x: id(x.cgroup)).values())
+
+
+def _lasting(host: HostProcesses) -> set[str]:
+    return {one.name for one in host.processes if one.was_there and not one.has_ended}
+
+
+def _daemons(hosts: Sequence[HostProcesses]) -> set[str]:
+    """The programs that ran throughout on half of a host's peers. Jobs and shells come and go."""
+    counts = Counter(name for host in hosts for name in _lasting(host))
+    return {name for name, count in counts.items() if 2 * count >= len(hosts) - 1}
+
+
+def _ended(host: HostProcesses, daemons: set[str]) -> Iterable[Loss]:
+    gone = daemons - _lasting(host)
+    ended = (one for one in host.processes if one.was_there and one.name in gone)
+    return (Loss(own[0]) for own in grouped(ended, lambda one: one.name).values())
 
 
 def _limits_met(programs: list[Program]) -> Iterable[str]:
@@ -114,7 +152,7 @@ def _limits_met(programs: list[Program]) -> Iterable[str]:
             yield "CPU quota"
         cgroups = (one.cgroup for one in program.processes if one.cgroup)
         is_paging = program.hindered["memory"] >= limits.NOTABLE_THREADS
-        if any(one.oom_kills or (is_paging and one.memory_hits) for one in cgroups):
+        if is_paging and any(one.memory_hits for one in cgroups):
             yield "memory in a cgroup"
 
 
@@ -147,7 +185,8 @@ def pictures_of(
 ) -> list[Picture]:
     """The rarest first, and of those the busiest."""
     folds: list[list[_Host]] = []
-    seen = [_Host(one, shortages.get(one.host, ())) for one in hosts]
+    daemons = _daemons(hosts)
+    seen = [_Host(one, shortages.get(one.host, ()), daemons) for one in hosts]
     # Each is held against the first of a fold, so those with the usual load must come first.
     usual = sorted(map(_load, seen))[len(seen) // 2] if seen else 0.0
     for host in sorted(seen, key=lambda one: abs(_load(one) - usual)):
@@ -157,7 +196,7 @@ def pictures_of(
             folds.append([host])
     order = {one.name: place for place, one in enumerate(seen)}
     pictures = [_picture(sorted(fold, key=lambda one: order[one.name])) for fold in folds]
-    return sorted(pictures, key=lambda one: (len(one.hosts), -one.load))
+    return sorted(pictures, key=lambda one: (len(one.hosts), not one.losses, -one.load))
 
 
 def _load(host: _Host) -> float:
@@ -172,4 +211,4 @@ def _picture(fold: list[_Host]) -> Picture:
         own = grouped((x for x in fold[0].programs if x.name in names), lambda one: one.name)
         programs = [[x] for some in own.values() for x in some if x.is_notable or x is some[0]]
     programs.sort(key=lambda some: -fmean(one.load for one in some))
-    return Picture(tuple(host.name for host in fold), fold[0].shortages, programs)
+    return Picture(tuple(host.name for host in fold), fold[0].shortages, fold[0].losses, programs)

@@ -18,9 +18,9 @@ from fleetprof.model.profiles import Owner, Profile
 from fleetprof.model.run import Capture, Execution, StoredRun
 from fleetprof.model.selection import grouped
 from fleetprof.model.wall_profiles import context_of, wall_times
-from fleetprof.model.wall_time import Activity, WallTime
+from fleetprof.model.wall_time import Activity, Thread, WallTime
 
-_Key = tuple[int | None, str]  # a pid, and as much of a name as the kernel keeps
+_Key = int | str  # a pid, or else as much of a name as the kernel keeps
 _BRIEF = "[brief tasks]"
 _CHANCE = 0.1  # the share by which samples may exceed a count
 _ROUTINE = ("sleep", "pipe", "child", "unknown")
@@ -45,6 +45,8 @@ class Process:
     user: str | None = None
     container: str | None = None
     cgroup: Cgroup | None = None  # if that has a limit
+    was_there: bool = False  # when the look began
+    has_ended: bool = False
     cpu_seconds: float = 0.0
     threads: Sums[str] = field(default_factory=Sums)  # CPU seconds, by name
     functions: Sums[str] = field(default_factory=Sums)  # sampled seconds, in each itself
@@ -101,25 +103,30 @@ def _of_host(executions: list[Execution], table: ProcessTable | None) -> HostPro
     if has_profile or table:  # which have that time, under the tasks' own names or their parents'
         found = _Found((key, one) for key, one in found.items() if one.name != _BRIEF)
     for row in table.processes if table else ():
-        if not first.app:
-            _add_count(found.of(row.pid, row.name), row, has_profile)
-        elif process := found.get((row.pid, row.name[:LONGEST_COMM])):
-            _add_count(process, row, has_profile)
+        if not first.app or row.pid in found:
+            _add_count(found.of(row.pid, row.name, is_last=True), row, has_profile)
     _count_once(found)
     ranked = sorted(found.values(), key=lambda one: (-one.cpu_seconds, one.name, one.pid or 0))
     return HostProcesses(first.host, seconds, ranked)
 
 
 class _Found(dict[_Key, Process]):
-    def of(self, pid: int | None, name: str) -> Process:
-        key = pid or None, name[:LONGEST_COMM]
-        if key not in self:
-            self[key] = Process(name, key[0])
-        return self[key]
+    """A process may take another name, and goes by its last."""
+
+    def of(self, pid: int | None, name: str, is_last: bool = False) -> Process:
+        process = self.setdefault(_key(pid, name), Process(name, pid or None))
+        if is_last and not process.name.startswith(name):
+            process.name = name
+        return process
+
+
+def _key(pid: int | None, name: str) -> _Key:
+    return pid or name[:LONGEST_COMM]
 
 
 def _add_count(process: Process, row: CountedProcess, has_profile: bool) -> None:
     process.user, process.container = row.user, row.container
+    process.was_there, process.has_ended = not row.is_new, row.has_ended
     _set_seconds(process, max(row.cpu, process.cpu_seconds if row.has_ended else 0.0))
     if not has_profile:  # nothing else has seen those children
         process.cpu_seconds += row.brief
@@ -128,10 +135,10 @@ def _add_count(process: Process, row: CountedProcess, has_profile: bool) -> None
 def _count_once(found: _Found) -> None:
     """A profile keeps only so many pids. The samples of the others may be of counted processes."""
     unsampled = Sums[str]()
-    for (pid, name), one in found.items():
-        unsampled[name] += max(0.0, one.cpu_seconds - one.functions.total()) if pid else 0.0
-    for (pid, name), one in found.items():
-        if pid is None and one.functions and unsampled[name]:
+    for one in (one for one in found.values() if one.pid):
+        unsampled[one.name[:LONGEST_COMM]] += max(0.0, one.cpu_seconds - one.functions.total())
+    for name, one in found.items():
+        if isinstance(name, str) and one.functions and unsampled[name]:
             rest = one.cpu_seconds - unsampled[name]
             _set_seconds(one, rest if rest > _CHANCE * one.cpu_seconds else 0.0)
 
@@ -147,7 +154,7 @@ def _add_wall(found: _Found, execution: Execution, wall: WallTime) -> None:
     is_running = np.array([one.state == "running" for one in doings], bool)[wall.activity]
     ran = np.bincount(wall.thread, wall.seconds * is_running, len(wall.threads))
     life = np.bincount(wall.thread, wall.seconds, len(wall.threads))
-    owners = [found.of(one.pid, one.process) for one in wall.threads]
+    owners = [found.of(_pid_of(one), one.process, is_last=True) for one in wall.threads]
     for at in np.flatnonzero(ran).tolist():
         owners[at].threads[wall.threads[at].name] += float(ran[at])
         owners[at].cpu_seconds += float(ran[at])
@@ -161,6 +168,10 @@ def _add_wall(found: _Found, execution: Execution, wall: WallTime) -> None:
         is_named = frame >= 0 and activity.state == "blocked"
         function = table.frames[frame].function if is_named else None
         owners[thread].waits[Wait(activity, function)] += seconds
+
+
+def _pid_of(thread: Thread) -> int | None:
+    return None if thread.process == _BRIEF else thread.pid
 
 
 def _add_profile(found: _Found, profile: Profile) -> None:
@@ -203,17 +214,17 @@ def owners_of(profile: Profile) -> tuple[Sequence[Owner], IntArray]:
 
 def narrowed(execution: Execution, processes: Sequence[Process]) -> Execution:
     """A whole host's recording, as if it had been of these of its processes alone."""
-    keys = {(one.pid, one.name[:LONGEST_COMM]) for one in processes}
+    keys = {_key(one.pid, one.name) for one in processes}
 
     def rows(whose: Sequence[Owner], column: IntArray) -> IntArray:
-        is_taken = [(one.pid or None, one.process[:LONGEST_COMM]) in keys for one in whose]
+        is_taken = [_key(one.pid, one.process) in keys for one in whose]
         return np.flatnonzero(np.array(is_taken, bool)[column])
 
     def cut(capture: Capture) -> Capture:
         reading = replace(capture.reading)
         reading.profiles = [one.rows(rows(*owners_of(one))) for one in reading.profiles]
         if wall := reading.wall_time:
-            whose = [Owner(one.process, one.pid, one.name) for one in wall.threads]
+            whose = [Owner(one.process, _pid_of(one), one.name) for one in wall.threads]
             reading.wall_time = wall.rows(rows(whose, wall.thread))
         if reading.context:  # the rest of it is of the host's busiest processes
             cgroup = processes[0].cgroup or Cgroup()

@@ -13,7 +13,7 @@ from pathlib import Path
 from fleetprof import debug
 from fleetprof.cli._program import as_typed
 from fleetprof.cli.task import print_json, reporting_errors
-from fleetprof.errors import CheckError, ExitCode
+from fleetprof.errors import CheckError, ExitCode, FleetprofError
 from fleetprof.plan.request import Request
 from fleetprof.report.progress import watching
 from fleetprof.run.cleanup.removal import finish_removal
@@ -26,10 +26,19 @@ Conclude = Callable[[Path, bool, bool], int]
 
 def conclude(folder: Path, interrupted: bool, json: bool, symbols: list[str] | None = None) -> int:
     """Publish a run, show it, and give its exit code."""
-    from fleetprof.report.publish import publish
+    from fleetprof.report.publish import judge, publish
+    from fleetprof.store.load import load_run
 
     debug.keep_in(folder)
-    summary = publish(folder, symbols)
+    try:
+        summary = publish(folder, symbols)
+    except FleetprofError:
+        raise
+    except Exception:  # a bug in the page or the tables must not cost the answer too
+        with contextlib.suppress(Exception):
+            if not json:
+                show(judge(load_run(folder)).summary, json)
+        raise
     show(summary, json)
     return ExitCode.INTERRUPTED if interrupted else int(summary["exit"] or 0)
 

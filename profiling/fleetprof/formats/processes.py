@@ -23,6 +23,7 @@ class _Row(TypedDict):
     container: _Name | None
     cpu: Time
     brief: Time
+    is_new: bool
     has_ended: bool
 
 

@@ -96,6 +96,8 @@ def load_cluster(
     keys["collectors"] = {name: own for file in files for name, own in file.collectors.items()}
     in_file = {name: all for name, all in keys.get("sweep", {}).items() if name not in overrides}
     keys["sweep"] = in_file | (sweep or {})
+    if not (documents or command):  # in an incident, the hosts that answer are worth a look
+        keys["skip_unreachable"] = True
     places = dict.fromkeys(attached, "--attach")
     if command or attach:
         keys["apps"] = {

@@ -51,6 +51,13 @@ class Blender:
         left = unnamed = None
         if native and (execution.app or was_watched):
             left, unnamed = self._share_out(native, python, was_watched, not execution.app)
+        if not execution.app:  # where Python need not matter, what came to nothing is left out
+            python = [one for one in python if one.reading.profiles or one.reading.to_mend]
+            execution.captures = [
+                c
+                for c in execution.captures
+                if not c.reading.interpreted or id(c) in map(id, python)
+            ]
         if native and (was_watched or not execution.app):
             notes = native.reading.notes
             notes[:] = [note for note in notes if _ADVICE not in Note.of(note).topic]

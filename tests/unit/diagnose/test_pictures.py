@@ -16,7 +16,7 @@ from fleetprof.report.publish import judge
 from fleetprof.report.terminal.summary import show_summary
 from tests.kinds_of_runs import ASLEEP, FILE_LOCK, FOR_WORK, FSYNC, MUTEX
 from tests.synthetic import gauge, profile_from
-from tests.synthetic_waits import add, empty_run, queued, runs
+from tests.synthetic_waits import add, blocked, empty_run, queued, runs
 from tests.unit.diagnose.fleets import findings, process, without
 from tests.unit.diagnose.test_bottlenecks import whole_hosts
 
@@ -37,7 +37,7 @@ def host(name="redis", pid=812, **shares):
 
 
 def counted(run, name, *rows):
-    usual = {"user": None, "container": None, "brief": 0.0, "has_ended": False}
+    usual = {"user": None, "container": None, "brief": 0.0, "is_new": False, "has_ended": False}
     table = ProcessTable(SECONDS, [CountedProcess(**usual | row) for row in rows])
     execution = next(one for one in run.executions if (one.host, one.app) == (name, None))
     execution.captures.append(Capture("system", Reading(processes=table)))
@@ -85,7 +85,9 @@ def test_workers_are_one_program_and_pools_one_thread():
     workers = {Thread(pid, pid, "web", "web"): plan(serve=0.03) for pid in range(20, 30)}
     workers |= {Thread(20, 40 + n, "web", f"io_{n}"): plan(sort=0.1) for n in range(2)}
     (picture,) = judge(whole_hosts(workers)).summary["pictures"]
-    assert picture["text"].startswith("node1: web (10 processes, led by pid 20) uses 0.50 cores")
+    assert picture["text"].startswith(
+        "node1: web (10 processes, the busiest pid 20) uses 0.50 cores"
+    )
     assert picture["programs"][0]["details"][0] == "threads: web 60%, io* 40%"
 
 
@@ -135,7 +137,9 @@ def test_workers_whose_pids_the_profile_has_given_up_count_once():
     profile = profile_from(run.stacks, {"db;parse": 2, "db;scan": 4.1}, owners=owners)
     counted(run, "node1", *rows).captures.append(Capture("cpu", Reading(profiles=[profile])))
     assert [one["pid"] for one in processes(run)] == [5, 6, 7]
-    assert told(run) == ["node1: db (3 processes, led by pid 5) uses 0.60 cores, mostly in scan"]
+    assert told(run) == [
+        "node1: db (3 processes, the busiest pid 5) uses 0.60 cores, mostly in scan"
+    ]
 
 
 def test_a_look_at_one_program_tells_its_odd_host_and_no_other_process(capsys):
@@ -157,6 +161,39 @@ def test_a_look_at_one_program_tells_its_odd_host_and_no_other_process(capsys):
     assert [one["pid"] for one in summary["hosts"]["node2"]["apps"]["cache"]["processes"]] == [812]
 
 
+def test_a_daemon_that_ends_and_the_oom_killer_make_a_host_odd():
+    run = whole_hosts(*[host(serve=0.001)] * 5)
+    for name in run.hosts:
+        redis = {"pid": 812, "name": "redis", "cpu": 0.01, "has_ended": name == "node2"}
+        counted(run, name, redis, {"pid": 4, "name": "sleep", "cpu": 0, "has_ended": True})
+    cgroup = Cgroup(memory_limit=64 << 20, memory_setting="memory.max of /db", oom_kills=9)
+    context_of(run.executions[3]).cgroups = {812: cgroup}
+    assert sorted(told(run)[:2]) == [
+        "node2: no process is busy; redis (pid 812) has ended",
+        "node4: no process is busy; the OOM killer ended 9 of the processes in the cgroup of "
+        "redis (pid 812), at 64 MiB (memory.max of /db)",
+    ]
+    assert told(run)[2:] == ["node[1,3,5]: idle"]
+
+
+def test_a_process_that_renames_itself_is_one_by_its_last_name():
+    run = whole_hosts({process(f"job-{n}", 7): plan(serve=0.3) for n in range(3)})
+    counted(run, "node1", {"pid": 7, "name": "job-2", "cpu": 9})
+    assert [(one["process"], one["cpu_seconds"]) for one in processes(run)] == [("job-2", 9)]
+
+
+def test_a_stopped_process_is_told_once_and_a_lock_that_takes_the_time_is_the_cause():
+    stopped = {blocked("stopped", "main;serve", target="SIGSTOP"): SECONDS}
+    threads = {Thread(812, 812 + n, "redis", f"bio_{n}"): stopped for n in range(3)}
+    workers = {process("db", pid): plan(serve=0.05, mutex=0.9) for pid in range(20, 25)}
+    run = whole_hosts(threads, workers)
+    assert "node1: redis (pid 812) is stopped by SIGSTOP" in told(run)
+    assert {one.host: one.cause for one in findings(run, "bottleneck")} == {
+        "node1": "stopped",
+        "node2": "lock",
+    }
+
+
 def test_a_host_that_recorded_nothing_is_not_called_idle():
     run = whole_hosts(IDLE, IDLE)
     run.executions[1].captures = []
@@ -175,10 +212,10 @@ def test_hosts_are_compared_only_on_the_programs_that_they_share():
 def test_a_shortage_is_told_where_a_process_lost_time_to_it():
     crowded = {process("redis", 812): {SERVE: 5, queued(): 5}}
     held = {process("redis", 812): {SERVE: 5, queued("quota", "cpu.max of /db"): 5}}
-    run = whole_hosts(crowded, IDLE, held, host(serve=0.5))
+    run = whole_hosts(crowded, IDLE, held, {process("redis", 812): {blocked("memory"): 10}})
     for execution in run.executions[:2]:
         execution.captures[-1].reading.series.append(gauge("cpu.busy", 99, "%", seconds=SECONDS))
-    context_of(run.executions[3]).cgroups = {812: Cgroup(oom_kills=1)}
+    context_of(run.executions[3]).cgroups = {812: Cgroup(memory_hits=40)}
 
     assert {one["hosts"][0]: one["shortages"] for one in judge(run).summary["pictures"]} == {
         "node1": ["CPU"],

@@ -11,7 +11,7 @@ from fleetprof.agent.context.mappings import undeleted
 from fleetprof.agent.context.mounts import remote_folders
 from fleetprof.agent.context.pacing import Cache
 from fleetprof.agent.context.wait import IDLE, UNKNOWN, Wait, waiting
-from fleetprof.agent.processes.procfs import AGENT_NAME
+from fleetprof.agent.processes.procfs import is_agent
 
 # How well a descriptor explains a thread that waits on many. Those of the highest rank count.
 # A CLIENT's socket shows no request, and counts as awaited unless the thread also SERVES.
@@ -92,7 +92,7 @@ class Channels:
         path = undeleted(link) if link.startswith("/") else None
         if holder and holder[1] == pid:
             return WAKER, waiting("pipe", path or "pipe", is_idle=not writes)
-        if holder and holder[0].startswith(AGENT_NAME) and not writes:
+        if holder and is_agent(holder[0]) and not writes:
             return WAKER, waiting("pipe", "pipe", is_idle=True)
         name = f"pipe {'to' if writes else 'from'} {holder[0]}" if holder else "pipe"
         rank = CHILD if is_child or events == WRITE else QUIET
@@ -126,7 +126,7 @@ class Channels:
         if found.peer_inode:
             link = f"socket:[{found.peer_inode}]"
             holder, is_child = self._other_end(pid, link, False, lambda *_: True)
-        if holder and not found.path and (holder[1] == pid or holder[0].startswith(AGENT_NAME)):
+        if holder and not found.path and (holder[1] == pid or is_agent(holder[0])):
             return WAKER, waiting("peer", "socket", is_idle=not sends)
         name = found.path or (f"socket to {holder[0]}" if holder else "socket")
         wait = waiting("peer", name, holder)

@@ -167,7 +167,7 @@ class Survey:
         for use in sorted(interval.uses, key=lambda one: -one.cpu):
             family = [use.pid, *self._targets.usage.ancestors(use.pid)]
             is_own = any(map(self._recent.get, family)) and use.pid not in ours
-            if is_own or use.name.startswith(procfs.AGENT_NAME):
+            if is_own or procfs.is_agent(use.name):
                 continue
             # An app that is not recorded is known only as the supervisor's descendant.
             is_started = any(map(_is_supervisor, family))
@@ -183,4 +183,4 @@ class Survey:
 
 def _is_supervisor(pid: int) -> bool:
     name = files.peek_text(f"/proc/{pid}/comm") if pid == os.getppid() else ""
-    return name.startswith(procfs.AGENT_NAME)
+    return procfs.is_agent(name)

@@ -10,7 +10,7 @@ from fleetprof.agent.processes import procfs
 from fleetprof.agent.processes.census import tag_of
 from fleetprof.agent.processes.containers import SHORT_ID, Containers
 from fleetprof.agent.processes.ours import is_ours
-from fleetprof.agent.processes.procfs import AGENT_NAME, Process
+from fleetprof.agent.processes.procfs import AGENT_NAME, Process, is_agent
 from fleetprof.agent.processes.programs import LONGEST_COMM
 from fleetprof.protocol.workloads import Target
 
@@ -51,7 +51,7 @@ class Group:
         if self._ids is None:
             return runs(process, self._text)
         is_inside = not self._ids.isdisjoint(self._containers.ids(process.pid))
-        return is_inside and not process.name.startswith(AGENT_NAME)
+        return is_inside and not is_agent(process.name)
 
     def _chosen(self, names: dict[str, str]) -> set[str]:
         """As for Docker, a name goes before the start of an id."""
@@ -107,7 +107,7 @@ def _paths(process: Process) -> list[str]:
 
 
 def _is_agent(process: Process | None) -> bool:
-    return bool(process and process.name.startswith(AGENT_NAME))
+    return bool(process and is_agent(process.name))
 
 
 def _is_left_out(process: Process, ours: Container[int]) -> bool:

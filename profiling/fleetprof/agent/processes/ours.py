@@ -15,7 +15,7 @@ _MOST_BETWEEN = 5  # from sshd's monitor to the relay: the session, a shell, and
 
 def is_ours(pid: int, name: str, parent: int = 0) -> bool:
     """One that has already gone is judged by its `parent`."""
-    if name.startswith(procfs.AGENT_NAME) or _carries_us(pid, name):
+    if procfs.is_agent(name) or _carries_us(pid, name):
         return True
     tag, own = tag_of(pid if os.path.exists(f"/proc/{pid}") else parent), tag_of(os.getpid())
     return bool(tag and own and tag & HELPERS and tag >> FAMILY_BITS == own >> FAMILY_BITS)

@@ -75,8 +75,12 @@ class Process:
         return bool(self.ignored >> signal.SIGCHLD - 1 & 1)
 
     def command(self) -> str:
-        is_agent = self.name.startswith(AGENT_NAME)  # whose arguments are its bootstrap code
-        return self.name if is_agent else " ".join(arguments(self.pid))[:300] or self.name
+        is_ours = is_agent(self.name)  # whose arguments are the agent's bootstrap code
+        return self.name if is_ours else " ".join(arguments(self.pid))[:300] or self.name
+
+
+def is_agent(name: str) -> bool:
+    return name.partition("-")[0] == AGENT_NAME
 
 
 def set_own_name(suffix: str = "") -> None:
@@ -145,7 +149,7 @@ def with_kin(known: list[Process], has_agents: bool = False) -> list[Process]:
     tree = [everyone.pop(one.pid) for one in still if everyone[one.pid].start == one.start]
     children: dict[int, list[Process]] = {}
     for process in everyone.values():
-        if has_agents or not process.name.startswith(AGENT_NAME):
+        if has_agents or not is_agent(process.name):
             children.setdefault(process.parent, []).append(process)
     for process in tree:
         tree.extend(children.pop(process.pid, ()))

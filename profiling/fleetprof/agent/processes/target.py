@@ -31,7 +31,7 @@ def find(wanted: Target) -> Process:
     else:
         pid, source = int(text), ""
     process = procfs.look_up(pid)
-    if process is None or process.zombie or process.name.startswith(procfs.AGENT_NAME):
+    if process is None or process.zombie or procfs.is_agent(process.name):
         raise Refusal(f"no process has the pid {pid}{source}. Is the daemon running?")
     return process
 
@@ -58,7 +58,7 @@ def _others() -> list[Process]:
     return [
         process
         for process in procfs.look_up_all(procfs.all_pids())
-        if not process.zombie and procfs.AGENT_NAME not in process.name
+        if not process.zombie and not procfs.is_agent(process.name)
     ]
 
 

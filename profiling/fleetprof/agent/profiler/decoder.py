@@ -113,7 +113,7 @@ class Decoder:
         for key in clock.tallies if self.tasks.follows_all or not self._is_per_cpu else task.owners:
             tally = clock.tallies.get(key)
             is_its = key in task.owners or not self._is_per_cpu
-            if tally and tally.is_whole_host:
+            if tally and (tally.is_whole_host or (is_its and tally.is_foreign)):
                 is_its = task.is_ours is False or not self.tasks.is_ours(task, pid)
             if tally and is_its and tally.since <= at < tally.until:
                 if sample is None:

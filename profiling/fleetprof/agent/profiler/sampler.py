@@ -195,9 +195,8 @@ class _Sampler:
             order["folder"], pids is None, facts, self._kernel
         )
         first = None if pids is None else next(iter(pids), 0)
-        self._readers[key] = Reader(
-            order["folder"], first, order["removes_maps"], order.get("is_foreign", False)
-        )
+        tally.is_foreign = order.get("is_foreign", False)
+        self._readers[key] = Reader(order["folder"], first, order["removes_maps"], tally.is_foreign)
         if order["removes_maps"]:
             self._tasks.map_writers.add(key)
         tally.since = 0 if order["is_enabled"] else NEVER

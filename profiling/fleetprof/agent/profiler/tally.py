@@ -48,6 +48,7 @@ class Tally:
     ) -> None:
         self._kernel = kernel
         self.folder, self.is_whole_host, self.facts = folder, is_whole_host, facts
+        self.is_foreign = False  # we did not start it, so it may be an ancestor of ours
         self.since = self.until = NEVER  # samples count from and to these times
         self.samples: list[Sample] = []
         self.frames = self.lost = self.on_cpu = 0

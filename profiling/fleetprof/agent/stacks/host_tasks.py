@@ -40,5 +40,5 @@ class HostTasks(PerfTasks):
     def _is_ours(self, pid: int, name: str) -> bool:
         parent = self._parents.get(pid, 0)
         if _PERF.match(name) and not procfs.look_up(pid):  # its text may come after its end
-            return self.names.get(parent, "").startswith(procfs.AGENT_NAME)
+            return procfs.is_agent(self.names.get(parent, ""))
         return is_ours(pid, name, parent)

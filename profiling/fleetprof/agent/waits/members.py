@@ -69,7 +69,7 @@ class Member:
 class Members:
     def __init__(self, pids: list[int] | None, is_under_way: bool, is_launched: bool) -> None:
         """With no `pids`, all of the host's programs."""
-        self._is_whole_host = pids is None
+        self._is_whole_host, self._is_launched = pids is None, is_launched
         # By the tag, an orphan is known though its parent was never seen.
         self._tag = tag_of(pids[0]) if pids and is_launched else None
         self.by_pid: dict[int, Member] = {}  # parents first
@@ -86,9 +86,9 @@ class Members:
             if process.name == procfs.AGENT_NAME and process.age() < _FORK_SECONDS:
                 self._forks.append(process.pid)
             return not (process.is_kernel or is_ours(process.pid, process.name, process.parent))
-        return process.parent in self.by_pid or (
-            self._tag is not None and tag_of(process.pid) == self._tag
-        )
+        if process.parent in self.by_pid:  # as the agent's own is, to sshd and to init
+            return not procfs.is_agent(process.name) or self._is_launched
+        return self._tag is not None and tag_of(process.pid) == self._tag
 
     def admit(self, born: list[procfs.Process]) -> None:
         forks, self._forks = self._forks, []

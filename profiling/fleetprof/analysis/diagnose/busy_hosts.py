@@ -1,16 +1,17 @@
-"""What keeps a whole host busy, in a run that has no app."""
+"""What keeps a whole host busy, or holds up its work, in a run that has no app."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from fleetprof.analysis import thresholds as limits
-from fleetprof.analysis.account.entries import account_of
+from fleetprof.analysis.account.entries import Entry, account_of
 from fleetprof.analysis.account.frames import is_nameless
 from fleetprof.analysis.diagnose.explain import Explanation, limit_of
 from fleetprof.analysis.diagnose.sentences import next_step, phrase
 from fleetprof.analysis.findings import Finding, first_lines
 from fleetprof.analysis.pictures import Program, programs_of
 from fleetprof.analysis.processes import HostProcesses, narrowed, observed_hosts
+from fleetprof.analysis.sums import Sums
 from fleetprof.analysis.wording import seconds
 from fleetprof.model.run import Execution, StoredRun
 from fleetprof.model.selection import Selection, grouped
@@ -18,7 +19,8 @@ from fleetprof.model.wall_time import RUNNING, Activity, Party
 from fleetprof.text import fold_hosts
 
 _MOST_FINDINGS = 3
-_WORK = ("cpu", "gc", "quota", "affinity", "disk", "memory")
+_HOLDS = ("lock", "stopped", "network")
+_WORK = ("cpu", "gc", "quota", "affinity", "disk", "memory", *_HOLDS)
 
 
 def busy_hosts(run: StoredRun) -> Iterator[Finding]:
@@ -31,6 +33,8 @@ def busy_hosts(run: StoredRun) -> Iterator[Finding]:
         found, host = _explained(worst, executions[worst.host]), worst.host
         hosts = tuple(one.host for one in alike)
         who = f"are kept busy by {worst.name}" if others else f"is kept busy by {_who(worst)}"
+        if found.cause in _HOLDS:
+            who = f"have {worst.name} held up" if others else f"has {_who(worst)} held up"
         lines = [f"On {one.host} it is {_who(one)}." for one in (worst, *others)]
         where = f"on {host}, " if others else ""
         yield Finding(
@@ -77,7 +81,12 @@ def _is_work(activity: Activity) -> bool:
 
 def _explained(program: Program, execution: Execution) -> Explanation:
     if account := account_of([narrowed(execution, program.processes)]):
-        work = {entry: s for entry, s in account.seconds.items() if _is_work(entry.activity)}
+        # On a whole host, every wait for a mutex passes for idle.
+        held = {wait.activity for wait in program.waits}
+        entries = account.seconds.items()
+        work = Sums[Entry]()
+        for entry, spent in ((e, s) for e, s in entries if _is_work(e.activity)):
+            work[entry._replace(is_idle=False) if entry.activity in held else entry] += spent
         if found := limit_of(replace(account, seconds=work)):
             return found
     used = program.cores * program.seconds

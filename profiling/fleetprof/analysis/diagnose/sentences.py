@@ -77,9 +77,8 @@ def about(sampled: float) -> str:
 
 def awaited(activity: Activity) -> str:
     """What follows "it waits 2 s"."""
-    if activity.cause in ("sleep", "stopped"):
-        what = "for a timer" if activity.cause == "sleep" else "to go on"
-        return what + _if(", stopped by ", activity.holder or activity.target)
+    if activity.cause == "sleep":
+        return "for a timer"
     return _awaited(
         Explanation(activity.cause, 0.0, None, 0.0, culprit=culprit_of(activity, None)), activity
     )

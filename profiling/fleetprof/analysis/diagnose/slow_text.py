@@ -142,7 +142,7 @@ def _against(usual: PeerStats, shown: str, member: Member, group: Group) -> str:
         return f"against a median of {shown}"
     others = [m for m in peers_of(member, group.members) if m is not member]
     if len(others) > 1:
-        return f"against {shown} on the only other one measured"
+        return f"against {shown} on the only other one with a figure"
     where = f"on {others[0].host}" if others[0].rank is None else f"in rank {others[0].rank}"
     return f"against {shown} {where}"
 

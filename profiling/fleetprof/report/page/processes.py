@@ -21,7 +21,7 @@ class Fold(NamedTuple):
 
     hosts: list[str]
     text: str
-    shortages: list[str]
+    troubles: list[str]
     programs: list[Program]
     view: View
 
@@ -49,7 +49,7 @@ def folds_of(pictures: Sequence[Summary], profile: dict[str, Any] | None) -> lis
         Fold(
             one["hosts"],
             one["text"],
-            one["shortages"],
+            one["troubles"],
             [program(one["hosts"], own) for own in one["programs"]],
             of_process(one["hosts"][0], "") | ({"app": ""} if is_narrowed(pictures) else {}),
         )

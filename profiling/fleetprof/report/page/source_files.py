@@ -47,7 +47,7 @@ class SourceFiles:
         self._numbers: dict[Hashable, int] = {}
         self._of_tables: dict[StackTable, tuple[StoredRun, ShippedSource, Mask | None]] = {}
         for run in {id(run): run for run in runs}.values():
-            tables = {one.profile.table for one in profiles_in(run.executions)}
+            tables = {run.stacks, *(one.profile.table for one in profiles_in(run.executions))}
             self._of_tables |= dict.fromkeys(tables, (run, ShippedSource(run), _mask(run)))
 
     def may_vary(self, table: StackTable) -> bool:

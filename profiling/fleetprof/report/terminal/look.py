@@ -5,7 +5,7 @@ import shlex
 from fleetprof.function_names import shorten_in
 from fleetprof.report.terminal.figures import Summary, collectors_of
 from fleetprof.report.terminal.screen import Screen
-from fleetprof.text import count
+from fleetprof.text import by_outcome, count
 
 _MOST_PICTURES, _MOST_IN_DETAIL, _MOST_PROGRAMS = 12, 5, 3
 
@@ -14,6 +14,10 @@ def show_pictures(screen: Screen, summary: Summary) -> None:
     if not (pictures := summary["pictures"]):
         return
     screen.heading("Busiest processes" + ", the odd hosts first" * (len(pictures) > 1))
+    seen = {host for one in pictures for host in one["hosts"]}
+    unseen = {k: one["status"] for k, one in summary["hosts"].items() if k not in seen}
+    for line in by_outcome((k, "not recorded" if s == "ok" else s) for k, s in unseen.items()):
+        screen.say(line, "red", 2)
     # The last is the usual one, beside which the others are odd.
     first, hidden, last = pictures[:-1][:_MOST_PICTURES], pictures[_MOST_PICTURES:-1], pictures[-1]
     for place, picture in enumerate(first):
@@ -38,7 +42,7 @@ def _lacks_profiles(hosts: Summary) -> bool:
 
 
 def _show(screen: Screen, picture: Summary, in_detail: bool) -> None:
-    screen.say(shorten_in(picture["text"]), "yellow" * bool(picture["shortages"]), 2)
+    screen.say(shorten_in(picture["text"]), "yellow" * bool(picture["troubles"]), 2)
     for place, program in enumerate(picture["programs"][:_MOST_PROGRAMS] if in_detail else ()):
         if place:
             screen.say(f"and {shorten_in(program['text'])}", indent=4)
