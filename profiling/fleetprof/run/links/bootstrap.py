@@ -7,6 +7,7 @@ import marshal
 import re
 import threading
 import time
+import zlib
 from pathlib import Path
 
 from fleetprof import agent, protocol
@@ -24,9 +25,10 @@ BUNDLE_SECONDS = 30  # of silence. A link that is cut brings no end of input.
 # follows a zero byte, since a password that sudo did not ask for may come first.
 STAGE = "exec({!r})".format(
     "import sys,os,marshal,select\n"
-    "from importlib.util import MAGIC_NUMBER as g\n"
-    "v=''.join('%02x'%c for c in g),sys.version_info[0],sys.version_info[1]\n"
-    "os.write(1,('fleetprof-agent %s %d.%d'%v).encode()+bytes([10]))\n"
+    "from importlib.util import MAGIC_NUMBER as g,find_spec\n"
+    "v=''.join('%02x'%c for c in g),sys.version_info[0],sys.version_info[1],"
+    "' zlib'*bool(find_spec('zlib'))\n"
+    "os.write(1,('fleetprof-agent %s %d.%d%s'%v).encode()+bytes([10]))\n"
     "def r(n):\n"
     " b=bytearray()\n"
     " while len(b)<n:\n"
@@ -34,12 +36,13 @@ STAGE = "exec({!r})".format(
     "os.read(0,min(65536,n-len(b))) or sys.exit()\n"
     " return b\n"
     "while r(1)[0]:pass\n"
-    "m=marshal.loads(r(int(r(8))))\n"
+    "m=r(int(r(8)))\n"
+    "m=marshal.loads(__import__('zlib').decompress(m) if m[:1]==b'x' else m)\n"
     "c=m['fleetprof.agent.loader']\n"
     "exec(marshal.loads(c) if type(c) is bytes else c)\n"
     "start(m)"
 )
-_GREETING = re.compile(rb"fleetprof-agent ([0-9a-f]+|none) (\d+)\.(\d+)\r?\n")
+_GREETING = re.compile(rb"fleetprof-agent ([0-9a-f]+|none) (\d+)\.(\d+)( zlib)?\r?\n")
 # Over half of the agent. Only collectors lead to these, so a run with none does without them.
 _FOR_COLLECTORS = re.compile(
     r"fleetprof\.agent\.(context|jit|profiler|samplers|stacks|unwind|waits|supervise\.flagged"
@@ -80,7 +83,8 @@ def handshake(
     if (version := (int(greeting[2]), int(greeting[3]))) < (3, 6):
         raise _too_old(f"{version[0]}.{version[1]}")
     with _bundling:  # or every host's thread would compile it
-        bundle = _bundle(greeting[1].decode() == importlib.util.MAGIC_NUMBER.hex(), is_bare)
+        is_alike = greeting[1].decode() == importlib.util.MAGIC_NUMBER.hex()
+        bundle = _bundle(is_alike, is_bare, is_packed=bool(greeting[4]))
     stream.write(bundle)
 
 
@@ -89,7 +93,8 @@ def _too_old(version: str) -> LinkError:
 
 
 @functools.cache
-def _bundle(compiled: bool, is_bare: bool = False) -> bytes:
+def _bundle(compiled: bool, is_bare: bool = False, is_packed: bool = False) -> bytes:
+    """Packed, it is half the size, which every host gets, and under sudo gets twice."""
     root = Path(agent.__file__).parents[1]
     modules: dict[str, bytes | str | None] = {"fleetprof": ""}
     for path in [*(root / "agent").rglob("*.py"), *(root / "protocol").glob("*.py")]:
@@ -105,4 +110,5 @@ def _bundle(compiled: bool, is_bare: bool = False) -> bytes:
         else:
             modules[name] = path.read_text(encoding="utf-8")
     data = marshal.dumps(modules, 2)  # a version that every Python reads
+    data = zlib.compress(data, 1) if is_packed else data
     return b"\0%08d%s" % (len(data), data)
