@@ -5,6 +5,7 @@ import pytest
 from fleetprof.analysis import thresholds as limits
 from fleetprof.analysis.diagnose.bottlenecks import bottlenecks
 from fleetprof.model.context import Neighbour
+from fleetprof.model.run import Window
 from fleetprof.model.wall_time import Activity, Party, Thread
 from tests.kinds_of_runs import (
     ASLEEP,
@@ -17,6 +18,7 @@ from tests.kinds_of_runs import (
     mix,
     reply_from,
 )
+from tests.synthetic import START
 from tests.synthetic_waits import add, blocked, empty_run, queued, runs
 
 QUOTA = queued("quota", "cpu.max of /db")
@@ -111,6 +113,14 @@ def test_hosts_with_peers_get_only_a_limit_from_outside_that_all_have():
     assert [one.hosts for one in bottlenecks(of_hosts(held, held))] == [("node1", "node2")]
     assert list(bottlenecks(of_hosts(held, {WORK: 4}))) == []
     assert list(bottlenecks(of_hosts(*[mix(4, 0.2, FSYNC)] * 2))) == []
+
+
+def test_a_servers_seconds_are_those_of_one_round():
+    run = served({WORK: 1.9, queued(): 2.1})
+    once = [one.text for one in bottlenecks(run)]
+    run.windows = [Window(id, id, START, START + 4, is_round=True) for id in "abc"]
+    run.executions = [replace(one, round=id) for id in "abc" for one in run.executions]
+    assert once and [one.text for one in bottlenecks(run)] == once
 
 
 def test_what_keeps_whole_hosts_busy():

@@ -111,7 +111,7 @@ def _on_host(traffic: Traffic, executions: list[Execution]) -> _Limit | None:
         if is_for_a_member(traffic, executions[0], found) and not source.link:
             continue
         if source.trail and _only_shares_cores(traffic, source):
-            source = _by_running(traffic, source)
+            source = _by_running(traffic, source, executions[0].round)
         thread = _saturated(traffic, source) if source.explanation.cause == "cpu" else None
         limit = _Limit(account, found, source, thread)
         if _is_news(traffic, limit):
@@ -189,8 +189,9 @@ def _only_shares_cores(traffic: Traffic, source: Source) -> bool:
     return activity.holder is None or activity.holder in ours
 
 
-def _by_running(traffic: Traffic, source: Source) -> Source:
-    account = account_of(_at(traffic, source)[:_MOST_EXECUTIONS])
+def _by_running(traffic: Traffic, source: Source, round: str | None) -> Source:
+    in_round = [one for one in _at(traffic, source) if one.round in (round, None)]
+    account = account_of(in_round[:_MOST_EXECUTIONS])
     entries = account.seconds if account else {}
     ran = {entry: spent for entry, spent in entries.items() if entry.activity.state == "running"}
     found = limit_of(replace(account, seconds=ran)) if account else None
