@@ -116,11 +116,13 @@ def test_hosts_with_peers_get_only_a_limit_from_outside_that_all_have():
 
 
 def test_a_servers_seconds_are_those_of_one_round():
-    run = served({WORK: 1.9, queued(): 2.1})
-    once = [one.text for one in bottlenecks(run)]
+    run = empty_run(2)
+    add_server(run, "node1", {WORK: 1.5, queued(): 1.7, FOR_WORK: 0.8})
+    add(run, "node2", "load", {"load": mix(4, 0.6, reply_from("node1"))})
     run.windows = [Window(id, id, START, START + 4, is_round=True) for id in "abc"]
     run.executions = [replace(one, round=id) for id in "abc" for one in run.executions]
-    assert once and [one.text for one in bottlenecks(run)] == once
+    (found,) = bottlenecks(run)
+    assert found.text == "load is limited by db on node1: solve runs for 1.5 s"
 
 
 def test_what_keeps_whole_hosts_busy():
