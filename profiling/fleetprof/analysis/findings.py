@@ -22,7 +22,6 @@ class Finding:
     host: str | None = None  # set when it is about exactly one host
     hosts: tuple[str, ...] = ()  # every host that it is about
     app: str | None = None
-    process: str | None = None  # on whole hosts, the name of those that it is about
     function: str | None = None
     rank: int | None = None
     window: str | None = None  # a window's id
@@ -40,6 +39,7 @@ class Finding:
     culprit: str | None = None  # the process, file, peer or setting behind the cause
     start: float | None = None  # in seconds since measuring began
     end: float | None = None
+    process: str | None = None  # on whole hosts, the name of those that it is about
     weight: float = 0.0  # orders findings of one severity, the greatest first
 
     def __post_init__(self) -> None:
