@@ -7,9 +7,10 @@ import pytest
 
 from fleetprof.analysis.rules import find
 from fleetprof.formats.stack_advice import Setup
+from fleetprof.formats.stack_quality import doubts
 from fleetprof.formats.stacks import read_stacks
 from fleetprof.model.names import Names
-from fleetprof.model.profiles import StackTable
+from fleetprof.model.profiles import Frame, Profile, StackTable
 from fleetprof.model.readings import Note, Reading
 from fleetprof.model.run import AppRecord, Capture, HostRecord
 from fleetprof.report.summary import summarise
@@ -121,3 +122,13 @@ def test_a_file_name_that_is_no_utf_8_becomes_valid_text(tmp_path, name):
     assert [frame.function for frame in table.frames] == [good, f"{good}+0x11e0", "é😀"]
     assert table.frames[1].module == good and reading.notes[0].startswith(f"/opt/{good} ")
     json.dumps([table.frames, reading.notes], ensure_ascii=False).encode()
+
+
+def test_each_runtime_of_a_host_gets_its_own_advice():
+    stacks = [
+        ["node", Frame("uv_run", "node"), Frame("[perf-7.map]", "perf-7.map")],
+        ["java", Frame("JavaMain", "libjli.so"), Frame("Shop.price", "perf-8.map")],
+    ]
+    profile = Profile.of(StackTable(), stacks, [1, 1], kind="cpu", unit="seconds", samples=[50, 50])
+    notes = doubts(profile, Setup("builtin", is_attached=True, jvm_trouble=""))
+    assert notes == ["50% of samples are in unnamed JavaScript; start it with --perf-basic-prof."]

@@ -73,7 +73,8 @@ def doubts(
     faults: Counter[str] = Counter()
     stripped: Counter[str] = Counter()
     for path, count in zip(paths, counts, strict=True):
-        for fault, module in _faults(path, runtime):
+        own = _runtime({frame.module or "" for frame in path})  # a host may run several
+        for fault, module in _faults(path, runtime if own == "jit" else own):
             if module and module in unread:
                 continue
             faults[fault] += count
