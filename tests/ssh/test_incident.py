@@ -14,7 +14,7 @@ OURS = ("fleetprof", "perf", "py-spy", "sudo")
 
 @pytest.fixture(scope="module")
 def own_bed(need):
-    need("root", "redis-server", "memcached", "setpriv")
+    need("root", "redis-server", "memcached", "setpriv", "perf")
     with Bed(3, cgroups=True) as bed:
         yield bed
 
@@ -55,6 +55,9 @@ def test_the_busy_daemon_is_named_with_its_user_and_the_idle_hosts_are_one_line(
     top = summary["hosts"]["node1"]["processes"][0]
     assert (top["pid"], top["process"], top["user"]) == (pid, "redis-server", "daemon")
     assert top["container"] is None and top["function"] and top["cpu_seconds"] > 0.2
+    collectors = summary["hosts"]["node1"]["collectors"]
+    assert collectors["system"]["totals"]["tasks.switches"] is not None
+    assert "context-switches" not in collectors["perf-stat"]["totals"]
     names = [one["process"] for host in summary["hosts"].values() for one in host["processes"]]
     assert not [name for name in names if name.startswith(OURS)]
     kinds = {one["kind"]: one for one in summary["findings"]}

@@ -61,6 +61,8 @@ class PerfStat(PerfCollector):
             notes.append("this CPU shows no hardware counters, so there is no IPC or top-down.")
         if host.thorough or events != list(SOFTWARE_EVENTS):
             events = self._usable(host, perf, target, events, notes)
+        if not (use.app or use.is_named):  # counting each would slow all that switch often
+            events = [event for event in events if event != "context-switches"]
         harnessed = use.harnessed and not (use.app and use.app.pool)
         found = {"perf": perf, "events": events, "target": target, "control": True, "notes": notes}
         found |= {"zen_width": width, "has_siblings": has_siblings}

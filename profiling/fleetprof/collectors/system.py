@@ -12,6 +12,7 @@ _RUNNING = Metric("tasks.running")
 _MEMORY = (Metric("mem.used", "B"), Metric("mem.available", "B"), Metric("mem.percent", "%"))
 # These are keyed by the agent's counter.
 _RATES = {
+    "switches": Metric("tasks.switches", "1/s"),
     "swapped_in": Metric("swap.in", "B/s"),
     "swapped_out": Metric("swap.out", "B/s"),
     "read": Metric("disk.read", "B/s"),

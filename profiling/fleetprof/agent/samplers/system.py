@@ -78,6 +78,7 @@ class System(Sampler):
         sample["ticks"] = list(map(int, lines[0].split()[1:9]))
         sample["cpus"] = len(lines) - 1
         sample["running"] = max(0, (_after(text, b"procs_running") or 1) - 1)  # we are one
+        sample["switches"] = _after(text, b"\nctxt")
         shares = []
         for line in lines[1:]:
             name, *fields = line.split()
