@@ -21,6 +21,7 @@ from tests.stored.scenarios import SCENARIOS
 
 # Checksums cover the files, so a path of the recording machine cannot be edited out later.
 PRIVATE = [Path(__file__).resolve().parents[2], Path.home()]
+DERIVED = ("report.html", "debug.log")  # nothing reads them, and tracebacks have paths
 
 
 class ReleaseBed(Bed):
@@ -38,7 +39,7 @@ class ReleaseBed(Bed):
 def store(run, target, private):
     mention = re.compile(b"|".join(rb"(?<![\w.])" + re.escape(bytes(p)) + b"/" for p in private))
     files = [path for path in run.rglob("*") if path.is_file()]
-    kept = [path for path in files if path.name != "report.html" and path.suffix != ".parquet"]
+    kept = [path for path in files if path.name not in DERIVED and path.suffix != ".parquet"]
     if leaks := [str(path) for path in kept if mention.search(path.read_bytes())]:
         raise SystemExit(f"These name a folder of this machine: {', '.join(leaks)}")
     for path in kept:  # file by file, since git keeps no empty folder

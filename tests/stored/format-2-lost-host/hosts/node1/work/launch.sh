@@ -1,0 +1,3 @@
+#!/bin/bash
+[ -z "${FLEETPROF_OWNER-}" ] || { echo $$ >&9 && read -r _ <&9 && echo >&9 && exec 9>&-; } || exit 125
+./split 0.15; touch /tmp/started; until [ -e /tmp/stop ]; do sleep 0.2; done

@@ -1,0 +1,8 @@
+#!/bin/bash
+[ -z "${FLEETPROF_OWNER-}" ] || { echo $$ >&9 && read -r _ <&9 && echo >&9 && exec 9>&-; } || exit 125
+_setting1='r=${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${PMI_ID:-$SLURM_PROCID}}}}; j=$1; shift; while [ "$r" -ge "$1" ]; do shift 2; done; [ -e "$2/stub.sh" ] || echo "rank $r is on the wrong host. Keep ranks in host order." >&2; exec /bin/sh "$2/stub.sh" "$j" $r'
+export SLURM_OVERLAP=1
+exec /usr/bin/mpirun --allow-run-as-root --oversubscribe --wdir / \
+--bind-to none -H node1:1,node2:1,node3:1 -np 3  \
+  /bin/sh -c "${_setting1}" sh job 1 /var/tmp/fleetprof-20270102-095608-2bd21b-node1 2 /var/tmp/fleetprof-20270102-095608-2bd21b-node2 3 /var/tmp/fleetprof-20270102-095608-2bd21b-node3
+
