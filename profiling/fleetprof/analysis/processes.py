@@ -19,9 +19,9 @@ from fleetprof.model.run import Capture, Execution, StoredRun
 from fleetprof.model.selection import grouped
 from fleetprof.model.wall_profiles import context_of, wall_times
 from fleetprof.model.wall_time import Activity, Thread, WallTime
+from fleetprof.protocol import BRIEF
 
 _Key = int | str  # a pid, or else as much of a name as the kernel keeps
-_BRIEF = "[brief tasks]"
 _CHANCE = 0.1  # the share by which samples may exceed a count
 _ROUTINE = ("sleep", "pipe", "child", "unknown")
 
@@ -101,7 +101,7 @@ def _of_host(executions: list[Execution], table: ProcessTable | None) -> HostPro
     if not (seconds := max(lengths, default=0.0)):
         return None
     if has_profile or table:  # which have that time, under the tasks' own names or their parents'
-        found = _Found((key, one) for key, one in found.items() if one.name != _BRIEF)
+        found = _Found((key, one) for key, one in found.items() if one.name != BRIEF)
     for row in table.processes if table else ():
         if not first.app or row.pid in found:
             _add_count(found.of(row.pid, row.name, is_last=True), row, has_profile)
@@ -114,7 +114,8 @@ class _Found(dict[_Key, Process]):
     """A process may take another name, and goes by its last."""
 
     def of(self, pid: int | None, name: str, is_last: bool = False) -> Process:
-        process = self.setdefault(_key(pid, name), Process(name, pid or None))
+        if (process := self.get(key := _key(pid, name))) is None:
+            process = self[key] = Process(name, pid or None)
         if is_last and not process.name.startswith(name):
             process.name = name
         return process
@@ -171,7 +172,7 @@ def _add_wall(found: _Found, execution: Execution, wall: WallTime) -> None:
 
 
 def _pid_of(thread: Thread) -> int | None:
-    return None if thread.process == _BRIEF else thread.pid
+    return None if thread.process == BRIEF else thread.pid
 
 
 def _add_profile(found: _Found, profile: Profile) -> None:

@@ -15,6 +15,7 @@ PARTS = "_parts"  # holds the pieces of a recording that was cut by a restart, o
 SLICES = ".slices"  # ends the name of the folder that holds a profile while it is recorded
 WAITS, CONTEXT = ".jsonl", ".context"  # end the names of the two files of a recording of waits
 PROCESSES = ".processes"  # and this that of a whole host's table of processes
+BRIEF = "[brief tasks]"  # stands for the threads that came and went between two looks
 PROGRAMS = "programs"  # in a run's folder on a host: those that the controller has sent
 TIMESTAMP = rb"(?m)^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z "  # before each line, with `timestamps`
 # Ends the name of a file beside a stream's. Each line has a time, and the stream's size until then.

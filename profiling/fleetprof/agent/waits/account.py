@@ -14,9 +14,8 @@ from fleetprof.agent.waits.log import OURS, READY, Log
 from fleetprof.agent.waits.looks import RUNNING, Looker, status_of
 from fleetprof.agent.waits.members import Member, Members
 from fleetprof.agent.waits.threads import TICK, Thread
-from fleetprof.protocol import CONTEXT, WAITS, onhost
+from fleetprof.protocol import BRIEF, CONTEXT, WAITS, onhost
 
-BRIEF = "[brief tasks]"  # stands for the threads that came and went between two looks
 # A thread that has long been asleep is in only every few looks; of many, only in a slice's last.
 _MANY_THREADS, _FOR_SLEEPERS = 32, 4
 # A freezer wakes no thread, nor does a lock's new holder. So sleepers are asked again, ever later.
