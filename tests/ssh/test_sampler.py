@@ -99,8 +99,9 @@ def test_stacks_that_are_hard_to_follow(project, login):
     assert below(found, r"\[incomplete\]") <= below(found, "in_wide") + 3
     assert "outer callers" not in notes(summary, "node1", "a", "perf-record")
 
-    cut = below(stacks(project, "b"), r"^tricky;\[incomplete\];")
-    assert cut > 40
+    found = stacks(project, "b")
+    assert below(found, r"^tricky;\[incomplete\];descend;") > 40
+    cut = below(found, r"\[incomplete\]")  # the shell's too, in the midst of its exec
     assert f"{cut} stacks of" in notes(summary, "node1", "b", "perf-record")
     assert "-fno-omit-frame-pointer" in notes(summary, "node1", "b", "perf-record")
 

@@ -61,6 +61,8 @@ class Decoder:
             for tally in self.tallies.values():
                 tally.lost += second if tally.since <= at else 0
             ring.was_full = False
+            if not self.lost:  # later ones wait for the review, since looking takes time too
+                self.tasks.on_loss()
             self.lost += second
         elif not 0 < pid < 1 << 31:
             return

@@ -136,8 +136,17 @@ class Tasks:
         living = set(procfs.all_pids())
         for pid, task in list(self.by_pid.items()):
             if pid in living:
-                task.space, task.names = None, {}
+                self._read_again(task, pid)
                 self._ending.append((task, pid, 0))
+
+    def _read_again(self, task: Task, pid: int) -> None:
+        """One that is being sampled may end before its next samples are read, so it cannot wait."""
+        space, names = task.space, task.names
+        task.space, task.names = None, {}
+        if space and space.sites:
+            self.name(task, pid, pid)
+            if not self.space(task, pid).mappings:  # it is ending already
+                task.space, task.names = space, names
 
     def disown(self, owner: int) -> None:
         for task in self.by_pid.values():
