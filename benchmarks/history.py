@@ -57,6 +57,7 @@ NOISES = {
 def steps(noise, rng, at=RUNS):
     """Where steps are marked, by quantity. The first gets 10% slower at run `at`."""
     usual = {"app": "a", "variant": None, "host": None, "unit": "", "better": "lower", "rounds": 1}
+    usual |= {"window": None, "padding": None}
     runs = [[] for _ in range(RUNS)]
     for name in QUANTITIES:
         for place, error in enumerate(noise(rng)):

@@ -81,7 +81,7 @@ def main():
         broker.channel() as channel,
     ):
         channel.exchange_declare("records", "topic")
-        channel.queue_declare("all")
+        channel.queue_declare("all", exclusive=True)
         channel.queue_bind("all", "records", "#")
         asked = cluster(args.hosts, args.seconds, args.collect.split(","))
         Path(folder, "cluster.yml").write_text(json.dumps(asked))

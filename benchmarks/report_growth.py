@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import fleetprof
@@ -74,7 +75,9 @@ def main() -> None:
             for size in (SIZES[kind], 10 * SIZES[kind]):
                 out = (given.out or Path(scratch)) / f"{kind}-{size}"
                 if not (out / "latest").exists():
-                    record(kind, size, out)
+                    # A child's peak memory counts its parent's, so we must stay small.
+                    with ProcessPoolExecutor(1) as apart:
+                        apart.submit(record, kind, size, out).result()
                 seconds, cpu, peak = report(out / "latest")
                 figures = f"{seconds:6.1f} s {cpu:6.1f} s of CPU {peak:6.0f} MB"
                 print(f"{size:7,} {kind:9}{figures}", flush=True)
