@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from benchmarks.history import NOISES, steps
 from fleetprof.analysis.history import tracks_of
 from fleetprof.analysis.steps import apart_at_end, levels
 
@@ -85,3 +86,7 @@ def test_another_unit_is_no_step_and_another_meaning_is_another_quantity():
 def test_a_step_lies_between_the_runs_that_have_the_quantity():
     (track,) = tracks_of([[figure(1.0)]] * 5 + [[]] * 2 + [[figure(2.0)]] * 5)
     assert [(step.last, step.first, step.ratio) for step in track.steps] == [(4, 7, 2.0)]
+
+
+def test_the_benchmark_finds_its_step_in_the_one_quantity():
+    assert steps(NOISES["normal, 1%"], random.Random(1), at=20) == [[20], [], []]
