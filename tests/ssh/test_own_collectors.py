@@ -99,3 +99,37 @@ def test_a_package_adds_a_collector(project, tmp_path):
     assert collector(summary, "node1", None, "loadavg")["status"] == "ok"
     assert scalars(project, "collector = 'loadavg'", "metric")["load"] >= 0
     assert "not installed" in notes(project.json("report"), "node1", None, "loadavg")
+
+
+def test_a_collector_that_is_still_dying_when_the_app_ends_has_died(project, need):
+    need("root")
+    # The kernel takes a while to free so many pages, and the app ends as soon as it has begun.
+    project.write(
+        """
+        exec python3 -c '
+        import mmap, os, time
+        pages = mmap.mmap(-1, 400 << 20, mmap.MAP_PRIVATE)
+        pages.madvise(mmap.MADV_NOHUGEPAGE)
+        pages[::4096] = bytes(100 << 10)
+        while not os.path.exists("/tmp/app.began"):
+            time.sleep(0.01)
+        print(os.getpid(), file=open("/tmp/big.pid", "w"), flush=True)
+        os._exit(3)'
+        """,
+        "big.sh",
+    )
+    summary = project.run(
+        """
+        hosts: node1
+        collectors: {big: {template: big.sh, scope: app}}
+        apps:
+          work:
+            collect: big
+            run: |
+              touch /tmp/app.began
+              until read -r pid < /tmp/big.pid; do :; done 2>/dev/null
+              while read -r size _ < /proc/$pid/statm && [ $size != 0 ]; do :; done
+        """,
+        exit=4,
+    )
+    assert "exited 3 before the end" in notes(summary, "node1", "work", "big")

@@ -24,6 +24,7 @@ _ARM_SECONDS = 60
 _ACK_SECONDS = 10
 _APP_END_SECONDS = 20  # longer than ending an app can take
 _WRAPPER_END_SECONDS = 3  # after that, it is following something that the app left behind
+_DYING_SECONDS = 2  # for the kernel to free its memory and close its events
 _MOST_MISSES = 3  # edges in a row at which it ends no interval, before it is asked no more
 _NUDGE_SECONDS = 0.5
 _RETIRE_SECONDS = 0.25  # so that ending a process does not hold up a window's opening
@@ -343,6 +344,8 @@ class ToolProcess(Recording):
 
     def _stop(self) -> loop.Steps[None]:
         yield from loop.until(lambda: not self._is_starting or self._patience.hurry)
+        if self._is_dying():  # by itself, which must not pass for obeying us
+            yield from loop.until(lambda: self.has_ended() or self._patience.hurry, _DYING_SECONDS)
         if self.has_ended():
             yield from self._runner.output.flush()  # its last words
         child = self._child
@@ -385,6 +388,11 @@ class ToolProcess(Recording):
         if self._pipeline and self._result["cpu"] is not None:
             self._result["cpu"] += self._pipeline.cpu()
         self.journal.add(self._result)
+
+    def _is_dying(self) -> bool:
+        process = None if self._child is None else procfs.look_up(self._child.pid)
+        # A zombie with other threads has only lost its main one.
+        return bool(process and (process.zombie or (process.is_exiting and process.state != b"Z")))
 
     def _await_end(self, child: Child) -> loop.Steps[bool]:
         # In a tool that has not shown that it obeys, progress may be no more than recording.
