@@ -61,4 +61,4 @@ def bring_home(
     except OSError as error:
         raise Refused(f"the run's log cannot be written: {unstorable(error)}") from None
     if link.is_clean and not (holds_more(collected) or link.name in borrowed):
-        link.post(remove_copy(link, is_brief=True))
+        link.post(remove_copy(link, is_brief=True, files=collected["files"]))

@@ -19,10 +19,12 @@ from fleetprof.store.log import Appender, Log, RunLock, hosts_with, log_path
 from fleetprof.store.manifest import MANIFEST, read_manifest
 
 _BRIEF_SECONDS = 2.0
+# So many files earn another such wait. Giving up means publishing twice, which they slow too.
+_FILES_A_WAIT = 2000
 
 
-def remove_copy(link: HostLink, is_brief: bool) -> HostChange:
-    """If it `is_brief`, a slow removal is left for `finish_removal`."""
+def remove_copy(link: HostLink, is_brief: bool, files: int = 0) -> HostChange:
+    """If it `is_brief`, a removal that is slow for so many `files` is left for `finish_removal`."""
     outcomes: list[Removal] = []
 
     def ask() -> None:
@@ -30,7 +32,7 @@ def remove_copy(link: HostLink, is_brief: bool) -> HostChange:
 
     def remove() -> Removal:
         link.persist(ask, link.reopen)
-        while outcomes[-1] == "going" and not is_brief:
+        while outcomes[-1] == "going" and not (is_brief and len(outcomes) > files // _FILES_A_WAIT):
             link.persist(ask, link.reopen)
         return outcomes[-1]
 
