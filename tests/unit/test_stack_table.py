@@ -56,6 +56,7 @@ def test_a_stack_has_one_id_in_all_files(tmp_path_factory, files):
         assert names_of(profile) == [";".join(stack) for stack in stacks]
         for stack, id in zip(stacks, profile.stack.tolist(), strict=True):
             assert ids.setdefault(stack, id) == id
+    assert all(table.frames[table.root[id]].function == stack[0] for stack, id in ids.items())
     callers = {stack[:depth] for stack in ids for depth in range(len(stack) + 1)}
     assert len(table) == len(callers | {()})
 

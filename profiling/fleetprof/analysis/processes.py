@@ -208,7 +208,7 @@ def owners_of(profile: Profile) -> tuple[Sequence[Owner], IntArray]:
     """Where its source has none, a thread's name stands for its process."""
     if len(profile.owner):
         return profile.owners, profile.owner
-    distinct, which = np.unique(profile.table.roots()[profile.stack], return_inverse=True)
+    distinct, which = np.unique(profile.table.root[profile.stack], return_inverse=True)
     names = (profile.table.frames[root].function for root in distinct.tolist())
     return [Owner(name, None, name) for name in names], which
 

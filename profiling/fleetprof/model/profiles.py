@@ -71,6 +71,7 @@ class StackTable:
         self.plain_names: dict[str, str] = {}  # of the functions whose names are qualified
         self._count = 1
         self._parent, self._leaf = np.zeros(1, np.int32), np.zeros(1, np.int32)
+        self._root = np.zeros(1, np.int32)
         # For each depth, its stacks' keys (parent << 32 | leaf) in order, and their ids.
         self._levels: list[tuple[IntArray, IntArray]] = []
         self._by_function: IntArray | None = None
@@ -82,6 +83,11 @@ class StackTable:
     def leaf(self) -> IntArray:
         """The id of each stack's last frame."""
         return self._leaf[: self._count]
+
+    @property
+    def root(self) -> IntArray:
+        """The id of each stack's first frame."""
+        return self._root[: self._count]
 
     def add_frames(self, frames: Iterable[Frame]) -> IntArray:
         known, ids = self._frame_ids, []
@@ -155,7 +161,9 @@ class StackTable:
             if self._count > len(self._leaf):
                 self._parent = np.resize(self._parent, 2 * self._count)
                 self._leaf = np.resize(self._leaf, 2 * self._count)
+                self._root = np.resize(self._root, 2 * self._count)
             self._parent[new_ids], self._leaf[new_ids] = new >> 32, new & 0xFFFFFFFF
+            self._root[new_ids] = self._root[new >> 32] if depth else self._leaf[new_ids]
             stacks[is_new], at = new_ids[which], known.searchsorted(new)
             self._levels[depth] = np.insert(known, at, new), np.insert(ids, at, new_ids)
         return np.asarray(stacks)
@@ -207,13 +215,6 @@ class StackTable:
             for back, (at, frames) in enumerate(steps, 1):
                 row[ends[at] - back] = frames
             yield row, pairwise([0, *ends.tolist()])
-
-    def roots(self) -> IntArray:
-        """The id of each stack's first frame."""
-        found = self.leaf.copy()
-        for level, parents in self._top_down()[1:]:
-            found[level] = found[parents]
-        return found
 
     def outermost(self, is_marked: Sequence[bool]) -> IntArray:
         """For each stack, the first marked frame below its root; -1 where there is none."""

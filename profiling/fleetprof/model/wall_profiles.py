@@ -151,10 +151,7 @@ def wall_profile(wall: WallTime, cpu: Sequence[Profile]) -> Profile:
 
 def _roots(table: StackTable, stacks: IntArray) -> IntArray:
     """For each stack, a number that is equal where the name of its first frame is."""
-    distinct, which = np.unique(stacks, return_inverse=True)
-    roots = np.zeros(len(distinct), np.int32)
-    for positions, frames in table.walk(distinct):
-        roots[positions] = frames
+    roots, which = np.unique(table.root[stacks], return_inverse=True)
     return numbered(table.frames[root].function for root in roots.tolist())[which]
 
 

@@ -257,7 +257,7 @@ class StackRows:
         known = (owner for one in self._found for owner in one.profile.owners)
         self._owners = {owner: n for n, owner in enumerate(dict.fromkeys(known), 1)}
         # Without owners, the first frame may still tell the thread.
-        self._roots = table.roots()
+        self._roots = table.root
         self._threads = np.unique(self._roots[1:])
         for profile in self._merged():
             np.add.at(self._counts, table.by_function()[profile.stack], 1)

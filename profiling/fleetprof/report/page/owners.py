@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from fleetprof.analysis.account.entries import thread_group
 from fleetprof.model.arrays import IntArray, np
-from fleetprof.model.profiles import Owner, Profile, StackTable
+from fleetprof.model.profiles import Owner, Profile
 from fleetprof.report.page.sources import WAITS, Origin, Source
 
 OTHERS = "[others]"
@@ -30,7 +30,6 @@ class Choice(NamedTuple):
 class Owners:
     def __init__(self, sources: Sequence[Source]) -> None:
         self._choices = {Choice(): 0}
-        self._roots: dict[StackTable, IntArray] = {}
         used = self._used(sources)
         names = Counter[str]()
         pids = defaultdict[tuple[str, str], Counter[int]](Counter)
@@ -76,9 +75,7 @@ class Owners:
             is_lasting = {origin.round, origin.variant, origin.rank} == {None} and not origin.pooled
             return [x if is_lasting else x._replace(pid=None) for x in part.owners], part.owner
         # In a run of format 1, a thread's name stands for its process.
-        if len(self._roots.get(part.table, ())) != len(part.table):
-            self._roots[part.table] = part.table.roots()
-        roots = self._roots[part.table][part.stack]
+        roots = part.table.root[part.stack]
         is_used = np.bincount(roots) > 0
         names = (part.table.frames[root].function for root in np.flatnonzero(is_used).tolist())
         return [Owner(name, None, name) for name in names], (is_used.cumsum() - 1)[roots]
