@@ -97,6 +97,11 @@ class Peers:
             "group.get('/var/tmp/job/out', 'got/{host}/'); run('rm -r /var/tmp/job')",
         )
 
+    def floor(self) -> None:
+        """No job at all: what any agent in Python pays before it begins, when Fabric starts it."""
+        start = "python3 -I -S -c 'import ctypes, hashlib, json, signal, socket'"
+        self._fabric(self.bed.names, f"group.run({start!r}, hide=True, in_stream=False)")
+
     def fabric_get(self, names: list[str], path: str) -> float:
         """The seconds of the transfer alone, on connections that are open."""
         return float(

@@ -64,7 +64,7 @@ def added(rounds: int) -> None:
 def whole(rounds: int) -> None:
     with hosts(64) as (run, peers):
         sides = {"fleetprof": lambda: run(*BARE, "true").seconds}
-        for name in ("pdsh", "clush", "fabric"):
+        for name in ("pdsh", "clush", "fabric", "floor"):
             sides[name] = lambda name=name: timed(peers, getattr(peers, name))
         show("A whole run of `true`, 64 hosts", in_turn(rounds, **sides))
 
